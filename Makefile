@@ -1,0 +1,104 @@
+# Everything is built into $(BUILD). `make help` lists the targets.
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
+# SANITIZE=1 builds with ASan and UBSan; FUZZ=1 adds libFuzzer's coverage. Each has its own folder.
+ifdef FUZZ
+BUILD ?= build/fuzz
+CC := clang
+INSTRUMENT := -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+else ifdef SANITIZE
+BUILD ?= build/sanitize
+INSTRUMENT := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+BUILD ?= build
+GENERATED := build/generated
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+LDFLAGS ?= -Wl,-z,relro,-z,now
+PKG_CONFIG ?= pkg-config
+PYTHON ?= /usr/bin/python3
+
+# Goals that install what they need first, from the lists in .scripts/packages.
+needs = $(if $(filter $(2),$(or $(MAKECMDGOALS),all)),$(1))
+PACKAGE_SETS := $(call needs,agent,agent) \
+	$(call needs,agent collector,all run test install deb lint format bench fuzz) \
+	$(call needs,test,test lint bench fuzz) $(call needs,lint,lint format) \
+	$(call needs,bench,bench) $(call needs,deb,deb test)
+ifneq ($(strip $(PACKAGE_SETS)),)
+ifneq ($(shell .scripts/install-packages $(PACKAGE_SETS) >&2 && echo done),done)
+$(error packages are missing)
+endif
+endif
+
+PROTO_LIBRARIES := glib-2.0 jansson libprotobuf-c libzstd zlib libxxhash libmicrohttpd inih libcurl
+AGENT_LIBRARIES := $(PROTO_LIBRARIES) libelf libdw liblzma
+COLLECTOR_LIBRARIES := $(AGENT_LIBRARIES) sqlite3
+AGENT_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --silence-errors --libs $(AGENT_LIBRARIES)) \
+	-lpfm -liberty -lm -pthread
+COLLECTOR_LDLIBS := -Wl,--as-needed \
+	$(shell $(PKG_CONFIG) --silence-errors --libs $(COLLECTOR_LIBRARIES)) -liberty -lm -pthread
+SYSTEM_INCLUDES := $(patsubst -I%,-isystem %,\
+	$(shell $(PKG_CONFIG) --silence-errors --cflags $(AGENT_LIBRARIES)))
+SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -Iinclude -isystem $(GENERATED) $(SYSTEM_INCLUDES) \
+	-Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wno-unused-parameter \
+	-Wno-missing-field-initializers
+COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(INSTRUMENT) -MMD -MP
+LINK = $(CC) $(CFLAGS) $(INSTRUMENT) $(LDFLAGS)
+
+sources = $(sort $(shell find $(1) -name node_modules -prune -o -name '*.c' -print))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+SCHEMAS := $(wildcard proto/*.proto)
+SCHEMA_HEADERS := $(SCHEMAS:proto/%.proto=$(GENERATED)/%.pb-c.h)
+PROTO_OBJECTS := $(call objects,$(call sources,proto) $(SCHEMA_HEADERS:.h=.c))
+AGENT_OBJECTS := $(call objects,$(filter-out %/main.c,$(call sources,agent)))
+COLLECTOR_OBJECTS := $(call objects,$(filter-out %/main.c,$(call sources,collector)))
+AGENT_ARCHIVES := $(BUILD)/libagent.a $(BUILD)/libproto.a
+COLLECTOR_ARCHIVES := $(BUILD)/libcollector.a $(BUILD)/libproto.a
+
+.PHONY: all agent run clean help
+all: $(BUILD)/tally-agent $(BUILD)/tally-collector ## Build both programs
+agent: $(BUILD)/tally-agent ## Build the agent alone, which needs no Node
+
+run: all ## Profile this host into a live flame graph, until Ctrl-C
+	@exec .scripts/demo $(BUILD)
+
+clean: ## Remove all that was built
+	rm -rf build
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 16
+
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: proto/%.proto
+	@mkdir -p $(@D)
+	@protoc-c -Iproto --c_out=$(@D) $<
+
+# Generated headers count as system ones, which -MMD leaves out, so every object depends on them.
+$(BUILD)/obj/%.o: %.c $(SCHEMA_HEADERS)
+	@mkdir -p $(@D)
+	@echo "  CC    $<"
+	@$(COMPILE) -c -o $@ $<
+
+$(BUILD)/libproto.a: $(PROTO_OBJECTS)
+$(BUILD)/libagent.a: $(AGENT_OBJECTS)
+$(BUILD)/libcollector.a: $(COLLECTOR_OBJECTS)
+$(BUILD)/%.a:
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/tally-agent: $(call objects,agent/main.c) $(AGENT_ARCHIVES)
+	@echo "  LINK  $@"
+	@$(LINK) -o $@ $^ $(AGENT_LDLIBS)
+
+$(BUILD)/tally-collector: $(call objects,collector/main.c) $(COLLECTOR_ARCHIVES)
+	@echo "  LINK  $@"
+	@$(LINK) -o $@ $^ $(COLLECTOR_LDLIBS)
+
+# A part adds to TEST_NEEDS what `make test` must build, and to LINT_NEEDS and FORMAT_NEEDS.
+include $(wildcard collector/*/build.mk tests/*/build.mk)
+include tests/build.mk $(wildcard .scripts/*.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,45 @@
+# tests/unit/PART/*_test.c and tests/fuzz/PART/*_fuzz.c link against PART: proto, agent or
+# collector. Other sources in those folders and in tests/support are helpers for all of them.
+UNIT_SOURCES := $(wildcard tests/unit/*/*_test.c)
+FUZZ_SOURCES := $(wildcard tests/fuzz/*/*_fuzz.c)
+HELPER_SOURCES := $(filter-out $(UNIT_SOURCES) $(FUZZ_SOURCES),\
+	$(wildcard tests/unit/*/*.c tests/fuzz/*/*.c tests/support/*.c))
+UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
+FUZZ_TARGETS := $(FUZZ_SOURCES:%.c=$(BUILD)/%)
+FUZZ_SECONDS ?= 60
+
+# A test that defines __wrap_NAME gets the linker's --wrap=NAME.
+wraps = $(shell grep -oh '__wrap_[A-Za-z0-9_]*' $(1) | sort -u | sed 's/__wrap_/-Wl,--wrap=/')
+
+$(BUILD)/libhelpers.a: $(call objects,$(HELPER_SOURCES))
+
+define test_rule
+$(BUILD)/tests/$(1)/$(2)/%: $(BUILD)/obj/tests/$(1)/$(2)/%.o $(BUILD)/libhelpers.a $(3)
+	@mkdir -p $$(@D)
+	@$$(LINK) $(5) -o $$@ $$^ $$(call wraps,tests/$(1)/$(2)/$$*.c) $(4) -lcmocka
+endef
+test_rules = $(eval $(call test_rule,unit,$(1),$(2),$(3))) \
+	$(eval $(call test_rule,fuzz,$(1),$(2),$(3),-fsanitize=fuzzer))
+$(call test_rules,proto,$(BUILD)/libproto.a,$(COLLECTOR_LDLIBS))
+$(call test_rules,agent,$(AGENT_ARCHIVES),$(AGENT_LDLIBS))
+$(call test_rules,collector,$(COLLECTOR_ARCHIVES),$(COLLECTOR_LDLIBS))
+
+$(GENERATED)/%_pb2.py: proto/%.proto
+	@mkdir -p $(@D)
+	@protoc -Iproto --python_out=$(@D) $<
+
+PYTHON_SCHEMAS := $(SCHEMAS:proto/%.proto=$(GENERATED)/%_pb2.py)
+RUN_TESTS := $(PYTHON) -B tests/run.py --build $(BUILD)
+
+.PHONY: test test-unit fuzz run-fuzzers
+test: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) $(TEST_NEEDS) ## Run every test
+	@$(RUN_TESTS) --e2e $(UNIT_TESTS)
+
+test-unit: $(UNIT_TESTS) ## Run the C tests alone; add SANITIZE=1 for ASan and UBSan
+	@$(RUN_TESTS) $(UNIT_TESTS)
+
+fuzz: ## Run each fuzz target for FUZZ_SECONDS
+	@$(MAKE) FUZZ=1 run-fuzzers
+
+run-fuzzers: $(FUZZ_TARGETS) $(PYTHON_SCHEMAS)
+	@$(RUN_TESTS) --fuzz-seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
