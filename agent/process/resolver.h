@@ -1,0 +1,42 @@
+/*
+ * From records to named stacks: follows processes and their mappings, unwinds, and names.
+ * Each capture has its own. They share one bounded cache of files.
+ */
+#pragma once
+
+#include "agent/perf/record.h"
+#include "tally/builder.h"
+
+typedef struct Resolver Resolver;
+
+enum call_graph { CALL_GRAPH_AUTO, CALL_GRAPH_FP, CALL_GRAPH_NONE };
+
+/* `live` is false for records from a file, whose pids mean nothing to this host's /proc. */
+Resolver *resolver_new(enum call_graph call_graph, bool live);
+void resolver_free(Resolver *resolver);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Resolver, resolver_free)
+
+/* The sample_regs_user that unwinding needs on this architecture. */
+uint64_t resolver_regs_mask(void);
+
+/*
+ * Opens a mapped file or reads a cgroup while the process still lives. Call it for each record but
+ * a sample as soon as it is seen, in any order. It may run beside the calls below, on one other
+ * thread.
+ */
+void resolver_prepare(Resolver *resolver, const struct record *record);
+
+/* The rest belongs to one thread, and takes records in order of time. */
+
+/* Follows MMAP2, COMM, FORK, EXIT, CGROUP and KSYMBOL. A process not seen starting is read from
+ * /proc at its first sample. */
+void resolver_apply(Resolver *resolver, const struct record *record);
+/* Some of those records were lost, so what is known of live processes must be read again. */
+void resolver_distrust(Resolver *resolver);
+/* The sampled task's labels, borrowed until the next call. Cheap, so that filters can go first. */
+const struct tally_context *resolver_context(Resolver *resolver, const struct record *sample);
+/* Adds the sample's stack to `builder`, and returns its node. */
+uint32_t resolver_stack(Resolver *resolver, const struct record *sample, TallyBuilder *builder,
+			Tally__Ending *ending);
+/* Between windows: lets go of exited processes and unused files. */
+void resolver_trim(Resolver *resolver);

@@ -1,0 +1,152 @@
+/*
+ * Everything that a collector knows, behind one interface with SQLite and ClickHouse back ends.
+ *
+ * A batch counts exactly once, and is durable before store_put() calls it stored. Filtering and
+ * summing happen below this line, and results stream up through callbacks, which run on the
+ * caller's thread, borrow their arguments and stop the query by failing. A query gives the whole
+ * answer or an error. Any thread may call anything.
+ */
+#pragma once
+
+#include "tally/facts.h"
+#include "tally/selector.h"
+#include "tally/tree.h"
+
+typedef struct Store Store;
+
+struct store_options {
+	const char *data_dir;
+	const char *clickhouse_url, *clickhouse_cluster;
+	const char *clickhouse_credentials_file, *clickhouse_ca_file;
+	int64_t retention_ns, raw_retention_ns;
+	uint64_t max_bytes;
+};
+
+Store *store_open(const struct store_options *options, GError **error);
+void store_close(Store *store);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)
+
+struct store_item {
+	const TallyBatch *batch;
+	int64_t received_unix_ns;
+	int64_t skew_ns; /* the agent's clock less the collector's; 0 where unknown */
+	Tally__Outcome outcome;
+	char *reason; /* for REJECTED and RETRY; the caller frees it */
+};
+
+/* Sets each outcome. Concurrent calls commit as a group. BUSY or UNAVAILABLE means push back. */
+bool store_put(Store *store, struct store_item *items, size_t n_items, GError **error);
+
+/* An unbroken run of one capture on one host, with one set of labels. */
+struct store_source {
+	uint64_t id;		 /* a hash of the rest: the same on every back end */
+	const char *agent, *run; /* hex */
+	const char *host, *capture;
+	GHashTable *labels; /* host, agent, capture and the agent's own */
+};
+
+struct store_query {
+	int64_t from_ns, to_ns; /* windows that start in [from, to) */
+	int64_t step_ns;	/* buckets at multiples of it since the epoch; 0 for one bucket */
+	int64_t resolution_ns;	/* set by store_plan(): the grain of the range's edges */
+	const char *const *captures; /* NULL-terminated; NULL for all */
+	const char *event;	     /* NULL for all, but not in store_stacks() */
+	const TallySelector *match;
+	int64_t deadline_ns; /* monotonic. Past it, TALLY_ERROR_DEADLINE */
+	size_t max_bytes;    /* past it, TALLY_ERROR_UNSUPPORTED with advice to narrow the query */
+};
+
+/* Widens the range and the step to what the tiers still kept can tile. Call it first. */
+bool store_plan(Store *store, struct store_query *query, GError **error);
+
+struct store_facts {
+	const struct store_source *source;
+	const char *event;
+	unsigned position, group;
+	bool primary; /* the copy that tally_batch_find_reading() picks */
+	int64_t bucket_ns;
+	struct tally_facts facts;
+};
+
+/* One call for each (source, position, event, bucket). Terms about samples are ignored. */
+typedef bool (*store_facts_fn)(void *context, const struct store_facts *row, GError **error);
+bool store_facts(Store *store, const struct store_query *query, store_facts_fn each, void *context,
+		 GError **error);
+
+struct store_weight {
+	uint32_t node;
+	u128 samples, weight;
+};
+
+struct store_group {
+	const char *const *values; /* one for each label of `by` */
+	int64_t bucket_ns;
+	const struct store_weight *rows;
+	size_t n_rows;
+};
+
+/*
+ * Sums the primary reading's samples by the labels in `by` (NULL-terminated) and by bucket. A
+ * group or a node may come more than once, and then adds. Each row's node is in `tree` by then,
+ * with its tally_ending_marker() as an outermost function of no file. Without a tree, every node
+ * is 0, which is much cheaper.
+ */
+typedef bool (*store_group_fn)(void *context, const struct store_group *group, GError **error);
+bool store_stacks(Store *store, const struct store_query *query, const char *const *by,
+		  TallyTree *tree, store_group_fn each, void *context, GError **error);
+
+/* The raw batches of matching sources. TALLY_ERROR_GONE if any in the range is no longer kept. */
+typedef bool (*store_batch_fn)(void *context, const struct store_source *source,
+			       const TallyBatch *batch, GError **error);
+bool store_batches(Store *store, const struct store_query *query, store_batch_fn each,
+		   void *context, GError **error);
+
+/* A source over its whole life, whether or not it has data in any given range. */
+struct store_span {
+	const struct store_source *source;
+	int64_t first_start_ns, last_end_ns;
+	int64_t window_ns; /* its longest */
+	bool ended;	   /* its last window has come */
+	const char *const *events, *const *sampled_events;
+	/* Of its latest batch: */
+	int64_t received_unix_ns, skew_ns;
+	const char *boot_id, *agent_version, *kernel, *arch;
+	unsigned cpus;
+};
+
+/* Every retained source that `captures` and `match` select, ignoring the query's range. */
+typedef bool (*store_span_fn)(void *context, const struct store_span *span, GError **error);
+bool store_spans(Store *store, const struct store_query *query, store_span_fn each, void *context,
+		 GError **error);
+
+/*
+ * Documents hold all other state: fleet captures, retired hosts and symbols. The last write wins,
+ * so concurrent writers use keys of their own. A write is durable when it returns.
+ */
+#define STORE_MAX_DOCUMENT_BYTES (16 * MIB)
+
+struct store_document {
+	const char *kind, *key;
+	GBytes *body;
+	int64_t expires_unix_ns; /* 0 for never. One in the past deletes it */
+};
+
+bool store_put_documents(Store *store, const struct store_document *documents, size_t n_documents,
+			 GError **error);
+/* Those of `kind` whose key starts with `prefix`, in order of key. */
+typedef bool (*store_document_fn)(void *context, const struct store_document *document,
+				  GError **error);
+bool store_documents(Store *store, const char *kind, const char *prefix, store_document_fn each,
+		     void *context, GError **error);
+
+struct store_status {
+	const char *backend;
+	uint64_t bytes, raw_bytes;
+	int64_t oldest_ns, oldest_raw_ns; /* the retention in effect; 0 when empty */
+	uint64_t backlog;		  /* batches that await compaction */
+};
+
+bool store_status(Store *store, struct store_status *status, GError **error);
+
+/* One bounded step of compaction and expiry. Sets `more` if another is due at once. */
+bool store_maintain(Store *store, int64_t now_unix_ns, bool *more, GError **error);

@@ -1,0 +1,14 @@
+/* Users' text is any bytes but NUL. These keep it text wherever it is shown. */
+#pragma once
+
+#include <glib.h>
+
+/*
+ * Valid UTF-8 that is safe for a terminal, a log or one line of a file: each control character,
+ * direction override and invalid byte becomes \xNN.
+ */
+char *tally_text_printable(const char *bytes);
+void tally_text_append_printable(GString *out, const char *bytes);
+
+/* The candidate that `word` is most likely a slip for, or NULL if none is close. */
+const char *tally_text_nearest(const char *word, const char *const *candidates);
