@@ -1,0 +1,51 @@
+/*
+ * Names that arrive after the samples did: from uploaded files, or from a debuginfod server.
+ *
+ * Indexes live in the store's documents, so every collector of a store gives the same names. What
+ * is held here is only a bounded cache. Any thread may call anything.
+ */
+#pragma once
+
+#include "collector/store/store.h"
+
+typedef struct Symbols Symbols;
+
+/* `debuginfod_url` is NULL for none. The store must outlive the result. */
+Symbols *symbols_new(Store *store, const char *debuginfod_url, GError **error);
+void symbols_free(Symbols *symbols);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Symbols, symbols_free)
+
+struct symbol_frame {
+	const char *name; /* raw: not demangled. "" where only the line is known */
+	const char *file; /* "" where unknown */
+	unsigned line;	  /* 0 where unknown */
+};
+
+struct symbol_question {
+	const char *build_id; /* "" is allowed, and never has an answer */
+	uint64_t address;     /* as in a batch: a function's start, or a location's address */
+
+	/* The answer: innermost first, as addr2line -i prints them. None where nothing is known. */
+	const struct symbol_frame *frames;
+	size_t n_frames;
+};
+
+enum symbol_detail {
+	SYMBOL_FUNCTIONS, /* one frame, with only a name: the function that holds the address */
+	SYMBOL_LINES,	  /* that function last, after those inlined into it, each with its line */
+};
+
+/* Owns the frames and their text. */
+typedef struct SymbolAnswers SymbolAnswers;
+
+/*
+ * Answers all of a query's questions at once, in any order. Ask about user files only: a kernel
+ * frame's address is an offset, not an ELF address. It fails if the store does, or once the
+ * monotonic `deadline_ns` has passed (0 for none). A slow debuginfod server is no failure: its
+ * names reach a later query.
+ */
+SymbolAnswers *symbols_answer(Symbols *symbols, enum symbol_detail detail,
+			      struct symbol_question *questions, size_t n_questions,
+			      int64_t deadline_ns, GError **error);
+void symbol_answers_free(SymbolAnswers *answers);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SymbolAnswers, symbol_answers_free)
