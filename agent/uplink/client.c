@@ -1,0 +1,272 @@
+#include "agent/uplink/client.h"
+
+#include <curl/curl.h>
+#include <errno.h>
+#include <unistd.h>
+
+#include "tally/http.h"
+#include "tally/version.h"
+
+#define MAX_REPLY_BYTES (4 * MIB)
+#define CONNECT_SECONDS 10L
+#define KEEPALIVE_SECONDS 20L
+/* The slowest link that an upload is given time for. */
+#define SLOWEST_BYTES_PER_S (16 * KIB)
+#define MAX_RETRY_AFTER_S 3600
+
+typedef struct curl_slist Headers;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Headers, curl_slist_free_all)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURLU, curl_url_cleanup)
+
+struct Client {
+	char *url, *token_file;
+	CURL *easy;
+	CURLM *multi; /* its wait, unlike curl_easy_perform()'s, can be interrupted */
+	int interrupted;
+	char problem[CURL_ERROR_SIZE];
+};
+
+static bool url_has(CURLU *url, CURLUPart part)
+{
+	char *text = NULL;
+	bool has = curl_url_get(url, part, &text, 0) == CURLUE_OK;
+
+	curl_free(text);
+	return has;
+}
+
+static bool check_options(const struct client_options *options, GError **error)
+{
+	g_autoptr(CURLU) url = curl_url();
+	const char *scheme = g_uri_peek_scheme(options->url);
+	bool secure = g_strcmp0(scheme, "https") == 0;
+
+	if ((!secure && g_strcmp0(scheme, "http") != 0) ||
+	    curl_url_set(url, CURLUPART_URL, options->url, 0) != CURLUE_OK ||
+	    url_has(url, CURLUPART_QUERY) || url_has(url, CURLUPART_FRAGMENT))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "the collector's address is not an http or https URL\n"
+				  "  give one such as http://127.0.0.1:7470");
+	if (url_has(url, CURLUPART_USER))
+		return tally_fail(
+			error, TALLY_ERROR_INVALID,
+			"the collector's address holds credentials, which logs would show\n"
+			"  put the token in a file, and use --collector-token-file");
+	if (options->ca_file && !secure)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "a CA file is given, but %s does not use TLS\n  use https://",
+				  options->url);
+	if (options->ca_file && eaccess(options->ca_file, R_OK) != 0)
+		return tally_fail(error, TALLY_ERROR_INVALID, "cannot read the CA file %s: %s",
+				  options->ca_file, g_strerror(errno));
+
+	g_autofree char *token =
+		options->token_file ? tally_token_read(options->token_file, error) : NULL;
+	return token || !options->token_file;
+}
+
+static size_t collect_reply(char *data, size_t size, size_t count, void *context)
+{
+	GByteArray *reply = context;
+
+	if (size * count > MAX_REPLY_BYTES - reply->len)
+		return 0;
+	g_byte_array_append(reply, (const uint8_t *)data, size * count);
+	return size * count;
+}
+
+Client *client_new(const struct client_options *options, GError **error)
+{
+	if (!check_options(options, error))
+		return NULL;
+
+	g_autoptr(Client) client = g_new0(Client, 1);
+	client->url = g_strdup(options->url);
+	while (g_str_has_suffix(client->url, "/"))
+		client->url[strlen(client->url) - 1] = '\0';
+	client->token_file = g_strdup(options->token_file);
+
+	CURL *easy = client->easy = curl_easy_init();
+	client->multi = curl_multi_init();
+	if (!easy || !client->multi) {
+		tally_error_set(error, TALLY_ERROR_FAILED, "cannot start libcurl");
+		return NULL;
+	}
+	curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+	curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+	curl_easy_setopt(easy, CURLOPT_PROXY, "");
+	curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+	curl_easy_setopt(easy, CURLOPT_USERAGENT, "tally-agent/" TALLY_VERSION);
+	curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
+	curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+	curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_SECONDS);
+	curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_SECONDS);
+	curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, client->problem);
+	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, collect_reply);
+	if (options->ca_file) {
+		curl_easy_setopt(easy, CURLOPT_CAINFO, options->ca_file);
+		/* Or the system's authorities would be trusted as well. */
+		curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+	}
+	return g_steal_pointer(&client);
+}
+
+void client_free(Client *client)
+{
+	if (!client)
+		return;
+	curl_easy_cleanup(client->easy);
+	curl_multi_cleanup(client->multi);
+	g_free(client->url);
+	g_free(client->token_file);
+	g_free(client);
+}
+
+const char *client_url(const Client *client)
+{
+	return client->url;
+}
+
+void client_interrupt(Client *client)
+{
+	g_atomic_int_set(&client->interrupted, true);
+	curl_multi_wakeup(client->multi);
+}
+
+static Headers *add_header(Headers *headers, const char *name, const char *value)
+{
+	g_autofree char *line = value ? g_strconcat(name, value, NULL) : NULL;
+
+	return line ? curl_slist_append(headers, line) : headers;
+}
+
+static Headers *make_headers(const Client *client, const struct client_request *request,
+			     GError **error)
+{
+	g_autofree char *token = NULL;
+
+	if (client->token_file && !(token = tally_token_read(client->token_file, error)))
+		return NULL;
+
+	Headers *headers = add_header(NULL, "Accept: ", request->accept ?: "application/json");
+	headers = add_header(headers, "Content-Type: ", request->content_type);
+	headers = add_header(headers, "Authorization: Bearer ", token);
+	return add_header(headers, "Tally-Clock: ", tally_digits(tally_unix_ns()).text);
+}
+
+static CURLcode transfer(Client *client)
+{
+	CURLcode result = CURLE_ABORTED_BY_CALLBACK;
+	int running = 0;
+
+	client->problem[0] = '\0';
+	curl_multi_add_handle(client->multi, client->easy);
+	while (!g_atomic_int_compare_and_exchange(&client->interrupted, true, false)) {
+		if (curl_multi_perform(client->multi, &running) != CURLM_OK || !running) {
+			const CURLMsg *done = curl_multi_info_read(client->multi, &running);
+
+			result = done ? done->data.result : CURLE_FAILED_INIT;
+			break;
+		}
+		curl_multi_poll(client->multi, NULL, 0, INT_MAX, NULL);
+	}
+	curl_multi_remove_handle(client->multi, client->easy);
+	return result;
+}
+
+static void explain_transfer(const Client *client, CURLcode result, GError **error)
+{
+	bool distrusted = result == CURLE_PEER_FAILED_VERIFICATION;
+
+	tally_error_set(error,
+			result == CURLE_ABORTED_BY_CALLBACK ? TALLY_ERROR_GONE
+							    : TALLY_ERROR_UNAVAILABLE,
+			"cannot reach the collector at %s: %s%s", client->url,
+			client->problem[0] ? client->problem : curl_easy_strerror(result),
+			distrusted ? "\n  name its authority with --collector-ca-file, and use a "
+				     "host name that its certificate has"
+				   : "");
+}
+
+static struct client_refusal explain_status(const Client *client, long status,
+					    const GByteArray *reply, GError **error)
+{
+	g_autoptr(json_t) body = json_loadb((const char *)reply->data, reply->len, 0, NULL);
+	const char *message =
+		json_string_value(json_object_get(json_object_get(body, "error"), "message"));
+	const char *remedy = "";
+	curl_off_t retry_after_s = 0;
+
+	if (status == 401 || status == 403)
+		remedy = "\n  give its ingest token with --collector-token-file";
+	else if (status / 100 == 3)
+		remedy = "\n  redirects are not followed: give --collector the final address";
+	tally_error_set(error, TALLY_ERROR_FAILED, "the collector at %s answered %ld: %.*s%s",
+			client->url, status, message ? (int)strcspn(message, "\n") : INT_MAX,
+			message ?: "the reply is not Tally's", remedy);
+	curl_easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &retry_after_s);
+	return (struct client_refusal){
+		.status = status,
+		.by_collector = message != NULL,
+		.retry_after_ns = CLAMP(retry_after_s, 0, MAX_RETRY_AFTER_S) * NS_PER_S,
+	};
+}
+
+GBytes *client_send(Client *client, const struct client_request *request,
+		    struct client_refusal *refusal, GError **error)
+{
+	g_autofree char *url = g_strconcat(client->url, request->path, NULL);
+	g_autoptr(Headers) headers = make_headers(client, request, error);
+	g_autoptr(GByteArray) reply = g_byte_array_new();
+	struct client_refusal unused;
+	size_t size = 0;
+	long status = 0;
+
+	refusal = refusal ?: &unused;
+	*refusal = (struct client_refusal){ 0 };
+	if (!headers)
+		return NULL;
+	if (request->body) {
+		const void *data = g_bytes_get_data(request->body, &size);
+
+		curl_easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+		curl_easy_setopt(client->easy, CURLOPT_POSTFIELDS, data ?: "");
+	} else {
+		curl_easy_setopt(client->easy, CURLOPT_HTTPGET, 1L);
+	}
+	curl_easy_setopt(client->easy, CURLOPT_URL, url);
+	curl_easy_setopt(client->easy, CURLOPT_HTTPHEADER, headers);
+	curl_easy_setopt(client->easy, CURLOPT_WRITEDATA, reply);
+	curl_easy_setopt(client->easy, CURLOPT_TIMEOUT,
+			 (long)(request->patience_ns / NS_PER_S + size / SLOWEST_BYTES_PER_S));
+
+	CURLcode result = transfer(client);
+	if (result != CURLE_OK) {
+		explain_transfer(client, result, error);
+		return NULL;
+	}
+	curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &status);
+	if (status / 100 != 2) {
+		*refusal = explain_status(client, status, reply, error);
+		return NULL;
+	}
+	return g_byte_array_free_to_bytes(g_steal_pointer(&reply));
+}
+
+json_t *client_send_json(Client *client, const struct client_request *request,
+			 struct client_refusal *refusal, GError **error)
+{
+	g_autoptr(GBytes) body = client_send(client, request, refusal, error);
+
+	if (!body)
+		return NULL;
+
+	g_autoptr(json_t) reply =
+		json_loadb(g_bytes_get_data(body, NULL), g_bytes_get_size(body), 0, NULL);
+	if (!json_is_object(reply)) {
+		tally_error_set(error, TALLY_ERROR_FAILED, "%s does not answer as a collector does",
+				client->url);
+		return NULL;
+	}
+	return g_steal_pointer(&reply);
+}

@@ -1,0 +1,50 @@
+/*
+ * One connection to a collector. It speaks HTTP and HTTPS only, verifies TLS, ignores the proxy
+ * variables of the environment and follows no redirect, so the token goes to one place alone.
+ * One thread at a time, but for client_interrupt().
+ */
+#pragma once
+
+#include "tally/json.h"
+
+typedef struct Client Client;
+
+/* Copied by client_new(). */
+struct client_options {
+	const char *url;
+	const char *token_file; /* or NULL. Read for each request, so a token can be rotated */
+	const char *ca_file;	/* or NULL for the system's authorities */
+};
+
+struct client_request {
+	const char *path; /* with its query */
+	const char *accept;
+	const char *content_type; /* with `body` */
+	GBytes *body;		  /* NULL for a GET */
+	int64_t patience_ns;	  /* the longest silence to wait through */
+};
+
+/* What the caller needs to judge a failure. All zeros if no reply came. */
+struct client_refusal {
+	unsigned status;
+	bool by_collector; /* the reply was Tally's own JSON error, and not a proxy's page */
+	int64_t retry_after_ns;
+};
+
+/* Checks the options, and connects to nothing yet. */
+Client *client_new(const struct client_options *options, GError **error);
+void client_free(Client *client);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Client, client_free)
+
+/* The collector's address, with no slash at its end. */
+const char *client_url(const Client *client);
+
+/* The body of a 2xx reply. `refusal` may be NULL. */
+GBytes *client_send(Client *client, const struct client_request *request,
+		    struct client_refusal *refusal, GError **error);
+/* The same for a reply that must be a JSON object. */
+json_t *client_send_json(Client *client, const struct client_request *request,
+			 struct client_refusal *refusal, GError **error);
+
+/* From any thread: the request under way, or else the next, fails with TALLY_ERROR_GONE. */
+void client_interrupt(Client *client);

@@ -1,0 +1,180 @@
+#include "agent/uplink/identity.h"
+
+#include <inttypes.h>
+#include <sys/random.h>
+
+#define ID_DIGITS (2 * (size_t)TALLY_ID_BYTES)
+
+static char *read_trimmed(const char *path, GError **error)
+{
+	char *text = NULL;
+
+	return g_file_get_contents(path, &text, NULL, error) ? g_strstrip(text) : NULL;
+}
+
+/* From the kernel: GLib's generator has too little seed to keep a fleet's runs apart for sure. */
+static char *random_id(void)
+{
+	uint64_t halves[2];
+
+	if (getentropy(halves, sizeof(halves)) != 0)
+		g_error("the kernel gives no random bytes");
+	return g_strdup_printf("%016" PRIx64 "%016" PRIx64, halves[0], halves[1]);
+}
+
+static char *stored_id(const char *state_dir, GError **error)
+{
+	g_autofree char *path = g_build_filename(state_dir, "agent-id", NULL);
+
+	if (!g_file_test(path, G_FILE_TEST_EXISTS)) {
+		g_autofree char *made = random_id();
+		g_autofree char *line = g_strconcat(made, "\n", NULL);
+
+		if (!g_file_set_contents_full(path, line, -1,
+					      G_FILE_SET_CONTENTS_CONSISTENT |
+						      G_FILE_SET_CONTENTS_DURABLE,
+					      0600, error))
+			return NULL;
+	}
+
+	g_autofree char *id = read_trimmed(path, error);
+	if (id && (strlen(id) != ID_DIGITS || strspn(id, "0123456789abcdef") != ID_DIGITS)) {
+		tally_error_set(error, TALLY_ERROR_FAILED,
+				"%s does not hold an agent id\n  remove it, and a new one is made",
+				path);
+		return NULL;
+	}
+	return g_steal_pointer(&id);
+}
+
+/* Hashed, because the machine id is meant to stay on its machine. */
+static char *derived_id(const char *host)
+{
+	g_autofree char *machine = read_trimmed("/etc/machine-id", NULL);
+	g_autofree char *seed = g_strjoin("/", "tally", machine ?: "", host, NULL);
+	char *id = g_compute_checksum_for_string(G_CHECKSUM_SHA256, seed, -1);
+
+	id[ID_DIGITS] = '\0';
+	return id;
+}
+
+static void decode_id(uint8_t *id, const char *hex)
+{
+	for (size_t i = 0; i < TALLY_ID_BYTES; i++)
+		id[i] = g_ascii_xdigit_value(hex[2 * i]) << 4 |
+			g_ascii_xdigit_value(hex[2 * i + 1]);
+}
+
+static void label_free(void *data)
+{
+	Tally__Label *label = data;
+
+	g_free(label->name.data);
+	g_free(label->value.data);
+	g_free(label);
+}
+
+static Identity *assemble(const char *agent, const char *host, char *const *labels)
+{
+	Identity *identity = g_atomic_rc_box_new0(Identity);
+
+	identity->agent = g_strdup(agent);
+	identity->run = random_id();
+	decode_id(identity->agent_id, identity->agent);
+	decode_id(identity->run_id, identity->run);
+	identity->boot_id = read_trimmed("/proc/sys/kernel/random/boot_id", NULL);
+	identity->host = g_strdup(host);
+	identity->label_texts = labels ? g_strdupv((GStrv)labels) : g_new0(char *, 1);
+	identity->labels = g_ptr_array_new_with_free_func(label_free);
+	for (char **text = identity->label_texts; *text; text++) {
+		Tally__Label *label = g_new(Tally__Label, 1);
+		size_t length = strcspn(*text, "=");
+
+		tally__label__init(label);
+		label->name = tally_bytes(g_strndup(*text, length));
+		label->value = tally_bytes(g_strdup(*text + length + 1));
+		g_ptr_array_add(identity->labels, label);
+	}
+	return identity;
+}
+
+bool identity_check_host(const char *host, GError **error)
+{
+	if (host && (!*host || strlen(host) > TALLY_MAX_LABEL_BYTES))
+		return tally_fail(error, TALLY_ERROR_INVALID, "a host's name has 1 to %d bytes",
+				  TALLY_MAX_LABEL_BYTES);
+	return true;
+}
+
+bool identity_check_labels(char *const *labels, GError **error)
+{
+	for (size_t i = 0; labels && labels[i]; i++) {
+		size_t length = strcspn(labels[i], "=");
+		g_autofree char *name = g_strndup(labels[i], length);
+
+		if (i == TALLY_MAX_LABELS)
+			return tally_fail(error, TALLY_ERROR_INVALID,
+					  "an agent has at most %d labels", TALLY_MAX_LABELS);
+		if (!labels[i][length])
+			return tally_fail(error, TALLY_ERROR_INVALID,
+					  "the label '%s' has no value\n  write NAME=VALUE", name);
+		if (!tally_label_check(name, labels[i] + length + 1, error))
+			return false;
+		for (size_t earlier = 0; earlier < i; earlier++)
+			if (strncmp(labels[earlier], labels[i], length + 1) == 0)
+				return tally_fail(error, TALLY_ERROR_INVALID,
+						  "the label '%s' is given twice", name);
+	}
+	return true;
+}
+
+Identity *identity_new(const char *state_dir, const char *host, char *const *labels, GError **error)
+{
+	if (!identity_check_host(host, error) || !identity_check_labels(labels, error))
+		return NULL;
+	host = host ?: g_get_host_name();
+
+	g_autofree char *agent = state_dir ? stored_id(state_dir, error) : derived_id(host);
+	return agent ? assemble(agent, host, labels) : NULL;
+}
+
+Identity *identity_new_run(const Identity *identity)
+{
+	return assemble(identity->agent, identity->host, identity->label_texts);
+}
+
+Identity *identity_ref(Identity *identity)
+{
+	return g_atomic_rc_box_acquire(identity);
+}
+
+static void identity_clear(void *data)
+{
+	Identity *identity = data;
+
+	g_free(identity->agent);
+	g_free(identity->run);
+	g_free(identity->boot_id);
+	g_free(identity->host);
+	g_strfreev(identity->label_texts);
+	g_ptr_array_unref(identity->labels);
+}
+
+void identity_unref(Identity *identity)
+{
+	if (identity)
+		g_atomic_rc_box_release_full(identity, identity_clear);
+}
+
+void identity_stamp(Identity *identity, const char *capture, Tally__Batch *batch)
+{
+	batch->version = TALLY_WIRE_VERSION;
+	batch->agent_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, identity->agent_id };
+	batch->run_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, identity->run_id };
+	batch->sequence = __atomic_add_fetch(&identity->sequence, 1, __ATOMIC_RELAXED);
+	batch->boot_id = tally_bytes(identity->boot_id);
+	batch->host = tally_bytes(identity->host);
+	batch->labels = (Tally__Label **)identity->labels->pdata;
+	batch->n_labels = identity->labels->len;
+	batch->capture = tally_bytes(capture);
+}

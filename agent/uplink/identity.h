@@ -1,0 +1,33 @@
+/* Whom a batch is from, and its place in their run. Counted references; any thread. */
+#pragma once
+
+#include "tally/batch.h"
+
+typedef struct Identity {
+	uint8_t agent_id[TALLY_ID_BYTES], run_id[TALLY_ID_BYTES];
+	char *agent, *run; /* the same in hex */
+	char *boot_id, *host;
+	GStrv label_texts; /* each as NAME=VALUE */
+	GPtrArray *labels; /* of Tally__Label */
+	uint64_t sequence;
+} Identity;
+
+/*
+ * The agent id is kept in `state_dir`, and made if it is not there. A command with no state passes
+ * NULL, and gets one that follows from the machine and the host's name. `host` may be NULL for
+ * the system's, and so may `labels`.
+ */
+Identity *identity_new(const char *state_dir, const char *host, char *const *labels,
+		       GError **error);
+/* The same agent in a new run, whose sequence starts again. */
+Identity *identity_new_run(const Identity *identity);
+Identity *identity_ref(Identity *identity);
+void identity_unref(Identity *identity);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Identity, identity_unref)
+
+/* Checks what identity_new() would. */
+bool identity_check_host(const char *host, GError **error);
+bool identity_check_labels(char *const *labels, GError **error);
+
+/* Sets the version, ids, next sequence number, host, labels and capture. The batch borrows them. */
+void identity_stamp(Identity *identity, const char *capture, Tally__Batch *batch);
