@@ -5,9 +5,9 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <stdint.h>
 
 #include "tally/error.h"
-#include <stdint.h>
 
 struct record_sample {
 	uint64_t ip;
@@ -66,3 +66,7 @@ struct record {
 /* Parses `size` bytes, aligned to 8, that an event opened with `attr` wrote. False if malformed. */
 bool record_parse(const struct perf_event_attr *attr, const void *bytes, size_t size,
 		  struct record *record);
+
+/* The value of a group's member in a sample's PERF_SAMPLE_READ. False if it has no such member. */
+bool record_read_value(const struct perf_event_attr *attr, const struct record_sample *sample,
+		       unsigned member, uint64_t *value);

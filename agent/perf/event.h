@@ -1,0 +1,54 @@
+/* Events, as perf's syntax names them. docs/events.md has the grammar. Any thread. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "agent/perf/cpus.h"
+
+#define EVENT_SYSFS "/sys"
+#define EVENT_MAX_ENCODINGS 4 /* kinds of core in one machine */
+#define EVENT_MAX_LIST_BYTES 16384
+
+/* What one PMU calls the event. A breakpoint's address and length are config[1] and config[2]. */
+struct encoding {
+	uint32_t type;
+	uint32_t bp_type;
+	uint64_t config[3];
+	struct cpus *cpus; /* where that PMU counts; NULL for everywhere */
+};
+
+struct event {
+	char *name;	/* its identity: as it was typed, with :u or :k, without its period */
+	unsigned group; /* from 0. An event outside braces is a group of its own */
+	struct encoding encodings[EVENT_MAX_ENCODINGS]; /* several on a hybrid CPU */
+	unsigned n_encodings;
+	uint64_t period, frequency_hz; /* 0 where it has none of its own */
+	bool exclude_user, exclude_kernel, exclude_hv, exclude_host, exclude_guest;
+	unsigned precise;
+	bool most_precise;
+	bool pinned, group_read; /* :D and :S hold for a whole group, and are set on each member */
+	bool kernel_only;	 /* it never happens in user mode */
+	bool whole_cpus;	 /* its PMU cannot follow a task */
+};
+
+/* An empty array of struct event, which owns them. */
+GArray *event_list_new(void);
+/*
+ * Appends the events of `text`, or none. A mistake is TALLY_ERROR_INVALID, and its message points
+ * at the place and gives the nearest valid name. `sysfs` is EVENT_SYSFS, or a tree like it.
+ * Parsing proves nothing about whether an event opens.
+ */
+bool event_list_parse(GArray *events, const char *text, const char *sysfs, GError **error);
+/* Whether `text` parses on this host. */
+bool event_list_check(const char *text, GError **error);
+
+/* The encoding that counts on `cpu`, or NULL. With -1, the first. */
+const struct encoding *event_encoding(const struct event *event, int cpu);
+/* Sets the fields of `attr` that say what is counted, and no others. */
+void event_encode(const struct event *event, const struct encoding *encoding,
+		  struct perf_event_attr *attr);
+/* Makes it count user mode alone, as if :u had been typed. */
+void event_restrict_to_user(struct event *event);
+
+/* cpu-clock and task-clock, whose unit is the nanosecond and whose samples come from a timer. */
+bool event_is_clock(uint32_t type, uint64_t config);
