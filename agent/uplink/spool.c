@@ -1,0 +1,397 @@
+#include "agent/uplink/spool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define BLOCK_BYTES (4 * KIB)
+/* Stubs share a file up to this size, since each alone would waste most of a block. */
+#define STUB_SEGMENT_BYTES (16 * KIB)
+#define PARCEL_BYTES (1 * MIB)
+#define PARCEL_BATCHES 256
+
+struct segment {
+	struct segment_id id;
+	size_t bytes;
+	unsigned batches;
+	GBytes *held; /* its content, while it is not on disk */
+	bool synced, damaged;
+};
+
+struct Spool {
+	char *directory;
+	int dir_fd;
+	GQueue segments; /* by number */
+	uint64_t next_number;
+	bool failing; /* the last write did, and was logged */
+	struct spool_status status;
+};
+
+static struct segment *segment_at(const GList *link)
+{
+	return link->data;
+}
+
+/* `sign` is 1 when the segment joins the spool, and -1 when it leaves. */
+static void account(Spool *spool, const struct segment *segment, int sign)
+{
+	int64_t bytes = (segment->bytes + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
+	int64_t batches = segment->batches;
+
+	spool->status.bytes += sign * bytes;
+	spool->status.held_bytes += segment->held ? sign * bytes : 0;
+	spool->status.batches += sign * batches;
+	spool->status.stubs += segment->id.stubs ? sign * batches : 0;
+}
+
+/* At the end, if `next` is NULL. */
+static void insert(Spool *spool, GList *next, struct segment segment)
+{
+	g_queue_insert_before(&spool->segments, next, g_memdup2(&segment, sizeof(segment)));
+	account(spool, &segment, 1);
+}
+
+static void segment_free(void *data)
+{
+	struct segment *segment = data;
+
+	g_bytes_unref(segment->held);
+	g_free(segment);
+}
+
+static void discard(Spool *spool, GList *link)
+{
+	struct segment *segment = segment_at(link);
+
+	/* A file that stays is sent again by the next run, and counts once. */
+	if (!segment->held)
+		unlinkat(spool->dir_fd, segment_name(segment->id).text, 0);
+	account(spool, segment, -1);
+	g_queue_delete_link(&spool->segments, link);
+	segment_free(segment);
+}
+
+static GBytes *load(const Spool *spool, const struct segment *segment, GError **error)
+{
+	return segment->held ? g_bytes_ref(segment->held)
+			     : segment_read(spool->dir_fd, segment->id, error);
+}
+
+static bool store(Spool *spool, struct segment_id id, GBytes *content, bool durable)
+{
+	g_autoptr(GError) error = NULL;
+	bool stored = segment_write(spool->dir_fd, id, content, durable, &error);
+
+	if (!stored && !spool->failing)
+		g_warning("cannot write to the spool in %s: %s; batches wait in memory",
+			  spool->directory, error->message);
+	spool->failing = !stored;
+	spool->status.write_failures += !stored;
+	return stored;
+}
+
+static void note_damage(Spool *spool, const struct segment *segment, unsigned stretches)
+{
+	g_warning("%s/%s is damaged, and what cannot be read will show as missing",
+		  spool->directory, segment_name(segment->id).text);
+	spool->status.damaged += stretches;
+}
+
+static GBytes *join(GBytes *first, GBytes *second)
+{
+	GByteArray *both = g_bytes_unref_to_array(g_bytes_ref(first));
+
+	g_byte_array_append(both, g_bytes_get_data(second, NULL), g_bytes_get_size(second));
+	return g_byte_array_free_to_bytes(both);
+}
+
+/*
+ * Puts the stub before the batch at `link`, in one segment with the stubs before it where it can.
+ * The new file is durable before the old ones go, and stubs on disk never move to memory.
+ */
+static void insert_stub(Spool *spool, GList *link, GBytes *stub)
+{
+	GList *before = link->prev;
+	const struct segment *earlier = before ? segment_at(before) : NULL;
+	bool joins = earlier && earlier->id.stubs && earlier->bytes < STUB_SEGMENT_BYTES;
+	g_autoptr(GBytes) earlier_content = joins ? load(spool, earlier, NULL) : NULL;
+	g_autoptr(GBytes) joined = earlier_content ? join(earlier_content, stub) : NULL;
+	struct segment made = { .id = { segment_at(link)->id.number, .stubs = true } };
+
+	made.synced = store(spool, made.id, joined ?: stub, true);
+	joins = joined && (made.synced || earlier->held);
+	made.bytes = g_bytes_get_size(joins ? joined : stub);
+	made.batches = 1 + (joins ? earlier->batches : 0);
+	made.held = made.synced ? NULL : g_bytes_ref(joins ? joined : stub);
+	insert(spool, link, made);
+	if (joins)
+		discard(spool, before);
+}
+
+/* Replaces a whole batch by its stub. */
+static void strip(Spool *spool, GList *link)
+{
+	g_autoptr(GBytes) content = load(spool, segment_at(link), NULL);
+	g_autoptr(GBytes) stub = content ? segment_stub(content) : NULL;
+
+	if (stub) {
+		insert_stub(spool, link, stub);
+		spool->status.stubbed++;
+	} else {
+		note_damage(spool, segment_at(link), 1);
+	}
+	discard(spool, link);
+}
+
+/* Gives up the least that frees some room: stacks before ledgers, and old before new. */
+static void shrink(Spool *spool, bool in_memory)
+{
+	GList *oldest = NULL;
+
+	for (GList *link = spool->segments.head; link; link = link->next) {
+		if (in_memory && !segment_at(link)->held)
+			continue;
+		if (!segment_at(link)->id.stubs) {
+			if (!spool->status.stubbed)
+				g_warning(
+					"the spool is full: the oldest batches lose their stacks");
+			strip(spool, link);
+			return;
+		}
+		oldest = oldest ?: link;
+	}
+	if (oldest) {
+		spool->status.dropped += segment_at(oldest)->batches;
+		discard(spool, oldest);
+	}
+}
+
+static void write_held(Spool *spool)
+{
+	for (GList *link = spool->segments.tail; link && spool->status.held_bytes;
+	     link = link->prev) {
+		struct segment *segment = segment_at(link);
+
+		if (!segment->held)
+			continue;
+		if (!store(spool, segment->id, segment->held, false))
+			return;
+		account(spool, segment, -1);
+		g_clear_pointer(&segment->held, g_bytes_unref);
+		account(spool, segment, 1);
+	}
+}
+
+static void settle(Spool *spool)
+{
+	while (spool->status.bytes > spool->status.max_bytes)
+		shrink(spool, false);
+	write_held(spool);
+	while (spool->status.held_bytes > SPOOL_MAX_HELD_BYTES)
+		shrink(spool, true);
+}
+
+static int compare_segments(const void *left, const void *right, void *unused)
+{
+	const struct segment *a = left, *b = right;
+
+	if (a->id.number != b->id.number)
+		return a->id.number < b->id.number ? -1 : 1;
+	return b->id.stubs - a->id.stubs;
+}
+
+static void adopt(Spool *spool, const char *name)
+{
+	struct segment segment = { .batches = 1 };
+	struct stat status;
+
+	if (!segment_parse_name(name, &segment.id) ||
+	    fstatat(spool->dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+	    !S_ISREG(status.st_mode)) {
+		g_warning("%s/%s is not a spool segment of this version, and is left alone",
+			  spool->directory, name);
+		return;
+	}
+	segment.bytes = status.st_size;
+	spool->next_number = MAX(spool->next_number, segment.id.number + 1);
+	if (segment.id.stubs) {
+		g_autoptr(GBytes) content = load(spool, &segment, NULL);
+
+		segment.batches = content ? segment_sift(content, NULL).batches : 0;
+	}
+	insert(spool, NULL, segment);
+}
+
+/* A crash in strip() leaves a batch beside its stub, whose file a second strip() would replace. */
+static void finish_strips(Spool *spool)
+{
+	for (GList *link = spool->segments.head; link && link->next; link = link->next)
+		if (segment_at(link)->id.number == segment_at(link->next)->id.number)
+			discard(spool, link->next);
+}
+
+Spool *spool_open(const char *directory, uint64_t max_bytes, GError **error)
+{
+	int dir_fd = g_mkdir_with_parents(directory, 0700) == 0
+			     ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+			     : -1;
+
+	if (dir_fd < 0) {
+		tally_error_set(error, TALLY_ERROR_FAILED, "cannot open the spool in %s: %s",
+				directory, g_strerror(errno));
+		return NULL;
+	}
+
+	g_autoptr(Spool) spool = g_new0(Spool, 1);
+	spool->directory = g_strdup(directory);
+	spool->dir_fd = dir_fd;
+	spool->next_number = 1;
+	segment_sweep(dir_fd);
+
+	g_autoptr(GDir) listing = g_dir_open(directory, 0, error);
+	if (!listing)
+		return NULL;
+	for (const char *name; (name = g_dir_read_name(listing));)
+		adopt(spool, name);
+	g_queue_sort(&spool->segments, compare_segments, NULL);
+	finish_strips(spool);
+	spool_set_limit(spool, max_bytes);
+	return g_steal_pointer(&spool);
+}
+
+void spool_close(Spool *spool)
+{
+	if (!spool)
+		return;
+	spool_sync(spool);
+	if (spool->status.held_bytes)
+		g_warning(
+			"batches that the disk would not take are lost, and will show as missing");
+	g_queue_clear_full(&spool->segments, segment_free);
+	close(spool->dir_fd);
+	g_free(spool->directory);
+	g_free(spool);
+}
+
+void spool_set_limit(Spool *spool, uint64_t max_bytes)
+{
+	spool->status.max_bytes = max_bytes;
+	settle(spool);
+}
+
+void spool_add(Spool *spool, GBytes *frame)
+{
+	insert(spool, NULL,
+	       (struct segment){
+		       .id = { spool->next_number++ },
+		       .bytes = g_bytes_get_size(frame),
+		       .batches = 1,
+		       .held = g_bytes_ref(frame),
+	       });
+	settle(spool);
+}
+
+void spool_sync(Spool *spool)
+{
+	bool any = false;
+
+	write_held(spool);
+	for (GList *link = spool->segments.head; link; link = link->next) {
+		struct segment *segment = segment_at(link);
+
+		if (segment->held || segment->synced)
+			continue;
+		segment->synced = segment_sync(spool->dir_fd, segment->id);
+		any = true;
+	}
+	if (any && fsync(spool->dir_fd) != 0)
+		spool->status.write_failures++;
+}
+
+static void pack_segment(Spool *spool, GList *link, Parcel *parcel)
+{
+	const struct segment *segment = segment_at(link);
+	g_autoptr(GError) error = NULL;
+	g_autoptr(GBytes) content = load(spool, segment, &error);
+	struct segment_census census = { .damaged = 1 };
+
+	if (content)
+		census = segment_sift(content, parcel->body);
+	else if (error->code == TALLY_ERROR_BUSY)
+		return;
+	/* Marked, so that a segment which is only partly damaged is counted once. */
+	if (census.damaged && !segment->damaged)
+		note_damage(spool, segment, census.damaged);
+	segment_at(link)->damaged = census.damaged;
+	if (!census.batches) {
+		discard(spool, link);
+		return;
+	}
+
+	struct parcel_part part = { segment->id, census.batches };
+	g_array_append_val(parcel->parts, part);
+	parcel->batches += census.batches;
+}
+
+Parcel *spool_parcel(Spool *spool, unsigned max_segments)
+{
+	g_autoptr(Parcel) parcel = g_new0(Parcel, 1);
+
+	parcel->body = g_byte_array_new();
+	parcel->parts = g_array_new(false, false, sizeof(struct parcel_part));
+	for (GList *link = spool->segments.head, *next; link; link = next) {
+		next = link->next;
+		if (parcel->batches &&
+		    (parcel->parts->len >= max_segments || parcel->batches >= PARCEL_BATCHES ||
+		     parcel->body->len + segment_at(link)->bytes > PARCEL_BYTES))
+			break;
+		pack_segment(spool, link, parcel);
+	}
+	return parcel->batches ? g_steal_pointer(&parcel) : NULL;
+}
+
+void parcel_free(Parcel *parcel)
+{
+	if (!parcel)
+		return;
+	g_byte_array_unref(parcel->body);
+	g_array_unref(parcel->parts);
+	g_free(parcel);
+}
+
+/* NULL if it was stripped or dropped after its parcel was made. */
+static GList *find(const Spool *spool, struct segment_id id)
+{
+	for (GList *link = spool->segments.head; link && segment_at(link)->id.number <= id.number;
+	     link = link->next)
+		if (segment_at(link)->id.number == id.number &&
+		    segment_at(link)->id.stubs == id.stubs)
+			return link;
+	return NULL;
+}
+
+void spool_remove(Spool *spool, struct segment_id id)
+{
+	GList *link = find(spool, id);
+
+	if (link)
+		discard(spool, link);
+}
+
+void spool_refuse(Spool *spool, struct segment_id id)
+{
+	GList *link = find(spool, id);
+
+	if (!link)
+		return;
+	if (id.stubs)
+		discard(spool, link);
+	else
+		strip(spool, link);
+}
+
+struct spool_status spool_status(const Spool *spool)
+{
+	return spool->status;
+}

@@ -1,0 +1,37 @@
+/*
+ * Takes batches from captures and gets them to the collector, at least once each.
+ *
+ * One thread compresses and spools, and another sends, so a capture waits for neither the disk nor
+ * the network, and a slow collector does not keep batches off the disk. Any thread may call.
+ */
+#pragma once
+
+#include "agent/uplink/client.h"
+#include "agent/uplink/spool.h"
+
+typedef struct Uplink Uplink;
+
+Uplink *uplink_start(const struct client_options *collector, const char *spool_directory,
+		     uint64_t spool_bytes, GError **error);
+/* Tries for a few seconds to send what is left, and leaves the rest in the spool. */
+void uplink_stop(Uplink *uplink);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Uplink, uplink_stop)
+
+/* Queues a stamped batch, to be sent at a random moment within `spread_ns`. Does not wait. */
+void uplink_put(Uplink *uplink, const Tally__Batch *batch, int64_t spread_ns);
+/* Waits until nothing is left to send, sending fails, or the time is up. */
+void uplink_drain(Uplink *uplink, int64_t patience_ns);
+void uplink_set_spool_limit(Uplink *uplink, uint64_t spool_bytes);
+const char *uplink_url(const Uplink *uplink);
+
+struct uplink_status {
+	struct spool_status spool;
+	uint64_t stored, duplicates, refused; /* batches */
+	uint64_t failures;		      /* requests */
+	uint64_t sent_bytes;
+	int64_t contact_unix_ns; /* of the last receipts; 0 before any */
+	int64_t skew_ns;	 /* this clock less the collector's, as of then */
+	char problem[512];	 /* why the last request failed, or "" */
+};
+
+struct uplink_status uplink_status(Uplink *uplink);
