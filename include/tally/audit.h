@@ -17,6 +17,7 @@ struct tally_audit_entry {
 	unsigned position; /* among its batch's readings */
 	unsigned group;
 	const struct tally_facts *facts;
+	const char *problem; /* why it did not open or run; may be NULL */
 };
 
 /* What one agent should have sent over the range and did. Only a collector can know. */

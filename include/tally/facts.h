@@ -40,6 +40,7 @@ enum tally_sum {
 	SUM_SHED,
 	SUM_ENDING, /* the first of 16, indexed by Tally__Ending */
 	SUM_LAST_ENDING = SUM_ENDING + 15,
+	SUM_FILTERED,
 	TALLY_SUMS
 };
 
@@ -59,7 +60,11 @@ enum tally_high {
 	TALLY_HIGHS
 };
 
-enum tally_real { REAL_WEIGHT_SQUARES, TALLY_REALS };
+enum tally_real {
+	REAL_WEIGHT_SQUARES,
+	REAL_RATE_SQUARES, /* each window's estimate squared, over the time that it stands for */
+	TALLY_REALS
+};
 
 /* All zeros is the sum of nothing. */
 struct tally_facts {
