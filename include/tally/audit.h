@@ -39,7 +39,9 @@ void tally_audit_add_coverage(TallyAudit *audit, const struct tally_audit_covera
 
 /* The AUDIT object: verdict, findings, events and, if any was added, coverage. */
 json_t *tally_audit_json(const TallyAudit *audit);
+/* Its verdict alone. */
+const char *tally_audit_verdict(const TallyAudit *audit);
 /* {"runs", "verdict", "findings"} for repeats of one measurement. */
-json_t *tally_audit_runs_json(const TallyAudit *const *runs, size_t n_runs);
+json_t *tally_audit_runs_json(const TallyAudit *const *audits, size_t n_runs);
 /* The verdict and findings of either object, as lines for a terminal or a comment. */
 void tally_audit_describe(GString *out, const json_t *audit);

@@ -1,0 +1,61 @@
+/*
+ * The books: what was added to an audit, and the sums that its rules and its JSON are made from.
+ *
+ * An account is one event of one source. Ledgers are split account by account, because their
+ * bounds hold for one unbroken run, and only then added up for each event.
+ */
+#pragma once
+
+#include "proto/audit/ledger.h"
+#include "tally/audit.h"
+#include "tally/counter.h"
+
+struct account {
+	uint64_t source;
+	unsigned position, group;
+	const char *host, *event, *problem;
+	struct tally_facts facts;
+
+	/* Set by books_close(). */
+	struct ledger ledger;
+	struct tally_estimate estimate;
+	struct account *const *peers; /* all of its source, itself included, by position */
+	size_t n_peers;
+};
+
+struct TallyAudit {
+	GHashTable *accounts;
+	GArray *coverage; /* struct tally_audit_coverage */
+	GStringChunk *text;
+};
+
+/* One event across all sources. An event that was asked for twice has two. */
+struct total {
+	const char *event, *problem;
+	unsigned copy, position, group;
+	struct tally_facts facts;
+	struct ledger ledger;
+	struct tally_estimate estimate;
+	GPtrArray *accounts;
+};
+
+typedef struct {
+	GPtrArray *accounts; /* by source and position */
+	GPtrArray *totals;   /* in the order in which the events were asked for */
+	const GArray *coverage;
+} Books;
+
+/* Borrows from the audit, to which nothing may be added meanwhile. */
+Books *books_close(const TallyAudit *audit);
+void books_free(Books *books);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Books, books_free)
+
+/* The facts of the account that covers most of each source, for rules about whole batches. */
+const struct account *books_fullest_peer(const struct account *account);
+
+struct stack_counts {
+	u128 complete, truncated, missing, not_wanted;
+};
+
+struct stack_counts books_stacks(const struct tally_facts *facts);
+const char *books_ending_name(Tally__Ending ending);

@@ -1,0 +1,185 @@
+#include "tally/counter.h"
+
+#include <math.h>
+
+/* Keeps the scaling of absurd facts inside 128 bits, with room to add many of them. */
+#define MOST_SCALED 0x1p100L
+
+/* The widest cores retire about ten instructions in a cycle. */
+#define MOST_IPC 16
+/* Some PMUs count prefetches among misses but not among accesses, so 100% is no hard limit. */
+#define MOST_MISSES 2
+
+static const struct tally_ratio_kind ratio_kinds[] = {
+	{ "ipc", "instructions per cycle", "instructions", "cycles", false, MOST_IPC },
+	{ "branch_miss_rate", "of branches", "branch-misses", "branches", true, 1.1 },
+	{ "cache_miss_rate", "of cache references", "cache-misses", "cache-references", true,
+	  MOST_MISSES },
+	{ "l1d_miss_rate", "of L1 data loads", "L1-dcache-load-misses", "L1-dcache-loads", true,
+	  MOST_MISSES },
+	{ "l1i_miss_rate", "of L1 instruction loads", "L1-icache-load-misses", "L1-icache-loads",
+	  true, MOST_MISSES },
+	{ "llc_miss_rate", "of last-level loads", "LLC-load-misses", "LLC-loads", true,
+	  MOST_MISSES },
+	{ "dtlb_miss_rate", "of data TLB loads", "dTLB-load-misses", "dTLB-loads", true,
+	  MOST_MISSES },
+	{ "frontend_stall_rate", "of cycles", "stalled-cycles-frontend", "cycles", true,
+	  MOST_MISSES },
+	{ "backend_stall_rate", "of cycles", "stalled-cycles-backend", "cycles", true,
+	  MOST_MISSES },
+	{ "branch_misses_per_instruction", "of instructions", "branch-misses", "instructions", true,
+	  1.1 },
+	{ "cache_misses_per_instruction", "of instructions", "cache-misses", "instructions", true,
+	  INFINITY },
+};
+
+static const struct {
+	const char *alias, *name;
+} aliases[] = {
+	{ "cpu-cycles", "cycles" },
+	{ "branch-instructions", "branches" },
+	{ "idle-cycles-frontend", "stalled-cycles-frontend" },
+	{ "idle-cycles-backend", "stalled-cycles-backend" },
+};
+
+static u128 scale(u128 value, u128 whole_ns, u128 seen_ns)
+{
+	long double more = (long double)value * (whole_ns - seen_ns) / seen_ns;
+
+	return value + (u128)fminl(more + 0.5L, MOST_SCALED);
+}
+
+struct tally_estimate tally_estimate_of(const struct tally_facts *facts)
+{
+	u128 count = facts->sum[SUM_COUNT], estimate = facts->sum[SUM_ESTIMATE];
+	u128 enabled = facts->sum[SUM_ENABLED_NS], running = facts->sum[SUM_RUNNING_NS];
+	u128 unscheduled = facts->sum[SUM_UNSCHEDULED_NS];
+
+	if (!(facts->flags & TALLY_FLAG(OPENED)))
+		return (struct tally_estimate){ COUNTER_NOT_SUPPORTED };
+	if (facts->flags & TALLY_FLAG(COUNT_UNKNOWN))
+		return (struct tally_estimate){ COUNTER_COUNTED };
+	/* This includes a task that slept throughout: it was never enabled, and truly counted 0. */
+	if (running >= enabled)
+		return (struct tally_estimate){ COUNTER_COUNTED, true, count };
+	if (running == 0)
+		return (struct tally_estimate){ COUNTER_NOT_COUNTED };
+	/* An estimate below its own count was not made interval by interval. */
+	if (estimate < count || unscheduled >= enabled)
+		return (struct tally_estimate){ COUNTER_SCALED, true,
+						scale(count, enabled, running) };
+	return (struct tally_estimate){ COUNTER_SCALED, true,
+					scale(estimate, enabled, enabled - unscheduled) };
+}
+
+const char *tally_counter_state_name(enum tally_counter_state state)
+{
+	static const char *const names[] = {
+		[COUNTER_COUNTED] = "counted",
+		[COUNTER_SCALED] = "scaled",
+		[COUNTER_NOT_COUNTED] = "not_counted",
+		[COUNTER_NOT_SUPPORTED] = "not_supported",
+	};
+
+	return names[state];
+}
+
+/* An event as `prefix` `name` `suffix`: "cpu_core/" "cycles" "/u", or "perf::" "cycles" ":u". */
+struct spelling {
+	const char *event, *name, *suffix;
+};
+
+static struct spelling spelling_of(const char *event)
+{
+	const char *library = strstr(event, "::"), *slash = strchr(event, '/');
+	const char *name = library			     ? library + 2
+			   : slash && strchr(slash + 1, '/') ? slash + 1
+							     : event;
+
+	return (struct spelling){ event, name, name + strcspn(name, ":/") };
+}
+
+static bool spelled(struct spelling spelling, const char *name)
+{
+	size_t length = spelling.suffix - spelling.name;
+
+	return strlen(name) == length && g_ascii_strncasecmp(spelling.name, name, length) == 0;
+}
+
+static bool means(struct spelling spelling, const char *name)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(aliases); i++)
+		if (spelled(spelling, aliases[i].alias))
+			return strcmp(aliases[i].name, name) == 0;
+	return spelled(spelling, name);
+}
+
+bool tally_event_is_clock(const char *event)
+{
+	struct spelling spelling = spelling_of(event);
+
+	return spelled(spelling, "cpu-clock") || spelled(spelling, "task-clock");
+}
+
+static bool same_scope(struct spelling a, struct spelling b)
+{
+	return a.name - a.event == b.name - b.event &&
+	       strncmp(a.event, b.event, a.name - a.event) == 0 && strcmp(a.suffix, b.suffix) == 0;
+}
+
+const struct tally_ratio_kind *tally_ratio_kind_of(const char *numerator, const char *denominator)
+{
+	struct spelling above = spelling_of(numerator), below = spelling_of(denominator);
+
+	if (!same_scope(above, below))
+		return NULL;
+	for (size_t i = 0; i < G_N_ELEMENTS(ratio_kinds); i++)
+		if (means(above, ratio_kinds[i].numerator) &&
+		    means(below, ratio_kinds[i].denominator))
+			return &ratio_kinds[i];
+	return NULL;
+}
+
+/* The input to divide `numerator` by: the first of its own group, else the first of any. */
+static size_t find_denominator(const struct tally_ratio_kind *kind,
+			       const struct tally_ratio_input *inputs, size_t n_inputs,
+			       const struct tally_ratio_input *numerator)
+{
+	size_t found = n_inputs;
+
+	for (size_t i = 0; i < n_inputs; i++) {
+		if (tally_ratio_kind_of(numerator->event, inputs[i].event) != kind)
+			continue;
+		if (inputs[i].group == numerator->group)
+			return i;
+		found = MIN(found, i);
+	}
+	return found;
+}
+
+GArray *tally_ratios_derive(const struct tally_ratio_input *inputs, size_t n_inputs)
+{
+	GArray *ratios = g_array_new(false, false, sizeof(struct tally_ratio));
+
+	for (size_t i = 0; i < n_inputs; i++) {
+		struct spelling spelling = spelling_of(inputs[i].event);
+
+		for (size_t k = 0; k < G_N_ELEMENTS(ratio_kinds); k++) {
+			struct tally_ratio ratio = { &ratio_kinds[k], i };
+
+			if (!means(spelling, ratio.kind->numerator))
+				continue;
+			ratio.denominator =
+				find_denominator(ratio.kind, inputs, n_inputs, &inputs[i]);
+			if (ratio.denominator == n_inputs)
+				continue;
+
+			const struct tally_ratio_input *below = &inputs[ratio.denominator];
+
+			ratio.value = below->value > 0 ? inputs[i].value / below->value : NAN;
+			ratio.one_group = below->group == inputs[i].group;
+			g_array_append_val(ratios, ratio);
+		}
+	}
+	return ratios;
+}
