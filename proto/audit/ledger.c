@@ -33,9 +33,6 @@ static i128 take_pending(i128 *rest, const struct tally_facts *facts)
 {
 	long double bound = facts->high[HIGH_PENDING_BOUND], holes = ledger_holes(facts);
 
-	/* What a member counts after its leader's last sample has no period to bound it. */
-	if (facts->flags & TALLY_FLAG(GROUP_READ))
-		bound = INFINITY;
 	if (*rest >= 0)
 		return take(rest, bound * (1 + holes) + facts->sum[SUM_CLOSED_BOUND]);
 

@@ -76,6 +76,9 @@ static void explain_period(const struct evidence *evidence, struct finding *find
 {
 	const struct tally_facts *facts = &evidence->worst->facts;
 
+	/* A late timer folds the periods that it missed into one sample, which is their due. */
+	if (!weight_is_impossible(facts) && !(facts->flags & TALLY_FLAG(FREQUENCY)))
+		finding->verdict = VERDICT_SOUND;
 	if (weight_is_impossible(facts))
 		finding->message =
 			g_strdup_printf("one sample weighs %s, which no counter reaches in %.3g s",
