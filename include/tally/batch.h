@@ -17,6 +17,7 @@
 #define TALLY_MAX_LABELS 32
 #define TALLY_MAX_LABEL_BYTES 256 /* also a host, capture, event or file name */
 #define TALLY_MAX_STRING_BYTES 4096
+#define TALLY_MAX_BUILD_ID_BYTES 128
 #define TALLY_MAX_READINGS 256
 #define TALLY_MAX_CPUS 8192
 #define TALLY_ENDINGS (TALLY__ENDING__ENDING_BAD_FRAME + 1)

@@ -34,6 +34,7 @@ struct tally_usage {
 	const char *summary;
 	const char *examples;
 	const struct tally_option *options;
+	bool runs_command; /* options end at the first other word, as in `stat ls -l` */
 	/*
 	 * Gets each key of a config file's named sections, or NULL if there are none. `section` is
 	 * as written, such as "capture faults".

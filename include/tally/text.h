@@ -9,6 +9,11 @@
  */
 char *tally_text_printable(const char *bytes);
 void tally_text_append_printable(GString *out, const char *bytes);
+/* The same for a message, whose indented further lines stay lines. */
+char *tally_text_message(const char *message);
+
+/* Valid UTF-8 for a format that quotes the rest itself: only invalid bytes become \xNN. */
+char *tally_text_utf8(const char *bytes);
 
 /* The candidate that `word` is most likely a slip for, or NULL if none is close. */
 const char *tally_text_nearest(const char *word, const char *const *candidates);

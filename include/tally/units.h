@@ -10,6 +10,8 @@
 #define NS_PER_S INT64_C(1000000000)
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
+#define GIB (1024 * MIB)
+#define TALLY_MAX_UNIX_NS (INT64_C(7258118400) * NS_PER_S) /* the year 2200 */
 
 /* Any sum across hosts or time: 500 hosts of 32 cores pass 64 bits of nanoseconds in a week. */
 typedef unsigned __int128 u128;

@@ -1,0 +1,102 @@
+#include "tally/text.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#define MAX_COMPARED_BYTES 64
+
+static bool is_printable(gunichar c)
+{
+	bool reorders = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+
+	return c >= 0x20 && (c < 0x7f || c > 0x9f) && !reorders && c != 0xfffe && c != 0xffff;
+}
+
+static void append_escaped(GString *out, const char *bytes, bool keep_controls)
+{
+	while (*bytes) {
+		gunichar c = g_utf8_get_char_validated(bytes, -1);
+
+		if (g_unichar_validate(c) && (keep_controls || is_printable(c))) {
+			const char *next = g_utf8_next_char(bytes);
+
+			while (bytes < next)
+				g_string_append_c(out, *bytes++);
+		} else {
+			g_string_append_printf(out, "\\x%02x", (unsigned char)*bytes++);
+		}
+	}
+}
+
+void tally_text_append_printable(GString *out, const char *bytes)
+{
+	append_escaped(out, bytes, false);
+}
+
+char *tally_text_printable(const char *bytes)
+{
+	GString *out = g_string_new(NULL);
+
+	append_escaped(out, bytes, false);
+	return g_string_free(out, FALSE);
+}
+
+char *tally_text_utf8(const char *bytes)
+{
+	GString *out = g_string_new(NULL);
+
+	append_escaped(out, bytes, true);
+	return g_string_free(out, FALSE);
+}
+
+char *tally_text_message(const char *message)
+{
+	g_auto(GStrv) lines = g_strsplit(message, "\n  ", -1);
+	GString *out = g_string_new(NULL);
+
+	for (char **line = lines; *line; line++) {
+		if (line != lines)
+			g_string_append(out, "\n  ");
+		append_escaped(out, *line, false);
+	}
+	return g_string_free(out, FALSE);
+}
+
+/* Edits that turn one into the other, where a swap of neighbours is one and case is none. */
+static size_t distance(const char *a, size_t a_length, const char *b, size_t b_length)
+{
+	guint8 d[MAX_COMPARED_BYTES + 1][MAX_COMPARED_BYTES + 1] = { 0 };
+
+	for (size_t i = 0; i <= a_length; i++) {
+		for (size_t j = 0; j <= b_length; j++) {
+			if (i == 0 || j == 0) {
+				d[i][j] = i + j;
+				continue;
+			}
+			bool differ = g_ascii_tolower(a[i - 1]) != g_ascii_tolower(b[j - 1]);
+
+			d[i][j] = MIN(MIN(d[i - 1][j], d[i][j - 1]) + 1, d[i - 1][j - 1] + differ);
+			if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+				d[i][j] = MIN(d[i][j], d[i - 2][j - 2] + 1);
+		}
+	}
+	return d[a_length][b_length];
+}
+
+const char *tally_text_nearest(const char *word, const char *const *candidates)
+{
+	size_t length = strnlen(word, MAX_COMPARED_BYTES);
+	size_t least = MAX(1, (length + 1) / 3) + 1;
+	const char *nearest = NULL;
+
+	for (; *candidates; candidates++) {
+		size_t edits = distance(word, length, *candidates,
+					strnlen(*candidates, MAX_COMPARED_BYTES));
+
+		if (edits < least) {
+			least = edits;
+			nearest = *candidates;
+		}
+	}
+	return nearest;
+}
