@@ -1,0 +1,216 @@
+#include "proto/wire/builder_tables.h"
+
+/* What the set of known text spends on each entry, at its emptiest. */
+#define TEXT_OVERHEAD_BYTES 32
+
+struct key_row {
+	uint64_t key;
+	uint64_t location;
+};
+
+#define init_table(table, row) tally_intern_init(table, sizeof(row), sizeof(row))
+
+TallyBuilder *tally_builder_new(void)
+{
+	TallyBuilder *builder = g_new0(TallyBuilder, 1);
+
+	builder->text = g_string_chunk_new(16 * KIB);
+	builder->known_text = g_hash_table_new(g_str_hash, g_str_equal);
+	init_table(&builder->files, struct file_row);
+	init_table(&builder->functions, struct function_row);
+	init_table(&builder->locations, struct location_row);
+	init_table(&builder->nodes, struct tally_node);
+	init_table(&builder->contexts, struct tally_context);
+	tally_intern_init(&builder->keys, sizeof(uint64_t), sizeof(struct key_row));
+	tally_intern_init(&builder->samples, offsetof(struct sample_row, count),
+			  sizeof(struct sample_row));
+	builder->readings = g_ptr_array_new();
+	builder->arena = tally_arena_new(SIZE_MAX);
+	tally__batch__init(&builder->message);
+	return builder;
+}
+
+void builder_drop_tables(TallyBuilder *builder)
+{
+	tally_intern_clear(&builder->files);
+	tally_intern_clear(&builder->functions);
+	tally_intern_clear(&builder->locations);
+	tally_intern_clear(&builder->keys);
+	tally_intern_clear(&builder->nodes);
+	tally_intern_clear(&builder->contexts);
+	tally_intern_clear(&builder->samples);
+	g_clear_pointer(&builder->known_text, g_hash_table_unref);
+}
+
+void tally_builder_free(TallyBuilder *builder)
+{
+	if (!builder)
+		return;
+	builder_drop_tables(builder);
+	g_string_chunk_free(builder->text);
+	g_ptr_array_unref(builder->readings);
+	tally_arena_free(builder->arena);
+	g_free(builder);
+}
+
+size_t tally_builder_bytes(const TallyBuilder *builder)
+{
+	return builder->text_bytes + tally_intern_bytes(&builder->files) +
+	       tally_intern_bytes(&builder->functions) + tally_intern_bytes(&builder->locations) +
+	       tally_intern_bytes(&builder->keys) + tally_intern_bytes(&builder->nodes) +
+	       tally_intern_bytes(&builder->contexts) + tally_intern_bytes(&builder->samples);
+}
+
+/* NULL stands for empty text. */
+static const char *intern_text(TallyBuilder *builder, const char *text, size_t max_bytes)
+{
+	size_t length = text ? strnlen(text, max_bytes + 1) : 0;
+	g_autofree char *cut = length > max_bytes ? g_strndup(text, max_bytes) : NULL;
+
+	if (!length)
+		return NULL;
+	if (cut)
+		text = cut;
+
+	char *known = g_hash_table_lookup(builder->known_text, text);
+
+	if (!known) {
+		known = g_string_chunk_insert(builder->text, text);
+		g_hash_table_add(builder->known_text, known);
+		builder->text_bytes += length + TEXT_OVERHEAD_BYTES;
+	}
+	return known;
+}
+
+Tally__Reading *tally_builder_add_reading(TallyBuilder *builder, const char *event)
+{
+	Tally__Reading *reading = tally_arena_alloc(builder->arena, sizeof(*reading));
+	size_t endings_bytes = TALLY_ENDINGS * sizeof(*reading->endings);
+
+	tally__reading__init(reading);
+	reading->event = tally_bytes(intern_text(builder, event, TALLY_MAX_LABEL_BYTES));
+	reading->endings =
+		memset(tally_arena_alloc(builder->arena, endings_bytes), 0, endings_bytes);
+	g_ptr_array_add(builder->readings, reading);
+	return reading;
+}
+
+Tally__Reading *tally_builder_reading(TallyBuilder *builder, unsigned index)
+{
+	return g_ptr_array_index(builder->readings, index);
+}
+
+uint32_t tally_builder_find_location(const TallyBuilder *builder, uint64_t key)
+{
+	uint32_t index = tally_intern_find(&builder->keys, &key);
+
+	if (index == TALLY_ABSENT)
+		return TALLY_NO_LOCATION;
+	return ((const struct key_row *)tally_intern_row(&builder->keys, index))->location;
+}
+
+uint32_t tally_builder_add_location(TallyBuilder *builder, uint64_t key,
+				    const struct tally_function *function, uint64_t address)
+{
+	struct file_row file = {
+		.kind = function->kind,
+		.build_id = intern_text(builder, function->build_id, TALLY_MAX_BUILD_ID_BYTES),
+		.name = intern_text(builder, function->file, TALLY_MAX_LABEL_BYTES),
+	};
+	struct function_row row = {
+		.file = tally_intern_add(&builder->files, &file),
+		.start = function->start,
+		.name = intern_text(builder, function->name, TALLY_MAX_STRING_BYTES),
+	};
+	struct location_row location = {
+		.function = tally_intern_add(&builder->functions, &row),
+		.offset = address - function->start,
+	};
+	uint32_t index = tally_intern_add(&builder->locations, &location);
+
+	if (key) {
+		uint32_t at = tally_intern_add(&builder->keys, &key);
+
+		((struct key_row *)tally_intern_row(&builder->keys, at))->location = index;
+	}
+	return index;
+}
+
+uint32_t tally_builder_add_stack(TallyBuilder *builder, const uint32_t *locations, size_t depth)
+{
+	uint32_t node = 0;
+
+	while (depth--) {
+		struct tally_node child = { node, locations[depth] };
+
+		node = tally_intern_add(&builder->nodes, &child) + 1;
+	}
+	return node;
+}
+
+uint32_t tally_builder_add_context(TallyBuilder *builder, const struct tally_context *context)
+{
+	struct tally_context row = {
+		.comm = intern_text(builder, context->comm, TALLY_MAX_STRING_BYTES),
+		.cgroup = intern_text(builder, context->cgroup, TALLY_MAX_STRING_BYTES),
+		.unit = intern_text(builder, context->unit, TALLY_MAX_STRING_BYTES),
+		.container = intern_text(builder, context->container, TALLY_MAX_STRING_BYTES),
+		.pod = intern_text(builder, context->pod, TALLY_MAX_STRING_BYTES),
+	};
+
+	return tally_intern_add(&builder->contexts, &row);
+}
+
+static bool is_named(const TallyBuilder *builder, uint32_t index)
+{
+	if (!index)
+		return false;
+
+	const struct tally_node *node = tally_intern_row(&builder->nodes, index - 1);
+	const struct location_row *location = tally_intern_row(&builder->locations, node->location);
+	const struct function_row *function =
+		tally_intern_row(&builder->functions, location->function);
+
+	return function->name;
+}
+
+/* Samples that come already merged are taken to have equal periods. */
+static void note_periods(Tally__Reading *reading, const struct tally_sample *sample)
+{
+	if (!sample->count)
+		return;
+
+	uint64_t period = sample->weight / sample->count;
+
+	if (period && (!reading->period_min || period < reading->period_min))
+		reading->period_min = period;
+	reading->period_max = MAX(reading->period_max, period);
+	reading->weight_squares +=
+		(double)sample->weight * (double)sample->weight / (double)sample->count;
+}
+
+bool tally_builder_add_sample(TallyBuilder *builder, unsigned reading,
+			      const struct tally_sample *sample)
+{
+	Tally__Reading *facts = tally_builder_reading(builder, reading);
+
+	if (sample->count > UINT64_MAX - facts->kept ||
+	    sample->weight > UINT64_MAX - facts->kept_weight)
+		return false;
+
+	struct sample_row key = { reading, sample->ending, sample->node, sample->context,
+				  sample->cpu };
+	uint32_t index = tally_intern_add(&builder->samples, &key);
+	struct sample_row *row = tally_intern_row(&builder->samples, index);
+
+	row->count += sample->count;
+	row->weight += sample->weight;
+	facts->kept += sample->count;
+	facts->kept_weight += sample->weight;
+	facts->endings[sample->ending] += sample->count;
+	facts->n_endings = MAX(facts->n_endings, sample->ending + 1U);
+	if (!is_named(builder, sample->node))
+		facts->unnamed_weight += sample->weight;
+	note_periods(facts, sample);
+	return true;
+}

@@ -1,0 +1,234 @@
+/*
+ * Lays a builder's tables out for the wire. Each is sorted so that its columns are small
+ * differences, and the tree goes depth first, so that most nodes follow their parent and repeated
+ * call chains are repeated bytes for zstd to find.
+ */
+#include <stdlib.h>
+
+#include "proto/wire/builder_tables.h"
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+#define NEW(builder, field, n)                                                                     \
+	((field) = tally_arena_alloc((builder)->arena, (n) * sizeof(*(field))))
+
+struct sort_key {
+	uint64_t major, minor;
+	uint32_t index;
+};
+
+static int compare_keys(const void *left, const void *right)
+{
+	const struct sort_key *a = left, *b = right;
+
+	if (a->major != b->major)
+		return COMPARE(a->major, b->major);
+	return a->minor != b->minor ? COMPARE(a->minor, b->minor) : COMPARE(a->index, b->index);
+}
+
+static void sort_keys(struct sort_key *keys, size_t n)
+{
+	if (n)
+		qsort(keys, n, sizeof(*keys), compare_keys);
+}
+
+static uint32_t string_index(struct tally_intern *strings, const char *text)
+{
+	return tally_intern_add(strings, &text);
+}
+
+static void lay_files(TallyBuilder *builder)
+{
+	Tally__Batch *message = &builder->message;
+
+	message->n_files = builder->files.n_rows;
+	NEW(builder, message->files, message->n_files);
+	for (uint32_t i = 0; i < message->n_files; i++) {
+		const struct file_row *row = tally_intern_row(&builder->files, i);
+		Tally__File *file = NEW(builder, message->files[i], 1);
+
+		tally__file__init(file);
+		file->kind = row->kind;
+		file->build_id = tally_bytes(row->build_id);
+		file->name = tally_bytes(row->name);
+	}
+}
+
+static void lay_contexts(TallyBuilder *builder, struct tally_intern *strings)
+{
+	Tally__Batch *message = &builder->message;
+
+	message->n_contexts = builder->contexts.n_rows;
+	NEW(builder, message->contexts, message->n_contexts);
+	for (uint32_t i = 0; i < message->n_contexts; i++) {
+		const struct tally_context *row = tally_intern_row(&builder->contexts, i);
+		Tally__Context *context = NEW(builder, message->contexts[i], 1);
+
+		tally__context__init(context);
+		context->comm = string_index(strings, row->comm);
+		context->cgroup = string_index(strings, row->cgroup);
+		context->unit = string_index(strings, row->unit);
+		context->container = string_index(strings, row->container);
+		context->pod = string_index(strings, row->pod);
+	}
+}
+
+static void lay_strings(TallyBuilder *builder, const struct tally_intern *strings)
+{
+	Tally__Batch *message = &builder->message;
+
+	message->n_strings = strings->n_rows;
+	NEW(builder, message->strings, message->n_strings);
+	for (uint32_t i = 0; i < strings->n_rows; i++)
+		message->strings[i] = tally_bytes(*(const char **)tally_intern_row(strings, i));
+}
+
+/* This and the next two return where each row went. */
+static uint32_t *lay_functions(TallyBuilder *builder, struct tally_intern *strings)
+{
+	Tally__Batch *message = &builder->message;
+	size_t n = builder->functions.n_rows;
+	g_autofree struct sort_key *keys = g_new(struct sort_key, n);
+	uint32_t *moved = g_new0(uint32_t, n + 1);
+
+	for (uint32_t i = 0; i < n; i++) {
+		const struct function_row *row = tally_intern_row(&builder->functions, i);
+
+		keys[i] = (struct sort_key){ row->file, row->start, i };
+	}
+	sort_keys(keys, n);
+	message->n_function_file = message->n_function_start = message->n_function_name = n;
+	NEW(builder, message->function_file, n);
+	NEW(builder, message->function_start, n);
+	NEW(builder, message->function_name, n);
+	for (uint32_t i = 0; i < n; i++) {
+		const struct function_row *row =
+			tally_intern_row(&builder->functions, keys[i].index);
+		bool same_file = i && keys[i - 1].major == row->file;
+
+		moved[keys[i].index] = i;
+		message->function_file[i] = row->file;
+		message->function_start[i] = row->start - (same_file ? keys[i - 1].minor : 0);
+		message->function_name[i] = string_index(strings, row->name);
+	}
+	return moved;
+}
+
+static uint32_t *lay_locations(TallyBuilder *builder, const uint32_t *functions)
+{
+	Tally__Batch *message = &builder->message;
+	size_t n = builder->locations.n_rows;
+	g_autofree struct sort_key *keys = g_new(struct sort_key, n);
+	uint32_t *moved = g_new0(uint32_t, n + 1);
+
+	for (uint32_t i = 0; i < n; i++) {
+		const struct location_row *row = tally_intern_row(&builder->locations, i);
+
+		keys[i] = (struct sort_key){ functions[row->function], row->offset, i };
+	}
+	sort_keys(keys, n);
+	message->n_location_function = message->n_location_offset = n;
+	NEW(builder, message->location_function, n);
+	NEW(builder, message->location_offset, n);
+	for (uint32_t i = 0; i < n; i++) {
+		moved[keys[i].index] = i;
+		message->location_function[i] = keys[i].major - (i ? keys[i - 1].major : 0);
+		message->location_offset[i] = keys[i].minor;
+	}
+	return moved;
+}
+
+static uint32_t *lay_nodes(TallyBuilder *builder, const uint32_t *locations)
+{
+	Tally__Batch *message = &builder->message;
+	const struct tally_node *rows = (const struct tally_node *)builder->nodes.rows;
+	uint32_t n = builder->nodes.n_rows;
+	uint32_t *moved = g_new0(uint32_t, n + 1);
+	/* First the number of nodes below each; once it is placed, the place for its next child. */
+	g_autofree uint32_t *room = g_new0(uint32_t, n + 1);
+
+	for (uint32_t node = n; node; node--)
+		room[rows[node - 1].parent] += room[node] + 1;
+	room[0] = 1;
+	message->n_node_parent = message->n_node_location = n;
+	NEW(builder, message->node_parent, n);
+	NEW(builder, message->node_location, n);
+	for (uint32_t node = 1; node <= n; node++) {
+		uint32_t parent = rows[node - 1].parent, place = room[parent];
+
+		room[parent] += room[node] + 1;
+		room[node] = place + 1;
+		moved[node] = place;
+		message->node_parent[place - 1] = parent ? place - moved[parent] : 0;
+		message->node_location[place - 1] = locations[rows[node - 1].location];
+	}
+	return moved;
+}
+
+static void lay_reading(TallyBuilder *builder, Tally__Reading *reading, const struct sort_key *keys,
+			size_t n)
+{
+	reading->n_sample_node = reading->n_sample_context = reading->n_sample_cpu = n;
+	reading->n_sample_ending = reading->n_sample_count = n;
+	NEW(builder, reading->sample_node, n);
+	NEW(builder, reading->sample_context, n);
+	NEW(builder, reading->sample_cpu, n);
+	NEW(builder, reading->sample_ending, n);
+	NEW(builder, reading->sample_count, n);
+	NEW(builder, reading->sample_weight, n);
+	for (size_t i = 0; i < n; i++) {
+		const struct sample_row *row = tally_intern_row(&builder->samples, keys[i].index);
+
+		reading->sample_node[i] = keys[i].minor - (i ? keys[i - 1].minor : 0);
+		reading->sample_context[i] = row->context;
+		reading->sample_cpu[i] = row->cpu + 1;
+		reading->sample_ending[i] = row->ending;
+		reading->sample_count[i] = row->count;
+		reading->sample_weight[i] = row->weight;
+		if (row->weight != (u128)row->count * reading->period_max)
+			reading->n_sample_weight = n;
+	}
+}
+
+static void lay_readings(TallyBuilder *builder, const uint32_t *nodes)
+{
+	size_t n = builder->samples.n_rows;
+	g_autofree struct sort_key *keys = g_new(struct sort_key, n + 1);
+
+	for (uint32_t i = 0; i < n; i++) {
+		const struct sample_row *row = tally_intern_row(&builder->samples, i);
+
+		keys[i] = (struct sort_key){ row->reading, nodes[row->node], i };
+	}
+	sort_keys(keys, n);
+	for (size_t first = 0, end = 0; first < n; first = end) {
+		while (end < n && keys[end].major == keys[first].major)
+			end++;
+		lay_reading(builder, tally_builder_reading(builder, keys[first].major),
+			    keys + first, end - first);
+	}
+	builder->message.n_readings = builder->readings->len;
+	builder->message.readings = (Tally__Reading **)builder->readings->pdata;
+}
+
+Tally__Batch *tally_builder_finish(TallyBuilder *builder)
+{
+	struct tally_intern strings;
+
+	if (builder->message.version)
+		return &builder->message;
+	tally_intern_init(&strings, sizeof(const char *), sizeof(const char *));
+	string_index(&strings, NULL);
+	lay_files(builder);
+	lay_contexts(builder, &strings);
+
+	g_autofree uint32_t *functions = lay_functions(builder, &strings);
+	g_autofree uint32_t *locations = lay_locations(builder, functions);
+	g_autofree uint32_t *nodes = lay_nodes(builder, locations);
+
+	lay_readings(builder, nodes);
+	lay_strings(builder, &strings);
+	tally_intern_clear(&strings);
+	builder_drop_tables(builder);
+	builder->message.version = TALLY_WIRE_VERSION;
+	return &builder->message;
+}

@@ -1,0 +1,160 @@
+/*
+ * The framing of an upload. The outer message is read by hand, so that memory holds one batch at
+ * a time however long the recording is.
+ */
+#include <zstd.h>
+
+#include "tally/batch.h"
+#include "tally/cursor.h"
+
+#define COMPRESSION_LEVEL 6
+#define MAX_WINDOW_LOG 25
+#define WIRE_TYPE_BYTES 2
+#define BATCH_TAG (1 << 3 | WIRE_TYPE_BYTES)
+#define MAX_VARINT_BYTES 10
+
+struct TallyUpload {
+	GBytes *bytes;
+	ZSTD_DCtx *zstd;
+	ZSTD_inBuffer in;
+	bool inside_frame;
+	uint64_t unpacked, max_unpacked;
+};
+
+GBytes *tally_upload_encode(GBytes *packed)
+{
+	uint8_t header[1 + MAX_VARINT_BYTES] = { BATCH_TAG };
+	ZSTD_inBuffer head = { header, 1 }, body = { 0 };
+
+	body.src = g_bytes_get_data(packed, &body.size);
+	for (size_t rest = body.size; head.size == 1 || rest; rest >>= 7)
+		header[head.size++] = (rest & 0x7f) | (rest > 0x7f ? 0x80 : 0);
+
+	size_t room = ZSTD_compressBound(head.size + body.size);
+	ZSTD_outBuffer out = { g_malloc(room), room };
+	ZSTD_CCtx *zstd = ZSTD_createCCtx();
+
+	if (!zstd)
+		g_error("out of memory");
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
+	ZSTD_CCtx_setPledgedSrcSize(zstd, head.size + body.size);
+	/* With room for the worst case, only memory can run out. */
+	if (ZSTD_isError(ZSTD_compressStream2(zstd, &out, &head, ZSTD_e_continue)) ||
+	    ZSTD_compressStream2(zstd, &out, &body, ZSTD_e_end) != 0)
+		g_error("out of memory");
+	ZSTD_freeCCtx(zstd);
+	return g_bytes_new_take(g_realloc(out.dst, out.pos), out.pos);
+}
+
+TallyUpload *tally_upload_open(GBytes *upload, uint64_t max_unpacked_bytes)
+{
+	TallyUpload *reader = g_new0(TallyUpload, 1);
+
+	reader->bytes = g_bytes_ref(upload);
+	reader->in.src = g_bytes_get_data(upload, &reader->in.size);
+	reader->max_unpacked = max_unpacked_bytes;
+	reader->zstd = ZSTD_createDCtx();
+	if (!reader->zstd)
+		g_error("out of memory");
+	ZSTD_DCtx_setParameter(reader->zstd, ZSTD_d_windowLogMax, MAX_WINDOW_LOG);
+	return reader;
+}
+
+void tally_upload_free(TallyUpload *upload)
+{
+	if (!upload)
+		return;
+	ZSTD_freeDCtx(upload->zstd);
+	g_bytes_unref(upload->bytes);
+	g_free(upload);
+}
+
+static bool cut_short(GError **error)
+{
+	return tally_fail(error, TALLY_ERROR_INVALID, "the upload is cut short");
+}
+
+/* Fills `out`, or stops early where the upload ends. */
+static bool inflate(TallyUpload *upload, ZSTD_outBuffer *out, GError **error)
+{
+	while (out->pos < out->size && (upload->inside_frame || upload->in.pos < upload->in.size)) {
+		size_t progress = out->pos + upload->in.pos;
+		size_t status = ZSTD_decompressStream(upload->zstd, out, &upload->in);
+
+		if (ZSTD_isError(status))
+			return tally_fail(
+				error, TALLY_ERROR_INVALID,
+				"not a Tally upload: zstd says \"%s\"\n  "
+				"use a file from tally-agent record, and with curl, --data-binary",
+				ZSTD_getErrorName(status));
+		upload->inside_frame = status != 0;
+		if (upload->inside_frame && out->pos + upload->in.pos == progress)
+			return cut_short(error);
+	}
+	upload->unpacked += out->pos;
+	return true;
+}
+
+/* False without an error where the upload ends before the varint's first byte. */
+static bool read_varint(TallyUpload *upload, uint64_t *value, GError **error)
+{
+	uint8_t bytes[MAX_VARINT_BYTES] = { 0 };
+	size_t n = 0;
+
+	do {
+		ZSTD_outBuffer out = { &bytes[n], 1 };
+
+		if (!inflate(upload, &out, error))
+			return false;
+		if (!out.pos)
+			return n ? cut_short(error) : false;
+	} while (bytes[n++] & 0x80 && n < sizeof(bytes));
+
+	struct cursor cursor = cursor_over(bytes, n);
+
+	*value = cursor_varint(&cursor);
+	if (cursor.failed)
+		return tally_fail(error, TALLY_ERROR_INVALID, "not a Tally upload: a bad varint");
+	return true;
+}
+
+static bool read_length(TallyUpload *upload, uint64_t tag, uint64_t *length, GError **error)
+{
+	g_autoptr(GError) cause = NULL;
+
+	if (tag != BATCH_TAG)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "not a Tally upload: it holds something other than batches");
+	if (!read_varint(upload, length, &cause)) {
+		if (!cause)
+			return cut_short(error);
+		g_propagate_error(error, g_steal_pointer(&cause));
+		return false;
+	}
+	if (*length > TALLY_MAX_BATCH_BYTES)
+		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
+				  "a batch is larger than %zu MiB\n  use shorter windows",
+				  TALLY_MAX_BATCH_BYTES / MIB);
+	if (upload->unpacked + *length > upload->max_unpacked)
+		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
+				  "the upload decompresses to more than %" G_GUINT64_FORMAT
+				  " bytes\n  send its batches in several requests",
+				  upload->max_unpacked);
+	return true;
+}
+
+GBytes *tally_upload_next(TallyUpload *upload, GError **error)
+{
+	uint64_t tag, length;
+
+	if (!read_varint(upload, &tag, error) || !read_length(upload, tag, &length, error))
+		return NULL;
+
+	g_autofree uint8_t *bytes = g_malloc(length);
+	ZSTD_outBuffer out = { bytes, length };
+
+	if (!inflate(upload, &out, error) || (out.pos < length && !cut_short(error)))
+		return NULL;
+	return g_bytes_new_take(g_steal_pointer(&bytes), length);
+}
