@@ -6,8 +6,6 @@
 
 #include "tally/units.h"
 
-#define TALLY_MAX_CONFIG_BYTES (256 * KIB)
-
 enum tally_option_type {
 	OPTION_SWITCH,	 /* bool; in a file true, false, yes, no, on or off */
 	OPTION_TEXT,	 /* char *, owned */
