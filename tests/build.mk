@@ -31,7 +31,9 @@ $(GENERATED)/%_pb2.py: proto/%.proto
 PYTHON_SCHEMAS := $(SCHEMAS:proto/%.proto=$(GENERATED)/%_pb2.py)
 RUN_TESTS := $(PYTHON) -B tests/run.py --build $(BUILD)
 
-.PHONY: test test-unit fuzz run-fuzzers
+.PHONY: schemas test test-unit fuzz run-fuzzers
+schemas: $(PYTHON_SCHEMAS)
+
 test: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) $(TEST_NEEDS) ## Run every test
 	@$(RUN_TESTS) --e2e $(UNIT_TESTS)
 

@@ -1,0 +1,63 @@
+import itertools
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness.servers import Agent, Collector
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """Starts a Server in a folder of its own, and ends it with the test."""
+    servers, numbers = [], itertools.count()
+
+    def start(kind, *arguments, **options):
+        folder = tmp_path / f"{kind.__name__.lower()}-{next(numbers)}"
+        servers.append(kind(folder, *arguments, **options))
+        return servers[-1].start()
+
+    yield start
+    for server in reversed(servers):
+        server.kill()
+        print(f"--- log of {server.folder.name}\n{server.log[-4000:]}")
+
+
+@pytest.fixture
+def start_collector(start_server):
+    return lambda *flags, **options: start_server(Collector, *flags, **options)
+
+
+@pytest.fixture
+def start_agent(start_server):
+    return lambda url, *flags, **options: start_server(Agent, url, *flags, **options)
+
+
+@pytest.fixture
+def collector(start_collector):
+    return start_collector()
+
+
+@pytest.fixture
+def spawn():
+    """subprocess.Popen for a process that ends with the test."""
+    processes = []
+
+    def start(*command, **options):
+        processes.append(subprocess.Popen([str(word) for word in command], **options))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def public_path():
+    """A scratch folder that any user can reach and write, which tmp_path is not."""
+    path = Path(tempfile.mkdtemp(prefix="tally-test-"))
+    path.chmod(0o777)
+    yield path
+    shutil.rmtree(path)

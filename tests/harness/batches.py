@@ -1,0 +1,164 @@
+"""Batches written by Google's protobuf library, so that the codec is tested against another."""
+
+import hashlib
+import io
+import itertools
+import time
+
+import tally_pb2 as pb
+import zstandard
+
+PERIOD = 10_000_000
+_sequences = itertools.count(1)
+
+
+def _bytes(text):
+    return text if isinstance(text, bytes) else text.encode()
+
+
+def identifier(text):
+    return hashlib.sha256(_bytes(text)).digest()[:16]
+
+
+class Batch:
+    """
+    Batch(host="a").add("main;work", 30, comm="app").upload()
+
+    `start` and `seconds` are in seconds, and other keywords are fields of the message. The agent
+    and the run are named after the host unless given. A reading's count is what its samples weigh,
+    unless reading() sets it.
+    """
+
+    def __init__(self, host="host", start=None, seconds=10, capture="default", **fields):
+        labels = fields.pop("labels", {})
+        agent = fields.pop("agent", host)
+        start = time.time() - 60 if start is None else start
+        defaults = {
+            "version": 1,
+            "agent_id": identifier(agent),
+            "run_id": identifier(b"run" + _bytes(fields.pop("run", agent))),
+            "sequence": next(_sequences),
+            "window": 1,
+            "start_unix_ns": round(start * 1000) * 1_000_000,
+            "duration_ns": round(seconds * 1e9),
+        }
+        self.head = pb.Batch(host=_bytes(host), capture=_bytes(capture), **(defaults | fields))
+        for name, value in labels.items():
+            self.head.labels.add(name=_bytes(name), value=_bytes(value))
+        self.readings = {}
+
+    def reading(self, event="cpu-clock", **facts):
+        """Sets fields of the event's Reading."""
+        self.readings.setdefault(event, ({}, []))[0].update(facts)
+        return self
+
+    def add(self, stack, count=1, weight=None, event="cpu-clock", **sample):
+        """
+        `stack` is outermost first: "a;b", or a list of names and of tuples (build ID, file,
+        function start, address, name). Other keywords: ending, cpu and the sample's labels.
+        """
+        frames = [f for f in stack.split(";") if f] if isinstance(stack, str) else stack
+        weight = count * PERIOD if weight is None else weight
+        self.reading(event).readings[event][1].append((frames, count, weight, sample))
+        return self
+
+    def message(self):
+        message = pb.Batch()
+        message.CopyFrom(self.head)
+        tables = _Tables(message)
+        for group, (event, (facts, samples)) in enumerate(self.readings.items()):
+            reading = message.readings.add(event=_bytes(event), group=group)
+            reading.flags = pb.FLAG_OPENED | (pb.FLAG_SAMPLED if samples else 0)
+            reading.enabled_ns = reading.running_ns = message.duration_ns
+            reading.instances = 1
+            tables.add_samples(reading, samples)
+            for name, value in facts.items():
+                setattr(reading, name, value)
+            if "count" not in facts:
+                reading.count = reading.kept_weight + reading.lost_weight + reading.dropped_weight
+            if "estimate" not in facts:
+                reading.estimate = reading.count
+        return message
+
+    def upload(self):
+        return encode(self.message())
+
+
+class _Tables:
+    def __init__(self, message):
+        self.message = message
+        self.strings, self.contexts, self.locations, self.nodes = {}, {}, {}, {}
+        self.string("")
+
+    def string(self, text):
+        text = _bytes(text)
+        if text not in self.strings:
+            self.strings[text] = len(self.strings)
+            self.message.strings.append(text)
+        return self.strings[text]
+
+    def context(self, labels):
+        key = tuple(sorted(({"comm": "app"} | labels).items()))
+        if key not in self.contexts:
+            self.contexts[key] = len(self.contexts)
+            self.message.contexts.add(**{name: self.string(value) for name, value in key})
+        return self.contexts[key]
+
+    def location(self, frame):
+        """Each location gets a function and a file of its own, so no start is a difference."""
+        if frame not in self.locations:
+            index = self.locations[frame] = len(self.locations)
+            has_file = isinstance(frame, tuple)
+            build_id, file, start, address, name = frame if has_file else ("", "", 0, 0, frame)
+            kind = pb.FILE_KIND_USER if has_file else pb.FILE_KIND_NONE
+            self.message.files.add(kind=kind, build_id=_bytes(build_id), name=_bytes(file))
+            self.message.function_file.append(index)
+            self.message.function_start.append(start)
+            self.message.function_name.append(self.string(name))
+            self.message.location_function.append(min(index, 1))
+            self.message.location_offset.append(address - start)
+        return self.locations[frame]
+
+    def node(self, frames):
+        node = 0
+        for frame in frames:
+            key = (node, self.location(frame))
+            if key not in self.nodes:
+                self.nodes[key] = len(self.nodes) + 1
+                self.message.node_parent.append(self.nodes[key] - node if node else 0)
+                self.message.node_location.append(key[1])
+            node = self.nodes[key]
+        return node
+
+    def add_samples(self, reading, samples):
+        rows = [(self.node(frames), frames, *rest) for frames, *rest in samples]
+        previous = 0
+        reading.endings.extend([0] * len(pb.Ending.values()))
+        for node, frames, count, weight, sample in sorted(rows, key=lambda row: row[0]):
+            labels = dict(sample)
+            ending = labels.pop("ending", pb.ENDING_ROOT)
+            reading.sample_node.append(node - previous)
+            reading.sample_cpu.append(labels.pop("cpu", 0) + 1)
+            reading.sample_context.append(self.context(labels))
+            reading.sample_ending.append(ending)
+            reading.sample_count.append(count)
+            reading.sample_weight.append(weight)
+            reading.endings[ending] += count
+            reading.kept += count
+            reading.kept_weight += weight
+            reading.weight_squares += weight * weight / count
+            reading.period_min = min(reading.period_min or weight, weight // count)
+            reading.period_max = reading.pending_bound = max(reading.period_max, weight // count)
+            if not frames or (isinstance(frames[-1], tuple) and not frames[-1][-1]):
+                reading.unnamed_weight += weight
+            previous = node
+
+
+def encode(*messages):
+    return zstandard.ZstdCompressor().compress(pb.Upload(batches=messages).SerializeToString())
+
+
+def decode(upload):
+    """The Batch messages of an upload or a recording."""
+    reader = zstandard.ZstdDecompressor().stream_reader(io.BytesIO(upload), read_across_frames=True)
+    return list(pb.Upload.FromString(reader.read()).batches)

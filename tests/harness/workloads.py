@@ -1,0 +1,34 @@
+"""Programs with known answers, compiled on demand from tests/workloads."""
+
+import hashlib
+import os
+import subprocess
+
+from harness import ROOT
+
+SOURCES = ROOT / "tests" / "workloads"
+
+
+def build(source, *flags, compiler="cc", name=None):
+    """Returns the program's path. Its file name, and so its comm, is `name` or the source's stem."""
+    path = SOURCES / source
+    command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", str(path), *map(str, flags)]
+    inputs = b"".join(p.read_bytes() for p in [path, *sorted(SOURCES.rglob("*.h"))])
+    digest = hashlib.sha256(repr(command).encode() + inputs).hexdigest()[:16]
+    program = ROOT / "build" / "workloads" / digest / (name or path.stem)
+    if not program.exists():
+        program.parent.mkdir(parents=True, exist_ok=True)
+        partial = program.with_name(f"partial-{os.getpid()}")
+        subprocess.run([*command, "-o", partial], check=True)
+        partial.rename(program)
+    return program
+
+
+def read_folded(text):
+    """Folded stacks as {tuple of frames: weight}."""
+    stacks = {}
+    for line in text.splitlines():
+        stack, weight = line.rsplit(" ", 1)
+        frames = tuple(stack.split(";"))
+        stacks[frames] = stacks.get(frames, 0) + int(weight)
+    return stacks
