@@ -7,6 +7,7 @@
 #pragma once
 
 #include "collector/store/store.h"
+#include "tally/http.h"
 
 typedef struct Symbols Symbols;
 
@@ -14,6 +15,13 @@ typedef struct Symbols Symbols;
 Symbols *symbols_new(Store *store, const char *debuginfod_url, GError **error);
 void symbols_free(Symbols *symbols);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Symbols, symbols_free)
+
+/* Adds the routes that upload, list and delete symbols. */
+void symbols_add_routes(Symbols *symbols, TallyServer *server);
+
+/* For a planned query, the `limit` files whose missing names cost it the most weight. */
+json_t *symbols_missing(Symbols *symbols, const struct store_query *query, size_t limit,
+			GError **error);
 
 struct symbol_frame {
 	const char *name; /* raw: not demangled. "" where only the line is known */
@@ -42,7 +50,7 @@ typedef struct SymbolAnswers SymbolAnswers;
  * Answers all of a query's questions at once, in any order. Ask about user files only: a kernel
  * frame's address is an offset, not an ELF address. It fails if the store does, or once the
  * monotonic `deadline_ns` has passed (0 for none). A slow debuginfod server is no failure: its
- * names reach a later query.
+ * names reach a later query. With NULL for `symbols`, nothing has an answer.
  */
 SymbolAnswers *symbols_answer(Symbols *symbols, enum symbol_detail detail,
 			      struct symbol_question *questions, size_t n_questions,
