@@ -36,9 +36,10 @@ struct tally_render {
 	enum tally_value value;
 	const json_t *audit; /* the AUDIT object */
 	int64_t from_ns, to_ns;
-	size_t max_nodes; /* 0 for the format's own limit */
-	size_t max_rows;  /* of top functions; 0 for TALLY_DEFAULT_ROWS */
-	u128 whole;	  /* the total before any filter; 0 if there was none */
+	size_t max_nodes;     /* 0 for the format's own limit */
+	size_t max_rows;      /* of top functions; 0 for TALLY_DEFAULT_ROWS */
+	size_t max_bytes;     /* of the result; 0 for any */
+	u128 whole;	      /* the total before any filter; 0 if there was none */
 	const json_t *fields; /* more for the JSON answer */
 	const char *note;     /* more lines for the heading of the others */
 	/* Whose functions to list, if `profile` is a view of it that turns stacks round. */
@@ -57,17 +58,25 @@ struct tally_format {
 
 /* json, top, folded, pprof or svg. */
 const struct tally_format *tally_format_find(const char *name, GError **error);
+/* NULL only if the result would pass `max_bytes`. */
 GBytes *tally_profile_render(const TallyProfile *profile, const struct tally_format *format,
 			     const struct tally_render *render);
 
-/* "nanoseconds", "count" or "samples". */
-const char *tally_event_unit(const char *event, enum tally_value value);
+/* What a format with room for text starts with: what was measured, its note, and the audit. */
+void tally_profile_heading(GString *out, const TallyProfile *profile,
+			   const struct tally_render *render);
+
+/* "nanoseconds" or "count". */
+const char *tally_event_unit(const char *event);
+/* The same, or "samples". Weights that merely repeat the sample counts are no time. */
+const char *tally_profile_unit(const TallyProfile *profile, const char *event,
+			       enum tally_value value);
 
 /* Building one frame by frame. Node 0 is the empty stack. */
 
 /* Appends the name that `function` is shown under. */
 void tally_function_display(GString *out, const struct tally_function *function);
-/* Interns a name as it is shown. A process never merges with a function of the same name. */
+/* Interns `text`, made printable. A process never merges with a function of the same name. */
 uint32_t tally_profile_name(TallyProfile *profile, const char *text, enum tally_kind kind);
 uint32_t tally_profile_function(TallyProfile *profile, const struct tally_function *function);
 uint32_t tally_profile_child(TallyProfile *profile, uint32_t parent, uint32_t name);
@@ -81,3 +90,30 @@ void tally_profile_add_facts(TallyProfile *profile, enum tally_side side,
 
 u128 tally_profile_total(const TallyProfile *profile, enum tally_side side, enum tally_value value);
 size_t tally_profile_bytes(const TallyProfile *profile);
+
+/* Reading one. */
+
+#define TALLY_NO_NAME UINT32_MAX
+
+struct tally_name {
+	const char *text;
+	enum tally_kind kind;
+};
+
+/* Valid until the next addition. */
+const struct tally_name *tally_profile_names(const TallyProfile *profile, size_t *n_names);
+/* The name of the function that is shown as `text`, or TALLY_NO_NAME. */
+uint32_t tally_profile_find(const TallyProfile *profile, const char *text);
+/* By text, then kind: the order that breaks every tie. */
+int tally_name_compare(const struct tally_name *a, const struct tally_name *b);
+const char *tally_kind_text(enum tally_kind kind);
+
+enum tally_view { VIEW_CALLS, VIEW_INVERTED, VIEW_CALLERS, VIEW_CALLEES };
+
+/*
+ * The stacks that hold `function`, or all if it is NULL, seen another way. VIEW_CALLERS starts from
+ * its outermost frame and VIEW_CALLEES from its innermost, so recursion is never counted twice.
+ * NULL if the result would pass `max_bytes`.
+ */
+TallyProfile *tally_profile_view(const TallyProfile *profile, enum tally_view view,
+				 const char *function, size_t max_bytes);

@@ -1,0 +1,126 @@
+#include "proto/profile/format.h"
+
+#include "tally/audit.h"
+#include "tally/text.h"
+
+static const struct tally_format formats[] = {
+	{ "json", "application/json", false, 20000, write_json },
+	{ "top", "text/plain; charset=utf-8", false, 0, write_top },
+	{ "folded", "text/plain; charset=utf-8", false, 0, write_folded },
+	{ "pprof", "application/octet-stream", true, 0, write_pprof },
+	{ "svg", "image/svg+xml", false, 5000, write_svg },
+};
+
+const struct tally_format *tally_format_find(const char *name, GError **error)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+		if (g_ascii_strcasecmp(name, formats[i].name) == 0)
+			return &formats[i];
+	tally_error_set(error, TALLY_ERROR_INVALID,
+			"there is no format '%s'\n  use json, top, folded, pprof or svg", name);
+	return NULL;
+}
+
+bool tally_value_parse(const char *text, enum tally_value *value, GError **error)
+{
+	if (!text || g_ascii_strcasecmp(text, "weight") == 0)
+		*value = VALUE_WEIGHT;
+	else if (g_ascii_strcasecmp(text, "samples") == 0)
+		*value = VALUE_SAMPLES;
+	else
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "there is no value '%s'\n  use weight or samples", text);
+	return true;
+}
+
+GBytes *tally_profile_render(const TallyProfile *profile, const struct tally_format *format,
+			     const struct tally_render *render)
+{
+	size_t max_nodes = render->max_nodes ? render->max_nodes : format->max_nodes;
+	g_autoptr(GString) out = g_string_new(NULL);
+	g_autoptr(TallyProfile) pruned = NULL;
+	struct tally_render full = *render;
+
+	full.listed = render->listed ? render->listed : profile;
+	full.max_bytes = render->max_bytes ? render->max_bytes : SIZE_MAX;
+	if (max_nodes && profile->trie.n_nodes > max_nodes)
+		pruned = profile_prune(profile, render->value, max_nodes);
+	format->write(out, pruned ? pruned : profile, &full);
+	return out->len > full.max_bytes ? NULL : g_string_free_to_bytes(g_steal_pointer(&out));
+}
+
+const char *tally_event_unit(const char *event)
+{
+	return g_pattern_match_simple("*cpu-clock*", event) ||
+			       g_pattern_match_simple("*task-clock*", event)
+		       ? "nanoseconds"
+		       : "count";
+}
+
+const char *tally_profile_unit(const TallyProfile *profile, const char *event,
+			       enum tally_value value)
+{
+	const u128 *total = profile->sides[SIDE_MAIN].total;
+
+	if (value == VALUE_SAMPLES)
+		return "samples";
+	if (total[VALUE_WEIGHT] && total[VALUE_WEIGHT] == total[VALUE_SAMPLES])
+		return "count";
+	return tally_event_unit(event);
+}
+
+struct tally_digits amount_text(u128 value, const char *unit)
+{
+	static const struct {
+		double ns;
+		const char *name;
+	} spans[] = { { 86400e9, "d" }, { 3600e9, "h" }, { 60e9, "min" },
+		      { 1e9, "s" },	{ 1e6, "ms" },	 { 1e3, "us" } };
+	struct tally_digits amount = tally_digits_grouped(value);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(spans) && strcmp(unit, "nanoseconds") == 0; i++) {
+		if ((double)value >= spans[i].ns) {
+			g_snprintf(amount.text, sizeof(amount.text), "%.2f %s",
+				   (double)value / spans[i].ns, spans[i].name);
+			break;
+		}
+	}
+	return amount;
+}
+
+void tally_profile_heading(GString *out, const TallyProfile *profile,
+			   const struct tally_render *render)
+{
+	const char *unit = tally_profile_unit(profile, render->event, VALUE_WEIGHT);
+	u128 total = tally_profile_total(profile, SIDE_MAIN, render->value);
+
+	tally_text_append_printable(out, render->event);
+	g_string_append_printf(
+		out, ": %s",
+		amount_text(tally_profile_total(profile, SIDE_MAIN, VALUE_WEIGHT), unit).text);
+	if (!profile->sampling[SIDE_MAIN].unknown)
+		g_string_append_printf(
+			out, " in %s samples",
+			tally_digits_grouped(tally_profile_total(profile, SIDE_MAIN, VALUE_SAMPLES))
+				.text);
+	if (render->whole > total)
+		g_string_append_printf(out, ", %.2f%% of the whole",
+				       100 * (double)total / (double)render->whole);
+	if (render->to_ns)
+		g_string_append_printf(out, ", from %s to %s",
+				       tally_time_text(render->from_ns).text,
+				       tally_time_text(render->to_ns).text);
+	g_string_append_c(out, '\n');
+	if (render->note)
+		g_string_append(out, render->note);
+	if (render->audit)
+		tally_audit_describe(out, render->audit);
+}
+
+GStrv heading_lines(const TallyProfile *profile, const struct tally_render *render)
+{
+	g_autoptr(GString) heading = g_string_new(NULL);
+
+	tally_profile_heading(heading, profile, render);
+	return g_strsplit(g_strchomp(heading->str), "\n", -1);
+}

@@ -1,0 +1,15 @@
+/* The writers in the table of formats. Each gets a pruned profile, and `listed` is always set. */
+#pragma once
+
+#include "proto/profile/layout.h"
+
+void write_json(GString *out, const TallyProfile *profile, const struct tally_render *render);
+void write_top(GString *out, const TallyProfile *profile, const struct tally_render *render);
+void write_folded(GString *out, const TallyProfile *profile, const struct tally_render *render);
+void write_pprof(GString *out, const TallyProfile *profile, const struct tally_render *render);
+void write_svg(GString *out, const TallyProfile *profile, const struct tally_render *render);
+
+/* The lines of tally_profile_heading(). */
+GStrv heading_lines(const TallyProfile *profile, const struct tally_render *render);
+/* A value for people to read: "1.52 s", or "94,600". */
+struct tally_digits amount_text(u128 value, const char *unit);

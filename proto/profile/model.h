@@ -1,0 +1,57 @@
+/* A profile's insides, for its views and its formats. */
+#pragma once
+
+#include "proto/profile/trie.h"
+#include "tally/profile.h"
+
+#define NAME_LOST "[lost]"
+#define NAME_OTHER "[other]"
+#define NAME_ROOT "all"
+
+/* Most nodes have no samples of their own, so those that do are kept apart. */
+struct leaf {
+	u128 value[TALLY_VALUES];
+	uint32_t node;
+};
+
+struct side {
+	GArray *leaves;
+	GArray *leaf_of_node; /* a leaf's index plus one, or 0. May be shorter than the tree */
+	u128 total[TALLY_VALUES];
+};
+
+/* The sampling behind a side, before any filter. */
+struct sampling {
+	u128 kept, kept_weight;
+	double weight_squares;
+	bool unknown; /* as in an import */
+};
+
+struct TallyProfile {
+	struct trie trie; /* keys are names; name 0 is the root's */
+	GArray *names;
+	GHashTable *functions, *processes; /* text to name */
+	GStringChunk *text;
+	size_t text_bytes;
+	GString *shown, *printable; /* scratch */
+	struct side sides[TALLY_SIDES];
+	struct sampling sampling[TALLY_SIDES];
+	bool compared; /* it has a base, even an empty one */
+};
+
+static inline const struct tally_name *profile_name_at(const TallyProfile *profile, uint32_t name)
+{
+	return &g_array_index(profile->names, struct tally_name, name);
+}
+
+/* The node's own samples or weight. */
+u128 profile_self(const TallyProfile *profile, enum tally_side side, uint32_t node,
+		  enum tally_value value);
+/* Each node's self plus its children. The caller frees it. */
+u128 *profile_node_totals(const TallyProfile *profile, enum tally_side side,
+			  enum tally_value value);
+/* Each node's count of nodes, itself included. The caller frees it. */
+uint32_t *profile_node_sizes(const TallyProfile *profile);
+
+/* The `max_nodes` heaviest nodes at most, each with an "[other]" child for what it lost. */
+TallyProfile *profile_prune(const TallyProfile *profile, enum tally_value value, size_t max_nodes);

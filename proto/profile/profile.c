@@ -1,0 +1,249 @@
+#include "proto/profile/model.h"
+#include "tally/text.h"
+
+static uint32_t append_name(TallyProfile *profile, const char *text, enum tally_kind kind)
+{
+	struct tally_name name = { g_string_chunk_insert(profile->text, text), kind };
+
+	profile->text_bytes += strlen(text);
+	g_array_append_val(profile->names, name);
+	return profile->names->len - 1;
+}
+
+TallyProfile *tally_profile_new(void)
+{
+	TallyProfile *profile = g_new0(TallyProfile, 1);
+
+	trie_init(&profile->trie);
+	profile->names = g_array_new(false, false, sizeof(struct tally_name));
+	profile->functions = g_hash_table_new(g_str_hash, g_str_equal);
+	profile->processes = g_hash_table_new(g_str_hash, g_str_equal);
+	profile->text = g_string_chunk_new(64 * KIB);
+	profile->shown = g_string_new(NULL);
+	profile->printable = g_string_new(NULL);
+	for (int side = 0; side < TALLY_SIDES; side++) {
+		profile->sides[side].leaves = g_array_new(false, false, sizeof(struct leaf));
+		profile->sides[side].leaf_of_node = g_array_new(false, true, sizeof(uint32_t));
+	}
+	append_name(profile, NAME_ROOT, KIND_MARKER);
+	return profile;
+}
+
+void tally_profile_free(TallyProfile *profile)
+{
+	trie_clear(&profile->trie);
+	g_array_unref(profile->names);
+	g_hash_table_unref(profile->functions);
+	g_hash_table_unref(profile->processes);
+	g_string_chunk_free(profile->text);
+	g_string_free(profile->shown, true);
+	g_string_free(profile->printable, true);
+	for (int side = 0; side < TALLY_SIDES; side++) {
+		g_array_unref(profile->sides[side].leaves);
+		g_array_unref(profile->sides[side].leaf_of_node);
+	}
+	g_free(profile);
+}
+
+uint32_t tally_profile_name(TallyProfile *profile, const char *text, enum tally_kind kind)
+{
+	GHashTable *index = kind == KIND_PROCESS ? profile->processes : profile->functions;
+	struct tally_name *known;
+	uint32_t name;
+
+	tally_text_append_printable(g_string_truncate(profile->printable, 0), text);
+	name = GPOINTER_TO_UINT(g_hash_table_lookup(index, profile->printable->str));
+	if (!name) {
+		name = append_name(profile, profile->printable->str, kind);
+		g_hash_table_insert(index, (char *)profile_name_at(profile, name)->text,
+				    GUINT_TO_POINTER(name));
+	}
+	known = &g_array_index(profile->names, struct tally_name, name);
+	known->kind = MAX(known->kind, kind);
+	return name;
+}
+
+static enum tally_kind function_kind(const struct tally_function *function)
+{
+	switch (function->kind) {
+	case TALLY_FILE(KERNEL):
+		return KIND_KERNEL;
+	case TALLY_FILE(JIT):
+		return KIND_JIT;
+	case TALLY_FILE(NONE):
+		return !*function->name || *function->name == '[' ? KIND_MARKER : KIND_USER;
+	default:
+		return KIND_USER;
+	}
+}
+
+uint32_t tally_profile_function(TallyProfile *profile, const struct tally_function *function)
+{
+	tally_function_display(g_string_truncate(profile->shown, 0), function);
+	return tally_profile_name(profile, profile->shown->str, function_kind(function));
+}
+
+uint32_t tally_profile_child(TallyProfile *profile, uint32_t parent, uint32_t name)
+{
+	return trie_intern(&profile->trie, parent, name);
+}
+
+uint32_t tally_profile_stem(TallyProfile *profile, const char *comm, const char *marker)
+{
+	uint32_t node = 0;
+
+	if (comm && *comm)
+		node = tally_profile_child(profile, node,
+					   tally_profile_name(profile, comm, KIND_PROCESS));
+	if (marker && *marker)
+		node = tally_profile_child(profile, node,
+					   tally_profile_name(profile, marker, KIND_MARKER));
+	return node;
+}
+
+void tally_profile_add(TallyProfile *profile, enum tally_side side, uint32_t node, u128 samples,
+		       u128 weight)
+{
+	struct side *own = &profile->sides[side];
+	struct leaf *leaf;
+	uint32_t *slot;
+
+	/* A stack of no frames could not be written in every format. */
+	if (!node)
+		node = tally_profile_stem(profile, NULL,
+					  tally_ending_marker(TALLY_ENDING(MISSING)));
+	if (node >= own->leaf_of_node->len)
+		g_array_set_size(own->leaf_of_node, profile->trie.capacity);
+	slot = &g_array_index(own->leaf_of_node, uint32_t, node);
+	if (!*slot) {
+		g_array_append_vals(own->leaves, &(struct leaf){ .node = node }, 1);
+		*slot = own->leaves->len;
+	}
+	leaf = &g_array_index(own->leaves, struct leaf, *slot - 1);
+	leaf->value[VALUE_SAMPLES] += samples;
+	leaf->value[VALUE_WEIGHT] += weight;
+	own->total[VALUE_SAMPLES] += samples;
+	own->total[VALUE_WEIGHT] += weight;
+}
+
+void tally_profile_add_facts(TallyProfile *profile, enum tally_side side,
+			     const struct tally_facts *facts, bool with_lost)
+{
+	struct sampling *sampling = &profile->sampling[side];
+
+	profile->compared |= side == SIDE_BASE;
+	sampling->kept += facts->sum[SUM_KEPT];
+	sampling->kept_weight += facts->sum[SUM_KEPT_WEIGHT];
+	sampling->weight_squares += facts->real[REAL_WEIGHT_SQUARES];
+	sampling->unknown |= (facts->flags & TALLY_FLAG(LOSS_UNKNOWN)) != 0;
+	if (with_lost && (facts->sum[SUM_LOST] || facts->sum[SUM_LOST_WEIGHT]))
+		tally_profile_add(profile, side, tally_profile_stem(profile, NULL, NAME_LOST),
+				  facts->sum[SUM_LOST], facts->sum[SUM_LOST_WEIGHT]);
+}
+
+/* `names` remembers each function's name, with 0 for not yet known. */
+static uint32_t add_stack(TallyProfile *profile, const TallyBatch *batch,
+			  const struct tally_sample *sample, uint32_t *names)
+{
+	uint32_t node = tally_profile_stem(profile, batch->contexts[sample->context].comm,
+					   tally_ending_marker(sample->ending));
+	uint32_t functions[TALLY_MAX_STACK_DEPTH];
+	size_t depth = 0;
+
+	for (uint32_t at = sample->node; at; at = batch->nodes[at].parent)
+		functions[depth++] = batch->locations[batch->nodes[at].location].function;
+	while (depth) {
+		uint32_t function = functions[--depth];
+
+		if (!names[function])
+			names[function] =
+				tally_profile_function(profile, &batch->functions[function]);
+		node = tally_profile_child(profile, node, names[function]);
+	}
+	return node;
+}
+
+bool tally_profile_add_batch(TallyProfile *profile, const TallyBatch *batch, const char *event)
+{
+	g_autofree uint32_t *names = g_new0(uint32_t, batch->n_functions + 1);
+	int reading = tally_batch_find_reading(batch->message, event);
+	struct tally_facts facts;
+
+	if (reading < 0)
+		return false;
+	for (size_t i = 0; i < batch->samples[reading].n_rows; i++) {
+		const struct tally_sample *sample = &batch->samples[reading].rows[i];
+
+		tally_profile_add(profile, SIDE_MAIN, add_stack(profile, batch, sample, names),
+				  sample->count, sample->weight);
+	}
+	tally_facts_of(&facts, batch->message, reading, 0);
+	tally_profile_add_facts(profile, SIDE_MAIN, &facts, true);
+	return true;
+}
+
+u128 tally_profile_total(const TallyProfile *profile, enum tally_side side, enum tally_value value)
+{
+	return profile->sides[side].total[value];
+}
+
+size_t tally_profile_bytes(const TallyProfile *profile)
+{
+	size_t bytes = trie_bytes(&profile->trie) + profile->text_bytes +
+		       profile->names->len * 3 * sizeof(struct tally_name);
+
+	for (int side = 0; side < TALLY_SIDES; side++)
+		bytes += profile->sides[side].leaves->len * sizeof(struct leaf) +
+			 profile->sides[side].leaf_of_node->len * sizeof(uint32_t);
+	return bytes;
+}
+
+const struct tally_name *tally_profile_names(const TallyProfile *profile, size_t *n_names)
+{
+	*n_names = profile->names->len;
+	return profile_name_at(profile, 0);
+}
+
+uint32_t tally_profile_find(const TallyProfile *profile, const char *text)
+{
+	g_autofree char *printable = tally_text_printable(text);
+	uint32_t name = GPOINTER_TO_UINT(g_hash_table_lookup(profile->functions, printable));
+
+	return name ? name : TALLY_NO_NAME;
+}
+
+u128 profile_self(const TallyProfile *profile, enum tally_side side, uint32_t node,
+		  enum tally_value value)
+{
+	const struct side *own = &profile->sides[side];
+	uint32_t slot = 0;
+
+	if (node < own->leaf_of_node->len)
+		slot = g_array_index(own->leaf_of_node, uint32_t, node);
+	return slot ? g_array_index(own->leaves, struct leaf, slot - 1).value[value] : 0;
+}
+
+u128 *profile_node_totals(const TallyProfile *profile, enum tally_side side, enum tally_value value)
+{
+	const GArray *leaves = profile->sides[side].leaves;
+	u128 *totals = g_new0(u128, profile->trie.n_nodes);
+
+	for (size_t i = 0; i < leaves->len; i++) {
+		const struct leaf *leaf = &g_array_index(leaves, struct leaf, i);
+
+		totals[leaf->node] = leaf->value[value];
+	}
+	for (size_t node = profile->trie.n_nodes - 1; node > 0; node--)
+		totals[profile->trie.nodes[node].parent] += totals[node];
+	return totals;
+}
+
+uint32_t *profile_node_sizes(const TallyProfile *profile)
+{
+	uint32_t *sizes = g_new0(uint32_t, profile->trie.n_nodes);
+
+	for (size_t node = profile->trie.n_nodes - 1; node > 0; node--)
+		sizes[profile->trie.nodes[node].parent] += ++sizes[node];
+	sizes[0]++;
+	return sizes;
+}
