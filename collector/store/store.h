@@ -19,7 +19,7 @@ struct store_options {
 	const char *clickhouse_url, *clickhouse_cluster;
 	const char *clickhouse_credentials_file, *clickhouse_ca_file;
 	int64_t retention_ns, raw_retention_ns;
-	uint64_t max_bytes;
+	uint64_t max_bytes, max_sources; /* 0 for no limit */
 };
 
 Store *store_open(const struct store_options *options, GError **error);
@@ -52,11 +52,14 @@ struct store_query {
 	const char *const *captures; /* NULL-terminated; NULL for all */
 	const char *event;	     /* NULL for all, but not in store_stacks() */
 	const TallySelector *match;
-	int64_t deadline_ns; /* monotonic. Past it, TALLY_ERROR_DEADLINE */
-	size_t max_bytes;    /* past it, TALLY_ERROR_UNSUPPORTED with advice to narrow the query */
+	int64_t deadline_ns; /* monotonic, or 0. Past it, TALLY_ERROR_DEADLINE */
+	size_t max_bytes;    /* or 0. Past it, TALLY_ERROR_UNSUPPORTED with advice to narrow it */
 };
 
-/* Widens the range and the step to what the tiers still kept can tile. Call it first. */
+/*
+ * Cuts the range to the retention, then widens it and the step to what the tiers still kept can
+ * tile. Call it first. A step that is a multiple of 1m, 10m, 1h or 1d reads far less than others.
+ */
 bool store_plan(Store *store, struct store_query *query, GError **error);
 
 struct store_facts {
@@ -64,7 +67,7 @@ struct store_facts {
 	const char *event;
 	unsigned position, group;
 	bool primary; /* the copy that tally_batch_find_reading() picks */
-	int64_t bucket_ns;
+	int64_t bucket_ns; /* without a step, the query's from_ns */
 	struct tally_facts facts;
 };
 
@@ -79,7 +82,7 @@ struct store_weight {
 };
 
 struct store_group {
-	const char *const *values; /* one for each label of `by` */
+	const char *const *values; /* one for each label of `by`; "" where there is none */
 	int64_t bucket_ns;
 	const struct store_weight *rows;
 	size_t n_rows;
@@ -107,8 +110,8 @@ struct store_span {
 	int64_t first_start_ns, last_end_ns;
 	int64_t window_ns; /* its longest */
 	bool ended;	   /* its last window has come */
-	const char *const *events, *const *sampled_events;
-	/* Of its latest batch: */
+	const char *const *events, *const *sampled_events; /* in order of name */
+	/* Of its batch with the highest sequence number: */
 	int64_t received_unix_ns, skew_ns;
 	const char *boot_id, *agent_version, *kernel, *arch;
 	unsigned cpus;

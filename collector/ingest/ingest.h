@@ -1,0 +1,22 @@
+/* The way in: uploads are checked whole, stored, and then acknowledged. Any thread. */
+#pragma once
+
+#include "collector/store/store.h"
+#include "tally/http.h"
+
+typedef struct Ingest Ingest;
+
+Ingest *ingest_new(Store *store);
+void ingest_free(Ingest *ingest);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ingest, ingest_free)
+
+/* POST /v1/batches. */
+void ingest_add_routes(Ingest *ingest, TallyServer *server);
+
+/*
+ * Stores an upload, which is tally_upload_encode()'s output or several joined, and replies to
+ * `request` as POST /v1/batches does. For routes that make batches of something else.
+ */
+bool ingest_upload(Ingest *ingest, TallyRequest *request, GBytes *upload, GError **error);
+
+void ingest_metrics(Ingest *ingest, GString *out);

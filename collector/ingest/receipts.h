@@ -1,0 +1,16 @@
+/* The answer to one upload: what became of each batch, and where to see the result. */
+#pragma once
+
+#include "collector/store/store.h"
+#include "tally/http.h"
+
+typedef struct Receipts Receipts;
+
+Receipts *receipts_new(void);
+void receipts_free(Receipts *receipts);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Receipts, receipts_free)
+
+/* Takes the item's reason. */
+void receipts_add(Receipts *receipts, struct store_item *item);
+/* An UploadReply for a client that accepts protobuf, else JSON. */
+void receipts_reply(const Receipts *receipts, TallyRequest *request);

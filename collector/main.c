@@ -1,0 +1,294 @@
+/* tally-collector: reads the settings, puts the parts together, and serves until it is stopped. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "collector/ingest/ingest.h"
+#include "collector/store/keeper.h"
+#include "tally/log.h"
+#include "tally/metrics.h"
+#include "tally/options.h"
+#include "tally/version.h"
+
+#define SPARE_DESCRIPTORS 256 /* for the store, and for whatever else is not a client */
+#define MAX_BUFFERED_BYTES (256 * MIB)
+#define LEAST_MAX_SIZE (4 * MIB)
+
+typedef struct {
+	char *config, *listen, *data;
+	char *clickhouse, *clickhouse_cluster, *clickhouse_credentials_file, *clickhouse_ca_file;
+	int64_t retention_ns, raw_retention_ns, host_expiry_ns, query_timeout_ns;
+	uint64_t max_size, max_sources, max_connections, query_memory;
+	char *token_file, *ingest_token_file, *read_token_file, *tls_cert, *tls_key;
+} Settings;
+
+#define AT(field) offsetof(Settings, field)
+
+static const struct tally_option options[] = {
+	{ "config", 0, OPTION_TEXT, AT(config), NULL, "FILE", "Read these settings from a file" },
+	{ "listen", 0, OPTION_TEXT, AT(listen), "127.0.0.1:7470", "HOST:PORT",
+	  "Where to serve; beyond loopback it needs a token" },
+	{ "data", 0, OPTION_TEXT, AT(data), NULL, "DIR",
+	  "The data folder (/var/lib/tally-collector for root, else under ~/.local/share)" },
+	{ "retention", 0, OPTION_DURATION, AT(retention_ns), "30d", "TIME",
+	  "How long profiles and counters are kept" },
+	{ "raw-retention", 0, OPTION_DURATION, AT(raw_retention_ns), "24h", "TIME",
+	  "How long addresses and lines are kept" },
+	{ "max-size", 0, OPTION_SIZE, AT(max_size), "20G", "SIZE",
+	  "The most disk that the store may take; 0 for no limit" },
+	{ "host-expiry", 0, OPTION_DURATION, AT(host_expiry_ns), "24h", "TIME",
+	  "How long a silent host is still expected" },
+	{ "max-sources", 0, OPTION_NUMBER, AT(max_sources), "1000000", "N",
+	  "The most runs of a capture on a host that are kept; 0 for no limit" },
+	{ "max-connections", 0, OPTION_NUMBER, AT(max_connections), "25000", "N",
+	  "The most clients at once; each host needs two" },
+	{ "query-timeout", 0, OPTION_DURATION, AT(query_timeout_ns), "30s", "TIME",
+	  "How long a query may run" },
+	{ "query-memory", 0, OPTION_SIZE, AT(query_memory), "512M", "SIZE",
+	  "How much memory a query may hold" },
+	{ "token-file", 0, OPTION_TEXT, AT(token_file), NULL, "FILE",
+	  "The admin token (else one is made in the data folder)" },
+	{ "ingest-token-file", 0, OPTION_TEXT, AT(ingest_token_file), NULL, "FILE",
+	  "The token that agents send" },
+	{ "read-token-file", 0, OPTION_TEXT, AT(read_token_file), NULL, "FILE",
+	  "The token for queries and the dashboard" },
+	{ "tls-cert", 0, OPTION_TEXT, AT(tls_cert), NULL, "FILE",
+	  "Serve HTTPS with this PEM certificate chain" },
+	{ "tls-key", 0, OPTION_TEXT, AT(tls_key), NULL, "FILE", "The certificate's PEM key" },
+	{ "clickhouse", 0, OPTION_TEXT, AT(clickhouse), NULL, "URL",
+	  "Store in ClickHouse instead of SQLite" },
+	{ "clickhouse-cluster", 0, OPTION_TEXT, AT(clickhouse_cluster), NULL, "NAME",
+	  "Shard over this ClickHouse cluster" },
+	{ "clickhouse-credentials-file", 0, OPTION_TEXT, AT(clickhouse_credentials_file), NULL,
+	  "FILE", "Holds USER:PASSWORD for ClickHouse" },
+	{ "clickhouse-ca-file", 0, OPTION_TEXT, AT(clickhouse_ca_file), NULL, "FILE",
+	  "The CA that signed ClickHouse's certificate" },
+	{ 0 },
+};
+
+static const struct tally_usage usage = {
+	.synopsis = "",
+	.summary = "Stores what Tally's agents send, and answers queries and the dashboard.",
+	.examples = "  tally-collector --data ./data\n"
+		    "  tally-collector --listen 0.0.0.0:7470 --token-file admin.token \\\n"
+		    "      --ingest-token-file ingest.token --tls-cert cert.pem --tls-key key.pem\n"
+		    "  curl 'http://127.0.0.1:7470/v1/profile?format=top&from=-15m'",
+	.options = options,
+};
+
+static void settings_clear(Settings *settings)
+{
+	tally_options_clear(options, settings);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Settings, settings_clear)
+
+static bool check_settings(const Settings *settings, GError **error)
+{
+	const struct {
+		bool broken;
+		const char *rule;
+	} rules[] = {
+		{ settings->retention_ns < NS_PER_S, "--retention must be at least 1s" },
+		{ settings->max_size && settings->max_size < LEAST_MAX_SIZE,
+		  "--max-size must be at least 4M, or 0 for no limit" },
+		{ settings->host_expiry_ns <= 0, "--host-expiry must be more than 0" },
+		{ settings->query_timeout_ns <= 0, "--query-timeout must be more than 0" },
+		{ !settings->query_memory, "--query-memory must be more than 0" },
+		{ !settings->max_connections, "--max-connections must be more than 0" },
+		{ !settings->tls_cert != !settings->tls_key, "--tls-cert and --tls-key go together" },
+		{ !settings->clickhouse &&
+			  (settings->clickhouse_cluster || settings->clickhouse_credentials_file ||
+			   settings->clickhouse_ca_file),
+		  "the other --clickhouse-* settings need --clickhouse URL" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
+		if (rules[i].broken)
+			return tally_fail(error, TALLY_ERROR_INVALID, "%s", rules[i].rule);
+	return true;
+}
+
+/* Makes the data folder and locks it. The lock lasts as long as the process. */
+static bool claim_data_dir(Settings *settings, GError **error)
+{
+	int fd = -1;
+
+	if (!settings->data)
+		settings->data = g_build_filename(geteuid() ? g_get_user_data_dir() : "/var/lib",
+						  "tally-collector", NULL);
+	if (g_mkdir_with_parents(settings->data, 0700) == 0 && access(settings->data, W_OK) == 0)
+		fd = open(settings->data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
+		return tally_fail(error, TALLY_ERROR_FAILED,
+				  "cannot use the data folder %s: %s\n  choose another with --data",
+				  settings->data, g_strerror(errno));
+	if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+		return tally_fail(error, TALLY_ERROR_FAILED,
+				  "cannot lock the data folder %s: %s\n"
+				  "  stop the other collector, or choose another folder with --data",
+				  settings->data,
+				  errno == EWOULDBLOCK ? "another collector is using it"
+						       : g_strerror(errno));
+	return true;
+}
+
+/* Raises the limit on descriptors, and returns how many connections it leaves room for. */
+static unsigned make_room_for(uint64_t connections)
+{
+	struct rlimit limit;
+	uint64_t room;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+	room = limit.rlim_cur - MIN(SPARE_DESCRIPTORS, limit.rlim_cur / 2);
+	if (room < connections)
+		g_message("the limit on open files leaves room for %u connections, or %u hosts",
+			  (unsigned)room, (unsigned)room / 2);
+	return MIN(MIN(room, connections), INT_MAX);
+}
+
+static bool read_token(const char *path, char **token, GError **error)
+{
+	*token = path ? tally_token_read(path, error) : NULL;
+	return !path || *token;
+}
+
+static TallyServer *make_server(const Settings *settings, GError **error)
+{
+	g_autofree char *made_token_file = g_build_filename(settings->data, "admin.token", NULL);
+	g_autofree char *admin = NULL, *ingest = NULL, *reader = NULL;
+
+	admin = settings->token_file ? tally_token_read(settings->token_file, error)
+				     : tally_token_ensure(made_token_file, error);
+	if (!admin || !read_token(settings->ingest_token_file, &ingest, error) ||
+	    !read_token(settings->read_token_file, &reader, error))
+		return NULL;
+	if (!settings->token_file)
+		g_message("the admin token is in %s", made_token_file);
+
+	const struct tally_server_options server = {
+		.listen = settings->listen,
+		.admin_token = admin,
+		.ingest_token = ingest,
+		.read_token = reader,
+		.open = !settings->token_file && !ingest && !reader,
+		.tls_cert_file = settings->tls_cert,
+		.tls_key_file = settings->tls_key,
+		.max_connections = make_room_for(settings->max_connections),
+		/* Ingest workers mostly wait for a commit, which they share. */
+		.workers = { [LANE_QUICK] = 4,
+			     [LANE_INGEST] = 16,
+			     [LANE_QUERY] = CLAMP(g_get_num_processors(), 2, 8),
+			     [LANE_SLOW] = 2 },
+		.max_buffered_bytes = MAX_BUFFERED_BYTES,
+	};
+
+	return tally_server_new(&server, error);
+}
+
+static Store *open_store(const Settings *settings, GError **error)
+{
+	const struct store_options store = {
+		.data_dir = settings->data,
+		.clickhouse_url = settings->clickhouse,
+		.clickhouse_cluster = settings->clickhouse_cluster,
+		.clickhouse_credentials_file = settings->clickhouse_credentials_file,
+		.clickhouse_ca_file = settings->clickhouse_ca_file,
+		.retention_ns = settings->retention_ns,
+		.raw_retention_ns = settings->raw_retention_ns,
+		.max_bytes = settings->max_size,
+		.max_sources = settings->max_sources,
+	};
+
+	return store_open(&store, error);
+}
+
+/* The parts that have metrics. */
+struct parts {
+	TallyServer *server;
+	Keeper *keeper;
+	Ingest *ingest;
+};
+
+static bool get_health(TallyRequest *request, void *context, GError **error)
+{
+	tally_reply(request, 200, "text/plain; charset=utf-8", g_bytes_new_static("ok\n", 3));
+	return true;
+}
+
+static bool get_metrics(TallyRequest *request, void *context, GError **error)
+{
+	const struct parts *parts = context;
+	GString *out = g_string_new(NULL);
+
+	tally_metric_family(out, "tally_collector_build_info", "gauge", "The collector's version.");
+	tally_metric_value(out, "tally_collector_build_info", 1, "version", TALLY_VERSION, NULL);
+	tally_server_metrics(parts->server, out, "tally_collector");
+	ingest_metrics(parts->ingest, out);
+	keeper_metrics(parts->keeper, out);
+	tally_reply(request, 200, TALLY_METRICS_TYPE, g_string_free_to_bytes(out));
+	return true;
+}
+
+static const struct tally_route routes[] = {
+	{ "GET", "/healthz", ACCESS_PUBLIC, LANE_QUICK, .handler = get_health },
+	{ "GET", "/metrics", ACCESS_READ, LANE_QUICK, .handler = get_metrics },
+};
+
+static bool serve(const Settings *settings, TallyServer *server, Store *store,
+		  const sigset_t *signals, GError **error)
+{
+	g_autoptr(Keeper) keeper = keeper_start(store);
+	g_autoptr(Ingest) ingest = ingest_new(store);
+	struct parts parts = { server, keeper, ingest };
+	int received;
+
+	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), &parts);
+	ingest_add_routes(ingest, server);
+
+	if (!tally_server_start(server, error))
+		return false;
+	g_message("listening on %s", tally_server_url(server));
+	while (sigwait(signals, &received) == 0 && received == SIGHUP)
+		g_message("settings are read only at the start: restart to apply them");
+	g_message("stopping");
+	tally_server_stop(server);
+	return true;
+}
+
+static bool run(char **argv, GError **error)
+{
+	g_auto(Settings) settings = { 0 };
+	g_autoptr(TallyServer) server = NULL;
+	g_autoptr(Store) store = NULL;
+	sigset_t signals;
+
+	if (!tally_options_parse(&usage, argv, &settings, NULL, error) ||
+	    !check_settings(&settings, error) || !claim_data_dir(&settings, error))
+		return false;
+	/* Before any thread starts, so that all inherit the mask. */
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGHUP);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	server = make_server(&settings, error);
+	store = server ? open_store(&settings, error) : NULL;
+	return store && serve(&settings, server, store, &signals, error);
+}
+
+int main(int argc, char **argv)
+{
+	g_autoptr(GError) error = NULL;
+
+	tally_log_init("tally-collector");
+	/* Both then come back as errors of the write that caused them. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	return run(argv, &error) ? 0 : tally_error_print(error);
+}

@@ -1,0 +1,70 @@
+#include "collector/store/admission.h"
+
+bool admission_refuse(struct store_item *item, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_free(item->reason);
+	item->reason = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	item->outcome = TALLY_OUTCOME(REJECTED);
+	return false;
+}
+
+static bool check_count(struct store_item *item, const char *what, size_t count, size_t limit)
+{
+	return count <= limit ||
+	       admission_refuse(item, "it has %zu %s, and the limit is %zu; use a shorter --flush",
+				count, what, limit);
+}
+
+static size_t count_series(const TallyBatch *batch)
+{
+	size_t series = 0;
+
+	for (size_t i = 0; i < batch->message->n_readings; i++)
+		series += MIN(batch->n_contexts, batch->samples[i].n_rows);
+	return series;
+}
+
+bool admission_check(struct store_item *item, const struct horizons *horizons)
+{
+	const TallyBatch *batch = item->batch;
+	const Tally__Batch *message = batch->message;
+
+	if (message->start_unix_ns < horizons_oldest(horizons))
+		return admission_refuse(item,
+					"it starts at %s, which is too old to check for a repeat: "
+					"the store keeps nothing from before %s",
+					tally_time_text(message->start_unix_ns).text,
+					tally_time_text(horizons_oldest(horizons)).text);
+	if ((i128)message->start_unix_ns + message->duration_ns >
+	    (i128)item->received_unix_ns + ADMISSION_MAX_AHEAD_NS)
+		return admission_refuse(item,
+					"it starts at %s and ends over a day ahead of the "
+					"collector's clock, which reads %s; set the wrong clock",
+					tally_time_text(message->start_unix_ns).text,
+					tally_time_text(item->received_unix_ns).text);
+	if (message->sequence >= INT64_MAX)
+		return admission_refuse(item, "its sequence number does not fit in 63 bits");
+	return check_count(item, "stack nodes", batch->n_nodes, ADMISSION_MAX_BATCH_NODES) &&
+	       check_count(item, "functions", batch->n_functions, ADMISSION_MAX_BATCH_FUNCTIONS) &&
+	       check_count(item, "series", count_series(batch), ADMISSION_MAX_BATCH_SERIES);
+}
+
+bool admission_check_source(struct store_item *item, uint64_t of_agent, uint64_t in_all,
+			    uint64_t max_in_all)
+{
+	if (of_agent >= ADMISSION_MAX_AGENT_SOURCES)
+		return admission_refuse(item,
+					"its agent already has %d sources, which is the limit; "
+					"each restart, capture and change of labels makes one",
+					ADMISSION_MAX_AGENT_SOURCES);
+	if (max_in_all && in_all >= max_in_all)
+		return admission_refuse(item,
+					"the store already has %s sources, which is the limit; "
+					"raise --max-sources or shorten --retention",
+					tally_digits(max_in_all).text);
+	return true;
+}

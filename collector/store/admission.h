@@ -1,0 +1,22 @@
+/* Which valid batches a store refuses for good. Each refusal sets the item's outcome and reason. */
+#pragma once
+
+#include "collector/store/tiers.h"
+
+/* Data from further ahead could not expire, and would crowd out the rest. */
+#define ADMISSION_MAX_AHEAD_NS (NS_PER_S * 24 * 3600)
+#define ADMISSION_MAX_BATCH_NODES 1000000
+#define ADMISSION_MAX_BATCH_FUNCTIONS 500000
+#define ADMISSION_MAX_BATCH_SERIES 65536 /* contexts times sampled events */
+#define ADMISSION_MAX_SOURCE_EVENTS 512
+#define ADMISSION_MAX_AGENT_SOURCES 10000
+
+/* Judges what the batch alone can tell. */
+bool admission_check(struct store_item *item, const struct horizons *horizons);
+
+/* Judges a batch of a source that is new, given how many are retained of its agent and in all. */
+bool admission_check_source(struct store_item *item, uint64_t of_agent, uint64_t in_all,
+			    uint64_t max_in_all);
+
+/* Is false. */
+bool admission_refuse(struct store_item *item, const char *format, ...) G_GNUC_PRINTF(2, 3);

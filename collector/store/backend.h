@@ -1,0 +1,48 @@
+/*
+ * What a back end implements. Each function is its namesake in store.h, less what store.c has
+ * already done for all back ends, as noted. `self` is what open() returned.
+ */
+#pragma once
+
+#include "collector/store/tiers.h"
+
+struct store_backend {
+	const char *name;
+	/* The options and their strings outlive the back end. */
+	void *(*open)(const struct store_options *options, GError **error);
+	void (*close)(void *self);
+	/*
+	 * Those in effect, which maintain() moves with horizons_advance(). Asked for by every put
+	 * and plan, so it must be quick.
+	 */
+	bool (*horizons)(void *self, struct horizons *horizons, GError **error);
+	/*
+	 * The items have passed admission_check(), and read RETRY until it says otherwise. One
+	 * batch may be among them twice.
+	 */
+	bool (*put)(void *self, struct store_item *const *items, size_t n_items, GError **error);
+	bool (*facts)(void *self, const struct store_query *query, store_facts_fn each,
+		      void *context, GError **error);
+	/* `by` is never NULL, and the query has an event. */
+	bool (*stacks)(void *self, const struct store_query *query, const char *const *by,
+		       TallyTree *tree, store_group_fn each, void *context, GError **error);
+	/* No selected source has a window in the range from before the raw horizon. */
+	bool (*batches)(void *self, const struct store_query *query, store_batch_fn each,
+			void *context, GError **error);
+	bool (*spans)(void *self, const struct store_query *query, store_span_fn each,
+		      void *context, GError **error);
+	/* No body is too large. */
+	bool (*put_documents)(void *self, const struct store_document *documents,
+			      size_t n_documents, GError **error);
+	/* `prefix` is never NULL. */
+	bool (*documents)(void *self, const char *kind, const char *prefix, store_document_fn each,
+			  void *context, GError **error);
+	bool (*status)(void *self, struct store_status *status, GError **error);
+	/* One thread at a time. */
+	bool (*maintain)(void *self, int64_t now_unix_ns, bool *more, GError **error);
+};
+
+extern const struct store_backend sqlite_backend;
+
+/* Fails if the query is past its deadline, or if `bytes` are more than it may hold. */
+bool store_query_check(const struct store_query *query, size_t bytes, GError **error);

@@ -1,0 +1,13 @@
+/* The thread that keeps a store compacted and within its limits, and the store's metrics. */
+#pragma once
+
+#include "collector/store/store.h"
+
+typedef struct Keeper Keeper;
+
+Keeper *keeper_start(Store *store);
+/* Waits for the step in hand. */
+void keeper_stop(Keeper *keeper);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Keeper, keeper_stop)
+
+void keeper_metrics(Keeper *keeper, GString *out);

@@ -1,0 +1,66 @@
+/* Writes what tally/cursor.h reads, for the store's own formats, and adds 128-bit varints. */
+#pragma once
+
+#include "tally/cursor.h"
+#include "tally/units.h"
+
+#define PACK_MAX_VARINT 19
+
+static inline void pack_varint(GString *out, u128 value)
+{
+	char *at;
+
+	if (out->allocated_len - out->len <= PACK_MAX_VARINT) {
+		g_string_set_size(out, out->len + PACK_MAX_VARINT);
+		out->len -= PACK_MAX_VARINT;
+	}
+	for (at = out->str + out->len; value >= 0x80; value >>= 7)
+		*at++ = (char)(value | 0x80);
+	*at++ = (char)value;
+	out->len = at - out->str;
+}
+
+static inline u128 unpack_varint(struct cursor *cursor)
+{
+	u128 value = 0;
+
+	if (G_LIKELY(cursor->left && *cursor->at < 0x80)) {
+		cursor->left--;
+		return *cursor->at++;
+	}
+	for (unsigned shift = 0; shift < 128; shift += 7) {
+		uint8_t byte = cursor_u8(cursor);
+
+		value |= (u128)(byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return value;
+	}
+	cursor->failed = true;
+	return 0;
+}
+
+/* For a difference, which may have wrapped below zero. */
+static inline void pack_signed(GString *out, u128 value)
+{
+	pack_varint(out, value << 1 ^ -(value >> 127));
+}
+
+static inline u128 unpack_signed(struct cursor *cursor)
+{
+	u128 folded = unpack_varint(cursor);
+
+	return folded >> 1 ^ -(folded & 1);
+}
+
+static inline void pack_string(GString *out, const char *text)
+{
+	g_string_append_len(out, text, strlen(text) + 1);
+}
+
+/* Appends a section: its size, its stored size, and its bytes, by zstd if that is smaller. */
+void pack_section(GString *out, const void *data, size_t size, int level);
+/* Reads a section into `buffer` if it must, and gives a cursor over it, failed if it is damaged. */
+struct cursor unpack_section(struct cursor *cursor, GString *buffer);
+
+/* Is false. */
+bool unpack_fail(GError **error, const char *what);

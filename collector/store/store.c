@@ -1,0 +1,185 @@
+/* Picks a back end, and does for it whatever must not differ between them. */
+#include "collector/store/store.h"
+
+#include "collector/store/admission.h"
+#include "collector/store/backend.h"
+
+struct Store {
+	const struct store_backend *backend;
+	void *self;
+	struct store_options options;
+	GStringChunk *strings;
+	GMutex maintaining;
+};
+
+static void keep_text(Store *store, const char **text)
+{
+	if (*text)
+		*text = g_string_chunk_insert(store->strings, *text);
+}
+
+Store *store_open(const struct store_options *options, GError **error)
+{
+	g_autoptr(Store) store = g_new0(Store, 1);
+
+	g_mutex_init(&store->maintaining);
+	store->options = *options;
+	store->strings = g_string_chunk_new(256);
+	keep_text(store, &store->options.data_dir);
+	keep_text(store, &store->options.clickhouse_url);
+	keep_text(store, &store->options.clickhouse_cluster);
+	keep_text(store, &store->options.clickhouse_credentials_file);
+	keep_text(store, &store->options.clickhouse_ca_file);
+	store->backend = &sqlite_backend;
+	store->self = store->backend->open(&store->options, error);
+	return store->self ? g_steal_pointer(&store) : NULL;
+}
+
+void store_close(Store *store)
+{
+	if (!store)
+		return;
+	if (store->self)
+		store->backend->close(store->self);
+	g_string_chunk_free(store->strings);
+	g_mutex_clear(&store->maintaining);
+	g_free(store);
+}
+
+bool store_put(Store *store, struct store_item *items, size_t n_items, GError **error)
+{
+	g_autofree struct store_item **admitted = g_new(struct store_item *, n_items);
+	struct horizons horizons;
+	size_t n_admitted = 0;
+
+	for (size_t i = 0; i < n_items; i++) {
+		items[i].outcome = TALLY_OUTCOME(RETRY);
+		items[i].reason = NULL;
+	}
+	if (!store->backend->horizons(store->self, &horizons, error))
+		return false;
+	for (size_t i = 0; i < n_items; i++)
+		if (admission_check(&items[i], &horizons))
+			admitted[n_admitted++] = &items[i];
+	return !n_admitted || store->backend->put(store->self, admitted, n_admitted, error);
+}
+
+bool store_plan(Store *store, struct store_query *query, GError **error)
+{
+	struct horizons horizons;
+
+	if (!store->backend->horizons(store->self, &horizons, error))
+		return false;
+	tiers_plan(&horizons, query);
+	return true;
+}
+
+bool store_query_check(const struct store_query *query, size_t bytes, GError **error)
+{
+	if (query->deadline_ns && tally_monotonic_ns() > query->deadline_ns)
+		return tally_fail(error, TALLY_ERROR_DEADLINE,
+				  "the query ran past its deadline\n"
+				  "  narrow its range or its match, or raise --query-timeout");
+	if (query->max_bytes && bytes > query->max_bytes)
+		return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
+				  "the query needs more than %s bytes of memory\n"
+				  "  narrow its range or its match, or raise --query-memory",
+				  tally_digits_grouped(query->max_bytes).text);
+	return true;
+}
+
+bool store_facts(Store *store, const struct store_query *query, store_facts_fn each, void *context,
+		 GError **error)
+{
+	return store->backend->facts(store->self, query, each, context, error);
+}
+
+bool store_stacks(Store *store, const struct store_query *query, const char *const *by,
+		  TallyTree *tree, store_group_fn each, void *context, GError **error)
+{
+	static const char *const nothing[] = { NULL };
+
+	if (!query->event)
+		return tally_fail(error, TALLY_ERROR_INVALID, "stacks are of one event: name it");
+	return store->backend->stacks(store->self, query, by ? by : nothing, tree, each, context,
+				      error);
+}
+
+struct raw_check {
+	const struct store_query *query;
+	int64_t horizon_ns;
+};
+
+static bool check_raw_kept(void *context, const struct store_span *span, GError **error)
+{
+	const struct raw_check *check = context;
+
+	if (span->first_start_ns >= MIN(check->horizon_ns, check->query->to_ns) ||
+	    span->last_end_ns <= check->query->from_ns)
+		return true;
+	return tally_fail(error, TALLY_ERROR_GONE,
+			  "raw batches, which hold addresses and lines, are kept only from %s\n"
+			  "  ask for a later range or for functions, or raise --raw-retention",
+			  tally_time_text(check->horizon_ns).text);
+}
+
+static bool has_raw(Store *store, const struct store_query *query, GError **error)
+{
+	struct horizons horizons;
+
+	if (!store->backend->horizons(store->self, &horizons, error))
+		return false;
+	return MAX(query->from_ns, horizons_oldest(&horizons)) >=
+		       MIN(horizons.raw_ns, query->to_ns) ||
+	       store_spans(store, query, check_raw_kept,
+			   &(struct raw_check){ query, horizons.raw_ns }, error);
+}
+
+bool store_batches(Store *store, const struct store_query *query, store_batch_fn each,
+		   void *context, GError **error)
+{
+	/* Again afterwards, since the horizon may have moved into the range meanwhile. */
+	return has_raw(store, query, error) &&
+	       store->backend->batches(store->self, query, each, context, error) &&
+	       has_raw(store, query, error);
+}
+
+bool store_spans(Store *store, const struct store_query *query, store_span_fn each, void *context,
+		 GError **error)
+{
+	return store->backend->spans(store->self, query, each, context, error);
+}
+
+bool store_put_documents(Store *store, const struct store_document *documents, size_t n_documents,
+			 GError **error)
+{
+	for (size_t i = 0; i < n_documents; i++)
+		if (documents[i].body &&
+		    g_bytes_get_size(documents[i].body) > STORE_MAX_DOCUMENT_BYTES)
+			return tally_fail(error, TALLY_ERROR_TOO_LARGE,
+					  "a document of kind %s is larger than %zu MiB",
+					  documents[i].kind, STORE_MAX_DOCUMENT_BYTES / MIB);
+	return !n_documents ||
+	       store->backend->put_documents(store->self, documents, n_documents, error);
+}
+
+bool store_documents(Store *store, const char *kind, const char *prefix, store_document_fn each,
+		     void *context, GError **error)
+{
+	return store->backend->documents(store->self, kind, prefix ? prefix : "", each, context,
+					 error);
+}
+
+bool store_status(Store *store, struct store_status *status, GError **error)
+{
+	*status = (struct store_status){ .backend = store->backend->name };
+	return store->backend->status(store->self, status, error);
+}
+
+bool store_maintain(Store *store, int64_t now_unix_ns, bool *more, GError **error)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->maintaining);
+
+	*more = false;
+	return store->backend->maintain(store->self, now_unix_ns, more, error);
+}
