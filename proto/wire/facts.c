@@ -28,6 +28,7 @@ static const struct {
 	{ SUM_UNNAMED_WEIGHT, FIELD(unnamed_weight) },
 	{ SUM_SIDEBAND_LOST, FIELD(sideband_lost) },
 	{ SUM_SHED, FIELD(shed) },
+	{ SUM_FILTERED, FIELD(filtered) },
 };
 
 static void take_window(struct tally_facts *facts, const Tally__Batch *batch)
@@ -69,6 +70,9 @@ void tally_facts_of(struct tally_facts *facts, const Tally__Batch *batch, size_t
 	facts->high[HIGH_CLOCK_AHEAD_NS] = skew_ns > 0 ? (uint64_t)skew_ns : 0;
 	facts->high[HIGH_CLOCK_BEHIND_NS] = skew_ns < 0 ? -(uint64_t)skew_ns : 0;
 	facts->real[REAL_WEIGHT_SQUARES] = from->weight_squares;
+	if (from->enabled_ns > from->unscheduled_ns)
+		facts->real[REAL_RATE_SQUARES] = (double)from->estimate * (double)from->estimate /
+						 (double)(from->enabled_ns - from->unscheduled_ns);
 	facts->flags = from->flags;
 }
 

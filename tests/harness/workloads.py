@@ -10,7 +10,7 @@ SOURCES = ROOT / "tests" / "workloads"
 
 
 def build(source, *flags, compiler="cc", name=None):
-    """Returns the program's path. Its file name, and so its comm, is `name` or the source's stem."""
+    """Returns the path. The file name, and so the comm, is `name` or the stem of the source."""
     path = SOURCES / source
     command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", str(path), *map(str, flags)]
     inputs = b"".join(p.read_bytes() for p in [path, *sorted(SOURCES.rglob("*.h"))])
