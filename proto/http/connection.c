@@ -1,0 +1,361 @@
+/*
+ * One connection's way through its requests, all on the I/O thread.
+ *
+ * libmicrohttpd's timeout counts only silence, which a trickle defeats, so each stage has a
+ * deadline here. It can send a reply only before or after a body, and the first way resets clients
+ * that are still sending, so a refused body is read and thrown away where that is cheap.
+ */
+#include <string.h>
+#include <sys/socket.h>
+
+#include "proto/http/server.h"
+
+#define HEADER_NS (10 * NS_PER_S)
+#define IDLE_NS (75 * NS_PER_S)
+#define TRANSFER_GRACE_NS (10 * NS_PER_S)
+#define MIN_BYTES_PER_S (8 * KIB)
+#define MAX_DISCARDED_BYTES (128 * MIB)
+#define RETRY_AFTER_S "2"
+
+enum stage { IDLE, HEADERS, BODY, HANDLING, REPLYING };
+
+static const size_t max_queued[TALLY_LANES] = {
+	[LANE_QUICK] = 16384, [LANE_INGEST] = 2048, [LANE_QUERY] = 128, [LANE_SLOW] = 16
+};
+
+struct connection {
+	GList link;
+	TallyServer *server;
+	struct MHD_Connection *handle;
+	TallyRequest *request;
+	enum stage stage;
+	int64_t deadline_ns;
+	bool over_limit;
+	bool abandoned; /* its handler has not answered, and the server is stopping */
+};
+
+static void count(uint64_t *counter, int change)
+{
+	__atomic_fetch_add(counter, change, __ATOMIC_RELAXED);
+}
+
+static void enter(struct connection *connection, enum stage stage, int64_t allowed_ns)
+{
+	connection->stage = stage;
+	connection->deadline_ns = tally_monotonic_ns() + allowed_ns;
+}
+
+static int64_t transfer_ns(size_t bytes)
+{
+	return (int64_t)bytes * (int64_t)(NS_PER_S / MIN_BYTES_PER_S);
+}
+
+static struct connection *connection_of(struct MHD_Connection *handle)
+{
+	return MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+void connection_changed(void *data, struct MHD_Connection *handle, void **context,
+			enum MHD_ConnectionNotificationCode code)
+{
+	TallyServer *server = data;
+	struct connection *connection = *context;
+
+	if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
+		g_queue_unlink(&server->connections, &connection->link);
+		count(&server->n_connections, -1);
+		g_free(connection);
+		return;
+	}
+	*context = connection = g_new0(struct connection, 1);
+	connection->link.data = connection;
+	connection->server = server;
+	connection->handle = handle;
+	connection->over_limit = server->connections.length >= server->options.max_connections;
+	enter(connection, HEADERS, HEADER_NS);
+	g_queue_push_tail_link(&server->connections, &connection->link);
+	count(&server->n_connections, 1);
+}
+
+void *connection_began_request(void *server, const char *uri, struct MHD_Connection *handle)
+{
+	struct connection *connection = connection_of(handle);
+
+	if (connection->stage == IDLE)
+		enter(connection, HEADERS, HEADER_NS);
+	/* The path comes decoded and cut at its first NUL, so this is the only place to see one. */
+	return strstr(uri, "%00") ? connection : NULL;
+}
+
+static void release_body(TallyServer *server, TallyRequest *request)
+{
+	server->buffered_bytes -= request->reserved_bytes;
+	request->reserved_bytes = 0;
+	g_clear_pointer(&request->incoming, g_byte_array_unref);
+}
+
+void connection_ended_request(void *data, struct MHD_Connection *handle, void **context,
+			      enum MHD_RequestTerminationCode code)
+{
+	struct connection *connection = connection_of(handle);
+	TallyRequest *request = g_steal_pointer(&connection->request);
+
+	enter(connection, IDLE, IDLE_NS);
+	if (!request)
+		return;
+	release_body(connection->server, request);
+	connection->server->n_requests--;
+	request->connection = NULL;
+	request_unref(request);
+}
+
+static void add_default_header(struct MHD_Response *response, const char *name, const char *value)
+{
+	if (!MHD_get_response_header(response, name))
+		MHD_add_response_header(response, name, value);
+}
+
+static enum MHD_Result respond(struct connection *connection, unsigned status, GBytes *body,
+			       const GPtrArray *headers)
+{
+	struct route *route = connection->request->route;
+	size_t size;
+	const void *bytes = g_bytes_get_data(body, &size);
+	struct MHD_Response *response = MHD_create_response_from_buffer_with_free_callback_cls(
+		size, bytes, (MHD_ContentReaderFreeCallback)g_bytes_unref, g_bytes_ref(body));
+
+	for (size_t i = 0; headers && i + 1 < headers->len; i += 2)
+		MHD_add_response_header(response, headers->pdata[i], headers->pdata[i + 1]);
+	if (status >= 400)
+		add_default_header(response, "Content-Type", "application/json");
+	if (status == MHD_HTTP_UNAUTHORIZED)
+		add_default_header(response, "WWW-Authenticate", "Bearer");
+	if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)
+		add_default_header(response, "Retry-After", RETRY_AFTER_S);
+	if (connection->over_limit || g_atomic_int_get(&connection->server->refusing))
+		add_default_header(response, "Connection", "close");
+	add_default_header(response, "Cache-Control", "no-store");
+	add_default_header(response, "X-Content-Type-Options", "nosniff");
+	add_default_header(response, "Cross-Origin-Resource-Policy", "same-origin");
+	add_default_header(response, "Content-Security-Policy",
+			   "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'");
+	count(route ? &route->replies[MIN(status / 100, 5)] : &connection->server->unrouted, 1);
+	enter(connection, REPLYING, TRANSFER_GRACE_NS + transfer_ns(size));
+
+	enum MHD_Result result = MHD_queue_response(connection->handle, status, response);
+
+	MHD_destroy_response(response);
+	return result;
+}
+
+static enum MHD_Result refuse(struct connection *connection)
+{
+	const TallyRequest *request = connection->request;
+	g_autoptr(GBytes) body = request_error_body(request->refusal);
+
+	/* An abandoned request's headers are still its handler's to write. */
+	return respond(connection, tally_error_status(request->refusal), body,
+		       connection->abandoned ? NULL : request->reply_headers);
+}
+
+static bool stopping(GError **error)
+{
+	return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
+			  "the server is stopping\n  try again shortly");
+}
+
+static bool check_size(const TallyRequest *request, uint64_t bytes, GError **error)
+{
+	const struct tally_route *spec = request->route->spec;
+
+	if (bytes <= spec->max_body_bytes)
+		return true;
+	if (!spec->max_body_bytes)
+		return tally_fail(error, TALLY_ERROR_TOO_LARGE, "%s %s takes no body", spec->method,
+				  spec->path);
+	return tally_fail(
+		error, TALLY_ERROR_TOO_LARGE,
+		"the body is larger than the %zu bytes that %s takes\n  send less at a time",
+		spec->max_body_bytes, spec->path);
+}
+
+static enum MHD_Result take_value(void *request, enum MHD_ValueKind kind, const char *name,
+				  const char *value)
+{
+	if (kind == MHD_HEADER_KIND)
+		request_add_header(request, name, value ? value : "");
+	else
+		request_add_parameter(request, name, value);
+	return MHD_YES;
+}
+
+static char *base_url_of(const TallyServer *server, const TallyRequest *request)
+{
+	const char *host = tally_request_header(request, "host");
+	bool secure = server->tls_cert ||
+		      !g_strcmp0(tally_request_header(request, "x-forwarded-proto"), "https");
+
+	if (!host || !*host || host[strspn(host, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS ".-_:[]")])
+		return g_strdup(server->url);
+	return g_strconcat(secure ? "https://" : "http://", host, NULL);
+}
+
+static bool admit(struct connection *connection, bool has_nul, uint64_t length, GError **error)
+{
+	TallyServer *server = connection->server;
+
+	if (connection->over_limit) {
+		count(&server->over_limit, 1);
+		return tally_fail(
+			error, TALLY_ERROR_UNAVAILABLE,
+			"the server is at its limit of %u connections\n  try again shortly",
+			server->options.max_connections);
+	}
+	if (has_nul)
+		return tally_fail(error, TALLY_ERROR_INVALID, "the URL holds a NUL byte (%%00)");
+	return gate_admit(&server->gate, connection->request, error) &&
+	       check_size(connection->request, length, error);
+}
+
+static enum MHD_Result begin(struct connection *connection, const char *method, const char *path,
+			     bool has_nul)
+{
+	TallyRequest *request = request_new(method, path, connection->server->outbox);
+
+	connection->request = request;
+	connection->server->n_requests++;
+	request->connection = connection;
+	MHD_get_connection_values(connection->handle, MHD_HEADER_KIND | MHD_GET_ARGUMENT_KIND,
+				  take_value, request);
+	request->base_url = base_url_of(connection->server, request);
+	enter(connection, BODY, TRANSFER_GRACE_NS);
+
+	const char *declared = tally_request_header(request, "content-length");
+	uint64_t length = declared ? g_ascii_strtoull(declared, NULL, 10) : 0;
+
+	if (!admit(connection, has_nul, length, &request->refusal) &&
+	    (tally_request_header(request, "expect") || length > MAX_DISCARDED_BYTES))
+		return refuse(connection);
+	return MHD_YES;
+}
+
+static bool reserve(TallyServer *server, TallyRequest *request, size_t size, GError **error)
+{
+	/* A body that is alone always fits, whatever the two limits are. */
+	bool alone = server->buffered_bytes == request->reserved_bytes;
+
+	if (!alone && server->buffered_bytes + size > server->options.max_buffered_bytes)
+		return tally_fail(error, TALLY_ERROR_BUSY,
+				  "too much is being uploaded at once\n  try again shortly");
+	server->buffered_bytes += size;
+	request->reserved_bytes += size;
+	return true;
+}
+
+static enum MHD_Result receive(struct connection *connection, const char *data, size_t size)
+{
+	TallyRequest *request = connection->request;
+
+	request->received_bytes += size;
+	/* A fast start earns no right to a long stall. */
+	connection->deadline_ns = MIN(connection->deadline_ns + transfer_ns(size),
+				      tally_monotonic_ns() + 3 * TRANSFER_GRACE_NS);
+	if (!request->refusal && check_size(request, request->received_bytes, &request->refusal) &&
+	    reserve(connection->server, request, size, &request->refusal)) {
+		g_byte_array_append(request->incoming, (const uint8_t *)data, size);
+		return MHD_YES;
+	}
+	release_body(connection->server, request);
+
+	size_t allowed = request->route ? request->route->spec->max_body_bytes : 0;
+
+	return request->received_bytes > allowed + MAX_DISCARDED_BYTES ? MHD_NO : MHD_YES;
+}
+
+static bool dispatch(struct connection *connection, GError **error)
+{
+	TallyServer *server = connection->server;
+	TallyRequest *request = connection->request;
+	enum tally_lane lane = request->route->spec->lane;
+	g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&server->lanes_lock);
+
+	if (g_atomic_int_get(&server->refusing))
+		return stopping(error);
+	if (g_thread_pool_unprocessed(server->lanes[lane]) >= max_queued[lane])
+		return tally_fail(error, TALLY_ERROR_BUSY,
+				  "%zu requests of this kind are waiting\n  try again shortly",
+				  max_queued[lane]);
+	request->body = g_byte_array_free_to_bytes(g_steal_pointer(&request->incoming));
+	connection->stage = HANDLING;
+	MHD_suspend_connection(connection->handle);
+	g_thread_pool_push(server->lanes[lane], request_ref(request), NULL);
+	return true;
+}
+
+enum MHD_Result connection_access(void *server, struct MHD_Connection *handle, const char *path,
+				  const char *method, const char *version, const char *data,
+				  size_t *size, void **context)
+{
+	struct connection *connection = connection_of(handle);
+	TallyRequest *request = connection->request;
+	size_t received = *size;
+
+	*size = 0;
+	if (!request)
+		return begin(connection, method, path, *context != NULL);
+	if (received)
+		return receive(connection, data, received);
+	if (connection->stage == BODY && !request->refusal &&
+	    dispatch(connection, &request->refusal))
+		return MHD_YES;
+	if (request->refusal)
+		return refuse(connection);
+	return respond(connection, request->status, request->reply_body, request->reply_headers);
+}
+
+static void resume(struct connection *connection)
+{
+	enter(connection, REPLYING, TRANSFER_GRACE_NS);
+	MHD_resume_connection(connection->handle);
+}
+
+void connection_deliver(TallyRequest *request)
+{
+	if (request->connection && request->connection->stage == HANDLING)
+		resume(request->connection);
+}
+
+static void drop_slow(struct connection *connection)
+{
+	static const char reply[] =
+		"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\n"
+		"Content-Type: application/json\r\n\r\n"
+		"{\"error\":{\"code\":\"timeout\",\"message\":\"the request came too slowly\\n  "
+		"send its headers within 10 s, and its body at 8 KiB a second or more\"}}\n";
+	int fd = MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_CONNECTION_FD)
+			 ->connect_fd;
+
+	count(&connection->server->slow_clients, connection->stage != IDLE);
+	if ((connection->stage == HEADERS || connection->stage == BODY) &&
+	    !connection->server->tls_cert)
+		send(fd, reply, sizeof(reply) - 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+	shutdown(fd, SHUT_RDWR);
+	connection->deadline_ns = INT64_MAX;
+}
+
+void connection_sweep(TallyServer *server)
+{
+	int64_t now_ns = tally_monotonic_ns();
+
+	for (GList *link = server->connections.head; link; link = link->next) {
+		struct connection *connection = link->data;
+
+		if (connection->stage != HANDLING && now_ns > connection->deadline_ns) {
+			drop_slow(connection);
+		} else if (connection->stage == HANDLING && g_atomic_int_get(&server->closing)) {
+			connection->abandoned = true;
+			stopping(&connection->request->refusal);
+			resume(connection);
+		}
+	}
+}

@@ -1,0 +1,27 @@
+/* Decides, from its first line and headers, which route a request is for and whether it may pass.
+ */
+#pragma once
+
+#include "proto/http/request.h"
+
+#define GATE_DIGEST_BYTES 32
+
+struct gate_token {
+	bool set;
+	uint8_t digest[GATE_DIGEST_BYTES];
+};
+
+struct gate {
+	GArray *routes; /* of struct route */
+	struct gate_token tokens[ACCESS_ADMIN + 1];
+	bool open;
+};
+
+void gate_init(struct gate *gate, const struct tally_server_options *options);
+void gate_clear(struct gate *gate);
+
+/* Sets the request's route and id as far as they can be told. */
+bool gate_admit(const struct gate *gate, TallyRequest *request, GError **error);
+
+/* Whether "host" or "host:port" names this machine's loopback. */
+bool gate_is_loopback(const char *authority);

@@ -1,0 +1,88 @@
+#include "proto/http/listener.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "proto/http/gate.h"
+
+typedef struct addrinfo AddressList;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(AddressList, freeaddrinfo)
+
+static AddressList *resolve(const char *address, GError **error)
+{
+	const char *colon = strrchr(address, ':');
+	struct addrinfo hints = { .ai_socktype = SOCK_STREAM,
+				  .ai_flags = AI_PASSIVE | AI_NUMERICSERV };
+	AddressList *found = NULL;
+
+	if (!colon || !g_ascii_string_to_unsigned(colon + 1, 10, 0, UINT16_MAX, NULL, NULL)) {
+		tally_error_set(error, TALLY_ERROR_INVALID,
+				"cannot listen on '%s'\n  write HOST:PORT, such as 127.0.0.1:7470 "
+				"or [::]:7470",
+				address);
+		return NULL;
+	}
+
+	g_autofree char *host =
+		g_strstrip(g_strdelimit(g_strndup(address, colon - address), "[]", ' '));
+	int status = getaddrinfo(*host ? host : NULL, colon + 1, &hints, &found);
+
+	if (status)
+		tally_error_set(error, TALLY_ERROR_INVALID, "cannot listen on '%s': %s", address,
+				gai_strerror(status));
+	return found;
+}
+
+static char *address_text(const struct sockaddr *address, socklen_t length)
+{
+	char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
+
+	getnameinfo(address, length, host, sizeof(host), port, sizeof(port),
+		    NI_NUMERICHOST | NI_NUMERICSERV);
+	return g_strdup_printf(strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
+}
+
+static int bind_to(const AddressList *address, char **bound, GError **error)
+{
+	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct sockaddr_storage local;
+	socklen_t length = sizeof(local);
+
+	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
+	    bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0 &&
+	    getsockname(fd, (struct sockaddr *)&local, &length) == 0) {
+		*bound = address_text((struct sockaddr *)&local, length);
+		return fd;
+	}
+
+	int cause = errno;
+	g_autofree char *wanted = address_text(address->ai_addr, address->ai_addrlen);
+
+	tally_error_set(error, TALLY_ERROR_FAILED,
+			"cannot listen on %s: %s\n  choose another address with --listen", wanted,
+			g_strerror(cause));
+	if (fd >= 0)
+		close(fd);
+	return -1;
+}
+
+int listener_open(const char *address, bool loopback_only, char **bound, GError **error)
+{
+	g_autoptr(AddressList) found = resolve(address, error);
+
+	if (!found)
+		return -1;
+
+	g_autofree char *numeric = address_text(found->ai_addr, found->ai_addrlen);
+
+	if (loopback_only && !gate_is_loopback(numeric)) {
+		tally_error_set(error, TALLY_ERROR_INVALID,
+				"will not listen on %s without a token: anyone could connect\n  "
+				"give --token-file, or listen on 127.0.0.1",
+				address);
+		return -1;
+	}
+	return bind_to(found, bound, error);
+}

@@ -1,0 +1,8 @@
+/* The listening socket. */
+#pragma once
+
+#include "tally/error.h"
+
+/* Binds HOST:PORT, and returns the descriptor or -1. `bound` gets the address with its real port.
+ */
+int listener_open(const char *address, bool loopback_only, char **bound, GError **error);

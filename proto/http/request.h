@@ -1,0 +1,61 @@
+/* A request, as the server's own files see it. */
+#pragma once
+
+#include "tally/http.h"
+
+struct route {
+	const struct tally_route *spec;
+	void *context;
+	uint64_t replies[6]; /* by the status's first digit; I/O thread writes, atomically */
+};
+
+/*
+ * Counted references: one for the connection, one while a handler runs, and one while deferred.
+ * The I/O thread fills in the first part, which is then read-only. The reply belongs to the
+ * handler until it is posted.
+ */
+struct TallyRequest {
+	char *method, *path, *base_url;
+	const char *id;
+	GHashTable *headers;	/* by lower-case name */
+	GHashTable *parameters; /* name to NULL-terminated GPtrArray */
+	GByteArray *incoming;
+	GBytes *body;
+	int64_t unix_ns;
+	struct route *route;
+	struct outbox *outbox; /* where it goes once it has its reply */
+
+	bool deferred;
+	unsigned status;
+	GPtrArray *reply_headers; /* names and values in turn */
+	GBytes *reply_body;
+
+	/* I/O thread only. */
+	struct connection *connection; /* NULL once that has let go of it */
+	GError *refusal;
+	size_t received_bytes, reserved_bytes;
+};
+
+/* Carries replies to the I/O thread. It is counted, since a deferred reply may outlive the server.
+ */
+struct outbox {
+	GMutex lock;
+	GQueue requests;
+	bool closed;
+	int wake_fd;
+};
+
+struct outbox *outbox_new(int wake_fd);
+/* The next request with a reply, whose reference passes to the caller; or NULL. */
+TallyRequest *outbox_take(struct outbox *outbox);
+/* Drops the server's reference. Later replies are thrown away. */
+void outbox_close(struct outbox *outbox);
+
+TallyRequest *request_new(const char *method, const char *path, struct outbox *outbox);
+TallyRequest *request_ref(TallyRequest *request);
+void request_unref(TallyRequest *request);
+
+void request_add_header(TallyRequest *request, const char *name, const char *value);
+void request_add_parameter(TallyRequest *request, const char *name, const char *value);
+
+GBytes *request_error_body(const GError *error);
