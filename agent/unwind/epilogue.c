@@ -1,0 +1,272 @@
+/*
+ * musl, GMP's assembly, start-up code and some linkers' PLTs have no unwind tables. But every way
+ * from an address to a `ret` undoes the same frame, so one such way gives the rule.
+ *
+ * The danger is a call that never returns, after which the next function's `ret` is found. The ABI
+ * exposes that: the stack is aligned to 16 bytes at a call, and would then be out by 8.
+ */
+#include "agent/unwind/epilogue.h"
+
+#include "agent/unwind/x86.h"
+
+#define MAX_INSTRUCTIONS 1500
+#define MAX_BRANCHES 48
+#define WINDOW_BYTES 512
+
+/* A stack address, from what a register held at the start. */
+struct position {
+	uint8_t from; /* X86_RSP, X86_RBP, or X86_NO_REGISTER if it is unknown */
+	int64_t offset;
+};
+
+/* Where the caller's value of a register is, as far as the path has shown. */
+struct saved {
+	struct position pushed; /* on this path */
+	struct position popped;
+	bool was_popped;
+};
+
+struct path {
+	uint64_t pc;
+	struct position sp, fp, call;
+	struct saved saved[SLOTS];
+	bool called, pushed_got;
+};
+
+struct search {
+	const TallyElf *elf;
+	uint64_t window_address;
+	size_t window_size;
+	uint8_t window[WINDOW_BYTES];
+	uint64_t targets[MAX_BRANCHES];
+	struct path waiting[MAX_BRANCHES];
+	unsigned n_targets, n_waiting;
+};
+
+enum outcome { GOES_ON, DEAD_END, RETURNS };
+
+static const struct position unknown = { .from = X86_NO_REGISTER };
+
+static bool fetch(struct search *search, uint64_t pc, struct x86_instruction *instruction)
+{
+	uint64_t offset = pc - search->window_address;
+
+	if (offset >= search->window_size ||
+	    search->window_size - offset < X86_MAX_INSTRUCTION_BYTES) {
+		search->window_address = pc;
+		search->window_size =
+			tally_elf_read_address(search->elf, pc, search->window, WINDOW_BYTES);
+		offset = 0;
+	}
+	return x86_decode(cursor_over(search->window + offset, search->window_size - offset),
+			  instruction);
+}
+
+static bool is_new_target(struct search *search, uint64_t target)
+{
+	for (unsigned i = 0; i < search->n_targets; i++)
+		if (search->targets[i] == target)
+			return false;
+	if (search->n_targets == MAX_BRANCHES)
+		return false;
+	search->targets[search->n_targets++] = target;
+	return true;
+}
+
+static struct saved *saved_of(struct path *path, uint8_t number)
+{
+	return number == X86_RBP   ? &path->saved[SLOT_FP]
+	       : number == X86_RBX ? &path->saved[SLOT_BASE]
+				   : NULL;
+}
+
+static struct position position_of(const struct path *path, uint8_t number, int64_t offset)
+{
+	struct position position = number == X86_RSP   ? path->sp
+				   : number == X86_RBP ? path->fp
+						       : unknown;
+
+	position.offset += offset;
+	return position;
+}
+
+static void push(struct path *path, uint8_t number)
+{
+	struct saved *saved = saved_of(path, number);
+
+	path->sp.offset -= 8;
+	if (saved && saved->pushed.from == X86_NO_REGISTER)
+		saved->pushed = path->sp;
+}
+
+static void pop(struct path *path, uint8_t number)
+{
+	struct saved *saved = saved_of(path, number);
+
+	if (saved && saved->pushed.from == path->sp.from &&
+	    saved->pushed.offset == path->sp.offset) {
+		saved->pushed = unknown;
+	} else if (saved) {
+		saved->popped = path->sp;
+		saved->was_popped = true;
+	}
+	path->sp.offset += 8;
+	if (number == X86_RBP)
+		path->fp = unknown;
+	if (number == X86_RSP)
+		path->sp = unknown;
+}
+
+/* Follows what a 64-bit instruction with a ModRM does to the stack and frame pointers. */
+static void assign(struct path *path, const struct x86_instruction *in)
+{
+	uint16_t opcode = in->opcode;
+	bool arithmetic = opcode < 0x38 && (opcode & 5) == 1;
+	uint8_t target = X86_NO_REGISTER;
+	struct position value = unknown;
+
+	if ((opcode == 0x81 || opcode == 0x83) && in->reg != 7) {
+		target = in->direct;
+		if (in->reg == 0 || in->reg == 5)
+			value = position_of(path, target, in->reg ? -in->immediate : in->immediate);
+	} else if (opcode == 0x89) {
+		target = in->direct;
+		value = position_of(path, in->reg, 0);
+	} else if (opcode == 0x8b || opcode == 0x8d) {
+		target = in->reg;
+		value = position_of(path, opcode == 0x8b ? in->direct : in->base, in->displacement);
+	} else if (arithmetic) {
+		target = opcode & 2 ? in->reg : in->direct;
+	}
+	if (target == X86_RSP)
+		path->sp = value;
+	else if (target == X86_RBP)
+		path->fp = value;
+}
+
+static enum outcome call(struct path *path)
+{
+	path->called = true;
+	path->call = path->sp;
+	return GOES_ON;
+}
+
+/* Opcode FF, whose first operand chooses among calls, jumps and pushes. */
+static enum outcome step_indirect(struct path *path, const struct x86_instruction *in,
+				  bool after_got)
+{
+	if (in->reg == 2)
+		return call(path);
+	if (in->reg == 6) {
+		push(path, X86_NO_REGISTER);
+		path->pushed_got = in->base == X86_RIP;
+	}
+	if (in->reg != 4)
+		return GOES_ON;
+	/* A jump through the GOT is a tail call. The lazy binder pops two words before it. */
+	path->sp.offset += after_got ? 16 : 0;
+	return in->base == X86_RIP ? RETURNS : DEAD_END;
+}
+
+static enum outcome step(struct search *search, struct path *path, const struct x86_instruction *in)
+{
+	uint64_t target = path->pc + in->immediate;
+	bool after_got = path->pushed_got;
+
+	path->pushed_got = false;
+	switch (in->opcode) {
+	case 0x50 ... 0x57:
+		push(path, in->reg);
+		return GOES_ON;
+	case 0x58 ... 0x5f:
+		pop(path, in->reg);
+		return GOES_ON;
+	case 0x68: /* push an immediate, or the flags */
+	case 0x6a:
+	case 0x9c:
+		push(path, X86_NO_REGISTER);
+		return GOES_ON;
+	case 0x8f:
+	case 0x9d:
+		pop(path, in->direct);
+		return GOES_ON;
+	case 0xc9: /* leave */
+		path->sp = path->fp;
+		pop(path, X86_RBP);
+		return GOES_ON;
+	case 0xc2:
+	case 0xc3:
+		return RETURNS;
+	case 0xe8:
+		return call(path);
+	case 0xe9:
+	case 0xeb:
+		path->pc = target;
+		return is_new_target(search, target) ? GOES_ON : DEAD_END;
+	case 0x70 ... 0x7f: /* conditional jumps */
+	case 0xe0 ... 0xe3:
+	case 0x180 ... 0x18f:
+		if (is_new_target(search, target)) {
+			search->waiting[search->n_waiting] = *path;
+			search->waiting[search->n_waiting++].pc = target;
+		}
+		return GOES_ON;
+	case 0xcc: /* int3, hlt, ud2 */
+	case 0xf4:
+	case 0x10b:
+		return DEAD_END;
+	case 0xff:
+		return step_indirect(path, in, after_got);
+	default:
+		if (in->wide)
+			assign(path, in);
+		return GOES_ON;
+	}
+}
+
+static bool rule_of(const struct path *path, struct rule *rule)
+{
+	int64_t cfa = path->sp.offset + 8;
+
+	if (path->sp.from == X86_NO_REGISTER || cfa < 8 || cfa > INT32_MAX ||
+	    (path->called && path->call.from == path->sp.from && (cfa - path->call.offset) % 16))
+		return false;
+	*rule = rule_simple(path->sp.from == X86_RSP ? REGISTER_SP : REGISTER_FP, (int32_t)cfa);
+	rule->inferred = true;
+	rule_set_slot(rule, SLOT_RETURN, -8);
+	for (enum rule_slot slot = SLOT_FP; slot < SLOTS; slot++) {
+		const struct saved *saved = &path->saved[slot];
+
+		if (saved->was_popped && (saved->popped.from != path->sp.from ||
+					  !rule_set_slot(rule, slot, saved->popped.offset - cfa)))
+			rule->slots[slot] = SLOT_LOST;
+	}
+	rule->framed = path->sp.from == X86_RBP && cfa == 16 && rule->slots[SLOT_FP] == -2;
+	return true;
+}
+
+bool epilogue_infer(const TallyElf *elf, uint64_t pc, bool returned, struct rule *rule)
+{
+	struct search search = { .elf = elf };
+	struct path path = { .pc = pc, .sp.from = X86_RSP, .fp.from = X86_RBP };
+
+	path.saved[SLOT_FP].pushed = path.saved[SLOT_BASE].pushed = unknown;
+	if (returned)
+		call(&path);
+	for (unsigned i = 0; i < MAX_INSTRUCTIONS; i++) {
+		struct x86_instruction instruction;
+		enum outcome outcome = DEAD_END;
+
+		if (fetch(&search, path.pc, &instruction)) {
+			path.pc += instruction.size;
+			outcome = step(&search, &path, &instruction);
+		}
+		if (outcome == RETURNS && rule_of(&path, rule))
+			return true;
+		if (outcome != GOES_ON && !search.n_waiting)
+			break;
+		if (outcome != GOES_ON)
+			path = search.waiting[--search.n_waiting];
+	}
+	return false;
+}

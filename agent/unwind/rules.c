@@ -1,0 +1,207 @@
+#include "agent/unwind/rules.h"
+
+#include "agent/unwind/epilogue.h"
+#include "agent/unwind/x86.h"
+
+#define MAX_ENTRY_CODE_BYTES 64
+#define ARM64_PLT_HEADER_BYTES 32
+
+struct Rules {
+	const TallyElf *elf;
+	const TallyGoTable *go;
+	Cfi *tables[2];
+};
+
+struct found {
+	struct rule rule;
+	uint64_t start;
+};
+
+Rules *rules_new(const TallyElf *elf, const TallyElf *debug, const TallyGoTable *go,
+		 size_t max_bytes)
+{
+	Rules *rules = g_new0(Rules, 1);
+	const Elf64_Ehdr *header = tally_elf_header(elf);
+
+	if (header->e_machine != MACHINE || header->e_ident[EI_CLASS] != ELFCLASS64)
+		return rules;
+	rules->elf = elf;
+	rules->go = go;
+	rules->tables[0] = cfi_open_eh_frame(elf, max_bytes / 2);
+	/* Go's .debug_frame is large, and says less than its own table. */
+	if (!go)
+		rules->tables[1] = cfi_open_debug_frame(elf, max_bytes / 2);
+	if (!go && !rules->tables[1] && debug)
+		rules->tables[1] = cfi_open_debug_frame(debug, max_bytes / 2);
+	return rules;
+}
+
+void rules_free(Rules *rules)
+{
+	for (size_t i = 0; rules && i < G_N_ELEMENTS(rules->tables); i++)
+		cfi_free(rules->tables[i]);
+	g_free(rules);
+}
+
+size_t rules_bytes(const Rules *rules)
+{
+	size_t bytes = sizeof(*rules);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(rules->tables); i++)
+		bytes += rules->tables[i] ? cfi_bytes(rules->tables[i]) : 0;
+	return bytes;
+}
+
+bool rules_find_entry(Rules *rules, uint64_t address, struct cfi_entry *entry)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(rules->tables); i++)
+		if (rules->tables[i] && cfi_find(rules->tables[i], address, entry))
+			return true;
+	return false;
+}
+
+static bool from_go_table(Rules *rules, struct code_point point, struct found *found)
+{
+	struct tally_go_frame frame;
+
+	if (!rules->go || !tally_go_table_frame(rules->go, point.address, &frame))
+		return false;
+	int32_t delta = (int32_t)frame.sp_delta;
+	struct rule *rule = &found->rule;
+
+	found->start = frame.start;
+	if (frame.outermost || frame.switches_stacks) {
+		rule->kind = frame.outermost ? RULE_ROOT : RULE_NONE;
+	} else if (MACHINE == EM_X86_64) {
+		*rule = rule_simple(REGISTER_SP, delta + 8);
+		rule_set_slot(rule, SLOT_RETURN, -8);
+		rule->framed = delta && rule_set_slot(rule, SLOT_FP, -16);
+	} else {
+		/* The link register is saved at the bottom of the frame, the frame pointer below
+		 * it. */
+		*rule = rule_simple(REGISTER_SP, delta);
+		rule->framed = delta && rule_set_slot(rule, SLOT_RETURN, -delta) &&
+			       rule_set_slot(rule, SLOT_FP, -delta - 8);
+		if (delta && !rule->framed)
+			rule->kind = RULE_NONE;
+	}
+	return true;
+}
+
+static bool from_unwind_table(Rules *rules, struct code_point point, struct found *found)
+{
+	struct cfi_entry entry;
+	struct cfi_row row;
+
+	if (!rules_find_entry(rules, point.address, &entry))
+		return false;
+	found->start = entry.start;
+	if (!row_at(&entry, point.address, &row))
+		return false;
+	found->rule = row_to_rule(&entry, &row);
+	return true;
+}
+
+static bool code_is(const Rules *rules, uint64_t address, const char *expected, size_t size)
+{
+	char code[16];
+
+	return tally_elf_read_address(rules->elf, address, code, size) == size &&
+	       memcmp(code, expected, size) == 0;
+}
+
+/* musl's trampoline and that of the arm64 vDSO have no unwind entry. Both call rt_sigreturn. */
+static bool from_signal_trampoline(Rules *rules, struct code_point point, struct found *found)
+{
+	uint64_t pc = point.address + point.returned;
+
+	if (MACHINE == EM_X86_64 ? !code_is(rules, pc, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9)
+				 : !code_is(rules, pc, "\x68\x11\x80\xd2\x01\0\0\xd4", 8))
+		return false;
+	found->rule.kind = RULE_SIGNAL;
+	return true;
+}
+
+/*
+ * Nor has the entry of the x86-64 dynamic loader, or of a musl program. A library may give any
+ * address as its entry, so it must begin as one does: by clearing rbp, or by passing on rsp.
+ */
+static bool from_entry_point(Rules *rules, struct code_point point, struct found *found)
+{
+	uint64_t start = tally_elf_header(rules->elf)->e_entry;
+	uint64_t first = start + (code_is(rules, start, "\xf3\x0f\x1e\xfa", 4) ? 4 : 0);
+	struct cfi_entry entry;
+
+	if (MACHINE != EM_X86_64 || point.address - start >= MAX_ENTRY_CODE_BYTES ||
+	    !(code_is(rules, first, "\x48\x31\xed", 3) || code_is(rules, first, "\x31\xed", 2) ||
+	      code_is(rules, first, "\x48\x89\xe7", 3)) ||
+	    rules_find_entry(rules, start, &entry))
+		return false;
+	*found = (struct found){ .rule.kind = RULE_ROOT, .start = start };
+	return true;
+}
+
+static bool from_arm64_plt(Rules *rules, struct code_point point, struct found *found)
+{
+	const Elf64_Shdr *plt =
+		MACHINE == EM_AARCH64 ? tally_elf_section_named(rules->elf, ".plt") : NULL;
+
+	if (!plt || point.address - plt->sh_addr >= plt->sh_size ||
+	    point.address - plt->sh_addr < ARM64_PLT_HEADER_BYTES)
+		return false;
+	found->rule = rule_simple(REGISTER_SP, 0);
+	return true;
+}
+
+static bool from_epilogue(Rules *rules, struct code_point point, struct found *found)
+{
+	return MACHINE == EM_X86_64 && epilogue_infer(rules->elf, point.address + point.returned,
+						      point.returned, &found->rule);
+}
+
+/* The first that answers is believed. Where none does, the frame pointer is tried. */
+static bool (*const sources[])(Rules *, struct code_point, struct found *) = {
+	from_go_table,	  from_unwind_table, from_signal_trampoline,
+	from_entry_point, from_arm64_plt,    from_epilogue,
+};
+
+struct rule rules_find(Rules *rules, struct code_point point, uint64_t *start)
+{
+	struct found found = { .start = point.address };
+
+	for (size_t i = 0; rules->elf && i < G_N_ELEMENTS(sources); i++)
+		if (sources[i](rules, point, &found))
+			break;
+	*start = found.start;
+	return found.rule;
+}
+
+static bool is_arm64_call(uint32_t instruction)
+{
+	return (instruction & 0xfc000000) == 0x94000000 || /* BL */
+	       (instruction & 0xfeff0000) == 0xd63f0000;   /* BLR, and its authenticating forms */
+}
+
+bool rules_follows_call(const Rules *rules, uint64_t return_address)
+{
+	uint8_t code[8];
+
+	if (!rules->elf)
+		return true;
+	if (tally_elf_read_address(rules->elf, return_address - sizeof(code), code, sizeof(code)) !=
+	    sizeof(code))
+		return false;
+	if (MACHINE == EM_AARCH64) {
+		struct cursor last = cursor_over(code + 4, 4);
+
+		return is_arm64_call(cursor_u32(&last));
+	}
+	for (size_t size = 2; size <= sizeof(code); size++) {
+		struct x86_instruction in;
+
+		if (x86_decode(cursor_over(code + sizeof(code) - size, size), &in) &&
+		    in.size == size && (in.opcode == 0xe8 || (in.opcode == 0xff && in.reg == 2)))
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,358 @@
+/*
+ * Rules lead through the copy of the stack, and frame pointers through code that has none. Where
+ * the copy ends, the chain that the kernel made by following frame pointers takes over, but only
+ * if it passed through the very frame at which the rules stopped.
+ */
+#include "agent/unwind/walk.h"
+
+/* The default of kernel.perf_event_max_stack, at which a chain stops without a word. */
+#define CHAIN_LIMIT 127
+
+struct walk {
+	const struct record_sample *sample;
+	const struct walk_code *code;
+	struct walk_frames *frames;
+	struct stack_copy stack;
+	struct registers now;
+	struct code_point point;
+	struct rule rule;
+	bool sp_doubtful; /* an arm64 frame record does not say where its frame ends */
+	bool has_sampled_fp;
+	uint64_t sampled_fp;
+};
+
+enum step { STEP_TAKEN, STEP_PAST_COPY, STEP_IMPOSSIBLE };
+
+const uint64_t *walk_chain(const struct record_sample *sample, uint64_t context, size_t *length)
+{
+	size_t first = 0;
+
+	*length = 0;
+	while (first < sample->chain_length && sample->chain[first] != context)
+		first++;
+	if (first++ == sample->chain_length)
+		return NULL;
+	while (first + *length < sample->chain_length &&
+	       sample->chain[first + *length] < (uint64_t)PERF_CONTEXT_MAX)
+		++*length;
+	return sample->chain + first;
+}
+
+static bool sampled_register(const struct record_sample *sample, unsigned number, uint64_t *value)
+{
+	if (!sample->regs || sample->regs_abi == PERF_SAMPLE_REGS_ABI_NONE ||
+	    !(sample->regs_mask >> number & 1))
+		return false;
+	*value = sample->regs[__builtin_popcountll(sample->regs_mask & ((1ULL << number) - 1))];
+	return true;
+}
+
+bool walk_user_pc(const struct record *sample, uint64_t *pc)
+{
+	size_t length;
+	const uint64_t *chain = walk_chain(&sample->sample, PERF_CONTEXT_USER, &length);
+
+	if (sampled_register(&sample->sample, SAMPLED_PC, pc))
+		return *pc != 0; /* the kernel's own workers in a process have cleared registers */
+	if (length) {
+		*pc = chain[0];
+		return *pc != 0;
+	}
+	*pc = sample->sample.ip;
+	return (sample->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
+}
+
+/* Moves to the frame at `pc`, if there is code there and, when in doubt, a call before it. */
+static bool enter(struct walk *walk, uint64_t pc, bool returned, bool doubted)
+{
+	struct code_point point = { .address = pc - returned, .returned = returned };
+	const struct walk_code *code = walk->code;
+	struct rule rule;
+
+	if (!code->rule(code->context, point, &rule))
+		return false;
+	/* The kernel and Go's runtime push return addresses that no call made. */
+	if (doubted && rule.kind != RULE_SIGNAL && rule.kind != RULE_ROOT &&
+	    !code->follows_call(code->context, point))
+		return false;
+	walk->point = point;
+	walk->rule = rule;
+	return true;
+}
+
+static bool keep_frame(struct walk *walk)
+{
+	struct walk_frames *frames = walk->frames;
+
+	if (frames->depth == frames->max_depth)
+		return false;
+	frames->points[frames->depth++] =
+		walk->rule.kind == RULE_SIGNAL
+			? (struct code_point){ .address =
+						       walk->point.address + walk->point.returned }
+			: walk->point;
+	return true;
+}
+
+static bool find_cfa(const struct walk *walk, uint64_t *cfa)
+{
+	const struct rule *rule = &walk->rule;
+
+	if (walk->sp_doubtful && rule->cfa_register == REGISTER_SP) {
+		*cfa = walk->now.value[REGISTER_FP] - 8 * (int64_t)rule->slots[SLOT_FP];
+		return rule->framed;
+	}
+	*cfa = walk->now.value[rule->cfa_register] + rule->cfa_offset;
+	return registers_has(&walk->now, rule->cfa_register);
+}
+
+/* Whether a register that the rule calls saved still holds the caller's value. */
+static bool is_live(const struct walk *walk, enum rule_slot slot, uint64_t address)
+{
+	/* Compilers do not say that an epilogue has popped a slot. */
+	if (address < walk->stack.address && slot != SLOT_RETURN)
+		return true;
+	/* Go's table does not say when a prologue has saved the frame pointer. */
+	return MACHINE == EM_X86_64 && slot == SLOT_FP && walk->rule.framed &&
+	       !walk->point.returned && walk->now.value[REGISTER_FP] != address;
+}
+
+static enum step step_simple(const struct walk *walk, struct registers *caller)
+{
+	uint64_t cfa, value;
+
+	if (!find_cfa(walk, &cfa))
+		return STEP_IMPOSSIBLE;
+	registers_set(caller, REGISTER_SP, cfa);
+	for (enum rule_slot slot = 0; slot < SLOTS; slot++) {
+		unsigned number = rule_slot_register(slot);
+		int64_t words = walk->rule.slots[slot];
+
+		if (words == SLOT_LOST)
+			continue;
+		if (words == SLOT_UNCHANGED || is_live(walk, slot, cfa + 8 * words)) {
+			if (registers_has(&walk->now, number))
+				registers_set(caller, number, walk->now.value[number]);
+		} else if (stack_copy_read(&walk->stack, cfa + 8 * words, &value)) {
+			registers_set(caller, number, value);
+		} else if (slot == SLOT_RETURN) {
+			return cfa < walk->now.value[REGISTER_SP] ? STEP_IMPOSSIBLE
+								  : STEP_PAST_COPY;
+		}
+	}
+	return registers_has(caller, REGISTER_RETURN) ? STEP_TAKEN : STEP_IMPOSSIBLE;
+}
+
+static enum step step_complex(const struct walk *walk, struct registers *caller)
+{
+	struct cfi_entry entry;
+	struct cfi_row row;
+	uint64_t address;
+
+	if (walk->sp_doubtful ||
+	    !walk->code->entry(walk->code->context, walk->point, &entry, &address) ||
+	    !row_at(&entry, address, &row) ||
+	    !row_apply(&entry, &row, &walk->stack, &walk->now, caller))
+		return STEP_IMPOSSIBLE;
+	return registers_has(caller, REGISTER_RETURN) ? STEP_TAKEN : STEP_PAST_COPY;
+}
+
+static bool load(const struct walk *walk, uint64_t address, unsigned number,
+		 struct registers *caller)
+{
+	caller->known |= 1ULL << number;
+	return stack_copy_read(&walk->stack, address, &caller->value[number]);
+}
+
+static enum step step_signal(const struct walk *walk, struct registers *caller)
+{
+	uint64_t sp = walk->now.value[REGISTER_SP];
+
+	if (walk->sp_doubtful)
+		return STEP_IMPOSSIBLE;
+	return load(walk, sp + SIGNAL_SP, REGISTER_SP, caller) &&
+			       load(walk, sp + SIGNAL_FP, REGISTER_FP, caller) &&
+			       load(walk, sp + SIGNAL_BASE, REGISTER_BASE, caller) &&
+			       load(walk, sp + SIGNAL_RETURN, REGISTER_RETURN, caller) &&
+			       stack_copy_read(&walk->stack, sp + SIGNAL_PC, &caller->pc)
+		       ? STEP_TAKEN
+		       : STEP_PAST_COPY;
+}
+
+static enum step step_frame_pointer(const struct walk *walk, struct registers *caller)
+{
+	uint64_t fp = walk->now.value[REGISTER_FP];
+
+	if (!registers_has(&walk->now, REGISTER_FP) || !fp || fp % 8)
+		return STEP_IMPOSSIBLE;
+	registers_set(caller, REGISTER_SP, fp + 16);
+	return load(walk, fp, REGISTER_FP, caller) && load(walk, fp + 8, REGISTER_RETURN, caller)
+		       ? STEP_TAKEN
+		       : STEP_PAST_COPY;
+}
+
+static enum step (*const steps[])(const struct walk *, struct registers *) = {
+	[RULE_NONE] = step_frame_pointer,
+	[RULE_SIMPLE] = step_simple,
+	[RULE_COMPLEX] = step_complex,
+	[RULE_SIGNAL] = step_signal,
+};
+
+/* Moves to the caller by the current rule. If it cannot, `*ending` says why. */
+static bool advance(struct walk *walk, Tally__Ending *ending)
+{
+	enum rule_kind kind = walk->rule.kind;
+	bool doubted = kind == RULE_NONE || walk->rule.inferred, returned = kind != RULE_SIGNAL;
+	uint64_t sp = walk->now.value[REGISTER_SP];
+	struct registers caller = { 0 };
+	enum step step = steps[kind](walk, &caller);
+
+	*ending = kind == RULE_NONE	   ? TALLY_ENDING(NO_RULE)
+		  : step == STEP_PAST_COPY ? TALLY_ENDING(COPY_END)
+					   : TALLY_ENDING(BAD_FRAME);
+	if (step != STEP_TAKEN)
+		return false;
+	if (returned) {
+		caller.pc = machine_strip(caller.value[REGISTER_RETURN]);
+		/* Only an interrupted frame can have no size. A larger stack pointer ends any loop.
+		 */
+		if (caller.value[REGISTER_SP] < sp + walk->point.returned)
+			return false;
+		/* The call overwrote arm64's link register. On x86-64 the column is the PC. */
+		if (MACHINE == EM_AARCH64)
+			caller.known &= ~(1ULL << REGISTER_RETURN);
+	}
+	if (!enter(walk, caller.pc, returned, doubted)) {
+		/* Some runtimes mark a thread's first frame with a return address of 0. */
+		*ending = doubted     ? TALLY_ENDING(NO_RULE)
+			  : caller.pc ? TALLY_ENDING(NO_FILE)
+				      : TALLY_ENDING(ROOT);
+		return false;
+	}
+	walk->sp_doubtful = MACHINE == EM_AARCH64 && kind == RULE_NONE;
+	walk->now = caller;
+	return true;
+}
+
+static bool may_be_framed(const struct rule *rule)
+{
+	return rule->framed || rule->kind == RULE_NONE;
+}
+
+/* The place in the user chain of the current frame's caller. 0 if the chain does not have it. */
+static size_t find_splice(const struct walk *walk, size_t length)
+{
+	uint64_t fp = walk->sampled_fp, cfa;
+
+	if (!walk->has_sampled_fp || !may_be_framed(&walk->rule) ||
+	    !registers_has(&walk->now, REGISTER_FP))
+		return 0;
+	if (walk->rule.framed &&
+	    (!find_cfa(walk, &cfa) ||
+	     cfa + 8 * (int64_t)walk->rule.slots[SLOT_FP] != walk->now.value[REGISTER_FP]))
+		return 0;
+	for (size_t i = 1; i <= length; i++) {
+		if (fp == walk->now.value[REGISTER_FP])
+			return i;
+		if (!stack_copy_read(&walk->stack, fp, &fp))
+			break;
+	}
+	return 0;
+}
+
+static bool chain_is_full(const struct record_sample *sample)
+{
+	size_t frames = 0;
+
+	for (size_t i = 0; i < sample->chain_length; i++)
+		frames += sample->chain[i] < (uint64_t)PERF_CONTEXT_MAX;
+	return frames >= CHAIN_LIMIT;
+}
+
+/*
+ * Past a frame that keeps no frame pointer the chain skips callers, or is garbage. A strict walk
+ * stops there. One that was asked for frame pointers takes all that lies in code.
+ */
+static Tally__Ending follow_chain(struct walk *walk, size_t first, bool strict,
+				  Tally__Ending ending)
+{
+	size_t length;
+	const uint64_t *chain = walk_chain(walk->sample, PERF_CONTEXT_USER, &length);
+
+	for (size_t i = first; walk->rule.kind != RULE_ROOT; i++) {
+		if (i >= length)
+			return chain_is_full(walk->sample) ? TALLY_ENDING(DEPTH) : ending;
+		if ((strict && !may_be_framed(&walk->rule)) ||
+		    !enter(walk, machine_strip(chain[i]), true, strict && !walk->rule.framed))
+			return ending;
+		if (!keep_frame(walk))
+			return TALLY_ENDING(DEPTH);
+	}
+	return TALLY_ENDING(ROOT);
+}
+
+static Tally__Ending follow_rules(struct walk *walk)
+{
+	Tally__Ending ending = TALLY_ENDING(ROOT);
+	size_t length;
+
+	while (walk->rule.kind != RULE_ROOT) {
+		bool advanced = advance(walk, &ending);
+
+		if (!advanced && walk->rule.inferred && ending != TALLY_ENDING(COPY_END)) {
+			walk->rule = (struct rule){ .kind = RULE_NONE };
+			continue;
+		}
+		if (!advanced)
+			break;
+		if (!keep_frame(walk))
+			return TALLY_ENDING(DEPTH);
+	}
+	if (walk->rule.kind == RULE_ROOT)
+		return TALLY_ENDING(ROOT);
+	if (ending != TALLY_ENDING(COPY_END) && ending != TALLY_ENDING(NO_RULE))
+		return ending;
+	walk_chain(walk->sample, PERF_CONTEXT_USER, &length);
+
+	size_t splice = find_splice(walk, length);
+
+	return splice ? follow_chain(walk, splice, true, ending) : ending;
+}
+
+static bool load_registers(struct walk *walk)
+{
+	const struct record_sample *sample = walk->sample;
+	uint64_t value;
+
+	if (sample->regs_abi != PERF_SAMPLE_REGS_ABI_64 || !sample->stack_asked_bytes)
+		return false;
+	for (unsigned number = 0; number < REGISTERS; number++)
+		if (sampled_register(sample, machine_sampled_number(number), &value))
+			registers_set(&walk->now, number, value);
+	walk->has_sampled_fp = registers_has(&walk->now, REGISTER_FP);
+	walk->sampled_fp = walk->now.value[REGISTER_FP];
+	walk->stack = (struct stack_copy){ walk->now.value[REGISTER_SP], sample->stack,
+					   sample->stack ? sample->stack_bytes : 0 };
+	return registers_has(&walk->now, REGISTER_SP);
+}
+
+Tally__Ending walk_stack(const struct record_sample *sample, uint64_t pc,
+			 const struct walk_code *code, struct walk_frames *frames)
+{
+	struct walk walk = {
+		.sample = sample, .code = code, .frames = frames, .point.address = pc
+	};
+	bool mapped = enter(&walk, pc, false, false);
+
+	if (!keep_frame(&walk))
+		return TALLY_ENDING(DEPTH);
+	if (!mapped)
+		return TALLY_ENDING(NO_FILE);
+	Tally__Ending ending = load_registers(&walk)
+				       ? follow_rules(&walk)
+				       : follow_chain(&walk, 1, false, TALLY_ENDING(NO_RULE));
+
+	if (ending != TALLY_ENDING(ROOT) && frames->depth == 1 && !walk.stack.size)
+		return TALLY_ENDING(MISSING);
+	return ending;
+}
