@@ -120,7 +120,7 @@ static enum MHD_Result respond(struct connection *connection, unsigned status, G
 {
 	struct route *route = connection->request->route;
 	size_t size;
-	const void *bytes = g_bytes_get_data(body, &size);
+	void *bytes = (void *)g_bytes_get_data(body, &size);
 	struct MHD_Response *response = MHD_create_response_from_buffer_with_free_callback_cls(
 		size, bytes, (MHD_ContentReaderFreeCallback)g_bytes_unref, g_bytes_ref(body));
 
