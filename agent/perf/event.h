@@ -47,8 +47,10 @@ const struct encoding *event_encoding(const struct event *event, int cpu);
 /* Sets the fields of `attr` that say what is counted, and no others. */
 void event_encode(const struct event *event, const struct encoding *encoding,
 		  struct perf_event_attr *attr);
-/* Makes it count user mode alone, as if :u had been typed. */
-void event_restrict_to_user(struct event *event);
+/* Makes an event that counts every mode count only these, and says so in its name. */
+void event_set_modes(struct event *event, bool user, bool kernel, bool hypervisor);
 
 /* cpu-clock and task-clock, whose unit is the nanosecond and whose samples come from a timer. */
 bool event_is_clock(uint32_t type, uint64_t config);
+/* Whether events of this type are counted by the kernel itself, and so never share a counter. */
+bool event_is_software(uint32_t type);

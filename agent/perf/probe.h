@@ -18,7 +18,6 @@ enum probe {
 	PROBE_HARDWARE,	     /* a PMU that counts cycles */
 	PROBE_TRACEPOINTS,   /* a tracefs that can be read */
 	PROBE_CGROUP_IDS,    /* Linux 5.7 */
-	PROBE_BUILD_IDS,     /* Linux 5.12 */
 	PROBE_LOST_COUNTS,   /* Linux 6.0 */
 	PROBE_INHERITED_READS, /* Linux 6.12 */
 	PROBES
@@ -26,6 +25,8 @@ enum probe {
 
 /* Probed at each call, which takes some microseconds. */
 bool probe_has(enum probe probe);
+/* How to get it. */
+const char *probe_remedy(enum probe probe);
 
 /* /proc/sys/kernel/NAME, such as "perf_event_paranoid" or "nmi_watchdog". False if unreadable. */
 bool probe_sysctl(const char *name, int64_t *value);

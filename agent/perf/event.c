@@ -1,0 +1,71 @@
+#include "agent/perf/event.h"
+
+static void clear_event(void *element)
+{
+	struct event *event = element;
+
+	g_free(event->name);
+	for (unsigned i = 0; i < event->n_encodings; i++)
+		g_free(event->encodings[i].cpus);
+}
+
+GArray *event_list_new(void)
+{
+	GArray *events = g_array_new(false, true, sizeof(struct event));
+
+	g_array_set_clear_func(events, clear_event);
+	return events;
+}
+
+const struct encoding *event_encoding(const struct event *event, int cpu)
+{
+	for (unsigned i = 0; i < event->n_encodings; i++) {
+		const struct encoding *encoding = &event->encodings[i];
+
+		if (cpu < 0 || !encoding->cpus || cpus_has(encoding->cpus, cpu))
+			return encoding;
+	}
+	return NULL;
+}
+
+void event_encode(const struct event *event, const struct encoding *encoding,
+		  struct perf_event_attr *attr)
+{
+	attr->size = sizeof(*attr);
+	attr->type = encoding->type;
+	attr->bp_type = encoding->bp_type;
+	attr->config = encoding->config[0];
+	attr->config1 = encoding->config[1];
+	attr->config2 = encoding->config[2];
+	attr->exclude_user = event->exclude_user;
+	attr->exclude_kernel = event->exclude_kernel;
+	attr->exclude_hv = event->exclude_hv;
+	attr->exclude_host = event->exclude_host;
+	attr->exclude_guest = event->exclude_guest;
+}
+
+void event_set_modes(struct event *event, bool user, bool kernel, bool hypervisor)
+{
+	char *plain = event->name;
+
+	event->exclude_user = !user;
+	event->exclude_kernel = !kernel;
+	event->exclude_hv = !hypervisor;
+	if (user && kernel)
+		return;
+	event->name = g_strconcat(plain, g_str_has_suffix(plain, "/") ? "" : ":", user ? "u" : "",
+				  kernel ? "k" : "", hypervisor ? "h" : "", NULL);
+	g_free(plain);
+}
+
+bool event_is_clock(uint32_t type, uint64_t config)
+{
+	return type == PERF_TYPE_SOFTWARE &&
+	       (config == PERF_COUNT_SW_CPU_CLOCK || config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+bool event_is_software(uint32_t type)
+{
+	return type == PERF_TYPE_SOFTWARE || type == PERF_TYPE_TRACEPOINT ||
+	       type == PERF_TYPE_BREAKPOINT;
+}

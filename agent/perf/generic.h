@@ -1,0 +1,21 @@
+/* The events that the kernel names itself: hardware, cache and software. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdint.h>
+
+#include "tally/error.h"
+
+struct generic {
+	const char *name;
+	uint32_t type;
+	uint64_t config;
+	const char *description; /* NULL for another spelling of an earlier one */
+};
+
+/* All of them, up to one with no name. */
+const struct generic *generic_events(void);
+/* In any letter case. NULL if there is none. */
+const struct generic *generic_find(const char *name);
+/* The usual name of an encoding, or NULL. */
+const char *generic_name(uint32_t type, uint64_t config);

@@ -1,0 +1,187 @@
+#include "agent/perf/lookup.h"
+
+#include "agent/perf/generic.h"
+#include "agent/perf/pmu.h"
+#include "agent/perf/tracefs.h"
+#include "agent/perf/vendor.h"
+#include "tally/text.h"
+
+bool lookup_raw_code(const char *name, uint64_t *code)
+{
+	return name[0] == 'r' &&
+	       g_ascii_string_to_unsigned(name + (g_str_has_prefix(name, "r0x") ? 3 : 1), 16, 0,
+					  UINT64_MAX, code, NULL);
+}
+
+bool lookup_is_builtin(const char *name)
+{
+	uint64_t code;
+
+	return generic_find(name) || lookup_raw_code(name, &code);
+}
+
+char *lookup_suggest(const char *word, const char *const *candidates)
+{
+	const char *nearest = tally_text_nearest(word, candidates);
+
+	return nearest ? g_strdup_printf("; did you mean '%s'?", nearest) : g_strdup("");
+}
+
+/* On a hybrid CPU the kernel binds an event of the core to one kind, so each kind gets its own. */
+static void add_event(GArray *events, const char *name, struct encoding encoding, const char *sysfs)
+{
+	struct event event = { .name = g_strdup(name), .encodings = { encoding }, .n_encodings = 1 };
+	bool generic = encoding.type == PERF_TYPE_HARDWARE || encoding.type == PERF_TYPE_HW_CACHE;
+	g_autoptr(GPtrArray) cores =
+		generic || encoding.type == PERF_TYPE_RAW ? pmu_hybrid_cores(sysfs) : NULL;
+
+	for (unsigned i = 0; cores && i < cores->len; i++) {
+		const Pmu *core = cores->pdata[i];
+		struct encoding *own = &event.encodings[i];
+
+		*own = encoding;
+		own->cpus = pmu_encoding(core, true).cpus;
+		if (generic)
+			own->config[0] |= (uint64_t)core->type << PERF_PMU_TYPE_SHIFT;
+		else
+			own->type = core->type;
+		event.n_encodings = i + 1;
+	}
+	event.kernel_only = encoding.type == PERF_TYPE_SOFTWARE &&
+			    (encoding.config[0] == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+			     encoding.config[0] == PERF_COUNT_SW_CPU_MIGRATIONS ||
+			     encoding.config[0] == PERF_COUNT_SW_CGROUP_SWITCHES);
+	/* Those of system calls alone are given the user's registers. */
+	if (encoding.type == PERF_TYPE_TRACEPOINT)
+		event.kernel_only = !g_str_has_prefix(name, "syscalls:");
+	g_array_append_val(events, event);
+}
+
+static bool add_builtin(GArray *events, const char *name, const char *sysfs)
+{
+	const struct generic *generic = generic_find(name);
+	struct encoding encoding = { .type = PERF_TYPE_RAW };
+
+	if (generic)
+		encoding = (struct encoding){ .type = generic->type, .config = { generic->config } };
+	else if (!lookup_raw_code(name, &encoding.config[0]))
+		return false;
+	add_event(events, generic ? generic->name : name, encoding, sysfs);
+	return true;
+}
+
+/* A PMU's own event, named without the PMU: on each kind of core, or on the first that has it. */
+static bool add_pmu_event(GArray *events, const char *name, const char *sysfs)
+{
+	g_autoptr(GPtrArray) cores = pmu_hybrid_cores(sysfs);
+	g_auto(GStrv) names = pmu_names(sysfs);
+	struct event event = { 0 };
+
+	for (char **pmu_name = names; *pmu_name; pmu_name++) {
+		g_autoptr(Pmu) pmu = pmu_open(sysfs, *pmu_name);
+
+		if (!pmu)
+			continue;
+
+		struct encoding encoding = pmu_encoding(pmu, cores->len);
+		bool of_core = encoding.cpus && !pmu->whole_cpus;
+
+		if ((event.n_encodings && !of_core) || !pmu_set_event(pmu, name, &encoding, NULL)) {
+			g_free(encoding.cpus);
+			continue;
+		}
+		event.encodings[event.n_encodings++] = encoding;
+		event.whole_cpus = pmu->whole_cpus;
+		if (!of_core || event.n_encodings == EVENT_MAX_ENCODINGS)
+			break;
+	}
+	if (!event.n_encodings)
+		return false;
+	event.name = g_strdup(name);
+	g_array_append_val(events, event);
+	return true;
+}
+
+static bool add_tracepoints(GArray *events, const char *name, const char *folder, const char *sysfs)
+{
+	g_auto(GStrv) globs = g_strsplit(name, ":", 2);
+	g_auto(GStrv) found = tracefs_match(folder, globs[0], globs[1]);
+	unsigned before = events->len;
+
+	for (char **tracepoint = found; *tracepoint; tracepoint++) {
+		struct encoding encoding = { .type = PERF_TYPE_TRACEPOINT };
+
+		if (tracefs_id(folder, *tracepoint, &encoding.config[0]))
+			add_event(events, *tracepoint, encoding, sysfs);
+	}
+	return events->len > before;
+}
+
+static void add_candidate(void *candidates, const char *name, const char *description)
+{
+	g_strv_builder_add(candidates, name);
+}
+
+static void add_short_candidate(void *candidates, const char *name, const char *description)
+{
+	g_strv_builder_add(candidates, strstr(name, "::") + 2);
+}
+
+static void add_plain_candidates(GStrvBuilder *candidates, const char *sysfs)
+{
+	g_auto(GStrv) names = pmu_names(sysfs);
+
+	for (const struct generic *generic = generic_events(); generic->name; generic++)
+		g_strv_builder_add(candidates, generic->name);
+	for (char **name = names; *name; name++) {
+		g_autoptr(Pmu) pmu = pmu_open(sysfs, *name);
+		g_auto(GStrv) own = pmu ? pmu_events(pmu) : NULL;
+
+		if (own)
+			g_strv_builder_addv(candidates, (const char **)own);
+	}
+}
+
+static bool fail_unknown(const char *name, const char *tracefs, const char *sysfs, GError **error)
+{
+	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+	const char *colons = strstr(name, "::");
+	g_autofree char *vendor = colons ? g_strndup(name, colons - name) : NULL;
+	g_auto(GStrv) tracepoints = tracefs ? tracefs_match(tracefs, "*", "*") : NULL;
+
+	add_plain_candidates(builder, sysfs);
+	if (tracepoints)
+		g_strv_builder_addv(builder, (const char **)tracepoints);
+	vendor_each(vendor, vendor ? add_candidate : add_short_candidate, builder);
+
+	g_auto(GStrv) candidates = g_strv_builder_end(builder);
+	g_autofree char *hint = lookup_suggest(name, (const char *const *)candidates);
+
+	return tally_fail(error, TALLY_ERROR_INVALID, "unknown event '%s'%s", name,
+			  *hint ? hint : "; `tally-agent list` shows those of this host");
+}
+
+bool lookup_name(GArray *events, const char *name, const char *sysfs, GError **error)
+{
+	const char *colon = strchr(name, ':');
+	bool like_tracepoint = colon && colon == strrchr(name, ':');
+	g_autoptr(GError) no_tracefs = NULL;
+	g_autoptr(GError) no_vendor = NULL;
+	g_autofree char *tracefs = like_tracepoint ? tracefs_events(sysfs, &no_tracefs) : NULL;
+	struct encoding encoding;
+
+	if (!colon && (add_builtin(events, name, sysfs) || add_pmu_event(events, name, sysfs)))
+		return true;
+	if (tracefs && add_tracepoints(events, name, tracefs, sysfs))
+		return true;
+	if (vendor_encode(name, &encoding, &no_vendor)) {
+		add_event(events, name, encoding, sysfs);
+		return true;
+	}
+	if (no_vendor->code != TALLY_ERROR_NOT_FOUND)
+		return tally_fail(error, TALLY_ERROR_INVALID, "%s", no_vendor->message);
+	if (no_tracefs)
+		return tally_fail(error, no_tracefs->code, "cannot look up '%s': %s", name,
+				  no_tracefs->message);
+	return fail_unknown(name, tracefs, sysfs, error);
+}

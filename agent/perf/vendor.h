@@ -1,0 +1,15 @@
+/*
+ * CPU vendors' own event names, from libpfm4. The library is started at the first call, since its
+ * tables cost memory that most agents never need. Any thread.
+ */
+#pragma once
+
+#include "agent/perf/event.h"
+
+/* `name` is like "skl::INST_RETIRED:ANY_P". TALLY_ERROR_NOT_FOUND if there is no such event. */
+bool vendor_encode(const char *name, struct encoding *encoding, GError **error);
+
+/* Calls `visit` for each event and unit mask of this host's PMUs, or of the one named `pmu`. It
+ * may call vendor_encode(). */
+typedef void (*vendor_visit)(void *context, const char *name, const char *description);
+void vendor_each(const char *pmu, vendor_visit visit, void *context);
