@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from harness import guest as emulated
 from harness.servers import Agent, Collector
 
 
@@ -61,3 +62,13 @@ def public_path():
     path.chmod(0o777)
     yield path
     shutil.rmtree(path)
+
+
+@pytest.fixture(scope="session")
+def guest(tmp_path_factory):
+    """guest(script, files): see harness.guest.run()."""
+    if not emulated.AGENT.exists():
+        pytest.skip("the arm64 agent is not built: run `make guest`")
+    return lambda *arguments, **options: emulated.run(
+        tmp_path_factory.mktemp("guest"), *arguments, **options
+    )
