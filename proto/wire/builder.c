@@ -114,7 +114,7 @@ uint32_t tally_builder_add_location(TallyBuilder *builder, uint64_t key,
 {
 	struct file_row file = {
 		.kind = function->kind,
-		.build_id = intern_text(builder, function->build_id, TALLY_MAX_BUILD_ID_BYTES),
+		.build_id = intern_text(builder, function->build_id, TALLY_MAX_BUILD_ID_DIGITS),
 		.name = intern_text(builder, function->file, TALLY_MAX_LABEL_BYTES),
 	};
 	struct function_row row = {

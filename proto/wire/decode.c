@@ -93,7 +93,7 @@ static bool check_strings_and_files(const Tally__Batch *message, GError **error)
 		if ((unsigned)file->kind > TALLY_FILE(JIT))
 			return refuse(error, "a file is of unknown kind %u", (unsigned)file->kind);
 		if (!check_name(file->name, "a file's name", error) ||
-		    !check_text(file->build_id, TALLY_MAX_BUILD_ID_BYTES, "a build ID", error))
+		    !check_text(file->build_id, TALLY_MAX_BUILD_ID_DIGITS, "a build ID", error))
 			return false;
 		id += *id == 'x';
 		if (id[strspn(id, "0123456789abcdef")])
