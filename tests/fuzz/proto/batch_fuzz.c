@@ -1,0 +1,35 @@
+/* The input as a packed batch, and as an upload. What decodes must be safe to use. */
+#include "tally/audit.h"
+#include "tally/profile.h"
+#include "tests/support/fuzz.h"
+
+static void use(GBytes *packed)
+{
+	g_autoptr(TallyBatch) batch = tally_batch_decode(packed, NULL);
+
+	if (!batch)
+		return;
+
+	g_autoptr(TallyAudit) audit = tally_audit_new();
+	g_autoptr(TallyProfile) profile = tally_profile_new();
+
+	tally_audit_add_batch(audit, batch->message);
+	json_decref(tally_audit_json(audit));
+	tally_profile_add_batch(profile, batch, tally_str(batch->message->readings[0]->event));
+
+	g_autoptr(GBytes) small = tally_batch_pack_stub(batch->message);
+	g_autoptr(TallyBatch) stub = tally_batch_decode(small, NULL);
+
+	g_assert(stub);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	g_autoptr(GBytes) input = g_bytes_new(data, size);
+	g_autoptr(TallyUpload) upload = tally_upload_open(input, MIB);
+
+	use(input);
+	for (GBytes *packed; (packed = tally_upload_next(upload, NULL)); g_bytes_unref(packed))
+		use(packed);
+	return 0;
+}
