@@ -47,6 +47,9 @@ struct tally_server_options {
 	size_t max_buffered_bytes;     /* of all request bodies together; past it, 429 */
 };
 
+/* Whether "host" or "host:port" names this machine's loopback. */
+bool tally_listen_is_loopback(const char *authority);
+
 TallyServer *tally_server_new(const struct tally_server_options *options, GError **error);
 /* Before tally_server_start(). The table and the context must outlive the server's stop. */
 void tally_server_add_routes(TallyServer *server, const struct tally_route *routes, size_t n_routes,

@@ -25,6 +25,8 @@ struct tally_option {
 	const char *initial; /* as a user would type it, or NULL. --help shows it */
 	const char *value_name;
 	const char *help;
+	/* Judges each value before it is set, so that an error can name its line. Or NULL. */
+	bool (*check)(const char *value, GError **error);
 };
 
 struct tally_usage {

@@ -60,6 +60,8 @@ static bool assign(const struct tally_option *option, void *settings, const char
 {
 	void *field = (char *)settings + option->offset;
 
+	if (option->check && !option->check(value, error))
+		return false;
 	switch (option->type) {
 	case OPTION_SWITCH:
 		return parse_switch(value, field, error);

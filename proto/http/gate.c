@@ -116,7 +116,7 @@ static bool check_origin(const TallyRequest *request, GError **error)
 				 "a web page on another origin may not use this server");
 }
 
-bool gate_is_loopback(const char *authority)
+bool tally_listen_is_loopback(const char *authority)
 {
 	g_autofree char *url = g_strconcat("//", authority, NULL);
 	g_autofree char *host = NULL;
@@ -160,7 +160,7 @@ static bool check_token(const struct gate *gate, const TallyRequest *request, GE
 	bool open = gate->open && access != ACCESS_ADMIN;
 
 	/* A page whose own name was pointed at 127.0.0.1 is same-origin, but shows in Host. */
-	if (open && (!host || gate_is_loopback(host)))
+	if (open && (!host || tally_listen_is_loopback(host)))
 		return true;
 
 	g_autofree char *text = presented_token(request);

@@ -22,6 +22,3 @@ void gate_clear(struct gate *gate);
 
 /* Sets the request's route and id as far as they can be told. */
 bool gate_admit(const struct gate *gate, TallyRequest *request, GError **error);
-
-/* Whether "host" or "host:port" names this machine's loopback. */
-bool gate_is_loopback(const char *authority);

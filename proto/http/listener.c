@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/http/gate.h"
+#include "tally/http.h"
 
 typedef struct addrinfo AddressList;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(AddressList, freeaddrinfo)
@@ -77,7 +77,7 @@ int listener_open(const char *address, bool loopback_only, char **bound, GError 
 
 	g_autofree char *numeric = address_text(found->ai_addr, found->ai_addrlen);
 
-	if (loopback_only && !gate_is_loopback(numeric)) {
+	if (loopback_only && !tally_listen_is_loopback(numeric)) {
 		tally_error_set(error, TALLY_ERROR_INVALID,
 				"will not listen on %s without a token: anyone could connect\n  "
 				"give --token-file, or listen on 127.0.0.1",
