@@ -98,7 +98,7 @@ $(BUILD)/tally-collector: $(call objects,collector/main.c) $(COLLECTOR_ARCHIVES)
 	@echo "  LINK  $@"
 	@$(LINK) -o $@ $^ $(COLLECTOR_LDLIBS)
 
-# A part adds to TEST_NEEDS what `make test` must build, and to LINT_NEEDS and FORMAT_NEEDS.
+# A part adds what these goals must build first to TEST_NEEDS, BENCH_NEEDS, LINT_NEEDS, FORMAT_NEEDS.
 include $(wildcard collector/*/build.mk tests/*/build.mk)
 include tests/build.mk $(wildcard .scripts/*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

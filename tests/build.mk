@@ -45,3 +45,7 @@ fuzz: ## Run each fuzz target for FUZZ_SECONDS
 
 run-fuzzers: $(FUZZ_TARGETS) $(PYTHON_SCHEMAS)
 	@$(RUN_TESTS) --fuzz-seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+.PHONY: bench
+bench: all $(PYTHON_SCHEMAS) $(BENCH_NEEDS) ## Measure against peers; BENCH='agent --repeats 1' narrows it
+	@$(PYTHON) -B tests/bench/run.py $(BENCH)
