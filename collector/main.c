@@ -8,6 +8,7 @@
 
 #include "collector/ingest/ingest.h"
 #include "collector/store/keeper.h"
+#include "collector/web/dashboard.h"
 #include "tally/log.h"
 #include "tally/metrics.h"
 #include "tally/options.h"
@@ -250,6 +251,7 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 
 	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), &parts);
 	ingest_add_routes(ingest, server);
+	dashboard_add_routes(server);
 
 	if (!tally_server_start(server, error))
 		return false;

@@ -1,0 +1,194 @@
+/**
+ * The parts of the collector's answers that the page reads; docs/api.md has them all.
+ * Totals past 2^53 arrive as the nearest double, which is far more exact than anything drawn.
+ */
+
+export type Verdict = "sound" | "degraded" | "suspect";
+export type Labels = Record<string, string>;
+export type Interval = [low: number, high: number];
+export type Series = (number | null)[];
+
+export interface Finding {
+  code: string;
+  severity: "note" | "warning";
+  event: string | null;
+  message: string;
+  advice: string | null;
+  hosts: string[];
+}
+
+export interface EventAudit {
+  event: string;
+  state: "counted" | "scaled" | "not_counted" | "not_supported";
+  count: number | null;
+  enabled_ns: number | null;
+  running_ns: number | null;
+  samples: { kept: number | null; lost: number | null; dropped: number | null } | null;
+  ledger: Record<string, number | null> | null;
+  stacks: { complete: number; truncated: number; missing: number } | null;
+}
+
+export interface Audit {
+  verdict: Verdict;
+  findings: Finding[];
+  events: EventAudit[];
+  coverage?: { expected_ns: number; covered_ns: number } | null;
+  scope?: { hosts: number; filtered: boolean; message: string | null };
+}
+
+export interface Available {
+  capture: string;
+  events: string[];
+  sampled_events: string[];
+  hosts: number;
+  from: string;
+  to: string;
+}
+
+export interface Answer {
+  event: string;
+  unit: string;
+  from: string;
+  to: string;
+  audit: Audit;
+  available?: Available[];
+}
+
+export interface FunctionRow {
+  name: string;
+  kind: string;
+  self: number;
+  total: number;
+  self_share: number;
+  total_share: number;
+  self_interval: Interval | null;
+  total_interval: Interval | null;
+}
+
+export interface Profile extends Answer {
+  total: number;
+  samples: number;
+  share_of_whole: number | null;
+  names: string[];
+  kinds: string[];
+  nodes: { parent: number[]; name: number[]; self: number[]; base_self?: number[] };
+  functions: FunctionRow[];
+}
+
+export interface Shift {
+  base_share: number | null;
+  share: number | null;
+  change: number | null;
+  interval: Interval | null;
+  p: number | null;
+  significant: boolean;
+}
+
+export interface Change {
+  name: string;
+  kind: string;
+  significant: boolean;
+  self: Shift;
+  total: Shift;
+}
+
+export interface Diff extends Profile {
+  base: { from: string; to: string; total: number; samples: number; audit: Audit };
+  test: { enough: boolean; message: string; significant: number };
+  changes: Change[];
+}
+
+export interface Buckets extends Answer {
+  step_ns: number;
+  times: number[];
+}
+
+export interface Timeline extends Buckets {
+  hosts: number[];
+  covered_ns: number[];
+  series: {
+    labels: Labels;
+    total: number;
+    values: Series;
+    function_total?: number;
+    function_totals?: Series;
+  }[];
+}
+
+export interface CounterSeries {
+  event: string;
+  unit: string;
+  labels: Labels;
+  state: EventAudit["state"];
+  rates: Series;
+  running: Series;
+  scaled: (boolean | null)[];
+  hosts: number[];
+}
+
+export interface Outlier {
+  host: string;
+  of: string;
+  value: number;
+  median: number;
+  peers: number;
+}
+
+export interface Counters extends Buckets {
+  series: CounterSeries[];
+  metrics: { metric: string; description: string; labels: Labels; values: Series }[];
+  outliers: Outlier[];
+}
+
+export interface Host {
+  id: string;
+  host: string;
+  namesake: boolean;
+  labels: Labels;
+  state: string;
+  last_contact: string | null;
+  cpus: number | null;
+  kernel: string | null;
+  arch: string | null;
+  agent_version: string | null;
+  load: number | null;
+  coverage: number | null;
+  verdict: Verdict | null;
+  findings: string[] | null;
+  agent_cpu: number | null;
+  agent_rss_bytes: number | null;
+}
+
+export interface Hosts {
+  to: string;
+  count: number;
+  hosts: Host[];
+}
+
+export interface LabelList {
+  labels: string[];
+  available: Available[];
+  values?: string[];
+}
+
+export interface CaptureHost {
+  agent: string;
+  host: string;
+  state: "pending" | "running" | "done" | "failed";
+  reason: string | null;
+}
+
+export interface Capture {
+  id: string;
+  name: string;
+  state: "running" | "done" | "stopped" | "failed";
+  request: { match?: string | null; events: string; mode: string; duration: string };
+  created: string;
+  deadline: string;
+  event: string | null;
+  from: string;
+  to: string;
+  note: string | null;
+  counts: Record<CaptureHost["state"], number>;
+  hosts?: CaptureHost[];
+}

@@ -1,0 +1,138 @@
+/** A sortable table that keeps only the rows in view in the document. */
+import type { ComponentChildren } from "preact";
+import { useMemo, useRef, useState } from "preact/hooks";
+
+export interface Column<Row> {
+  key: string;
+  title: string;
+  hint?: string;
+  /** A CSS grid track. */
+  width: string;
+  numeric?: boolean;
+  /** What it sorts by. Null is unknown, and goes last in either direction. */
+  value: (row: Row) => number | string | null;
+  cell: (row: Row) => ComponentChildren;
+}
+
+interface Props<Row> {
+  label: string;
+  columns: Column<Row>[];
+  rows: Row[];
+  /** A column's key, after "-" for descending. Any other text keeps the rows as given. */
+  sort: string;
+  onSort: (sort: string) => void;
+  maxRows: number;
+  onChoose: (row: Row) => void;
+  isChosen?: (row: Row) => boolean;
+  empty: string;
+}
+
+const ROW_HEIGHT = 30;
+const SPARE_ROWS = 6;
+const collator = new Intl.Collator("en", { numeric: true });
+
+function sorted<Row>(rows: Row[], column: Column<Row> | undefined, sign: number): Row[] {
+  if (!column) return rows;
+  const keyed = rows.map((row) => ({ row, key: column.value(row) }));
+  keyed.sort(({ key: a }, { key: b }) => {
+    if (a === null || b === null) return Number(a === null) - Number(b === null);
+    return sign * (typeof a === "number" ? a - Number(b) : collator.compare(a, String(b)));
+  });
+  return keyed.map(({ row }) => row);
+}
+
+function Heading<Row>(props: { column: Column<Row>; sort: string; onSort: (to: string) => void }) {
+  const { key, title, hint, numeric } = props.column;
+  const [first, second] = numeric ? [`-${key}`, key] : [key, `-${key}`];
+  const order = props.sort === key ? "ascending" : props.sort === `-${key}` ? "descending" : "none";
+  return (
+    <div role="columnheader" aria-sort={order} class={numeric ? "numeric" : ""}>
+      <button title={hint} onClick={() => props.onSort(props.sort === first ? second : first)}>
+        {title}
+      </button>
+    </div>
+  );
+}
+
+export function Table<Row>(props: Props<Row>) {
+  const { columns, sort, maxRows } = props;
+  const viewport = useRef<HTMLDivElement>(null);
+  const [scrolled, setScrolled] = useState(0);
+  const [cursor, setCursor] = useState(-1);
+  const sortColumn = columns.find(({ key }) => key === sort.replace(/^-/, ""));
+  const sign = sort.startsWith("-") ? -1 : 1;
+  const rows = useMemo(() => sorted(props.rows, sortColumn, sign), [props.rows, sortColumn, sign]);
+
+  const topRow = Math.min(Math.floor(scrolled / ROW_HEIGHT), rows.length - maxRows);
+  const first = Math.max(0, topRow - SPARE_ROWS);
+  const shown = rows.slice(first, first + maxRows + 2 * SPARE_ROWS);
+  const rowId = (index: number) => `${props.label.replace(/\W/g, "-")}-${index}`;
+
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.target !== viewport.current) return;
+    const steps: Partial<Record<string, number>> = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: maxRows,
+      PageUp: -maxRows,
+      End: rows.length,
+      Home: -rows.length,
+    };
+    const step = steps[event.key];
+    if (event.key === "Enter" && cursor in rows) props.onChoose(rows[cursor]);
+    if (step === undefined) return;
+    event.preventDefault();
+    const next = Math.max(0, Math.min(rows.length - 1, cursor + step));
+    const lowest = (next + 1 - maxRows) * ROW_HEIGHT;
+    viewport.current?.scrollTo({ top: Math.min(next * ROW_HEIGHT, Math.max(scrolled, lowest)) });
+    setCursor(next);
+  };
+
+  return (
+    <div
+      class="table"
+      ref={viewport}
+      role="grid"
+      tabIndex={0}
+      aria-label={props.label}
+      aria-rowcount={rows.length + 1}
+      aria-activedescendant={cursor in rows ? rowId(cursor) : undefined}
+      style={{
+        maxHeight: (maxRows + 1) * ROW_HEIGHT,
+        "--columns": columns.map(({ width }) => width).join(" "),
+        "--row-height": `${ROW_HEIGHT}px`,
+      }}
+      onScroll={(event) => setScrolled(event.currentTarget.scrollTop)}
+      onKeyDown={onKeyDown}
+    >
+      <div role="row" class="headings" aria-rowindex={1}>
+        {columns.map((column) => (
+          <Heading key={column.key} column={column} sort={sort} onSort={props.onSort} />
+        ))}
+      </div>
+      <div
+        role="rowgroup"
+        style={{ height: rows.length * ROW_HEIGHT, paddingTop: first * ROW_HEIGHT }}
+      >
+        {shown.map((row, i) => (
+          <div
+            role="row"
+            key={first + i}
+            id={rowId(first + i)}
+            class={first + i === cursor ? "cursor" : ""}
+            aria-rowindex={first + i + 2}
+            aria-selected={props.isChosen?.(row)}
+            onClick={() => props.onChoose(row)}
+          >
+            {columns.map(({ key, numeric, cell }) => (
+              <div role="gridcell" key={key} class={numeric ? "numeric" : ""}>
+                {cell(row)}
+              </div>
+            ))}
+          </div>
+        ))}
+      </div>
+      {rows.length === 0 && <p class="aside">{props.empty}</p>}
+    </div>
+  );
+}

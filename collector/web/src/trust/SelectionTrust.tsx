@@ -1,0 +1,11 @@
+import { query } from "../api/call";
+import type { Audit } from "../api/types";
+import { refreshMs, useAnswer } from "../api/useAnswer";
+import type { View } from "../state/view";
+import { TrustBar } from "./TrustBar";
+
+/** The trust bar of a page whose own answer carries no audit. */
+export function SelectionTrust({ view }: { view: View }) {
+  const { answer } = useAnswer<Audit>(query("audit", view, { event: "*" }), refreshMs(view));
+  return <TrustBar audit={answer ?? undefined} view={view} />;
+}

@@ -1,0 +1,130 @@
+import { useMemo } from "preact/hooks";
+import { query, withParameters } from "../../api/call";
+import type { Available, Diff } from "../../api/types";
+import { refreshMs, useAnswer } from "../../api/useAnswer";
+import { plain, Select } from "../../controls/Choice";
+import { Export, PROFILE_FORMATS } from "../../controls/Export";
+import { Filter } from "../../controls/Filter";
+import { RangePicker } from "../../controls/RangePicker";
+import { Loaded } from "../../controls/States";
+import type { Frame } from "../../flame/frame";
+import { go } from "../../state/location";
+import type { View } from "../../state/view";
+import { amount, plural } from "../../text/quantity";
+import { TrustBar } from "../../trust/TrustBar";
+import { Nothing } from "../Nothing";
+import { GRAPH_LIMITS, Graphs } from "../profile/Graphs";
+import { Timeline } from "../profile/Timeline";
+import { Selection, useCatalogue } from "../Selection";
+import { baselineOf, baseParameters, baseRange, presets } from "./baseline";
+import { arrow, Changes } from "./Changes";
+
+function BaselineBar({ view, available }: { view: View; available: Available[] }) {
+  const base = baselineOf(view);
+  const choices = presets(view);
+  const chosen = choices.find(([, change]) => {
+    const { from, to } = baselineOf({ ...view, ...change });
+    return from === base.from && to === base.to;
+  });
+  return (
+    <div class="row selection" role="group" aria-label="Baseline">
+      <Select
+        label="Against"
+        value={view.base_capture}
+        options={[["", "the same capture"], ...plain(available.map(({ capture }) => capture))]}
+        onChange={(base_capture) => go({ base_capture })}
+      />
+      <Select
+        label="When"
+        value={chosen?.[0] ?? "Custom"}
+        options={plain(choices.map(([title]) => title))}
+        onChange={(next) => go(choices.find(([title]) => title === next)?.[1] ?? {})}
+      />
+      <Filter
+        label="Baseline filter"
+        placeholder="The same filter, or another: version=1.4"
+        value={view.base_match}
+        view={base}
+        onChange={(base_match) => go({ base_match })}
+      />
+      <RangePicker name="Baseline range" range={base} onChange={(range) => go(baseRange(range))} />
+    </div>
+  );
+}
+
+function Sides({ view, diff }: { view: View; diff: Diff }) {
+  const sides = [
+    { name: "Baseline", of: baselineOf(view), answer: diff.base, place: baseRange },
+    { name: "Selection", of: view, answer: diff, place: undefined },
+  ];
+  return (
+    <div class="halves">
+      {sides.map(({ name, of, answer, place }) => (
+        <div class="stack" key={name}>
+          <section class="card">
+            <Timeline
+              label={`${name} timeline`}
+              view={of}
+              onSelect={(range) => go(place?.(range) ?? range)}
+            >
+              <span class="aside">
+                <b>{name}</b>: {amount(answer.total, diff.unit)} in{" "}
+                {plural(answer.samples, "sample")}
+              </span>
+            </Timeline>
+          </section>
+          <TrustBar label={`${name} trust`} audit={answer.audit} view={view} />
+        </div>
+      ))}
+    </div>
+  );
+}
+
+function Comparison({ view, diff }: { view: View; diff: Diff }) {
+  const badge = useMemo(() => {
+    const arrows = new Map(diff.changes.map(({ name, self }) => [name, arrow(self)]));
+    return ({ name }: Frame) => arrows.get(name) ?? "";
+  }, [diff]);
+  if (diff.total === 0) return <Nothing view={view} available={diff.available} />;
+  if (diff.base.total === 0) {
+    return (
+      <div class="card notice">
+        <h2>The baseline is empty</h2>
+        <p>
+          Drag over the later part of the selection's timeline to compare it with what came just
+          before, or give the baseline a range or a filter of its own.
+        </p>
+      </div>
+    );
+  }
+  return (
+    <div class="beside wide">
+      <Graphs view={view} profile={diff} badge={badge}>
+        <span class="aside">▲▼ significant change in self</span>
+      </Graphs>
+      <Changes view={view} diff={diff} />
+    </div>
+  );
+}
+
+export function ComparePage({ view }: { view: View }) {
+  const call = query("diff", view, baseParameters(view));
+  const asked = useAnswer<Diff>(withParameters(call, GRAPH_LIMITS), refreshMs(view));
+  const catalogue = useCatalogue(view);
+  return (
+    <>
+      <Selection view={view} catalogue={catalogue} sampled>
+        <Export call={call} formats={PROFILE_FORMATS} />
+      </Selection>
+      <BaselineBar view={view} available={catalogue.available} />
+      <Loaded asked={asked}>
+        {(diff) => (
+          <>
+            <Sides view={view} diff={diff} />
+            <Comparison view={view} diff={diff} />
+          </>
+        )}
+      </Loaded>
+    </>
+  );
+}

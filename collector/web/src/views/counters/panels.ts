@@ -1,0 +1,62 @@
+/** The counters' answer as one chart for each event and each derived metric. */
+import type { Counters, CounterSeries, Labels, Series } from "../../api/types";
+import type { Chart, Stretch } from "../../charts/plot";
+import { absences, isRest, lineOf } from "../../charts/series";
+import { count } from "../../text/quantity";
+
+export interface Panel {
+  title: string;
+  unit: string;
+  chart: Chart;
+  labels: Labels[];
+}
+
+function groupBy<T>(items: T[], key: (item: T) => string): T[][] {
+  const groups = new Map<string, T[]>();
+  for (const item of items) groups.set(key(item), [...(groups.get(key(item)) ?? []), item]);
+  return [...groups.values()];
+}
+
+/** A counter that was never scheduled is as missing as a host that sent nothing. */
+function stretchesOf(times: number[], group: CounterSeries[]): (Stretch | null)[] {
+  const hosts = times.map((_, i) =>
+    group.reduce((sum, { rates, hosts }) => sum + (rates[i] === null ? 0 : hosts[i]), 0),
+  );
+  return absences(hosts).map((absence, i) =>
+    absence !== "missing" && group.some(({ scaled }) => scaled[i]) ? "scaled" : absence,
+  );
+}
+
+export function panelsOf({ times, step_ns, series, metrics }: Counters): Panel[] {
+  const panel = (
+    title: string,
+    unit: string,
+    stretches: Chart["stretches"],
+    rows: { labels: Labels; values: Series }[],
+  ): Panel => {
+    // The rest of a large fleet, summed, would flatten every line that it is drawn beside.
+    const drawn = rows.filter(({ labels }) => !isRest(labels));
+    const lines = drawn.map(({ labels, values }, i) => ({ ...lineOf(labels, i, unit), values }));
+    return {
+      title,
+      unit: drawn.length < rows.length ? `${unit}, the ${drawn.length} largest` : unit,
+      labels: drawn.map(({ labels }) => labels),
+      chart: { times, step: step_ns / 1e9, stacked: false, lines, stretches, format: count },
+    };
+  };
+
+  const counted = series.filter(({ state }) => state !== "not_supported");
+  const events = groupBy(counted, ({ event }) => event).map((group) => {
+    const clock = group[0].unit === "nanoseconds";
+    const rows = group.map(({ labels, rates }) => ({
+      labels,
+      values: clock ? rates.map((rate) => rate && rate / 1e9) : rates,
+    }));
+    return panel(group[0].event, clock ? "cores" : "per second", stretchesOf(times, group), rows);
+  });
+  const derived = groupBy(metrics, ({ metric }) => metric).map((group) => {
+    const known = times.map((_, i) => Number(group.some(({ values }) => values[i] !== null)));
+    return panel(group[0].metric, group[0].description, absences(known), group);
+  });
+  return [...derived, ...events];
+}

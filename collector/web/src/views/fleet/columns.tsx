@@ -1,0 +1,96 @@
+import type { Host } from "../../api/types";
+import { Badge } from "../../controls/Badge";
+import { Meter } from "../../controls/Meter";
+import { Name } from "../../controls/Name";
+import type { Column } from "../../controls/Table";
+import { bytes, percent, UNKNOWN, whole } from "../../text/quantity";
+import { age, unixSeconds } from "../../text/time";
+import { visible } from "../../text/visible";
+
+export const labelsOf = ({ labels }: Host) =>
+  Object.entries(labels)
+    .map((label) => label.join("="))
+    .join(" ");
+
+/** Higher for a host that more needs a look. */
+export function concern({ state, verdict }: Host): number {
+  return state === "silent" ? 3 : verdict === "suspect" ? 2 : verdict === "degraded" ? 1 : 0;
+}
+
+function figure(
+  key: "cpus" | "load" | "coverage" | "agent_cpu" | "agent_rss_bytes",
+  title: string,
+  hint: string,
+  cell: (value: number | null) => ReturnType<Column<Host>["cell"]>,
+): Column<Host> {
+  const value = (host: Host) => host[key];
+  const width = `${Math.max(76, 10 * title.length + 14)}px`;
+  return { key, title, hint, width, numeric: true, value, cell: (host) => cell(value(host)) };
+}
+
+const metered = (share: number | null) => <Meter share={share}>{percent(share)}</Meter>;
+const contact = ({ last_contact }: Host) => (last_contact ? unixSeconds(last_contact) : null);
+
+export const COLUMNS: Column<Host>[] = [
+  {
+    key: "host",
+    title: "Host",
+    width: "minmax(170px, 1fr)",
+    value: ({ host }) => host,
+    cell: ({ host, namesake, id }) => (
+      <Name text={namesake ? `${host} (${id.slice(0, 6)})` : host} />
+    ),
+  },
+  {
+    key: "state",
+    title: "State",
+    width: "96px",
+    value: ({ state }) => state,
+    cell: ({ state }) => <Badge state={state} />,
+  },
+  {
+    key: "contact",
+    title: "Last contact",
+    width: "116px",
+    numeric: true,
+    value: contact,
+    cell: (host) => {
+      const time = contact(host);
+      const since = time === null ? UNKNOWN : age(Date.now() / 1000 - time);
+      return <span title={host.last_contact ?? "Unknown"}>{since}</span>;
+    },
+  },
+  figure("cpus", "CPUs", "Online CPUs", whole),
+  figure("load", "Load", "The busy share of all its CPUs over the range", metered),
+  figure("coverage", "Coverage", "The share of the range for which it sent data", metered),
+  figure("agent_cpu", "Agent CPU", "What the agent used, of one core", (used) => percent(used, 2)),
+  figure("agent_rss_bytes", "Agent RSS", "The agent's peak resident memory", bytes),
+  {
+    key: "verdict",
+    title: "Verdict",
+    width: "minmax(200px, 1fr)",
+    value: (host) => (host.verdict ? -concern(host) : null),
+    cell: ({ verdict, findings }) => (
+      <>
+        {verdict ? <Badge state={verdict} /> : <span title="No data in this range">{UNKNOWN}</span>}
+        <span class="aside cut" title={findings?.join(", ")}>
+          {findings?.join(", ")}
+        </span>
+      </>
+    ),
+  },
+  {
+    key: "labels",
+    title: "Labels",
+    width: "minmax(160px, 1.2fr)",
+    value: labelsOf,
+    cell: (host) => {
+      const about = [labelsOf(host), host.kernel, host.arch, host.agent_version].filter(Boolean);
+      return (
+        <span class="aside cut" title={about.map((text) => visible(String(text))).join("\n")}>
+          {visible(labelsOf(host))}
+        </span>
+      );
+    },
+  },
+];

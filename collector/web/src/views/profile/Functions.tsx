@@ -1,0 +1,93 @@
+/** The top functions, each share with the margin that sampling leaves it. */
+import { useMemo } from "preact/hooks";
+import type { FunctionRow, Interval, Profile } from "../../api/types";
+import { Meter } from "../../controls/Meter";
+import { Name } from "../../controls/Name";
+import { Table, type Column } from "../../controls/Table";
+import { amend, go } from "../../state/location";
+import type { View } from "../../state/view";
+import { amount, percent, plural } from "../../text/quantity";
+import { matcher } from "../../text/search";
+
+export const FUNCTION_COLUMN: Column<{ name: string; kind: string }> = {
+  key: "name",
+  title: "Function",
+  width: "minmax(150px, 1fr)",
+  value: ({ name }) => name,
+  cell: ({ name, kind }) => <Name text={name} kind={kind} />,
+};
+
+/** The rows that the search leaves, and what choosing one does, for any table of functions. */
+export function useFunctionRows<Row extends { name: string }>(view: View, all: Row[]) {
+  const rows = useMemo(() => {
+    const matches = matcher(view.search);
+    return matches ? all.filter(({ name }) => matches(name)) : all;
+  }, [all, view.search]);
+  return {
+    rows,
+    onSort: (sort: string) => amend({ sort }),
+    isChosen: ({ name }: Row) => name === view.function,
+    onChoose: ({ name }: Row) => go({ function: name === view.function ? "" : name }),
+  };
+}
+
+function Share(props: { share: number; interval: Interval | null; weight: string }) {
+  const { share, interval, weight } = props;
+  const bounds = interval?.map((bound) => percent(bound, 2)).join(" to ");
+  const margin = interval && Math.max(share - interval[0], interval[1] - share);
+  return (
+    <Meter share={share}>
+      <span title={bounds ? `${weight}; 95% interval ${bounds}` : weight}>
+        {percent(share)} <small>{margin !== null && `±${(100 * margin).toFixed(1)}`}</small>
+      </span>
+    </Meter>
+  );
+}
+
+function columnsOf(unit: string): Column<FunctionRow>[] {
+  const share = (key: "self" | "total", title: string, hint: string): Column<FunctionRow> => ({
+    key,
+    title,
+    hint,
+    width: "116px",
+    numeric: true,
+    value: (row) => row[key],
+    cell: (row) => (
+      <Share
+        share={row[`${key}_share`]}
+        interval={row[`${key}_interval`]}
+        weight={amount(row[key], unit)}
+      />
+    ),
+  });
+  return [
+    FUNCTION_COLUMN,
+    share("self", "Self", "In the function itself, with its 95% margin"),
+    share("total", "Total", "In the function and all that it calls, with its 95% margin"),
+  ];
+}
+
+export function Functions({ view, profile }: { view: View; profile: Profile }) {
+  const { unit, total, samples, share_of_whole: share } = profile;
+  const columns = useMemo(() => columnsOf(unit), [unit]);
+  return (
+    <section class="card functions">
+      <div class="row heading">
+        <h2>Functions</h2>
+        <span class="aside">
+          {unit !== "samples" && `${amount(total, unit)} in `}
+          {plural(samples, "sample")}
+          {share !== null && share < 1 && `, ${percent(share)} of the unfiltered`}
+        </span>
+      </div>
+      <Table
+        {...useFunctionRows(view, profile.functions)}
+        label="Functions"
+        columns={columns}
+        sort={view.sort || "-self"}
+        maxRows={21}
+        empty="No function matches the search."
+      />
+    </section>
+  );
+}

@@ -1,0 +1,100 @@
+/** The selection's weight over time, or that of the chosen function, split by a label if asked. */
+import type { ComponentChildren } from "preact";
+import { useMemo } from "preact/hooks";
+import { query } from "../../api/call";
+import type { Timeline as Answer } from "../../api/types";
+import { refreshMs, useAnswer } from "../../api/useAnswer";
+import { Legend, StretchKey } from "../../charts/Legend";
+import type { Chart } from "../../charts/plot";
+import { absences, lineOf, MAX_LINES } from "../../charts/series";
+import { TimeChart } from "../../charts/TimeChart";
+import { Name } from "../../controls/Name";
+import type { View } from "../../state/view";
+import { count, percent } from "../../text/quantity";
+import type { Range } from "../../text/time";
+import { visible } from "../../text/visible";
+
+const HEIGHT = 104;
+
+function titleOf({ unit, event }: Answer): string {
+  if (unit === "nanoseconds") return "CPU cores";
+  return `${unit === "samples" ? "Samples" : event} per second`;
+}
+
+/** Rates are over the time that was covered, so windows that straddle buckets make no ripple. */
+function chartOf(answer: Answer): Chart {
+  const scale = answer.unit === "nanoseconds" ? 1 : 1e9;
+  const rate = (value: number | null, i: number) => {
+    const covered = answer.covered_ns[i] / answer.hosts[i] || answer.step_ns;
+    return value === null ? null : (scale * value) / covered;
+  };
+  return {
+    times: answer.times,
+    step: answer.step_ns / 1e9,
+    stacked: true,
+    lines: answer.series.map((series, i) => ({
+      ...lineOf(series.labels, i, titleOf(answer)),
+      values: (series.function_totals ?? series.values).map(rate),
+    })),
+    stretches: absences(answer.hosts),
+    format: count,
+  };
+}
+
+interface Props {
+  label: string;
+  view: View;
+  onSelect: (range: Range) => void;
+  children?: ComponentChildren;
+}
+
+export function Timeline({ label, view, onSelect, children }: Props) {
+  const { by, value, detail } = view;
+  // The timeline knows functions, not their lines.
+  const chosen = detail === "functions" ? view.function : "";
+  const call = query("timeline", view, { by, value, function: chosen, limit: String(MAX_LINES) });
+  const { answer, failure, loading } = useAnswer<Answer>(call, refreshMs(view));
+  const chart = useMemo(() => answer && chartOf(answer), [answer]);
+  const totals = answer?.series.map((series) => series.function_total ?? series.total) ?? [];
+  const sum = totals.reduce((a, b) => a + b, 0);
+  return (
+    <div class="timeline" aria-busy={loading}>
+      <div class="row heading">
+        <h2>
+          {answer ? visible(titleOf(answer)) : "Timeline"}
+          {chosen && (
+            <>
+              {" "}
+              in <Name text={chosen} />
+            </>
+          )}
+        </h2>
+        {chart && <StretchKey chart={chart} />}
+        {children}
+      </div>
+      {chart ? (
+        <TimeChart
+          label={label}
+          chart={chart}
+          height={HEIGHT}
+          action="zoom in"
+          onSelect={onSelect}
+        />
+      ) : (
+        <p class="aside" style={{ height: HEIGHT }}>
+          {failure && visible(failure.message.split("\n")[0])}
+        </p>
+      )}
+      {by && answer && (
+        <Legend
+          view={view}
+          entries={answer.series.map(({ labels }, i) => ({
+            ...lineOf(labels, i, "all"),
+            labels,
+            note: percent(totals[i] / sum),
+          }))}
+        />
+      )}
+    </div>
+  );
+}
