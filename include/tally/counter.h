@@ -21,6 +21,8 @@ const char *tally_counter_state_name(enum tally_counter_state state);
 
 /* True for cpu-clock and task-clock, whose unit is the nanosecond. */
 bool tally_event_is_clock(const char *event);
+/* "94,652", or for a clock "81.02 ms". */
+struct tally_digits tally_amount_text(const char *event, i128 amount);
 
 /* A derived metric, such as instructions per cycle. */
 struct tally_ratio_kind {

@@ -121,6 +121,19 @@ bool tally_event_is_clock(const char *event)
 	return spelled(spelling, "cpu-clock") || spelled(spelling, "task-clock");
 }
 
+struct tally_digits tally_amount_text(const char *event, i128 amount)
+{
+	struct tally_digits digits;
+
+	if (!tally_event_is_clock(event))
+		return tally_digits_grouped(amount);
+	if (amount > -NS_PER_S && amount < NS_PER_S)
+		g_snprintf(digits.text, sizeof(digits.text), "%.2f ms", (double)amount / NS_PER_MS);
+	else
+		g_snprintf(digits.text, sizeof(digits.text), "%.3f s", (double)amount / NS_PER_S);
+	return digits;
+}
+
 static bool same_scope(struct spelling a, struct spelling b)
 {
 	return a.name - a.event == b.name - b.event &&

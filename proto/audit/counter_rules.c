@@ -71,8 +71,8 @@ static void explain_group_skew(const struct evidence *evidence, struct finding *
 	if (peer->event == member->event && counts_differ(peer, member, 0))
 		finding->message = g_strdup_printf(
 			"two copies in one group counted %s and %s, though they run together",
-			amount_text(peer->event, peer->estimate.scaled).text,
-			amount_text(peer->event, member->estimate.scaled).text);
+			tally_amount_text(peer->event, peer->estimate.scaled).text,
+			tally_amount_text(peer->event, member->estimate.scaled).text);
 	else
 		finding->message = g_strdup_printf(
 			"it ran for %.3f s, and %s in the same group for %.3f s",
@@ -135,10 +135,10 @@ static void explain_duplicates(const struct evidence *evidence, struct finding *
 {
 	struct copies copies = copies_of(evidence->worst);
 
-	finding->message =
-		g_strdup_printf("%u copies of one event give from %s to %s", copies.count,
-				amount_text(finding->event, copies.least->estimate.scaled).text,
-				amount_text(finding->event, copies.most->estimate.scaled).text);
+	finding->message = g_strdup_printf(
+		"%u copies of one event give from %s to %s", copies.count,
+		tally_amount_text(finding->event, copies.least->estimate.scaled).text,
+		tally_amount_text(finding->event, copies.most->estimate.scaled).text);
 	finding->advice = copies.scaled ? "count fewer events at once, so that none is scaled"
 					: "tally-agent doctor tests this kernel's counting";
 }

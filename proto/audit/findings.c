@@ -178,19 +178,6 @@ struct tally_digits percent_text(double share)
 	return digits;
 }
 
-struct tally_digits amount_text(const char *event, i128 amount)
-{
-	struct tally_digits digits;
-
-	if (!tally_event_is_clock(event))
-		return tally_digits_grouped(amount);
-	if (amount < NS_PER_S)
-		g_snprintf(digits.text, sizeof(digits.text), "%.1f ms", (double)amount / NS_PER_MS);
-	else
-		g_snprintf(digits.text, sizeof(digits.text), "%.2f s", (double)amount / NS_PER_S);
-	return digits;
-}
-
 json_t *share_json(double share)
 {
 	return tally_json_real(round(share * 1e6) / 1e6);

@@ -57,9 +57,8 @@ Blame *blame_new(void);
 void blame_add(Blame *blame, const char *host, double amount);
 GPtrArray *blame_worst(Blame *blame);
 
-/* For messages, within one statement: "1.3%", and a count or a time as suits the event. */
+/* For messages, within one statement: "1.3%" and "1,024". */
 struct tally_digits percent_text(double share);
-struct tally_digits amount_text(const char *event, i128 amount);
 #define NUMBER(value) (tally_digits_grouped(value).text)
 #define PERCENT(share) (percent_text(share).text)
 

@@ -129,8 +129,9 @@ static void explain_unexplained(const struct evidence *evidence, struct finding 
 
 	finding->message = g_strdup_printf(
 		"samples stand for %s%s %s than the %s counted%s",
-		amount_text(worst->event, size).text, overflows ?: "", rest < 0 ? "more" : "less",
-		amount_text(worst->event, worst->facts.sum[SUM_COUNT]).text, fleet);
+		tally_amount_text(worst->event, size).text, overflows ?: "",
+		rest < 0 ? "more" : "less",
+		tally_amount_text(worst->event, worst->facts.sum[SUM_COUNT]).text, fleet);
 	finding->advice = "trust the count over the samples, and try a longer period; "
 			  "tally-agent doctor tests this kernel's sampling";
 }

@@ -165,8 +165,7 @@ static void describe_finding(GString *out, const json_t *finding, bool name_host
 		g_string_append(out, ": ");
 	}
 	tally_text_append_printable(out, text_at(finding, "message"));
-	json_array_foreach(name_hosts ? json_object_get(finding, "hosts") : NULL, i, host)
-	{
+	json_array_foreach (name_hosts ? json_object_get(finding, "hosts") : NULL, i, host) {
 		g_string_append(out, i ? ", " : "; worst on ");
 		tally_text_append_printable(out, json_string_value(host));
 	}
@@ -179,8 +178,7 @@ void tally_audit_describe(GString *out, const json_t *audit)
 	size_t i;
 
 	g_string_append_printf(out, "verdict: %s\n", text_at(audit, "verdict"));
-	json_array_foreach(findings, i, finding)
-	{
+	json_array_foreach (findings, i, finding) {
 		const char *advice = text_at(finding, "advice");
 
 		describe_finding(out, finding, json_object_get(audit, "coverage"));

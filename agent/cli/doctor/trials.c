@@ -1,0 +1,201 @@
+/* Tests of this kernel's counting, sampling, grouping and scaling, against known answers. */
+#include <linux/perf_event.h>
+#include <math.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/cli/doctor/checkup.h"
+#include "agent/cli/doctor/subject.h"
+#include "agent/perf/probe.h"
+
+#define ADVICE "trust this host's figures of that kind no further than the audit does"
+#define HALF_NS (30 * NS_PER_MS)
+#define SCALING_TOLERANCE 0.10
+
+#define FOUR_COPIES "instructions:u,instructions:u,instructions:u,instructions:u"
+/* More than any PMU's general counters, but for some Arm servers'. */
+#define MANY_COPIES FOUR_COPIES "," FOUR_COPIES "," FOUR_COPIES "," FOUR_COPIES
+
+static const struct trial {
+	const char *name;
+	enum subject_work work;
+	const char *events;
+	bool sampled, needs_pmu;
+	double answer; /* of each event; 0 where the audit alone judges */
+	double tolerance;
+} trials[] = {
+	{ "counting", WORK_FAULT, "page-faults:u", false, false, SUBJECT_PAGES, 0.005 },
+	{ "sampling", WORK_FAULT, "page-faults/period=100/u", true, false, SUBJECT_PAGES, 0.005 },
+	{ "timer sampling", WORK_SPIN, "cpu-clock/period=1000000/", true },
+	{ "grouping", WORK_FAULT, "{page-faults/period=100/u,page-faults/period=200/u}:D", true,
+	  false, SUBJECT_PAGES, 0.005 },
+	{ "hardware counting", WORK_LOOP, "instructions:u", false, true, SUBJECT_INSTRUCTIONS,
+	  0.01 },
+	{ "hardware grouping", WORK_LOOP,
+	  "{instructions/period=1000000/u,instructions/period=2000000/u}:D", true, true,
+	  SUBJECT_INSTRUCTIONS, 0.01 },
+	{ "hardware scaling", WORK_LOOP, MANY_COPIES, false, true, SUBJECT_INSTRUCTIONS,
+	  SCALING_TOLERANCE },
+};
+
+static json_int_t number_at(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+/* The first warning that a healthy kernel would not give, or NULL. */
+static const char *objection(const json_t *audit)
+{
+	const json_t *findings = json_object_get(audit, "findings");
+
+	for (size_t i = 0; i < json_array_size(findings); i++) {
+		const char *code, *severity, *message;
+
+		json_unpack(json_array_get(findings, i), "{ss ss ss}", "code", &code, "severity",
+			    &severity, "message", &message);
+		if (strcmp(severity, "warning") == 0 && strcmp(code, "multiplexed") != 0 &&
+		    strcmp(code, "samples_lost") != 0)
+			return message;
+	}
+	return NULL;
+}
+
+static void judge(struct checkup *checkup, const struct trial *trial, const json_t *audit)
+{
+	const json_t *events = json_object_get(audit, "events");
+	g_autoptr(GString) detail = g_string_new(NULL), samples = g_string_new(NULL);
+	json_int_t furthest = trial->answer;
+	bool right = !objection(audit);
+
+	for (size_t i = 0; i < json_array_size(events); i++) {
+		const json_t *event = json_array_get(events, i);
+		json_int_t kept = number_at(json_object_get(event, "samples"), "kept");
+		json_int_t value = number_at(event, "scaled");
+
+		if (fabs(value - trial->answer) > fabs(furthest - trial->answer))
+			furthest = value;
+		g_string_append_printf(samples, "%s%s", i ? " and " : "",
+				       tally_digits_grouped(kept).text);
+		right &= kept || !trial->sampled;
+	}
+	if (trial->answer) {
+		right &= fabs(furthest - trial->answer) <= trial->tolerance * trial->answer;
+		g_string_printf(detail, "%s %s, counted as %s",
+				tally_digits_grouped(trial->answer).text,
+				trial->work == WORK_FAULT ? "page faults" : "instructions",
+				tally_digits_grouped(furthest).text);
+	} else {
+		g_string_printf(detail, "%.1f ms of CPU time", (double)furthest / NS_PER_MS);
+	}
+	if (trial->sampled)
+		g_string_append_printf(detail, ", in %s samples", samples->str);
+	if (objection(audit))
+		g_string_append_printf(detail, ": %s", objection(audit));
+	checkup_add(checkup, trial->name, right ? CHECK_OK : CHECK_FAILED, right ? NULL : ADVICE,
+		    "%s", detail->str);
+}
+
+static void run_trial(struct checkup *checkup, const struct trial *trial)
+{
+	const char *const events[] = { trial->events, NULL };
+	struct capture_spec spec = { .sampled = trial->sampled ? events : NULL,
+				     .counted = trial->sampled ? NULL : events };
+	g_autoptr(GError) error = NULL;
+
+	if (trial->needs_pmu && !probe_has(PROBE_HARDWARE)) {
+		checkup_add(checkup, trial->name, CHECK_SKIPPED, NULL, "there is no PMU");
+		return;
+	}
+
+	g_autoptr(json_t) audit = subject_measure(trial->work, spec, &error);
+
+	if (audit) {
+		judge(checkup, trial, audit);
+		return;
+	}
+
+	g_auto(GStrv) lines = g_strsplit(error->message, "\n  ", 2);
+
+	/* Many virtual PMUs count but cannot interrupt. That is a lack, not a wrong answer. */
+	checkup_add(checkup, trial->name, trial->needs_pmu ? CHECK_LIMITED : CHECK_FAILED, lines[1],
+		    "%s", lines[0]);
+}
+
+struct timed_count {
+	uint64_t count, enabled_ns, running_ns;
+};
+
+static int open_task_clock(int cpu)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(attr),
+		.config = PERF_COUNT_SW_TASK_CLOCK,
+		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
+		.exclude_kernel = true,
+	};
+
+	return syscall(SYS_perf_event_open, &attr, 0, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static bool count_across(const int cpus[2], struct timed_count *part, struct timed_count *whole)
+{
+	bool ok = subject_bind(cpus[0]);
+	int part_fd = open_task_clock(cpus[0]), whole_fd = open_task_clock(-1);
+
+	subject_spin(HALF_NS);
+	ok &= subject_bind(cpus[1]);
+	subject_spin(HALF_NS);
+	ok &= subject_bind(cpus[0]) && part_fd >= 0 && whole_fd >= 0 &&
+	      read(part_fd, part, sizeof(*part)) == sizeof(*part) &&
+	      read(whole_fd, whole, sizeof(*whole)) == sizeof(*whole);
+	close(part_fd);
+	close(whole_fd);
+	return ok;
+}
+
+/*
+ * Software events are never multiplexed, but one that is bound to a CPU stops running while its
+ * task is elsewhere. That tests the kernel's enabled and running times without a PMU.
+ */
+static void check_scaling(struct checkup *checkup)
+{
+	struct timed_count part, whole;
+	cpu_set_t allowed;
+	int cpus[2], found = 0;
+
+	CPU_ZERO(&allowed);
+	sched_getaffinity(0, sizeof(allowed), &allowed);
+	for (int cpu = 0; cpu < CPU_SETSIZE && found < 2; cpu++)
+		if (CPU_ISSET(cpu, &allowed))
+			cpus[found++] = cpu;
+	if (found < 2) {
+		checkup_add(checkup, "scaling", CHECK_SKIPPED, NULL, "it takes two CPUs");
+		return;
+	}
+
+	bool counted = count_across(cpus, &part, &whole);
+
+	sched_setaffinity(0, sizeof(allowed), &allowed);
+	if (!counted) {
+		checkup_add(checkup, "scaling", CHECK_FAILED, NULL, "cannot count on two CPUs");
+		return;
+	}
+
+	double running = (double)part.running_ns / part.enabled_ns, scaled = part.count / running;
+	bool right = running < 1 && fabs(scaled - whole.count) <= SCALING_TOLERANCE * whole.count;
+
+	checkup_add(checkup, "scaling", right ? CHECK_OK : CHECK_FAILED, right ? NULL : ADVICE,
+		    "%.1f ms of CPU time, scaled from a counter that ran %.0f%% as %.1f ms",
+		    (double)whole.count / NS_PER_MS, 100 * running, scaled / NS_PER_MS);
+}
+
+void trials_check(struct checkup *checkup)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(trials); i++) {
+		if (trials[i].needs_pmu && !trials[i - 1].needs_pmu)
+			check_scaling(checkup);
+		run_trial(checkup, &trials[i]);
+	}
+}

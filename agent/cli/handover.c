@@ -1,0 +1,88 @@
+#include "agent/cli/handover.h"
+
+#include <stdio.h>
+
+#include "agent/uplink/upload.h"
+
+struct Handover {
+	Client *client;
+	GByteArray *uploads;
+	GBytes *recording;
+	/* What the link selects. */
+	char *capture, *event;
+	int64_t from_ns, to_ns;
+};
+
+Handover *handover_new(const struct handover_settings *settings, GError **error)
+{
+	struct client_options options = { settings->collector, settings->token_file,
+					  settings->ca_file };
+	g_autoptr(Handover) handover = g_new0(Handover, 1);
+
+	handover->uploads = g_byte_array_new();
+	handover->from_ns = INT64_MAX;
+	if (settings->capture && !tally_capture_name_check(settings->capture, error))
+		return NULL;
+	if (settings->collector && !(handover->client = client_new(&options, error)))
+		return NULL;
+	return g_steal_pointer(&handover);
+}
+
+void handover_free(Handover *handover)
+{
+	if (!handover)
+		return;
+	g_clear_pointer(&handover->client, client_free);
+	g_clear_pointer(&handover->uploads, g_byte_array_unref);
+	g_clear_pointer(&handover->recording, g_bytes_unref);
+	g_free(handover->capture);
+	g_free(handover->event);
+	g_free(handover);
+}
+
+void handover_add(Handover *handover, const TallyBatch *batch)
+{
+	const Tally__Batch *message = batch->message;
+
+	if (!handover->client)
+		return;
+
+	g_autoptr(GBytes) upload = tally_upload_encode(batch->packed);
+
+	g_byte_array_append(handover->uploads, g_bytes_get_data(upload, NULL),
+			    g_bytes_get_size(upload));
+	if (!handover->capture)
+		handover->capture = g_strdup(tally_str(message->capture));
+	for (size_t i = 0; !handover->event && i < message->n_readings; i++)
+		if (message->readings[i]->kept)
+			handover->event = g_strdup(tally_str(message->readings[i]->event));
+	handover->from_ns = MIN(handover->from_ns, message->start_unix_ns);
+	handover->to_ns =
+		MAX(handover->to_ns, message->start_unix_ns + (int64_t)message->duration_ns);
+}
+
+GBytes *handover_recording(Handover *handover)
+{
+	if (!handover->recording)
+		handover->recording =
+			g_byte_array_free_to_bytes(g_steal_pointer(&handover->uploads));
+	return handover->recording;
+}
+
+bool handover_send(Handover *handover, json_t *result, GError **error)
+{
+	if (!handover->capture)
+		return true;
+	if (!upload_recording(handover->client, handover_recording(handover), error))
+		return false;
+
+	g_autofree char *event = g_uri_escape_string(handover->event ?: "cpu-clock", ":", false);
+	g_autofree char *url = g_strdup_printf(
+		"%s/v1/profile?capture=%s&event=%s&from=%" G_GINT64_FORMAT "&to=%" G_GINT64_FORMAT,
+		client_url(handover->client), handover->capture, event,
+		handover->from_ns / NS_PER_S, handover->to_ns / NS_PER_S + 1);
+
+	fprintf(stderr, "sent as capture %s:\n  curl '%s&format=top'\n", handover->capture, url);
+	json_object_set_new(result, "url", tally_json_text(url));
+	return true;
+}

@@ -1,0 +1,329 @@
+/* `tally-agent report`: the profile and the audit of a recording, or of a perf.data file. */
+#include <xxhash.h>
+
+#include "agent/cli/commands.h"
+#include "agent/cli/handover.h"
+#include "agent/cli/input.h"
+#include "agent/cli/output.h"
+#include "agent/cli/perfdata/replay.h"
+#include "agent/cli/summary.h"
+#include "tally/audit.h"
+#include "tally/options.h"
+#include "tally/profile.h"
+
+struct settings {
+	char *format, *value, *event, *output, *json;
+	uint64_t rows;
+	bool strict;
+	struct handover_settings handover;
+};
+
+#define AT(field) offsetof(struct settings, field)
+
+static const struct tally_option options[] = {
+	{ "format", 0, OPTION_TEXT, AT(format), "top", "FORMAT",
+	  "top, folded, pprof, svg or json" },
+	{ "value", 0, OPTION_TEXT, AT(value), "weight", "weight|samples", "What to add up" },
+	{ "event", 'e', OPTION_TEXT, AT(event), NULL, "EVENT",
+	  "Whose profile to show; by default the first with samples" },
+	{ "rows", 0, OPTION_NUMBER, AT(rows), "100", "N", "How many top functions to list" },
+	{ "output", 'o', OPTION_TEXT, AT(output), NULL, "FILE",
+	  "Write the profile here, not to standard output" },
+	{ "json", 0, OPTION_TEXT, AT(json), NULL, "FILE",
+	  "Write the audit as JSON; - is standard output, in place of the profile" },
+	{ "strict", 0, OPTION_SWITCH, AT(strict), NULL, NULL,
+	  "Exit with 3 unless the verdict is sound" },
+	HANDOVER_OPTIONS(AT(handover)),
+	{ 0 },
+};
+
+static const struct tally_usage usage = {
+	.synopsis = "FILE",
+	.summary = "Show and audit a recording or a perf.data file. - is standard input.",
+	.examples = "  tally-agent report run.tally\n"
+		    "  tally-agent report run.tally --format svg -o flame.svg\n"
+		    "  tally-agent report perf.data --collector http://127.0.0.1:7470\n"
+		    "  perf record -g -o - ./app | tally-agent report - --format folded",
+	.options = options,
+};
+
+typedef struct {
+	const struct settings *settings;
+	const char *path;
+	const struct tally_format *format;
+	struct tally_render render;
+	Output *profile_file, *json_file;
+	Handover *handover;
+
+	GPtrArray *batches; /* packed; the profile's event is known only after the last */
+	GHashTable *seen;   /* the ids of batches */
+	GHashTable *runs;   /* from a run's id to its audit */
+	GPtrArray *audits;  /* the same, in order */
+	TallyAudit *whole;
+	GPtrArray *events; /* the sampled ones */
+	char *capture, *first_with_samples;
+	bool several_captures;
+	GError *damage; /* why the file could not be read to its end */
+} Report;
+
+static void report_clear(Report *report)
+{
+	output_free(report->profile_file);
+	output_free(report->json_file);
+	handover_free(report->handover);
+	g_ptr_array_unref(report->batches);
+	g_hash_table_unref(report->seen);
+	g_hash_table_unref(report->runs);
+	g_ptr_array_unref(report->audits);
+	tally_audit_free(report->whole);
+	g_ptr_array_unref(report->events);
+	g_free(report->capture);
+	g_free(report->first_with_samples);
+	g_clear_error(&report->damage);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Report, report_clear)
+
+static GHashTable *new_id_table(void)
+{
+	return g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+}
+
+static uint64_t *new_id(const Tally__Batch *message, uint64_t sequence)
+{
+	uint64_t id = XXH3_64bits_withSeed(message->run_id.data, message->run_id.len, sequence);
+
+	return g_memdup2(&id, sizeof(id));
+}
+
+static void note_events(Report *report, const Tally__Batch *message)
+{
+	for (size_t i = 0; i < message->n_readings; i++) {
+		const Tally__Reading *reading = message->readings[i];
+		const char *event = tally_str(reading->event);
+
+		if (reading->flags & TALLY_FLAG(SAMPLED) &&
+		    !g_ptr_array_find_with_equal_func(report->events, event, g_str_equal, NULL))
+			g_ptr_array_add(report->events, g_strdup(event));
+		if (reading->kept && !report->first_with_samples)
+			report->first_with_samples = g_strdup(event);
+	}
+}
+
+static bool take_batch(void *context, GBytes *packed, GError **error)
+{
+	g_autoptr(TallyBatch) batch = tally_batch_decode(packed, error);
+	Report *report = context;
+
+	if (!batch)
+		return false;
+
+	const Tally__Batch *message = batch->message;
+	g_autofree uint64_t *run = new_id(message, 0);
+	TallyAudit *audit = g_hash_table_lookup(report->runs, run);
+
+	/* A batch counts once, as at a collector. */
+	if (!g_hash_table_add(report->seen, new_id(message, message->sequence)))
+		return true;
+	if (!audit) {
+		audit = tally_audit_new();
+		g_ptr_array_add(report->audits, audit);
+		g_hash_table_insert(report->runs, g_steal_pointer(&run), audit);
+	}
+	report->capture = report->capture ?: g_strdup(tally_str(message->capture));
+	report->several_captures |= strcmp(report->capture, tally_str(message->capture)) != 0;
+	tally_audit_add_batch(audit, message);
+	tally_audit_add_batch(report->whole, message);
+	note_events(report, message);
+	handover_add(report->handover, batch);
+	g_ptr_array_add(report->batches, tally_upload_encode(packed));
+	return true;
+}
+
+static void read_recording(Report *report, GBytes *bytes)
+{
+	g_autoptr(TallyUpload) upload = tally_upload_open(bytes, UINT64_MAX);
+
+	for (;;) {
+		g_autoptr(GBytes) packed = tally_upload_next(upload, &report->damage);
+
+		if (!packed || !take_batch(report, packed, &report->damage))
+			return;
+	}
+}
+
+static bool read_file(Report *report, GError **error)
+{
+	const struct handover_settings *handover = &report->settings->handover;
+	struct replay_options replay = { handover->capture, handover->host, handover->labels,
+					 .take = take_batch, .context = report };
+	g_autoptr(GBytes) bytes = input_map(report->path, &replay.modified_ns, error);
+
+	if (!bytes)
+		return false;
+	if (perf_file_recognise(bytes)) {
+		replay_perf_file(bytes, &replay, &report->damage);
+	} else if (handover->capture || handover->host || handover->labels) {
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "--capture, --host and --label are for perf.data files\n"
+				  "  a recording keeps those that it was made with");
+	} else {
+		read_recording(report, bytes);
+		if (!report->batches->len)
+			return tally_fail(error, TALLY_ERROR_FAILED,
+					  "%s is neither a recording nor a perf.data file: %s",
+					  report->path,
+					  report->damage ? report->damage->message : "it is empty");
+	}
+	if (!report->batches->len)
+		return tally_fail(error, TALLY_ERROR_FAILED, "%s: %s", report->path,
+				  report->damage->message);
+	if (report->damage) {
+		/* How much came after the damage is unknown, but it is at least one batch. */
+		struct tally_audit_coverage gap = { .batches_missing = 1 };
+
+		tally_audit_add_coverage(report->whole, &gap);
+		tally_audit_add_coverage(report->audits->pdata[report->audits->len - 1], &gap);
+	}
+	return true;
+}
+
+static bool choose_event(Report *report, GError **error)
+{
+	const char *asked = report->settings->event;
+	GPtrArray *events = report->events;
+
+	if (!events->len)
+		return tally_fail(error, TALLY_ERROR_FAILED, "%s has no sampled event",
+				  report->path);
+	report->render.event = asked ?: report->first_with_samples ?: events->pdata[0];
+
+	g_autofree char *all = g_strjoinv(", ", (char **)events->pdata);
+
+	if (!g_ptr_array_find_with_equal_func(events, report->render.event, g_str_equal, NULL))
+		return tally_fail(error, TALLY_ERROR_INVALID, "%s has no event '%s'\n  it has %s",
+				  report->path, asked, all);
+	if (!asked && events->len > 1)
+		g_message("this is the profile of %s; -e chooses among %s", report->render.event,
+			  all);
+	return true;
+}
+
+static bool write_profile(Report *report, GError **error)
+{
+	g_autoptr(TallyProfile) profile = tally_profile_new();
+	g_autoptr(json_t) audit = tally_audit_json(report->whole);
+
+	if (!choose_event(report, error))
+		return false;
+	for (size_t i = 0; i < report->batches->len; i++) {
+		g_autoptr(TallyUpload) upload =
+			tally_upload_open(report->batches->pdata[i], UINT64_MAX);
+		g_autoptr(GBytes) packed = tally_upload_next(upload, error);
+		g_autoptr(TallyBatch) batch = packed ? tally_batch_decode(packed, error) : NULL;
+
+		if (!batch)
+			return false;
+
+		int64_t start_ns = batch->message->start_unix_ns;
+
+		tally_profile_add_batch(profile, batch, report->render.event);
+		report->render.from_ns = i ? MIN(report->render.from_ns, start_ns) : start_ns;
+		report->render.to_ns =
+			MAX(report->render.to_ns, start_ns + (int64_t)batch->message->duration_ns);
+	}
+	report->render.audit = audit;
+	report->render.max_rows = report->settings->rows;
+
+	g_autoptr(GBytes) text = tally_profile_render(profile, report->format, &report->render);
+
+	return output_write_bytes(report->profile_file, text, error);
+}
+
+static bool open_outputs(Report *report, GError **error)
+{
+	const struct settings *settings = report->settings;
+	const char *path = settings->output ?: g_strcmp0(settings->json, "-") == 0 ? NULL : "-";
+
+	if ((settings->json && !(report->json_file = output_open(settings->json, 0666, error))) ||
+	    (path && !(report->profile_file = output_open(path, 0666, error))))
+		return false;
+	if (output_clashes(report->profile_file, report->json_file) ||
+	    output_is_file(report->profile_file, report->path) ||
+	    output_is_file(report->json_file, report->path))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "FILE, -o and --json need different files");
+	if (path && report->format->binary && output_is_terminal(report->profile_file))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "%s is binary\n  write it with -o FILE", report->format->name);
+	return true;
+}
+
+/* The runs of one capture are repeats, to be compared. Anything else is just added up. */
+static json_t *result_json(const Report *report)
+{
+	const TallyAudit *whole = report->whole;
+
+	if (report->several_captures)
+		return tally_audit_runs_json(&whole, 1);
+
+	json_t *result = tally_audit_runs_json((const TallyAudit *const *)report->audits->pdata,
+					       report->audits->len);
+
+	json_object_set_new(result, "capture", json_string(report->capture));
+	return result;
+}
+
+static int run_report(const struct settings *settings, GStrv paths, GError **error)
+{
+	g_auto(Report) report = {
+		.settings = settings,
+		.path = paths ? paths[0] : NULL,
+		.batches = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
+		.seen = new_id_table(),
+		.runs = new_id_table(),
+		.audits = g_ptr_array_new_with_free_func((GDestroyNotify)tally_audit_free),
+		.whole = tally_audit_new(),
+		.events = g_ptr_array_new_null_terminated(1, g_free, true),
+	};
+
+	if (!report.path || paths[1]) {
+		tally_error_set(error, TALLY_ERROR_INVALID,
+				"report takes one file\n  such as: tally-agent report run.tally");
+		return EXIT_USAGE;
+	}
+	if (!(report.format = tally_format_find(settings->format, error)) ||
+	    !tally_value_parse(settings->value, &report.render.value, error) ||
+	    !(report.handover = handover_new(&settings->handover, error)) ||
+	    !open_outputs(&report, error) || !read_file(&report, error) ||
+	    (report.profile_file && !write_profile(&report, error)))
+		return EXIT_FAILURE;
+
+	g_autoptr(json_t) result = result_json(&report);
+
+	summary_print(report.path, result);
+
+	bool sent = handover_send(report.handover, result, error);
+
+	if ((report.json_file &&
+	     !output_write_json(report.json_file, result, sent ? error : NULL)) ||
+	    !sent)
+		return EXIT_FAILURE;
+	if (report.damage)
+		tally_error_set(error, TALLY_ERROR_FAILED,
+				"%s is damaged: %s\n  all that comes before the damage is reported",
+				report.path, report.damage->message);
+	return settings->strict && !summary_is_sound(result) ? EXIT_NOT_SOUND : EXIT_SUCCESS;
+}
+
+int report_main(char **argv)
+{
+	g_autoptr(GError) error = NULL;
+	g_auto(GStrv) paths = NULL;
+	struct settings settings = { 0 };
+	int status = EXIT_USAGE;
+
+	if (tally_options_parse(&usage, argv, &settings, &paths, &error))
+		status = run_report(&settings, paths, &error);
+	tally_options_clear(options, &settings);
+	return error ? tally_error_print(error) : status;
+}
