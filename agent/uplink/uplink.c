@@ -92,7 +92,7 @@ static void *write_batches(void *context)
 
 static void note_refusal(Uplink *uplink, unsigned batches, const char *reason)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	uint64_t before = uplink->status.refused;
 
 	uplink->status.refused += batches;
@@ -127,7 +127,7 @@ static bool settle_part(Uplink *uplink, const struct parcel_part *part,
 	if (settled && refused)
 		note_refusal(uplink, refused, reason ?: "no reason was given");
 
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	uplink->status.stored += stored;
 	uplink->status.duplicates += duplicates;
 	return settled || tally_fail(error, TALLY_ERROR_BUSY, "the collector deferred a batch: %s",
@@ -148,7 +148,7 @@ static bool settle_parcel(Uplink *uplink, const Parcel *parcel, const Tally__Upl
 		receipts += part->batches;
 	}
 
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	uplink->status.sent_bytes += parcel->body->len;
 	uplink->status.contact_unix_ns = tally_unix_ns();
 	uplink->status.skew_ns =
@@ -193,7 +193,7 @@ static bool send_parcel(Uplink *uplink, const Parcel *parcel, struct client_refu
 
 static void note_attempt(Uplink *uplink, const GError *error, int64_t retry_after_ns)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	unsigned failures = uplink->backoff.failures;
 	int64_t now_ns = tally_monotonic_ns();
 
@@ -286,7 +286,7 @@ Uplink *uplink_start(const struct client_options *collector, const char *spool_d
 
 void uplink_put(Uplink *uplink, const Tally__Batch *batch, int64_t spread_ns)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	bool crowded = uplink->inbox_bytes > INBOX_STUB_BYTES;
 
 	if (uplink->inbox_bytes > INBOX_DROP_BYTES && uplink->inbox.length > 1) {
@@ -305,7 +305,7 @@ void uplink_put(Uplink *uplink, const Tally__Batch *batch, int64_t spread_ns)
 
 void uplink_drain(Uplink *uplink, int64_t patience_ns)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	int64_t deadline_ns = tally_monotonic_ns() + patience_ns;
 	uint64_t failures = uplink->status.failures;
 
@@ -317,7 +317,7 @@ void uplink_drain(Uplink *uplink, int64_t patience_ns)
 
 static void hurry(Uplink *uplink)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 
 	uplink->due_ns = uplink->inbox_due_ns = uplink->retry_ns = 0;
 	g_cond_broadcast(&uplink->changed);
@@ -362,7 +362,7 @@ const char *uplink_url(const Uplink *uplink)
 
 struct uplink_status uplink_status(Uplink *uplink)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	struct uplink_status status = uplink->status;
 
 	status.spool.stubbed += uplink->inbox_stubbed;

@@ -1,0 +1,59 @@
+#include "agent/control/budget.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#define SAVINGS_NS (60 * NS_PER_S)
+/* Aiming below the budget pays a debt back, and keeps the share from swinging about it. */
+#define AIM 0.8
+#define STEEPEST_CUT 0.25
+#define MEMORY_CUT 0.5
+#define STEEPEST_RISE 1.5
+#define MEMORY_CLEAR 0.9
+
+struct usage usage_read(void)
+{
+	g_autofree char *pages = NULL;
+	struct timespec cpu = { 0 };
+	struct usage usage = {
+		.at_ns = tally_monotonic_ns(),
+		.cpus = MAX(1, sysconf(_SC_NPROCESSORS_ONLN)),
+	};
+
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
+	usage.cpu_ns = cpu.tv_sec * NS_PER_S + cpu.tv_nsec;
+	if (g_file_get_contents("/proc/self/statm", &pages, NULL, NULL))
+		usage.rss_bytes = g_ascii_strtoull(pages + strcspn(pages, " "), NULL, 10) *
+				  sysconf(_SC_PAGESIZE);
+	return usage;
+}
+
+double budget_update(struct budget *budget, struct usage now)
+{
+	struct usage last = budget->last;
+	double share = 1 - budget->shed;
+
+	budget->last = now;
+	if (!last.at_ns || now.at_ns <= last.at_ns)
+		return share;
+
+	double rate = budget->cpu_share * now.cpus;
+	double allowed_ns = rate * (double)(now.at_ns - last.at_ns);
+	double used_ns = (double)MAX(1, now.cpu_ns - last.cpu_ns);
+	double savings_ns = rate * SAVINGS_NS;
+	double factor = CLAMP(AIM * allowed_ns / used_ns, STEEPEST_CUT, STEEPEST_RISE);
+
+	budget->spent_ns = CLAMP(budget->spent_ns + used_ns - allowed_ns, 0, 2 * savings_ns);
+	budget->over_memory =
+		(double)now.rss_bytes >
+		(double)budget->memory_bytes * (budget->over_memory ? MEMORY_CLEAR : 1);
+	if (budget->over_memory)
+		share *= MIN(factor, MEMORY_CUT);
+	else if (budget->spent_ns > savings_ns)
+		share *= MIN(factor, 1);
+	else if (budget->shed > 0 && (factor > 1 || used_ns > allowed_ns))
+		share *= factor;
+	share = CLAMP(share, BUDGET_LEAST_SHARE, 1);
+	budget->shed = 1 - share;
+	return share;
+}

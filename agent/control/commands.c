@@ -1,0 +1,387 @@
+#include "agent/control/commands.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "agent/uplink/backoff.h"
+#include "tally/selector.h"
+
+/* Under the minute after which load balancers commonly cut an idle request. */
+#define POLL_WAIT_S 45
+#define POLL_PATIENCE_NS ((POLL_WAIT_S + 10) * NS_PER_S)
+#define REPORT_PATIENCE_NS (10 * NS_PER_S)
+#define FAREWELL_NS (2 * NS_PER_S)
+#define FIRST_RETRY_NS (250 * NS_PER_MS)
+#define LONGEST_RETRY_NS (10 * NS_PER_S)
+/* Between polls that bring nothing, whatever the collector does. */
+#define SHORTEST_POLL_NS (500 * NS_PER_MS)
+/* So that a capture's result is normally there when the collector shows it as done. */
+#define DRAIN_NS NS_PER_S
+#define MAX_FOLLOWED 64
+#define MAX_ID_BYTES 64
+#define MAX_REASON_CHARACTERS 500
+#define MARK_SECONDS (2 * TALLY_MAX_ORDER_NS / NS_PER_S)
+/* How long past its deadline the collector is still owed a report. */
+#define OWED_NS (3600 * NS_PER_S)
+
+struct followed {
+	char *id;
+	Job *job;      /* NULL if it was refused */
+	char *refusal; /* and why */
+	const char *reported;
+	int64_t deadline_ns;
+};
+
+struct Commands {
+	Client *client;
+	Roster *roster;
+	Uplink *uplink;
+	char *marks; /* a folder with an empty file for each capture that was ever started */
+	GThread *thread;
+
+	GMutex lock;
+	GCond changed;
+	bool stopping;
+
+	/* The thread's own. */
+	GPtrArray *followed;
+	char *known; /* names the set that the collector last gave */
+};
+
+static void followed_free(void *data)
+{
+	struct followed *followed = data;
+
+	g_free(followed->id);
+	job_unref(followed->job);
+	g_free(followed->refusal);
+	g_free(followed);
+}
+
+static struct followed *find_followed(const Commands *commands, const char *id)
+{
+	for (unsigned i = 0; i < commands->followed->len; i++)
+		if (strcmp(((struct followed *)commands->followed->pdata[i])->id, id) == 0)
+			return commands->followed->pdata[i];
+	return NULL;
+}
+
+static void sweep_marks(const Commands *commands)
+{
+	g_autoptr(GDir) listing = g_dir_open(commands->marks, 0, NULL);
+
+	for (const char *name; listing && (name = g_dir_read_name(listing));) {
+		g_autofree char *path = g_build_filename(commands->marks, name, NULL);
+		struct stat status;
+
+		if (lstat(path, &status) == 0 &&
+		    status.st_mtime + MARK_SECONDS < tally_unix_ns() / NS_PER_S)
+			unlink(path);
+	}
+}
+
+/*
+ * The mark comes first, so that a capture which kills the agent is not started over and over. It
+ * is empty, and so can be made on a full disk.
+ */
+static Job *start_once(Commands *commands, const char *id, const TallyOrder *order, GError **error)
+{
+	g_autofree char *path = g_build_filename(commands->marks, id, NULL);
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (fd < 0 && errno == EEXIST) {
+		tally_error_set(
+			error, TALLY_ERROR_CONFLICT,
+			"the agent restarted during the capture, and does not run it twice");
+		return NULL;
+	}
+	if (fd < 0)
+		g_warning("cannot write %s: %s; a restart would run that capture again", path,
+			  g_strerror(errno));
+	else
+		close(fd);
+
+	Job *job = roster_admit(commands->roster, JOB_FLEET, id, order, error);
+	if (!job)
+		unlink(path);
+	sweep_marks(commands);
+	return job;
+}
+
+/* The selector that chose this host may be about processes too. Its other terms are ignored. */
+static void add_sample_terms(TallyOrder *order, const char *match)
+{
+	g_autoptr(TallySelector) selector = match ? tally_selector_parse(match, NULL) : NULL;
+
+	if (selector && tally_selector_filters_samples(selector) && !order->include)
+		order->include = g_strdupv((char *[]){ (char *)match, NULL });
+}
+
+static void begin(Commands *commands, const char *id, const json_t *offer)
+{
+	json_int_t remaining_ms = json_integer_value(json_object_get(offer, "remaining_ms"));
+	int64_t remaining_ns = CLAMP(remaining_ms, 1, TALLY_MAX_ORDER_NS / NS_PER_MS) * NS_PER_MS;
+	struct followed *followed = g_new0(struct followed, 1);
+	g_autoptr(GError) error = NULL;
+	g_autoptr(TallyOrder) order =
+		tally_order_from_json(json_object_get(offer, "request"), &error);
+
+	followed->id = g_strdup(id);
+	followed->deadline_ns = tally_monotonic_ns() + remaining_ns;
+	g_ptr_array_add(commands->followed, followed);
+	if (order) {
+		order->duration_ns = MIN(order->duration_ns ?: remaining_ns, remaining_ns);
+		add_sample_terms(order, json_string_value(json_object_get(offer, "match")));
+		followed->job = start_once(commands, id, order, &error);
+	}
+	if (!followed->job) {
+		g_message("refused fleet capture %s: %s", id, error->message);
+		followed->refusal = g_strdup(error->message);
+	}
+}
+
+/* The id becomes a file's name. */
+static bool is_id(const char *id)
+{
+	return id && g_ascii_isalnum(id[0]) && strlen(id) <= MAX_ID_BYTES &&
+	       tally_capture_name_check(id, NULL);
+}
+
+/*
+ * A capture that is absent from the set is left alone, since behind a load balancer the next
+ * collector may not have seen it yet. It ends by itself.
+ */
+static void follow(Commands *commands, const json_t *offers)
+{
+	for (size_t i = 0; i < json_array_size(offers); i++) {
+		const json_t *offer = json_array_get(offers, i);
+		const char *id = json_string_value(json_object_get(offer, "id"));
+		bool stop = json_is_true(json_object_get(offer, "stop"));
+
+		if (!is_id(id))
+			continue;
+
+		struct followed *followed = find_followed(commands, id);
+		if (!followed && !stop && commands->followed->len < MAX_FOLLOWED)
+			begin(commands, id, offer);
+		if (!followed || !stop)
+			continue;
+		if (followed->job)
+			job_stop(followed->job, NULL);
+		followed->deadline_ns = MIN(followed->deadline_ns, tally_monotonic_ns());
+	}
+}
+
+static const char *state_of(const struct followed *followed)
+{
+	enum job_state state = followed->job ? job_state(followed->job) : JOB_FAILED;
+
+	return state == JOB_RUNNING ? "running" : state == JOB_FAILED ? "failed" : "done";
+}
+
+static json_t *report_of(const struct followed *followed, const char *state)
+{
+	g_autoptr(json_t) job = followed->job ? job_json(followed->job, false) : NULL;
+	g_autoptr(json_t) refusal = tally_json_text(followed->refusal);
+	const char *reason = json_string_value(job ? json_object_get(job, "reason") : refusal);
+	g_autofree char *cut = NULL;
+
+	if (reason)
+		cut = g_utf8_substring(reason, 0,
+				       MIN(g_utf8_strlen(reason, -1), MAX_REASON_CHARACTERS));
+	return json_pack("{ss ss ss? sO?}", "id", followed->id, "state", state, "reason", cut,
+			 "event", json_object_get(job, "event"));
+}
+
+static bool send_reports(Commands *commands, json_t *reports, int64_t patience_ns,
+			 struct client_refusal *refusal, GError **error)
+{
+	g_autoptr(Identity) identity = roster_identity(commands->roster);
+	g_autoptr(json_t) all = json_pack("{ss so sO}", "agent", identity->agent, "host",
+					  tally_json_text(identity->host), "captures", reports);
+	GString *text = g_string_new(NULL);
+
+	tally_json_dump(text, all, false);
+
+	g_autoptr(GBytes) body = g_string_free_to_bytes(text);
+	const struct client_request request = {
+		.path = "/v1/commands",
+		.content_type = "application/json",
+		.body = body,
+		.patience_ns = patience_ns,
+	};
+	g_autoptr(json_t) reply = client_send_json(commands->client, &request, refusal, error);
+	return reply != NULL;
+}
+
+static bool report(Commands *commands, int64_t patience_ns, struct client_refusal *refusal,
+		   GError **error)
+{
+	struct followed **all = (struct followed **)commands->followed->pdata;
+	unsigned count = commands->followed->len;
+	g_autoptr(json_t) reports = json_array();
+	const char *states[MAX_FOLLOWED];
+	bool finished = false;
+
+	for (unsigned i = 0; i < count; i++) {
+		states[i] = state_of(all[i]);
+		if (g_strcmp0(states[i], all[i]->reported) == 0)
+			continue;
+		json_array_append_new(reports, report_of(all[i], states[i]));
+		finished |= strcmp(states[i], "done") == 0;
+	}
+	if (finished)
+		uplink_drain(commands->uplink, DRAIN_NS);
+	if (json_array_size(reports) &&
+	    !send_reports(commands, reports, patience_ns, refusal, error))
+		return false;
+	for (unsigned i = 0; i < count; i++)
+		all[i]->reported = states[i];
+	return true;
+}
+
+static void forget_old(Commands *commands)
+{
+	for (unsigned i = commands->followed->len; i-- > 0;) {
+		const struct followed *followed = commands->followed->pdata[i];
+		const char *state = state_of(followed);
+		bool owed = g_strcmp0(state, followed->reported) != 0;
+
+		if (strcmp(state, "running") != 0 &&
+		    tally_monotonic_ns() > followed->deadline_ns + (owed ? OWED_NS : 0))
+			g_ptr_array_remove_index(commands->followed, i);
+	}
+}
+
+static void add_parameter(GString *path, const char *name, const char *value)
+{
+	g_string_append_printf(path, "&%s=", name);
+	g_string_append_uri_escaped(path, value, NULL, false);
+}
+
+/* Sets `news` if the set differs from the last one. */
+static bool poll_once(Commands *commands, bool *news, struct client_refusal *refusal,
+		      GError **error)
+{
+	g_autoptr(Identity) identity = roster_identity(commands->roster);
+	g_autoptr(GString) path = g_string_new("/v1/commands?wait=" G_STRINGIFY(POLL_WAIT_S));
+
+	add_parameter(path, "agent", identity->agent);
+	add_parameter(path, "run", identity->run);
+	add_parameter(path, "host", identity->host);
+	for (char **label = identity->label_texts; *label; label++)
+		add_parameter(path, "label", *label);
+	if (commands->known)
+		add_parameter(path, "known", commands->known);
+
+	const struct client_request request = { path->str, .patience_ns = POLL_PATIENCE_NS };
+	g_autoptr(json_t) reply = client_send_json(commands->client, &request, refusal, error);
+	if (!reply)
+		return false;
+
+	const char *known = json_string_value(json_object_get(reply, "known"));
+	*news = g_strcmp0(known, commands->known) != 0;
+	g_free(commands->known);
+	commands->known = g_strndup(known, MAX_ID_BYTES);
+	forget_old(commands);
+	follow(commands, json_object_get(reply, "captures"));
+	return true;
+}
+
+/* False once it is time to stop. */
+static bool rest_until(Commands *commands, int64_t monotonic_ns)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&commands->lock);
+
+	while (!commands->stopping && tally_monotonic_ns() < monotonic_ns)
+		g_cond_wait_until(&commands->changed, &commands->lock,
+				  monotonic_ns / NS_PER_US + 1);
+	return !commands->stopping;
+}
+
+static void *converse(void *context)
+{
+	Commands *commands = context;
+	struct backoff backoff = { FIRST_RETRY_NS, LONGEST_RETRY_NS };
+	int64_t next_ns = 0;
+
+	while (rest_until(commands, next_ns)) {
+		int64_t start_ns = tally_monotonic_ns();
+		struct client_refusal refusal = { 0 };
+		g_autoptr(GError) error = NULL;
+		bool news = false;
+
+		/* A collector that cannot take reports, as on a full disk, can still say stop. */
+		bool reported = report(commands, REPORT_PATIENCE_NS, &refusal, &error);
+		if (!reported)
+			g_clear_pointer(&commands->known, g_free);
+		if (reported || refusal.status)
+			poll_once(commands, &news, reported ? &refusal : NULL,
+				  reported ? &error : NULL);
+
+		if (!error) {
+			backoff.failures = 0;
+			next_ns = start_ns + SHORTEST_POLL_NS / (news ? 10 : 1);
+		} else if (error->code != TALLY_ERROR_GONE) {
+			if (!backoff.failures)
+				g_warning("fleet captures cannot reach this host for now: %s",
+					  error->message);
+			next_ns = tally_monotonic_ns() +
+				  backoff_next(&backoff, refusal.retry_after_ns);
+		}
+	}
+	return NULL;
+}
+
+Commands *commands_start(const struct client_options *collector, const char *state_dir,
+			 Roster *roster, Uplink *uplink, GError **error)
+{
+	Client *client = client_new(collector, error);
+
+	if (!client)
+		return NULL;
+
+	Commands *commands = g_new0(Commands, 1);
+	commands->client = client;
+	commands->roster = roster;
+	commands->uplink = uplink;
+	commands->marks = g_build_filename(state_dir, "started", NULL);
+	g_mkdir_with_parents(commands->marks, 0700);
+	commands->followed = g_ptr_array_new_with_free_func(followed_free);
+	g_mutex_init(&commands->lock);
+	g_cond_init(&commands->changed);
+	commands->thread = g_thread_new("tally-commands", converse, commands);
+	return commands;
+}
+
+void commands_wake(Commands *commands)
+{
+	client_interrupt(commands->client);
+}
+
+void commands_stop(Commands *commands)
+{
+	if (!commands)
+		return;
+	g_mutex_lock(&commands->lock);
+	commands->stopping = true;
+	g_cond_broadcast(&commands->changed);
+	g_mutex_unlock(&commands->lock);
+	client_interrupt(commands->client);
+	g_thread_join(commands->thread);
+
+	/* The interruption may not have met a request, and then it fails the first of these. */
+	g_autoptr(GError) error = NULL;
+	if (!report(commands, FAREWELL_NS, NULL, &error) && error->code == TALLY_ERROR_GONE)
+		report(commands, FAREWELL_NS, NULL, NULL);
+
+	g_ptr_array_unref(commands->followed);
+	client_free(commands->client);
+	g_free(commands->marks);
+	g_free(commands->known);
+	g_cond_clear(&commands->changed);
+	g_mutex_clear(&commands->lock);
+	g_free(commands);
+}

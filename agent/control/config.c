@@ -1,0 +1,291 @@
+#include "agent/control/config.h"
+
+#include <unistd.h>
+
+#include "agent/perf/event.h"
+#include "agent/uplink/identity.h"
+#include "agent/uplink/spool.h"
+#include "tally/options.h"
+
+#define SECTION_WORD "capture"
+#define MAX_ALWAYS_ON 16
+#define MIN_FLUSH_NS (100 * NS_PER_MS)
+#define MAX_FLUSH_NS (600 * NS_PER_S)
+#define MIN_MEMORY_BYTES (8 * MIB)
+/* One group of four fits every common PMU beside the NMI watchdog, so none is multiplexed. */
+#define DEFAULT_COUNTERS                                                                           \
+	"context-switches,page-faults,{cycles,instructions,cache-misses,branch-misses}"
+
+static bool check_flush(const char *value, GError **error)
+{
+	int64_t ns = 0;
+
+	return tally_parse_duration(value, &ns, error) &&
+	       ((ns >= MIN_FLUSH_NS && ns <= MAX_FLUSH_NS) ||
+		tally_fail(error, TALLY_ERROR_INVALID, "it must be from %s to %s",
+			   tally_duration_text(MIN_FLUSH_NS).text,
+			   tally_duration_text(MAX_FLUSH_NS).text));
+}
+
+static bool check_size(const char *value, uint64_t least, GError **error)
+{
+	uint64_t bytes = 0;
+
+	return tally_parse_size(value, &bytes, error) &&
+	       (bytes >= least || tally_fail(error, TALLY_ERROR_INVALID, "it must be at least %sK",
+					     tally_digits(least / KIB).text));
+}
+
+static bool check_spool(const char *value, GError **error)
+{
+	return check_size(value, SPOOL_MIN_BYTES, error);
+}
+
+static bool check_memory(const char *value, GError **error)
+{
+	return check_size(value, MIN_MEMORY_BYTES, error);
+}
+
+static bool check_up_to(const char *value, double most, GError **error)
+{
+	double number = g_ascii_strtod(value, NULL);
+
+	return (number > 0 && number <= most) ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "it must be a number above 0 and at most %.0f", most);
+}
+
+static bool check_percent(const char *value, GError **error)
+{
+	return check_up_to(value, 100, error);
+}
+
+static bool check_positive(const char *value, GError **error)
+{
+	return check_up_to(value, INT32_MAX, error);
+}
+
+static bool check_captures(const char *value, GError **error)
+{
+	return check_up_to(value, CONFIG_MAX_ON_DEMAND, error);
+}
+
+static bool check_label(const char *value, GError **error)
+{
+	return identity_check_labels((char *[]){ (char *)value, NULL }, error);
+}
+
+static bool check_cpus(const char *value, GError **error)
+{
+	struct cpus cpus;
+
+	return cpus_parse(value, &cpus, error);
+}
+
+static bool check_call_graph(const char *value, GError **error)
+{
+	g_autoptr(TallyOrder) order = tally_order_new();
+
+	return tally_order_set(order, "call_graph", value, error);
+}
+
+#define AT(member) offsetof(Config, member)
+
+static const struct tally_option options[] = {
+	{ "config", 0, OPTION_TEXT, AT(file), NULL, "FILE",
+	  "Read settings from FILE, and again on SIGHUP" },
+	{ "collector", 0, OPTION_TEXT, AT(collector), NULL, "URL", "Where to send batches" },
+	{ "collector-token-file", 0, OPTION_TEXT, AT(collector_token_file), NULL, "FILE",
+	  "The collector's ingest token" },
+	{ "collector-ca-file", 0, OPTION_TEXT, AT(collector_ca_file), NULL, "FILE",
+	  "Trust these authorities for the collector, and not the system's" },
+	{ "listen", 0, OPTION_TEXT, AT(listen), "127.0.0.1:7471", "HOST:PORT",
+	  "Where to serve the agent's own routes" },
+	{ "token-file", 0, OPTION_TEXT, AT(token_file), NULL, "FILE",
+	  "The token for those routes; without it, one is made in the state folder" },
+	{ "read-token-file", 0, OPTION_TEXT, AT(read_token_file), NULL, "FILE",
+	  "A token for /metrics and /v1/status alone" },
+	{ "tls-cert", 0, OPTION_TEXT, AT(tls_cert), NULL, "FILE",
+	  "Serve TLS with this certificate" },
+	{ "tls-key", 0, OPTION_TEXT, AT(tls_key), NULL, "FILE", "The certificate's key" },
+	{ "state", 0, OPTION_TEXT, AT(state), NULL, "DIR",
+	  "Keep the id and the spool here, not in /var/lib/tally-agent or the user's state "
+	  "folder" },
+	{ "host", 0, OPTION_TEXT, AT(host), NULL, "NAME", "This host's name, if not the system's",
+	  identity_check_host },
+	{ "label", 0, OPTION_LIST, AT(labels), NULL, "NAME=VALUE",
+	  "A label on all that this agent sends", check_label },
+	{ "flush", 0, OPTION_DURATION, AT(flush_ns), "10s", "TIME", "The length of a window",
+	  check_flush },
+	{ "spool-size", 0, OPTION_SIZE, AT(spool_bytes), "128M", "SIZE",
+	  "The most disk for batches that are not yet acknowledged", check_spool },
+
+	{ "default-capture", 0, OPTION_SWITCH, AT(default_capture), "on", NULL,
+	  "Run the default capture" },
+	{ "frequency", 'F', OPTION_NUMBER, AT(default_order.frequency), NULL, "HZ",
+	  "Sample at this frequency, not at 19 Hz", check_positive },
+	{ "pid", 'p', OPTION_NUMBER, AT(default_order.pid), NULL, "PID",
+	  "Profile this process, not the whole host", check_positive },
+	{ "cpus", 'C', OPTION_TEXT, AT(default_order.cpus), NULL, "CPUS", "Profile only these CPUs",
+	  check_cpus },
+	{ "cgroup", 'G', OPTION_TEXT, AT(default_order.cgroup), NULL, "CGROUP",
+	  "Profile only this cgroup" },
+	{ "include", 0, OPTION_LIST, AT(default_order.include), NULL, "SELECTOR",
+	  "Keep only samples that match one of these", tally_order_check_include },
+	{ "call-graph", 0, OPTION_TEXT, AT(default_order.call_graph), NULL, "auto|fp|none",
+	  "How to find stacks, if not auto", check_call_graph },
+
+	{ "remote-control", 0, OPTION_SWITCH, AT(limits.remote_control), "on", NULL,
+	  "Run captures that the collector or the agent's routes ask for" },
+	{ "max-rate", 0, OPTION_NUMBER, AT(limits.rate_hz), "1000", "HZ",
+	  "Their highest rate, for each event and CPU", check_positive },
+	{ "max-duration", 0, OPTION_DURATION, AT(limits.duration_ns), "10m", "TIME",
+	  "Their longest duration", check_positive },
+	{ "max-captures", 0, OPTION_NUMBER, AT(limits.captures), "4", "N",
+	  "How many of them may run at once", check_captures },
+	{ "cpu-budget", 0, OPTION_REAL, AT(cpu_budget_percent), "1%", "PERCENT",
+	  "Sample less past this share of all the host's CPUs", check_percent },
+	{ "memory-limit", 0, OPTION_SIZE, AT(memory_bytes), "256M", "SIZE",
+	  "Sample less past this much resident memory", check_memory },
+	{ 0 },
+};
+
+static const char *const restart_keys[] = {
+	"collector",
+	"collector-token-file",
+	"collector-ca-file",
+	"listen",
+	"token-file",
+	"read-token-file",
+	"tls-cert",
+	"tls-key",
+	"state",
+	NULL,
+};
+
+static TallyOrder *find_capture(const Config *config, const char *name)
+{
+	for (unsigned i = 0; i < config->captures->len; i++) {
+		TallyOrder *order = config->captures->pdata[i];
+
+		if (strcmp(order->name, name) == 0)
+			return order;
+	}
+	return NULL;
+}
+
+static TallyOrder *section_order(Config *config, const char *section, GError **error)
+{
+	size_t length = strcspn(section, " \t");
+	g_autofree char *name = g_strstrip(g_strdup(section + length));
+
+	if (length != strlen(SECTION_WORD) || !*name ||
+	    g_ascii_strncasecmp(section, SECTION_WORD, length) != 0) {
+		tally_error_set(error, TALLY_ERROR_INVALID,
+				"there is no section [%s]\n  sections are [capture NAME]", section);
+		return NULL;
+	}
+
+	TallyOrder *known = find_capture(config, name);
+	if (known)
+		return known;
+	if (config->captures->len == MAX_ALWAYS_ON) {
+		tally_error_set(error, TALLY_ERROR_INVALID, "a file defines at most %d captures",
+				MAX_ALWAYS_ON);
+		return NULL;
+	}
+
+	g_autoptr(TallyOrder) order = tally_order_new();
+	if (!tally_order_set(order, "name", name, error))
+		return NULL;
+	g_ptr_array_insert(config->captures, strcmp(name, TALLY_DEFAULT_CAPTURE) ? -1 : 0, order);
+	return g_steal_pointer(&order);
+}
+
+static bool is_key(const char *key, const char *name)
+{
+	return g_ascii_strcasecmp(key, name) == 0;
+}
+
+static bool section_key(void *settings, const char *section, const char *key, const char *value,
+			GError **error)
+{
+	TallyOrder *order = section_order(settings, section, error);
+
+	if (!order)
+		return false;
+	if (is_key(key, "name") || is_key(key, "duration"))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "a capture here is always on and named by its section, so it "
+				  "takes no '%s'",
+				  key);
+	return tally_order_set(order, key, value, error) &&
+	       (!(is_key(key, "events") || is_key(key, "counters")) ||
+		event_list_check(value, error)) &&
+	       (!is_key(key, "cpus") || check_cpus(value, error));
+}
+
+static const struct tally_usage usage = {
+	.synopsis = "",
+	.summary = "Profile this host continuously, and send the result to a collector.",
+	.examples = "  tally-agent run --collector http://127.0.0.1:7470\n"
+		    "  tally-agent run --collector https://tally.example:7470 --label role=web \\\n"
+		    "      --collector-token-file /etc/tally/ingest.token\n"
+		    "  tally-agent run --config /etc/tally/agent.conf",
+	.options = options,
+	.section_key = section_key,
+};
+
+static bool add_default_capture(Config *config, GError **error)
+{
+	g_autoptr(json_t) flags = tally_order_json(&config->default_order);
+	g_autoptr(TallyOrder) plain = tally_order_new();
+	g_autoptr(json_t) no_flags = tally_order_json(plain);
+
+	if (!config->default_capture || find_capture(config, TALLY_DEFAULT_CAPTURE))
+		return json_equal(flags, no_flags) ||
+		       tally_fail(error, TALLY_ERROR_INVALID,
+				  "frequency, pid, cpus, cgroup, include and call-graph shape the "
+				  "default capture, which is off or replaced\n"
+				  "  set them in a [capture NAME] section");
+
+	TallyOrder *order = tally_order_from_json(flags, error);
+	if (!order)
+		return false;
+	g_ptr_array_insert(config->captures, 0, order);
+	return tally_order_set(order, "name", TALLY_DEFAULT_CAPTURE, error) &&
+	       tally_order_set(order, "counters", DEFAULT_COUNTERS, error);
+}
+
+Config *config_parse(char *const *argv, GError **error)
+{
+	g_autoptr(Config) config = g_new0(Config, 1);
+
+	config->captures = g_ptr_array_new_with_free_func((GDestroyNotify)tally_order_free);
+	if (!tally_options_parse(&usage, argv, config, NULL, error) ||
+	    !identity_check_labels(config->labels, error) || !add_default_capture(config, error))
+		return NULL;
+	if (!config->state)
+		config->state = g_build_filename(geteuid() ? g_get_user_state_dir() : "/var/lib",
+						 "tally-agent", NULL);
+	return g_steal_pointer(&config);
+}
+
+void config_free(Config *config)
+{
+	if (!config)
+		return;
+	tally_options_clear(options, config);
+	g_ptr_array_unref(config->captures);
+	g_free(config);
+}
+
+const char *config_needs_restart(const Config *running, const Config *wanted)
+{
+	for (const struct tally_option *option = options; option->name; option++)
+		if (g_strv_contains(restart_keys, option->name) &&
+		    g_strcmp0(G_STRUCT_MEMBER(char *, running, option->offset),
+			      G_STRUCT_MEMBER(char *, wanted, option->offset)) != 0)
+			return option->name;
+	return NULL;
+}

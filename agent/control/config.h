@@ -1,0 +1,38 @@
+/* The settings of `run`, from its flags and its config file. Read-only once parsed. */
+#pragma once
+
+#include "tally/order.h"
+
+#define CONFIG_MAX_ON_DEMAND 16
+
+/* What the host's owner allows of captures that others ask for. */
+struct limits {
+	bool remote_control;
+	uint64_t rate_hz;
+	int64_t duration_ns;
+	uint64_t captures;
+};
+
+typedef struct Config {
+	char *file;
+	char *collector, *collector_token_file, *collector_ca_file;
+	char *listen, *token_file, *read_token_file, *tls_cert, *tls_key;
+	char *state, *host;
+	GStrv labels;
+	int64_t flush_ns;
+	uint64_t spool_bytes;
+	struct limits limits;
+	double cpu_budget_percent;
+	uint64_t memory_bytes;
+
+	bool default_capture;
+	TallyOrder default_order; /* the flags that shape it */
+	GPtrArray *captures;	  /* of TallyOrder: every always-on one, the default first */
+} Config;
+
+Config *config_parse(char *const *argv, GError **error);
+void config_free(Config *config);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)
+
+/* The first key that differs and that only a restart can change, or NULL. */
+const char *config_needs_restart(const Config *running, const Config *wanted);

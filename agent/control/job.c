@@ -1,0 +1,364 @@
+#include "agent/control/job.h"
+
+#include <sys/eventfd.h>
+
+#include "agent/capture/capture.h"
+#include "tally/audit.h"
+
+#define MAX_PROFILE_BYTES (32 * MIB)
+/* Uploads are spread over half a window, so that a fleet's do not all come at its end. */
+#define MAX_SPREAD_NS (10 * NS_PER_S)
+
+struct scaling {
+	u128 estimate;
+	uint64_t enabled_ns, running_ns; /* of the last window */
+};
+
+struct Job {
+	char *id;
+	TallyOrder *order;
+	struct job_setup setup;
+	GPtrArray *include; /* of TallySelector, NULL-terminated */
+
+	GMutex control; /* over the next three, and never taken by the sink */
+	Capture *capture;
+	double share;
+	struct {
+		int64_t at_ns;
+		uint64_t samples;
+	} offered;
+
+	GMutex lock; /* the rest */
+	GCond ended;
+	enum job_state state, end_state;
+	char *reason, *event;
+	GStrv notes;
+	int64_t started_unix_ns, ended_unix_ns;
+	uint64_t windows;
+	TallyAudit *audit;
+	GArray *scalings;      /* one for each reading */
+	TallyProfile *profile; /* of a one-shot job; NULL once it has outgrown its limit */
+};
+
+Job *job_new(const struct job_setup *setup)
+{
+	Job *job = g_atomic_rc_box_new0(Job);
+
+	job->setup = *setup;
+	job->setup.id = job->id = g_strdup(setup->id);
+	job->setup.order = job->order = tally_order_copy(setup->order);
+	identity_ref(setup->identity);
+	job->include =
+		g_ptr_array_new_null_terminated(1, (GDestroyNotify)tally_selector_free, true);
+	g_mutex_init(&job->control);
+	g_mutex_init(&job->lock);
+	g_cond_init(&job->ended);
+	job->share = 1;
+	job->end_state = JOB_DONE;
+	job->started_unix_ns = tally_unix_ns();
+	job->audit = tally_audit_new();
+	job->scalings = g_array_new(false, true, sizeof(struct scaling));
+	job->profile = setup->origin == JOB_ONE_SHOT ? tally_profile_new() : NULL;
+	return job;
+}
+
+Job *job_ref(Job *job)
+{
+	return g_atomic_rc_box_acquire(job);
+}
+
+static void job_clear(void *data)
+{
+	Job *job = data;
+
+	job_stop(job, NULL);
+	g_free(job->id);
+	tally_order_free(job->order);
+	identity_unref(job->setup.identity);
+	g_ptr_array_unref(job->include);
+	g_mutex_clear(&job->control);
+	g_mutex_clear(&job->lock);
+	g_cond_clear(&job->ended);
+	g_free(job->reason);
+	g_free(job->event);
+	g_strfreev(job->notes);
+	tally_audit_free(job->audit);
+	g_array_unref(job->scalings);
+	g_clear_pointer(&job->profile, tally_profile_free);
+}
+
+void job_unref(Job *job)
+{
+	if (job)
+		g_atomic_rc_box_release_full(job, job_clear);
+}
+
+static void add_to_profile(Job *job, const Tally__Batch *message)
+{
+	g_autoptr(GBytes) packed = tally_batch_pack(message);
+	g_autoptr(TallyBatch) batch = tally_batch_decode(packed, NULL);
+
+	if (batch && job->event)
+		tally_profile_add_batch(job->profile, batch, job->event);
+	if (!batch || tally_profile_bytes(job->profile) > MAX_PROFILE_BYTES)
+		g_clear_pointer(&job->profile, tally_profile_free);
+}
+
+static void add_to_totals(Job *job, const Tally__Batch *batch)
+{
+	job->windows++;
+	tally_audit_add_batch(job->audit, batch);
+	if (!job->event && batch->n_readings)
+		job->event = g_strdup(tally_str(batch->readings[0]->event));
+	g_array_set_size(job->scalings, batch->n_readings);
+	for (size_t i = 0; i < batch->n_readings; i++) {
+		struct scaling *scaling = &g_array_index(job->scalings, struct scaling, i);
+
+		scaling->estimate += batch->readings[i]->estimate;
+		scaling->enabled_ns = batch->readings[i]->enabled_ns;
+		scaling->running_ns = batch->readings[i]->running_ns;
+	}
+}
+
+static void take_window(void *context, Tally__Batch *batch)
+{
+	Job *job = context;
+	const struct job_setup *setup = &job->setup;
+
+	identity_stamp(setup->identity, job->order->name, batch);
+	if (setup->uplink && setup->origin != JOB_ONE_SHOT)
+		uplink_put(setup->uplink, batch,
+			   batch->last ? 0 : MIN(setup->flush_ns / 2, MAX_SPREAD_NS));
+
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+	add_to_totals(job, batch);
+	if (job->profile)
+		add_to_profile(job, batch);
+	if (batch->last) {
+		job->state = job->end_state;
+		job->ended_unix_ns = tally_unix_ns();
+		g_cond_broadcast(&job->ended);
+		eventfd_write(setup->ended_fd, 1);
+	}
+}
+
+static struct target target_of(const TallyOrder *order)
+{
+	enum target_kind kind = order->pid	? TARGET_PROCESS
+				: order->cpus	? TARGET_CPUS
+				: order->cgroup ? TARGET_CGROUP
+						: TARGET_HOST;
+
+	return (struct target){ kind, (pid_t)order->pid, order->cpus, order->cgroup };
+}
+
+static enum call_graph call_graph_of(const TallyOrder *order)
+{
+	if (g_strcmp0(order->call_graph, "none") == 0)
+		return CALL_GRAPH_NONE;
+	return g_strcmp0(order->call_graph, "fp") == 0 ? CALL_GRAPH_FP : CALL_GRAPH_AUTO;
+}
+
+static Capture *open_capture(Job *job, GError **error)
+{
+	const TallyOrder *order = job->order;
+	g_autoptr(GStrvBuilder) counted = g_strv_builder_new();
+
+	for (char **text = order->include; text && *text; text++) {
+		TallySelector *selector = tally_selector_parse(*text, error);
+
+		if (!selector)
+			return NULL;
+		g_ptr_array_add(job->include, selector);
+	}
+	if (!tally_order_samples(order))
+		g_strv_builder_addv(counted, (const char **)tally_order_events(order));
+	if (order->counters)
+		g_strv_builder_addv(counted, (const char **)order->counters);
+
+	g_auto(GStrv) counted_lists = g_strv_builder_end(counted);
+	const struct capture_spec spec = {
+		.sampled = tally_order_samples(order) ? tally_order_events(order) : NULL,
+		.counted = counted_lists[0] ? (const char *const *)counted_lists : NULL,
+		.target = target_of(order),
+		.period = order->period,
+		.frequency_hz = order->frequency,
+		.rate_hz = job->setup.rate_hz,
+		.call_graph = call_graph_of(order),
+		.match = order->include ? job->include->pdata[0] : NULL,
+		.window_ns = job->setup.flush_ns,
+		.aligned = job->setup.origin == JOB_ALWAYS_ON,
+		.duration_ns = order->duration_ns,
+	};
+	return capture_start(&spec, take_window, job, error);
+}
+
+bool job_start(Job *job, GError **error)
+{
+	g_autoptr(GError) problem = NULL;
+	Capture *capture = open_capture(job, &problem);
+
+	g_mutex_lock(&job->lock);
+	if (capture) {
+		job->notes = g_strdupv((GStrv)capture_notes(capture));
+	} else {
+		job->state = JOB_FAILED;
+		job->reason = g_strdup(problem->message);
+		job->ended_unix_ns = tally_unix_ns();
+	}
+	g_mutex_unlock(&job->lock);
+	if (!capture) {
+		g_propagate_error(error, g_steal_pointer(&problem));
+		return false;
+	}
+	g_mutex_lock(&job->control);
+	job->capture = capture;
+	g_mutex_unlock(&job->control);
+	job_throttle(job, job->setup.share, 0);
+	return true;
+}
+
+void job_stop(Job *job, const char *reason)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) control = g_mutex_locker_new(&job->control);
+
+	if (!job->capture)
+		return;
+	g_mutex_lock(&job->lock);
+	if (job->state == JOB_RUNNING) {
+		job->end_state = reason ? JOB_FAILED : JOB_STOPPED;
+		job->reason = g_strdup(reason);
+	}
+	g_mutex_unlock(&job->lock);
+	capture_stop(job->capture);
+	g_clear_pointer(&job->capture, capture_free);
+}
+
+void job_throttle(Job *job, double share, double most_per_s)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) control = g_mutex_locker_new(&job->control);
+
+	if (!job->capture)
+		return;
+
+	struct capture_progress progress = capture_progress(job->capture);
+	uint64_t samples = progress.kept + progress.dropped;
+	int64_t now_ns = tally_monotonic_ns();
+	/* At least a second's worth, so that a burst just after the start is not taken for a rate.
+	 */
+	double allowed = most_per_s * (double)MAX(now_ns - job->offered.at_ns, NS_PER_S) / NS_PER_S;
+	double offered = (double)(samples - job->offered.samples);
+
+	if (most_per_s > 0 && offered > allowed)
+		share = MIN(share, allowed / offered);
+	job->offered.at_ns = now_ns;
+	job->offered.samples = samples;
+	if (share != job->share)
+		capture_set_share(job->capture, share);
+	job->share = share;
+}
+
+const char *job_id(const Job *job)
+{
+	return job->id;
+}
+
+const TallyOrder *job_order(const Job *job)
+{
+	return job->order;
+}
+
+enum job_origin job_origin(const Job *job)
+{
+	return job->setup.origin;
+}
+
+enum job_state job_state(Job *job)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+
+	return job->state;
+}
+
+json_t *job_json(Job *job, bool with_audit)
+{
+	static const char *const origins[] = { "config", "fleet", "local", "profile" };
+	static const char *const states[] = { "running", "done", "stopped", "failed" };
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+	const struct job_setup *setup = &job->setup;
+	bool sent = setup->uplink && setup->origin != JOB_ONE_SHOT;
+	json_t *notes = json_array();
+
+	for (char **note = job->notes; note && *note; note++)
+		json_array_append_new(notes, tally_json_text(*note));
+
+	json_t *object = json_pack(
+		"{ss ss ss ss so so so so sI so}", "id", job->id, "name", job->order->name,
+		"origin", origins[setup->origin], "state", states[job->state], "reason",
+		tally_json_text(job->reason), "request", tally_order_json(job->order), "started",
+		tally_json_time(job->started_unix_ns), "ended",
+		job->ended_unix_ns ? tally_json_time(job->ended_unix_ns) : json_null(), "windows",
+		(json_int_t)job->windows, "notes", notes);
+	int64_t end_ns = job->order->duration_ns ? job->started_unix_ns + job->order->duration_ns
+						 : tally_unix_ns();
+	tally_order_add_links(job->order, sent ? uplink_url(setup->uplink) : NULL, job->event,
+			      job->started_unix_ns, end_ns, object);
+	if (with_audit)
+		json_object_set_new(object, "audit",
+				    job->windows ? tally_audit_json(job->audit) : json_null());
+	return object;
+}
+
+json_t *job_metrics_json(Job *job)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+	json_t *audit = tally_audit_json(job->audit);
+	const json_t *events = json_object_get(audit, "events");
+
+	for (size_t i = 0; i < MIN(json_array_size(events), job->scalings->len); i++) {
+		const struct scaling *scaling = &g_array_index(job->scalings, struct scaling, i);
+		json_t *event = json_array_get(events, i);
+
+		if (json_is_null(json_object_get(event, "scaled")))
+			json_object_set_new(event, "estimate", json_null());
+		else
+			json_object_set_new(event, "estimate", tally_json_sum(scaling->estimate));
+		json_object_set_new(
+			event, "running_ratio",
+			tally_json_real((double)scaling->running_ns / (double)scaling->enabled_ns));
+	}
+	return audit;
+}
+
+GBytes *job_render(Job *job, const struct tally_format *format, enum tally_value value,
+		   GError **error)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+
+	while (job->state == JOB_RUNNING)
+		g_cond_wait(&job->ended, &job->lock);
+
+	g_autoptr(TallyProfile) profile = g_steal_pointer(&job->profile);
+	if (job->state == JOB_FAILED) {
+		tally_error_set(error, TALLY_ERROR_UNAVAILABLE, "%s", job->reason);
+		return NULL;
+	}
+	if (!profile) {
+		tally_error_set(error, TALLY_ERROR_UNSUPPORTED,
+				"the profile outgrew the %zu MiB that the agent gives one\n"
+				"  ask for fewer seconds, or send it to the collector with POST "
+				"/v1/captures",
+				MAX_PROFILE_BYTES / MIB);
+		return NULL;
+	}
+
+	g_autoptr(json_t) audit = tally_audit_json(job->audit);
+	const struct tally_render render = {
+		.event = job->event,
+		.value = value,
+		.audit = audit,
+		.from_ns = job->started_unix_ns,
+		.to_ns = job->ended_unix_ns,
+	};
+	return tally_profile_render(profile, format, &render);
+}

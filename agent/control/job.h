@@ -1,0 +1,62 @@
+/*
+ * A job: one order at work on this host, and what came of it. It stamps each window, hands it to
+ * the uplink, and keeps a running audit. Counted references; any thread.
+ */
+#pragma once
+
+#include "agent/uplink/identity.h"
+#include "agent/uplink/uplink.h"
+#include "tally/order.h"
+#include "tally/profile.h"
+
+typedef struct Job Job;
+
+enum job_origin {
+	JOB_ALWAYS_ON,
+	JOB_FLEET,
+	JOB_LOCAL,
+	JOB_ONE_SHOT, /* its result goes to the caller, and not to the collector */
+};
+
+enum job_state { JOB_RUNNING, JOB_DONE, JOB_STOPPED, JOB_FAILED };
+
+struct job_setup {
+	const char *id;
+	enum job_origin origin;
+	const TallyOrder *order; /* with a name */
+	Identity *identity;
+	Uplink *uplink; /* or NULL */
+	int64_t flush_ns;
+	uint64_t rate_hz; /* where the order has no period or frequency */
+	double share;
+	int ended_fd; /* an eventfd, written when its last window is out */
+};
+
+Job *job_new(const struct job_setup *setup);
+Job *job_ref(Job *job);
+/* The last reference stops it. */
+void job_unref(Job *job);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_unref)
+
+/* Once. A job that fails here is JOB_FAILED, and keeps the reason. */
+bool job_start(Job *job, GError **error);
+/*
+ * Ends it, if it still runs, after its last window, and releases its descriptors and rings. It is
+ * then JOB_STOPPED, or JOB_FAILED if there is a `reason`.
+ */
+void job_stop(Job *job, const char *reason);
+/* Keeps `share` of its samples, and fewer if more than `most_per_s` came; 0 for no such limit. */
+void job_throttle(Job *job, double share, double most_per_s);
+
+const char *job_id(const Job *job);
+const TallyOrder *job_order(const Job *job);
+enum job_origin job_origin(const Job *job);
+enum job_state job_state(Job *job);
+
+/* As /v1/captures shows it. */
+json_t *job_json(Job *job, bool with_audit);
+/* Its AUDIT, whose events also have "estimate" and the last window's "running_ratio". */
+json_t *job_metrics_json(Job *job);
+/* Waits for a one-shot job to end, and writes its profile. */
+GBytes *job_render(Job *job, const struct tally_format *format, enum tally_value value,
+		   GError **error);

@@ -1,0 +1,405 @@
+#include "agent/control/roster.h"
+
+#include <malloc.h>
+
+#include "agent/perf/event.h"
+
+/* Primes, so that sampling does not fall into step with periodic work. */
+#define ALWAYS_ON_HZ 19
+#define ON_DEMAND_HZ 99
+#define MAX_ENDED_JOBS 32
+#define RETRY_NS (10 * NS_PER_S)
+/* A capture right at the limit must not be thinned for its jitter. */
+#define RATE_TOLERANCE 1.1
+
+struct entry {
+	Job *job;
+	unsigned sampled_events; /* 0 where no rate is enforced */
+};
+
+struct Roster {
+	Uplink *uplink;
+	int ended_fd;
+
+	GMutex lock; /* held while a job starts, so that the limits cannot be raced */
+	GArray *entries;
+	Identity *identity;
+	json_t *always_on; /* all that would make those captures start again */
+	int64_t flush_ns, retry_ns;
+	struct limits limits;
+	struct budget budget;
+	bool closed;
+};
+
+static struct entry *entry_at(const Roster *roster, unsigned index)
+{
+	return &g_array_index(roster->entries, struct entry, index);
+}
+
+static void entry_clear(void *data)
+{
+	job_unref(((struct entry *)data)->job);
+}
+
+Roster *roster_new(Uplink *uplink, int ended_fd)
+{
+	Roster *roster = g_new0(Roster, 1);
+
+	roster->uplink = uplink;
+	roster->ended_fd = ended_fd;
+	g_mutex_init(&roster->lock);
+	roster->entries = g_array_new(false, false, sizeof(struct entry));
+	g_array_set_clear_func(roster->entries, entry_clear);
+	return roster;
+}
+
+static void stop_on_demand(Roster *roster, const char *reason)
+{
+	for (unsigned i = 0; i < roster->entries->len; i++)
+		if (job_origin(entry_at(roster, i)->job) != JOB_ALWAYS_ON)
+			job_stop(entry_at(roster, i)->job, reason);
+}
+
+static void remove_always_on(Roster *roster)
+{
+	for (unsigned i = roster->entries->len; i-- > 0;) {
+		if (job_origin(entry_at(roster, i)->job) != JOB_ALWAYS_ON)
+			continue;
+		job_stop(entry_at(roster, i)->job, NULL);
+		g_array_remove_index(roster->entries, i);
+	}
+}
+
+void roster_close(Roster *roster)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
+
+	roster->closed = true;
+	stop_on_demand(roster, "the agent was stopped during the capture");
+	remove_always_on(roster);
+}
+
+void roster_free(Roster *roster)
+{
+	if (!roster)
+		return;
+	roster_close(roster);
+	g_array_unref(roster->entries);
+	identity_unref(roster->identity);
+	json_decref(roster->always_on);
+	g_mutex_clear(&roster->lock);
+	g_free(roster);
+}
+
+static Job *make_job(const Roster *roster, enum job_origin origin, const char *id,
+		     const TallyOrder *order)
+{
+	bool always_on = origin == JOB_ALWAYS_ON;
+	/* Windows are numbered within a name and a run, and a name may be asked for again. */
+	g_autoptr(Identity) identity =
+		always_on ? identity_ref(roster->identity) : identity_new_run(roster->identity);
+
+	return job_new(&(struct job_setup){
+		.id = id,
+		.origin = origin,
+		.order = order,
+		.identity = identity,
+		.uplink = roster->uplink,
+		.flush_ns = roster->flush_ns,
+		.rate_hz = always_on ? ALWAYS_ON_HZ : MIN(ON_DEMAND_HZ, roster->limits.rate_hz),
+		.share = 1 - roster->budget.shed,
+		.ended_fd = roster->ended_fd,
+	});
+}
+
+static void log_start(Job *job)
+{
+	g_autoptr(json_t) shown = job_json(job, false);
+	g_autofree char *request = json_dumps(json_object_get(shown, "request"), JSON_COMPACT);
+	const json_t *notes = json_object_get(shown, "notes");
+
+	g_message("started %s capture %s: %s", json_string_value(json_object_get(shown, "origin")),
+		  job_id(job), request);
+	for (size_t i = 0; i < json_array_size(notes); i++)
+		g_message("%s: %s", job_id(job), json_string_value(json_array_get(notes, i)));
+}
+
+static json_t *describe_always_on(const Config *config, const Identity *identity)
+{
+	json_t *all =
+		json_pack("[Io]", (json_int_t)config->flush_ns, tally_json_text(identity->host));
+
+	for (char **label = identity->label_texts; *label; label++)
+		json_array_append_new(all, tally_json_text(*label));
+	for (unsigned i = 0; i < config->captures->len; i++)
+		json_array_append_new(all, tally_order_json(config->captures->pdata[i]));
+	return all;
+}
+
+static bool start_always_on(Roster *roster, const GPtrArray *orders, GError **error)
+{
+	bool has_default = true;
+
+	for (unsigned i = 0; i < orders->len; i++) {
+		const TallyOrder *order = orders->pdata[i];
+		struct entry entry = { make_job(roster, JOB_ALWAYS_ON, order->name, order) };
+		g_autoptr(GError) problem = NULL;
+
+		g_array_append_val(roster->entries, entry);
+		if (job_start(entry.job, &problem)) {
+			log_start(entry.job);
+		} else if (strcmp(order->name, TALLY_DEFAULT_CAPTURE) == 0) {
+			g_propagate_error(error, g_steal_pointer(&problem));
+			has_default = false;
+		} else {
+			g_warning("capture %s will be tried again: %s", order->name,
+				  problem->message);
+		}
+	}
+	roster->retry_ns = tally_monotonic_ns() + RETRY_NS;
+	return has_default;
+}
+
+static bool is_always_on(const Roster *roster, const char *name)
+{
+	for (unsigned i = 0; i < roster->entries->len; i++)
+		if (job_origin(entry_at(roster, i)->job) == JOB_ALWAYS_ON &&
+		    strcmp(job_id(entry_at(roster, i)->job), name) == 0)
+			return true;
+	return strcmp(name, TALLY_DEFAULT_CAPTURE) == 0;
+}
+
+static void stop_namesakes(Roster *roster)
+{
+	for (unsigned i = 0; i < roster->entries->len; i++) {
+		Job *job = entry_at(roster, i)->job;
+
+		if (job_origin(job) != JOB_ALWAYS_ON && is_always_on(roster, job_order(job)->name))
+			job_stop(job, "an always-on capture has taken its name");
+	}
+}
+
+bool roster_configure(Roster *roster, const Config *config, Identity *identity, GError **error)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
+	g_autoptr(json_t) always_on = describe_always_on(config, identity);
+
+	roster->limits = config->limits;
+	roster->budget.cpu_share = config->cpu_budget_percent / 100;
+	roster->budget.memory_bytes = config->memory_bytes;
+	if (!roster->limits.remote_control)
+		stop_on_demand(roster, "remote control was turned off on this host");
+	if (json_equal(always_on, roster->always_on))
+		return true;
+
+	/* The old ones end first: an overlap would count the same work twice. */
+	remove_always_on(roster);
+	json_decref(roster->always_on);
+	roster->always_on = g_steal_pointer(&always_on);
+	identity_unref(roster->identity);
+	roster->identity = identity_ref(identity);
+	roster->flush_ns = config->flush_ns;
+
+	bool has_default = start_always_on(roster, config->captures, error);
+	stop_namesakes(roster);
+	return has_default;
+}
+
+static unsigned count_on_demand(const Roster *roster)
+{
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < roster->entries->len; i++) {
+		Job *job = entry_at(roster, i)->job;
+
+		count += job_origin(job) != JOB_ALWAYS_ON && job_state(job) == JOB_RUNNING;
+	}
+	return count;
+}
+
+/* 0 where the rate depends on the workload, which roster_tick() watches. */
+static double rate_asked(const struct event *event, const TallyOrder *order)
+{
+	bool own = event->period || event->frequency_hz;
+	uint64_t period = own ? event->period : order->period;
+	const struct encoding *encoding = event_encoding(event, -1);
+
+	if (period && encoding && event_is_clock(encoding->type, encoding->config[0]))
+		return (double)NS_PER_S / (double)period;
+	return (double)(own ? event->frequency_hz : order->frequency);
+}
+
+static bool check_rate(const Roster *roster, const TallyOrder *order, unsigned *sampled_events,
+		       GError **error)
+{
+	g_autoptr(GArray) events = event_list_new();
+
+	for (const char *const *list = tally_order_events(order); *list; list++)
+		if (tally_order_samples(order) &&
+		    !event_list_parse(events, *list, EVENT_SYSFS, error))
+			return false;
+	for (unsigned i = 0; i < events->len; i++) {
+		const struct event *event = &g_array_index(events, struct event, i);
+		double rate_hz = rate_asked(event, order);
+
+		if (rate_hz > (double)roster->limits.rate_hz)
+			return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
+					  "'%s' at %.0f Hz is past this host's max-rate of %s Hz",
+					  event->name, rate_hz,
+					  tally_digits(roster->limits.rate_hz).text);
+	}
+	*sampled_events = events->len;
+	return true;
+}
+
+static bool check_room(const Roster *roster, const TallyOrder *order, GError **error)
+{
+	const struct limits *limits = &roster->limits;
+
+	if (roster->closed)
+		return tally_fail(error, TALLY_ERROR_UNAVAILABLE, "the agent is stopping");
+	if (!limits->remote_control)
+		return tally_fail(error, TALLY_ERROR_FORBIDDEN,
+				  "remote control is off on this host");
+	if (order->duration_ns > limits->duration_ns)
+		return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
+				  "%s is past this host's max-duration of %s",
+				  tally_duration_text(order->duration_ns).text,
+				  tally_duration_text(limits->duration_ns).text);
+	if (is_always_on(roster, order->name))
+		return tally_fail(
+			error, TALLY_ERROR_CONFLICT,
+			"'%s' names an always-on capture, whose totals this one would add to",
+			order->name);
+	for (unsigned i = 0; i < roster->entries->len; i++) {
+		Job *job = entry_at(roster, i)->job;
+
+		if (job_state(job) == JOB_RUNNING && strcmp(job_order(job)->name, order->name) == 0)
+			return tally_fail(error, TALLY_ERROR_CONFLICT,
+					  "a capture named '%s' is running", order->name);
+	}
+	if (count_on_demand(roster) >= limits->captures)
+		return tally_fail(error, TALLY_ERROR_BUSY,
+				  "this host already runs its max-captures of %s",
+				  tally_digits(limits->captures).text);
+	if (roster->budget.over_memory)
+		return tally_fail(error, TALLY_ERROR_BUSY, "the agent is past its memory-limit");
+	return true;
+}
+
+Job *roster_admit(Roster *roster, enum job_origin origin, const char *id, const TallyOrder *order,
+		  GError **error)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
+	g_autoptr(TallyOrder) whole = tally_order_copy(order);
+	g_autofree char *made = id ? NULL : tally_order_make_id("local", tally_unix_ns());
+	struct entry entry = { 0 };
+
+	id = id ?: made;
+	whole->name = whole->name ?: g_strdup(id);
+	if (!whole->duration_ns)
+		whole->duration_ns = MIN(TALLY_DEFAULT_ORDER_NS, roster->limits.duration_ns);
+	if (!check_room(roster, whole, error) ||
+	    !check_rate(roster, whole, &entry.sampled_events, error))
+		return NULL;
+
+	g_autoptr(Job) job = make_job(roster, origin, id, whole);
+	if (!job_start(job, error))
+		return NULL;
+	log_start(job);
+	entry.job = job_ref(job);
+	g_array_append_val(roster->entries, entry);
+	return g_steal_pointer(&job);
+}
+
+GPtrArray *roster_jobs(Roster *roster)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
+	GPtrArray *jobs = g_ptr_array_new_with_free_func((GDestroyNotify)job_unref);
+
+	for (unsigned i = 0; i < roster->entries->len; i++)
+		g_ptr_array_add(jobs, job_ref(entry_at(roster, i)->job));
+	return jobs;
+}
+
+Job *roster_find(Roster *roster, const char *id, GError **error)
+{
+	g_autoptr(GPtrArray) jobs = roster_jobs(roster);
+
+	for (unsigned i = 0; i < jobs->len; i++)
+		if (strcmp(job_id(jobs->pdata[i]), id) == 0)
+			return job_ref(jobs->pdata[i]);
+	tally_error_set(error, TALLY_ERROR_NOT_FOUND,
+			"there is no capture '%.100s'\n  GET /v1/captures lists them", id);
+	return NULL;
+}
+
+Identity *roster_identity(Roster *roster)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
+
+	return identity_ref(roster->identity);
+}
+
+void roster_reap(Roster *roster)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
+	unsigned ended = 0;
+
+	for (unsigned i = roster->entries->len; i-- > 0;) {
+		Job *job = entry_at(roster, i)->job;
+
+		if (job_state(job) == JOB_RUNNING)
+			continue;
+		job_stop(job, NULL);
+		if (job_origin(job) != JOB_ALWAYS_ON && ++ended > MAX_ENDED_JOBS)
+			g_array_remove_index(roster->entries, i);
+	}
+	malloc_trim(0);
+}
+
+static void retry_always_on(Roster *roster)
+{
+	roster->retry_ns = tally_monotonic_ns() + RETRY_NS;
+	for (unsigned i = 0; i < roster->entries->len; i++) {
+		struct entry *entry = entry_at(roster, i);
+
+		if (job_origin(entry->job) != JOB_ALWAYS_ON || job_state(entry->job) != JOB_FAILED)
+			continue;
+
+		g_autoptr(Job) failed = entry->job;
+		entry->job = make_job(roster, JOB_ALWAYS_ON, job_id(failed), job_order(failed));
+		if (job_start(entry->job, NULL))
+			log_start(entry->job);
+	}
+}
+
+void roster_tick(Roster *roster)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
+	struct usage usage = usage_read();
+	bool was_whole = roster->budget.shed == 0;
+	double share = budget_update(&roster->budget, usage);
+	double most_per_s = RATE_TOLERANCE * (double)roster->limits.rate_hz * usage.cpus;
+
+	if (was_whole && share < 1)
+		g_warning("past its %s, the agent samples less; the ledger counts the rest as "
+			  "dropped",
+			  roster->budget.over_memory ? "memory-limit" : "cpu-budget");
+	else if (!was_whole && share == 1)
+		g_message("the agent keeps every sample again");
+	if (roster->budget.over_memory)
+		malloc_trim(0);
+	for (unsigned i = 0; i < roster->entries->len; i++)
+		job_throttle(entry_at(roster, i)->job, share,
+			     most_per_s * entry_at(roster, i)->sampled_events);
+	if (usage.at_ns >= roster->retry_ns)
+		retry_always_on(roster);
+}
+
+struct roster_status roster_status(Roster *roster)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
+
+	return (struct roster_status){ roster->limits, roster->budget, count_on_demand(roster) };
+}

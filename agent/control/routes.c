@@ -1,0 +1,188 @@
+#include "agent/control/routes.h"
+
+#include "agent/perf/catalogue.h"
+#include "tally/metrics.h"
+
+#define MAX_CONNECTIONS 64
+/* A one-shot profile holds its worker, so there is one more than max-captures can ever be. */
+#define PROFILE_WORKERS (CONFIG_MAX_ON_DEMAND + 1)
+#define PROFILE_SECONDS "10"
+
+static bool get_health(TallyRequest *request, void *context, GError **error)
+{
+	tally_reply(request, 200, "text/plain", g_bytes_new_static("ok\n", 3));
+	return true;
+}
+
+static bool get_metrics(TallyRequest *request, void *context, GError **error)
+{
+	GString *out = g_string_new(NULL);
+
+	status_metrics(context, out);
+	tally_reply(request, 200, TALLY_METRICS_TYPE, g_string_free_to_bytes(out));
+	return true;
+}
+
+static bool get_status(TallyRequest *request, void *context, GError **error)
+{
+	tally_reply_json(request, 200, status_json(context));
+	return true;
+}
+
+static bool get_events(TallyRequest *request, void *context, GError **error)
+{
+	json_t *events = catalogue_json(tally_request_parameter(request, "pattern"));
+
+	tally_reply_json(request, 200,
+			 json_pack("{so so}", "events", events, "notes", catalogue_notes_json()));
+	return true;
+}
+
+static bool list_captures(TallyRequest *request, void *context, GError **error)
+{
+	const struct agent *agent = context;
+	g_autoptr(GPtrArray) jobs = roster_jobs(agent->roster);
+	json_t *captures = json_array();
+
+	for (unsigned i = jobs->len; i-- > 0;)
+		json_array_append_new(captures, job_json(jobs->pdata[i], false));
+	tally_reply_json(request, 200, json_pack("{so}", "captures", captures));
+	return true;
+}
+
+static bool start_capture(TallyRequest *request, void *context, GError **error)
+{
+	const struct agent *agent = context;
+	g_autoptr(json_t) body = tally_request_json(request, error);
+	g_autoptr(TallyOrder) order = body ? tally_order_from_json(body, error) : NULL;
+	g_autoptr(Job) job =
+		order ? roster_admit(agent->roster, JOB_LOCAL, NULL, order, error) : NULL;
+
+	if (!job)
+		return false;
+
+	g_autofree char *location = g_strconcat("/v1/captures/", job_id(job), NULL);
+	tally_reply_header(request, "Location", location);
+	tally_reply_json(request, 201, job_json(job, true));
+	return true;
+}
+
+static bool get_capture(TallyRequest *request, void *context, GError **error)
+{
+	const struct agent *agent = context;
+	g_autoptr(Job) job = roster_find(agent->roster, tally_request_id(request), error);
+
+	if (job)
+		tally_reply_json(request, 200, job_json(job, true));
+	return job != NULL;
+}
+
+static bool stop_capture(TallyRequest *request, void *context, GError **error)
+{
+	const struct agent *agent = context;
+	g_autoptr(Job) job = roster_find(agent->roster, tally_request_id(request), error);
+
+	if (!job)
+		return false;
+	if (job_origin(job) == JOB_ALWAYS_ON)
+		return tally_fail(error, TALLY_ERROR_CONFLICT,
+				  "'%s' is always on\n  turn it off in the config, and send SIGHUP",
+				  job_id(job));
+	job_stop(job, job_origin(job) == JOB_FLEET ? "it was stopped on the host" : NULL);
+	tally_reply_json(request, 200, job_json(job, true));
+	return true;
+}
+
+static TallyOrder *order_of_query(const TallyRequest *request, GError **error)
+{
+	static const char *const fields[][2] = {
+		{ "seconds", "duration" },
+		{ "event", "events" },
+		{ "pid", "pid" },
+		{ "cpus", "cpus" },
+		{ "cgroup", "cgroup" },
+		{ "period", "period" },
+		{ "match", "include" },
+		{ "call_graph", "call_graph" },
+		{ "frequency", "frequency" },
+	};
+	g_autoptr(TallyOrder) order = tally_order_new();
+
+	tally_order_set(order, "duration", PROFILE_SECONDS, NULL);
+	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
+		const char *value = tally_request_parameter(request, fields[i][0]);
+
+		if (value && !tally_order_set(order, fields[i][1], value, error))
+			return NULL;
+	}
+	return g_steal_pointer(&order);
+}
+
+static bool get_profile(TallyRequest *request, void *context, GError **error)
+{
+	const struct agent *agent = context;
+	const struct tally_format *format =
+		tally_format_find(tally_request_parameter(request, "format") ?: "json", error);
+	enum tally_value value = VALUE_WEIGHT;
+
+	if (!format || !tally_value_parse(tally_request_parameter(request, "value"), &value, error))
+		return false;
+
+	g_autoptr(TallyOrder) order = order_of_query(request, error);
+	g_autoptr(Job) job =
+		order ? roster_admit(agent->roster, JOB_ONE_SHOT, NULL, order, error) : NULL;
+	GBytes *body = job ? job_render(job, format, value, error) : NULL;
+	if (body)
+		tally_reply(request, 200, format->content_type, body);
+	return body != NULL;
+}
+
+static const struct tally_route routes[] = {
+	{ "GET", "/healthz", ACCESS_PUBLIC, LANE_QUICK, NULL, 0, get_health },
+	{ "GET", "/metrics", ACCESS_READ, LANE_QUERY, NULL, 0, get_metrics },
+	{ "GET", "/v1/status", ACCESS_READ, LANE_QUERY, NULL, 0, get_status },
+	{ "GET", "/v1/events", ACCESS_ADMIN, LANE_SLOW, "pattern", 0, get_events },
+	{ "GET", "/v1/captures", ACCESS_ADMIN, LANE_INGEST, NULL, 0, list_captures },
+	{ "POST", "/v1/captures", ACCESS_ADMIN, LANE_INGEST, NULL, TALLY_MAX_ORDER_BYTES,
+	  start_capture },
+	{ "GET", "/v1/captures/{id}", ACCESS_ADMIN, LANE_INGEST, NULL, 0, get_capture },
+	{ "DELETE", "/v1/captures/{id}", ACCESS_ADMIN, LANE_INGEST, NULL, 0, stop_capture },
+	{ "GET", "/v1/profile", ACCESS_ADMIN, LANE_SLOW,
+	  "seconds,event,pid,cpus,cgroup,period,frequency,match,call_graph,format,value", 0,
+	  get_profile },
+};
+
+bool routes_open(struct agent *agent, const Config *config, GError **error)
+{
+	bool loopback = tally_listen_is_loopback(config->listen);
+	g_autofree char *made = g_build_filename(config->state, "token", NULL);
+	g_autofree char *read_token = NULL;
+
+	if (!loopback && !config->token_file)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "%s is not a loopback address, and no token is set\n"
+				  "  give --token-file, or listen on 127.0.0.1:7471",
+				  config->listen);
+	if (config->read_token_file &&
+	    !(read_token = tally_token_read(config->read_token_file, error)))
+		return false;
+
+	g_autofree char *token = config->token_file ? tally_token_read(config->token_file, error)
+						    : tally_token_ensure(made, error);
+	const struct tally_server_options options = {
+		.listen = config->listen,
+		.admin_token = token,
+		.read_token = read_token,
+		.open = loopback && !read_token,
+		.tls_cert_file = config->tls_cert,
+		.tls_key_file = config->tls_key,
+		.max_connections = MAX_CONNECTIONS,
+		.workers[LANE_SLOW] = PROFILE_WORKERS,
+		.max_buffered_bytes = MAX_CONNECTIONS * TALLY_MAX_ORDER_BYTES,
+	};
+	agent->server = token ? tally_server_new(&options, error) : NULL;
+	if (!agent->server)
+		return false;
+	tally_server_add_routes(agent->server, routes, G_N_ELEMENTS(routes), agent);
+	return true;
+}

@@ -1,0 +1,218 @@
+/* Puts the agent together, and then sleeps but for signals, ended captures and the budget's tick.
+ */
+#include "agent/control/run.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/file.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "agent/control/commands.h"
+#include "agent/control/routes.h"
+#include "agent/perf/probe.h"
+
+#define TICK_NS (2 * NS_PER_S)
+
+struct run {
+	char **argv;
+	Config *config; /* as it was at the start */
+	Identity *identity;
+	struct agent agent;
+	Commands *commands;
+	int lock_fd, signal_fd, ended_fd;
+};
+
+/* Before any thread starts, so that all of them inherit the mask. */
+static bool open_wakers(struct run *run, GError **error)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGHUP);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	/* A closed log or a limit on file size is an error to handle, and no reason to die. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	run->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	run->ended_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	return (run->signal_fd >= 0 && run->ended_fd >= 0) ||
+	       tally_fail(error, TALLY_ERROR_FAILED, "cannot wait for signals: %s",
+			  g_strerror(errno));
+}
+
+static bool lock_state(struct run *run, GError **error)
+{
+	const char *state = run->config->state;
+
+	if (g_mkdir_with_parents(state, 0700) == 0 && eaccess(state, W_OK) == 0)
+		run->lock_fd = open(state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (run->lock_fd < 0)
+		return tally_fail(error, TALLY_ERROR_FAILED,
+				  "cannot keep state in %s: %s\n  choose a folder with --state",
+				  state, g_strerror(errno));
+	if (flock(run->lock_fd, LOCK_EX | LOCK_NB) != 0)
+		return tally_fail(error, TALLY_ERROR_CONFLICT,
+				  "another agent is using %s\n  stop it, or give this one its own "
+				  "--state",
+				  state);
+	return true;
+}
+
+/* Only what a capability would mend: the rest is in /v1/status, and in `doctor`. */
+static void log_missing_rights(void)
+{
+	g_autoptr(json_t) system = probe_json();
+	const json_t *features = json_object_get(system, "features");
+
+	for (size_t i = 0; i < json_array_size(features); i++) {
+		const json_t *feature = json_array_get(features, i);
+		const char *remedy = json_string_value(json_object_get(feature, "remedy"));
+
+		if (remedy && strstr(remedy, "CAP_"))
+			g_message("%s: %s", json_string_value(json_object_get(feature, "cost")),
+				  remedy);
+	}
+}
+
+static bool start(struct run *run, GError **error)
+{
+	const Config *config = run->config;
+	const struct client_options collector = {
+		.url = config->collector,
+		.token_file = config->collector_token_file,
+		.ca_file = config->collector_ca_file,
+	};
+	g_autofree char *spool = g_build_filename(config->state, "spool", NULL);
+	struct agent *agent = &run->agent;
+
+	if (!open_wakers(run, error) || !lock_state(run, error))
+		return false;
+	run->identity = identity_new(config->state, config->host, config->labels, error);
+	if (!run->identity || !routes_open(agent, config, error))
+		return false;
+	if (collector.url &&
+	    !(agent->uplink = uplink_start(&collector, spool, config->spool_bytes, error)))
+		return false;
+	agent->roster = roster_new(agent->uplink, run->ended_fd);
+	if (!roster_configure(agent->roster, config, run->identity, error))
+		return false;
+	if (collector.url && !(run->commands = commands_start(&collector, config->state,
+							      agent->roster, agent->uplink, error)))
+		return false;
+	if (!tally_server_start(agent->server, error))
+		return false;
+	log_missing_rights();
+	if (!collector.url)
+		g_message("there is no --collector, so profiles are only given on request");
+	g_message("listening on %s", tally_server_url(agent->server));
+	return true;
+}
+
+static bool reload(struct run *run, GError **error)
+{
+	g_autoptr(Config) config = config_parse(run->argv, error);
+	g_autoptr(Identity) identity =
+		config ? identity_new(run->config->state, config->host, config->labels, error)
+		       : NULL;
+	g_autoptr(GError) problem = NULL;
+
+	if (!identity)
+		return false;
+
+	const char *fixed = config_needs_restart(run->config, config);
+	if (fixed)
+		g_warning("the change to '%s' takes effect at the next start", fixed);
+	if (run->agent.uplink)
+		uplink_set_spool_limit(run->agent.uplink, config->spool_bytes);
+	if (!roster_configure(run->agent.roster, config, identity, &problem))
+		g_warning("the default capture will be tried again: %s", problem->message);
+	return true;
+}
+
+static void handle_hangup(struct run *run)
+{
+	g_autoptr(GError) error = NULL;
+	bool reloaded = reload(run, &error);
+
+	g_atomic_int_set(&run->agent.reload_failed, !reloaded);
+	g_atomic_int_inc(&run->agent.reloads);
+	if (reloaded)
+		g_message("reloaded the config");
+	else
+		g_warning("the running config stays: %s", error->message);
+}
+
+static void serve(struct run *run)
+{
+	struct pollfd wakers[] = { { run->signal_fd, POLLIN }, { run->ended_fd, POLLIN } };
+	int64_t tick_ns = 0;
+
+	for (;;) {
+		struct signalfd_siginfo signal = { 0 };
+		eventfd_t ended = 0;
+
+		if (tally_monotonic_ns() >= tick_ns) {
+			roster_tick(run->agent.roster);
+			tick_ns = tally_monotonic_ns() + TICK_NS;
+		}
+
+		int64_t wait_ms = (tick_ns - tally_monotonic_ns()) / NS_PER_MS + 1;
+		if (poll(wakers, G_N_ELEMENTS(wakers), MAX(wait_ms, 0)) <= 0)
+			continue;
+		if (read(run->signal_fd, &signal, sizeof(signal)) > 0 && signal.ssi_signo != SIGHUP)
+			return;
+		if (signal.ssi_signo == SIGHUP)
+			handle_hangup(run);
+		if (eventfd_read(run->ended_fd, &ended) == 0)
+			roster_reap(run->agent.roster);
+		if (run->commands)
+			commands_wake(run->commands);
+	}
+}
+
+/* Captures end first, which answers waiting profiles and gives the uplink their last windows. */
+static void finish(struct run *run)
+{
+	const int fds[] = { run->signal_fd, run->ended_fd, run->lock_fd };
+
+	if (run->agent.roster)
+		roster_close(run->agent.roster);
+	if (run->agent.server)
+		tally_server_stop(run->agent.server);
+	g_clear_pointer(&run->agent.server, tally_server_free);
+	commands_stop(run->commands);
+	roster_free(run->agent.roster);
+	uplink_stop(run->agent.uplink);
+	identity_unref(run->identity);
+	config_free(run->config);
+	for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
+		if (fds[i] >= 0)
+			close(fds[i]);
+}
+
+int run_main(char **argv)
+{
+	g_autoptr(GError) error = NULL;
+	struct run run = {
+		.argv = argv,
+		.agent = { .started_unix_ns = tally_unix_ns(), .started = usage_read() },
+		.lock_fd = -1,
+		.signal_fd = -1,
+		.ended_fd = -1,
+	};
+
+	/* Each further arena keeps its own free memory, and these threads seldom meet in malloc. */
+	mallopt(M_ARENA_MAX, 2);
+	run.config = config_parse(argv, &error);
+	if (run.config && start(&run, &error))
+		serve(&run);
+	finish(&run);
+	return error ? tally_error_print(error) : 0;
+}
