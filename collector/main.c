@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "collector/fleet/fleet.h"
 #include "collector/ingest/ingest.h"
 #include "collector/store/keeper.h"
 #include "collector/web/dashboard.h"
@@ -214,6 +215,7 @@ struct parts {
 	TallyServer *server;
 	Keeper *keeper;
 	Ingest *ingest;
+	Fleet *fleet;
 };
 
 static bool get_health(TallyRequest *request, void *context, GError **error)
@@ -232,6 +234,7 @@ static bool get_metrics(TallyRequest *request, void *context, GError **error)
 	tally_server_metrics(parts->server, out, "tally_collector");
 	ingest_metrics(parts->ingest, out);
 	keeper_metrics(parts->keeper, out);
+	fleet_metrics(parts->fleet, out);
 	tally_reply(request, 200, TALLY_METRICS_TYPE, g_string_free_to_bytes(out));
 	return true;
 }
@@ -246,12 +249,14 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 {
 	g_autoptr(Keeper) keeper = keeper_start(store);
 	g_autoptr(Ingest) ingest = ingest_new(store);
-	struct parts parts = { server, keeper, ingest };
+	g_autoptr(Fleet) fleet = fleet_new(store);
+	struct parts parts = { server, keeper, ingest, fleet };
 	int received;
 
 	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), &parts);
 	ingest_add_routes(ingest, server);
 	dashboard_add_routes(server);
+	fleet_add_routes(fleet, server);
 
 	if (!tally_server_start(server, error))
 		return false;

@@ -1,0 +1,218 @@
+#include "collector/fleet/plan.h"
+
+#include <math.h>
+#include <xxhash.h>
+
+#define FORMAT_VERSION 1
+#define KIND_ALL "capture"
+#define KIND_CURRENT "capture-current" /* a copy that expires at the deadline */
+
+void plan_free(Plan *plan)
+{
+	if (!plan)
+		return;
+	g_free(plan->id);
+	tally_order_free(plan->order);
+	g_free(plan->match);
+	tally_selector_free(plan->selector);
+	g_free(plan);
+}
+
+static bool read_match(Plan *plan, const json_t *match, GError **error)
+{
+	if (match && !json_is_null(match) && !json_is_string(match))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "match must be a selector, such as \"host=~web-.*\"");
+	if (!json_string_length(match))
+		return true;
+	plan->match = g_strdup(json_string_value(match));
+	plan->selector = tally_selector_parse(plan->match, error);
+	if (!plan->selector)
+		return false;
+	if (tally_selector_filters_samples(plan->selector) &&
+	    (plan->order->include || !tally_order_samples(plan->order)))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "match filters samples, which cannot go with include or with "
+				  "counting\n  keep only the terms that select hosts");
+	return true;
+}
+
+static Plan *read_request(const json_t *request, GError **error)
+{
+	g_autoptr(Plan) plan = g_new0(Plan, 1);
+	g_autoptr(json_t) order = json_copy((json_t *)request);
+	const json_t *fraction = json_object_get(request, "fraction");
+
+	json_object_del(order, "match");
+	json_object_del(order, "fraction");
+	plan->order = tally_order_from_json(order, error);
+	if (!plan->order || !read_match(plan, json_object_get(request, "match"), error))
+		return NULL;
+	plan->fraction = !fraction || json_is_null(fraction) ? 1 : json_number_value(fraction);
+	if (plan->fraction <= 0 || plan->fraction > 1) {
+		tally_error_set(error, TALLY_ERROR_INVALID,
+				"fraction must be a number above 0 and at most 1, such as 0.1");
+		return NULL;
+	}
+	return g_steal_pointer(&plan);
+}
+
+Plan *plan_new(const json_t *request, int64_t now_unix_ns, GError **error)
+{
+	g_autoptr(Plan) plan = read_request(request, error);
+
+	if (!plan)
+		return NULL;
+	if (g_strcmp0(plan->order->name, TALLY_DEFAULT_CAPTURE) == 0) {
+		tally_error_set(error, TALLY_ERROR_CONFLICT,
+				"'%s' names the always-on capture, whose totals this one would add "
+				"to\n  choose another name, or none",
+				TALLY_DEFAULT_CAPTURE);
+		return NULL;
+	}
+	plan->id = tally_order_make_id("fleet", now_unix_ns);
+	plan->order->name = plan->order->name ?: g_strdup(plan->id);
+	plan->order->duration_ns = plan->order->duration_ns ?: TALLY_DEFAULT_ORDER_NS;
+	plan->created_ns = now_unix_ns;
+	plan->deadline_ns = now_unix_ns + plan->order->duration_ns + PLAN_GRACE_NS;
+	plan->cutoff = plan->fraction < 1 ? (int64_t)ldexp(plan->fraction, 63) : INT64_MAX;
+	return g_steal_pointer(&plan);
+}
+
+/* Uniform in [0, 2^63), and different for each plan, so that it is not always the same hosts. */
+static int64_t lot_of(const Plan *plan, const char *agent)
+{
+	uint64_t seed = XXH64(plan->id, strlen(plan->id), 0);
+
+	return (int64_t)(XXH64(agent, strlen(agent), seed) >> 1);
+}
+
+static int compare_numbers(const void *left, const void *right)
+{
+	int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+
+	return (a > b) - (a < b);
+}
+
+static gboolean has_lost(void *agent, void *host, void *plan)
+{
+	return lot_of(plan, agent) > ((const Plan *)plan)->cutoff;
+}
+
+void plan_draw(Plan *plan, GHashTable *hosts)
+{
+	g_autoptr(GArray) lots = g_array_new(false, false, sizeof(int64_t));
+	GHashTableIter each;
+	void *agent = NULL;
+
+	if (plan->fraction == 1 || !g_hash_table_size(hosts))
+		return;
+	for (g_hash_table_iter_init(&each, hosts); g_hash_table_iter_next(&each, &agent, NULL);) {
+		int64_t lot = lot_of(plan, agent);
+
+		g_array_append_val(lots, lot);
+	}
+	g_array_sort(lots, compare_numbers);
+
+	/* Less a hair, since 0.07 times 100 is a little over 7 in binary. */
+	unsigned wanted = (unsigned)ceil(plan->fraction * lots->len - 1e-9);
+	plan->cutoff = g_array_index(lots, int64_t, MAX(wanted, 1) - 1);
+	g_hash_table_foreach_remove(hosts, has_lost, plan);
+}
+
+bool plan_selects(const Plan *plan, GHashTable *labels)
+{
+	return lot_of(plan, g_hash_table_lookup(labels, "agent")) <= plan->cutoff &&
+	       tally_selector_accepts_source(plan->selector, labels);
+}
+
+json_t *plan_request_json(const Plan *plan)
+{
+	json_t *request = tally_order_json(plan->order);
+
+	if (plan->match)
+		json_object_set_new(request, "match", json_string(plan->match));
+	if (plan->fraction < 1)
+		json_object_set_new(request, "fraction", json_real(plan->fraction));
+	return request;
+}
+
+bool plan_save(const Plan *plan, Store *store, GError **error)
+{
+	g_autoptr(json_t) all = json_pack(
+		"{si so sI sI sI sI}", "version", FORMAT_VERSION, "request",
+		plan_request_json(plan), "cutoff", (json_int_t)plan->cutoff, "created_ns",
+		(json_int_t)plan->created_ns, "deadline_ns", (json_int_t)plan->deadline_ns,
+		"stopped_ns", (json_int_t)plan->stopped_ns);
+	g_autofree char *text = json_dumps(all, JSON_COMPACT);
+	g_autoptr(GBytes) body = g_bytes_new_static(text, strlen(text));
+	const struct store_document copies[] = {
+		{ KIND_ALL, plan->id, body, plan->deadline_ns + PLAN_KEPT_NS },
+		{ KIND_CURRENT, plan->id, body, plan->deadline_ns },
+	};
+
+	return store_put_documents(store, copies, G_N_ELEMENTS(copies), error);
+}
+
+/* One of a later version is passed over, so that collectors can be upgraded one by one. */
+static bool add_plan(void *plans, const struct store_document *document, GError **error)
+{
+	g_autoptr(json_t) all = json_loadb(g_bytes_get_data(document->body, NULL),
+					   g_bytes_get_size(document->body), 0, NULL);
+	bool known = json_integer_value(json_object_get(all, "version")) == FORMAT_VERSION;
+	Plan *plan = known ? read_request(json_object_get(all, "request"), NULL) : NULL;
+
+	if (!plan)
+		return true;
+	plan->id = g_strdup(document->key);
+	plan->cutoff = json_integer_value(json_object_get(all, "cutoff"));
+	plan->created_ns = json_integer_value(json_object_get(all, "created_ns"));
+	plan->deadline_ns = json_integer_value(json_object_get(all, "deadline_ns"));
+	plan->stopped_ns = json_integer_value(json_object_get(all, "stopped_ns"));
+	g_ptr_array_add(plans, plan);
+	return true;
+}
+
+static GPtrArray *load(Store *store, const char *kind, const char *prefix, GError **error)
+{
+	g_autoptr(GPtrArray) plans = g_ptr_array_new_with_free_func((GDestroyNotify)plan_free);
+
+	return store_documents(store, kind, prefix, add_plan, plans, error)
+		       ? g_steal_pointer(&plans)
+		       : NULL;
+}
+
+Plan *plan_load(Store *store, const char *id, GError **error)
+{
+	g_autoptr(GPtrArray) plans = load(store, KIND_ALL, id, error);
+
+	if (!plans)
+		return NULL;
+	if (plans->len && strcmp(((Plan *)plans->pdata[0])->id, id) == 0)
+		return g_ptr_array_steal_index(plans, 0);
+	tally_error_set(error, TALLY_ERROR_NOT_FOUND,
+			"there is no fleet capture '%.100s'\n  GET /v1/captures lists them", id);
+	return NULL;
+}
+
+static int newest_first(const void *left, const void *right)
+{
+	return compare_numbers(&(*(Plan *const *)right)->created_ns,
+			       &(*(Plan *const *)left)->created_ns);
+}
+
+GPtrArray *plan_load_latest(Store *store, unsigned limit, GError **error)
+{
+	GPtrArray *plans = load(store, KIND_ALL, "", error);
+
+	if (plans) {
+		g_ptr_array_sort(plans, newest_first);
+		g_ptr_array_set_size(plans, (int)MIN(plans->len, limit));
+	}
+	return plans;
+}
+
+GPtrArray *plan_load_current(Store *store, GError **error)
+{
+	return load(store, KIND_CURRENT, "", error);
+}

@@ -1,0 +1,47 @@
+/*
+ * A plan: one fleet capture as the store keeps it. It decides by itself whether a host takes part,
+ * so every collector that reads it gives the same answer. Read-only once stored.
+ */
+#pragma once
+
+#include "collector/store/store.h"
+#include "tally/order.h"
+
+/* Hosts that start within this still run for the whole duration. */
+#define PLAN_GRACE_NS (2 * NS_PER_S)
+/* How long a plan and its reports are kept after its deadline. */
+#define PLAN_KEPT_NS (NS_PER_S * 3600 * 24 * 30)
+
+typedef struct Plan {
+	char *id;
+	TallyOrder *order; /* with a name and a duration */
+	char *match;	   /* or NULL */
+	TallySelector *selector;
+	double fraction;
+	int64_t cutoff; /* a matching host takes part if its lot is no higher */
+	int64_t created_ns, deadline_ns;
+	int64_t stopped_ns; /* or 0 */
+} Plan;
+
+/* From the body of POST /v1/captures. */
+Plan *plan_new(const json_t *request, int64_t now_unix_ns, GError **error);
+void plan_free(Plan *plan);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
+
+/*
+ * `hosts` has the agent ids of the hosts known to match as its keys. Removes all but the plan's
+ * fraction of them, rounded up, and sets the cutoff that picks exactly those.
+ */
+void plan_draw(Plan *plan, GHashTable *hosts);
+/* `labels` maps names to values, and has "agent". */
+bool plan_selects(const Plan *plan, GHashTable *labels);
+
+/* The request, with what was left out filled in. */
+json_t *plan_request_json(const Plan *plan);
+
+bool plan_save(const Plan *plan, Store *store, GError **error);
+Plan *plan_load(Store *store, const char *id, GError **error);
+/* Of Plan: the latest `limit`, newest first. */
+GPtrArray *plan_load_latest(Store *store, unsigned limit, GError **error);
+/* Of Plan: those whose deadline has not passed. Cheap, however many there have been. */
+GPtrArray *plan_load_current(Store *store, GError **error);

@@ -1,0 +1,272 @@
+#include "collector/fleet/reports.h"
+
+#include "collector/store/convoy.h"
+
+#define FORMAT_VERSION 1
+#define KIND "capture-report" /* keys are CAPTURE/AGENT/STEP */
+#define ID_DIGITS (2 * (size_t)TALLY_ID_BYTES)
+#define MAX_REPORTS 64
+#define MAX_TEXT_BYTES 2048
+/* Past the deadline, for a host's last upload and its report. */
+#define OVERDUE_NS (30 * NS_PER_S)
+
+/* Done outranks failed: an agent that restarts after its capture cannot tell that it ended. */
+enum step { STEP_PENDING, STEP_RUNNING, STEP_FAILED, STEP_DONE, STEPS };
+
+static const char *const step_names[STEPS] = { "pending", "running", "failed", "done" };
+
+struct Reports {
+	Store *store;
+	Convoy *convoy; /* a fleet reports all at once */
+};
+
+static enum step step_of(const char *name)
+{
+	enum step step = 0;
+
+	while (step < STEPS && g_strcmp0(name, step_names[step]) != 0)
+		step++;
+	return step;
+}
+
+static bool commit(void *store, void *const *loads, size_t n_loads, GError **error)
+{
+	g_autoptr(GArray) all = g_array_new(false, false, sizeof(struct store_document));
+
+	for (size_t i = 0; i < n_loads; i++)
+		g_array_append_vals(all, ((GArray *)loads[i])->data, ((GArray *)loads[i])->len);
+	return store_put_documents(store, (const void *)all->data, all->len, error);
+}
+
+Reports *reports_new(Store *store)
+{
+	Reports *reports = g_new0(Reports, 1);
+
+	reports->store = store;
+	reports->convoy = convoy_new(commit, store);
+	return reports;
+}
+
+void reports_free(Reports *reports)
+{
+	convoy_free(reports->convoy);
+	g_free(reports);
+}
+
+static void document_clear(void *data)
+{
+	struct store_document *document = data;
+
+	g_free((char *)document->key);
+	g_bytes_unref(document->body);
+}
+
+static GArray *documents_new(void)
+{
+	GArray *documents = g_array_new(false, false, sizeof(struct store_document));
+
+	g_array_set_clear_func(documents, document_clear);
+	return documents;
+}
+
+struct report {
+	const char *capture, *agent, *host, *step, *reason, *event;
+};
+
+static void add_document(GArray *documents, const struct report *report, int64_t now_unix_ns)
+{
+	g_autoptr(json_t) body = json_pack("{si so ss* ss*}", "version", FORMAT_VERSION, "host",
+					   tally_json_text(report->host), "reason", report->reason,
+					   "event", report->event);
+	char *text = json_dumps(body, JSON_COMPACT);
+	struct store_document document = {
+		.kind = KIND,
+		.key = g_strjoin("/", report->capture, report->agent, report->step, NULL),
+		.body = g_bytes_new_take(text, strlen(text)),
+		/* No earlier than its plan. */
+		.expires_unix_ns = now_unix_ns + TALLY_MAX_ORDER_NS + PLAN_GRACE_NS + PLAN_KEPT_NS,
+	};
+
+	g_array_append_val(documents, document);
+}
+
+bool reports_expect(Reports *reports, const Plan *plan, GHashTable *hosts, GError **error)
+{
+	g_autoptr(GArray) documents = documents_new();
+	void *agent = NULL, *host = NULL;
+	GHashTableIter each;
+
+	for (g_hash_table_iter_init(&each, hosts); g_hash_table_iter_next(&each, &agent, &host);)
+		add_document(documents,
+			     &(struct report){ plan->id, agent, host, step_names[STEP_PENDING] },
+			     plan->created_ns);
+	return convoy_join(reports->convoy, documents, error);
+}
+
+bool reports_is_id(const char *text)
+{
+	return text && strlen(text) == ID_DIGITS && strspn(text, "0123456789abcdef") == ID_DIGITS;
+}
+
+static const char *text_of(const json_t *object, const char *field)
+{
+	const json_t *value = json_object_get(object, field);
+
+	return json_string_length(value) <= MAX_TEXT_BYTES ? json_string_value(value) : NULL;
+}
+
+GArray *reports_parse(const json_t *body, int64_t now_unix_ns, GError **error)
+{
+	g_autoptr(GArray) documents = documents_new();
+	const json_t *captures = json_object_get(body, "captures");
+	struct report report = { .agent = text_of(body, "agent"), .host = text_of(body, "host") };
+	bool valid = reports_is_id(report.agent) && report.host && json_is_array(captures) &&
+		     json_array_size(captures) <= MAX_REPORTS;
+
+	for (size_t i = 0; valid && i < json_array_size(captures); i++) {
+		const json_t *capture = json_array_get(captures, i);
+
+		report.capture = text_of(capture, "id");
+		report.step = text_of(capture, "state");
+		report.reason = text_of(capture, "reason");
+		report.event = text_of(capture, "event");
+		valid = report.capture && tally_capture_name_check(report.capture, NULL) &&
+			step_of(report.step) != STEPS;
+		if (valid)
+			add_document(documents, &report, now_unix_ns);
+	}
+	if (valid)
+		return g_steal_pointer(&documents);
+	tally_error_set(
+		error, TALLY_ERROR_INVALID,
+		"a report has an agent, a host and at most %d captures, each with an id and "
+		"a state",
+		MAX_REPORTS);
+	return NULL;
+}
+
+bool reports_take(Reports *reports, const json_t *body, GError **error)
+{
+	g_autoptr(GArray) documents = reports_parse(body, tally_unix_ns(), error);
+
+	return documents && convoy_join(reports->convoy, documents, error);
+}
+
+struct standing {
+	char agent[ID_DIGITS + 1];
+	enum step step;
+	GBytes *body;
+};
+
+static void standing_clear(void *data)
+{
+	g_bytes_unref(((struct standing *)data)->body);
+}
+
+/* Keys come in order, so those of one agent are together. */
+static bool add_standing(void *context, const struct store_document *document, GError **error)
+{
+	GArray *standings = context;
+	const char *slash = strrchr(document->key, '/');
+	struct standing read = { .step = step_of(slash + 1) };
+
+	if (read.step == STEPS || (size_t)(slash - document->key) < ID_DIGITS)
+		return true;
+	memcpy(read.agent, slash - ID_DIGITS, ID_DIGITS);
+
+	unsigned count = standings->len;
+	const struct standing *last =
+		count ? &g_array_index(standings, struct standing, count - 1) : NULL;
+	if (last && strcmp(last->agent, read.agent) == 0) {
+		if (last->step > read.step)
+			return true;
+		g_array_set_size(standings, count - 1);
+	}
+	read.body = g_bytes_new(g_bytes_get_data(document->body, NULL),
+				g_bytes_get_size(document->body));
+	g_array_append_val(standings, read);
+	return true;
+}
+
+/* Why a host that has not said so must have failed, or NULL. */
+static const char *presumed_failure(const Plan *plan, enum step step, int64_t now_ns)
+{
+	if (step == STEP_PENDING && plan->stopped_ns)
+		return "the capture was stopped before this host started it";
+	if (step == STEP_PENDING && now_ns > plan->deadline_ns)
+		return "the agent did not ask for the capture in time";
+	if (step == STEP_RUNNING && now_ns > (plan->stopped_ns ?: plan->deadline_ns) + OVERDUE_NS)
+		return "the agent has not been heard from since it started the capture";
+	return NULL;
+}
+
+static const char *overall_state(const Plan *plan, const json_int_t *counts, size_t hosts,
+				 int64_t now_ns)
+{
+	if (plan->stopped_ns)
+		return "stopped";
+	if (counts[STEP_PENDING] || counts[STEP_RUNNING] || (!hosts && now_ns <= plan->deadline_ns))
+		return "running";
+	return counts[STEP_DONE] ? "done" : "failed";
+}
+
+static json_t *body_of(const struct standing *standing)
+{
+	return json_loadb(g_bytes_get_data(standing->body, NULL), g_bytes_get_size(standing->body),
+			  0, NULL);
+}
+
+static json_t *host_json(const struct standing *standing, const char *presumed)
+{
+	g_autoptr(json_t) body = body_of(standing);
+
+	return json_pack("{ss ss? ss ss?}", "agent", standing->agent, "host", text_of(body, "host"),
+			 "state", step_names[presumed ? STEP_FAILED : standing->step], "reason",
+			 presumed ?: text_of(body, "reason"));
+}
+
+static json_t *describe(const Plan *plan, const GArray *standings, const char *base_url,
+			bool with_hosts)
+{
+	g_autoptr(json_t) hosts = with_hosts ? json_array() : NULL;
+	g_autoptr(json_t) finished = NULL;
+	json_int_t counts[STEPS] = { 0 };
+	int64_t now_ns = tally_unix_ns();
+
+	for (unsigned i = 0; i < standings->len; i++) {
+		const struct standing *standing = &g_array_index(standings, struct standing, i);
+		const char *presumed = presumed_failure(plan, standing->step, now_ns);
+
+		counts[presumed ? STEP_FAILED : standing->step]++;
+		if (!finished && standing->step == STEP_DONE)
+			finished = body_of(standing);
+		if (hosts)
+			json_array_append_new(hosts, host_json(standing, presumed));
+	}
+
+	json_t *capture = json_pack(
+		"{ss ss ss so so so ss? s{sI sI sI sI}}", "id", plan->id, "name", plan->order->name,
+		"state", overall_state(plan, counts, standings->len, now_ns), "request",
+		plan_request_json(plan), "created", tally_json_time(plan->created_ns), "deadline",
+		tally_json_time(plan->deadline_ns), "note",
+		standings->len ? NULL : "no live host matches; GET /v1/hosts shows their labels",
+		"counts", "pending", counts[STEP_PENDING], "running", counts[STEP_RUNNING], "done",
+		counts[STEP_DONE], "failed", counts[STEP_FAILED]);
+	tally_order_add_links(plan->order, base_url, text_of(finished, "event"), plan->created_ns,
+			      plan->deadline_ns, capture);
+	if (hosts)
+		json_object_set(capture, "hosts", hosts);
+	return capture;
+}
+
+json_t *reports_describe(Reports *reports, const Plan *plan, const char *base_url, bool with_hosts,
+			 GError **error)
+{
+	g_autoptr(GArray) standings = g_array_new(false, false, sizeof(struct standing));
+	g_autofree char *prefix = g_strconcat(plan->id, "/", NULL);
+
+	g_array_set_clear_func(standings, standing_clear);
+	if (!store_documents(reports->store, KIND, prefix, add_standing, standings, error))
+		return NULL;
+	return describe(plan, standings, base_url, with_hosts);
+}
