@@ -1,0 +1,148 @@
+#include "agent/process/kernel_stack.h"
+
+#include "agent/unwind/walk.h"
+
+#define MAX_RECORDED_OBJECTS 1024
+#define RECORDED_KERNEL "[kernel.kallsyms]"
+
+/* The kernel or a module, where it lay when a file was recorded. */
+struct recorded {
+	uint64_t start, end;
+	uint64_t base;	  /* what its offsets count from */
+	uint64_t running; /* where that is in the running kernel, if it is the same one; or 0 */
+	char name[64];
+};
+
+struct KernelStack {
+	Kernel *kernel;
+	GArray *recorded; /* NULL for live records */
+};
+
+static const char *const without_user_stack[] = { "do_exit", "load_elf_binary", NULL };
+
+KernelStack *kernel_stack_new(Kernel *kernel, bool live)
+{
+	KernelStack *stack = g_new(KernelStack, 1);
+
+	stack->kernel = kernel;
+	stack->recorded = live ? NULL : g_array_new(false, false, sizeof(struct recorded));
+	return stack;
+}
+
+void kernel_stack_free(KernelStack *stack)
+{
+	g_clear_pointer(&stack->recorded, g_array_unref);
+	g_free(stack);
+}
+
+static void add_recorded(KernelStack *stack, const struct record_mmap *map)
+{
+	struct recorded object = { map->start, map->start + MIN(map->length, ~map->start),
+				   map->start };
+	g_autofree char *name = g_path_get_basename(map->path);
+	char id[TALLY_ELF_ID_SIZE];
+
+	g_strlcpy(object.name, name, sizeof(object.name));
+	/* The path ends in the name of a symbol, and the offset is that symbol's address. */
+	if (g_str_has_prefix(map->path, RECORDED_KERNEL)) {
+		tally_elf_id_format(map->build_id, map->build_id_length, id);
+		g_strlcpy(object.name, "[kernel]", sizeof(object.name));
+		object.base = map->file_offset;
+		object.running =
+			kernel_anchor(stack->kernel, id, map->path + strlen(RECORDED_KERNEL));
+	}
+	g_array_append_val(stack->recorded, object);
+}
+
+void kernel_stack_apply(KernelStack *stack, const struct record *record)
+{
+	if (stack->recorded) {
+		if (record->type == PERF_RECORD_MMAP2 &&
+		    stack->recorded->len < MAX_RECORDED_OBJECTS)
+			add_recorded(stack, &record->mmap);
+	} else if (record->type == PERF_RECORD_KSYMBOL && record->ksymbol.removed) {
+		kernel_remove_generated(stack->kernel, record->ksymbol.address);
+	} else if (record->type == PERF_RECORD_KSYMBOL) {
+		kernel_add_generated(stack->kernel, record->ksymbol.address, record->ksymbol.length,
+				     record->ksymbol.name);
+	}
+}
+
+static void find_recorded(KernelStack *stack, uint64_t address, struct kernel_frame *frame)
+{
+	const struct recorded *object = NULL;
+
+	/* From the last, since an old perf gives the kernel a range that takes in its modules. */
+	for (guint i = stack->recorded->len; !object && i-- > 0;) {
+		object = &g_array_index(stack->recorded, struct recorded, i);
+		if (address < object->start || address >= object->end)
+			object = NULL;
+	}
+	if (object && object->running) {
+		kernel_find(stack->kernel, address - object->base + object->running, frame);
+		if (strcmp(frame->function.file, object->name) == 0)
+			return;
+	}
+	frame->lasting = true;
+	frame->offset =
+		object && object->base && address >= object->base ? address - object->base : 0;
+	frame->function = (struct tally_function){ TALLY_FILE(KERNEL), "",
+						   object ? object->name : "[kernel]", 0, "" };
+}
+
+static void find(KernelStack *stack, uint64_t address, struct kernel_frame *frame)
+{
+	if (stack->recorded)
+		find_recorded(stack, address, frame);
+	else
+		kernel_find(stack->kernel, address, frame);
+}
+
+static uint32_t locate(KernelStack *stack, uint64_t address, TallyBuilder *builder)
+{
+	/* A kernel address has its top bit set, which no other key has. */
+	uint64_t key = address | 1ULL << 63;
+	uint32_t location = tally_builder_find_location(builder, key);
+	struct kernel_frame frame;
+
+	if (location != TALLY_NO_LOCATION)
+		return location;
+	find(stack, address, &frame);
+	return tally_builder_add_location(builder, frame.lasting ? key : 0, &frame.function,
+					  frame.offset);
+}
+
+void kernel_stack_add(KernelStack *stack, const struct record *sample, TallyBuilder *builder,
+		      struct locations *locations)
+{
+	size_t length;
+	const uint64_t *chain = walk_chain(&sample->sample, PERF_CONTEXT_KERNEL, &length);
+
+	if (!length && (sample->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL) {
+		chain = &sample->sample.ip;
+		length = 1;
+	}
+	for (size_t i = 0; i < MIN(length, TALLY_MAX_STACK_DEPTH / 2); i++) {
+		uint32_t location = locate(stack, chain[i] - (i > 0), builder);
+
+		/* Where symbols are hidden every frame is the same, and one says as much. */
+		if (i && location == locations->at[locations->depth - 1] &&
+		    chain[i] != chain[i - 1])
+			continue;
+		locations->at[locations->depth++] = location;
+	}
+}
+
+bool kernel_stack_is_in_exit_or_exec(KernelStack *stack, const struct record *sample)
+{
+	size_t length;
+	const uint64_t *chain = walk_chain(&sample->sample, PERF_CONTEXT_KERNEL, &length);
+	struct kernel_frame frame;
+
+	while (length--) {
+		find(stack, chain[length] - (length > 0), &frame);
+		if (g_strv_contains(without_user_stack, frame.function.name))
+			return true;
+	}
+	return false;
+}

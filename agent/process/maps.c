@@ -1,0 +1,168 @@
+#include "agent/process/maps.h"
+
+#include <stdio.h>
+
+struct Maps {
+	unsigned references, count;
+	struct mapping at[]; /* sorted, and none overlaps another */
+};
+
+Maps *maps_ref(Maps *maps)
+{
+	if (maps)
+		maps->references++;
+	return maps;
+}
+
+void maps_unref(Maps *maps, size_t *total)
+{
+	if (!maps || --maps->references)
+		return;
+	for (unsigned i = 0; i < maps->count; i++)
+		binary_unref(maps->at[i].binary);
+	*total -= maps->count;
+	g_free(maps);
+}
+
+/* How many mappings lie wholly below `address`. */
+static unsigned count_below(const Maps *maps, uint64_t address)
+{
+	unsigned below = 0;
+
+	for (unsigned left = maps->count; left;) {
+		unsigned half = left / 2;
+		bool is_below = maps->at[below + half].end <= address;
+
+		below += is_below ? half + 1 : 0;
+		left = is_below ? left - half - 1 : half;
+	}
+	return below;
+}
+
+const struct mapping *maps_find(const Maps *maps, uint64_t address)
+{
+	unsigned index = maps ? count_below(maps, address) : 0;
+
+	return maps && index < maps->count && maps->at[index].start <= address ? &maps->at[index]
+									       : NULL;
+}
+
+/* One that nobody else has, with room for a mapping that splits another. */
+static Maps *make_own(Maps *maps, size_t *total)
+{
+	size_t size = sizeof(*maps) + (maps ? maps->count : 0) * sizeof(*maps->at);
+	Maps *own = g_realloc(maps && maps->references == 1 ? g_steal_pointer(&maps) : NULL,
+			      size + 2 * sizeof(*own->at));
+
+	if (maps) {
+		memcpy(own, maps, size);
+		for (unsigned i = 0; i < own->count; i++)
+			binary_ref(own->at[i].binary);
+		*total += own->count;
+		maps->references--;
+	} else if (size == sizeof(*own)) {
+		own->count = 0;
+	}
+	own->references = 1;
+	return own;
+}
+
+static struct mapping part_of(const struct mapping *whole, uint64_t start, uint64_t end)
+{
+	return (struct mapping){ start, end, whole->file_offset + (start - whole->start),
+				 binary_ref(whole->binary) };
+}
+
+/* A JIT makes its pages executable a few at a time, and they become one mapping here. */
+static void join_anonymous(const Maps *maps, struct mapping *mapping)
+{
+	const struct mapping *before = maps_find(maps, mapping->start - 1);
+	const struct mapping *after = maps_find(maps, mapping->end);
+
+	if (before && !before->binary)
+		mapping->start = MIN(mapping->start, before->start);
+	if (after && !after->binary)
+		mapping->end = after->end;
+}
+
+void maps_add(Maps **slot, struct mapping mapping, size_t *total)
+{
+	Maps *maps = *slot = make_own(*slot, total);
+	struct mapping parts[3];
+
+	if (!mapping.binary && mapping.start < mapping.end)
+		join_anonymous(maps, &mapping);
+	unsigned first = count_below(maps, mapping.start), last = first, count = 0;
+
+	while (last < maps->count && maps->at[last].start < mapping.end)
+		last++;
+	if (mapping.start >= mapping.end ||
+	    (last == first && maps->count >= MAX_PROCESS_MAPPINGS)) {
+		binary_unref(mapping.binary);
+		return;
+	}
+	/* At the limit the remains of an older mapping are dropped: unknown is safe, stale is not.
+	 */
+	bool has_room = last > first && maps->count < MAX_PROCESS_MAPPINGS;
+
+	if (has_room && maps->at[first].start < mapping.start)
+		parts[count++] = part_of(&maps->at[first], maps->at[first].start, mapping.start);
+	parts[count++] = mapping;
+	if (has_room && maps->at[last - 1].end > mapping.end)
+		parts[count++] = part_of(&maps->at[last - 1], mapping.end, maps->at[last - 1].end);
+	for (unsigned i = first; i < last; i++)
+		binary_unref(maps->at[i].binary);
+	memmove(maps->at + first + count, maps->at + last, (maps->count - last) * sizeof(*parts));
+	memcpy(maps->at + first, parts, count * sizeof(*parts));
+	maps->count = maps->count + count - (last - first);
+	*total = *total + count - (last - first);
+}
+
+static uint64_t take_number(char **text, int base)
+{
+	uint64_t value = g_ascii_strtoull(*text, text, base);
+
+	*text += **text != '\0';
+	return value;
+}
+
+/* "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH" */
+bool maps_parse_line(char *line, struct record_mmap *map)
+{
+	uint64_t start = take_number(&line, 16), end = take_number(&line, 16);
+
+	if (strnlen(line, 5) < 5 || line[2] != 'x' || end <= start)
+		return false;
+	line += 5;
+	*map = (struct record_mmap){ .start = start, .length = end - start };
+	map->file_offset = take_number(&line, 16);
+	map->major = take_number(&line, 16);
+	map->minor = take_number(&line, 16);
+	map->inode = take_number(&line, 10);
+	*strchrnul(line, '\n') = '\0';
+	map->path = line + strspn(line, " ");
+	return true;
+}
+
+Maps *maps_read(Binaries *binaries, uint32_t pid, size_t *total)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/maps", pid);
+	struct record record = { .pid = pid };
+	const struct record_mmap *map = &record.mmap;
+	FILE *file = fopen(path, "re");
+	char *line = NULL;
+	size_t size = 0;
+	Maps *maps = NULL;
+
+	while (file && getline(&line, &size, file) > 0)
+		if (maps_parse_line(line, &record.mmap))
+			maps_add(&maps,
+				 (struct mapping){ map->start, map->start + map->length,
+						   map->file_offset,
+						   binaries_find(binaries, &record, true) },
+				 total);
+	free(line);
+	if (file)
+		fclose(file);
+	return maps;
+}

@@ -1,0 +1,30 @@
+/* A process's executable mappings. A child shares its parent's until either changes. */
+#pragma once
+
+#include "agent/process/binary.h"
+
+#define MAX_PROCESS_MAPPINGS 8192
+
+struct mapping {
+	uint64_t start, end, file_offset;
+	Binary *binary; /* NULL for memory with no file */
+};
+
+/* NULL is an empty one. */
+typedef struct Maps Maps;
+
+Maps *maps_ref(Maps *maps);
+/* `*total` counts the mappings of all the caller's Maps, a shared one once. */
+void maps_unref(Maps *maps, size_t *total);
+
+/*
+ * Takes the reference to the binary. No record tells of munmap, so a mapping stays until another
+ * replaces it, which is safe: nothing runs in between.
+ */
+void maps_add(Maps **maps, struct mapping mapping, size_t *total);
+const struct mapping *maps_find(const Maps *maps, uint64_t address);
+
+/* Parses a line of /proc/PID/maps. False unless it is executable. The path stays in `line`. */
+bool maps_parse_line(char *line, struct record_mmap *map);
+/* NULL if the process has gone, or has no memory. */
+Maps *maps_read(Binaries *binaries, uint32_t pid, size_t *total);

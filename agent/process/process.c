@@ -1,0 +1,395 @@
+#include "agent/process/process.h"
+
+/* Past these the least recently seen process is forgotten, and read again if it is sampled. */
+#define MAX_PROCESSES 4096
+#define MAX_MAPPINGS 40960
+#define MAX_CGROUPS 1024
+#define MAX_JIT_MAPS 32
+#define MAX_JIT_FUNCTIONS 131072
+
+/* A task is still sampled after its exit record, while its memory is torn down. */
+#define AFTER_EXIT_NS NS_PER_S
+/* A capture of a cgroup or of some CPUs does not see every exit. */
+#define MAX_UNSEEN_NS (300 * NS_PER_S)
+#define REREAD_MAPS_NS NS_PER_S
+#define REREAD_CGROUP_NS (10 * NS_PER_S)
+#define RETRY_JIT_US 20000
+/* After reading a JIT map, the agent waits this many times as long as that took. */
+#define JIT_REST_FACTOR 20
+#define ROOT_CGROUP_ID 1
+
+struct jit {
+	struct access access;
+	JitMap *map;
+	int64_t next_look_us;
+};
+
+struct Processes {
+	Binaries *binaries;
+	Previews *previews;
+	GHashTable *by_pid;
+	GQueue running, exited; /* the least recently seen first */
+	GQueue with_jit_map;
+	GHashTable *cgroups; /* by ID */
+	size_t n_mappings;
+	unsigned generation;
+	uint64_t now_ns;
+};
+
+Processes *processes_new(Binaries *binaries, Previews *previews)
+{
+	Processes *processes = g_new(Processes, 1);
+
+	*processes = (Processes){
+		.binaries = binaries,
+		.previews = previews,
+		.by_pid = g_hash_table_new(NULL, NULL),
+		.cgroups = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)cgroup_unref),
+		.generation = 1,
+	};
+	return processes;
+}
+
+static GQueue *queue_of(Processes *processes, const struct process *process)
+{
+	return process->exited ? &processes->exited : &processes->running;
+}
+
+static void close_jit_map(Processes *processes, struct jit *jit)
+{
+	if (jit->map)
+		g_queue_remove(&processes->with_jit_map, jit);
+	g_clear_pointer(&jit->map, jit_map_free);
+}
+
+static void forget_code(Processes *processes, struct process *process)
+{
+	maps_unref(g_steal_pointer(&process->maps), &processes->n_mappings);
+	if (process->jit)
+		close_jit_map(processes, process->jit);
+	g_clear_pointer(&process->jit, g_free);
+}
+
+static void forget(Processes *processes, struct process *process)
+{
+	g_hash_table_remove(processes->by_pid, GUINT_TO_POINTER(process->pid));
+	g_queue_unlink(queue_of(processes, process), &process->link);
+	forget_code(processes, process);
+	cgroup_unref(process->cgroup);
+	g_free(process);
+}
+
+static void forget_unseen(Processes *processes, GQueue *queue, uint64_t before_ns)
+{
+	while (queue->head && ((struct process *)queue->head->data)->seen_ns < before_ns)
+		forget(processes, queue->head->data);
+}
+
+void processes_free(Processes *processes)
+{
+	while (processes->running.head || processes->exited.head)
+		forget(processes, (processes->running.head ?: processes->exited.head)->data);
+	g_hash_table_unref(processes->by_pid);
+	g_hash_table_unref(processes->cgroups);
+	g_free(processes);
+}
+
+static uint64_t ago(const Processes *processes, uint64_t ns)
+{
+	return processes->now_ns - MIN(processes->now_ns, ns);
+}
+
+/* Called only as a record begins, so that no process in use is freed. */
+static void make_room(Processes *processes, uint64_t time_ns)
+{
+	processes->now_ns = time_ns;
+	/* From a file, a process whose first thread has left could not be read again. */
+	if (processes->previews)
+		forget_unseen(processes, &processes->exited, ago(processes, AFTER_EXIT_NS));
+	while (g_hash_table_size(processes->by_pid) > MAX_PROCESSES ||
+	       processes->n_mappings > MAX_MAPPINGS)
+		forget(processes, (processes->exited.head ?: processes->running.head)->data);
+}
+
+void processes_trim(Processes *processes)
+{
+	if (!processes->previews)
+		return;
+	uint64_t now_ns = g_get_monotonic_time() * NS_PER_US;
+
+	/* On a quiet host no record comes to say that time has passed. */
+	forget_unseen(processes, &processes->exited, now_ns - MIN(now_ns, 10 * AFTER_EXIT_NS));
+	forget_unseen(processes, &processes->running, ago(processes, MAX_UNSEEN_NS));
+	previews_trim(processes->previews, ago(processes, NS_PER_S));
+}
+
+void processes_distrust(Processes *processes)
+{
+	processes->generation += processes->previews != NULL;
+}
+
+static void see(Processes *processes, struct process *process, bool exited)
+{
+	g_queue_unlink(queue_of(processes, process), &process->link);
+	process->exited = exited;
+	process->seen_ns = processes->now_ns;
+	g_queue_push_tail_link(queue_of(processes, process), &process->link);
+}
+
+static struct process *find(Processes *processes, uint32_t pid)
+{
+	return g_hash_table_lookup(processes->by_pid, GUINT_TO_POINTER(pid));
+}
+
+static struct process *find_or_add(Processes *processes, uint32_t pid)
+{
+	struct process *process = find(processes, pid);
+
+	if (!process) {
+		process = g_new0(struct process, 1);
+		process->pid = pid;
+		process->link.data = process;
+		g_hash_table_insert(processes->by_pid, GUINT_TO_POINTER(pid), process);
+		g_queue_push_tail_link(&processes->running, &process->link);
+	}
+	see(processes, process, process->exited);
+	return process;
+}
+
+static void set_cgroup(struct process *process, const char *path)
+{
+	if (!path || (process->cgroup && strcmp(process->cgroup->path, path) == 0))
+		return;
+	cgroup_unref(process->cgroup);
+	process->cgroup = cgroup_new(path);
+}
+
+/* /proc shows the present, and records are of the past: what has changed since is left unknown. */
+static bool read_process(Processes *processes, struct process *process, uint32_t tid)
+{
+	uint32_t pid = process->pid;
+	char comm[64];
+
+	process->read_ns = processes->now_ns;
+	if (!processes->previews || !pid)
+		return false;
+	Maps *maps = maps_read(processes->binaries, pid, &processes->n_mappings);
+
+	/* A process whose first thread has left shows its memory only through the others. */
+	if (!maps && tid != pid)
+		maps = maps_read(processes->binaries, tid, &processes->n_mappings);
+	bool named = access_read_proc((pid_t)pid, "comm", comm, sizeof(comm));
+	g_autoptr(GArray) changes = previews_changes(processes->previews, pid, processes->now_ns);
+
+	if (changes && named)
+		g_strlcpy(process->comm, comm, MIN(sizeof(process->comm), strlen(comm)));
+	if (!changes || !maps) {
+		maps_unref(maps, &processes->n_mappings);
+		return false;
+	}
+	for (const uint64_t *range = (void *)changes->data; changes->len;
+	     changes->len -= 2, range += 2)
+		maps_add(&maps, (struct mapping){ range[0], range[1] }, &processes->n_mappings);
+	maps_unref(process->maps, &processes->n_mappings);
+	process->maps = maps;
+	return true;
+}
+
+static void restore_trust(Processes *processes, struct process *process, uint32_t tid)
+{
+	if (process->generation == processes->generation)
+		return;
+	/* A lost record may have been an exec, after which the old maps would give wrong names. */
+	if (!read_process(processes, process, tid) && process->generation)
+		forget_code(processes, process);
+	process->generation = processes->generation;
+}
+
+static void apply_fork(Processes *processes, const struct record *record)
+{
+	if (record->pid == record->task.parent_pid || record->pid != record->tid)
+		return;
+	struct process *parent = find_or_add(processes, record->task.parent_pid);
+	struct process *child = find(processes, record->pid);
+
+	if (child)
+		forget(processes, child);
+	restore_trust(processes, parent, record->task.parent_tid);
+	if (!parent->cgroup && processes->previews) {
+		g_autofree char *path = cgroup_read_path(parent->pid);
+
+		set_cgroup(parent, path);
+	}
+	child = find_or_add(processes, record->pid);
+	memcpy(child->comm, parent->comm, sizeof(child->comm));
+	child->cgroup = cgroup_ref(parent->cgroup);
+	/* perf writes this record for a process that was running, and then its real mappings. */
+	if (!(record->misc & PERF_RECORD_MISC_FORK_EXEC))
+		child->maps = maps_ref(parent->maps);
+	child->generation = child->maps ? processes->generation : 0;
+}
+
+static void apply_comm(Processes *processes, const struct record *record,
+		       const struct preview *preview)
+{
+	if (record->pid != record->tid)
+		return;
+	struct process *process = find_or_add(processes, record->pid);
+
+	g_strlcpy(process->comm, record->comm, sizeof(process->comm));
+	if (!(record->misc & PERF_RECORD_MISC_COMM_EXEC))
+		return;
+	forget_code(processes, process);
+	process->generation = processes->generation;
+	process->read_ns = record->time_ns;
+	see(processes, process, false);
+	if (preview)
+		set_cgroup(process, preview->cgroup_path);
+}
+
+static void apply_mmap(Processes *processes, const struct record *record, struct preview *preview)
+{
+	const struct record_mmap *map = &record->mmap;
+
+	if (record->misc & PERF_RECORD_MISC_MMAP_DATA)
+		return;
+	struct process *process = find_or_add(processes, record->pid);
+	Binary *binary = preview ? g_steal_pointer(&preview->binary)
+				 : binaries_find(processes->binaries, record, processes->previews);
+
+	maps_add(&process->maps,
+		 (struct mapping){ map->start, map->start + map->length, map->file_offset, binary },
+		 &processes->n_mappings);
+	if (preview && preview->access && !process->jit) {
+		process->jit = g_new0(struct jit, 1);
+		process->jit->access = *preview->access;
+	}
+}
+
+static void remember_cgroup(Processes *processes, uint64_t id, Cgroup *cgroup)
+{
+	if (g_hash_table_size(processes->cgroups) == MAX_CGROUPS)
+		g_hash_table_remove_all(processes->cgroups);
+	g_hash_table_insert(processes->cgroups, GSIZE_TO_POINTER(id), cgroup);
+}
+
+void processes_apply(Processes *processes, const struct record *record)
+{
+	struct preview *preview =
+		processes->previews ? previews_take(processes->previews, record) : NULL;
+
+	make_room(processes, record->time_ns);
+	/* Every task outside the agent's pid namespace is 0. */
+	if (record->type == PERF_RECORD_CGROUP)
+		remember_cgroup(processes, record->cgroup.id, cgroup_new(record->cgroup.path));
+	else if (record->pid && record->type == PERF_RECORD_MMAP2)
+		apply_mmap(processes, record, preview);
+	else if (record->pid && record->type == PERF_RECORD_COMM)
+		apply_comm(processes, record, preview);
+	else if (record->pid && record->type == PERF_RECORD_FORK)
+		apply_fork(processes, record);
+	else if (record->type == PERF_RECORD_EXIT && record->pid == record->tid &&
+		 find(processes, record->pid))
+		see(processes, find(processes, record->pid), true);
+	preview_free(preview);
+}
+
+/* A sample's ID is exact, but is that of the root on a host that manages only v1 hierarchies. */
+static void update_cgroup(Processes *processes, struct process *process, uint64_t id)
+{
+	bool moved = id != process->cgroup_id;
+
+	if (!moved && process->cgroup_read_ns &&
+	    process->cgroup_read_ns >= ago(processes, REREAD_CGROUP_NS))
+		return;
+	Cgroup *known = id > ROOT_CGROUP_ID
+				? g_hash_table_lookup(processes->cgroups, GSIZE_TO_POINTER(id))
+				: NULL;
+
+	process->cgroup_id = id;
+	process->cgroup_read_ns = processes->now_ns;
+	if (known) {
+		cgroup_unref(process->cgroup);
+		process->cgroup = cgroup_ref(known);
+	} else if (processes->previews && process->pid) {
+		g_autofree char *path = cgroup_read_path(process->pid);
+
+		set_cgroup(process, path);
+		if (id > ROOT_CGROUP_ID && process->cgroup &&
+		    cgroup_has_id(process->cgroup->path, id))
+			remember_cgroup(processes, id, cgroup_ref(process->cgroup));
+	}
+}
+
+struct process *processes_sampled(Processes *processes, const struct record *sample)
+{
+	make_room(processes, sample->time_ns);
+
+	/* A task that has been reaped, but is still leaving the CPU, has the pid -1. */
+	struct process *process = find_or_add(processes, sample->pid);
+
+	restore_trust(processes, process, sample->tid);
+	update_cgroup(processes, process, sample->sample.cgroup_id);
+	return process;
+}
+
+void processes_expect_code(Processes *processes, struct process *process,
+			   const struct record *sample, uint64_t pc)
+{
+	if (process->read_ns < ago(processes, REREAD_MAPS_NS) && !maps_find(process->maps, pc))
+		read_process(processes, process, sample->tid);
+}
+
+static size_t jit_functions_of_others(const Processes *processes, const struct jit *jit)
+{
+	size_t count = 0;
+
+	for (GList *link = processes->with_jit_map.head; link; link = link->next)
+		if (link->data != jit)
+			count += jit_map_functions(((struct jit *)link->data)->map);
+	return count;
+}
+
+static void look_at_jit_map(Processes *processes, struct jit *jit)
+{
+	GQueue *open = &processes->with_jit_map;
+
+	if (jit->map)
+		g_queue_remove(open, jit);
+	else if (!(jit->map = jit_map_open(&jit->access)))
+		return;
+	g_queue_push_tail(open, jit);
+	/* The least recently sampled make way, so that this one can have a quarter at least. */
+	while (open->length > MAX_JIT_MAPS ||
+	       jit_functions_of_others(processes, jit) > MAX_JIT_FUNCTIONS * 3 / 4)
+		close_jit_map(processes, open->head->data);
+	jit_map_refresh(jit->map, MAX_JIT_FUNCTIONS - jit_functions_of_others(processes, jit));
+}
+
+const JitMap *processes_jit_map(Processes *processes, struct process *process)
+{
+	if (!processes->previews)
+		return NULL;
+	if (!process->jit) {
+		process->jit = g_new0(struct jit, 1);
+		process->jit->access = access_of_process((pid_t)process->pid);
+	}
+	struct jit *jit = process->jit;
+	int64_t began_us = g_get_monotonic_time();
+
+	if (began_us < jit->next_look_us)
+		return jit->map;
+	/* A server drops its privileges after it starts. */
+	if (!jit->map) {
+		struct access now = access_of_process((pid_t)process->pid);
+
+		if (now.pid && !process->exited && (now.shares_root || !jit->access.shares_root))
+			jit->access = now;
+	}
+	look_at_jit_map(processes, jit);
+	int64_t ended_us = g_get_monotonic_time();
+
+	jit->next_look_us =
+		ended_us + JIT_REST_FACTOR * (ended_us - began_us) + (jit->map ? 0 : RETRY_JIT_US);
+	return jit->map;
+}

@@ -1,0 +1,41 @@
+/* The processes of one capture, as they were at the time of the latest record. One thread. */
+#pragma once
+
+#include "agent/process/cgroup.h"
+#include "agent/process/maps.h"
+#include "agent/process/preview.h"
+#include "agent/symbols/jit_map.h"
+
+typedef struct Processes Processes;
+
+struct process {
+	uint32_t pid;
+	char comm[16];
+	Maps *maps;
+	Cgroup *cgroup;
+
+	/* The table's own. */
+	unsigned generation; /* of trust in its maps; 0 if they were never known */
+	bool exited;
+	uint64_t seen_ns, read_ns;
+	uint64_t cgroup_id, cgroup_read_ns;
+	struct jit *jit;
+	GList link;
+};
+
+/* `previews` is NULL for records from a file. */
+Processes *processes_new(Binaries *binaries, Previews *previews);
+void processes_free(Processes *processes);
+
+/* Follows MMAP2, COMM, FORK, EXIT and CGROUP. */
+void processes_apply(Processes *processes, const struct record *record);
+void processes_distrust(Processes *processes);
+void processes_trim(Processes *processes);
+
+/* The sampled process, borrowed until the next record. */
+struct process *processes_sampled(Processes *processes, const struct record *sample);
+/* Reads its maps again, now and then, if they lack `pc`: no record tells of mremap. */
+void processes_expect_code(Processes *processes, struct process *process,
+			   const struct record *sample, uint64_t pc);
+/* Its JIT map, as it is now; or NULL. */
+const JitMap *processes_jit_map(Processes *processes, struct process *process);

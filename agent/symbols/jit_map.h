@@ -1,0 +1,22 @@
+/* A process's /tmp/perf-PID.map, followed as it grows. Names stay in the file. */
+#pragma once
+
+#include "agent/symbols/access.h"
+#include "tally/elf.h"
+
+typedef struct JitMap JitMap;
+
+/* NULL if there is none that this process wrote and could read. */
+JitMap *jit_map_open(const struct access *access);
+/* Takes the descriptor. */
+JitMap *jit_map_new(int fd);
+void jit_map_free(JitMap *map);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(JitMap, jit_map_free)
+
+/* Reads a bounded piece of what was appended. Past `max_functions`, the oldest are forgotten. */
+void jit_map_refresh(JitMap *map, size_t max_functions);
+size_t jit_map_functions(const JitMap *map);
+
+/* The number of the latest line that covers `address`, which no other line has had; or 0. */
+uint64_t jit_map_find(const JitMap *map, uint64_t address);
+bool jit_map_read_name(const JitMap *map, uint64_t line, char name[TALLY_MAX_STRING_BYTES]);
