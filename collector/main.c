@@ -162,7 +162,7 @@ static bool read_token(const char *path, char **token, GError **error)
 
 static TallyServer *make_server(const Settings *settings, GError **error)
 {
-	g_autofree char *made_token_file = g_build_filename(settings->data, "admin.token", NULL);
+	g_autofree char *made_token_file = g_build_filename(settings->data, "admin-token", NULL);
 	g_autofree char *admin = NULL, *ingest = NULL, *reader = NULL;
 
 	admin = settings->token_file ? tally_token_read(settings->token_file, error)

@@ -39,6 +39,20 @@ static inline u128 unpack_varint(struct cursor *cursor)
 	return 0;
 }
 
+/* The same for a value known to fit in 64 bits, quick for the one or two bytes that most take. */
+static inline uint64_t unpack_small(struct cursor *cursor)
+{
+	const uint8_t *at = cursor->at;
+	uint64_t second;
+
+	if (G_UNLIKELY(cursor->left < 2 || at[0] & at[1] & 0x80))
+		return cursor_varint(cursor);
+	second = at[0] >> 7;
+	cursor->at += 1 + second;
+	cursor->left -= 1 + second;
+	return (at[0] & 0x7f) | (((uint64_t)at[1] << 7) & -second);
+}
+
 /* For a difference, which may have wrapped below zero. */
 static inline void pack_signed(GString *out, u128 value)
 {

@@ -1,0 +1,249 @@
+#include "collector/store/sqlite/database.h"
+
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "collector/store/sqlite/schema.h"
+
+#define PAGE_BYTES 4096
+#define MAX_LOG_BYTES (32 * MIB)
+#define LOG_SHARE 32 /* the log's usual length is at most this part of the room that there is */
+#define IDLE_READERS 8
+#define STEP_ASIDE_US G_USEC_PER_SEC
+
+struct Database {
+	char *path, *log_path;
+	Link *writer;
+	int log_limit;		  /* in pages, between checkpoints */
+	int log_pages, log_saved; /* the writer's: its length now and at the last checkpoint */
+
+	GMutex lock;
+	GCond changed;
+	uint64_t next_turn, turn;
+	GQueue idle;
+	unsigned reading;
+	bool crowded; /* readers have kept the log from starting over */
+};
+
+static int note_log(void *context, sqlite3 *db, const char *name, int pages)
+{
+	Database *database = context;
+
+	if (pages <= database->log_pages)
+		database->log_saved = 0;
+	database->log_pages = pages;
+	return SQLITE_OK;
+}
+
+static int log_limit(const char *folder, uint64_t max_bytes)
+{
+	uint64_t room = max_bytes ? max_bytes : UINT64_MAX;
+	struct statvfs disk;
+
+	if (statvfs(folder, &disk) == 0 && disk.f_blocks)
+		room = MIN(room, (uint64_t)disk.f_blocks * disk.f_frsize);
+	return MIN(MAX_LOG_BYTES, room / LOG_SHARE) / PAGE_BYTES;
+}
+
+static bool prepare_writer(Database *database, GError **error)
+{
+	g_autofree char *settings = g_strdup_printf(
+		"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
+		"PRAGMA cache_size = -32768; PRAGMA journal_size_limit = %d",
+		2 * database->log_limit * PAGE_BYTES);
+
+	database->writer = link_open(database->path, error);
+	if (!database->writer || !schema_ensure(database->writer, database->path, error))
+		return false;
+	link_script(database->writer, settings);
+	sqlite3_wal_hook(database->writer->db, note_log, database);
+	return link_check(database->writer, error);
+}
+
+Database *database_open(const char *folder, uint64_t max_bytes, GError **error)
+{
+	Database *database = g_new0(Database, 1);
+
+	g_mutex_init(&database->lock);
+	g_cond_init(&database->changed);
+	database->path = g_build_filename(folder, "tally.db", NULL);
+	database->log_path = g_strconcat(database->path, "-wal", NULL);
+	database->log_limit = log_limit(folder, max_bytes);
+	if (!prepare_writer(database, error))
+		g_clear_pointer(&database, database_close);
+	return database;
+}
+
+void database_close(Database *database)
+{
+	g_queue_clear_full(&database->idle, (GDestroyNotify)link_close);
+	g_clear_pointer(&database->writer, link_close);
+	g_cond_clear(&database->changed);
+	g_mutex_clear(&database->lock);
+	g_free(database->path);
+	g_free(database->log_path);
+	g_free(database);
+}
+
+/* In order of arrival: with a plain mutex, back-to-back steps of maintenance could starve ingest. */
+static void take_turn(Database *database)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&database->lock);
+	uint64_t mine = database->next_turn++;
+
+	while (database->turn != mine)
+		g_cond_wait(&database->changed, &database->lock);
+}
+
+static void end_turn(Database *database)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&database->lock);
+
+	database->crowded = database->log_pages >= 2 * database->log_limit && database->reading;
+	database->turn++;
+	g_cond_broadcast(&database->changed);
+}
+
+/* A passive checkpoint waits for nobody. If it fails, the log still has everything. */
+static void save_log(Database *database)
+{
+	database->log_saved = database->log_pages;
+	sqlite3_wal_checkpoint(database->writer->db, NULL);
+}
+
+static bool trim(Database *database)
+{
+	sqlite3 *db = database->writer->db;
+	int result;
+
+	sqlite3_busy_timeout(db, 0);
+	result = sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+	sqlite3_busy_timeout(db, LINK_BUSY_TIMEOUT_MS);
+	if (result == SQLITE_OK)
+		database->log_pages = database->log_saved = 0;
+	return result == SQLITE_OK;
+}
+
+bool database_trim(Database *database)
+{
+	bool trimmed;
+
+	take_turn(database);
+	trimmed = trim(database);
+	end_turn(database);
+	return trimmed;
+}
+
+Link *database_write(Database *database)
+{
+	take_turn(database);
+	link_run(database->writer, "BEGIN IMMEDIATE", NULL);
+	return database->writer;
+}
+
+bool database_commit(Database *database, GError **error)
+{
+	link_run(database->writer, "COMMIT", NULL);
+	if (!link_check(database->writer, error)) {
+		database_roll_back(database);
+		return false;
+	}
+	/* Once all is saved, the next transaction starts the log over unless it has readers. */
+	if (database->log_pages - database->log_saved >= database->log_limit)
+		save_log(database);
+	end_turn(database);
+	return true;
+}
+
+void database_roll_back(Database *database)
+{
+	link_roll_back(database->writer);
+	link_check(database->writer, NULL);
+	/* The likeliest cause is a lack of space, and the log may be holding some. */
+	trim(database);
+	end_turn(database);
+}
+
+static void enter(Database *database, Link *link)
+{
+	int64_t limit_us = g_get_monotonic_time() + STEP_ASIDE_US;
+
+	g_mutex_lock(&database->lock);
+	/* Not for ever: the reader in the way may be this thread, further up its stack. */
+	while (database->crowded &&
+	       g_cond_wait_until(&database->changed, &database->lock, limit_us))
+		continue;
+	database->reading++;
+	g_mutex_unlock(&database->lock);
+	link_run(link, "BEGIN", NULL);
+}
+
+static void leave(Database *database, Link *link)
+{
+	bool last;
+
+	link_roll_back(link);
+	g_mutex_lock(&database->lock);
+	last = --database->reading == 0 && database->crowded;
+	g_mutex_unlock(&database->lock);
+	if (last)
+		database_trim(database);
+}
+
+Link *database_read(Database *database, GError **error)
+{
+	Link *link;
+
+	g_mutex_lock(&database->lock);
+	link = g_queue_pop_head(&database->idle);
+	g_mutex_unlock(&database->lock);
+	if (!link) {
+		link = link_open(database->path, error);
+		if (!link)
+			return NULL;
+		link_script(link, "PRAGMA query_only = ON");
+	}
+	enter(database, link);
+	return link;
+}
+
+void database_step_aside(Database *database, Link *link)
+{
+	bool crowded;
+
+	g_mutex_lock(&database->lock);
+	crowded = database->crowded;
+	g_mutex_unlock(&database->lock);
+	if (crowded) {
+		leave(database, link);
+		enter(database, link);
+	}
+}
+
+void database_end_read(Database *database, Link *link)
+{
+	leave(database, link);
+	link_check(link, NULL);
+	g_mutex_lock(&database->lock);
+	if (database->idle.length < IDLE_READERS)
+		g_queue_push_head(&database->idle, g_steal_pointer(&link));
+	g_mutex_unlock(&database->lock);
+	g_clear_pointer(&link, link_close);
+}
+
+struct space database_space(Database *database, Link *link)
+{
+	int64_t pages = link_integer(link, "PRAGMA page_count", NULL, 0);
+	int64_t free_pages = link_integer(link, "PRAGMA freelist_count", NULL, 0);
+	struct space space = { (pages - free_pages) * PAGE_BYTES, free_pages * PAGE_BYTES,
+			       .disk_bytes = INT64_MAX,
+			       .reserve_bytes = (uint64_t)4 * database->log_limit * PAGE_BYTES };
+	struct statvfs disk;
+	struct stat log;
+
+	if (stat(database->log_path, &log) == 0)
+		space.log_bytes = log.st_size;
+	if (statvfs(database->path, &disk) == 0 && disk.f_blocks)
+		space.disk_bytes = (uint64_t)disk.f_bavail * disk.f_frsize;
+	return space;
+}

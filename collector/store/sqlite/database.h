@@ -1,0 +1,37 @@
+/*
+ * The store's file: one connection that writes, in turns, and a pool of others that read.
+ *
+ * Readers never hold up the writer. Overlapping readers would keep the write-ahead log from ever
+ * starting over, so when it has grown long they all step aside for a moment instead.
+ */
+#pragma once
+
+#include "collector/store/sqlite/link.h"
+
+typedef struct Database Database;
+
+Database *database_open(const char *folder, uint64_t max_bytes, GError **error);
+void database_close(Database *database);
+
+/* Waits its turn, and begins a transaction that one of the next two calls must end. */
+Link *database_write(Database *database);
+/* Durable if true. Rolls back if anything has failed on the link. */
+bool database_commit(Database *database, GError **error);
+void database_roll_back(Database *database);
+
+/* Begins a transaction that sees one state of the store. */
+Link *database_read(Database *database, GError **error);
+/* Lets the log start over if it must, after which the link sees a later state. No rows are open. */
+void database_step_aside(Database *database, Link *link);
+void database_end_read(Database *database, Link *link);
+
+struct space {
+	uint64_t used_bytes, free_bytes; /* within the file */
+	uint64_t log_bytes;
+	uint64_t disk_bytes;	/* what the file system has left */
+	uint64_t reserve_bytes; /* what the log and the deletion of old data may need of that */
+};
+
+struct space database_space(Database *database, Link *link);
+/* Empties the log into the file and cuts both to size, unless a reader is in the way. */
+bool database_trim(Database *database);

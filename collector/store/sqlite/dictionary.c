@@ -1,0 +1,269 @@
+#include "collector/store/sqlite/dictionary.h"
+
+#include "collector/store/admission.h"
+
+/* The arrays are reserved whole, and take memory only as they fill. */
+#define MAX_FUNCTIONS (1U << 20)
+#define MAX_SERIES (1U << 18)
+#define MAX_NODES (1U << 23)
+
+/* A digest can have each of its batch's stacks three times: bare, and under either marker. */
+G_STATIC_ASSERT(3 * (ADMISSION_MAX_BATCH_NODES + 1) < MAX_NODES);
+G_STATIC_ASSERT(ADMISSION_MAX_BATCH_FUNCTIONS + TALLY_ENDINGS < MAX_FUNCTIONS);
+G_STATIC_ASSERT(ADMISSION_MAX_BATCH_SERIES < MAX_SERIES);
+G_STATIC_ASSERT(MAX_NODES <= 1 << CELL_NODE_BITS && TALLY_MAX_CPUS < 1 << CELL_CPU_BITS);
+
+Dictionary *dictionary_new(int64_t id, int64_t created_ns)
+{
+	Dictionary *dictionary = g_atomic_rc_box_new0(Dictionary);
+
+	dictionary->id = id;
+	dictionary->created_ns = created_ns;
+	dictionary->functions = g_new(struct tally_function, MAX_FUNCTIONS);
+	dictionary->series = g_new(struct series, MAX_SERIES);
+	dictionary->nodes = g_new(struct tally_tree_node, MAX_NODES);
+	dictionary->nodes[0] = (struct tally_tree_node){ 0 };
+	dictionary->extent = EXTENT_EMPTY;
+	dictionary->text = g_string_chunk_new(64 * KIB);
+	return dictionary;
+}
+
+Dictionary *dictionary_ref(Dictionary *dictionary)
+{
+	return g_atomic_rc_box_acquire(dictionary);
+}
+
+static void dictionary_clear(void *data)
+{
+	Dictionary *dictionary = data;
+
+	dictionary_drop_index(dictionary);
+	g_string_chunk_free(dictionary->text);
+	g_free(dictionary->functions);
+	g_free(dictionary->series);
+	g_free(dictionary->nodes);
+}
+
+void dictionary_unref(Dictionary *dictionary)
+{
+	g_atomic_rc_box_release_full(dictionary, dictionary_clear);
+}
+
+static const char *keep(Dictionary *dictionary, const char *text)
+{
+	dictionary->text_bytes += strlen(text) + 1;
+	return g_string_chunk_insert(dictionary->text, text);
+}
+
+/* For the text that many entries share. */
+static const char *keep_once(Dictionary *dictionary, const char *text)
+{
+	dictionary->text_bytes += strlen(text) + 1;
+	return g_string_chunk_insert_const(dictionary->text, text);
+}
+
+static void append_function(Dictionary *dictionary, const struct tally_function *function)
+{
+	dictionary->functions[dictionary->extent.functions++] =
+		(struct tally_function){ function->kind, keep_once(dictionary, function->build_id),
+					 keep_once(dictionary, function->file), function->start,
+					 keep(dictionary, function->name) };
+}
+
+static void append_series(Dictionary *dictionary, const struct series *series)
+{
+	const struct tally_context *context = &series->context;
+
+	dictionary->series[dictionary->extent.series++] = (struct series){
+		keep_once(dictionary, series->event),
+		{ keep_once(dictionary, context->comm), keep_once(dictionary, context->cgroup),
+		  keep_once(dictionary, context->unit), keep_once(dictionary, context->container),
+		  keep_once(dictionary, context->pod) },
+	};
+}
+
+bool dictionary_has_room(const Dictionary *dictionary, const Digest *digest)
+{
+	return dictionary->extent.functions + digest->n_functions <= MAX_FUNCTIONS &&
+	       dictionary->extent.series + digest->n_series <= MAX_SERIES &&
+	       dictionary->extent.nodes + digest->n_nodes <= MAX_NODES;
+}
+
+static uint32_t add_function(Dictionary *dictionary, const struct digest_function *function)
+{
+	uint32_t index = tally_intern_add(&dictionary->function_index, &function->hash);
+
+	if (index == dictionary->extent.functions)
+		append_function(dictionary, &function->function);
+	return index;
+}
+
+/* A stack that is known takes one look-up however deep it is. Only a new one is walked. */
+static uint32_t add_node(Dictionary *dictionary, const Digest *digest, uint32_t at)
+{
+	const struct digest_node *node = &digest->nodes[at];
+	uint32_t index = tally_intern_find(&dictionary->node_index, &node->hash), parent;
+
+	if (index != TALLY_ABSENT)
+		return index;
+	parent = add_node(dictionary, digest, node->parent);
+	index = tally_intern_add(&dictionary->node_index, &node->hash);
+	if (index == dictionary->extent.nodes)
+		dictionary->nodes[dictionary->extent.nodes++] = (struct tally_tree_node){
+			parent, add_function(dictionary, &digest->functions[node->function])
+		};
+	return index;
+}
+
+void dictionary_add(Dictionary *dictionary, const Digest *digest, struct cell *cells)
+{
+	g_autofree uint32_t *series = g_new(uint32_t, digest->n_series);
+
+	for (size_t i = 0; i < digest->n_series; i++) {
+		series[i] = tally_intern_add(&dictionary->series_index, &digest->series[i].hash);
+		if (series[i] == dictionary->extent.series)
+			append_series(dictionary, &digest->series[i].series);
+	}
+	for (size_t i = 0; i < digest->n_rows; i++) {
+		const struct digest_row *row = &digest->rows[i];
+		uint32_t node = add_node(dictionary, digest, row->node);
+
+		cells[i] = (struct cell){ cell_key(series[row->series], node, row->cpu), row->count,
+					  row->weight };
+	}
+}
+
+static uint64_t hash_at(const struct tally_intern *index, uint32_t at)
+{
+	return *(const uint64_t *)tally_intern_row(index, at);
+}
+
+/* Gives the next index to `hash`, or to a stand-in if a damaged chunk has made it a repeat. */
+static void index_next(struct tally_intern *index, uint64_t hash)
+{
+	for (uint32_t next = index->n_rows; tally_intern_add(index, &hash) != next;)
+		hash = digest_node_hash(hash, next);
+}
+
+void dictionary_build_index(Dictionary *dictionary)
+{
+	struct tally_intern *functions = &dictionary->function_index;
+	struct tally_intern *nodes = &dictionary->node_index;
+
+	tally_intern_init(functions, sizeof(uint64_t), sizeof(uint64_t));
+	tally_intern_init(&dictionary->series_index, sizeof(uint64_t), sizeof(uint64_t));
+	tally_intern_init(nodes, sizeof(uint64_t), sizeof(uint64_t));
+	for (uint32_t i = 0; i < dictionary->extent.functions; i++)
+		index_next(functions, digest_function_hash(&dictionary->functions[i]));
+	for (uint32_t i = 0; i < dictionary->extent.series; i++)
+		index_next(&dictionary->series_index, digest_series_hash(&dictionary->series[i]));
+	index_next(nodes, 0);
+	for (uint32_t i = 1; i < dictionary->extent.nodes; i++)
+		index_next(nodes, digest_node_hash(hash_at(nodes, dictionary->nodes[i].parent),
+						   hash_at(functions, dictionary->nodes[i].function)));
+}
+
+void dictionary_drop_index(Dictionary *dictionary)
+{
+	tally_intern_clear(&dictionary->function_index);
+	tally_intern_clear(&dictionary->series_index);
+	tally_intern_clear(&dictionary->node_index);
+}
+
+static void end_section(GString *out, GString *section, int level)
+{
+	pack_section(out, section->str, section->len, level);
+	g_string_truncate(section, 0);
+}
+
+/* Four sections: functions, series, how far back each node's parent is, and each one's function. */
+void dictionary_pack(const Dictionary *dictionary, struct extent from, struct extent to, int level,
+		     GString *out)
+{
+	g_autoptr(GString) section = g_string_new(NULL);
+
+	for (uint32_t i = from.functions; i < to.functions; i++) {
+		const struct tally_function *function = &dictionary->functions[i];
+
+		pack_varint(section, function->kind);
+		pack_string(section, function->build_id);
+		pack_string(section, function->file);
+		pack_varint(section, function->start);
+		pack_string(section, function->name);
+	}
+	end_section(out, section, level);
+	for (uint32_t i = from.series; i < to.series; i++) {
+		const struct series *series = &dictionary->series[i];
+
+		pack_string(section, series->event);
+		pack_string(section, series->context.comm);
+		pack_string(section, series->context.cgroup);
+		pack_string(section, series->context.unit);
+		pack_string(section, series->context.container);
+		pack_string(section, series->context.pod);
+	}
+	end_section(out, section, level);
+	for (uint32_t i = from.nodes; i < to.nodes; i++)
+		pack_varint(section, i - dictionary->nodes[i].parent);
+	end_section(out, section, level);
+	for (uint32_t i = from.nodes; i < to.nodes; i++)
+		pack_varint(section, dictionary->nodes[i].function);
+	end_section(out, section, level);
+}
+
+static bool unpack_functions(Dictionary *dictionary, struct cursor cursor)
+{
+	while (cursor.left && dictionary->extent.functions < MAX_FUNCTIONS) {
+		struct tally_function function = { .kind = cursor_varint(&cursor) };
+
+		function.build_id = cursor_string(&cursor);
+		function.file = cursor_string(&cursor);
+		function.start = cursor_varint(&cursor);
+		function.name = cursor_string(&cursor);
+		append_function(dictionary, &function);
+	}
+	return !cursor.left && !cursor.failed;
+}
+
+static bool unpack_series(Dictionary *dictionary, struct cursor cursor)
+{
+	while (cursor.left && dictionary->extent.series < MAX_SERIES) {
+		struct series series = { .event = cursor_string(&cursor) };
+
+		series.context.comm = cursor_string(&cursor);
+		series.context.cgroup = cursor_string(&cursor);
+		series.context.unit = cursor_string(&cursor);
+		series.context.container = cursor_string(&cursor);
+		series.context.pod = cursor_string(&cursor);
+		append_series(dictionary, &series);
+	}
+	return !cursor.left && !cursor.failed;
+}
+
+static bool unpack_nodes(Dictionary *dictionary, struct cursor parents, struct cursor functions)
+{
+	struct extent *extent = &dictionary->extent;
+
+	while (parents.left && extent->nodes < MAX_NODES) {
+		u128 back = unpack_varint(&parents), function = unpack_varint(&functions);
+
+		if (!back || back > extent->nodes || function >= extent->functions)
+			return false;
+		dictionary->nodes[extent->nodes] =
+			(struct tally_tree_node){ extent->nodes - back, function };
+		extent->nodes++;
+	}
+	return !parents.left && !parents.failed && !functions.failed;
+}
+
+bool dictionary_unpack(Dictionary *dictionary, struct cursor chunk, GError **error)
+{
+	g_autoptr(GString) buffer = g_string_new(NULL);
+	g_autoptr(GString) other = g_string_new(NULL);
+	bool sound = unpack_functions(dictionary, unpack_section(&chunk, buffer)) &&
+		     unpack_series(dictionary, unpack_section(&chunk, buffer));
+	struct cursor parents = unpack_section(&chunk, buffer);
+
+	return (sound && unpack_nodes(dictionary, parents, unpack_section(&chunk, other))) ||
+	       unpack_fail(error, "dictionary");
+}

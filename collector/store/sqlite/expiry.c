@@ -1,0 +1,214 @@
+/*
+ * Retention and the size limit. Both only move horizons; one sweep then deletes what is behind
+ * them and no running query needs, and the pages that it frees go back to the file system.
+ */
+#include "collector/store/sqlite/vault.h"
+
+/* Shares of --max-size, in percent. The rest is for the log, and for the commit in hand. */
+#define EVICT_ABOVE 80
+#define REFUSE_ABOVE 90
+#define EVICTED_SHARE 32 /* of the time that a kind of data reaches back, at each step */
+#define ROWS_PER_STEP 500
+/* Fewer free pages than this part of the file will soon be used again. */
+#define FREE_SHARE 16
+
+/* They are stored by position: the tiers', then the raw one. */
+static int64_t *horizon_at(struct horizons *horizons, int64_t position)
+{
+	return position >= 0 && position < TIERS ? &horizons->tier_ns[position] : &horizons->raw_ns;
+}
+
+void expiry_load_horizons(Link *link, struct horizons *horizons)
+{
+	g_autoptr(Rows) rows = link_select(link, "SELECT position, start FROM horizons", NULL);
+
+	while (link_next(link, rows))
+		*horizon_at(horizons, rows_integer(rows, 0)) = rows_integer(rows, 1);
+}
+
+static bool is_above(const Vault *vault, uint64_t bytes, unsigned percent)
+{
+	return vault->options->max_bytes && bytes > vault->options->max_bytes / 100 * percent;
+}
+
+static uint64_t room_on_disk(const struct space *space)
+{
+	return space->disk_bytes + space->free_bytes + space->log_bytes;
+}
+
+bool expiry_check_room(Vault *vault, Link *link, GError **error)
+{
+	struct space space = database_space(vault->database, link);
+
+	if (is_above(vault, space.used_bytes, REFUSE_ABOVE))
+		return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
+				  "the store is at its size limit while old data is being deleted\n"
+				  "  try again shortly; if it goes on, raise --max-size");
+	if (room_on_disk(&space) < space.reserve_bytes)
+		return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
+				  "the collector's disk is full\n"
+				  "  free some space under %s, or lower --max-size",
+				  vault->options->data_dir);
+	return true;
+}
+
+/* The earliest of the horizons in effect and those of running queries. */
+static struct horizons unneeded(Vault *vault)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&vault->lock);
+	struct horizons earliest = vault->horizons;
+
+	for (GList *pin = vault->pins; pin; pin = pin->next)
+		for (int i = 0; i <= TIERS; i++)
+			*horizon_at(&earliest, i) =
+				MIN(*horizon_at(&earliest, i), *horizon_at(pin->data, i));
+	return earliest;
+}
+
+static int delete_tiles(Link *link, bool folded, unsigned tier, int64_t before_ns, int limit)
+{
+	return link_run(link,
+			"DELETE FROM tiles WHERE (source, folded, tier, start, id) IN"
+			" (SELECT source, folded, tier, start, id FROM tiles"
+			" WHERE folded = ? AND tier = ? AND start < ? LIMIT ?)",
+			VALUES(INTEGER(folded), INTEGER(tier), INTEGER(before_ns), INTEGER(limit)));
+}
+
+/* Deletes some of what is behind the horizons, and says whether there was any. */
+static bool sweep(Link *link, const struct horizons *horizons, int64_t now_ns)
+{
+	int left = ROWS_PER_STEP;
+
+	left -= link_run(link,
+			 "DELETE FROM raw WHERE id IN (SELECT id FROM raw WHERE start < ? LIMIT ?)",
+			 VALUES(INTEGER(horizons->raw_ns), INTEGER(left)));
+	left -= link_run(link,
+			 "DELETE FROM documents WHERE rowid IN (SELECT rowid FROM documents"
+			 " WHERE expires > 0 AND expires <= ? LIMIT ?)",
+			 VALUES(INTEGER(now_ns), INTEGER(left)));
+	/* Until the retention ends, a loose tile is the only copy of its data. */
+	for (unsigned tier = 0; tier < TIERS; tier++) {
+		left -= delete_tiles(link, true, tier, horizons->tier_ns[tier], left);
+		left -= delete_tiles(link, false, tier, horizons_oldest(horizons), left);
+	}
+	return left < ROWS_PER_STEP;
+}
+
+/* These tables are small and have no index by age, so this is done only when the horizon moves. */
+static void sweep_records(Vault *vault, Link *link, int64_t oldest_ns)
+{
+	const struct value *oldest = VALUES(INTEGER(oldest_ns));
+
+	link_run(link, "DELETE FROM sources WHERE last_start < ?", oldest);
+	link_run(link, "DELETE FROM receipts WHERE last_start < ?", oldest);
+	link_run(link, "DELETE FROM stubs WHERE start < ?", oldest);
+	link_run(link, "DELETE FROM folds WHERE tier IN (1, 2, 3, 4) AND start < ?", oldest);
+	shelf_expire(vault->shelf, link, oldest_ns);
+}
+
+static int64_t oldest_tile(Link *link, bool folded, unsigned tier)
+{
+	return link_integer(link, "SELECT min(start) FROM tiles WHERE folded = ? AND tier = ?",
+			    VALUES(INTEGER(folded), INTEGER(tier)), INT64_MAX);
+}
+
+static int64_t a_little_after(int64_t oldest_ns, int64_t limit_ns)
+{
+	return MIN(limit_ns, align_up(oldest_ns + 1 + (limit_ns - oldest_ns) / EVICTED_SHARE, NS_PER_S));
+}
+
+static bool evict_raw(Link *link, struct horizons *horizons, int64_t now_ns)
+{
+	int64_t oldest_ns = link_integer(link, "SELECT min(start) FROM raw", NULL, INT64_MAX);
+
+	if (oldest_ns >= now_ns)
+		return false;
+	horizons->raw_ns = MAX(horizons->raw_ns, a_little_after(oldest_ns, now_ns));
+	return true;
+}
+
+/* Detail goes before history does. */
+static void evict_tiles(Link *link, struct horizons *horizons, int64_t now_ns)
+{
+	int64_t oldest_ns;
+
+	for (unsigned tier = 0; tiers[tier].keep_ns; tier++) {
+		int64_t limit_ns =
+			align_down(now_ns - tiers[tier].least_keep_ns, tiers[tier + 1].width_ns);
+
+		oldest_ns = oldest_tile(link, true, tier);
+		if (oldest_ns < limit_ns) {
+			horizons_raise(horizons, tier, a_little_after(oldest_ns, limit_ns));
+			return;
+		}
+	}
+	oldest_ns = link_integer(link, "SELECT min(first_start) FROM dictionaries", NULL, INT64_MAX);
+	oldest_ns = MAX(oldest_ns, horizons_oldest(horizons));
+	if (oldest_ns < now_ns)
+		horizons_raise(horizons, TOP_TIER, a_little_after(oldest_ns, now_ns));
+}
+
+/* A disk that others have filled costs the raw batches, but never the history. */
+static void evict(Vault *vault, Link *link, struct horizons *horizons, int64_t now_ns)
+{
+	struct space space = database_space(vault->database, link);
+	bool too_large = is_above(vault, space.used_bytes, EVICT_ABOVE);
+
+	if (!too_large && room_on_disk(&space) >= 2 * space.reserve_bytes)
+		return;
+	if (!evict_raw(link, horizons, now_ns) && too_large)
+		evict_tiles(link, horizons, now_ns);
+}
+
+static bool give_space_back(Vault *vault, Link *link)
+{
+	struct space space = database_space(vault->database, link);
+	uint64_t file_bytes = space.used_bytes + space.free_bytes;
+
+	if (!space.free_bytes ||
+	    (space.free_bytes < file_bytes / FREE_SHARE && !is_above(vault, file_bytes, REFUSE_ABOVE) &&
+	     space.disk_bytes >= space.reserve_bytes))
+		return false;
+	link_run(link, "PRAGMA incremental_vacuum(256)", NULL);
+	return true;
+}
+
+static void save_horizons(Link *link, struct horizons *horizons)
+{
+	for (int i = 0; i <= TIERS; i++)
+		link_run(link, "INSERT OR REPLACE INTO horizons VALUES (?, ?)",
+			 VALUES(INTEGER(i), INTEGER(*horizon_at(horizons, i))));
+}
+
+bool expiry_step(Vault *vault, int64_t now_ns, bool *more, GError **error)
+{
+	struct horizons before = vault_horizons(vault), after = before, behind = unneeded(vault);
+	int64_t swept_ns = vault->swept_ns;
+	Link *link = database_write(vault->database);
+	bool swept = sweep(link, &behind, now_ns), shrunk = false, moved;
+
+	if (!swept && swept_ns != horizons_oldest(&behind)) {
+		swept_ns = horizons_oldest(&behind);
+		sweep_records(vault, link, swept_ns);
+	}
+	/* How much more must go is known only once all that was given up has gone. */
+	if (!swept && memcmp(&behind, &before, sizeof(before)) == 0)
+		evict(vault, link, &after, now_ns);
+	horizons_advance(&after, vault->options, now_ns);
+	moved = memcmp(&after, &before, sizeof(before)) != 0;
+	if (moved)
+		save_horizons(link, &after);
+	if (!swept)
+		shrunk = give_space_back(vault, link);
+	if (!database_commit(vault->database, error))
+		return false;
+	g_mutex_lock(&vault->lock);
+	vault->horizons = after;
+	g_mutex_unlock(&vault->lock);
+	vault->swept_ns = swept_ns;
+	*more |= swept || moved || shrunk;
+	vault->untrimmed |= shrunk;
+	if (vault->untrimmed && !shrunk)
+		vault->untrimmed = !database_trim(vault->database);
+	return true;
+}

@@ -1,0 +1,68 @@
+/*
+ * One SQLite connection, with its statements prepared once. One thread at a time.
+ *
+ * As with a cursor, the first failure sticks: later statements do nothing and give no rows, so a
+ * run of them needs one check at its end.
+ */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "tally/cursor.h"
+#include "tally/units.h"
+
+#define LINK_BUSY_TIMEOUT_MS 2000
+
+typedef struct Link {
+	sqlite3 *db;
+	GHashTable *statements; /* by the address of their text */
+	GError *failure;
+} Link;
+
+/* A statement's parameter, which is borrowed until its rows are closed. */
+struct value {
+	enum { VALUE_END, VALUE_INTEGER, VALUE_TEXT, VALUE_BLOB } type;
+	int64_t integer; /* or the size of a blob */
+	const void *data;
+};
+
+#define INTEGER(number) ((struct value){ VALUE_INTEGER, (int64_t)(number) })
+#define TEXT(text) ((struct value){ VALUE_TEXT, 0, (text) })
+#define BLOB(data, size) ((struct value){ VALUE_BLOB, (int64_t)(size), (data) })
+#define PACKED(string) BLOB((string)->str, (string)->len)
+#define VALUES(...) ((const struct value[]){ __VA_ARGS__, { VALUE_END } })
+
+Link *link_open(const char *path, GError **error);
+void link_close(Link *link);
+
+/* Whether all has gone well since the last call. */
+bool link_check(Link *link, GError **error);
+
+typedef sqlite3_stmt Rows;
+
+/* `sql` is a string constant, and `values` may be NULL. */
+Rows *link_select(Link *link, const char *sql, const struct value *values);
+bool link_next(Link *link, Rows *rows);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rows, sqlite3_reset)
+
+/* Returns how many rows it changed. */
+int link_run(Link *link, const char *sql, const struct value *values);
+/* The first column of the first row, or `otherwise` if that is NULL or there is none. */
+int64_t link_integer(Link *link, const char *sql, const struct value *values, int64_t otherwise);
+/* Several statements that are run once. */
+void link_script(Link *link, const char *sql);
+/* Ends the transaction, if there is one, even after a failure. */
+void link_roll_back(Link *link);
+
+static inline int64_t rows_integer(Rows *rows, int column)
+{
+	return sqlite3_column_int64(rows, column);
+}
+
+/* Valid until the next row. */
+static inline struct cursor rows_blob(Rows *rows, int column)
+{
+	const void *data = sqlite3_column_blob(rows, column);
+
+	return cursor_over(data, sqlite3_column_bytes(rows, column));
+}

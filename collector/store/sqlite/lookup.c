@@ -1,0 +1,144 @@
+/* The queries that sum no stacks: facts, raw batches and spans. */
+#include "collector/store/span.h"
+#include "collector/store/sqlite/scan.h"
+#include "collector/store/sqlite/sheet.h"
+
+static bool give_sheet(Sheet *sheet, const Source *source, int64_t bucket_ns, store_facts_fn each,
+		       void *context, GError **error)
+{
+	for (unsigned i = 0; i < sheet->len; i++) {
+		struct store_facts *row = &g_array_index(sheet, struct store_facts, i);
+
+		row->source = source;
+		row->bucket_ns = bucket_ns;
+		if (!each(context, row, error))
+			return false;
+	}
+	g_array_set_size(sheet, 0);
+	return true;
+}
+
+static bool give_facts(Scan *scan, const Source *source, store_facts_fn each, void *context,
+		       GError **error)
+{
+	const struct scanned_tile *tiles = (const void *)scan->tiles->data;
+	const struct store_query *query = scan->query;
+	g_autoptr(Sheet) sheet = sheet_new();
+
+	for (unsigned i = 0; i < scan->tiles->len; i++) {
+		int64_t bucket_ns = tiers_bucket(query, tiles[i].start_ns);
+		bool last = i + 1 == scan->tiles->len ||
+			    tiers_bucket(query, tiles[i + 1].start_ns) != bucket_ns;
+
+		if (!sheet_add(sheet,
+			       cursor_over(scan->facts->str + tiles[i].facts_at, tiles[i].facts_size),
+			       query->event, error) ||
+		    (last && !give_sheet(sheet, source, bucket_ns, each, context, error)))
+			return false;
+	}
+	return true;
+}
+
+bool lookup_facts(void *vault, const struct store_query *query, store_facts_fn each, void *context,
+		  GError **error)
+{
+	g_autoptr(Scan) scan = scan_begin(vault, query, error);
+
+	for (unsigned i = 0; scan && i < scan->sources->len; i++)
+		if (!scan_read_tiles(scan, scan->sources->pdata[i], true, error) ||
+		    !give_facts(scan, scan->sources->pdata[i], each, context, error))
+			return false;
+	return scan;
+}
+
+/* A place among one source's raw batches, which does not depend on a transaction. */
+struct bookmark {
+	int64_t start_ns, sequence;
+};
+
+/* NULL at the end, and with the link's failure set if the batch is damaged. */
+static TallyBatch *next_batch(Scan *scan, const Source *source, struct bookmark *after)
+{
+	g_autoptr(Rows) rows = link_select(
+		scan->link,
+		"SELECT start, sequence, body FROM raw WHERE source = ? AND"
+		" (start, sequence) > (?, ?) AND start < ? ORDER BY start, sequence LIMIT 1",
+		VALUES(INTEGER(source->id), INTEGER(after->start_ns), INTEGER(after->sequence),
+		       INTEGER(scan->query->to_ns)));
+	g_autoptr(GString) buffer = g_string_new(NULL);
+	g_autoptr(GBytes) packed = NULL;
+	struct cursor body;
+	TallyBatch *batch;
+
+	if (!link_next(scan->link, rows))
+		return NULL;
+	*after = (struct bookmark){ rows_integer(rows, 0), rows_integer(rows, 1) };
+	body = rows_blob(rows, 2);
+	body = unpack_section(&body, buffer);
+	packed = g_bytes_new(body.at, body.left);
+	batch = tally_batch_decode(packed, NULL);
+	if (!batch)
+		unpack_fail(&scan->link->failure, "raw batch");
+	return batch;
+}
+
+static bool give_batches(Scan *scan, const Source *source, store_batch_fn each, void *context,
+			 GError **error)
+{
+	struct bookmark after = { scan->tiling.segments[0].from_ns, -1 };
+
+	for (;;) {
+		g_autoptr(TallyBatch) batch = next_batch(scan, source, &after);
+
+		if (!batch)
+			return link_check(scan->link, error);
+		if (!store_query_check(scan->query, scan->bytes, error) ||
+		    !each(context, source, batch, error))
+			return false;
+		database_step_aside(scan->vault->database, scan->link);
+	}
+}
+
+bool lookup_batches(void *vault, const struct store_query *query, store_batch_fn each,
+		    void *context, GError **error)
+{
+	g_autoptr(Scan) scan = scan_begin(vault, query, error);
+
+	for (unsigned i = 0; scan && i < scan->sources->len; i++)
+		if (!give_batches(scan, scan->sources->pdata[i], each, context, error))
+			return false;
+	return scan;
+}
+
+struct span_listener {
+	store_span_fn each;
+	void *context;
+};
+
+static bool give_span(void *context, Source *taken, struct cursor packed, GError **error)
+{
+	const struct span_listener *listener = context;
+	g_autoptr(Source) source = taken;
+	g_autoptr(Span) span = span_unpack(packed.at, packed.left, error);
+
+	if (!span)
+		return false;
+	span->view.source = source;
+	return listener->each(listener->context, &span->view, error);
+}
+
+bool lookup_spans(void *self, const struct store_query *query, store_span_fn each, void *context,
+		  GError **error)
+{
+	Vault *vault = self;
+	struct horizons horizons = vault_horizons(vault);
+	Link *link = database_read(vault->database, error);
+	bool done;
+
+	if (!link)
+		return false;
+	done = scan_sources(link, query, horizons_oldest(&horizons), INT64_MAX, give_span,
+			    &(struct span_listener){ each, context }, error);
+	database_end_read(vault->database, link);
+	return done;
+}

@@ -1,0 +1,240 @@
+/*
+ * Stores batches. Each caller's thread packs its own, which is most of the work, and one of them
+ * then writes for all in a single transaction: the receipt, the tile and the raw batch of each
+ * are durable together or not at all.
+ */
+#include "collector/store/admission.h"
+#include "collector/store/span.h"
+#include "collector/store/sqlite/schema.h"
+#include "collector/store/sqlite/sheet.h"
+#include "collector/store/sqlite/tiles.h"
+#include "collector/store/sqlite/vault.h"
+
+#define RAW_LEVEL 1
+
+/* One batch, ready to be written. */
+struct parcel {
+	struct store_item *item;
+	const Tally__Batch *message;
+	struct value run;
+	GBytes *identity;
+	struct tile_key key;
+	Span *span;
+	Sheet *sheet;
+	Dictionary *dictionary;
+	Cells *cells;
+	GString *raw; /* NULL for one from before the raw horizon */
+};
+
+static void parcel_free(void *data)
+{
+	struct parcel *parcel = data;
+
+	g_bytes_unref(parcel->identity);
+	span_free(parcel->span);
+	g_array_unref(parcel->sheet);
+	dictionary_unref(parcel->dictionary);
+	cells_free(parcel->cells);
+	if (parcel->raw)
+		g_string_free(parcel->raw, true);
+	g_free(parcel);
+}
+
+static struct parcel *parcel_new(Vault *vault, struct store_item *item, int64_t raw_horizon_ns)
+{
+	const Tally__Batch *message = item->batch->message;
+	struct parcel *parcel = g_new0(struct parcel, 1);
+	g_autoptr(Digest) digest = digest_new(item->batch);
+	g_autofree struct cell *cells = g_new(struct cell, digest->n_rows);
+
+	parcel->item = item;
+	parcel->message = message;
+	parcel->run = BLOB(message->run_id.data, message->run_id.len);
+	parcel->identity = source_identity(message);
+	parcel->key = (struct tile_key){ source_id(parcel->identity), 0, message->start_unix_ns };
+	parcel->span = span_of(item);
+	parcel->sheet = sheet_of(item);
+	parcel->dictionary = shelf_add(vault->shelf, digest, item->received_unix_ns, cells);
+	parcel->cells = cells_pack(cells, digest->n_rows);
+	if (message->start_unix_ns >= raw_horizon_ns) {
+		parcel->raw = g_string_new(NULL);
+		pack_section(parcel->raw, g_bytes_get_data(item->batch->packed, NULL),
+			     g_bytes_get_size(item->batch->packed), RAW_LEVEL);
+	}
+	return parcel;
+}
+
+/* The run of stored sequence numbers that starts at or before a batch's; empty if there is none. */
+struct receipt {
+	int64_t first, last;
+};
+
+static struct receipt find_receipt(Link *link, const struct parcel *parcel)
+{
+	g_autoptr(Rows) rows = link_select(link,
+					   "SELECT first, last FROM receipts WHERE run = ? AND"
+					   " first <= ? ORDER BY first DESC LIMIT 1",
+					   VALUES(parcel->run, INTEGER(parcel->message->sequence)));
+
+	if (!link_next(link, rows))
+		return (struct receipt){ 0, INT64_MIN };
+	return (struct receipt){ rows_integer(rows, 0), rows_integer(rows, 1) };
+}
+
+static void add_receipt(Link *link, const struct parcel *parcel, struct receipt before)
+{
+	int64_t sequence = parcel->message->sequence;
+
+	link_run(link,
+		 "INSERT INTO receipts VALUES (?1, ?2, ?3, ?4)"
+		 " ON CONFLICT DO UPDATE SET last = ?3, last_start = max(last_start, ?4)",
+		 VALUES(parcel->run, INTEGER(before.last == sequence - 1 ? before.first : sequence),
+			INTEGER(sequence), INTEGER(parcel->key.start_ns)));
+}
+
+/*
+ * If the batch was stored as a stub, turns its facts into the difference that it makes to those
+ * of the stub, which may have been folded into every tier by now. False if there is no stub.
+ */
+static bool replace_stub(Link *link, struct parcel *parcel)
+{
+	const struct value *batch = VALUES(INTEGER(parcel->key.source), INTEGER(parcel->key.start_ns),
+					   INTEGER(parcel->message->sequence));
+	g_autoptr(Rows) rows = link_select(link,
+					   "DELETE FROM stubs WHERE source = ? AND start = ? AND"
+					   " sequence = ? AND run = ? RETURNING facts",
+					   VALUES(batch[0], batch[1], batch[2], parcel->run));
+
+	if (!link_next(link, rows) ||
+	    !sheet_subtract(parcel->sheet, rows_blob(rows, 0), &link->failure))
+		return false;
+	link_next(link, rows);
+	link_run(link, "DELETE FROM raw WHERE source = ? AND start = ? AND sequence = ?", batch);
+	return true;
+}
+
+static bool add_source(Vault *vault, Link *link, const struct parcel *parcel)
+{
+	size_t size;
+	const void *identity = g_bytes_get_data(parcel->identity, &size);
+	g_autoptr(Source) source = source_new(identity, size, NULL);
+	int64_t of_agent = link_integer(link, "SELECT count(*) FROM sources WHERE agent = ?",
+					VALUES(TEXT(source->agent)), 0);
+
+	if (!admission_check_source(parcel->item, of_agent, schema_total(link, "sources"),
+				    vault->options->max_sources))
+		return false;
+	link_run(link, "INSERT INTO sources (id, agent, capture, identity) VALUES (?, ?, ?, ?)",
+		 VALUES(INTEGER(source->id), TEXT(source->agent), TEXT(source->capture),
+			BLOB(identity, size)));
+	return true;
+}
+
+static Span *find_span(Link *link, uint64_t source)
+{
+	g_autoptr(Rows) rows =
+		link_select(link, "SELECT span FROM sources WHERE id = ?", VALUES(INTEGER(source)));
+	struct cursor packed;
+
+	if (!link_next(link, rows))
+		return NULL;
+	packed = rows_blob(rows, 0);
+	return span_unpack(packed.at, packed.left, &link->failure);
+}
+
+/* False if the batch is refused, with nothing written. */
+static bool extend_source(Vault *vault, Link *link, struct parcel *parcel)
+{
+	g_autoptr(Span) known = find_span(link, parcel->key.source);
+	g_autoptr(GString) packed = g_string_new(NULL);
+	const Span *span = known ? known : parcel->span;
+
+	if (known)
+		span_merge(known, parcel->span);
+	else if (!add_source(vault, link, parcel))
+		return false;
+	if (span->events->len > ADMISSION_MAX_SOURCE_EVENTS)
+		return admission_refuse(parcel->item,
+					"its capture has had more than %d events in this run",
+					ADMISSION_MAX_SOURCE_EVENTS);
+	span_pack(span, packed);
+	link_run(link, "UPDATE sources SET first_start = ?, last_start = ?, span = ? WHERE id = ?",
+		 VALUES(INTEGER(span->view.first_start_ns), INTEGER(span->last_start_ns),
+			PACKED(packed), INTEGER(parcel->key.source)));
+	return true;
+}
+
+static void write_data(Vault *vault, Link *link, const struct parcel *parcel)
+{
+	const struct value source = INTEGER(parcel->key.source), start = INTEGER(parcel->key.start_ns);
+	const struct value sequence = INTEGER(parcel->message->sequence);
+	g_autoptr(GString) facts = g_string_new(NULL);
+
+	sheet_pack(parcel->sheet, facts);
+	shelf_save(vault->shelf, link, parcel->dictionary, parcel->key.start_ns);
+	tiles_insert(link, parcel->key, parcel->dictionary->id, facts, parcel->cells,
+		     parcel->item->received_unix_ns);
+	if (parcel->message->stub)
+		link_run(link, "INSERT OR REPLACE INTO stubs VALUES (?, ?, ?, ?, ?)",
+			 VALUES(parcel->run, sequence, source, start, PACKED(facts)));
+	if (parcel->raw)
+		link_run(link, "INSERT INTO raw (source, start, sequence, body) VALUES (?, ?, ?, ?)",
+			 VALUES(source, start, sequence, PACKED(parcel->raw)));
+}
+
+static Tally__Outcome write_parcel(Vault *vault, Link *link, struct parcel *parcel)
+{
+	struct receipt receipt = find_receipt(link, parcel);
+	struct horizons horizons = vault_horizons(vault);
+
+	/* Again: its receipt may have expired while it waited. */
+	if (!admission_check(parcel->item, &horizons))
+		return TALLY_OUTCOME(REJECTED);
+	if (receipt.last < (int64_t)parcel->message->sequence) {
+		if (!extend_source(vault, link, parcel))
+			return TALLY_OUTCOME(REJECTED);
+		add_receipt(link, parcel, receipt);
+	} else if (parcel->message->stub || !replace_stub(link, parcel)) {
+		return TALLY_OUTCOME(DUPLICATE);
+	}
+	write_data(vault, link, parcel);
+	return TALLY_OUTCOME(STORED);
+}
+
+bool put_commit(void *self, void *const *loads, size_t n_loads, GError **error)
+{
+	Vault *vault = self;
+	Link *link = database_write(vault->database);
+
+	if (!expiry_check_room(vault, link, error)) {
+		database_roll_back(vault->database);
+		return false;
+	}
+	for (size_t i = 0; i < n_loads; i++) {
+		const GPtrArray *parcels = loads[i];
+
+		for (unsigned j = 0; j < parcels->len; j++) {
+			struct parcel *parcel = parcels->pdata[j];
+
+			parcel->item->outcome = write_parcel(vault, link, parcel);
+		}
+	}
+	return database_commit(vault->database, error);
+}
+
+bool put_items(void *self, struct store_item *const *items, size_t n_items, GError **error)
+{
+	Vault *vault = self;
+	g_autoptr(GPtrArray) parcels = g_ptr_array_new_with_free_func(parcel_free);
+	int64_t raw_horizon_ns = vault_horizons(vault).raw_ns;
+
+	for (size_t i = 0; i < n_items; i++)
+		g_ptr_array_add(parcels, parcel_new(vault, items[i], raw_horizon_ns));
+	if (convoy_join(vault->convoy, parcels, error))
+		return true;
+	for (size_t i = 0; i < n_items; i++) {
+		items[i]->outcome = TALLY_OUTCOME(RETRY);
+		g_clear_pointer(&items[i]->reason, g_free);
+	}
+	return false;
+}

@@ -1,0 +1,42 @@
+/*
+ * One query's walk over the sources that it selects, and over the tiles of each.
+ *
+ * Each source is read in one transaction, which is all that its sum needs to be exact. Between
+ * sources the scan may move on to a later one. What it needs is not deleted while it lasts.
+ */
+#pragma once
+
+#include "collector/store/source.h"
+#include "collector/store/sqlite/vault.h"
+
+struct scanned_tile {
+	int64_t start_ns, id, dictionary;
+	size_t facts_at, facts_size; /* in the scan's `facts` */
+};
+
+typedef struct Scan {
+	Vault *vault;
+	const struct store_query *query;
+	Link *link;
+	struct horizons horizons;
+	struct tiling tiling;
+	GPtrArray *sources; /* those with windows in the range */
+	GArray *tiles;	 /* struct scanned_tile: those of the source last read, in order of time */
+	GString *facts;
+	size_t bytes; /* that the sources take */
+} Scan;
+
+Scan *scan_begin(Vault *vault, const struct store_query *query, GError **error);
+void scan_end(Scan *scan);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scan, scan_end)
+
+/* Reads the tiles that make up a source's part of the range. */
+bool scan_read_tiles(Scan *scan, const Source *source, bool with_facts,
+		     GError **error);
+
+/* Takes each source that the query selects. `span` is packed. */
+typedef bool (*scan_source_fn)(void *context, Source *source, struct cursor span,
+			       GError **error);
+/* Those with a window that starts in [from, to). */
+bool scan_sources(Link *link, const struct store_query *query, int64_t from_ns, int64_t to_ns,
+		  scan_source_fn each, void *context, GError **error);

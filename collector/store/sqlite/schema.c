@@ -1,0 +1,107 @@
+#include "collector/store/sqlite/schema.h"
+
+#define APPLICATION_ID 0x54414c59 /* "TALY" */
+
+/* Times are Unix nanoseconds. `start` is that of a window or of a bucket. */
+static const char tables[] =
+	"CREATE TABLE horizons (position INTEGER PRIMARY KEY, start INTEGER NOT NULL);"
+
+	"CREATE TABLE sources (id INTEGER PRIMARY KEY, agent TEXT, capture TEXT,"
+	"  first_start INTEGER, last_start INTEGER, identity BLOB, span BLOB);"
+	"CREATE INDEX sources_by_agent ON sources (agent);"
+	"CREATE INDEX sources_by_capture ON sources (capture);"
+
+	/* Runs of sequence numbers that have been stored, and those of them that are stubs. */
+	"CREATE TABLE receipts (run BLOB, first INTEGER, last INTEGER, last_start INTEGER,"
+	"  PRIMARY KEY (run, first)) WITHOUT ROWID;"
+	"CREATE TABLE stubs (run BLOB, sequence INTEGER, source INTEGER, start INTEGER, facts BLOB,"
+	"  PRIMARY KEY (run, sequence)) WITHOUT ROWID;"
+
+	"CREATE TABLE raw (id INTEGER PRIMARY KEY, source INTEGER, start INTEGER, sequence INTEGER,"
+	"  body BLOB);"
+	"CREATE INDEX raw_by_source ON raw (source, start, sequence);"
+	"CREATE INDEX raw_by_age ON raw (start);"
+
+	"CREATE TABLE dictionaries (id INTEGER PRIMARY KEY, created INTEGER,"
+	"  first_start INTEGER, last_start INTEGER,"
+	"  functions INTEGER, series INTEGER, nodes INTEGER,"
+	"  sealed_functions INTEGER, sealed_series INTEGER, sealed_nodes INTEGER);"
+	"CREATE TABLE chunks (id INTEGER PRIMARY KEY, dictionary INTEGER, sealed INTEGER, body BLOB);"
+	"CREATE INDEX chunks_by_dictionary ON chunks (dictionary, sealed);"
+
+	/* A tile's facts lie with its key, and its much larger cells apart, under its id. */
+	"CREATE TABLE tiles (source INTEGER, folded INTEGER, tier INTEGER, start INTEGER,"
+	"  id INTEGER, dictionary INTEGER, facts BLOB,"
+	"  PRIMARY KEY (source, folded, tier, start, id)) WITHOUT ROWID;"
+	"CREATE INDEX tiles_by_age ON tiles (folded, tier, start);"
+	"CREATE TABLE cells (id INTEGER PRIMARY KEY, runs BLOB, rows BLOB, cpus BLOB);"
+
+	/* Buckets that have something to fold in, and when to do it. */
+	"CREATE TABLE folds (tier INTEGER, start INTEGER, source INTEGER, due INTEGER,"
+	"  PRIMARY KEY (tier, start, source)) WITHOUT ROWID;"
+	"CREATE INDEX folds_by_due ON folds (tier, due);"
+
+	"CREATE TABLE documents (kind TEXT, key TEXT, expires INTEGER, body BLOB,"
+	"  PRIMARY KEY (kind, key));"
+	"CREATE INDEX documents_by_expiry ON documents (expires) WHERE expires > 0;"
+
+	"CREATE TABLE totals (name TEXT PRIMARY KEY, value INTEGER) WITHOUT ROWID;"
+	"INSERT INTO totals VALUES"
+	"  ('sources', 0), ('backlog', 0), ('raw_bytes', 0), ('document_bytes', 0);"
+
+	"CREATE TRIGGER source_added AFTER INSERT ON sources BEGIN"
+	"  UPDATE totals SET value = value + 1 WHERE name = 'sources'; END;"
+	"CREATE TRIGGER source_removed AFTER DELETE ON sources BEGIN"
+	"  UPDATE totals SET value = value - 1 WHERE name = 'sources'; END;"
+	"CREATE TRIGGER raw_added AFTER INSERT ON raw BEGIN"
+	"  UPDATE totals SET value = value + length(new.body) WHERE name = 'raw_bytes'; END;"
+	"CREATE TRIGGER raw_removed AFTER DELETE ON raw BEGIN"
+	"  UPDATE totals SET value = value - length(old.body) WHERE name = 'raw_bytes'; END;"
+	"CREATE TRIGGER document_added AFTER INSERT ON documents BEGIN"
+	"  UPDATE totals SET value = value + length(new.body) WHERE name = 'document_bytes'; END;"
+	"CREATE TRIGGER document_removed AFTER DELETE ON documents BEGIN"
+	"  UPDATE totals SET value = value - length(old.body) WHERE name = 'document_bytes'; END;"
+	"CREATE TRIGGER window_added AFTER INSERT ON tiles WHEN new.tier = 0 BEGIN"
+	"  UPDATE totals SET value = value + 1 WHERE name = 'backlog'; END;"
+	"CREATE TRIGGER window_folded AFTER UPDATE ON tiles WHEN new.tier = 0 BEGIN"
+	"  UPDATE totals SET value = value - 1 WHERE name = 'backlog'; END;"
+	"CREATE TRIGGER tile_removed AFTER DELETE ON tiles BEGIN"
+	"  DELETE FROM cells WHERE id = old.id;"
+	"  UPDATE totals SET value = value - 1"
+	"    WHERE name = 'backlog' AND old.tier = 0 AND NOT old.folded; END;";
+
+static void create(Link *link)
+{
+	g_autofree char *script =
+		g_strdup_printf("PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; %s"
+				"PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
+				tables, APPLICATION_ID, SCHEMA_VERSION);
+
+	link_script(link, script);
+}
+
+bool schema_ensure(Link *link, const char *path, GError **error)
+{
+	int64_t application, version;
+
+	if (link_integer(link, "SELECT count(*) FROM sqlite_schema", NULL, -1) == 0)
+		create(link);
+	application = link_integer(link, "PRAGMA application_id", NULL, 0);
+	version = link_integer(link, "PRAGMA user_version", NULL, 0);
+	if (!link_check(link, error))
+		return false;
+	if (application != APPLICATION_ID)
+		return tally_fail(error, TALLY_ERROR_FAILED,
+				  "%s is another program's database\n  choose another --data", path);
+	if (version != SCHEMA_VERSION)
+		return tally_fail(error, TALLY_ERROR_FAILED,
+				  "%s has format %d, and this collector reads format %d\n"
+				  "  run the newer collector that wrote it",
+				  path, (int)version, SCHEMA_VERSION);
+	return true;
+}
+
+int64_t schema_total(Link *link, const char *name)
+{
+	return link_integer(link, "SELECT value FROM totals WHERE name = ?", VALUES(TEXT(name)), 0);
+}

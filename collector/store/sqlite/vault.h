@@ -1,0 +1,61 @@
+/* The state that the parts of the SQLite back end share, and each part's way in. */
+#pragma once
+
+#include "collector/store/backend.h"
+#include "collector/store/convoy.h"
+#include "collector/store/sqlite/database.h"
+#include "collector/store/sqlite/shelf.h"
+
+typedef struct Vault {
+	const struct store_options *options;
+	Database *database;
+	Shelf *shelf;
+	Convoy *convoy;
+
+	GMutex lock;
+	struct horizons horizons; /* as committed */
+	GList *pins;		  /* the horizons that running queries began with */
+
+	/* For maintenance: */
+	int64_t swept_ns; /* the oldest horizon that all tables were cleared to */
+	bool untrimmed;	  /* the file has shrunk, but so far only in the log */
+} Vault;
+
+static inline struct horizons vault_horizons(Vault *vault)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&vault->lock);
+
+	return vault->horizons;
+}
+
+/* put.c */
+bool put_items(void *vault, struct store_item *const *items, size_t n_items, GError **error);
+bool put_commit(void *vault, void *const *loads, size_t n_loads, GError **error);
+
+/* lookup.c */
+bool lookup_facts(void *vault, const struct store_query *query, store_facts_fn each, void *context,
+		  GError **error);
+bool lookup_batches(void *vault, const struct store_query *query, store_batch_fn each,
+		    void *context, GError **error);
+bool lookup_spans(void *vault, const struct store_query *query, store_span_fn each, void *context,
+		  GError **error);
+
+/* sum.c */
+bool sum_stacks(void *vault, const struct store_query *query, const char *const *by,
+		TallyTree *tree, store_group_fn each, void *context, GError **error);
+
+/* documents.c */
+bool documents_put(void *vault, const struct store_document *documents, size_t n_documents,
+		   GError **error);
+bool documents_list(void *vault, const char *kind, const char *prefix, store_document_fn each,
+		    void *context, GError **error);
+
+/* fold.c: folds some of the buckets that are due, and sets `more` if there were any. */
+bool fold_step(Vault *vault, int64_t now_ns, bool *more, GError **error);
+
+/* expiry.c */
+void expiry_load_horizons(Link *link, struct horizons *horizons);
+/* Moves the horizons, deletes some of what is behind them, and gives space back. */
+bool expiry_step(Vault *vault, int64_t now_ns, bool *more, GError **error);
+/* UNAVAILABLE if more data would take the store past its size, or fill the disk. */
+bool expiry_check_room(Vault *vault, Link *link, GError **error);
