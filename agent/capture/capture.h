@@ -4,67 +4,19 @@
  */
 #pragma once
 
-#include <sys/types.h>
-
-#include "agent/process/resolver.h"
-#include "tally/selector.h"
+#include "agent/capture/spec.h"
 
 typedef struct Capture Capture;
 
-enum target_kind {
-	TARGET_HOST,
-	TARGET_CPUS,
-	TARGET_CGROUP,
-	TARGET_PROCESS, /* a running process, with all its threads and its later children */
-	TARGET_COMMAND, /* a child that waits to exec: measuring starts when it does */
-};
-
-struct target {
-	enum target_kind kind;
-	pid_t pid;
-	const char *cpus;   /* "0-3,8" */
-	const char *cgroup; /* a path, absolute or below the cgroup mount */
-};
-
-/* Read only during capture_start(), but for `match`, which must outlive the capture. */
-struct capture_spec {
-	const char *const *sampled; /* lists in perf's syntax, NULL-terminated; or NULL */
-	const char *const *counted; /* the same; an event that does not open is not_supported */
-	struct target target;
-	/* For events with no period of their own. At most one of the first two is set. */
-	uint64_t period;
-	uint64_t frequency_hz; /* the kernel's frequency mode */
-	uint64_t rate_hz;      /* otherwise, a fixed period that gives about this rate */
-	unsigned ring_pages;   /* 0 to fit the rate and the budget */
-	enum call_graph call_graph;
-	unsigned stack_bytes;	    /* 0 for the default */
-	const TallySelector *match; /* samples that it does not select are dropped */
-	int64_t window_ns;	    /* 0 for one window, unless that would grow too large */
-	bool aligned;		    /* windows end at multiples of window_ns on the wall clock */
-	int64_t duration_ns;	    /* 0 for until it is stopped, or its process ends */
-};
-
-/*
- * Gets each window, in order, on one of the capture's threads, and must not wait for the network
- * or the disk. The batch has its window number, times, `last`, state, readings and stacks. The
- * sink may stamp the rest on it, and borrows it for the call. The `last` window always comes.
- */
-typedef void (*capture_sink)(void *context, Tally__Batch *batch);
-
 Capture *capture_start(const struct capture_spec *spec, capture_sink sink, void *context,
 		       GError **error);
-/* Ends it if it still runs, and returns once the sink has had the last window. Not from the sink.
- */
+/* Ends it if it still runs, and waits until the sink has had the last window. Not for the sink. */
 void capture_stop(Capture *capture);
 void capture_free(Capture *capture);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Capture, capture_free)
 
 /* From any thread: sample only this share, in (0, 1], of the usual rate. The ledger says so. */
 void capture_set_share(Capture *capture, double share);
-
-struct capture_progress {
-	uint64_t kept, lost, dropped;
-};
 
 /* From any thread. */
 struct capture_progress capture_progress(const Capture *capture);

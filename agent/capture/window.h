@@ -25,10 +25,10 @@ struct window_event {
 	unsigned followers;
 };
 
-/* Borrows all its arguments until it is freed. `resolver` is needed only for records, and `match`
- * may be NULL. */
+/* Borrows all its arguments until it is freed. `resolver` is needed only for records, and `include`
+ * is as in a capture_spec. */
 Window *window_new(const struct window_event *events, size_t n_events, Resolver *resolver,
-		   const TallySelector *match);
+		   const TallySelector *const *include);
 void window_free(Window *window);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Window, window_free)
 
@@ -36,14 +36,16 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Window, window_free)
 void window_add(Window *window, unsigned event, const struct record *record);
 /* A sample that was given up to stay within a budget. */
 void window_shed(Window *window, unsigned event, const struct record *sample);
-/* A record about tasks, mappings, cgroups or kernel symbols, which goes on to the resolver. */
+/* A record about tasks, mappings, cgroups or kernel symbols, or a LOST record of those. */
 void window_apply(Window *window, const struct record *record);
 /* The event's PERF_FORMAT_LOST since it was opened. LOST records tell of the same failures, so the
- * larger of the two totals is used. */
+ * larger of the two totals is used. Event `n_events` is the source of window_apply()'s records. */
 void window_set_lost(Window *window, unsigned event, uint64_t total);
 
 /* For the caller to add the counter's facts to, before window_finish(). */
 Tally__Reading *window_reading(Window *window, unsigned event);
+/* The longest period that the event has had, in this window or before. */
+uint64_t window_longest_period(const Window *window, unsigned event);
 bool window_is_full(const Window *window);
 
 /* The batch, without its identity, times and state. It lives until window_next(). */

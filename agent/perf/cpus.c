@@ -49,6 +49,11 @@ void cpus_add(struct cpus *cpus, int cpu)
 	cpus->bits[cpu / 64] |= UINT64_C(1) << cpu % 64;
 }
 
+void cpus_remove(struct cpus *cpus, int cpu)
+{
+	cpus->bits[cpu / 64] &= ~(UINT64_C(1) << cpu % 64);
+}
+
 bool cpus_has(const struct cpus *cpus, int cpu)
 {
 	return cpu >= 0 && cpu < TALLY_MAX_CPUS && cpus->bits[cpu / 64] >> cpu % 64 & 1;

@@ -13,6 +13,7 @@ bool cpus_parse(const char *text, struct cpus *cpus, GError **error);
 bool cpus_read(const char *state, struct cpus *cpus, GError **error);
 
 void cpus_add(struct cpus *cpus, int cpu);
+void cpus_remove(struct cpus *cpus, int cpu);
 bool cpus_has(const struct cpus *cpus, int cpu);
 unsigned cpus_count(const struct cpus *cpus);
 void cpus_intersect(struct cpus *cpus, const struct cpus *other);

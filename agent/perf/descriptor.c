@@ -1,6 +1,7 @@
 #include "agent/perf/descriptor.h"
 
 #include <errno.h>
+#include <stdint.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -36,6 +37,19 @@ bool descriptor_opens(const struct perf_event_attr *attr, struct place place)
 
 	descriptor_close(&fd);
 	return opened;
+}
+
+bool descriptor_fail(GError **error, const char *action)
+{
+	struct rlimit limit;
+
+	if (errno != EMFILE || getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return tally_fail(error, TALLY_ERROR_FAILED, "cannot %s: %s", action,
+				  g_strerror(errno));
+	return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
+			  "cannot %s: all %ju descriptors are in use\n  raise `ulimit -Hn`, or "
+			  "measure fewer events: each takes one for each CPU and thread",
+			  action, (uintmax_t)limit.rlim_cur);
 }
 
 void descriptor_close(int *fd)

@@ -17,6 +17,8 @@ struct place {
 int descriptor_open(const struct perf_event_attr *attr, struct place place, int leader_fd);
 /* Whether it would open. If not, errno says why. */
 bool descriptor_opens(const struct perf_event_attr *attr, struct place place);
+/* Fails with "cannot ACTION", the cause that errno gives, and the remedy for a full table. */
+bool descriptor_fail(GError **error, const char *action);
 /* Closes it unless it is -1, and sets it to that. Leaves errno alone. */
 void descriptor_close(int *fd);
 

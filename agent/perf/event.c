@@ -28,15 +28,20 @@ const struct encoding *event_encoding(const struct event *event, int cpu)
 	return NULL;
 }
 
-void event_encode(const struct event *event, const struct encoding *encoding,
-		  struct perf_event_attr *attr)
+void encoding_apply(const struct encoding *encoding, struct perf_event_attr *attr)
 {
-	attr->size = sizeof(*attr);
 	attr->type = encoding->type;
 	attr->bp_type = encoding->bp_type;
 	attr->config = encoding->config[0];
 	attr->config1 = encoding->config[1];
 	attr->config2 = encoding->config[2];
+}
+
+void event_encode(const struct event *event, const struct encoding *encoding,
+		  struct perf_event_attr *attr)
+{
+	encoding_apply(encoding, attr);
+	attr->size = sizeof(*attr);
 	attr->exclude_user = event->exclude_user;
 	attr->exclude_kernel = event->exclude_kernel;
 	attr->exclude_hv = event->exclude_hv;

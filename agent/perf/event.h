@@ -44,7 +44,8 @@ bool event_list_check(const char *text, GError **error);
 
 /* The encoding that counts on `cpu`, or NULL. With -1, the first. */
 const struct encoding *event_encoding(const struct event *event, int cpu);
-/* Sets the fields of `attr` that say what is counted, and no others. */
+void encoding_apply(const struct encoding *encoding, struct perf_event_attr *attr);
+/* Sets the fields of `attr` that say what is counted and in which modes, and no others. */
 void event_encode(const struct event *event, const struct encoding *encoding,
 		  struct perf_event_attr *attr);
 /* Makes an event that counts every mode count only these, and says so in its name. */

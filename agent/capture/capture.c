@@ -1,0 +1,107 @@
+/*
+ *   spec -> scope -> plan -> counters -> sample rings -> drain -> queue -> worker -> window -> sink
+ *                                     -> sideband rings -> sideband ---------^
+ *
+ * A window's counts are read by the drain thread, and travel through the queue behind its samples.
+ */
+#include "agent/capture/capture.h"
+
+#include <signal.h>
+
+#include "agent/capture/worker.h"
+
+/* Each half of the queue can take what all the rings hold, within these limits. */
+#define QUEUE_MIN_BYTES (4 * MIB)
+#define QUEUE_MAX_BYTES (32 * MIB)
+
+struct Capture {
+	Scope *scope;
+	Plan *plan;
+	Counters *counters;
+	Queue *queue;
+	Resolver *resolver;
+	Drain *drain;
+	Worker *worker;
+	GMutex stopping;
+};
+
+static void start_threads(Capture *capture, const struct capture_spec *spec, capture_sink sink,
+			  void *context)
+{
+	sigset_t all, before;
+
+	/* The threads inherit this mask, so that signals go to the program's own. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	capture->drain =
+		drain_start(spec, capture->plan, capture->scope, capture->counters, capture->queue);
+	capture->worker = worker_start(&(struct worker_parts){
+		capture->plan, capture->scope, capture->counters, capture->queue, capture->drain,
+		capture->resolver, spec->include, sink, context });
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+Capture *capture_start(const struct capture_spec *spec, capture_sink sink, void *context,
+		       GError **error)
+{
+	g_autoptr(Capture) capture = g_new0(Capture, 1);
+
+	g_mutex_init(&capture->stopping);
+	capture->scope = scope_open(&spec->target, error);
+	if (!capture->scope)
+		return NULL;
+	capture->plan = plan_make(spec, capture->scope, error);
+	if (!capture->plan)
+		return NULL;
+	capture->counters = counters_open(capture->plan, capture->scope, spec->ring_pages, error);
+	if (!capture->counters)
+		return NULL;
+
+	size_t ring_bytes = rings_bytes(counters_sample_rings(capture->counters));
+
+	capture->queue = queue_new(CLAMP(ring_bytes, QUEUE_MIN_BYTES, QUEUE_MAX_BYTES));
+	if (capture->plan->n_sampling)
+		capture->resolver = resolver_new(spec->call_graph, true);
+	start_threads(capture, spec, sink, context);
+	return g_steal_pointer(&capture);
+}
+
+void capture_stop(Capture *capture)
+{
+	drain_stop(capture->drain);
+	g_mutex_lock(&capture->stopping);
+	worker_join(capture->worker);
+	g_mutex_unlock(&capture->stopping);
+}
+
+void capture_free(Capture *capture)
+{
+	if (!capture)
+		return;
+	if (capture->worker)
+		capture_stop(capture);
+	worker_free(capture->worker);
+	drain_free(capture->drain);
+	g_clear_pointer(&capture->resolver, resolver_free);
+	queue_free(capture->queue);
+	counters_free(capture->counters);
+	plan_free(capture->plan);
+	scope_free(capture->scope);
+	g_mutex_clear(&capture->stopping);
+	g_free(capture);
+}
+
+void capture_set_share(Capture *capture, double share)
+{
+	drain_set_share(capture->drain, share);
+}
+
+struct capture_progress capture_progress(const Capture *capture)
+{
+	return worker_progress(capture->worker);
+}
+
+const char *const *capture_notes(const Capture *capture)
+{
+	return (const char *const *)capture->plan->notes->pdata;
+}

@@ -1,0 +1,36 @@
+/*
+ * Every descriptor of a capture: each group of the plan at each place of the scope, and the rings
+ * that they write to. One thread at a time.
+ */
+#pragma once
+
+#include "agent/capture/plan.h"
+#include "agent/capture/rings.h"
+#include "agent/perf/group.h"
+
+typedef struct Counters Counters;
+
+/* One event, at all its places, since the totals were last taken. */
+struct total {
+	struct interval sum;
+	unsigned instances;
+	unsigned active_cpus; /* on which it has counted anything since it was opened there */
+	unsigned closed_cpus; /* the same, but which have gone offline */
+};
+
+/* Opens everything, disabled. Borrows `plan`, which gets notes, and `scope`. */
+Counters *counters_open(Plan *plan, Scope *scope, unsigned ring_pages, GError **error);
+void counters_free(Counters *counters);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Counters, counters_free)
+
+Rings *counters_sample_rings(const Counters *counters);
+Rings *counters_sideband_rings(const Counters *counters);
+
+/* A command's events wait for its exec instead. */
+void counters_enable(Counters *counters);
+void counters_disable(Counters *counters);
+
+/* Call it about once a second. It follows CPUs that come and go, and re-arms pinned groups. */
+void counters_tend(Counters *counters);
+/* Reads every group, and gives a total for each row of the plan, the dummy's included. */
+void counters_take(Counters *counters, struct total *totals);

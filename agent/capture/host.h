@@ -1,0 +1,13 @@
+/* What the host and the agent have spent, for each batch's HostState. */
+#pragma once
+
+#include "tally/batch.h"
+
+/* Totals at one moment. */
+struct host_totals {
+	uint64_t busy_ns, agent_cpu_ns;
+};
+
+struct host_totals host_totals_now(void);
+/* The state over the time since `*totals`, which moves on to now. Its text is static. */
+Tally__HostState host_state_since(struct host_totals *totals);

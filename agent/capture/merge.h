@@ -1,0 +1,19 @@
+/* Moves records from the sample rings to the queue, in order of time. Drain thread only. */
+#pragma once
+
+#include "agent/capture/queue.h"
+#include "agent/capture/rings.h"
+#include "agent/capture/window.h"
+
+typedef struct Merge Merge;
+
+/* Borrows its arguments. `events` says how to read the ring of each. */
+Merge *merge_new(Rings *rings, const struct window_event *events, Queue *queue);
+void merge_free(Merge *merge);
+
+/*
+ * Moves every record up to `limit_ns`, and sheds all but `share` of the samples. False if the queue
+ * filled first. The rest then stays in the rings, where the kernel counts whatever is lost.
+ * Call it between queue_begin() and queue_end().
+ */
+bool merge_until(Merge *merge, uint64_t limit_ns, double share);

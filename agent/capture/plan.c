@@ -1,0 +1,389 @@
+#include "agent/capture/plan.h"
+
+#include "agent/capture/sampling.h"
+#include "agent/perf/group.h"
+#include "agent/perf/probe.h"
+
+#define MOST_PRECISE 3
+
+/* What is needed only while the plan is being made. */
+struct planner {
+	Plan *plan;
+	const struct capture_spec *spec;
+	const Scope *scope;
+	unsigned n_asked_sampled;
+	bool kernel_mode, lost_counts, cgroup_ids;
+};
+
+void plan_note(Plan *plan, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_autofree char *note = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+
+	if (!g_ptr_array_find_with_equal_func(plan->notes, note, g_str_equal, NULL))
+		g_ptr_array_add(plan->notes, g_steal_pointer(&note));
+}
+
+static bool is_opened(const Plan *plan, unsigned index)
+{
+	return plan->rows[index].flags & TALLY_FLAG(OPENED);
+}
+
+bool plan_is_sampling(const Plan *plan, unsigned index)
+{
+	return is_opened(plan, index) && plan->rows[index].attr.sample_period;
+}
+
+bool plan_next_group(const Plan *plan, unsigned *next, struct members *members)
+{
+	for (members->n = 0; *next <= plan->n_events; ++*next) {
+		if (members->n && plan->rows[*next].group != plan->rows[members->index[0]].group)
+			break;
+		if (is_opened(plan, *next))
+			members->index[members->n++] = *next;
+	}
+	return members->n;
+}
+
+bool plan_attrs(const Plan *plan, const struct members *members, int cpu,
+		struct perf_event_attr *attrs)
+{
+	for (unsigned i = 0; i < members->n; i++) {
+		unsigned index = members->index[i];
+
+		attrs[i] = plan->rows[index].attr;
+		if (index == plan->n_events)
+			continue;
+
+		const struct encoding *encoding = event_encoding(plan_event(plan, index), cpu);
+
+		if (!encoding)
+			return false;
+		encoding_apply(encoding, &attrs[i]);
+		if (i)
+			attrs[i].disabled = attrs[i].enable_on_exec = attrs[i].pinned = 0;
+	}
+	return true;
+}
+
+/* An inherited event can write to a ring only if it is bound to that ring's CPU. */
+bool plan_is_per_cpu(const Plan *plan, const struct members *members)
+{
+	for (unsigned i = 0; i < members->n; i++) {
+		unsigned index = members->index[i];
+
+		if (index == plan->n_events || plan_is_sampling(plan, index) ||
+		    plan_event(plan, index)->encodings[0].cpus)
+			return true;
+	}
+	return false;
+}
+
+static void refuse(Plan *plan, unsigned index, const char *problem)
+{
+	plan->rows[index].flags &= ~(TALLY_FLAG(OPENED) | TALLY_FLAG(SAMPLED));
+	plan->problems[index] = g_strdup(problem);
+}
+
+/* Opens the group on one of the target's CPUs, and closes it. Returns 0 or an errno. */
+static int try_group(const struct planner *planner, const struct members *members)
+{
+	g_autofree struct perf_event_attr *attrs = g_new(struct perf_event_attr, members->n);
+	const Scope *scope = planner->scope;
+	unsigned failed;
+
+	CPUS_FOREACH (cpu, &scope->cpus) {
+		if (!cpus_has(&scope->online, cpu) || !plan_attrs(planner->plan, members, cpu, attrs))
+			continue;
+
+		g_autoptr(Group) group =
+			group_open(attrs, members->n, scope_place(scope, 0, cpu), &failed);
+
+		/* A thread that has just ended says nothing about the event. */
+		return group || errno == ESRCH ? 0 : errno;
+	}
+	return ENXIO;
+}
+
+/* Lowers the precision of a :P event until it opens. */
+static int try_event(const struct planner *planner, unsigned index)
+{
+	struct perf_event_attr *attr = &planner->plan->rows[index].attr;
+	struct members alone = { 1, { index } };
+	int cause = try_group(planner, &alone);
+
+	while (cause && attr->precise_ip && plan_event(planner->plan, index)->most_precise) {
+		attr->precise_ip--;
+		cause = try_group(planner, &alone);
+	}
+	return cause;
+}
+
+static const char *explain(const struct event *event, int cause)
+{
+	switch (cause) {
+	case ENXIO:
+		return "its PMU is on none of the CPUs that are measured";
+	case EACCES:
+	case EPERM:
+		return "this user may not open it: run as root, or grant CAP_PERFMON";
+	case EBUSY:
+		return "another program has the PMU to itself";
+	case ENOSPC:
+		return "no debug register is free";
+	case ENOENT:
+	case ENODEV:
+	case EOPNOTSUPP:
+	case EINVAL:
+		if (event->encodings[0].type == PERF_TYPE_BREAKPOINT)
+			return "this CPU cannot watch that address with that length and access; "
+			       "the address must be a multiple of the length";
+		if (cause == EINVAL)
+			return "its PMU refuses this encoding or these modifiers";
+		return event_is_software(event->encodings[0].type) || probe_has(PROBE_HARDWARE) ?
+			       "this CPU or kernel does not have it" :
+			       "this host has no hardware counters";
+	default:
+		return g_strerror(cause);
+	}
+}
+
+static void fill_row(const struct planner *planner, unsigned index)
+{
+	const struct event *event = plan_event(planner->plan, index);
+	struct window_event *row = &planner->plan->rows[index];
+
+	*row = (struct window_event){ .name = event->name,
+				      .group = event->group,
+				      .flags = TALLY_FLAG(OPENED),
+				      .attr = descriptor_dummy() };
+	event_encode(event, &event->encodings[0], &row->attr);
+	row->attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	row->attr.pinned = event->pinned;
+	row->attr.inherit = planner->scope->per_task;
+	row->attr.enable_on_exec = planner->scope->kind == TARGET_COMMAND;
+	row->flags |= (event->pinned ? TALLY_FLAG(PINNED) : 0) |
+		      (planner->scope->per_task ? TALLY_FLAG(PER_TASK) : 0);
+}
+
+/* First as a counter, so that a refusal to sample can be told from a lack of the event. */
+static void settle_counting(const struct planner *planner, unsigned index)
+{
+	Plan *plan = planner->plan;
+	struct event *event = plan_event(plan, index);
+	bool needs_kernel = !planner->kernel_mode && !event->exclude_kernel;
+	bool may_restrict = !event->exclude_user && !event->kernel_only;
+	int cause;
+
+	if (needs_kernel && may_restrict) {
+		event_set_modes(event, true, false, false);
+		plan_note(plan, "this user may not measure the kernel, so :u was added to events");
+	}
+	fill_row(planner, index);
+	if (needs_kernel && !may_restrict)
+		refuse(plan, index, "it happens in the kernel, which this user may not measure");
+	else if (event->whole_cpus && (planner->scope->per_task || planner->scope->cgroup_fd >= 0))
+		refuse(plan, index, "its PMU counts for the whole machine: measure with -a");
+	else if ((cause = try_event(planner, index)))
+		refuse(plan, index, explain(event, cause));
+}
+
+static void settle_sampling(const struct planner *planner, unsigned index)
+{
+	Plan *plan = planner->plan;
+	const struct event *event = plan_event(plan, index);
+	struct window_event *row = &plan->rows[index];
+	g_autofree char *note = sampling_set_period(row, event, planner->spec);
+
+	if (note)
+		plan_note(plan, "%s", note);
+	sampling_set_fields(row, planner->spec, planner->cgroup_ids);
+	sampling_set_exclusions(row, planner->kernel_mode);
+	row->attr.precise_ip = event->most_precise ? MOST_PRECISE : event->precise;
+	if (planner->lost_counts)
+		row->attr.read_format |= PERF_FORMAT_LOST;
+
+	int cause = try_event(planner, index);
+
+	if (cause != EINVAL && cause != EOPNOTSUPP && cause)
+		refuse(plan, index, explain(event, cause));
+	else if (cause)
+		refuse(plan, index,
+		       event->precise ? "it cannot be sampled at that precision; :P takes the best" :
+					"it can be counted, but its PMU cannot sample it this way");
+}
+
+static void settle_group_read(const struct planner *planner, const struct members *members)
+{
+	Plan *plan = planner->plan;
+	struct window_event *leader = &plan->rows[members->index[0]];
+	bool inherit = leader->attr.inherit && probe_has(PROBE_INHERITED_READS);
+
+	if (leader->attr.inherit && !inherit)
+		plan_note(plan, "before Linux 6.12, :S does not follow new threads or children");
+	leader->attr.sample_type |= PERF_SAMPLE_READ | PERF_SAMPLE_ID;
+	leader->attr.read_format |= PERF_FORMAT_GROUP;
+	leader->followers = members->index[members->n - 1] - members->index[0];
+	for (unsigned i = 0; i < members->n; i++) {
+		struct window_event *row = &plan->rows[members->index[i]];
+
+		row->attr.inherit = inherit;
+		if (i)
+			row->flags |= TALLY_FLAG(SAMPLED) | TALLY_FLAG(GROUP_READ);
+	}
+}
+
+/* Finds how many of the members fit together, and refuses them all. */
+static void refuse_group(const struct planner *planner, const struct members *members, int cause)
+{
+	struct members fitting = *members;
+
+	do
+		fitting.n--;
+	while (fitting.n > 1 && try_group(planner, &fitting));
+
+	const struct window_event *rows = planner->plan->rows;
+	const struct window_event *first = &rows[members->index[0]];
+	const struct window_event *extra = &rows[members->index[fitting.n]];
+	g_autofree char *problem =
+		fitting.n == 1 && (cause == ENXIO || extra->attr.type != first->attr.type) ?
+			g_strdup("its group mixes PMUs that cannot count together: split it") :
+			g_strdup_printf("its group is too large for the PMU, which fits the first "
+					"%u of its %u events: split it",
+					fitting.n, members->n);
+
+	for (unsigned i = 0; i < members->n; i++)
+		refuse(planner->plan, members->index[i], problem);
+}
+
+static void settle_group(const struct planner *planner, const struct members *asked)
+{
+	Plan *plan = planner->plan;
+	bool sampled = asked->index[0] < planner->n_asked_sampled;
+	bool group_read = sampled && plan_event(plan, asked->index[0])->group_read;
+	struct members members = { 0 };
+
+	for (unsigned i = 0; i < asked->n; i++) {
+		if (sampled && !(group_read && members.n))
+			settle_sampling(planner, asked->index[i]);
+		if (is_opened(plan, asked->index[i]))
+			members.index[members.n++] = asked->index[i];
+	}
+	if (members.n < 2)
+		return;
+	/* Sampled members are read one by one, because a group read misstates their losses. */
+	if (!sampled)
+		plan->rows[members.index[0]].attr.read_format |= PERF_FORMAT_GROUP;
+	else if (group_read)
+		settle_group_read(planner, &members);
+
+	int cause = try_group(planner, &members);
+
+	if (cause)
+		refuse_group(planner, &members, cause);
+}
+
+/* On whole CPUs it is opened even with nothing to write, to tell when a CPU has been offline. */
+static void settle_dummy(const struct planner *planner)
+{
+	Plan *plan = planner->plan;
+	struct window_event *row = &plan->rows[plan->n_events];
+	struct perf_event_attr *attr = &row->attr;
+
+	*row = (struct window_event){ .name = "dummy", .group = UINT_MAX, .attr = descriptor_dummy() };
+	if (plan->n_sampling || !planner->scope->per_task)
+		row->flags = TALLY_FLAG(OPENED);
+	attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING |
+			    (planner->lost_counts ? PERF_FORMAT_LOST : 0);
+	attr->inherit = planner->scope->per_task;
+	attr->enable_on_exec = planner->scope->kind == TARGET_COMMAND;
+	if (!plan->n_sampling)
+		return;
+	attr->sample_id_all = attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = 1;
+	attr->task = 1;
+	attr->ksymbol = planner->kernel_mode;
+	attr->cgroup = planner->cgroup_ids;
+	attr->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
+}
+
+static bool parse_lists(GArray *events, const char *const *lists, GError **error)
+{
+	for (; lists && *lists; lists++)
+		if (!event_list_parse(events, *lists, EVENT_SYSFS, error))
+			return false;
+	return true;
+}
+
+/* A capture goes on without some of its events, unless it was to sample and cannot. */
+static bool check_sampled(const struct planner *planner, GError **error)
+{
+	Plan *plan = planner->plan;
+
+	for (unsigned i = 0; i < planner->n_asked_sampled; i++) {
+		if (plan->problems[i] && !plan->n_sampling)
+			return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
+					  "cannot sample '%s': %s\n"
+					  "  `tally-agent list` shows the events that open here",
+					  plan->rows[i].name, plan->problems[i]);
+		if (plan->problems[i])
+			plan_note(plan, "'%s' is not sampled: %s", plan->rows[i].name,
+				  plan->problems[i]);
+	}
+	return true;
+}
+
+static bool settle(struct planner *planner, GError **error)
+{
+	Plan *plan = planner->plan;
+	struct members members;
+
+	planner->kernel_mode = probe_has(PROBE_KERNEL_MODE);
+	planner->lost_counts = probe_has(PROBE_LOST_COUNTS);
+	planner->cgroup_ids = planner->n_asked_sampled && probe_has(PROBE_CGROUP_IDS);
+	for (unsigned i = 0; i < plan->n_events; i++)
+		settle_counting(planner, i);
+	for (unsigned next = 0; plan_next_group(plan, &next, &members);)
+		settle_group(planner, &members);
+	for (unsigned i = 0; i < plan->n_events; i++)
+		plan->n_sampling += plan_is_sampling(plan, i);
+	settle_dummy(planner);
+	return check_sampled(planner, error);
+}
+
+Plan *plan_make(const struct capture_spec *spec, const Scope *scope, GError **error)
+{
+	g_autoptr(Plan) plan = g_new0(Plan, 1);
+	struct planner planner = { plan, spec, scope };
+
+	plan->events = event_list_new();
+	plan->notes = g_ptr_array_new_null_terminated(1, g_free, true);
+	if (!sampling_check(spec, error) || !parse_lists(plan->events, spec->sampled, error))
+		return NULL;
+	planner.n_asked_sampled = plan->events->len;
+	if (!parse_lists(plan->events, spec->counted, error))
+		return NULL;
+	if (!plan->events->len) {
+		tally_error_set(error, TALLY_ERROR_INVALID, "a capture needs at least one event");
+		return NULL;
+	}
+	plan->n_events = plan->events->len;
+	plan->rows = g_new0(struct window_event, plan->n_events + 1);
+	plan->problems = g_new0(char *, plan->n_events);
+	return settle(&planner, error) ? g_steal_pointer(&plan) : NULL;
+}
+
+void plan_free(Plan *plan)
+{
+	if (!plan)
+		return;
+	for (unsigned i = 0; i < plan->n_events; i++)
+		g_free(plan->problems[i]);
+	g_free(plan->problems);
+	g_free(plan->rows);
+	g_array_unref(plan->events);
+	g_ptr_array_unref(plan->notes);
+	g_free(plan);
+}

@@ -1,0 +1,48 @@
+/*
+ * How a capture's events will be opened: what was asked for, settled against what this kernel and
+ * this user can do. Read-only once it is made.
+ */
+#pragma once
+
+#include "agent/capture/scope.h"
+#include "agent/capture/window.h"
+#include "agent/perf/event.h"
+
+typedef struct Plan {
+	GArray *events; /* of struct event: the sampled ones, then the counted ones */
+	unsigned n_events;
+	/* One for each event, and one more for the dummy that writes records about tasks. */
+	struct window_event *rows;
+	char **problems; /* why each event did not open, or NULL */
+	unsigned n_sampling;
+	GPtrArray *notes;
+} Plan;
+
+Plan *plan_make(const struct capture_spec *spec, const Scope *scope, GError **error);
+void plan_free(Plan *plan);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
+
+static inline struct event *plan_event(const Plan *plan, unsigned index)
+{
+	return &g_array_index(plan->events, struct event, index);
+}
+
+/* Whether the event writes samples of its own, and so needs rings. */
+bool plan_is_sampling(const Plan *plan, unsigned index);
+
+/* The members that opened of one group. The dummy is a group of its own. */
+struct members {
+	unsigned n;
+	unsigned index[TALLY_MAX_READINGS];
+};
+
+/* Finds the first group at or after event `*next`, and moves that past it. False at the end. */
+bool plan_next_group(const Plan *plan, unsigned *next, struct members *members);
+/* Fills in one attr for each member. False if any of them does not count on that CPU. */
+bool plan_attrs(const Plan *plan, const struct members *members, int cpu,
+		struct perf_event_attr *attrs);
+/* Whether a task's group must be opened once for each CPU. */
+bool plan_is_per_cpu(const Plan *plan, const struct members *members);
+
+/* Says something that could not be done as asked, unless it has been said. */
+void plan_note(Plan *plan, const char *format, ...) G_GNUC_PRINTF(2, 3);

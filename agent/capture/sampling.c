@@ -1,0 +1,192 @@
+#include "agent/capture/sampling.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "agent/perf/probe.h"
+
+#define DEFAULT_RATE_HZ 99
+#define DEFAULT_STACK_BYTES (32 * KIB)
+#define MAX_STACK_BYTES 65528 /* the kernel's: a record's size is 16 bits */
+#define MAX_RECORD_BYTES 65535
+#define MAX_RING_PAGES (1U << 18)
+#define TIMER_FLOOR_NS 10000 /* the kernel runs no sampling timer faster */
+
+/* A ring holds half a second where the budget allows, and a tenth even where it does not. */
+#define RING_BUDGET_BYTES (16 * MIB)
+#define RING_MAX_BYTES (8 * MIB)
+#define RING_MIN_BYTES (32 * KIB)
+#define RING_MAX_FLOOR_BYTES (512 * KIB)
+#define RING_MIN_SAMPLES 3
+/* What is assumed of an event whose rate cannot be known beforehand. */
+#define UNKNOWN_RATE_HZ 1000
+
+bool sampling_check(const struct capture_spec *spec, GError **error)
+{
+	if (spec->period > INT64_MAX)
+		return tally_fail(error, TALLY_ERROR_INVALID, "a period may be at most 2^63-1");
+	if (spec->stack_bytes > MAX_STACK_BYTES)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "the kernel copies at most %d bytes of a stack", MAX_STACK_BYTES);
+	if (spec->ring_pages > MAX_RING_PAGES)
+		return tally_fail(error, TALLY_ERROR_INVALID, "a ring may have at most %u pages",
+				  MAX_RING_PAGES);
+	return true;
+}
+
+static bool is_clock(const struct perf_event_attr *attr)
+{
+	return event_is_clock(attr->type, attr->config);
+}
+
+/* About how often the event happens in a second on a busy CPU; 0 where each one is wanted. */
+static uint64_t usual_per_second(const struct perf_event_attr *attr)
+{
+	uint64_t generic = attr->config & PERF_HW_EVENT_MASK;
+
+	if (is_clock(attr))
+		return NS_PER_S;
+	if (attr->type == PERF_TYPE_SOFTWARE &&
+	    (generic == PERF_COUNT_SW_PAGE_FAULTS || generic == PERF_COUNT_SW_PAGE_FAULTS_MIN))
+		return 10000;
+	if (event_is_software(attr->type))
+		return 0;
+	if (attr->type == PERF_TYPE_HARDWARE &&
+	    (generic == PERF_COUNT_HW_CPU_CYCLES || generic == PERF_COUNT_HW_INSTRUCTIONS ||
+	     generic == PERF_COUNT_HW_REF_CPU_CYCLES))
+		return 3 * NS_PER_S;
+	if (attr->type == PERF_TYPE_HARDWARE &&
+	    (generic == PERF_COUNT_HW_CACHE_MISSES || generic == PERF_COUNT_HW_BRANCH_MISSES))
+		return 10000000;
+	return 300000000;
+}
+
+/* The kernel lowers its maximum by itself when samples take long, and refuses any higher rate. */
+static char *limit_rate(uint64_t *rate_hz)
+{
+	uint64_t asked_hz = *rate_hz;
+	int64_t most_hz;
+
+	if (!probe_sysctl("perf_event_max_sample_rate", &most_hz) || most_hz < 1 ||
+	    asked_hz <= (uint64_t)most_hz)
+		return NULL;
+	*rate_hz = most_hz;
+	return g_strdup_printf("sampling at %" PRId64 " Hz, not %" PRIu64
+			       ": that is kernel.perf_event_max_sample_rate",
+			       most_hz, asked_hz);
+}
+
+char *sampling_set_period(struct window_event *row, const struct event *event,
+			  const struct capture_spec *spec)
+{
+	bool own = event->period || event->frequency_hz;
+	uint64_t period = own ? event->period : spec->period;
+	uint64_t frequency_hz = own ? event->frequency_hz : spec->frequency_hz;
+	struct perf_event_attr *attr = &row->attr;
+	g_autofree char *note = NULL;
+
+	row->flags |= TALLY_FLAG(SAMPLED);
+	if (frequency_hz) {
+		note = limit_rate(&frequency_hz);
+		row->flags |= TALLY_FLAG(FREQUENCY);
+		attr->freq = 1;
+		attr->sample_freq = frequency_hz;
+		return g_steal_pointer(&note);
+	}
+	if (!period) {
+		uint64_t rate_hz = spec->rate_hz ? spec->rate_hz : DEFAULT_RATE_HZ;
+
+		note = limit_rate(&rate_hz);
+		period = MAX(usual_per_second(attr) / rate_hz, 1);
+	}
+	attr->sample_period = period;
+	if (!is_clock(attr) || period >= TIMER_FLOOR_NS)
+		return g_steal_pointer(&note);
+	attr->sample_period = TIMER_FLOOR_NS;
+	return g_strdup_printf("the period of '%s' is %d ns, the shortest that its timer has",
+			       row->name, TIMER_FLOOR_NS);
+}
+
+void sampling_set_fields(struct window_event *row, const struct capture_spec *spec, bool cgroup_ids)
+{
+	struct perf_event_attr *attr = &row->attr;
+
+	attr->sample_id_all = 1;
+	attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	/* Asking for the period makes any other software event sample each hit, whatever its own. */
+	if (attr->freq || is_clock(attr) || attr->sample_period == 1)
+		attr->sample_type |= PERF_SAMPLE_PERIOD;
+	if (cgroup_ids)
+		attr->sample_type |= PERF_SAMPLE_CGROUP;
+	if (spec->call_graph != CALL_GRAPH_NONE)
+		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	if (spec->call_graph != CALL_GRAPH_AUTO)
+		return;
+	attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	attr->sample_regs_user = resolver_regs_mask();
+	attr->sample_stack_user = spec->stack_bytes ? (spec->stack_bytes + 7) / 8 * 8 :
+						      DEFAULT_STACK_BYTES;
+}
+
+/* A clock counts time that it is told not to sample. So that time is sampled too, and tallied. */
+void sampling_set_exclusions(struct window_event *row, bool kernel_mode)
+{
+	struct perf_event_attr *attr = &row->attr;
+
+	if (!is_clock(attr))
+		return;
+	if (!kernel_mode) {
+		row->flags |= TALLY_FLAG(EXCLUDED_UNKNOWN);
+		return;
+	}
+	row->skip_idle = true;
+	row->skip_user = attr->exclude_user;
+	row->skip_kernel = attr->exclude_kernel;
+	attr->exclude_user = attr->exclude_kernel = attr->exclude_hv = 0;
+}
+
+size_t sampling_time_offset(const struct perf_event_attr *attr,
+			    const struct perf_event_header *header)
+{
+	if (header->type == PERF_RECORD_SAMPLE)
+		return sizeof(*header) + 2 * sizeof(uint64_t);
+	return header->size - (attr->sample_type & PERF_SAMPLE_ID ? 2 : 1) * sizeof(uint64_t);
+}
+
+/* At most, but for the words of a group read: one for each field, and those that vary. */
+static size_t sample_bytes(const struct perf_event_attr *attr)
+{
+	size_t words = 2 + __builtin_popcountll(attr->sample_type) +
+		       __builtin_popcountll(attr->sample_regs_user);
+
+	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
+		words += PERF_MAX_STACK_DEPTH + PERF_MAX_CONTEXTS_PER_STACK;
+	return MIN(words * sizeof(uint64_t) + attr->sample_stack_user, MAX_RECORD_BYTES);
+}
+
+static size_t ring_of_at_least(size_t bytes)
+{
+	return MAX((size_t)1 << g_bit_storage(bytes - 1), (size_t)getpagesize());
+}
+
+/* The kernel keeps a ring from filling wholly, and may put a LOST record before the sample. */
+size_t sampling_least_ring_bytes(const struct perf_event_attr *attr)
+{
+	return ring_of_at_least(sample_bytes(attr) + 8 * sizeof(uint64_t));
+}
+
+size_t sampling_ring_bytes(const struct perf_event_attr *attr, unsigned n_rings)
+{
+	uint64_t rate_hz = attr->freq	  ? attr->sample_freq :
+			   is_clock(attr) ? NS_PER_S / attr->sample_period + 1 :
+					    UNKNOWN_RATE_HZ;
+	size_t per_second = rate_hz * sample_bytes(attr);
+	size_t wanted = attr->freq || is_clock(attr) ? per_second / 2 : MAX(per_second / 2, MIB);
+	size_t least = MAX(MIN(per_second / 10, RING_MAX_FLOOR_BYTES),
+			   RING_MIN_SAMPLES * sample_bytes(attr));
+	size_t bytes = ring_of_at_least(CLAMP(wanted, RING_MIN_BYTES, RING_MAX_BYTES));
+
+	while (bytes * n_rings > RING_BUDGET_BYTES && bytes / 2 >= MAX(least, RING_MIN_BYTES))
+		bytes /= 2;
+	return MAX(bytes, ring_of_at_least(least));
+}

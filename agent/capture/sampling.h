@@ -1,0 +1,24 @@
+/* How one event is sampled: how often, with which fields, and into how large a ring. */
+#pragma once
+
+#include "agent/capture/spec.h"
+#include "agent/capture/window.h"
+#include "agent/perf/event.h"
+
+/* Refuses periods and sizes that no kernel takes. */
+bool sampling_check(const struct capture_spec *spec, GError **error);
+
+/* Returns a note if the period could not be the one that was asked for, or NULL. */
+char *sampling_set_period(struct window_event *row, const struct event *event,
+			  const struct capture_spec *spec);
+void sampling_set_fields(struct window_event *row, const struct capture_spec *spec, bool cgroup_ids);
+void sampling_set_exclusions(struct window_event *row, bool kernel_mode);
+
+/* Where the time is in a record of an event whose fields were set above. */
+size_t sampling_time_offset(const struct perf_event_attr *attr,
+			    const struct perf_event_header *header);
+
+/* The smallest ring that holds any one of the event's samples. */
+size_t sampling_least_ring_bytes(const struct perf_event_attr *attr);
+/* The ring that suits its rate, where the capture has `n_rings` in all. */
+size_t sampling_ring_bytes(const struct perf_event_attr *attr, unsigned n_rings);
