@@ -9,6 +9,7 @@
 #include "collector/fleet/fleet.h"
 #include "collector/ingest/ingest.h"
 #include "collector/store/keeper.h"
+#include "collector/symbols/child.h"
 #include "collector/web/dashboard.h"
 #include "tally/log.h"
 #include "tally/metrics.h"
@@ -20,7 +21,7 @@
 #define LEAST_MAX_SIZE (4 * MIB)
 
 typedef struct {
-	char *config, *listen, *data;
+	char *config, *listen, *data, *debuginfod;
 	char *clickhouse, *clickhouse_cluster, *clickhouse_credentials_file, *clickhouse_ca_file;
 	int64_t retention_ns, raw_retention_ns, host_expiry_ns, query_timeout_ns;
 	uint64_t max_size, max_sources, max_connections, query_memory;
@@ -40,7 +41,7 @@ static const struct tally_option options[] = {
 	{ "raw-retention", 0, OPTION_DURATION, AT(raw_retention_ns), "24h", "TIME",
 	  "How long addresses and lines are kept" },
 	{ "max-size", 0, OPTION_SIZE, AT(max_size), "20G", "SIZE",
-	  "The most disk that the store may take; 0 for no limit" },
+	  "The most disk that an SQLite store may take; 0 for no limit" },
 	{ "host-expiry", 0, OPTION_DURATION, AT(host_expiry_ns), "24h", "TIME",
 	  "How long a silent host is still expected" },
 	{ "max-sources", 0, OPTION_NUMBER, AT(max_sources), "1000000", "N",
@@ -60,6 +61,8 @@ static const struct tally_option options[] = {
 	{ "tls-cert", 0, OPTION_TEXT, AT(tls_cert), NULL, "FILE",
 	  "Serve HTTPS with this PEM certificate chain" },
 	{ "tls-key", 0, OPTION_TEXT, AT(tls_key), NULL, "FILE", "The certificate's PEM key" },
+	{ "debuginfod", 0, OPTION_TEXT, AT(debuginfod), NULL, "URL",
+	  "Fetch missing symbols from this debuginfod server" },
 	{ "clickhouse", 0, OPTION_TEXT, AT(clickhouse), NULL, "URL",
 	  "Store in ClickHouse instead of SQLite" },
 	{ "clickhouse-cluster", 0, OPTION_TEXT, AT(clickhouse_cluster), NULL, "NAME",
@@ -184,7 +187,7 @@ static TallyServer *make_server(const Settings *settings, GError **error)
 		.max_connections = make_room_for(settings->max_connections),
 		/* Ingest workers mostly wait for a commit, which they share. */
 		.workers = { [LANE_QUICK] = 4,
-			     [LANE_INGEST] = 16,
+			     [LANE_INGEST] = settings->clickhouse ? 512 : 16,
 			     [LANE_QUERY] = CLAMP(g_get_num_processors(), 2, 8),
 			     [LANE_SLOW] = 2 },
 		.max_buffered_bytes = MAX_BUFFERED_BYTES,
@@ -247,6 +250,11 @@ static const struct tally_route routes[] = {
 static bool serve(const Settings *settings, TallyServer *server, Store *store,
 		  const sigset_t *signals, GError **error)
 {
+	g_autoptr(Symbols) symbols = symbols_new(store, settings->debuginfod, error);
+
+	if (!symbols)
+		return false;
+
 	g_autoptr(Keeper) keeper = keeper_start(store);
 	g_autoptr(Ingest) ingest = ingest_new(store);
 	g_autoptr(Fleet) fleet = fleet_new(store);
@@ -255,6 +263,7 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 
 	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), &parts);
 	ingest_add_routes(ingest, server);
+	symbols_add_routes(symbols, server);
 	dashboard_add_routes(server);
 	fleet_add_routes(fleet, server);
 
@@ -293,6 +302,8 @@ int main(int argc, char **argv)
 {
 	g_autoptr(GError) error = NULL;
 
+	if (g_strcmp0(argv[1], SYMBOL_CHILD_ARGUMENT) == 0)
+		return symbol_child_main();
 	tally_log_init("tally-collector");
 	/* Both then come back as errors of the write that caused them. */
 	signal(SIGPIPE, SIG_IGN);

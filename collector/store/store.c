@@ -30,7 +30,7 @@ Store *store_open(const struct store_options *options, GError **error)
 	keep_text(store, &store->options.clickhouse_cluster);
 	keep_text(store, &store->options.clickhouse_credentials_file);
 	keep_text(store, &store->options.clickhouse_ca_file);
-	store->backend = &sqlite_backend;
+	store->backend = options->clickhouse_url ? &clickhouse_backend : &sqlite_backend;
 	store->self = store->backend->open(&store->options, error);
 	return store->self ? g_steal_pointer(&store) : NULL;
 }

@@ -98,7 +98,7 @@ static bool keep_best(void *context, const struct store_document *document, GErr
 
 static GHashTable *indexes_as_of(Catalog *catalog, GBytes *token)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
 
 	return g_bytes_equal(token, catalog->token) ? g_hash_table_ref(catalog->indexes) : NULL;
 }
@@ -115,7 +115,7 @@ GHashTable *catalog_indexes(Catalog *catalog, GError **error)
 	if (!store_documents(catalog->store, KIND_MANIFEST, "", keep_best, indexes, error))
 		return NULL;
 
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
 	g_bytes_unref(catalog->token);
 	g_hash_table_unref(catalog->indexes);
 	catalog->token = g_steal_pointer(&token);
@@ -232,7 +232,7 @@ bool catalog_remove(Catalog *catalog, const char *build_id, GError **error)
 
 static Page *cache_find(Catalog *catalog, const char *key)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
 	struct cached_page *cached = g_hash_table_lookup(catalog->pages, key);
 
 	if (!cached)
@@ -244,7 +244,7 @@ static Page *cache_find(Catalog *catalog, const char *key)
 
 static void cache_add(Catalog *catalog, const char *key, Page *page)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&catalog->lock);
 
 	if (g_hash_table_contains(catalog->pages, key))
 		return;

@@ -126,7 +126,7 @@ FILE *symbol_child_input(GError **error)
 SymbolIndex *symbol_child_run(FILE *input, GError **error)
 {
 	static GMutex turn;
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&turn);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&turn);
 	const char *argv[] = { "/proc/self/exe", SYMBOL_CHILD_ARGUMENT, NULL };
 	const char *no_environment[] = { NULL };
 	int output_fd, status = 0;

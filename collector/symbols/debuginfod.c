@@ -99,7 +99,7 @@ static void work(void *task, void *context)
 		g_warning("no symbols for build ID %s from debuginfod: %s", build_id,
 			  error->message);
 
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&debuginfod->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&debuginfod->lock);
 	debuginfod->n_done++;
 	g_cond_broadcast(&debuginfod->progress);
 }
@@ -156,7 +156,7 @@ static void ask(Debuginfod *debuginfod, const char *build_id)
 
 bool debuginfod_fetch(Debuginfod *debuginfod, const GPtrArray *build_ids, int64_t deadline_ns)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&debuginfod->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&debuginfod->lock);
 	uint64_t n_before = debuginfod->n_asked;
 	int64_t wait_ns = MAX_WAIT_NS;
 

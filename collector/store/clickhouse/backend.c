@@ -1,0 +1,104 @@
+#include "collector/store/backend.h"
+
+#include "collector/store/clickhouse/compact.h"
+#include "collector/store/clickhouse/documents.h"
+#include "collector/store/clickhouse/expire.h"
+#include "collector/store/clickhouse/put.h"
+#include "collector/store/clickhouse/raw.h"
+#include "collector/store/clickhouse/spans.h"
+#include "collector/store/clickhouse/sums.h"
+
+static void close_clickhouse(void *backend)
+{
+	ClickHouse *self = backend;
+
+	convoy_free(self->puts);
+	convoy_free(self->document_puts);
+	ch_words_free(self->words);
+	ch_horizons_free(self->horizons);
+	ch_client_free(self->client);
+	g_free(self);
+}
+
+static void *open_clickhouse(const struct store_options *options, GError **error)
+{
+	ChClient *client = ch_client_new(options, error);
+	if (!client)
+		return NULL;
+
+	ClickHouse *self = g_new0(ClickHouse, 1);
+	self->options = options;
+	self->client = client;
+	self->horizons = ch_horizons_new(client);
+	self->words = ch_words_new();
+	self->puts = convoy_new(ch_put_commit, self);
+	self->document_puts = convoy_new(ch_documents_commit, self);
+	if (!ch_schema_open(&self->schema, client, options->clickhouse_cluster, error))
+		g_clear_pointer(&self, close_clickhouse);
+	return self;
+}
+
+static bool get_horizons(void *backend, struct horizons *horizons, GError **error)
+{
+	struct ch_horizons shared;
+
+	if (!ch_horizons_get(((ClickHouse *)backend)->horizons, &shared, error))
+		return false;
+	*horizons = shared.current;
+	return true;
+}
+
+/* The start of the oldest window from `horizon_ns` on, as near as the spans tell; 0 for none. */
+static bool find_oldest(ClickHouse *self, int64_t horizon_ns, int64_t *oldest_ns, GError **error)
+{
+	g_autoptr(ChSelect) select = ch_select_new(
+		"SELECT count(), min(first_start) FROM spans WHERE last_start >= %" PRId64,
+		horizon_ns);
+
+	if (!ch_select_run(select, self->client, NULL, error))
+		return false;
+
+	uint64_t count = cursor_u64(&select->rows);
+	int64_t first_ns = cursor_u64(&select->rows);
+	*oldest_ns = count ? MAX(first_ns, horizon_ns) : 0;
+	return true;
+}
+
+static bool get_status(void *backend, struct store_status *status, GError **error)
+{
+	ClickHouse *self = backend;
+	g_autoptr(ChSelect) select = ch_select_new("SELECT sum(pending) FROM marks WHERE tier = 1");
+	struct horizons horizons;
+
+	if (!get_horizons(self, &horizons, error) ||
+	    !ch_schema_bytes(&self->schema, &status->bytes, &status->raw_bytes, error) ||
+	    !find_oldest(self, horizons_oldest(&horizons), &status->oldest_ns, error) ||
+	    !find_oldest(self, horizons.raw_ns, &status->oldest_raw_ns, error) ||
+	    !ch_select_run(select, self->client, NULL, error))
+		return ch_push_back(error);
+
+	int64_t pending = cursor_u64(&select->rows);
+	status->backlog = MAX(pending, 0);
+	return true;
+}
+
+static bool maintain(void *self, int64_t now_unix_ns, bool *more, GError **error)
+{
+	return ch_expire(self, now_unix_ns, error) && ch_compact(self, now_unix_ns, more, error);
+}
+
+const struct store_backend clickhouse_backend = {
+	.name = "clickhouse",
+	.open = open_clickhouse,
+	.close = close_clickhouse,
+	.horizons = get_horizons,
+	.put = ch_put,
+	.facts = ch_facts,
+	.stacks = ch_stacks,
+	.batches = ch_batches,
+	.spans = ch_spans,
+	.put_documents = ch_put_documents,
+	.documents = ch_documents,
+	.status = get_status,
+	.maintain = maintain,
+};

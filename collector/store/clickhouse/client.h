@@ -1,0 +1,54 @@
+/*
+ * Statements over ClickHouse's HTTP interface. Any thread.
+ *
+ * SQL is made of constants and numbers only. Rows travel as RowBinary, and so do the lists that a
+ * statement tests with IN. A result is whole before anyone reads it. Every statement of ours may
+ * safely run twice, so one that cannot reach a server is sent to the next.
+ */
+#pragma once
+
+#include <inttypes.h>
+
+#include "collector/store/clickhouse/rowbinary.h"
+#include "collector/store/store.h"
+
+typedef struct ChClient ChClient;
+
+ChClient *ch_client_new(const struct store_options *options, GError **error);
+void ch_client_free(ChClient *client);
+
+const char *ch_client_database(const ChClient *client);
+size_t ch_client_servers(const ChClient *client);
+
+/* Before other threads use it. Until then, statements run outside the database. */
+void ch_client_enter(ChClient *client, unsigned major_version, unsigned replicas);
+
+/* `limits` gives a statement its deadline and the most bytes of its result; NULL for defaults. */
+bool ch_insert(ChClient *client, const struct store_query *limits, const char *table,
+	       const GString *rows, GError **error);
+/* Runs a statement that has no result on each of the servers. */
+bool ch_run_on_each(ChClient *client, const char *sql, GError **error);
+
+typedef struct {
+	GString *sql;
+	GArray *lists;
+	GString *result;
+	struct cursor rows;
+} ChSelect;
+
+ChSelect *ch_select_new(const char *format, ...) G_GNUC_PRINTF(1, 2);
+void ch_select_add(ChSelect *select, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Returns the rows of a new list, for the caller to fill. The names must outlive the select. */
+GString *ch_select_list(ChSelect *select, const char *name, const char *columns);
+bool ch_select_run(ChSelect *select, ChClient *client, const struct store_query *limits,
+		   GError **error);
+void ch_select_free(ChSelect *select);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChSelect, ch_select_free)
+
+/* Fails if the rows read so far were not of the shape expected. */
+bool ch_select_check(const ChSelect *select, GError **error);
+
+/* Whether the error says that the database or a table does not exist. */
+bool ch_error_is_absence(const GError *error);
+/* Is false. Turns an error that would advise to narrow a query into one that says to wait. */
+bool ch_push_back(GError **error);

@@ -1,0 +1,169 @@
+#include "collector/store/clickhouse/compact.h"
+
+#include "collector/store/clickhouse/rollups.h"
+
+/* A bucket waits this long past its end, for the windows that start in it to be sent. */
+#define SETTLE_NS (30 * NS_PER_S)
+/* A step takes as many buckets of sources as gave about this much the last time. */
+#define STEP_BYTES (32 * MIB)
+#define MAX_RESULT_BYTES (8 * STEP_BYTES)
+#define FIRST_STEP_BUCKETS 256
+#define MAX_STEP_BUCKETS 4096
+/* Collectors each take a run of sources from a random start, so they seldom take the same. */
+#define SOURCE_ORDER "bitXor(source, %" PRIu64 ")"
+
+struct step {
+	ChClient *client;
+	struct store_query limits;
+	unsigned tier;
+	GString *buckets; /* each a start and a source */
+	ChRows *rows;
+	size_t bytes;
+};
+
+/* Reads the due marks of the finest tier that has any, and notes that they are cleared. */
+static bool take_marks(struct step *step, unsigned n_buckets, int64_t now_unix_ns, GError **error)
+{
+	g_autoptr(ChSelect) select = ch_select_new(
+		"SELECT tier, bucket, source, groupArray(token), groupArray(n) FROM ("
+		"SELECT tier, bucket, source, token, sum(pending) AS n FROM marks WHERE 0");
+	struct cursor *rows = &select->rows;
+
+	for (unsigned tier = 1; tier < TIERS; tier++)
+		ch_select_add(select, " OR (tier = %u AND bucket <= %" PRId64 ")", tier,
+			      now_unix_ns - SETTLE_NS - tiers[tier].width_ns);
+	ch_select_add(select,
+		      " GROUP BY tier, bucket, source, token HAVING n != 0) GROUP BY tier, bucket, "
+		      "source ORDER BY tier, bucket, " SOURCE_ORDER " LIMIT %u",
+		      step->rows->token, n_buckets);
+	if (!ch_select_run(select, step->client, &step->limits, error))
+		return false;
+	for (step->tier = rows->left ? rows->at[0] : 0; rows->left && rows->at[0] == step->tier;) {
+		struct ch_place place = { .tier = cursor_u8(rows) };
+
+		place.ns = cursor_u64(rows);
+		place.source = cursor_u64(rows);
+
+		uint64_t n_tokens = cursor_varint(rows);
+		struct cursor tokens = *rows;
+		cursor_take(rows, MIN(n_tokens, UINT32_MAX) * sizeof(uint64_t));
+		rows->failed |=
+			cursor_varint(rows) != n_tokens || !place.tier || place.tier >= TIERS;
+		if (!ch_select_check(select, error))
+			return false;
+		while (n_tokens--) {
+			uint64_t token = cursor_u64(&tokens);
+
+			ch_rows_unmark(step->rows, &place, token, cursor_u64(rows));
+		}
+		ch_rows_mark(step->rows, &place);
+		row_u64(step->buckets, place.ns);
+		row_u64(step->buckets, place.source);
+	}
+	return ch_select_check(select, error);
+}
+
+/* Ends a select of the tier below with `rest`, and runs it. */
+static bool sum_below(struct step *step, ChSelect *select, unsigned kind, const char *rest,
+		      GError **error)
+{
+	int64_t first_ns, last_ns;
+
+	memcpy(&first_ns, step->buckets->str, sizeof(first_ns));
+	memcpy(&last_ns, step->buckets->str + step->buckets->len - 2 * sizeof(last_ns),
+	       sizeof(last_ns));
+	ch_select_add(select,
+		      " PREWHERE tier = %u AND kind = %u AND period >= %" PRId64
+		      " AND period <= %" PRId64 " AND (period, source) IN due GROUP BY %s",
+		      step->tier - 1, kind, first_ns, last_ns, rest);
+	g_string_append_len(ch_select_list(select, "due", "a Int64, b UInt64"), step->buckets->str,
+			    step->buckets->len);
+	if (!ch_select_run(select, step->client, &step->limits, error))
+		return false;
+	step->bytes += select->result->len;
+	return true;
+}
+
+static struct ch_place read_place(const struct step *step, struct cursor *rows)
+{
+	struct ch_place place = { .tier = step->tier, .part = CH_SUMMED_PART };
+
+	place.ns = cursor_u64(rows);
+	place.source = cursor_u64(rows);
+	return place;
+}
+
+static bool sum_facts(struct step *step, GError **error)
+{
+	g_autoptr(ChSelect) select =
+		ch_select_new("SELECT period, source, " CH_SUM_FACTS " FROM rollups FINAL");
+
+	if (!sum_below(step, select, CH_FACTS, "period, source, position, event", error))
+		return false;
+	while (select->rows.left) {
+		struct ch_place place = read_place(step, &select->rows);
+		struct store_facts row;
+		G_GNUC_UNUSED g_autofree char *event = ch_facts_read(&select->rows, &row);
+
+		ch_rows_add_facts(step->rows, &place, &row);
+	}
+	return ch_select_check(select, error);
+}
+
+static bool sum_samples(struct step *step, GError **error)
+{
+	g_autoptr(GArray) samples = g_array_new(false, false, sizeof(struct ch_sample));
+	g_autoptr(ChSelect) select = ch_select_new("SELECT period, source, event, a_series, "
+						   "a_stack, a_cpu, sum(a_count), sum(a_weight) "
+						   "FROM rollups FINAL ARRAY JOIN series AS "
+						   "a_series, stacks AS a_stack, cpus AS a_cpu, "
+						   "counts AS a_count, weights AS a_weight");
+	struct cursor *rows = &select->rows;
+	struct ch_place place = { 0 };
+
+	if (!sum_below(step, select, CH_SAMPLES,
+		       "period, source, event, a_series, a_stack, a_cpu ORDER BY period, source",
+		       error))
+		return false;
+	while (rows->left) {
+		struct ch_place next = read_place(step, rows);
+		struct ch_sample sample;
+
+		if (next.ns != place.ns || next.source != place.source)
+			ch_rows_add_samples(step->rows, &place, samples);
+		place = next;
+		sample.event = cursor_u64(rows);
+		sample.series = cursor_u64(rows);
+		sample.stack = cursor_u64(rows);
+		sample.cpu = cursor_u16(rows);
+		sample.count = row_read_decimal(rows);
+		sample.weight = row_read_decimal(rows);
+		g_array_append_val(samples, sample);
+	}
+	ch_rows_add_samples(step->rows, &place, samples);
+	return ch_select_check(select, error);
+}
+
+bool ch_compact(ClickHouse *self, int64_t now_unix_ns, bool *more, GError **error)
+{
+	g_autoptr(GString) buckets = g_string_new(NULL);
+	g_autoptr(ChRows) rows = ch_rows_new();
+	struct step step = { .client = self->client, .buckets = buckets, .rows = rows };
+	unsigned n_buckets = self->step_buckets ?: FIRST_STEP_BUCKETS;
+
+	step.limits.deadline_ns = tally_monotonic_ns() + CH_WORK_TIMEOUT_NS;
+	step.limits.max_bytes = n_buckets > 1 ? MAX_RESULT_BYTES : 0;
+	if (!take_marks(&step, n_buckets, now_unix_ns, error))
+		return ch_push_back(error);
+	if (!buckets->len)
+		return true;
+	n_buckets = buckets->len / (2 * sizeof(uint64_t));
+	if (!sum_facts(&step, error) || !sum_samples(&step, error) ||
+	    !ch_rows_insert(rows, self->client, &step.limits, error)) {
+		self->step_buckets = MAX(n_buckets / 4, 1);
+		return ch_push_back(error);
+	}
+	self->step_buckets = CLAMP(n_buckets * STEP_BYTES / (step.bytes + 1), 1, MAX_STEP_BUCKETS);
+	*more = true;
+	return true;
+}

@@ -1,0 +1,314 @@
+#include "collector/store/clickhouse/dictionary.h"
+
+#include "collector/store/backend.h"
+
+#define WRITTEN_SLOTS (1 << 22)
+/* A trunk's depth is a multiple of the short step, and past the long step, of that. */
+#define SHORT_STEP 8
+#define LONG_STEP 64
+
+/* Each depth of trunk is a kind, so that a round of look-ups reads one range of keys. */
+enum {
+	KIND_FUNCTION,
+	KIND_SERIES,
+	KIND_STACK,
+	KIND_TRUNK, /* plus its depth over SHORT_STEP; the empty one is not stored */
+	KINDS = KIND_TRUNK + TALLY_MAX_STACK_DEPTH / SHORT_STEP + 1
+};
+
+struct ChWords {
+	uint64_t *written; /* mapped directly: a collision only costs writing an entry again */
+	GString *rows, *body;
+	int64_t day_ns;
+};
+
+ChWords *ch_words_new(void)
+{
+	ChWords *words = g_new0(ChWords, 1);
+
+	words->written = g_new0(uint64_t, WRITTEN_SLOTS);
+	words->rows = g_string_new(NULL);
+	words->body = g_string_new(NULL);
+	return words;
+}
+
+void ch_words_free(ChWords *words)
+{
+	g_free(words->written);
+	g_string_free(words->rows, true);
+	g_string_free(words->body, true);
+	g_free(words);
+}
+
+static bool is_new(ChWords *words, unsigned kind, uint64_t hash)
+{
+	uint64_t key = digest_node_hash(hash, words->day_ns + kind);
+	uint64_t *slot = &words->written[key % WRITTEN_SLOTS];
+	bool known = *slot == key;
+
+	*slot = key;
+	return !known;
+}
+
+static void end_entry(ChWords *words, unsigned kind, uint64_t hash)
+{
+	row_number(words->rows, TOP_TIER, 1);
+	row_u64(words->rows, words->day_ns);
+	row_number(words->rows, kind, 1);
+	row_u64(words->rows, hash);
+	row_bytes(words->rows, words->body->str, words->body->len);
+	g_string_truncate(words->body, 0);
+}
+
+static void add_function(ChWords *words, const struct digest_function *entry)
+{
+	if (!is_new(words, KIND_FUNCTION, entry->hash))
+		return;
+	pack_varint(words->body, entry->function.kind);
+	pack_varint(words->body, entry->function.start);
+	pack_string(words->body, entry->function.build_id);
+	pack_string(words->body, entry->function.file);
+	pack_string(words->body, entry->function.name);
+	end_entry(words, KIND_FUNCTION, entry->hash);
+}
+
+static void add_series(ChWords *words, const struct digest_series *entry)
+{
+	const struct tally_context *context = &entry->series.context;
+	const char *texts[] = { entry->series.event, context->comm,	 context->cgroup,
+				context->unit,	     context->container, context->pod };
+
+	if (!is_new(words, KIND_SERIES, entry->hash))
+		return;
+	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+		pack_string(words->body, texts[i]);
+	end_entry(words, KIND_SERIES, entry->hash);
+}
+
+/* The body is the trunk's kind and hash, then the functions above it, outermost first. */
+static void add_stack(ChWords *words, const Digest *digest, uint32_t node)
+{
+	unsigned kind = KIND_STACK, depth = 0;
+
+	while (node && is_new(words, kind, digest->nodes[node].hash)) {
+		uint64_t hash = digest->nodes[node].hash, functions[LONG_STEP];
+
+		for (uint32_t at = kind == KIND_STACK ? node : 0; at; at = digest->nodes[at].parent)
+			depth++;
+
+		unsigned n_functions =
+			(depth - 1) % (depth > LONG_STEP ? LONG_STEP : SHORT_STEP) + 1;
+		for (unsigned i = n_functions; i--; node = digest->nodes[node].parent) {
+			add_function(words, &digest->functions[digest->nodes[node].function]);
+			functions[i] = digest->functions[digest->nodes[node].function].hash;
+		}
+		depth -= n_functions;
+		row_number(words->body, KIND_TRUNK + depth / SHORT_STEP, 1);
+		row_u64(words->body, digest->nodes[node].hash);
+		g_string_append_len(words->body, (char *)functions, n_functions * sizeof(hash));
+		end_entry(words, kind, hash);
+		kind = KIND_TRUNK + depth / SHORT_STEP;
+	}
+}
+
+void ch_words_add(ChWords *words, const Digest *digest, int64_t ns)
+{
+	words->day_ns = align_down(ns, CH_DAY_NS);
+	for (size_t i = 0; i < digest->n_series; i++)
+		add_series(words, &digest->series[i]);
+	for (size_t i = 0; i < digest->n_rows; i++)
+		add_stack(words, digest, digest->rows[i].node);
+}
+
+bool ch_words_insert(ChWords *words, ChClient *client, const struct store_query *limits,
+		     GError **error)
+{
+	g_autoptr(GString) rows = words->rows;
+
+	words->rows = g_string_new(NULL);
+	if (ch_insert(client, limits, "dictionary", rows, error))
+		return true;
+	memset(words->written, 0, WRITTEN_SLOTS * sizeof(*words->written));
+	return false;
+}
+
+struct entry {
+	uint64_t hash;
+	const uint8_t *body;
+	uint32_t size;
+	uint32_t in_tree; /* its node or function, plus one */
+};
+
+struct ChGlossary {
+	ChClient *client;
+	const struct store_query *query;
+	struct tally_intern entries[KINDS];
+	uint32_t n_fetched[KINDS];
+	GPtrArray *selects; /* which hold the bodies */
+	size_t bytes;
+};
+
+ChGlossary *ch_glossary_new(ChClient *client, const struct store_query *query)
+{
+	ChGlossary *glossary = g_new0(ChGlossary, 1);
+
+	glossary->client = client;
+	glossary->query = query;
+	glossary->selects = g_ptr_array_new_with_free_func((GDestroyNotify)ch_select_free);
+	for (unsigned kind = 0; kind < KINDS; kind++)
+		tally_intern_init(&glossary->entries[kind], sizeof(uint64_t), sizeof(struct entry));
+	return glossary;
+}
+
+void ch_glossary_free(ChGlossary *glossary)
+{
+	for (unsigned kind = 0; kind < KINDS; kind++)
+		tally_intern_clear(&glossary->entries[kind]);
+	g_ptr_array_unref(glossary->selects);
+	g_free(glossary);
+}
+
+static void want(ChGlossary *glossary, unsigned kind, uint64_t hash)
+{
+	if (hash)
+		tally_intern_add(&glossary->entries[kind], &hash);
+}
+
+void ch_glossary_want_stack(ChGlossary *glossary, uint64_t hash)
+{
+	want(glossary, KIND_STACK, hash);
+}
+
+void ch_glossary_want_series(ChGlossary *glossary, uint64_t hash)
+{
+	want(glossary, KIND_SERIES, hash);
+}
+
+static struct entry *find(const ChGlossary *glossary, unsigned kind, uint64_t hash)
+{
+	uint32_t index = tally_intern_find(&glossary->entries[kind], &hash);
+
+	return index == TALLY_ABSENT ? NULL : tally_intern_row(&glossary->entries[kind], index);
+}
+
+/* A trunk is always shallower than what stands on it, so no chain of them is a loop. */
+static bool want_parts(ChGlossary *glossary, unsigned kind, struct cursor body)
+{
+	unsigned trunk_kind = cursor_u8(&body);
+	uint64_t trunk = cursor_u64(&body);
+
+	if (trunk_kind < KIND_TRUNK + !!trunk || trunk_kind >= (kind == KIND_STACK ? KINDS : kind))
+		return false;
+	want(glossary, trunk_kind, trunk);
+	while (body.left) {
+		uint64_t function = cursor_u64(&body);
+
+		if (!function)
+			return false;
+		want(glossary, KIND_FUNCTION, function);
+	}
+	return !body.failed;
+}
+
+static bool fetch_kind(ChGlossary *glossary, unsigned kind, size_t other_bytes, GError **error)
+{
+	const struct tally_intern *entries = &glossary->entries[kind];
+	uint32_t *n_fetched = &glossary->n_fetched[kind];
+
+	if (*n_fetched == entries->n_rows)
+		return true;
+
+	ChSelect *select = ch_select_new(
+		"SELECT id, any(body) FROM dictionary PREWHERE kind = %u AND id IN wanted AND "
+		"period >= %" PRId64 " AND period < %" PRId64 " GROUP BY id",
+		kind, align_down(glossary->query->from_ns, CH_DAY_NS), glossary->query->to_ns);
+	GString *wanted = ch_select_list(select, "wanted", "id UInt64");
+
+	g_ptr_array_add(glossary->selects, select);
+	for (uint32_t i = *n_fetched; i < entries->n_rows; i++)
+		row_u64(wanted, ((struct entry *)tally_intern_row(entries, i))->hash);
+	if (!ch_select_run(select, glossary->client, glossary->query, error))
+		return false;
+	for (; select->rows.left; ++*n_fetched) {
+		struct entry *entry = find(glossary, kind, cursor_u64(&select->rows));
+		struct cursor body = row_read_bytes(&select->rows);
+
+		if (!entry || (kind >= KIND_STACK && !want_parts(glossary, kind, body)))
+			return unpack_fail(error, "dictionary");
+		entry->body = body.at;
+		entry->size = body.left;
+	}
+	if (*n_fetched != entries->n_rows)
+		return tally_fail(error, TALLY_ERROR_FAILED,
+				  "ClickHouse lacks stacks or labels that its samples refer to\n"
+				  "  a shard has lost data: restore it, or ask for another range");
+	glossary->bytes += select->result->len + wanted->len + tally_intern_bytes(entries);
+	return ch_select_check(select, error) &&
+	       store_query_check(glossary->query, glossary->bytes + other_bytes, error);
+}
+
+bool ch_glossary_fetch(ChGlossary *glossary, size_t other_bytes, GError **error)
+{
+	bool fetched = fetch_kind(glossary, KIND_STACK, other_bytes, error);
+
+	for (unsigned kind = KINDS; fetched && kind--;)
+		fetched = fetch_kind(glossary, kind, other_bytes, error);
+	return fetched;
+}
+
+static uint32_t function_in(ChGlossary *glossary, uint64_t hash, TallyTree *tree)
+{
+	struct entry *entry = find(glossary, KIND_FUNCTION, hash);
+
+	if (!entry->in_tree) {
+		struct cursor body = cursor_over(entry->body, entry->size);
+		struct tally_function function;
+
+		function.kind = cursor_varint(&body);
+		function.start = cursor_varint(&body);
+		function.build_id = cursor_string(&body);
+		function.file = cursor_string(&body);
+		function.name = cursor_string(&body);
+		entry->in_tree = tally_tree_add_function(tree, &function) + 1;
+	}
+	return entry->in_tree - 1;
+}
+
+static uint32_t node_in(ChGlossary *glossary, unsigned kind, uint64_t hash, TallyTree *tree)
+{
+	if (!hash)
+		return 0;
+
+	struct entry *entry = find(glossary, kind, hash);
+	if (!entry->in_tree) {
+		struct cursor body = cursor_over(entry->body, entry->size);
+		unsigned trunk_kind = cursor_u8(&body);
+		uint32_t node = node_in(glossary, trunk_kind, cursor_u64(&body), tree);
+
+		while (body.left)
+			node = tally_tree_add_node(tree, node,
+						   function_in(glossary, cursor_u64(&body), tree));
+		entry->in_tree = node + 1;
+	}
+	return entry->in_tree - 1;
+}
+
+uint32_t ch_glossary_node(ChGlossary *glossary, uint64_t hash, TallyTree *tree)
+{
+	return node_in(glossary, KIND_STACK, hash, tree);
+}
+
+struct series ch_glossary_series(const ChGlossary *glossary, uint64_t hash)
+{
+	const struct entry *entry = find(glossary, KIND_SERIES, hash);
+	struct cursor body = cursor_over(entry ? entry->body : NULL, entry ? entry->size : 0);
+	struct series series;
+
+	series.event = cursor_string(&body);
+	series.context.comm = cursor_string(&body);
+	series.context.cgroup = cursor_string(&body);
+	series.context.unit = cursor_string(&body);
+	series.context.container = cursor_string(&body);
+	series.context.pod = cursor_string(&body);
+	return series;
+}

@@ -1,0 +1,39 @@
+/*
+ * What the hashes in rollups stand for: functions, stacks and series.
+ *
+ * An entry is written for each day in which it is used, so it expires with its data. A stack is
+ * stored as its last few frames and the hash of the trunk below them, which many stacks share.
+ */
+#pragma once
+
+#include "collector/store/clickhouse/schema.h"
+#include "collector/store/digest.h"
+#include "tally/intern.h"
+
+/* Remembers, within a fixed size, what it has written. One thread at a time. */
+typedef struct ChWords ChWords;
+
+ChWords *ch_words_new(void);
+void ch_words_free(ChWords *words);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChWords, ch_words_free)
+
+/* Notes all that the digest's rows refer to, for data from the time `ns`. */
+void ch_words_add(ChWords *words, const Digest *digest, int64_t ns);
+/* Writes what was noted. Every run of ch_words_add() must end with this. */
+bool ch_words_insert(ChWords *words, ChClient *client, const struct store_query *limits,
+		     GError **error);
+
+/* Looks up hashes for one query: first name those wanted, then fetch them, then use them. */
+typedef struct ChGlossary ChGlossary;
+
+ChGlossary *ch_glossary_new(ChClient *client, const struct store_query *query);
+void ch_glossary_free(ChGlossary *glossary);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChGlossary, ch_glossary_free)
+
+void ch_glossary_want_stack(ChGlossary *glossary, uint64_t hash);
+void ch_glossary_want_series(ChGlossary *glossary, uint64_t hash);
+/* `other_bytes` is what else the query holds. */
+bool ch_glossary_fetch(ChGlossary *glossary, size_t other_bytes, GError **error);
+
+uint32_t ch_glossary_node(ChGlossary *glossary, uint64_t hash, TallyTree *tree);
+struct series ch_glossary_series(const ChGlossary *glossary, uint64_t hash);

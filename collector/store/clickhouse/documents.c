@@ -1,0 +1,112 @@
+#include "collector/store/clickhouse/documents.h"
+
+struct load {
+	const struct store_document *documents;
+	size_t n_documents;
+};
+
+bool ch_put_documents(void *backend, const struct store_document *documents, size_t n_documents,
+		      GError **error)
+{
+	ClickHouse *self = backend;
+
+	return convoy_join(self->document_puts, &(struct load){ documents, n_documents }, error) ||
+	       ch_push_back(error);
+}
+
+/* Above all that are stored, so that the last write wins whatever the collectors' clocks say. */
+static bool next_version(ClickHouse *self, int64_t *version, GError **error)
+{
+	g_autoptr(ChSelect) select = ch_select_new("SELECT max(version) FROM documents");
+
+	if (!ch_select_run(select, self->client, NULL, error))
+		return false;
+
+	int64_t highest = cursor_u64(&select->rows);
+	int64_t now_ns = tally_unix_ns();
+	*version = MAX(highest + 1, now_ns);
+	return true;
+}
+
+bool ch_documents_commit(void *backend, void *const *loads, size_t n_loads, GError **error)
+{
+	ClickHouse *self = backend;
+	g_autoptr(GString) rows = g_string_new(NULL);
+	int64_t version;
+
+	if (!next_version(self, &version, error))
+		return false;
+	for (size_t i = 0; i < n_loads; i++) {
+		const struct load *load = loads[i];
+
+		for (size_t j = 0; j < load->n_documents; j++) {
+			const struct store_document *document = &load->documents[j];
+			size_t size = 0;
+			const void *body =
+				document->body ? g_bytes_get_data(document->body, &size) : NULL;
+
+			row_bytes(rows, document->kind, strlen(document->kind));
+			row_bytes(rows, document->key, strlen(document->key));
+			row_u64(rows, version++);
+			row_u64(rows, document->expires_unix_ns);
+			row_bytes(rows, body, size);
+		}
+	}
+	return ch_insert(self->client, NULL, "documents", rows, error);
+}
+
+/* Text goes into a statement as hex digits, which cannot be anything but its bytes. */
+static void add_text(ChSelect *select, const char *text)
+{
+	ch_select_add(select, "unhex('");
+	for (; *text; text++)
+		ch_select_add(select, "%02x", (unsigned char)*text);
+	ch_select_add(select, "')");
+}
+
+/* The least text that is above all those that start with `prefix`; "" if there is none. */
+static char *past_prefix(const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	while (length && prefix[length - 1] == '\xff')
+		length--;
+
+	char *past = g_strndup(prefix, length);
+	if (length)
+		past[length - 1]++;
+	return past;
+}
+
+bool ch_documents(void *backend, const char *kind, const char *prefix, store_document_fn each,
+		  void *context, GError **error)
+{
+	ClickHouse *self = backend;
+	g_autofree char *past = past_prefix(prefix);
+	g_autoptr(ChSelect) select =
+		ch_select_new("SELECT key, expires, body FROM documents FINAL PREWHERE kind = ");
+
+	add_text(select, kind);
+	ch_select_add(select, " AND key >= ");
+	add_text(select, prefix);
+	if (*past) {
+		ch_select_add(select, " AND key < ");
+		add_text(select, past);
+	}
+	ch_select_add(select, " WHERE expires = 0 OR expires > %" PRId64 " ORDER BY key",
+		      tally_unix_ns());
+	if (!ch_select_run(select, self->client, NULL, error))
+		return ch_push_back(error);
+	while (select->rows.left) {
+		g_autofree char *key = row_read_text(&select->rows);
+		int64_t expires_unix_ns = cursor_u64(&select->rows);
+		struct cursor content = row_read_bytes(&select->rows);
+		g_autoptr(GBytes) body = g_bytes_new(content.at, content.left);
+
+		if (!ch_select_check(select, error) ||
+		    !each(context, &(struct store_document){ kind, key, body, expires_unix_ns },
+			  error))
+			return false;
+	}
+	return true;
+}

@@ -1,0 +1,12 @@
+/* Documents: one row for each write, of which the highest version counts. */
+#pragma once
+
+#include "collector/store/clickhouse/database.h"
+
+bool ch_put_documents(void *self, const struct store_document *documents, size_t n_documents,
+		      GError **error);
+/* What the convoy of documents calls. */
+bool ch_documents_commit(void *self, void *const *loads, size_t n_loads, GError **error);
+
+bool ch_documents(void *self, const char *kind, const char *prefix, store_document_fn each,
+		  void *context, GError **error);

@@ -1,0 +1,98 @@
+#include "collector/store/clickhouse/horizons.h"
+
+#define FRESH_NS NS_PER_S
+#define READ_TIMEOUT_NS (10 * NS_PER_S)
+/* The table is a ring with one row for each of the last minutes. */
+#define SLOT_NS (60 * NS_PER_S)
+#define SLOTS 64
+
+struct ChHorizons {
+	ChClient *client;
+	GMutex lock;
+	struct ch_horizons cached;
+	int64_t read_ns; /* monotonic; 0 if the cache is empty */
+};
+
+ChHorizons *ch_horizons_new(ChClient *client)
+{
+	ChHorizons *shared = g_new0(ChHorizons, 1);
+
+	shared->client = client;
+	g_mutex_init(&shared->lock);
+	return shared;
+}
+
+void ch_horizons_free(ChHorizons *shared)
+{
+	g_mutex_clear(&shared->lock);
+	g_free(shared);
+}
+
+static void take_later(struct horizons *horizons, const struct horizons *other)
+{
+	for (unsigned tier = 0; tier < TIERS; tier++)
+		horizons->tier_ns[tier] = MAX(horizons->tier_ns[tier], other->tier_ns[tier]);
+	horizons->raw_ns = MAX(horizons->raw_ns, other->raw_ns);
+}
+
+static bool read_ring(ChClient *client, struct ch_horizons *horizons, GError **error)
+{
+	g_autoptr(ChSelect) select =
+		ch_select_new("SELECT declared, since FROM horizons ORDER BY declared DESC");
+	struct store_query limits = { .deadline_ns = tally_monotonic_ns() + READ_TIMEOUT_NS };
+
+	*horizons = (struct ch_horizons){ 0 };
+	if (!ch_select_run(select, client, &limits, error))
+		return ch_push_back(error);
+	while (select->rows.left) {
+		int64_t declared_ns = cursor_u64(&select->rows);
+		struct horizons since = { 0 };
+
+		row_read_array(&select->rows, &since, TIERS + 1, sizeof(int64_t));
+		horizons->declared_ns = MAX(horizons->declared_ns, declared_ns);
+		take_later(&horizons->current, &since);
+		if (horizons->declared_ns - declared_ns >= CH_STAGE_NS)
+			take_later(&horizons->sealed, &since);
+		if (horizons->declared_ns - declared_ns >= 2 * CH_STAGE_NS)
+			take_later(&horizons->droppable, &since);
+	}
+	return ch_select_check(select, error);
+}
+
+static bool refresh(ChHorizons *shared, struct ch_horizons *horizons, GError **error)
+{
+	int64_t now_ns = tally_monotonic_ns();
+
+	if (!read_ring(shared->client, horizons, error))
+		return false;
+	g_mutex_lock(&shared->lock);
+	if (now_ns > shared->read_ns) {
+		shared->cached = *horizons;
+		shared->read_ns = now_ns;
+	}
+	g_mutex_unlock(&shared->lock);
+	return true;
+}
+
+bool ch_horizons_get(ChHorizons *shared, struct ch_horizons *horizons, GError **error)
+{
+	g_mutex_lock(&shared->lock);
+	bool fresh = shared->read_ns && tally_monotonic_ns() - shared->read_ns < FRESH_NS;
+	*horizons = shared->cached;
+	g_mutex_unlock(&shared->lock);
+	return fresh || refresh(shared, horizons, error);
+}
+
+bool ch_horizons_declare(ChHorizons *shared, const struct horizons *horizons, int64_t now_unix_ns,
+			 GError **error)
+{
+	G_STATIC_ASSERT(sizeof(*horizons) == (TIERS + 1) * sizeof(int64_t));
+	g_autoptr(GString) row = g_string_new(NULL);
+	struct ch_horizons after;
+
+	row_number(row, now_unix_ns / SLOT_NS % SLOTS, 1);
+	row_u64(row, now_unix_ns);
+	row_array(row, horizons, TIERS + 1, sizeof(int64_t));
+	return ch_insert(shared->client, NULL, "horizons", row, error) &&
+	       refresh(shared, &after, error);
+}

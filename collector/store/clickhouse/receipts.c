@@ -1,0 +1,76 @@
+#include "collector/store/clickhouse/receipts.h"
+
+#include <xxhash.h>
+
+uint64_t ch_run_id(const char *run)
+{
+	return XXH3_64bits(run, strlen(run));
+}
+
+void ch_receipt_write(const struct ch_receipt *receipt, GString *rows)
+{
+	row_number(rows, TOP_TIER, 1);
+	row_u64(rows, align_down(receipt->start_ns, CH_DAY_NS));
+	row_u64(rows, receipt->run);
+	row_u64(rows, receipt->sequence);
+	row_number(rows, receipt->entry, 1);
+	row_number(rows, receipt->state, 1);
+	row_u64(rows, receipt->source);
+	row_u64(rows, receipt->start_ns);
+}
+
+void ch_receipts_init(struct tally_intern *receipts)
+{
+	tally_intern_init(receipts, offsetof(struct ch_receipt, state), sizeof(struct ch_receipt));
+}
+
+static ChSelect *select_receipts(const struct tally_intern *receipts)
+{
+	ChSelect *select =
+		ch_select_new("SELECT run, sequence, state, entry, source, start FROM receipts "
+			      "WHERE (run, sequence) IN wanted AND period IN (");
+	GString *wanted = ch_select_list(select, "wanted", "a UInt64, b UInt64");
+	g_autoptr(GHashTable) days = g_hash_table_new(NULL, NULL);
+
+	for (uint32_t i = 0; i < receipts->n_rows; i++) {
+		const struct ch_receipt *receipt = tally_intern_row(receipts, i);
+
+		row_u64(wanted, receipt->run);
+		row_u64(wanted, receipt->sequence);
+		if (g_hash_table_add(days, GSIZE_TO_POINTER(receipt->start_ns / CH_DAY_NS)))
+			ch_select_add(select, "%s%" PRId64, i ? ", " : "",
+				      align_down(receipt->start_ns, CH_DAY_NS));
+	}
+	ch_select_add(select, ")");
+	return select;
+}
+
+bool ch_receipts_read(struct tally_intern *receipts, ChClient *client,
+		      const struct store_query *limits, GError **error)
+{
+	g_autoptr(ChSelect) select = select_receipts(receipts);
+	struct cursor *rows = &select->rows;
+
+	if (!ch_select_run(select, client, limits, error))
+		return false;
+	while (rows->left) {
+		struct ch_receipt found;
+
+		found.run = cursor_u64(rows);
+		found.sequence = cursor_u64(rows);
+		found.state = cursor_u8(rows);
+		found.entry = cursor_u8(rows);
+		found.source = cursor_u64(rows);
+		found.start_ns = cursor_u64(rows);
+
+		uint32_t index = tally_intern_find(receipts, &found);
+		if (index == TALLY_ABSENT || found.entry >= TIERS)
+			return unpack_fail(error, "receipt");
+
+		struct ch_receipt *best = tally_intern_row(receipts, index);
+		if (found.state > best->state ||
+		    (found.state == best->state && found.entry < best->entry))
+			*best = found;
+	}
+	return ch_select_check(select, error);
+}

@@ -1,0 +1,213 @@
+#include "collector/store/clickhouse/rollups.h"
+
+#include <xxhash.h>
+
+/* ClickHouse merges thousands of rows at once, so a place's samples are cut into slices. */
+#define SLICE_SAMPLES 2048
+
+ChRows *ch_rows_new(void)
+{
+	ChRows *rows = g_new(ChRows, 1);
+
+	*rows = (ChRows){ g_string_new(NULL), g_string_new(NULL),
+			  (uint64_t)g_random_int() << 32 | g_random_int() };
+	return rows;
+}
+
+void ch_rows_free(ChRows *rows)
+{
+	g_string_free(rows->rollups, true);
+	g_string_free(rows->marks, true);
+	g_free(rows);
+}
+
+uint64_t ch_event_id(const char *event)
+{
+	return XXH3_64bits(event, strlen(event));
+}
+
+int64_t ch_period(unsigned tier, int64_t ns)
+{
+	return align_down(ns, tiers[MIN(tier + 1, TOP_TIER)].width_ns);
+}
+
+static void write_key(GString *out, const struct ch_place *place, unsigned kind, uint64_t event,
+		      uint32_t position, u128 version)
+{
+	row_number(out, place->tier, 1);
+	row_u64(out, ch_period(place->tier, place->ns));
+	row_number(out, kind, 1);
+	row_u64(out, place->source);
+	row_u64(out, event);
+	row_number(out, position, 4);
+	row_u64(out, place->tier ? align_down(place->ns, tiers[place->tier].width_ns) : place->ns);
+	row_u64(out, place->part);
+	row_u64(out, MIN(version, UINT64_MAX));
+}
+
+static void write_zeros(GString *out, size_t n_bytes)
+{
+	g_string_set_size(out, out->len + n_bytes);
+	memset(out->str + out->len - n_bytes, 0, n_bytes);
+}
+
+void ch_rows_add_facts(ChRows *rows, const struct ch_place *place, const struct store_facts *row)
+{
+	const struct tally_facts *facts = &row->facts;
+	GString *out = rows->rollups;
+
+	/* The version grows with each window, and again when a full batch replaces its stub. */
+	write_key(out, place, CH_FACTS, ch_event_id(row->event), row->position,
+		  2 * facts->sum[SUM_WINDOWS] - facts->sum[SUM_STUBS]);
+	row_bytes(out, row->event, strlen(row->event));
+	row_number(out, row->group, 4);
+	row_number(out, row->primary, 1);
+	row_array(out, facts->sum, TALLY_SUMS, sizeof(*facts->sum));
+	/* Less one, so that "none" wraps to the top, where a plain minimum passes it over. */
+	pack_varint(out, TALLY_LOWS);
+	for (size_t i = 0; i < TALLY_LOWS; i++)
+		row_u64(out, facts->low[i] - 1);
+	row_array(out, facts->high, TALLY_HIGHS, sizeof(*facts->high));
+	row_array(out, facts->real, TALLY_REALS, sizeof(*facts->real));
+	row_u64(out, facts->flags);
+	write_zeros(out, 5); /* the arrays of samples */
+}
+
+char *ch_facts_read(struct cursor *rows, struct store_facts *row)
+{
+	struct tally_facts *facts = &row->facts;
+
+	row->position = cursor_u32(rows);
+
+	char *event = row_read_text(rows);
+	row->event = event;
+	row->group = cursor_u32(rows);
+	row->primary = cursor_u8(rows);
+	*facts = (struct tally_facts){ 0 };
+	memset(facts->low, 0xff, sizeof(facts->low));
+	row_read_array(rows, facts->sum, TALLY_SUMS, sizeof(*facts->sum));
+	row_read_array(rows, facts->low, TALLY_LOWS, sizeof(*facts->low));
+	row_read_array(rows, facts->high, TALLY_HIGHS, sizeof(*facts->high));
+	row_read_array(rows, facts->real, TALLY_REALS, sizeof(*facts->real));
+	facts->flags = cursor_u64(rows);
+	for (size_t i = 0; i < TALLY_LOWS; i++)
+		facts->low[i]++;
+	return event;
+}
+
+void ch_samples_append(GArray *samples, const Digest *digest)
+{
+	g_autofree uint64_t *events = g_new(uint64_t, digest->n_series);
+
+	for (size_t i = 0; i < digest->n_series; i++)
+		events[i] = ch_event_id(digest->series[i].series.event);
+	for (const struct digest_row *row = digest->rows; row < digest->rows + digest->n_rows;
+	     row++) {
+		struct ch_sample sample = { events[row->series],
+					    digest->series[row->series].hash,
+					    digest->nodes[row->node].hash,
+					    row->cpu + 1,
+					    row->count,
+					    row->weight };
+
+		g_array_append_val(samples, sample);
+	}
+}
+
+static int compare_samples(gconstpointer left, gconstpointer right)
+{
+	const struct ch_sample *a = left, *b = right;
+
+	if (a->event != b->event)
+		return a->event < b->event ? -1 : 1;
+	if (a->series != b->series)
+		return a->series < b->series ? -1 : 1;
+	if (a->stack != b->stack)
+		return a->stack < b->stack ? -1 : 1;
+	return (int)a->cpu - (int)b->cpu;
+}
+
+static void write_column(GString *out, const struct ch_sample *samples, size_t n_samples,
+			 size_t offset, size_t size)
+{
+	pack_varint(out, n_samples);
+
+	size_t at = out->len;
+	g_string_set_size(out, at + n_samples * size);
+	for (size_t i = 0; i < n_samples; i++)
+		memcpy(out->str + at + i * size, (const char *)&samples[i] + offset, size);
+}
+
+/* Samples are only ever added, so a later version has at least the slices of an earlier one. */
+static void write_slices(GString *out, const struct ch_place *place,
+			 const struct ch_sample *samples, size_t n_samples)
+{
+	u128 version = n_samples;
+
+	for (size_t i = 0; i < n_samples; i++)
+		version += samples[i].count;
+	for (size_t first = 0; first < n_samples; first += SLICE_SAMPLES) {
+		const struct ch_sample *slice = samples + first;
+		size_t length = MIN(SLICE_SAMPLES, n_samples - first);
+
+		write_key(out, place, CH_SAMPLES, slice->event, first / SLICE_SAMPLES, version);
+		write_zeros(out, 1 + 4 + 1 + 4 + 8); /* the columns of facts */
+		write_column(out, slice, length, offsetof(struct ch_sample, series), 8);
+		write_column(out, slice, length, offsetof(struct ch_sample, stack), 8);
+		write_column(out, slice, length, offsetof(struct ch_sample, cpu), 2);
+		write_column(out, slice, length, offsetof(struct ch_sample, count), 16);
+		write_column(out, slice, length, offsetof(struct ch_sample, weight), 16);
+	}
+}
+
+void ch_rows_add_samples(ChRows *rows, const struct ch_place *place, GArray *samples)
+{
+	struct ch_sample *all = (struct ch_sample *)samples->data;
+	size_t n_distinct = 0;
+
+	g_array_sort(samples, compare_samples);
+	for (size_t i = 0; i < samples->len; i++) {
+		if (n_distinct && compare_samples(&all[n_distinct - 1], &all[i]) == 0) {
+			all[n_distinct - 1].count += all[i].count;
+			all[n_distinct - 1].weight += all[i].weight;
+		} else {
+			all[n_distinct++] = all[i];
+		}
+	}
+	for (size_t first = 0, end = 0; first < n_distinct; first = end) {
+		while (end < n_distinct && all[end].event == all[first].event)
+			end++;
+		write_slices(rows->rollups, place, all + first, end - first);
+	}
+	g_array_set_size(samples, 0);
+}
+
+static void write_mark(GString *out, const struct ch_place *marked, uint64_t token, int64_t pending)
+{
+	row_number(out, marked->tier, 1);
+	row_u64(out, marked->ns);
+	row_u64(out, marked->source);
+	row_u64(out, token);
+	row_u64(out, pending);
+}
+
+void ch_rows_mark(ChRows *rows, const struct ch_place *place)
+{
+	struct ch_place above = { place->tier + 1, ch_period(place->tier, place->ns),
+				  place->source };
+
+	if (place->tier < TOP_TIER)
+		write_mark(rows->marks, &above, rows->token, 1);
+}
+
+void ch_rows_unmark(ChRows *rows, const struct ch_place *marked, uint64_t token, int64_t pending)
+{
+	write_mark(rows->marks, marked, token, -pending);
+}
+
+bool ch_rows_insert(const ChRows *rows, ChClient *client, const struct store_query *limits,
+		    GError **error)
+{
+	return ch_insert(client, limits, "rollups", rows->rollups, error) &&
+	       ch_insert(client, limits, "marks", rows->marks, error);
+}

@@ -1,0 +1,30 @@
+/* Tally's tables, on one server or across a cluster. docs/clickhouse.md says what each holds. */
+#pragma once
+
+#include "collector/store/clickhouse/client.h"
+#include "collector/store/tiers.h"
+
+#define CH_HOUR_NS (3600 * NS_PER_S)
+#define CH_DAY_NS (24 * CH_HOUR_NS)
+
+typedef struct {
+	ChClient *client;
+	const char *cluster; /* or NULL */
+	unsigned major_version, replicas;
+	bool on_cluster; /* one server hands each definition to the others */
+} ChSchema;
+
+/* Learns the topology, and creates the tables or checks their version. */
+bool ch_schema_open(ChSchema *schema, ChClient *client, const char *cluster, GError **error);
+
+/* Runs ALTER TABLE on every server's part of `table`. */
+bool ch_schema_alter(const ChSchema *schema, const char *table, const char *change, GError **error);
+
+/* What the active parts take on disk, on one replica of each shard. */
+bool ch_schema_bytes(const ChSchema *schema, uint64_t *bytes, uint64_t *raw_bytes, GError **error);
+
+/* A partition of `tier` spans this long. Raw batches count as tier 0, and the rest as the top. */
+static inline int64_t ch_partition_ns(unsigned tier)
+{
+	return tier ? CH_DAY_NS : CH_HOUR_NS;
+}

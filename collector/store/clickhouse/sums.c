@@ -1,0 +1,241 @@
+#include "collector/store/clickhouse/sums.h"
+
+#include "collector/store/backend.h"
+#include "collector/store/clickhouse/reach.h"
+#include "collector/store/clickhouse/rollups.h"
+#include "collector/store/labels.h"
+
+#define GROUP_ROWS 4096 /* handed over at once */
+
+/* Which step a row is in, if the query has steps. */
+static void add_step(ChSelect *select, const struct store_query *query)
+{
+	ch_select_add(select, "intDiv(bucket, %" PRId64 ") AS step", query->step_ns ?: INT64_MAX);
+}
+
+bool ch_facts(void *backend, const struct store_query *query, store_facts_fn each, void *context,
+	      GError **error)
+{
+	ClickHouse *self = backend;
+	g_autoptr(ChReach) reach = ch_reach_new(self, query, error);
+	g_autoptr(ChSelect) select = ch_select_new("SELECT source, ");
+
+	if (!reach || ch_reach_is_empty(reach))
+		return reach != NULL;
+	add_step(select, query);
+	ch_select_add(select, ", " CH_SUM_FACTS " FROM rollups FINAL");
+	ch_reach_restrict(reach, CH_FACTS, select);
+	ch_select_add(select, " GROUP BY source, step, position, event");
+	if (!ch_select_run(select, self->client, query, error))
+		return false;
+	while (select->rows.left) {
+		uint64_t id = cursor_u64(&select->rows);
+		int64_t step = cursor_u64(&select->rows);
+		struct store_facts row = { .source = g_hash_table_lookup(reach->sources, &id),
+					   .bucket_ns =
+						   tiers_bucket(query, step * query->step_ns) };
+		G_GNUC_UNUSED g_autofree char *event = ch_facts_read(&select->rows, &row);
+
+		select->rows.failed |= !row.source;
+		if (!ch_select_check(select, error) || !each(context, &row, error))
+			return false;
+	}
+	return true;
+}
+
+/* What tells one group from the next. Fields that the query does not group by are 0. */
+struct group_key {
+	uint64_t step, source, series, cpu;
+};
+
+struct stack_query {
+	ClickHouse *self;
+	const struct store_query *query;
+	const char *const *by;
+	TallyTree *tree;
+	bool by_source, by_series, by_cpu;
+	ChReach *reach;
+	ChGlossary *glossary;
+};
+
+static bool is_of_series(const char *label)
+{
+	return tally_label_is_of_sample(label) && !g_str_equal(label, "cpu");
+}
+
+static bool selects_series(const struct store_query *query)
+{
+	if (!query->match)
+		return false;
+	for (const char *const *label = tally_selector_labels(query->match); *label; label++)
+		if (is_of_series(*label))
+			return true;
+	return false;
+}
+
+/* Labels are judged here, as for every back end, and ClickHouse gets only the hashes that pass. */
+static bool list_series(struct stack_query *work, GString *accepted, GError **error)
+{
+	g_autoptr(ChSelect) select =
+		ch_select_new("SELECT DISTINCT arrayJoin(series) FROM rollups");
+
+	ch_reach_restrict(work->reach, CH_SAMPLES, select);
+	if (!ch_select_run(select, work->self->client, work->query, error))
+		return false;
+	for (struct cursor rows = select->rows; rows.left;)
+		ch_glossary_want_series(work->glossary, cursor_u64(&rows));
+	if (!ch_glossary_fetch(work->glossary, select->result->len, error))
+		return false;
+	while (select->rows.left) {
+		uint64_t hash = cursor_u64(&select->rows);
+		struct series series = ch_glossary_series(work->glossary, hash);
+
+		if (labels_accept_series(work->query, &series))
+			row_u64(accepted, hash);
+	}
+	return ch_select_check(select, error);
+}
+
+static void list_cpus(const struct store_query *query, GString *accepted)
+{
+	for (int32_t cpu = -1; cpu < TALLY_MAX_CPUS; cpu++)
+		if (labels_accept_cpu(query, cpu))
+			row_number(accepted, cpu + 1, 2);
+}
+
+/* Each column that is not read is a sum that costs nothing. */
+static void write_sums(const struct stack_query *work, ChSelect *select, bool filters_series,
+		       bool filters_cpus)
+{
+	g_autoptr(GString) keys = g_string_new("step");
+
+	g_string_append(keys, work->by_source ? ", source" : "");
+	g_string_append(keys, work->by_series ? ", a_series" : "");
+	g_string_append(keys, work->by_cpu ? ", a_cpu" : "");
+
+	const char *stack = work->tree ? ", a_stack" : "";
+	add_step(select, work->query);
+	ch_select_add(select,
+		      "%s%s, sum(a_count), sum(a_weight) FROM rollups FINAL "
+		      "ARRAY JOIN counts AS a_count, weights AS a_weight%s%s%s",
+		      keys->str + strlen("step"), stack, work->tree ? ", stacks AS a_stack" : "",
+		      work->by_series || filters_series ? ", series AS a_series" : "",
+		      work->by_cpu || filters_cpus ? ", cpus AS a_cpu" : "");
+	ch_reach_restrict(work->reach, CH_SAMPLES, select);
+	if (filters_series)
+		ch_select_add(select, " WHERE a_series IN accepted_series");
+	if (filters_cpus)
+		ch_select_add(select, " %s a_cpu IN accepted_cpus",
+			      filters_series ? "AND" : "WHERE");
+	ch_select_add(select, " GROUP BY %s%s ORDER BY %s", keys->str, stack, keys->str);
+}
+
+static bool run_sums(struct stack_query *work, ChSelect *select, GError **error)
+{
+	static const char *const nothing[] = { NULL };
+	GString *series = NULL, *cpus = NULL;
+
+	if (selects_series(work->query)) {
+		series = ch_select_list(select, "accepted_series", "id UInt64");
+		if (!list_series(work, series, error))
+			return false;
+	}
+	if (labels_need_cpu(work->query, nothing)) {
+		cpus = ch_select_list(select, "accepted_cpus", "id UInt16");
+		list_cpus(work->query, cpus);
+	}
+	if ((series && !series->len) || (cpus && !cpus->len))
+		return true;
+	write_sums(work, select, series != NULL, cpus != NULL);
+	return ch_select_run(select, work->self->client, work->query, error);
+}
+
+/* Returns the hash of the row's stack. */
+static uint64_t read_row(const struct stack_query *work, struct cursor *rows, struct group_key *key,
+			 struct store_weight *weight)
+{
+	key->step = cursor_u64(rows);
+	key->source = work->by_source ? cursor_u64(rows) : 0;
+	key->series = work->by_series ? cursor_u64(rows) : 0;
+	key->cpu = work->by_cpu ? cursor_u16(rows) : 0;
+
+	uint64_t stack = work->tree ? cursor_u64(rows) : 0;
+	weight->samples = row_read_decimal(rows);
+	weight->weight = row_read_decimal(rows);
+	return stack;
+}
+
+static bool look_up_hashes(struct stack_query *work, ChSelect *select, GError **error)
+{
+	struct cursor rows = select->rows;
+
+	while (rows.left) {
+		struct group_key key;
+		struct store_weight weight;
+
+		ch_glossary_want_stack(work->glossary, read_row(work, &rows, &key, &weight));
+		ch_glossary_want_series(work->glossary, key.series);
+		rows.failed |= work->by_source &&
+			       !g_hash_table_contains(work->reach->sources, &key.source);
+	}
+	select->rows.failed = rows.failed;
+	return ch_select_check(select, error) &&
+	       ch_glossary_fetch(work->glossary, select->result->len, error);
+}
+
+static bool hand_over(const struct stack_query *work, const struct group_key *key, GArray *rows,
+		      store_group_fn each, void *context, GError **error)
+{
+	const Source *source = g_hash_table_lookup(work->reach->sources, &key->source);
+	struct series series = ch_glossary_series(work->glossary, key->series);
+	struct tally_digits cpu = labels_cpu_text((int32_t)key->cpu - 1);
+	g_autoptr(GPtrArray) values = g_ptr_array_new_null_terminated(1, NULL, true);
+
+	for (const char *const *label = work->by; *label; label++)
+		g_ptr_array_add(values, (char *)labels_value(*label, source, &series, cpu.text));
+
+	struct store_group group = { (const char *const *)values->pdata,
+				     tiers_bucket(work->query, key->step * work->query->step_ns),
+				     (struct store_weight *)rows->data, rows->len };
+	return store_query_check(work->query, work->tree ? tally_tree_bytes(work->tree) : 0,
+				 error) &&
+	       each(context, &group, error);
+}
+
+bool ch_stacks(void *backend, const struct store_query *query, const char *const *by,
+	       TallyTree *tree, store_group_fn each, void *context, GError **error)
+{
+	ClickHouse *self = backend;
+	g_autoptr(ChReach) reach = ch_reach_new(self, query, error);
+	g_autoptr(ChGlossary) glossary = ch_glossary_new(self->client, query);
+	g_autoptr(ChSelect) select = ch_select_new("SELECT ");
+	g_autoptr(GArray) rows = g_array_new(false, false, sizeof(struct store_weight));
+	struct stack_query work = { self, query, by, tree, .reach = reach, .glossary = glossary };
+	struct group_key group = { 0 };
+
+	if (!reach || ch_reach_is_empty(reach))
+		return reach != NULL;
+	for (const char *const *label = by; *label; label++) {
+		work.by_source |= !tally_label_is_of_sample(*label);
+		work.by_series |= is_of_series(*label);
+		work.by_cpu |= g_str_equal(*label, "cpu");
+	}
+	if (!run_sums(&work, select, error) || !look_up_hashes(&work, select, error))
+		return false;
+	while (select->rows.left) {
+		struct group_key key;
+		struct store_weight weight;
+
+		weight.node = ch_glossary_node(glossary,
+					       read_row(&work, &select->rows, &key, &weight), tree);
+		if (rows->len == GROUP_ROWS ||
+		    (rows->len && memcmp(&key, &group, sizeof(key)) != 0)) {
+			if (!hand_over(&work, &group, rows, each, context, error))
+				return false;
+			g_array_set_size(rows, 0);
+		}
+		group = key;
+		g_array_append_val(rows, weight);
+	}
+	return !rows->len || hand_over(&work, &group, rows, each, context, error);
+}
