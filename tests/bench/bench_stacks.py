@@ -1,0 +1,82 @@
+"""
+The share of stacks that reach the entry point, for Tally and perf at the same size of copy.
+
+Both record one run of the load at once, and one test judges both: the outermost frame lies in the
+entry code of the program or of the dynamic loader. Neither tool's own verdict counts.
+"""
+
+import functools
+import re
+import shutil
+import struct
+import subprocess
+
+import load
+from harness import AGENT, stacks
+
+COPY_BYTES = 32768
+ENTRY_CODE_BYTES = 64
+
+
+@functools.cache
+def entry_point(path):
+    """Its address and its offset in the file: Tally gives the one, and perf the other."""
+    with open(path, "rb") as file:
+        head = file.read(4096)
+    entry, table = struct.unpack_from("<QQ", head, 24)
+    for index in range(struct.unpack_from("<H", head, 56)[0]):
+        kind, _, offset, address, _, size = struct.unpack_from("<IIQQQQ", head, table + 56 * index)
+        if kind == 1 and address <= entry < address + size:
+            return entry, entry - address + offset
+    return None, None
+
+
+def is_entry(path, place, form):
+    entry = entry_point(path)[form] if path.startswith("/") else None
+    return entry is not None and 0 <= place - entry < ENTRY_CODE_BYTES
+
+
+def perf_stacks(data):
+    """The user frames of each sample of the three programs, as (offset, path), innermost first."""
+    script = ["perf", "script", "--no-inline", "--max-stack=1024", "-F", "comm,ip,dso", "-i", data]
+    text = subprocess.run(script, capture_output=True, text=True, check=True).stdout
+    for sample in text.strip().split("\n\n"):
+        frames = [(int(at, 16), path) for at, path in re.findall(r"(\w+) \((.*)\)", sample)]
+        if sample.split()[0] in load.PROGRAMS:
+            yield [(at, path) for at, path in frames if at < 2**63]
+
+
+def measure(bench):
+    data, recording = bench.scratch / "perf.data", bench.scratch / "run.tally"
+    perf = ["perf", "record", "-qN", "-m", "16M", "-e", "cpu-clock", "-F", "199", "-o", data]
+    tally = [AGENT, "record", "-F", "199", f"--stack-size={COPY_BYTES}", "-o", recording]
+    command = load.command(bench.scratch, seconds=20 * bench.scale)
+    subprocess.run(
+        [*perf, f"--call-graph=dwarf,{COPY_BYTES}", "--", *tally, "--", *command],
+        check=True,
+        capture_output=True,
+    )
+    theirs = list(perf_stacks(data))
+    paths = {path.rsplit("/")[-1]: path for frames in theirs for _, path in frames}
+    ours = [s for s in stacks.read(recording.read_bytes()) if s.labels["comm"] in load.PROGRAMS]
+    ours = [stack for stack in ours if stack.ending != "no_user_stack"]
+    whole = [
+        stack
+        for stack in ours
+        for root in stack.user[:1]
+        if is_entry(paths.get(root.file, ""), root.start + root.offset, 0)
+    ]
+    # A sample with no user frame is not held against perf, though it may be an empty copy.
+    roots = [frames[-1] for frames in theirs if frames]
+    data.unlink()
+    return (
+        100 * stacks.total(whole) / stacks.total(ours),
+        100 * sum(is_entry(path, at, 1) for at, path in roots) / len(roots),
+    )
+
+
+def run(bench):
+    assert shutil.which("perf"), "needs perf"
+    ours, theirs = zip(*(measure(bench) for _ in range(bench.repeats)), strict=True)
+    what = "Stacks that reach the entry point, with a 32 KiB copy"
+    bench.row(what, "%", ours, theirs, "perf", at_least=99)

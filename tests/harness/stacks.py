@@ -1,0 +1,102 @@
+"""Records a command with the agent, and reads the stacks as they are on the wire."""
+
+import subprocess
+from collections import Counter
+from dataclasses import dataclass
+from itertools import accumulate
+
+from harness import AGENT, batches
+
+USER, KERNEL, JIT = 1, 2, 3
+ENDINGS = "root no_user_stack not_wanted missing copy_end depth no_rule no_file bad_frame".split()
+
+
+@dataclass(frozen=True)
+class Frame:
+    kind: int
+    file: str
+    build_id: str
+    start: int
+    offset: int
+    name: str
+
+
+@dataclass
+class Stack:
+    frames: tuple  # outermost first
+    ending: str
+    count: int
+    labels: dict
+
+    @property
+    def user(self):
+        return [frame for frame in self.frames if frame.kind != KERNEL]
+
+    @property
+    def names(self):
+        """Of the user frames. One that has none is given as [FILE]."""
+        return [frame.name or f"[{frame.file}]" for frame in self.user]
+
+
+def _text(data):
+    return data.decode(errors="surrogateescape")
+
+
+def _locations(batch, strings):
+    functions, start, previous = [], 0, None
+    for index, step, name in zip(
+        batch.function_file, batch.function_start, batch.function_name, strict=True
+    ):
+        start, previous, file = step + (start if index == previous else 0), index, batch.files[index]
+        functions.append(((file.kind, _text(file.name), _text(file.build_id), start), name))
+    return [
+        Frame(*functions[index][0], offset, strings[functions[index][1]])
+        for index, offset in zip(
+            accumulate(batch.location_function), batch.location_offset, strict=True
+        )
+    ]
+
+
+def read(upload):
+    """Every stack of a recording's first event."""
+    stacks = []
+    for batch in batches.decode(upload):
+        strings = [_text(text) for text in batch.strings] or [""]
+        locations, nodes, reading = _locations(batch, strings), [()], batch.readings[0]
+        for back, location in zip(batch.node_parent, batch.node_location, strict=True):
+            nodes.append((*(nodes[-back] if back else ()), locations[location]))
+        for row, node in enumerate(accumulate(reading.sample_node)):
+            context = batch.contexts[reading.sample_context[row]]
+            labels = {field.name: strings[index] for field, index in context.ListFields()}
+            ending = ENDINGS[reading.sample_ending[row]]
+            stacks.append(Stack(nodes[node], ending, reading.sample_count[row], labels))
+    return stacks
+
+
+def record(folder, *command, flags=(), prefix=(), agent=AGENT):
+    """Samples the command's CPU time 2,000 times a second, unless `flags` give an event."""
+    path = folder / "stacks.tally"
+    rate = [] if "-e" in flags else ["-c", "500000"]
+    words = [*prefix, agent, "record", "-o", path, *rate, *flags, "--", *command]
+    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return read(path.read_bytes())
+
+
+def total(stacks):
+    return sum(stack.count for stack in stacks)
+
+
+def through(stacks, name):
+    """Those that have a frame of that name, of which there must be some."""
+    found = [stack for stack in stacks if any(frame.name == name for frame in stack.frames)]
+    assert found, f"no stack has {name}: {tally(stacks).most_common(5)}"
+    return found
+
+
+def tally(stacks):
+    """Samples by their ending and their user frames, as in "root _start;main"."""
+    counts = Counter()
+    for stack in stacks:
+        counts[f"{stack.ending} {';'.join(stack.names)}"] += stack.count
+    return counts
