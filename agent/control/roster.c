@@ -124,15 +124,15 @@ static void log_start(Job *job)
 		g_message("%s: %s", job_id(job), json_string_value(json_array_get(notes, i)));
 }
 
-static json_t *describe_always_on(const Config *config, const Identity *identity)
+static json_t *describe_always_on(const Settings *settings, const Identity *identity)
 {
 	json_t *all =
-		json_pack("[Io]", (json_int_t)config->flush_ns, tally_json_text(identity->host));
+		json_pack("[Io]", (json_int_t)settings->flush_ns, tally_json_text(identity->host));
 
 	for (char **label = identity->label_texts; *label; label++)
 		json_array_append_new(all, tally_json_text(*label));
-	for (unsigned i = 0; i < config->captures->len; i++)
-		json_array_append_new(all, tally_order_json(config->captures->pdata[i]));
+	for (unsigned i = 0; i < settings->captures->len; i++)
+		json_array_append_new(all, tally_order_json(settings->captures->pdata[i]));
 	return all;
 }
 
@@ -179,14 +179,14 @@ static void stop_namesakes(Roster *roster)
 	}
 }
 
-bool roster_configure(Roster *roster, const Config *config, Identity *identity, GError **error)
+bool roster_configure(Roster *roster, const Settings *settings, Identity *identity, GError **error)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
-	g_autoptr(json_t) always_on = describe_always_on(config, identity);
+	g_autoptr(json_t) always_on = describe_always_on(settings, identity);
 
-	roster->limits = config->limits;
-	roster->budget.cpu_share = config->cpu_budget_percent / 100;
-	roster->budget.memory_bytes = config->memory_bytes;
+	roster->limits = settings->limits;
+	roster->budget.cpu_share = settings->cpu_budget_percent / 100;
+	roster->budget.memory_bytes = settings->memory_bytes;
 	if (!roster->limits.remote_control)
 		stop_on_demand(roster, "remote control was turned off on this host");
 	if (json_equal(always_on, roster->always_on))
@@ -198,9 +198,9 @@ bool roster_configure(Roster *roster, const Config *config, Identity *identity, 
 	roster->always_on = g_steal_pointer(&always_on);
 	identity_unref(roster->identity);
 	roster->identity = identity_ref(identity);
-	roster->flush_ns = config->flush_ns;
+	roster->flush_ns = settings->flush_ns;
 
-	bool has_default = start_always_on(roster, config->captures, error);
+	bool has_default = start_always_on(roster, settings->captures, error);
 	stop_namesakes(roster);
 	return has_default;
 }

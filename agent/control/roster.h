@@ -5,8 +5,8 @@
 #pragma once
 
 #include "agent/control/budget.h"
-#include "agent/control/config.h"
 #include "agent/control/job.h"
+#include "agent/control/settings.h"
 
 typedef struct Roster Roster;
 
@@ -22,7 +22,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Roster, roster_free)
  * identity's host or labels have changed. One that does not start is tried again later. False if
  * that one is the default capture.
  */
-bool roster_configure(Roster *roster, const Config *config, Identity *identity, GError **error);
+bool roster_configure(Roster *roster, const Settings *settings, Identity *identity, GError **error);
 
 /* Starts an order within the limits. `id` may be NULL for a new one. */
 Job *roster_admit(Roster *roster, enum job_origin origin, const char *id, const TallyOrder *order,

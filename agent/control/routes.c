@@ -5,7 +5,7 @@
 
 #define MAX_CONNECTIONS 64
 /* A one-shot profile holds its worker, so there is one more than max-captures can ever be. */
-#define PROFILE_WORKERS (CONFIG_MAX_ON_DEMAND + 1)
+#define PROFILE_WORKERS (SETTINGS_MAX_ON_DEMAND + 1)
 #define PROFILE_SECONDS "10"
 
 static bool get_health(TallyRequest *request, void *context, GError **error)
@@ -152,30 +152,31 @@ static const struct tally_route routes[] = {
 	  get_profile },
 };
 
-bool routes_open(struct agent *agent, const Config *config, GError **error)
+bool routes_open(struct agent *agent, const Settings *settings, GError **error)
 {
-	bool loopback = tally_listen_is_loopback(config->listen);
-	g_autofree char *made = g_build_filename(config->state, "token", NULL);
+	bool loopback = tally_listen_is_loopback(settings->listen);
+	g_autofree char *made = g_build_filename(settings->state, "token", NULL);
 	g_autofree char *read_token = NULL;
 
-	if (!loopback && !config->token_file)
+	if (!loopback && !settings->token_file)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "%s is not a loopback address, and no token is set\n"
 				  "  give --token-file, or listen on 127.0.0.1:7471",
-				  config->listen);
-	if (config->read_token_file &&
-	    !(read_token = tally_token_read(config->read_token_file, error)))
+				  settings->listen);
+	if (settings->read_token_file &&
+	    !(read_token = tally_token_read(settings->read_token_file, error)))
 		return false;
 
-	g_autofree char *token = config->token_file ? tally_token_read(config->token_file, error)
-						    : tally_token_ensure(made, error);
+	g_autofree char *token = settings->token_file
+					 ? tally_token_read(settings->token_file, error)
+					 : tally_token_ensure(made, error);
 	const struct tally_server_options options = {
-		.listen = config->listen,
+		.listen = settings->listen,
 		.admin_token = token,
 		.read_token = read_token,
 		.open = loopback && !read_token,
-		.tls_cert_file = config->tls_cert,
-		.tls_key_file = config->tls_key,
+		.tls_cert_file = settings->tls_cert,
+		.tls_key_file = settings->tls_key,
 		.max_connections = MAX_CONNECTIONS,
 		.workers[LANE_SLOW] = PROFILE_WORKERS,
 		.max_buffered_bytes = MAX_CONNECTIONS * TALLY_MAX_ORDER_BYTES,

@@ -5,4 +5,4 @@
 #include "tally/http.h"
 
 /* Sets `agent->server`, listening but not yet started. The agent must outlive its stop. */
-bool routes_open(struct agent *agent, const Config *config, GError **error);
+bool routes_open(struct agent *agent, const Settings *settings, GError **error);

@@ -20,7 +20,7 @@
 
 struct run {
 	char **argv;
-	Config *config; /* as it was at the start */
+	Settings *settings; /* as it was at the start */
 	Identity *identity;
 	struct agent agent;
 	Commands *commands;
@@ -49,7 +49,7 @@ static bool open_wakers(struct run *run, GError **error)
 
 static bool lock_state(struct run *run, GError **error)
 {
-	const char *state = run->config->state;
+	const char *state = run->settings->state;
 
 	if (g_mkdir_with_parents(state, 0700) == 0 && eaccess(state, W_OK) == 0)
 		run->lock_fd = open(state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -83,27 +83,27 @@ static void log_missing_rights(void)
 
 static bool start(struct run *run, GError **error)
 {
-	const Config *config = run->config;
+	const Settings *settings = run->settings;
 	const struct client_options collector = {
-		.url = config->collector,
-		.token_file = config->collector_token_file,
-		.ca_file = config->collector_ca_file,
+		.url = settings->collector,
+		.token_file = settings->collector_token_file,
+		.ca_file = settings->collector_ca_file,
 	};
-	g_autofree char *spool = g_build_filename(config->state, "spool", NULL);
+	g_autofree char *spool = g_build_filename(settings->state, "spool", NULL);
 	struct agent *agent = &run->agent;
 
 	if (!open_wakers(run, error) || !lock_state(run, error))
 		return false;
-	run->identity = identity_new(config->state, config->host, config->labels, error);
-	if (!run->identity || !routes_open(agent, config, error))
+	run->identity = identity_new(settings->state, settings->host, settings->labels, error);
+	if (!run->identity || !routes_open(agent, settings, error))
 		return false;
 	if (collector.url &&
-	    !(agent->uplink = uplink_start(&collector, spool, config->spool_bytes, error)))
+	    !(agent->uplink = uplink_start(&collector, spool, settings->spool_bytes, error)))
 		return false;
 	agent->roster = roster_new(agent->uplink, run->ended_fd);
-	if (!roster_configure(agent->roster, config, run->identity, error))
+	if (!roster_configure(agent->roster, settings, run->identity, error))
 		return false;
-	if (collector.url && !(run->commands = commands_start(&collector, config->state,
+	if (collector.url && !(run->commands = commands_start(&collector, settings->state,
 							      agent->roster, agent->uplink, error)))
 		return false;
 	if (!tally_server_start(agent->server, error))
@@ -117,21 +117,21 @@ static bool start(struct run *run, GError **error)
 
 static bool reload(struct run *run, GError **error)
 {
-	g_autoptr(Config) config = config_parse(run->argv, error);
-	g_autoptr(Identity) identity =
-		config ? identity_new(run->config->state, config->host, config->labels, error)
-		       : NULL;
+	g_autoptr(Settings) settings = settings_parse(run->argv, error);
+	g_autoptr(Identity) identity = settings ? identity_new(run->settings->state, settings->host,
+							       settings->labels, error)
+						: NULL;
 	g_autoptr(GError) problem = NULL;
 
 	if (!identity)
 		return false;
 
-	const char *fixed = config_needs_restart(run->config, config);
+	const char *fixed = settings_need_restart(run->settings, settings);
 	if (fixed)
 		g_warning("the change to '%s' takes effect at the next start", fixed);
 	if (run->agent.uplink)
-		uplink_set_spool_limit(run->agent.uplink, config->spool_bytes);
-	if (!roster_configure(run->agent.roster, config, identity, &problem))
+		uplink_set_spool_limit(run->agent.uplink, settings->spool_bytes);
+	if (!roster_configure(run->agent.roster, settings, identity, &problem))
 		g_warning("the default capture will be tried again: %s", problem->message);
 	return true;
 }
@@ -191,7 +191,7 @@ static void finish(struct run *run)
 	roster_free(run->agent.roster);
 	uplink_stop(run->agent.uplink);
 	identity_unref(run->identity);
-	config_free(run->config);
+	settings_free(run->settings);
 	for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
 		if (fds[i] >= 0)
 			close(fds[i]);
@@ -210,8 +210,8 @@ int run_main(char **argv)
 
 	/* Each further arena keeps its own free memory, and these threads seldom meet in malloc. */
 	mallopt(M_ARENA_MAX, 2);
-	run.config = config_parse(argv, &error);
-	if (run.config && start(&run, &error))
+	run.settings = settings_parse(argv, &error);
+	if (run.settings && start(&run, &error))
 		serve(&run);
 	finish(&run);
 	return error ? tally_error_print(error) : 0;

@@ -1,4 +1,4 @@
-#include "agent/control/config.h"
+#include "agent/control/settings.h"
 
 #include <unistd.h>
 
@@ -67,7 +67,7 @@ static bool check_positive(const char *value, GError **error)
 
 static bool check_captures(const char *value, GError **error)
 {
-	return check_up_to(value, CONFIG_MAX_ON_DEMAND, error);
+	return check_up_to(value, SETTINGS_MAX_ON_DEMAND, error);
 }
 
 static bool check_label(const char *value, GError **error)
@@ -89,7 +89,7 @@ static bool check_call_graph(const char *value, GError **error)
 	return tally_order_set(order, "call_graph", value, error);
 }
 
-#define AT(member) offsetof(Config, member)
+#define AT(member) offsetof(Settings, member)
 
 static const struct tally_option options[] = {
 	{ "config", 0, OPTION_TEXT, AT(file), NULL, "FILE",
@@ -163,10 +163,10 @@ static const char *const restart_keys[] = {
 	NULL,
 };
 
-static TallyOrder *find_capture(const Config *config, const char *name)
+static TallyOrder *find_capture(const Settings *settings, const char *name)
 {
-	for (unsigned i = 0; i < config->captures->len; i++) {
-		TallyOrder *order = config->captures->pdata[i];
+	for (unsigned i = 0; i < settings->captures->len; i++) {
+		TallyOrder *order = settings->captures->pdata[i];
 
 		if (strcmp(order->name, name) == 0)
 			return order;
@@ -174,7 +174,7 @@ static TallyOrder *find_capture(const Config *config, const char *name)
 	return NULL;
 }
 
-static TallyOrder *section_order(Config *config, const char *section, GError **error)
+static TallyOrder *section_order(Settings *settings, const char *section, GError **error)
 {
 	size_t length = strcspn(section, " \t");
 	g_autofree char *name = g_strstrip(g_strdup(section + length));
@@ -186,10 +186,10 @@ static TallyOrder *section_order(Config *config, const char *section, GError **e
 		return NULL;
 	}
 
-	TallyOrder *known = find_capture(config, name);
+	TallyOrder *known = find_capture(settings, name);
 	if (known)
 		return known;
-	if (config->captures->len == MAX_ALWAYS_ON) {
+	if (settings->captures->len == MAX_ALWAYS_ON) {
 		tally_error_set(error, TALLY_ERROR_INVALID, "a file defines at most %d captures",
 				MAX_ALWAYS_ON);
 		return NULL;
@@ -198,7 +198,7 @@ static TallyOrder *section_order(Config *config, const char *section, GError **e
 	g_autoptr(TallyOrder) order = tally_order_new();
 	if (!tally_order_set(order, "name", name, error))
 		return NULL;
-	g_ptr_array_insert(config->captures, strcmp(name, TALLY_DEFAULT_CAPTURE) ? -1 : 0, order);
+	g_ptr_array_insert(settings->captures, strcmp(name, TALLY_DEFAULT_CAPTURE) ? -1 : 0, order);
 	return g_steal_pointer(&order);
 }
 
@@ -236,13 +236,13 @@ static const struct tally_usage usage = {
 	.section_key = section_key,
 };
 
-static bool add_default_capture(Config *config, GError **error)
+static bool add_default_capture(Settings *settings, GError **error)
 {
-	g_autoptr(json_t) flags = tally_order_json(&config->default_order);
+	g_autoptr(json_t) flags = tally_order_json(&settings->default_order);
 	g_autoptr(TallyOrder) plain = tally_order_new();
 	g_autoptr(json_t) no_flags = tally_order_json(plain);
 
-	if (!config->default_capture || find_capture(config, TALLY_DEFAULT_CAPTURE))
+	if (!settings->default_capture || find_capture(settings, TALLY_DEFAULT_CAPTURE))
 		return json_equal(flags, no_flags) ||
 		       tally_fail(error, TALLY_ERROR_INVALID,
 				  "frequency, pid, cpus, cgroup, include and call-graph shape the "
@@ -252,35 +252,36 @@ static bool add_default_capture(Config *config, GError **error)
 	TallyOrder *order = tally_order_from_json(flags, error);
 	if (!order)
 		return false;
-	g_ptr_array_insert(config->captures, 0, order);
+	g_ptr_array_insert(settings->captures, 0, order);
 	return tally_order_set(order, "name", TALLY_DEFAULT_CAPTURE, error) &&
 	       tally_order_set(order, "counters", DEFAULT_COUNTERS, error);
 }
 
-Config *config_parse(char *const *argv, GError **error)
+Settings *settings_parse(char *const *argv, GError **error)
 {
-	g_autoptr(Config) config = g_new0(Config, 1);
+	g_autoptr(Settings) settings = g_new0(Settings, 1);
 
-	config->captures = g_ptr_array_new_with_free_func((GDestroyNotify)tally_order_free);
-	if (!tally_options_parse(&usage, argv, config, NULL, error) ||
-	    !identity_check_labels(config->labels, error) || !add_default_capture(config, error))
+	settings->captures = g_ptr_array_new_with_free_func((GDestroyNotify)tally_order_free);
+	if (!tally_options_parse(&usage, argv, settings, NULL, error) ||
+	    !identity_check_labels(settings->labels, error) ||
+	    !add_default_capture(settings, error))
 		return NULL;
-	if (!config->state)
-		config->state = g_build_filename(geteuid() ? g_get_user_state_dir() : "/var/lib",
-						 "tally-agent", NULL);
-	return g_steal_pointer(&config);
+	if (!settings->state)
+		settings->state = g_build_filename(geteuid() ? g_get_user_state_dir() : "/var/lib",
+						   "tally-agent", NULL);
+	return g_steal_pointer(&settings);
 }
 
-void config_free(Config *config)
+void settings_free(Settings *settings)
 {
-	if (!config)
+	if (!settings)
 		return;
-	tally_options_clear(options, config);
-	g_ptr_array_unref(config->captures);
-	g_free(config);
+	tally_options_clear(options, settings);
+	g_ptr_array_unref(settings->captures);
+	g_free(settings);
 }
 
-const char *config_needs_restart(const Config *running, const Config *wanted)
+const char *settings_need_restart(const Settings *running, const Settings *wanted)
 {
 	for (const struct tally_option *option = options; option->name; option++)
 		if (g_strv_contains(restart_keys, option->name) &&

@@ -3,7 +3,7 @@
 
 #include "tally/order.h"
 
-#define CONFIG_MAX_ON_DEMAND 16
+#define SETTINGS_MAX_ON_DEMAND 16
 
 /* What the host's owner allows of captures that others ask for. */
 struct limits {
@@ -13,7 +13,7 @@ struct limits {
 	uint64_t captures;
 };
 
-typedef struct Config {
+typedef struct Settings {
 	char *file;
 	char *collector, *collector_token_file, *collector_ca_file;
 	char *listen, *token_file, *read_token_file, *tls_cert, *tls_key;
@@ -28,11 +28,11 @@ typedef struct Config {
 	bool default_capture;
 	TallyOrder default_order; /* the flags that shape it */
 	GPtrArray *captures;	  /* of TallyOrder: every always-on one, the default first */
-} Config;
+} Settings;
 
-Config *config_parse(char *const *argv, GError **error);
-void config_free(Config *config);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Config, config_free)
+Settings *settings_parse(char *const *argv, GError **error);
+void settings_free(Settings *settings);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, settings_free)
 
 /* The first key that differs and that only a restart can change, or NULL. */
-const char *config_needs_restart(const Config *running, const Config *wanted);
+const char *settings_need_restart(const Settings *running, const Settings *wanted);
