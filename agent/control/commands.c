@@ -14,7 +14,10 @@
 #define REPORT_PATIENCE_NS (10 * NS_PER_S)
 #define FAREWELL_NS (2 * NS_PER_S)
 #define FIRST_RETRY_NS (250 * NS_PER_MS)
-#define LONGEST_RETRY_NS (10 * NS_PER_S)
+/* Brisk for as long as a collector may take to restart, so that captures start on time after. */
+#define BRISK_RETRY_NS (1500 * NS_PER_MS)
+#define BRISK_RETRIES 60
+#define LONGEST_RETRY_NS (15 * NS_PER_S)
 /* Between polls that bring nothing, whatever the collector does. */
 #define SHORTEST_POLL_NS (500 * NS_PER_MS)
 /* So that a capture's result is normally there when the collector shows it as done. */
@@ -301,10 +304,19 @@ static bool rest_until(Commands *commands, int64_t monotonic_ns)
 	return !commands->stopping;
 }
 
+static int64_t retry_wait(struct backoff *backoff, const struct client_refusal *refusal)
+{
+	/* A collector that stops says 503 to every waiting poll, and may be back at once. */
+	bool dismissed = refusal->status == 503 && !backoff->failures;
+
+	backoff->longest_ns = backoff->failures < BRISK_RETRIES ? BRISK_RETRY_NS : LONGEST_RETRY_NS;
+	return backoff_next(backoff, dismissed ? 0 : refusal->retry_after_ns);
+}
+
 static void *converse(void *context)
 {
 	Commands *commands = context;
-	struct backoff backoff = { FIRST_RETRY_NS, LONGEST_RETRY_NS };
+	struct backoff backoff = { FIRST_RETRY_NS };
 	int64_t next_ns = 0;
 
 	while (rest_until(commands, next_ns)) {
@@ -328,8 +340,7 @@ static void *converse(void *context)
 			if (!backoff.failures)
 				g_warning("fleet captures cannot reach this host for now: %s",
 					  error->message);
-			next_ns = tally_monotonic_ns() +
-				  backoff_next(&backoff, refusal.retry_after_ns);
+			next_ns = tally_monotonic_ns() + retry_wait(&backoff, &refusal);
 		}
 	}
 	return NULL;

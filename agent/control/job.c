@@ -185,7 +185,8 @@ static Capture *open_capture(Job *job, GError **error)
 		.frequency_hz = order->frequency,
 		.rate_hz = job->setup.rate_hz,
 		.call_graph = call_graph_of(order),
-		.include = order->include ? (const TallySelector *const *)job->include->pdata : NULL,
+		.include =
+			order->include ? (const TallySelector *const *)job->include->pdata : NULL,
 		.window_ns = job->setup.flush_ns,
 		.aligned = job->setup.origin == JOB_ALWAYS_ON,
 		.duration_ns = order->duration_ns,

@@ -118,8 +118,7 @@ static void log_start(Job *job)
 	g_autofree char *request = json_dumps(json_object_get(shown, "request"), JSON_COMPACT);
 	const json_t *notes = json_object_get(shown, "notes");
 
-	g_message("started %s capture %s: %s", json_string_value(json_object_get(shown, "origin")),
-		  job_id(job), request);
+	g_message("started capture %s: %s", job_id(job), request);
 	for (size_t i = 0; i < json_array_size(notes); i++)
 		g_message("%s: %s", job_id(job), json_string_value(json_array_get(notes, i)));
 }

@@ -74,11 +74,29 @@ static void log_missing_rights(void)
 	for (size_t i = 0; i < json_array_size(features); i++) {
 		const json_t *feature = json_array_get(features, i);
 		const char *remedy = json_string_value(json_object_get(feature, "remedy"));
+		const char *ability = json_string_value(json_object_get(feature, "description"));
 
 		if (remedy && strstr(remedy, "CAP_"))
-			g_message("%s: %s", json_string_value(json_object_get(feature, "cost")),
+			g_message("cannot %c%s, so %s: %s", g_ascii_tolower(ability[0]),
+				  ability + 1, json_string_value(json_object_get(feature, "cost")),
 				  remedy);
 	}
+}
+
+static bool start_captures(struct run *run, GError **error)
+{
+	g_autoptr(GError) problem = NULL;
+
+	if (roster_configure(run->agent.roster, run->settings, run->identity, &problem))
+		return true;
+	if (problem->code == TALLY_ERROR_FORBIDDEN && !run->settings->default_order.pid &&
+	    !probe_has(PROBE_WHOLE_HOST))
+		return tally_fail(error, TALLY_ERROR_FORBIDDEN,
+				  "%.*s\n  %s; or profile a process of your own with -p PID",
+				  (int)strcspn(problem->message, "\n"), problem->message,
+				  probe_remedy(PROBE_WHOLE_HOST));
+	g_propagate_error(error, g_steal_pointer(&problem));
+	return false;
 }
 
 static bool start(struct run *run, GError **error)
@@ -101,7 +119,7 @@ static bool start(struct run *run, GError **error)
 	    !(agent->uplink = uplink_start(&collector, spool, settings->spool_bytes, error)))
 		return false;
 	agent->roster = roster_new(agent->uplink, run->ended_fd);
-	if (!roster_configure(agent->roster, settings, run->identity, error))
+	if (!start_captures(run, error))
 		return false;
 	if (collector.url && !(run->commands = commands_start(&collector, settings->state,
 							      agent->roster, agent->uplink, error)))

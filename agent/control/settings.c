@@ -121,7 +121,7 @@ static const struct tally_option options[] = {
 	  "The most disk for batches that are not yet acknowledged", check_spool },
 
 	{ "default-capture", 0, OPTION_SWITCH, AT(default_capture), "on", NULL,
-	  "Run the default capture" },
+	  "With =off, run only the captures of the config file" },
 	{ "frequency", 'F', OPTION_NUMBER, AT(default_order.frequency), NULL, "HZ",
 	  "Sample at this frequency, not at 19 Hz", check_positive },
 	{ "pid", 'p', OPTION_NUMBER, AT(default_order.pid), NULL, "PID",
@@ -136,9 +136,9 @@ static const struct tally_option options[] = {
 	  "How to find stacks, if not auto", check_call_graph },
 
 	{ "remote-control", 0, OPTION_SWITCH, AT(limits.remote_control), "on", NULL,
-	  "Run captures that the collector or the agent's routes ask for" },
+	  "With =off, refuse captures that are asked for over HTTP" },
 	{ "max-rate", 0, OPTION_NUMBER, AT(limits.rate_hz), "1000", "HZ",
-	  "Their highest rate, for each event and CPU", check_positive },
+	  "The highest rate of those, for each event and CPU", check_positive },
 	{ "max-duration", 0, OPTION_DURATION, AT(limits.duration_ns), "10m", "TIME",
 	  "Their longest duration", check_positive },
 	{ "max-captures", 0, OPTION_NUMBER, AT(limits.captures), "4", "N",
