@@ -91,7 +91,7 @@ void meter_free(Meter *meter)
 
 void meter_add(Meter *meter, enum meter_count count, uint64_t amount)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&meter->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&meter->lock);
 
 	meter->counts[count] += amount;
 }
@@ -113,7 +113,7 @@ static struct tally_facts *totals_of(Meter *meter, const char *event)
 
 void meter_add_item(Meter *meter, const struct store_item *item)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&meter->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&meter->lock);
 	const Tally__Batch *message = item->batch->message;
 
 	meter->outcomes[item->outcome]++;
@@ -147,7 +147,7 @@ static void write_family(Meter *meter, const struct family *family, GString *out
 
 void meter_write(Meter *meter, GString *out)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&meter->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&meter->lock);
 	const char *batches = "tally_collector_batches_total";
 
 	tally_metric_family(out, batches, "counter", "Batches received, by outcome.");

@@ -56,7 +56,7 @@ static struct trip *board(Convoy *convoy, void *load)
 
 bool convoy_join(Convoy *convoy, void *load, GError **error)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&convoy->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&convoy->lock);
 	struct trip *trip = board(convoy, load);
 	bool committed;
 

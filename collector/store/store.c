@@ -178,7 +178,7 @@ bool store_status(Store *store, struct store_status *status, GError **error)
 
 bool store_maintain(Store *store, int64_t now_unix_ns, bool *more, GError **error)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->maintaining);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->maintaining);
 
 	*more = false;
 	return store->backend->maintain(store->self, now_unix_ns, more, error);

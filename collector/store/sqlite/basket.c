@@ -138,13 +138,13 @@ bool basket_add_cell(Basket *basket, const struct cell *cell)
 
 	if (node >= basket->extent.nodes)
 		return false;
-	if (!cell->count || !reserve(basket, cell->count, cell->weight)) {
+	if (!(cell->count | cell->weight) || !reserve(basket, cell->count, cell->weight)) {
 		*add_rows(basket, 1) =
 			(struct store_weight){ tree_node(basket, node), cell->count, cell->weight };
 		return true;
 	}
 	slot = &basket->slots[node];
-	if (!slot->count)
+	if (!(slot->count | slot->weight))
 		basket->filled[basket->n_filled++] = node;
 	slot->count += cell->count;
 	slot->weight += cell->weight;
@@ -168,15 +168,15 @@ static bool add_small_run(Basket *basket, struct run *run)
 		weight = (count >> 1) * unit;
 		if (G_UNLIKELY(count & 1))
 			weight += unpack_signed(&run->columns[COLUMN_EXCESS]);
-		if (G_UNLIKELY(node >= n_nodes || count < 2 || n_filled > n_nodes))
+		if (G_UNLIKELY(node >= n_nodes || n_filled > n_nodes))
 			return false;
 		filled[n_filled] = node;
-		n_filled += !slots[node].count;
+		n_filled += !(slots[node].count | slots[node].weight);
 		slots[node].count += count >> 1;
 		slots[node].weight += weight;
 	}
 	basket->n_filled = n_filled;
-	return !nodes.failed;
+	return !nodes.failed && !counts.failed && n_filled <= n_nodes;
 }
 
 bool basket_add_run(Basket *basket, struct run *run)

@@ -88,7 +88,7 @@ void database_close(Database *database)
 /* In order of arrival: with a plain mutex, back-to-back steps of maintenance could starve ingest. */
 static void take_turn(Database *database)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&database->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&database->lock);
 	uint64_t mine = database->next_turn++;
 
 	while (database->turn != mine)
@@ -97,7 +97,7 @@ static void take_turn(Database *database)
 
 static void end_turn(Database *database)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&database->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&database->lock);
 
 	database->crowded = database->log_pages >= 2 * database->log_limit && database->reading;
 	database->turn++;

@@ -55,7 +55,7 @@ bool expiry_check_room(Vault *vault, Link *link, GError **error)
 /* The earliest of the horizons in effect and those of running queries. */
 static struct horizons unneeded(Vault *vault)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&vault->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&vault->lock);
 	struct horizons earliest = vault->horizons;
 
 	for (GList *pin = vault->pins; pin; pin = pin->next)

@@ -48,7 +48,7 @@ static void fold_free(void *data)
 static bool gather_cells(Link *link, struct fold *fold, int64_t id, struct gathered *gathered)
 {
 	struct cursor blobs[CELLS_BLOBS];
-	g_autoptr(Rows) rows = tiles_select_cells(link, id, CELLS_BLOBS, blobs);
+	G_GNUC_UNUSED g_autoptr(Rows) rows = tiles_select_cells(link, id, CELLS_BLOBS, blobs);
 	size_t bytes = blobs[BLOB_RUNS].left + blobs[BLOB_ROWS].left + blobs[BLOB_CPUS].left;
 	CellReader *reader;
 

@@ -110,7 +110,7 @@ static void retire(Shelf *shelf)
 
 Dictionary *shelf_add(Shelf *shelf, const Digest *digest, int64_t now_ns, struct cell *cells)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shelf->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shelf->lock);
 
 	if (shelf->current && (!dictionary_has_room(shelf->current, digest) ||
 			       is_worn(shelf, shelf->current, now_ns)))
@@ -125,7 +125,7 @@ Dictionary *shelf_add(Shelf *shelf, const Digest *digest, int64_t now_ns, struct
 
 static struct extent extent_held(Shelf *shelf, const Dictionary *dictionary)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shelf->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shelf->lock);
 
 	return dictionary->extent;
 }
@@ -182,7 +182,7 @@ void shelf_save(Shelf *shelf, Link *link, Dictionary *dictionary, int64_t start_
 
 static Dictionary *find_held(Shelf *shelf, int64_t id, struct extent needed)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shelf->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shelf->lock);
 	Dictionary *held[] = { shelf->current, shelf->retired, shelf->loaded };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(held); i++)
@@ -199,7 +199,7 @@ Dictionary *shelf_get(Shelf *shelf, Link *link, int64_t id, GError **error)
 		return dictionary;
 	dictionary = load(link, id, error);
 	if (dictionary) {
-		g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shelf->lock);
+		G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shelf->lock);
 
 		g_clear_pointer(&shelf->loaded, dictionary_unref);
 		shelf->loaded = dictionary_ref(dictionary);

@@ -147,7 +147,7 @@ static bool add_tile(Sum *sum, const Source *source, const struct scanned_tile *
 	unsigned n_blobs = 1 + (sum->by_cpu ? BLOB_CPUS : sum->tree ? BLOB_ROWS : BLOB_RUNS);
 	int64_t bucket_ns = tiers_bucket(sum->scan->query, tile->start_ns);
 	struct cursor blobs[CELLS_BLOBS];
-	g_autoptr(Rows) rows = tiles_select_cells(sum->scan->link, tile->id, n_blobs, blobs);
+	G_GNUC_UNUSED g_autoptr(Rows) rows = tiles_select_cells(sum->scan->link, tile->id, n_blobs, blobs);
 
 	if (!link_check(sum->scan->link, error))
 		return false;

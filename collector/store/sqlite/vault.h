@@ -23,7 +23,7 @@ typedef struct Vault {
 
 static inline struct horizons vault_horizons(Vault *vault)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&vault->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&vault->lock);
 
 	return vault->horizons;
 }

@@ -1,0 +1,465 @@
+/* The SQLite back end when writes fail, the process dies, space runs out and queries drag on. */
+#include <errno.h>
+#include <signal.h>
+#include <sqlite3.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/support/unit.h"
+#include "tests/unit/collector/store_rig.h"
+
+#define STORED TALLY_OUTCOME(STORED)
+
+/*
+ * SQLite is a shared library, out of the reach of --wrap, so its writes and syncs are taken over
+ * by defining them here. A sync only counts: no test here cuts the power.
+ */
+static struct {
+	unsigned calls, syncs, at;
+	enum { FAIL_ONCE, FAIL_FROM_THEN_ON, DIE } how;
+} fault;
+
+static bool strikes(void)
+{
+	unsigned call = g_atomic_int_add(&fault.calls, 1) + 1;
+
+	if (!fault.at || call < fault.at || (call > fault.at && fault.how == FAIL_ONCE))
+		return false;
+	if (fault.how == DIE)
+		raise(SIGKILL);
+	errno = fault.how == FAIL_ONCE ? EIO : ENOSPC;
+	return true;
+}
+
+ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset)
+{
+	return strikes() ? -1 : syscall(SYS_pwrite64, fd, buf, n, offset);
+}
+
+int fdatasync(int fildes)
+{
+	g_atomic_int_inc(&fault.syncs);
+	return strikes() ? -1 : 0;
+}
+
+int fsync(int fd)
+{
+	return fdatasync(fd);
+}
+
+static char *path_of(const struct rig *rig, const char *name)
+{
+	return g_build_filename(rig->options.data_dir, name, NULL);
+}
+
+static uint64_t size_of(const struct rig *rig, const char *name)
+{
+	g_autofree char *path = path_of(rig, name);
+	struct stat file;
+
+	return stat(path, &file) == 0 ? file.st_size : 0;
+}
+
+static uint64_t size_on_disk(const struct rig *rig)
+{
+	return size_of(rig, "tally.db") + size_of(rig, "tally.db-wal");
+}
+
+/* The first value that a statement gives, asked behind the store's back. */
+static char *ask(const struct rig *rig, const char *sql)
+{
+	g_autofree char *path = path_of(rig, "tally.db");
+	sqlite3_stmt *statement;
+	char *value = NULL;
+	sqlite3 *db;
+
+	assert_int_equal(sqlite3_open(path, &db), SQLITE_OK);
+	assert_int_equal(sqlite3_prepare_v2(db, sql, -1, &statement, NULL), SQLITE_OK);
+	if (sqlite3_step(statement) == SQLITE_ROW)
+		value = g_strdup((const char *)sqlite3_column_text(statement, 0));
+	sqlite3_finalize(statement);
+	sqlite3_close(db);
+	return value;
+}
+
+static void assert_answer(const struct rig *rig, const char *sql, const char *expected)
+{
+	g_autofree char *value = ask(rig, sql);
+
+	assert_string_equal(value, expected);
+}
+
+static void assert_sound(struct rig *rig)
+{
+	rig_check_all(rig);
+	assert_answer(rig, "PRAGMA integrity_check", "ok");
+	assert_answer(rig,
+		      "SELECT (SELECT count(*) FROM cells) = (SELECT count(*) FROM tiles) AND"
+		      " (SELECT value FROM totals WHERE name = 'backlog') ="
+		      " (SELECT count(*) FROM tiles WHERE tier = 0 AND NOT folded)",
+		      "1");
+}
+
+/* A new source, a stub, its whole, and a batch that is late for every tier. */
+#define STORY_BATCHES 3
+
+static struct recipe story_batch(const struct rig *rig, unsigned i)
+{
+	return (struct recipe){ 1, i < 2 ? 2 : 1, rig->now_ns - 2 * DAY - (i < 2 ? 0 : NS_PER_S), 6,
+				.stub = i == 0 };
+}
+
+static void maintain_regardless(struct rig *rig, int64_t now_ns)
+{
+	for (bool more = true; more && store_maintain(rig->store, now_ns, &more, NULL);)
+		continue;
+}
+
+static void restart_rig(void **state, int64_t now_ns)
+{
+	rig_teardown(state);
+	rig_setup(state);
+	((struct rig *)*state)->now_ns = now_ns;
+}
+
+/* Returns whether the fault struck. */
+static bool tell_story_with_fault(struct rig *rig, unsigned at, int how)
+{
+	bool struck;
+
+	fault = (typeof(fault)){ .at = at, .how = how };
+	for (unsigned i = 0; i < STORY_BATCHES; i++) {
+		struct recipe recipe = story_batch(rig, i);
+		g_autoptr(GError) error = NULL;
+
+		if (rig_put(rig, &recipe, &error) != STORED)
+			assert_int_equal(error->code, TALLY_ERROR_UNAVAILABLE);
+		if (i != 1)
+			maintain_regardless(rig, rig->now_ns + MINUTE);
+	}
+	struck = fault.calls >= at;
+	rig_check_all(rig);
+	fault.at = 0;
+	return struck;
+}
+
+static void failing_the_nth_write_loses_and_doubles_nothing(void **state)
+{
+	int64_t now_ns = tally_unix_ns();
+	unsigned at = 0;
+
+	for (bool struck = true; struck;) {
+		struct rig *rig;
+
+		at++;
+		restart_rig(state, now_ns);
+		rig = *state;
+		/* A page takes two writes, so each page meets both kinds of fault. */
+		struck = tell_story_with_fault(rig, at, at % 2 ? FAIL_ONCE : FAIL_FROM_THEN_ON);
+		for (unsigned i = 0; i < STORY_BATCHES; i++) {
+			struct recipe recipe = story_batch(rig, i);
+			Tally__Outcome outcome = rig_put(rig, &recipe, NULL);
+
+			assert_true(outcome == STORED || outcome == TALLY_OUTCOME(DUPLICATE));
+		}
+		assert_int_equal(g_hash_table_size(rig->model), 2);
+		rig_reopen(rig);
+		rig->now_ns += MINUTE;
+		rig_settle(rig);
+		assert_sound(rig);
+	}
+	assert_true(at > 100);
+}
+
+static void an_acknowledgement_follows_a_sync(void **state)
+{
+	struct rig *rig = *state;
+
+	for (unsigned i = 1; i <= 3; i++) {
+		fault.syncs = 0;
+		assert_int_equal(rig_put(rig, &(struct recipe){ 1, i, rig->now_ns, 5 }, NULL), STORED);
+		assert_true(fault.syncs > 0);
+	}
+}
+
+/* Returns whether the child was killed before it had finished. */
+static bool compact_until_killed(struct rig *rig, unsigned at)
+{
+	int status;
+	pid_t child;
+
+	g_clear_pointer(&rig->store, store_close);
+	child = fork();
+	if (child == 0) {
+		rig_reopen(rig);
+		fault = (typeof(fault)){ .at = at, .how = DIE };
+		maintain_regardless(rig, rig->now_ns);
+		store_close(rig->store);
+		_exit(0);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_true(WIFSIGNALED(status) ? WTERMSIG(status) == SIGKILL : WEXITSTATUS(status) == 0);
+	rig_reopen(rig);
+	return WIFSIGNALED(status);
+}
+
+static void compaction_survives_being_killed_at_any_write(void **state)
+{
+	int64_t now_ns = tally_unix_ns();
+	unsigned at = 1;
+
+	for (bool killed = true; killed; at += 3) {
+		struct store_status status;
+		struct rig *rig;
+
+		restart_rig(state, now_ns);
+		rig = *state;
+		for (unsigned i = 1; i <= 8; i++)
+			rig_put(rig, &(struct recipe){ i % 2, i, now_ns - i * i * MINUTE, 6 }, NULL);
+		rig->now_ns += 5 * DAY;
+		killed = compact_until_killed(rig, at);
+		assert_sound(rig);
+		rig_settle(rig);
+		assert_sound(rig);
+		assert_true(store_status(rig->store, &status, NULL));
+		assert_int_equal(status.backlog, 0);
+		assert_answer(rig, "SELECT min(tier) FROM tiles", "3");
+	}
+	assert_true(at > 50);
+}
+
+static struct recipe bulky(unsigned i, int64_t start_ns)
+{
+	return (struct recipe){ i % 4, i, start_ns, 1500, .vocabulary = 3000 };
+}
+
+static void expiry_gives_the_space_back(void **state)
+{
+	struct rig *rig = *state;
+	struct store_status status;
+
+	for (unsigned i = 1; i <= 40; i++) {
+		struct recipe recipe = bulky(i, rig->now_ns - i * MINUTE);
+
+		rig_put(rig, &recipe, NULL);
+	}
+	assert_true(size_on_disk(rig) > 2 * MIB);
+	rig->now_ns += 31 * DAY;
+	rig_settle(rig);
+	assert_true(size_on_disk(rig) < 150 * KIB);
+	assert_true(store_status(rig->store, &status, NULL));
+	assert_int_equal(status.bytes, size_on_disk(rig));
+	assert_int_equal(status.raw_bytes + status.oldest_ns + status.backlog, 0);
+	assert_answer(rig,
+		      "SELECT count(*) FROM (SELECT 1 FROM chunks UNION ALL SELECT 1 FROM receipts"
+		      " UNION ALL SELECT 1 FROM sources UNION ALL SELECT 1 FROM folds)",
+		      "0");
+	rig_put(rig, &(struct recipe){ 1, 99, rig->now_ns, 5 }, NULL);
+	rig_reopen(rig);
+	assert_sound(rig);
+}
+
+static void the_size_limit_takes_raw_batches_first_and_then_history(void **state)
+{
+	struct rig *rig = *state;
+	int64_t began_ns = rig->now_ns;
+	struct store_status status = { 0 };
+	bool raw_went_alone = false;
+
+	rig->options.max_bytes = MIB;
+	rig->options.raw_retention_ns = 30 * DAY;
+	rig_reopen(rig);
+	for (unsigned i = 1; i <= 60; i++) {
+		struct recipe recipe = bulky(i, rig->now_ns);
+
+		assert_int_equal(rig_put(rig, &recipe, NULL), STORED);
+		rig->now_ns += 2 * HOUR;
+		rig_settle(rig);
+		assert_true(size_on_disk(rig) <= MIB + MIB / 8);
+		assert_true(store_status(rig->store, &status, NULL));
+		raw_went_alone |= status.oldest_ns == began_ns && status.oldest_raw_ns != began_ns;
+	}
+	assert_true(raw_went_alone);
+	assert_in_range(status.oldest_ns, began_ns + DAY, rig->now_ns - 6 * HOUR);
+	assert_sound(rig);
+}
+
+static void a_store_at_its_limit_pushes_back_and_recovers(void **state)
+{
+	struct rig *rig = *state;
+	struct recipe recipe;
+	GError *error = NULL;
+
+	rig->options.max_bytes = MIB;
+	rig_reopen(rig);
+	for (unsigned i = 1; !error; i++) {
+		assert_true(i < 100);
+		recipe = bulky(i, rig->now_ns - HOUR + i * NS_PER_S);
+		rig_put(rig, &recipe, &error);
+	}
+	assert_int_equal(error->code, TALLY_ERROR_UNAVAILABLE);
+	assert_error(error, "--max-size");
+	rig_check_all(rig);
+	rig_settle(rig);
+	assert_int_equal(rig_put(rig, &recipe, NULL), STORED);
+	assert_sound(rig);
+}
+
+static void a_query_sums_across_dictionaries(void **state)
+{
+	struct rig *rig = *state;
+	int64_t began_ns = rig->now_ns;
+
+	/* Each is retired by age, and then gets a late batch into a bucket that they all share. */
+	for (unsigned i = 1; i <= 3; i++) {
+		rig_put(rig, &(struct recipe){ 1, i, began_ns + i, 50 }, NULL);
+		rig->now_ns += 11 * DAY;
+	}
+	rig->now_ns = began_ns + 25 * DAY;
+	rig_settle(rig);
+	assert_answer(rig, "SELECT count(DISTINCT dictionary) FROM tiles WHERE tier = 4", "3");
+	rig_reopen(rig);
+	assert_sound(rig);
+}
+
+static void a_stub_is_replaced_after_it_has_reached_every_tier(void **state)
+{
+	struct rig *rig = *state;
+	struct recipe recipe = { 1, 1, rig->now_ns - 9 * DAY, 20, .stub = true };
+
+	for (int round = 0; round < 2; round++, recipe.stub = false) {
+		assert_int_equal(rig_put(rig, &recipe, NULL), STORED);
+		assert_sound(rig);
+		rig->now_ns += MINUTE;
+		rig_settle(rig);
+		assert_sound(rig);
+	}
+}
+
+static void a_crowded_bucket_is_folded_in_several_goes(void **state)
+{
+	struct rig *rig = *state;
+
+	for (unsigned i = 1; i <= 300; i++)
+		rig_put(rig, &(struct recipe){ 1, i, rig->now_ns / DAY * DAY + i, 2 }, NULL);
+	rig->now_ns += 2 * DAY;
+	rig_settle(rig);
+	assert_answer(rig, "SELECT count(*) FROM tiles WHERE tier = 3", "1");
+	assert_sound(rig);
+}
+
+struct dawdler {
+	struct rig *rig;
+	unsigned calls;
+	uint64_t largest_log;
+	u128 windows;
+};
+
+/* Ingests from within a query, as far as the store can tell alongside it. */
+static bool ingest_meanwhile(void *context, const struct store_facts *row, GError **error)
+{
+	struct dawdler *dawdler = context;
+	struct recipe recipe = bulky(++dawdler->calls, dawdler->rig->now_ns);
+
+	recipe.run = 1;
+	assert_int_equal(rig_put(dawdler->rig, &recipe, NULL), STORED);
+	dawdler->largest_log = MAX(dawdler->largest_log, size_of(dawdler->rig, "tally.db-wal"));
+	return true;
+}
+
+static void a_long_query_neither_stalls_ingest_nor_grows_the_log(void **state)
+{
+	struct rig *rig = *state;
+	struct dawdler dawdler = { rig };
+	struct store_query query = rig_query(rig, 0, rig->now_ns, 0);
+
+	rig->options.max_bytes = 8 * MIB;
+	rig_reopen(rig);
+	for (unsigned host = 0; host < 40; host++)
+		rig_put(rig, &(struct recipe){ host, 1, rig->now_ns - HOUR, 1 }, NULL);
+	query.event = "page-faults";
+	assert_true(store_facts(rig->store, &query, ingest_meanwhile, &dawdler, NULL));
+	assert_int_equal(dawdler.calls, 40);
+	assert_in_range(dawdler.largest_log, 1, MIB);
+}
+
+static bool expire_meanwhile(void *context, const struct store_facts *row, GError **error)
+{
+	struct dawdler *dawdler = context;
+	struct recipe recipe = bulky(++dawdler->calls, dawdler->rig->now_ns);
+
+	/* Lengthens the log, so that the query has to move on to later transactions. */
+	recipe.run = 1;
+	rig_put(dawdler->rig, &recipe, NULL);
+	if (dawdler->calls == 1)
+		maintain_regardless(dawdler->rig, dawdler->rig->now_ns + 5 * HOUR);
+	dawdler->windows += row->facts.sum[SUM_WINDOWS];
+	return true;
+}
+
+static void what_a_running_query_needs_does_not_expire(void **state)
+{
+	struct rig *rig = *state;
+	struct dawdler dawdler = { rig };
+	int64_t start_ns = rig->now_ns / MINUTE * MINUTE - HOUR + NS_PER_S;
+	struct store_query query = rig_query(rig, start_ns, start_ns + NS_PER_S, 0);
+	GError *error = NULL;
+
+	rig->options.max_bytes = 8 * MIB;
+	rig_reopen(rig);
+	for (unsigned host = 0; host < 20; host++)
+		rig_put(rig, &(struct recipe){ host, 1, start_ns, 1 }, NULL);
+	rig->now_ns += MINUTE;
+	rig_settle(rig);
+	query.event = "page-faults";
+	assert_true(store_facts(rig->store, &query, expire_meanwhile, &dawdler, NULL));
+	assert_int_equal(dawdler.windows, 20);
+	assert_false(store_facts(rig->store, &query, expire_meanwhile, &dawdler, &error));
+	assert_error(error, "has just expired");
+}
+
+static void assert_refused(struct rig *rig, const char *reason)
+{
+	GError *error = NULL;
+
+	assert_null(store_open(&rig->options, &error));
+	assert_error(error, reason);
+}
+
+static void a_file_that_it_cannot_read_is_left_alone(void **state)
+{
+	struct rig *rig = *state;
+	g_autofree char *path = path_of(rig, "tally.db");
+
+	g_clear_pointer(&rig->store, store_close);
+	g_free(ask(rig, "PRAGMA user_version = 2"));
+	assert_refused(rig, "has format 2");
+	g_free(ask(rig, "PRAGMA application_id = 7"));
+	assert_refused(rig, "another program's database");
+	assert_true(g_file_set_contents(path, "a shopping list, and no database at all", -1, NULL));
+	assert_refused(rig, "is damaged or is no store");
+	assert_int_equal(size_of(rig, "tally.db"), 39);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		rig_test(failing_the_nth_write_loses_and_doubles_nothing),
+		rig_test(an_acknowledgement_follows_a_sync),
+		rig_test(compaction_survives_being_killed_at_any_write),
+		rig_test(expiry_gives_the_space_back),
+		rig_test(the_size_limit_takes_raw_batches_first_and_then_history),
+		rig_test(a_store_at_its_limit_pushes_back_and_recovers),
+		rig_test(a_query_sums_across_dictionaries),
+		rig_test(a_stub_is_replaced_after_it_has_reached_every_tier),
+		rig_test(a_crowded_bucket_is_folded_in_several_goes),
+		rig_test(a_long_query_neither_stalls_ingest_nor_grows_the_log),
+		rig_test(what_a_running_query_needs_does_not_expire),
+		rig_test(a_file_that_it_cannot_read_is_left_alone),
+	};
+
+	g_unsetenv("TALLY_TEST_CLICKHOUSE");
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
