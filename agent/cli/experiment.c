@@ -159,7 +159,7 @@ static void summarise(Experiment *experiment, const GPtrArray *audits,
 					    ? json_integer(results[i].status)
 					    : json_null());
 	}
-	summary_print(subject, experiment->result);
+	summary_print(subject, experiment->result, true);
 }
 
 bool experiment_run(Experiment *experiment, GError **error)

@@ -202,7 +202,7 @@ static bool choose_event(Report *report, GError **error)
 	if (!g_ptr_array_find_with_equal_func(events, report->render.event, g_str_equal, NULL))
 		return tally_fail(error, TALLY_ERROR_INVALID, "%s has no event '%s'\n  it has %s",
 				  report->path, asked, all);
-	if (!asked && events->len > 1)
+	if (!asked && events->len > 1 && report->profile_file)
 		g_message("this is the profile of %s; -e chooses among %s", report->render.event,
 			  all);
 	return true;
@@ -213,8 +213,6 @@ static bool write_profile(Report *report, GError **error)
 	g_autoptr(TallyProfile) profile = tally_profile_new();
 	g_autoptr(json_t) audit = tally_audit_json(report->whole);
 
-	if (!choose_event(report, error))
-		return false;
 	for (size_t i = 0; i < report->batches->len; i++) {
 		g_autoptr(TallyUpload) upload =
 			tally_upload_open(report->batches->pdata[i], UINT64_MAX);
@@ -295,12 +293,17 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 	    !tally_value_parse(settings->value, &report.render.value, error) ||
 	    !(report.handover = handover_new(&settings->handover, error)) ||
 	    !open_outputs(&report, error) || !read_file(&report, error) ||
-	    (report.profile_file && !write_profile(&report, error)))
+	    !choose_event(&report, error))
 		return EXIT_FAILURE;
 
 	g_autoptr(json_t) result = result_json(&report);
 
-	summary_print(report.path, result);
+	/* The table of top functions has the findings in its own heading. */
+	summary_print(report.path, result,
+		      !report.profile_file || !output_is_terminal(report.profile_file) ||
+			      strcmp(report.format->name, "top") != 0);
+	if (report.profile_file && !write_profile(&report, error))
+		return EXIT_FAILURE;
 
 	bool sent = handover_send(report.handover, result, error);
 

@@ -242,7 +242,7 @@ static void append_events(GString *out, const json_t *runs, const char *margin, 
 	}
 }
 
-void summary_print(const char *subject, const json_t *result)
+void summary_print(const char *subject, const json_t *result, bool with_findings)
 {
 	const json_t *runs = json_object_get(result, "runs");
 	struct figure elapsed = figure_of(runs, "elapsed_ns", NULL);
@@ -260,7 +260,8 @@ void summary_print(const char *subject, const json_t *result)
 		g_string_append_c(out, '\n');
 	}
 	g_string_append_c(out, '\n');
-	tally_audit_describe(out, result);
+	if (with_findings)
+		tally_audit_describe(out, result);
 	fputs(out->str, stderr);
 }
 

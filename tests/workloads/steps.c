@@ -5,6 +5,8 @@
  *   syscalls=N         call getppid N times
  *   loop=N             retire 2N instructions
  *   spin=MS            use that much CPU time
+ *   naps=N             N times: work for some 0.2 ms, and sleep for as long
+ *   pages=N            touch N fresh pages
  *   cpu=N              move to that CPU
  *   threads=N, forks=N do the remaining steps here, and in N more threads or processes
  *   wait               print a dot, and wait for a byte on standard input
@@ -71,6 +73,26 @@ static void spin(long ms)
 {
 	for (long end = cpu_time_ms() + ms; cpu_time_ms() < end;)
 		loop(100000);
+}
+
+static void naps(long count)
+{
+	while (count--) {
+		loop(400000);
+		usleep(200);
+	}
+}
+
+/* One page, given back after each touch, costs no memory and is never a huge one. */
+static __attribute__((noinline)) void touch_pages(long count)
+{
+	size_t size = getpagesize();
+	char *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	while (count--) {
+		*(volatile char *)page = 1;
+		madvise(page, size, MADV_DONTNEED);
+	}
 }
 
 static void move_to(long cpu)
@@ -147,6 +169,8 @@ static const struct step {
 	{ "syscalls=", syscalls },
 	{ "loop=", loop },
 	{ "spin=", spin },
+	{ "naps=", naps },
+	{ "pages=", touch_pages },
 	{ "cpu=", move_to },
 	{ "wait", wait_for_byte },
 	{ "stop", stop_parent },

@@ -1,24 +1,6 @@
 #include "agent/cli/perfdata/naming.h"
 
-#include "tally/error.h"
-
-static const char *const hardware_names[] = {
-	"cycles",
-	"instructions",
-	"cache-references",
-	"cache-misses",
-	"branches",
-	"branch-misses",
-	"bus-cycles",
-	"stalled-cycles-frontend",
-	"stalled-cycles-backend",
-	"ref-cycles",
-};
-
-static const char *const software_names[] = {
-	"cpu-clock",	"task-clock",	"page-faults",	    "context-switches", "cpu-migrations",
-	"minor-faults", "major-faults", "alignment-faults", "emulation-faults", "dummy",
-};
+#include "agent/perf/generic.h"
 
 char *perf_name_of_attr(const struct perf_event_attr *attr)
 {
@@ -26,12 +8,11 @@ char *perf_name_of_attr(const struct perf_event_attr *attr)
 	/* perf leaves guests out by itself once a modifier is given, and shows only a departure. */
 	bool guests = attr->exclude_host || attr->exclude_guest == (narrowed || attr->precise_ip);
 	g_autoptr(GString) modifiers = g_string_new(NULL);
+	const char *generic = generic_name(attr->type, attr->config);
 	GString *name = g_string_new(NULL);
 
-	if (attr->type == PERF_TYPE_HARDWARE && attr->config < G_N_ELEMENTS(hardware_names))
-		g_string_append(name, hardware_names[attr->config]);
-	else if (attr->type == PERF_TYPE_SOFTWARE && attr->config < G_N_ELEMENTS(software_names))
-		g_string_append(name, software_names[attr->config]);
+	if (generic)
+		g_string_append(name, generic);
 	else if (attr->type == PERF_TYPE_RAW)
 		g_string_printf(name, "r%llx", attr->config);
 	else

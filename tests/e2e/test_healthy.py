@@ -1,0 +1,56 @@
+"""An audit that cries wolf gets ignored: healthy runs raise no warning."""
+
+import pytest
+from harness import workloads
+from harness.commands import audited, codes, events, need
+
+BRIEF_CHILDREN = ["sh", "-c", "for i in $(seq $0); do /bin/true; done"]
+# Brief runs at ten times the default rate have as many samples as ordinary ones.
+FAST = ["-c", 1_000_000]
+
+
+@pytest.fixture(autouse=True)
+def _can_measure():
+    need("own_tasks")
+
+
+def assert_twenty_are_sound(*words):
+    result = audited("record", "-r", 20, "-o", "/dev/null", *words)
+    warnings = [f for f in result["findings"] if f["severity"] == "warning"]
+    assert (result["verdict"], warnings) == ("sound", [])
+    assert len(result["runs"]) == 20
+    assert sum(event["samples"]["kept"] for event in events(result)) >= 20
+    for event in events(result):
+        terms = event["ledger"].values()
+        assert None in terms or sum(terms) == event["count"]
+
+
+def test_busy():
+    assert_twenty_are_sound(workloads.build("split.c"), 0.05)
+
+
+def test_sleepy():
+    assert_twenty_are_sound(*FAST, workloads.build("steps.c"), "naps=100")
+
+
+def test_many_threads():
+    assert_twenty_are_sound(*FAST, workloads.build("steps.c"), "threads=15", "spin=8")
+
+
+def test_user_mode_alone():
+    steps = workloads.build("steps.c")
+    assert_twenty_are_sound("-e", "cpu-clock:u", *FAST, steps, "loop=30000000", "syscalls=200000")
+
+
+def test_many_short_processes_system_wide():
+    need("whole_host")
+    assert_twenty_are_sound("-a", *BRIEF_CHILDREN, 60)
+
+
+def test_children_too_brief_to_be_sampled_are_named():
+    result = audited("record", "-o", "/dev/null", *BRIEF_CHILDREN, 400)
+    [event] = events(result)
+    assert codes(result) == {"short_lived_tasks"}
+    assert result["verdict"] == "degraded"
+    assert event["ledger"]["short_lived"] > event["count"] / 4
+    assert "-a" in result["findings"][0]["advice"]

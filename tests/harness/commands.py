@@ -1,0 +1,43 @@
+"""Runs tally-agent's foreground commands, and reads their audits."""
+
+import functools
+import json
+import subprocess
+
+import pytest
+
+from harness import AGENT
+
+
+def tally(*words, status=0, prefix=(), program=AGENT, **options):
+    """The finished process, with text output unless `text=False`. It must exit with `status`."""
+    options = {"text": True, "capture_output": True, "timeout": 300, **options}
+    done = subprocess.run([*prefix, program, *map(str, words)], **options)
+    assert done.returncode == status, f"exit {done.returncode}:\n{done.stderr}"
+    return done
+
+
+def audited(command, *words, **options):
+    """What `command` writes for --json."""
+    return json.loads(tally(command, "--json", "-", *words, **options).stdout)
+
+
+def codes(audit, severity="warning"):
+    return {f["code"] for f in audit["findings"] if severity in (None, f["severity"])}
+
+
+def events(result, position=0):
+    """That event in each run."""
+    return [run["events"][position] for run in result["runs"]]
+
+
+@functools.cache
+def _features():
+    host = json.loads(subprocess.run([AGENT, "doctor", "--json", "-"], capture_output=True).stdout)
+    return {f["name"] for f in host["host"]["features"] if f["available"]}
+
+
+def need(feature):
+    """Skips unless this user has the feature, as doctor names it."""
+    if feature not in _features():
+        pytest.skip(f"needs {feature}: see tally-agent doctor")
