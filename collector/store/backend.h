@@ -43,6 +43,3 @@ struct store_backend {
 };
 
 extern const struct store_backend sqlite_backend, clickhouse_backend;
-
-/* Fails if the query is past its deadline, or if `bytes` are more than it may hold. */
-bool store_query_check(const struct store_query *query, size_t bytes, GError **error);

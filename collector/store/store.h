@@ -62,6 +62,9 @@ struct store_query {
  */
 bool store_plan(Store *store, struct store_query *query, GError **error);
 
+/* Fails if the query is past its deadline, or if `bytes` are more than it may hold. */
+bool store_query_check(const struct store_query *query, size_t bytes, GError **error);
+
 struct store_facts {
 	const struct store_source *source;
 	const char *event;
