@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "collector/api/api.h"
 #include "collector/fleet/fleet.h"
 #include "collector/ingest/ingest.h"
 #include "collector/store/keeper.h"
@@ -104,7 +105,8 @@ static bool check_settings(const Settings *settings, GError **error)
 		{ settings->query_timeout_ns <= 0, "--query-timeout must be more than 0" },
 		{ !settings->query_memory, "--query-memory must be more than 0" },
 		{ !settings->max_connections, "--max-connections must be more than 0" },
-		{ !settings->tls_cert != !settings->tls_key, "--tls-cert and --tls-key go together" },
+		{ !settings->tls_cert != !settings->tls_key,
+		  "--tls-cert and --tls-key go together" },
 		{ !settings->clickhouse &&
 			  (settings->clickhouse_cluster || settings->clickhouse_credentials_file ||
 			   settings->clickhouse_ca_file),
@@ -132,12 +134,12 @@ static bool claim_data_dir(Settings *settings, GError **error)
 				  "cannot use the data folder %s: %s\n  choose another with --data",
 				  settings->data, g_strerror(errno));
 	if (flock(fd, LOCK_EX | LOCK_NB) < 0)
-		return tally_fail(error, TALLY_ERROR_FAILED,
-				  "cannot lock the data folder %s: %s\n"
-				  "  stop the other collector, or choose another folder with --data",
-				  settings->data,
-				  errno == EWOULDBLOCK ? "another collector is using it"
-						       : g_strerror(errno));
+		return tally_fail(
+			error, TALLY_ERROR_FAILED,
+			"cannot lock the data folder %s: %s\n"
+			"  stop the other collector, or choose another folder with --data",
+			settings->data,
+			errno == EWOULDBLOCK ? "another collector is using it" : g_strerror(errno));
 	return true;
 }
 
@@ -219,6 +221,7 @@ struct parts {
 	Keeper *keeper;
 	Ingest *ingest;
 	Fleet *fleet;
+	const struct api *api;
 };
 
 static bool get_health(TallyRequest *request, void *context, GError **error)
@@ -238,6 +241,7 @@ static bool get_metrics(TallyRequest *request, void *context, GError **error)
 	ingest_metrics(parts->ingest, out);
 	keeper_metrics(parts->keeper, out);
 	fleet_metrics(parts->fleet, out);
+	api_metrics(parts->api, out);
 	tally_reply(request, 200, TALLY_METRICS_TYPE, g_string_free_to_bytes(out));
 	return true;
 }
@@ -258,11 +262,15 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	g_autoptr(Keeper) keeper = keeper_start(store);
 	g_autoptr(Ingest) ingest = ingest_new(store);
 	g_autoptr(Fleet) fleet = fleet_new(store);
-	struct parts parts = { server, keeper, ingest, fleet };
+	struct api api = { { store, symbols, settings->host_expiry_ns, settings->query_timeout_ns,
+			     settings->query_memory },
+			   ingest };
+	struct parts parts = { server, keeper, ingest, fleet, &api };
 	int received;
 
 	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), &parts);
 	ingest_add_routes(ingest, server);
+	api_add_routes(&api, server);
 	symbols_add_routes(symbols, server);
 	dashboard_add_routes(server);
 	fleet_add_routes(fleet, server);

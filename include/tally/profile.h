@@ -12,6 +12,9 @@
 #include "tally/json.h"
 #include "tally/tree.h"
 
+#define TALLY_LOST "[lost]"
+#define TALLY_OTHER "[other]"
+
 typedef struct TallyProfile TallyProfile;
 
 /* Where one name is of several kinds, the later one here wins. */
@@ -29,6 +32,7 @@ bool tally_profile_add_batch(TallyProfile *profile, const TallyBatch *batch, con
 
 /* "weight" or "samples". NULL is weight. */
 bool tally_value_parse(const char *text, enum tally_value *value, GError **error);
+const char *tally_value_text(enum tally_value value);
 
 /* What to write. All but `event` may be left zero. */
 struct tally_render {
@@ -62,15 +66,14 @@ const struct tally_format *tally_format_find(const char *name, GError **error);
 GBytes *tally_profile_render(const TallyProfile *profile, const struct tally_format *format,
 			     const struct tally_render *render);
 
-/* What a format with room for text starts with: what was measured, its note, and the audit. */
-void tally_profile_heading(GString *out, const TallyProfile *profile,
+/* Comment lines that head a table: what was measured, the note, and the audit. */
+void tally_profile_comment(GString *out, const TallyProfile *profile,
 			   const struct tally_render *render);
 
 /* "nanoseconds" or "count". */
 const char *tally_event_unit(const char *event);
 /* The same, or "samples". Weights that merely repeat the sample counts are no time. */
-const char *tally_profile_unit(const TallyProfile *profile, const char *event,
-			       enum tally_value value);
+const char *tally_value_unit(const char *event, enum tally_value value, u128 samples, u128 weight);
 
 /* Building one frame by frame. Node 0 is the empty stack. */
 

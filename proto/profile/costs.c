@@ -169,7 +169,7 @@ static json_t *row_json(const struct tally_name *name, const u128 *self, const u
 	return row;
 }
 
-static const struct tally_name other = { NAME_OTHER, KIND_MARKER };
+static const struct tally_name other = { TALLY_OTHER, KIND_MARKER };
 
 static u128 self_past(const GArray *ranked, const struct tally_cost *costs, size_t shown)
 {
@@ -284,7 +284,7 @@ json_t *tally_costs_function_json(const TallyProfile *profile, const char *funct
 
 static u128 lost_value(const TallyProfile *profile, enum tally_side side, enum tally_value value)
 {
-	uint32_t lost = tally_profile_find(profile, NAME_LOST);
+	uint32_t lost = tally_profile_find(profile, TALLY_LOST);
 	u128 sum = 0;
 
 	for (size_t node = 1; lost != TALLY_NO_NAME && node < profile->trie.n_nodes; node++)
@@ -299,13 +299,12 @@ json_t *tally_costs_summary_json(const TallyProfile *profile, enum tally_side si
 	struct scale scale = scale_of(profile, side, render);
 	bool unknown = profile->sampling[side].unknown;
 
-	return json_pack("{sosssssososososo}", "event", tally_json_text(render->event), "unit",
-			 tally_profile_unit(profile, render->event, render->value), "value",
-			 render->value == VALUE_SAMPLES ? "samples" : "weight", "total",
-			 tally_json_sum(scale.total), "samples",
-			 tally_json_sum(tally_profile_total(profile, side, VALUE_SAMPLES)), "lost",
-			 unknown ? json_null()
-				 : tally_json_sum(lost_value(profile, side, render->value)),
-			 "whole", tally_json_sum(scale.whole), "share_of_whole",
-			 tally_json_share(scale.total, scale.whole));
+	return json_pack(
+		"{sosssssososososo}", "event", tally_json_text(render->event), "unit",
+		profile_unit(profile, render->event, render->value), "value",
+		tally_value_text(render->value), "total", tally_json_sum(scale.total), "samples",
+		tally_json_sum(tally_profile_total(profile, side, VALUE_SAMPLES)), "lost",
+		unknown ? json_null() : tally_json_sum(lost_value(profile, side, render->value)),
+		"whole", tally_json_sum(scale.whole), "share_of_whole",
+		tally_json_share(scale.total, scale.whole));
 }

@@ -1,6 +1,7 @@
 #include "proto/profile/format.h"
 
 #include "tally/audit.h"
+#include "tally/counter.h"
 #include "tally/text.h"
 
 static const struct tally_format formats[] = {
@@ -49,24 +50,28 @@ GBytes *tally_profile_render(const TallyProfile *profile, const struct tally_for
 	return out->len > full.max_bytes ? NULL : g_string_free_to_bytes(g_steal_pointer(&out));
 }
 
-const char *tally_event_unit(const char *event)
+const char *tally_value_text(enum tally_value value)
 {
-	return g_pattern_match_simple("*cpu-clock*", event) ||
-			       g_pattern_match_simple("*task-clock*", event)
-		       ? "nanoseconds"
-		       : "count";
+	return value == VALUE_SAMPLES ? "samples" : "weight";
 }
 
-const char *tally_profile_unit(const TallyProfile *profile, const char *event,
-			       enum tally_value value)
+const char *tally_event_unit(const char *event)
+{
+	return tally_event_is_clock(event) ? "nanoseconds" : "count";
+}
+
+const char *tally_value_unit(const char *event, enum tally_value value, u128 samples, u128 weight)
+{
+	if (value == VALUE_SAMPLES)
+		return "samples";
+	return weight && weight == samples ? "count" : tally_event_unit(event);
+}
+
+const char *profile_unit(const TallyProfile *profile, const char *event, enum tally_value value)
 {
 	const u128 *total = profile->sides[SIDE_MAIN].total;
 
-	if (value == VALUE_SAMPLES)
-		return "samples";
-	if (total[VALUE_WEIGHT] && total[VALUE_WEIGHT] == total[VALUE_SAMPLES])
-		return "count";
-	return tally_event_unit(event);
+	return tally_value_unit(event, value, total[VALUE_SAMPLES], total[VALUE_WEIGHT]);
 }
 
 struct tally_digits amount_text(u128 value, const char *unit)
@@ -88,10 +93,10 @@ struct tally_digits amount_text(u128 value, const char *unit)
 	return amount;
 }
 
-void tally_profile_heading(GString *out, const TallyProfile *profile,
+static void append_heading(GString *out, const TallyProfile *profile,
 			   const struct tally_render *render)
 {
-	const char *unit = tally_profile_unit(profile, render->event, VALUE_WEIGHT);
+	const char *unit = profile_unit(profile, render->event, VALUE_WEIGHT);
 	u128 total = tally_profile_total(profile, SIDE_MAIN, render->value);
 
 	tally_text_append_printable(out, render->event);
@@ -121,6 +126,16 @@ GStrv heading_lines(const TallyProfile *profile, const struct tally_render *rend
 {
 	g_autoptr(GString) heading = g_string_new(NULL);
 
-	tally_profile_heading(heading, profile, render);
+	append_heading(heading, profile, render);
 	return g_strsplit(g_strchomp(heading->str), "\n", -1);
+}
+
+void tally_profile_comment(GString *out, const TallyProfile *profile,
+			   const struct tally_render *render)
+{
+	g_auto(GStrv) heading = heading_lines(profile, render);
+
+	for (char **line = heading; *line; line++)
+		g_string_append_printf(out, "# %s\n", *line);
+	g_string_append(out, "#\n");
 }

@@ -9,7 +9,7 @@ void write_folded(GString *out, const TallyProfile *profile, const struct tally_
 void write_pprof(GString *out, const TallyProfile *profile, const struct tally_render *render);
 void write_svg(GString *out, const TallyProfile *profile, const struct tally_render *render);
 
-/* The lines of tally_profile_heading(). */
+/* What was measured, the note and the audit, for a format that has room for text. */
 GStrv heading_lines(const TallyProfile *profile, const struct tally_render *render);
 /* A value for people to read: "1.52 s", or "94,600". */
 struct tally_digits amount_text(u128 value, const char *unit);

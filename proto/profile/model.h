@@ -4,8 +4,6 @@
 #include "proto/profile/trie.h"
 #include "tally/profile.h"
 
-#define NAME_LOST "[lost]"
-#define NAME_OTHER "[other]"
 #define NAME_ROOT "all"
 
 /* Most nodes have no samples of their own, so those that do are kept apart. */
@@ -44,6 +42,7 @@ static inline const struct tally_name *profile_name_at(const TallyProfile *profi
 	return &g_array_index(profile->names, struct tally_name, name);
 }
 
+const char *profile_unit(const TallyProfile *profile, const char *event, enum tally_value value);
 /* The node's own samples or weight. */
 u128 profile_self(const TallyProfile *profile, enum tally_side side, uint32_t node,
 		  enum tally_value value);

@@ -137,7 +137,7 @@ void tally_profile_add_facts(TallyProfile *profile, enum tally_side side,
 	sampling->weight_squares += facts->real[REAL_WEIGHT_SQUARES];
 	sampling->unknown |= (facts->flags & TALLY_FLAG(LOSS_UNKNOWN)) != 0;
 	if (with_lost && (facts->sum[SUM_LOST] || facts->sum[SUM_LOST_WEIGHT]))
-		tally_profile_add(profile, side, tally_profile_stem(profile, NULL, NAME_LOST),
+		tally_profile_add(profile, side, tally_profile_stem(profile, NULL, TALLY_LOST),
 				  facts->sum[SUM_LOST], facts->sum[SUM_LOST_WEIGHT]);
 }
 

@@ -162,7 +162,7 @@ TallyProfile *profile_prune(const TallyProfile *profile, enum tally_value value,
 	g_autofree uint32_t *copied = g_new0(uint32_t, n_nodes);
 	uint32_t threshold = find_threshold(importance, n_nodes, max_nodes);
 	g_auto(Copy) copy = copy_begin(profile);
-	uint32_t other = tally_profile_name(copy.to, NAME_OTHER, KIND_MARKER);
+	uint32_t other = tally_profile_name(copy.to, TALLY_OTHER, KIND_MARKER);
 
 	for (size_t node = 1; node < n_nodes; node++) {
 		uint32_t parent = nodes[node].parent;

@@ -79,7 +79,7 @@ static void emit_column(struct writer *writer, const TallyProfile *profile, enum
 	static const char *const times[] = { "nanoseconds", "microseconds", "milliseconds",
 					     "seconds" };
 	const char *name = value == VALUE_SAMPLES ? "samples" : render->event;
-	const char *unit = tally_profile_unit(profile, render->event, value);
+	const char *unit = profile_unit(profile, render->event, value);
 	struct column *column = &writer->columns[value];
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	Pprof__Column type = PPROF__COLUMN__INIT;

@@ -19,9 +19,6 @@ static void append_text(GString *out, const char *text, size_t most)
 			g_string_append(out, "&#8230;");
 			return;
 		}
-		/* XML has no way to write these two, although they are valid UTF-8. */
-		if (character == 0xfffe || character == 0xffff)
-			character = 0xfffd;
 		if (character < 0x80 && strchr("<>&\"'", (int)character))
 			g_string_append_printf(out, "&#%u;", character);
 		else
@@ -129,7 +126,7 @@ static void append_box(GString *out, const struct box *box, const char *unit, u1
 static size_t append_boxes(GString *out, const TallyProfile *profile,
 			   const struct tally_render *render, size_t top)
 {
-	const char *unit = tally_profile_unit(profile, render->event, render->value);
+	const char *unit = profile_unit(profile, render->event, render->value);
 	g_autofree u128 *totals = profile_node_totals(profile, SIDE_MAIN, render->value);
 	g_autofree u128 *bases = profile_node_totals(profile, SIDE_BASE, render->value);
 	g_auto(Layout) layout = layout_of(profile);

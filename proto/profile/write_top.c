@@ -34,14 +34,12 @@ static void append_cost(GString *out, int width, const json_t *value, const json
 void write_top(GString *out, const TallyProfile *profile, const struct tally_render *render)
 {
 	g_autoptr(json_t) rows = tally_costs_json(render->listed, render);
-	g_auto(GStrv) heading = heading_lines(profile, render);
 	u128 total = tally_profile_total(profile, SIDE_MAIN, render->value);
 	int width = MAX(strlen(tally_digits(total).text), strlen("total")) + 1;
 	bool filtered = render->whole > total;
 
-	for (char **line = heading; *line; line++)
-		g_string_append_printf(out, "# %s\n", *line);
-	g_string_append_printf(out, "#\n#%*s %7s %11s %*s %7s %11s%s  function\n", width, "self",
+	tally_profile_comment(out, profile, render);
+	g_string_append_printf(out, "#%*s %7s %11s %*s %7s %11s%s  function\n", width, "self",
 			       "share", "95% within", width, "total", "share", "95% within",
 			       filtered ? "   self of whole" : "");
 	for (size_t i = 0; i < json_array_size(rows); i++) {

@@ -1,0 +1,141 @@
+#include "collector/api/parameters.h"
+
+#define LABEL_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_"
+
+void asked_clear(Asked *asked)
+{
+	g_clear_pointer(&asked->survey, survey_free);
+	g_clear_pointer(&asked->selection, selection_free);
+}
+
+/* Returns whether the request says anything about the base. */
+static bool read_base(struct selection_text *text, const TallyRequest *request)
+{
+	const struct {
+		const char *name, **value;
+	} parameters[] = { { "base_from", &text->from },
+			   { "base_to", &text->to },
+			   { "base_match", &text->match },
+			   { "base_capture", &text->captures } };
+	bool given = false;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(parameters); i++) {
+		const char *value = tally_request_parameter(request, parameters[i].name);
+
+		*parameters[i].value = value ?: *parameters[i].value;
+		given |= value != NULL;
+	}
+	return given;
+}
+
+bool asked_select(Asked *asked, const TallyRequest *request, const struct api *api, unsigned asking,
+		  GError **error)
+{
+	struct selection_text text = {
+		.events = asked->event,
+		.from = tally_request_parameter(request, "from"),
+		.to = tally_request_parameter(request, "to"),
+		.match = tally_request_parameter(request, "match"),
+		.captures = tally_request_parameter(request, "capture"),
+		.all_captures = asking & ASK_ALL_CAPTURES,
+	};
+	const char *seconds = tally_request_parameter(request, "seconds");
+	g_autofree char *ago = seconds ? g_strconcat("-", seconds, "s", NULL) : NULL;
+	bool goes_before = (asking & ASK_BASE) && !read_base(&text, request);
+
+	if (asking & ASK_EVENTS)
+		text.events = tally_request_parameters(request, "event");
+	else
+		asked->event[0] = tally_request_parameter(request, "event");
+	if (g_strcmp0(asked->event[0], EVERY_EVENT) == 0)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "this route takes one event\n  GET /v1/labels lists them");
+	/* go tool pprof adds `seconds` when it is given -seconds. */
+	text.from = text.from ?: ago;
+	asked->selection =
+		selection_new(&api->archive, &text, tally_request_unix_ns(request), error);
+	if (!asked->selection && (asking & ASK_BASE))
+		g_prefix_error(error, "in the base, ");
+	return asked->selection && (!goes_before || selection_move_back(asked->selection, error));
+}
+
+bool asked_survey(Asked *asked, const TallyRequest *request, const struct api *api, unsigned asking,
+		  GError **error)
+{
+	if (asked_select(asked, request, api, asking, error))
+		asked->survey = survey_take(asked->selection, error);
+	return asked->survey;
+}
+
+bool parameter_count(const TallyRequest *request, const char *name, size_t most, size_t *count,
+		     GError **error)
+{
+	const char *text = tally_request_parameter(request, name);
+	guint64 number;
+
+	if (!text)
+		return true;
+	if (!g_ascii_string_to_unsigned(text, 10, 1, most, &number, NULL))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "%s must be a whole number from 1 to %zu, not '%s'", name, most,
+				  text);
+	*count = number;
+	return true;
+}
+
+bool parameter_choice(const TallyRequest *request, const char *name, const char *const *choices,
+		      int *choice, GError **error)
+{
+	const char *text = tally_request_parameter(request, name);
+	g_autofree char *list = NULL;
+
+	if (!text)
+		return true;
+	for (int i = 0; choices[i]; i++) {
+		if (g_ascii_strcasecmp(text, choices[i]) == 0) {
+			*choice = i;
+			return true;
+		}
+	}
+	list = g_strjoinv(", ", (char **)choices);
+	return tally_fail(error, TALLY_ERROR_INVALID, "%s cannot be '%s'\n  use one of: %s", name,
+			  text, list);
+}
+
+bool parameter_check_label(const char *parameter, const char *label, GError **error)
+{
+	if (!*label || label[strspn(label, LABEL_CHARACTERS)])
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "%s: '%s' is not a label's name\n  GET /v1/labels lists them",
+				  parameter, label);
+	return true;
+}
+
+void reply_audit_headers(TallyRequest *request, const json_t *answer)
+{
+	const json_t *audit = json_object_get(answer, "audit");
+	const json_t *findings = json_object_get(audit, "findings");
+	g_autoptr(GString) codes = g_string_new(NULL);
+
+	for (size_t i = 0; i < json_array_size(findings); i++) {
+		const char *code =
+			json_string_value(json_object_get(json_array_get(findings, i), "code"));
+
+		if (!strstr(codes->str, code))
+			g_string_append_printf(codes, "%s%s", codes->len ? ", " : "", code);
+	}
+	tally_reply_header(request, "Tally-Verdict",
+			   json_string_value(json_object_get(audit, "verdict")));
+	if (codes->len)
+		tally_reply_header(request, "Tally-Findings", codes->str);
+}
+
+bool reply_answer(TallyRequest *request, json_t *answer)
+{
+	if (!answer)
+		return false;
+	if (json_object_get(answer, "audit"))
+		reply_audit_headers(request, answer);
+	tally_reply_json(request, 200, answer);
+	return true;
+}

@@ -1,0 +1,94 @@
+#include "collector/query/buckets.h"
+
+#define USUAL_BUCKETS 120
+/* One stall can make a window of any length, so only this much of one widens the step. */
+#define LONGEST_USUAL_WINDOW_NS (300 * NS_PER_S)
+#define DAY_S (24 * 3600)
+
+int64_t buckets_round_step(int64_t length_ns, unsigned most)
+{
+	/* Past ten minutes, each is a whole number of one of the store's coarser buckets. */
+	static const int seconds[] = { 1,   2,	  5,	10,   20,   30,	   60,	  120,	300,
+				       600, 1200, 1800, 3600, 7200, 10800, 21600, 43200 };
+	int64_t least_ns = length_ns / most, day_ns = DAY_S * NS_PER_S;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(seconds); i++)
+		if (seconds[i] * NS_PER_S >= least_ns)
+			return seconds[i] * NS_PER_S;
+	return (least_ns + day_ns - 1) / day_ns * day_ns;
+}
+
+/* A step shorter than the windows would leave buckets empty between them. */
+static int64_t usual_step(const Survey *survey)
+{
+	const struct store_query *query = &survey->selection->query;
+	u128 covered_ns = 0, windows = 0;
+	int64_t window_ns;
+
+	for (size_t i = 0; i < survey->sources->len; i++) {
+		const struct tally_facts *facts = source_fullest_facts(survey->sources->pdata[i]);
+
+		covered_ns += facts ? facts->sum[SUM_COVERED_NS] : 0;
+		windows += facts ? facts->sum[SUM_WINDOWS] : 0;
+	}
+	window_ns = MIN(covered_ns / MAX(windows, 1), LONGEST_USUAL_WINDOW_NS);
+	/* Both are taken as a little less, since neither ranges nor windows are exactly round. */
+	return MAX(buckets_round_step(query->to_ns - query->from_ns, USUAL_BUCKETS + 5),
+		   buckets_round_step(window_ns / 100 * 95, 1));
+}
+
+bool buckets_plan_part(struct buckets *buckets, const Selection *selection, int64_t from_ns,
+		       int64_t to_ns, int64_t step_ns, GError **error)
+{
+	struct store_query stepped = selection->query;
+
+	stepped.step_ns = step_ns;
+	if (!store_plan(selection->archive->store, &stepped, error))
+		return false;
+	*buckets = (struct buckets){ selection->query, selection->query.from_ns, 1 };
+	step_ns = buckets->query.step_ns = stepped.step_ns;
+	if (!step_ns)
+		return true;
+	buckets->first_ns = from_ns - from_ns % step_ns;
+	buckets->n = (MAX(to_ns - 1, from_ns) - buckets->first_ns) / step_ns + 1;
+	if (buckets->n > MAX_BUCKETS)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "a step of %s makes %zu buckets, and the limit is %d\n"
+				  "  use a longer step or a shorter range",
+				  tally_duration_text(step_ns).text, buckets->n, MAX_BUCKETS);
+	return true;
+}
+
+bool buckets_plan(struct buckets *buckets, const Survey *survey, int64_t step_ns, GError **error)
+{
+	const Selection *selection = survey->selection;
+
+	return buckets_plan_part(buckets, selection, selection->query.from_ns,
+				 selection->query.to_ns,
+				 step_ns == STEP_AUTOMATIC ? usual_step(survey) : step_ns, error);
+}
+
+size_t buckets_index(const struct buckets *buckets, int64_t bucket_ns)
+{
+	if (!buckets->query.step_ns || bucket_ns < buckets->first_ns)
+		return 0;
+	return MIN((size_t)((bucket_ns - buckets->first_ns) / buckets->query.step_ns),
+		   buckets->n - 1);
+}
+
+int64_t buckets_start_ns(const struct buckets *buckets, size_t index)
+{
+	return buckets->first_ns + (int64_t)index * buckets->query.step_ns;
+}
+
+void buckets_describe(const struct buckets *buckets, json_t *answer)
+{
+	const struct store_query *query = &buckets->query;
+	json_t *times = json_array();
+
+	for (size_t i = 0; i < buckets->n; i++)
+		json_array_append_new(times, json_integer(buckets_start_ns(buckets, i) / NS_PER_S));
+	json_object_set_new(answer, "step_ns",
+			    json_integer(query->step_ns ?: query->to_ns - query->from_ns));
+	json_object_set_new(answer, "times", times);
+}

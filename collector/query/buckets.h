@@ -1,0 +1,47 @@
+/* Time cut into buckets at multiples of a step since the epoch, as the store cuts it. */
+#pragma once
+
+#include "collector/query/survey.h"
+
+#define MAX_BUCKETS 2000
+#define STEP_AUTOMATIC (-1)
+
+struct buckets {
+	struct store_query query; /* the selection's, with a step */
+	int64_t first_ns;
+	size_t n;
+};
+
+/* The shortest round step that cuts `length_ns` into `most` at most. */
+int64_t buckets_round_step(int64_t length_ns, unsigned most);
+
+/* A step of 0 gives one bucket. */
+bool buckets_plan(struct buckets *buckets, const Survey *survey, int64_t step_ns, GError **error);
+/* The same over a part of the selection's range, outside which it has no data. */
+bool buckets_plan_part(struct buckets *buckets, const Selection *selection, int64_t from_ns,
+		       int64_t to_ns, int64_t step_ns, GError **error);
+
+size_t buckets_index(const struct buckets *buckets, int64_t bucket_ns);
+/* A first bucket may start before the range, and a last one end after it. */
+int64_t buckets_start_ns(const struct buckets *buckets, size_t index);
+/* Sets "step_ns" and "times". */
+void buckets_describe(const struct buckets *buckets, json_t *answer);
+
+/* A set of buckets. */
+struct bucket_set {
+	uint64_t bits[(MAX_BUCKETS + 63) / 64];
+};
+
+static inline bool bucket_set_has(const struct bucket_set *set, size_t index)
+{
+	return set->bits[index / 64] >> index % 64 & 1;
+}
+
+/* True if it was not there yet. */
+static inline bool bucket_set_add(struct bucket_set *set, size_t index)
+{
+	bool had = bucket_set_has(set, index);
+
+	set->bits[index / 64] |= UINT64_C(1) << index % 64;
+	return !had;
+}

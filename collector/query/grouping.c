@@ -1,0 +1,99 @@
+#include "collector/query/grouping.h"
+
+#include "tally/profile.h"
+
+static guint values_hash(const void *key)
+{
+	guint hash = 0;
+
+	for (const char *const *value = key; *value; value++)
+		hash = hash * 1000003 + g_str_hash(*value);
+	return hash;
+}
+
+Grouping grouping_new(const char *const *by)
+{
+	return (Grouping){ by, g_strv_length((char **)by),
+			   g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev),
+			   g_hash_table_new(values_hash, (GEqualFunc)g_strv_equal) };
+}
+
+void grouping_clear(Grouping *grouping)
+{
+	g_hash_table_unref(grouping->index);
+	g_ptr_array_unref(grouping->groups);
+}
+
+size_t grouping_add(Grouping *grouping, const char *const *values)
+{
+	const char *key[MAX_BY_LABELS + 1] = { NULL };
+	GStrv copy;
+	void *found;
+
+	for (size_t i = 0; i < grouping->n_labels; i++)
+		key[i] = values[i];
+	if (g_hash_table_lookup_extended(grouping->index, key, NULL, &found))
+		return GPOINTER_TO_SIZE(found);
+	copy = g_strdupv((char **)key);
+	g_hash_table_insert(grouping->index, copy, GSIZE_TO_POINTER(grouping->groups->len));
+	g_ptr_array_add(grouping->groups, copy);
+	return grouping->groups->len - 1;
+}
+
+size_t grouping_add_source(Grouping *grouping, const struct store_source *source)
+{
+	const char *values[MAX_BY_LABELS] = { NULL };
+
+	for (size_t i = 0; i < grouping->n_labels; i++)
+		values[i] = source_label(source, grouping->by[i]);
+	return grouping_add(grouping, values);
+}
+
+size_t grouping_blank(Grouping *grouping, size_t group, bool (*blank)(const char *label))
+{
+	const char *const *own = grouping->groups->pdata[group];
+	const char *values[MAX_BY_LABELS] = { NULL };
+
+	for (size_t i = 0; i < grouping->n_labels; i++)
+		values[i] = blank(grouping->by[i]) ? "" : own[i];
+	return grouping_add(grouping, values);
+}
+
+struct ranking {
+	const Grouping *grouping;
+	const long double *scores;
+};
+
+static int compare_groups(const void *left, const void *right, void *context)
+{
+	const struct ranking *ranking = context;
+	size_t a = *(const size_t *)left, b = *(const size_t *)right;
+	const char *const *a_values = ranking->grouping->groups->pdata[a];
+	const char *const *b_values = ranking->grouping->groups->pdata[b];
+	int order = COMPARE(ranking->scores[b], ranking->scores[a]);
+
+	for (size_t i = 0; !order && a_values[i]; i++)
+		order = strcmp(a_values[i], b_values[i]);
+	return order;
+}
+
+GArray *grouping_rank(const Grouping *grouping, const long double *scores)
+{
+	GArray *ranked = g_array_new(false, false, sizeof(size_t));
+
+	for (size_t group = 0; group < grouping->groups->len; group++)
+		g_array_append_val(ranked, group);
+	g_array_sort_with_data(ranked, compare_groups, &(struct ranking){ grouping, scores });
+	return ranked;
+}
+
+json_t *grouping_labels_json(const Grouping *grouping, size_t group)
+{
+	const char *const *values = group == SIZE_MAX ? NULL : grouping->groups->pdata[group];
+	json_t *labels = json_object();
+
+	for (size_t i = 0; i < grouping->n_labels; i++)
+		json_object_set_new(labels, grouping->by[i],
+				    tally_json_text(values ? values[i] : TALLY_OTHER));
+	return labels;
+}

@@ -1,0 +1,137 @@
+#include "collector/query/selection.h"
+
+#define MAX_CAPTURES 64
+
+static bool read_time(const char *name, const char *text, int64_t now_unix_ns, int64_t *unix_ns,
+		      GError **error)
+{
+	if (tally_parse_time(text, now_unix_ns, unix_ns, error))
+		return true;
+	g_prefix_error(error, "%s: ", name);
+	return false;
+}
+
+static bool read_range(struct store_query *query, const struct selection_text *text,
+		       int64_t now_unix_ns, GError **error)
+{
+	if (!read_time("to", text->to ?: "now", now_unix_ns, &query->to_ns, error) ||
+	    !read_time("from", text->from ?: "-1h", text->from ? now_unix_ns : query->to_ns,
+		       &query->from_ns, error))
+		return false;
+	if (query->from_ns >= query->to_ns)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "the range from %s to %s is empty\n  put 'from' before 'to'",
+				  tally_time_text(query->from_ns).text,
+				  tally_time_text(query->to_ns).text);
+	return true;
+}
+
+static bool read_captures(Selection *selection, const struct selection_text *text, GError **error)
+{
+	g_autoptr(GPtrArray) unique = g_ptr_array_new_null_terminated(1, NULL, true);
+	g_auto(GStrv) names = g_strsplit(text->captures ?: DEFAULT_CAPTURE, ",", MAX_CAPTURES + 1);
+
+	if (!text->captures && text->all_captures)
+		return true;
+	if (g_strv_length(names) > MAX_CAPTURES)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "a query may list at most %d captures", MAX_CAPTURES);
+	for (char **name = names; *name; name++) {
+		if (!tally_capture_name_check(g_strstrip(*name), error))
+			return false;
+		if (!g_ptr_array_find_with_equal_func(unique, *name, g_str_equal, NULL))
+			g_ptr_array_add(unique, *name);
+	}
+	selection->captures = g_strdupv((char **)unique->pdata);
+	selection->query.captures = (const char *const *)selection->captures;
+	return true;
+}
+
+static void read_events(Selection *selection, const char *const *events)
+{
+	static const char *const usual[] = { DEFAULT_EVENT, NULL };
+
+	if (!events || !events[0])
+		events = usual;
+	if (g_strv_contains(events, EVERY_EVENT))
+		return;
+	selection->events = events;
+	selection->query.event = events[1] ? NULL : events[0];
+}
+
+Selection *selection_new(const struct archive *archive, const struct selection_text *text,
+			 int64_t now_unix_ns, GError **error)
+{
+	g_autoptr(Selection) selection = g_new0(Selection, 1);
+
+	selection->archive = archive;
+	selection->now_unix_ns = now_unix_ns;
+	selection->query.deadline_ns = tally_monotonic_ns() + archive->timeout_ns;
+	selection->query.max_bytes = archive->max_bytes;
+	selection->match_text = text->match;
+	read_events(selection, text->events);
+	if (text->match) {
+		selection->query.match = selection->match =
+			tally_selector_parse(text->match, error);
+		if (!selection->match)
+			return NULL;
+	}
+	if (!read_range(&selection->query, text, now_unix_ns, error) ||
+	    !read_captures(selection, text, error) ||
+	    !store_plan(archive->store, &selection->query, error))
+		return NULL;
+	return g_steal_pointer(&selection);
+}
+
+void selection_free(Selection *selection)
+{
+	g_clear_pointer(&selection->match, tally_selector_free);
+	g_strfreev(selection->captures);
+	g_free(selection);
+}
+
+bool selection_move_back(Selection *selection, GError **error)
+{
+	struct store_query *query = &selection->query;
+	int64_t length_ns = query->to_ns - query->from_ns;
+
+	query->to_ns = query->from_ns;
+	query->from_ns -= length_ns;
+	return store_plan(selection->archive->store, query, error);
+}
+
+bool selection_has_event(const Selection *selection, const char *event)
+{
+	return !selection->events || g_strv_contains(selection->events, event);
+}
+
+bool selection_has_lost(const Selection *selection)
+{
+	if (!selection->match)
+		return true;
+	for (const char *const *label = tally_selector_labels(selection->match); *label; label++)
+		if (tally_label_is_of_sample(*label) &&
+		    !tally_selector_accepts(selection->match, *label, ""))
+			return false;
+	return true;
+}
+
+static bool add_primary(void *total, const struct store_facts *row, GError **error)
+{
+	if (row->primary)
+		tally_facts_add(total, &row->facts);
+	return true;
+}
+
+bool selection_whole(const Selection *selection, bool of_samples, u128 *whole, GError **error)
+{
+	struct store_query query = selection->query;
+	struct tally_facts total = { 0 };
+
+	query.match = NULL;
+	if (!store_facts(selection->archive->store, &query, add_primary, &total, error))
+		return false;
+	*whole = of_samples ? total.sum[SUM_KEPT] + total.sum[SUM_LOST]
+			    : total.sum[SUM_KEPT_WEIGHT] + total.sum[SUM_LOST_WEIGHT];
+	return true;
+}

@@ -1,0 +1,108 @@
+/*
+ * Folded stacks: on each line frames with semicolons between, white space, and a number. Tools do
+ * not say whether that counts samples or sums periods, so it is kept as both.
+ */
+#include "proto/profile/import.h"
+
+#define BOM "\xef\xbb\xbf"
+#define MAX_QUOTED 40
+
+static struct frame_text strip(struct frame_text line)
+{
+	while (line.length && g_ascii_isspace(line.text[line.length - 1]))
+		line.length--;
+	while (line.length && g_ascii_isspace(*line.text)) {
+		line.text++;
+		line.length--;
+	}
+	return line;
+}
+
+/* Takes the last word off a stripped line. */
+static struct frame_text take_last_word(struct frame_text *line)
+{
+	size_t start = line->length;
+	struct frame_text word;
+
+	while (start && !g_ascii_isspace(line->text[start - 1]))
+		start--;
+	word = (struct frame_text){ line->text + start, line->length - start };
+	*line = strip((struct frame_text){ line->text, start });
+	return word;
+}
+
+static bool read_number(struct frame_text word, uint64_t *number, GError **error)
+{
+	g_autofree char *text = g_strndup(word.text, MIN(word.length, MAX_QUOTED));
+	size_t digits = strspn(text, G_CSET_DIGITS);
+
+	/* Some tools print every number as 12.0. Three zeros could be a thousand. */
+	if (digits && word.length < MAX_QUOTED &&
+	    (g_str_equal(text + digits, ".0") || g_str_equal(text + digits, ".00")))
+		text[digits] = '\0';
+	if (word.length >= MAX_QUOTED ||
+	    !g_ascii_string_to_unsigned(text, 10, 0, UINT64_MAX, number, NULL))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "it ends in '%s', not in a whole number below 2^64\n"
+				  "  a folded line reads: main;parse;read 12",
+				  text);
+	return true;
+}
+
+static bool read_frames(struct imported_stack *stack, struct frame_text line, GError **error)
+{
+	stack->depth = 0;
+	while (line.length) {
+		const char *semicolon = memrchr(line.text, ';', line.length);
+		const char *start = semicolon ? semicolon + 1 : line.text;
+		size_t length = line.text + line.length - start;
+
+		if (length && !import_push(stack, start, length, error))
+			return false;
+		line.length = semicolon ? (size_t)(semicolon - line.text) : 0;
+	}
+	return true;
+}
+
+static bool read_line(TallyImport *import, struct imported_stack *stack, struct frame_text line,
+		      GError **error)
+{
+	bool comment = *line.text == '#';
+
+	/* A process's name may start with # too, but then its line ends in a number. */
+	if (comment && (line.length == 1 || g_ascii_isspace(line.text[1])))
+		return true;
+	if (!read_number(take_last_word(&line), &stack->weight, comment ? NULL : error))
+		return comment;
+	stack->samples = stack->weight;
+	return read_frames(stack, line, error) && import_add(import, stack, error);
+}
+
+bool read_folded(TallyImport *import, const char *data, size_t size, GError **error)
+{
+	g_autofree struct imported_stack *stack = g_new0(struct imported_stack, 1);
+	const char *end = data + size;
+	char newline = memchr(data, '\n', size) ? '\n' : '\r';
+
+	if (memchr(data, '\0', size))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "the profile holds a NUL byte, so it is not folded text\n"
+				  "  save it as UTF-8, or give format=pprof if it is that");
+	if (!import->event)
+		import->event = g_strdup(IMPORT_USUAL_EVENT);
+	for (size_t number = 1; data < end; number++) {
+		const char *line_end = memchr(data, newline, end - data) ?: end;
+		struct frame_text line;
+
+		/* On any line, since files are joined with cat. */
+		if ((size_t)(line_end - data) >= strlen(BOM) && memcmp(data, BOM, strlen(BOM)) == 0)
+			data += strlen(BOM);
+		line = strip((struct frame_text){ data, line_end - data });
+		if (line.length && !read_line(import, stack, line, error)) {
+			g_prefix_error(error, "line %zu: ", number);
+			return false;
+		}
+		data = line_end + (line_end < end);
+	}
+	return true;
+}
