@@ -141,7 +141,7 @@ static GHashTable *rank_agents(const Survey *const *surveys)
 
 	for (int side = 0; side < TALLY_SIDES; side++) {
 		for (size_t i = 0; i < surveys[side]->sources->len; i++) {
-			const struct source *source = surveys[side]->sources->pdata[i];
+			const struct surveyed *source = surveys[side]->sources->pdata[i];
 
 			if (source->readings)
 				g_hash_table_add(ranks, (char *)source->is.agent);

@@ -26,7 +26,7 @@ static int64_t usual_step(const Survey *survey)
 	int64_t window_ns;
 
 	for (size_t i = 0; i < survey->sources->len; i++) {
-		const struct tally_facts *facts = source_fullest_facts(survey->sources->pdata[i]);
+		const struct tally_facts *facts = surveyed_fullest_facts(survey->sources->pdata[i]);
 
 		covered_ns += facts ? facts->sum[SUM_COVERED_NS] : 0;
 		windows += facts ? facts->sum[SUM_WINDOWS] : 0;

@@ -15,10 +15,10 @@ Columns columns_of(const Survey *survey)
 	g_autoptr(GList) sorted = NULL;
 
 	for (size_t i = 0; i < survey->sources->len; i++) {
-		const struct source *source = survey->sources->pdata[i];
+		const struct surveyed *source = survey->sources->pdata[i];
 
-		for (size_t r = 0; r < source_n_readings(source); r++) {
-			const struct reading *reading = source_reading(source, r);
+		for (size_t r = 0; r < surveyed_n_readings(source); r++) {
+			const struct reading *reading = surveyed_reading(source, r);
 
 			if (reading->primary && !g_hash_table_contains(firsts, reading->event))
 				g_hash_table_insert(firsts, (char *)reading->event,

@@ -56,8 +56,8 @@ static void score_groups(Counters *counters, const size_t *groups, size_t column
 	const GPtrArray *sources = counters->survey->sources;
 
 	for (size_t i = 0; i < sources->len; i++) {
-		for (size_t r = 0; r < source_n_readings(sources->pdata[i]); r++) {
-			const struct reading *reading = source_reading(sources->pdata[i], r);
+		for (size_t r = 0; r < surveyed_n_readings(sources->pdata[i]); r++) {
+			const struct reading *reading = surveyed_reading(sources->pdata[i], r);
 
 			if (!reading->primary ||
 			    reading->event != columns_event(&counters->columns, column))
@@ -79,7 +79,7 @@ static void choose_rows(Counters *counters)
 	g_autofree long double *scores = g_new0(long double, sources->len + 1);
 
 	for (size_t i = 0; i < sources->len; i++) {
-		const struct source *source = sources->pdata[i];
+		const struct surveyed *source = sources->pdata[i];
 
 		if (source->readings)
 			groups[i] = grouping_add_source(&counters->grouping, &source->is);
@@ -91,7 +91,7 @@ static void choose_rows(Counters *counters)
 	for (size_t rank = 0; rank < counters->ranked->len; rank++)
 		rows[g_array_index(counters->ranked, size_t, rank)] = MIN(rank, counters->limit);
 	for (size_t i = 0; i < sources->len; i++)
-		if (source_n_readings(sources->pdata[i]))
+		if (surveyed_n_readings(sources->pdata[i]))
 			g_hash_table_insert(counters->row_of_source, sources->pdata[i],
 					    GSIZE_TO_POINTER(rows[groups[i]]));
 }
@@ -109,7 +109,7 @@ static struct amount *points_of(const Counters *counters, size_t series)
 static bool add_facts(void *context, const struct store_facts *facts, GError **error)
 {
 	Counters *counters = context;
-	const struct source *source = survey_find(counters->survey, facts->source->id);
+	const struct surveyed *source = survey_find(counters->survey, facts->source->id);
 	ptrdiff_t column = columns_find(&counters->columns, facts->event);
 	size_t bucket = buckets_index(&counters->buckets, facts->bucket_ns);
 	struct reporter key, *reporter;

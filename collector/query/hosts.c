@@ -9,7 +9,7 @@ static json_t *known_text(const char *text)
 	return tally_json_text(*text ? text : NULL);
 }
 
-static json_t *own_labels_json(const struct source *source)
+static json_t *own_labels_json(const struct surveyed *source)
 {
 	g_autoptr(GList) names =
 		g_list_sort(g_hash_table_get_keys(source->is.labels), (GCompareFunc)strcmp);
@@ -24,7 +24,7 @@ static json_t *own_labels_json(const struct source *source)
 
 static void set_identity(json_t *row, const struct host *host)
 {
-	const struct source *latest = host->latest;
+	const struct surveyed *latest = host->latest;
 	const struct store_span *span = &latest->span;
 
 	json_object_set_new(row, "id", tally_json_text(latest->is.agent));
@@ -49,7 +49,7 @@ static void set_figures(json_t *row, const struct host *host)
 	uint64_t rss_bytes;
 
 	for (size_t i = 0; i < host->n_sources; i++) {
-		const struct tally_facts *facts = source_fullest_facts(host->sources[i]);
+		const struct tally_facts *facts = surveyed_fullest_facts(host->sources[i]);
 
 		if (facts && host_follows(host, host->sources[i]))
 			tally_facts_add(&total, facts);

@@ -33,8 +33,8 @@ static void add_figures(GArray *figures, const struct host *host, size_t peers,
 	g_autofree struct amount *amounts = g_new0(struct amount, columns->events->len + 1);
 
 	for (size_t i = 0; i < host->n_sources; i++) {
-		for (size_t r = 0; r < source_n_readings(host->sources[i]); r++) {
-			const struct reading *reading = source_reading(host->sources[i], r);
+		for (size_t r = 0; r < surveyed_n_readings(host->sources[i]); r++) {
+			const struct reading *reading = surveyed_reading(host->sources[i], r);
 
 			if (reading->primary)
 				amount_add(&amounts[columns_find(columns, reading->event)],

@@ -6,10 +6,10 @@
 
 #define MAX_EVENTS 16
 
-static void add_siblings(GPtrArray *events, const struct source *source, unsigned group)
+static void add_siblings(GPtrArray *events, const struct surveyed *source, unsigned group)
 {
-	for (size_t i = 0; i < source_n_readings(source) && events->len < MAX_EVENTS; i++) {
-		const struct reading *reading = source_reading(source, i);
+	for (size_t i = 0; i < surveyed_n_readings(source) && events->len < MAX_EVENTS; i++) {
+		const struct reading *reading = surveyed_reading(source, i);
 
 		if (reading->group == group && reading->primary &&
 		    reading->facts.flags & (TALLY_FLAG(SAMPLED) | TALLY_FLAG(GROUP_READ)) &&
@@ -33,10 +33,10 @@ static GStrv find_events(const Selection *selection, GError **error)
 	events = g_ptr_array_new_null_terminated(2, NULL, true);
 	g_ptr_array_add(events, g_strdup(selection->query.event));
 	for (size_t i = 0; i < survey->sources->len; i++) {
-		const struct source *source = survey->sources->pdata[i];
+		const struct surveyed *source = survey->sources->pdata[i];
 
-		for (size_t r = 0; r < source_n_readings(source); r++) {
-			const struct reading *reading = source_reading(source, r);
+		for (size_t r = 0; r < surveyed_n_readings(source); r++) {
+			const struct reading *reading = surveyed_reading(source, r);
 
 			if (reading->primary && g_str_equal(reading->event, selection->query.event))
 				add_siblings(events, source, reading->group);

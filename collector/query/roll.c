@@ -30,27 +30,28 @@ static bool add_retirement(void *retired, const struct store_document *document,
 
 /* Consecutive sources that have something in common. */
 struct stretch {
-	struct source *const *sources;
+	struct surveyed *const *sources;
 	size_t n;
 };
 
-static bool same_agent(const struct source *a, const struct source *b)
+static bool same_agent(const struct surveyed *a, const struct surveyed *b)
 {
 	return a->is.agent == b->is.agent;
 }
 
-static bool same_host(const struct source *a, const struct source *b)
+static bool same_host(const struct surveyed *a, const struct surveyed *b)
 {
 	return a->is.host == b->is.host;
 }
 
-static bool same_run(const struct source *a, const struct source *b)
+static bool same_run(const struct surveyed *a, const struct surveyed *b)
 {
 	return a->is.run == b->is.run && a->is.capture == b->is.capture;
 }
 
 /* Takes the next stretch off `rest`. A survey keeps each text once, so addresses compare. */
-static bool take(struct stretch *rest, bool (*same)(const struct source *, const struct source *),
+static bool take(struct stretch *rest,
+		 bool (*same)(const struct surveyed *, const struct surveyed *),
 		 struct stretch *next)
 {
 	*next = (struct stretch){ rest->sources, 0 };
@@ -61,16 +62,16 @@ static bool take(struct stretch *rest, bool (*same)(const struct source *, const
 	return next->n;
 }
 
-bool host_follows(const struct host *host, const struct source *source)
+bool host_follows(const struct host *host, const struct surveyed *source)
 {
 	return source->selected && (!host->capture || host->capture == source->is.capture);
 }
 
 /* Looks among the agent's sources for what came after `last`, under any name or labels. */
-static void find_restart(struct run *run, const struct source *last, struct stretch agent)
+static void find_restart(struct run *run, const struct surveyed *last, struct stretch agent)
 {
 	for (size_t i = 0; i < agent.n; i++) {
-		const struct source *other = agent.sources[i];
+		const struct surveyed *other = agent.sources[i];
 		int64_t start_ns = other->span.first_start_ns;
 		bool same_capture = other->is.capture == last->is.capture;
 
@@ -93,15 +94,15 @@ static void find_restart(struct run *run, const struct source *last, struct stre
 }
 
 /* A run has several sources if its labels changed. Returns the last one that is followed. */
-static const struct source *describe_run(const struct host *host, struct stretch sources,
-					 struct run *run)
+static const struct surveyed *describe_run(const struct host *host, struct stretch sources,
+					   struct run *run)
 {
-	const struct source *last = NULL;
+	const struct surveyed *last = NULL;
 
 	*run = (struct run){ .first_start_ns = sources.sources[0]->span.first_start_ns };
 	for (size_t i = 0; i < sources.n; i++) {
-		const struct source *source = sources.sources[i];
-		const struct tally_facts *facts = source_fullest_facts(source);
+		const struct surveyed *source = sources.sources[i];
+		const struct tally_facts *facts = surveyed_fullest_facts(source);
 
 		run->last_end_ns = MAX(run->last_end_ns, source->span.last_end_ns);
 		run->window_ns = MAX(run->window_ns, source->span.window_ns);
@@ -121,9 +122,9 @@ static const struct source *describe_run(const struct host *host, struct stretch
 static void call_run(struct host *host, struct stretch sources, struct stretch agent,
 		     struct run_clock clock)
 {
-	const struct source *newest = sources.sources[0];
+	const struct surveyed *newest = sources.sources[0];
 	struct run run;
-	const struct source *last = describe_run(host, sources, &run);
+	const struct surveyed *last = describe_run(host, sources, &run);
 
 	if (!last)
 		return;
@@ -145,10 +146,10 @@ static void call_run(struct host *host, struct stretch sources, struct stretch a
 
 static const char *capture_to_follow(struct stretch sources)
 {
-	const struct source *newest = NULL;
+	const struct surveyed *newest = NULL;
 
 	for (size_t i = 0; i < sources.n; i++) {
-		const struct source *source = sources.sources[i];
+		const struct surveyed *source = sources.sources[i];
 
 		if (!source->selected)
 			continue;
@@ -213,7 +214,7 @@ Roll *roll_call(const Survey *survey, GError **error)
 {
 	g_autoptr(GHashTable) retired =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	struct stretch rest = { (struct source *const *)survey->sources->pdata,
+	struct stretch rest = { (struct surveyed *const *)survey->sources->pdata,
 				survey->sources->len };
 	g_autoptr(Roll) roll = g_new(Roll, 1);
 	struct stretch agent;
@@ -246,11 +247,11 @@ bool host_add_to_audit(const struct host *host, TallyAudit *audit)
 	bool present = coverage->batches_missing;
 
 	for (size_t i = 0; i < host->n_sources; i++) {
-		const struct source *source = host->sources[i];
+		const struct surveyed *source = host->sources[i];
 
-		for (size_t r = 0; host_follows(host, source) && r < source_n_readings(source);
+		for (size_t r = 0; host_follows(host, source) && r < surveyed_n_readings(source);
 		     r++) {
-			const struct reading *reading = source_reading(source, r);
+			const struct reading *reading = surveyed_reading(source, r);
 
 			tally_audit_add(audit, &(struct tally_audit_entry){
 						       source->is.id, host->shown, reading->event,

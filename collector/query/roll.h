@@ -7,15 +7,15 @@
 
 /* One agent under one name. */
 struct host {
-	const struct source *latest; /* of those selected */
-	const char *shown;	     /* its name, with the start of its id if it has a namesake */
+	const struct surveyed *latest; /* of those selected */
+	const char *shown;	       /* its name, with the start of its id if it has a namesake */
 	bool namesake;
 	enum host_state state;
 	struct coverage coverage;
 	int64_t received_unix_ns;
 	/* A selection of all captures follows just one of each host's, if it can the default. */
 	const char *capture;
-	struct source *const *sources;
+	struct surveyed *const *sources;
 	size_t n_sources;
 };
 
@@ -34,7 +34,7 @@ static inline const struct host *roll_host(const Roll *roll, size_t index)
 	return &g_array_index(roll->hosts, struct host, index);
 }
 
-bool host_follows(const struct host *host, const struct source *source);
+bool host_follows(const struct host *host, const struct surveyed *source);
 /* Adds its facts and its coverage. False if the range neither has nor lacks anything of it. */
 bool host_add_to_audit(const struct host *host, TallyAudit *audit);
 const char *host_state_name(enum host_state state);

@@ -7,9 +7,9 @@ static const char *keep(Survey *survey, const char *text)
 	return g_string_chunk_insert_const(survey->text, text ?: "");
 }
 
-static void source_free(void *data)
+static void surveyed_free(void *data)
 {
-	struct source *source = data;
+	struct surveyed *source = data;
 
 	g_clear_pointer(&source->is.labels, g_hash_table_unref);
 	g_clear_pointer(&source->readings, g_array_unref);
@@ -29,10 +29,10 @@ static GHashTable *copy_labels(Survey *survey, GHashTable *labels)
 	return copy;
 }
 
-static struct source *add_source(Survey *survey, const struct store_source *is)
+static struct surveyed *add_source(Survey *survey, const struct store_source *is)
 {
 	const struct store_query *query = &survey->selection->query;
-	struct source *source = g_new0(struct source, 1);
+	struct surveyed *source = g_new0(struct surveyed, 1);
 
 	source->is = (struct store_source){ is->id, keep(survey, is->agent), keep(survey, is->run),
 					    keep(survey, is->host), keep(survey, is->capture) };
@@ -49,7 +49,7 @@ static struct source *add_source(Survey *survey, const struct store_source *is)
 static bool add_span(void *context, const struct store_span *span, GError **error)
 {
 	Survey *survey = context;
-	struct source *source = add_source(survey, span->source);
+	struct surveyed *source = add_source(survey, span->source);
 
 	source->span = *span;
 	source->span.source = &source->is;
@@ -65,7 +65,8 @@ static bool add_span(void *context, const struct store_span *span, GError **erro
 
 static int compare_sources(const void *left, const void *right)
 {
-	const struct source *a = *(struct source *const *)left, *b = *(struct source *const *)right;
+	const struct surveyed *a = *(struct surveyed *const *)left,
+			      *b = *(struct surveyed *const *)right;
 
 	return strcmp(a->is.agent, b->is.agent)	    ?:
 	       strcmp(a->is.host, b->is.host)	    ?:
@@ -82,7 +83,7 @@ Survey *survey_of_sources(const Selection *selection, GError **error)
 	struct store_query query = selection->query;
 
 	survey->selection = selection;
-	survey->sources = g_ptr_array_new_with_free_func(source_free);
+	survey->sources = g_ptr_array_new_with_free_func(surveyed_free);
 	survey->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
 	survey->text = g_string_chunk_new(16 * KIB);
 
@@ -102,9 +103,9 @@ Survey *survey_of_sources(const Selection *selection, GError **error)
 }
 
 /* A source that began after the spans were read is known by its facts alone. */
-static struct source *add_newcomer(Survey *survey, const struct store_facts *row)
+static struct surveyed *add_newcomer(Survey *survey, const struct store_facts *row)
 {
-	struct source *source = add_source(survey, row->source);
+	struct surveyed *source = add_source(survey, row->source);
 
 	source->span = (struct store_span){
 		.source = &source->is,
@@ -132,7 +133,7 @@ static int compare_readings(const void *left, const void *right)
 static bool add_facts(void *context, const struct store_facts *row, GError **error)
 {
 	Survey *survey = context;
-	struct source *source;
+	struct surveyed *source;
 	struct reading reading = { row->event, row->position, row->group, row->primary,
 				   row->facts };
 
@@ -155,17 +156,17 @@ bool survey_read_facts(Survey *survey, GError **error)
 	size_t n_known = survey->sources->len;
 
 	for (size_t i = 0; i < n_known; i++) {
-		struct source *source = survey->sources->pdata[i];
+		struct surveyed *source = survey->sources->pdata[i];
 
-		survey->bytes -= source_n_readings(source) * 3 * sizeof(struct reading);
+		survey->bytes -= surveyed_n_readings(source) * 3 * sizeof(struct reading);
 		g_clear_pointer(&source->readings, g_array_unref);
 	}
 	if (!store_facts(selection->archive->store, &selection->query, add_facts, survey, error))
 		return false;
 	for (size_t i = 0; i < survey->sources->len; i++) {
-		struct source *source = survey->sources->pdata[i];
+		struct surveyed *source = survey->sources->pdata[i];
 
-		if (source_n_readings(source) > 1)
+		if (surveyed_n_readings(source) > 1)
 			g_array_sort(source->readings, compare_readings);
 	}
 	if (survey->sources->len > n_known)
@@ -188,7 +189,7 @@ void survey_free(Survey *survey)
 	g_free(survey);
 }
 
-const struct source *survey_find(const Survey *survey, uint64_t id)
+const struct surveyed *survey_find(const Survey *survey, uint64_t id)
 {
 	return g_hash_table_lookup(survey->by_id, &id);
 }
@@ -196,7 +197,7 @@ const struct source *survey_find(const Survey *survey, uint64_t id)
 bool survey_is_empty(const Survey *survey)
 {
 	for (size_t i = 0; i < survey->sources->len; i++)
-		if (source_n_readings(survey->sources->pdata[i]))
+		if (surveyed_n_readings(survey->sources->pdata[i]))
 			return false;
 	return true;
 }
@@ -206,10 +207,10 @@ struct tally_facts survey_total(const Survey *survey, const char *event)
 	struct tally_facts total = { 0 };
 
 	for (size_t i = 0; i < survey->sources->len; i++) {
-		const struct source *source = survey->sources->pdata[i];
+		const struct surveyed *source = survey->sources->pdata[i];
 
-		for (size_t r = 0; r < source_n_readings(source); r++) {
-			const struct reading *reading = source_reading(source, r);
+		for (size_t r = 0; r < surveyed_n_readings(source); r++) {
+			const struct reading *reading = surveyed_reading(source, r);
 
 			if (reading->primary && g_str_equal(reading->event, event))
 				tally_facts_add(&total, &reading->facts);
@@ -218,12 +219,12 @@ struct tally_facts survey_total(const Survey *survey, const char *event)
 	return total;
 }
 
-const struct tally_facts *source_fullest_facts(const struct source *source)
+const struct tally_facts *surveyed_fullest_facts(const struct surveyed *source)
 {
 	const struct tally_facts *fullest = NULL;
 
-	for (size_t i = 0; i < source_n_readings(source); i++) {
-		const struct tally_facts *facts = &source_reading(source, i)->facts;
+	for (size_t i = 0; i < surveyed_n_readings(source); i++) {
+		const struct tally_facts *facts = &surveyed_reading(source, i)->facts;
 
 		if (!fullest || facts->sum[SUM_WINDOWS] > fullest->sum[SUM_WINDOWS])
 			fullest = facts;

@@ -15,7 +15,7 @@ struct reading {
 	struct tally_facts facts;
 };
 
-struct source {
+struct surveyed {
 	struct store_source is;
 	struct store_span span; /* without its lists of events */
 	bool selected;		/* by the captures and the selector */
@@ -42,22 +42,22 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Survey, survey_free)
 bool survey_read_facts(Survey *survey, GError **error);
 
 /* NULL for a source that is newer than the survey. */
-const struct source *survey_find(const Survey *survey, uint64_t id);
+const struct surveyed *survey_find(const Survey *survey, uint64_t id);
 bool survey_is_empty(const Survey *survey);
 /* The sum of the primary readings of `event`. */
 struct tally_facts survey_total(const Survey *survey, const char *event);
 
-static inline size_t source_n_readings(const struct source *source)
+static inline size_t surveyed_n_readings(const struct surveyed *source)
 {
 	return source->readings ? source->readings->len : 0;
 }
 
-static inline const struct reading *source_reading(const struct source *source, size_t index)
+static inline const struct reading *surveyed_reading(const struct surveyed *source, size_t index)
 {
 	return &g_array_index(source->readings, struct reading, index);
 }
 
 /* The facts that have seen most of its windows, or NULL. */
-const struct tally_facts *source_fullest_facts(const struct source *source);
+const struct tally_facts *surveyed_fullest_facts(const struct surveyed *source);
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -34,7 +34,7 @@ static bool find_values(struct finder *finder, const Survey *survey, const char 
 				    (const char *[]){ label, NULL }, NULL, add_group, finder,
 				    error);
 	for (size_t i = 0; i < survey->sources->len; i++) {
-		const struct source *source = survey->sources->pdata[i];
+		const struct surveyed *source = survey->sources->pdata[i];
 
 		if (source->readings)
 			add_value(finder, source_label(&source->is, label));
@@ -56,7 +56,7 @@ static json_t *names_json(const Survey *survey)
 	for (size_t i = 0; i < G_N_ELEMENTS(own); i++)
 		g_hash_table_add(names, (char *)own[i]);
 	for (size_t i = 0; i < survey->sources->len; i++) {
-		const struct source *source = survey->sources->pdata[i];
+		const struct surveyed *source = survey->sources->pdata[i];
 
 		if (source->readings)
 			g_hash_table_foreach(source->is.labels, add_name, names);
