@@ -11,12 +11,16 @@
 #define UNEVEN_FACTOR 4
 #define UNEVEN_MOST_WORTH 30
 
-/* How far samples may be from their counter before it counts, as a share of the count. */
-#define CLOCK_DRIFT 0.05
-#define FREQUENCY_DRIFT 0.10
+/* How far a timer or a varying period may be from its counter, as a share of the count. */
+#define DRIFT 0.10
+/* A hypervisor may hold a CPU up for this long, and its timer then fires once. */
+#define CLOCK_PAUSE_NS (50 * NS_PER_MS)
 /* One period may be on its way at each end of a range. */
 #define PERIODS_IN_FLIGHT 2
 
+/* A task that outlives its period leaves half of one on average. One that leaves less was brief. */
+#define BRIEF_PERIODS 0.25
+#define MOSTLY_SHORT_LIVED 0.5
 #define LEAST_SHORT_LIVED_PERIODS 3
 #define LEAST_BAD_STACKS 20
 #define ENOUGH_SAMPLES 100
@@ -101,15 +105,15 @@ static struct harm measure_unexplained(const struct account *account)
 {
 	const struct tally_facts *facts = &account->facts;
 	double rest = account->ledger.term[TERM_UNEXPLAINED], count = facts->sum[SUM_COUNT];
-	double drift = tally_event_is_clock(account->event)   ? CLOCK_DRIFT
-		       : facts->flags & TALLY_FLAG(FREQUENCY) ? FREQUENCY_DRIFT
-							      : 0;
+	bool is_clock = tally_event_is_clock(account->event);
+	double slack = fmax(PERIODS_IN_FLIGHT * mean_period(facts), is_clock ? CLOCK_PAUSE_NS : 0);
 
+	if (is_clock || facts->flags & TALLY_FLAG(FREQUENCY))
+		slack = fmax(slack, DRIFT * count);
 	/* What is missing may be excluded time, but nothing excuses too many samples. */
 	if (rest > 0 && facts->flags & TALLY_FLAG(EXCLUDED_UNKNOWN))
 		rest = 0;
-	if (!(facts->flags & TALLY_FLAG(SAMPLED)) ||
-	    fabs(rest) <= fmax(drift * count, PERIODS_IN_FLIGHT * mean_period(facts)))
+	if (!(facts->flags & TALLY_FLAG(SAMPLED)) || fabs(rest) <= slack)
 		rest = 0;
 	return (struct harm){ fabs(rest), count };
 }
@@ -254,9 +258,10 @@ static void explain_short_lived(const struct evidence *evidence, struct finding 
 	double period = mean_period(facts)
 				?: (double)facts->high[HIGH_PENDING_BOUND] /
 					   MAX(facts->high[HIGH_INSTANCES], 1);
+	bool brief = evidence->amount < BRIEF_PERIODS * period * facts->sum[SUM_EXITED_TASKS];
 
 	if (evidence->amount < LEAST_SHORT_LIVED_PERIODS * period ||
-	    facts->sum[SUM_EXITED_TASKS] < 2)
+	    facts->sum[SUM_EXITED_TASKS] < 2 || (!brief && evidence->share < MOSTLY_SHORT_LIVED))
 		finding->verdict = VERDICT_SOUND;
 	finding->message = g_strdup_printf(
 		"%s%s of the count is in no sample, as %s task%s exited before the next was due",
@@ -362,7 +367,7 @@ const struct rule sample_rules[] = {
 	{ "samples_lost", 0, 0.01, VERDICT_DEGRADED, measure_lost, explain_lost },
 	{ "samples_lost", 0, 0.01, VERDICT_DEGRADED, measure_dropped, explain_dropped },
 	{ "throttled", 0, 0.01, VERDICT_DEGRADED, measure_throttled, explain_throttled },
-	{ "short_lived_tasks", 0.05, 0.25, VERDICT_DEGRADED, measure_short_lived,
+	{ "short_lived_tasks", 0.05, 0.20, VERDICT_DEGRADED, measure_short_lived,
 	  explain_short_lived },
 	{ "stacks_missing", 0.01, 0.20, VERDICT_DEGRADED, measure_stacks, explain_stacks },
 	{ "symbols_missing", 0.05, 0.20, VERDICT_DEGRADED, measure_symbols, explain_symbols },

@@ -9,7 +9,7 @@
 
 #include "tally/audit.h"
 
-#define SPIN_NS (100 * NS_PER_MS)
+#define SPIN_NS (250 * NS_PER_MS)
 
 static int64_t thread_time_ns(void)
 {

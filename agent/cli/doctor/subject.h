@@ -10,7 +10,7 @@
 enum subject_work {
 	WORK_FAULT, /* touches SUBJECT_PAGES fresh pages, on one CPU */
 	WORK_LOOP,  /* retires SUBJECT_INSTRUCTIONS, on one CPU */
-	WORK_SPIN,  /* uses 100 ms of CPU time, on one CPU */
+	WORK_SPIN,  /* uses 250 ms of CPU time, on one CPU */
 };
 
 /* The AUDIT of a capture of that work. The spec's target and call graph are set here. */
