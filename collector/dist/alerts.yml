@@ -1,0 +1,34 @@
+# Prometheus rules for the collector's /metrics, which cover the whole fleet.
+groups:
+  - name: tally-collector
+    rules:
+      - alert: TallyFleetLosingSamples
+        expr: |
+          sum by (event) (rate(tally_collector_samples_total{state="lost"}[10m]))
+            / sum by (event) (rate(tally_collector_samples_total{state=~"kept|lost|dropped"}[10m]))
+            > 0.01
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The fleet loses {{ $value | humanizePercentage }} of its {{ $labels.event }} samples
+          description: /v1/audit names the worst hosts and the remedy.
+
+      # Collectors that share a ClickHouse each count every host, hence max.
+      - alert: TallyHostsSilent
+        expr: max(tally_collector_hosts{state="silent"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} hosts stopped reporting without a clean stop"
+          description: /v1/hosts lists them. Retire one that is gone for good with DELETE /v1/hosts/ID.
+
+      - alert: TallyCollectorPushingBack
+        expr: rate(tally_collector_uploads_pushed_back_total[5m]) > 0
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} is putting uploads off, so agents' spools are filling"
+          description: It is overloaded, its disk is full, or its store is down. Its log says which.

@@ -1,0 +1,49 @@
+# For `promtool test rules`: each alert fires for a sick host, and stays quiet for a healthy one.
+rule_files:
+  - ../../agent/dist/alerts.yml
+  - ../../collector/dist/alerts.yml
+evaluation_interval: 1m
+
+tests:
+  - interval: 1m
+    input_series:
+      - { series: 'tally_agent_samples_total{instance="sick",outcome="kept"}', values: 0+950x60 }
+      - { series: 'tally_agent_samples_total{instance="sick",outcome="lost"}', values: 0+50x60 }
+      - { series: 'tally_agent_samples_total{instance="well",outcome="kept"}', values: 0+999x60 }
+      - { series: 'tally_agent_samples_total{instance="well",outcome="lost"}', values: 0+1x60 }
+      - { series: 'tally_agent_spool_bytes{instance="sick"}', values: 0+5x60 }
+      - { series: 'tally_agent_spool_bytes{instance="stuck"}', values: 600+0x60 }
+      - { series: 'tally_agent_spool_bytes{instance="well"}', values: 10+0x60 }
+      - { series: 'tally_agent_spool_limit_bytes{instance="sick"}', values: 1000+0x60 }
+      - { series: 'tally_agent_spool_limit_bytes{instance="stuck"}', values: 1000+0x60 }
+      - { series: 'tally_agent_spool_limit_bytes{instance="well"}', values: 1000+0x60 }
+      - { series: 'tally_agent_spool_stubbed_batches_total{instance="sick"}', values: 0+1x60 }
+      - { series: 'tally_agent_spool_stubbed_batches_total{instance="well"}', values: 3+0x60 }
+      - { series: 'tally_agent_spool_dropped_batches_total{instance="sick"}', values: 0+0x60 }
+      - { series: 'tally_agent_spool_dropped_batches_total{instance="well"}', values: 0+0x60 }
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - { labels: '{alertname="TallyAgentLosingSamples",instance="sick"}', value: 1 }
+          - { labels: '{alertname="TallySpoolFilling",instance="sick"}', value: 1 }
+          - { labels: '{alertname="TallySpoolFilling",instance="stuck"}', value: 1 }
+          - { labels: '{alertname="TallySpoolOverflowed",instance="sick"}', value: 1 }
+
+  - interval: 1m
+    input_series:
+      - { series: 'tally_collector_samples_total{event="a",state="kept"}', values: 0+1000x90 }
+      - { series: 'tally_collector_samples_total{event="a",state="lost"}', values: 0+0x40 0+50x50 }
+      - { series: 'tally_collector_hosts{state="live"}', values: 9+0x90 }
+      - { series: 'tally_collector_hosts{state="silent"}', values: 0+0x20 1+0x3 0+0x15 2+0x50 }
+      - { series: tally_collector_uploads_pushed_back_total, values: 0+0x20 9+0x19 9+9x50 }
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[40m])
+        eval_time: 40m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 80m
+        exp_samples:
+          - { labels: '{alertname="TallyFleetLosingSamples"}', value: 1 }
+          - { labels: '{alertname="TallyHostsSilent"}', value: 1 }
+          - { labels: '{alertname="TallyCollectorPushingBack"}', value: 1 }
