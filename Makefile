@@ -25,10 +25,11 @@ PYTHON ?= /usr/bin/python3
 
 # Goals that install what they need first, from the lists in .scripts/packages.
 needs = $(if $(filter $(2),$(or $(MAKECMDGOALS),all)),$(1))
-PACKAGE_SETS := $(call needs,agent,agent) \
-	$(call needs,agent collector,all run test install deb lint format bench fuzz) \
+PACKAGE_SETS := $(call needs,agent,agent install-agent) \
+	$(call needs,agent collector,all run test install install-collector deb lint format bench fuzz) \
 	$(call needs,test,test lint bench fuzz) $(call needs,lint,lint format) \
-	$(call needs,bench,bench) $(call needs,deb,deb test)
+	$(call needs,bench,bench) $(call needs,deb,deb test) \
+	$(call needs,install,install install-agent install-collector deb test)
 ifneq ($(strip $(PACKAGE_SETS)),)
 ifneq ($(shell .scripts/install-packages $(PACKAGE_SETS) >&2 && echo done),done)
 $(error packages are missing)

@@ -1,0 +1,141 @@
+"""`make install` and `make deb`, used from outside the checkout."""
+
+import os
+import re
+import subprocess
+
+import pytest
+import yaml
+from harness import AGENT, BUILD, ROOT, wait_for, workloads
+from harness.marks import needs_root
+from harness.servers import Server
+
+PARTS = ["agent", "collector"]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def make(*words):
+    run("make", f"BUILD={BUILD.relative_to(ROOT)}", *words, cwd=ROOT)
+
+
+def package(part):
+    version = run(AGENT, "--version").split()[1]
+    return next(BUILD.glob(f"tally-{part}_{version}_*.deb"))
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    make("deb")
+    root = tmp_path_factory.mktemp("root")
+    for part in PARTS:
+        run("dpkg", "-x", package(part), root)
+    return root
+
+
+def test_install_honours_prefix_and_destdir_and_keeps_a_config(tmp_path):
+    config = tmp_path / "etc/tally/agent.conf"
+    config.parent.mkdir(parents=True)
+    config.write_text("host = mine\n")
+    make("install", f"DESTDIR={tmp_path}", "PREFIX=/opt/tally")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["etc", "opt"]
+    assert config.read_text() == "host = mine\n"
+    for part in PARTS:
+        program = f"/opt/tally/bin/tally-{part}"
+        assert re.fullmatch(rf"tally-{part} [\d.]+\n", run(f"{tmp_path}{program}", "--version"))
+        assert "Examples:" in run(f"{tmp_path}{program}", "--help")
+        unit = tmp_path / f"opt/tally/lib/systemd/system/tally-{part}.service"
+        assert f"ExecStart={program} " in unit.read_text()
+
+
+def test_the_agents_package_has_nothing_of_the_collectors(unpacked):
+    depends = {part: run("dpkg-deb", "-f", package(part), "Depends") for part in PARTS}
+    assert "libsqlite3" in depends["collector"]
+    assert not re.search("sqlite|debuginfod|node|tally", depends["agent"])
+    assert "collector" not in run("dpkg-deb", "-c", package("agent"))
+
+
+@needs_root
+def test_the_packages_profile_this_host_with_their_own_configs(unpacked, start_server, spawn):
+    def start(part, *flags):
+        words = [unpacked / f"usr/bin/tally-{part}", *flags]
+        return start_server(Server, [*words, "--config", unpacked / f"etc/tally/{part}.conf"])
+
+    collector = start("collector", "--data", unpacked / "data")
+    flags = ["--state", unpacked / "state", "--collector", collector.url, "--flush", "1s"]
+    start("agent", "run", *flags)
+    spawn(workloads.build("split.c"), "60")
+
+    def drawn():
+        return "three_quarters" in collector.get("/v1/profile", format="svg").ok().text
+
+    wait_for(drawn, "a flame graph", every=0.3)
+
+
+@pytest.mark.parametrize(("part", "worst_exposure"), [("agent", 35), ("collector", 20)])
+def test_systemd_accepts_the_unit_and_finds_it_hardened(unpacked, tmp_path, part, worst_exposure):
+    unit = tmp_path / f"tally-{part}.service"
+    text = (unpacked / "lib/systemd/system" / unit.name).read_text()
+    unit.write_text(text.replace("=/usr/bin/tally", f"={unpacked}/usr/bin/tally"))
+    command = ["systemd-analyze", "verify", "--man=no", unit]
+    verified = subprocess.run(command, capture_output=True, text=True)
+    assert unit.name not in verified.stderr
+    run("systemd-analyze", "security", "--offline=true", f"--threshold={worst_exposure}", unit)
+
+
+def test_every_command_has_a_man_page_with_its_options(unpacked):
+    commands = re.findall(r"^  ([a-z]+)  ", run(AGENT, "--help"), re.M)
+    assert "record" in commands
+    for words in [["tally-collector"], *(["tally-agent", command] for command in commands)]:
+        path = unpacked / f"usr/share/man/man1/{'-'.join(words)}.1.gz"
+        page = run("man", "--nh", "-l", path, env=os.environ | {"LC_ALL": "C"})
+        usage = run(unpacked / "usr/bin" / words[0], *words[1:], "--help")
+        assert set(re.findall(r"--[a-z-]+", usage)) <= set(re.findall(r"--[a-z-]+", page))
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("tally-agent re", ["record", "report"]),
+        ("tally-agent record --call", ["--call-graph"]),
+        ("tally-agent record --call-graph f", ["fp"]),
+        ("tally-collector --raw", ["--raw-retention"]),
+    ],
+)
+def test_bash_completes_commands_and_options(unpacked, line, expected):
+    script = f"""
+        . /usr/share/bash-completion/bash_completion
+        . {unpacked}/usr/share/bash-completion/completions/tally-agent
+        PATH={unpacked}/usr/bin:$PATH COMP_LINE='{line}' COMP_WORDS=({line})
+        COMP_POINT=${{#COMP_LINE}} COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+        _tally $COMP_WORDS; echo "${{COMPREPLY[@]}}"
+    """
+    assert run("bash", "-c", script).split() == expected
+
+
+@needs_root
+def test_the_daemonsets_arguments_and_capabilities_work(collector, start_server, spawn, tmp_path):
+    *_, daemonset = yaml.safe_load_all((ROOT / "agent/dist/daemonset.yaml").read_text())
+    (container,) = daemonset["spec"]["template"]["spec"]["containers"]
+    capabilities = container["securityContext"]["capabilities"]["add"]
+    unit = (ROOT / "agent/dist/tally-agent.service").read_text()
+    ambient = re.search("AmbientCapabilities=(.*)", unit)[1].split()
+    assert [f"CAP_{name}" for name in capabilities] == [*ambient, "CAP_IPC_LOCK"]
+
+    (tmp_path / "token").write_text("any")
+    here = {"--collector": collector.url, "--state": tmp_path / "state", "--host": "node"}
+    here |= {"--collector-token-file": tmp_path / "token", "--listen": "127.0.0.1:0"}
+    words = [word.split("=")[0] for word in container["args"]]
+    words = [f"{word}={here[word]}" if word in here else word for word in words]
+    bound = "--bounding-set=-all," + ",".join(f"+{c.lower()}" for c in capabilities)
+    start_server(Server, [AGENT, *words, "--flush", "1s"], prefix=["setpriv", bound])
+    spawn(workloads.build("split.c"), "60")
+
+    def whole():
+        return "main;three_quarters" in collector.get("/v1/profile", format="folded").ok().text
+
+    wait_for(whole, "a whole stack", every=0.3)
