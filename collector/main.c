@@ -9,6 +9,7 @@
 #include "collector/api/api.h"
 #include "collector/fleet/fleet.h"
 #include "collector/ingest/ingest.h"
+#include "collector/store/clickhouse/migration.h"
 #include "collector/store/keeper.h"
 #include "collector/symbols/child.h"
 #include "collector/web/dashboard.h"
@@ -27,6 +28,7 @@ typedef struct {
 	int64_t retention_ns, raw_retention_ns, host_expiry_ns, query_timeout_ns;
 	uint64_t max_size, max_sources, max_connections, query_memory;
 	char *token_file, *ingest_token_file, *read_token_file, *tls_cert, *tls_key;
+	bool migrate;
 } Settings;
 
 #define AT(field) offsetof(Settings, field)
@@ -72,6 +74,8 @@ static const struct tally_option options[] = {
 	  "FILE", "Holds USER:PASSWORD for ClickHouse" },
 	{ "clickhouse-ca-file", 0, OPTION_TEXT, AT(clickhouse_ca_file), NULL, "FILE",
 	  "The CA that signed ClickHouse's certificate" },
+	{ "migrate", 0, OPTION_SWITCH, AT(migrate), NULL, NULL,
+	  "Copy the SQLite store in --data into ClickHouse, and exit" },
 	{ 0 },
 };
 
@@ -107,6 +111,7 @@ static bool check_settings(const Settings *settings, GError **error)
 		{ !settings->max_connections, "--max-connections must be more than 0" },
 		{ !settings->tls_cert != !settings->tls_key,
 		  "--tls-cert and --tls-key go together" },
+		{ settings->migrate && !settings->clickhouse, "--migrate needs --clickhouse URL" },
 		{ !settings->clickhouse &&
 			  (settings->clickhouse_cluster || settings->clickhouse_credentials_file ||
 			   settings->clickhouse_ca_file),
@@ -198,9 +203,9 @@ static TallyServer *make_server(const Settings *settings, GError **error)
 	return tally_server_new(&server, error);
 }
 
-static Store *open_store(const Settings *settings, GError **error)
+static struct store_options store_options_of(const Settings *settings)
 {
-	const struct store_options store = {
+	return (struct store_options){
 		.data_dir = settings->data,
 		.clickhouse_url = settings->clickhouse,
 		.clickhouse_cluster = settings->clickhouse_cluster,
@@ -211,8 +216,6 @@ static Store *open_store(const Settings *settings, GError **error)
 		.max_bytes = settings->max_size,
 		.max_sources = settings->max_sources,
 	};
-
-	return store_open(&store, error);
 }
 
 /* The parts that have metrics. */
@@ -295,6 +298,10 @@ static bool run(char **argv, GError **error)
 	if (!tally_options_parse(&usage, argv, &settings, NULL, error) ||
 	    !check_settings(&settings, error) || !claim_data_dir(&settings, error))
 		return false;
+
+	const struct store_options store_options = store_options_of(&settings);
+	if (settings.migrate)
+		return migration_run(&store_options, error);
 	/* Before any thread starts, so that all inherit the mask. */
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);
@@ -302,7 +309,7 @@ static bool run(char **argv, GError **error)
 	sigaddset(&signals, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	server = make_server(&settings, error);
-	store = server ? open_store(&settings, error) : NULL;
+	store = server ? store_open(&store_options, error) : NULL;
 	return store && serve(&settings, server, store, &signals, error);
 }
 

@@ -61,6 +61,7 @@ Source *source_new(const void *identity, size_t size, GError **error)
 	if (size)
 		memcpy(source + 1, identity, size);
 	source->id = XXH3_64bits(identity, size);
+	g_snprintf(source->id_text, sizeof(source->id_text), "%" G_GINT64_MODIFIER "x", source->id);
 	source->labels = g_hash_table_new(g_str_hash, g_str_equal);
 	source->agent = set_label(source, "agent", cursor_string(&cursor));
 	source->run = cursor_string(&cursor);
@@ -94,5 +95,5 @@ const char *source_label(const Source *source, const char *name)
 {
 	const char *value = g_hash_table_lookup(source->labels, name);
 
-	return value ? value : "";
+	return value ? value : g_str_equal(name, SOURCE_ID_LABEL) ? source->id_text : "";
 }

@@ -18,5 +18,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Source, source_free)
 
 /* Judges the query's captures, and those terms of its selector that are about a source. */
 bool source_is_selected(const Source *source, const struct store_query *query);
+/* What a migration groups by. No selector can name it. */
+#define SOURCE_ID_LABEL "#id"
+
 /* "" where it has no such label. */
 const char *source_label(const Source *source, const char *name);

@@ -43,6 +43,7 @@ struct store_source {
 	const char *agent, *run; /* hex */
 	const char *host, *capture;
 	GHashTable *labels; /* host, agent, capture and the agent's own */
+	char id_text[17];   /* hex */
 };
 
 struct store_query {

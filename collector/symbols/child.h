@@ -8,7 +8,6 @@
 
 #include "collector/symbols/index.h"
 
-#define SYMBOL_MAX_FILE_BYTES (1024 * MIB)
 #define SYMBOL_CHILD_ARGUMENT "--index-symbols-child"
 
 /* An empty file in memory, for the caller to fill, flush and close. */

@@ -5,6 +5,7 @@
 
 #include "collector/symbols/child.h"
 
+#define MAX_FILE_BYTES (1024 * MIB)
 #define MAX_WAIT_NS (2 * NS_PER_S)
 #define MAX_QUEUED 256
 #define MAX_REMEMBERED 65536
@@ -26,7 +27,7 @@ struct Debuginfod {
 
 static size_t write_part(char *data, size_t size, size_t count, void *file)
 {
-	if ((size_t)ftell(file) + count > SYMBOL_MAX_FILE_BYTES)
+	if ((size_t)ftell(file) + count > MAX_FILE_BYTES)
 		return 0;
 	return fwrite(data, size, count, file);
 }

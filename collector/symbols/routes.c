@@ -4,6 +4,9 @@
 
 #include "collector/symbols/child.h"
 
+/* Of the room that the server has for bodies, this leaves ingest enough to go on. */
+#define MAX_UPLOAD_BYTES (192 * MIB)
+
 static json_t *describe(const SymbolIndex *index)
 {
 	return json_pack("{s:s,s:o,s:o,s:o,s:b}", "build_id", index->build_id, "functions",
@@ -80,7 +83,7 @@ static bool delete_symbols(TallyRequest *request, void *catalog, GError **error)
 }
 
 static const struct tally_route routes[] = {
-	{ "PUT", "/v1/symbols", ACCESS_ADMIN, LANE_SLOW, NULL, SYMBOL_MAX_FILE_BYTES, put_symbols },
+	{ "PUT", "/v1/symbols", ACCESS_ADMIN, LANE_SLOW, NULL, MAX_UPLOAD_BYTES, put_symbols },
 	{ "GET", "/v1/symbols", ACCESS_READ, LANE_QUERY, NULL, 0, list_symbols },
 	{ "DELETE", "/v1/symbols/{id}", ACCESS_ADMIN, LANE_SLOW, NULL, 0, delete_symbols },
 };

@@ -84,15 +84,18 @@ def every_address(program):
     return [(start, start + at) for start, size in ours for at in range(size)]
 
 
-def label(name, place):
-    """A frame as a folded line has it. addr2line writes ? where there is no line."""
-    return f"{name} {place}" if re.search(r":[1-9]\d*$", place) else name
+def labels(chain):
+    """Frames as a folded line has them. addr2line writes ? or 0 where there is no line."""
+    return tuple(
+        (f"{name} {place}" if re.search(r":[1-9]\d*$", place) else name) + " [inlined]" * (depth > 0)
+        for depth, (name, place) in enumerate(chain)
+    )
 
 
 def expect_lines(collector, program, places, tool="addr2line"):
     addresses = [address for _, address in places]
     expected = {
-        hex(address): tuple(label(*frame) for frame in chain)
+        hex(address): labels(chain)
         for address, chain in zip(addresses, program.lines(addresses, tool), strict=True)
     }
     assert max(map(len, expected.values())) >= 3, "nothing was inlined"
@@ -162,7 +165,7 @@ def test_a_recording_of_a_stripped_program_gains_its_names(collector, tmp_path, 
     assert share("churn") == 0
     put(collector, program.path).ok()
     assert share(";main;churn") > 0.8
-    assert share(r";main \S+;drive \S+;churn \S+;mix \S+;stir \S+inlined.c:10", detail="lines") > 0.3
+    assert share(r";main [^;]+;drive [^;]+;churn [^;]+;mix [^;]+;stir \S+inlined.c:10 ", detail="lines") > 0.3
 
 
 def test_the_files_that_cost_the_most_are_listed_until_they_are_uploaded(collector, program):

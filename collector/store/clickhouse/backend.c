@@ -1,17 +1,20 @@
-#include "collector/store/backend.h"
+#include "collector/store/clickhouse/backend.h"
 
+#include "collector/store/backend.h"
 #include "collector/store/clickhouse/compact.h"
 #include "collector/store/clickhouse/documents.h"
 #include "collector/store/clickhouse/expire.h"
+#include "collector/store/clickhouse/legacy.h"
 #include "collector/store/clickhouse/put.h"
 #include "collector/store/clickhouse/raw.h"
 #include "collector/store/clickhouse/spans.h"
 #include "collector/store/clickhouse/sums.h"
 
-static void close_clickhouse(void *backend)
+void ch_disconnect(void *backend)
 {
 	ClickHouse *self = backend;
 
+	g_clear_pointer(&self->legacy, g_array_unref);
 	convoy_free(self->puts);
 	convoy_free(self->document_puts);
 	ch_words_free(self->words);
@@ -20,7 +23,7 @@ static void close_clickhouse(void *backend)
 	g_free(self);
 }
 
-static void *open_clickhouse(const struct store_options *options, GError **error)
+ClickHouse *ch_connect(const struct store_options *options, GError **error)
 {
 	ChClient *client = ch_client_new(options, error);
 	if (!client)
@@ -34,7 +37,16 @@ static void *open_clickhouse(const struct store_options *options, GError **error
 	self->puts = convoy_new(ch_put_commit, self);
 	self->document_puts = convoy_new(ch_documents_commit, self);
 	if (!ch_schema_open(&self->schema, client, options->clickhouse_cluster, error))
-		g_clear_pointer(&self, close_clickhouse);
+		g_clear_pointer(&self, ch_disconnect);
+	return self;
+}
+
+static void *open_clickhouse(const struct store_options *options, GError **error)
+{
+	ClickHouse *self = ch_connect(options, error);
+
+	if (self && !ch_legacy_load(self, error))
+		g_clear_pointer(&self, ch_disconnect);
 	return self;
 }
 
@@ -90,7 +102,7 @@ static bool maintain(void *self, int64_t now_unix_ns, bool *more, GError **error
 const struct store_backend clickhouse_backend = {
 	.name = "clickhouse",
 	.open = open_clickhouse,
-	.close = close_clickhouse,
+	.close = ch_disconnect,
 	.horizons = get_horizons,
 	.put = ch_put,
 	.facts = ch_facts,

@@ -22,6 +22,7 @@ typedef struct {
 	ChSchema schema;
 	ChHorizons *horizons;
 	Convoy *puts, *document_puts;
+	GArray *legacy; /* see legacy.h */
 
 	/* Of the thread that commits batches: */
 	ChWords *words;

@@ -1,6 +1,7 @@
 #include "collector/store/clickhouse/put.h"
 
 #include "collector/store/admission.h"
+#include "collector/store/clickhouse/legacy.h"
 #include "collector/store/clickhouse/raw.h"
 #include "collector/store/clickhouse/receipts.h"
 #include "collector/store/clickhouse/rollups.h"
@@ -169,7 +170,8 @@ static bool judge(Commit *commit, struct arrival *arrival, GHashTable *counts)
 
 	ours->state = arrival->item->batch->message->stub ? CH_STUB_STORED : CH_FULL_STORED;
 	ours->entry = same ? known->entry : ours->entry;
-	if (known->state > CH_ANNOUNCED && (known->state >= ours->state || sealed || !same)) {
+	if (ch_legacy_has(commit->self, ours->run, ours->sequence) ||
+	    (known->state > CH_ANNOUNCED && (known->state >= ours->state || sealed || !same))) {
 		arrival->item->outcome = TALLY_OUTCOME(DUPLICATE);
 		return false;
 	}

@@ -66,7 +66,7 @@ Database *database_open(const char *folder, uint64_t max_bytes, GError **error)
 
 	g_mutex_init(&database->lock);
 	g_cond_init(&database->changed);
-	database->path = g_build_filename(folder, "tally.db", NULL);
+	database->path = g_build_filename(folder, DATABASE_FILE, NULL);
 	database->log_path = g_strconcat(database->path, "-wal", NULL);
 	database->log_limit = log_limit(folder, max_bytes);
 	if (!prepare_writer(database, error))

@@ -8,6 +8,8 @@
 
 #include "collector/store/sqlite/link.h"
 
+#define DATABASE_FILE "tally.db"
+
 typedef struct Database Database;
 
 Database *database_open(const char *folder, uint64_t max_bytes, GError **error);

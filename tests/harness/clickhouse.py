@@ -1,0 +1,133 @@
+"""ClickHouse on loopback with scratch folders: Debian's server, and a current engine in chdb."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import uuid
+from pathlib import Path
+
+from harness import ROOT, wait_for
+from harness.servers import Server
+
+PROGRAM = shutil.which("clickhouse-server", path=f"{os.environ['PATH']}:/usr/sbin")
+CHDB = ROOT / "tests" / "chdb"
+CLUSTER = "fleet"
+USER, PASSWORD = "tally", "pass: w\N{LATIN SMALL LETTER O WITH DIAERESIS}rd"
+
+USERS = f"""<yandex>
+<profiles><default><background_pool_size>4</background_pool_size></default></profiles>
+<quotas><default/></quotas>
+<users>
+  <default><password/><networks><ip>127.0.0.1</ip></networks>
+    <profile>default</profile><quota>default</quota></default>
+  <{USER}><password>{PASSWORD}</password><networks><ip>127.0.0.1</ip></networks>
+    <profile>default</profile><quota>default</quota></{USER}>
+</users></yandex>"""
+
+
+def reserve_port(stack):
+    """Stays bound without listening, so that only a server that is told to can take the port."""
+    holder = stack.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Engine(Server):
+    def sql(self, statement):
+        return self.request("POST", "/", statement.encode(), token="").ok().text.strip()
+
+
+class Chdb(Engine):
+    def __init__(self, folder):
+        super().__init__(folder, ["node", CHDB / "server.js", folder])
+
+
+class ClickHouse(Engine):
+    def __init__(self, folder, stack):
+        config = Path(folder) / "config.xml"
+        super().__init__(folder, [PROGRAM, f"--config-file={config}"])
+        names = ["http_port", "tcp_port", "https_port", "interserver_http_port"]
+        self.ports = {name: reserve_port(stack) for name in names}
+        self.listen = f"127.0.0.1:{self.ports['http_port']}"
+        self.url = f"http://{self.listen}"
+        stack.callback(self.kill)
+
+    def configure(self, extra=""):
+        used = [name for name in self.ports if name != "https_port" or "<openSSL>" in extra]
+        (self.folder / "users.xml").write_text(USERS, encoding="utf-8")
+        (self.folder / "config.xml").write_text(
+            f"""<yandex><logger><level>warning</level><console>1</console></logger>
+            <listen_host>127.0.0.1</listen_host>
+            <interserver_http_host>127.0.0.1</interserver_http_host>
+            {"".join(f"<{name}>{self.ports[name]}</{name}>" for name in used)}
+            <path>{self.folder}/data/</path><users_config>users.xml</users_config>
+            <mark_cache_size>268435456</mark_cache_size>{extra}</yandex>"""
+        )
+        return self
+
+    def start(self):
+        with self.log_path.open("ab") as log:
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, cwd=self.folder)
+
+        def ready():
+            assert self.process.poll() is None, f"it exited:\n{self.log[-4000:]}"
+            return is_listening(self.ports["http_port"]) and is_listening(self.ports["tcp_port"])
+
+        wait_for(ready, "ClickHouse to listen")
+        return self
+
+
+class Cluster(contextlib.ExitStack):
+    """With `zookeeper`, which is a port, it hands tables to its servers itself."""
+
+    def __init__(self, folder, shards=2, replicas=1, zookeeper=None):
+        super().__init__()
+        self.shards = [
+            [ClickHouse(Path(folder) / f"server-{s}-{r}", self) for r in range(replicas)]
+            for s in range(shards)
+        ]
+        self.servers = [server for shard in self.shards for server in shard]
+        self.zookeeper = zookeeper
+        for number, shard in enumerate(self.shards):
+            for server in shard:
+                server.configure(self._settings(number, server))
+
+    def _settings(self, number, server):
+        def node(tag, port):
+            return f"<{tag}><host>127.0.0.1</host><port>{port}</port></{tag}>"
+
+        shards = "".join(
+            "<shard><internal_replication>true</internal_replication>"
+            + "".join(node("replica", s.ports["tcp_port"]) for s in shard)
+            + "</shard>"
+            for shard in self.shards
+        )
+        text = f"<remote_servers><{CLUSTER}>{shards}</{CLUSTER}></remote_servers>"
+        if self.zookeeper:
+            text += f"""<zookeeper>{node("node", self.zookeeper)}</zookeeper>
+            <distributed_ddl><path>/clickhouse/ddl</path></distributed_ddl>
+            <macros><shard>{number}</shard><replica>{server.folder.name}</replica></macros>"""
+        return text
+
+    def start(self):
+        for server in self.servers:
+            server.start()
+        return self
+
+    def flags(self, database):
+        """What a collector needs to use it."""
+        servers = self.servers[:1] if self.zookeeper else self.servers
+        urls = ",".join(f"{server.url}/{database}" for server in servers)
+        return ["--clickhouse", urls, "--clickhouse-cluster", CLUSTER]
+
+
+def new_database():
+    return f"test_{uuid.uuid4().hex}"
