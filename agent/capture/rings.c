@@ -7,6 +7,8 @@
 #include "tally/units.h"
 
 #define READY_AT_ONCE 64
+/* Past this, rarer wakes save nothing, and the rest of a large ring is better kept for bursts. */
+#define WAKE_MAX_BYTES MIB
 
 enum source { SOURCE_RING, SOURCE_WAKE, SOURCE_WATCHED };
 
@@ -56,7 +58,7 @@ static bool add_ring(Rings *rings, unsigned event, int cpu, size_t bytes, GError
 
 	g_assert(rings->count < rings->capacity);
 	*item = (struct event_ring){ .event = event, .cpu = cpu };
-	if (!ring_open(&item->ring, cpu, bytes, rings->prompt ? 1 : bytes / 2)) {
+	if (!ring_open(&item->ring, cpu, bytes, rings->prompt ? 1 : MIN(bytes / 2, WAKE_MAX_BYTES))) {
 		if (errno != EPERM && errno != ENOMEM)
 			return descriptor_fail(error, "make a ring");
 		return tally_fail(error, TALLY_ERROR_TOO_LARGE,

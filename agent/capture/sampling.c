@@ -133,6 +133,8 @@ void sampling_set_exclusions(struct window_event *row, bool kernel_mode)
 {
 	struct perf_event_attr *attr = &row->attr;
 
+	/* Recent kernels refuse a call chain that could hold kernel frames, even under :u. */
+	attr->exclude_callchain_kernel = !kernel_mode;
 	if (!is_clock(attr))
 		return;
 	if (!kernel_mode) {
