@@ -48,6 +48,8 @@ struct cursor unpack_section(struct cursor *cursor, GString *buffer)
 		return damaged;
 	if (stored == size)
 		return cursor_over(data, size);
+	if (ZSTD_getFrameContentSize(data, stored) != size)
+		return damaged;
 	if (!g_private_get(&decompressor))
 		g_private_set(&decompressor, ZSTD_createDCtx());
 	g_string_set_size(buffer, size);

@@ -1,0 +1,161 @@
+#include "tests/bench/simulator/fleet.h"
+
+#include <math.h>
+
+#include "tally/builder.h"
+
+#define PERIOD_NS (NS_PER_S / 19)
+#define DRIFT_NS (3.0 * 3600 * NS_PER_S)
+
+struct maker {
+	const Pool *pool;
+	TallyBuilder *builder;
+	GRand *random;
+	unsigned service;
+	uint32_t *locations, *nodes; /* by the pool's frame and repeat, each plus one */
+};
+
+/* Libraries and the kernel are the same everywhere. */
+static bool is_the_services_own(const struct tally_function *function)
+{
+	return function->kind == TALLY_FILE(USER) && !g_str_has_prefix(function->file, "lib") &&
+	       !g_str_has_prefix(function->file, "ld-");
+}
+
+static uint32_t location_of(struct maker *maker, uint32_t index)
+{
+	const struct pool_frame *frame = pool_frame(maker->pool, index);
+	struct tally_function function = frame->function;
+	char build_id[TALLY_MAX_LABEL_BYTES], file[TALLY_MAX_LABEL_BYTES];
+
+	if (maker->locations[index])
+		return maker->locations[index] - 1;
+	if (maker->service && is_the_services_own(&function)) {
+		g_snprintf(build_id, sizeof(build_id), "%s%04x", function.build_id, maker->service);
+		g_snprintf(file, sizeof(file), "%s-%u", function.file, maker->service);
+		function.build_id = build_id;
+		function.file = file;
+	}
+	maker->locations[index] =
+		1 + tally_builder_add_location(maker->builder, 0, &function, frame->address);
+	return maker->locations[index] - 1;
+}
+
+static uint32_t node_of(struct maker *maker, struct pool_sample *sample)
+{
+	uint32_t *node = &maker->nodes[sample->repeat];
+
+	if (!*node || !sample->repeat) {
+		for (size_t i = 0; i < sample->depth; i++)
+			sample->frames[i] = location_of(maker, sample->frames[i]);
+		*node = 1 + tally_builder_add_stack(maker->builder, sample->frames, sample->depth);
+	}
+	return *node - 1;
+}
+
+/* How much of a program a host runs at a time, against the recording's share of it. */
+static double bias(const struct fleet *fleet, uint64_t host, size_t program, int64_t at_ns)
+{
+	double of_service = sin((double)(host % fleet->services * 7 + program * 3));
+	double phase = (double)(host * 13 + program * 5);
+
+	return exp(0.5 * of_service + 0.3 * sin(phase + 2 * G_PI * (double)at_ns / DRIFT_NS));
+}
+
+static void add_samples(struct maker *maker, const struct fleet *fleet, uint64_t host, int64_t at_ns)
+{
+	g_autofree char *unit = g_strdup_printf("service-%u.service", maker->service);
+	g_autofree char *cgroup = g_strconcat("/system.slice/", unit, NULL);
+	double all = 0, so_far = 0, dither = g_rand_double(maker->random);
+	uint64_t n = 0;
+
+	for (size_t i = 0; i < pool_programs(maker->pool); i++)
+		all += pool_program_samples(maker->pool, i) * bias(fleet, host, i, at_ns);
+	for (size_t i = 0; i < pool_programs(maker->pool); i++) {
+		struct tally_context labels = { pool_program_name(maker->pool, i), cgroup, unit };
+		uint32_t context = tally_builder_add_context(maker->builder, &labels);
+
+		so_far += pool_program_samples(maker->pool, i) * bias(fleet, host, i, at_ns);
+		for (; n + dither < so_far / all * fleet->samples; n++) {
+			struct pool_sample drawn;
+
+			pool_draw(maker->pool, i, !fleet->no_tail, maker->random, &drawn);
+			tally_builder_add_sample(
+				maker->builder, 0,
+				&(struct tally_sample){ node_of(maker, &drawn), context,
+							g_rand_int(maker->random) % fleet->cpus,
+							drawn.ending, 1, PERIOD_NS });
+		}
+	}
+}
+
+/* The events of the always-on capture on a host with a PMU, and their counts for each sample. */
+static const struct {
+	const char *name;
+	unsigned group;
+	double count;
+} events[] = {
+	{ "cpu-clock", 0, PERIOD_NS }, { "context-switches", 1, 40 }, { "page-faults", 2, 900 },
+	{ "cycles", 3, 1.5e8 },	       { "instructions", 3, 2e8 },    { "cache-misses", 3, 3e5 },
+	{ "branch-misses", 3, 9e5 },
+};
+
+static void add_readings(struct maker *maker, const struct fleet *fleet)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(events); i++) {
+		Tally__Reading *reading = tally_builder_add_reading(maker->builder, events[i].name);
+		double noise = i ? g_rand_double_range(maker->random, 0.9, 1.1) : 1;
+
+		reading->group = events[i].group;
+		reading->flags = TALLY_FLAG(OPENED) | (i ? 0 : TALLY_FLAG(SAMPLED));
+		reading->count = reading->estimate = events[i].count * fleet->samples * noise;
+		reading->instances = fleet->cpus;
+		reading->pending_bound = i ? 0 : fleet->cpus * PERIOD_NS;
+		reading->enabled_ns = reading->running_ns =
+			fleet->cpus * fleet->window_ns + g_rand_int(maker->random) % 100000;
+	}
+}
+
+static GBytes *pack(const struct fleet *fleet, uint64_t host, uint64_t window, Tally__Batch *message)
+{
+	g_autofree char *name = g_strdup_printf("host-%05u", (unsigned)host);
+	g_autofree char *service = g_strdup_printf("service-%u", (unsigned)(host % fleet->services));
+	uint64_t agent[] = { host, fleet->seed }, run[] = { host, fleet->start_ns ^ fleet->seed };
+	Tally__Label label = TALLY__LABEL__INIT, *labels = &label;
+	Tally__HostState state = TALLY__HOST_STATE__INIT;
+
+	message->version = TALLY_WIRE_VERSION;
+	message->agent_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, (uint8_t *)agent };
+	message->run_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, (uint8_t *)run };
+	message->sequence = message->window = window + 1;
+	message->host = tally_bytes(name);
+	message->capture = tally_bytes("default");
+	message->start_unix_ns = fleet->start_ns + window * fleet->window_ns;
+	message->duration_ns = fleet->window_ns;
+	label.name = tally_bytes("service");
+	label.value = tally_bytes(service);
+	message->labels = &labels;
+	message->n_labels = 1;
+	state.cpus = fleet->cpus;
+	state.busy_ns = MIN(fleet->samples * PERIOD_NS, fleet->cpus * fleet->window_ns);
+	message->state = &state;
+	return tally_batch_pack(message);
+}
+
+GBytes *fleet_upload(const struct fleet *fleet, const Pool *pool, uint64_t host, uint64_t window,
+		     u128 *weight)
+{
+	g_autoptr(GRand) random =
+		g_rand_new_with_seed_array((uint32_t[]){ fleet->seed, host, window }, 3);
+	g_autoptr(TallyBuilder) builder = tally_builder_new();
+	g_autofree uint32_t *locations = g_new0(uint32_t, pool_frames(pool));
+	g_autofree uint32_t *nodes = g_new0(uint32_t, pool_repeats(pool));
+	struct maker maker = { pool, builder, random, host % fleet->services, locations, nodes };
+	g_autoptr(GBytes) packed = NULL;
+
+	add_readings(&maker, fleet);
+	add_samples(&maker, fleet, host, window * fleet->window_ns);
+	*weight += tally_builder_reading(builder, 0)->kept_weight;
+	packed = pack(fleet, host, window, tally_builder_finish(builder));
+	return tally_upload_encode(packed);
+}

@@ -1,0 +1,225 @@
+#include "tests/bench/simulator/pool.h"
+
+#include "collector/store/digest.h"
+#include "tally/intern.h"
+
+struct function {
+	uint64_t hash; /* the key */
+	GArray *nodes; /* where it appears */
+};
+
+struct frame {
+	uint64_t function, address; /* the key */
+	struct pool_frame frame;
+};
+
+struct node {
+	uint32_t parent, frame; /* the key */
+	uint32_t stack, depth;
+};
+
+/* A stack of functions, whatever its addresses. */
+struct stack {
+	uint64_t hash; /* the key */
+	uint64_t samples;
+};
+
+struct drawn {
+	uint32_t node;
+	Tally__Ending ending;
+};
+
+struct program {
+	const char *name;
+	GArray *samples; /* struct drawn */
+};
+
+struct Pool {
+	struct tally_intern functions, frames, nodes, stacks;
+	GArray *programs;
+	GStringChunk *text;
+};
+
+#define ROW(pool, table, index) ((struct table *)tally_intern_row(&(pool)->table##s, index))
+
+static uint32_t add_frame(Pool *pool, const TallyBatch *batch, uint32_t location)
+{
+	struct tally_function function = batch->functions[batch->locations[location].function];
+	uint64_t hash = digest_function_hash(&function);
+	uint64_t key[] = { tally_intern_add(&pool->functions, &hash),
+			   batch->locations[location].address };
+	uint32_t index = tally_intern_add(&pool->frames, key);
+
+	function.build_id = g_string_chunk_insert_const(pool->text, function.build_id);
+	function.file = g_string_chunk_insert_const(pool->text, function.file);
+	function.name = g_string_chunk_insert_const(pool->text, function.name);
+	ROW(pool, frame, index)->frame = (struct pool_frame){ function, key[1] };
+	return index;
+}
+
+static uint32_t add_node(Pool *pool, uint32_t parent, uint32_t frame)
+{
+	uint32_t known = pool->nodes.n_rows;
+	uint32_t index = tally_intern_add(&pool->nodes, (uint32_t[]){ parent, frame });
+	struct function *function = ROW(pool, function, ROW(pool, frame, frame)->function);
+	struct node *node = ROW(pool, node, index), *caller = ROW(pool, node, parent);
+	uint64_t hash = digest_node_hash(ROW(pool, stack, caller->stack)->hash, function->hash);
+
+	if (index < known)
+		return index;
+	node->stack = tally_intern_add(&pool->stacks, &hash);
+	node->depth = caller->depth + 1;
+	if (!function->nodes)
+		function->nodes = g_array_new(false, false, sizeof(index));
+	g_array_append_val(function->nodes, index);
+	return index;
+}
+
+static GArray *samples_of(Pool *pool, const char *comm)
+{
+	struct program program = { g_string_chunk_insert_const(pool->text, comm ? comm : "") };
+
+	for (size_t i = 0; i < pool->programs->len; i++)
+		if (pool_program_name(pool, i) == program.name)
+			return g_array_index(pool->programs, struct program, i).samples;
+	program.samples = g_array_new(false, false, sizeof(struct drawn));
+	g_array_append_val(pool->programs, program);
+	return program.samples;
+}
+
+static void add_batch(Pool *pool, const TallyBatch *batch)
+{
+	int reading = tally_batch_find_reading(batch->message, "cpu-clock");
+	g_autofree uint32_t *nodes = g_new0(uint32_t, batch->n_nodes);
+
+	for (size_t i = 1; i < batch->n_nodes; i++)
+		nodes[i] = add_node(pool, nodes[batch->nodes[i].parent],
+				    add_frame(pool, batch, batch->nodes[i].location));
+	for (size_t i = 0; reading >= 0 && i < batch->samples[reading].n_rows; i++) {
+		const struct tally_sample *row = &batch->samples[reading].rows[i];
+		struct drawn drawn = { nodes[row->node], row->ending };
+
+		ROW(pool, stack, ROW(pool, node, drawn.node)->stack)->samples += row->count;
+		for (uint64_t n = 0; n < row->count; n++)
+			g_array_append_val(samples_of(pool, batch->contexts[row->context].comm), drawn);
+	}
+}
+
+static bool add_file(Pool *pool, const char *path, GError **error)
+{
+	g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, error);
+	g_autoptr(GBytes) bytes = file ? g_mapped_file_get_bytes(file) : NULL;
+	g_autoptr(TallyUpload) upload = file ? tally_upload_open(bytes, UINT64_MAX) : NULL;
+
+	while (!*error) {
+		g_autoptr(GBytes) packed = tally_upload_next(upload, error);
+		g_autoptr(TallyBatch) batch = packed ? tally_batch_decode(packed, error) : NULL;
+
+		if (!batch)
+			break;
+		add_batch(pool, batch);
+	}
+	return !*error;
+}
+
+Pool *pool_load(char *const *paths, GError **error)
+{
+	g_autoptr(Pool) pool = g_new0(Pool, 1);
+
+	tally_intern_init(&pool->functions, 8, sizeof(struct function));
+	tally_intern_init(&pool->frames, 16, sizeof(struct frame));
+	tally_intern_init(&pool->nodes, 8, sizeof(struct node));
+	tally_intern_init(&pool->stacks, 8, sizeof(struct stack));
+	tally_intern_add(&pool->nodes, (uint32_t[]){ 0, TALLY_ABSENT });
+	tally_intern_add(&pool->stacks, &(uint64_t){ 0 });
+	pool->programs = g_array_new(false, false, sizeof(struct program));
+	pool->text = g_string_chunk_new(64 * KIB);
+	for (; paths && *paths; paths++)
+		if (!add_file(pool, *paths, error))
+			return NULL;
+	if (!pool->programs->len) {
+		tally_error_set(error, TALLY_ERROR_INVALID, "give a recording with cpu-clock samples");
+		return NULL;
+	}
+	return g_steal_pointer(&pool);
+}
+
+void pool_free(Pool *pool)
+{
+	for (uint32_t i = 0; i < pool->functions.n_rows; i++)
+		g_array_unref(ROW(pool, function, i)->nodes);
+	for (size_t i = 0; i < pool->programs->len; i++)
+		g_array_unref(g_array_index(pool->programs, struct program, i).samples);
+	tally_intern_clear(&pool->functions);
+	tally_intern_clear(&pool->frames);
+	tally_intern_clear(&pool->nodes);
+	tally_intern_clear(&pool->stacks);
+	g_array_unref(pool->programs);
+	g_string_chunk_free(pool->text);
+	g_free(pool);
+}
+
+size_t pool_programs(const Pool *pool)
+{
+	return pool->programs->len;
+}
+
+const char *pool_program_name(const Pool *pool, size_t program)
+{
+	return g_array_index(pool->programs, struct program, program).name;
+}
+
+size_t pool_program_samples(const Pool *pool, size_t program)
+{
+	return g_array_index(pool->programs, struct program, program).samples->len;
+}
+
+const struct pool_frame *pool_frame(const Pool *pool, uint32_t frame)
+{
+	return &ROW(pool, frame, frame)->frame;
+}
+
+size_t pool_frames(const Pool *pool)
+{
+	return pool->frames.n_rows;
+}
+
+size_t pool_repeats(const Pool *pool)
+{
+	return pool->nodes.n_rows;
+}
+
+double pool_rare_share(const Pool *pool)
+{
+	double rare = 0, all = 0;
+
+	for (uint32_t i = 0; i < pool->stacks.n_rows; i++) {
+		rare += ROW(pool, stack, i)->samples == 1;
+		all += ROW(pool, stack, i)->samples;
+	}
+	return rare / all;
+}
+
+void pool_draw(const Pool *pool, size_t program, bool tail, GRand *random,
+	       struct pool_sample *sample)
+{
+	const GArray *samples = g_array_index(pool->programs, struct program, program).samples;
+	struct drawn drawn = g_array_index(samples, struct drawn, g_rand_int(random) % samples->len);
+	const struct node *node = ROW(pool, node, drawn.node);
+	bool rare = tail && node->depth && ROW(pool, stack, node->stack)->samples == 1;
+	size_t splice = rare ? g_rand_int(random) % node->depth + 1 : 0;
+
+	sample->ending = drawn.ending;
+	sample->repeat = rare ? 0 : drawn.node;
+	for (sample->depth = 0; node->depth && sample->depth < POOL_MAX_DEPTH;) {
+		sample->frames[sample->depth++] = node->frame;
+		if (sample->depth == splice) {
+			const GArray *others =
+				ROW(pool, function, ROW(pool, frame, node->frame)->function)->nodes;
+
+			node = ROW(pool, node,
+				   g_array_index(others, uint32_t, g_rand_int(random) % others->len));
+		}
+		node = ROW(pool, node, node->parent);
+	}
+}

@@ -1,0 +1,46 @@
+/*
+ * The samples of real recordings, to draw from. Read-only once loaded.
+ *
+ * A recording is finite, and a fleet's tail of stacks is not. By Good and Turing, the share of
+ * samples whose stack was seen only once is the chance that the next has one never seen. So such
+ * a sample is never repeated as it is: at one of its functions, it takes on the callers that the
+ * same function had elsewhere. Every call in the result is real, but the stack is mostly new.
+ */
+#pragma once
+
+#include "tally/batch.h"
+
+#define POOL_MAX_DEPTH 256
+
+typedef struct Pool Pool;
+
+struct pool_frame {
+	struct tally_function function;
+	uint64_t address;
+};
+
+struct pool_sample {
+	uint32_t frames[POOL_MAX_DEPTH]; /* innermost first */
+	size_t depth;
+	Tally__Ending ending;
+	uint32_t repeat; /* equal for equal stacks that are drawn again and again; else 0 */
+};
+
+/* Takes the cpu-clock samples of each file. */
+Pool *pool_load(char *const *paths, GError **error);
+void pool_free(Pool *pool);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pool, pool_free)
+
+size_t pool_programs(const Pool *pool);
+const char *pool_program_name(const Pool *pool, size_t program);
+size_t pool_program_samples(const Pool *pool, size_t program);
+const struct pool_frame *pool_frame(const Pool *pool, uint32_t frame);
+/* Frames are numbered below the first, and repeats below the second. */
+size_t pool_frames(const Pool *pool);
+size_t pool_repeats(const Pool *pool);
+/* The share of samples whose stack of functions was seen once. */
+double pool_rare_share(const Pool *pool);
+
+/* With `tail` false, only stacks that were recorded come up. */
+void pool_draw(const Pool *pool, size_t program, bool tail, GRand *random,
+	       struct pool_sample *sample);

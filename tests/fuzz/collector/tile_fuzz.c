@@ -1,0 +1,46 @@
+/* The store's own formats, as a damaged file would hold them. */
+#include "collector/store/span.h"
+#include "collector/store/sqlite/basket.h"
+#include "collector/store/sqlite/sheet.h"
+#include "tests/support/fuzz.h"
+
+static void read_cells(const Dictionary *dictionary, const struct cursor *blobs)
+{
+	g_autoptr(CellReader) reader = cell_reader_new();
+	g_autoptr(CellReader) twin = cell_reader_new();
+	g_autoptr(TallyTree) tree = tally_tree_new();
+	g_autoptr(Cells) merged = NULL;
+	Basket *basket = basket_new(dictionary, tree, false);
+	struct run *run;
+	size_t n_rows;
+
+	basket_extend(basket, dictionary->extent);
+	cell_reader_open(reader, blobs, CELLS_BLOBS);
+	while ((run = cell_reader_next(reader)) && basket_add_run(basket, run))
+		basket_take(basket, &n_rows);
+	basket_free(basket);
+	cell_reader_open(reader, blobs, CELLS_BLOBS);
+	cell_reader_open(twin, blobs, CELLS_BLOBS);
+	merged = cells_merge((CellReader *[]){ reader, twin }, 2, 1, NULL);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	g_autoptr(Dictionary) dictionary = dictionary_new(1, 0);
+	g_autoptr(Source) source = source_new(data, size, NULL);
+	g_autoptr(Span) span = span_unpack(data, size, NULL);
+	g_autoptr(Sheet) sheet = sheet_new();
+	struct cursor input = cursor_over(data, size), blobs[CELLS_BLOBS];
+
+	sheet_add(sheet, input, NULL, NULL);
+	for (unsigned i = 0; i < CELLS_BLOBS; i++) {
+		size_t length = cursor_u8(&input);
+
+		length = MIN(length, input.left);
+		blobs[i] = cursor_over(cursor_take(&input, length), length);
+	}
+	if (dictionary_unpack(dictionary, input, NULL))
+		dictionary_build_index(dictionary);
+	read_cells(dictionary, blobs);
+	return 0;
+}
