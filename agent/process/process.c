@@ -181,7 +181,10 @@ static bool read_process(Processes *processes, struct process *process, uint32_t
 	bool named = access_read_proc((pid_t)pid, "comm", comm, sizeof(comm));
 	g_autoptr(GArray) changes = previews_changes(processes->previews, pid, processes->now_ns);
 
-	if (changes && named)
+	/* A name from a record is that of the sample's time, unless records were lost since. */
+	bool distrusted = process->generation && process->generation != processes->generation;
+
+	if (changes && named && (!process->comm[0] || distrusted))
 		g_strlcpy(process->comm, comm, MIN(sizeof(process->comm), strlen(comm)));
 	if (!changes || !maps) {
 		maps_unref(maps, &processes->n_mappings);
