@@ -209,7 +209,7 @@ static void write_uplink(GString *out, Uplink *uplink)
 	} metrics[] = {
 		{ PREFIX "_spool_bytes", "Size of the spool.", now.spool.bytes },
 		{ PREFIX "_spool_limit_bytes", "Its limit.", now.spool.max_bytes },
-		{ PREFIX "_spool_in_memory_bytes", "What waits in memory for want of disk.",
+		{ PREFIX "_spool_in_memory_bytes", "What waits in memory to be written.",
 		  now.spool.held_bytes },
 		{ PREFIX "_spool_batches", "Batches not yet acknowledged.", now.spool.batches },
 		{ PREFIX "_spool_stubbed_batches_total", "Batches that gave up their stacks.",

@@ -8,7 +8,7 @@
 #define INBOX_DROP_BYTES (12 * MIB)
 #define FIRST_RETRY_NS (500 * NS_PER_MS)
 #define LONGEST_RETRY_NS (30 * NS_PER_S)
-#define FAREWELL_NS (5 * NS_PER_S)
+#define FAREWELL_NS (8 * NS_PER_S)
 #define NEVER INT64_MAX
 
 struct Uplink {
@@ -327,8 +327,13 @@ void uplink_stop(Uplink *uplink)
 {
 	if (!uplink)
 		return;
-	hurry(uplink);
-	uplink_drain(uplink, FAREWELL_NS);
+
+	/* Twice, since the first failure may be that of a request which was already under way. */
+	int64_t deadline_ns = tally_monotonic_ns() + FAREWELL_NS;
+	for (int attempt = 0; attempt < 2; attempt++) {
+		hurry(uplink);
+		uplink_drain(uplink, deadline_ns - tally_monotonic_ns());
+	}
 
 	g_mutex_lock(&uplink->lock);
 	uplink->stopping = true;
@@ -365,6 +370,7 @@ struct uplink_status uplink_status(Uplink *uplink)
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	struct uplink_status status = uplink->status;
 
+	status.spool.held_bytes += uplink->inbox_bytes;
 	status.spool.stubbed += uplink->inbox_stubbed;
 	status.spool.dropped += uplink->inbox_dropped;
 	return status;

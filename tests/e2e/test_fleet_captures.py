@@ -1,0 +1,225 @@
+"""One request to the collector, and a capture on many hosts."""
+
+import json
+import re
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import pytest
+from harness import wait_for, workloads
+from harness.batches import Batch, identifier
+from harness.fleet import Bursts, status
+
+
+def waiting(collector):
+    metrics = collector.get("/metrics").text
+    return int(re.search(r"^tally_collector_waiting_agents (\d+)", metrics, re.M)[1])
+
+
+@pytest.fixture
+def bursts(spawn):
+    return Bursts(spawn)
+
+
+@pytest.fixture
+def join(collector, start_agent, bursts):
+    """Starts an agent, and returns once the collector knows of it."""
+
+    def start(host, *flags):
+        before = waiting(collector)
+        target = ["--pid", bursts.process.pid, "--flush", "200ms", "--cpu-budget", "100"]
+        agent = start_agent(collector.url, "--host", host, *target, *flags)
+        wait_for(lambda: waiting(collector) > before, "the agent's poll")
+        return agent
+
+    return start
+
+
+def launch(collector, **request):
+    reply = collector.post("/v1/captures", request).ok()
+    assert (reply.status, reply.headers["Location"]) == (201, f"/v1/captures/{reply.json()['id']}")
+    return reply.json()
+
+
+def hit_request(bursts, **more):
+    return {"events": bursts.event, "period": 1, "pid": bursts.process.pid, "duration": "5m"} | more
+
+
+def wait_for_hosts(collector, capture, **states):
+    def reached():
+        now = collector.json(f"/v1/captures/{capture['id']}")
+        return {host["host"]: host["state"] for host in now["hosts"]} == states and now
+
+    return wait_for(reached, f"hosts to be {states}")
+
+
+def reasons(capture):
+    return {host["host"]: host["reason"] for host in capture["hosts"]}
+
+
+def follow(collector, link):
+    link = urlsplit(link)
+    return collector.request("GET", f"{link.path}?{link.query}").ok().json()
+
+
+def test_runs_on_matching_hosts_through_a_collector_restart(collector, join, bursts):
+    join("a", "--label", "role=web")
+    join("b", "--label", "role=web")
+    other = join("c", "--label", "role=db")
+    capture = launch(collector, **hit_request(bursts, match="role=web"))
+    wait_for_hosts(collector, capture, a="running", b="running")
+    bursts.fire(20)
+    collector.kill()
+    bursts.fire(5)
+    collector.start()
+
+    assert collector.request("DELETE", f"/v1/captures/{capture['id']}").ok().json()
+    done = wait_for_hosts(collector, capture, a="done", b="done")
+    assert (done["state"], done["counts"]["done"]) == ("stopped", 2)
+    wait_for(lambda: follow(collector, done["profile"])["total"] == 2 * 25, "the result")
+    assert [c["name"] for c in other.json("/v1/captures")["captures"]] == ["default"]
+    assert [c["id"] for c in collector.json("/v1/captures")["captures"]] == [capture["id"]]
+
+
+def test_ends_by_itself_and_leaves_the_always_on_totals_alone(collector, start_agent, spawn):
+    busy = spawn(workloads.build("split.c"), 60)
+    agent = start_agent(collector.url, "--host", "a", "-p", busy.pid, "--cpu-budget", "100")
+    wait_for(lambda: waiting(collector), "the agent's poll")
+    capture = launch(collector, pid=busy.pid, frequency=999, duration="500ms")
+    done = wait_for_hosts(collector, capture, a="done")
+    assert done["state"] == "done"
+    busy.kill()
+    wait_for(lambda: status(agent)["captures"][0]["state"] == "done", "the last window")
+    own = agent.json("/v1/captures/default")["audit"]["events"][0]
+    agent.stop()
+
+    assert follow(collector, done["profile"])["samples"] > 0
+    assert collector.json("/v1/profile", event=own["event"])["samples"] == own["samples"]["kept"]
+    for name in ("default", capture["name"]):
+        assert name in collector.post("/v1/captures", {"name": name}).error(409)
+    collector.upload(Batch(capture="faults").add("f"))
+    assert "add to" in collector.post("/v1/captures", {"name": "faults"}).error(409)
+
+
+def test_match_can_also_filter_samples(collector, join, bursts):
+    join("a")
+    capture = launch(collector, **hit_request(bursts, match="host=a,comm=wanted"))
+    wait_for_hosts(collector, capture, a="running")
+    bursts.fire(7, "wanted")
+    bursts.fire(4, "other")
+    collector.request("DELETE", f"/v1/captures/{capture['id']}").ok()
+    done = wait_for_hosts(collector, capture, a="done")
+    wait_for(lambda: follow(collector, done["profile"])["total"] == 7, "the result")
+
+
+def test_each_agent_has_the_last_word(collector, join, bursts):
+    join("off", "--remote-control=off")
+    join("slow", "--max-rate", "50")
+    join("brief", "--max-duration", "1s")
+    join("fine")
+    capture = launch(collector, pid=bursts.process.pid, frequency=99, duration="1m")
+    seen = wait_for_hosts(
+        collector, capture, off="failed", slow="failed", brief="failed", fine="running"
+    )
+    assert seen["state"] == "running"
+    assert "remote control is off" in reasons(seen)["off"]
+    assert "max-rate of 50" in reasons(seen)["slow"]
+    assert "max-duration of 1s" in reasons(seen)["brief"]
+
+    mistyped = launch(collector, events="page-fault", match="host=fine")
+    seen = wait_for_hosts(collector, mistyped, fine="failed")
+    assert seen["state"] == "failed" and "page-faults" in reasons(seen)["fine"]
+
+
+def test_a_restarted_agent_does_not_run_it_again(collector, join, bursts):
+    killed, stopped = join("killed"), join("stopped")
+    capture = launch(collector, **hit_request(bursts))
+    wait_for_hosts(collector, capture, killed="running", stopped="running")
+    stopped.stop()
+    killed.kill()
+    killed.start()
+    seen = wait_for_hosts(collector, capture, killed="failed", stopped="failed")
+    assert "restarted" in reasons(seen)["killed"] and "was stopped" in reasons(seen)["stopped"]
+    assert status(killed)["on_demand_captures"] == 0
+
+
+def poll(collector, host, **more):
+    agent = identifier(host).hex()
+    return collector.json("/v1/commands", agent=agent, run=agent, host=host, **more)
+
+
+def test_a_fraction_of_the_live_hosts(collector):
+    names = [f"host-{n}" for n in range(20)]
+    collector.upload(*(Batch(name, time.time() - 10).add("f") for name in names))
+    collector.upload(Batch("gone", time.time() - 10, last=True).add("f"))
+    capture = launch(collector, fraction=0.25, duration="5m")
+    drawn = {host["host"] for host in capture["hosts"]}
+    assert capture["counts"] == {"pending": 5, "running": 0, "done": 0, "failed": 0}
+    assert {name for name in names if poll(collector, name)["captures"]} == drawn
+
+
+def test_hosts_that_never_answer_fail_and_late_reports_still_count(collector):
+    collector.upload(*(Batch(name, time.time() - 10).add("f") for name in ("mute", "late")))
+    capture = launch(collector, duration="10ms")
+    seen = wait_for_hosts(collector, capture, mute="failed", late="failed")
+    assert "did not ask" in reasons(seen)["mute"]
+    assert poll(collector, "mute")["captures"] == []
+
+    for state in ("done", "running", "done"):
+        report = {"agent": identifier("late").hex(), "host": "late"}
+        collector.post("/v1/commands", report | {"captures": [capture | {"state": state}]}).ok()
+    assert wait_for_hosts(collector, capture, mute="failed", late="done")["state"] == "done"
+
+
+def test_a_poll_waits_until_there_is_news(collector):
+    known = poll(collector, "a")["known"]
+    assert poll(collector, "a", known=known, wait="100ms") == {"known": known, "captures": []}
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(poll, collector, "a", known=known, wait=110)
+        wait_for(lambda: waiting(collector), "the poll")
+        launch(collector, match="host=b", duration="5m")
+        mine = launch(collector, match="host=a", duration="5m")
+        assert [offer["id"] for offer in answer.result(60)["captures"]] == [mine["id"]]
+
+
+def test_waiting_polls_take_no_threads(collector):
+    known = poll(collector, "a")["known"]
+    host, port = collector.listen.split(":")
+    sockets = []
+    try:
+        for n in range(500):
+            query = f"agent={n:032x}&run={n:032x}&host=h{n}&known={known}&wait=110"
+            sockets.append(socket.create_connection((host, port), timeout=60))
+            sockets[-1].sendall(f"GET /v1/commands?{query} HTTP/1.0\r\n\r\n".encode())
+            if n % 100 == 99:
+                wait_for(lambda: waiting(collector) == len(sockets), "the polls")
+        with open(f"/proc/{collector.process.pid}/status") as lines:
+            assert int(next(x for x in lines if x.startswith("Threads")).split()[1]) < 40
+        capture = launch(collector, duration="5m")
+        assert capture["counts"]["pending"] == 500
+        for each in sockets:
+            with each.makefile("rb") as reply:
+                body = reply.read().split(b"\r\n\r\n", 1)[1]
+            assert json.loads(body)["captures"][0]["id"] == capture["id"]
+    finally:
+        for each in sockets:
+            each.close()
+
+
+def test_refuses_bad_requests(collector):
+    for request, message in [
+        ({"fraction": 0}, "fraction"),
+        ({"fraction": "half"}, "fraction"),
+        ({"match": "host=~("}, "selector"),
+        ({"duration": "forever"}, "duration"),
+        ({"match": "comm=a", "mode": "count"}, "filters samples"),
+    ]:
+        assert message in collector.post("/v1/captures", request).error(400)
+    assert collector.request("POST", "/v1/captures", {}, token="").error(401)
+    assert collector.get("/v1/captures/fleet").error(404)
+    assert collector.get("/v1/commands", agent="x").error(400)
+    assert collector.json("/v1/captures") == {"captures": []}
+    assert "no live host" in launch(collector, match="host=nobody")["note"]
+    assert collector.get("/v1/captures/fleet").error(404)
