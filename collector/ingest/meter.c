@@ -32,6 +32,7 @@ struct term {
 static const struct family {
 	const char *name, *help, *label;
 	struct term terms[6];
+	bool in_seconds;
 } families[] = {
 	{ "tally_collector_samples_total",
 	  "Samples in stored batches, by what became of them on their host.",
@@ -48,12 +49,13 @@ static const struct family {
 	    { "lost", SUM_LOST_WEIGHT },
 	    { "dropped", SUM_DROPPED_WEIGHT },
 	    { "excluded", SUM_EXCLUDED_WEIGHT } } },
-	{ "tally_collector_event_time_nanoseconds_total",
+	{ "tally_collector_event_time_seconds_total",
 	  "How long the events of stored batches were enabled, running and throttled.",
 	  "state",
 	  { { "enabled", SUM_ENABLED_NS },
 	    { "running", SUM_RUNNING_NS },
-	    { "throttled", SUM_THROTTLED_NS } } },
+	    { "throttled", SUM_THROTTLED_NS } },
+	  .in_seconds = true },
 };
 
 const char *meter_outcome_name(Tally__Outcome outcome)
@@ -134,12 +136,14 @@ void meter_add_item(Meter *meter, const struct store_item *item)
 
 static void write_family(Meter *meter, const struct family *family, GString *out)
 {
+	double unit = family->in_seconds ? NS_PER_S : 1;
+
 	tally_metric_family(out, family->name, "counter", family->help);
 	for (GTreeNode *at = g_tree_node_first(meter->events); at; at = g_tree_node_next(at)) {
 		const struct tally_facts *totals = g_tree_node_value(at);
 
 		for (const struct term *term = family->terms; term->name; term++)
-			tally_metric_value(out, family->name, (double)totals->sum[term->sum],
+			tally_metric_value(out, family->name, (double)totals->sum[term->sum] / unit,
 					   "event", g_tree_node_key(at), family->label, term->name,
 					   NULL);
 	}
