@@ -2,8 +2,8 @@
  * musl, GMP's assembly, start-up code and some linkers' PLTs have no unwind tables. But every way
  * from an address to a `ret` undoes the same frame, so one such way gives the rule.
  *
- * The danger is a call that never returns, after which the next function's `ret` is found. The ABI
- * exposes that: the stack is aligned to 16 bytes at a call, and would then be out by 8.
+ * The danger is a call that never returns, after which the next function's `ret` is found. That
+ * shows as a call made from a frame of no size, which the ABI's alignment rules out.
  */
 #include "agent/unwind/epilogue.h"
 
@@ -30,7 +30,9 @@ struct path {
 	uint64_t pc;
 	struct position sp, fp, call;
 	struct saved saved[SLOTS];
-	bool called, pushed_got;
+	uint64_t after_call; /* the address after its latest call; 0 if it made none */
+	bool pushed_got;
+	bool leaving; /* it has given stack back since its last call */
 };
 
 struct search {
@@ -40,7 +42,9 @@ struct search {
 	uint8_t window[WINDOW_BYTES];
 	uint64_t targets[MAX_BRANCHES];
 	struct path waiting[MAX_BRANCHES];
-	unsigned n_targets, n_waiting;
+	unsigned n_targets, n_waiting, n_instructions;
+	struct path path;
+	struct x86_instruction last;
 };
 
 enum outcome { GOES_ON, DEAD_END, RETURNS };
@@ -146,7 +150,8 @@ static void assign(struct path *path, const struct x86_instruction *in)
 
 static enum outcome call(struct path *path)
 {
-	path->called = true;
+	path->after_call = path->pc;
+	path->leaving = false;
 	path->call = path->sp;
 	return GOES_ON;
 }
@@ -163,9 +168,10 @@ static enum outcome step_indirect(struct path *path, const struct x86_instructio
 	}
 	if (in->reg != 4)
 		return GOES_ON;
-	/* A jump through the GOT is a tail call. The lazy binder pops two words before it. */
+	/* The lazy binder pops the two words that a PLT pushed. */
 	path->sp.offset += after_got ? 16 : 0;
-	return in->base == X86_RIP ? RETURNS : DEAD_END;
+	/* Through the GOT, or after an epilogue, it is a tail call. Otherwise it may be a switch. */
+	return in->base == X86_RIP || path->leaving ? RETURNS : DEAD_END;
 }
 
 static enum outcome step(struct search *search, struct path *path, const struct x86_instruction *in)
@@ -228,8 +234,7 @@ static bool rule_of(const struct path *path, struct rule *rule)
 {
 	int64_t cfa = path->sp.offset + 8;
 
-	if (path->sp.from == X86_NO_REGISTER || cfa < 8 || cfa > INT32_MAX ||
-	    (path->called && path->call.from == path->sp.from && (cfa - path->call.offset) % 16))
+	if (path->sp.from == X86_NO_REGISTER || cfa < 8 || cfa > INT32_MAX)
 		return false;
 	*rule = rule_simple(path->sp.from == X86_RSP ? REGISTER_SP : REGISTER_FP, (int32_t)cfa);
 	rule->inferred = true;
@@ -245,28 +250,71 @@ static bool rule_of(const struct path *path, struct rule *rule)
 	return true;
 }
 
+/* Goes on to the end of the next path that returns, which is left in `search->path`. */
+static bool next_return(struct search *search)
+{
+	struct path *path = &search->path;
+
+	while (search->n_waiting) {
+		enum outcome outcome = GOES_ON;
+
+		*path = search->waiting[--search->n_waiting];
+		while (outcome == GOES_ON && search->n_instructions++ < MAX_INSTRUCTIONS &&
+		       fetch(search, path->pc, &search->last)) {
+			int64_t sp_offset = path->sp.offset;
+
+			path->pc += search->last.size;
+			outcome = step(search, path, &search->last);
+			path->leaving |= path->sp.offset > sp_offset;
+		}
+		if (outcome == RETURNS)
+			return true;
+	}
+	return false;
+}
+
+static void begin(struct search *search, const TallyElf *elf, uint64_t pc)
+{
+	struct path *path = search->waiting;
+
+	search->elf = elf;
+	search->window_address = search->window_size = 0;
+	search->n_targets = search->n_instructions = 0;
+	search->n_waiting = 1;
+	*path = (struct path){ .pc = pc, .sp.from = X86_RSP, .fp.from = X86_RBP };
+	path->saved[SLOT_FP].pushed = path->saved[SLOT_BASE].pushed = unknown;
+}
+
+/* A compiler may skip the alignment for a direct call to a function that calls no other. */
+static bool calls_leaf(const TallyElf *elf, uint64_t after_call)
+{
+	uint8_t code[5];
+	struct x86_instruction in;
+	struct search search;
+
+	if (!x86_decode(cursor_over(code, tally_elf_read_address(elf, after_call - 5, code, 5)), &in) ||
+	    in.opcode != 0xe8)
+		return false;
+	begin(&search, elf, after_call + in.immediate);
+	return next_return(&search) && !search.path.after_call && search.last.opcode == 0xc3;
+}
+
 bool epilogue_infer(const TallyElf *elf, uint64_t pc, bool returned, struct rule *rule)
 {
-	struct search search = { .elf = elf };
-	struct path path = { .pc = pc, .sp.from = X86_RSP, .fp.from = X86_RBP };
+	struct search search;
+	const struct path *path = &search.path;
+	unsigned leaves_checked = 0;
 
-	path.saved[SLOT_FP].pushed = path.saved[SLOT_BASE].pushed = unknown;
+	begin(&search, elf, pc);
 	if (returned)
-		call(&path);
-	for (unsigned i = 0; i < MAX_INSTRUCTIONS; i++) {
-		struct x86_instruction instruction;
-		enum outcome outcome = DEAD_END;
+		call(search.waiting);
+	while (next_return(&search)) {
+		bool frameless_call = path->after_call && path->call.from == path->sp.from &&
+				      path->sp.offset <= path->call.offset;
 
-		if (fetch(&search, path.pc, &instruction)) {
-			path.pc += instruction.size;
-			outcome = step(&search, &path, &instruction);
-		}
-		if (outcome == RETURNS && rule_of(&path, rule))
+		if ((!frameless_call || (leaves_checked++ < 2 && calls_leaf(elf, path->after_call))) &&
+		    rule_of(path, rule))
 			return true;
-		if (outcome != GOES_ON && !search.n_waiting)
-			break;
-		if (outcome != GOES_ON)
-			path = search.waiting[--search.n_waiting];
 	}
 	return false;
 }

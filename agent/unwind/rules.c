@@ -141,6 +141,16 @@ static bool from_entry_point(Rules *rules, struct code_point point, struct found
 	return true;
 }
 
+/* Nor has musl's clone(), in which a thread begins with `xor ebp, ebp; pop rdi; call r9`. */
+static bool from_thread_entry(Rules *rules, struct code_point point, struct found *found)
+{
+	if (MACHINE != EM_X86_64 || !point.returned ||
+	    !code_is(rules, point.address - 5, "\x31\xed\x5f\x41\xff\xd1", 6))
+		return false;
+	found->rule.kind = RULE_ROOT;
+	return true;
+}
+
 static bool from_arm64_plt(Rules *rules, struct code_point point, struct found *found)
 {
 	const Elf64_Shdr *plt =
@@ -162,7 +172,7 @@ static bool from_epilogue(Rules *rules, struct code_point point, struct found *f
 /* The first that answers is believed. Where none does, the frame pointer is tried. */
 static bool (*const sources[])(Rules *, struct code_point, struct found *) = {
 	from_go_table,	  from_unwind_table, from_signal_trampoline,
-	from_entry_point, from_arm64_plt,    from_epilogue,
+	from_entry_point, from_thread_entry, from_arm64_plt,    from_epilogue,
 };
 
 struct rule rules_find(Rules *rules, struct code_point point, uint64_t *start)

@@ -7,6 +7,7 @@
 
 /* The default of kernel.perf_event_max_stack, at which a chain stops without a word. */
 #define CHAIN_LIMIT 127
+#define MAX_STARTER_SLOTS 6
 
 struct walk {
 	const struct record_sample *sample;
@@ -291,6 +292,26 @@ static Tally__Ending follow_chain(struct walk *walk, size_t first, bool strict,
 	return TALLY_ENDING(ROOT);
 }
 
+/*
+ * musl's starters never return, so no rule can be inferred for them. But the ABI puts every return
+ * address 8 past a multiple of 16, so if the first one found there is the entry's, none was missed.
+ */
+static bool enter_root_nearby(struct walk *walk)
+{
+	uint64_t slot = walk->now.value[REGISTER_SP] + 8, pc;
+
+	if (MACHINE != EM_X86_64 || walk->rule.kind != RULE_NONE || !walk->point.returned)
+		return false;
+	for (int i = 0; i < MAX_STARTER_SLOTS && stack_copy_read(&walk->stack, slot, &pc); i++) {
+		struct walk trial = *walk;
+
+		if (enter(&trial, pc, true, true))
+			return trial.rule.kind == RULE_ROOT && enter(walk, pc, true, true);
+		slot += 16;
+	}
+	return false;
+}
+
 static Tally__Ending follow_rules(struct walk *walk)
 {
 	Tally__Ending ending = TALLY_ENDING(ROOT);
@@ -303,7 +324,7 @@ static Tally__Ending follow_rules(struct walk *walk)
 			walk->rule = (struct rule){ .kind = RULE_NONE };
 			continue;
 		}
-		if (!advanced)
+		if (!advanced && !enter_root_nearby(walk))
 			break;
 		if (!keep_frame(walk))
 			return TALLY_ENDING(DEPTH);

@@ -1,11 +1,13 @@
 """
 The share of stacks that reach the entry point, for Tally and perf at the same size of copy.
 
-Both record one run of the load at once, and one test judges both: the outermost frame lies in the
-entry code of the program or of the dynamic loader. Neither tool's own verdict counts.
+Both record one run of the load at once. Neither tool's own verdict counts: a stack is whole if its
+outermost frame lies in the entry code of the program or of the dynamic loader. perf often stops in
+the C library's caller of main, two frames short of that, and is given those stacks too.
 """
 
 import functools
+import os
 import re
 import shutil
 import struct
@@ -32,7 +34,7 @@ def entry_point(path):
 
 
 def is_entry(path, place, form):
-    entry = entry_point(path)[form] if path.startswith("/") else None
+    entry = entry_point(path)[form] if os.path.isfile(path) else None
     return entry is not None and 0 <= place - entry < ENTRY_CODE_BYTES
 
 
@@ -68,10 +70,12 @@ def measure(bench):
     ]
     # A sample with no user frame is not held against perf, though it may be an empty copy.
     roots = [frames[-1] for frames in theirs if frames]
+    starters = {(f.file, f.start + f.offset) for s in whole for f in s.user[1:3] if "libc." in f.file}
+    reached = [is_entry(p, at, 1) or (p.rsplit("/")[-1], at) in starters for at, p in roots]
     data.unlink()
     return (
         100 * stacks.total(whole) / stacks.total(ours),
-        100 * sum(is_entry(path, at, 1) for at, path in roots) / len(roots),
+        100 * sum(reached) / len(roots),
     )
 
 

@@ -12,7 +12,7 @@
 /* It needs no stack, so it sets up no frame pointer, whatever the flags. */
 FRAME void leaf(void)
 {
-	for (int i = 0; i < 8; i++)
+	for (int i = 0; i < 100; i++)
 		sink = sink * sink + 1;
 }
 
@@ -106,7 +106,7 @@ FRAME void realigned(void)
 	sink += aligned[0] + variable[0];
 }
 
-FRAME void *thread_start(void *unused)
+FRAME void *run_thread(void *unused)
 {
 	inner();
 	return unused;
@@ -116,7 +116,7 @@ FRAME void in_thread(void)
 {
 	pthread_t thread;
 
-	pthread_create(&thread, NULL, thread_start, NULL);
+	pthread_create(&thread, NULL, run_thread, NULL);
 	pthread_join(thread, NULL);
 }
 

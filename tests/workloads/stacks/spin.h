@@ -14,4 +14,4 @@ static volatile unsigned long sink;
 /* Repeats the statement that follows for SPIN_MS of CPU time, reading the clock now and then. */
 #define FOR_A_WHILE                                                                                \
 	for (clock_t end = clock() + SPIN_MS * (CLOCKS_PER_SEC / 1000); clock() < end;)            \
-		for (int turn = 0; turn < 20000; turn++)
+		for (int turn = 0; turn < 5000; turn++)

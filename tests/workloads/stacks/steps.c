@@ -59,7 +59,7 @@ FRAME void call_generated(const char *name)
 		fclose(map);
 	}
 	FOR_A_WHILE
-	((void (*)(int))code)(turn % 1000 ? 1 : 500000);
+	((void (*)(int))code)(2000);
 }
 
 FRAME void call_bpf(const char *name)
