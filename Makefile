@@ -84,6 +84,10 @@ $(BUILD)/obj/%.o: %.c $(SCHEMA_HEADERS)
 	@echo "  CC    $<"
 	@$(COMPILE) -c -o $@ $<
 
+$(call objects,proto/http/openapi.c): proto/http/openapi.json
+$(call objects,agent/control/routes.c): agent/control/openapi.json
+$(call objects,collector/api/api.c): collector/api/openapi.json
+
 $(BUILD)/libproto.a: $(PROTO_OBJECTS)
 $(BUILD)/libagent.a: $(AGENT_OBJECTS)
 $(BUILD)/libcollector.a: $(COLLECTOR_OBJECTS)

@@ -1,6 +1,7 @@
 #include "agent/control/routes.h"
 
 #include "agent/perf/catalogue.h"
+#include "tally/embed.h"
 #include "tally/metrics.h"
 
 #define MAX_CONNECTIONS 64
@@ -137,7 +138,15 @@ static bool get_profile(TallyRequest *request, void *context, GError **error)
 	return body != NULL;
 }
 
+TALLY_EMBED(own_openapi, "agent/control/openapi.json");
+
+static bool get_openapi(TallyRequest *request, void *context, GError **error)
+{
+	return tally_reply_openapi(request, own_openapi, TALLY_EMBEDDED_BYTES(own_openapi), error);
+}
+
 static const struct tally_route routes[] = {
+	{ "GET", "/openapi.json", ACCESS_PUBLIC, LANE_QUICK, NULL, 0, get_openapi },
 	{ "GET", "/healthz", ACCESS_PUBLIC, LANE_QUICK, NULL, 0, get_health },
 	{ "GET", "/metrics", ACCESS_READ, LANE_QUERY, NULL, 0, get_metrics },
 	{ "GET", "/v1/status", ACCESS_READ, LANE_QUERY, NULL, 0, get_status },

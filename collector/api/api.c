@@ -5,6 +5,7 @@
 #include "collector/query/hosts.h"
 #include "collector/query/ratios.h"
 #include "collector/query/values.h"
+#include "tally/embed.h"
 #include "tally/profile.h"
 
 #define USUAL_HOSTS 20000
@@ -99,7 +100,15 @@ static bool get_missing_symbols(TallyRequest *request, void *api, GError **error
 		"GET", path, ACCESS_READ, LANE_QUERY, parameters, 0, handler                       \
 	}
 
+TALLY_EMBED(own_openapi, "collector/api/openapi.json");
+
+static bool get_openapi(TallyRequest *request, void *context, GError **error)
+{
+	return tally_reply_openapi(request, own_openapi, TALLY_EMBEDDED_BYTES(own_openapi), error);
+}
+
 static const struct tally_route routes[] = {
+	{ "GET", "/openapi.json", ACCESS_PUBLIC, LANE_QUICK, NULL, 0, get_openapi },
 	QUERY("/v1/profile", PROFILE ",seconds", get_profile),
 	QUERY("/v1/function", SELECTION ",function,value,detail,limit", get_function),
 	QUERY("/v1/diff", PROFILE ",base_from,base_to,base_match,base_capture", get_diff),

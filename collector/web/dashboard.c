@@ -1,16 +1,11 @@
 #include "collector/web/dashboard.h"
 
-/* Defines NAME and NAME_end around the bytes of a file. build.mk makes this object depend on it. */
-#define EMBED(name, path)                                                                          \
-	__asm__(".pushsection .rodata\n" #name ":\n.incbin \"" path "\"\n" #name "_end:\n"         \
-		".popsection");                                                                    \
-	extern const char name[] __attribute__((visibility("hidden")));                            \
-	extern const char name##_end[] __attribute__((visibility("hidden")))
+#include "tally/embed.h"
 
-EMBED(dashboard_page, "collector/web/index.html");
-EMBED(dashboard_icon, "collector/web/icon.svg");
-EMBED(dashboard_script, "build/web/app.js");
-EMBED(dashboard_style, "build/web/app.css");
+TALLY_EMBED(dashboard_page, "collector/web/index.html");
+TALLY_EMBED(dashboard_icon, "collector/web/icon.svg");
+TALLY_EMBED(dashboard_script, "build/web/app.js");
+TALLY_EMBED(dashboard_style, "build/web/app.css");
 
 /*
  * The page shows text that any profiled process can choose, and holds a token. So it may run only

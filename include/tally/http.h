@@ -96,6 +96,8 @@ void tally_reply(TallyRequest *request, unsigned status, const char *content_typ
 /* Takes `value`. */
 void tally_reply_json(TallyRequest *request, unsigned status, json_t *value);
 void tally_reply_error(TallyRequest *request, const GError *error);
+/* Answers GET /openapi.json. `own` is the JSON of this program's paths and components. */
+bool tally_reply_openapi(TallyRequest *request, const char *own, size_t own_bytes, GError **error);
 
 /* Reads a token, without the white space or BOM around it. */
 char *tally_token_read(const char *path, GError **error);

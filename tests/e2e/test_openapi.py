@@ -1,0 +1,147 @@
+"""Each program's /openapi.json, held against its route table and its real replies."""
+
+import re
+import time
+
+import jsonschema
+import pytest
+from harness import wait_for, workloads
+from harness.batches import Batch
+from harness.marks import needs_root
+
+
+class Described:
+    """Sends requests, checks each reply against the description, and remembers what it covered."""
+
+    def __init__(self, server):
+        self.server = server
+        self.document = server.request("GET", "/openapi.json", token="").ok().json()
+        self.operations = {
+            (method.upper(), path): operation
+            for path, methods in self.document["paths"].items()
+            for method, operation in methods.items()
+        }
+        self.succeeded = set()
+
+    def resolve(self, item):
+        if "$ref" not in item:
+            return item
+        _, _, kind, name = item["$ref"].split("/")
+        return self.document["components"][kind][name]
+
+    def closed(self, schema):
+        """The schema with its parts joined, and allowing no field that it does not describe."""
+        schema = dict(self.resolve(schema))
+        for part in map(self.closed, schema.pop("allOf", [])):
+            schema["type"] = "object"
+            schema["properties"] = schema.get("properties", {}) | part["properties"]
+            schema["required"] = sorted({*schema.get("required", []), *part.get("required", [])})
+        if "properties" in schema:
+            schema["properties"] = {k: self.closed(v) for k, v in schema["properties"].items()}
+            schema["additionalProperties"] = False
+        if "items" in schema:
+            schema["items"] = self.closed(schema["items"])
+        if "anyOf" in schema:
+            schema["anyOf"] = list(map(self.closed, schema["anyOf"]))
+        return schema
+
+    def validate(self, value, content):
+        jsonschema.validate(value, self.closed(content["application/json"]["schema"]))
+
+    def call(self, method, path, body=None, id=None, **params):
+        operation = self.operations[method, path]
+        if isinstance(body, dict):
+            self.validate(body, operation["requestBody"]["content"])
+        reply = self.server.request(method, path.replace("{id}", id or ""), body, params).ok()
+        content = operation["responses"][str(reply.status)]["content"]
+        kind = reply.headers.get_content_type()
+        assert kind in content
+        self.succeeded.add((method, path))
+        if kind == "application/json":
+            self.validate(reply.json(), content)
+            return reply.json()
+        return None
+
+    def assert_matches_the_route_table(self):
+        metrics = self.server.get("/metrics").text
+        assert set(re.findall('method="(.*?)",route="(.*?)"', metrics)) == set(self.operations)
+        for (method, path), operation in self.operations.items():
+            parameters = map(self.resolve, operation.get("parameters", []))
+            described = {p["name"] for p in parameters if p["in"] == "query"}
+            path = path.replace("{id}", "x")
+            refusal = self.server.request(method, path, params={"xyzzy": 1})
+            self.validate(
+                refusal.json(), self.resolve(operation["responses"]["default"])["content"]
+            )
+            taken = refusal.error(400).split(" takes ")[1].split(", ")
+            assert set(taken) == (described or {"none"}), path
+
+            anonymous = self.server.request(method, path, params={"xyzzy": 1}, token="")
+            is_open = not operation["security"] or {} in operation["security"]
+            assert anonymous.status == (400 if is_open else 401), path
+
+    def call_the_rest(self):
+        """Every GET that needs no argument; after which no operation may be left untried."""
+        for method, path in set(self.operations) - self.succeeded:
+            assert method == "GET" and "{" not in path, f"{method} {path} was never tried"
+            self.call(method, path)
+
+
+@pytest.fixture
+def described(collector):
+    return Described(collector)
+
+
+def upload_a_fleet(described, stripped_id):
+    start = time.time() - 1800
+    for host in range(8):
+        for window in [1, 2, 3, 5]:
+            batch = Batch(f"h{host}", start + 10 * window, window=window, labels={"zone": "a"})
+            batch.add("main;work", 100).add([(stripped_id, "split", 16, 20, "")], 5, ending=4)
+            batch.reading(lost=9, lost_weight=90_000_000)
+            batch.reading("cycles", count=1000 if host else 900_000, group=1, running_ns=5 * 10**9)
+            batch.reading("instructions", count=2000, group=1, running_ns=5 * 10**9)
+            described.call("POST", "/v1/batches", batch.upload())
+
+
+def test_the_collectors_description_is_true(described):
+    described.assert_matches_the_route_table()
+    described.call("GET", "/v1/profile")
+    symbols = described.call("PUT", "/v1/symbols", workloads.build("split.c").read_bytes())
+    upload_a_fleet(described, "ab12")
+    described.call("POST", "/v1/import", b"a;b 1\n", format="folded")
+    for format in ["json", "top", "folded", "pprof", "svg"]:
+        described.call("GET", "/v1/profile", format=format)
+        described.call("GET", "/v1/diff", format=format, base_match="host=~h[0-3]")
+    described.call("GET", "/v1/function", function="work")
+    described.call("GET", "/v1/timeline", function="work", by="host")
+    described.call("GET", "/v1/labels", label="zone")
+    assert described.call("GET", "/v1/counters", event="*")["metrics"]
+    assert described.call("GET", "/v1/audit", event="*")["coverage"]["worst"]
+
+    capture = described.call("POST", "/v1/captures", {"duration": "60s", "match": "host=h1"})
+    agent = {"agent": "ab" * 16, "host": "h1"}
+    assert described.call("GET", "/v1/commands", run="cd" * 16, **agent)["captures"]
+    report = {"id": capture["id"], "state": "running"}
+    described.call("POST", "/v1/commands", agent | {"captures": [report]})
+    for path in ["/v1/captures", "/v1/symbols", "/v1/hosts"]:
+        described.call("GET", path)
+    for method in ["GET", "DELETE"]:
+        described.call(method, "/v1/captures/{id}", id=capture["id"])
+    described.call("DELETE", "/v1/symbols/{id}", id=symbols["build_id"])
+    described.call("DELETE", "/v1/hosts/{id}", id="h2")
+    described.call_the_rest()
+
+
+@needs_root
+def test_the_agents_description_is_true(described, start_agent):
+    agent = Described(start_agent(described.server.url, "--flush", "1s"))
+    agent.assert_matches_the_route_table()
+    capture = agent.call("POST", "/v1/captures", {"events": "page-faults", "period": 100})
+    agent.call("GET", "/v1/profile", seconds=1, format="json")
+    for method in ["GET", "DELETE"]:
+        agent.call(method, "/v1/captures/{id}", id=capture["id"])
+    agent.call_the_rest()
+    wait_for(lambda: described.call("GET", "/v1/hosts")["hosts"], "the host")
+    described.call("GET", "/v1/audit", event="*")
+    described.call("GET", "/v1/counters", event="*")
