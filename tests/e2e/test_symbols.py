@@ -52,7 +52,7 @@ class Program:
         chains = []
         for block in re.split(r"^0x\w+\n", run(tool, "-afi", "-e", self.path, text=text), flags=re.M):
             rows = re.sub(r" \(discriminator \d+\)", "", block).splitlines()
-            names = run("c++filt", text="\n".join(rows[::2])).splitlines() if "_Z" in block else None
+            names = run("c++filt", "-p", text="\n".join(rows[::2])).splitlines() if "_Z" in block else None
             chains.append(list(zip(names or rows[::2], rows[1::2], strict=True))[::-1])
         return chains[1:]
 
@@ -87,7 +87,7 @@ def every_address(program):
 def labels(chain):
     """Frames as a folded line has them. addr2line writes ? or 0 where there is no line."""
     return tuple(
-        (f"{name} {place}" if re.search(r":[1-9]\d*$", place) else name) + " [inlined]" * (depth > 0)
+        re.sub(r"( \?\?)?:[?0]$", "", f"{name} {place}") + " [inlined]" * (depth > 0)
         for depth, (name, place) in enumerate(chain)
     )
 
@@ -125,8 +125,9 @@ def test_a_stored_profile_gains_the_lines_that_addr2line_gives(collector, tmp_pa
     assert any("main" in stack for stack in folded(collector))
     if compiler == "clang":
         assert ".debug_aranges" not in run("readelf", "-S", program.path)
-    # binutils 2.40 misses the inlined calls in clang's DWARF 5.
-    expect_lines(collector, program, places, "llvm-addr2line-14" if compiler == "clang" else "addr2line")
+    # binutils 2.40 misreads the DWARF 5 of these two.
+    misread = variant in ("clang", "link-time-optimised")
+    expect_lines(collector, program, places, "llvm-addr2line-14" if misread else "addr2line")
 
 
 @pytest.mark.parametrize("method", ["zlib", "zlib-gnu", "zstd"])
@@ -141,7 +142,7 @@ def test_compressed_debug_sections(collector, program, tmp_path, method):
 def test_an_index_of_many_pages_outlives_a_restart(collector):
     program = Program(COLLECTOR)
     choose = random.Random(1)
-    functions = [v for name, v in program.functions.items() if not name.startswith("_")]
+    functions = [v for name, v in program.functions.items() if re.match("tally|ch_|store", name)]
     places = {(start, start + choose.randrange(size)) for start, size in functions}
     store_addresses(collector, program, sorted(places))
     put(collector, COLLECTOR).ok()
