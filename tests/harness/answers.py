@@ -1,0 +1,72 @@
+"""Readers for the collector's formats, each of which checks that its answer adds up."""
+
+import gzip
+import time
+from collections import Counter
+from xml.etree import ElementTree
+
+import pprof_pb2
+
+from harness.batches import Batch
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def minutes_ago(minutes):
+    """A whole minute, in Unix seconds."""
+    return (int(time.time()) // 60 - minutes) * 60
+
+
+def windows(host, start, count, seconds=10, ended=True, **fields):
+    """The consecutive batches of one run, still without readings."""
+    return [
+        Batch(host, start + i * seconds, seconds, window=i + 1, last=ended and i == count - 1, **fields)
+        for i in range(count)
+    ]
+
+
+def store(collector, batches):
+    reply = collector.upload(*batches)
+    assert reply["stored"] == len(batches), reply
+
+
+def json_stacks(answer, side=""):
+    """{frames: self}. `side` is "" or "base_"."""
+    nodes, paths, stacks = answer["nodes"], [()], Counter()
+    sums = list(nodes[side + "self"])
+    for index, parent in list(enumerate(nodes["parent"]))[1:]:
+        paths.append((*paths[parent], answer["names"][nodes["name"][index]]))
+        stacks[paths[index]] += nodes[side + "self"][index]
+        sums[parent] += nodes[side + "total"][index]
+    assert sums == nodes[side + "total"]
+    assert sums[0] == (answer["base"] if side else answer)["total"]
+    return +stacks
+
+
+def read_pprof(body):
+    return pprof_pb2.Profile.FromString(gzip.decompress(body))
+
+
+def pprof_stacks(profile, column):
+    functions = {f.id: profile.strings[f.name].decode() for f in profile.functions}
+    names = {place.id: functions[place.lines[0].function] for place in profile.locations}
+    stacks = Counter()
+    for sample in profile.samples:
+        stacks[tuple(names[id] for id in reversed(sample.locations))] += sample.values[column]
+    return stacks
+
+
+def top_rows(text):
+    """{name: (self, total)}, where the total of [other] is None."""
+    skip = 7 if "of whole" in text else 6
+    rows = [line.split(None, skip) for line in text.splitlines() if not line.startswith("#")]
+    return {row[-1]: (int(row[0]), None if row[3] == "-" else int(row[3])) for row in rows}
+
+
+def svg_boxes(body):
+    """[(title, total)], the root first. Parsing it shows that it is well formed."""
+    root = ElementTree.fromstring(body)
+    assert {element.tag for element in root.iter()} <= {
+        SVG + tag for tag in ("svg", "g", "rect", "text", "title")
+    }
+    return [(g.find(SVG + "title").text, int(g.get("data-total"))) for g in root.iter(SVG + "g")]

@@ -1,0 +1,52 @@
+#include "tests/support/reimport.h"
+
+#include "tally/import.h"
+
+TallyProfile *reimport(const char *format, const void *data, size_t size, GError **error)
+{
+	static uint8_t id[TALLY_ID_BYTES];
+	g_autoptr(GBytes) file = g_bytes_new(data, size);
+	g_autoptr(TallyImport) import = tally_import_read(format, file, "cpu-clock", error);
+	TallyProfile *profile = import ? tally_profile_new() : NULL;
+
+	for (size_t i = 0; import && i < import->builders->len; i++) {
+		Tally__Batch *message = tally_builder_finish(import->builders->pdata[i]);
+		g_autoptr(GError) invalid = NULL;
+		g_autoptr(TallyBatch) batch = NULL;
+		g_autoptr(GBytes) packed = NULL;
+
+		message->version = TALLY_WIRE_VERSION;
+		message->agent_id = message->run_id = (ProtobufCBinaryData){ sizeof(id), id };
+		message->sequence = message->window = message->start_unix_ns = 1;
+		message->host = message->capture = tally_bytes("x");
+		packed = tally_batch_pack(message);
+		batch = tally_batch_decode(packed, &invalid);
+		g_assert_no_error(invalid);
+		tally_profile_add_batch(profile, batch, import->event);
+	}
+	return profile;
+}
+
+void reimport_exercise(const char *format, const void *data, size_t size)
+{
+	static const char *const formats[] = { "json", "top", "folded", "svg", "pprof" };
+	g_autoptr(TallyProfile) profile = reimport(format, data, size, NULL);
+
+	for (size_t i = 0; profile && i < G_N_ELEMENTS(formats); i++) {
+		const struct tally_format *writer = tally_format_find(formats[i], NULL);
+		g_autoptr(GBytes) bytes =
+			tally_profile_render(profile, writer, &(struct tally_render){ "cpu-clock" });
+		u128 total = tally_profile_total(profile, SIDE_MAIN, VALUE_WEIGHT);
+		g_autoptr(TallyProfile) again = NULL;
+		const char *text = g_bytes_get_data(bytes, &size);
+
+		if (!writer->binary) {
+			g_assert(!size || g_utf8_validate_len(text, size, NULL));
+		} else if (total <= INT64_MAX &&
+			   tally_profile_total(profile, SIDE_MAIN, VALUE_SAMPLES) <= INT64_MAX) {
+			/* A marker and a process can make a stack too deep to read again. */
+			again = reimport("pprof", text, size, NULL);
+			g_assert(!again || tally_profile_total(again, SIDE_MAIN, VALUE_WEIGHT) == total);
+		}
+	}
+}
