@@ -155,7 +155,9 @@ static bool check_access(Scope *scope, GError **error)
 			return fail_forbidden(scope, error);
 		if (scope->kind == TARGET_CGROUP && (errno == ENOENT || errno == EBADF))
 			return tally_fail(error, TALLY_ERROR_INVALID,
-					  "that cgroup's hierarchy has no perf_event controller");
+					  "that cgroup has no perf_event controller\n  on cgroup v2 it "
+					  "comes with any other: write +pids to the root's "
+					  "cgroup.subtree_control");
 		if (errno != ESRCH || !scope->per_task)
 			return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
 					  "perf_event_open fails here: %s", g_strerror(errno));
