@@ -55,6 +55,7 @@ struct store_query {
 	const TallySelector *match;
 	int64_t deadline_ns; /* monotonic, or 0. Past it, TALLY_ERROR_DEADLINE */
 	size_t max_bytes;    /* or 0. Past it, TALLY_ERROR_UNSUPPORTED with advice to narrow it */
+	size_t max_nodes;    /* or 0 for all. Lets store_stacks() cut a larger tree to about this */
 };
 
 /*
@@ -85,11 +86,19 @@ struct store_weight {
 	u128 samples, weight;
 };
 
+/* What a function costs in frames that were cut, and in no frame that was kept. */
+struct store_cut {
+	uint32_t function; /* in the tree */
+	u128 self_samples, self_weight, total_samples, total_weight;
+};
+
 struct store_group {
 	const char *const *values; /* one for each label of `by`; "" where there is none */
 	int64_t bucket_ns;
 	const struct store_weight *rows;
 	size_t n_rows;
+	const struct store_cut *cuts; /* of the whole query, not of this group alone; they add */
+	size_t n_cuts;
 };
 
 /*
@@ -97,6 +106,10 @@ struct store_group {
  * group or a node may come more than once, and then adds. Each row's node is in `tree` by then,
  * with its tally_ending_marker() as an outermost function of no file. Without a tree, every node
  * is 0, which is much cheaper.
+ *
+ * A fleet's hour can have millions of stacks, nearly all too thin to draw. With `max_nodes`, a
+ * back end may cut the lightest branches: their samples then end in a function of no file named
+ * "[other]", and the cuts make up the difference, so that each function's costs stay exact.
  */
 typedef bool (*store_group_fn)(void *context, const struct store_group *group, GError **error);
 bool store_stacks(Store *store, const struct store_query *query, const char *const *by,
