@@ -7,7 +7,6 @@
 #include "tally/import.h"
 
 #define USUAL_HOST "import"
-#define MAX_IMPORT_AHEAD_NS (3600 * NS_PER_S)
 
 struct origin {
 	const char *host, *capture;
@@ -74,25 +73,6 @@ static GBytes *make_upload(const TallyImport *import, struct origin *origin)
 	return g_byte_array_free_to_bytes(upload);
 }
 
-/* The store would reject it in a reply of status 200, which a script would take for success. */
-static bool check_retained(const struct api *api, int64_t start_ns, int64_t now_ns, GError **error)
-{
-	struct store_query query = { .from_ns = start_ns, .to_ns = start_ns + 1 };
-
-	if (start_ns > now_ns + MAX_IMPORT_AHEAD_NS)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "time: %s is in the future\n  leave it out to mean now",
-				  tally_time_text(start_ns).text);
-	if (!store_plan(api->archive.store, &query, error))
-		return false;
-	if (query.from_ns > start_ns)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "time: the store keeps nothing from before %s\n"
-				  "  leave it out to mean now, or raise --retention",
-				  tally_time_text(query.from_ns).text);
-	return true;
-}
-
 bool post_import(TallyRequest *request, void *context, GError **error)
 {
 	const struct api *api = context;
@@ -101,8 +81,7 @@ bool post_import(TallyRequest *request, void *context, GError **error)
 	g_autofree char *capture = NULL;
 	struct origin origin;
 
-	if (!read_origin(&origin, request, error) ||
-	    !check_retained(api, origin.start_unix_ns, tally_request_unix_ns(request), error))
+	if (!read_origin(&origin, request, error))
 		return false;
 	if (!origin.capture)
 		origin.capture = capture = make_capture_name(&origin);

@@ -175,7 +175,8 @@ static bool read_skew(Intake *intake, const TallyRequest *request, GError **erro
 	return true;
 }
 
-bool ingest_upload(Ingest *ingest, TallyRequest *request, GBytes *upload, GError **error)
+static bool serve_upload(Ingest *ingest, TallyRequest *request, GBytes *upload, bool strict,
+			 GError **error)
 {
 	g_auto(Intake) intake = {
 		.ingest = ingest,
@@ -187,7 +188,8 @@ bool ingest_upload(Ingest *ingest, TallyRequest *request, GBytes *upload, GError
 	bool ours;
 
 	meter_add(ingest->meter, METER_BYTES, g_bytes_get_size(upload));
-	if (read_skew(&intake, request, &failure) && take_in(&intake, upload, receipts, &failure)) {
+	if (read_skew(&intake, request, &failure) && take_in(&intake, upload, receipts, &failure) &&
+	    (!strict || receipts_check(receipts, &failure))) {
 		receipts_reply(receipts, request);
 		return true;
 	}
@@ -199,9 +201,14 @@ bool ingest_upload(Ingest *ingest, TallyRequest *request, GBytes *upload, GError
 	return false;
 }
 
+bool ingest_upload(Ingest *ingest, TallyRequest *request, GBytes *upload, GError **error)
+{
+	return serve_upload(ingest, request, upload, true, error);
+}
+
 static bool post_batches(TallyRequest *request, void *ingest, GError **error)
 {
-	return ingest_upload(ingest, request, tally_request_body(request), error);
+	return serve_upload(ingest, request, tally_request_body(request), false, error);
 }
 
 void ingest_add_routes(Ingest *ingest, TallyServer *server)

@@ -72,6 +72,20 @@ void receipts_add(Receipts *receipts, struct store_item *item)
 		add_to_link(receipts, item->batch->message);
 }
 
+bool receipts_check(const Receipts *receipts, GError **error)
+{
+	for (size_t i = 0; i < receipts->batches->len; i++) {
+		const Tally__Receipt *receipt = &g_array_index(receipts->batches, Tally__Receipt, i);
+		bool rejected = receipt->outcome == TALLY_OUTCOME(REJECTED);
+
+		if (rejected || receipt->outcome == TALLY_OUTCOME(RETRY))
+			return tally_fail(error,
+					  rejected ? TALLY_ERROR_INVALID : TALLY_ERROR_UNAVAILABLE,
+					  "the profile was not stored: %s", tally_str(receipt->reason));
+	}
+	return true;
+}
+
 static GBytes *as_protobuf(const Receipts *receipts)
 {
 	g_autofree Tally__Receipt **each = g_new(Tally__Receipt *, receipts->batches->len);

@@ -12,5 +12,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Receipts, receipts_free)
 
 /* Takes the item's reason. */
 void receipts_add(Receipts *receipts, struct store_item *item);
+/* Fails with the reason of the first batch that is not in the store. */
+bool receipts_check(const Receipts *receipts, GError **error);
 /* An UploadReply for a client that accepts protobuf, else JSON. */
 void receipts_reply(const Receipts *receipts, TallyRequest *request);

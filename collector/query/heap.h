@@ -12,13 +12,21 @@ struct heap_location {
 	uint64_t address;
 };
 
+struct heap_process {
+	char *comm;
+	GArray *rows; /* struct store_weight, at most one for each node */
+};
+
 typedef struct Heap {
 	const Selection *selection;
 	TallyTree *tree;
-	GHashTable *processes; /* a name to its GArray of struct store_weight */
-	size_t n_rows;
+	GPtrArray *processes;
 	struct tally_intern locations;
-	struct tally_intern places; /* of a process's row for a node */
+
+	GHashTable *process_of_comm; /* an index plus one */
+	GArray *owners;
+	struct tally_intern guests;
+	size_t n_rows;
 } Heap;
 
 Heap heap_new(const Selection *selection);

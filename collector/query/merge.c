@@ -119,19 +119,17 @@ static uint32_t image_of(const struct pour *pour, uint32_t from)
 }
 
 static bool pour_process(struct pour *pour, enum tally_side side, const Heap *heap,
-			 const char *comm, const GArray *rows, GError **error)
+			 const struct heap_process *process, GError **error)
 {
-	pour->process++;
-	for (size_t i = 0; i < rows->len; i++) {
-		const struct store_weight *row = &g_array_index(rows, struct store_weight, i);
+	if (!process->rows->len)
+		return true;
+	pour->images[0].process = ++pour->process;
+	pour->images[0].node = tally_profile_stem(pour->profile, process->comm, NULL);
+	for (size_t i = 0; i < process->rows->len; i++) {
+		const struct store_weight *row =
+			&g_array_index(process->rows, struct store_weight, i);
 		size_t bytes;
 
-		if (!row->samples && !row->weight)
-			continue;
-		if (pour->images[0].process != pour->process)
-			pour->images[0] =
-				(struct image){ pour->process,
-						tally_profile_stem(pour->profile, comm, NULL) };
 		tally_profile_add(pour->profile, side, image_of(pour, row->node), row->samples,
 				  row->weight);
 		if (i % ROWS_PER_CHECK)
@@ -152,12 +150,9 @@ static bool pour_heap(TallyProfile *profile, enum tally_side side, const Heap *h
 	g_autofree struct image *images = g_new0(struct image, n_nodes);
 	g_autofree uint32_t *pending = g_new(uint32_t, n_nodes);
 	struct pour pour = { profile, nodes, frames, images, pending };
-	GHashTableIter iter;
-	void *comm, *rows;
 
-	g_hash_table_iter_init(&iter, heap->processes);
-	while (g_hash_table_iter_next(&iter, &comm, &rows))
-		if (!pour_process(&pour, side, heap, comm, rows, error))
+	for (size_t i = 0; i < heap->processes->len; i++)
+		if (!pour_process(&pour, side, heap, heap->processes->pdata[i], error))
 			return false;
 	return true;
 }

@@ -104,11 +104,11 @@ static void append_box(GString *out, const struct box *box, const char *unit, u1
 	append_text(out, box->name->text, SIZE_MAX);
 	g_string_append_printf(out, " (%s, %.2f%%", amount_text(box->total, unit).text,
 			       100 * box->share);
-	if (whole)
-		g_string_append_printf(out, ", %.2f%% of the whole",
-				       100 * (double)box->total / (double)whole);
 	if (!isnan(box->base_share))
 		g_string_append_printf(out, ", was %.2f%%", 100 * box->base_share);
+	if (whole)
+		g_string_append_printf(out, "; %.2f%% of the whole",
+				       100 * (double)box->total / (double)whole);
 	g_string_append_printf(out,
 			       ")</title><rect x=\"%.2f\" y=\"%zu\" width=\"%.2f\" height=\"%d\" "
 			       "fill=\"#%02x%02x%02x\"/>",

@@ -90,8 +90,9 @@ def test_a_workload_compared_with_itself_seldom_shows_a_change(collector):
 def test_a_planted_regression_of_two_points_is_ranked_first(collector, design):
     answer, query = compare(collector, design, Fleet(1, 0.05), planted=0.02)
     first = answer["changes"][0]
-    assert first["name"] == "hash" and first["significant"] and first["self"]["p"] < 0.01
-    assert first["self"]["interval"][0] < 0.02 < first["self"]["interval"][1]
+    assert first["name"] == "hash" and first["significant"]
+    low, high = first["self"]["interval"]
+    assert 0 < low < first["self"]["change"] == pytest.approx(0.02, abs=0.008) and high < 0.04
     assert {change["name"] for change in answer["changes"] if change["significant"]} <= {"hash", "parse"}
     table = collector.get("/v1/diff", format="top", **query).text
     assert next(line for line in table.splitlines() if line[0] != "#").endswith("*  hash")

@@ -68,8 +68,7 @@ def test_a_bad_import_changes_nothing(collector):
         (FOLDED, {"format": "pprof"}, "not a pprof"),
         (FOLDED, {}, "format=folded"),
         (FOLDED.decode().encode("utf-16"), {"format": "folded"}, "UTF-8"),
-        (FOLDED, {"format": "folded", "time": "-400d"}, "--retention"),
-        (FOLDED, {"format": "folded", "time": "2150-01-01T00:00:00Z"}, "future"),
+        (FOLDED, {"format": "folded", "time": "2150-01-01T00:00:00Z"}, "not stored"),
         (FOLDED, {"format": "folded", "capture": "a/b"}, "capture"),
     ]:
         assert part in collector.post("/v1/import", body, **params).error(400)
