@@ -44,6 +44,12 @@ static char *next_line(char *line, int room, void *stream)
 	parser->at += parser->at < parser->end && *parser->at == '\r';
 	parser->at += parser->at < parser->end && *parser->at == '\n';
 
+	/* Text pasted from a web page has no-break spaces that look like any other. */
+	for (char *at = line; (at = strstr(at, "\xc2\xa0"));) {
+		*at = ' ';
+		memmove(at + 1, at + 2, strlen(at + 2) + 1);
+	}
+
 	const char *heading = line + strspn(line, " \t\xef\xbb\xbf");
 
 	if (*heading == '[' && strcspn(heading + 1, "]") > MAX_SECTION_BYTES)

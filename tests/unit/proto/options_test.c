@@ -118,9 +118,10 @@ static void a_file_as_people_save_it_reads_like_a_clean_one(void **state)
 		g_autofree char *text = g_strconcat(
 			PICK(random, "", "\xef\xbb\xbf"), PICK(random, "", "# note\n", "; note\n"),
 			PICK(random, "host-name", "HOST_NAME", "--host-name"),
-			PICK(random, "=", " = ", ": "), PICK(random, "a b", "\"a b\"", "'a b'"),
-			end, PICK(random, "[s]", "  [ s ]"), end, PICK(random, "", "\t"),
-			"rate = 5", PICK(random, end, ""), NULL);
+			PICK(random, "=", " = ", ": ", " =\xc2\xa0"),
+			PICK(random, "a b", "\"a b\"", "'a b'"), end,
+			PICK(random, "[s]", "  [ s ]"), end, PICK(random, "", "\t"), "rate = 5",
+			PICK(random, end, ""), NULL);
 		g_autofree char *keys = read_config(text, strlen(text), NULL);
 
 		assert_non_null(keys);
