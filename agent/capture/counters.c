@@ -98,12 +98,14 @@ static bool open_thread(Counters *counters, unsigned thread, GError **error)
 		const struct members *members = counters->groups->pdata[i];
 
 		if (!plan_is_per_cpu(counters->plan, members)) {
-			if (!open_instance(counters, members, scope_place(scope, thread, -1), error))
+			if (!open_instance(counters, members, scope_place(scope, thread, -1),
+					   error))
 				return false;
 			continue;
 		}
 		CPUS_FOREACH (cpu, &scope->cpus)
-			if (!open_instance(counters, members, scope_place(scope, thread, cpu), error))
+			if (!open_instance(counters, members, scope_place(scope, thread, cpu),
+					   error))
 				return false;
 	}
 	return true;
@@ -145,7 +147,8 @@ static bool open_all(Counters *counters, GError **error)
 		return false;
 	counters->samples =
 		rings_new(cpus_count(&possible) * counters->plan->n_sampling, false, error);
-	counters->sideband = counters->samples ? rings_new(cpus_count(&possible), true, error) : NULL;
+	counters->sideband =
+		counters->samples ? rings_new(cpus_count(&possible), true, error) : NULL;
 	if (!counters->sideband)
 		return false;
 	for (unsigned thread = 0; thread < scope->threads->len; thread++)
@@ -196,8 +199,8 @@ static bool shrink_rings(Counters *counters, bool samples_too)
 	size_t *largest = NULL;
 
 	for (unsigned i = samples_too ? 0 : plan->n_events; i <= plan->n_events; i++) {
-		size_t least = i < plan->n_events ? sampling_least_ring_bytes(&plan->rows[i].attr) :
-						    MAX(SIDEBAND_MIN_BYTES, (size_t)getpagesize());
+		size_t least = i < plan->n_events ? sampling_least_ring_bytes(&plan->rows[i].attr)
+						  : MAX(SIDEBAND_MIN_BYTES, (size_t)getpagesize());
 		size_t *bytes = &counters->ring_bytes[i];
 
 		if (*bytes > least && (!largest || *bytes > *largest))
@@ -218,7 +221,8 @@ static bool open_within_limits(Counters *counters, bool shrink_samples, GError *
 
 		if (open_all(counters, &cause))
 			return true;
-		if (cause->code != TALLY_ERROR_TOO_LARGE || !shrink_rings(counters, shrink_samples)) {
+		if (cause->code != TALLY_ERROR_TOO_LARGE ||
+		    !shrink_rings(counters, shrink_samples)) {
 			g_propagate_error(error, g_steal_pointer(&cause));
 			return false;
 		}
@@ -378,7 +382,8 @@ static void follow_cpus(Counters *counters)
 		if (open_cpu(counters, cpu, &error)) {
 			enable_from(counters, first);
 		} else {
-			g_warning("CPU %d came online, but is not measured: %s", cpu, error->message);
+			g_warning("CPU %d came online, but is not measured: %s", cpu,
+				  error->message);
 			close_cpu(counters, cpu);
 		}
 	}

@@ -46,10 +46,11 @@ static void begin_window(Drain *drain, int64_t now_ns)
 	if (!length_ns)
 		drain->window_end_ns = INT64_MAX;
 	else if (drain->aligned)
-		drain->window_end_ns = tally_monotonic_ns() + length_ns -
-				       drain->window_start_unix_ns % length_ns;
+		drain->window_end_ns =
+			tally_monotonic_ns() + length_ns - drain->window_start_unix_ns % length_ns;
 	else if (now_ns >= drain->window_end_ns)
-		drain->window_end_ns += ((now_ns - drain->window_end_ns) / length_ns + 1) * length_ns;
+		drain->window_end_ns +=
+			((now_ns - drain->window_end_ns) / length_ns + 1) * length_ns;
 }
 
 static struct cut *make_cut(Drain *drain, bool last)
@@ -78,7 +79,8 @@ static void run_round(Drain *drain, int64_t now_ns)
 	uint64_t limit_ns = cut ? cut->time_ns : (uint64_t)now_ns;
 	struct item end = { .kind = cut ? ITEM_CUT : ITEM_TIME,
 			    .cut = cut,
-			    .record.time_ns = cut && cut->last ? limit_ns : limit_ns - IN_FLIGHT_NS };
+			    .record.time_ns =
+				    cut && cut->last ? limit_ns : limit_ns - IN_FLIGHT_NS };
 
 	if (!cut && !drain->plan->n_sampling)
 		return;
@@ -147,8 +149,8 @@ Drain *drain_start(const struct capture_spec *spec, const Plan *plan, const Scop
 
 	drain->window_end_ns = now_ns;
 	drain->next_tend_ns = now_ns + TEND_NS;
-	drain->capture_end_ns = spec->duration_ns ? now_ns + MIN(spec->duration_ns, INT64_MAX / 2) :
-						    INT64_MAX;
+	drain->capture_end_ns =
+		spec->duration_ns ? now_ns + MIN(spec->duration_ns, INT64_MAX / 2) : INT64_MAX;
 	begin_window(drain, now_ns);
 	counters_enable(counters);
 	drain->thread = g_thread_new("tally-drain", run, drain);

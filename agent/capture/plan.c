@@ -96,7 +96,8 @@ static int try_group(const struct planner *planner, const struct members *member
 	unsigned failed;
 
 	CPUS_FOREACH (cpu, &scope->cpus) {
-		if (!cpus_has(&scope->online, cpu) || !plan_attrs(planner->plan, members, cpu, attrs))
+		if (!cpus_has(&scope->online, cpu) ||
+		    !plan_attrs(planner->plan, members, cpu, attrs))
 			continue;
 
 		g_autoptr(Group) group =
@@ -143,9 +144,9 @@ static const char *explain(const struct event *event, int cause)
 			       "the address must be a multiple of the length";
 		if (cause == EINVAL)
 			return "its PMU refuses this encoding or these modifiers";
-		return event_is_software(event->encodings[0].type) || probe_has(PROBE_HARDWARE) ?
-			       "this CPU or kernel does not have it" :
-			       "this host has no hardware counters";
+		return event_is_software(event->encodings[0].type) || probe_has(PROBE_HARDWARE)
+			       ? "this CPU or kernel does not have it"
+			       : "this host has no hardware counters";
 	default:
 		return g_strerror(cause);
 	}
@@ -200,7 +201,7 @@ static void settle_sampling(const struct planner *planner, unsigned index)
 
 	if (note)
 		plan_note(plan, "%s", note);
-	sampling_set_fields(row, planner->spec, planner->cgroup_ids);
+	sampling_set_fields(row, plan->call_graph, planner->spec->stack_bytes, planner->cgroup_ids);
 	sampling_set_exclusions(row, planner->kernel_mode);
 	row->attr.precise_ip = event->most_precise ? MOST_PRECISE : event->precise;
 	if (planner->lost_counts)
@@ -212,8 +213,8 @@ static void settle_sampling(const struct planner *planner, unsigned index)
 		refuse(plan, index, explain(event, cause));
 	else if (cause)
 		refuse(plan, index,
-		       event->precise ? "it cannot be sampled at that precision; :P takes the best" :
-					"it can be counted, but its PMU cannot sample it this way");
+		       event->precise ? "it cannot be sampled at that precision; :P takes the best"
+				      : "it can be counted, but its PMU cannot sample it this way");
 }
 
 static void settle_group_read(const struct planner *planner, const struct members *members)
@@ -249,11 +250,12 @@ static void refuse_group(const struct planner *planner, const struct members *me
 	const struct window_event *first = &rows[members->index[0]];
 	const struct window_event *extra = &rows[members->index[fitting.n]];
 	g_autofree char *problem =
-		fitting.n == 1 && (cause == ENXIO || extra->attr.type != first->attr.type) ?
-			g_strdup("its group mixes PMUs that cannot count together: split it") :
-			g_strdup_printf("its group is too large for the PMU, which fits the first "
-					"%u of its %u events: split it",
-					fitting.n, members->n);
+		fitting.n == 1 && (cause == ENXIO || extra->attr.type != first->attr.type)
+			? g_strdup("its group mixes PMUs that cannot count together: split it")
+			: g_strdup_printf(
+				  "its group is too large for the PMU, which fits the first "
+				  "%u of its %u events: split it",
+				  fitting.n, members->n);
 
 	for (unsigned i = 0; i < members->n; i++)
 		refuse(planner->plan, members->index[i], problem);
@@ -293,7 +295,9 @@ static void settle_dummy(const struct planner *planner)
 	struct window_event *row = &plan->rows[plan->n_events];
 	struct perf_event_attr *attr = &row->attr;
 
-	*row = (struct window_event){ .name = "dummy", .group = UINT_MAX, .attr = descriptor_dummy() };
+	*row = (struct window_event){ .name = "dummy",
+				      .group = UINT_MAX,
+				      .attr = descriptor_dummy() };
 	if (plan->n_sampling || !planner->scope->per_task)
 		row->flags = TALLY_FLAG(OPENED);
 	attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING |
@@ -335,6 +339,24 @@ static bool check_sampled(const struct planner *planner, GError **error)
 	return true;
 }
 
+/* Recent kernels give a process's registers and stack only to those who could attach to it. */
+static void settle_call_graph(const struct planner *planner)
+{
+	Plan *plan = planner->plan;
+	struct perf_event_attr attr = descriptor_dummy();
+
+	attr.sample_type = PERF_SAMPLE_STACK_USER;
+	plan->call_graph = planner->spec->call_graph;
+	if (plan->call_graph != CALL_GRAPH_AUTO || !planner->n_asked_sampled ||
+	    !planner->scope->per_task ||
+	    descriptor_opens(&attr, scope_place(planner->scope, 0, -1)) ||
+	    (errno != EACCES && errno != EPERM))
+		return;
+	plan->call_graph = CALL_GRAPH_FP;
+	plan_note(plan, "stacks come from frame pointers alone: copying this process's stack takes "
+			"CAP_PERFMON, or the right to attach to it (kernel.yama.ptrace_scope)");
+}
+
 static bool settle(struct planner *planner, GError **error)
 {
 	Plan *plan = planner->plan;
@@ -343,6 +365,7 @@ static bool settle(struct planner *planner, GError **error)
 	planner->kernel_mode = probe_has(PROBE_KERNEL_MODE);
 	planner->lost_counts = probe_has(PROBE_LOST_COUNTS);
 	planner->cgroup_ids = planner->n_asked_sampled && probe_has(PROBE_CGROUP_IDS);
+	settle_call_graph(planner);
 	for (unsigned i = 0; i < plan->n_events; i++)
 		settle_counting(planner, i);
 	for (unsigned next = 0; plan_next_group(plan, &next, &members);)

@@ -58,7 +58,8 @@ static bool add_ring(Rings *rings, unsigned event, int cpu, size_t bytes, GError
 
 	g_assert(rings->count < rings->capacity);
 	*item = (struct event_ring){ .event = event, .cpu = cpu };
-	if (!ring_open(&item->ring, cpu, bytes, rings->prompt ? 1 : MIN(bytes / 2, WAKE_MAX_BYTES))) {
+	if (!ring_open(&item->ring, cpu, bytes,
+		       rings->prompt ? 1 : MIN(bytes / 2, WAKE_MAX_BYTES))) {
 		if (errno != EPERM && errno != ENOMEM)
 			return descriptor_fail(error, "make a ring");
 		return tally_fail(error, TALLY_ERROR_TOO_LARGE,

@@ -14,7 +14,8 @@ struct event_ring {
 
 typedef struct Rings Rings;
 
-/* With `prompt`, each record wakes the reader. Otherwise a ring does by the time it is half full. */
+/* With `prompt`, each record wakes the reader. Otherwise a ring does by the time it is half full.
+ */
 Rings *rings_new(unsigned capacity, bool prompt, GError **error);
 void rings_free(Rings *rings);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rings, rings_free)
@@ -23,7 +24,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rings, rings_free)
  * Makes `event_fd` write to the ring of that event and CPU, which is made first if need be. Fails
  * with TALLY_ERROR_TOO_LARGE if no more memory may be locked.
  */
-bool rings_attach(Rings *rings, unsigned event, int cpu, size_t bytes, int event_fd, GError **error);
+bool rings_attach(Rings *rings, unsigned event, int cpu, size_t bytes, int event_fd,
+		  GError **error);
 
 unsigned rings_count(const Rings *rings);
 struct event_ring *rings_at(Rings *rings, unsigned index);

@@ -107,25 +107,26 @@ char *sampling_set_period(struct window_event *row, const struct event *event,
 			       row->name, TIMER_FLOOR_NS);
 }
 
-void sampling_set_fields(struct window_event *row, const struct capture_spec *spec, bool cgroup_ids)
+void sampling_set_fields(struct window_event *row, enum call_graph call_graph, unsigned stack_bytes,
+			 bool cgroup_ids)
 {
 	struct perf_event_attr *attr = &row->attr;
 
 	attr->sample_id_all = 1;
 	attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	/* Asking for the period makes any other software event sample each hit, whatever its own. */
+	/* Asking for the period makes any other software event sample each hit, whatever its own.
+	 */
 	if (attr->freq || is_clock(attr) || attr->sample_period == 1)
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
 	if (cgroup_ids)
 		attr->sample_type |= PERF_SAMPLE_CGROUP;
-	if (spec->call_graph != CALL_GRAPH_NONE)
+	if (call_graph != CALL_GRAPH_NONE)
 		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
-	if (spec->call_graph != CALL_GRAPH_AUTO)
+	if (call_graph != CALL_GRAPH_AUTO)
 		return;
 	attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	attr->sample_regs_user = resolver_regs_mask();
-	attr->sample_stack_user = spec->stack_bytes ? (spec->stack_bytes + 7) / 8 * 8 :
-						      DEFAULT_STACK_BYTES;
+	attr->sample_stack_user = stack_bytes ? (stack_bytes + 7) / 8 * 8 : DEFAULT_STACK_BYTES;
 }
 
 /* A clock counts time that it is told not to sample. So that time is sampled too, and tallied. */
@@ -179,9 +180,9 @@ size_t sampling_least_ring_bytes(const struct perf_event_attr *attr)
 
 size_t sampling_ring_bytes(const struct perf_event_attr *attr, unsigned n_rings)
 {
-	uint64_t rate_hz = attr->freq	  ? attr->sample_freq :
-			   is_clock(attr) ? NS_PER_S / attr->sample_period + 1 :
-					    UNKNOWN_RATE_HZ;
+	uint64_t rate_hz = attr->freq	    ? attr->sample_freq
+			   : is_clock(attr) ? NS_PER_S / attr->sample_period + 1
+					    : UNKNOWN_RATE_HZ;
 	size_t per_second = rate_hz * sample_bytes(attr);
 	size_t wanted = attr->freq || is_clock(attr) ? per_second / 2 : MAX(per_second / 2, MIB);
 	size_t least = MAX(MIN(per_second / 10, RING_MAX_FLOOR_BYTES),

@@ -50,7 +50,8 @@ static bool find_process(Scope *scope, GError **error)
 		return true;
 	}
 	if (errno == ESRCH || scope->pid <= 0)
-		return tally_fail(error, TALLY_ERROR_NOT_FOUND, "there is no process %d", scope->pid);
+		return tally_fail(error, TALLY_ERROR_NOT_FOUND, "there is no process %d",
+				  scope->pid);
 	if (errno == EINVAL || errno == ENOENT)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "%d is a thread, not a process\n"
@@ -94,8 +95,9 @@ static bool find_cgroup(Scope *scope, const char *name, GError **error)
 	g_autofree char *mount = v1 ? g_steal_pointer(&v1) : sysfs_find_mount("cgroup2", NULL);
 
 	if (!mount)
-		return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
-				  "no cgroup file system with the perf_event controller is mounted");
+		return tally_fail(
+			error, TALLY_ERROR_UNSUPPORTED,
+			"no cgroup file system with the perf_event controller is mounted");
 
 	g_autofree char *below = g_build_filename(mount, name, NULL);
 
@@ -127,9 +129,10 @@ static bool fail_forbidden(const Scope *scope, GError **error)
 	const char *level = paranoid ? paranoid : "unknown";
 
 	if (!probe_has(PROBE_OWN_TASKS))
-		return tally_fail(error, TALLY_ERROR_FORBIDDEN,
-				  "perf_event_open is not permitted: perf_event_paranoid is %s\n  %s",
-				  level, probe_remedy(PROBE_OWN_TASKS));
+		return tally_fail(
+			error, TALLY_ERROR_FORBIDDEN,
+			"perf_event_open is not permitted: perf_event_paranoid is %s\n  %s", level,
+			probe_remedy(PROBE_OWN_TASKS));
 	if (scope->per_task)
 		return tally_fail(error, TALLY_ERROR_FORBIDDEN,
 				  "cannot measure process %d: it is another user's, or privileged\n"
@@ -154,10 +157,11 @@ static bool check_access(Scope *scope, GError **error)
 		if (errno == EACCES || errno == EPERM)
 			return fail_forbidden(scope, error);
 		if (scope->kind == TARGET_CGROUP && (errno == ENOENT || errno == EBADF))
-			return tally_fail(error, TALLY_ERROR_INVALID,
-					  "that cgroup has no perf_event controller\n  on cgroup v2 it "
-					  "comes with any other: write +pids to the root's "
-					  "cgroup.subtree_control");
+			return tally_fail(
+				error, TALLY_ERROR_INVALID,
+				"that cgroup has no perf_event controller\n  on cgroup v2 it "
+				"comes with any other: write +pids to the root's "
+				"cgroup.subtree_control");
 		if (errno != ESRCH || !scope->per_task)
 			return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
 					  "perf_event_open fails here: %s", g_strerror(errno));
@@ -171,7 +175,8 @@ Scope *scope_open(const struct target *target, GError **error)
 	g_autoptr(Scope) scope = g_new(Scope, 1);
 
 	*scope = (Scope){ .kind = target->kind,
-			  .per_task = target->kind == TARGET_PROCESS || target->kind == TARGET_COMMAND,
+			  .per_task =
+				  target->kind == TARGET_PROCESS || target->kind == TARGET_COMMAND,
 			  .pid = target->pid,
 			  .threads = g_array_new(false, false, sizeof(pid_t)),
 			  .cgroup_fd = -1,

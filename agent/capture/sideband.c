@@ -96,7 +96,11 @@ Sideband *sideband_start(Rings *rings, const struct perf_event_attr *attr, Resol
 {
 	Sideband *sideband = g_new(Sideband, 1);
 
-	*sideband = (Sideband){ rings, drain, attr, resolver, .fresh = g_ptr_array_new(),
+	*sideband = (Sideband){ rings,
+				drain,
+				attr,
+				resolver,
+				.fresh = g_ptr_array_new(),
 				.ordered = g_ptr_array_new() };
 	g_mutex_init(&sideband->lock);
 	sideband->thread = g_thread_new("tally-sideband", serve, sideband);

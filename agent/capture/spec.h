@@ -32,12 +32,12 @@ struct capture_spec {
 	uint64_t rate_hz;      /* otherwise, a fixed period that gives about this rate */
 	unsigned ring_pages;   /* 0 to fit the rate and the budget */
 	enum call_graph call_graph;
-	unsigned stack_bytes;	    /* 0 for the default */
+	unsigned stack_bytes; /* 0 for the default */
 	/* NULL, or a NULL-terminated list: samples that none of them selects are dropped. */
 	const TallySelector *const *include;
-	int64_t window_ns;	    /* 0 for one window, unless that would grow too large */
-	bool aligned;		    /* windows end at multiples of window_ns on the wall clock */
-	int64_t duration_ns;	    /* 0 for until it is stopped, or its process ends */
+	int64_t window_ns;   /* 0 for one window, unless that would grow too large */
+	bool aligned;	     /* windows end at multiples of window_ns on the wall clock */
+	int64_t duration_ns; /* 0 for until it is stopped, or its process ends */
 };
 
 /*

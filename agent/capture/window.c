@@ -84,9 +84,9 @@ static uint64_t nominal_period(const struct perf_event_attr *attr)
 {
 	if (!attr->freq)
 		return attr->sample_period;
-	return event_is_clock(attr->type, attr->config) && attr->sample_freq ?
-		       NS_PER_S / attr->sample_freq :
-		       0;
+	return event_is_clock(attr->type, attr->config) && attr->sample_freq
+		       ? NS_PER_S / attr->sample_freq
+		       : 0;
 }
 
 uint64_t window_longest_period(const Window *window, unsigned event)
@@ -130,7 +130,8 @@ static bool is_selected(const TallySelector *selector, const struct tally_contex
 
 	snprintf(number, sizeof(number), "%d", cpu);
 	for (size_t i = 0; i < G_N_ELEMENTS(labels); i++)
-		if (!tally_selector_accepts(selector, labels[i][0], labels[i][1] ? labels[i][1] : ""))
+		if (!tally_selector_accepts(selector, labels[i][0],
+					    labels[i][1] ? labels[i][1] : ""))
 			return false;
 	return true;
 }
@@ -220,9 +221,9 @@ static void add_sample(Window *window, unsigned index, const struct record *reco
 	struct tally_sample sample = { .cpu = record->cpu < TALLY_MAX_CPUS ? record->cpu : -1,
 				       .count = 1,
 				       .weight = record->sample.period };
-	enum fate fate = is_unwanted(event, record) ? FATE_EXCLUDED :
-			 shed			    ? FATE_SHED :
-						      resolve(window, record, &sample);
+	enum fate fate = is_unwanted(event, record) ? FATE_EXCLUDED
+			 : shed			    ? FATE_SHED
+						    : resolve(window, record, &sample);
 
 	account->longest_period = MAX(account->longest_period, sample.weight);
 	if (event_is_clock(event->attr.type, event->attr.config) && sample.weight > nominal)
@@ -246,8 +247,8 @@ static void add_throttle(Window *window, unsigned event, const struct record *re
 	uint64_t *since_ns = &g_array_index(by_cpu, uint64_t, slot);
 
 	if (*since_ns && record->time_ns > *since_ns)
-		reading->throttled_ns += begins ? MIN(record->time_ns - *since_ns, TICK_NS) :
-						  record->time_ns - *since_ns;
+		reading->throttled_ns += begins ? MIN(record->time_ns - *since_ns, TICK_NS)
+						: record->time_ns - *since_ns;
 	reading->throttles += begins;
 	*since_ns = begins ? record->time_ns : 0;
 }
@@ -312,9 +313,9 @@ static uint64_t weigh_lost(const Window *window, unsigned event, const Tally__Re
 	u128 seen = (u128)reading->kept + reading->dropped + reading->excluded;
 	u128 seen_weight =
 		(u128)reading->kept_weight + reading->dropped_weight + reading->excluded_weight;
-	u128 weight = seen && nominal <= 1 ?
-			      seen_weight * reading->lost / seen :
-			      (u128)reading->lost * window_longest_period(window, event);
+	u128 weight = seen && nominal <= 1
+			      ? seen_weight * reading->lost / seen
+			      : (u128)reading->lost * window_longest_period(window, event);
 
 	return MIN(weight, UINT64_MAX);
 }

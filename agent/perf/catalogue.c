@@ -109,9 +109,8 @@ static void list_breakpoint(struct listing *listing)
 static void list_tracepoints(struct listing *listing)
 {
 	g_autofree char *folder = tracefs_events(EVENT_SYSFS, NULL);
-	g_auto(GStrv) names = folder ? tracefs_match(folder, listing->kernel_mode ? "*" : "syscalls",
-						     "*") :
-				       NULL;
+	g_auto(GStrv) names =
+		folder ? tracefs_match(folder, listing->kernel_mode ? "*" : "syscalls", "*") : NULL;
 	bool tried = false;
 
 	for (char **name = names; name && *name; name++) {

@@ -25,7 +25,8 @@ int descriptor_open(const struct perf_event_attr *attr, struct place place, int 
 	int fd;
 
 	do
-		fd = (int)syscall(SYS_perf_event_open, &copy, place.pid, place.cpu, leader_fd, flags);
+		fd = (int)syscall(SYS_perf_event_open, &copy, place.pid, place.cpu, leader_fd,
+				  flags);
 	while (fd < 0 && errno == EMFILE && raise_descriptor_limit());
 	return fd;
 }

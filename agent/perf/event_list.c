@@ -21,7 +21,7 @@
 #define SPACE " \t\r\n"
 #define ENDS_EVENT ",{}" SPACE
 #define MAX_PRECISE 3
-#define SHOWN_BYTES 40	  /* of the list, on each side of a mistake */
+#define SHOWN_BYTES 40	    /* of the list, on each side of a mistake */
 #define MODE_SUFFIX_BYTES 3 /* the most that event_set_modes() adds to a name */
 
 struct parser {
@@ -211,8 +211,8 @@ static bool parse_term(struct parser *parser, struct terms *terms)
 	}
 	if (!terms->pmu)
 		return fail_unknown_term(parser, start, term, NULL);
-	if (text ? pmu_set_term(terms->pmu, term, value, &terms->encoding, &cause) :
-		   set_pmu_word(terms, term, &cause)) {
+	if (text ? pmu_set_term(terms->pmu, term, value, &terms->encoding, &cause)
+		 : set_pmu_word(terms, term, &cause)) {
 		g_string_append_printf(terms->identity, "%s%.*s", terms->identity->len ? "," : "",
 				       (int)length, start);
 		return true;
@@ -289,9 +289,9 @@ static bool parse_breakpoint(struct parser *parser)
 	where = parser->at;
 	if (where[0] == ':' && where[1] && strchr("rwx", where[1]))
 		for (parser->at++; *parser->at && strchr("rwx", *parser->at); parser->at++)
-			encoding.bp_type |= *parser->at == 'r' ? HW_BREAKPOINT_R :
-					    *parser->at == 'w' ? HW_BREAKPOINT_W :
-								 HW_BREAKPOINT_X;
+			encoding.bp_type |= *parser->at == 'r'	 ? HW_BREAKPOINT_R
+					    : *parser->at == 'w' ? HW_BREAKPOINT_W
+								 : HW_BREAKPOINT_X;
 	if (encoding.bp_type > HW_BREAKPOINT_X)
 		return point_at(parser, where + 1, parser->at - where - 1,
 				"a breakpoint watches data (r, w or rw) or code (x), not both");
@@ -369,9 +369,9 @@ static bool parse_event(struct parser *parser, struct modifiers shared)
 	unsigned first = parser->events->len;
 	g_auto(Terms) terms = { 0 };
 
-	if (g_str_has_prefix(start, "mem:") ?
-		    !parse_breakpoint(parser) || !parse_terms(parser, &terms) :
-		    !parse_named(parser, &terms))
+	if (g_str_has_prefix(start, "mem:")
+		    ? !parse_breakpoint(parser) || !parse_terms(parser, &terms)
+		    : !parse_named(parser, &terms))
 		return false;
 	if (!parse_modifiers(parser, &shared))
 		return false;

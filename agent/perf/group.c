@@ -184,7 +184,8 @@ static void scale(struct interval *interval, bool pinned)
 {
 	interval->enabled_ns = MAX(interval->enabled_ns, interval->running_ns);
 	interval->estimate = interval->count;
-	/* A pinned group takes no turns: what it missed is one stretch, of which nothing is known. */
+	/* A pinned group takes no turns: what it missed is one stretch, of which nothing is known.
+	 */
 	if (pinned || !interval->running_ns) {
 		interval->unscheduled_ns = interval->enabled_ns - interval->running_ns;
 	} else {
@@ -237,7 +238,8 @@ bool group_is_dead(const Group *group)
 	struct value first, second;
 
 	return !read_values(&group->members[0], &first, 1) ||
-	       !read_values(&group->members[0], &second, 1) || first.enabled_ns == second.enabled_ns;
+	       !read_values(&group->members[0], &second, 1) ||
+	       first.enabled_ns == second.enabled_ns;
 }
 
 void interval_add(struct interval *total, const struct interval *more)

@@ -30,7 +30,9 @@ char *lookup_suggest(const char *word, const char *const *candidates)
 /* On a hybrid CPU the kernel binds an event of the core to one kind, so each kind gets its own. */
 static void add_event(GArray *events, const char *name, struct encoding encoding, const char *sysfs)
 {
-	struct event event = { .name = g_strdup(name), .encodings = { encoding }, .n_encodings = 1 };
+	struct event event = { .name = g_strdup(name),
+			       .encodings = { encoding },
+			       .n_encodings = 1 };
 	bool generic = encoding.type == PERF_TYPE_HARDWARE || encoding.type == PERF_TYPE_HW_CACHE;
 	g_autoptr(GPtrArray) cores =
 		generic || encoding.type == PERF_TYPE_RAW ? pmu_hybrid_cores(sysfs) : NULL;
@@ -63,7 +65,8 @@ static bool add_builtin(GArray *events, const char *name, const char *sysfs)
 	struct encoding encoding = { .type = PERF_TYPE_RAW };
 
 	if (generic)
-		encoding = (struct encoding){ .type = generic->type, .config = { generic->config } };
+		encoding =
+			(struct encoding){ .type = generic->type, .config = { generic->config } };
 	else if (!lookup_raw_code(name, &encoding.config[0]))
 		return false;
 	add_event(events, generic ? generic->name : name, encoding, sysfs);

@@ -163,7 +163,8 @@ bool pmu_set_event(const Pmu *pmu, const char *name, struct encoding *encoding, 
 		if (equals)
 			*equals = '\0';
 		/* "?" marks a term that is the user's to give, and a period is only advice. */
-		if ((equals && !pmu_parse_value(equals + 1, &value)) || g_str_equal(*term, "period"))
+		if ((equals && !pmu_parse_value(equals + 1, &value)) ||
+		    g_str_equal(*term, "period"))
 			continue;
 		if (!pmu_set_term(pmu, *term, value, encoding, error))
 			return false;

@@ -122,7 +122,8 @@ static const struct {
 			      "in a container, let seccomp allow perf_event_open" },
 	[PROBE_KERNEL_MODE] = { "kernel_mode", has_kernel_mode, "Count and sample the kernel",
 				"events count user mode alone, and stacks have no kernel frames",
-				"grant CAP_PERFMON, or set kernel.perf_event_paranoid to 1 or less" },
+				"grant CAP_PERFMON, or set kernel.perf_event_paranoid to 1 or "
+				"less" },
 	[PROBE_WHOLE_HOST] = { "whole_host", has_whole_host, "Measure CPUs, cgroups and the host",
 			       "only this user's commands and processes can be measured",
 			       "grant CAP_PERFMON (CAP_SYS_ADMIN before Linux 5.8), or set "
@@ -156,12 +157,14 @@ static const struct {
 	[PROBE_CGROUP_IDS] = { "cgroup_ids", has_cgroup_ids, "Each sample carries its cgroup",
 			       "very brief processes may have no cgroup labels",
 			       "use Linux 5.7 or later" },
-	[PROBE_LOST_COUNTS] = { "lost_counts", has_lost_counts, "Each event counts its lost samples",
+	[PROBE_LOST_COUNTS] = { "lost_counts", has_lost_counts,
+				"Each event counts its lost samples",
 				"samples lost at the very end of a capture show as unexplained",
 				"use Linux 6.0 or later" },
 	[PROBE_INHERITED_READS] = { "inherited_reads", has_inherited_reads,
 				    "Group reads (:S) follow new threads and children",
-				    "with :S, only the threads that exist at the start are measured",
+				    "with :S, only the threads that exist at the start are "
+				    "measured",
 				    "use Linux 6.12 or later, or measure CPUs or a cgroup" },
 };
 
@@ -204,8 +207,8 @@ json_t *probe_json(void)
 	json_object_set_new(out, "kernel", tally_json_text(uname(&system) ? NULL : system.release));
 	for (size_t i = 0; i < G_N_ELEMENTS(sysctls); i++)
 		json_object_set_new(out, sysctls[i],
-				    probe_sysctl(sysctls[i], &value) ? json_integer(value) :
-								       json_null());
+				    probe_sysctl(sysctls[i], &value) ? json_integer(value)
+								     : json_null());
 	for (char **name = names; *name; name++)
 		json_array_append_new(pmus, tally_json_text(*name));
 	for (enum probe probe = 0; probe < PROBES; probe++)

@@ -7,18 +7,18 @@
 #include "tally/json.h"
 
 enum probe {
-	PROBE_OWN_TASKS,     /* perf_event_open works at all */
-	PROBE_KERNEL_MODE,   /* permission to count and sample the kernel */
-	PROBE_WHOLE_HOST,    /* permission for -a, -C and -G */
-	PROBE_KERNEL_NAMES,  /* addresses in kallsyms */
-	PROBE_OTHERS_MAPS,   /* CAP_SYS_PTRACE */
-	PROBE_OTHERS_FILES,  /* CAP_DAC_READ_SEARCH */
-	PROBE_DELETED_FILES, /* /proc/PID/map_files */
-	PROBE_LOCKED_MEMORY, /* CAP_IPC_LOCK */
-	PROBE_HARDWARE,	     /* a PMU that counts cycles */
-	PROBE_TRACEPOINTS,   /* a tracefs that can be read */
-	PROBE_CGROUP_IDS,    /* Linux 5.7 */
-	PROBE_LOST_COUNTS,   /* Linux 6.0 */
+	PROBE_OWN_TASKS,       /* perf_event_open works at all */
+	PROBE_KERNEL_MODE,     /* permission to count and sample the kernel */
+	PROBE_WHOLE_HOST,      /* permission for -a, -C and -G */
+	PROBE_KERNEL_NAMES,    /* addresses in kallsyms */
+	PROBE_OTHERS_MAPS,     /* CAP_SYS_PTRACE */
+	PROBE_OTHERS_FILES,    /* CAP_DAC_READ_SEARCH */
+	PROBE_DELETED_FILES,   /* /proc/PID/map_files */
+	PROBE_LOCKED_MEMORY,   /* CAP_IPC_LOCK */
+	PROBE_HARDWARE,	       /* a PMU that counts cycles */
+	PROBE_TRACEPOINTS,     /* a tracefs that can be read */
+	PROBE_CGROUP_IDS,      /* Linux 5.7 */
+	PROBE_LOST_COUNTS,     /* Linux 6.0 */
 	PROBE_INHERITED_READS, /* Linux 6.12 */
 	PROBES
 };

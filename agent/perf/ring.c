@@ -17,7 +17,8 @@ bool ring_open(struct ring *ring, int cpu, size_t bytes, size_t wake_bytes)
 	if (ring->fd < 0)
 		return false;
 
-	void *map = mmap(NULL, getpagesize() + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+	void *map =
+		mmap(NULL, getpagesize() + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
 
 	if (map == MAP_FAILED) {
 		descriptor_close(&ring->fd);

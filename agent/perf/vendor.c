@@ -22,13 +22,13 @@ bool vendor_encode(const char *name, struct encoding *encoding, GError **error)
 	struct perf_event_attr attr = { .size = sizeof(attr) };
 	pfm_perf_encode_arg_t request = { .attr = &attr, .size = sizeof(request) };
 	int status = start_library() ? pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3,
-								 PFM_OS_PERF_EVENT, &request) :
-				       PFM_ERR_NOTFOUND;
+								 PFM_OS_PERF_EVENT, &request)
+				     : PFM_ERR_NOTFOUND;
 
 	if (status != PFM_SUCCESS)
 		return tally_fail(error,
-				  status == PFM_ERR_NOTFOUND ? TALLY_ERROR_NOT_FOUND :
-							       TALLY_ERROR_INVALID,
+				  status == PFM_ERR_NOTFOUND ? TALLY_ERROR_NOT_FOUND
+							     : TALLY_ERROR_INVALID,
 				  "libpfm4 cannot encode '%s': %s", name, pfm_strerror(status));
 	*encoding = (struct encoding){ .type = attr.type,
 				       .config = { attr.config, attr.config1, attr.config2 } };
@@ -73,8 +73,8 @@ void vendor_each(const char *pmu, vendor_visit visit, void *context)
 		if (pfm_get_pmu_info(id, &info) != PFM_SUCCESS)
 			continue;
 		/* The library's "perf" PMU only repeats the kernel's generic events. */
-		if (pmu ? g_ascii_strcasecmp(pmu, info.name) != 0 :
-			  !info.is_present || info.type == PFM_PMU_TYPE_OS_GENERIC)
+		if (pmu ? g_ascii_strcasecmp(pmu, info.name) != 0
+			: !info.is_present || info.type == PFM_PMU_TYPE_OS_GENERIC)
 			continue;
 		for (int index = info.first_event; index >= 0; index = pfm_get_event_next(index))
 			visit_event(info.name, index, visit, context);

@@ -285,6 +285,17 @@ def test_an_ordinary_user_measures_their_own_command(public):
     assert clock["samples"]["kept"] > 0 and clock["ledger"]["excluded"] is None
 
 
+def test_an_ordinary_user_samples_their_own_running_process(public, spawn):
+    """Where the kernel keeps its stack from them, by frame pointers."""
+    tally, steps = public
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    process = spawn(*AS_NOBODY, steps, "wait", "light=5", **pipes)
+    process.stdout.read(1)
+    with tally.measuring("record", "-e", FIRST, "-p", process.pid, prefix=AS_NOBODY):
+        process.communicate(b".")
+    assert tally.events[0]["samples"]["kept"] == 5
+
+
 def test_an_ordinary_user_is_told_what_to_grant(public):
     tally, _ = public
     error = tally.run("stat", "-a", "--duration", "1ms", prefix=AS_NOBODY, status=1)

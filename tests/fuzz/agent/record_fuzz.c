@@ -43,10 +43,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		touch_sample(&attr, &record.sample);
 	if (record.type == PERF_RECORD_MMAP2)
 		touch(record.mmap.build_id, record.mmap.build_id_length);
-	g_free(g_strdup(record.type == PERF_RECORD_MMAP2   ? record.mmap.path :
-			record.type == PERF_RECORD_COMM	   ? record.comm :
-			record.type == PERF_RECORD_CGROUP  ? record.cgroup.path :
-			record.type == PERF_RECORD_KSYMBOL ? record.ksymbol.name :
-							     NULL));
+	g_free(g_strdup(record.type == PERF_RECORD_MMAP2     ? record.mmap.path
+			: record.type == PERF_RECORD_COMM    ? record.comm
+			: record.type == PERF_RECORD_CGROUP  ? record.cgroup.path
+			: record.type == PERF_RECORD_KSYMBOL ? record.ksymbol.name
+							     : NULL));
 	return 0;
 }

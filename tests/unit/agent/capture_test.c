@@ -89,7 +89,8 @@ static G_NORETURN void fault_when_told(int go, unsigned rounds)
 	_exit(0);
 }
 
-static Capture *start(struct run *run, const char *events, struct capture_spec spec, unsigned rounds)
+static Capture *start(struct run *run, const char *events, struct capture_spec spec,
+		      unsigned rounds)
 {
 	g_autoptr(GError) error = NULL;
 	int ends[2];

@@ -32,13 +32,21 @@ static void each_form_has_its_name_and_encoding(void **state)
 		{ "instructions", "instructions", 8, PERF_TYPE_HARDWARE, { 0xa00000001 } },
 		{ "LLC-store-misses", "LLC-store-misses", 0, PERF_TYPE_HW_CACHE, { 0x400010102 } },
 		{ "r00c0", "r00c0", 4, 10, { 0xc0 } },
-		{ "cpu_atom/branches/", "cpu_atom/branches/", 4, PERF_TYPE_HARDWARE, { 0xa00000004 } },
+		{ "cpu_atom/branches/",
+		  "cpu_atom/branches/",
+		  4,
+		  PERF_TYPE_HARDWARE,
+		  { 0xa00000004 } },
 		{ "cpu_core/event=0x1c2,period=9,umask=3,inv/k",
 		  "cpu_core/event=0x1c2,umask=3,inv/k",
 		  0,
 		  4,
 		  { 0x1008003c2 } },
-		{ "cpu_core/mem-loads,ldlat=30/", "cpu_core/mem-loads,ldlat=30/", 0, 4, { 0x1cd, 30 } },
+		{ "cpu_core/mem-loads,ldlat=30/",
+		  "cpu_core/mem-loads,ldlat=30/",
+		  0,
+		  4,
+		  { 0x1cd, 30 } },
 		{ "cpu_core/r1a8,config2=7/", "cpu_core/r1a8,config2=7/", 0, 4, { 0x1a8, 0, 7 } },
 		{ "mem-loads", "mem-loads", 0, 4, { 0x1cd, 3 } },
 		{ "mem-loads", "mem-loads", 5, 10, { 0xd0 } },
@@ -104,7 +112,8 @@ static void a_mistake_is_pointed_at(void **state)
 	static const char *const cases[][3] = {
 		{ "{cs,cycels:u}", "    ^^^^^^", "did you mean 'cycles'?" },
 		{ "sched:sched_swich", "^^^^^^^^^^^^^^^^^", "did you mean 'sched:sched_switch'?" },
-		{ "perf::instrutcions", "^^^^^^^^^^^^^^^^^^", "did you mean 'perf::INSTRUCTIONS'?" },
+		{ "perf::instrutcions", "^^^^^^^^^^^^^^^^^^",
+		  "did you mean 'perf::INSTRUCTIONS'?" },
 		{ "cs/perod=1/", "   ^^^^^", "did you mean 'period'?" },
 		{ "fualts/period=1/", "^^^^^^", "did you mean 'faults'?" },
 		{ "cpu_cor/inv/", "^^^^^^^", "no PMU 'cpu_cor'; did you mean 'cpu_core'?" },
@@ -168,8 +177,10 @@ static const char *pick(GRand *dice, const char *const *choices)
 /* An event's name is its identity: typed again, it gives the same event, whatever was around it. */
 static void names_of_random_lists_parse_to_the_same_events(void **state)
 {
-	static const char *const bases[] = { "cs",	 "cycles",     "r1a8",		 "dTLB-loads",
-					     "mem:64:w", "mem-loads", "sched:sched_switch", NULL };
+	static const char *const bases[] = {
+		"cs", "cycles", "r1a8", "dTLB-loads", "mem:64:w", "mem-loads", "sched:sched_switch",
+		NULL
+	};
 	static const char *const terms[] = { "", "/period=7/", "/freq=0x10/", NULL };
 	static const char *const modifiers[] = { "", "", ":u", ":k", ":D", ":upp", ":S:k", NULL };
 	g_autoptr(GRand) dice = g_rand_new_with_seed(2);

@@ -157,7 +157,7 @@ static void rings_share_a_budget_but_always_hold_a_few_samples(void **state)
 	struct window_event row = { .attr = { .type = PERF_TYPE_SOFTWARE,
 					      .sample_period = NS_PER_S / 19 } };
 
-	sampling_set_fields(&row, &(struct capture_spec){ 0 }, true);
+	sampling_set_fields(&row, CALL_GRAPH_AUTO, 0, true);
 	assert_int_equal(sampling_least_ring_bytes(&row.attr), 64 * KIB);
 	assert_int_equal(sampling_ring_bytes(&row.attr, 2), 512 * KIB);
 	assert_int_equal(sampling_ring_bytes(&row.attr, 64), 256 * KIB);

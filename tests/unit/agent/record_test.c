@@ -95,7 +95,8 @@ static size_t put_sample(const struct perf_event_attr *attr, const struct shape 
 	put_if(fields & PERF_SAMPLE_TRANSACTION, FILLER);
 	if (fields & PERF_SAMPLE_REGS_INTR)
 		put_run(shape->interrupt_regs,
-			shape->interrupt_regs ? __builtin_popcountll(attr->sample_regs_intr) : 0, 1);
+			shape->interrupt_regs ? __builtin_popcountll(attr->sample_regs_intr) : 0,
+			1);
 	put_if(fields & PERF_SAMPLE_PHYS_ADDR, FILLER);
 	put_if(fields & PERF_SAMPLE_CGROUP, 88);
 	return draft_end(&draft);
@@ -105,9 +106,9 @@ static void check_variable_fields(const struct perf_event_attr *attr, const stru
 				  const struct record_sample *sample)
 {
 	uint64_t fields = attr->sample_type, value;
-	unsigned members = !(fields & PERF_SAMPLE_READ)		  ? 0 :
-			   attr->read_format & PERF_FORMAT_GROUP ? shape->members :
-								    1;
+	unsigned members = !(fields & PERF_SAMPLE_READ)		   ? 0
+			   : attr->read_format & PERF_FORMAT_GROUP ? shape->members
+								   : 1;
 
 	for (unsigned i = 0; i < members; i++) {
 		assert_true(record_read_value(attr, sample, i, &value));
@@ -182,8 +183,9 @@ static void lengths_that_overflow_or_overrun_are_refused(void **state)
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		draft_begin(&draft, PERF_RECORD_SAMPLE, 0);
 		draft_bytes(&draft, cases[i].words, sizeof(cases[i].words));
-		assert_false(record_parse(&(struct perf_event_attr){ .sample_type = cases[i].field },
-					  draft.words, draft_end(&draft), &record));
+		assert_false(
+			record_parse(&(struct perf_event_attr){ .sample_type = cases[i].field },
+				     draft.words, draft_end(&draft), &record));
 	}
 }
 
@@ -215,7 +217,8 @@ static void a_mapping_has_an_inode_or_a_build_id(void **state)
 	draft_pair(&draft, PROT_EXEC, 0);
 	draft_bytes(&draft, "/bin/sh", 8);
 	assert_true(parse_with_trailer(&record));
-	assert_true(record.pid == 10 && record.time_ns == 1234 && record.cpu == 3 && record.id == 99);
+	assert_true(record.pid == 10 && record.time_ns == 1234 && record.cpu == 3 &&
+		    record.id == 99);
 	assert_true(record.mmap.major == 8 && record.mmap.inode == 4242);
 	assert_true(record.mmap.file_offset == 0x2001 && record.mmap.prot == PROT_EXEC);
 	assert_string_equal(record.mmap.path, "/bin/sh");

@@ -4,9 +4,13 @@
 #include "tests/support/unit.h"
 
 #define SAMPLED (TALLY_FLAG(OPENED) | TALLY_FLAG(SAMPLED))
-#define CLOCK_ATTR { .type = PERF_TYPE_SOFTWARE, .sample_period = 1000 }
+#define CLOCK_ATTR                                                                                 \
+	{                                                                                          \
+		.type = PERF_TYPE_SOFTWARE, .sample_period = 1000                                  \
+	}
 
-const struct tally_context *__wrap_resolver_context(Resolver *resolver, const struct record *sample);
+const struct tally_context *__wrap_resolver_context(Resolver *resolver,
+						    const struct record *sample);
 uint32_t __wrap_resolver_stack(Resolver *resolver, const struct record *sample,
 			       TallyBuilder *builder, Tally__Ending *ending);
 void __wrap_resolver_apply(Resolver *resolver, const struct record *record);
@@ -106,7 +110,9 @@ static void a_late_timer_is_not_weighed_twice_even_across_windows(void **state)
 
 static void throttles_are_timed_on_each_cpu_and_reach_the_group(void **state)
 {
-	struct window_event events[] = { { "a", 4, SAMPLED }, { "b", 4, SAMPLED }, { "c", 5, SAMPLED } };
+	struct window_event events[] = { { "a", 4, SAMPLED },
+					 { "b", 4, SAMPLED },
+					 { "c", 5, SAMPLED } };
 	g_autoptr(Window) window = window_new(events, 3, NULL, NULL);
 	static const struct record records[] = {
 		{ PERF_RECORD_UNTHROTTLE, .cpu = 0, .time_ns = 50 },
@@ -139,7 +145,10 @@ static void add_read(Window *window, uint32_t tid, uint64_t value)
 static void a_members_weight_is_its_progress_in_that_thread(void **state)
 {
 	struct window_event events[] = {
-		{ "leader", 0, SAMPLED | TALLY_FLAG(PER_TASK), { .read_format = PERF_FORMAT_GROUP },
+		{ "leader",
+		  0,
+		  SAMPLED | TALLY_FLAG(PER_TASK),
+		  { .read_format = PERF_FORMAT_GROUP },
 		  .followers = 2 },
 		{ "unsupported", 0, 0 },
 		{ "member", 0, SAMPLED | TALLY_FLAG(GROUP_READ) },
