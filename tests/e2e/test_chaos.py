@@ -175,7 +175,7 @@ def test_chaos(start_collector, start_agent, spawn, tmp_path):
     with ExitStack() as proxies:
         hosts = [
             Host(name, proxies.enter_context(Proxy(collector)), spawn, start_agent, tmp_path, spool)
-            for name, spool in [("steady", "8M"), ("roomy", "8M"), ("cramped", "128K")]
+            for name, spool in [("steady", "8M"), ("roomy", "8M"), ("cramped", "64K")]
         ]
         Chaos(collector, disk, hosts, random.Random(SEED)).run(ROUNDS)
         for host in hosts:

@@ -75,7 +75,9 @@ static void every_host_has_the_same_chance(void **state)
 /* A key is CAPTURE/AGENT/STEP, so no field may reach into another's place. */
 static void a_report_is_stored_under_its_own_key_or_refused(void **state)
 {
-	static const char *const texts[] = { AGENT, "fleet-1", "done", "", "a/b", AGENT "/", NULL };
+	static const char *const texts[] = {
+		AGENT, "fleet-1", "done", "", "a/b", (AGENT "/"), NULL
+	};
 	const size_t n = G_N_ELEMENTS(texts);
 	unsigned accepted = 0;
 
