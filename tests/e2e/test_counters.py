@@ -13,7 +13,10 @@ S = 10**9
 
 
 def test_gaps_are_null_and_scaled_stretches_are_marked(collector):
-    batches = [b.reading("cycles", count=1000).reading("ref-cycles", flags=0) for b in windows("a", START, 4)]
+    batches = [
+        b.reading("cycles", count=1000).reading("ref-cycles", flags=0)
+        for b in windows("a", START, 4)
+    ]
     batches[2].reading("cycles", running_ns=5 * S, estimate=2000)
     batches[3].reading("cycles", count=0, running_ns=0, unscheduled_ns=10 * S)
     store(collector, [batches[0], *batches[2:]])
@@ -27,7 +30,11 @@ def test_gaps_are_null_and_scaled_stretches_are_marked(collector):
         "running": [1, None, 0.5, 0],
         "scaled": [False, None, True, None],
     }
-    assert (absent["state"], absent["total"], absent["values"]) == ("not_supported", None, [None] * 4)
+    assert (absent["state"], absent["total"], absent["values"]) == (
+        "not_supported",
+        None,
+        [None] * 4,
+    )
     text = collector.get("/v1/counters", event="cycles", format="csv", by="host", **RANGE).text
     rows = list(csv.DictReader(io.StringIO(text)))
     assert [(row["host"], row["value"], row["scaled"]) for row in rows] == [
@@ -39,7 +46,9 @@ def test_gaps_are_null_and_scaled_stretches_are_marked(collector):
 
 
 def test_a_rate_sums_hosts_and_neither_dips_nor_doubles_at_a_restart(collector):
-    batches = windows("a", START, 1) + windows("a", START + 20, 2, run="again") + windows("b", START, 4)
+    batches = (
+        windows("a", START, 1) + windows("a", START + 20, 2, run="again") + windows("b", START, 4)
+    )
     store(collector, [batch.reading("page-faults", count=500) for batch in batches])
     (series,) = collector.json("/v1/counters", event="page-faults", step=0, **RANGE)["series"]
     assert (series["values"], series["rates"], series["hosts"]) == ([3500], [100], [2])
@@ -52,7 +61,9 @@ def fleet(rng):
         ipc, faults = (0.8 if number == 3 else ipc), (5000 if number == 5 else faults)
         for batch in windows(f"h{number}", START, 4, labels={"service": service}):
             cycles = round(10**9 * rng.uniform(0.8, 1.2))
-            batch.reading("cycles", count=cycles).reading("instructions", count=round(cycles * ipc), group=0)
+            batch.reading("cycles", count=cycles).reading(
+                "instructions", count=round(cycles * ipc), group=0
+            )
             yield batch.reading("page-faults", count=round(faults * rng.uniform(0.8, 1.2)))
 
 
@@ -69,7 +80,9 @@ def test_metrics_and_outliers_by_any_label(collector):
     }
     assert collector.json("/v1/counters", event="*", match="service=db", **RANGE)["outliers"] == []
 
-    two = collector.json("/v1/counters", event=["page-faults", "cycles"], by="host", limit=3, **RANGE)
+    two = collector.json(
+        "/v1/counters", event=["page-faults", "cycles"], by="host", limit=3, **RANGE
+    )
     faults = [series for series in two["series"] if series["event"] == "page-faults"]
     assert len(two["series"]) == 8 and faults[-1]["labels"] == {"host": "[other]"}
     assert sum(series["total"] for series in faults) == two["audit"]["events"][1]["count"]

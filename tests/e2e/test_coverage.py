@@ -90,7 +90,10 @@ def test_a_host_that_changed_its_labels_is_not_silent_under_the_old_ones(collect
 
 
 def test_a_capture_that_a_crash_cut_short_is_not_owed_for_ever(collector):
-    store(collector, run("a", count=2, ended=False, capture="probe") + run("a", START + 60, 4, run="2"))
+    store(
+        collector,
+        run("a", count=2, ended=False, capture="probe") + run("a", START + 60, 4, run="2"),
+    )
     assert gaps(collector, capture="probe") == (1, 0)
 
 
@@ -98,7 +101,10 @@ def test_namesakes_are_told_apart(collector):
     store(collector, run("web", agent="one") + run("web", agent="two", count=5, ended=False))
     hosts = {host["id"]: host for host in collector.json("/v1/hosts", **RANGE)["hosts"]}
     one, two = identifier("one").hex(), identifier("two").hex()
-    assert hosts[one]["namesake"] and (hosts[one]["state"], hosts[two]["state"]) == ("stopped", "silent")
+    assert hosts[one]["namesake"] and (hosts[one]["state"], hosts[two]["state"]) == (
+        "stopped",
+        "silent",
+    )
     assert (hosts[one]["verdict"], hosts[two]["verdict"]) == ("sound", "degraded")
     assert (hosts[one]["coverage"], hosts[two]["coverage"]) == (1, 0.5)
     assert collector.json("/v1/audit", **RANGE)["findings"][0]["hosts"] == [f"web ({two[:8]})"]
@@ -107,7 +113,9 @@ def test_namesakes_are_told_apart(collector):
 
 
 def test_a_host_shows_its_load_and_its_agent_once_however_many_captures_it_has(collector):
-    state = pb.HostState(cpus=4, busy_ns=10**10, agent_cpu_ns=10**8, agent_rss_bytes=123, kernel=b"6.1")
+    state = pb.HostState(
+        cpus=4, busy_ns=10**10, agent_cpu_ns=10**8, agent_rss_bytes=123, kernel=b"6.1"
+    )
     store(collector, run("a", state=state) + run("a", START + 200, 1, capture="probe") + run("b"))
     a, b = collector.json("/v1/hosts")["hosts"]
     expected = {"load": 0.25, "agent_cpu": 0.01, "agent_rss_bytes": 123, "cpus": 4, "kernel": "6.1"}

@@ -8,7 +8,16 @@ import pytest
 from harness.answers import json_stacks, minutes_ago, pprof_stacks, read_pprof, store, windows
 
 START = minutes_ago(40)
-SHARES = {"parse": 30, "match": 20, "alloc": 15, "hash": 10, "copy": 10, "log": 8, "zip": 5, "gc": 2}
+SHARES = {
+    "parse": 30,
+    "match": 20,
+    "alloc": 15,
+    "hash": 10,
+    "copy": 10,
+    "log": 8,
+    "zip": 5,
+    "gc": 2,
+}
 COMPARISONS = int(os.environ.get("TALLY_COMPARISONS", 100))
 
 
@@ -27,7 +36,10 @@ class Fleet:
         for index, batch in enumerate(batches):
             moment = start + 10 * index
             costs = {
-                name: share * self.effect(name, host) * self.effect(name, moment) * self.effect(name, host, moment)
+                name: share
+                * self.effect(name, host)
+                * self.effect(name, moment)
+                * self.effect(name, host, moment)
                 for name, share in SHARES.items()
             }
             whole = sum(costs.values())
@@ -70,7 +82,12 @@ def compare(collector, design, fleet, capture="default", planted=0):
 
 
 def test_a_workload_compared_with_itself_seldom_shows_a_change(collector):
-    designs = [then_and_now(4, 5), then_and_now(1, 12), these_and_those(5, 5, 4), these_and_those(1, 8, 2)]
+    designs = [
+        then_and_now(4, 5),
+        then_and_now(1, 12),
+        these_and_those(5, 5, 4),
+        these_and_those(1, 8, 2),
+    ]
     reported = naive = 0
     for seed in range(COMPARISONS):
         answer, _ = compare(collector, designs[seed % len(designs)], Fleet(seed, 0.1), f"c{seed}")
@@ -86,14 +103,19 @@ def test_a_workload_compared_with_itself_seldom_shows_a_change(collector):
     assert naive >= 0.8 * COMPARISONS
 
 
-@pytest.mark.parametrize("design", [then_and_now(8, 18), then_and_now(1, 18), these_and_those(70, 70, 1)])
+@pytest.mark.parametrize(
+    "design", [then_and_now(8, 18), then_and_now(1, 18), these_and_those(70, 70, 1)]
+)
 def test_a_planted_regression_of_two_points_is_ranked_first(collector, design):
     answer, query = compare(collector, design, Fleet(1, 0.05), planted=0.02)
     first = answer["changes"][0]
     assert first["name"] == "hash" and first["significant"]
     low, high = first["self"]["interval"]
     assert 0 < low < first["self"]["change"] == pytest.approx(0.02, abs=0.008) and high < 0.04
-    assert {change["name"] for change in answer["changes"] if change["significant"]} <= {"hash", "parse"}
+    assert {change["name"] for change in answer["changes"] if change["significant"]} <= {
+        "hash",
+        "parse",
+    }
     table = collector.get("/v1/diff", format="top", **query).text
     assert next(line for line in table.splitlines() if line[0] != "#").endswith("*  hash")
 
@@ -115,15 +137,23 @@ def test_sides_of_different_size_are_normalised_in_every_format(collector):
     a, b, c = (("app", "main", name) for name in "abc")
 
     answer = collector.json("/v1/diff", **query)
-    assert json_stacks(answer) == {a: 30, c: 10} and json_stacks(answer, "base_") == {a: 300, b: 100}
-    assert [(row["name"], row["self"]["change"], row["significant"]) for row in answer["changes"]] == [
+    assert json_stacks(answer) == {a: 30, c: 10} and json_stacks(answer, "base_") == {
+        a: 300,
+        b: 100,
+    }
+    assert [
+        (row["name"], row["self"]["change"], row["significant"]) for row in answer["changes"]
+    ] == [
         ("c", 0.25, True),
         ("b", -0.25, True),
         ("main", 0, False),
         ("a", 0, False),
     ]
     assert answer["base"]["audit"]["events"][0]["samples"]["kept"] == 400
-    assert json_stacks(collector.json("/v1/diff", detail="lines", **query), "base_") == {a: 300, b: 100}
+    assert json_stacks(collector.json("/v1/diff", detail="lines", **query), "base_") == {
+        a: 300,
+        b: 100,
+    }
     folded = collector.get("/v1/diff", format="folded", **query).text
     assert folded == "app;main;a 300 30\napp;main;b 100 0\napp;main;c 0 10\n"
     pprof = read_pprof(collector.get("/v1/diff", format="pprof", **query).body)

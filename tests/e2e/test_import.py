@@ -11,19 +11,25 @@ from harness import ROOT
 from harness.answers import json_stacks, minutes_ago, store
 from harness.batches import Batch
 from harness.marks import needs_command
+from harness.workloads import build, read_folded
 
 FOLDED = b"main;parse 30\nmain;parse;read 12\n"
 
 
 def follow(collector, reply, **params):
     link = urlsplit(reply.ok().json()["profile"])
-    return collector.get(f"{link.path}?{link.query}" + "".join(f"&{k}={v}" for k, v in params.items()))
+    return collector.get(
+        f"{link.path}?{link.query}" + "".join(f"&{k}={v}" for k, v in params.items())
+    )
 
 
 @pytest.fixture
 def go(tmp_path):
     def run(*words):
-        env = os.environ | {"PPROF_TMPDIR": str(tmp_path), "GOCACHE": str(ROOT / "build" / "go-cache")}
+        env = os.environ | {
+            "PPROF_TMPDIR": str(tmp_path),
+            "GOCACHE": str(ROOT / "build" / "go-cache"),
+        }
         command = ["go", *map(str, words)]
         return subprocess.run(command, env=env, check=True, capture_output=True, text=True)
 
@@ -45,7 +51,9 @@ def test_an_import_is_kept_as_given_and_its_ledger_is_unknown(collector):
     (event,) = answer["audit"]["events"]
     assert event["count"] is event["ledger"]["lost"] is event["ledger"]["unexplained"] is None
     assert collector.json("/v1/profile")["total"] == 0
-    assert [(h["host"], h["state"]) for h in collector.json("/v1/hosts")["hosts"]] == [("laptop", "stopped")]
+    assert [(h["host"], h["state"]) for h in collector.json("/v1/hosts")["hosts"]] == [
+        ("laptop", "stopped")
+    ]
     again = collector.post("/v1/import", FOLDED, format="folded")
     assert again.json()["capture"] != reply.json()["capture"]
 
@@ -75,6 +83,21 @@ def test_a_bad_import_changes_nothing(collector):
     assert collector.json("/v1/labels")["available"] == []
 
 
+@needs_command("perf")
+def test_what_perf_folds_comes_back_the_same(collector, tmp_path):
+    def perf(*words):
+        done = subprocess.run(["perf", *words], cwd=tmp_path, capture_output=True, text=True)
+        if done.returncode:
+            pytest.skip(f"perf {words[0]} does not work here: {done.stderr[:200]}")
+        return done.stdout
+
+    program = build("split.c", "-fno-omit-frame-pointer")
+    perf("record", "-N", "-g", "-e", "cpu-clock:u", "-o", "perf.data", "--", program, "0.2")
+    folded = perf("script", "report", "stackcollapse", "-i", "perf.data")
+    reply = collector.post("/v1/import", folded.encode(), format="folded")
+    assert read_folded(follow(collector, reply, format="folded").text) == read_folded(folded) != {}
+
+
 @needs_command("go")
 def test_go_profiles_import_with_the_figures_that_pprof_gives(collector, go, tmp_path):
     cpu, heap = tmp_path / "cpu.pprof", tmp_path / "heap.pprof"
@@ -84,8 +107,12 @@ def test_go_profiles_import_with_the_figures_that_pprof_gives(collector, go, tmp
         (gzip.decompress(cpu.read_bytes()), cpu, {}, ["-unit=ns"]),
         (heap.read_bytes(), heap, {"event": "alloc_space"}, ["-unit=B", "-alloc_space"]),
     ]:
-        expected = flat_and_cumulative(go("tool", "pprof", "-top", "-nodefraction=0", *flags, path).stdout)
-        answer = follow(collector, collector.post("/v1/import", body, format="pprof", **params)).json()
+        expected = flat_and_cumulative(
+            go("tool", "pprof", "-top", "-nodefraction=0", *flags, path).stdout
+        )
+        answer = follow(
+            collector, collector.post("/v1/import", body, format="pprof", **params)
+        ).json()
         assert answer["event"] == params.get("event", "cpu-clock") and "main.main" in expected
         assert {row["name"]: (row["self"], row["total"]) for row in answer["functions"]} == expected
 

@@ -24,7 +24,11 @@ from harness.workloads import read_folded
 
 START = minutes_ago(30)
 RANGE = {"from_": START, "to": START + 300}
-MARKERS = {pb.ENDING_ROOT: (), pb.ENDING_MISSING: ("[no stack]",), pb.ENDING_DEPTH: ("[truncated]",)}
+MARKERS = {
+    pb.ENDING_ROOT: (),
+    pb.ENDING_MISSING: ("[no stack]",),
+    pb.ENDING_DEPTH: ("[truncated]",),
+}
 FUNCTIONS = ["main", "parse", "walk", "read", "zip"]
 
 
@@ -42,11 +46,17 @@ def random_fleet(rng):
     batches, rows = [], []
     for number in range(4):
         own = {"host": f"web-{number}", "zone": "ab"[number % 2]}
-        for index, batch in enumerate(windows(own["host"], START, 30, labels={"zone": own["zone"]})):
+        for index, batch in enumerate(
+            windows(own["host"], START, 30, labels={"zone": own["zone"]})
+        ):
             time = START + 10 * index
             for _ in range(rng.randint(1, 6)):
                 frames = rng.choices(FUNCTIONS, k=rng.randint(1, 5))
-                comm, cpu, ending = rng.choice(["xz", "py"]), rng.randrange(2), rng.choice(list(MARKERS))
+                comm, cpu, ending = (
+                    rng.choice(["xz", "py"]),
+                    rng.randrange(2),
+                    rng.choice(list(MARKERS)),
+                )
                 count, weight = rng.randint(1, 9), rng.randint(10, 10**9)
                 batch.add(frames, count, weight, comm=comm, cpu=cpu, ending=ending)
                 labels = own | {"comm": comm, "cpu": str(cpu)}
@@ -152,12 +162,21 @@ def test_answers_do_not_depend_on_the_order_of_arrival(start_collector):
 
 def test_samples_without_callers_have_a_row_and_a_filter_gives_both_shares(collector):
     batch = Batch(start=START, last=True).add("main;idle", 650, cpu=1)
-    for name, with_callers, without in [("do_lookup_x", 51, 201), ("strcmp", 37, 186), ("check_match", 44, 131)]:
+    for name, with_callers, without in [
+        ("do_lookup_x", 51, 201),
+        ("strcmp", 37, 186),
+        ("check_match", 44, 131),
+    ]:
         batch.add(f"main;{name}", with_callers).add(name, without, ending=pb.ENDING_MISSING)
     store(collector, [batch])
 
-    answer = collector.json("/v1/function", function="do_lookup_x", match="cpu=0", value="samples", **RANGE)
-    assert [(c["name"], c["total"]) for c in answer["callers"]] == [("[no stack]", 201), ("main", 51)]
+    answer = collector.json(
+        "/v1/function", function="do_lookup_x", match="cpu=0", value="samples", **RANGE
+    )
+    assert [(c["name"], c["total"]) for c in answer["callers"]] == [
+        ("[no stack]", 201),
+        ("main", 51),
+    ]
     row = answer["function"]
     assert row["self_share"] == pytest.approx(252 / 650)
     assert row["self_share_of_whole"] == pytest.approx(252 / 1300)
@@ -182,7 +201,9 @@ def test_totals_pass_64_bits(collector):
 
     assert json_stacks(collector.json("/v1/profile", **RANGE)) == expected
     assert read_folded(collector.get("/v1/profile", format="folded", **RANGE).text) == expected
-    assert top_rows(collector.get("/v1/profile", format="top", **RANGE).text)["main"][1] == 9 * weight
+    assert (
+        top_rows(collector.get("/v1/profile", format="top", **RANGE).text)["main"][1] == 9 * weight
+    )
     assert svg_boxes(collector.get("/v1/profile", format="svg", **RANGE).body)[0][1] == 9 * weight
     assert collector.json("/v1/timeline", **RANGE)["series"][0]["values"][0] == 9 * weight
     assert collector.json("/v1/counters", **RANGE)["series"][0]["total"] == 9 * weight
@@ -194,7 +215,10 @@ def test_totals_pass_64_bits(collector):
 
 
 def test_frames_merge_by_the_name_that_is_shown(collector):
-    old, new = ("aa", "app", 0x100, 0x104, "_ZN2ns4workEi"), ("bb", "app", 0x900, 0x908, "_ZN2ns4workEl")
+    old, new = (
+        ("aa", "app", 0x100, 0x104, "_ZN2ns4workEi"),
+        ("bb", "app", 0x900, 0x908, "_ZN2ns4workEl"),
+    )
     nameless = [("cc", "libz.so", 0x40, address, "") for address in (0x44, 0x48)]
     batch = Batch(start=START, last=True).add([old, nameless[0]], 1).add([new, nameless[1]], 2)
     store(collector, [batch.add("app", 4)])
@@ -225,7 +249,7 @@ def test_hostile_names_stay_text(collector):
             for raw in HOSTILE
         ],
     )
-    query = RANGE | {"value": "samples", "match": "comm!=\"<b>\x1b\""}
+    query = RANGE | {"value": "samples", "match": 'comm!="<b>\x1b"'}
     stacks = {(shown, "[no stack]", shown): 20 for shown in HOSTILE.values()}
     assert json_stacks(collector.json("/v1/profile", **query)) == stacks
     pprof = read_pprof(collector.get("/v1/profile", format="pprof", **query).body)
@@ -240,15 +264,22 @@ def test_hostile_names_stay_text(collector):
     for path in ("/v1/profile", "/v1/diff"):
         titles = [title for title, _ in svg_boxes(collector.get(path, format="svg", **query).body)]
         for format in ("top", "folded", "svg"):
-            assert not re.search("[\0-\t\v-\x1f\u202e]", collector.get(path, format=format, **query).text)
+            assert not re.search(
+                "[\0-\t\v-\x1f\u202e]", collector.get(path, format=format, **query).text
+            )
         assert all(any(title.startswith(shown) for title in titles) for shown in HOSTILE.values())
     for shown in HOSTILE.values():
         assert collector.json("/v1/function", function=shown, **query)["function"]["self"] == 20
-        assert collector.json("/v1/timeline", function=shown, **query)["series"][0]["function_self"] == 20
+        assert (
+            collector.json("/v1/timeline", function=shown, **query)["series"][0]["function_self"]
+            == 20
+        )
     assert len(collector.json("/v1/hosts", **RANGE)["hosts"]) == len(HOSTILE)
     assert len(collector.json("/v1/labels", label="comm", **RANGE)["values"]) == len(HOSTILE)
 
-    text = collector.get("/v1/counters", format="csv", event="*", by="host,tag", step=0, **RANGE).text
+    text = collector.get(
+        "/v1/counters", format="csv", event="*", by="host,tag", step=0, **RANGE
+    ).text
     rows = list(csv.reader(io.StringIO(text)))[1:]
     cells = {"'" * shown.startswith("=") + shown for shown in HOSTILE.values()}
     assert len(rows) == 2 * len(HOSTILE) and {len(row) for row in rows} == {9}
@@ -261,7 +292,9 @@ def test_captures_are_summed_only_when_listed_and_an_empty_answer_names_them(col
         collector,
         [
             Batch(start=START, last=True).add("main", 3),
-            Batch(start=START, last=True, capture="faults").add("main", 4).add("main", 5, event="page-faults"),
+            Batch(start=START, last=True, capture="faults")
+            .add("main", 4)
+            .add("main", 5, event="page-faults"),
         ],
     )
     for capture, total in [("", 3), ("faults", 4), ("faults,default,faults", 7)]:
@@ -299,7 +332,11 @@ def test_group_sampled_events_give_each_function_its_ratios(collector):
     store(collector, [batch.add("main", 1, event="page-faults")])
 
     answer = collector.json("/v1/ratios", event="cycles", **RANGE)
-    assert answer["events"] == [e["event"] for e in answer["audit"]["events"]] == ["cycles", "instructions"]
+    assert (
+        answer["events"]
+        == [e["event"] for e in answer["audit"]["events"]]
+        == ["cycles", "instructions"]
+    )
     assert [(row["name"], row["total_ratios"][1]) for row in answer["functions"]] == [
         ("slow", 0.5),
         ("fast", 3.0),
@@ -313,7 +350,10 @@ def test_labels_and_their_values(collector):
     store(collector, random_fleet(random.Random(3))[0])
     assert {"comm", "host", "zone"} <= set(collector.json("/v1/labels")["labels"])
     assert collector.json("/v1/labels", label="comm")["values"] == ["py", "xz"]
-    assert collector.json("/v1/labels", label="host", match="zone=b")["values"] == ["web-1", "web-3"]
+    assert collector.json("/v1/labels", label="host", match="zone=b")["values"] == [
+        "web-1",
+        "web-3",
+    ]
     assert collector.json("/v1/labels", label="host", contains="B-2")["values"] == ["web-2"]
     assert collector.json("/v1/labels", label="host", limit=1)["truncated"]
 

@@ -20,7 +20,14 @@ def minutes_ago(minutes):
 def windows(host, start, count, seconds=10, ended=True, **fields):
     """The consecutive batches of one run, still without readings."""
     return [
-        Batch(host, start + i * seconds, seconds, window=i + 1, last=ended and i == count - 1, **fields)
+        Batch(
+            host,
+            start + i * seconds,
+            seconds,
+            window=i + 1,
+            last=ended and i == count - 1,
+            **fields,
+        )
         for i in range(count)
     ]
 

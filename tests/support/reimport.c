@@ -34,8 +34,8 @@ void reimport_exercise(const char *format, const void *data, size_t size)
 
 	for (size_t i = 0; profile && i < G_N_ELEMENTS(formats); i++) {
 		const struct tally_format *writer = tally_format_find(formats[i], NULL);
-		g_autoptr(GBytes) bytes =
-			tally_profile_render(profile, writer, &(struct tally_render){ "cpu-clock" });
+		g_autoptr(GBytes) bytes = tally_profile_render(
+			profile, writer, &(struct tally_render){ "cpu-clock" });
 		u128 total = tally_profile_total(profile, SIDE_MAIN, VALUE_WEIGHT);
 		g_autoptr(TallyProfile) again = NULL;
 		const char *text = g_bytes_get_data(bytes, &size);
@@ -46,7 +46,8 @@ void reimport_exercise(const char *format, const void *data, size_t size)
 			   tally_profile_total(profile, SIDE_MAIN, VALUE_SAMPLES) <= INT64_MAX) {
 			/* A marker and a process can make a stack too deep to read again. */
 			again = reimport("pprof", text, size, NULL);
-			g_assert(!again || tally_profile_total(again, SIDE_MAIN, VALUE_WEIGHT) == total);
+			g_assert(!again ||
+				 tally_profile_total(again, SIDE_MAIN, VALUE_WEIGHT) == total);
 		}
 	}
 }

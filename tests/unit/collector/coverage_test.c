@@ -39,7 +39,8 @@ static struct run_clock random_range(GRand *random, int64_t grain_ns)
 	int grains = WINDOWS * WINDOW_NS / grain_ns;
 	int64_t from_ns = START_NS + g_rand_int_range(random, -3, grains) * grain_ns;
 
-	return (struct run_clock){ from_ns, from_ns + g_rand_int_range(random, 1, grains) * grain_ns,
+	return (struct run_clock){ from_ns,
+				   from_ns + g_rand_int_range(random, 1, grains) * grain_ns,
 				   START_NS + HOUR_NS, 24 * HOUR_NS };
 }
 

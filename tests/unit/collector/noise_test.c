@@ -30,10 +30,10 @@ static void units_on_both_sides_are_their_own_controls(void **state)
 	const double before[] = { 10, 30, 50, 70, 0, 0, 0, 0 };
 	const double after[] = { 11, 33, 51, 73, 0, 0, 0, 0 };
 	const double elsewhere[] = { 0, 0, 0, 0, 10, 30, 50, 70 };
-	struct noise paired =
-		noise_between(&(struct noise_units){ { after, before }, { hundreds, hundreds }, 8 });
-	struct noise apart =
-		noise_between(&(struct noise_units){ { elsewhere, before }, { later, hundreds }, 8 });
+	struct noise paired = noise_between(
+		&(struct noise_units){ { after, before }, { hundreds, hundreds }, 8 });
+	struct noise apart = noise_between(
+		&(struct noise_units){ { elsewhere, before }, { later, hundreds }, 8 });
 
 	assert_float_equal(paired.variance * 1e4, 4.0 / 3 / 4, 1e-6);
 	assert_float_equal(paired.freedom, 3, 1e-6);

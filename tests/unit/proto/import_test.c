@@ -15,15 +15,15 @@ static void what_is_written_reads_back(void **state)
 		g_autoptr(GArray) stacks = stacks_random(random, round % 3 ? 1 : UINT64_C(1) << 45);
 		g_autoptr(TallyProfile) profile = stacks_profile(stacks);
 		g_autoptr(GBytes) first = stacks_render(profile, format, 0);
-		g_autoptr(TallyProfile) again =
-			reimport(format, g_bytes_get_data(first, NULL), g_bytes_get_size(first), NULL);
+		g_autoptr(TallyProfile) again = reimport(format, g_bytes_get_data(first, NULL),
+							 g_bytes_get_size(first), NULL);
 		g_autofree char *expected = stacks_render_text(profile, "folded", 0);
 		g_autofree char *found = stacks_render_text(again, "folded", 0);
 
 		assert_string_equal(found, expected);
-		assert_int_equal(
-			tally_profile_total(again, SIDE_MAIN, VALUE_SAMPLES),
-			tally_profile_total(profile, SIDE_MAIN, round % 2 ? VALUE_WEIGHT : VALUE_SAMPLES));
+		assert_int_equal(tally_profile_total(again, SIDE_MAIN, VALUE_SAMPLES),
+				 tally_profile_total(profile, SIDE_MAIN,
+						     round % 2 ? VALUE_WEIGHT : VALUE_SAMPLES));
 	}
 }
 
@@ -74,7 +74,8 @@ static void folded_text_reads_as_people_save_it(void **state)
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(spellings); i++)
-		assert_reads("Folded", spellings[i], strlen(spellings[i]), "main;a b 3\nmain;c 2\n");
+		assert_reads("Folded", spellings[i], strlen(spellings[i]),
+			     "main;a b 3\nmain;c 2\n");
 }
 
 static void folded_totals_may_pass_64_bits(void **state)
@@ -90,7 +91,8 @@ static void pprof_has_inline_frames_addresses_units_and_processes(void **state)
 	size_t size;
 
 	assert_true(g_file_get_contents("tests/fuzz/proto/pprof.seeds/plain", &data, &size, NULL));
-	assert_reads("pprof", data, size, "main;main 20000000\nmain;main;main;x.so+0x388 10000000\n");
+	assert_reads("pprof", data, size,
+		     "main;main 20000000\nmain;main;main;x.so+0x388 10000000\n");
 }
 
 static void assert_refused(const char *format, const char *text, const char *reason)
@@ -124,7 +126,9 @@ static void mistakes_are_named(void **state)
 static void a_gzip_bomb_is_refused(void **state)
 {
 	g_autofree Bytef *zeros = g_malloc0(MIB), *member = g_malloc(MIB);
-	z_stream stream = { .next_in = zeros, .avail_in = MIB, .next_out = member, .avail_out = MIB };
+	z_stream stream = {
+		.next_in = zeros, .avail_in = MIB, .next_out = member, .avail_out = MIB
+	};
 	g_autoptr(GByteArray) bomb = g_byte_array_new();
 	g_autoptr(GError) error = NULL;
 

@@ -91,7 +91,8 @@ static void check_function(const TallyProfile *profile, const char *name, struct
 	g_autoptr(json_t) answer = tally_costs_function_json(profile, name, &render);
 
 	assert_true(sum_rows(json_object_get(answer, "callers"), "total") == cost.total);
-	assert_true(sum_rows(json_object_get(answer, "callees"), "total") + cost.self == cost.total);
+	assert_true(sum_rows(json_object_get(answer, "callees"), "total") + cost.self ==
+		    cost.total);
 	for (int view = VIEW_CALLS; view <= VIEW_CALLEES; view++) {
 		g_autoptr(TallyProfile) seen = tally_profile_view(profile, view, name, SIZE_MAX);
 
@@ -146,8 +147,8 @@ static void pruned_trees_add_up(void **state)
 		n_nodes = json_array_size(json_object_get(nodes, "parent"));
 		sums = g_new0(json_int_t, n_nodes);
 		for (size_t i = n_nodes; i-- > 0;) {
-			const json_t *name =
-				json_array_get(json_object_get(answer, "names"), at(nodes, "name", i));
+			const json_t *name = json_array_get(json_object_get(answer, "names"),
+							    at(nodes, "name", i));
 
 			assert_int_equal(sums[i] + at(nodes, "self", i), at(nodes, "total", i));
 			if (i)

@@ -2,12 +2,13 @@
 
 GArray *stacks_random(GRand *random, uint64_t weight_scale)
 {
-	static const char *const names[] = { "main", "parse", "walk", "f(int, char)",
-					     "a b 12", "<T>",  "über", "zip" };
+	static const char *const names[] = { "main",   "parse", "walk", "f(int, char)",
+					     "a b 12", "<T>",	"über", "zip" };
 	GArray *stacks = g_array_new(false, false, sizeof(struct plain_stack));
 
 	for (int left = g_rand_int_range(random, 1, 150); left; left--) {
-		struct plain_stack stack = { .depth = g_rand_int_range(random, 1, STACKS_MOST_DEPTH),
+		struct plain_stack stack = { .depth =
+						     g_rand_int_range(random, 1, STACKS_MOST_DEPTH),
 					     .samples = g_rand_int_range(random, 1, 20) };
 
 		stack.weight = stack.samples * g_rand_int_range(random, 2, 5) * weight_scale;
