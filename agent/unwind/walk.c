@@ -18,6 +18,7 @@ struct walk {
 	struct code_point point;
 	struct rule rule;
 	bool sp_doubtful; /* an arm64 frame record does not say where its frame ends */
+	bool guessed; /* some step had no table, so the registers may be wrong */
 	bool has_sampled_fp;
 	uint64_t sampled_fp;
 };
@@ -223,7 +224,7 @@ static bool advance(struct walk *walk, Tally__Ending *ending)
 		if (MACHINE == EM_AARCH64)
 			caller.known &= ~(1ULL << REGISTER_RETURN);
 	}
-	if (!enter(walk, caller.pc, returned, doubted)) {
+	if (!enter(walk, caller.pc, returned, returned && (doubted || walk->guessed))) {
 		/* Some runtimes mark a thread's first frame with a return address of 0. */
 		*ending = doubted     ? TALLY_ENDING(NO_RULE)
 			  : caller.pc ? TALLY_ENDING(NO_FILE)
@@ -231,6 +232,7 @@ static bool advance(struct walk *walk, Tally__Ending *ending)
 		return false;
 	}
 	walk->sp_doubtful = MACHINE == EM_AARCH64 && kind == RULE_NONE;
+	walk->guessed |= doubted;
 	walk->now = caller;
 	return true;
 }

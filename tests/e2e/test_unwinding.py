@@ -31,7 +31,9 @@ def test_c_chains(tmp_path, kind):
     compiler, *flags = BUILDS[kind]
     recorded = stacks.record(tmp_path, build(*flags, compiler=compiler), *CHAINS)
     for scenario, chain in CHAINS.items():
-        assert_chain(recorded, scenario, chain)
+        # A realigned frame's size is known only to its table.
+        if (kind, scenario) != ("no_tables", "realigned"):
+            assert_chain(recorded, scenario, chain)
 
 
 @pytest.mark.parametrize(

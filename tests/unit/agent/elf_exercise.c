@@ -1,0 +1,50 @@
+#include "tests/unit/agent/elf_exercise.h"
+
+#include "agent/symbols/names.h"
+#include "agent/unwind/rules.h"
+
+#define MAX_BYTES (256 * KIB)
+#define PLACES_PER_SECTION 24
+
+static void evaluate(Rules *rules, uint64_t address, GBytes *file)
+{
+	const struct stack_copy stack = { 0, g_bytes_get_data(file, NULL), g_bytes_get_size(file) };
+	struct registers callee = { .known = UINT64_MAX }, caller;
+	struct cfi_entry entry;
+	struct cfi_row row;
+
+	if (rules_find_entry(rules, address, &entry) && row_at(&entry, address, &row))
+		row_apply(&entry, &row, &stack, &callee, &caller);
+}
+
+unsigned elf_exercise(GBytes *file)
+{
+	g_autoptr(TallyElf) elf = tally_elf_from_bytes(file, NULL);
+	const Elf64_Shdr *section;
+	struct tally_symbol symbol;
+	unsigned named = 0;
+
+	if (!elf)
+		return 0;
+	g_autoptr(TallyGoTable) go = tally_go_table_new(elf);
+	g_autoptr(Rules) rules = rules_new(elf, NULL, go, MAX_BYTES);
+	g_autoptr(Names) names = names_new(elf, NULL, go, MAX_BYTES);
+
+	g_assert(strlen(tally_elf_id(elf)) < TALLY_ELF_ID_SIZE);
+	g_assert(names_bytes(names) <= 2 * MAX_BYTES && rules_bytes(rules) <= 2 * MAX_BYTES);
+	for (size_t i = 0; i < 40 && (section = tally_elf_section(elf, i)); i++) {
+		for (unsigned j = 0; (section->sh_flags & SHF_EXECINSTR) && j < PLACES_PER_SECTION; j++) {
+			uint64_t address = section->sh_addr + section->sh_size * j / PLACES_PER_SECTION;
+			uint64_t start;
+
+			rules_find(rules, (struct code_point){ address, j % 2 }, &start);
+			rules_follows_call(rules, address);
+			evaluate(rules, address, file);
+			if (names_find(names, address, start, &symbol)) {
+				g_assert(symbol.name[0] && strlen(symbol.name) < sizeof(symbol.name));
+				named++;
+			}
+		}
+	}
+	return named;
+}
