@@ -30,7 +30,7 @@ struct path {
 	uint64_t pc;
 	struct position sp, fp, call;
 	struct saved saved[SLOTS];
-	uint64_t after_call; /* the address after its latest call; 0 if it made none */
+	uint64_t after_call; /* the end of the call made with least on the stack; 0 if none was */
 	bool pushed_got;
 	bool leaving; /* it has given stack back since its last call */
 };
@@ -150,9 +150,11 @@ static void assign(struct path *path, const struct x86_instruction *in)
 
 static enum outcome call(struct path *path)
 {
-	path->after_call = path->pc;
+	if (!path->after_call || (path->call.from == path->sp.from && path->call.offset < path->sp.offset)) {
+		path->after_call = path->pc;
+		path->call = path->sp;
+	}
 	path->leaving = false;
-	path->call = path->sp;
 	return GOES_ON;
 }
 

@@ -78,14 +78,14 @@ def _pack(folder, script, files):
     return folder / "initrd"
 
 
-def run(folder, script, files=(), count_instructions=True):
+def run(folder, script, files=(), count_instructions=True, cpu="cortex-a57"):
     """
     Boots, runs `script` under `sh -e` as root, and powers off. tally-agent and `files` are in /bin.
     A boot takes seconds, so let one script serve several tests. With `count_instructions` the
     counts are exact and the clock is virtual; without it there is no `instructions` event.
     """
     initrd = _pack(Path(folder), script, files)
-    machine = "-M virt -cpu cortex-a57 -smp 2 -m 768 -nographic -nic none -no-reboot".split()
+    machine = f"-M virt -cpu {cpu} -smp 2 -m 768 -nographic -nic none -no-reboot".split()
     clock = ["-icount", "shift=0,sleep=off"] if count_instructions else []
     boot = ["-kernel", SYSROOT / "vmlinuz", "-initrd", initrd, "-append"]
     console = subprocess.run(

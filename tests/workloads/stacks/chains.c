@@ -68,10 +68,12 @@ FRAME void through_libc(void)
 	}
 }
 
-static volatile sig_atomic_t handled;
+static volatile sig_atomic_t waiting, handled;
 
 FRAME void handler(int number)
 {
+	if (!waiting || handled)
+		return;
 	inner();
 	handled = number;
 }
@@ -79,6 +81,7 @@ FRAME void handler(int number)
 /* The signal finds it in a function with no frame, where no call is under way. */
 FRAME void interrupted(void)
 {
+	waiting = 1;
 	while (!handled)
 		sink++;
 }
@@ -86,13 +89,14 @@ FRAME void interrupted(void)
 FRAME void in_signal(void)
 {
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGALRM };
-	struct itimerspec soon = { .it_value.tv_nsec = 10000000 };
+	struct itimerspec soon = { .it_value.tv_nsec = 5000000, .it_interval.tv_nsec = 5000000 };
 	timer_t timer;
 
 	signal(SIGALRM, handler);
 	timer_create(CLOCK_PROCESS_CPUTIME_ID, &event, &timer);
 	timer_settime(timer, 0, &soon, NULL);
 	interrupted();
+	signal(SIGALRM, SIG_IGN);
 }
 
 /* Alignment and a variable size together make GCC find the frame through an expression. */

@@ -5,16 +5,18 @@
  *   work -      spin        shell TEXT  system()            exec PATH    with the steps that remain
  *   jit NAME    run generated code, which the JIT map calls NAME, or does not list if it is "-"
  *   wait PATH   spin until that file exists                 leave -      go on in a second thread
- *   bpf NAME    run a BPF program
+ *   bpf NAME    run a BPF program                       hash NAME    use that digest of the kernel's
  */
 #include <dlfcn.h>
 #include <linux/bpf.h>
+#include <linux/if_alg.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -85,6 +87,19 @@ FRAME void call_bpf(const char *name)
 		exit(EXIT_FAILURE);
 }
 
+FRAME void call_hash(const char *name)
+{
+	static char data[1 << 20];
+	struct sockaddr_alg algorithm = { .salg_family = AF_ALG, .salg_type = "hash" };
+	int family = socket(AF_ALG, SOCK_SEQPACKET, 0);
+
+	snprintf((char *)algorithm.salg_name, sizeof(algorithm.salg_name), "%s", name);
+	if (bind(family, (struct sockaddr *)&algorithm, sizeof(algorithm)) != 0)
+		exit(EXIT_FAILURE);
+	for (int hash = accept(family, NULL, NULL), i = 0; i < 30; i++)
+		sink += write(hash, data, sizeof(data));
+}
+
 FRAME void wait_for_file(const char *path)
 {
 	while (access(path, F_OK) != 0)
@@ -112,6 +127,8 @@ FRAME void *take_steps(void *words)
 			call_generated(word[1]);
 		if (strcmp(word[0], "bpf") == 0)
 			call_bpf(word[1]);
+		if (strcmp(word[0], "hash") == 0)
+			call_hash(word[1]);
 		if (strcmp(word[0], "wait") == 0)
 			wait_for_file(word[1]);
 		if (strcmp(word[0], "leave") == 0 && !pthread_create(&thread, NULL, take_steps, word + 2))
