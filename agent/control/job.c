@@ -1,8 +1,10 @@
 #include "agent/control/job.h"
 
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 
 #include "agent/capture/capture.h"
+#include "agent/capture/scope.h"
 #include "tally/audit.h"
 
 #define MAX_PROFILE_BYTES (32 * MIB)
@@ -20,8 +22,9 @@ struct Job {
 	struct job_setup setup;
 	GPtrArray *include; /* of TallySelector, NULL-terminated */
 
-	GMutex control; /* over the next three, and never taken by the sink */
+	GMutex control; /* over the next four, and never taken by the sink */
 	Capture *capture;
+	ino_t cgroup_inode;
 	double share;
 	struct {
 		int64_t at_ns;
@@ -31,6 +34,8 @@ struct Job {
 	GMutex lock; /* the rest */
 	GCond ended;
 	enum job_state state, end_state;
+	bool handing_over; /* to a second capture, so the first one's last window is not the job's
+			    */
 	char *reason, *event;
 	GStrv notes;
 	int64_t started_unix_ns, ended_unix_ns;
@@ -106,7 +111,6 @@ static void add_to_profile(Job *job, const Tally__Batch *message)
 
 static void add_to_totals(Job *job, const Tally__Batch *batch)
 {
-	job->windows++;
 	tally_audit_add_batch(job->audit, batch);
 	if (!job->event && batch->n_readings)
 		job->event = g_strdup(tally_str(batch->readings[0]->event));
@@ -124,13 +128,14 @@ static void take_window(void *context, Tally__Batch *batch)
 {
 	Job *job = context;
 	const struct job_setup *setup = &job->setup;
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
 
+	batch->window = ++job->windows;
+	batch->last = batch->last && !job->handing_over;
 	identity_stamp(setup->identity, job->order->name, batch);
 	if (setup->uplink && setup->origin != JOB_ONE_SHOT)
 		uplink_put(setup->uplink, batch,
 			   batch->last ? 0 : MIN(setup->flush_ns / 2, MAX_SPREAD_NS));
-
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
 	add_to_totals(job, batch);
 	if (job->profile)
 		add_to_profile(job, batch);
@@ -159,18 +164,33 @@ static enum call_graph call_graph_of(const TallyOrder *order)
 	return g_strcmp0(order->call_graph, "fp") == 0 ? CALL_GRAPH_FP : CALL_GRAPH_AUTO;
 }
 
+static bool parse_include(Job *job, GError **error)
+{
+	for (char **text = job->order->include; text && *text; text++) {
+		TallySelector *selector = tally_selector_parse(*text, error);
+
+		if (!selector)
+			return false;
+		g_ptr_array_add(job->include, selector);
+	}
+	return true;
+}
+
+/* Of the cgroup that has the order's path now; 0 if there is none. */
+static ino_t cgroup_inode(const TallyOrder *order)
+{
+	const struct target target = target_of(order);
+	g_autoptr(Scope) scope = order->cgroup ? scope_open(&target, NULL) : NULL;
+	struct stat status;
+
+	return scope && fstat(scope->cgroup_fd, &status) == 0 ? status.st_ino : 0;
+}
+
 static Capture *open_capture(Job *job, GError **error)
 {
 	const TallyOrder *order = job->order;
 	g_autoptr(GStrvBuilder) counted = g_strv_builder_new();
 
-	for (char **text = order->include; text && *text; text++) {
-		TallySelector *selector = tally_selector_parse(*text, error);
-
-		if (!selector)
-			return NULL;
-		g_ptr_array_add(job->include, selector);
-	}
 	if (!tally_order_samples(order))
 		g_strv_builder_addv(counted, (const char **)tally_order_events(order));
 	if (order->counters)
@@ -197,7 +217,8 @@ static Capture *open_capture(Job *job, GError **error)
 bool job_start(Job *job, GError **error)
 {
 	g_autoptr(GError) problem = NULL;
-	Capture *capture = open_capture(job, &problem);
+	ino_t inode = cgroup_inode(job->order);
+	Capture *capture = parse_include(job, &problem) ? open_capture(job, &problem) : NULL;
 
 	g_mutex_lock(&job->lock);
 	if (capture) {
@@ -214,6 +235,7 @@ bool job_start(Job *job, GError **error)
 	}
 	g_mutex_lock(&job->control);
 	job->capture = capture;
+	job->cgroup_inode = inode;
 	g_mutex_unlock(&job->control);
 	job_throttle(job, job->setup.share, 0);
 	return true;
@@ -233,6 +255,31 @@ void job_stop(Job *job, const char *reason)
 	g_mutex_unlock(&job->lock);
 	capture_stop(job->capture);
 	g_clear_pointer(&job->capture, capture_free);
+}
+
+static void set_handing_over(Job *job, bool handing_over)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+
+	job->handing_over = handing_over;
+}
+
+void job_follow_cgroup(Job *job)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) control = g_mutex_locker_new(&job->control);
+	ino_t inode = job->capture ? cgroup_inode(job->order) : 0;
+	Capture *successor = inode && inode != job->cgroup_inode ? open_capture(job, NULL) : NULL;
+
+	if (!successor)
+		return;
+	set_handing_over(job, true);
+	capture_stop(job->capture);
+	capture_free(job->capture);
+	set_handing_over(job, false);
+	job->capture = successor;
+	job->cgroup_inode = inode;
+	job->share = 1;
+	job->offered.samples = 0;
 }
 
 void job_throttle(Job *job, double share, double most_per_s)

@@ -45,6 +45,11 @@ bool job_start(Job *job, GError **error);
  * then JOB_STOPPED, or JOB_FAILED if there is a `reason`.
  */
 void job_stop(Job *job, const char *reason);
+/*
+ * For a job with no duration. A service that restarts gets a new cgroup of the same name, and
+ * events on the old one would count nothing for ever. This moves the job over.
+ */
+void job_follow_cgroup(Job *job);
 /* Keeps `share` of its samples, and fewer if more than `most_per_s` came; 0 for no such limit. */
 void job_throttle(Job *job, double share, double most_per_s);
 

@@ -389,9 +389,13 @@ void roster_tick(Roster *roster)
 		g_message("the agent keeps every sample again");
 	if (roster->budget.over_memory)
 		malloc_trim(0);
-	for (unsigned i = 0; i < roster->entries->len; i++)
-		job_throttle(entry_at(roster, i)->job, share,
-			     most_per_s * entry_at(roster, i)->sampled_events);
+	for (unsigned i = 0; i < roster->entries->len; i++) {
+		const struct entry *entry = entry_at(roster, i);
+
+		if (job_origin(entry->job) == JOB_ALWAYS_ON)
+			job_follow_cgroup(entry->job);
+		job_throttle(entry->job, share, most_per_s * entry->sampled_events);
+	}
 	if (usage.at_ns >= roster->retry_ns)
 		retry_always_on(roster);
 }

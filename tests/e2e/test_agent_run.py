@@ -7,11 +7,12 @@ import ssl
 import stat
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from harness import AGENT, ROOT, wait_for, workloads
-from harness.fleet import Bursts, hits_counted, hits_of, reload, status, wait_for_hits
+from harness.fleet import Bursts, audit, hits_counted, hits_of, reload, status, wait_for_hits
 from harness.marks import AS_NOBODY, needs_command, needs_root
 from harness.servers import ADMIN_TOKEN, Server
 
@@ -233,18 +234,22 @@ def test_the_sample_config_has_every_key_and_loads(start_server, collector, tmp_
     assert reload(agent)
 
 
-@pytest.mark.parametrize("limit", [("--cpu-budget", "0.0001%"), ("--memory-limit", "8M")])
-def test_past_a_budget_it_samples_less_and_says_so(collector, start_agent, busy, limit):
-    flags = ["-p", busy.pid, "-F", "999", "--flush", "200ms", "--cpu-budget", "100", *limit]
-    agent = start_agent(collector.url, *flags)
+def test_past_a_budget_it_samples_less_and_says_so(collector, start_agent, busy):
+    flags = ["-p", busy.pid, "-F", "999", "--flush", "200ms", "--cpu-budget", "100"]
+    agents = {
+        limit: start_agent(collector.url, *flags, "--host", limit, f"--{limit}", value)
+        for limit, value in [("cpu-budget", "0.0001%"), ("memory-limit", "8M")]
+    }
 
-    def shedding():
-        audit = collector.json("/v1/audit", event="*")
-        return audit["events"] and audit["events"][0]["ledger"]["dropped"] and audit
+    def shed(host):
+        events = collector.json("/v1/audit", event="*", match=f"host={host}")["events"]
+        return events and events[0]["ledger"]["dropped"]
 
-    wait_for(shedding, "samples to be shed")
-    assert status(agent)["cost"]["sampling_share"] < 1
-    assert f"past its {limit[0][2:]}" in agent.log
+    for limit, agent in agents.items():
+        wait_for(lambda limit=limit: shed(limit), "samples to be shed")
+        assert status(agent)["cost"]["sampling_share"] < 1
+        assert f"past its {limit}" in agent.log
+    assert "memory-limit" in agents["memory-limit"].get("/v1/profile", pid=busy.pid).error(429)
 
 
 def test_a_workload_cannot_drive_a_capture_past_the_rate(collector, start_agent, bursts):
@@ -254,10 +259,45 @@ def test_a_workload_cannot_drive_a_capture_past_the_rate(collector, start_agent,
 
     def thinned():
         bursts.fire(20 * os.cpu_count())
-        audit = agent.json(f"/v1/captures/{capture['id']}")["audit"]
-        return audit and audit["events"][0]["samples"]["dropped"]
+        so_far = agent.json(f"/v1/captures/{capture['id']}")["audit"]
+        return so_far and so_far["events"][0]["samples"]["dropped"]
 
     wait_for(thinned, "samples to be dropped")
+
+
+@needs_root
+def test_a_capture_follows_a_cgroup_that_is_made_again(collector, start_agent, bursts, tmp_path):
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    roots = [m for m in mounts if m[2] == "cgroup" and "perf_event" in m[3].split(",")]
+    roots += [m for m in mounts if m[2] == "cgroup2"]
+    if not roots or not os.access(roots[0][1], os.W_OK):
+        pytest.skip("needs a writable cgroup hierarchy")
+    group = Path(roots[0][1]) / f"tally-test-{os.getpid()}"
+    memberships = Path("/proc/self/cgroup").read_text()
+    own = re.search(r"perf_event[^:]*:/(.*)", memberships) or re.search(r"0::/(.*)", memberships)
+    flags = bursts.flags(tmp_path / "conf")
+    config = (tmp_path / "conf").read_text()
+    (tmp_path / "conf").write_text(re.sub(r"pid = \d+", f"cgroup = /{group.name}", config))
+
+    @contextmanager
+    def service():
+        group.mkdir()
+        try:
+            (group / "cgroup.procs").write_text(str(bursts.process.pid))
+            yield
+        finally:
+            (group.parent / own[1] / "cgroup.procs").write_text(str(bursts.process.pid))
+            group.rmdir()
+
+    with service():
+        agent = start_agent(collector.url, *flags)
+        bursts.fire(5)
+        wait_for_hits(agent, 5)
+    with service():
+        wait_for(lambda: bursts.fire(1) or (hits_counted(collector) or 0) > 5, "the new cgroup")
+        assert status(agent)["captures"][0]["state"] == "running"
+        agent.stop()
+    assert audit(collector)["coverage"]["batches_missing"] == 0
 
 
 def make_certificate(folder, name):
