@@ -49,7 +49,8 @@ def perf_record(tmp_path):
 
     def record(*words, piped=False):
         path = tmp_path / "perf.data"
-        line = ["perf", "record", "-N", "--no-bpf-event", "-o", "-" if piped else path]
+        line = ["perf", "record", "-N", "--no-bpf-event", "--user-callchains"]
+        line += ["-o", "-" if piped else path]
         done = subprocess.run([*line, *map(str, words)], capture_output=True)
         assert done.returncode == 0, done.stderr
         if piped:
