@@ -1,173 +1,163 @@
 /*
- * Sums stacks. Rows fall into one basket for as long as their group and bucket stay the same, so
- * a flame graph of any number of hosts is handed over once. Dictionaries are taken one at a time,
- * which bounds memory by the largest.
+ * Sums stacks. Rows fall into one pile for as long as their bucket and the labels of their source
+ * in `by` stay the same, so a flame graph of any number of hosts is handed over once. Dictionaries
+ * are taken one at a time, which bounds memory by the largest.
  */
-#include "collector/store/labels.h"
-#include "collector/store/sqlite/basket.h"
+#include "collector/store/sqlite/cut.h"
 #include "collector/store/sqlite/scan.h"
+#include "collector/store/sqlite/tags.h"
 #include "collector/store/sqlite/tiles.h"
 
-#define CELLS_AT_ONCE 65536
-
-enum verdict { UNJUDGED, WANTED, UNWANTED };
+/* What is known of a series or a CPU: one of these, or else its tag. */
+#define UNJUDGED 0
+#define UNWANTED UINT32_MAX
+#define ROWS_PER_CHECK 65536
 
 typedef struct {
 	Scan *scan;
-	const char *const *by;
 	TallyTree *tree;
-	store_group_fn each;
-	void *context;
 	bool by_cpu;
+	Tags *tags;
 	CellReader *reader;
-	uint8_t cpu_verdicts[TALLY_MAX_CPUS + 1];
+	uint32_t cpu_verdicts[TALLY_MAX_CPUS + 1];
 
 	/* Of the dictionary in hand: */
 	Dictionary *dictionary;
-	Basket *basket;
-	GByteArray *series_verdicts;
-
-	/* Of the rows in the basket: */
-	GStrv values;
-	int64_t bucket_ns;
+	Projection *projection;
+	Pile *pile;
+	GArray *series_verdicts;
 } Sum;
+
+static void put_dictionary_down(Sum *sum)
+{
+	g_clear_pointer(&sum->pile, pile_free);
+	g_clear_pointer(&sum->projection, projection_free);
+	g_clear_pointer(&sum->dictionary, dictionary_unref);
+	g_array_set_size(sum->series_verdicts, 0);
+}
 
 static void sum_clear(Sum *sum)
 {
-	g_clear_pointer(&sum->basket, basket_free);
-	g_clear_pointer(&sum->dictionary, dictionary_unref);
-	g_byte_array_unref(sum->series_verdicts);
+	put_dictionary_down(sum);
+	g_array_unref(sum->series_verdicts);
 	cell_reader_free(sum->reader);
-	g_strfreev(sum->values);
+	tags_free(sum->tags);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sum, sum_clear)
 
-static bool check_limits(const Sum *sum, GError **error)
+static bool check_limits(const Sum *sum, size_t more_bytes, GError **error)
 {
-	return store_query_check(sum->scan->query, sum->scan->bytes + basket_bytes(sum->basket),
+	return store_query_check(sum->scan->query,
+				 sum->scan->bytes + pile_bytes(sum->pile) + tags_bytes(sum->tags) +
+					 (sum->tree ? tally_tree_bytes(sum->tree) : 0) + more_bytes,
 				 error);
+}
+
+/* `projection` is NULL if the pile's nodes are those of the tree already. */
+static bool give_pile(Sum *sum, const Pile *pile, Projection *projection, GError **error)
+{
+	for (size_t i = 0; i < pile_size(pile); i++) {
+		struct amount amount = pile_amount(pile, i);
+		struct store_weight row = { projection ? projection_node(projection, amount.node)
+						       : amount.node,
+					    amount.count, amount.weight };
+
+		if (!tags_give(sum->tags, amount.tag, &row, error) ||
+		    (i % ROWS_PER_CHECK == ROWS_PER_CHECK - 1 && !check_limits(sum, 0, error)))
+			return false;
+	}
+	return true;
 }
 
 static bool hand_over(Sum *sum, GError **error)
 {
-	struct store_group group = { (const char *const *)sum->values, sum->bucket_ns };
+	size_t max_nodes = sum->scan->query->max_nodes;
+	g_autoptr(GArray) cuts = g_array_new(false, false, sizeof(struct store_cut));
+	g_autoptr(Pile) cut = NULL;
 
-	group.rows = basket_take(sum->basket, &group.n_rows);
-	return !group.n_rows || sum->each(sum->context, &group, error);
-}
-
-/* Readies the basket for rows with these labels. */
-static bool enter_group(Sum *sum, const Source *source, const struct series *series,
-			const char *cpu, int64_t bucket_ns, GError **error)
-{
-	bool same = bucket_ns == sum->bucket_ns;
-
-	for (size_t i = 0; same && sum->by[i]; i++)
-		same = g_str_equal(sum->values[i], labels_value(sum->by[i], source, series, cpu));
-	if (same)
-		return true;
-	if (!hand_over(sum, error))
-		return false;
-	sum->bucket_ns = bucket_ns;
-	for (size_t i = 0; sum->by[i]; i++) {
-		g_free(sum->values[i]);
-		sum->values[i] = g_strdup(labels_value(sum->by[i], source, series, cpu));
+	/* A row brings a few nodes with it. */
+	if (sum->tree && max_nodes && pile_size(sum->pile) > max_nodes / 2) {
+		if (!check_limits(sum, (size_t)sum->pile->n_nodes * CUT_BYTES_PER_NODE, error))
+			return false;
+		cut = cut_pile(sum->pile, sum->projection, max_nodes, cuts);
 	}
-	return true;
+	return give_pile(sum, cut ?: sum->pile, cut ? NULL : sum->projection, error) &&
+	       tags_flush(sum->tags, cuts, error) && check_limits(sum, 0, error);
 }
 
-static int compare_cpus(const void *a, const void *b)
-{
-	return cell_cpu(((const struct cell *)a)->key) - cell_cpu(((const struct cell *)b)->key);
-}
-
-/* Some thousands of a run's cells of wanted CPUs, in order of CPU. */
-static bool read_cells(Sum *sum, struct run *run, GArray *cells)
+static bool add_cells(Sum *sum, uint32_t tag, struct run *run)
 {
 	struct cell cell;
 
-	g_array_set_size(cells, 0);
-	while (cells->len < CELLS_AT_ONCE && run_next_cell(run, &cell)) {
+	while (run_next_cell(run, &cell)) {
 		int32_t cpu = cell_cpu(cell.key);
-		uint8_t *verdict = &sum->cpu_verdicts[cpu + 1];
+		uint32_t *verdict = &sum->cpu_verdicts[cpu + 1];
+		struct amount amount = { sum->tree ? cell_node(cell.key) : 0, 0, cell.count,
+					 cell.weight };
 
 		if (*verdict == UNJUDGED)
-			*verdict = labels_accept_cpu(sum->scan->query, cpu) ? WANTED : UNWANTED;
-		if (*verdict == WANTED)
-			g_array_append_val(cells, cell);
-	}
-	g_array_sort(cells, compare_cpus);
-	return cells->len;
-}
-
-static bool add_run_by_cpu(Sum *sum, const Source *source, struct run *run, int64_t bucket_ns,
-			   GError **error)
-{
-	const struct series *series = &sum->dictionary->series[run->series];
-	g_autoptr(GArray) cells = g_array_new(false, false, sizeof(struct cell));
-
-	while (read_cells(sum, run, cells)) {
-		for (unsigned i = 0; i < cells->len; i++) {
-			const struct cell *cell = &g_array_index(cells, struct cell, i);
-
-			if ((!i || compare_cpus(cell - 1, cell)) &&
-			    !enter_group(sum, source, series, labels_cpu_text(cell_cpu(cell->key)).text,
-					 bucket_ns, error))
-				return false;
-			if (!basket_add_cell(sum->basket, cell))
-				return unpack_fail(error, "tile");
-		}
+			*verdict = labels_accept_cpu(sum->scan->query, cpu) ? 1 : UNWANTED;
+		if (*verdict == UNWANTED)
+			continue;
+		amount.tag = tags_on_cpu(sum->tags, tag, cpu);
+		if (!pile_add(sum->pile, &amount))
+			return false;
 	}
 	return true;
 }
 
-static bool add_run(Sum *sum, const Source *source, struct run *run, int64_t bucket_ns,
-		    GError **error)
+/* False if it is damaged. */
+static bool add_run(Sum *sum, struct run *run)
 {
 	const struct series *series;
-	uint8_t *verdict;
+	uint32_t *tag;
 
 	if (run->series >= sum->series_verdicts->len)
-		return unpack_fail(error, "tile");
+		return false;
 	series = &sum->dictionary->series[run->series];
-	verdict = &sum->series_verdicts->data[run->series];
-	if (*verdict == UNJUDGED)
-		*verdict = labels_accept_series(sum->scan->query, series) ? WANTED : UNWANTED;
-	if (*verdict == UNWANTED)
+	tag = &g_array_index(sum->series_verdicts, uint32_t, run->series);
+	if (*tag == UNJUDGED)
+		*tag = labels_accept_series(sum->scan->query, series)
+			       ? tags_of_series(sum->tags, series)
+			       : UNWANTED;
+	if (*tag == UNWANTED)
 		return true;
 	if (sum->by_cpu)
-		return add_run_by_cpu(sum, source, run, bucket_ns, error);
-	return enter_group(sum, source, series, "", bucket_ns, error) &&
-	       (basket_add_run(sum->basket, run) || unpack_fail(error, "tile"));
+		return add_cells(sum, *tag, run);
+	if (sum->tree)
+		return pile_add_run(sum->pile, *tag, run);
+	return pile_add(sum->pile, &(struct amount){ 0, *tag, run->count, run->weight });
 }
 
-static bool add_tile(Sum *sum, const Source *source, const struct scanned_tile *tile, GError **error)
+static bool add_tile(Sum *sum, int64_t id, GError **error)
 {
 	unsigned n_blobs = 1 + (sum->by_cpu ? BLOB_CPUS : sum->tree ? BLOB_ROWS : BLOB_RUNS);
-	int64_t bucket_ns = tiers_bucket(sum->scan->query, tile->start_ns);
 	struct cursor blobs[CELLS_BLOBS];
-	G_GNUC_UNUSED g_autoptr(Rows) rows = tiles_select_cells(sum->scan->link, tile->id, n_blobs, blobs);
+	G_GNUC_UNUSED g_autoptr(Rows) rows = tiles_select_cells(sum->scan->link, id, n_blobs, blobs);
 
 	if (!link_check(sum->scan->link, error))
 		return false;
 	cell_reader_open(sum->reader, blobs, n_blobs);
 	for (struct run *run; (run = cell_reader_next(sum->reader));)
-		if (!add_run(sum, source, run, bucket_ns, error))
-			return false;
-	return cell_reader_check(sum->reader, error) && check_limits(sum, error);
+		if (!add_run(sum, run))
+			return unpack_fail(error, "tile");
+	if (tags_count(sum->tags) > PILE_MAX_TAG)
+		return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
+				  "the query has too many groups\n  group it by fewer labels");
+	return cell_reader_check(sum->reader, error) && check_limits(sum, 0, error);
 }
 
 /* The dictionary may have grown, but only what the transaction can see needs room. */
 static void extend(Sum *sum)
 {
 	struct extent extent = shelf_extent(sum->scan->vault->shelf, sum->scan->link, sum->dictionary);
-	unsigned judged = sum->series_verdicts->len;
 
-	basket_extend(sum->basket, extent);
-	if (extent.series > judged) {
-		g_byte_array_set_size(sum->series_verdicts, extent.series);
-		memset(sum->series_verdicts->data + judged, UNJUDGED, extent.series - judged);
+	if (extent.series > sum->series_verdicts->len)
+		g_array_set_size(sum->series_verdicts, extent.series);
+	if (sum->tree && extent.nodes > sum->projection->extent.nodes) {
+		pile_extend(sum->pile, extent.nodes);
+		projection_extend(sum->projection, extent);
 	}
 }
 
@@ -179,8 +169,17 @@ static bool add_source(Sum *sum, const Source *source, GError **error)
 	for (unsigned i = 0; i < sum->scan->tiles->len; i++) {
 		const struct scanned_tile *tile =
 			&g_array_index(sum->scan->tiles, struct scanned_tile, i);
+		int64_t bucket_ns = tiers_bucket(sum->scan->query, tile->start_ns);
 
-		if (tile->dictionary == sum->dictionary->id && !add_tile(sum, source, tile, error))
+		if (tile->dictionary != sum->dictionary->id)
+			continue;
+		if (!tags_match(sum->tags, source, bucket_ns)) {
+			if (!hand_over(sum, error))
+				return false;
+			pile_empty(sum->pile);
+		}
+		tags_enter(sum->tags, source, bucket_ns);
+		if (!add_tile(sum, tile->id, error))
 			return false;
 	}
 	return true;
@@ -190,17 +189,16 @@ static bool add_dictionary(Sum *sum, int64_t id, bool shared, GError **error)
 {
 	Scan *scan = sum->scan;
 
-	g_clear_pointer(&sum->basket, basket_free);
-	g_clear_pointer(&sum->dictionary, dictionary_unref);
-	g_byte_array_set_size(sum->series_verdicts, 0);
+	put_dictionary_down(sum);
 	sum->dictionary = shelf_get(scan->vault->shelf, scan->link, id, error);
 	if (!sum->dictionary)
 		return false;
-	sum->basket = basket_new(sum->dictionary, sum->tree, shared);
+	sum->projection = projection_new(sum->dictionary, sum->tree, shared);
+	sum->pile = pile_new();
 	for (unsigned i = 0; i < scan->sources->len; i++)
 		if (!add_source(sum, scan->sources->pdata[i], error))
 			return false;
-	return hand_over(sum, error) && check_limits(sum, error);
+	return hand_over(sum, error);
 }
 
 static GArray *list_dictionaries(Scan *scan)
@@ -233,15 +231,11 @@ bool sum_stacks(void *vault, const struct store_query *query, const char *const 
 	g_autoptr(GArray) ids = scan ? list_dictionaries(scan) : NULL;
 	g_auto(Sum) sum = {
 		.scan = scan,
-		.by = by,
 		.tree = tree,
-		.each = each,
-		.context = context,
 		.by_cpu = labels_need_cpu(query, by),
+		.tags = tags_new(by, each, context),
 		.reader = cell_reader_new(),
-		.series_verdicts = g_byte_array_new(),
-		.values = g_strdupv((GStrv)by),
-		.bucket_ns = INT64_MIN,
+		.series_verdicts = g_array_new(false, true, sizeof(uint32_t)),
 	};
 
 	if (!scan || !link_check(scan->link, error))

@@ -228,8 +228,8 @@ static void report(const struct simulation *simulation, const struct totals *tot
 	g_autoptr(json_t) object =
 		json_pack("{s:f, s:f, s:f, s:f}", "seconds", seconds, "decode_seconds",
 			  (double)totals->decode_ns / NS_PER_S, "slowest_seconds",
-			  (double)totals->slowest_ns / NS_PER_S, "rare_share",
-			  pool_rare_share(simulation->pool));
+			  (double)totals->slowest_ns / NS_PER_S, "growth",
+			  pool_growth(simulation->pool));
 	g_autoptr(GString) out = g_string_new(NULL);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(sums); i++)

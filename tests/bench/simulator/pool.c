@@ -1,5 +1,7 @@
 #include "tests/bench/simulator/pool.h"
 
+#include <math.h>
+
 #include "collector/store/digest.h"
 #include "tally/intern.h"
 
@@ -31,13 +33,14 @@ struct drawn {
 
 struct program {
 	const char *name;
-	GArray *samples; /* struct drawn */
+	GArray *samples, *rare; /* struct drawn: all, and those whose stack was seen once */
 };
 
 struct Pool {
 	struct tally_intern functions, frames, nodes, stacks;
 	GArray *programs;
 	GStringChunk *text;
+	double growth;
 };
 
 #define ROW(pool, table, index) ((struct table *)tally_intern_row(&(pool)->table##s, index))
@@ -83,6 +86,7 @@ static GArray *samples_of(Pool *pool, const char *comm)
 		if (pool_program_name(pool, i) == program.name)
 			return g_array_index(pool->programs, struct program, i).samples;
 	program.samples = g_array_new(false, false, sizeof(struct drawn));
+	program.rare = g_array_new(false, false, sizeof(struct drawn));
 	g_array_append_val(pool->programs, program);
 	return program.samples;
 }
@@ -122,6 +126,31 @@ static bool add_file(Pool *pool, const char *path, GError **error)
 	return !*error;
 }
 
+static bool is_rare(const Pool *pool, struct drawn drawn)
+{
+	return drawn.node && ROW(pool, stack, ROW(pool, node, drawn.node)->stack)->samples == 1;
+}
+
+/* Where distinct stacks grow as a power of the samples, that power is the share seen once. */
+static void measure_tail(Pool *pool)
+{
+	double once = 0, distinct = 0;
+
+	for (uint32_t i = 0; i < pool->stacks.n_rows; i++) {
+		once += ROW(pool, stack, i)->samples == 1;
+		distinct += ROW(pool, stack, i)->samples > 0;
+	}
+	pool->growth = MIN(once / distinct, 0.99);
+	for (size_t i = 0; i < pool->programs->len; i++) {
+		const struct program *program = &g_array_index(pool->programs, struct program, i);
+
+		for (size_t j = 0; j < program->samples->len; j++)
+			if (is_rare(pool, g_array_index(program->samples, struct drawn, j)))
+				g_array_append_val(program->rare,
+						   g_array_index(program->samples, struct drawn, j));
+	}
+}
+
 Pool *pool_load(char *const *paths, GError **error)
 {
 	g_autoptr(Pool) pool = g_new0(Pool, 1);
@@ -141,6 +170,7 @@ Pool *pool_load(char *const *paths, GError **error)
 		tally_error_set(error, TALLY_ERROR_INVALID, "give a recording with cpu-clock samples");
 		return NULL;
 	}
+	measure_tail(pool);
 	return g_steal_pointer(&pool);
 }
 
@@ -148,8 +178,10 @@ void pool_free(Pool *pool)
 {
 	for (uint32_t i = 0; i < pool->functions.n_rows; i++)
 		g_array_unref(ROW(pool, function, i)->nodes);
-	for (size_t i = 0; i < pool->programs->len; i++)
+	for (size_t i = 0; i < pool->programs->len; i++) {
 		g_array_unref(g_array_index(pool->programs, struct program, i).samples);
+		g_array_unref(g_array_index(pool->programs, struct program, i).rare);
+	}
 	tally_intern_clear(&pool->functions);
 	tally_intern_clear(&pool->frames);
 	tally_intern_clear(&pool->nodes);
@@ -189,28 +221,38 @@ size_t pool_repeats(const Pool *pool)
 	return pool->nodes.n_rows;
 }
 
-double pool_rare_share(const Pool *pool)
+double pool_growth(const Pool *pool)
 {
-	double rare = 0, all = 0;
-
-	for (uint32_t i = 0; i < pool->stacks.n_rows; i++) {
-		rare += ROW(pool, stack, i)->samples == 1;
-		all += ROW(pool, stack, i)->samples;
-	}
-	return rare / all;
+	return pool->growth;
 }
 
-void pool_draw(const Pool *pool, size_t program, bool tail, GRand *random,
-	       struct pool_sample *sample)
+/*
+ * The list's first stack is as likely as one seen once, and the chance of the rest falls off as
+ * their number to the power of -1 / growth. The result stands for the stack of that number.
+ */
+static uint64_t draw_from_tail(const Pool *pool, const struct program *program, GRand *random)
 {
-	const GArray *samples = g_array_index(pool->programs, struct program, program).samples;
-	struct drawn drawn = g_array_index(samples, struct drawn, g_rand_int(random) % samples->len);
-	const struct node *node = ROW(pool, node, drawn.node);
-	bool rare = tail && node->depth && ROW(pool, stack, node->stack)->samples == 1;
-	size_t splice = rare ? g_rand_int(random) % node->depth + 1 : 0;
+	double power = pool->growth / (1 - pool->growth);
+	double number = program->rare->len / power * pow(1 - g_rand_double(random), -power);
 
+	return digest_node_hash(MIN(number, 1e18), 1);
+}
+
+void pool_draw(const Pool *pool, size_t program, bool tail, GRand *random, struct pool_sample *sample)
+{
+	const struct program *of = &g_array_index(pool->programs, struct program, program);
+	struct drawn drawn =
+		g_array_index(of->samples, struct drawn, g_rand_int(random) % of->samples->len);
+	uint64_t dice = tail && is_rare(pool, drawn) ? draw_from_tail(pool, of, random) : 0;
+	const struct node *node;
+	size_t splice;
+
+	if (dice)
+		drawn = g_array_index(of->rare, struct drawn, (dice >> 40) % of->rare->len);
+	node = ROW(pool, node, drawn.node);
+	splice = dice ? (dice >> 24 & 0xffff) % node->depth + 1 : 0;
 	sample->ending = drawn.ending;
-	sample->repeat = rare ? 0 : drawn.node;
+	sample->repeat = dice ? 0 : drawn.node;
 	for (sample->depth = 0; node->depth && sample->depth < POOL_MAX_DEPTH;) {
 		sample->frames[sample->depth++] = node->frame;
 		if (sample->depth == splice) {
@@ -218,7 +260,7 @@ void pool_draw(const Pool *pool, size_t program, bool tail, GRand *random,
 				ROW(pool, function, ROW(pool, frame, node->frame)->function)->nodes;
 
 			node = ROW(pool, node,
-				   g_array_index(others, uint32_t, g_rand_int(random) % others->len));
+				   g_array_index(others, uint32_t, (dice & 0xffffff) % others->len));
 		}
 		node = ROW(pool, node, node->parent);
 	}

@@ -2,9 +2,10 @@
  * The samples of real recordings, to draw from. Read-only once loaded.
  *
  * A recording is finite, and a fleet's tail of stacks is not. By Good and Turing, the share of
- * samples whose stack was seen only once is the chance that the next has one never seen. So such
- * a sample is never repeated as it is: at one of its functions, it takes on the callers that the
- * same function had elsewhere. Every call in the result is real, but the stack is mostly new.
+ * samples whose stack was seen only once is the chance that the next has one never seen. So in
+ * place of such a sample comes one from an endless numbered list, by a power law that makes the
+ * count of distinct stacks go on growing as it did in the recording. Each on that list is a rare
+ * stack that, at one of its functions, takes on the callers that the function had elsewhere.
  */
 #pragma once
 
@@ -38,8 +39,8 @@ const struct pool_frame *pool_frame(const Pool *pool, uint32_t frame);
 /* Frames are numbered below the first, and repeats below the second. */
 size_t pool_frames(const Pool *pool);
 size_t pool_repeats(const Pool *pool);
-/* The share of samples whose stack of functions was seen once. */
-double pool_rare_share(const Pool *pool);
+/* The number of distinct stacks grows as that of samples to this power. */
+double pool_growth(const Pool *pool);
 
 /* With `tail` false, only stacks that were recorded come up. */
 void pool_draw(const Pool *pool, size_t program, bool tail, GRand *random,

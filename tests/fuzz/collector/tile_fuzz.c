@@ -1,6 +1,6 @@
 /* The store's own formats, as a damaged file would hold them. */
 #include "collector/store/span.h"
-#include "collector/store/sqlite/basket.h"
+#include "collector/store/sqlite/cut.h"
 #include "collector/store/sqlite/sheet.h"
 #include "tests/support/fuzz.h"
 
@@ -10,15 +10,18 @@ static void read_cells(const Dictionary *dictionary, const struct cursor *blobs)
 	g_autoptr(CellReader) twin = cell_reader_new();
 	g_autoptr(TallyTree) tree = tally_tree_new();
 	g_autoptr(Cells) merged = NULL;
-	Basket *basket = basket_new(dictionary, tree, false);
+	g_autoptr(GArray) cuts = g_array_new(false, false, sizeof(struct store_cut));
+	g_autoptr(Pile) pile = pile_new();
+	Projection *projection = projection_new(dictionary, tree, false);
 	struct run *run;
-	size_t n_rows;
 
-	basket_extend(basket, dictionary->extent);
+	pile_extend(pile, dictionary->extent.nodes);
+	projection_extend(projection, dictionary->extent);
 	cell_reader_open(reader, blobs, CELLS_BLOBS);
-	while ((run = cell_reader_next(reader)) && basket_add_run(basket, run))
-		basket_take(basket, &n_rows);
-	basket_free(basket);
+	while ((run = cell_reader_next(reader)) && pile_add_run(pile, 1 + run->series % 3, run))
+		continue;
+	pile_free(cut_pile(pile, projection, 3, cuts));
+	projection_free(projection);
 	cell_reader_open(reader, blobs, CELLS_BLOBS);
 	cell_reader_open(twin, blobs, CELLS_BLOBS);
 	merged = cells_merge((CellReader *[]){ reader, twin }, 2, 1, NULL);
