@@ -8,6 +8,7 @@
 /*
  * Rings that fill slowly are still emptied this often, so that a process which was running before
  * the capture is looked up while it lives. The first rounds come sooner, for the same reason.
+ * Waking is most of what an idle host pays, so there the rounds slow to the pace of the tending.
  */
 #define ROUND_NS (250 * NS_PER_MS)
 #define FIRST_ROUND_NS (4 * NS_PER_MS)
@@ -92,13 +93,13 @@ static void run_round(Drain *drain, int64_t now_ns)
 
 static int64_t time_to_wait_ns(Drain *drain)
 {
-	int64_t due_ns = MIN(MIN(drain->window_end_ns, drain->capture_end_ns), drain->next_tend_ns);
+	int64_t due_ns = MIN(drain->window_end_ns, drain->capture_end_ns);
 
 	if (drain->cut)
 		return ROUND_NS;
 	if (drain->stop_wanted)
 		return 0;
-	drain->round_ns = MIN(drain->round_ns * 2, drain->plan->n_sampling ? ROUND_NS : TEND_NS);
+	drain->round_ns = MIN(drain->round_ns * 2, merge_saw_work(drain->merge) ? ROUND_NS : TEND_NS);
 	return CLAMP(due_ns - tally_monotonic_ns(), 0, drain->round_ns);
 }
 

@@ -16,6 +16,7 @@ struct Merge {
 	struct head *heap;
 	/* For each ring, so that shedding cannot fall into step with the order of the CPUs. */
 	double *credit;
+	bool saw_work;
 	uint64_t scratch[RING_MAX_RECORD_BYTES / sizeof(uint64_t)];
 };
 
@@ -95,6 +96,7 @@ static bool move_record(Merge *merge, unsigned index, double share)
 	/* The ledger shows a record that cannot be read as unexplained. */
 	if (record_parse(&merge->events[source->event].attr, header, header->size, &item.record)) {
 		item.record.cpu = source->cpu;
+		merge->saw_work |= item.record.pid != 0;
 		if (item.record.type == PERF_RECORD_SAMPLE && (credit += share) >= 1) {
 			credit--;
 		} else if (item.record.type == PERF_RECORD_SAMPLE) {
@@ -111,6 +113,7 @@ static bool move_record(Merge *merge, unsigned index, double share)
 
 bool merge_until(Merge *merge, uint64_t limit_ns, double share)
 {
+	merge->saw_work = false;
 	build_heap(merge, limit_ns);
 	while (merge->n_heads) {
 		if (!move_record(merge, merge->heap[0].ring, share))
@@ -120,4 +123,9 @@ bool merge_until(Merge *merge, uint64_t limit_ns, double share)
 		sift_down(merge, 0);
 	}
 	return true;
+}
+
+bool merge_saw_work(const Merge *merge)
+{
+	return merge->saw_work;
 }

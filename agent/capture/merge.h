@@ -17,3 +17,5 @@ void merge_free(Merge *merge);
  * Call it between queue_begin() and queue_end().
  */
 bool merge_until(Merge *merge, uint64_t limit_ns, double share);
+/* Whether the latest call moved a record of any task but the idle one. */
+bool merge_saw_work(const Merge *merge);

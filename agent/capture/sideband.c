@@ -9,7 +9,7 @@
 
 /* A burst is served record by record. A host that never stops forking is served at a set pace. */
 #define BURST_WAKES 256
-#define PACE_NS (10 * NS_PER_MS)
+#define PACE_NS (20 * NS_PER_MS)
 
 struct held {
 	struct record record;
