@@ -30,7 +30,7 @@ typedef struct {
 	atomic_size_t queued_bytes;
 	atomic_bool ended;
 	int wake_fd, signal_fd;
-	int64_t start_ns, next_progress_ns;
+	int64_t start_ns, next_progress_ns, covered_ns;
 	unsigned interrupts;
 	bool progress_shown, timed_out;
 	GError *failure;
@@ -100,8 +100,10 @@ static void take_batches(Watch *watch)
 
 		g_autoptr(TallyBatch) batch = tally_batch_decode(packed, &watch->failure);
 
-		if (batch)
-			watch->plan->take(watch->plan->context, batch, &watch->failure);
+		if (!batch)
+			continue;
+		watch->covered_ns += batch->message->duration_ns;
+		watch->plan->take(watch->plan->context, batch, &watch->failure);
 	}
 }
 
@@ -238,6 +240,9 @@ bool measurement_run(const struct measurement *measurement, struct measurement_r
 		result->status = 0;
 	capture_stop(watch.capture);
 	take_batches(&watch);
+	/* Other targets are measured from a little before the command until a little after. */
+	if (measurement->spec.target.kind != TARGET_COMMAND)
+		result->elapsed_ns = watch.covered_ns;
 	if (!watch.failure)
 		return true;
 	g_propagate_error(error, g_steal_pointer(&watch.failure));

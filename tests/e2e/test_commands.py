@@ -151,6 +151,20 @@ def _report_so_far():
     return subprocess.run(line, capture_output=True).stdout
 
 
+def test_ctrl_c_at_a_terminal_reaches_the_command_once(spawn, tmp_path):
+    terminal, its_side = os.openpty()
+    script = "trap 'echo >>interrupts; stop=1' INT; echo ready; until [ $stop ]; do :; done; exit 9"
+    line = ["setsid", "--ctty", "--wait", AGENT, "stat", "-r", 5, "--json", "audit"]
+    agent = spawn(*line, "sh", "-c", script, stdin=its_side, stdout=subprocess.PIPE)
+    assert agent.stdout.readline() == b"ready\n"
+    os.write(terminal, b"\x03")
+    assert agent.wait(60) == 9
+    assert (tmp_path / "interrupts").read_text() == "\n"
+    assert len(json.loads((tmp_path / "audit").read_text())["runs"]) == 1
+    os.close(terminal)
+    os.close(its_side)
+
+
 def test_a_long_recording_shows_progress(spawn):
     agent = spawn(AGENT, "record", "cat", stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     assert any(re.match(r"recording: \d+s, \d+ samples kept", line) for line in agent.stderr)

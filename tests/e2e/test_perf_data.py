@@ -154,6 +154,19 @@ def test_stack_copies_are_unwound_until_the_program_is_replaced(perf_record, tmp
 
 
 @needs_perf
+@pytest.mark.parametrize("piped", [False, True])
+def test_this_kernel_is_named_and_another_hosts_is_not(perf_record, piped):
+    need("kernel_names")
+    need("kernel_mode")
+    path = perf_record("-e", "context-switches", "-c", 1, "sleep", 0.01, piped=piped)
+    assert any("schedule" in frames[-1] for frames in folded(path))
+    if piped:
+        host = os.uname().nodename.encode()
+        path.write_bytes(path.read_bytes().replace(host + b"\0", b"x" * len(host) + b"\0", 1))
+        assert not any("schedule" in frames[-1] for frames in folded(path))
+
+
+@needs_perf
 def test_a_file_sent_twice_is_stored_once(perf_record, collector):
     path = perf_record(*FAST, "-g", workloads.build("split.c"), 0.05)
     for _ in range(2):

@@ -1,15 +1,13 @@
 #include "agent/cli/perfdata/replay.h"
 
-#include <sys/stat.h>
-#include <sys/utsname.h>
 #include <xxhash.h>
 
 #include "agent/capture/window.h"
 #include "agent/cli/perfdata/naming.h"
 #include "agent/cli/perfdata/order.h"
+#include "agent/cli/perfdata/origin.h"
 #include "agent/uplink/identity.h"
 
-#define KERNEL_PATH "[kernel.kallsyms]"
 #define NO_READING UINT_MAX
 #define MOST_DURATION_NS (NS_PER_S * 3600 * 24)
 #define MOST_COUNTERS (4 * MIB)
@@ -17,7 +15,7 @@
 typedef struct {
 	const struct replay_options *options;
 	PerfFile *file;
-	bool same_host, same_arch;
+	struct origin origin;
 	int64_t start_unix_ns;
 	Identity *identity;
 	char *capture;
@@ -46,11 +44,14 @@ static void replay_clear(Replay *replay)
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Replay, replay_clear)
 
-/* perf opens a dummy event to follow processes and their mappings. */
+/* perf opens a dummy event to follow processes and their mappings, and perf stat only counts. */
 static bool is_dummy(const struct perf_file_event *event)
 {
-	return event->attr.type == PERF_TYPE_SOFTWARE &&
-	       event->attr.config == PERF_COUNT_SW_DUMMY && !event->samples;
+	const struct perf_event_attr *attr = &event->attr;
+
+	return !event->samples &&
+	       ((attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY) ||
+		(!attr->sample_period && !(attr->sample_type & PERF_SAMPLE_READ)));
 }
 
 static void list_events(Replay *replay)
@@ -76,7 +77,7 @@ static void list_events(Replay *replay)
 		event.flags |= source->attr.freq ? TALLY_FLAG(FREQUENCY) : 0;
 		event.flags |= fields & PERF_SAMPLE_READ ? TALLY_FLAG(GROUP_READ) : 0;
 		g_array_append_val(replay->events, event);
-		if (fields & PERF_SAMPLE_STACK_USER && replay->same_arch)
+		if (fields & PERF_SAMPLE_STACK_USER && replay->origin.same_arch)
 			call_graph = CALL_GRAPH_AUTO;
 		else if (fields & PERF_SAMPLE_CALLCHAIN && call_graph == CALL_GRAPH_NONE)
 			call_graph = CALL_GRAPH_FP;
@@ -108,16 +109,12 @@ static bool make_identity(Replay *replay, GBytes *bytes, GError **error)
 	return true;
 }
 
-static void place_in_time_and_space(Replay *replay)
+static void place_in_time(Replay *replay)
 {
 	const PerfFile *file = replay->file;
 	uint64_t span_ns = MIN(file->last_ns - file->first_ns, (uint64_t)MOST_DURATION_NS);
 	int64_t by_clock_ns = (int64_t)(file->wall_ns + file->first_ns - file->clock_ns);
-	struct utsname here;
 
-	uname(&here);
-	replay->same_host = g_strcmp0(file->host, here.nodename) == 0;
-	replay->same_arch = !file->arch || strcmp(file->arch, here.machine) == 0;
 	replay->window_start_ns = replay->now_ns = file->first_ns;
 	replay->start_unix_ns = MAX(replay->options->modified_ns - (int64_t)span_ns, 1);
 	if (file->has_wall_clock && by_clock_ns > 0 && by_clock_ns < INT64_MAX / 2)
@@ -152,25 +149,6 @@ static void end_window(Replay *replay, bool last)
 	replay->window_start_ns = replay->now_ns;
 }
 
-/*
- * The resolver uses a file on disk only if its build ID, or else its inode, is the recorded one.
- * An inode proves nothing on another host, or once the file has changed, since inodes are reused.
- */
-static void identify_file(const Replay *replay, struct record_mmap *map)
-{
-	const char *path = g_str_has_prefix(map->path, KERNEL_PATH) ? KERNEL_PATH : map->path;
-	const struct perf_build_id *id = g_hash_table_lookup(replay->file->build_ids, path);
-	struct stat file;
-
-	if (id && !map->build_id_length) {
-		map->build_id = id->bytes;
-		map->build_id_length = id->length;
-	}
-	if (map->build_id_length || !replay->same_host || stat(map->path, &file) < 0 ||
-	    file.st_ctim.tv_sec * NS_PER_S + file.st_ctim.tv_nsec > replay->options->modified_ns)
-		map->inode = map->major = map->minor = 0;
-}
-
 /* As perf does: each counter that moved since this descriptor's last sample is a sample. */
 static void add_group_read(Replay *replay, unsigned leader, struct record *record)
 {
@@ -200,7 +178,7 @@ static void add_group_read(Replay *replay, unsigned leader, struct record *recor
 static void add_sample(Replay *replay, unsigned event, struct record *record)
 {
 	replay->now_ns = MAX(replay->now_ns, record->time_ns);
-	if (!replay->same_arch) {
+	if (!replay->origin.same_arch) {
 		record->sample.regs_abi = PERF_SAMPLE_REGS_ABI_NONE;
 		record->sample.stack = NULL;
 		record->sample.regs = NULL;
@@ -249,7 +227,7 @@ static void play(void *context, const struct perf_event_header *header)
 			window_add(replay->window, replay->readings[event], &record);
 		break;
 	case PERF_RECORD_MMAP2:
-		identify_file(replay, &record.mmap);
+		origin_identify(&replay->origin, replay->file, &record.mmap);
 		G_GNUC_FALLTHROUGH;
 	default:
 		resolver_prepare(replay->resolver, &record);
@@ -304,7 +282,7 @@ static void name_what_is_not_read(const Replay *replay)
 		g_message("the file's counts from perf stat are not read");
 	if (fields & PERF_SAMPLE_BRANCH_STACK)
 		g_message("the samples' branch records are not read");
-	if (fields & PERF_SAMPLE_STACK_USER && !replay->same_arch)
+	if (fields & PERF_SAMPLE_STACK_USER && !replay->origin.same_arch)
 		g_message("the stack copies are not unwound here; report the file on an %s host",
 			  replay->file->arch);
 }
@@ -320,7 +298,8 @@ bool replay_perf_file(GBytes *bytes, const struct replay_options *options, GErro
 
 	if (!replay.file || !make_identity(&replay, bytes, error))
 		return false;
-	place_in_time_and_space(&replay);
+	replay.origin = origin_of(replay.file, options->modified_ns);
+	place_in_time(&replay);
 	list_events(&replay);
 	name_what_is_not_read(&replay);
 	if (!replay.events->len)
