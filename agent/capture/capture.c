@@ -61,7 +61,7 @@ Capture *capture_start(const struct capture_spec *spec, capture_sink sink, void 
 
 	capture->queue = queue_new(CLAMP(ring_bytes, QUEUE_MIN_BYTES, QUEUE_MAX_BYTES));
 	if (capture->plan->n_sampling)
-		capture->resolver = resolver_new(capture->plan->call_graph, true);
+		capture->resolver = resolver_new(spec->call_graph, true);
 	start_threads(capture, spec, sink, context);
 	return g_steal_pointer(&capture);
 }

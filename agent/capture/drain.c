@@ -99,7 +99,8 @@ static int64_t time_to_wait_ns(Drain *drain)
 		return ROUND_NS;
 	if (drain->stop_wanted)
 		return 0;
-	drain->round_ns = MIN(drain->round_ns * 2, merge_saw_work(drain->merge) ? ROUND_NS : TEND_NS);
+	drain->round_ns =
+		MIN(drain->round_ns * 2, merge_saw_work(drain->merge) ? ROUND_NS : TEND_NS);
 	return CLAMP(due_ns - tally_monotonic_ns(), 0, drain->round_ns);
 }
 

@@ -201,7 +201,8 @@ static void settle_sampling(const struct planner *planner, unsigned index)
 
 	if (note)
 		plan_note(plan, "%s", note);
-	sampling_set_fields(row, plan->call_graph, planner->spec->stack_bytes, planner->cgroup_ids);
+	sampling_set_fields(row, planner->spec->call_graph, planner->spec->stack_bytes,
+			    planner->cgroup_ids);
 	sampling_set_exclusions(row, planner->kernel_mode);
 	row->attr.precise_ip = event->most_precise ? MOST_PRECISE : event->precise;
 	if (planner->lost_counts)
@@ -339,24 +340,6 @@ static bool check_sampled(const struct planner *planner, GError **error)
 	return true;
 }
 
-/* Recent kernels give a process's registers and stack only to those who could attach to it. */
-static void settle_call_graph(const struct planner *planner)
-{
-	Plan *plan = planner->plan;
-	struct perf_event_attr attr = descriptor_dummy();
-
-	attr.sample_type = PERF_SAMPLE_STACK_USER;
-	plan->call_graph = planner->spec->call_graph;
-	if (plan->call_graph != CALL_GRAPH_AUTO || !planner->n_asked_sampled ||
-	    !planner->scope->per_task ||
-	    descriptor_opens(&attr, scope_place(planner->scope, 0, -1)) ||
-	    (errno != EACCES && errno != EPERM))
-		return;
-	plan->call_graph = CALL_GRAPH_FP;
-	plan_note(plan, "stacks come from frame pointers alone: copying this process's stack takes "
-			"CAP_PERFMON, or the right to attach to it (kernel.yama.ptrace_scope)");
-}
-
 static bool settle(struct planner *planner, GError **error)
 {
 	Plan *plan = planner->plan;
@@ -365,7 +348,6 @@ static bool settle(struct planner *planner, GError **error)
 	planner->kernel_mode = probe_has(PROBE_KERNEL_MODE);
 	planner->lost_counts = probe_has(PROBE_LOST_COUNTS);
 	planner->cgroup_ids = planner->n_asked_sampled && probe_has(PROBE_CGROUP_IDS);
-	settle_call_graph(planner);
 	for (unsigned i = 0; i < plan->n_events; i++)
 		settle_counting(planner, i);
 	for (unsigned next = 0; plan_next_group(plan, &next, &members);)

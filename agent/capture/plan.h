@@ -15,7 +15,6 @@ typedef struct Plan {
 	struct window_event *rows;
 	char **problems; /* why each event did not open, or NULL */
 	unsigned n_sampling;
-	enum call_graph call_graph;
 	GPtrArray *notes;
 } Plan;
 

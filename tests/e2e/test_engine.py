@@ -286,14 +286,13 @@ def test_an_ordinary_user_measures_their_own_command(public):
 
 
 def test_an_ordinary_user_samples_their_own_running_process(public, spawn):
-    """Where the kernel keeps its stack from them, by frame pointers."""
     tally, steps = public
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     process = spawn(*AS_NOBODY, steps, "wait", "light=5", **pipes)
     process.stdout.read(1)
     with tally.measuring("record", "-e", FIRST, "-p", process.pid, prefix=AS_NOBODY):
         process.communicate(b".")
-    assert tally.events[0]["samples"]["kept"] == 5
+    assert tally.events[0]["samples"]["kept"] == tally.events[0]["stacks"]["complete"] == 5
 
 
 def test_an_ordinary_user_is_told_what_to_grant(public):

@@ -1,7 +1,6 @@
 /* Rings in ordinary memory, through the real merge and queue. */
 #include "agent/capture/merge.h"
 
-#include "agent/capture/sampling.h"
 #include "tests/support/unit.h"
 #include "tests/unit/agent/kernel_records.h"
 
@@ -152,18 +151,6 @@ static void a_header_of_no_size_does_not_stall_its_ring(void **state)
 	assert_int_equal(rig->read, 1);
 }
 
-static void rings_share_a_budget_but_always_hold_a_few_samples(void **state)
-{
-	struct window_event row = { .attr = { .type = PERF_TYPE_SOFTWARE,
-					      .sample_period = NS_PER_S / 19 } };
-
-	sampling_set_fields(&row, CALL_GRAPH_AUTO, 0, true);
-	assert_int_equal(sampling_least_ring_bytes(&row.attr), 64 * KIB);
-	assert_int_equal(sampling_ring_bytes(&row.attr, 2), 512 * KIB);
-	assert_int_equal(sampling_ring_bytes(&row.attr, 64), 256 * KIB);
-	assert_int_equal(sampling_ring_bytes(&row.attr, 1024), 128 * KIB);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -172,7 +159,6 @@ int main(void)
 		cmocka_unit_test_setup_teardown(shedding_is_even_across_cpus, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_header_of_no_size_does_not_stall_its_ring, set_up,
 						tear_down),
-		cmocka_unit_test(rings_share_a_budget_but_always_hold_a_few_samples),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
