@@ -50,9 +50,15 @@ class Program:
         """For each address its (name, file:line), outermost first."""
         text = "\n".join(map(hex, addresses))
         chains = []
-        for block in re.split(r"^0x\w+\n", run(tool, "-afi", "-e", self.path, text=text), flags=re.M):
+        for block in re.split(
+            r"^0x\w+\n", run(tool, "-afi", "-e", self.path, text=text), flags=re.M
+        ):
             rows = re.sub(r" \(discriminator \d+\)", "", block).splitlines()
-            names = run("c++filt", "-p", text="\n".join(rows[::2])).splitlines() if "_Z" in block else None
+            names = (
+                run("c++filt", "-p", text="\n".join(rows[::2])).splitlines()
+                if "_Z" in block
+                else None
+            )
             chains.append(list(zip(names or rows[::2], rows[1::2], strict=True))[::-1])
         return chains[1:]
 
@@ -166,7 +172,12 @@ def test_a_recording_of_a_stripped_program_gains_its_names(collector, tmp_path, 
     assert share("churn") == 0
     put(collector, program.path).ok()
     assert share(";main;churn") > 0.8
-    assert share(r";main [^;]+;drive [^;]+;churn [^;]+;mix [^;]+;stir \S+inlined.c:10 ", detail="lines") > 0.3
+    assert (
+        share(
+            r";main [^;]+;drive [^;]+;churn [^;]+;mix [^;]+;stir \S+inlined.c:10 ", detail="lines"
+        )
+        > 0.3
+    )
 
 
 def test_the_files_that_cost_the_most_are_listed_until_they_are_uploaded(collector, program):
@@ -208,7 +219,9 @@ def test_a_poorer_file_does_not_replace_a_richer_one(collector, program, tmp_pat
 
 def test_dwarf_that_lies_in_another_file_is_called_partial(collector, program, tmp_path):
     (tmp_path / "link").write_bytes(bytes(tmp_path / "common.debug") + b"\0" + b"\1" * 20)
-    linked = program.copy(tmp_path / "linked", "--add-section", f".gnu_debugaltlink={tmp_path}/link")
+    linked = program.copy(
+        tmp_path / "linked", "--add-section", f".gnu_debugaltlink={tmp_path}/link"
+    )
     assert put(collector, linked).ok().json()["partial"]
 
 
@@ -225,11 +238,15 @@ def test_corrupt_files_never_harm_the_collector(collector, program):
     whole, choose, statuses = program.path.read_bytes(), random.Random(2), set()
     store_addresses(collector, program, every_address(program))
     for _ in range(30):
-        damaged = bytearray(whole[: choose.randrange(len(whole))] if choose.random() < 0.2 else whole)
+        damaged = bytearray(
+            whole[: choose.randrange(len(whole))] if choose.random() < 0.2 else whole
+        )
         for _ in range(choose.choice([20, 200, 2000])):
             damaged[choose.randrange(len(damaged))] = choose.randrange(256)
         statuses.add(put(collector, bytes(damaged)).status)
-        assert sum(folded(collector, detail="lines").values()) == PERIOD * len(every_address(program))
+        assert sum(folded(collector, detail="lines").values()) == PERIOD * len(
+            every_address(program)
+        )
     assert {200, 400} <= statuses <= {200, 400, 422}
 
 
@@ -247,13 +264,22 @@ def loopback_only():
 
 
 @needs_command("debuginfod")
-def test_lines_come_from_debians_debuginfod(loopback_only, start_collector, spawn, program, tmp_path):
+def test_lines_come_from_debians_debuginfod(
+    loopback_only, start_collector, spawn, program, tmp_path
+):
     """It cannot be told to listen on one address, hence the private network."""
     (tmp_path / "files").mkdir()
     program.copy(tmp_path / "files" / "app.debug", "--only-keep-debug")
     spawn("debuginfod", "-p", 8002, "-d", tmp_path / "index", "-F", tmp_path / "files", env={})
     url = "http://127.0.0.1:8002"
-    probe = ["curl", "-sfo", "/dev/null", "--noproxy", "*", f"{url}/buildid/{program.build_id}/debuginfo"]
+    probe = [
+        "curl",
+        "-sfo",
+        "/dev/null",
+        "--noproxy",
+        "*",
+        f"{url}/buildid/{program.build_id}/debuginfo",
+    ]
     wait_for(lambda: subprocess.run(probe).returncode == 0, "debuginfod to scan the file")
 
     collector = start_collector("--debuginfod", url)

@@ -85,17 +85,33 @@ class ClickHouse(Engine):
         return self
 
 
-class Cluster(contextlib.ExitStack):
-    """With `zookeeper`, which is a port, it hands tables to its servers itself."""
+def start_zookeeper(folder, stack):
+    """Returns its port."""
+    port, config = reserve_port(stack), folder / "zoo.cfg"
+    config.write_text(
+        f"dataDir={folder}/zookeeper\nclientPort={port}\nclientPortAddress=127.0.0.1\n"
+        "tickTime=200\nmaxSessionTimeout=10000\nadmin.enableServer=false\nforceSync=no\n"
+    )
+    main = "org.apache.zookeeper.server.ZooKeeperServerMain"
+    process = stack.enter_context(
+        subprocess.Popen(["java", "-cp", "/usr/share/java/zookeeper.jar", main, config])
+    )
+    stack.callback(process.kill)
+    wait_for(lambda: is_listening(port), "ZooKeeper to listen")
+    return port
 
-    def __init__(self, folder, shards=2, replicas=1, zookeeper=None):
+
+class Cluster(contextlib.ExitStack):
+    """Its servers end with the `with` block."""
+
+    def __init__(self, folder, shards=2, replicas=1, zookeeper=False):
         super().__init__()
         self.shards = [
             [ClickHouse(Path(folder) / f"server-{s}-{r}", self) for r in range(replicas)]
             for s in range(shards)
         ]
         self.servers = [server for shard in self.shards for server in shard]
-        self.zookeeper = zookeeper
+        self.zookeeper = zookeeper and start_zookeeper(Path(folder), self)
         for number, shard in enumerate(self.shards):
             for server in shard:
                 server.configure(self._settings(number, server))

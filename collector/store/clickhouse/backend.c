@@ -2,6 +2,7 @@
 
 #include "collector/store/backend.h"
 #include "collector/store/clickhouse/compact.h"
+#include "collector/store/clickhouse/crew.h"
 #include "collector/store/clickhouse/documents.h"
 #include "collector/store/clickhouse/expire.h"
 #include "collector/store/clickhouse/legacy.h"
@@ -14,6 +15,7 @@ void ch_disconnect(void *backend)
 {
 	ClickHouse *self = backend;
 
+	ch_crew_leave(self);
 	g_clear_pointer(&self->legacy, g_array_unref);
 	convoy_free(self->puts);
 	convoy_free(self->document_puts);
@@ -79,7 +81,9 @@ static bool find_oldest(ClickHouse *self, int64_t horizon_ns, int64_t *oldest_ns
 static bool get_status(void *backend, struct store_status *status, GError **error)
 {
 	ClickHouse *self = backend;
-	g_autoptr(ChSelect) select = ch_select_new("SELECT sum(pending) FROM marks WHERE tier = 1");
+	g_autoptr(ChSelect) select = ch_select_new(
+		"SELECT sum(n) FROM (SELECT sum(pending) AS n FROM marks WHERE tier = 1 "
+		"GROUP BY bucket, source, token HAVING n > 0)");
 	struct horizons horizons;
 
 	if (!get_horizons(self, &horizons, error) ||
@@ -88,15 +92,14 @@ static bool get_status(void *backend, struct store_status *status, GError **erro
 	    !find_oldest(self, horizons.raw_ns, &status->oldest_raw_ns, error) ||
 	    !ch_select_run(select, self->client, NULL, error))
 		return ch_push_back(error);
-
-	int64_t pending = cursor_u64(&select->rows);
-	status->backlog = MAX(pending, 0);
+	status->backlog = cursor_u64(&select->rows);
 	return true;
 }
 
 static bool maintain(void *self, int64_t now_unix_ns, bool *more, GError **error)
 {
-	return ch_expire(self, now_unix_ns, error) && ch_compact(self, now_unix_ns, more, error);
+	return ch_expire(self, now_unix_ns, error) && ch_crew_sign(self, error) &&
+	       ch_compact(self, now_unix_ns, more, error);
 }
 
 const struct store_backend clickhouse_backend = {

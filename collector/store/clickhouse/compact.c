@@ -9,11 +9,10 @@
 #define MAX_RESULT_BYTES (8 * STEP_BYTES)
 #define FIRST_STEP_BUCKETS 256
 #define MAX_STEP_BUCKETS 4096
-/* Collectors each take a run of sources from a random start, so they seldom take the same. */
-#define SOURCE_ORDER "bitXor(source, %" PRIu64 ")"
 
 struct step {
 	ChClient *client;
+	const struct ch_crew *crew;
 	struct store_query limits;
 	unsigned tier;
 	GString *buckets; /* each a start and a source */
@@ -26,24 +25,23 @@ static bool take_marks(struct step *step, unsigned n_buckets, int64_t now_unix_n
 {
 	g_autoptr(ChSelect) select = ch_select_new(
 		"SELECT tier, bucket, source, groupArray(token), groupArray(n) FROM ("
-		"SELECT tier, bucket, source, token, sum(pending) AS n FROM marks WHERE 0");
+		"SELECT tier, bucket, source, token, sum(pending) AS n FROM marks WHERE (0");
 	struct cursor *rows = &select->rows;
 
 	for (unsigned tier = 1; tier < TIERS; tier++)
 		ch_select_add(select, " OR (tier = %u AND bucket <= %" PRId64 ")", tier,
 			      now_unix_ns - SETTLE_NS - tiers[tier].width_ns);
-	ch_select_add(select,
-		      " GROUP BY tier, bucket, source, token HAVING n != 0) GROUP BY tier, bucket, "
-		      "source ORDER BY tier, bucket, " SOURCE_ORDER " LIMIT %u",
-		      step->rows->token, n_buckets);
+	/* The source's low bits pick its shard, so its high ones pick its collector. */
+	ch_select_add(
+		select,
+		") AND bitShiftRight(source, 32) %% %u = %u GROUP BY tier, bucket, source, token "
+		"HAVING n > 0) GROUP BY tier, bucket, source ORDER BY tier, bucket, source LIMIT "
+		"%u",
+		step->crew->size, step->crew->place, n_buckets);
 	if (!ch_select_run(select, step->client, &step->limits, error))
 		return false;
 	for (step->tier = rows->left ? rows->at[0] : 0; rows->left && rows->at[0] == step->tier;) {
-		struct ch_place place = { .tier = cursor_u8(rows) };
-
-		place.ns = cursor_u64(rows);
-		place.source = cursor_u64(rows);
-
+		struct ch_place place = ch_mark_read(rows);
 		uint64_t n_tokens = cursor_varint(rows);
 		struct cursor tokens = *rows;
 		cursor_take(rows, MIN(n_tokens, UINT32_MAX) * sizeof(uint64_t));
@@ -148,7 +146,7 @@ bool ch_compact(ClickHouse *self, int64_t now_unix_ns, bool *more, GError **erro
 {
 	g_autoptr(GString) buckets = g_string_new(NULL);
 	g_autoptr(ChRows) rows = ch_rows_new();
-	struct step step = { .client = self->client, .buckets = buckets, .rows = rows };
+	struct step step = { self->client, &self->crew, .buckets = buckets, .rows = rows };
 	unsigned n_buckets = self->step_buckets ?: FIRST_STEP_BUCKETS;
 
 	step.limits.deadline_ns = tally_monotonic_ns() + CH_WORK_TIMEOUT_NS;

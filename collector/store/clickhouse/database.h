@@ -16,6 +16,12 @@
 #include "collector/store/clickhouse/horizons.h"
 #include "collector/store/convoy.h"
 
+struct ch_crew {
+	char *name;
+	unsigned place, size;
+	int64_t signed_ns; /* monotonic */
+};
+
 typedef struct {
 	const struct store_options *options;
 	ChClient *client;
@@ -29,6 +35,7 @@ typedef struct {
 	int64_t paced_until_ns;
 
 	/* Of the thread that maintains: */
+	struct ch_crew crew;
 	unsigned step_buckets;
 	int64_t swept_unix_ns;
 	struct horizons clear; /* what the last sweep found nothing to be waiting for */

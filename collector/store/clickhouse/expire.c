@@ -1,5 +1,7 @@
 #include "collector/store/clickhouse/expire.h"
 
+#include "collector/store/clickhouse/rollups.h"
+
 #define DECLARE_EVERY_NS (60 * NS_PER_S)
 #define MAX_DELETED_ROWS 5000 /* in one statement, which spells them out */
 
@@ -15,6 +17,25 @@ static bool declare(ClickHouse *self, const struct ch_horizons *before, int64_t 
 	/* Never before the last, which it may have to replace. */
 	return ch_horizons_declare(self->horizons, &after,
 				   MAX(now_unix_ns, before->declared_ns + 1), error);
+}
+
+/* A mark that two collectors both cleared is left below zero, where no merge removes it. */
+static bool settle_marks(ClickHouse *self, GError **error)
+{
+	g_autoptr(ChRows) rows = ch_rows_new();
+	g_autoptr(ChSelect) select =
+		ch_select_new("SELECT tier, bucket, source, token, sum(pending) AS n FROM marks "
+			      "GROUP BY tier, bucket, source, token HAVING n < 0");
+
+	if (!ch_select_run(select, self->client, NULL, error))
+		return false;
+	while (select->rows.left) {
+		struct ch_place place = ch_mark_read(&select->rows);
+		uint64_t token = cursor_u64(&select->rows);
+
+		ch_rows_unmark(rows, &place, token, cursor_u64(&select->rows));
+	}
+	return ch_select_check(select, error) && ch_rows_insert(rows, self->client, NULL, error);
 }
 
 /* Pulls each horizon back to the first bucket that is yet to be summed from its tier. */
@@ -106,7 +127,7 @@ static bool sweep(ClickHouse *self, const struct horizons *droppable, GError **e
 {
 	struct horizons clear = *droppable, gone = self->clear;
 
-	if (!spare_marked(self, &clear, error))
+	if (!spare_marked(self, &clear, error) || !settle_marks(self, error))
 		return false;
 	self->clear = clear;
 	for (unsigned tier = 0; tier < TIERS; tier++) {

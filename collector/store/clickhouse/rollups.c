@@ -200,6 +200,15 @@ void ch_rows_mark(ChRows *rows, const struct ch_place *place)
 		write_mark(rows->marks, &above, rows->token, 1);
 }
 
+struct ch_place ch_mark_read(struct cursor *rows)
+{
+	struct ch_place marked = { .tier = cursor_u8(rows) };
+
+	marked.ns = cursor_u64(rows);
+	marked.source = cursor_u64(rows);
+	return marked;
+}
+
 void ch_rows_unmark(ChRows *rows, const struct ch_place *marked, uint64_t token, int64_t pending)
 {
 	write_mark(rows->marks, marked, token, -pending);

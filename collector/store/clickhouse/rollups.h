@@ -40,6 +40,8 @@ void ch_samples_append(GArray *samples, const Digest *digest);
 
 /* Marks the bucket above `place`, if there is one. */
 void ch_rows_mark(ChRows *rows, const struct ch_place *place);
+/* Reads the columns tier, bucket and source. */
+struct ch_place ch_mark_read(struct cursor *rows);
 /* Cancels a mark that was read. */
 void ch_rows_unmark(ChRows *rows, const struct ch_place *marked, uint64_t token, int64_t pending);
 

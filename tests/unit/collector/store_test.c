@@ -478,6 +478,34 @@ static void sources_past_the_limit_are_refused(void **state)
 	rig_check_all(rig);
 }
 
+/* ClickHouse drops data in stages that are minutes apart. */
+static void wait_for_space(struct rig *rig, int64_t later_ns, struct store_status *status)
+{
+	rig->now_ns += later_ns;
+	for (unsigned stage = 0; stage < 6; stage++, rig->now_ns += 6 * MINUTE)
+		rig_settle(rig);
+	assert_true(store_status(rig->store, status, NULL));
+}
+
+static void answers_stay_whole_as_each_tier_gives_up_its_space(void **state)
+{
+	struct rig *rig = *state;
+	struct recipe late = { 5, 1, rig->now_ns - HOUR, 3 };
+	struct store_status status;
+
+	fill(rig, 6, 25 * MINUTE, 0);
+	assert_true(store_status(rig->store, &status, NULL) && status.raw_bytes > 0);
+	wait_for_space(rig, 6 * DAY, &status);
+	assert_int_equal(status.raw_bytes, 0);
+	rig_check_all(rig);
+	assert_int_equal(rig_put(rig, &late, NULL), STORED);
+	rig_check_all(rig);
+	rig_settle(rig);
+	rig_check_all(rig);
+	wait_for_space(rig, 30 * DAY, &status);
+	assert_int_equal(status.oldest_ns, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -488,6 +516,7 @@ int main(void)
 		rig_test(a_batch_sent_twice_in_one_call_counts_once),
 		rig_test(threads_that_race_with_the_same_batches_store_each_once),
 		rig_test(expired_data_goes_and_cannot_come_back),
+		rig_test(answers_stay_whole_as_each_tier_gives_up_its_space),
 		rig_test(a_clock_far_ahead_is_refused),
 		rig_test(raw_batches_last_for_their_own_retention),
 		rig_test(a_span_does_not_depend_on_the_order_of_arrival),
