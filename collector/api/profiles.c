@@ -65,12 +65,25 @@ static bool read_options(Drawing *drawing, const TallyRequest *request, GError *
 	return true;
 }
 
+/* Only a tree that is drawn as it stands, to a limit, can do without its lightest branches. */
+static void allow_cuts(Drawing *drawing)
+{
+	size_t drawn = drawing->render.max_nodes ?: drawing->format->max_nodes;
+
+	if (drawing->function || drawing->view != VIEW_CALLS ||
+	    (!drawn && !g_str_equal(drawing->format->name, "top")))
+		return;
+	for (int side = 0; side < TALLY_SIDES && drawing->sides[side].survey; side++)
+		selection_allow_cuts(drawing->sides[side].selection, drawn);
+}
+
 static bool merge_sides(Drawing *drawing, bool lines, GError **error)
 {
 	g_clear_pointer(&drawing->namer, namer_free);
 	g_clear_pointer(&drawing->profile, tally_profile_free);
 	drawing->profile = tally_profile_new();
 	drawing->namer = namer_new(drawing->profile);
+	allow_cuts(drawing);
 	for (int side = 0; side < TALLY_SIDES && drawing->sides[side].survey; side++)
 		if (!merge_survey(drawing->namer, side, drawing->sides[side].survey, lines, error))
 			return false;

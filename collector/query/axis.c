@@ -112,16 +112,18 @@ static bool run_pass(struct pass *pass, GError **error)
 	g_autoptr(GArray) names = g_array_new(false, false, sizeof(uint32_t));
 	g_autoptr(GArray) links = g_array_new(false, true, sizeof(struct link));
 	g_autofree uint64_t *last_row = g_new0(uint64_t, pass->axis->chosen->n + 1);
+	struct store_query query = pass->ranks ? pass->selection->query : pass->buckets->query;
 	double *weights = pass->axis->weights[pass->side];
 
+	/* What is cut is not given unit by unit. */
+	query.max_nodes = 0;
 	pass->seen = seen;
 	pass->tree = tree;
 	pass->names = names;
 	pass->links = links;
 	pass->last_row = last_row;
-	if (!store_stacks(pass->selection->archive->store,
-			  pass->ranks ? &pass->selection->query : &pass->buckets->query,
-			  pass->ranks ? by_agent : NULL, tree, add_group, pass, error))
+	if (!store_stacks(pass->selection->archive->store, &query, pass->ranks ? by_agent : NULL,
+			  tree, add_group, pass, error))
 		return false;
 	for (size_t unit = 0; unit < MAX_UNITS; unit++)
 		weights[unit] = pass->axis->totals[pass->side][unit];

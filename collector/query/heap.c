@@ -31,6 +31,7 @@ Heap heap_new(const Selection *selection)
 		.selection = selection,
 		.tree = tally_tree_new(),
 		.processes = g_ptr_array_new_with_free_func(process_free),
+		.cuts = g_array_new(false, false, sizeof(struct store_cut)),
 		.process_of_comm = g_hash_table_new(g_str_hash, g_str_equal),
 		.owners = g_array_new(false, true, sizeof(struct place)),
 	};
@@ -46,6 +47,7 @@ void heap_clear(Heap *heap)
 	tally_tree_free(heap->tree);
 	g_hash_table_unref(heap->process_of_comm);
 	g_ptr_array_unref(heap->processes);
+	g_array_unref(heap->cuts);
 	g_array_unref(heap->owners);
 	tally_intern_clear(&heap->locations);
 	tally_intern_clear(&heap->guests);
@@ -55,7 +57,7 @@ size_t heap_bytes(const Heap *heap)
 {
 	return tally_tree_bytes(heap->tree) + heap->n_rows * sizeof(struct store_weight) +
 	       heap->owners->len * sizeof(struct place) + tally_intern_bytes(&heap->locations) +
-	       tally_intern_bytes(&heap->guests);
+	       tally_intern_bytes(&heap->guests) + heap->cuts->len * sizeof(struct store_cut);
 }
 
 /* Its index plus one. */
@@ -112,6 +114,7 @@ static bool add_group(void *context, const struct store_group *group, GError **e
 
 	for (size_t i = 0; i < group->n_rows; i++)
 		add_weight(heap, process, &group->rows[i]);
+	g_array_append_vals(heap->cuts, group->cuts, group->n_cuts);
 	return selection_check(heap->selection, heap_bytes(heap), error);
 }
 

@@ -21,6 +21,7 @@ typedef struct Heap {
 	const Selection *selection;
 	TallyTree *tree;
 	GPtrArray *processes;
+	GArray *cuts; /* struct store_cut */
 	struct tally_intern locations;
 
 	GHashTable *process_of_comm; /* an index plus one */

@@ -1,6 +1,7 @@
 #include "collector/query/merge.h"
 
 #include "collector/query/heap.h"
+#include "tally/costs.h"
 
 /* Working out costs and a layout takes about this much again for each byte of a profile. */
 #define RENDER_FACTOR 2
@@ -154,6 +155,15 @@ static bool pour_heap(TallyProfile *profile, enum tally_side side, const Heap *h
 	for (size_t i = 0; i < heap->processes->len; i++)
 		if (!pour_process(&pour, side, heap, heap->processes->pdata[i], error))
 			return false;
+	for (size_t i = 0; i < heap->cuts->len; i++) {
+		const struct store_cut *cut = &g_array_index(heap->cuts, struct store_cut, i);
+		uint32_t name = g_array_index(frames->names, uint32_t, cut->function);
+
+		tally_profile_add_cut(profile, side, VALUE_SAMPLES, name,
+				      (struct tally_cost){ cut->self_samples, cut->total_samples });
+		tally_profile_add_cut(profile, side, VALUE_WEIGHT, name,
+				      (struct tally_cost){ cut->self_weight, cut->total_weight });
+	}
 	return true;
 }
 

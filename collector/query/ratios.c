@@ -52,6 +52,7 @@ static TallyProfile *profile_of(const Selection *selection, const char *event, G
 	Selection one = *selection;
 
 	one.query.event = event;
+	selection_allow_cuts(&one, 0);
 	return merge_stacks(namer, SIDE_MAIN, &one, false, error) ? g_steal_pointer(&profile)
 								  : NULL;
 }

@@ -1,6 +1,9 @@
 #include "collector/query/selection.h"
 
 #define MAX_CAPTURES 64
+/* Light branches of several builds may merge into one that is drawn, so more are kept. */
+#define UNCUT_FACTOR 4
+#define LEAST_UNCUT_NODES 100000
 
 static bool read_time(const char *name, const char *text, int64_t now_unix_ns, int64_t *unix_ns,
 		      GError **error)
@@ -88,6 +91,11 @@ void selection_free(Selection *selection)
 	g_clear_pointer(&selection->match, tally_selector_free);
 	g_strfreev(selection->captures);
 	g_free(selection);
+}
+
+void selection_allow_cuts(Selection *selection, size_t drawn)
+{
+	selection->query.max_nodes = MAX(UNCUT_FACTOR * drawn, LEAST_UNCUT_NODES);
 }
 
 bool selection_move_back(Selection *selection, GError **error)

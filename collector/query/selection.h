@@ -38,6 +38,11 @@ Selection *selection_new(const struct archive *archive, const struct selection_t
 void selection_free(Selection *selection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
 
+/*
+ * Lets the store cut branches that are far too light to be among the `drawn` heaviest nodes. Each
+ * function's costs stay exact, but not who called it.
+ */
+void selection_allow_cuts(Selection *selection, size_t drawn);
 /* Moves it to the range of the same length that ends where it starts. */
 bool selection_move_back(Selection *selection, GError **error);
 

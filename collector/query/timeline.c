@@ -195,12 +195,13 @@ static bool ignore_group(void *context, const struct store_group *group, GError 
 /* Symbols cannot be read while the store streams, so a cheaper query finds the functions first. */
 static bool learn_names(Timeline *timeline, GError **error)
 {
-	const Selection *selection = timeline->survey->selection;
+	Selection selection = *timeline->survey->selection;
 	g_autoptr(TallyTree) tree = tally_tree_new();
 
-	return store_stacks(selection->archive->store, &selection->query, NULL, tree, ignore_group,
+	selection_allow_cuts(&selection, 0);
+	return store_stacks(selection.archive->store, &selection.query, NULL, tree, ignore_group,
 			    NULL, error) &&
-	       namer_learn(timeline->namer, selection, tree, error);
+	       namer_learn(timeline->namer, &selection, tree, error);
 }
 
 static struct point sum_points(const Timeline *timeline, const struct point *points)

@@ -25,6 +25,38 @@ static uint32_t *depth_first(const TallyProfile *profile, const uint32_t *sizes)
 	return order;
 }
 
+void tally_profile_add_cut(TallyProfile *profile, enum tally_side side, enum tally_value value,
+			   uint32_t name, struct tally_cost cost)
+{
+	GArray **cuts = &profile->sides[side].cuts[value];
+
+	if (!*cuts)
+		*cuts = g_array_new(false, true, sizeof(cost));
+	if (name >= (*cuts)->len)
+		g_array_set_size(*cuts, name + 1);
+	g_array_index(*cuts, struct tally_cost, name).self += cost.self;
+	g_array_index(*cuts, struct tally_cost, name).total += cost.total;
+}
+
+/* Moves what "[other]" stands in for back to the functions that it came from. */
+static void restore_cuts(const TallyProfile *profile, const GArray *cuts, u128 total,
+			 struct tally_cost *costs)
+{
+	uint32_t other = tally_profile_find(profile, TALLY_OTHER);
+	u128 restored = 0;
+
+	for (size_t name = 0; name < cuts->len; name++) {
+		const struct tally_cost *cut = &g_array_index(cuts, struct tally_cost, name);
+
+		costs[name].self += cut->self;
+		/* Two nameless functions of one stack may have been given one name since. */
+		costs[name].total = MIN(costs[name].total + cut->total, total);
+		restored += cut->self;
+	}
+	if (other != TALLY_NO_NAME)
+		costs[other].total = costs[other].self -= MIN(restored, costs[other].self);
+}
+
 struct tally_cost *tally_profile_costs(const TallyProfile *profile, enum tally_side side,
 				       enum tally_value value)
 {
@@ -49,6 +81,8 @@ struct tally_cost *tally_profile_costs(const TallyProfile *profile, enum tally_s
 		costs[name].total += totals[node];
 		counted_until[name] = i + sizes[node];
 	}
+	if (profile->sides[side].cuts[value])
+		restore_cuts(profile, profile->sides[side].cuts[value], totals[0], costs);
 	return costs;
 }
 

@@ -16,6 +16,7 @@ struct side {
 	GArray *leaves;
 	GArray *leaf_of_node; /* a leaf's index plus one, or 0. May be shorter than the tree */
 	u128 total[TALLY_VALUES];
+	GArray *cuts[TALLY_VALUES]; /* struct tally_cost for some first names, or NULL */
 };
 
 /* The sampling behind a side, before any filter. */

@@ -41,6 +41,8 @@ void tally_profile_free(TallyProfile *profile)
 	for (int side = 0; side < TALLY_SIDES; side++) {
 		g_array_unref(profile->sides[side].leaves);
 		g_array_unref(profile->sides[side].leaf_of_node);
+		for (int value = 0; value < TALLY_VALUES; value++)
+			g_clear_pointer(&profile->sides[side].cuts[value], g_array_unref);
 	}
 	g_free(profile);
 }
