@@ -115,12 +115,14 @@ uint32_t tally_tree_namesake(TallyTree *tree, uint32_t function)
 {
 	for (uint32_t next = tree->namesakes->len; next <= function; next++) {
 		GString *name = g_string_truncate(tree->key, 0);
-		void *first = GUINT_TO_POINTER(next);
+		void *first;
 
 		tally_function_display(
 			name, &g_array_index(tree->functions, struct tally_function, next));
-		if (!g_hash_table_lookup_extended(tree->shown, name->str, NULL, &first))
+		if (!g_hash_table_lookup_extended(tree->shown, name->str, NULL, &first)) {
+			first = GUINT_TO_POINTER(next);
 			g_hash_table_insert(tree->shown, g_strdup(name->str), first);
+		}
 		g_array_append_vals(tree->namesakes, &(uint32_t){ GPOINTER_TO_UINT(first) }, 1);
 	}
 	return g_array_index(tree->namesakes, uint32_t, function);
