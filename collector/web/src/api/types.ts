@@ -75,6 +75,12 @@ export interface Profile extends Answer {
   functions: FunctionRow[];
 }
 
+/** Each array follows `events`, whose first is the group's leader. */
+export interface Ratios {
+  events: string[];
+  functions: { name: string; self_ratios: Series }[];
+}
+
 export interface Shift {
   base_share: number | null;
   share: number | null;
@@ -160,7 +166,7 @@ export interface Host {
 }
 
 export interface Hosts {
-  to: string;
+  now: string;
   count: number;
   hosts: Host[];
 }

@@ -11,7 +11,7 @@ export const STRETCHES = {
 export type Stretch = keyof typeof STRETCHES;
 
 /** Around the plotted area, in pixels: top, right, bottom and left. The last two hold the axes. */
-export const PLOT_INSET = [8, 8, 22, 58];
+export const PLOT_INSET = [8, 22, 22, 52];
 
 export interface Line {
   label: string;
@@ -110,7 +110,7 @@ export function drawChart(parent: HTMLElement, chart: Chart, width: number, heig
       y: { range: (_plot, _low, high) => [0, high * 1.08 || 1] },
     },
     axes: [
-      { ...axis, size: bottom, space: 90, grid: { show: false }, values: TIME_LABELS },
+      { ...axis, size: bottom, space: 76, grid: { show: false }, values: TIME_LABELS },
       { ...axis, size: left, space: 24, values: (_plot, ticks) => ticks.map(chart.format) },
     ],
     series: [

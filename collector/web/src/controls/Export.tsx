@@ -23,21 +23,20 @@ export const PROFILE_FORMATS: Format[] = ["top", "folded", "pprof", "svg", "json
 export function Export({ call, formats = ["json"] }: { call: Call; formats?: Format[] }) {
   const [failure, setFailure] = useState<Failure | null>(null);
   const as = (format: Format) => withParameters(call, { format: format === "json" ? "" : format });
-  const save = (format: Format, close: () => void) => {
+  const save = (format: Format) => {
     setFailure(null);
-    download(as(format), `tally-${call.path.split("/")[0]}.${FORMATS[format][1]}`).then(
-      close,
+    download(as(format), `tally-${call.path.split("/")[0]}.${FORMATS[format][1]}`).catch(
       (error: unknown) => setFailure(Failure.from(error)),
     );
   };
   return (
     <Menu label="Export">
-      {(close) => (
+      {() => (
         <div class="export">
           <h3>Download</h3>
           <div class="options">
             {formats.map((format) => (
-              <button key={format} onClick={() => save(format, close)}>
+              <button key={format} onClick={() => save(format)}>
                 {FORMATS[format][0]}
               </button>
             ))}

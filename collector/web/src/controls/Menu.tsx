@@ -15,7 +15,9 @@ export function Menu({ label, name, children }: Props) {
 
   useEffect(() => {
     if (!open) return;
-    const leave = ({ target }: Event) => setOpen(whole.current?.contains(target as Node) ?? false);
+    const leave = ({ target }: Event) => {
+      if (!whole.current?.contains(target as Node)) setOpen(false);
+    };
     const listening = new AbortController();
     addEventListener("pointerdown", leave, listening);
     addEventListener("focusin", leave, listening);

@@ -9,9 +9,9 @@ export function SignIn({ onDone }: { onDone?: () => void }) {
   return (
     <form class="sign-in" onSubmit={signIn}>
       <p class="aside">
-        The read token shows everything. Starting a capture or retiring a host takes the admin
-        token: the collector's <code>--token-file</code>, or the one it made in its data folder.
-        This tab keeps the token until it closes.
+        The read token shows everything. Starting or stopping a capture takes the admin token: the
+        collector's <code>--token-file</code>, or the one it made in its data folder. This tab keeps
+        the token until it closes.
       </p>
       <div class="row">
         <input

@@ -3,16 +3,19 @@
 /** The labels that belong to a sample. Counters belong to hosts, and have none of them. */
 export const SAMPLE_LABELS = ["comm", "cgroup", "unit", "container", "pod", "cpu"];
 
-/** A value is quoted unless it is plainly safe bare. */
+/**
+ * A value is quoted unless it is plainly safe bare. The collector writes a byte that is not text as
+ * \xNN and reads it back the same way, so those stay; the \x2d of a systemd unit is four letters.
+ */
 export function term(label: string, value: string): string {
   if (/^[\w./:@+-]+$/.test(value)) return `${label}=${value}`;
-  return `${label}="${value.replace(/["\\]/g, "\\$&").replace(/\n/g, "\\n")}"`;
+  return `${label}="${value.replace(/"|\\(?!x(?:[0189a-f][0-9a-f]|7f))/g, "\\$&").replace(/\n/g, "\\n")}"`;
 }
 
-/** Splits at the commas outside quotes. A half-typed quote runs to the end. */
+/** Splits at the commas outside quotes and counts like {1,3}. An open quote runs to the end. */
 function split(selector: string): string[] {
   const terms = [""];
-  for (const piece of selector.match(/"(?:\\.|[^"\\])*"?|[^",]+|,/gs) ?? []) {
+  for (const piece of selector.match(/"(?:\\.|[^"\\])*"?|\{\d*,\d*\}|./gs) ?? []) {
     if (piece === ",") terms.push("");
     else terms[terms.length - 1] += piece;
   }

@@ -12,7 +12,7 @@ import type { View } from "../../state/view";
 const BLANK = {
   events: "cpu-clock",
   how: "frequency",
-  frequency: "99",
+  frequency: "",
   period: "",
   duration: "30s",
   percent: "100",
@@ -25,7 +25,7 @@ function callOf({ events, how, duration, percent, name, match, ...rates }: Field
   const body: Record<string, string | number> = { events, duration };
   if (how === "count") body.mode = how;
   else if (how === "period") body.period = Number(rates.period);
-  else body.frequency = Number(rates.frequency);
+  else if (rates.frequency) body.frequency = Number(rates.frequency);
   if (match) body.match = match;
   if (Number(percent) < 100) body.fraction = Number(percent) / 100;
   if (name) body.name = name;
@@ -92,7 +92,12 @@ export function NewCapture({ view, onStart }: { view: View; onStart: (id: string
             onChange={(how) => set({ how })}
           />
         </div>
-        {fields.how === "frequency" && input("frequency", "Samples per second", positive)}
+        {fields.how === "frequency" &&
+          input("frequency", "Samples per second", {
+            ...positive,
+            required: false,
+            placeholder: "99",
+          })}
         {fields.how === "period" && input("period", "Events per sample", positive)}
         {input("name", "Name", { required: false, placeholder: "Optional" })}
         <button class="primary whole" disabled={sending}>

@@ -60,7 +60,7 @@ function changeColumn(key: "self" | "total", title: string): Column<Change> {
 const COLUMNS = [
   FUNCTION_COLUMN,
   shareColumn("base_share", "Base", "Its self share in the baseline"),
-  shareColumn("share", "Now", "Its self share in the selection"),
+  shareColumn("share", "New", "Its self share in the selection"),
   changeColumn("self", "Δ self"),
   changeColumn("total", "Δ total"),
 ];

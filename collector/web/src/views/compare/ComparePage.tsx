@@ -67,9 +67,9 @@ function Sides({ view, diff }: { view: View; diff: Diff }) {
               view={of}
               onSelect={(range) => go(place?.(range) ?? range)}
             >
+              <b class="side">{name}</b>
               <span class="aside">
-                <b>{name}</b>: {amount(answer.total, diff.unit)} in{" "}
-                {plural(answer.samples, "sample")}
+                {amount(answer.total, diff.unit)} in {plural(answer.samples, "sample")}
               </span>
             </Timeline>
           </section>
@@ -82,8 +82,12 @@ function Sides({ view, diff }: { view: View; diff: Diff }) {
 
 function Comparison({ view, diff }: { view: View; diff: Diff }) {
   const badge = useMemo(() => {
-    const arrows = new Map(diff.changes.map(({ name, self }) => [name, arrow(self)]));
-    return ({ name }: Frame) => arrows.get(name) ?? "";
+    const shifts = new Map(diff.changes.map(({ name, total }) => [name, total]));
+    // The test is of a function as a whole. One of its frames may have gone the other way.
+    return ({ name, share, baseShare }: Frame) => {
+      const shift = shifts.get(name);
+      return shift?.change && shift.change * (share - baseShare) > 0 ? arrow(shift) : "";
+    };
   }, [diff]);
   if (diff.total === 0) return <Nothing view={view} available={diff.available} />;
   if (diff.base.total === 0) {
@@ -100,7 +104,7 @@ function Comparison({ view, diff }: { view: View; diff: Diff }) {
   return (
     <div class="beside wide">
       <Graphs view={view} profile={diff} badge={badge}>
-        <span class="aside">▲▼ significant change in self</span>
+        <span class="aside">▲▼ more than noise</span>
       </Graphs>
       <Changes view={view} diff={diff} />
     </div>

@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
 import { query, withParameters } from "../../api/call";
-import type { Counters, Outlier } from "../../api/types";
+import type { Counters } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { Legend, StretchKey } from "../../charts/Legend";
 import { MAX_LINES } from "../../charts/series";
@@ -18,11 +18,15 @@ import { visible } from "../../text/visible";
 import { TrustBar } from "../../trust/TrustBar";
 import { Nothing } from "../Nothing";
 import { Selection, useCatalogue } from "../Selection";
-import { panelsOf } from "./panels";
+import { panelsOf, rateUnit } from "./panels";
 
 const LISTED_OUTLIERS = 8;
 
-function Outliers({ view, outliers }: { view: View; outliers: Outlier[] }) {
+function Outliers({ view, counters: { outliers, series } }: { view: View; counters: Counters }) {
+  const written = (value: number, of: string) => {
+    const event = series.find(({ event }) => event === of);
+    return event ? `${count(value / rateUnit(event).size)} ${rateUnit(event).name}` : count(value);
+  };
   return (
     <section class="card" aria-label="Outliers">
       <div class="row heading">
@@ -40,8 +44,8 @@ function Outliers({ view, outliers }: { view: View; outliers: Outlier[] }) {
               {visible(host)}
             </Link>
             <span class="aside">
-              {visible(of)} is <b>{count(value)}</b>, against a median of {count(median)} among{" "}
-              {plural(peers, "peer")}
+              {visible(of)} is <b>{written(value, of)}</b>, against a median of{" "}
+              {written(median, of)} among {plural(peers, "peer")}
             </span>
           </li>
         ))}
@@ -65,7 +69,7 @@ function Charts({ view, counters }: { view: View; counters: Counters }) {
   }
   return (
     <>
-      {counters.outliers.length > 0 && <Outliers view={view} outliers={counters.outliers} />}
+      {counters.outliers.length > 0 && <Outliers view={view} counters={counters} />}
       <div class="halves">
         {panels.map(({ title, unit, chart, labels }) => (
           <section class="card" key={title} aria-label={`${visible(title)} chart`}>

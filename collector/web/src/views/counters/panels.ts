@@ -11,6 +11,11 @@ export interface Panel {
   labels: Labels[];
 }
 
+/** A clock's rate is in nanoseconds a second, which people know as cores. */
+export function rateUnit({ unit }: CounterSeries): { name: string; size: number } {
+  return unit === "nanoseconds" ? { name: "cores", size: 1e9 } : { name: "per second", size: 1 };
+}
+
 function groupBy<T>(items: T[], key: (item: T) => string): T[][] {
   const groups = new Map<string, T[]>();
   for (const item of items) groups.set(key(item), [...(groups.get(key(item)) ?? []), item]);
@@ -47,12 +52,12 @@ export function panelsOf({ times, step_ns, series, metrics }: Counters): Panel[]
 
   const counted = series.filter(({ state }) => state !== "not_supported");
   const events = groupBy(counted, ({ event }) => event).map((group) => {
-    const clock = group[0].unit === "nanoseconds";
+    const { name, size } = rateUnit(group[0]);
     const rows = group.map(({ labels, rates }) => ({
       labels,
-      values: clock ? rates.map((rate) => rate && rate / 1e9) : rates,
+      values: rates.map((rate) => rate && rate / size),
     }));
-    return panel(group[0].event, clock ? "cores" : "per second", stretchesOf(times, group), rows);
+    return panel(group[0].event, name, stretchesOf(times, group), rows);
   });
   const derived = groupBy(metrics, ({ metric }) => metric).map((group) => {
     const known = times.map((_, i) => Number(group.some(({ values }) => values[i] !== null)));

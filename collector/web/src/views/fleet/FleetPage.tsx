@@ -11,10 +11,11 @@ import { turnTo, type View } from "../../state/view";
 import { plural, whole } from "../../text/quantity";
 import { matcher } from "../../text/search";
 import { withTerm } from "../../text/selector";
+import { unixSeconds } from "../../text/time";
 import { SelectionTrust } from "../../trust/SelectionTrust";
 import { FirstAgent } from "../Nothing";
 import { Selection, useCatalogue } from "../Selection";
-import { COLUMNS, concern, labelsOf } from "./columns";
+import { columnsAt, concern, labelsOf } from "./columns";
 
 const GROUPS: [key: string, title: string, holds: (host: Host) => boolean][] = [
   ["", "Hosts", () => true],
@@ -25,7 +26,8 @@ const GROUPS: [key: string, title: string, holds: (host: Host) => boolean][] = [
   ["suspect", "Suspect", ({ verdict }) => verdict === "suspect"],
 ];
 
-function Fleet({ view, fleet: { hosts, count } }: { view: View; fleet: Hosts }) {
+function Fleet({ view, fleet: { hosts, count, now } }: { view: View; fleet: Hosts }) {
+  const columns = useMemo(() => columnsAt(unixSeconds(now)), [now]);
   const sizes = useMemo(() => GROUPS.map(([, , holds]) => hosts.filter(holds).length), [hosts]);
   // Until a column is chosen, the hosts that need a look come first.
   const rows = useMemo(() => {
@@ -65,7 +67,7 @@ function Fleet({ view, fleet: { hosts, count } }: { view: View; fleet: Hosts }) 
         </div>
         <Table
           label="Hosts"
-          columns={COLUMNS}
+          columns={columns}
           rows={rows}
           sort={view.sort}
           onSort={(sort) => amend({ sort })}

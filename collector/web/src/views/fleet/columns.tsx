@@ -31,7 +31,8 @@ function figure(
 const metered = (share: number | null) => <Meter share={share}>{percent(share)}</Meter>;
 const contact = ({ last_contact }: Host) => (last_contact ? unixSeconds(last_contact) : null);
 
-export const COLUMNS: Column<Host>[] = [
+/** `now` is by the collector's clock, as each contact is. */
+export const columnsAt = (now: number): Column<Host>[] => [
   {
     key: "host",
     title: "Host",
@@ -56,7 +57,7 @@ export const COLUMNS: Column<Host>[] = [
     value: contact,
     cell: (host) => {
       const time = contact(host);
-      const since = time === null ? UNKNOWN : age(Date.now() / 1000 - time);
+      const since = time === null ? UNKNOWN : age(now - time);
       return <span title={host.last_contact ?? "Unknown"}>{since}</span>;
     },
   },
@@ -68,7 +69,7 @@ export const COLUMNS: Column<Host>[] = [
   {
     key: "verdict",
     title: "Verdict",
-    width: "minmax(200px, 1fr)",
+    width: "minmax(200px, 1.5fr)",
     value: (host) => (host.verdict ? -concern(host) : null),
     cell: ({ verdict, findings }) => (
       <>

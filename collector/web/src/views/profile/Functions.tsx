@@ -1,13 +1,14 @@
 /** The top functions, each share with the margin that sampling leaves it. */
 import { useMemo } from "preact/hooks";
-import type { FunctionRow, Interval, Profile } from "../../api/types";
+import type { FunctionRow, Interval, Profile, Ratios } from "../../api/types";
 import { Meter } from "../../controls/Meter";
 import { Name } from "../../controls/Name";
 import { Table, type Column } from "../../controls/Table";
 import { amend, go } from "../../state/location";
 import type { View } from "../../state/view";
-import { amount, percent, plural } from "../../text/quantity";
+import { amount, count, percent, plural } from "../../text/quantity";
 import { matcher } from "../../text/search";
+import { visible } from "../../text/visible";
 
 export const FUNCTION_COLUMN: Column<{ name: string; kind: string }> = {
   key: "name",
@@ -38,7 +39,8 @@ function Share(props: { share: number; interval: Interval | null; weight: string
   return (
     <Meter share={share}>
       <span title={bounds ? `${weight}; 95% interval ${bounds}` : weight}>
-        {percent(share)} <small>{margin !== null && `±${(100 * margin).toFixed(1)}`}</small>
+        {percent(share)}{" "}
+        <small>{margin !== null && `±${(Math.ceil(1000 * margin) / 10).toFixed(1)}`}</small>
       </span>
     </Meter>
   );
@@ -67,9 +69,31 @@ function columnsOf(unit: string): Column<FunctionRow>[] {
   ];
 }
 
-export function Functions({ view, profile }: { view: View; profile: Profile }) {
+/** One column for each event that was read on the leader's samples, such as instructions per cycle. */
+function ratioColumns({ events, functions }: Ratios): Column<FunctionRow>[] {
+  const ratios = new Map(functions.map(({ name, self_ratios }) => [name, self_ratios]));
+  const [leader, ...members] = events.map(visible);
+  return members.map((member, i) => {
+    const value = ({ name }: FunctionRow) => ratios.get(name)?.[i + 1] ?? null;
+    return {
+      key: `ratio${i}`,
+      title: member,
+      hint: `${member} per ${leader}, in the function itself`,
+      width: "116px",
+      numeric: true,
+      value,
+      cell: (row) => count(value(row)),
+    };
+  });
+}
+
+export function Functions(props: { view: View; profile: Profile; ratios: Ratios | null }) {
+  const { view, profile, ratios } = props;
   const { unit, total, samples, share_of_whole: share } = profile;
-  const columns = useMemo(() => columnsOf(unit), [unit]);
+  const columns = useMemo(
+    () => [...columnsOf(unit), ...(ratios ? ratioColumns(ratios) : [])],
+    [unit, ratios],
+  );
   return (
     <section class="card functions">
       <div class="row heading">
@@ -80,6 +104,9 @@ export function Functions({ view, profile }: { view: View; profile: Profile }) {
           {share !== null && share < 1 && `, ${percent(share)} of the unfiltered`}
         </span>
       </div>
+      {ratios && (
+        <p class="aside verdict">The other events are given per {visible(ratios.events[0])}.</p>
+      )}
       <Table
         {...useFunctionRows(view, profile.functions)}
         label="Functions"

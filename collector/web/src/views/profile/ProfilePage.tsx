@@ -1,5 +1,5 @@
 import { query, withParameters } from "../../api/call";
-import type { Profile } from "../../api/types";
+import type { LabelList, Profile, Ratios } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { plain, Segments, Select } from "../../controls/Choice";
 import { Export, PROFILE_FORMATS } from "../../controls/Export";
@@ -13,10 +13,20 @@ import { Functions } from "./Functions";
 import { GRAPH_LIMITS, Graphs } from "./Graphs";
 import { Timeline } from "./Timeline";
 
+/** Null unless the event was sampled in a group. Only a capture of several events is asked. */
+function useRatios(view: View, { available }: LabelList): Ratios | null {
+  const events = available.find(({ capture }) => capture === view.capture)?.sampled_events ?? [];
+  const wanted = events.length > 1 && view.detail === "functions";
+  const call = query("ratios", view, { limit: GRAPH_LIMITS.limit });
+  const { answer } = useAnswer<Ratios>(wanted ? call : null, refreshMs(view));
+  return answer && answer.events.length > 1 ? answer : null;
+}
+
 export function ProfilePage({ view }: { view: View }) {
   const call = query("profile", view, { value: view.value, detail: view.detail });
   const asked = useAnswer<Profile>(withParameters(call, GRAPH_LIMITS), refreshMs(view));
   const catalogue = useCatalogue(view);
+  const ratios = useRatios(view, catalogue);
   const shown = { function: view.function, view: view.graph === "up" ? "inverted" : "" };
   return (
     <>
@@ -58,9 +68,9 @@ export function ProfilePage({ view }: { view: View }) {
               </section>
             )}
             {profile.total > 0 ? (
-              <div class="beside">
+              <div class={ratios ? "beside wide" : "beside"}>
                 <Graphs view={view} profile={profile} />
-                <Functions view={view} profile={profile} />
+                <Functions view={view} profile={profile} ratios={ratios} />
               </div>
             ) : (
               <Nothing view={view} available={profile.available} />
