@@ -1,0 +1,21 @@
+/**
+ * A scenario is one test. tests/e2e/test_dashboard.py finds each call of `scenario` in the sources,
+ * sets up the world that it names, and has driver.ts run it.
+ */
+import type { Dashboard } from "./dashboard";
+
+/** A collector with known data, as tests/harness/worlds.py made it. */
+export interface World {
+  url: string;
+  token: string;
+  /** The start of its data, in Unix seconds. */
+  start: number;
+}
+
+type Body = (tally: Dashboard) => Promise<void> | void;
+
+export const scenarios = new Map<string, Body>();
+
+export function scenario(_world: string, name: string, body: Body): void {
+  scenarios.set(name, body);
+}

@@ -1,0 +1,44 @@
+import assert from "node:assert/strict";
+import { says } from "../dashboard";
+import { scenario } from "../scenario";
+
+scenario("shop", "three clicks lead from a slower fleet to the function", async (tally) => {
+  await tally.open({ ...tally.minutes(10, 30), match: "zone=a" });
+  await tally.drag("Timeline", 0.501, 0.999);
+  await tally.link("Compare").click();
+  const first = tally.rows("Changes").first();
+  await says(first, /^regex_compile 5\.0% 9\.1% ▲ \+4\.13/);
+  const [red, , blue] = await tally.flame().colour("▲ parse");
+  assert(red > blue, "a share that grew is warm");
+
+  await first.click();
+  await tally.flame("Callers").find("▲ parse");
+  await says(tally.main, "CPU cores in regex_compile");
+});
+
+scenario(
+  "shop",
+  "two filters compare over the same time, and noise is no change",
+  async (tally) => {
+    const page = await tally.open({ view: "compare", ...tally.minutes(10, 20), match: "zone=a" });
+    await page.getByRole("combobox", { name: "Baseline filter" }).fill("zone=b,host!=web-5");
+    await page.keyboard.press("Enter");
+    await tally.urlHas({ base_match: "zone=b,host!=web-5" });
+    await says(tally.main, /0 significant changes.*No function moved by more than noise/);
+    assert.equal(await page.getByLabel("When").inputValue(), "Same time");
+    await tally.button("All").click();
+    await says(tally.rows("Changes"), "memcpy 25.0% 25.0%");
+
+    await page.getByRole("combobox", { name: "Baseline filter" }).fill("zone=b");
+    await page.keyboard.press("Enter");
+    await says(page.getByRole("region", { name: "Baseline trust" }), "Degraded");
+    await says(page.getByRole("region", { name: "Selection trust" }), "Sound");
+  },
+);
+
+scenario("shop", "a comparison says when it has too little, or nothing", async (tally) => {
+  const page = await tally.open({ view: "compare", ...tally.minutes(20, 21), match: "host=web-1" });
+  await says(tally.main, "Too little data to test");
+  await page.getByLabel("When").selectOption("A day earlier");
+  await says(tally.main, "The baseline is empty");
+});

@@ -1,0 +1,29 @@
+import assert from "node:assert/strict";
+import { says } from "../dashboard";
+import { scenario } from "../scenario";
+
+scenario("shop", "counters mark scaled and missing stretches", async (tally) => {
+  const page = await tally.open({ view: "counters", ...tally.minutes(0, 40) });
+  await says(page.getByRole("region", { name: "cycles chart" }), "No data Scaled estimate");
+  await tally.point("cycles", 2.5 / 40);
+  await says(tally.tooltip, /per second 12 G Drag/);
+  await tally.point("cycles", 4.5 / 40);
+  await says(tally.tooltip, "per second – No data");
+  await tally.point("cycles", 7.5 / 40);
+  await says(tally.tooltip, "per second 12 G Scaled estimate");
+  await tally.point("ipc", 2.5 / 40);
+  await says(tally.tooltip, " 1.5 ");
+  await says(tally.main, "unknown rather than zero: branch-misses");
+  assert((await tally.download("CSV")).includes("page-faults"));
+});
+
+scenario("shop", "selecting a spike opens its profile", async (tally) => {
+  const page = await tally.open({ view: "counters", ...tally.minutes(0, 40) });
+  await page.getByLabel("Split by").selectOption("host");
+  await says(page.getByRole("region", { name: "Outliers" }), /web-2 page-faults/);
+  await tally.drag("page-faults", 34.1 / 40, 35.9 / 40);
+  await tally.urlHas({ view: "profile", ...tally.minutes(34, 36) });
+  await says(tally.rows("Functions"), "rehash");
+  await page.goBack();
+  await tally.urlHas({ view: "counters", by: "host" });
+});

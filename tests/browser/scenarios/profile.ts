@@ -1,0 +1,155 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { dirname, join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { gunzipSync } from "node:zlib";
+import { eventually, says, type Dashboard } from "../dashboard";
+import { scenario } from "../scenario";
+
+/** Ten minutes and three hosts in which the shop's shares are exactly those of its table. */
+const calm = (tally: Dashboard) => ({ ...tally.minutes(10, 20), match: "zone=a" });
+
+scenario("shop", "the flame graph zooms, and Back and a reload keep their place", async (tally) => {
+  const page = await tally.open(calm(tally));
+  const flame = tally.flame();
+  await flame.rowIs(1, ["api", "postgres"]);
+  await flame.hover("render");
+  await says(tally.tooltip, /render Total 30\.00% .* Self 10\.00%/);
+
+  await flame.click("render");
+  await flame.rowIs(4, ["render"]);
+  await flame.rowIs(5, ["escape_html", "memcpy"]);
+  await page.reload();
+  await flame.rowIs(1, ["api"]);
+  await page.goBack();
+  await flame.rowIs(1, ["api", "postgres"]);
+});
+
+scenario("shop", "a search lights its frames and filters the table", async (tally) => {
+  const page = await tally.open(calm(tally));
+  const flame = tally.flame();
+  await page.getByRole("searchbox").fill("MEMCPY");
+  await says(tally.main, "25.0% matches");
+  assert.equal(await tally.rows("Functions").count(), 1);
+  assert.notDeepEqual(await flame.colour("memcpy"), await flame.colour("render"));
+  assert.deepEqual(await flame.colour("parse"), await flame.colour("render"));
+
+  // `render` calls `escape_html`, whose samples must not count twice.
+  await page.getByRole("searchbox").fill("/^(render|escape_html)$/");
+  await says(tally.main, "30.0% matches");
+});
+
+scenario("shop", "inverted, a function's calls from everywhere are one frame", async (tally) => {
+  await tally.open(calm(tally));
+  await tally.button("Inverted").click();
+  await tally.flame().hover("memcpy");
+  await says(tally.tooltip, "memcpy Total 25.00%");
+  await tally.flame().click("memcpy");
+  await tally.flame().rowIs(2, ["parse", "render", "scan"]);
+});
+
+scenario("shop", "a function opens into its callers, callees and cost by label", async (tally) => {
+  const page = await tally.open(calm(tally));
+  await tally.flame().click("parse", "right");
+  await tally.flame("Callees").rowIs(1, ["memcpy", "regex_compile"]);
+  await tally.flame("Callers").rowIs(0, ["api"]);
+  await tally.flame("Callees").click("memcpy");
+  await tally.flame("Callers").rowIs(3, ["parse", "render", "scan"]);
+  await says(page.locator("[aria-selected=true]"), "memcpy");
+
+  await page.getByLabel("Split by").selectOption("comm");
+  await says(page.locator(".timeline"), /CPU cores in memcpy.* api 80\.0% postgres 20\.0%/);
+});
+
+scenario("shop", "the table sorts, and gives each share its margin", async (tally) => {
+  await tally.open(calm(tally));
+  const first = tally.rows("Functions").first();
+  await says(first, /^memcpy 25\.0% ±0\.\d 25\.0%/);
+  await tally.button("Total").click();
+  await says(first, /^main 0% .*100%/);
+  await tally.button("Function").click();
+  await says(first, /^escape_html/);
+  await tally.urlHas({ sort: "name" });
+});
+
+scenario("shop", "a sampled group gives each function its ratios", async (tally) => {
+  const page = await tally.open(tally.minutes(0, 10));
+  await page.getByLabel("Capture").selectOption("grouped");
+  await tally.urlHas({ event: "cycles" });
+  await says(tally.rows("Functions"), /^stalled 60\.0% .* 0\.25 busy 40\.0% .* 3 main .* –$/);
+});
+
+scenario("shop", "dragging over the timeline narrows the range", async (tally) => {
+  await tally.open({ ...calm(tally), ...tally.minutes(0, 40) });
+  await tally.point("Timeline", 4.5 / 40);
+  await says(tally.tooltip, "– No data");
+  await tally.drag("Timeline", 20.1 / 40, 29.9 / 40);
+  await tally.urlHas(tally.minutes(20, 30));
+  await says(tally.rows("Functions"), "regex_compile 9.1%");
+});
+
+scenario("shop", "the filter completes labels and then their values", async (tally) => {
+  const page = await tally.open(calm(tally));
+  await page.getByRole("combobox", { name: "Filter" }).fill("com");
+  await page.getByRole("listbox").getByText("comm").click();
+  await says(page.getByRole("listbox"), /^api postgres$/);
+  for (const key of ["ArrowDown", "ArrowDown", "Enter"]) await page.keyboard.press(key);
+  await tally.urlHas({ match: "comm=postgres" });
+  await tally.flame().rowIs(1, ["postgres"]);
+  await says(tally.main, "19.2% of the unfiltered");
+});
+
+scenario("shop", "the trust bar draws the ledger and opens into advice", async (tally) => {
+  await tally.open({ ...calm(tally), match: "host=web-5" });
+  await says(tally.trust, /Degraded Sampled 80\.0% Lost 20\.0%/);
+  const widths = await tally.trust
+    .locator(".bar i")
+    .evaluateAll((parts) => parts.map((part) => part.clientWidth));
+  assert.equal(Math.round(widths[0] / widths[1]), 4);
+  await tally.trust.getByRole("button").click();
+  await says(tally.trust.locator(".findings"), /warning samples_lost/);
+  await says(tally.trust.locator(".advice"), /\w/);
+
+  await tally.page.getByRole("combobox", { name: "Filter" }).fill("host=web-1");
+  await tally.page.keyboard.press("Enter");
+  await says(tally.trust, /Sound Sampled 100%/);
+});
+
+scenario("shop", "an import's ledger is unknown, not zero", async (tally) => {
+  await tally.importFolded("job;work 7\n", { host: "laptop", capture: "imported" });
+  await tally.open({ capture: "imported", trust: "open" });
+  await says(tally.trust, /Unknown 100%.* Lost unknown –.* Counted unknown/);
+});
+
+scenario("shop", "downloads and the curl command give the same selection", async (tally) => {
+  const page = await tally.open({ ...calm(tally), match: `comm="postgres",host!="it's"` });
+  const folded = (await tally.download("Folded stacks")).toString();
+  assert.match(folded, /^(postgres;main;scan.* \d+\n)+/);
+  assert(gunzipSync(await tally.download("pprof")).includes("scan"));
+  assert((await tally.download("Flame graph as SVG")).includes("<svg"));
+  const table = (await tally.download("Table as text")).toString();
+
+  await tally.button("Export").click();
+  await tally.button("Copy as curl").click();
+  await tally.button("Copied").waitFor();
+  const command = await page.evaluate(() => navigator.clipboard.readText());
+  assert.equal(execFileSync("sh", ["-c", command]).toString(), table);
+});
+
+scenario("shop", "speedscope opens the folded output", async (tally) => {
+  const range = new URLSearchParams(calm(tally)).toString();
+  const folded = await (await fetch(`${tally.world.url}/v1/profile?format=folded&${range}`)).text();
+  const home = dirname(require.resolve("speedscope/package.json"));
+  const page = await tally.blank();
+  await page.goto(pathToFileURL(join(home, "dist/release/index.html")).href);
+  await page
+    .locator("input[type=file]")
+    .setInputFiles({ name: "tally.folded", mimeType: "text/plain", buffer: Buffer.from(folded) });
+  await page.getByText("Sandwich").click();
+  const weight = folded.match(/(?<=;memcpy )\d+/g)?.reduce((sum, text) => sum + Number(text), 0);
+  assert(weight);
+  await eventually(async () => {
+    const row = await page.getByRole("row").filter({ hasText: "memcpy" }).innerText();
+    assert(row.includes(weight.toLocaleString("en")), row);
+  });
+});
