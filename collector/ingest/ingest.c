@@ -1,23 +1,24 @@
 /*
  * A malformed upload must change nothing, so all of it is decoded before any is stored. A usual
  * one fits in one load, which is kept. A large one is decoded twice, a load at a time, and only
- * one is let in at once, so memory stays bounded however many arrive.
+ * a few are let in at once, so memory stays bounded however many arrive.
  */
 #include "collector/ingest/ingest.h"
 
 #include "collector/ingest/meter.h"
 #include "collector/ingest/receipts.h"
 
-#define LOAD_BYTES (2 * MIB) /* decompressed; a load ends with the batch that passes it */
+#define LOAD_BYTES (4 * MIB) /* decompressed; a load ends with the batch that passes it */
 #define LOAD_BATCHES 256
 #define MAX_UPLOAD_BATCHES 100000
+#define LARGE_TURNS 2
 #define LARGE_WAIT_US (5 * G_USEC_PER_SEC)
 #define WARNING_INTERVAL_S 10
 
 struct Ingest {
 	Store *store;
 	Meter *meter;
-	GAsyncQueue *large_turn; /* holds one token while no large upload is in hand */
+	GAsyncQueue *large_turn; /* a token for each large upload that may yet be let in */
 	int warned_s;
 };
 
@@ -47,7 +48,8 @@ Ingest *ingest_new(Store *store)
 	ingest->store = store;
 	ingest->meter = meter_new();
 	ingest->large_turn = g_async_queue_new();
-	g_async_queue_push(ingest->large_turn, ingest);
+	for (unsigned i = 0; i < LARGE_TURNS; i++)
+		g_async_queue_push(ingest->large_turn, ingest);
 	return ingest;
 }
 
@@ -61,16 +63,15 @@ void ingest_free(Ingest *ingest)
 static void rewind_to(Intake *intake, GBytes *upload)
 {
 	g_clear_pointer(&intake->reader, tally_upload_free);
-	intake->reader = tally_upload_open(upload, TALLY_MAX_UNPACKED_BYTES);
+	intake->reader =
+		tally_upload_open(upload, intake->has_turn ? TALLY_MAX_UNPACKED_BYTES : LOAD_BYTES);
 	intake->n_read = 0;
 	intake->at_end = false;
 }
 
 static bool take_turn(Intake *intake, GError **error)
 {
-	if (!intake->has_turn)
-		intake->has_turn =
-			g_async_queue_timeout_pop(intake->ingest->large_turn, LARGE_WAIT_US);
+	intake->has_turn = g_async_queue_timeout_pop(intake->ingest->large_turn, LARGE_WAIT_US);
 	return intake->has_turn ||
 	       tally_fail(error, TALLY_ERROR_BUSY,
 			  "the collector is busy with other large uploads\n  try again shortly");
@@ -98,8 +99,6 @@ static bool read_load(Intake *intake, GError **error)
 					  "the upload has more than %d batches\n  send it in parts",
 					  MAX_UPLOAD_BATCHES);
 		bytes += g_bytes_get_size(packed);
-		if (bytes > LOAD_BYTES && !take_turn(intake, error))
-			return false;
 		batch = tally_batch_decode(packed, error);
 		if (!batch) {
 			g_prefix_error(error, "batch %zu: ", intake->n_read);
@@ -140,25 +139,37 @@ static bool store_load(Intake *intake, Receipts *receipts, GError **error)
 	return stored;
 }
 
+static bool take_in_large(Intake *intake, GBytes *upload, Receipts *receipts, GError **error)
+{
+	g_ptr_array_set_size(intake->load, 0);
+	g_clear_pointer(&intake->reader, tally_upload_free);
+	if (!take_turn(intake, error))
+		return false;
+	for (rewind_to(intake, upload); !intake->at_end;)
+		if (!read_load(intake, error))
+			return false;
+	for (rewind_to(intake, upload); !intake->at_end;)
+		if (!read_load(intake, error) || !store_load(intake, receipts, error))
+			return false;
+	return true;
+}
+
 static bool take_in(Intake *intake, GBytes *upload, Receipts *receipts, GError **error)
 {
+	g_autoptr(GError) failure = NULL;
+
 	rewind_to(intake, upload);
-	if (!read_load(intake, error))
+	if (!read_load(intake, &failure) && failure->code != TALLY_ERROR_TOO_LARGE) {
+		g_propagate_error(error, g_steal_pointer(&failure));
 		return false;
+	}
+	if (!intake->at_end)
+		return take_in_large(intake, upload, receipts, error);
 	if (!intake->n_read)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "the upload holds no batch\n"
 				  "  send a recording with curl --data-binary @FILE");
-	if (intake->at_end)
-		return store_load(intake, receipts, error);
-	while (!intake->at_end)
-		if (!read_load(intake, error))
-			return false;
-	rewind_to(intake, upload);
-	while (!intake->at_end)
-		if (!read_load(intake, error) || !store_load(intake, receipts, error))
-			return false;
-	return true;
+	return store_load(intake, receipts, error);
 }
 
 static bool read_skew(Intake *intake, const TallyRequest *request, GError **error)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import signal
 import stat
@@ -62,7 +63,6 @@ def test_a_recording_sent_with_curl_is_answered_with_a_link_that_works(collector
 
 
 def test_an_agent_gets_a_receipt_for_each_batch_in_order(collector):
-    wait_for(lambda: collector.json("/v1/profile", from_=1)["from"] > "2000", "the first expiry")
     good = Batch().add("main")
     batches = [good, Batch(start=1e9).add("main"), good, Batch(start=4e9).add("main")]
     body = b"".join(batch.upload() for batch in batches)
@@ -128,6 +128,22 @@ def test_the_simulators_totals_come_back_across_kills(collector, tmp_path, spawn
     assert total(collector, from_=sent["from"], to=sent["to"]) == sent["weight"]
     audit = collector.json("/v1/audit", from_=sent["from"], to=sent["to"])
     assert audit["events"][0]["samples"]["kept"] == 20 * 20 * 100
+
+
+def test_cutting_a_large_tree_changes_no_functions_costs(collector):
+    # Overloads are shown under one name, so each stack has that name twice or more.
+    names = [f"_Z2f{letter}{kind}" for letter in "abcdefghijklmnopqrstuvwxyz" for kind in "ilc"]
+    chance = random.Random(1)
+    batch = Batch()
+    for n in range(60_000):
+        batch.add(chance.choices(names, k=5), 1 + n % 3, comm=f"app-{n % 2}")
+    collector.upload(batch)
+
+    def costs(**query):
+        profile = collector.json("/v1/profile", limit=1000, **query)
+        return profile["total"], {f["name"]: (f["self"], f["total"]) for f in profile["functions"]}
+
+    assert costs() == costs(view="inverted")
 
 
 def test_retention_gives_the_disk_back(start_collector):

@@ -42,7 +42,8 @@ struct cutter {
 	struct frame *stack; /* the innermost is `depth` */
 	size_t depth, room;
 	struct sums walked;
-	uint32_t *open_until;	 /* by function: the end of its outermost frame on the stack */
+	uint32_t *names;	 /* by function: its namesake in the tree plus one, or 0 */
+	uint32_t *open_until;	 /* by name: the end of its outermost frame on the stack */
 	struct store_cut *costs; /* by function */
 	Pile *result;
 };
@@ -147,10 +148,21 @@ static uint32_t other_under(struct cutter *cutter, struct frame *frame)
 	return frame->other;
 }
 
+static inline uint32_t name_of(struct cutter *cutter, uint32_t function)
+{
+	Projection *projection = cutter->projection;
+
+	if (G_UNLIKELY(!cutter->names[function]))
+		cutter->names[function] =
+			1 + tally_tree_namesake(projection->tree, projection_function(projection, function));
+	return cutter->names[function] - 1;
+}
+
 static inline void enter_frame(struct cutter *cutter, uint32_t node, uint32_t place)
 {
 	const struct branch *branch = &cutter->branches[node];
 	struct frame *frame, *caller;
+	uint32_t *open_until;
 
 	if (++cutter->depth == cutter->room) {
 		cutter->room *= 2;
@@ -164,8 +176,9 @@ static inline void enter_frame(struct cutter *cutter, uint32_t node, uint32_t pl
 	frame->kept = grade_of(branch) >= cutter->least_grade;
 	frame->owes_total = false;
 	frame->before = cutter->walked;
-	if (place >= cutter->open_until[frame->function]) {
-		cutter->open_until[frame->function] = frame->end;
+	open_until = &cutter->open_until[name_of(cutter, frame->function)];
+	if (place >= *open_until) {
+		*open_until = frame->end;
 		frame->owes_total = !frame->kept;
 	}
 	if (frame->kept)
@@ -216,12 +229,20 @@ Pile *cut_pile(const Pile *pile, Projection *projection, size_t max_nodes, GArra
 {
 	struct extent extent = projection->extent;
 	g_autofree struct branch *branches = g_new0(struct branch, extent.nodes);
-	g_autofree uint32_t *open_until = g_new0(uint32_t, extent.functions);
+	g_autofree uint32_t *names = g_new0(uint32_t, extent.functions);
 	g_autofree struct store_cut *costs = g_new0(struct store_cut, extent.functions);
-	struct cutter cutter = { pile,	     projection,     projection->dictionary->nodes,
-				 branches,   .room = 64,     .open_until = open_until,
-				 .costs = costs, .result = pile_new() };
+	struct cutter cutter = { .pile = pile,
+				 .projection = projection,
+				 .nodes = projection->dictionary->nodes,
+				 .branches = branches,
+				 .room = 64,
+				 .names = names,
+				 .costs = costs,
+				 .result = pile_new() };
+	size_t in_tree;
 
+	tally_tree_functions(projection->tree, &in_tree);
+	cutter.open_until = g_new0(uint32_t, in_tree + extent.functions + 1);
 	cutter.stack = g_new(struct frame, cutter.room);
 	weigh(&cutter, max_nodes);
 	lay_out(&cutter);
@@ -234,6 +255,7 @@ Pile *cut_pile(const Pile *pile, Projection *projection, size_t max_nodes, GArra
 			g_array_append_vals(cuts, cost, 1);
 		}
 	}
+	g_free(cutter.open_until);
 	g_free(cutter.stack);
 	g_free(cutter.order);
 	g_free(cutter.next_spills);
