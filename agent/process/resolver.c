@@ -19,6 +19,7 @@ struct Resolver {
 	Processes *processes;
 	KernelStack *kernel_stack;
 	struct tally_context context;
+	struct locations locations;
 };
 
 Resolver *resolver_new(enum call_graph call_graph, bool live)
@@ -138,17 +139,17 @@ uint32_t resolver_stack(Resolver *resolver, const struct record *sample, TallyBu
 {
 	struct user_stack user = { shared.images, shared.sites, resolver->processes,
 				   processes_sampled(resolver->processes, sample), builder };
-	struct locations locations;
+	struct locations *locations = &resolver->locations;
 
-	locations.depth = 0;
+	locations->depth = 0;
 	g_mutex_lock(&shared.lock);
-	*ending = add_frames(resolver, sample, &user, &locations);
+	*ending = add_frames(resolver, sample, &user, locations);
 	g_mutex_unlock(&shared.lock);
 	if (resolver->call_graph == CALL_GRAPH_NONE) {
 		*ending = TALLY_ENDING(NOT_WANTED);
-		locations.depth = MIN(locations.depth, 1);
+		locations->depth = MIN(locations->depth, 1);
 	}
-	return tally_builder_add_stack(builder, locations.at, locations.depth);
+	return tally_builder_add_stack(builder, locations->at, locations->depth);
 }
 
 void resolver_trim(Resolver *resolver)

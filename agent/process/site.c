@@ -4,12 +4,20 @@
 #define WAYS 4
 #define MAX_NAMES_BYTES MIB
 #define OFFSET_BITS 34
+#define FUNCTION_BITS 12
+
+/* A new address is most often in a function that has been named before. */
+struct function {
+	uint64_t key; /* that of its start */
+	uint32_t size, name;
+};
 
 struct Sites {
 	Images *images;
 	GHashTable *known_names; /* into `names` */
 	size_t names_bytes;
 	struct site sets[1 << SET_BITS][WAYS]; /* in each, the latest used tend to the front */
+	struct function functions[1 << FUNCTION_BITS];
 	char names[MAX_NAMES_BYTES];
 };
 
@@ -44,6 +52,7 @@ static uint32_t keep_name(Sites *sites, const char *name)
 		return kept - sites->names;
 	if (sites->names_bytes + size > MAX_NAMES_BYTES) {
 		memset(sites->sets, 0, sizeof(sites->sets));
+		memset(sites->functions, 0, sizeof(sites->functions));
 		g_hash_table_remove_all(sites->known_names);
 		sites->names_bytes = 1;
 	}
@@ -66,22 +75,41 @@ uint64_t site_key(const struct mapping *mapping, struct code_point point)
 	return (file << OFFSET_BITS | offset) << 1 | point.returned;
 }
 
+static size_t spread(uint64_t key, unsigned bits)
+{
+	return key * 0x9e3779b97f4a7c15 >> (64 - bits);
+}
+
+/* `site->into_function` comes in as measured from the start of the unwind entry. */
+static void find_name(Sites *sites, const Names *names, struct site *site)
+{
+	uint64_t start = site->address - site->into_function;
+	uint64_t key = (site->key >> 1) - site->into_function;
+	struct function *function = &sites->functions[spread(key, FUNCTION_BITS)];
+	struct tally_symbol symbol;
+
+	if (function->key == key && site->into_function < function->size) {
+		site->name = function->name;
+	} else if (names_find(names, site->address, start, &symbol)) {
+		site->name = keep_name(sites, symbol.name);
+		site->into_function = (uint32_t)(site->address - symbol.start);
+		if (symbol.start == start)
+			*function = (struct function){ key, (uint32_t)symbol.size, site->name };
+	}
+}
+
 static bool describe(Sites *sites, const struct mapping *mapping, uint32_t pid,
 		     struct code_point point, struct site *site)
 {
 	const struct image *image = images_get(sites->images, mapping, pid);
 	uint64_t offset = offset_of(mapping, point), start;
-	struct tally_symbol symbol;
 
 	if (!image || (offset + 1) >> OFFSET_BITS || !image_address(image, offset, &point.address))
 		return false;
 	site->address = point.address;
 	site->rule = rules_find(image->rules, point, &start);
-	if (names_find(image->names, point.address, start, &symbol)) {
-		start = symbol.start;
-		site->name = keep_name(sites, symbol.name);
-	}
 	site->into_function = (uint32_t)(point.address - start);
+	find_name(sites, image->names, site);
 	return true;
 }
 
@@ -89,7 +117,7 @@ struct site *sites_get(Sites *sites, const struct mapping *mapping, uint32_t pid
 		       struct code_point point)
 {
 	struct site found = { .key = site_key(mapping, point) };
-	struct site *set = sites->sets[found.key * 0x9e3779b97f4a7c15 >> (64 - SET_BITS)];
+	struct site *set = sites->sets[spread(found.key, SET_BITS)];
 	size_t way = 0;
 
 	while (way < WAYS && set[way].key != found.key)

@@ -161,12 +161,11 @@ Tally__Ending user_stack_add(struct user_stack *stack, const struct record_sampl
 			     uint64_t pc, struct locations *locations)
 {
 	const struct walk_code code = { stack, find_rule, find_entry, follows_call };
-	struct code_point points[TALLY_MAX_STACK_DEPTH];
-	struct walk_frames frames = { .points = points,
+	struct walk_frames frames = { .points = locations->walked,
 				      .max_depth = TALLY_MAX_STACK_DEPTH - locations->depth };
 	Tally__Ending ending = walk_stack(sample, pc, &code, &frames);
 
 	for (size_t i = 0; i < frames.depth; i++)
-		locations->at[locations->depth++] = locate(stack, points[i]);
+		locations->at[locations->depth++] = locate(stack, frames.points[i]);
 	return judge(stack, &frames, ending);
 }

@@ -9,6 +9,7 @@
 struct locations {
 	uint32_t at[TALLY_MAX_STACK_DEPTH];
 	size_t depth;
+	struct code_point walked[TALLY_MAX_STACK_DEPTH]; /* room for the walk */
 };
 
 struct user_stack {

@@ -129,7 +129,11 @@ static void read_symbols(Kernel *kernel, const char *modules)
 {
 	FILE *file = fopen("/proc/kallsyms", "re");
 	struct kallsyms_object *object;
+	char buffer[8 * KIB];
 
+	/* stdio would ask for a quarter of what the kernel can give at once. */
+	if (file)
+		setvbuf(file, buffer, _IOFBF, sizeof(buffer));
 	kallsyms_free(kernel->symbols);
 	kernel->symbols = kallsyms_read(file, modules, add_listed, kernel);
 	if (file)

@@ -6,6 +6,7 @@
 struct Names {
 	const TallyElf *elf;
 	const TallyGoTable *go;
+	const Elf64_Shdr *text; /* which has no PLT entries; may be NULL */
 	TallyElf *embedded;
 	TallySymbols *tables[3]; /* the fullest first */
 	size_t n_tables, bytes;
@@ -30,6 +31,7 @@ Names *names_new(const TallyElf *elf, const TallyElf *debug, const TallyGoTable 
 	Names *names = g_new(Names, 1);
 
 	*names = (Names){ .elf = elf, .go = go, .bytes = sizeof(*names) };
+	names->text = tally_elf_section_named(elf, ".text");
 	if (!add_table(names, debug, SHT_SYMTAB, max_bytes) &&
 	    !add_table(names, elf, SHT_SYMTAB, max_bytes)) {
 		names->embedded = debug_file_embedded(elf, max_bytes * 3 / 4);
@@ -68,7 +70,8 @@ static bool find_stub(const Names *names, uint64_t address, struct tally_symbol 
 	struct tally_symbol target;
 	uint64_t resolver;
 
-	if (!plt_find(names->elf, address, symbol, &resolver))
+	if ((names->text && address - names->text->sh_addr < names->text->sh_size) ||
+	    !plt_find(names->elf, address, symbol, &resolver))
 		return false;
 	if (!symbol->name[0]) {
 		if (!find_in_tables(names, resolver, &target) || target.start != resolver)

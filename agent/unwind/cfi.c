@@ -9,6 +9,8 @@
 
 #define ROWS_PER_READ 64
 #define MAX_SCAN_BYTES (32 * MIB)
+#define MAX_COMMON_BYTES 256
+#define MAX_ENTRY_BYTES (60 * KIB)
 #define USUAL_ENTRY_BYTES 256
 
 /* A row of .eh_frame_hdr. Both are relative to `base`. */
@@ -27,13 +29,16 @@ struct Cfi {
 	/* Nearly all entries share one CIE. */
 	uint64_t common_place;
 	size_t common_size;
-	uint8_t common[CFI_MAX_COMMON_BYTES];
+	uint8_t common[MAX_COMMON_BYTES];
 };
 
 struct encoding {
 	uint8_t address;
 	bool has_data;
 };
+
+/* Not on the stack, where it would hide the agent's own callers from a copy. */
+static uint8_t latest[MAX_COMMON_BYTES + MAX_ENTRY_BYTES];
 
 static size_t read_at(const Cfi *cfi, uint64_t place, void *buffer, size_t size)
 {
@@ -134,7 +139,7 @@ static bool read_common(Cfi *cfi, uint64_t place, struct cfi_entry *entry,
 		cfi->common_place = place;
 		cfi->common_size = read_at(cfi, place, cfi->common, sizeof(cfi->common));
 	}
-	memcpy(entry->bytes, cfi->common, cfi->common_size);
+	entry->bytes = memcpy(latest, cfi->common, cfi->common_size);
 
 	struct head head = take_head(cfi, place, entry->bytes, cfi->common_size);
 	uint8_t version = cursor_u8(&head.body);
@@ -156,13 +161,13 @@ static bool read_common(Cfi *cfi, uint64_t place, struct cfi_entry *entry,
 /* False if it is not a sound FDE. `*size` is set all the same, so that a scan can step over it. */
 static bool read_entry(Cfi *cfi, uint64_t place, struct cfi_entry *entry, uint64_t *size)
 {
-	uint8_t *bytes = entry->bytes + CFI_MAX_COMMON_BYTES;
+	uint8_t *bytes = latest + MAX_COMMON_BYTES;
 	size_t got = read_at(cfi, place, bytes, USUAL_ENTRY_BYTES);
 	struct head head = take_head(cfi, place, bytes, got);
 	struct encoding encoding;
 
 	*size = head.size;
-	if (!head.size || head.is_common || head.size > CFI_MAX_ENTRY_BYTES)
+	if (!head.size || head.is_common || head.size > MAX_ENTRY_BYTES)
 		return false;
 	if (head.size > got) {
 		got = read_at(cfi, place, bytes, head.size);

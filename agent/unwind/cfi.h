@@ -1,15 +1,15 @@
-/* Finds the entry for an address in .eh_frame or .debug_frame, reading only that entry. */
+/*
+ * Finds the entry for an address in .eh_frame or .debug_frame, reading only that entry.
+ * One thread at a time, for all tables together.
+ */
 #pragma once
 
 #include "tally/cursor.h"
 #include "tally/elf.h"
 
-#define CFI_MAX_COMMON_BYTES 256
-#define CFI_MAX_ENTRY_BYTES (60 * KIB)
-
 typedef struct Cfi Cfi;
 
-/* An FDE, with what its CIE says. The cursors point into `bytes`. */
+/* An FDE, with what its CIE says. Its bytes last until the next search of any table. */
 struct cfi_entry {
 	uint64_t start, size;
 	uint64_t code_factor;
@@ -17,7 +17,7 @@ struct cfi_entry {
 	uint64_t return_column;
 	bool signal;
 	struct cursor initial, instructions;
-	uint8_t bytes[CFI_MAX_COMMON_BYTES + CFI_MAX_ENTRY_BYTES];
+	const uint8_t *bytes; /* the cursors point into them */
 };
 
 /* They borrow the file. NULL if it has no such table, or its index would pass `max_bytes`. */

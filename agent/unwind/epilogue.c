@@ -150,7 +150,8 @@ static void assign(struct path *path, const struct x86_instruction *in)
 
 static enum outcome call(struct path *path)
 {
-	if (!path->after_call || (path->call.from == path->sp.from && path->call.offset < path->sp.offset)) {
+	if (!path->after_call ||
+	    (path->call.from == path->sp.from && path->call.offset < path->sp.offset)) {
 		path->after_call = path->pc;
 		path->call = path->sp;
 	}
@@ -172,7 +173,8 @@ static enum outcome step_indirect(struct path *path, const struct x86_instructio
 		return GOES_ON;
 	/* The lazy binder pops the two words that a PLT pushed. */
 	path->sp.offset += after_got ? 16 : 0;
-	/* Through the GOT, or after an epilogue, it is a tail call. Otherwise it may be a switch. */
+	/* Through the GOT, or after an epilogue, it is a tail call. Otherwise it may be a switch.
+	 */
 	return in->base == X86_RIP || path->leaving ? RETURNS : DEAD_END;
 }
 
@@ -294,7 +296,8 @@ static bool calls_leaf(const TallyElf *elf, uint64_t after_call)
 	struct x86_instruction in;
 	struct search search;
 
-	if (!x86_decode(cursor_over(code, tally_elf_read_address(elf, after_call - 5, code, 5)), &in) ||
+	if (!x86_decode(cursor_over(code, tally_elf_read_address(elf, after_call - 5, code, 5)),
+			&in) ||
 	    in.opcode != 0xe8)
 		return false;
 	begin(&search, elf, after_call + in.immediate);
@@ -314,7 +317,8 @@ bool epilogue_infer(const TallyElf *elf, uint64_t pc, bool returned, struct rule
 		bool frameless_call = path->after_call && path->call.from == path->sp.from &&
 				      path->sp.offset <= path->call.offset;
 
-		if ((!frameless_call || (leaves_checked++ < 2 && calls_leaf(elf, path->after_call))) &&
+		if ((!frameless_call ||
+		     (leaves_checked++ < 2 && calls_leaf(elf, path->after_call))) &&
 		    rule_of(path, rule))
 			return true;
 	}

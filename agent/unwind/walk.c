@@ -18,7 +18,7 @@ struct walk {
 	struct code_point point;
 	struct rule rule;
 	bool sp_doubtful; /* an arm64 frame record does not say where its frame ends */
-	bool guessed; /* some step had no table, so the registers may be wrong */
+	bool guessed;	  /* some step had no table, so the registers may be wrong */
 	bool has_sampled_fp;
 	uint64_t sampled_fp;
 };

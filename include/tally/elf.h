@@ -59,7 +59,7 @@ struct tally_symbol {
 bool tally_elf_read_name(const TallyElf *elf, const Elf64_Shdr *strings, uint64_t offset,
 			 char name[TALLY_MAX_STRING_BYTES]);
 
-/* The functions of one symbol table, indexed in 4 bytes each. It borrows the file. */
+/* The functions of one symbol table, indexed in about 4 bytes each. It borrows the file. */
 typedef struct TallySymbols TallySymbols;
 
 /* `type` is SHT_SYMTAB or SHT_DYNSYM. NULL if it has no functions, or needs over `max_bytes`. */

@@ -13,6 +13,9 @@
 #define MAX_CANDIDATES 24
 #define MAX_ENCLOSING 3
 #define SYMBOLS_PER_READ 1024
+/* A table this small also keeps rough sizes, so that a nameless address costs no read. */
+#define MAX_SIZED_TABLE_BYTES (2 * MIB)
+#define SIZE_UNIT 16
 
 struct TallySymbols {
 	const TallyElf *elf;
@@ -22,6 +25,8 @@ struct TallySymbols {
 	size_t n_buckets, n_entries;
 	uint32_t *buckets; /* where each begins in `entries`, and then where the last ends */
 	uint32_t *entries;
+	size_t n_sizes;
+	uint8_t *sizes; /* by number, in units and rounded up; UINT8_MAX for any larger */
 };
 
 static bool is_function(const TallySymbols *symbols, const Elf64_Sym *symbol)
@@ -65,6 +70,9 @@ static void scan_table(TallySymbols *symbols)
 			uint32_t *bucket = &symbols->buckets[offset >> symbols->bucket_bits];
 			uint32_t within = offset & ((1U << symbols->bucket_bits) - 1);
 
+			if (first + i < symbols->n_sizes)
+				symbols->sizes[first + i] =
+					MIN(chunk[i].st_size / SIZE_UNIT + 1, UINT8_MAX);
 			if (!symbols->entries)
 				++*bucket;
 			else if (*bucket) /* the file may have changed since it was counted */
@@ -90,8 +98,11 @@ static bool build_index(TallySymbols *symbols, size_t max_bytes)
 		return false;
 	symbols->bucket_bits = MIN(32 - symbols->number_bits, MAX_BUCKET_BITS);
 	symbols->n_buckets = (symbols->span >> symbols->bucket_bits) + 1;
+	if (symbols->table->sh_size <= MAX_SIZED_TABLE_BYTES)
+		symbols->n_sizes = symbols->table->sh_size / sizeof(Elf64_Sym);
 	if (tally_symbols_bytes(symbols) > max_bytes)
 		return false;
+	symbols->sizes = g_malloc0(symbols->n_sizes);
 	symbols->buckets = g_new0(uint32_t, symbols->n_buckets + 1);
 	scan_table(symbols);
 	for (size_t i = 1; i <= symbols->n_buckets; i++)
@@ -134,12 +145,14 @@ void tally_symbols_free(TallySymbols *symbols)
 		return;
 	g_free(symbols->buckets);
 	g_free(symbols->entries);
+	g_free(symbols->sizes);
 	g_free(symbols);
 }
 
 size_t tally_symbols_bytes(const TallySymbols *symbols)
 {
-	return sizeof(*symbols) + (symbols->n_buckets + symbols->n_entries) * sizeof(uint32_t);
+	return sizeof(*symbols) + symbols->n_sizes +
+	       (symbols->n_buckets + symbols->n_entries) * sizeof(uint32_t);
 }
 
 /* How many of the sorted `values` are at most `limit`. */
@@ -174,11 +187,24 @@ static uint64_t rank_of(const Elf64_Sym *entry, const char *name)
 	return sizeless << 33 | local << 32 | strspn(name, "_") << 16 | strlen(name);
 }
 
+static uint32_t number_of(const TallySymbols *symbols, size_t position)
+{
+	return symbols->entries[position] & ((1U << symbols->number_bits) - 1);
+}
+
+static bool may_reach(const TallySymbols *symbols, size_t position, uint64_t distance)
+{
+	uint32_t number = number_of(symbols, position);
+
+	return number >= symbols->n_sizes || symbols->sizes[number] == UINT8_MAX ||
+	       distance / SIZE_UNIT < symbols->sizes[number];
+}
+
 /* Makes the entry at `position` the answer, if it covers `address` and outranks `*best`. */
 static void consider(const TallySymbols *symbols, size_t position, uint64_t address, uint64_t *best,
 		     struct tally_symbol *symbol)
 {
-	uint32_t number = symbols->entries[position] & ((1U << symbols->number_bits) - 1);
+	uint32_t number = number_of(symbols, position);
 	char name[TALLY_MAX_STRING_BYTES];
 	Elf64_Sym entry;
 
@@ -221,7 +247,8 @@ bool tally_symbols_find(const TallySymbols *symbols, uint64_t address, struct ta
 		    ((best != UINT64_MAX && symbol->size) || starts++ == MAX_ENCLOSING))
 			break;
 		start = next;
-		consider(symbols, position, address, &best, symbol);
+		if (may_reach(symbols, position, address - start))
+			consider(symbols, position, address, &best, symbol);
 	}
 	return best != UINT64_MAX;
 }
