@@ -75,13 +75,14 @@ void receipts_add(Receipts *receipts, struct store_item *item)
 bool receipts_check(const Receipts *receipts, GError **error)
 {
 	for (size_t i = 0; i < receipts->batches->len; i++) {
-		const Tally__Receipt *receipt = &g_array_index(receipts->batches, Tally__Receipt, i);
+		const Tally__Receipt *receipt =
+			&g_array_index(receipts->batches, Tally__Receipt, i);
 		bool rejected = receipt->outcome == TALLY_OUTCOME(REJECTED);
 
 		if (rejected || receipt->outcome == TALLY_OUTCOME(RETRY))
-			return tally_fail(error,
-					  rejected ? TALLY_ERROR_INVALID : TALLY_ERROR_UNAVAILABLE,
-					  "the profile was not stored: %s", tally_str(receipt->reason));
+			return tally_fail(
+				error, rejected ? TALLY_ERROR_INVALID : TALLY_ERROR_UNAVAILABLE,
+				"the profile was not stored: %s", tally_str(receipt->reason));
 	}
 	return true;
 }
@@ -124,7 +125,8 @@ static json_t *as_json(const Receipts *receipts, const char *base_url)
 	json_int_t totals[METER_OUTCOMES] = { 0 };
 
 	for (size_t i = 0; i < receipts->batches->len; i++) {
-		const Tally__Receipt *receipt = &g_array_index(receipts->batches, Tally__Receipt, i);
+		const Tally__Receipt *receipt =
+			&g_array_index(receipts->batches, Tally__Receipt, i);
 		json_t *entry = json_pack("{s:s}", "outcome", meter_outcome_name(receipt->outcome));
 
 		if (receipt->reason.len)

@@ -104,10 +104,10 @@ static uint32_t add_node(struct digester *digester, uint32_t parent, uint32_t fu
 		digester->node_room *= 2;
 		digest->nodes = g_renew(struct digest_node, digest->nodes, digester->node_room);
 	}
-	digest->nodes[digest->n_nodes] = (struct digest_node){
-		digest_node_hash(digest->nodes[parent].hash, digest->functions[function].hash),
-		parent, function
-	};
+	digest->nodes[digest->n_nodes] =
+		(struct digest_node){ digest_node_hash(digest->nodes[parent].hash,
+						       digest->functions[function].hash),
+				      parent, function };
 	return digest->n_nodes++;
 }
 

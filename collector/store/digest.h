@@ -11,7 +11,8 @@
 
 struct digest_function {
 	uint64_t hash;
-	struct tally_function function; /* with no start where there is no file to make sense of it */
+	struct tally_function
+		function; /* with no start where there is no file to make sense of it */
 };
 
 /* Node 0 is the empty stack, with hash 0. A parent comes before its children. */

@@ -37,7 +37,8 @@ Keeper *keeper_start(Store *store)
 	Keeper *keeper = g_new0(Keeper, 1);
 	bool more;
 
-	/* The retention holds from the first request on. If this fails, so will the thread's try. */
+	/* The retention holds from the first request on. If this fails, so will the thread's try.
+	 */
 	store_maintain(store, tally_unix_ns(), &more, NULL);
 	keeper->store = store;
 	keeper->stop = g_async_queue_new();

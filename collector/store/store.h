@@ -71,7 +71,7 @@ struct store_facts {
 	const struct store_source *source;
 	const char *event;
 	unsigned position, group;
-	bool primary; /* the copy that tally_batch_find_reading() picks */
+	bool primary;	   /* the copy that tally_batch_find_reading() picks */
 	int64_t bucket_ns; /* without a step, the query's from_ns */
 	struct tally_facts facts;
 };
@@ -125,8 +125,8 @@ bool store_batches(Store *store, const struct store_query *query, store_batch_fn
 struct store_span {
 	const struct store_source *source;
 	int64_t first_start_ns, last_end_ns;
-	int64_t window_ns; /* its longest */
-	bool ended;	   /* its last window has come */
+	int64_t window_ns;				   /* its longest */
+	bool ended;					   /* its last window has come */
 	const char *const *events, *const *sampled_events; /* in order of name */
 	/* Of its batch with the highest sequence number: */
 	int64_t received_unix_ns, skew_ns;

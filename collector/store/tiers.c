@@ -108,8 +108,8 @@ bool tiers_tile(const struct horizons *horizons, const struct store_query *query
 		struct tiling *tiling, GError **error)
 {
 	tiling->n_segments = 0;
-	cover(tiling, MAX(query->from_ns, horizons_oldest(horizons)), query->to_ns,
-	      TOP_TIER, query->step_ns);
+	cover(tiling, MAX(query->from_ns, horizons_oldest(horizons)), query->to_ns, TOP_TIER,
+	      query->step_ns);
 	for (size_t i = 0; i < tiling->n_segments; i++) {
 		const struct segment *segment = &tiling->segments[i];
 

@@ -164,7 +164,14 @@ def hour(backend, row):
         match = f"host=~{'|'.join(some)}"
         ours = [timed_profile(collector, match=match, **query)[0] for _ in range(bench.repeats)]
         theirs = pprof_seconds(backend, collector, some, **query)
-        row(f"The same for {len(some)} of them", "s", ours, theirs, "go tool pprof", ratio_at_most=1 / 20)
+        row(
+            f"The same for {len(some)} of them",
+            "s",
+            ours,
+            theirs,
+            "go tool pprof",
+            ratio_at_most=1 / 20,
+        )
 
 
 def week(backend, row):
@@ -180,7 +187,15 @@ def week(backend, row):
             return [timed_profile(collector, **query)[0] for _ in range(bench.repeats)]
 
         note = f"one host, {sent['samples']:,} samples"
-        row("A week's flame graph", "s", seconds(7 * DAY), seconds(3600), "an hour's", note, ratio_at_most=3)
+        row(
+            "A week's flame graph",
+            "s",
+            seconds(7 * DAY),
+            seconds(3600),
+            "an hour's",
+            note,
+            ratio_at_most=3,
+        )
 
 
 def storage(backend, row):
@@ -193,7 +208,13 @@ def storage(backend, row):
         backend.settle(collector)
         size = backend.long_term_bytes(collector) / 1e6 / cores / days
         note = "one host of 16 CPUs, with its dictionary and all overhead"
-        row("Long-term storage for each busy core and day at 19 Hz", "MB", size, note=note, at_most=5)
+        row(
+            "Long-term storage for each busy core and day at 19 Hz",
+            "MB",
+            size,
+            note=note,
+            at_most=5,
+        )
 
 
 def measure(backend, parts=(ingest, hour, week, storage)):

@@ -22,7 +22,9 @@ def total(collector, **query):
 
 
 def metric(collector, name):
-    found = re.search(rf"^tally_collector_{re.escape(name)} (\S+)$", collector.get("/metrics").text, re.M)
+    found = re.search(
+        rf"^tally_collector_{re.escape(name)} (\S+)$", collector.get("/metrics").text, re.M
+    )
     return float(found[1])
 
 
@@ -56,7 +58,9 @@ def test_a_recording_sent_with_curl_is_answered_with_a_link_that_works(collector
     path = tmp_path / "run.tally"
     path.write_bytes(b"".join(b.add("main", 2, event="faults:u").upload() for b in batches))
     curl = ["curl", "--silent", "--fail", "--noproxy", "*"]
-    sent = subprocess.check_output([*curl, "--data-binary", f"@{path}", f"{collector.url}/v1/batches"])
+    sent = subprocess.check_output(
+        [*curl, "--data-binary", f"@{path}", f"{collector.url}/v1/batches"]
+    )
     reply = json.loads(sent)
     assert (reply["stored"], reply["capture"]) == (3, "run-1")
     assert json.loads(subprocess.check_output([*curl, reply["profile"]]))["total"] == 6 * PERIOD
@@ -66,7 +70,9 @@ def test_an_agent_gets_a_receipt_for_each_batch_in_order(collector):
     good = Batch().add("main")
     batches = [good, Batch(start=1e9).add("main"), good, Batch(start=4e9).add("main")]
     body = b"".join(batch.upload() for batch in batches)
-    reply = collector.request("POST", "/v1/batches", body, headers={"Accept": "application/x-protobuf"})
+    reply = collector.request(
+        "POST", "/v1/batches", body, headers={"Accept": "application/x-protobuf"}
+    )
     answer = pb.UploadReply.FromString(reply.ok().body)
     outcomes = [pb.Outcome.Name(receipt.outcome) for receipt in answer.receipts]
     assert outcomes == [f"OUTCOME_{o}" for o in ("STORED", "REJECTED", "DUPLICATE", "REJECTED")]
@@ -118,7 +124,10 @@ def test_the_simulators_totals_come_back_across_kills(collector, tmp_path, spawn
     fleet = spawn(*simulator.command(recording, collector.url, **options), stdout=subprocess.PIPE)
     for _ in range(3):
         wait_for(
-            lambda: fleet.poll() is not None or metric(collector, 'batches_total{outcome="stored"}') > 50,
+            lambda: (
+                fleet.poll() is not None
+                or metric(collector, 'batches_total{outcome="stored"}') > 50
+            ),
             every=0.005,
         )
         collector.kill()
@@ -169,7 +178,11 @@ def test_a_full_disk_pushes_back_answers_queries_and_recovers(start_collector, t
     token = tmp_path / "token"
     token.write_text("admin-token-for-tests")
     collector = start_collector(
-        "--data", disk, "--token-file", token, prefix=["unshare", "--mount", "sh", "-c", mount, "sh"]
+        "--data",
+        disk,
+        "--token-file",
+        token,
+        prefix=["unshare", "--mount", "sh", "-c", mount, "sh"],
     )
     collector.upload(bulky())
     filler = Path(f"/proc/{collector.process.pid}/root{disk}/filler")
@@ -213,7 +226,11 @@ def test_a_bad_setting_is_named(tmp_path, flags, complaint):
 
 def test_the_sample_config_has_every_flag_and_works_as_it_stands(start_collector):
     sample = ROOT / "collector" / "dist" / "collector.conf"
-    flags = set(re.findall(r"^ {6}--([a-z-]+) [A-Z]", run_collector("--help").stdout.split("Examples")[0], re.M))
+    flags = set(
+        re.findall(
+            r"^ {6}--([a-z-]+) [A-Z]", run_collector("--help").stdout.split("Examples")[0], re.M
+        )
+    )
     keys = set(re.findall(r"^#?([a-z-]+) = ", sample.read_text(), re.M))
     assert len(keys) > 15
     assert flags - {"config"} == keys

@@ -8,7 +8,8 @@
 
 enum { CPU_LAST = 1, CPU_EXCESS = 2, CPU_FLAG_BITS = 2 };
 
-static const enum cells_blob blob_of[CELLS_COLUMNS] = { BLOB_ROWS, BLOB_ROWS, BLOB_ROWS, BLOB_CPUS };
+static const enum cells_blob blob_of[CELLS_COLUMNS] = { BLOB_ROWS, BLOB_ROWS, BLOB_ROWS,
+							BLOB_CPUS };
 
 struct writer {
 	GString *runs, *columns[CELLS_COLUMNS];
@@ -138,8 +139,8 @@ Cells *cells_pack(struct cell *cells, size_t n_cells)
 		uint32_t series = cell_series(cells[first].key);
 
 		/* The least, since a sample that stands for missed ones weighs a multiple of it. */
-		for (writer.unit = UINT64_MAX; end < n_cells && cell_series(cells[end].key) == series;
-		     end++)
+		for (writer.unit = UINT64_MAX;
+		     end < n_cells && cell_series(cells[end].key) == series; end++)
 			if (cells[end].weight < cells[end].count * writer.unit)
 				writer.unit = cells[end].weight / cells[end].count;
 		for (size_t i = first; i < end; i++)
@@ -233,7 +234,8 @@ bool run_next_cell(struct run *run, struct cell *cell)
 	run->in_row = !(code & CPU_LAST);
 	if (run->in_row) {
 		cell->count = unpack_varint(cpus);
-		cell->weight = cell->count * run->unit + (code & CPU_EXCESS ? unpack_signed(cpus) : 0);
+		cell->weight =
+			cell->count * run->unit + (code & CPU_EXCESS ? unpack_signed(cpus) : 0);
 		run->rest.count -= cell->count;
 		run->rest.weight -= cell->weight;
 	}

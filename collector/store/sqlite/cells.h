@@ -58,7 +58,7 @@ struct run {
 	u128 count, weight;
 	uint64_t unit; /* a row weighs its count times this, plus its excess */
 	struct cursor columns[CELLS_COLUMNS];
-	uint64_t node; /* of the row last read */
+	uint64_t node;	  /* of the row last read */
 	struct cell rest; /* what is left of that row for the CPUs not yet read */
 	bool in_row;
 };

@@ -81,7 +81,8 @@ static void weigh(struct cutter *cutter, size_t max_nodes)
 
 		if (!own.tag && branch->mass == 0)
 			continue;
-		branch->mass += !!own.tag + (float)(uint64_t)own.count + (uint64_t)own.weight / usual;
+		branch->mass +=
+			!!own.tag + (float)(uint64_t)own.count + (uint64_t)own.weight / usual;
 		branch->size++;
 		graded[grade_of(branch)]++;
 		parent = &branches[cutter->nodes[node].parent];
@@ -143,8 +144,8 @@ static uint32_t other_under(struct cutter *cutter, struct frame *frame)
 	TallyTree *tree = cutter->projection->tree;
 
 	if (!frame->other)
-		frame->other =
-			tally_tree_add_node(tree, frame->target, tally_tree_add_function(tree, &other));
+		frame->other = tally_tree_add_node(tree, frame->target,
+						   tally_tree_add_function(tree, &other));
 	return frame->other;
 }
 
@@ -154,7 +155,8 @@ static inline uint32_t name_of(struct cutter *cutter, uint32_t function)
 
 	if (G_UNLIKELY(!cutter->names[function]))
 		cutter->names[function] =
-			1 + tally_tree_namesake(projection->tree, projection_function(projection, function));
+			1 + tally_tree_namesake(projection->tree,
+						projection_function(projection, function));
 	return cutter->names[function] - 1;
 }
 
@@ -219,7 +221,8 @@ static void walk(struct cutter *cutter)
 			enter_frame(cutter, node, place);
 		if (pile->slots[node].tagged_count)
 			take(cutter, pile_slot(pile, node));
-		for (uint32_t at = cutter->branches[node].link; at; at = cutter->next_spills[at - 1])
+		for (uint32_t at = cutter->branches[node].link; at;
+		     at = cutter->next_spills[at - 1])
 			take(cutter, pile_amount(pile, pile->n_filled + at - 1));
 	}
 	leave_frames(cutter, n_places);
@@ -250,7 +253,8 @@ Pile *cut_pile(const Pile *pile, Projection *projection, size_t max_nodes, GArra
 	for (uint32_t i = 0; i < extent.functions; i++) {
 		struct store_cut *cost = &costs[i];
 
-		if (cost->self_samples | cost->self_weight | cost->total_samples | cost->total_weight) {
+		if (cost->self_samples | cost->self_weight | cost->total_samples |
+		    cost->total_weight) {
 			cost->function = projection_function(projection, i);
 			g_array_append_vals(cuts, cost, 1);
 		}

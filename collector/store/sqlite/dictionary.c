@@ -159,8 +159,9 @@ void dictionary_build_index(Dictionary *dictionary)
 		index_next(&dictionary->series_index, digest_series_hash(&dictionary->series[i]));
 	index_next(nodes, 0);
 	for (uint32_t i = 1; i < dictionary->extent.nodes; i++)
-		index_next(nodes, digest_node_hash(hash_at(nodes, dictionary->nodes[i].parent),
-						   hash_at(functions, dictionary->nodes[i].function)));
+		index_next(nodes,
+			   digest_node_hash(hash_at(nodes, dictionary->nodes[i].parent),
+					    hash_at(functions, dictionary->nodes[i].function)));
 }
 
 void dictionary_drop_index(Dictionary *dictionary)

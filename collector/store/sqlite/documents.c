@@ -63,7 +63,8 @@ static bool give_documents(Link *link, const char *kind, const char *prefix, sto
 			break;
 		bytes = rows_blob(rows, 2);
 		body = g_bytes_new(bytes.at, bytes.left);
-		if (!each(context, &(struct store_document){ kind, key, body, rows_integer(rows, 1) },
+		if (!each(context,
+			  &(struct store_document){ kind, key, body, rows_integer(rows, 1) },
 			  error))
 			return false;
 	}

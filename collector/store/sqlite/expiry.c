@@ -114,7 +114,8 @@ static int64_t oldest_tile(Link *link, bool folded, unsigned tier)
 
 static int64_t a_little_after(int64_t oldest_ns, int64_t limit_ns)
 {
-	return MIN(limit_ns, align_up(oldest_ns + 1 + (limit_ns - oldest_ns) / EVICTED_SHARE, NS_PER_S));
+	return MIN(limit_ns,
+		   align_up(oldest_ns + 1 + (limit_ns - oldest_ns) / EVICTED_SHARE, NS_PER_S));
 }
 
 static bool evict_raw(Link *link, struct horizons *horizons, int64_t now_ns)
@@ -142,7 +143,8 @@ static void evict_tiles(Link *link, struct horizons *horizons, int64_t now_ns)
 			return;
 		}
 	}
-	oldest_ns = link_integer(link, "SELECT min(first_start) FROM dictionaries", NULL, INT64_MAX);
+	oldest_ns =
+		link_integer(link, "SELECT min(first_start) FROM dictionaries", NULL, INT64_MAX);
 	oldest_ns = MAX(oldest_ns, horizons_oldest(horizons));
 	if (oldest_ns < now_ns)
 		horizons_raise(horizons, TOP_TIER, a_little_after(oldest_ns, now_ns));
@@ -166,8 +168,8 @@ static bool give_space_back(Vault *vault, Link *link)
 	uint64_t file_bytes = space.used_bytes + space.free_bytes;
 
 	if (!space.free_bytes ||
-	    (space.free_bytes < file_bytes / FREE_SHARE && !is_above(vault, file_bytes, REFUSE_ABOVE) &&
-	     space.disk_bytes >= space.reserve_bytes))
+	    (space.free_bytes < file_bytes / FREE_SHARE &&
+	     !is_above(vault, file_bytes, REFUSE_ABOVE) && space.disk_bytes >= space.reserve_bytes))
 		return false;
 	link_run(link, "PRAGMA incremental_vacuum(256)", NULL);
 	return true;

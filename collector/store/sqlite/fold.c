@@ -122,8 +122,8 @@ static void list_due(Link *link, int64_t now_ns, GPtrArray *folds)
 		while (link_next(link, rows)) {
 			struct fold *fold = g_new0(struct fold, 1);
 
-			fold->key =
-				(struct tile_key){ rows_integer(rows, 0), tier, rows_integer(rows, 1) };
+			fold->key = (struct tile_key){ rows_integer(rows, 0), tier,
+						       rows_integer(rows, 1) };
 			fold->facts = g_string_new(NULL);
 			g_ptr_array_add(folds, fold);
 		}
@@ -159,12 +159,14 @@ static void apply(Link *link, const struct fold *fold)
 {
 	const struct tile_key *key = &fold->key;
 
-	for (const struct input *input = fold->inputs; input < fold->inputs + fold->n_inputs; input++)
+	for (const struct input *input = fold->inputs; input < fold->inputs + fold->n_inputs;
+	     input++)
 		link_run(link,
 			 input->tier == key->tier ? "DELETE FROM tiles" THE_TILE
 						  : "UPDATE tiles SET folded = 1" THE_TILE,
 			 VALUES(INTEGER(key->source), INTEGER(tiles_start_folded(input->tier)),
-				INTEGER(input->tier), INTEGER(input->start_ns), INTEGER(input->id)));
+				INTEGER(input->tier), INTEGER(input->start_ns),
+				INTEGER(input->id)));
 	if (fold->cells)
 		tiles_insert(link, *key, fold->dictionary, fold->facts, fold->cells, 0);
 	/* It stays booked if it left some out, or if a batch has come since it looked. */

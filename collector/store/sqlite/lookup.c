@@ -30,9 +30,10 @@ static bool give_facts(Scan *scan, const Source *source, store_facts_fn each, vo
 		bool last = i + 1 == scan->tiles->len ||
 			    tiers_bucket(query, tiles[i + 1].start_ns) != bucket_ns;
 
-		if (!sheet_add(sheet,
-			       cursor_over(scan->facts->str + tiles[i].facts_at, tiles[i].facts_size),
-			       query->event, error) ||
+		if (!sheet_add(
+			    sheet,
+			    cursor_over(scan->facts->str + tiles[i].facts_at, tiles[i].facts_size),
+			    query->event, error) ||
 		    (last && !give_sheet(sheet, source, bucket_ns, each, context, error)))
 			return false;
 	}

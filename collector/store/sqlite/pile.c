@@ -58,7 +58,8 @@ static inline void add_small(Pile *pile, uint32_t node, uint64_t tag, uint64_t c
 {
 	struct slot *slot = &pile->slots[node];
 	uint64_t had = slot->tagged_count, empty = !had;
-	struct slot sum = { (had | (tag << PILE_COUNT_BITS & -empty)) + count, slot->weight + weight };
+	struct slot sum = { (had | (tag << PILE_COUNT_BITS & -empty)) + count,
+			    slot->weight + weight };
 
 	if (G_UNLIKELY((!empty & (had >> PILE_COUNT_BITS != tag)) |
 		       (sum.tagged_count >> PILE_COUNT_BITS != tag) | (sum.weight < weight))) {
@@ -122,7 +123,8 @@ bool pile_add_run(Pile *pile, uint32_t tag, struct run *run)
 	if (is_small(run->count, run->weight))
 		return add_small_run(pile, tag, run);
 	while (run_next_row(run, &row))
-		if (!pile_add(pile, &(struct amount){ cell_node(row.key), tag, row.count, row.weight }))
+		if (!pile_add(pile,
+			      &(struct amount){ cell_node(row.key), tag, row.count, row.weight }))
 			return false;
 	return true;
 }

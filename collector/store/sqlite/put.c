@@ -98,8 +98,9 @@ static void add_receipt(Link *link, const struct parcel *parcel, struct receipt 
  */
 static bool replace_stub(Link *link, struct parcel *parcel)
 {
-	const struct value *batch = VALUES(INTEGER(parcel->key.source), INTEGER(parcel->key.start_ns),
-					   INTEGER(parcel->message->sequence));
+	const struct value *batch =
+		VALUES(INTEGER(parcel->key.source), INTEGER(parcel->key.start_ns),
+		       INTEGER(parcel->message->sequence));
 	g_autoptr(Rows) rows = link_select(link,
 					   "DELETE FROM stubs WHERE source = ? AND start = ? AND"
 					   " sequence = ? AND run = ? RETURNING facts",
@@ -166,7 +167,8 @@ static bool extend_source(Vault *vault, Link *link, struct parcel *parcel)
 
 static void write_data(Vault *vault, Link *link, const struct parcel *parcel)
 {
-	const struct value source = INTEGER(parcel->key.source), start = INTEGER(parcel->key.start_ns);
+	const struct value source = INTEGER(parcel->key.source),
+			   start = INTEGER(parcel->key.start_ns);
 	const struct value sequence = INTEGER(parcel->message->sequence);
 	g_autoptr(GString) facts = g_string_new(NULL);
 
@@ -178,7 +180,8 @@ static void write_data(Vault *vault, Link *link, const struct parcel *parcel)
 		link_run(link, "INSERT OR REPLACE INTO stubs VALUES (?, ?, ?, ?, ?)",
 			 VALUES(parcel->run, sequence, source, start, PACKED(facts)));
 	if (parcel->raw)
-		link_run(link, "INSERT INTO raw (source, start, sequence, body) VALUES (?, ?, ?, ?)",
+		link_run(link,
+			 "INSERT INTO raw (source, start, sequence, body) VALUES (?, ?, ?, ?)",
 			 VALUES(source, start, sequence, PACKED(parcel->raw)));
 }
 

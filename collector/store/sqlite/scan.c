@@ -19,7 +19,7 @@ static bool scan_rows(Link *link, Rows *rows, const struct store_query *query, s
 }
 
 #define SELECT_SOURCES                                                                             \
-	"SELECT identity, span FROM sources"                              \
+	"SELECT identity, span FROM sources"                                                       \
 	" WHERE last_start >= ? AND first_start < ?"
 
 bool scan_sources(Link *link, const struct store_query *query, int64_t from_ns, int64_t to_ns,
@@ -44,8 +44,7 @@ bool scan_sources(Link *link, const struct store_query *query, int64_t from_ns, 
 	return true;
 }
 
-static bool take_source(void *context, Source *source, struct cursor span,
-			GError **error)
+static bool take_source(void *context, Source *source, struct cursor span, GError **error)
 {
 	Scan *scan = context;
 
@@ -108,7 +107,8 @@ static void take_tile(Scan *scan, Rows *rows, bool with_facts)
 static void read_folded(Scan *scan, uint64_t source, const struct segment *segment, bool with_facts)
 {
 	g_autoptr(Rows) rows = link_select(
-		scan->link, SELECT_TILES " AND folded = 1 AND tier = ? AND start >= ? AND start < ?",
+		scan->link,
+		SELECT_TILES " AND folded = 1 AND tier = ? AND start >= ? AND start < ?",
 		VALUES(INTEGER(source), INTEGER(segment->tier), INTEGER(segment->from_ns),
 		       INTEGER(segment->to_ns)));
 
@@ -120,11 +120,12 @@ static void read_folded(Scan *scan, uint64_t source, const struct segment *segme
 static void read_loose(Scan *scan, uint64_t source, bool with_facts)
 {
 	const struct segment *segments = scan->tiling.segments;
-	g_autoptr(Rows) rows = link_select(
-		scan->link,
-		SELECT_TILES " AND folded = 0 AND tier IN (0, 1, 2, 3) AND start >= ? AND start < ?",
-		VALUES(INTEGER(source), INTEGER(segments[0].from_ns),
-		       INTEGER(segments[scan->tiling.n_segments - 1].to_ns)));
+	g_autoptr(Rows) rows =
+		link_select(scan->link,
+			    SELECT_TILES
+			    " AND folded = 0 AND tier IN (0, 1, 2, 3) AND start >= ? AND start < ?",
+			    VALUES(INTEGER(source), INTEGER(segments[0].from_ns),
+				   INTEGER(segments[scan->tiling.n_segments - 1].to_ns)));
 
 	G_STATIC_ASSERT(TOP_TIER == 4);
 	while (link_next(scan->link, rows)) {
@@ -144,8 +145,7 @@ static int compare_tiles(const void *a, const void *b)
 	return (left->start_ns > right->start_ns) - (left->start_ns < right->start_ns);
 }
 
-bool scan_read_tiles(Scan *scan, const Source *source, bool with_facts,
-		     GError **error)
+bool scan_read_tiles(Scan *scan, const Source *source, bool with_facts, GError **error)
 {
 	database_step_aside(scan->vault->database, scan->link);
 	g_array_set_size(scan->tiles, 0);

@@ -21,7 +21,7 @@ typedef struct Scan {
 	struct horizons horizons;
 	struct tiling tiling;
 	GPtrArray *sources; /* those with windows in the range */
-	GArray *tiles;	 /* struct scanned_tile: those of the source last read, in order of time */
+	GArray *tiles; /* struct scanned_tile: those of the source last read, in order of time */
 	GString *facts;
 	size_t bytes; /* that the sources take */
 } Scan;
@@ -31,12 +31,10 @@ void scan_end(Scan *scan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scan, scan_end)
 
 /* Reads the tiles that make up a source's part of the range. */
-bool scan_read_tiles(Scan *scan, const Source *source, bool with_facts,
-		     GError **error);
+bool scan_read_tiles(Scan *scan, const Source *source, bool with_facts, GError **error);
 
 /* Takes each source that the query selects. `span` is packed. */
-typedef bool (*scan_source_fn)(void *context, Source *source, struct cursor span,
-			       GError **error);
+typedef bool (*scan_source_fn)(void *context, Source *source, struct cursor span, GError **error);
 /* Those with a window that starts in [from, to). */
 bool scan_sources(Link *link, const struct store_query *query, int64_t from_ns, int64_t to_ns,
 		  scan_source_fn each, void *context, GError **error);

@@ -26,7 +26,8 @@ static const char tables[] =
 	"  first_start INTEGER, last_start INTEGER,"
 	"  functions INTEGER, series INTEGER, nodes INTEGER,"
 	"  sealed_functions INTEGER, sealed_series INTEGER, sealed_nodes INTEGER);"
-	"CREATE TABLE chunks (id INTEGER PRIMARY KEY, dictionary INTEGER, sealed INTEGER, body BLOB);"
+	"CREATE TABLE chunks (id INTEGER PRIMARY KEY, dictionary INTEGER, sealed INTEGER, body "
+	"BLOB);"
 	"CREATE INDEX chunks_by_dictionary ON chunks (dictionary, sealed);"
 
 	/* A tile's facts lie with its key, and its much larger cells apart, under its id. */
@@ -72,10 +73,10 @@ static const char tables[] =
 
 static void create(Link *link)
 {
-	g_autofree char *script =
-		g_strdup_printf("PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; %s"
-				"PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
-				tables, APPLICATION_ID, SCHEMA_VERSION);
+	g_autofree char *script = g_strdup_printf(
+		"PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; %s"
+		"PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
+		tables, APPLICATION_ID, SCHEMA_VERSION);
 
 	link_script(link, script);
 }
@@ -92,7 +93,8 @@ bool schema_ensure(Link *link, const char *path, GError **error)
 		return false;
 	if (application != APPLICATION_ID)
 		return tally_fail(error, TALLY_ERROR_FAILED,
-				  "%s is another program's database\n  choose another --data", path);
+				  "%s is another program's database\n  choose another --data",
+				  path);
 	if (version != SCHEMA_VERSION)
 		return tally_fail(error, TALLY_ERROR_FAILED,
 				  "%s has format %d, and this collector reads format %d\n"

@@ -139,7 +139,8 @@ static bool unpack_entry(struct cursor *cursor, struct store_facts *entry, GErro
 		     mask &= mask - 1) {
 			uint64_t value = cursor_varint(cursor);
 
-			memcpy(words + __builtin_ctzll(mask) * sizeof(value), &value, sizeof(value));
+			memcpy(words + __builtin_ctzll(mask) * sizeof(value), &value,
+			       sizeof(value));
 		}
 	}
 	return !cursor->failed || unpack_fail(error, "sheet of facts");

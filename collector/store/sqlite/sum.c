@@ -134,7 +134,8 @@ static bool add_tile(Sum *sum, int64_t id, GError **error)
 {
 	unsigned n_blobs = 1 + (sum->by_cpu ? BLOB_CPUS : sum->tree ? BLOB_ROWS : BLOB_RUNS);
 	struct cursor blobs[CELLS_BLOBS];
-	G_GNUC_UNUSED g_autoptr(Rows) rows = tiles_select_cells(sum->scan->link, id, n_blobs, blobs);
+	G_GNUC_UNUSED g_autoptr(Rows) rows =
+		tiles_select_cells(sum->scan->link, id, n_blobs, blobs);
 
 	if (!link_check(sum->scan->link, error))
 		return false;
@@ -151,7 +152,8 @@ static bool add_tile(Sum *sum, int64_t id, GError **error)
 /* The dictionary may have grown, but only what the transaction can see needs room. */
 static void extend(Sum *sum)
 {
-	struct extent extent = shelf_extent(sum->scan->vault->shelf, sum->scan->link, sum->dictionary);
+	struct extent extent =
+		shelf_extent(sum->scan->vault->shelf, sum->scan->link, sum->dictionary);
 
 	if (extent.series > sum->series_verdicts->len)
 		g_array_set_size(sum->series_verdicts, extent.series);

@@ -76,7 +76,8 @@ uint32_t tags_on_cpu(Tags *tags, uint32_t tag, int32_t cpu)
 {
 	if (!tags->by_cpu)
 		return tag;
-	return 1 + tally_intern_add(&tags->groups, &(struct group){ group_of(tags, tag)->values, cpu });
+	return 1 +
+	       tally_intern_add(&tags->groups, &(struct group){ group_of(tags, tag)->values, cpu });
 }
 
 size_t tags_count(const Tags *tags)
@@ -115,7 +116,8 @@ static bool call(Tags *tags, const struct group *group, const GArray *cuts, GErr
 		if (g_str_equal(tags->by[i], "cpu"))
 			values[i] = cpu.text;
 		else
-			values[i] = *of_series ? of_series : source_label(tags->source, tags->by[i]);
+			values[i] =
+				*of_series ? of_series : source_label(tags->source, tags->by[i]);
 	}
 	return tags->each(tags->context,
 			  &(struct store_group){ values, tags->bucket_ns,

@@ -12,9 +12,10 @@ void tiles_insert(Link *link, struct tile_key key, int64_t dictionary, const GSt
 		 VALUES(PACKED(cells->blobs[BLOB_RUNS]), PACKED(cells->blobs[BLOB_ROWS]),
 			PACKED(cells->blobs[BLOB_CPUS])));
 	link_run(link, "INSERT INTO tiles VALUES (?, ?, ?, ?, ?, ?, ?)",
-		 VALUES(INTEGER(key.source), INTEGER(tiles_start_folded(key.tier)), INTEGER(key.tier),
-			INTEGER(key.start_ns), INTEGER(sqlite3_last_insert_rowid(link->db)),
-			INTEGER(dictionary), PACKED(facts)));
+		 VALUES(INTEGER(key.source), INTEGER(tiles_start_folded(key.tier)),
+			INTEGER(key.tier), INTEGER(key.start_ns),
+			INTEGER(sqlite3_last_insert_rowid(link->db)), INTEGER(dictionary),
+			PACKED(facts)));
 	for (unsigned tier = key.tier + 1; tier < TIERS; tier++) {
 		int64_t start_ns = align_down(key.start_ns, tiers[tier].width_ns);
 		int64_t due_ns = MAX(start_ns + tiers[tier].width_ns + GRACE_NS,

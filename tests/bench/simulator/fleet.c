@@ -62,7 +62,8 @@ static double bias(const struct fleet *fleet, uint64_t host, size_t program, int
 	return exp(0.5 * of_service + 0.3 * sin(phase + 2 * G_PI * (double)at_ns / DRIFT_NS));
 }
 
-static void add_samples(struct maker *maker, const struct fleet *fleet, uint64_t host, int64_t at_ns)
+static void add_samples(struct maker *maker, const struct fleet *fleet, uint64_t host,
+			int64_t at_ns)
 {
 	g_autofree char *unit = g_strdup_printf("service-%u.service", maker->service);
 	g_autofree char *cgroup = g_strconcat("/system.slice/", unit, NULL);
@@ -116,10 +117,12 @@ static void add_readings(struct maker *maker, const struct fleet *fleet)
 	}
 }
 
-static GBytes *pack(const struct fleet *fleet, uint64_t host, uint64_t window, Tally__Batch *message)
+static GBytes *pack(const struct fleet *fleet, uint64_t host, uint64_t window,
+		    Tally__Batch *message)
 {
 	g_autofree char *name = g_strdup_printf("host-%05u", (unsigned)host);
-	g_autofree char *service = g_strdup_printf("service-%u", (unsigned)(host % fleet->services));
+	g_autofree char *service =
+		g_strdup_printf("service-%u", (unsigned)(host % fleet->services));
 	uint64_t agent[] = { host, fleet->seed }, run[] = { host, fleet->start_ns ^ fleet->seed };
 	Tally__Label label = TALLY__LABEL__INIT, *labels = &label;
 	Tally__HostState state = TALLY__HOST_STATE__INIT;

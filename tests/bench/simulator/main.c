@@ -1,4 +1,5 @@
-/* Sends a made-up fleet's batches to collectors until each is acknowledged, and prints the totals. */
+/* Sends a made-up fleet's batches to collectors until each is acknowledged, and prints the totals.
+ */
 #include <curl/curl.h>
 #include <stdio.h>
 #include <time.h>
@@ -35,7 +36,8 @@ static const struct tally_option options[] = {
 	{ "seed", 0, OPTION_NUMBER, AT(fleet.seed), "1", "N", "Gives another fleet" },
 	{ "no-tail", 0, OPTION_SWITCH, AT(fleet.no_tail), NULL, NULL,
 	  "Send only stacks that were recorded" },
-	{ "connections", 0, OPTION_NUMBER, AT(connections), "16", "N", "Uploads in flight at once" },
+	{ "connections", 0, OPTION_NUMBER, AT(connections), "16", "N",
+	  "Uploads in flight at once" },
 	{ "patience", 0, OPTION_DURATION, AT(patience_ns), "2m", "TIME",
 	  "How long to retry one batch" },
 	{ "prepare", 0, OPTION_SWITCH, AT(prepare), NULL, NULL,
@@ -146,8 +148,9 @@ static Tally__Outcome deliver(struct worker *worker, CURL *curl, unsigned turn, 
 	int64_t began_ns = tally_monotonic_ns();
 
 	for (;; turn++, worker->totals.retries++, g_usleep(RETRY_US)) {
-		Tally__Outcome outcome = post(
-			curl, settings->collectors[turn % g_strv_length(settings->collectors)], upload);
+		Tally__Outcome outcome =
+			post(curl, settings->collectors[turn % g_strv_length(settings->collectors)],
+			     upload);
 		int64_t waited_ns = tally_monotonic_ns() - began_ns;
 
 		worker->totals.slowest_ns = MAX(worker->totals.slowest_ns, (u128)waited_ns);
@@ -225,11 +228,10 @@ static void report(const struct simulation *simulation, const struct totals *tot
 		{ "from", fleet->start_ns / NS_PER_S },
 		{ "to", (end_ns + NS_PER_S - 1) / NS_PER_S },
 	};
-	g_autoptr(json_t) object =
-		json_pack("{s:f, s:f, s:f, s:f}", "seconds", seconds, "decode_seconds",
-			  (double)totals->decode_ns / NS_PER_S, "slowest_seconds",
-			  (double)totals->slowest_ns / NS_PER_S, "growth",
-			  pool_growth(simulation->pool));
+	g_autoptr(json_t) object = json_pack(
+		"{s:f, s:f, s:f, s:f}", "seconds", seconds, "decode_seconds",
+		(double)totals->decode_ns / NS_PER_S, "slowest_seconds",
+		(double)totals->slowest_ns / NS_PER_S, "growth", pool_growth(simulation->pool));
 	g_autoptr(GString) out = g_string_new(NULL);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(sums); i++)
@@ -249,7 +251,8 @@ static bool complete_settings(struct settings *settings, GError **error)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "give --collector, and no number that is 0 or vast");
 	fleet->start_ns = (now_ns / fleet->window_ns - settings->windows) * fleet->window_ns;
-	return !settings->start || tally_parse_time(settings->start, now_ns, &fleet->start_ns, error);
+	return !settings->start ||
+	       tally_parse_time(settings->start, now_ns, &fleet->start_ns, error);
 }
 
 static bool simulate(struct simulation *simulation, char *const *recordings, GError **error)

@@ -105,7 +105,8 @@ static void add_batch(Pool *pool, const TallyBatch *batch)
 
 		ROW(pool, stack, ROW(pool, node, drawn.node)->stack)->samples += row->count;
 		for (uint64_t n = 0; n < row->count; n++)
-			g_array_append_val(samples_of(pool, batch->contexts[row->context].comm), drawn);
+			g_array_append_val(samples_of(pool, batch->contexts[row->context].comm),
+					   drawn);
 	}
 }
 
@@ -146,8 +147,8 @@ static void measure_tail(Pool *pool)
 
 		for (size_t j = 0; j < program->samples->len; j++)
 			if (is_rare(pool, g_array_index(program->samples, struct drawn, j)))
-				g_array_append_val(program->rare,
-						   g_array_index(program->samples, struct drawn, j));
+				g_array_append_val(program->rare, g_array_index(program->samples,
+										struct drawn, j));
 	}
 }
 
@@ -167,7 +168,8 @@ Pool *pool_load(char *const *paths, GError **error)
 		if (!add_file(pool, *paths, error))
 			return NULL;
 	if (!pool->programs->len) {
-		tally_error_set(error, TALLY_ERROR_INVALID, "give a recording with cpu-clock samples");
+		tally_error_set(error, TALLY_ERROR_INVALID,
+				"give a recording with cpu-clock samples");
 		return NULL;
 	}
 	measure_tail(pool);
@@ -238,7 +240,8 @@ static uint64_t draw_from_tail(const Pool *pool, const struct program *program, 
 	return digest_node_hash(MIN(number, 1e18), 1);
 }
 
-void pool_draw(const Pool *pool, size_t program, bool tail, GRand *random, struct pool_sample *sample)
+void pool_draw(const Pool *pool, size_t program, bool tail, GRand *random,
+	       struct pool_sample *sample)
 {
 	const struct program *of = &g_array_index(pool->programs, struct program, program);
 	struct drawn drawn =
@@ -259,8 +262,9 @@ void pool_draw(const Pool *pool, size_t program, bool tail, GRand *random, struc
 			const GArray *others =
 				ROW(pool, function, ROW(pool, frame, node->frame)->function)->nodes;
 
-			node = ROW(pool, node,
-				   g_array_index(others, uint32_t, (dice & 0xffffff) % others->len));
+			node = ROW(
+				pool, node,
+				g_array_index(others, uint32_t, (dice & 0xffffff) % others->len));
 		}
 		node = ROW(pool, node, node->parent);
 	}

@@ -179,7 +179,8 @@ static void an_acknowledgement_follows_a_sync(void **state)
 
 	for (unsigned i = 1; i <= 3; i++) {
 		fault.syncs = 0;
-		assert_int_equal(rig_put(rig, &(struct recipe){ 1, i, rig->now_ns, 5 }, NULL), STORED);
+		assert_int_equal(rig_put(rig, &(struct recipe){ 1, i, rig->now_ns, 5 }, NULL),
+				 STORED);
 		assert_true(fault.syncs > 0);
 	}
 }
@@ -217,7 +218,8 @@ static void compaction_survives_being_killed_at_any_write(void **state)
 		restart_rig(state, now_ns);
 		rig = *state;
 		for (unsigned i = 1; i <= 8; i++)
-			rig_put(rig, &(struct recipe){ i % 2, i, now_ns - i * i * MINUTE, 6 }, NULL);
+			rig_put(rig, &(struct recipe){ i % 2, i, now_ns - i * i * MINUTE, 6 },
+				NULL);
 		rig->now_ns += 5 * DAY;
 		killed = compact_until_killed(rig, at);
 		assert_sound(rig);

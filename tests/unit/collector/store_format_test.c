@@ -41,8 +41,8 @@ static void write_fixture(void **state)
 		rig->now_ns = recipes[i].start_ns;
 		assert_int_equal(rig_put(rig, &recipes[i], NULL), TALLY_OUTCOME(STORED));
 	}
-	assert_true(store_put_documents(rig->store, &(struct store_document){ "kind", "key", body }, 1,
-					NULL));
+	assert_true(store_put_documents(rig->store, &(struct store_document){ "kind", "key", body },
+					1, NULL));
 	rig->now_ns = WRITTEN_NS;
 	rig_settle(rig);
 	g_clear_pointer(&rig->store, store_close);

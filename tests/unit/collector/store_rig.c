@@ -9,8 +9,8 @@
 static void add_row(TallyBuilder *builder, GRand *random, const struct recipe *recipe,
 		    unsigned reading)
 {
-	static const Tally__Ending endings[] = { TALLY_ENDING(ROOT), TALLY_ENDING(ROOT),
-						 TALLY_ENDING(ROOT), TALLY_ENDING(MISSING),
+	static const Tally__Ending endings[] = { TALLY_ENDING(ROOT),	TALLY_ENDING(ROOT),
+						 TALLY_ENDING(ROOT),	TALLY_ENDING(MISSING),
 						 TALLY_ENDING(NO_RULE), TALLY_ENDING(DEPTH) };
 	static const struct tally_context contexts[] = { { "app", "/a", "a.service" },
 							 { "db", "/b", NULL, "c0ffee", "pod-1" },
@@ -111,13 +111,13 @@ int rig_setup(void **state)
 	rig->options.retention_ns = 30 * DAY;
 	rig->options.raw_retention_ns = DAY;
 	if (clickhouse) {
-		rig->options.clickhouse_url =
-			g_strdup_printf("%s/test_%08x%08x", clickhouse, g_random_int(), g_random_int());
+		rig->options.clickhouse_url = g_strdup_printf("%s/test_%08x%08x", clickhouse,
+							      g_random_int(), g_random_int());
 		rig->options.clickhouse_cluster = g_getenv("TALLY_TEST_CLICKHOUSE_CLUSTER");
 	}
 	rig->now_ns = tally_unix_ns();
-	rig->model =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)tally_batch_free);
+	rig->model = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+					   (GDestroyNotify)tally_batch_free);
 	rig_reopen(rig);
 	return 0;
 }
@@ -237,9 +237,9 @@ static char *answer_finish(struct answer *answer, bool whole_facts)
 
 static void prepend_frame(GString *stack, const struct tally_function *function)
 {
-	g_autofree char *frame = g_strdup_printf(";%d/%s/%s+%u/%s", function->kind, function->build_id,
-						 function->file, (unsigned)function->start,
-						 function->name);
+	g_autofree char *frame =
+		g_strdup_printf(";%d/%s/%s+%u/%s", function->kind, function->build_id,
+				function->file, (unsigned)function->start, function->name);
 
 	g_string_prepend(stack, frame);
 }
@@ -263,13 +263,16 @@ static bool take_group(void *context, const struct store_group *group, GError **
 	struct answer *answer = context;
 	size_t n;
 
-	for (const struct store_weight *row = group->rows; row < group->rows + group->n_rows; row++) {
+	for (const struct store_weight *row = group->rows; row < group->rows + group->n_rows;
+	     row++) {
 		g_autoptr(GString) stack = g_string_new(NULL);
 
 		for (uint32_t at = row->node; at;) {
-			const struct tally_tree_node *node = &tally_tree_nodes(answer->tree, &n)[at];
+			const struct tally_tree_node *node =
+				&tally_tree_nodes(answer->tree, &n)[at];
 
-			prepend_frame(stack, &tally_tree_functions(answer->tree, &n)[node->function]);
+			prepend_frame(stack,
+				      &tally_tree_functions(answer->tree, &n)[node->function]);
 			at = node->parent;
 		}
 		add_stack(answer, group->values, group->bucket_ns, stack->str, row->samples,
@@ -354,7 +357,8 @@ static bool model_accepts(const struct store_query *query, const TallyBatch *bat
 	for (const char *const *name = query->match ? tally_selector_labels(query->match) : NULL;
 	     name && *name; name++)
 		if ((sample || !tally_label_is_of_sample(*name)) &&
-		    !tally_selector_accepts(query->match, *name, model_label(*name, batch, sample, cpu)))
+		    !tally_selector_accepts(query->match, *name,
+					    model_label(*name, batch, sample, cpu)))
 			return false;
 	return true;
 }
@@ -373,7 +377,8 @@ static void model_stacks(struct answer *answer, const struct store_query *query,
 
 	for (const struct tally_sample *row = samples->rows; row < samples->rows + samples->n_rows;
 	     row++) {
-		g_autofree char *cpu = row->cpu < 0 ? g_strdup("") : g_strdup_printf("%d", row->cpu);
+		g_autofree char *cpu =
+			row->cpu < 0 ? g_strdup("") : g_strdup_printf("%d", row->cpu);
 		const char *marker = tally_ending_marker(row->ending), *values[4];
 		g_autoptr(GString) stack = g_string_new(NULL);
 
@@ -381,7 +386,8 @@ static void model_stacks(struct answer *answer, const struct store_query *query,
 			continue;
 		for (uint32_t at = row->node; with_tree && at; at = batch->nodes[at].parent)
 			prepend_frame(stack,
-				      &batch->functions[batch->locations[batch->nodes[at].location].function]);
+				      &batch->functions[batch->locations[batch->nodes[at].location]
+								.function]);
 		if (with_tree && marker)
 			prepend_frame(stack, &(struct tally_function){ 0, "", "", 0, marker });
 		for (size_t i = 0; by[i]; i++)
@@ -397,8 +403,10 @@ static void model_facts(struct answer *answer, const struct store_query *query,
 	const Tally__Batch *message = batch->message;
 	g_autofree char *run = g_strdup_printf("%02x00000000000000", message->run_id.data[8]);
 
-	for (unsigned i = 0; i < message->n_readings && model_accepts(query, batch, NULL, NULL); i++) {
-		struct store_facts row = { NULL, tally_str(message->readings[i]->event), i, i / 2,
+	for (unsigned i = 0; i < message->n_readings && model_accepts(query, batch, NULL, NULL);
+	     i++) {
+		struct store_facts row = { NULL,   tally_str(message->readings[i]->event),
+					   i,	   i / 2,
 					   i != 3, model_bucket(query, batch) };
 		g_autofree char *key =
 			facts_key(tally_str(message->host), tally_str(message->capture), run, &row);
@@ -437,7 +445,8 @@ void rig_check(struct rig *rig, const struct store_query *query, const char *con
 		stacks.n_values = g_strv_length((GStrv)by);
 		for (GList *at = batches; at; at = at->next)
 			model_stacks(&stacks, query, by, at->data, with_tree);
-		assert_same_lines(rig_stacks(rig, query, by, with_tree), answer_finish(&stacks, false));
+		assert_same_lines(rig_stacks(rig, query, by, with_tree),
+				  answer_finish(&stacks, false));
 	}
 }
 

@@ -20,11 +20,14 @@ static int64_t some_time(GRand *random, int64_t now_ns)
 
 static void check_some_query(struct rig *rig, GRand *random, int64_t began_ns)
 {
-	static const char *const matches[] = { NULL,	  NULL,	     "zone=b",	"comm=~a.*|db",
-					       "cpu=40",  "cpu!=",   "pod=,cpu=0", "host!=host-1,cgroup=/a",
-					       "absent=", "absent=x" };
-	static const char *const groups[][4] = { { NULL },	   { "host" }, { "comm", "zone" },
-						 { "cpu", "pod" }, { "absent", "capture" } };
+	static const char *const matches[] = {
+		NULL,	   NULL,      "zone=b",	    "comm=~a.*|db",
+		"cpu=40",  "cpu!=",   "pod=,cpu=0", "host!=host-1,cgroup=/a",
+		"absent=", "absent=x"
+	};
+	static const char *const groups[][4] = {
+		{ NULL }, { "host" }, { "comm", "zone" }, { "cpu", "pod" }, { "absent", "capture" }
+	};
 	static const char *const captures[][4] = { { "default" }, { "other", "default", "other" } };
 	static const char *const events[] = { "cpu-clock", "cpu-clock", "page-faults", NULL };
 	static const int64_t steps[] = { 0, 0, 0, 15 * NS_PER_S, MINUTE, 20 * MINUTE, HOUR, DAY };
@@ -126,7 +129,8 @@ static u128 weigh(struct rig *rig, int64_t from_ns, int64_t to_ns)
 static void fill(struct rig *rig, unsigned windows, int64_t apart_ns, uint64_t period)
 {
 	for (unsigned i = 1; i <= windows; i++) {
-		struct recipe recipe = { i % 2, i, rig->now_ns - i * apart_ns, 3, .period = period };
+		struct recipe recipe = { i % 2, i, rig->now_ns - i * apart_ns, 3,
+					 .period = period };
 
 		assert_int_equal(rig_put(rig, &recipe, NULL), STORED);
 	}
@@ -190,7 +194,8 @@ static void add_row_costs(struct costs *costs, const struct store_weight *row)
 
 	costs->weight += row->weight;
 	for (uint32_t at = row->node; at; at = tally_tree_nodes(costs->tree, &n)[at].parent) {
-		struct store_cut *cost = cost_of(costs, tally_tree_nodes(costs->tree, &n)[at].function);
+		struct store_cut *cost =
+			cost_of(costs, tally_tree_nodes(costs->tree, &n)[at].function);
 
 		if (!cost)
 			costs->cut_weight += row->weight;
@@ -208,7 +213,8 @@ static bool add_costs(void *costs, const struct store_group *group, GError **err
 {
 	for (size_t i = 0; i < group->n_rows; i++)
 		add_row_costs(costs, &group->rows[i]);
-	for (const struct store_cut *cut = group->cuts; cut && cut < group->cuts + group->n_cuts; cut++) {
+	for (const struct store_cut *cut = group->cuts; cut && cut < group->cuts + group->n_cuts;
+	     cut++) {
 		struct store_cut *cost = cost_of(costs, cut->function);
 
 		cost->self_samples += cut->self_samples;
@@ -346,7 +352,8 @@ static void a_clock_far_ahead_is_refused(void **state)
 	struct rig *rig = *state;
 	GError *error = NULL;
 
-	assert_int_equal(rig_put(rig, &(struct recipe){ 1, 1, rig->now_ns + HOUR, 5 }, NULL), STORED);
+	assert_int_equal(rig_put(rig, &(struct recipe){ 1, 1, rig->now_ns + HOUR, 5 }, NULL),
+			 STORED);
 	assert_int_equal(rig_put(rig, &(struct recipe){ 1, 2, rig->now_ns + 400 * DAY, 5 }, &error),
 			 REJECTED);
 	assert_error(error, "ahead of the collector's clock");
@@ -440,7 +447,8 @@ static void a_query_past_its_limits_fails_and_says_what_to_do(void **state)
 
 static bool list_document(void *out, const struct store_document *document, GError **error)
 {
-	g_string_append_printf(out, "%s=%.*s ", document->key, (int)g_bytes_get_size(document->body),
+	g_string_append_printf(out, "%s=%.*s ", document->key,
+			       (int)g_bytes_get_size(document->body),
 			       (const char *)g_bytes_get_data(document->body, NULL) ?: "");
 	return true;
 }
@@ -452,10 +460,12 @@ static void documents_are_replaced_listed_and_expired(void **state)
 	g_autoptr(GBytes) none = g_bytes_new_static("", 0);
 	g_autoptr(GString) out = g_string_new(NULL);
 	const struct store_document first[] = {
-		{ "k", "a%/z", one }, { "k", "a%/'", one, rig->now_ns + DAY }, { "k", "a%/gone", one },
-		{ "k", "ab/", one },  { "other", "a%/b", one },
+		{ "k", "a%/z", one },	  { "k", "a%/'", one, rig->now_ns + DAY },
+		{ "k", "a%/gone", one },  { "k", "ab/", one },
+		{ "other", "a%/b", one },
 	};
-	const struct store_document second[] = { { "k", "a%/z", none }, { "k", "a%/gone", none, 1 } };
+	const struct store_document second[] = { { "k", "a%/z", none },
+						 { "k", "a%/gone", none, 1 } };
 
 	assert_true(store_put_documents(rig->store, first, G_N_ELEMENTS(first), NULL));
 	assert_true(store_put_documents(rig->store, second, G_N_ELEMENTS(second), NULL));

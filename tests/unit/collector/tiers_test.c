@@ -11,7 +11,8 @@ static void assert_tiles(const struct horizons *horizons, const struct store_que
 
 	assert_true(tiers_tile(horizons, query, &tiling, NULL));
 	assert_in_range(tiling.n_segments, 0, TIERS_MAX_SEGMENTS);
-	for (const struct segment *at = tiling.segments; at < tiling.segments + tiling.n_segments; at++) {
+	for (const struct segment *at = tiling.segments; at < tiling.segments + tiling.n_segments;
+	     at++) {
 		int64_t width_ns = tiers[at->tier].width_ns;
 
 		assert_int_equal(at->from_ns, reached_ns);
@@ -26,7 +27,8 @@ static void assert_tiles(const struct horizons *horizons, const struct store_que
 /* Up to about two months, with each order of magnitude as likely. */
 static int64_t some_span(GRand *random)
 {
-	return 1 + (int64_t)(g_rand_double(random) * (double)(INT64_C(1) << g_rand_int_range(random, 28, 53)));
+	return 1 + (int64_t)(g_rand_double(random) *
+			     (double)(INT64_C(1) << g_rand_int_range(random, 28, 53)));
 }
 
 static void every_plan_can_be_tiled_however_the_horizons_moved(void **state)
