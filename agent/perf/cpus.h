@@ -20,5 +20,7 @@ void cpus_intersect(struct cpus *cpus, const struct cpus *other);
 /* The lowest CPU above `cpu`, or -1. */
 int cpus_next(const struct cpus *cpus, int cpu);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `cpu` is a name that it declares. */
 #define CPUS_FOREACH(cpu, cpus)                                                                    \
 	for (int cpu = cpus_next(cpus, -1); (cpu) >= 0; (cpu) = cpus_next(cpus, cpu))
+/* NOLINTEND(bugprone-macro-parentheses) */
