@@ -4,10 +4,13 @@
 
 #include "agent/uplink/upload.h"
 
+/* A long recording is sent in parts of this size, so that it does not grow in memory. */
+#define PART_BYTES (4 * MIB)
+
 struct Handover {
 	Client *client;
-	GByteArray *uploads;
-	GBytes *recording;
+	GByteArray *unsent;
+	GError *failure;
 	/* What the link selects. */
 	char *capture, *event;
 	int64_t from_ns, to_ns;
@@ -19,7 +22,7 @@ Handover *handover_new(const struct handover_settings *settings, GError **error)
 					  settings->ca_file };
 	g_autoptr(Handover) handover = g_new0(Handover, 1);
 
-	handover->uploads = g_byte_array_new();
+	handover->unsent = g_byte_array_new();
 	handover->from_ns = INT64_MAX;
 	if (settings->capture && !tally_capture_name_check(settings->capture, error))
 		return NULL;
@@ -33,23 +36,44 @@ void handover_free(Handover *handover)
 	if (!handover)
 		return;
 	g_clear_pointer(&handover->client, client_free);
-	g_clear_pointer(&handover->uploads, g_byte_array_unref);
-	g_clear_pointer(&handover->recording, g_bytes_unref);
+	g_byte_array_unref(handover->unsent);
+	g_clear_error(&handover->failure);
 	g_free(handover->capture);
 	g_free(handover->event);
 	g_free(handover);
+}
+
+GBytes *handover_unsent(const Handover *handover)
+{
+	return g_bytes_new_static(handover->unsent->data, handover->unsent->len);
+}
+
+static void send_part(Handover *handover)
+{
+	g_autoptr(GBytes) part = handover_unsent(handover);
+
+	if (!handover->failure && handover->unsent->len &&
+	    upload_recording(handover->client, part, &handover->failure))
+		g_byte_array_set_size(handover->unsent, 0);
+}
+
+bool handover_check(const Handover *handover, GError **error)
+{
+	if (handover->failure)
+		g_propagate_error(error, g_error_copy(handover->failure));
+	return !handover->failure;
 }
 
 void handover_add(Handover *handover, const TallyBatch *batch)
 {
 	const Tally__Batch *message = batch->message;
 
-	if (!handover->client)
+	if (!handover->client || handover->failure)
 		return;
 
 	g_autoptr(GBytes) upload = tally_upload_encode(batch->packed);
 
-	g_byte_array_append(handover->uploads, g_bytes_get_data(upload, NULL),
+	g_byte_array_append(handover->unsent, g_bytes_get_data(upload, NULL),
 			    g_bytes_get_size(upload));
 	if (!handover->capture)
 		handover->capture = g_strdup(tally_str(message->capture));
@@ -59,21 +83,16 @@ void handover_add(Handover *handover, const TallyBatch *batch)
 	handover->from_ns = MIN(handover->from_ns, message->start_unix_ns);
 	handover->to_ns =
 		MAX(handover->to_ns, message->start_unix_ns + (int64_t)message->duration_ns);
-}
-
-GBytes *handover_recording(Handover *handover)
-{
-	if (!handover->recording)
-		handover->recording =
-			g_byte_array_free_to_bytes(g_steal_pointer(&handover->uploads));
-	return handover->recording;
+	if (handover->unsent->len >= PART_BYTES)
+		send_part(handover);
 }
 
 bool handover_send(Handover *handover, json_t *result, GError **error)
 {
 	if (!handover->capture)
 		return true;
-	if (!upload_recording(handover->client, handover_recording(handover), error))
+	send_part(handover);
+	if (!handover_check(handover, error))
 		return false;
 
 	g_autofree char *event = g_uri_escape_string(handover->event ?: "cpu-clock", ":", false);

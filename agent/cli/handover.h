@@ -34,8 +34,10 @@ Handover *handover_new(const struct handover_settings *settings, GError **error)
 void handover_free(Handover *handover);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Handover, handover_free)
 
+/* May send what it holds. Once that has failed it takes no more, and handover_check() says why. */
 void handover_add(Handover *handover, const TallyBatch *batch);
-/* Sends what was added, prints the address of its profile, and adds that to `result` as "url". */
+bool handover_check(const Handover *handover, GError **error);
+/* Sends the rest, prints the address of its profile, and adds that to `result` as "url". */
 bool handover_send(Handover *handover, json_t *result, GError **error);
-/* What was added, as a recording. Borrowed; nothing can be added afterwards. */
-GBytes *handover_recording(Handover *handover);
+/* What the collector has not taken, as a recording that is valid until the next call. */
+GBytes *handover_unsent(const Handover *handover);

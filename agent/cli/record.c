@@ -65,7 +65,7 @@ static bool take_batch(void *context, const TallyBatch *batch, GError **error)
 
 	handover_add(destination->handover, batch);
 	if (!destination->file)
-		return true;
+		return handover_check(destination->handover, error);
 
 	g_autoptr(GBytes) upload = tally_upload_encode(batch->packed);
 
@@ -140,9 +140,12 @@ static bool open_file(struct destination *destination, const char *path, const O
 /* A measurement may not be repeatable, so one that the collector did not take goes to a file. */
 static void rescue(Handover *handover, const char *capture)
 {
+	g_autoptr(GBytes) unsent = handover_unsent(handover);
 	g_autofree char *path = g_strconcat(capture, ".tally", NULL);
 	g_autoptr(GError) error = NULL;
 
+	if (!g_bytes_get_size(unsent))
+		return;
 	for (int n = 2; g_file_test(path, G_FILE_TEST_EXISTS); n++) {
 		g_free(path);
 		path = g_strdup_printf("%s-%d.tally", capture, n);
@@ -150,7 +153,7 @@ static void rescue(Handover *handover, const char *capture)
 
 	g_autoptr(Output) file = output_open(path, RECORDING_MODE, &error);
 
-	if (file && output_write_bytes(file, handover_recording(handover), &error))
+	if (file && output_write_bytes(file, unsent, &error))
 		g_message(
 			"the recording is kept; to send it: tally-agent report %s --collector URL",
 			path);
@@ -174,16 +177,17 @@ static bool record_into(Experiment *experiment, const struct settings *settings,
 	    !(destination->handover = handover_new(handover, error)) ||
 	    !(measurement->identity =
 		      identity_new(NULL, handover->host, handover->labels, error)) ||
-	    (path && !open_file(destination, path, experiment->json, error)) ||
-	    !experiment_run(experiment, error))
+	    (path && !open_file(destination, path, experiment->json, error)))
 		return false;
+
+	bool ran = experiment_run(experiment, error);
 	json_object_set_new(experiment->result, "capture", json_string(capture));
-	if (path && strcmp(path, "-") != 0) {
+	if (ran && path && strcmp(path, "-") != 0) {
 		g_autofree char *shown = tally_text_printable(path);
 
 		fprintf(stderr, "wrote capture %s:\n  tally-agent report %s\n", capture, shown);
 	}
-	if (handover_send(destination->handover, experiment->result, error))
+	if (ran && handover_send(destination->handover, experiment->result, error))
 		return true;
 	if (!path)
 		rescue(destination->handover, capture);

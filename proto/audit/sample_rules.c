@@ -369,7 +369,7 @@ const struct rule sample_rules[] = {
 	{ "throttled", 0, 0.01, VERDICT_DEGRADED, measure_throttled, explain_throttled },
 	{ "short_lived_tasks", 0.05, 0.20, VERDICT_DEGRADED, measure_short_lived,
 	  explain_short_lived },
-	{ "stacks_missing", 0.01, 0.20, VERDICT_DEGRADED, measure_stacks, explain_stacks },
+	{ "stacks_missing", 0.005, 0.20, VERDICT_DEGRADED, measure_stacks, explain_stacks },
 	{ "symbols_missing", 0.05, 0.20, VERDICT_DEGRADED, measure_symbols, explain_symbols },
 	{ "few_samples", 0, NEVER, VERDICT_SOUND, measure_few, explain_few },
 	{ "samples_unexplained", 0, NEVER, VERDICT_SOUND, measure_unchecked, explain_unchecked },

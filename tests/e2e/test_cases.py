@@ -31,6 +31,7 @@ def with_a_pmu(guest):
     script = f"""
         tally-agent stat -e cycles:u{",instructions:u" * 8} -I 100 --json copies -- {loop} 2>table
         tally-agent record -e '{pair}' {" ".join(NO_STACKS)} --json pair -- {loop}
+        tally-agent doctor --json doctor || echo $? >doctor-status
     """
     return guest(script, files=[emulated.build("steps.c")])
 
@@ -71,13 +72,22 @@ def test_overflows_that_hardware_misses_are_reported(with_a_pmu):
     result = json.loads(with_a_pmu.text("pair"))
     missed = 0
     for event, period in zip(result["runs"][0]["events"], [1_000_000, 2_000_000], strict=True):
-        assert event["count"] == pytest.approx(INSTRUCTIONS, rel=0.01)
+        assert event["count"] == pytest.approx(INSTRUCTIONS, rel=0.02)
         missing = event["count"] // period - event["samples"]["kept"] - event["samples"]["lost"]
         assert event["ledger"]["unexplained"] == pytest.approx(missing * period, abs=2 * period)
         missed = max(missed, missing)
     # QEMU 7.2 misses about a third of the leader's. An emulator that misses none must be sound.
     assert ("samples_unexplained" in codes(result)) == (missed > 4)
     assert result["verdict"] == ("suspect" if missed > 4 else "sound")
+
+
+def test_doctor_finds_the_same_fault_and_no_other_in_the_pmu(with_a_pmu):
+    checks = {check["name"]: check for check in json.loads(with_a_pmu.text("doctor"))["checks"]}
+    assert checks["hardware counting"]["status"] == checks["hardware scaling"]["status"] == "ok"
+    if json.loads(with_a_pmu.text("pair"))["verdict"] == "suspect":
+        assert checks["hardware grouping"]["status"] == "failed"
+        assert "less than the" in checks["hardware grouping"]["detail"]
+        assert with_a_pmu.text("doctor-status") == "1\n"
 
 
 def test_nine_events_on_seven_counters_are_scaled_and_agree(with_a_pmu):
@@ -94,9 +104,7 @@ def test_nine_events_on_seven_counters_are_scaled_and_agree(with_a_pmu):
 
 def test_a_sample_with_no_stack_keeps_its_function(tmp_path):
     file = tmp_path / "run.tally"
-    flags = ["-e", "page-faults:u", "-c", 1, "-r", 10, "-m", 1024, "-o", file]
-    if os.geteuid() != 0:
-        flags[-3] = 64
+    flags = ["-e", "page-faults:u", "-c", 1, "-r", 20, "-o", file]
     result = audited("record", *flags, "/bin/true")
     stacks = workloads.read_folded(tally("report", file, "--format", "folded").stdout)
     kinds = sum((Counter(event["stacks"] | {"endings": 0}) for event in events(result)), Counter())

@@ -178,7 +178,7 @@ def test_an_ordinary_user_measures_their_own_command(steps, public_path):
     doctor = subprocess.run([*AS_NOBODY, agent, "doctor"], capture_output=True, text=True)
     if re.search(r"failed +own_tasks", doctor.stdout):
         pytest.skip("perf_event_paranoid forbids ordinary users everything")
-    assert doctor.returncode == 0, doctor.stdout
+    assert re.search(r"ok +sampling", doctor.stdout), doctor.stdout
     [event] = events(audited("stat", "-e", "page-faults", program, "pages=1000", **user))
     assert 1000 <= event["count"] < 1200
     result = audited("record", "-c", 1_000_000, program, "spin=30", "syscalls=200000", **user)

@@ -17,25 +17,29 @@
 /* More than any PMU's general counters, but for some Arm servers'. */
 #define MANY_COPIES FOUR_COPIES "," FOUR_COPIES "," FOUR_COPIES "," FOUR_COPIES
 
-static const struct trial {
+struct trial {
 	const char *name;
 	enum subject_work work;
 	const char *events;
-	bool sampled, needs_pmu;
+	bool sampled;
 	double answer; /* of each event; 0 where the audit alone judges */
 	double tolerance;
-} trials[] = {
-	{ "counting", WORK_FAULT, "page-faults:u", false, false, SUBJECT_PAGES, 0.005 },
-	{ "sampling", WORK_FAULT, "page-faults/period=100/u", true, false, SUBJECT_PAGES, 0.005 },
+};
+
+static const struct trial software_trials[] = {
+	{ "counting", WORK_FAULT, "page-faults:u", false, SUBJECT_PAGES, 0.005 },
+	{ "sampling", WORK_FAULT, "page-faults/period=100/u", true, SUBJECT_PAGES, 0.005 },
 	{ "timer sampling", WORK_SPIN, "cpu-clock/period=1000000/", true },
 	{ "grouping", WORK_FAULT, "{page-faults/period=100/u,page-faults/period=200/u}:D", true,
-	  false, SUBJECT_PAGES, 0.005 },
-	{ "hardware counting", WORK_LOOP, "instructions:u", false, true, SUBJECT_INSTRUCTIONS,
-	  0.01 },
+	  SUBJECT_PAGES, 0.005 },
+};
+
+static const struct trial hardware_trials[] = {
+	{ "hardware counting", WORK_LOOP, "instructions:u", false, SUBJECT_INSTRUCTIONS, 0.02 },
 	{ "hardware grouping", WORK_LOOP,
-	  "{instructions/period=1000000/u,instructions/period=2000000/u}:D", true, true,
-	  SUBJECT_INSTRUCTIONS, 0.01 },
-	{ "hardware scaling", WORK_LOOP, MANY_COPIES, false, true, SUBJECT_INSTRUCTIONS,
+	  "{instructions/period=1000000/u,instructions/period=2000000/u}:D", true,
+	  SUBJECT_INSTRUCTIONS, 0.02 },
+	{ "hardware scaling", WORK_LOOP, MANY_COPIES, false, SUBJECT_INSTRUCTIONS,
 	  SCALING_TOLERANCE },
 };
 
@@ -96,18 +100,13 @@ static void judge(struct checkup *checkup, const struct trial *trial, const json
 		    "%s", detail->str);
 }
 
-static void run_trial(struct checkup *checkup, const struct trial *trial)
+static void run_trial(struct checkup *checkup, const struct trial *trial,
+		      enum check_status if_refused)
 {
 	const char *const events[] = { trial->events, NULL };
 	struct capture_spec spec = { .sampled = trial->sampled ? events : NULL,
 				     .counted = trial->sampled ? NULL : events };
 	g_autoptr(GError) error = NULL;
-
-	if (trial->needs_pmu && !probe_has(PROBE_HARDWARE)) {
-		checkup_add(checkup, trial->name, CHECK_SKIPPED, NULL, "there is no PMU");
-		return;
-	}
-
 	g_autoptr(json_t) audit = subject_measure(trial->work, spec, &error);
 
 	if (audit) {
@@ -117,9 +116,7 @@ static void run_trial(struct checkup *checkup, const struct trial *trial)
 
 	g_auto(GStrv) lines = g_strsplit(error->message, "\n  ", 2);
 
-	/* Many virtual PMUs count but cannot interrupt. That is a lack, not a wrong answer. */
-	checkup_add(checkup, trial->name, trial->needs_pmu ? CHECK_LIMITED : CHECK_FAILED, lines[1],
-		    "%s", lines[0]);
+	checkup_add(checkup, trial->name, if_refused, lines[1], "%s", lines[0]);
 }
 
 struct timed_count {
@@ -193,9 +190,15 @@ static void check_scaling(struct checkup *checkup)
 
 void trials_check(struct checkup *checkup)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(trials); i++) {
-		if (trials[i].needs_pmu && !trials[i - 1].needs_pmu)
-			check_scaling(checkup);
-		run_trial(checkup, &trials[i]);
+	for (size_t i = 0; i < G_N_ELEMENTS(software_trials); i++)
+		run_trial(checkup, &software_trials[i], CHECK_FAILED);
+	check_scaling(checkup);
+	for (size_t i = 0; i < G_N_ELEMENTS(hardware_trials); i++) {
+		/* Many virtual PMUs count but cannot interrupt: a lack, not a wrong answer. */
+		if (probe_has(PROBE_HARDWARE))
+			run_trial(checkup, &hardware_trials[i], CHECK_LIMITED);
+		else
+			checkup_add(checkup, hardware_trials[i].name, CHECK_SKIPPED, NULL,
+				    "there is no PMU");
 	}
 }

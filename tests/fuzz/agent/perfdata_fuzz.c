@@ -22,7 +22,8 @@ static void ignore(const char *domain, GLogLevelFlags level, const char *message
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static unsigned handler;
-	struct replay_options options = { .modified_ns = 1800000000 * NS_PER_S, .take = audit_batch };
+	struct replay_options options = { .modified_ns = 1800000000 * NS_PER_S,
+					  .take = audit_batch };
 	g_autoptr(GBytes) bytes = g_bytes_new_static(data, size);
 	g_autoptr(GError) error = NULL;
 

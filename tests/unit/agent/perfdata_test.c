@@ -140,7 +140,8 @@ static void put_file_header(GByteArray *out, const struct recording *recording, 
 	uint64_t attrs_at = FILE_HEADER_BYTES + 8 * recording->n_events;
 	uint64_t attrs_bytes = entry_bytes * recording->n_events;
 	uint64_t header[FILE_HEADER_BYTES / 8 - 1] = {
-		FILE_HEADER_BYTES, entry_bytes, attrs_at, attrs_bytes, attrs_at + attrs_bytes, data_bytes,
+		FILE_HEADER_BYTES,	entry_bytes, attrs_at, attrs_bytes,
+		attrs_at + attrs_bytes, data_bytes,
 	};
 
 	g_byte_array_append(out, (const uint8_t *)header, sizeof(header));

@@ -107,7 +107,7 @@ static const struct threshold {
 	  { .sum = { [SUM_COUNT] = 1100000,
 		     [SUM_EXITED_TASKS] = 19000,
 		     [SUM_EXITED_BOUND] = 1900000 } } },
-	{ "cpu-clock", NULL, "sound", { .sum = { [COPY_END] = 90 } } },
+	{ "cpu-clock", NULL, "sound", { .sum = { [COPY_END] = 40 } } },
 	{ "cpu-clock", "stacks_missing", "sound", { .sum = { [COPY_END] = 1900 } } },
 	{ "cpu-clock",
 	  "stacks_missing",
