@@ -18,7 +18,7 @@ static bool start_library(void)
 
 bool vendor_encode(const char *name, struct encoding *encoding, GError **error)
 {
-	g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
 	struct perf_event_attr attr = { .size = sizeof(attr) };
 	pfm_perf_encode_arg_t request = { .attr = &attr, .size = sizeof(request) };
 	int status = start_library() ? pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3,
@@ -63,7 +63,7 @@ static void visit_event(const char *pmu, int index, vendor_visit visit, void *co
 
 void vendor_each(const char *pmu, vendor_visit visit, void *context)
 {
-	g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
 
 	if (!start_library())
 		return;

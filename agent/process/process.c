@@ -3,6 +3,8 @@
 /* Past these the least recently seen process is forgotten, and read again if it is sampled. */
 #define MAX_PROCESSES 4096
 #define MAX_MAPPINGS 40960
+/* Records from a file cannot be read again, and reading one is no guest on a busy host. */
+#define RECORDED_LIMIT_FACTOR 64
 #define MAX_CGROUPS 1024
 #define MAX_JIT_MAPS 32
 #define MAX_JIT_FUNCTIONS 131072
@@ -13,7 +15,9 @@
 #define MAX_UNSEEN_NS (300 * NS_PER_S)
 #define REREAD_MAPS_NS NS_PER_S
 #define REREAD_CGROUP_NS (10 * NS_PER_S)
-#define RETRY_JIT_US 20000
+/* Most JITs write no map, so each look for one waits twice as long as the last. */
+#define FIRST_JIT_RETRY_US 10000
+#define MAX_JIT_RETRY_US (5 * G_USEC_PER_SEC)
 /* After reading a JIT map, the agent waits this many times as long as that took. */
 #define JIT_REST_FACTOR 20
 #define ROOT_CGROUP_ID 1
@@ -21,7 +25,7 @@
 struct jit {
 	struct access access;
 	JitMap *map;
-	int64_t next_look_us;
+	int64_t next_look_us, retry_us;
 };
 
 struct Processes {
@@ -102,12 +106,14 @@ static uint64_t ago(const Processes *processes, uint64_t ns)
 /* Called only as a record begins, so that no process in use is freed. */
 static void make_room(Processes *processes, uint64_t time_ns)
 {
+	size_t factor = processes->previews ? 1 : RECORDED_LIMIT_FACTOR;
+
 	processes->now_ns = time_ns;
 	/* From a file, a process whose first thread has left could not be read again. */
 	if (processes->previews)
 		forget_unseen(processes, &processes->exited, ago(processes, AFTER_EXIT_NS));
-	while (g_hash_table_size(processes->by_pid) > MAX_PROCESSES ||
-	       processes->n_mappings > MAX_MAPPINGS)
+	while (g_hash_table_size(processes->by_pid) > factor * MAX_PROCESSES ||
+	       processes->n_mappings > factor * MAX_MAPPINGS)
 		forget(processes, (processes->exited.head ?: processes->running.head)->data);
 }
 
@@ -392,7 +398,8 @@ const JitMap *processes_jit_map(Processes *processes, struct process *process)
 	look_at_jit_map(processes, jit);
 	int64_t ended_us = g_get_monotonic_time();
 
+	jit->retry_us = jit->map ? 0 : CLAMP(2 * jit->retry_us, FIRST_JIT_RETRY_US, MAX_JIT_RETRY_US);
 	jit->next_look_us =
-		ended_us + JIT_REST_FACTOR * (ended_us - began_us) + (jit->map ? 0 : RETRY_JIT_US);
+		ended_us + JIT_REST_FACTOR * (ended_us - began_us) + jit->retry_us;
 	return jit->map;
 }

@@ -8,6 +8,9 @@
 #include <dwarf.h>
 
 #define ROWS_PER_READ 64
+/* The busiest tables keep all their rows, which halves their reads, up to this many in all. */
+#define MAX_HOT_ROWS 98304
+#define SEARCHES_UNTIL_HOT 256
 #define MAX_SCAN_BYTES (32 * MIB)
 #define MAX_COMMON_BYTES 256
 #define MAX_ENTRY_BYTES (60 * KIB)
@@ -26,6 +29,7 @@ struct Cfi {
 	uint64_t base;
 	GArray *rows;
 	uint64_t rows_address, n_rows; /* in the file, if `rows` has only one in ROWS_PER_READ */
+	uint64_t searches, hot_rows;
 	/* Nearly all entries share one CIE. */
 	uint64_t common_place;
 	size_t common_size;
@@ -39,6 +43,8 @@ struct encoding {
 
 /* Not on the stack, where it would hide the agent's own callers from a copy. */
 static uint8_t latest[MAX_COMMON_BYTES + MAX_ENTRY_BYTES];
+
+static uint64_t all_hot_rows;
 
 static size_t read_at(const Cfi *cfi, uint64_t place, void *buffer, size_t size)
 {
@@ -298,6 +304,7 @@ void cfi_free(Cfi *cfi)
 {
 	if (!cfi)
 		return;
+	all_hot_rows -= cfi->hot_rows;
 	g_array_unref(cfi->rows);
 	g_bytes_unref(cfi->unpacked);
 	g_free(cfi);
@@ -324,8 +331,24 @@ static const struct row *find_row(const struct row *rows, size_t count, int64_t 
 	return rows;
 }
 
+static void keep_all_rows(Cfi *cfi)
+{
+	size_t size = cfi->n_rows * sizeof(struct row);
+
+	g_array_set_size(cfi->rows, cfi->n_rows);
+	size = read_at(cfi, cfi->rows_address, cfi->rows->data, size);
+	g_array_set_size(cfi->rows, size / sizeof(struct row));
+	cfi->hot_rows = cfi->n_rows;
+	all_hot_rows += cfi->n_rows;
+	cfi->n_rows = 0;
+}
+
 bool cfi_find(Cfi *cfi, uint64_t address, struct cfi_entry *entry)
 {
+	if (cfi->n_rows && ++cfi->searches > SEARCHES_UNTIL_HOT &&
+	    all_hot_rows + cfi->n_rows <= MAX_HOT_ROWS)
+		keep_all_rows(cfi);
+
 	const struct row *kept = (const void *)cfi->rows->data;
 	int64_t start = (int64_t)(address - cfi->base);
 	const struct row *row = find_row(kept, cfi->rows->len, start);

@@ -12,6 +12,9 @@ enum { REGISTER_BASE = 3, REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_RETURN = 16
 /* Where the kernel saved the registers, from a signal trampoline's stack pointer. */
 enum { SIGNAL_FP = 120, SIGNAL_BASE = 128, SIGNAL_SP = 160, SIGNAL_PC = 168, SIGNAL_RETURN = 168 };
 
+/* rax, rdx, rcx, rsi, rdi and r8 to r11, which no function saves. */
+#define SCRATCH_REGISTERS 0xf37ULL
+
 /* As asm/perf_regs.h numbers them, leaving out the flags and the segments. */
 #define SAMPLED_REGISTERS 0xff01ffULL
 #define SAMPLED_PC 8
@@ -35,6 +38,7 @@ static inline uint64_t machine_strip(uint64_t address)
 enum { REGISTER_BASE = 19, REGISTER_FP = 29, REGISTER_RETURN = 30, REGISTER_SP = 31, REGISTERS };
 enum { SIGNAL_BASE = 464, SIGNAL_FP = 544, SIGNAL_RETURN = 552, SIGNAL_SP = 560, SIGNAL_PC = 568 };
 
+#define SCRATCH_REGISTERS 0x3ffffULL
 #define SAMPLED_REGISTERS 0x1ffffffffULL
 #define SAMPLED_PC 32
 

@@ -125,6 +125,9 @@ static enum step step_simple(const struct walk *walk, struct registers *caller)
 
 	if (!find_cfa(walk, &cfa))
 		return STEP_IMPOSSIBLE;
+	/* Assembly that finds its frame by a scratch register calls only what leaves that alone. */
+	*caller = walk->now;
+	caller->known &= SCRATCH_REGISTERS;
 	registers_set(caller, REGISTER_SP, cfa);
 	for (enum rule_slot slot = 0; slot < SLOTS; slot++) {
 		unsigned number = rule_slot_register(slot);
