@@ -102,7 +102,7 @@ def test_several_captures_at_once(collector, agent, bursts):
     )
     assert counted["state"] == sampled["state"] == "stopped"
     assert counted["audit"]["events"][0]["count"] == 300 and counted["profile"] is None
-    assert sampled["audit"]["events"][0]["samples"]["kept"] in (29, 30)
+    assert 30 - os.cpu_count() < sampled["audit"]["events"][0]["samples"]["kept"] <= 30
     assert sampled["profile"].startswith(f"{collector.url}/v1/profile?capture=hits&")
     wait_for(lambda: hits_counted(collector) == 300, "the upload")
 

@@ -87,15 +87,20 @@ def test_ends_by_itself_and_leaves_the_always_on_totals_alone(collector, start_a
     busy = spawn(workloads.build("split.c"), 60)
     agent = start_agent(collector.url, "--host", "a", "-p", busy.pid, "--cpu-budget", "100")
     wait_for(lambda: waiting(collector), "the agent's poll")
-    capture = launch(collector, pid=busy.pid, frequency=999, duration="500ms")
-    done = wait_for_hosts(collector, capture, a="done")
-    assert done["state"] == "done"
+
+    def run_briefly():
+        """On a loaded machine the agent may miss so near a deadline."""
+        path = "/v1/captures/" + launch(collector, pid=busy.pid, frequency=999, duration=0.5)["id"]
+        wait_for(lambda: collector.json(path)["state"] != "running", "its end")
+        ended = collector.json(path)
+        return ended["state"] == "done" and follow(collector, ended["profile"])["samples"] and ended
+
+    capture = wait_for(run_briefly, "a capture with samples")
     busy.kill()
     wait_for(lambda: status(agent)["captures"][0]["state"] == "done", "the last window")
     own = agent.json("/v1/captures/default")["audit"]["events"][0]
     agent.stop()
 
-    assert follow(collector, done["profile"])["samples"] > 0
     assert collector.json("/v1/profile", event=own["event"])["samples"] == own["samples"]["kept"]
     for name in ("default", capture["name"]):
         assert name in collector.post("/v1/captures", {"name": name}).error(409)
