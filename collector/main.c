@@ -194,7 +194,7 @@ static TallyServer *make_server(const Settings *settings, GError **error)
 		.max_connections = make_room_for(settings->max_connections),
 		/* Ingest workers mostly wait for a commit, which they share. */
 		.workers = { [LANE_QUICK] = 4,
-			     [LANE_INGEST] = settings->clickhouse ? 512 : 16,
+			     [LANE_INGEST] = settings->clickhouse ? 256 : 16,
 			     [LANE_QUERY] = CLAMP(g_get_num_processors(), 2, 8),
 			     [LANE_SLOW] = 2 },
 		.max_buffered_bytes = MAX_BUFFERED_BYTES,

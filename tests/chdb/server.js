@@ -11,6 +11,12 @@ const session = new Session(join(folder, "engine"));
 const input = join(folder, "input");
 const OF_HTTP = /^(query|database|wait_end_of_query|.*_(format|structure))$/;
 
+const state = new Map();
+function change(what, value) {
+  if (state.get(what) !== value) session.query(`${what} ${value}`);
+  state.set(what, value);
+}
+
 function insert(statement, rows) {
   writeFileSync(input, rows);
   session.query(statement.replace(" FORMAT ", ` FROM INFILE '${input}' FORMAT `));
@@ -34,8 +40,8 @@ async function answer(request, body) {
   const settings = [...parameters].filter(([name]) => !OF_HTTP.test(name));
   const tables = [];
   try {
-    session.query(`USE ${parameters.get("database") ?? "default"}`);
-    if (settings.length) session.query(`SET ${settings.map(([k, v]) => `${k} = '${v}'`)}`);
+    change("USE", parameters.get("database") ?? "default");
+    for (const [name, value] of settings) change(`SET ${name} =`, `'${value}'`);
     if (type.startsWith("multipart/")) await addTables(parameters, type, body, tables);
     if (statement.startsWith("INSERT") && parameters.has("query")) return insert(statement, body);
     const [, text, format] = /^(.*?)(?: FORMAT (\w+))?$/s.exec(statement);

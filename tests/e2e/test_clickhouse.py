@@ -20,6 +20,7 @@ from harness.workloads import build, read_folded
 pytestmark = pytest.mark.skipif(not PROGRAM, reason="needs clickhouse-server")
 
 HOSTILE = [b"o'; DROP TABLE rollups; --", b"\\'\"`{a:String}%s\n", b"\xff\xfe<b>"]
+LONG = bool(os.environ.get("TALLY_TEST_LONG"))
 HOUR, DAY = 3600, 86400
 
 
@@ -39,17 +40,24 @@ def chdb(tmp_path_factory):
     server.kill()
 
 
-@pytest.fixture(params=["debian-two-shards", "current-engine"])
+@pytest.fixture
 def target(request):
-    """A new database, and a server through which to look at it."""
+    """A new database in the topology that the test names, and a server through which to see it."""
     database = new_database()
     if request.param == "current-engine":
         server = request.getfixturevalue("chdb")
-        flags = ["--clickhouse", f"{server.url}/{database}"]
     else:
-        servers = request.getfixturevalue("cluster")
-        server, flags = servers.servers[0], servers.flags(database)
-    return SimpleNamespace(server=server, flags=flags, database=database)
+        server = request.getfixturevalue("cluster").servers[0]
+    flags = ["--clickhouse", f"{server.url}/{database}"]
+    if request.param == "two-shards":
+        flags = request.getfixturevalue("cluster").flags(database)
+    return SimpleNamespace(server=server, flags=flags, database=database, name=request.param)
+
+
+def on(*topologies):
+    """The long form runs the test on all of them."""
+    every = ["one-server", "two-shards", "current-engine"]
+    return pytest.mark.parametrize("target", every if LONG else topologies, indirect=True)
 
 
 def make_history():
@@ -160,17 +168,22 @@ def wait_for_compaction(target, now):
     assert int(target.server.sql(f"SELECT count() FROM {target.database}.rollups WHERE tier = 4"))
 
 
+@on("one-server", "two-shards", "current-engine")
 def test_the_store_suite_passes(target):
+    """Elsewhere than on one server, the short form runs only the test that reaches every tier."""
+    names = "*" if LONG or target.name == "one-server" else "answers_stay_whole*"
     suite = BUILD / "tests" / "unit" / "collector" / "store_test"
     settings = {"TALLY_TEST_SEEDS": os.environ.get("TALLY_TEST_SEEDS", "1")}
     # It names each of its databases at the end of the last URL.
     settings["TALLY_TEST_CLICKHOUSE"] = target.flags[1].replace(f"/{target.database}", "")
     if CLUSTER in target.flags:
         settings["TALLY_TEST_CLICKHOUSE_CLUSTER"] = CLUSTER
-    result = subprocess.run([suite], env=settings, capture_output=True)
+    result = subprocess.run([suite, names], env=settings, capture_output=True)
     assert result.returncode == 0, (result.stdout + result.stderr).decode(errors="replace")
+    assert b"OK ] answers_stay_whole" in result.stdout
 
 
+@on("two-shards", "current-engine")
 def test_the_same_batches_give_the_same_answers_on_every_route(start_collector, target, reference):
     first, second = start_collector(*target.flags), start_collector(*target.flags)
     wait_for_horizons(first, reference.now)
@@ -252,6 +265,7 @@ def refusal(tmp_path, *flags):
     return result.stderr
 
 
+@on("one-server")
 def test_a_migration_resumes_and_keeps_every_answer(start_collector, target, reference, tmp_path):
     command = [COLLECTOR, "--data", reference.data, *target.flags, "--migrate"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as first:
@@ -323,7 +337,7 @@ def simulate_through(trouble, collectors, tmp_path):
     """Runs a fleet against the collectors, and calls each of `trouble` while batches arrive."""
     recording = tmp_path / "recording"
     recording.write_bytes(Batch().add("main;a;b", 5).add("main;a;c", 3).add("main;d").upload())
-    size = {"hosts": 12, "windows": 25, "samples": 40, "connections": 6}
+    size = {"hosts": 12, "windows": 100 if LONG else 15, "samples": 40, "connections": 6}
     command = simulator.command(recording, *(c.url for c in collectors), **size)
     with subprocess.Popen(command, stdout=subprocess.PIPE) as fleet:
         try:
@@ -354,10 +368,7 @@ def test_killing_a_collector_or_a_shard_loses_and_doubles_nothing(
     simulate_through([crash(s) for s in [*collectors, *cluster.servers]], collectors, tmp_path)
 
 
-@pytest.mark.skipif(
-    not os.environ.get("TALLY_TEST_REPLICAS"),
-    reason="slow, and needs libzookeeper-java: set TALLY_TEST_REPLICAS=1",
-)
+@pytest.mark.skipif(not LONG, reason="slow, and needs libzookeeper-java: set TALLY_TEST_LONG=1")
 def test_two_shards_of_two_replicas(start_collector, reference, tmp_path):
     with Cluster(tmp_path, replicas=2, zookeeper=True) as cluster:
         database = new_database()

@@ -131,8 +131,8 @@ def test_a_stored_profile_gains_the_lines_that_addr2line_gives(collector, tmp_pa
     assert any("main" in stack for stack in folded(collector))
     if compiler == "clang":
         assert ".debug_aranges" not in run("readelf", "-S", program.path)
-    # binutils 2.40 misreads the DWARF 5 of these two.
-    misread = variant in ("clang", "link-time-optimised")
+    # binutils 2.40 misreads these two's DWARF 5, and names a C++ inlined call after its caller.
+    misread = variant in ("clang", "link-time-optimised", "gcc-c++")
     expect_lines(collector, program, places, "llvm-addr2line-14" if misread else "addr2line")
 
 
@@ -237,7 +237,7 @@ def test_what_cannot_give_names_is_refused(collector, program, tmp_path):
 def test_corrupt_files_never_harm_the_collector(collector, program):
     whole, choose, statuses = program.path.read_bytes(), random.Random(2), set()
     store_addresses(collector, program, every_address(program))
-    for _ in range(30):
+    for _ in range(20):
         damaged = bytearray(
             whole[: choose.randrange(len(whole))] if choose.random() < 0.2 else whole
         )

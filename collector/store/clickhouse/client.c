@@ -12,7 +12,8 @@
 #define MAX_IDLE_HANDLES 32
 #define MAX_CREDENTIALS_BYTES (4 * KIB)
 #define MAX_MESSAGE_BYTES 400
-#define QUORUM_PAUSE_US 20000
+#define QUORUM_PAUSE_US 40000
+#define QUORUM_TRIES 250
 #define ABSENCE "ClickHouse lacks part of the schema"
 
 /* ClickHouse's own numbers. */
@@ -332,7 +333,7 @@ static bool send_to_any(ChClient *client, struct exchange *exchange, GError **er
 {
 	size_t first = g_atomic_int_get(&client->preferred), n_servers = client->servers->len;
 
-	for (size_t tried = 0;;) {
+	for (size_t tried = 0, waits = 0;;) {
 		size_t number = (first + tried) % n_servers;
 		g_autoptr(GError) failure = NULL;
 
@@ -341,7 +342,7 @@ static bool send_to_any(ChClient *client, struct exchange *exchange, GError **er
 			return true;
 		}
 		/* Older servers take one insert with a quorum at a time for each table. */
-		if (exchange->exception == UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE) {
+		if (exchange->exception == UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE && ++waits < QUORUM_TRIES) {
 			g_usleep(g_random_int_range(1, QUORUM_PAUSE_US));
 		} else if (!exchange->unreachable || ++tried == n_servers) {
 			g_propagate_error(error, g_steal_pointer(&failure));

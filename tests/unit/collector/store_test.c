@@ -516,7 +516,8 @@ static void answers_stay_whole_as_each_tier_gives_up_its_space(void **state)
 	assert_int_equal(status.oldest_ns, 0);
 }
 
-int main(void)
+/* An argument is a pattern for the names of the tests to run. */
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		rig_test(answers_match_a_naive_model_whatever_happens),
@@ -535,5 +536,7 @@ int main(void)
 		rig_test(sources_past_the_limit_are_refused),
 	};
 
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
