@@ -1,5 +1,6 @@
 /** What timelines and counter charts share: names, colours and the marking of absent hosts. */
-import type { Labels } from "../api/types";
+import type { Buckets, Labels } from "../api/types";
+import { unixSeconds } from "../text/time";
 import type { Stretch } from "./plot";
 
 /** As many as there are colours that every reader can tell apart. */
@@ -13,8 +14,24 @@ export function lineOf(labels: Labels, index: number, alone: string) {
   return { label: values.join(" ") || alone, colour };
 }
 
-/** A sum over hosts dips when some are absent, which must not be read as less work. */
-export function absences(hosts: number[]): (Stretch | null)[] {
+/** By label and not by size, so that a series keeps its colour from one refresh to the next. */
+export function inOrder<T extends { labels: Labels }>(series: T[]): T[] {
+  const key = ({ labels }: T) => `${Number(isRest(labels))} ${Object.values(labels).join(" ")}`;
+  return [...series].sort((a, b) => key(a).localeCompare(key(b), "en", { numeric: true }));
+}
+
+/** The default window, and as long again for its upload. */
+const IN_FLIGHT_SECONDS = 20;
+
+/**
+ * A sum over hosts dips when some are absent, which must not be read as less work. A bucket that
+ * is empty because it starts before the range, or is still on its way, is left unmarked.
+ */
+export function absences({ times, from }: Buckets, hosts: number[]): (Stretch | null)[] {
   const most = Math.max(...hosts);
-  return hosts.map((count) => (count === 0 ? "missing" : count < 0.95 * most ? "partial" : null));
+  const [first, last] = [unixSeconds(from), Date.now() / 1000 - IN_FLIGHT_SECONDS];
+  return hosts.map((count, i) => {
+    if (count === 0) return times[i] >= first && times[i] < last ? "missing" : null;
+    return count < 0.95 * most ? "partial" : null;
+  });
 }

@@ -21,7 +21,7 @@ function named(key: string, title: string, value: (capture: Capture) => string):
 }
 
 const COLUMNS: Column<Capture>[] = [
-  named("name", "Name", ({ name }) => name),
+  { ...named("name", "Name", ({ name }) => name), width: "minmax(230px, 1fr)" },
   {
     key: "state",
     title: "State",

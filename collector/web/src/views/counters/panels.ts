@@ -1,7 +1,7 @@
 /** The counters' answer as one chart for each event and each derived metric. */
 import type { Counters, CounterSeries, Labels, Series } from "../../api/types";
 import type { Chart, Stretch } from "../../charts/plot";
-import { absences, isRest, lineOf } from "../../charts/series";
+import { absences, inOrder, isRest, lineOf } from "../../charts/series";
 import { count } from "../../text/quantity";
 
 export interface Panel {
@@ -23,16 +23,17 @@ function groupBy<T>(items: T[], key: (item: T) => string): T[][] {
 }
 
 /** A counter that was never scheduled is as missing as a host that sent nothing. */
-function stretchesOf(times: number[], group: CounterSeries[]): (Stretch | null)[] {
-  const hosts = times.map((_, i) =>
+function stretchesOf(counters: Counters, group: CounterSeries[]): (Stretch | null)[] {
+  const hosts = counters.times.map((_, i) =>
     group.reduce((sum, { rates, hosts }) => sum + (rates[i] === null ? 0 : hosts[i]), 0),
   );
-  return absences(hosts).map((absence, i) =>
+  return absences(counters, hosts).map((absence, i) =>
     absence !== "missing" && group.some(({ scaled }) => scaled[i]) ? "scaled" : absence,
   );
 }
 
-export function panelsOf({ times, step_ns, series, metrics }: Counters): Panel[] {
+export function panelsOf(counters: Counters): Panel[] {
+  const { times, step_ns, series, metrics } = counters;
   const panel = (
     title: string,
     unit: string,
@@ -40,7 +41,7 @@ export function panelsOf({ times, step_ns, series, metrics }: Counters): Panel[]
     rows: { labels: Labels; values: Series }[],
   ): Panel => {
     // The rest of a large fleet, summed, would flatten every line that it is drawn beside.
-    const drawn = rows.filter(({ labels }) => !isRest(labels));
+    const drawn = inOrder(rows).filter(({ labels }) => !isRest(labels));
     const lines = drawn.map(({ labels, values }, i) => ({ ...lineOf(labels, i, unit), values }));
     return {
       title,
@@ -57,11 +58,11 @@ export function panelsOf({ times, step_ns, series, metrics }: Counters): Panel[]
       labels,
       values: rates.map((rate) => rate && rate / size),
     }));
-    return panel(group[0].event, name, stretchesOf(times, group), rows);
+    return panel(group[0].event, name, stretchesOf(counters, group), rows);
   });
   const derived = groupBy(metrics, ({ metric }) => metric).map((group) => {
     const known = times.map((_, i) => Number(group.some(({ values }) => values[i] !== null)));
-    return panel(group[0].metric, group[0].description, absences(known), group);
+    return panel(group[0].metric, group[0].description, absences(counters, known), group);
   });
   return [...derived, ...events];
 }

@@ -30,7 +30,7 @@ interface Props {
 
 const inspect = ({ name, parent }: Frame) => parent && go({ function: name });
 
-function ColourKey({ tree }: { tree: CallTree }) {
+function ColourKey({ tree, searching }: { tree: CallTree; searching: boolean }) {
   const colours = useSignal(theme);
   const changes: [Swatch, string][] = [
     ["more", "Larger share"],
@@ -42,7 +42,8 @@ function ColourKey({ tree }: { tree: CallTree }) {
     ["jit", "JIT"],
     ["kernel", "Kernel"],
   ];
-  const keys = tree.base ? changes : kinds.filter(([kind]) => tree.kinds.includes(kind));
+  const usual = tree.base ? changes : kinds.filter(([kind]) => tree.kinds.includes(kind));
+  const keys: typeof usual = searching ? [["found", "Matches the search"]] : usual;
   return (
     <span class="legend">
       {keys.map(([name, title]) => (
@@ -128,7 +129,7 @@ export function Graphs({ view, profile, badge, children }: Props) {
         </div>
       )}
       <div class="row footing">
-        <ColourKey tree={tree} />
+        <ColourKey tree={tree} searching={matches !== null} />
         {folded > 0 && (
           <span>
             {percent(folded)} is in frames too light to send, drawn as [other]. The table counts

@@ -6,7 +6,7 @@ import type { Timeline as Answer } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { Legend, StretchKey } from "../../charts/Legend";
 import type { Chart } from "../../charts/plot";
-import { absences, lineOf, MAX_LINES } from "../../charts/series";
+import { absences, inOrder, lineOf, MAX_LINES } from "../../charts/series";
 import { TimeChart } from "../../charts/TimeChart";
 import { Name } from "../../controls/Name";
 import type { View } from "../../state/view";
@@ -32,11 +32,11 @@ function chartOf(answer: Answer): Chart {
     times: answer.times,
     step: answer.step_ns / 1e9,
     stacked: true,
-    lines: answer.series.map((series, i) => ({
+    lines: inOrder(answer.series).map((series, i) => ({
       ...lineOf(series.labels, i, titleOf(answer)),
       values: (series.function_totals ?? series.values).map(rate),
     })),
-    stretches: absences(answer.hosts),
+    stretches: absences(answer, answer.hosts),
     format: count,
   };
 }
@@ -55,7 +55,8 @@ export function Timeline({ label, view, onSelect, children }: Props) {
   const call = query("timeline", view, { by, value, function: chosen, limit: String(MAX_LINES) });
   const { answer, failure, loading } = useAnswer<Answer>(call, refreshMs(view));
   const chart = useMemo(() => answer && chartOf(answer), [answer]);
-  const totals = answer?.series.map((series) => series.function_total ?? series.total) ?? [];
+  const series = inOrder(answer?.series ?? []);
+  const totals = series.map(({ function_total, total }) => function_total ?? total);
   const sum = totals.reduce((a, b) => a + b, 0);
   return (
     <div class="timeline" aria-busy={loading}>
@@ -88,7 +89,7 @@ export function Timeline({ label, view, onSelect, children }: Props) {
       {by && answer && (
         <Legend
           view={view}
-          entries={answer.series.map(({ labels }, i) => ({
+          entries={series.map(({ labels }, i) => ({
             ...lineOf(labels, i, "all"),
             labels,
             note: percent(totals[i] / sum),
