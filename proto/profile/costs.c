@@ -11,9 +11,8 @@ static uint32_t *depth_first(const TallyProfile *profile, const uint32_t *sizes)
 {
 	size_t n_nodes = profile->trie.n_nodes;
 	g_autofree uint32_t *next_free = g_new(uint32_t, n_nodes);
-	uint32_t *order = g_new(uint32_t, n_nodes);
+	uint32_t *order = g_new0(uint32_t, n_nodes);
 
-	order[0] = 0;
 	next_free[0] = 1;
 	for (size_t node = 1; node < n_nodes; node++) {
 		uint32_t *place = &next_free[profile->trie.nodes[node].parent];

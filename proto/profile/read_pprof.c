@@ -117,7 +117,7 @@ static const char *address_name(Reader *reader, const Pprof__Location *location)
 		return name;
 	file = memrchr(path, '/', strnlen(path, TALLY_MAX_STRING_BYTES));
 	file = file ? file + 1 : path;
-	if (*file)
+	if (mapping && *file)
 		name = g_strdup_printf("%.*s+0x%" G_GINT64_MODIFIER "x", TALLY_MAX_LABEL_BYTES,
 				       file, location->address - mapping->start + mapping->offset);
 	else
