@@ -4,6 +4,7 @@
 
 #include "agent/capture/host.h"
 #include "agent/capture/merge.h"
+#include "agent/capture/sampling.h"
 
 /*
  * Rings that fill slowly are still emptied this often, so that a process which was running before
@@ -13,6 +14,13 @@
 #define ROUND_NS (250 * NS_PER_MS)
 #define FIRST_ROUND_NS (4 * NS_PER_MS)
 #define TEND_NS NS_PER_S
+
+/*
+ * The kernel wakes the reader at fixed marks of each ring, however lately it was emptied, and a
+ * round visits every ring. On a large host, rounds would therefore never cease without a rest.
+ */
+#define REST_PER_RING_NS (100 * NS_PER_US)
+#define RESTS_PER_FILL 6
 
 /* A record gets its time a moment before it can be read. */
 #define IN_FLIGHT_NS (10 * NS_PER_MS)
@@ -27,7 +35,7 @@ struct Drain {
 	int64_t window_ns;
 	bool aligned;
 
-	int64_t round_ns;
+	int64_t round_ns, rest_ns;
 	int64_t window_start_ns, window_start_unix_ns;
 	int64_t window_end_ns, capture_end_ns, next_tend_ns;
 	struct host_totals host;
@@ -104,6 +112,21 @@ static int64_t time_to_wait_ns(Drain *drain)
 	return CLAMP(due_ns - tally_monotonic_ns(), 0, drain->round_ns);
 }
 
+static int64_t choose_rest_ns(const Drain *drain)
+{
+	int64_t rest_ns = rings_count(drain->rings) * REST_PER_RING_NS;
+
+	for (unsigned i = 0; i < rings_count(drain->rings); i++) {
+		const struct event_ring *source = rings_at(drain->rings, i);
+		int64_t fill_ns =
+			sampling_fill_ns(&drain->plan->rows[source->event].attr, source->ring.size);
+
+		rest_ns = MIN(rest_ns, fill_ns / RESTS_PER_FILL);
+	}
+	/* A shorter one would only be one more wake. */
+	return rest_ns < NS_PER_MS ? 0 : rest_ns;
+}
+
 static void *run(void *context)
 {
 	Drain *drain = context;
@@ -125,6 +148,8 @@ static void *run(void *context)
 			ending = over;
 		}
 		run_round(drain, now_ns);
+		if (drain->rest_ns && !ending)
+			g_usleep(drain->rest_ns / NS_PER_US);
 	}
 	return NULL;
 }
@@ -144,6 +169,7 @@ Drain *drain_start(const struct capture_spec *spec, const Plan *plan, const Scop
 			  .host = host_totals_now(),
 			  .share = 1 };
 	drain->merge = merge_new(drain->rings, plan->rows, queue);
+	drain->rest_ns = choose_rest_ns(drain);
 	if (scope->exit_fd >= 0)
 		rings_watch(drain->rings, scope->exit_fd);
 

@@ -29,7 +29,15 @@ static uint64_t read_busy_ns(void)
 	return ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
 }
 
-static uint64_t read_resident_bytes(void)
+uint64_t host_agent_cpu_ns(void)
+{
+	struct timespec spent;
+
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &spent);
+	return spent.tv_sec * NS_PER_S + spent.tv_nsec;
+}
+
+uint64_t host_agent_rss_bytes(void)
 {
 	g_autofree char *text = sysfs_text("/proc/self/statm");
 	const char *second = text ? strchr(text, ' ') : NULL;
@@ -51,10 +59,7 @@ static const struct utsname *system_names(void)
 
 struct host_totals host_totals_now(void)
 {
-	struct timespec spent;
-
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &spent);
-	return (struct host_totals){ read_busy_ns(), spent.tv_sec * NS_PER_S + spent.tv_nsec };
+	return (struct host_totals){ read_busy_ns(), host_agent_cpu_ns() };
 }
 
 Tally__HostState host_state_since(struct host_totals *totals)
@@ -65,7 +70,7 @@ Tally__HostState host_state_since(struct host_totals *totals)
 	state.cpus = sysconf(_SC_NPROCESSORS_ONLN);
 	state.busy_ns = now.busy_ns > totals->busy_ns ? now.busy_ns - totals->busy_ns : 0;
 	state.agent_cpu_ns = now.agent_cpu_ns - totals->agent_cpu_ns;
-	state.agent_rss_bytes = read_resident_bytes();
+	state.agent_rss_bytes = host_agent_rss_bytes();
 	state.agent_version = tally_bytes(TALLY_VERSION);
 	state.kernel = tally_bytes(system_names()->release);
 	state.arch = tally_bytes(system_names()->machine);

@@ -8,6 +8,9 @@ struct host_totals {
 	uint64_t busy_ns, agent_cpu_ns;
 };
 
+uint64_t host_agent_cpu_ns(void);
+uint64_t host_agent_rss_bytes(void);
+
 struct host_totals host_totals_now(void);
 /* The state over the time since `*totals`, which moves on to now. Its text is static. */
 Tally__HostState host_state_since(struct host_totals *totals);

@@ -193,3 +193,10 @@ size_t sampling_ring_bytes(const struct perf_event_attr *attr, unsigned n_rings)
 		bytes /= 2;
 	return MAX(bytes, ring_of_at_least(least));
 }
+
+int64_t sampling_fill_ns(const struct perf_event_attr *attr, size_t ring_bytes)
+{
+	uint64_t period_ns = attr->freq ? NS_PER_S / attr->sample_freq : attr->sample_period;
+
+	return is_clock(attr) ? ring_bytes / sample_bytes(attr) * MIN(period_ns, NS_PER_S) : 0;
+}

@@ -23,3 +23,5 @@ size_t sampling_time_offset(const struct perf_event_attr *attr,
 size_t sampling_least_ring_bytes(const struct perf_event_attr *attr);
 /* The ring that suits its rate, where the capture has `n_rings` in all. */
 size_t sampling_ring_bytes(const struct perf_event_attr *attr, unsigned n_rings);
+/* The least time in which it can fill such a ring; 0 unless it is a clock, which has no bursts. */
+int64_t sampling_fill_ns(const struct perf_event_attr *attr, size_t ring_bytes);

@@ -1,7 +1,8 @@
 #include "agent/control/budget.h"
 
-#include <time.h>
 #include <unistd.h>
+
+#include "agent/capture/host.h"
 
 #define SAVINGS_NS (60 * NS_PER_S)
 /* Aiming below the budget pays a debt back, and keeps the share from swinging about it. */
@@ -13,19 +14,12 @@
 
 struct usage usage_read(void)
 {
-	g_autofree char *pages = NULL;
-	struct timespec cpu = { 0 };
-	struct usage usage = {
+	return (struct usage){
 		.at_ns = tally_monotonic_ns(),
 		.cpus = MAX(1, sysconf(_SC_NPROCESSORS_ONLN)),
+		.cpu_ns = host_agent_cpu_ns(),
+		.rss_bytes = host_agent_rss_bytes(),
 	};
-
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
-	usage.cpu_ns = cpu.tv_sec * NS_PER_S + cpu.tv_nsec;
-	if (g_file_get_contents("/proc/self/statm", &pages, NULL, NULL))
-		usage.rss_bytes = g_ascii_strtoull(pages + strcspn(pages, " "), NULL, 10) *
-				  sysconf(_SC_PAGESIZE);
-	return usage;
 }
 
 double budget_update(struct budget *budget, struct usage now)

@@ -23,9 +23,12 @@ bool __real_ring_open(struct ring *ring, int cpu, size_t bytes, size_t wake_byte
 bool __wrap_ring_open(struct ring *ring, int cpu, size_t bytes, size_t wake_bytes);
 Rings *__real_counters_sample_rings(const Counters *counters);
 Rings *__wrap_counters_sample_rings(const Counters *counters);
+int64_t __real_sampling_fill_ns(const struct perf_event_attr *attr, size_t ring_bytes);
+int64_t __wrap_sampling_fill_ns(const struct perf_event_attr *attr, size_t ring_bytes);
 
 static struct {
 	unsigned n_cpus;
+	struct window_event row; /* as each of its CPUs is sampled */
 	Rings *real, *dealt;
 	bool making_rings;
 	size_t wake_bytes;
@@ -49,18 +52,22 @@ Rings *__wrap_counters_sample_rings(const Counters *counters)
 	return host.dealt;
 }
 
+int64_t __wrap_sampling_fill_ns(const struct perf_event_attr *attr, size_t ring_bytes)
+{
+	return __real_sampling_fill_ns(&host.row.attr, ring_bytes);
+}
+
 static void make_rings(uint64_t rate_hz)
 {
-	struct window_event row = { .attr = { .type = PERF_TYPE_SOFTWARE,
-					      .sample_period = NS_PER_S / rate_hz } };
-
-	sampling_set_fields(&row, CALL_GRAPH_AUTO, 0, true);
+	host.row.attr.type = PERF_TYPE_SOFTWARE;
+	host.row.attr.sample_period = NS_PER_S / rate_hz;
+	sampling_set_fields(&host.row, CALL_GRAPH_AUTO, 0, true);
 	host.dealt = rings_new(host.n_cpus, false, NULL);
 	host.making_rings = true;
 	/* Each ring is made, and the attaching of no event to it then fails. */
 	for (unsigned cpu = 0; cpu < host.n_cpus; cpu++)
-		rings_attach(host.dealt, 0, (int)cpu, sampling_ring_bytes(&row.attr, host.n_cpus),
-			     -1, NULL);
+		rings_attach(host.dealt, 0, (int)cpu,
+			     sampling_ring_bytes(&host.row.attr, host.n_cpus), -1, NULL);
 	host.making_rings = false;
 }
 
