@@ -201,6 +201,17 @@ static void *work(void *context)
 	}
 }
 
+/* A process is read from /proc at its first sample, and may have ended when that is worked on. */
+static void meet_process(Resolver *resolver, pid_t pid)
+{
+	struct record first = { .type = PERF_RECORD_SAMPLE,
+				.pid = pid,
+				.tid = pid,
+				.time_ns = tally_monotonic_ns() };
+
+	resolver_context(resolver, &first);
+}
+
 Worker *worker_start(const struct worker_parts *parts)
 {
 	const Plan *plan = parts->plan;
@@ -214,6 +225,8 @@ Worker *worker_start(const struct worker_parts *parts)
 		.live_tasks = parts->scope->threads->len,
 	};
 	g_mutex_init(&worker->lock);
+	if (parts->resolver && parts->scope->kind == TARGET_PROCESS)
+		meet_process(parts->resolver, parts->scope->pid);
 	if (parts->resolver)
 		worker->sideband = sideband_start(counters_sideband_rings(parts->counters),
 						  &plan->rows[plan->n_events].attr, parts->resolver,

@@ -285,7 +285,7 @@ def test_an_ordinary_user_measures_their_own_command(public):
     assert clock["samples"]["kept"] > 0 and clock["ledger"]["excluded"] is None
 
 
-def test_an_ordinary_user_samples_their_own_running_process(public, spawn):
+def test_an_ordinary_user_samples_their_own_process_though_it_ends_at_once(public, spawn):
     tally, steps = public
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     process = spawn(*AS_NOBODY, steps, "wait", "light=5", **pipes)
