@@ -1,6 +1,8 @@
 /* Each name goes through the parser and the kernel, so whatever is listed can be typed. */
 #include "agent/perf/catalogue.h"
 
+#include <fnmatch.h>
+
 #include "agent/perf/descriptor.h"
 #include "agent/perf/generic.h"
 #include "agent/perf/pmu.h"
@@ -44,7 +46,7 @@ static bool is_wanted(const struct listing *listing, const char *name, const cha
 	g_autofree char *lower = g_ascii_strdown(name, -1);
 
 	return strstr(lower, listing->pattern) || g_str_equal(kind, listing->pattern) ||
-	       g_pattern_match_simple(listing->pattern, lower);
+	       fnmatch(listing->pattern, lower, 0) == 0;
 }
 
 static void add_row(struct listing *listing, const char *name, const char *kind,

@@ -1,5 +1,6 @@
 #include "agent/perf/tracefs.h"
 
+#include <fnmatch.h>
 #include <unistd.h>
 
 #include "agent/perf/event.h"
@@ -44,7 +45,7 @@ GStrv tracefs_match(const char *events, const char *system_glob, const char *nam
 	g_auto(GStrv) systems = sysfs_list("%s", events);
 
 	for (char **system = systems; *system; system++) {
-		if (!g_pattern_match_simple(system_glob, *system))
+		if (fnmatch(system_glob, *system, 0) != 0)
 			continue;
 
 		g_auto(GStrv) names = sysfs_list("%s/%s", events, *system);
@@ -53,7 +54,7 @@ GStrv tracefs_match(const char *events, const char *system_glob, const char *nam
 			g_autofree char *tracepoint = g_strconcat(*system, ":", *name, NULL);
 			uint64_t id;
 
-			if (g_pattern_match_simple(name_glob, *name) &&
+			if (fnmatch(name_glob, *name, 0) == 0 &&
 			    tracefs_id(events, tracepoint, &id))
 				g_strv_builder_add(found, tracepoint);
 		}
