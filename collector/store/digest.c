@@ -80,7 +80,7 @@ static void add_functions(Digest *digest, const TallyBatch *batch)
 	const struct tally_function *hashed = NULL;
 	uint64_t file_hash = 0;
 
-	digest->functions = g_new(struct digest_function, batch->n_functions + TALLY_ENDINGS);
+	digest->functions = g_new0(struct digest_function, batch->n_functions + TALLY_ENDINGS);
 	for (size_t i = 0; i < batch->n_functions; i++) {
 		struct tally_function function = batch->functions[i];
 

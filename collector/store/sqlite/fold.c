@@ -13,7 +13,10 @@
 #define MAX_FOLDS 128
 
 /* Tiles that stay for the whole retention are worth more effort. */
-static const int zstd_levels[TIERS] = { 1, 1, 1, 3, 3 };
+static int zstd_level(unsigned tier)
+{
+	return tiers[tier].keep_ns ? 1 : 3;
+}
 
 struct input {
 	unsigned tier;
@@ -105,7 +108,7 @@ static bool compute(Link *link, struct fold *fold, GError **error)
 		return false;
 	sheet_pack(sheet, fold->facts);
 	fold->cells = cells_merge((CellReader *const *)readers->pdata, readers->len,
-				  zstd_levels[fold->key.tier], error);
+				  zstd_level(fold->key.tier), error);
 	return fold->cells;
 }
 

@@ -379,7 +379,7 @@ static void model_stacks(struct answer *answer, const struct store_query *query,
 	     row++) {
 		g_autofree char *cpu =
 			row->cpu < 0 ? g_strdup("") : g_strdup_printf("%d", row->cpu);
-		const char *marker = tally_ending_marker(row->ending), *values[4];
+		const char *marker = tally_ending_marker(row->ending), *values[4] = { NULL };
 		g_autoptr(GString) stack = g_string_new(NULL);
 
 		if (!model_accepts(query, batch, row, cpu))

@@ -18,8 +18,8 @@ struct recipe {
 	unsigned rows;
 	bool stub, last;
 	const char *capture; /* NULL for "default" */
+	uint64_t period; /* 0 for 100 */
 	unsigned run;
-	uint64_t period;     /* 0 for 100 */
 	unsigned vocabulary; /* how many functions its stacks draw on; 0 for a dozen */
 };
 
