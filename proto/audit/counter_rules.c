@@ -88,20 +88,20 @@ struct copies {
 	bool scaled;
 };
 
-/* The extremes among an event's copies in other groups. Empty but for its first copy. */
+/* The extremes among an event's copies in other groups. Only its first copy counts any. */
 static struct copies copies_of(const struct account *account)
 {
 	struct copies copies = { account, account, 1, account->estimate.state == COUNTER_SCALED };
 
 	if (!comparable(account))
-		return (struct copies){ 0 };
+		return (struct copies){ account, account };
 	for (size_t i = 0; i < account->n_peers; i++) {
 		const struct account *peer = account->peers[i];
 
 		if (peer->event != account->event || !comparable(peer))
 			continue;
 		if (peer->position < account->position)
-			return (struct copies){ 0 };
+			return (struct copies){ account, account };
 		if (peer->group == account->group)
 			continue;
 		copies.count++;

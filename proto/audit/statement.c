@@ -86,7 +86,7 @@ static json_t *event_json(const struct total *total)
 
 static json_t *metrics_json(const GPtrArray *totals)
 {
-	g_autofree struct tally_ratio_input *inputs = g_new(struct tally_ratio_input, totals->len);
+	g_autofree struct tally_ratio_input *inputs = g_new0(struct tally_ratio_input, totals->len);
 	json_t *metrics = json_array();
 
 	for (size_t i = 0; i < totals->len; i++) {

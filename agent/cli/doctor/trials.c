@@ -19,27 +19,26 @@
 
 struct trial {
 	const char *name;
-	enum subject_work work;
 	const char *events;
+	enum subject_work work;
 	bool sampled;
 	double answer; /* of each event; 0 where the audit alone judges */
 	double tolerance;
 };
 
 static const struct trial software_trials[] = {
-	{ "counting", WORK_FAULT, "page-faults:u", false, SUBJECT_PAGES, 0.005 },
-	{ "sampling", WORK_FAULT, "page-faults/period=100/u", true, SUBJECT_PAGES, 0.005 },
-	{ "timer sampling", WORK_SPIN, "cpu-clock/period=1000000/", true },
-	{ "grouping", WORK_FAULT, "{page-faults/period=100/u,page-faults/period=200/u}:D", true,
+	{ "counting", "page-faults:u", WORK_FAULT, false, SUBJECT_PAGES, 0.005 },
+	{ "sampling", "page-faults/period=100/u", WORK_FAULT, true, SUBJECT_PAGES, 0.005 },
+	{ "timer sampling", "cpu-clock/period=1000000/", WORK_SPIN, true },
+	{ "grouping", "{page-faults/period=100/u,page-faults/period=200/u}:D", WORK_FAULT, true,
 	  SUBJECT_PAGES, 0.005 },
 };
 
 static const struct trial hardware_trials[] = {
-	{ "hardware counting", WORK_LOOP, "instructions:u", false, SUBJECT_INSTRUCTIONS, 0.02 },
-	{ "hardware grouping", WORK_LOOP,
-	  "{instructions/period=1000000/u,instructions/period=2000000/u}:D", true,
-	  SUBJECT_INSTRUCTIONS, 0.02 },
-	{ "hardware scaling", WORK_LOOP, MANY_COPIES, false, SUBJECT_INSTRUCTIONS,
+	{ "hardware counting", "instructions:u", WORK_LOOP, false, SUBJECT_INSTRUCTIONS, 0.02 },
+	{ "hardware grouping", "{instructions/period=1000000/u,instructions/period=2000000/u}:D",
+	  WORK_LOOP, true, SUBJECT_INSTRUCTIONS, 0.02 },
+	{ "hardware scaling", MANY_COPIES, WORK_LOOP, false, SUBJECT_INSTRUCTIONS,
 	  SCALING_TOLERANCE },
 };
 

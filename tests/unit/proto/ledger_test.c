@@ -120,7 +120,7 @@ static void facts_split_any_way_give_the_same_answer(void **state)
 		struct cell cells[WINDOWS];
 
 		for (int i = 0; i < WINDOWS; i++) {
-			uint64_t flags = g_rand_int(rand) & g_rand_int(rand) & g_rand_int(rand);
+			uint64_t flags = 1u << g_rand_int_range(rand, 0, 16);
 
 			cells[i].host = g_rand_int_range(rand, 0, G_N_ELEMENTS(hosts));
 			cells[i].position = g_rand_int_range(rand, 0, G_N_ELEMENTS(events));
