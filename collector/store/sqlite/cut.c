@@ -5,10 +5,12 @@
  */
 #include "collector/store/sqlite/cut.h"
 
+#include "collector/store/sqlite/pages.h"
+
 /* Masses are compared by a float's exponent and the first bits of its fraction. */
 #define GRADE_SHIFT 19
 #define GRADES (1U << (31 - GRADE_SHIFT))
-#define LOOK_AHEAD 16
+#define LOOK_AHEAD 32
 
 struct branch {
 	float mass;    /* its share of the samples plus its share of the weight, roughly */
@@ -79,6 +81,8 @@ static void weigh(struct cutter *cutter, size_t max_nodes)
 		struct amount own = pile_slot(pile, node);
 		struct branch *branch = &branches[node], *parent;
 
+		if (node > LOOK_AHEAD)
+			__builtin_prefetch(&branches[cutter->nodes[node - LOOK_AHEAD].parent], 1);
 		if (!own.tag && branch->mass == 0)
 			continue;
 		branch->mass +=
@@ -101,11 +105,13 @@ static void lay_out(struct cutter *cutter)
 	uint32_t n_nodes = cutter->projection->extent.nodes;
 	struct branch *branches = cutter->branches;
 
-	cutter->order = g_new0(uint32_t, branches[0].size + LOOK_AHEAD);
+	cutter->order = pages_new0(branches[0].size + LOOK_AHEAD, sizeof(uint32_t));
 	branches[0].link = 1;
 	for (uint32_t node = 1; node < n_nodes; node++) {
 		uint32_t *place;
 
+		if (node + LOOK_AHEAD < n_nodes)
+			__builtin_prefetch(&branches[cutter->nodes[node + LOOK_AHEAD].parent], 1);
 		if (!branches[node].size)
 			continue;
 		place = &branches[cutter->nodes[node].parent].link;
@@ -231,7 +237,7 @@ static void walk(struct cutter *cutter)
 Pile *cut_pile(const Pile *pile, Projection *projection, size_t max_nodes, GArray *cuts)
 {
 	struct extent extent = projection->extent;
-	g_autofree struct branch *branches = g_new0(struct branch, extent.nodes);
+	g_autofree struct branch *branches = pages_new0(extent.nodes, sizeof(*branches));
 	g_autofree uint32_t *names = g_new0(uint32_t, extent.functions);
 	g_autofree struct store_cut *costs = g_new0(struct store_cut, extent.functions);
 	struct cutter cutter = { .pile = pile,

@@ -1,6 +1,7 @@
 #include "collector/store/sqlite/dictionary.h"
 
 #include "collector/store/admission.h"
+#include "collector/store/sqlite/pages.h"
 
 /* The arrays are reserved whole, and take memory only as they fill. */
 #define MAX_FUNCTIONS (1U << 20)
@@ -21,8 +22,7 @@ Dictionary *dictionary_new(int64_t id, int64_t created_ns)
 	dictionary->created_ns = created_ns;
 	dictionary->functions = g_new(struct tally_function, MAX_FUNCTIONS);
 	dictionary->series = g_new(struct series, MAX_SERIES);
-	dictionary->nodes = g_new(struct tally_tree_node, MAX_NODES);
-	dictionary->nodes[0] = (struct tally_tree_node){ 0 };
+	dictionary->nodes = pages_new0(MAX_NODES, sizeof(*dictionary->nodes));
 	dictionary->extent = EXTENT_EMPTY;
 	dictionary->text = g_string_chunk_new(64 * KIB);
 	return dictionary;

@@ -1,5 +1,7 @@
 #include "collector/store/sqlite/pile.h"
 
+#include "collector/store/sqlite/pages.h"
+
 /* The slots of this many rows are fetched from memory together. */
 #define ROWS_AT_ONCE 64
 
@@ -29,7 +31,7 @@ void pile_extend(Pile *pile, size_t n_nodes)
 		return;
 	/* Fresh zeros cost nothing until they are touched. */
 	pile->room += n_nodes;
-	slots = g_new0(struct slot, pile->room);
+	slots = pages_new0(pile->room, sizeof(*slots));
 	for (size_t i = 0; i < pile->n_filled; i++)
 		slots[pile->filled[i]] = pile->slots[pile->filled[i]];
 	g_free(pile->slots);
@@ -39,8 +41,8 @@ void pile_extend(Pile *pile, size_t n_nodes)
 
 size_t pile_bytes(const Pile *pile)
 {
-	return MIN(pile->n_nodes * sizeof(struct slot), pile->n_filled * 4096) +
-	       pile->n_filled * sizeof(uint32_t) + tally_intern_bytes(&pile->spills);
+	return pile->n_nodes * sizeof(struct slot) + pile->n_filled * sizeof(uint32_t) +
+	       tally_intern_bytes(&pile->spills);
 }
 
 static void spill(Pile *pile, const struct amount *amount)
