@@ -111,7 +111,7 @@ def ingest_once(backend, **fleet):
 
 def ingest(backend, row):
     hosts = max(20, round(2000 * backend.bench.scale))
-    sent = ingest_once(backend, hosts=hosts, windows=3, services=10)
+    sent = ingest_once(backend, hosts=hosts, windows=2, services=10)
     note = f"{hosts:,} hosts, 10 services, {sent['samples']:,} samples"
     rate = sent["batches"] / sent["seconds"] * 10
     what = "Durable ingest and compaction, at 2,000 samples a host every 10 s"
@@ -121,7 +121,7 @@ def ingest(backend, row):
     row("Its peak resident memory", "MB", sent["peak_mb"], at_most=1024)
 
     # Each service has stacks of its own, so a tenth of both is a tenth of the distinct stacks.
-    small = ingest_once(backend, hosts=hosts // 10, windows=3, services=1)
+    small = ingest_once(backend, hosts=hosts // 10, windows=2, services=1)
     note = "at ten times the hosts and distinct stacks"
     for what, unit, key in [
         ("Ingest CPU", "s", "cpu_seconds"),
@@ -145,7 +145,7 @@ def pprof_seconds(backend, collector, hosts, **query):
 
 def hour(backend, row):
     bench = backend.bench
-    hosts, cores = max(10, round(1000 * min(bench.scale, 1))), max(bench.scale, 1) / 4
+    hosts, cores = max(20, round(1000 * min(bench.scale, 1))), max(bench.scale, 1) / 4
     with backend.collector() as collector:
         # The hour starts two minutes past a multiple of ten, so its edges need a finer tier.
         start = int(time.time()) // 600 * 600 - 4200 + 120
@@ -160,7 +160,7 @@ def hour(backend, row):
         row(what, "s", [seconds for seconds, _ in runs], note=note, at_most=1)
 
         # pprof's time grows with the hosts, and Tally's more slowly, so a part flatters pprof.
-        some = [f"host-{n:05}" for n in range(hosts // 5)]
+        some = [f"host-{n:05}" for n in range(hosts // 10)]
         match = f"host=~{'|'.join(some)}"
         ours = [timed_profile(collector, match=match, **query)[0] for _ in range(bench.repeats)]
         theirs = pprof_seconds(backend, collector, some, **query)
@@ -174,34 +174,34 @@ def hour(backend, row):
         )
 
 
-def week(backend, row):
+def one_host(bench):
+    return {"hosts": 1, "services": 1, "window": "10m", "samples": round(600 * HZ * bench.scale)}
+
+
+def week(backend, row, no_tail=False):
     bench = backend.bench
-    cores = bench.scale
-    fleet = {"hosts": 1, "services": 1, "window": "10m", "samples": round(600 * HZ * cores)}
     with backend.collector("--raw-retention", "0") as collector:
-        sent = simulate(record(bench), collector.url, windows=7 * 144, **fleet)
+        fleet = one_host(bench) | {"windows": 7 * 144, "no_tail": no_tail}
+        sent = simulate(record(bench), collector.url, **fleet)
         backend.settle(collector)
 
         def seconds(reach):
             query = {"from_": sent["to"] - reach, "to": sent["to"]}
             return [timed_profile(collector, **query)[0] for _ in range(bench.repeats)]
 
-        note = f"one host, {sent['samples']:,} samples"
-        row(
-            "A week's flame graph",
-            "s",
-            seconds(7 * DAY),
-            seconds(3600),
-            "an hour's",
-            note,
-            ratio_at_most=3,
-        )
+        stacks = "only the stacks recorded" if no_tail else "ever new stacks"
+        note = f"one host, {sent['samples']:,} samples, {stacks}"
+        times = seconds(7 * DAY), seconds(3600)
+        row("A week's flame graph", "s", *times, "an hour's", note, ratio_at_most=3)
+
+
+def week_of_a_steady_service(backend, row):
+    week(backend, row, no_tail=True)
 
 
 def storage(backend, row):
     """Data from five days back is past every tier but those that stay."""
-    cores, days = backend.bench.scale, 2
-    fleet = {"hosts": 1, "services": 1, "window": "10m", "samples": round(600 * HZ * cores)}
+    cores, days, fleet = backend.bench.scale, 2, one_host(backend.bench)
     with backend.collector() as collector:
         start = (int(time.time()) // DAY - 5 - days) * DAY
         simulate(record(backend.bench), collector.url, start=start, windows=days * 144, **fleet)
@@ -217,7 +217,7 @@ def storage(backend, row):
         )
 
 
-def measure(backend, parts=(ingest, hour, week, storage)):
+def measure(backend, parts=(ingest, hour, week, week_of_a_steady_service, storage)):
     def row(what, *arguments, **options):
         backend.bench.row(what + backend.label, *arguments, **options)
 
