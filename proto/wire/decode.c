@@ -316,6 +316,29 @@ static bool read_readings(TallyBatch *batch, GError **error)
 	return samples;
 }
 
+/* protobuf-c reads a field numbered 0 if its tag is padded, and then writes it so that it cannot.
+ */
+static bool has_field_zero(const ProtobufCMessage *message)
+{
+	for (size_t i = 0; message && i < message->n_unknown_fields; i++)
+		if (message->unknown_fields[i].tag == 0)
+			return true;
+	return false;
+}
+
+/* Whether the parts that a stub keeps can be packed again. */
+static bool can_repack(const Tally__Batch *message)
+{
+	for (size_t i = 0; i < message->n_labels; i++)
+		if (has_field_zero(&message->labels[i]->base))
+			return false;
+	for (size_t i = 0; i < message->n_readings; i++)
+		if (has_field_zero(&message->readings[i]->base))
+			return false;
+	return !has_field_zero(&message->base) &&
+	       !has_field_zero((const ProtobufCMessage *)message->state);
+}
+
 static bool unpack(TallyBatch *batch, GError **error)
 {
 	size_t size;
@@ -329,7 +352,7 @@ static bool unpack(TallyBatch *batch, GError **error)
 	if (tally_arena_exhausted(batch->arena))
 		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
 				  "it takes too much memory to decode");
-	if (!batch->message)
+	if (!batch->message || !can_repack(batch->message))
 		return refuse(error, "it is not a tally.Batch message");
 	return true;
 }

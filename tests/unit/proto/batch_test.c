@@ -214,6 +214,19 @@ static void tiny_messages_cannot_take_great_memory(void **state)
 	assert_error(error, "too much memory");
 }
 
+static void a_field_numbered_zero_is_refused(void **state)
+{
+	GByteArray *bytes = g_bytes_unref_to_array(random_batch(1));
+	GError *error = NULL;
+
+	g_byte_array_append(bytes, (const uint8_t[]){ 0x82, 0, 0 }, 3);
+
+	g_autoptr(GBytes) packed = g_byte_array_free_to_bytes(bytes);
+
+	assert_null(tally_batch_decode(packed, &error));
+	assert_error(error, "not a tally.Batch");
+}
+
 static void a_stub_keeps_the_ledger(void **state)
 {
 	g_autoptr(GBytes) packed = random_batch(9);
@@ -281,6 +294,7 @@ int main(void)
 		cmocka_unit_test(a_batch_that_contradicts_itself_is_refused),
 		cmocka_unit_test(a_stack_past_the_limit_is_refused),
 		cmocka_unit_test(tiny_messages_cannot_take_great_memory),
+		cmocka_unit_test(a_field_numbered_zero_is_refused),
 		cmocka_unit_test(a_stub_keeps_the_ledger),
 		cmocka_unit_test(uploads_concatenate_and_a_cut_one_says_so),
 	};
