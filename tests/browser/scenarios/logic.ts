@@ -38,10 +38,7 @@ function assertDraws(frame: Frame, stacks: { frames: string[]; weight: number }[
   );
   const going = stacks.filter(({ frames, weight }) => weight && frames.length > frame.depth);
   const names = [...new Set(going.map(({ frames }) => frames[frame.depth]))].sort();
-  assert.deepEqual(
-    frame.children.map(({ name }) => name),
-    names,
-  );
+  assert.deepEqual(frame.children.map(({ name }) => name).sort(), names);
   for (const child of frame.children) {
     assertDraws(
       child,

@@ -72,7 +72,7 @@ scenario("shop", "a bad filter and an empty range each say what to do", async (t
 });
 
 scenario("shop", "a collector that stops answering leaves the last picture up", async (tally) => {
-  const page = await tally.open({ from: "-1h" });
+  const page = await tally.open({ from: "-25m" });
   await tally.flame().find("render");
   await page.context().setOffline(true);
   await says(page.getByRole("alert"), "does not answer");

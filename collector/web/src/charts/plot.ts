@@ -11,7 +11,7 @@ export const STRETCHES = {
 export type Stretch = keyof typeof STRETCHES;
 
 /** Around the plotted area, in pixels: top, right, bottom and left. The last two hold the axes. */
-export const PLOT_INSET = [8, 22, 22, 52];
+export const PLOT_INSET = [8, 28, 22, 52];
 
 export interface Line {
   label: string;
@@ -111,7 +111,7 @@ export function drawChart(parent: HTMLElement, chart: Chart, width: number, heig
     },
     axes: [
       { ...axis, size: bottom, space: 76, grid: { show: false }, values: TIME_LABELS },
-      { ...axis, size: left, space: 24, values: (_plot, ticks) => ticks.map(chart.format) },
+      { ...axis, size: left, space: 20, values: (_plot, ticks) => ticks.map(chart.format) },
     ],
     series: [
       {},

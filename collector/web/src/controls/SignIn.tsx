@@ -17,6 +17,7 @@ export function SignIn({ onDone }: { onDone?: () => void }) {
         <input
           name="token"
           type="password"
+          autocomplete="off"
           aria-label="Token"
           placeholder="Token"
           pattern="\s*[!-~]+\s*"

@@ -23,7 +23,10 @@ export function Problem({ failure, retry }: { failure: Failure; retry?: () => vo
       <div>
         <strong>{cause}</strong>
         <p>
-          {remedy.join(" ") || (failure.passing ? "Try again, or ask for a shorter range." : "")}
+          {remedy.join(" ") ||
+            (failure.passing
+              ? "Try again, or ask for a shorter range."
+              : "Change that, or go Back.")}
         </p>
       </div>
       {retry && failure.passing && <button onClick={retry}>Try again</button>}

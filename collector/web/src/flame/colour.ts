@@ -21,7 +21,7 @@ const PALETTES = {
     less: [210, 85, 64],
   },
   dark: {
-    user: [28, 66, 36],
+    user: [24, 62, 37],
     kernel: [210, 52, 38],
     jit: [172, 50, 25],
     process: [220, 12, 30],

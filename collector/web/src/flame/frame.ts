@@ -62,7 +62,7 @@ export class Frame {
     return nodes === origins ? sumAt(this.tree.weights.self, nodes) : null;
   }
 
-  /** In order of name, so that a live graph does not shuffle. */
+  /** Callees by name, so that a live graph does not shuffle. Callers are heaviest first. */
   get children(): Frame[] {
     if (this.expanded) return this.expanded;
     const { names, kinds, name } = this.tree;
@@ -80,7 +80,7 @@ export class Frame {
     this.expanded = [...groups]
       .map(([index, group]) => new Frame(this.walk, group, names[index], kinds[index], this))
       .filter((child) => child.width > 0)
-      .sort((a, b) => (a.name < b.name ? -1 : 1));
+      .sort((a, b) => (descends ? 0 : b.width - a.width) || (a.name < b.name ? -1 : 1));
     let start = this.start;
     for (const child of this.expanded) {
       child.start = start;

@@ -38,7 +38,7 @@ function shareColumn(key: "base_share" | "share", title: string, hint: string): 
     key,
     title,
     hint,
-    width: "68px",
+    width: "76px",
     numeric: true,
     value,
     cell: (row) => percent(value(row)),
@@ -59,8 +59,8 @@ function changeColumn(key: "self" | "total", title: string): Column<Change> {
 
 const COLUMNS = [
   FUNCTION_COLUMN,
-  shareColumn("base_share", "Base", "Its self share in the baseline"),
-  shareColumn("share", "New", "Its self share in the selection"),
+  shareColumn("base_share", "Self was", "Its self share in the baseline"),
+  shareColumn("share", "Self is", "Its self share in the selection"),
   changeColumn("self", "Δ self"),
   changeColumn("total", "Δ total"),
 ];
