@@ -115,7 +115,7 @@ static const char *address_name(Reader *reader, const Pprof__Location *location)
 
 	if (name)
 		return name;
-	file = memrchr(path, '/', strnlen(path, TALLY_MAX_STRING_BYTES));
+	file = strrchr(path, '/');
 	file = file ? file + 1 : path;
 	if (mapping && *file)
 		name = g_strdup_printf("%.*s+0x%" G_GINT64_MODIFIER "x", TALLY_MAX_LABEL_BYTES,
@@ -128,7 +128,7 @@ static const char *address_name(Reader *reader, const Pprof__Location *location)
 
 static bool push_name(Reader *reader, const char *name, GError **error)
 {
-	size_t length = strnlen(name, TALLY_MAX_STRING_BYTES);
+	size_t length = strlen(name);
 
 	reader->name_bytes += length;
 	if (++reader->n_frames > MAX_FRAMES || reader->name_bytes > MAX_NAME_BYTES)
@@ -219,5 +219,9 @@ bool read_pprof(TallyImport *import, const char *data, size_t size, GError **err
 	if (!profile || !profile->n_columns || !profile->n_strings || profile->strings[0].len)
 		return refuse(error, "this is not a pprof profile\n"
 				     "  send the file with curl --data-binary @FILE");
+	/* Cut once, so that no later use of a string costs more than the limit. */
+	for (size_t i = 0; i < profile->n_strings; i++)
+		if (profile->strings[i].len > TALLY_MAX_STRING_BYTES)
+			profile->strings[i].data[TALLY_MAX_STRING_BYTES] = '\0';
 	return read_profile(import, profile, error);
 }
