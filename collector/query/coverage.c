@@ -4,6 +4,7 @@
 #define UPLOAD_GRACE_NS (5 * NS_PER_S)
 /* No agent flushes more often. It keeps a run of one brief window from owing thousands. */
 #define LEAST_WINDOW_NS (100 * NS_PER_MS)
+#define USUAL_WINDOW_NS (10 * NS_PER_S)
 
 static uint64_t add_capped(uint64_t total, u128 more)
 {
@@ -32,10 +33,18 @@ static int64_t window_of(const struct run *run)
 	return MAX(run->window_ns, LEAST_WINDOW_NS);
 }
 
+/* A first window is cut short to align the rest, so alone it does not tell how long they are. */
+static int64_t next_window_of(const struct run *run)
+{
+	bool alone = run->last_end_ns - run->first_start_ns <= run->window_ns;
+
+	return MAX(window_of(run), alone ? USUAL_WINDOW_NS : 0);
+}
+
 /* Windows that start before this should have come. */
 static int64_t due_ns(const struct run *run, const struct run_clock *clock)
 {
-	return clock->now_ns - 2 * window_of(run) - UPLOAD_GRACE_NS;
+	return clock->now_ns - 2 * next_window_of(run) - UPLOAD_GRACE_NS;
 }
 
 enum host_state run_state(const struct run *run, const struct run_clock *clock)
@@ -57,7 +66,7 @@ static int64_t within(const struct run_clock *clock, int64_t start_ns, int64_t e
 
 static uint64_t windows_up(const struct run *run, int64_t ns)
 {
-	return (ns + window_of(run) - 1) / window_of(run);
+	return (ns + next_window_of(run) - 1) / next_window_of(run);
 }
 
 /* Numbers tell the holes between the windows that came. At the range's edges only time can. */

@@ -156,9 +156,10 @@ json_t *ratios_answer(const Selection *selection, size_t limit, GError **error)
 	g_autoptr(json_t) table = NULL;
 	g_autoptr(Survey) survey = NULL;
 	Selection group = *selection;
+	u128 total, whole = 0;
 	json_t *answer;
 
-	if (!events)
+	if (!events || (selection->match && !selection_whole(selection, false, &whole, error)))
 		return NULL;
 	group.events = (const char *const *)events;
 	group.query.event = NULL;
@@ -171,6 +172,11 @@ json_t *ratios_answer(const Selection *selection, size_t limit, GError **error)
 		return NULL;
 	json_object_set_new(answer, "event", tally_json_text(events[0]));
 	json_object_set_new(answer, "unit", json_string(tally_event_unit(events[0])));
+	total = tally_json_sum_value(json_array_get(json_object_get(table, "totals"), 0));
+	whole = MAX(whole, total);
+	json_object_set_new(answer, "total", tally_json_sum(total));
+	json_object_set_new(answer, "whole", tally_json_sum(whole));
+	json_object_set_new(answer, "share_of_whole", tally_json_share(total, whole));
 	json_object_update(answer, table);
 	return answer;
 }

@@ -135,7 +135,7 @@ static void call_run(struct host *host, struct stretch sources, struct stretch a
 	run.ended |= newest != last;
 	if (!run.ended)
 		find_restart(&run, last, agent);
-	clock.now_ns += last->span.skew_ns;
+	clock.now_ns += CLAMP(last->span.skew_ns, -clock.now_ns, clock.now_ns);
 	if (last->has_event)
 		run_cover(&run, &clock, &host->coverage);
 	if (!host->latest || last->span.last_end_ns >= host->latest->span.last_end_ns) {

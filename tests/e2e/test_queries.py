@@ -342,6 +342,8 @@ def test_group_sampled_events_give_each_function_its_ratios(collector):
         ("fast", 3.0),
         ("main", 1.0),
     ]
+    nothing = collector.json("/v1/ratios", event="cycles", match="comm=other", **RANGE)
+    assert (nothing["total"], nothing["whole"]) == (0, 5000)
     rest = collector.json("/v1/ratios", event="cycles", limit=1, **RANGE)["functions"][1]
     assert (rest["name"], rest["self"]) == ("[other]", [1000, 3000])
 

@@ -120,11 +120,22 @@ static void what_follows_the_last_window_depends_on_how_it_ended(void **state)
 		    HOST_STOPPED, 1);
 }
 
+static void a_short_first_window_does_not_make_a_host_overdue(void **state)
+{
+	struct run run = { START_NS, START_NS + NS_PER_S / 4, NS_PER_S / 4 };
+	struct run_clock clock = { .now_ns = START_NS + 2 * WINDOW_NS, .expiry_ns = HOUR_NS };
+
+	assert_int_equal(run_state(&run, &clock), HOST_LIVE);
+	run.first_start_ns -= run.window_ns;
+	assert_int_equal(run_state(&run, &clock), HOST_SILENT);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(holes_are_counted_exactly_on_a_regular_clock),
 		cmocka_unit_test(a_healthy_run_has_no_holes_whatever_its_jitter),
+		cmocka_unit_test(a_short_first_window_does_not_make_a_host_overdue),
 		cmocka_unit_test(what_follows_the_last_window_depends_on_how_it_ended),
 	};
 
