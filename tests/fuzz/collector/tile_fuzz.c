@@ -27,9 +27,22 @@ static void read_cells(const Dictionary *dictionary, const struct cursor *blobs)
 	merged = cells_merge((CellReader *[]){ reader, twin }, 2, 1, NULL);
 }
 
+/* One serves every input, since the sanitizer takes long over its large arrays. */
+static Dictionary *empty_dictionary(void)
+{
+	static Dictionary *dictionary;
+
+	if (!dictionary)
+		dictionary = dictionary_new(1, 0);
+	dictionary_drop_index(dictionary);
+	g_string_chunk_clear(dictionary->text);
+	dictionary->extent = EXTENT_EMPTY;
+	return dictionary;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	g_autoptr(Dictionary) dictionary = dictionary_new(1, 0);
+	Dictionary *dictionary = empty_dictionary();
 	g_autoptr(Source) source = source_new(data, size, NULL);
 	g_autoptr(Span) span = span_unpack(data, size, NULL);
 	g_autoptr(Sheet) sheet = sheet_new();
