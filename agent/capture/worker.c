@@ -204,10 +204,9 @@ static void *work(void *context)
 /* A process is read from /proc at its first sample, and may have ended when that is worked on. */
 static void meet_process(Resolver *resolver, pid_t pid)
 {
-	struct record first = { .type = PERF_RECORD_SAMPLE,
-				.pid = pid,
-				.tid = pid,
-				.time_ns = tally_monotonic_ns() };
+	struct record first = {
+		.type = PERF_RECORD_SAMPLE, .pid = pid, .tid = pid, .time_ns = tally_monotonic_ns()
+	};
 
 	resolver_context(resolver, &first);
 }
