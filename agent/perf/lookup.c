@@ -120,14 +120,34 @@ static bool add_tracepoints(GArray *events, const char *name, const char *folder
 	return events->len > before;
 }
 
-static void add_candidate(void *candidates, const char *name, const char *description)
+/* Vendors' names, written as the wrong one was: with or without a PMU, and a unit mask. */
+struct vendor_names {
+	GStrvBuilder *candidates;
+	bool with_pmu, with_mask;
+	char *latest;
+};
+
+static void add_vendor_candidate(void *context, const char *name, const char *description)
 {
-	g_strv_builder_add(candidates, name);
+	struct vendor_names *names = context;
+	const char *event = strstr(name, "::") + 2, *start = names->with_pmu ? name : event;
+	const char *end = strchrnul(event, names->with_mask ? '\0' : ':');
+	char *candidate = g_strndup(start, end - start);
+
+	if (g_strcmp0(candidate, names->latest) != 0)
+		g_strv_builder_add(names->candidates, candidate);
+	g_free(names->latest);
+	names->latest = candidate;
 }
 
-static void add_short_candidate(void *candidates, const char *name, const char *description)
+static void add_vendor_candidates(GStrvBuilder *candidates, const char *name)
 {
-	g_strv_builder_add(candidates, strstr(name, "::") + 2);
+	const char *colons = strstr(name, "::");
+	g_autofree char *pmu = colons ? g_strndup(name, colons - name) : NULL;
+	struct vendor_names names = { candidates, colons, strchr(colons ? colons + 2 : name, ':') };
+
+	vendor_each(pmu, add_vendor_candidate, &names);
+	g_free(names.latest);
 }
 
 static void add_plain_candidates(GStrvBuilder *candidates, const char *sysfs)
@@ -145,23 +165,19 @@ static void add_plain_candidates(GStrvBuilder *candidates, const char *sysfs)
 	}
 }
 
-static bool fail_unknown(const char *name, const char *tracefs, const char *sysfs, GError **error)
+static char *suggest_event(const char *name, const char *tracefs, const char *sysfs)
 {
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-	const char *colons = strstr(name, "::");
-	g_autofree char *vendor = colons ? g_strndup(name, colons - name) : NULL;
 	g_auto(GStrv) tracepoints = tracefs ? tracefs_match(tracefs, "*", "*") : NULL;
 
 	add_plain_candidates(builder, sysfs);
 	if (tracepoints)
 		g_strv_builder_addv(builder, (const char **)tracepoints);
-	vendor_each(vendor, vendor ? add_candidate : add_short_candidate, builder);
+	add_vendor_candidates(builder, name);
 
 	g_auto(GStrv) candidates = g_strv_builder_end(builder);
-	g_autofree char *hint = lookup_suggest(name, (const char *const *)candidates);
 
-	return tally_fail(error, TALLY_ERROR_INVALID, "unknown event '%s'%s", name,
-			  *hint ? hint : "; `tally-agent list` shows those of this host");
+	return lookup_suggest(name, (const char *const *)candidates);
 }
 
 bool lookup_name(GArray *events, const char *name, const char *sysfs, GError **error)
@@ -183,8 +199,12 @@ bool lookup_name(GArray *events, const char *name, const char *sysfs, GError **e
 	}
 	if (no_vendor->code != TALLY_ERROR_NOT_FOUND)
 		return tally_fail(error, TALLY_ERROR_INVALID, "%s", no_vendor->message);
-	if (no_tracefs)
+
+	g_autofree char *hint = suggest_event(name, tracefs, sysfs);
+
+	if (no_tracefs && !*hint)
 		return tally_fail(error, no_tracefs->code, "cannot look up '%s': %s", name,
 				  no_tracefs->message);
-	return fail_unknown(name, tracefs, sysfs, error);
+	return tally_fail(error, TALLY_ERROR_INVALID, "unknown event '%s'%s", name,
+			  *hint ? hint : "; `tally-agent list` shows those of this host");
 }

@@ -114,6 +114,9 @@ static void a_mistake_is_pointed_at(void **state)
 		{ "sched:sched_swich", "^^^^^^^^^^^^^^^^^", "did you mean 'sched:sched_switch'?" },
 		{ "perf::instrutcions", "^^^^^^^^^^^^^^^^^^",
 		  "did you mean 'perf::INSTRUCTIONS'?" },
+#ifdef __x86_64__
+		{ "skl::inst_retird", "^^^^^^^^^^^^^^^^", "did you mean 'skl::INST_RETIRED'?" },
+#endif
 		{ "cs/perod=1/", "   ^^^^^", "did you mean 'period'?" },
 		{ "fualts/period=1/", "^^^^^^", "did you mean 'faults'?" },
 		{ "cpu_cor/inv/", "^^^^^^^", "no PMU 'cpu_cor'; did you mean 'cpu_core'?" },
