@@ -125,7 +125,7 @@ char *cgroup_choose_path(const char *text)
 		const char *list = memchr(text, ':', end - text);
 		const char *path = list ? memchr(list + 1, ':', end - list - 1) : NULL;
 
-		if (!path++ || *path != '/')
+		if (!path || *++path != '/')
 			continue;
 		size_t rank = path + 1 == end ? G_N_ELEMENTS(hierarchies) + 1 : rank_of(list + 1);
 

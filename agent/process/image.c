@@ -3,6 +3,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "agent/process/effort.h"
 #include "agent/symbols/debug_file.h"
 
 #define MAX_IMAGES 192
@@ -162,14 +163,14 @@ static struct image *load(Images *images, const struct mapping *mapping, uint32_
 
 static struct image *reload(Images *images, const struct mapping *mapping, uint32_t pid)
 {
-	int64_t began_us = g_get_monotonic_time();
+	int64_t began_us = g_get_monotonic_time(), before_us = effort_us();
 
 	if (images->rebuilds_paid_us - began_us > REBUILD_SHARE * REBUILD_BURST_US)
 		return NULL;
 	struct image *image = load(images, mapping, pid);
 
-	images->rebuilds_paid_us = MAX(images->rebuilds_paid_us, began_us) +
-				   REBUILD_SHARE * (g_get_monotonic_time() - began_us);
+	images->rebuilds_paid_us =
+		MAX(images->rebuilds_paid_us, began_us) + REBUILD_SHARE * (effort_us() - before_us);
 	return image;
 }
 

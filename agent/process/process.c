@@ -1,5 +1,7 @@
 #include "agent/process/process.h"
 
+#include "agent/process/effort.h"
+
 /* Past these the least recently seen process is forgotten, and read again if it is sampled. */
 #define MAX_PROCESSES 4096
 #define MAX_MAPPINGS 40960
@@ -384,10 +386,12 @@ const JitMap *processes_jit_map(Processes *processes, struct process *process)
 		process->jit->access = access_of_process((pid_t)process->pid);
 	}
 	struct jit *jit = process->jit;
-	int64_t began_us = g_get_monotonic_time();
+	int64_t now_us = g_get_monotonic_time();
 
-	if (began_us < jit->next_look_us)
+	if (now_us < jit->next_look_us)
 		return jit->map;
+	int64_t before_us = effort_us();
+
 	/* A server drops its privileges after it starts. */
 	if (!jit->map) {
 		struct access now = access_of_process((pid_t)process->pid);
@@ -396,10 +400,8 @@ const JitMap *processes_jit_map(Processes *processes, struct process *process)
 			jit->access = now;
 	}
 	look_at_jit_map(processes, jit);
-	int64_t ended_us = g_get_monotonic_time();
-
-	jit->retry_us = jit->map ? 0 : CLAMP(2 * jit->retry_us, FIRST_JIT_RETRY_US, MAX_JIT_RETRY_US);
-	jit->next_look_us =
-		ended_us + JIT_REST_FACTOR * (ended_us - began_us) + jit->retry_us;
+	jit->retry_us =
+		jit->map ? 0 : CLAMP(2 * jit->retry_us, FIRST_JIT_RETRY_US, MAX_JIT_RETRY_US);
+	jit->next_look_us = now_us + JIT_REST_FACTOR * (effort_us() - before_us) + jit->retry_us;
 	return jit->map;
 }

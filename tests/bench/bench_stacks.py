@@ -70,7 +70,9 @@ def measure(bench):
     ]
     # A sample with no user frame is not held against perf, though it may be an empty copy.
     roots = [frames[-1] for frames in theirs if frames]
-    starters = {(f.file, f.start + f.offset) for s in whole for f in s.user[1:3] if "libc." in f.file}
+    starters = {
+        (f.file, f.start + f.offset) for s in whole for f in s.user[1:3] if "libc." in f.file
+    }
     reached = [is_entry(p, at, 1) or (p.rsplit("/")[-1], at) in starters for at, p in roots]
     data.unlink()
     return (

@@ -1,6 +1,7 @@
 """Names are right however a program was linked, stripped, loaded or hidden; or there are none."""
 
 import os
+import platform
 import shutil
 import struct
 import subprocess
@@ -29,6 +30,10 @@ def shell(folder, script):
 
 def names_in(recorded):
     return {frame.name for stack in recorded for frame in stack.user}
+
+
+def are_nameless(frames):
+    return frames and all(not frame.name or frame.name.endswith("@plt") for frame in frames)
 
 
 def frames_of(recorded, file):
@@ -61,7 +66,7 @@ def test_a_stripped_function_is_one_nameless_box(tmp_path):
     named = stacks.through(stacks.record(tmp_path, program, "work", "-"), "work")
     bare = frames_of(stacks.record(tmp_path, tmp_path / "stripped", "work", "-"), "stripped")
     expected = frames_of(named, "steps")
-    assert {frame.name for frame in bare} <= {"", "clock@plt"}
+    assert are_nameless(bare)
     assert {(f.build_id, f.start) for f in expected if "@" not in f.name} <= {
         (f.build_id, f.start) for f in bare
     }
@@ -99,21 +104,22 @@ def test_another_builds_debug_file_is_not_used(tmp_path, build_id):
     shutil.copy(steps("work", f"-Wl,--build-id={build_id}"), tmp_path / "whole")
     shell(tmp_path, f"{LINK}; cp {steps('other', f'-Wl,--build-id={build_id}')} app.debug")
     frames = frames_of(stacks.record(tmp_path, tmp_path / "app", "work", "-"), "app")
-    assert frames and {frame.name for frame in frames} <= {"", "clock@plt"}
+    assert are_nameless(frames)
 
 
 def test_libraries_that_take_each_others_place(tmp_path):
     """The loader gives the second the first's address. The third has the first's inode too."""
     shutil.copy(plugin("first"), path := tmp_path / "plugin.so")
-    turn = ["call", "-", "unload", "-"]
+    turn = ["call", "-", "unload", "-", "nest", "-"]
     overwrite = ["shell", f"sleep 0.5; cat {plugin('third')} >{path}", "load", path]
     recorded = stacks.record(
         tmp_path, steps(), "load", path, *turn, "load", plugin("again"), *turn, *overwrite, *turn
     )
-    shares = {name: stacks.total(stacks.through(recorded, name)) for name in ["again", "third"]}
-    shares["first"] = stacks.total(s for s in recorded if "first" in s.names)
-    # Each ran for 120 samples. If the agent lags, the first is nameless by the time it looks.
-    assert all(count < 180 for count in shares.values()), shares
+    # If the agent lags, the first is overwritten, and so nameless, by the time that it looks.
+    for depth, name in enumerate(["first", "again", "third"], 1):
+        phase = [stack for stack in recorded if stack.names.count("take_steps") == depth]
+        seen = names_in(phase) & {"first", "again", "third"}
+        assert seen == {name} or (name == "first" and not seen)
 
 
 @pytest.mark.parametrize("prefix", [[], AS_NOBODY], ids=["as is", "unprivileged"])
@@ -125,9 +131,9 @@ def test_a_binary_replaced_before_the_agent_came(public_path, spawn, prefix):
     wait_for((public_path / "up").exists)
     shell(public_path, f"cp {steps('new')} next; mv next app")
     watch = ["-p", str(process.pid), "-c", "500000", "--duration", "300ms", "-o", recording]
-    subprocess.run([*prefix, agent, "record", "--call-graph=none", *watch], check=True)
+    subprocess.run([*prefix, agent, "record", *watch], check=True)
     recorded = stacks.read(recording.read_bytes())
-    assert "old" in names_in(recorded) and "new" not in names_in(recorded)
+    assert_chain(recorded, "old", f"{STEPS};wait_for_file;old")
     assert {stack.labels["comm"] for stack in recorded} == {"app"}
 
 
@@ -166,7 +172,7 @@ def test_a_container_on_overlayfs(tmp_path):
     shutil.copy(steps("onhost", "-DSPIN_MS=300"), tmp_path / "root" / "app")
     layers = "lowerdir=lower,upperdir=upper,workdir=work"
     script = f"""cd {tmp_path}; mount -t overlay -o {layers} overlay root
-        cd root; mount -t tmpfs tmpfs /tmp; exec ./app shell 'sleep 0.5' work - jit made"""
+        cd root; mount -t tmpfs tmpfs /tmp; exec ./app work - jit made shell 'sleep 0.5'"""
     recorded = stacks.record(tmp_path, *in_namespaces(script))
     assert_chain(recorded, "inside", f"{STEPS};inside")
     assert_chain(stacks.through(recorded, "call_generated"), "made", f"{STEPS};call_generated;made")
@@ -186,10 +192,13 @@ def test_a_debug_file_by_build_id_inside_a_container(tmp_path):
 @needs_root
 def test_a_later_jit_line_wins(tmp_path):
     script = f"""cd {steps().parent}; mount -t tmpfs tmpfs /tmp
-        ./steps jit early jit late shell 'sleep 0.3'"""
+        ./steps jit early nest - jit late shell 'sleep 0.3'"""
     recorded = stacks.record(tmp_path, *in_namespaces(script))
-    early = stacks.total(stack for stack in recorded if "early" in stack.names)
-    assert stacks.total(stacks.through(recorded, "late")) > 60 and early < 180
+    later = [
+        s for s in recorded if s.names[-4:-1] == ["take_steps", "take_steps", "call_generated"]
+    ]
+    generated = [stack for stack in later if stack.user[-1].kind == stacks.JIT]
+    assert_whole(generated, f"{STEPS};take_steps;call_generated;late", share=0.9)
 
 
 @needs_root
@@ -215,7 +224,9 @@ def test_what_is_no_jit_map(public_path, plant):
         exec {" ".join(AS_NOBODY)} ./app jit - shell 'sleep 0.3'"""
     recorded = stacks.record(public_path, *in_namespaces(script))
     name = "secret" if "should" in plant else r"\[\[jit\]\]"
-    generated = [s for s in stacks.through(recorded, "call_generated") if s.user[-1].kind == stacks.JIT]
+    generated = [
+        s for s in stacks.through(recorded, "call_generated") if s.user[-1].kind == stacks.JIT
+    ]
     assert_whole(generated, f"{STEPS};call_generated;{name}")
 
 
@@ -288,3 +299,15 @@ def test_labels_come_from_the_cgroup(tmp_path):
         folder.parent.rmdir()
     expected = {"comm": "steps", "cgroup": path, "unit": unit, "container": container, "pod": pod}
     assert all(stack.labels == expected for stack in stacks.through(recorded, "work"))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="builds for i386")
+def test_a_32_bit_program(tmp_path):
+    flags = ["-m32", "-O0", "-nostdlib", "-static", "-fno-pie"]
+    program = workloads.build("stacks/narrow.c", *flags)
+    try:
+        subprocess.run([program], check=True)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("this kernel runs no 32-bit programs")
+    recorded = stacks.through(stacks.record(tmp_path, program), "leaf")
+    assert_whole(recorded, "_start;middle;leaf", "no_rule", share=0.9)

@@ -49,7 +49,9 @@ def test_chains_without_frame_pointers(recorded):
 
 def test_plt_and_vdso(recorded):
     assert_chain(recorded("signed"), "labs@plt", f"{START};through_plt;labs@plt")
-    in_vdso = [s for s in stacks.through(recorded("signed"), "through_vdso") if s.user[-1].file == "[vdso]"]
+    in_vdso = [
+        s for s in stacks.through(recorded("signed"), "through_vdso") if s.user[-1].file == "[vdso]"
+    ]
     assert_whole(in_vdso, f"{START};through_vdso;.*", share=0.9)
 
 
@@ -68,6 +70,8 @@ def test_a_module_loaded_during_the_recording(recorded):
 
 
 def test_hidden_kernel_addresses_stay_hidden(recorded):
-    in_kernel = [s for s in stacks.through(recorded("hidden"), "call_hash") if s.frames != tuple(s.user)]
+    in_kernel = [
+        s for s in stacks.through(recorded("hidden"), "call_hash") if s.frames != tuple(s.user)
+    ]
     frames = {frame for stack in in_kernel for frame in stack.frames[len(stack.user) :]}
     assert {(f.file, f.name, f.start, f.offset) for f in frames} == {("[kernel]", "", 0, 0)}

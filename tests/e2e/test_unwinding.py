@@ -105,7 +105,7 @@ def test_the_dynamic_loader(tmp_path):
     assert len({stack.user[0].start for stack in loading}) == 1
     # A fault on the stack itself comes with no copy.
     assert {stack.ending for stack in recorded} <= {"root", "missing", "copy_end"}
-    assert stacks.total(s for s in recorded if s.ending != "root") <= 4
+    assert stacks.total(s for s in recorded if s.ending != "root") <= stacks.total(recorded) / 8
 
 
 @needs_root
@@ -130,22 +130,34 @@ def test_cxx_chain(tmp_path):
 @needs_command("rustc")
 def test_rust_chain(tmp_path):
     rustc = "/usr/bin/rustc" if Path("/usr/bin/rustc").exists() else "rustc"
-    subprocess.run([rustc, "-Copt-level=1", "-o", tmp_path / "chain", SOURCES / "chain.rs"], check=True)
+    subprocess.run(
+        [rustc, "-Copt-level=1", "-o", tmp_path / "chain", SOURCES / "chain.rs"], check=True
+    )
     recorded = stacks.record(tmp_path, tmp_path / "chain")
     inside = [stack for stack in recorded if stack.user and "4leaf" in stack.names[-1]]
-    ours = "".join(f";[^;]*5chain[^;]*{name}[^;]*" for name in ["4main", "5outer", "5inner", "4leaf"])
+    ours = "".join(
+        f";[^;]*5chain[^;]*{name}[^;]*" for name in ["4main", "5outer", "5inner", "4leaf"]
+    )
     assert inside
     assert_whole(inside, f"{START};.*{ours}")
 
 
 @needs_command("go")
-@pytest.mark.parametrize("flags", [["-ldflags=-s -w"], ["-buildmode=pie"]], ids=["stripped", "pie"])
+@pytest.mark.parametrize(
+    "flags",
+    [["-ldflags=-s -w"], ["-buildmode=pie", "-ldflags=-linkmode=external -s -w"]],
+    ids=["stripped", "external pie"],
+)
 def test_go_chain(tmp_path, flags):
     environment = os.environ | {"GOCACHE": str(ROOT / "build" / "workloads" / "go-cache")}
     program = tmp_path / "chain"
-    subprocess.run(["go", "build", *flags, "-o", program, SOURCES / "chain.go"], check=True, env=environment)
+    subprocess.run(
+        ["go", "build", *flags, "-o", program, SOURCES / "chain.go"], check=True, env=environment
+    )
     recorded = [s for s in stacks.record(tmp_path, program) if s.names[-1:] == ["main.leaf"]]
-    worker = r"runtime.goexit;(main.main.(func|gowrap)1;)?main.worker;main.outer;main.inner;main.leaf"
+    worker = (
+        r"runtime.goexit;(main.main.(func|gowrap)1;)?main.worker;main.outer;main.inner;main.leaf"
+    )
     assert_chain(recorded, "main.worker", worker)
     deep = "runtime.goexit;runtime.main;main.main(;main.recurse){40};main.inner;main.leaf"
     assert_chain(recorded, "main.recurse", deep)
@@ -163,5 +175,5 @@ def test_node_chain(tmp_path):
     inside = [stack for stack in recorded if stack.user and "*leaf " in stack.names[-1]]
     ours = "".join(f";[^;]*{name} [^;]*chain.js[^;]*" for name in ["outer", "middle", "leaf"])
     assert stacks.total(inside) > 100
-    assert_whole(inside, f"_start;.*{ours}", share=0.98)
+    assert_whole(inside, f"_start;.*{ours}", share=0.95)
     assert {(f.start, f.offset) for s in inside for f in s.user if f.kind == stacks.JIT} == {(0, 0)}

@@ -16,6 +16,7 @@ CHAINS = {
     "through_libc": f"{START};through_libc(;[^;]+){{1,6}};compare;leaf",
     "in_signal": f"{START};in_signal;interrupted;[^;]+;handler;inner;leaf",
     "realigned": f"{START};realigned;inner;leaf",
+    "in_assembly": f"{START};in_assembly;handwritten;leaf",
     "in_thread": f"(?:{LIBC};){{1,2}}run_thread;inner;leaf",
     "in_child": f"{START};in_child;inner;leaf",
     "deep": f"{START};deep(;recurse_lightly){{300}};inner;leaf",
@@ -30,7 +31,14 @@ def assert_whole(recorded, pattern, ending="root", share=1.0):
 
 
 def assert_chain(recorded, mark, pattern):
-    """Every stack through `mark` that ends in the pattern's last frame is that chain."""
+    """Every stack through `mark` that ends in the pattern's last frame is that chain, in user mode."""
     last = pattern.rsplit(";", 1)[1]
     through = stacks.through(recorded, {"in_thread": "run_thread"}.get(mark, mark))
-    assert_whole([stack for stack in through if re.fullmatch(last, stack.names[-1])], pattern)
+    assert_whole(
+        [
+            stack
+            for stack in through
+            if re.fullmatch(last, stack.names[-1]) and stack.frames[-1].kind != stacks.KERNEL
+        ],
+        pattern,
+    )

@@ -47,7 +47,11 @@ def _locations(batch, strings):
     for index, step, name in zip(
         batch.function_file, batch.function_start, batch.function_name, strict=True
     ):
-        start, previous, file = step + (start if index == previous else 0), index, batch.files[index]
+        start, previous, file = (
+            step + (start if index == previous else 0),
+            index,
+            batch.files[index],
+        )
         functions.append(((file.kind, _text(file.name), _text(file.build_id), start), name))
     return [
         Frame(*functions[index][0], offset, strings[functions[index][1]])

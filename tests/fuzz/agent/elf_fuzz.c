@@ -1,6 +1,7 @@
 /*
  * Any bytes as a mapped file. The seed is tests/workloads/stacks/plugin.c, built with
- * -O1 -DWORK=work -shared -fPIC -nostartfiles -Wl,-z,noseparate-code,-z,norelro,--build-id=0x01234567
+ * -O1 -DWORK=work -shared -fPIC -nostartfiles
+ * -Wl,-z,noseparate-code,-z,norelro,--build-id=0x01234567
  */
 #include "tests/support/fuzz.h"
 #include "tests/unit/agent/elf_exercise.h"

@@ -1,4 +1,5 @@
-/* Any text as a JIT map, kallsyms, a list of modules, a process's cgroups and a line of its maps. */
+/* Any text as a JIT map, kallsyms, a list of modules, a process's cgroups and a line of its maps.
+ */
 #include <sys/mman.h>
 #include <unistd.h>
 

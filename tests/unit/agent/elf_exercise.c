@@ -33,15 +33,18 @@ unsigned elf_exercise(GBytes *file)
 	g_assert(strlen(tally_elf_id(elf)) < TALLY_ELF_ID_SIZE);
 	g_assert(names_bytes(names) <= 2 * MAX_BYTES && rules_bytes(rules) <= 2 * MAX_BYTES);
 	for (size_t i = 0; i < 40 && (section = tally_elf_section(elf, i)); i++) {
-		for (unsigned j = 0; (section->sh_flags & SHF_EXECINSTR) && j < PLACES_PER_SECTION; j++) {
-			uint64_t address = section->sh_addr + section->sh_size * j / PLACES_PER_SECTION;
+		for (unsigned j = 0; (section->sh_flags & SHF_EXECINSTR) && j < PLACES_PER_SECTION;
+		     j++) {
+			uint64_t address =
+				section->sh_addr + section->sh_size * j / PLACES_PER_SECTION;
 			uint64_t start;
 
 			rules_find(rules, (struct code_point){ address, j % 2 }, &start);
 			rules_follows_call(rules, address);
 			evaluate(rules, address, file);
 			if (names_find(names, address, start, &symbol)) {
-				g_assert(symbol.name[0] && strlen(symbol.name) < sizeof(symbol.name));
+				g_assert(symbol.name[0] &&
+					 strlen(symbol.name) < sizeof(symbol.name));
 				named++;
 			}
 		}

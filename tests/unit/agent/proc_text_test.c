@@ -24,8 +24,10 @@ static void cgroup_paths_give_labels(void **state)
 		{ "/machine.slice/libpod-" ID ".scope/container", "libpod-" ID ".scope", ID, "" },
 		{ "/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope", "", "" },
 		{ "/kubepods/burstable/pod" UID "/" ID, "", ID, UID },
-		{ "/../kubepods-besteffort-pod" UID_ ".slice/crio-" ID ".scope", "crio-" ID ".scope", ID, UID },
-		{ "/containerd.service/kubepods-pod" UID_ ".slice:cri-containerd:" ID, "containerd.service", ID, UID },
+		{ "/../kubepods-besteffort-pod" UID_ ".slice/crio-" ID ".scope",
+		  "crio-" ID ".scope", ID, UID },
+		{ "/containerd.service/kubepods-pod" UID_ ".slice:cri-containerd:" ID,
+		  "containerd.service", ID, UID },
 		{ "/lxc.payload.web/system.slice/cron.service", "cron.service", "web", "" },
 		{ "/podcasts/a" ID, "", "", "" },
 	};
@@ -91,7 +93,8 @@ static void a_later_mapping_wins_and_a_child_keeps_its_own(void **state)
 	size_t total = 0;
 
 	for (int i = 0; i < 3000; i++) {
-		unsigned who = g_rand_int(random) % 2, start = 1 + g_rand_int(random) % (SPACE - 30);
+		unsigned who = g_rand_int(random) % 2,
+			 start = 1 + g_rand_int(random) % (SPACE - 30);
 		struct mapping mapping = { start, start + g_rand_int(random) % 30, i,
 					   i % 4 == 3 ? NULL : binary_ref(&files[i % 4]) };
 
@@ -111,7 +114,8 @@ static void a_later_mapping_wins_and_a_child_keeps_its_own(void **state)
 	}
 	maps_unref(maps[0], &total);
 	maps_unref(maps[1], &total);
-	assert_int_equal(total | files[0].references | files[1].references | files[2].references, 0);
+	assert_int_equal(total | files[0].references | files[1].references | files[2].references,
+			 0);
 }
 
 static const char *jit_name(const JitMap *map, uint64_t address)
@@ -147,7 +151,10 @@ static void a_jit_map_is_bounded(void **state)
 	int fd = memfd_create("map", 0);
 	g_autoptr(JitMap) map = jit_map_new(fd);
 
-	dprintf(fd, "\xef\xbb\xbf" "1 1 first\n2 1 %0*d\n", 100000, 7);
+	dprintf(fd,
+		"\xef\xbb\xbf"
+		"1 1 first\n2 1 %0*d\n",
+		100000, 7);
 	jit_map_refresh(map, 100);
 	assert_string_equal(jit_name(map, 1), "first");
 	assert_int_equal(strlen(jit_name(map, 2)), TALLY_MAX_STRING_BYTES - 1);
@@ -215,8 +222,9 @@ static void kallsyms_names_the_kernel_and_its_modules(void **state)
 
 static void hidden_kallsyms_name_nothing(void **state)
 {
-	g_autoptr(Kallsyms) kallsyms = read_kallsyms("0000 T _stext\n0000 T read\n0000 t f\t[ext4]\n",
-						     "ext4 20480 1 - Live 0x0000\n", NULL);
+	g_autoptr(Kallsyms) kallsyms =
+		read_kallsyms("0000 T _stext\n0000 T read\n0000 t f\t[ext4]\n",
+			      "ext4 20480 1 - Live 0x0000\n", NULL);
 
 	assert_string_equal(kernel_name(kallsyms, 0x10), "");
 	assert_string_equal(kernel_name(kallsyms, 0xffffffff81000000), "");
@@ -230,7 +238,8 @@ static void names_come_back_from_the_list(void **state)
 	char name[NAME_LIST_NAME_SIZE];
 
 	for (unsigned i = 0; i < 1000; i++) {
-		g_ptr_array_add(names, g_strdup_printf("%0*u", g_rand_int_range(random, 0, 511), i));
+		g_ptr_array_add(names,
+				g_strdup_printf("%0*u", g_rand_int_range(random, 0, 511), i));
 		assert_int_equal(name_list_add(list, names->pdata[i]), i);
 	}
 	for (unsigned i = 0; i < names->len; i++) {

@@ -34,7 +34,8 @@ Resolved resolve(Resolver *resolver, const struct record *sample)
 	struct tally_sample row = { .cpu = -1, .count = 1, .weight = 1 };
 	GString *text = g_string_new(NULL);
 
-	tally_builder_add_reading(builder, "event")->flags = TALLY_FLAG(OPENED) | TALLY_FLAG(SAMPLED);
+	tally_builder_add_reading(builder, "event")->flags =
+		TALLY_FLAG(OPENED) | TALLY_FLAG(SAMPLED);
 	row.context = tally_builder_add_context(builder, resolver_context(resolver, sample));
 	row.node = resolver_stack(resolver, sample, builder, &row.ending);
 	tally_builder_add_sample(builder, 0, &row);
@@ -43,10 +44,11 @@ Resolved resolve(Resolver *resolver, const struct record *sample)
 	Resolved resolved = { .ending = row.ending };
 
 	for (uint32_t node = batch->samples->rows->node; node; node = batch->nodes[node].parent) {
-		const struct tally_location *location = &batch->locations[batch->nodes[node].location];
+		const struct tally_location *location =
+			&batch->locations[batch->nodes[node].location];
 		const struct tally_function *function = &batch->functions[location->function];
-		g_autofree char *place =
-			g_strdup_printf("%s+%" G_GINT64_MODIFIER "x", function->file, location->address);
+		g_autofree char *place = g_strdup_printf("%s+%" G_GINT64_MODIFIER "x",
+							 function->file, location->address);
 
 		g_string_prepend(text, resolved.depth ? ";" : "");
 		g_string_prepend(text, function->name[0] ? function->name : place);

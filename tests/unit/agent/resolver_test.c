@@ -114,7 +114,8 @@ static void feed(Resolver *resolver, struct record record)
 static void a_reused_pid_has_its_new_parents_code(void **state)
 {
 	g_autoptr(Resolver) resolver = resolver_new(CALL_GRAPH_AUTO, true);
-	g_autofree char *old = write_library("old", "olds", 0), *new = write_library("new", "news", 0);
+	g_autofree char *old = write_library("old", "olds", 0),
+			*new = write_library("new", "news", 0);
 
 	feed(resolver, exec_of(GONE, "old"));
 	feed(resolver, mapping_of(GONE, old));

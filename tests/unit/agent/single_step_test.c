@@ -81,7 +81,8 @@ static bool step(struct trace *trace)
 	struct x86_instruction in;
 	int status;
 
-	assert_true(x86_decode(cursor_over(code, peek(trace->pid, before, code, sizeof(code))), &in));
+	assert_true(
+		x86_decode(cursor_over(code, peek(trace->pid, before, code, sizeof(code))), &in));
 	ptrace(PTRACE_SINGLESTEP, trace->pid, 0, 0);
 	if (waitpid(trace->pid, &status, 0) < 0 || !WIFSTOPPED(status))
 		return false;
@@ -136,8 +137,8 @@ static void glibc_has_whole_stacks_everywhere(void **state)
 /* musl has no unwind tables at all, and much of its loader is a function that never returns. */
 static void musl_has_callers_without_tables(void **state)
 {
-	struct score score =
-		trace_program((char *[]){ "/lib/ld-musl-x86_64.so.1", "--list", "/bin/echo", NULL });
+	struct score score = trace_program(
+		(char *[]){ "/lib/ld-musl-x86_64.so.1", "--list", "/bin/echo", NULL });
 
 	assert_true(score.with_caller > 0.8 * score.looked);
 }

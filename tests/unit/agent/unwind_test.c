@@ -97,11 +97,12 @@ static bool is_listed(uint64_t address, const char *name)
 		GElf_Sym symbol;
 
 		gelf_getshdr(section, &header);
-		for (int i = 0;
-		     header.sh_type == SHT_DYNSYM && gelf_getsym(elf_getdata(section, NULL), i, &symbol);
+		for (int i = 0; header.sh_type == SHT_DYNSYM &&
+				gelf_getsym(elf_getdata(section, NULL), i, &symbol);
 		     i++)
 			if (address - symbol.st_value < symbol.st_size &&
-			    (!name || !strcmp(name, elf_strptr(libc.theirs, header.sh_link, symbol.st_name))))
+			    (!name || !strcmp(name, elf_strptr(libc.theirs, header.sh_link,
+							       symbol.st_name))))
 				return true;
 	}
 	return false;
@@ -135,7 +136,8 @@ struct agreement {
 static void compare_inference(uint64_t pc, bool returned, struct agreement *agreement)
 {
 	uint64_t start;
-	struct rule table = rules_find(libc.rules, (struct code_point){ pc - returned, returned }, &start);
+	struct rule table =
+		rules_find(libc.rules, (struct code_point){ pc - returned, returned }, &start);
 	struct rule inferred;
 
 	if (table.kind != RULE_SIMPLE)

@@ -110,6 +110,26 @@ FRAME void realigned(void)
 	sink += aligned[0] + variable[0];
 }
 
+#ifdef __x86_64__
+/* As hand-written cryptography does, it keeps its frame's address in a scratch register. */
+void handwritten(void);
+__asm__(".text; .globl handwritten; .type handwritten, @function; handwritten: .cfi_startproc;"
+	"lea 8(%rsp), %r11; .cfi_def_cfa %r11, 0; and $-64, %rsp; call leaf;"
+	"lea -8(%r11), %rsp; .cfi_def_cfa %rsp, 8; ret; .cfi_endproc;"
+	".size handwritten, . - handwritten");
+#else
+FRAME void handwritten(void)
+{
+	leaf();
+}
+#endif
+
+FRAME void in_assembly(void)
+{
+	FOR_A_WHILE
+	handwritten();
+}
+
 FRAME void *run_thread(void *unused)
 {
 	inner();
@@ -173,17 +193,18 @@ FRAME void past_the_copy(void)
 
 #define SCENARIO(name)                                                                             \
 	{                                                                                          \
-		#name, name                                                                        \
+#name, name                                                                        \
 	}
 
 static const struct {
 	const char *name;
 	void (*run)(void);
 } scenarios[] = {
-	SCENARIO(plain),	SCENARIO(through_plt),	  SCENARIO(through_vdso),
-	SCENARIO(through_libc), SCENARIO(through_kernel), SCENARIO(in_signal),
-	SCENARIO(realigned),	SCENARIO(in_thread),	  SCENARIO(in_child),
-	SCENARIO(deep),		SCENARIO(past_the_limit), SCENARIO(past_the_copy),
+	SCENARIO(plain),	 SCENARIO(through_plt),	   SCENARIO(through_vdso),
+	SCENARIO(through_libc),	 SCENARIO(through_kernel), SCENARIO(in_signal),
+	SCENARIO(realigned),	 SCENARIO(in_thread),	   SCENARIO(in_child),
+	SCENARIO(deep),		 SCENARIO(in_assembly),	   SCENARIO(past_the_limit),
+	SCENARIO(past_the_copy),
 };
 
 int main(int argc, char **argv)

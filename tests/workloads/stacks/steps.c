@@ -5,7 +5,9 @@
  *   work -      spin        shell TEXT  system()            exec PATH    with the steps that remain
  *   jit NAME    run generated code, which the JIT map calls NAME, or does not list if it is "-"
  *   wait PATH   spin until that file exists                 leave -      go on in a second thread
- *   bpf NAME    run a BPF program                       hash NAME    use that digest of the kernel's
+ *   nest -      take the rest one frame deeper, which tells them apart in a profile
+ *   bpf NAME    run a BPF program                       hash NAME    use that digest of the
+ * kernel's
  */
 #include <dlfcn.h>
 #include <linux/bpf.h>
@@ -60,8 +62,7 @@ FRAME void call_generated(const char *name)
 		fprintf(map, "%lx %zx %s\n", (unsigned long)code, sizeof(generated), name);
 		fclose(map);
 	}
-	FOR_A_WHILE
-	((void (*)(int))code)(2000);
+	FOR_A_WHILE((void (*)(int))code)(2000);
 }
 
 FRAME void call_bpf(const char *name)
@@ -78,7 +79,8 @@ FRAME void call_bpf(const char *name)
 		code[i] = (struct bpf_insn){ .code = BPF_ALU64 | BPF_MUL | BPF_X };
 	code[last] = (struct bpf_insn){ .code = BPF_JMP | BPF_EXIT };
 	snprintf(load.prog_name, sizeof(load.prog_name), "%s", name);
-	union bpf_attr run = { .test = { .prog_fd = syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load)),
+	union bpf_attr run = { .test = { .prog_fd = syscall(SYS_bpf, BPF_PROG_LOAD, &load,
+							    sizeof(load)),
 					 .data_in = (uintptr_t)packet,
 					 .data_size_in = sizeof(packet),
 					 .repeat = 10000 } };
@@ -106,6 +108,7 @@ FRAME void wait_for_file(const char *path)
 		WORK();
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
 FRAME void *take_steps(void *words)
 {
 	for (char **word = words; word[0] && word[1]; word += 2) {
@@ -127,11 +130,14 @@ FRAME void *take_steps(void *words)
 			call_generated(word[1]);
 		if (strcmp(word[0], "bpf") == 0)
 			call_bpf(word[1]);
+		if (strcmp(word[0], "nest") == 0)
+			return take_steps(word + 2);
 		if (strcmp(word[0], "hash") == 0)
 			call_hash(word[1]);
 		if (strcmp(word[0], "wait") == 0)
 			wait_for_file(word[1]);
-		if (strcmp(word[0], "leave") == 0 && !pthread_create(&thread, NULL, take_steps, word + 2))
+		if (strcmp(word[0], "leave") == 0 &&
+		    !pthread_create(&thread, NULL, take_steps, word + 2))
 			pthread_exit(NULL);
 	}
 	return NULL;
