@@ -66,6 +66,10 @@ int main(int argc, char **argv)
 		print_help(stderr);
 		return EXIT_USAGE;
 	}
+	if (argc == 3 && strcmp(argv[1], "help") == 0) {
+		argv[1] = argv[2];
+		argv[2] = (char *)"--help";
+	}
 	if (g_strv_contains((const char *[]){ "--help", "-h", "help", NULL }, argv[1])) {
 		print_help(stdout);
 		return EXIT_SUCCESS;

@@ -85,37 +85,73 @@ bool plan_is_per_cpu(const Plan *plan, const struct members *members)
 static void refuse(Plan *plan, unsigned index, const char *problem)
 {
 	plan->rows[index].flags &= ~(TALLY_FLAG(OPENED) | TALLY_FLAG(SAMPLED));
-	plan->problems[index] = g_strdup(problem);
+	plan->refusals[index].problem = g_strdup(problem);
 }
 
-/* Opens the group on one of the target's CPUs, and closes it. Returns 0 or an errno. */
-static int try_group(const struct planner *planner, const struct members *members)
+static bool is_same_kind(const Plan *plan, const struct members *members, int cpu, int other)
+{
+	for (unsigned i = 0; i < members->n; i++) {
+		const struct event *event = plan_event(plan, members->index[i]);
+
+		if (event_encoding(event, cpu) != event_encoding(event, other))
+			return false;
+	}
+	return true;
+}
+
+/* Opens the group there, and closes it. Returns 0 or an errno. */
+static int try_group_on(const struct planner *planner, const struct members *members, int cpu)
 {
 	g_autofree struct perf_event_attr *attrs = g_new(struct perf_event_attr, members->n);
-	const Scope *scope = planner->scope;
 	unsigned failed;
 
-	CPUS_FOREACH (cpu, &scope->cpus) {
-		if (!cpus_has(&scope->online, cpu) ||
-		    !plan_attrs(planner->plan, members, cpu, attrs))
-			continue;
+	if (!plan_attrs(planner->plan, members, cpu, attrs))
+		return ENXIO;
 
-		g_autoptr(Group) group =
-			group_open(attrs, members->n, scope_place(scope, 0, cpu), &failed);
+	g_autoptr(Group) group =
+		group_open(attrs, members->n, scope_place(planner->scope, 0, cpu), &failed);
 
-		/* A thread that has just ended says nothing about the event. */
-		return group || errno == ESRCH ? 0 : errno;
-	}
-	return ENXIO;
+	/* A thread that has just ended says nothing about the event. */
+	return group || errno == ESRCH ? 0 : errno;
 }
 
-/* Lowers the precision of a :P event until it opens. */
+/* Tries one of the target's CPUs of each kind. A kind may lack the event, if another has it. */
+static int try_group(const struct planner *planner, const struct members *members)
+{
+	struct cpus untried = planner->scope->cpus;
+	int result = ENXIO, lacking_cpu = -1;
+
+	cpus_intersect(&untried, &planner->scope->online);
+	CPUS_FOREACH (cpu, &untried) {
+		int cause = try_group_on(planner, members, cpu);
+
+		if (cause && cause != ENXIO && cause != ENOENT)
+			return cause;
+		if (cause == ENOENT)
+			lacking_cpu = cpu;
+		if (result && cause != ENXIO)
+			result = cause;
+		CPUS_FOREACH (other, &untried)
+			if (is_same_kind(planner->plan, members, cpu, other))
+				cpus_remove(&untried, other);
+	}
+	if (!result && lacking_cpu >= 0)
+		plan_note(planner->plan,
+			  "%s'%s' is not counted on cores like CPU %d, which lack it",
+			  members->n > 1 ? "the group of " : "",
+			  planner->plan->rows[members->index[0]].name, lacking_cpu);
+	return result;
+}
+
+/* Falls back on what older kernels take, and lowers the precision of a :P event until it opens. */
 static int try_event(const struct planner *planner, unsigned index)
 {
 	struct perf_event_attr *attr = &planner->plan->rows[index].attr;
 	struct members alone = { 1, { index } };
 	int cause = try_group(planner, &alone);
 
+	if (cause && !attr->sample_period && event_unname_pmus(plan_event(planner->plan, index)))
+		cause = try_group(planner, &alone);
 	while (cause && attr->precise_ip && plan_event(planner->plan, index)->most_precise) {
 		attr->precise_ip--;
 		cause = try_group(planner, &alone);
@@ -188,7 +224,11 @@ static void settle_counting(const struct planner *planner, unsigned index)
 		refuse(plan, index, "it happens in the kernel, which this user may not measure");
 	else if (event->whole_cpus && (planner->scope->per_task || planner->scope->cgroup_fd >= 0))
 		refuse(plan, index, "its PMU counts for the whole machine: measure with -a");
-	else if ((cause = try_event(planner, index)))
+	else if ((cause = try_event(planner, index)) == EINVAL && needs_kernel &&
+		 event->encodings[0].type >= PERF_TYPE_MAX)
+		refuse(plan, index,
+		       "its PMU refuses it with :u, and this user may not measure more");
+	else if (cause)
 		refuse(plan, index, explain(event, cause));
 }
 
@@ -258,8 +298,10 @@ static void refuse_group(const struct planner *planner, const struct members *me
 				  "%u of its %u events: split it",
 				  fitting.n, members->n);
 
-	for (unsigned i = 0; i < members->n; i++)
+	for (unsigned i = 0; i < members->n; i++) {
 		refuse(planner->plan, members->index[i], problem);
+		planner->plan->refusals[members->index[i]].unfit = true;
+	}
 }
 
 static void settle_group(const struct planner *planner, const struct members *asked)
@@ -328,14 +370,15 @@ static bool check_sampled(const struct planner *planner, GError **error)
 	Plan *plan = planner->plan;
 
 	for (unsigned i = 0; i < planner->n_asked_sampled; i++) {
-		if (plan->problems[i] && !plan->n_sampling)
+		const char *problem = plan->refusals[i].problem;
+
+		if (problem && !plan->n_sampling)
 			return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
 					  "cannot sample '%s': %s\n"
 					  "  `tally-agent list` shows the events that open here",
-					  plan->rows[i].name, plan->problems[i]);
-		if (plan->problems[i])
-			plan_note(plan, "'%s' is not sampled: %s", plan->rows[i].name,
-				  plan->problems[i]);
+					  plan->rows[i].name, problem);
+		if (problem)
+			plan_note(plan, "'%s' is not sampled: %s", plan->rows[i].name, problem);
 	}
 	return true;
 }
@@ -376,7 +419,7 @@ Plan *plan_make(const struct capture_spec *spec, const Scope *scope, GError **er
 	}
 	plan->n_events = plan->events->len;
 	plan->rows = g_new0(struct window_event, plan->n_events + 1);
-	plan->problems = g_new0(char *, plan->n_events);
+	plan->refusals = g_new0(struct refusal, plan->n_events);
 	return settle(&planner, error) ? g_steal_pointer(&plan) : NULL;
 }
 
@@ -385,8 +428,8 @@ void plan_free(Plan *plan)
 	if (!plan)
 		return;
 	for (unsigned i = 0; i < plan->n_events; i++)
-		g_free(plan->problems[i]);
-	g_free(plan->problems);
+		g_free(plan->refusals[i].problem);
+	g_free(plan->refusals);
 	g_free(plan->rows);
 	g_array_unref(plan->events);
 	g_ptr_array_unref(plan->notes);

@@ -8,12 +8,18 @@
 #include "agent/capture/window.h"
 #include "agent/perf/event.h"
 
+/* Why an event is not opened. */
+struct refusal {
+	char *problem; /* NULL if it is */
+	bool unfit;    /* it opens alone, but not in its group */
+};
+
 typedef struct Plan {
 	GArray *events; /* of struct event: the sampled ones, then the counted ones */
 	unsigned n_events;
 	/* One for each event, and one more for the dummy that writes records about tasks. */
 	struct window_event *rows;
-	char **problems; /* why each event did not open, or NULL */
+	struct refusal *refusals; /* one for each event */
 	unsigned n_sampling;
 	GPtrArray *notes;
 } Plan;

@@ -44,6 +44,8 @@ static void open_builder(Window *window)
 
 		reading->group = event->group;
 		reading->flags = event->flags;
+		if (event_is_clock(event->attr.type, event->attr.config))
+			reading->flags |= TALLY_FLAG(CLOCK);
 	}
 }
 

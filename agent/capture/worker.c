@@ -87,13 +87,20 @@ static void set_facts(Worker *worker, unsigned event, const struct cut *cut)
 	const struct total *total = &cut->totals[event];
 	Tally__Reading *reading = window_reading(worker->window, event);
 
-	reading->problem = tally_bytes(plan->problems[event]);
+	reading->problem = tally_bytes(plan->refusals[event].problem);
+	reading->unit = tally_bytes(plan_event(plan, event)->unit);
+	reading->unit_scale = plan_event(plan, event)->unit_scale;
 	reading->count = total->sum.count;
 	reading->enabled_ns = total->sum.enabled_ns;
 	reading->running_ns = total->sum.running_ns;
 	reading->estimate = total->sum.estimate;
 	reading->unscheduled_ns = total->sum.unscheduled_ns;
 	reading->instances = total->instances;
+	/* The host has such an event, so it is a counter that was wanted and never ran. */
+	if (plan->refusals[event].unfit) {
+		reading->flags |= TALLY_FLAG(OPENED);
+		reading->enabled_ns = reading->unscheduled_ns = cut->duration_ns;
+	}
 	if (plan_is_sampling(plan, event))
 		set_bounds(worker, event, cut);
 	else if (reading->flags & TALLY_FLAG(GROUP_READ))

@@ -183,6 +183,7 @@ static bool start(Watch *watch, GError **error)
 {
 	const struct measurement *plan = watch->plan;
 	struct capture_spec spec = plan->spec;
+	int output_fd = plan->output_taken ? STDERR_FILENO : STDOUT_FILENO;
 	sigset_t signals = watched_signals();
 
 	/* Inherited as ignored, it would reap the command before its status is read. */
@@ -193,7 +194,7 @@ static bool start(Watch *watch, GError **error)
 	if (watch->wake_fd < 0 || watch->signal_fd < 0)
 		return tally_fail(error, TALLY_ERROR_FAILED, "cannot watch for signals: %s",
 				  g_strerror(errno));
-	if (plan->command && !(watch->child = child_start(plan->command, error)))
+	if (plan->command && !(watch->child = child_start(plan->command, output_fd, error)))
 		return false;
 	if (spec.target.kind == TARGET_COMMAND)
 		spec.target.pid = child_pid(watch->child);

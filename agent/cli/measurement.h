@@ -13,6 +13,7 @@ struct measurement {
 	Identity *identity;
 	const char *capture;
 	bool show_notes, show_progress;
+	bool output_taken; /* by the recording, so the command's goes to standard error */
 	/* Gets each batch in order, on the calling thread. After a failure it gets no more. */
 	bool (*take)(void *context, const TallyBatch *batch, GError **error);
 	void *context;

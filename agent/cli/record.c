@@ -6,7 +6,6 @@
 #include "agent/cli/handover.h"
 #include "tally/text.h"
 
-#define DEFAULT_RATE_HZ 99
 #define DEFAULT_FILE "run.tally"
 #define LEAST_FLUSH_NS (100 * NS_PER_MS)
 #define MOST_RING_PAGES (1 << 20)
@@ -86,7 +85,7 @@ static bool parse_call_graph(const char *text, enum call_graph *call_graph, GErr
 
 	for (size_t i = 0; i < G_N_ELEMENTS(modes); i++) {
 		*call_graph = modes[i].call_graph;
-		if (strcmp(text, modes[i].name) == 0)
+		if (g_ascii_strcasecmp(text, modes[i].name) == 0)
 			return true;
 	}
 	return tally_fail(error, TALLY_ERROR_INVALID, "--call-graph is auto, fp or none, not '%s'",
@@ -108,7 +107,6 @@ static bool fill_spec(struct capture_spec *spec, const struct settings *settings
 				 error))
 		return false;
 	spec->sampled = (const char *const *)settings->experiment.events ?: default_events;
-	spec->rate_hz = DEFAULT_RATE_HZ;
 	spec->ring_pages = pages;
 	spec->stack_bytes = MIN(settings->stack_bytes, UINT_MAX);
 	return parse_call_graph(settings->call_graph, &spec->call_graph, error);
@@ -171,6 +169,7 @@ static bool record_into(Experiment *experiment, const struct settings *settings,
 
 	measurement->capture = capture;
 	measurement->show_progress = true;
+	measurement->output_taken = g_strcmp0(path, "-") == 0;
 	measurement->take = take_batch;
 	measurement->context = destination;
 	if (!fill_spec(&measurement->spec, settings, error) ||
@@ -182,7 +181,7 @@ static bool record_into(Experiment *experiment, const struct settings *settings,
 
 	bool ran = experiment_run(experiment, error);
 	json_object_set_new(experiment->result, "capture", json_string(capture));
-	if (ran && path && strcmp(path, "-") != 0) {
+	if (ran && path && !measurement->output_taken) {
 		g_autofree char *shown = tally_text_printable(path);
 
 		fprintf(stderr, "wrote capture %s:\n  tally-agent report %s\n", capture, shown);

@@ -6,6 +6,7 @@
 #include "agent/cli/input.h"
 #include "agent/cli/output.h"
 #include "agent/cli/perfdata/replay.h"
+#include "agent/cli/ratios.h"
 #include "agent/cli/summary.h"
 #include "tally/audit.h"
 #include "tally/options.h"
@@ -22,7 +23,7 @@ struct settings {
 
 static const struct tally_option options[] = {
 	{ "format", 0, OPTION_TEXT, AT(format), "top", "FORMAT",
-	  "top, folded, pprof, svg or json" },
+	  "top, folded, pprof, svg, json, or ratios between events" },
 	{ "value", 0, OPTION_TEXT, AT(value), "weight", "weight|samples", "What to add up" },
 	{ "event", 'e', OPTION_TEXT, AT(event), NULL, "EVENT",
 	  "Whose profile to show; by default the first with samples" },
@@ -50,7 +51,7 @@ static const struct tally_usage usage = {
 typedef struct {
 	const struct settings *settings;
 	const char *path;
-	const struct tally_format *format;
+	const struct tally_format *format; /* NULL for ratios */
 	struct tally_render render;
 	Output *profile_file, *json_file;
 	Handover *handover;
@@ -202,17 +203,23 @@ static bool choose_event(Report *report, GError **error)
 	if (!g_ptr_array_find_with_equal_func(events, report->render.event, g_str_equal, NULL))
 		return tally_fail(error, TALLY_ERROR_INVALID, "%s has no event '%s'\n  it has %s",
 				  report->path, asked, all);
-	if (!asked && events->len > 1 && report->profile_file)
-		g_message("this is the profile of %s; -e chooses among %s", report->render.event,
-			  all);
+	if (!report->format && events->len < 2)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "%s has only %s, and a ratio takes two events\n"
+				  "  record a group such as -e '{cycles,instructions}:S'",
+				  report->path, all);
+	if (!asked && events->len > 1 && report->profile_file && report->format)
+		g_message("this is the profile of %s; -e chooses among %s, and --format ratios "
+			  "compares them",
+			  report->render.event, all);
 	return true;
 }
 
-static bool write_profile(Report *report, GError **error)
+/* Makes the profile of each of `events`, and sets the times that they cover. */
+static bool merge(Report *report, const GPtrArray *events, GPtrArray *profiles, GError **error)
 {
-	g_autoptr(TallyProfile) profile = tally_profile_new();
-	g_autoptr(json_t) audit = tally_audit_json(report->whole);
-
+	for (size_t i = 0; i < events->len; i++)
+		g_ptr_array_add(profiles, tally_profile_new());
 	for (size_t i = 0; i < report->batches->len; i++) {
 		g_autoptr(TallyUpload) upload =
 			tally_upload_open(report->batches->pdata[i], UINT64_MAX);
@@ -224,17 +231,50 @@ static bool write_profile(Report *report, GError **error)
 
 		int64_t start_ns = batch->message->start_unix_ns;
 
-		tally_profile_add_batch(profile, batch, report->render.event);
+		for (size_t event = 0; event < events->len; event++)
+			tally_profile_add_batch(profiles->pdata[event], batch,
+						events->pdata[event]);
 		report->render.from_ns = i ? MIN(report->render.from_ns, start_ns) : start_ns;
 		report->render.to_ns =
 			MAX(report->render.to_ns, start_ns + (int64_t)batch->message->duration_ns);
 	}
+	return true;
+}
+
+static bool write_profile(Report *report, GError **error)
+{
+	g_autoptr(GPtrArray) events = g_ptr_array_new_null_terminated(1, NULL, true);
+	g_autoptr(GPtrArray) profiles =
+		g_ptr_array_new_with_free_func((GDestroyNotify)tally_profile_free);
+	g_autoptr(json_t) audit = tally_audit_json(report->whole);
+
+	g_ptr_array_add(events, (char *)report->render.event);
+	for (size_t i = 0; !report->format && i < report->events->len; i++)
+		if (!g_str_equal(report->events->pdata[i], report->render.event))
+			g_ptr_array_add(events, report->events->pdata[i]);
+	if (!merge(report, events, profiles, error))
+		return false;
 	report->render.audit = audit;
 	report->render.max_rows = report->settings->rows;
 
-	g_autoptr(GBytes) text = tally_profile_render(profile, report->format, &report->render);
+	const TallyProfile *const *merged = (const TallyProfile *const *)profiles->pdata;
+	g_autoptr(GBytes) text =
+		report->format
+			? tally_profile_render(merged[0], report->format, &report->render)
+			: ratios_table((const char *const *)events->pdata, merged, &report->render);
 
 	return output_write_bytes(report->profile_file, text, error);
+}
+
+static bool choose_format(Report *report, GError **error)
+{
+	const char *name = report->settings->format;
+
+	report->format = tally_format_find(name, NULL);
+	return report->format || g_ascii_strcasecmp(name, "ratios") == 0 ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "there is no format '%s'\n  use top, folded, pprof, svg, json or ratios",
+			  name);
 }
 
 static bool open_outputs(Report *report, GError **error)
@@ -250,7 +290,8 @@ static bool open_outputs(Report *report, GError **error)
 	    output_is_file(report->json_file, report->path))
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "FILE, -o and --json need different files");
-	if (path && report->format->binary && output_is_terminal(report->profile_file))
+	if (path && report->format && report->format->binary &&
+	    output_is_terminal(report->profile_file))
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "%s is binary\n  write it with -o FILE", report->format->name);
 	return true;
@@ -289,7 +330,7 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 				"report takes one file\n  such as: tally-agent report run.tally");
 		return EXIT_USAGE;
 	}
-	if (!(report.format = tally_format_find(settings->format, error)) ||
+	if (!choose_format(&report, error) ||
 	    !tally_value_parse(settings->value, &report.render.value, error) ||
 	    !(report.handover = handover_new(&settings->handover, error)) ||
 	    !open_outputs(&report, error) || !read_file(&report, error) ||
@@ -297,11 +338,12 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 		return EXIT_FAILURE;
 
 	g_autoptr(json_t) result = result_json(&report);
+	bool is_table = !report.format || g_str_equal(report.format->name, "top");
 
-	/* The table of top functions has the findings in its own heading. */
+	/* A table has the findings in its own heading. */
 	summary_print(report.path, result,
-		      !report.profile_file || !output_is_terminal(report.profile_file) ||
-			      strcmp(report.format->name, "top") != 0);
+		      !is_table || !report.profile_file ||
+			      !output_is_terminal(report.profile_file));
 	if (report.profile_file && !write_profile(&report, error))
 		return EXIT_FAILURE;
 

@@ -7,6 +7,8 @@
 /* Counters are scaled interval by interval, which follows a workload's phases. */
 #define DEFAULT_INTERVAL_NS (250 * NS_PER_MS)
 #define LEAST_INTERVAL_NS (10 * NS_PER_MS)
+/* Intervals for the JSON are held until the end, at some 2 KiB for each event of each. */
+#define MOST_KEPT_READINGS 100000
 
 #define DEFAULT_EVENTS                                                                             \
 	"context-switches,cpu-migrations,page-faults,{cycles,instructions},{branches,branch-"      \
@@ -36,6 +38,7 @@ static const struct tally_usage usage = {
 
 struct intervals {
 	json_t *kept; /* for --json; else NULL */
+	size_t readings, left_out;
 	int64_t at_ns;
 	int run;
 };
@@ -54,7 +57,10 @@ static bool take_interval(void *context, const TallyBatch *batch, GError **error
 
 	g_autoptr(json_t) json = tally_audit_json(audit);
 
-	if (intervals->kept)
+	intervals->readings += message->n_readings;
+	if (intervals->readings > MOST_KEPT_READINGS)
+		intervals->left_out++;
+	else if (intervals->kept)
 		json_array_append_new(intervals->kept,
 				      json_pack("{si sI sI sO sO}", "run", intervals->run - 1,
 						"start_ns", (json_int_t)intervals->at_ns,
@@ -96,7 +102,12 @@ static bool count(Experiment *experiment, const struct settings *settings, GErro
 	    !experiment_run(experiment, error))
 		return false;
 	if (kept)
-		json_object_set(experiment->result, "intervals", kept);
+		json_object_update_new(experiment->result,
+				       json_pack("{sO sI}", "intervals", kept, "intervals_left_out",
+						 (json_int_t)intervals.left_out));
+	if (kept && intervals.left_out)
+		g_message("the JSON lacks the last %zu intervals, but its totals are whole",
+			  intervals.left_out);
 	return true;
 }
 

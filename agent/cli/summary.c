@@ -122,20 +122,31 @@ static void append_scaling(GString *out, const struct row *row)
 	g_string_append_c(out, ']');
 }
 
+/* Such as "94,652", "81.02 ms", "3.25 Joules" or "<not supported>". */
+static char *value_text(const struct row *row, struct figure value)
+{
+	const json_t *first = json_array_get(row->values, 0);
+	const char *state = text_at(first, "state");
+	g_autofree char *unit = tally_text_printable(text_at(first, "unit") ?: "");
+
+	if (!value.known)
+		return g_strdelimit(
+			g_strconcat("<", strcmp(state, "counted") ? state : "unknown", ">", NULL),
+			"_", ' ');
+	if (*unit)
+		return g_strdup_printf("%.2Lf %s", value.mean, unit);
+	return g_strdup(tally_amount_text(row->event, roundl(value.mean)).text);
+}
+
 static void append_count(GString *out, const struct row *row, int name_width)
 {
 	const json_t *first = json_array_get(row->values, 0);
-	struct figure scaled = figure_of(row->values, "scaled", NULL);
+	struct figure scaled = figure_of(
+		row->values, json_object_get(first, "amount") ? "amount" : "scaled", NULL);
 	g_autofree char *name = tally_text_printable(row->event);
-	const char *state = text_at(first, "state");
-	g_autofree char *absent = g_strdelimit(
-		g_strconcat("<", strcmp(state, "counted") ? state : "unknown", ">", NULL), "_",
-		' ');
+	g_autofree char *value = value_text(row, scaled);
 
-	g_string_append_printf(
-		out, "%*s  %-*s", VALUE_WIDTH,
-		scaled.known ? tally_amount_text(row->event, roundl(scaled.mean)).text : absent,
-		name_width, name);
+	g_string_append_printf(out, "%*s  %-*s", VALUE_WIDTH, value, name_width, name);
 	if (scaled.known) {
 		if (!append_metric(out, row) && row->elapsed_ns > 0)
 			append_rate(out, row, scaled);

@@ -41,7 +41,7 @@ static G_NORETURN void wait_and_exec(int socket, const char *const *argv)
 	_exit(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_RUNNABLE);
 }
 
-Child *child_start(const char *const *argv, GError **error)
+Child *child_start(const char *const *argv, int output_fd, GError **error)
 {
 	int ends[2];
 
@@ -56,6 +56,7 @@ Child *child_start(const char *const *argv, GError **error)
 
 	if (pid == 0) {
 		close(ends[0]);
+		dup2(output_fd, STDOUT_FILENO);
 		wait_and_exec(ends[1], argv);
 	}
 	close(ends[1]);

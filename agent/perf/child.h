@@ -10,8 +10,11 @@
 
 typedef struct Child Child;
 
-/* The command is looked up on PATH. It starts with no signal blocked, and SIGPIPE not ignored. */
-Child *child_start(const char *const *argv, GError **error);
+/*
+ * The command is looked up on PATH. It starts with no signal blocked, SIGPIPE not ignored, and
+ * `output_fd` as its standard output.
+ */
+Child *child_start(const char *const *argv, int output_fd, GError **error);
 pid_t child_pid(const Child *child);
 /* Lets it exec. If it cannot, child_wait() gives 127 (not found) or 126, as a shell does. */
 bool child_release(Child *child, GError **error);

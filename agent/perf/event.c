@@ -5,6 +5,7 @@ static void clear_event(void *element)
 	struct event *event = element;
 
 	g_free(event->name);
+	g_free(event->unit);
 	for (unsigned i = 0; i < event->n_encodings; i++)
 		g_free(event->encodings[i].cpus);
 }
@@ -49,6 +50,21 @@ void event_encode(const struct event *event, const struct encoding *encoding,
 	attr->exclude_guest = event->exclude_guest;
 }
 
+bool event_unname_pmus(struct event *event)
+{
+	bool named = false;
+
+	for (unsigned i = 0; i < event->n_encodings; i++) {
+		uint64_t *config = event->encodings[i].config;
+
+		if (event_is_generic(event->encodings[i].type) && *config > PERF_HW_EVENT_MASK) {
+			*config &= PERF_HW_EVENT_MASK;
+			named = true;
+		}
+	}
+	return named;
+}
+
 void event_set_modes(struct event *event, bool user, bool kernel, bool hypervisor)
 {
 	char *plain = event->name;
@@ -67,6 +83,11 @@ bool event_is_clock(uint32_t type, uint64_t config)
 {
 	return type == PERF_TYPE_SOFTWARE &&
 	       (config == PERF_COUNT_SW_CPU_CLOCK || config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+bool event_is_generic(uint32_t type)
+{
+	return type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE;
 }
 
 bool event_is_software(uint32_t type)

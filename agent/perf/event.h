@@ -23,6 +23,8 @@ struct event {
 	struct encoding encodings[EVENT_MAX_ENCODINGS]; /* several on a hybrid CPU */
 	unsigned n_encodings;
 	uint64_t period, frequency_hz; /* 0 where it has none of its own */
+	char *unit;		       /* as sysfs gives it, such as "Joules"; or NULL */
+	double unit_scale;	       /* one event in that unit; 0 where sysfs gives neither */
 	bool exclude_user, exclude_kernel, exclude_hv, exclude_host, exclude_guest;
 	unsigned precise;
 	bool most_precise;
@@ -48,10 +50,18 @@ void encoding_apply(const struct encoding *encoding, struct perf_event_attr *att
 /* Sets the fields of `attr` that say what is counted and in which modes, and no others. */
 void event_encode(const struct event *event, const struct encoding *encoding,
 		  struct perf_event_attr *attr);
+/*
+ * Takes the PMUs out of a generic event's encodings, and leaves the choice to the CPU that it is
+ * opened on, as Arm's driver needs before Linux 6.6. False if they named none.
+ */
+bool event_unname_pmus(struct event *event);
 /* Makes an event that counts every mode count only these, and says so in its name. */
 void event_set_modes(struct event *event, bool user, bool kernel, bool hypervisor);
 
 /* cpu-clock and task-clock, whose unit is the nanosecond and whose samples come from a timer. */
 bool event_is_clock(uint32_t type, uint64_t config);
+/* Whether it is the type of the kernel's own hardware or cache events, which each PMU translates.
+ */
+bool event_is_generic(uint32_t type);
 /* Whether events of this type are counted by the kernel itself, and so never share a counter. */
 bool event_is_software(uint32_t type);

@@ -41,6 +41,7 @@ struct terms {
 	const Pmu *pmu;
 	struct encoding encoding;
 	GString *identity; /* those that say which event, as they were typed */
+	char *pmu_event;   /* the one of them that names an event of the PMU */
 	char *name;
 	uint64_t period, frequency_hz;
 };
@@ -170,8 +171,12 @@ static bool set_pmu_word(struct terms *terms, const char *word, GError **error)
 	const struct generic *generic = generic_find(word);
 	struct encoding *encoding = &terms->encoding;
 
-	if (pmu_set_event(terms->pmu, word, encoding, NULL) ||
-	    lookup_raw_code(word, &encoding->config[0]))
+	if (pmu_set_event(terms->pmu, word, encoding, NULL)) {
+		g_free(terms->pmu_event);
+		terms->pmu_event = g_strdup(word);
+		return true;
+	}
+	if (lookup_raw_code(word, &encoding->config[0]))
 		return true;
 	if (!generic || generic->type == PERF_TYPE_SOFTWARE || terms->pmu->whole_cpus ||
 	    (!terms->pmu->cpus && terms->pmu->type != PERF_TYPE_RAW))
@@ -240,6 +245,8 @@ static void clear_terms(struct terms *terms)
 		g_string_free(terms->identity, true);
 	g_free(terms->encoding.cpus);
 	g_free(terms->name);
+	g_free(terms->pmu_event);
+	*terms = (struct terms){ 0 };
 }
 
 typedef struct terms Terms;
@@ -249,6 +256,7 @@ static bool parse_pmu_event(struct parser *parser, const Pmu *pmu, struct terms 
 {
 	g_autoptr(GPtrArray) cores = pmu_hybrid_cores(parser->sysfs);
 
+	clear_terms(terms);
 	terms->pmu = pmu;
 	terms->encoding = pmu_encoding(pmu, cores->len);
 	terms->identity = g_string_new(NULL);
@@ -261,7 +269,22 @@ static bool parse_pmu_event(struct parser *parser, const Pmu *pmu, struct terms 
 			       .whole_cpus = pmu->whole_cpus };
 
 	terms->encoding.cpus = NULL;
+	if (terms->pmu_event)
+		pmu_read_unit(pmu, terms->pmu_event, &event);
 	g_array_append_val(parser->events, event);
+	return true;
+}
+
+/* The same terms make one event on each PMU. */
+static bool parse_pmu_events(struct parser *parser, const GPtrArray *pmus, struct terms *terms)
+{
+	const char *start = parser->at;
+
+	for (unsigned i = 0; i < pmus->len; i++) {
+		parser->at = start;
+		if (!parse_pmu_event(parser, pmus->pdata[i], terms))
+			return false;
+	}
 	return true;
 }
 
@@ -345,10 +368,10 @@ static bool parse_named(struct parser *parser, struct terms *terms)
 	if (strlen(name) > TALLY_MAX_LABEL_BYTES)
 		return point_at(parser, start, strlen(name), "no event has so long a name");
 
-	g_autoptr(Pmu) pmu = like_pmu ? pmu_open(parser->sysfs, name) : NULL;
+	g_autoptr(GPtrArray) pmus = like_pmu ? pmu_find(parser->sysfs, name) : NULL;
 
-	if (pmu)
-		return parse_pmu_event(parser, pmu, terms);
+	if (pmus && pmus->len)
+		return parse_pmu_events(parser, pmus, terms);
 	cut_modifiers(name);
 	parser->at = start + strlen(name);
 	if (lookup_name(parser->events, name, parser->sysfs, &cause))
@@ -378,6 +401,11 @@ static bool parse_event(struct parser *parser, struct modifiers shared)
 	if (parser->events->len > TALLY_MAX_READINGS)
 		return point_at(parser, start, parser->at - start,
 				"a capture may have at most %d events", TALLY_MAX_READINGS);
+	/* The audit would take them for copies of one event, and expect them to agree. */
+	if (terms.name && parser->events->len > first + 1)
+		return point_at(parser, start, parser->at - start,
+				"this is %u events, which cannot share one name",
+				parser->events->len - first);
 	for (unsigned i = first; i < parser->events->len; i++) {
 		struct event *event = event_at(parser, i);
 

@@ -1,5 +1,7 @@
 #include "agent/perf/generic.h"
 
+#include "agent/perf/event.h"
+
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
 #define CACHE(cache, operation, result)                                                            \
@@ -74,7 +76,7 @@ const struct generic *generic_find(const char *name)
 
 const char *generic_name(uint32_t type, uint64_t config)
 {
-	if (type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE)
+	if (event_is_generic(type))
 		config &= PERF_HW_EVENT_MASK;
 	for (const struct generic *event = events; event->name; event++)
 		if (event->type == type && event->config == config)

@@ -33,7 +33,7 @@ static void add_event(GArray *events, const char *name, struct encoding encoding
 	struct event event = { .name = g_strdup(name),
 			       .encodings = { encoding },
 			       .n_encodings = 1 };
-	bool generic = encoding.type == PERF_TYPE_HARDWARE || encoding.type == PERF_TYPE_HW_CACHE;
+	bool generic = event_is_generic(encoding.type);
 	g_autoptr(GPtrArray) cores =
 		generic || encoding.type == PERF_TYPE_RAW ? pmu_hybrid_cores(sysfs) : NULL;
 
@@ -73,12 +73,16 @@ static bool add_builtin(GArray *events, const char *name, const char *sysfs)
 	return true;
 }
 
-/* A PMU's own event, named without the PMU: on each kind of core, or on the first that has it. */
+/*
+ * A PMU's own event, named without the PMU. The kinds of core share one event. Several other PMUs
+ * that have it get one each, under their own names, so that no part is taken for the whole.
+ */
 static bool add_pmu_event(GArray *events, const char *name, const char *sysfs)
 {
 	g_autoptr(GPtrArray) cores = pmu_hybrid_cores(sysfs);
 	g_auto(GStrv) names = pmu_names(sysfs);
-	struct event event = { 0 };
+	g_autoptr(GArray) others = event_list_new();
+	struct event of_cores = { 0 };
 
 	for (char **pmu_name = names; *pmu_name; pmu_name++) {
 		g_autoptr(Pmu) pmu = pmu_open(sysfs, *pmu_name);
@@ -87,22 +91,34 @@ static bool add_pmu_event(GArray *events, const char *name, const char *sysfs)
 			continue;
 
 		struct encoding encoding = pmu_encoding(pmu, cores->len);
-		bool of_core = encoding.cpus && !pmu->whole_cpus;
+		bool of_core = !pmu->whole_cpus && (pmu->cpus || pmu->type == PERF_TYPE_RAW);
+		struct event own = { .whole_cpus = pmu->whole_cpus };
+		struct event *event = of_core ? &of_cores : &own;
 
-		if ((event.n_encodings && !of_core) || !pmu_set_event(pmu, name, &encoding, NULL)) {
+		if (event->n_encodings == EVENT_MAX_ENCODINGS ||
+		    !pmu_set_event(pmu, name, &encoding, NULL)) {
 			g_free(encoding.cpus);
 			continue;
 		}
-		event.encodings[event.n_encodings++] = encoding;
-		event.whole_cpus = pmu->whole_cpus;
-		if (!of_core || event.n_encodings == EVENT_MAX_ENCODINGS)
-			break;
+		event->encodings[event->n_encodings++] = encoding;
+		pmu_read_unit(pmu, name, event);
+		if (of_core)
+			continue;
+		own.name = g_strdup_printf("%s/%s/", pmu->name, name);
+		g_array_append_val(others, own);
 	}
-	if (!event.n_encodings)
-		return false;
-	event.name = g_strdup(name);
-	g_array_append_val(events, event);
-	return true;
+	if (of_cores.n_encodings) {
+		of_cores.name = g_strdup(name);
+		g_array_append_val(events, of_cores);
+		return true;
+	}
+	if (others->len == 1) {
+		g_free(g_array_index(others, struct event, 0).name);
+		g_array_index(others, struct event, 0).name = g_strdup(name);
+	}
+	g_array_set_clear_func(others, NULL);
+	g_array_append_vals(events, others->data, others->len);
+	return others->len;
 }
 
 static bool add_tracepoints(GArray *events, const char *name, const char *folder, const char *sysfs)

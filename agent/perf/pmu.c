@@ -49,6 +49,28 @@ void pmu_free(Pmu *pmu)
 	g_free(pmu);
 }
 
+static bool is_numbered_copy(const char *copy, const char *name)
+{
+	size_t length = strlen(name);
+
+	return !strncmp(copy, name, length) && copy[length] == '_' &&
+	       g_ascii_string_to_unsigned(copy + length + 1, 10, 0, UINT64_MAX, NULL, NULL);
+}
+
+GPtrArray *pmu_find(const char *sysfs, const char *name)
+{
+	GPtrArray *found = g_ptr_array_new_with_free_func((GDestroyNotify)pmu_free);
+	Pmu *pmu = pmu_open(sysfs, name);
+	g_auto(GStrv) names = pmu ? NULL : pmu_names(sysfs);
+
+	if (pmu)
+		g_ptr_array_add(found, pmu);
+	for (char **copy = names; copy && *copy; copy++)
+		if (is_numbered_copy(*copy, name) && (pmu = pmu_open(sysfs, *copy)))
+			g_ptr_array_add(found, pmu);
+	return found;
+}
+
 GPtrArray *pmu_hybrid_cores(const char *sysfs)
 {
 	GPtrArray *cores = g_ptr_array_new_with_free_func((GDestroyNotify)pmu_free);
@@ -93,6 +115,17 @@ struct encoding pmu_encoding(const Pmu *pmu, bool hybrid)
 	if (pmu->cpus && (hybrid || pmu->whole_cpus))
 		encoding.cpus = g_memdup2(pmu->cpus, sizeof(*pmu->cpus));
 	return encoding;
+}
+
+void pmu_read_unit(const Pmu *pmu, const char *name, struct event *event)
+{
+	g_autofree char *unit = sysfs_text("%s/events/%s.unit", pmu->path, name);
+	g_autofree char *scale = sysfs_text("%s/events/%s.scale", pmu->path, name);
+
+	if (event->unit_scale || (!unit && !scale))
+		return;
+	event->unit = g_strndup(unit, TALLY_MAX_LABEL_BYTES);
+	event->unit_scale = scale ? g_ascii_strtod(scale, NULL) : 1;
 }
 
 bool pmu_parse_value(const char *text, uint64_t *value)

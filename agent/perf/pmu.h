@@ -16,6 +16,8 @@ Pmu *pmu_open(const char *sysfs, const char *name);
 void pmu_free(Pmu *pmu);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pmu, pmu_free)
 
+/* The PMU of that name, or else its numbered copies, such as uncore_imc_0 and uncore_imc_1. */
+GPtrArray *pmu_find(const char *sysfs, const char *name);
 /* The PMU of each kind of core, where there is more than one kind. Otherwise it is empty. */
 GPtrArray *pmu_hybrid_cores(const char *sysfs);
 
@@ -28,6 +30,9 @@ struct encoding pmu_encoding(const Pmu *pmu, bool hybrid);
 bool pmu_set_term(const Pmu *pmu, const char *term, uint64_t value, struct encoding *encoding,
 		  GError **error);
 bool pmu_set_event(const Pmu *pmu, const char *name, struct encoding *encoding, GError **error);
+
+/* Gives `event` the unit and the scale that sysfs has for the PMU's event `name`, if any. */
+void pmu_read_unit(const Pmu *pmu, const char *name, struct event *event);
 
 /* Decimal, or hexadecimal after 0x, as the values of terms are written. */
 bool pmu_parse_value(const char *text, uint64_t *value);

@@ -18,6 +18,8 @@ struct tally_audit_entry {
 	unsigned group;
 	const struct tally_facts *facts;
 	const char *problem; /* why it did not open or run; may be NULL */
+	const char *unit;    /* as in its reading; may be NULL */
+	double unit_scale;
 };
 
 /* What one agent should have sent over the range and did. Only a collector can know. */

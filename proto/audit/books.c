@@ -54,6 +54,8 @@ void tally_audit_add(TallyAudit *audit, const struct tally_audit_entry *entry)
 		account = g_memdup2(&key, sizeof(key));
 		account->host = keep(audit, entry->host);
 		account->event = keep(audit, entry->event);
+		account->unit = entry->unit && *entry->unit ? keep(audit, entry->unit) : NULL;
+		account->unit_scale = entry->unit_scale;
 		g_hash_table_add(audit->accounts, account);
 	}
 	if (entry->problem && *entry->problem)
@@ -77,6 +79,8 @@ void tally_audit_add_batch(TallyAudit *audit, const Tally__Batch *batch)
 			.group = reading->group,
 			.facts = &facts,
 			.problem = tally_str(reading->problem),
+			.unit = tally_str(reading->unit),
+			.unit_scale = reading->unit_scale,
 		};
 
 		tally_facts_of(&facts, batch, i, 0);
@@ -206,6 +210,11 @@ const struct account *books_fullest_peer(const struct account *account)
 		if (account->peers[i]->facts.sum[SUM_WINDOWS] > fullest->facts.sum[SUM_WINDOWS])
 			fullest = account->peers[i];
 	return fullest;
+}
+
+bool books_is_clock(const struct account *account)
+{
+	return account->facts.flags & TALLY_FLAG(CLOCK) || tally_event_is_clock(account->event);
 }
 
 struct stack_counts books_stacks(const struct tally_facts *facts)

@@ -13,7 +13,8 @@
 struct account {
 	uint64_t source;
 	unsigned position, group;
-	const char *host, *event, *problem;
+	const char *host, *event, *problem, *unit;
+	double unit_scale;
 	struct tally_facts facts;
 
 	/* Set by books_close(). */
@@ -52,6 +53,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Books, books_free)
 
 /* The facts of the account that covers most of each source, for rules about whole batches. */
 const struct account *books_fullest_peer(const struct account *account);
+
+/* Whether its unit is the nanosecond, and its samples come from a timer. */
+bool books_is_clock(const struct account *account);
 
 struct stack_counts {
 	u128 complete, truncated, missing, not_wanted;

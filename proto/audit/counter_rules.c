@@ -27,7 +27,7 @@ static bool differ(double a, double b, double tolerance, double slack)
 
 static bool counts_differ(const struct account *a, const struct account *b, double tolerance)
 {
-	bool is_clock = tally_event_is_clock(a->event);
+	bool is_clock = books_is_clock(a);
 
 	return differ(a->estimate.scaled, b->estimate.scaled,
 		      tolerance + (is_clock ? CLOCK_TOLERANCE : EXACT_TOLERANCE),

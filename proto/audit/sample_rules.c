@@ -105,7 +105,7 @@ static struct harm measure_unexplained(const struct account *account)
 {
 	const struct tally_facts *facts = &account->facts;
 	double rest = account->ledger.term[TERM_UNEXPLAINED], count = facts->sum[SUM_COUNT];
-	bool is_clock = tally_event_is_clock(account->event);
+	bool is_clock = books_is_clock(account);
 	double slack = fmax(PERIODS_IN_FLIGHT * mean_period(facts), is_clock ? CLOCK_PAUSE_NS : 0);
 
 	if (is_clock || facts->flags & TALLY_FLAG(FREQUENCY))
@@ -175,7 +175,7 @@ static void explain_lost(const struct evidence *evidence, struct finding *findin
 {
 	const struct tally_facts *facts = &evidence->total->facts;
 	double by_number = (double)facts->sum[SUM_LOST] / samples_taken(facts);
-	bool carried = tally_event_is_clock(finding->event) && evidence->share < by_number / 2;
+	bool carried = books_is_clock(evidence->worst) && evidence->share < by_number / 2;
 
 	finding->message = g_strdup_printf("%s of %s samples (%s) %s", NUMBER(facts->sum[SUM_LOST]),
 					   NUMBER(samples_taken(facts)), PERCENT(by_number),

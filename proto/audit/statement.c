@@ -67,6 +67,17 @@ static void set_sampling(json_t *event, const struct total *total)
 	json_object_set_new(event, "throttled_ns", sum_if(watched, facts->sum[SUM_THROTTLED_NS]));
 }
 
+static void set_amount(json_t *event, const struct total *total)
+{
+	const struct account *first = total->accounts->pdata[0];
+	double amount = (double)total->estimate.scaled * first->unit_scale;
+
+	if (!first->unit_scale)
+		return;
+	json_object_set_new(event, "amount", tally_json_real(total->estimate.known ? amount : NAN));
+	json_object_set_new(event, "unit", tally_json_text(first->unit));
+}
+
 static json_t *event_json(const struct total *total)
 {
 	const u128 *sum = total->facts.sum;
@@ -80,6 +91,7 @@ static json_t *event_json(const struct total *total)
 		share_json(spread_of(total)), "enabled_ns", sum_if(timed, sum[SUM_ENABLED_NS]),
 		"running_ns", sum_if(timed, sum[SUM_RUNNING_NS]));
 
+	set_amount(event, total);
 	set_sampling(event, total);
 	return event;
 }

@@ -90,8 +90,10 @@ const char *tally_text_nearest(const char *word, const char *const *candidates)
 	const char *nearest = NULL;
 
 	for (; *candidates; candidates++) {
-		size_t edits = distance(word, length, *candidates,
-					strnlen(*candidates, MAX_COMPARED_BYTES));
+		size_t its_length = strnlen(*candidates, MAX_COMPARED_BYTES);
+		/* Each byte of difference in length is an edit. */
+		bool too_far = MAX(length, its_length) - MIN(length, its_length) >= least;
+		size_t edits = too_far ? least : distance(word, length, *candidates, its_length);
 
 		if (edits < least) {
 			least = edits;

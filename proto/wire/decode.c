@@ -243,6 +243,7 @@ static bool check_reading(const Tally__Reading *reading, GError **error)
 	    (reading->n_sample_weight && reading->n_sample_weight != n))
 		return refuse(error, "a reading's sample arrays differ in length");
 	return check_name(reading->event, "an event's name", error) &&
+	       check_text(reading->unit, TALLY_MAX_LABEL_BYTES, "a reading's unit", error) &&
 	       check_text(reading->problem, TALLY_MAX_STRING_BYTES, "a reading's problem", error);
 }
 

@@ -49,6 +49,7 @@ def test_help_and_version():
     assert re.fullmatch(r"tally-agent \d+\.\d+\.\d+\n", tally("--version").stdout)
     for command in COMMANDS:
         assert f"tally-agent {command}" in tally(command, "--help").stdout.split("Examples:")[1]
+    assert tally("help", "stat").stdout == tally("stat", "--help").stdout
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,12 @@ def test_the_status_and_the_output_are_the_commands(command):
     assert "verdict: sound" in done.stderr
     tally(command, "sh", "-c", "kill -USR1 $$", status=128 + signal.SIGUSR1)
     assert "no-such-program" in tally(command, "no-such-program", status=127).stderr
+
+
+def test_a_recording_on_standard_output_is_not_mixed_with_the_commands():
+    done = tally("record", *FAULTS, "-o", "-", "echo", "its own", text=False)
+    assert b"its own\n" in done.stderr
+    tally("report", "-", input=done.stdout, text=False)
 
 
 def test_a_failure_leaves_the_last_recording_and_a_bad_path_runs_nothing(tmp_path):
@@ -198,6 +205,7 @@ def test_every_format_and_the_audit_agree_with_the_recording(recording):
     assert b"touch_pages" in gzip.decompress(pprof)
     assert events(audited("report", path)) == events(result)
     assert "it has page-faults:u" in tally("report", path, "-e", "cycles", status=2).stderr
+    assert "takes two events" in tally("report", path, "--format", "ratios", status=2).stderr
     assert "different files" in tally("report", path, "-o", path, status=2).stderr
 
 

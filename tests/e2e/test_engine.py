@@ -223,12 +223,19 @@ def test_group_reads_give_each_function_its_own_ratio(tally, steps):
     assert tally.weights(SECOND) == {light: 1000 * tasks, heavy: 2500 * tasks}
     assert second["count"] == second["ledger"]["sampled"] == 3500 * tasks
     assert not tally.warnings
+    report = [AGENT, "report", tally.recording, "--format", "ratios"]
+    table = subprocess.run(report, capture_output=True, text=True, check=True).stdout
+    assert [line.split() for line in table.splitlines() if not line.startswith("#")] == [
+        [str(1000 * tasks), str(1000 * tasks), "1", "light"],
+        [str(500 * tasks), str(2500 * tasks), "5", "heavy"],
+    ]
 
 
 def test_a_group_too_large_for_the_pmu_is_named(tally, steps):
     group = ",".join(f"mem:{0x20000000 + 8 * i:#x}/8:w:u" for i in range(20))
     events = tally.run("stat", "-e", f"{{{group}}},page-faults", "--", steps)
-    assert [event["state"] for event in events] == ["not_supported"] * 20 + ["counted"]
+    assert [event["state"] for event in events] == ["not_counted"] * 20 + ["counted"]
+    assert (tally.result["verdict"], tally.warnings) == ("degraded", {"not_scheduled"})
     assert "too large for the PMU" in tally.stderr
 
 
@@ -252,23 +259,53 @@ def test_windows_add_up_and_leave_no_gap(tally):
     assert not any(comm.startswith("swapper") for comm, _ in tally.weights("cpu-clock"))
 
 
+def with_pmus(folder, pmus):
+    """Made-up PMUs, whose event `touches` is the kernel's page faults under another name."""
+    for name, own in pmus.items():
+        files = {"type": 1, "format/event": "config:0-7", "events/touches": "event=2", **own}
+        for file, text in files.items():
+            path = folder / "pmus" / name / file
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"{text}\n")
+    return after_mount(f"--bind {folder}/pmus /sys/bus/event_source/devices")
+
+
 @needs_root
 @needs_two_cpus
 def test_a_hybrid_cpu_counts_on_each_kind_of_core(tally, steps, tmp_path):
-    """The kinds are made up, and their events are the kernel's page faults under another name."""
-    for name, cpu in {"cpu_core": CPUS[0], "cpu_atom": CPUS[1]}.items():
-        files = {"type": 1, "cpus": cpu, "format/event": "config:0-7", "events/touches": "event=2"}
-        for file, text in files.items():
-            path = tmp_path / "pmus" / name / file
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(f"{text}\n")
-    prefix = ["taskset", "-c", CPUS[0]]
-    prefix += after_mount(f"--bind {tmp_path}/pmus /sys/bus/event_source/devices")
+    kinds = {"cpu_core": {"cpus": CPUS[0]}, "cpu_atom": {"cpus": CPUS[1]}}
+    prefix = ["taskset", "-c", CPUS[0], *with_pmus(tmp_path, kinds)]
     events = "page-faults,touches,cpu_core/touches/,cpu_atom/touches/"
     work = [f"cpu={CPUS[1]}", "forks=3"]
     whole, both, core, atom = tally.run("stat", "-e", events, "--", steps, *work, prefix=prefix)
     assert whole["count"] == both["count"] == core["count"] + atom["count"]
     assert core["count"] and atom["count"] and both["state"] == "counted"
+
+
+@needs_root
+@needs_two_cpus
+def test_an_event_that_one_kind_of_core_lacks_counts_on_the_other(tally, steps, tmp_path):
+    lacking = {"cpus": CPUS[0], "format/event": "config:0-15", "events/touches": "event=999"}
+    prefix = with_pmus(tmp_path, {"cpu_atom": lacking, "cpu_core": {"cpus": CPUS[1]}})
+    work = [f"cpu={CPUS[1]}", "pages=500"]
+    (event,) = tally.run("stat", "-e", "touches", "--", steps, *work, prefix=prefix)
+    assert event["count"] >= 500
+    assert f"not counted on cores like CPU {CPUS[0]}" in tally.stderr
+
+
+@needs_root
+def test_a_count_is_also_given_in_the_unit_of_its_pmu(tally, steps, tmp_path):
+    power = {"events/touches.unit": "Joules", "events/touches.scale": "2.5e-1"}
+    prefix = with_pmus(tmp_path, {"power": power})
+    energy, plain = tally.run("stat", "-e", "power/touches/,faults", "--", steps, prefix=prefix)
+    assert (energy["amount"], energy["unit"]) == (plain["count"] / 4, "Joules")
+    assert f"{energy['amount']:.2f} Joules" in tally.stderr and "unit" not in plain
+
+
+def test_a_clock_under_another_name_is_audited_as_a_clock(tally, steps):
+    event = ["-e", "cpu-clock/name=time/", "-c", "20000", "--call-graph", "none"]
+    tally.run("record", *event, "--", steps, "naps=100", "spin=20")
+    assert "samples_unexplained" not in tally.warnings
 
 
 def test_an_ordinary_user_measures_their_own_command(public):

@@ -114,7 +114,8 @@ def test_ipc_comes_from_one_group(result):
 
 def test_a_group_too_large_for_the_pmu_is_named(result):
     run = Run(result, "large")
-    assert [event["state"] for event in run.events] == ["not_supported"] * 8 + ["counted"]
+    assert [event["state"] for event in run.events] == ["not_counted"] * 8 + ["counted"]
+    assert run.findings["not_scheduled"] == "warning"
     assert "fits the first 6 of its 8 events" in run.text
 
 

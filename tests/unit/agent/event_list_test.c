@@ -51,6 +51,7 @@ static void each_form_has_its_name_and_encoding(void **state)
 		{ "mem-loads", "mem-loads", 0, 4, { 0x1cd, 3 } },
 		{ "mem-loads", "mem-loads", 5, 10, { 0xd0 } },
 		{ "uncore_imc/reads/", "uncore_imc/reads/", 0, 17, { 4 } },
+		{ "reads", "reads", 0, 17, { 4 } },
 		{ "sched:sched_switch/period=2/:k", "sched:sched_switch:k", 0, 2, { 310 } },
 		{ "syscalls:sys_enter_read:u", "syscalls:sys_enter_read:u", 0, 2, { 700 } },
 		{ "mem:0x404040:w", "mem:0x404040:w", 0, PERF_TYPE_BREAKPOINT, { 0, 0x404040, 4 } },
@@ -89,6 +90,30 @@ static void an_event_counts_only_on_the_cpus_of_its_pmu(void **state)
 	assert_non_null(event_encoding(EVENT(events, 3), 6));
 }
 
+static void each_copy_of_a_pmu_gets_an_event_of_its_own(void **state)
+{
+	g_autoptr(GArray) events = parse("snoops,uncore_cha/snoops/");
+
+	assert_int_equal(events->len, 4);
+	for (unsigned i = 0; i < events->len; i++) {
+		assert_string_equal(EVENT(events, i)->name,
+				    i % 2 ? "uncore_cha_1/snoops/" : "uncore_cha_0/snoops/");
+		assert_int_equal(EVENT(events, i)->encodings[0].type, 20 + i % 2);
+		assert_int_equal(EVENT(events, i)->group, i);
+	}
+}
+
+static void an_event_has_the_unit_that_sysfs_gives(void **state)
+{
+	g_autoptr(GArray) events = parse("reads,uncore_imc/reads/,uncore_imc/event=4/");
+
+	for (unsigned i = 0; i < 2; i++) {
+		assert_string_equal(EVENT(events, i)->unit, "MiB");
+		assert_true(EVENT(events, i)->unit_scale == 6.1e-5);
+	}
+	assert_true(!EVENT(events, 2)->unit && !EVENT(events, 2)->unit_scale);
+}
+
 static void groups_share_their_modifiers_and_keep_their_own_periods(void **state)
 {
 	g_autoptr(GArray) events = parse("cs,{cycles/period=10/S, faults/freq=20/k}:uD,sched:*");
@@ -122,6 +147,7 @@ static void a_mistake_is_pointed_at(void **state)
 		{ "cpu_cor/inv/", "^^^^^^^", "no PMU 'cpu_cor'; did you mean 'cpu_core'?" },
 		{ "cpu_core/umsk=1/", "         ^^^^", "did you mean 'umask'?" },
 		{ "cpu_core/umask=256/", "         ^^^^^^^^^", "it has 8 bits" },
+		{ "snoops/name=all/", "^^^^^^^^^^^^^^^^", "2 events, which cannot share one name" },
 		{ "cs/period=0/", "   ^^^^^^^^", "needs a value" },
 		{ "cs/period=ten/", "          ^^^", "must be a number" },
 		{ "cs/period=1", "           ^", "expected '/'" },
@@ -238,6 +264,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_form_has_its_name_and_encoding),
 		cmocka_unit_test(an_event_counts_only_on_the_cpus_of_its_pmu),
+		cmocka_unit_test(each_copy_of_a_pmu_gets_an_event_of_its_own),
+		cmocka_unit_test(an_event_has_the_unit_that_sysfs_gives),
 		cmocka_unit_test(groups_share_their_modifiers_and_keep_their_own_periods),
 		cmocka_unit_test(a_mistake_is_pointed_at),
 		cmocka_unit_test(limits_and_a_missing_tracefs_are_named),
