@@ -63,7 +63,8 @@ typedef struct {
 	TallyAudit *whole;
 	GPtrArray *events; /* the sampled ones */
 	char *capture, *first_with_samples;
-	bool several_captures;
+	char *subject; /* of the first batch */
+	bool several_captures, several_subjects;
 	GError *damage; /* why the file could not be read to its end */
 } Report;
 
@@ -79,6 +80,7 @@ static void report_clear(Report *report)
 	tally_audit_free(report->whole);
 	g_ptr_array_unref(report->events);
 	g_free(report->capture);
+	g_free(report->subject);
 	g_free(report->first_with_samples);
 	g_clear_error(&report->damage);
 }
@@ -110,6 +112,21 @@ static void note_events(Report *report, const Tally__Batch *message)
 	}
 }
 
+/* What repeats of one measurement share: the capture, the host and the events. */
+static void note_subject(Report *report, const Tally__Batch *message)
+{
+	const char *capture = tally_str(message->capture);
+	g_autoptr(GString) subject = g_string_new(NULL);
+
+	g_string_printf(subject, "%s\n%s", capture, tally_str(message->host));
+	for (size_t i = 0; i < message->n_readings; i++)
+		g_string_append_printf(subject, "\n%s", tally_str(message->readings[i]->event));
+	report->capture = report->capture ?: g_strdup(capture);
+	report->subject = report->subject ?: g_strdup(subject->str);
+	report->several_captures |= strcmp(report->capture, capture) != 0;
+	report->several_subjects |= strcmp(report->subject, subject->str) != 0;
+}
+
 static bool take_batch(void *context, GBytes *packed, GError **error)
 {
 	g_autoptr(TallyBatch) batch = tally_batch_decode(packed, error);
@@ -130,8 +147,7 @@ static bool take_batch(void *context, GBytes *packed, GError **error)
 		g_ptr_array_add(report->audits, audit);
 		g_hash_table_insert(report->runs, g_steal_pointer(&run), audit);
 	}
-	report->capture = report->capture ?: g_strdup(tally_str(message->capture));
-	report->several_captures |= strcmp(report->capture, tally_str(message->capture)) != 0;
+	note_subject(report, message);
 	tally_audit_add_batch(audit, message);
 	tally_audit_add_batch(report->whole, message);
 	note_events(report, message);
@@ -297,18 +313,17 @@ static bool open_outputs(Report *report, GError **error)
 	return true;
 }
 
-/* The runs of one capture are repeats, to be compared. Anything else is just added up. */
+/* Repeats of one measurement are compared. Anything else is just added up. */
 static json_t *result_json(const Report *report)
 {
 	const TallyAudit *whole = report->whole;
+	const TallyAudit *const *runs = (const TallyAudit *const *)report->audits->pdata;
+	json_t *result = report->several_subjects
+				 ? tally_audit_runs_json(&whole, 1)
+				 : tally_audit_runs_json(runs, report->audits->len);
 
-	if (report->several_captures)
-		return tally_audit_runs_json(&whole, 1);
-
-	json_t *result = tally_audit_runs_json((const TallyAudit *const *)report->audits->pdata,
-					       report->audits->len);
-
-	json_object_set_new(result, "capture", json_string(report->capture));
+	if (!report->several_captures)
+		json_object_set_new(result, "capture", json_string(report->capture));
 	return result;
 }
 
