@@ -89,7 +89,7 @@ static bool append_metric(GString *out, const struct row *row)
 		return false;
 	g_string_append_printf(
 		out, " # %.2Lf%s %s%s", figure_of(found, "value", NULL).mean * (is_share ? 100 : 1),
-		is_share ? "%" : "", text_at(first, "label"),
+		is_share ? "%" : "", text_at(first, "description"),
 		json_is_null(json_object_get(first, "group")) ? ", across groups" : "");
 	return true;
 }

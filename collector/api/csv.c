@@ -35,7 +35,7 @@ static void append_series(GString *out, const json_t *times, const json_t *serie
 			  const char *const *by)
 {
 	static const char *const columns[] = { "values", "rates", "running", "scaled", "hosts" };
-	const json_t *name = json_object_get(series, "event") ?: json_object_get(series, "metric");
+	const json_t *name = json_object_get(series, "event") ?: json_object_get(series, "name");
 	g_autoptr(GString) keys = g_string_new(NULL);
 
 	append_text(keys, json_string_value(name));

@@ -183,7 +183,7 @@ static json_t *shift_json(const struct shift *shift)
 
 		interval = json_pack("[ff]", fmax(size - reach, -1), fmin(size + reach, 1));
 	}
-	return json_pack("{so so sf sf sf so so sb}", "base",
+	return json_pack("{so so sf sf sf so so sb}", "base_value",
 			 tally_json_sum(shift->values[SIDE_BASE]), "value",
 			 tally_json_sum(shift->values[SIDE_MAIN]), "base_share",
 			 shift->shares[SIDE_BASE], "share", shift->shares[SIDE_MAIN], "change",

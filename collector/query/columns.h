@@ -21,9 +21,14 @@ static inline ptrdiff_t columns_find(const Columns *columns, const char *event)
 	return (ptrdiff_t)GPOINTER_TO_SIZE(g_hash_table_lookup(columns->index, event)) - 1;
 }
 
+static inline const struct tally_ratio_input *columns_input(const Columns *columns, size_t index)
+{
+	return &g_array_index(columns->events, struct tally_ratio_input, index);
+}
+
 static inline const char *columns_event(const Columns *columns, size_t index)
 {
-	return g_array_index(columns->events, struct tally_ratio_input, index).event;
+	return columns_input(columns, index)->event;
 }
 
 static inline const struct tally_ratio *columns_ratio(const Columns *columns, size_t index)

@@ -180,6 +180,8 @@ static json_t *metric_json(const Counters *counters, size_t row, const struct ta
 		points_of(counters, series_index(counters, row, ratio->numerator));
 	const struct amount *below =
 		points_of(counters, series_index(counters, row, ratio->denominator));
+	const struct tally_ratio_input *counted =
+		columns_input(&counters->columns, ratio->numerator);
 	size_t n = counters->buckets.n;
 	json_t *values;
 
@@ -188,13 +190,13 @@ static json_t *metric_json(const Counters *counters, size_t row, const struct ta
 	values = json_array();
 	for (size_t bucket = 0; bucket < n; bucket++)
 		json_array_append_new(values, ratio_json(&above[bucket], &below[bucket]));
-	return json_pack("{ss ss sb so so sb so so so}", "metric", ratio->kind->name, "description",
-			 ratio->kind->label, "is_share", ratio->kind->is_share, "numerator",
-			 tally_json_text(columns_event(&counters->columns, ratio->numerator)),
-			 "denominator",
+	return json_pack("{ss ss sb so so so so so so}", "name", ratio->kind->name, "description",
+			 ratio->kind->description, "is_share", ratio->kind->is_share, "numerator",
+			 tally_json_text(counted->event), "denominator",
 			 tally_json_text(columns_event(&counters->columns, ratio->denominator)),
-			 "one_group", ratio->one_group, "labels", labels_json(counters, row),
-			 "value", ratio_json(&above[n], &below[n]), "values", values);
+			 "group", ratio->one_group ? json_integer(counted->group) : json_null(),
+			 "labels", labels_json(counters, row), "value",
+			 ratio_json(&above[n], &below[n]), "values", values);
 }
 
 static void set_series(const Counters *counters, json_t *answer)

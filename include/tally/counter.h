@@ -26,8 +26,8 @@ struct tally_digits tally_amount_text(const char *event, i128 amount);
 
 /* A derived metric, such as instructions per cycle. */
 struct tally_ratio_kind {
-	const char *name;  /* "ipc" */
-	const char *label; /* "instructions per cycle"; for a share, what follows the percentage */
+	const char *name;	 /* "ipc" */
+	const char *description; /* "instructions per cycle"; for a share, "of branches" */
 	const char *numerator, *denominator;
 	bool is_share;
 	double most; /* more than this is not plausible */

@@ -192,10 +192,10 @@ static void explain_ratio(const struct evidence *evidence, struct finding *findi
 		finding->advice = "tally-agent doctor tests this kernel's scaling";
 	} else if (excess.kind->is_share) {
 		finding->message = g_strdup_printf("it is %s %s, which cannot be",
-						   PERCENT(excess.value), excess.kind->label);
+						   PERCENT(excess.value), excess.kind->description);
 	} else {
 		finding->message = g_strdup_printf("%.0f %s is more than any processor does",
-						   excess.value, excess.kind->label);
+						   excess.value, excess.kind->description);
 	}
 }
 

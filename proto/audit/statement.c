@@ -118,15 +118,15 @@ static json_t *metrics_json(const GPtrArray *totals)
 
 		if (isnan(ratio->value))
 			continue;
-		json_array_append_new(metrics,
-				      json_pack("{ss ss so sb so so sI so}", "name",
-						ratio->kind->name, "label", ratio->kind->label,
-						"value", tally_json_real(ratio->value), "is_share",
-						ratio->kind->is_share, "numerator",
-						tally_json_text(above->event), "denominator",
-						tally_json_text(inputs[ratio->denominator].event),
-						"position", (json_int_t)ratio->numerator, "group",
-						sum_if(ratio->one_group, above->group)));
+		json_array_append_new(
+			metrics,
+			json_pack("{ss ss so sb so so sI so}", "name", ratio->kind->name,
+				  "description", ratio->kind->description, "value",
+				  tally_json_real(ratio->value), "is_share", ratio->kind->is_share,
+				  "numerator", tally_json_text(above->event), "denominator",
+				  tally_json_text(inputs[ratio->denominator].event), "position",
+				  (json_int_t)ratio->numerator, "group",
+				  sum_if(ratio->one_group, above->group)));
 	}
 	return metrics;
 }

@@ -71,7 +71,10 @@ def test_metrics_and_outliers_by_any_label(collector):
     store(collector, list(fleet(random.Random(1))))
     answer = collector.json("/v1/counters", event="*", by="service", **RANGE)
     ipc = {metric["labels"]["service"]: metric for metric in answer["metrics"]}
-    assert ipc["db"]["metric"] == "ipc" and ipc["db"]["one_group"]
+    (audited,) = answer["audit"]["metrics"]
+    shared = audited.keys() - {"value", "position"}
+    assert (audited["name"], audited["group"]) == ("ipc", 0)
+    assert {key: ipc["db"][key] for key in shared} == {key: audited[key] for key in shared}
     assert ipc["db"]["values"] == pytest.approx([0.5] * 4)
     assert {(row["host"], row["of"], row["score"] > 0) for row in answer["outliers"]} == {
         ("h3", "ipc", False),

@@ -132,6 +132,18 @@ export interface CounterSeries {
   hosts: number[];
 }
 
+export interface Metric {
+  name: string;
+  description: string;
+  is_share: boolean;
+  numerator: string;
+  denominator: string;
+  /** Null unless both events were counted over exactly the same time. */
+  group: number | null;
+  labels: Labels;
+  values: Series;
+}
+
 export interface Outlier {
   host: string;
   of: string;
@@ -142,7 +154,7 @@ export interface Outlier {
 
 export interface Counters extends Buckets {
   series: CounterSeries[];
-  metrics: { metric: string; description: string; labels: Labels; values: Series }[];
+  metrics: Metric[];
   outliers: Outlier[];
 }
 

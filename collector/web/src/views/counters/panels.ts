@@ -60,9 +60,9 @@ export function panelsOf(counters: Counters): Panel[] {
     }));
     return panel(group[0].event, name, stretchesOf(counters, group), rows);
   });
-  const derived = groupBy(metrics, ({ metric }) => metric).map((group) => {
+  const derived = groupBy(metrics, ({ name }) => name).map((group) => {
     const known = times.map((_, i) => Number(group.some(({ values }) => values[i] !== null)));
-    return panel(group[0].metric, group[0].description, absences(counters, known), group);
+    return panel(group[0].name, group[0].description, absences(counters, known), group);
   });
   return [...derived, ...events];
 }
