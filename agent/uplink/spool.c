@@ -9,7 +9,8 @@
 /* Stubs share a file up to this size, since each alone would waste most of a block. */
 #define STUB_SEGMENT_BYTES (16 * KIB)
 #define PARCEL_BYTES (1 * MIB)
-#define PARCEL_BATCHES 256
+/* Well short of what the collector calls a large upload, of which it takes few at once. */
+#define PARCEL_BATCHES 128
 
 struct segment {
 	struct segment_id id;

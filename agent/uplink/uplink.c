@@ -158,12 +158,12 @@ static bool settle_parcel(Uplink *uplink, const Parcel *parcel, const Tally__Upl
 
 /*
  * Whether the body itself is at fault. A wrong token or address is not, nor is a 400 from some
- * other server: those get mended, and the batches must still be here then.
+ * other server, or the 422 of a collector that is too old: those get mended, and the batches must
+ * still be here then.
  */
 static bool body_refused(const struct client_refusal *refusal)
 {
-	return refusal->status == 413 ||
-	       (refusal->by_collector && (refusal->status == 400 || refusal->status == 422));
+	return refusal->status == 413 || (refusal->by_collector && refusal->status == 400);
 }
 
 static bool send_parcel(Uplink *uplink, const Parcel *parcel, struct client_refusal *refusal,

@@ -58,10 +58,11 @@ static bool check_state(const Tally__HostState *state, GError **error)
 static bool check_identity(const Tally__Batch *message, GError **error)
 {
 	if (message->version != TALLY_WIRE_VERSION)
-		return refuse(error,
-			      "it has format version %u, and this program reads version %d%s",
-			      message->version, TALLY_WIRE_VERSION,
-			      message->version ? "\n  upgrade this program" : "");
+		return tally_fail(error,
+				  message->version ? TALLY_ERROR_UNSUPPORTED : TALLY_ERROR_INVALID,
+				  "it has format version %u, and this program reads version %d%s",
+				  message->version, TALLY_WIRE_VERSION,
+				  message->version ? "\n  upgrade this program" : "");
 	if (message->agent_id.len != TALLY_ID_BYTES || message->run_id.len != TALLY_ID_BYTES)
 		return refuse(error, "its agent_id and run_id must have %d bytes", TALLY_ID_BYTES);
 	if (message->sequence - 1 >= MAX_SEQUENCE || message->window - 1 >= MAX_SEQUENCE)
