@@ -1,8 +1,5 @@
 /* tally-collector: reads the settings, puts the parts together, and serves until it is stopped. */
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/file.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -13,6 +10,7 @@
 #include "collector/store/keeper.h"
 #include "collector/symbols/child.h"
 #include "collector/web/dashboard.h"
+#include "tally/file.h"
 #include "tally/log.h"
 #include "tally/metrics.h"
 #include "tally/options.h"
@@ -36,7 +34,7 @@ typedef struct {
 static const struct tally_option options[] = {
 	{ "config", 0, OPTION_TEXT, AT(config), NULL, "FILE", "Read these settings from a file" },
 	{ "listen", 0, OPTION_TEXT, AT(listen), "127.0.0.1:7470", "HOST:PORT",
-	  "Where to serve; beyond loopback it needs a token" },
+	  "Where to serve; beyond loopback it needs a token", tally_listen_check },
 	{ "data", 0, OPTION_TEXT, AT(data), NULL, "DIR",
 	  "The data folder (/var/lib/tally-collector for root, else under ~/.local/share)" },
 	{ "retention", 0, OPTION_DURATION, AT(retention_ns), "30d", "TIME",
@@ -79,6 +77,35 @@ static const struct tally_option options[] = {
 	{ 0 },
 };
 
+struct rule {
+	bool broken;
+	const char *text;
+};
+
+static bool obey(const struct rule *rules, size_t n_rules, GError **error)
+{
+	for (size_t i = 0; i < n_rules; i++)
+		if (rules[i].broken)
+			return tally_fail(error, TALLY_ERROR_INVALID, "%s", rules[i].text);
+	return true;
+}
+
+static bool check_ranges(const void *data, GError **error)
+{
+	const Settings *settings = data;
+	const struct rule rules[] = {
+		{ settings->retention_ns < NS_PER_S, "--retention must be at least 1s" },
+		{ settings->max_size && settings->max_size < LEAST_MAX_SIZE,
+		  "--max-size must be at least 4M, or 0 for no limit" },
+		{ settings->host_expiry_ns <= 0, "--host-expiry must be more than 0" },
+		{ settings->query_timeout_ns <= 0, "--query-timeout must be more than 0" },
+		{ !settings->query_memory, "--query-memory must be more than 0" },
+		{ !settings->max_connections, "--max-connections must be more than 0" },
+	};
+
+	return obey(rules, G_N_ELEMENTS(rules), error);
+}
+
 static const struct tally_usage usage = {
 	.synopsis = "",
 	.summary = "Stores what Tally's agents send, and answers queries and the dashboard.",
@@ -87,6 +114,7 @@ static const struct tally_usage usage = {
 		    "      --ingest-token-file ingest.token --tls-cert cert.pem --tls-key key.pem\n"
 		    "  curl 'http://127.0.0.1:7470/v1/profile?format=top&from=-15m'",
 	.options = options,
+	.check = check_ranges,
 };
 
 static void settings_clear(Settings *settings)
@@ -96,19 +124,10 @@ static void settings_clear(Settings *settings)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Settings, settings_clear)
 
-static bool check_settings(const Settings *settings, GError **error)
+/* Only once all are read, since a key may come before the one that it needs. */
+static bool check_companions(const Settings *settings, GError **error)
 {
-	const struct {
-		bool broken;
-		const char *rule;
-	} rules[] = {
-		{ settings->retention_ns < NS_PER_S, "--retention must be at least 1s" },
-		{ settings->max_size && settings->max_size < LEAST_MAX_SIZE,
-		  "--max-size must be at least 4M, or 0 for no limit" },
-		{ settings->host_expiry_ns <= 0, "--host-expiry must be more than 0" },
-		{ settings->query_timeout_ns <= 0, "--query-timeout must be more than 0" },
-		{ !settings->query_memory, "--query-memory must be more than 0" },
-		{ !settings->max_connections, "--max-connections must be more than 0" },
+	const struct rule rules[] = {
 		{ !settings->tls_cert != !settings->tls_key,
 		  "--tls-cert and --tls-key go together" },
 		{ settings->migrate && !settings->clickhouse, "--migrate needs --clickhouse URL" },
@@ -118,34 +137,15 @@ static bool check_settings(const Settings *settings, GError **error)
 		  "the other --clickhouse-* settings need --clickhouse URL" },
 	};
 
-	for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
-		if (rules[i].broken)
-			return tally_fail(error, TALLY_ERROR_INVALID, "%s", rules[i].rule);
-	return true;
+	return obey(rules, G_N_ELEMENTS(rules), error);
 }
 
-/* Makes the data folder and locks it. The lock lasts as long as the process. */
 static bool claim_data_dir(Settings *settings, GError **error)
 {
-	int fd = -1;
-
 	if (!settings->data)
 		settings->data = g_build_filename(geteuid() ? g_get_user_data_dir() : "/var/lib",
 						  "tally-collector", NULL);
-	if (g_mkdir_with_parents(settings->data, 0700) == 0 && access(settings->data, W_OK) == 0)
-		fd = open(settings->data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0)
-		return tally_fail(error, TALLY_ERROR_FAILED,
-				  "cannot use the data folder %s: %s\n  choose another with --data",
-				  settings->data, g_strerror(errno));
-	if (flock(fd, LOCK_EX | LOCK_NB) < 0)
-		return tally_fail(
-			error, TALLY_ERROR_FAILED,
-			"cannot lock the data folder %s: %s\n"
-			"  stop the other collector, or choose another folder with --data",
-			settings->data,
-			errno == EWOULDBLOCK ? "another collector is using it" : g_strerror(errno));
-	return true;
+	return tally_folder_claim(settings->data, "data", "collector", error);
 }
 
 /* Raises the limit on descriptors, and returns how many connections it leaves room for. */
@@ -164,31 +164,17 @@ static unsigned make_room_for(uint64_t connections)
 	return MIN(MIN(room, connections), INT_MAX);
 }
 
-static bool read_token(const char *path, char **token, GError **error)
-{
-	*token = path ? tally_token_read(path, error) : NULL;
-	return !path || *token;
-}
-
 static TallyServer *make_server(const Settings *settings, GError **error)
 {
 	g_autofree char *made_token_file = g_build_filename(settings->data, "admin-token", NULL);
-	g_autofree char *admin = NULL, *ingest = NULL, *reader = NULL;
-
-	admin = settings->token_file ? tally_token_read(settings->token_file, error)
-				     : tally_token_ensure(made_token_file, error);
-	if (!admin || !read_token(settings->ingest_token_file, &ingest, error) ||
-	    !read_token(settings->read_token_file, &reader, error))
-		return NULL;
-	if (!settings->token_file)
-		g_message("the admin token is in %s", made_token_file);
-
 	const struct tally_server_options server = {
 		.listen = settings->listen,
-		.admin_token = admin,
-		.ingest_token = ingest,
-		.read_token = reader,
-		.open = !settings->token_file && !ingest && !reader,
+		.admin_token_file = settings->token_file,
+		.ingest_token_file = settings->ingest_token_file,
+		.read_token_file = settings->read_token_file,
+		.made_token_file = made_token_file,
+		.open_on_loopback = !settings->token_file && !settings->ingest_token_file &&
+				    !settings->read_token_file,
 		.tls_cert_file = settings->tls_cert,
 		.tls_key_file = settings->tls_key,
 		.max_connections = make_room_for(settings->max_connections),
@@ -227,12 +213,6 @@ struct parts {
 	const struct api *api;
 };
 
-static bool get_health(TallyRequest *request, void *context, GError **error)
-{
-	tally_reply(request, 200, "text/plain; charset=utf-8", g_bytes_new_static("ok\n", 3));
-	return true;
-}
-
 static bool get_metrics(TallyRequest *request, void *context, GError **error)
 {
 	const struct parts *parts = context;
@@ -250,7 +230,7 @@ static bool get_metrics(TallyRequest *request, void *context, GError **error)
 }
 
 static const struct tally_route routes[] = {
-	{ "GET", "/healthz", ACCESS_PUBLIC, LANE_QUICK, .handler = get_health },
+	{ "GET", "/healthz", ACCESS_PUBLIC, LANE_QUICK, .handler = tally_get_health },
 	{ "GET", "/metrics", ACCESS_READ, LANE_QUICK, .handler = get_metrics },
 };
 
@@ -296,7 +276,7 @@ static bool run(char **argv, GError **error)
 	sigset_t signals;
 
 	if (!tally_options_parse(&usage, argv, &settings, NULL, error) ||
-	    !check_settings(&settings, error) || !claim_data_dir(&settings, error))
+	    !check_companions(&settings, error) || !claim_data_dir(&settings, error))
 		return false;
 
 	const struct store_options store_options = store_options_of(&settings);

@@ -34,8 +34,7 @@ struct Job {
 	GMutex lock; /* the rest */
 	GCond ended;
 	enum job_state state, end_state;
-	bool handing_over; /* to a second capture, so the first one's last window is not the job's
-			    */
+	bool handing_over; /* to a second capture: the first one's end is not the job's */
 	char *reason, *event;
 	GStrv notes;
 	int64_t started_unix_ns, ended_unix_ns;
@@ -292,8 +291,7 @@ void job_throttle(Job *job, double share, double most_per_s)
 	struct capture_progress progress = capture_progress(job->capture);
 	uint64_t samples = progress.kept + progress.dropped;
 	int64_t now_ns = tally_monotonic_ns();
-	/* At least a second's worth, so that a burst just after the start is not taken for a rate.
-	 */
+	/* At least a second's worth, so that a burst at the start is not taken for a rate. */
 	double allowed = most_per_s * (double)MAX(now_ns - job->offered.at_ns, NS_PER_S) / NS_PER_S;
 	double offered = (double)(samples - job->offered.samples);
 
@@ -378,15 +376,22 @@ json_t *job_metrics_json(Job *job)
 	return audit;
 }
 
+bool job_wait(Job *job, int64_t patience_ns)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
+
+	if (job->state == JOB_RUNNING)
+		g_cond_wait_until(&job->ended, &job->lock,
+				  (tally_monotonic_ns() + patience_ns) / NS_PER_US);
+	return job->state != JOB_RUNNING;
+}
+
 GBytes *job_render(Job *job, const struct tally_format *format, enum tally_value value,
 		   GError **error)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
-
-	while (job->state == JOB_RUNNING)
-		g_cond_wait(&job->ended, &job->lock);
-
 	g_autoptr(TallyProfile) profile = g_steal_pointer(&job->profile);
+
 	if (job->state == JOB_FAILED) {
 		tally_error_set(error, TALLY_ERROR_UNAVAILABLE, "%s", job->reason);
 		return NULL;

@@ -62,6 +62,8 @@ enum job_state job_state(Job *job);
 json_t *job_json(Job *job, bool with_audit);
 /* Its AUDIT, whose events also have "estimate" and the last window's "running_ratio". */
 json_t *job_metrics_json(Job *job);
-/* Waits for a one-shot job to end, and writes its profile. */
+/* Whether it has ended, after waiting up to `patience_ns` for that. */
+bool job_wait(Job *job, int64_t patience_ns);
+/* The profile of a one-shot job that has ended. Once. */
 GBytes *job_render(Job *job, const struct tally_format *format, enum tally_value value,
 		   GError **error);

@@ -8,6 +8,8 @@
 #define ALWAYS_ON_HZ 19
 #define ON_DEMAND_HZ 99
 #define MAX_ENDED_JOBS 32
+/* How long sampling less is given to bring memory down. */
+#define MEMORY_PATIENCE_TICKS 3
 #define RETRY_NS (10 * NS_PER_S)
 /* A capture right at the limit must not be thinned for its jitter. */
 #define RATE_TOLERANCE 1.1
@@ -28,6 +30,7 @@ struct Roster {
 	int64_t flush_ns, retry_ns;
 	struct limits limits;
 	struct budget budget;
+	unsigned ticks_over_memory;
 	bool closed;
 };
 
@@ -373,6 +376,22 @@ static void retry_always_on(Roster *roster)
 	}
 }
 
+/* Sampling less frees no ring, queue or cache of a capture. Ending it does. */
+static void free_memory(Roster *roster)
+{
+	if (++roster->ticks_over_memory > MEMORY_PATIENCE_TICKS) {
+		for (unsigned i = roster->entries->len; i-- > 0;) {
+			Job *job = entry_at(roster, i)->job;
+
+			if (job_origin(job) != JOB_ALWAYS_ON && job_state(job) == JOB_RUNNING) {
+				job_stop(job, "the agent stayed past its memory-limit");
+				break;
+			}
+		}
+	}
+	malloc_trim(0);
+}
+
 void roster_tick(Roster *roster)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
@@ -388,7 +407,9 @@ void roster_tick(Roster *roster)
 	else if (!was_whole && share == 1)
 		g_message("the agent keeps every sample again");
 	if (roster->budget.over_memory)
-		malloc_trim(0);
+		free_memory(roster);
+	else
+		roster->ticks_over_memory = 0;
 	for (unsigned i = 0; i < roster->entries->len; i++) {
 		const struct entry *entry = entry_at(roster, i);
 

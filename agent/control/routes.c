@@ -8,12 +8,7 @@
 /* A one-shot profile holds its worker, so there is one more than max-captures can ever be. */
 #define PROFILE_WORKERS (SETTINGS_MAX_ON_DEMAND + 1)
 #define PROFILE_SECONDS "10"
-
-static bool get_health(TallyRequest *request, void *context, GError **error)
-{
-	tally_reply(request, 200, "text/plain", g_bytes_new_static("ok\n", 3));
-	return true;
-}
+#define CALLER_CHECK_NS (500 * NS_PER_MS)
 
 static bool get_metrics(TallyRequest *request, void *context, GError **error)
 {
@@ -132,7 +127,15 @@ static bool get_profile(TallyRequest *request, void *context, GError **error)
 	g_autoptr(TallyOrder) order = order_of_query(request, error);
 	g_autoptr(Job) job =
 		order ? roster_admit(agent->roster, JOB_ONE_SHOT, NULL, order, error) : NULL;
-	GBytes *body = job ? job_render(job, format, value, error) : NULL;
+	if (!job)
+		return false;
+	/* A profile that nobody waits for would go on costing the host, and hold a capture's place.
+	 */
+	while (!job_wait(job, CALLER_CHECK_NS))
+		if (tally_request_is_forsaken(request))
+			job_stop(job, NULL);
+
+	GBytes *body = job_render(job, format, value, error);
 	if (body)
 		tally_reply(request, 200, format->content_type, body);
 	return body != NULL;
@@ -147,7 +150,7 @@ static bool get_openapi(TallyRequest *request, void *context, GError **error)
 
 static const struct tally_route routes[] = {
 	{ "GET", "/openapi.json", ACCESS_PUBLIC, LANE_QUICK, NULL, 0, get_openapi },
-	{ "GET", "/healthz", ACCESS_PUBLIC, LANE_QUICK, NULL, 0, get_health },
+	{ "GET", "/healthz", ACCESS_PUBLIC, LANE_QUICK, NULL, 0, tally_get_health },
 	{ "GET", "/metrics", ACCESS_READ, LANE_QUERY, NULL, 0, get_metrics },
 	{ "GET", "/v1/status", ACCESS_READ, LANE_QUERY, NULL, 0, get_status },
 	{ "GET", "/v1/events", ACCESS_ADMIN, LANE_SLOW, "pattern", 0, get_events },
@@ -163,34 +166,21 @@ static const struct tally_route routes[] = {
 
 bool routes_open(struct agent *agent, const Settings *settings, GError **error)
 {
-	bool loopback = tally_listen_is_loopback(settings->listen);
 	g_autofree char *made = g_build_filename(settings->state, "token", NULL);
-	g_autofree char *read_token = NULL;
-
-	if (!loopback && !settings->token_file)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "%s is not a loopback address, and no token is set\n"
-				  "  give --token-file, or listen on 127.0.0.1:7471",
-				  settings->listen);
-	if (settings->read_token_file &&
-	    !(read_token = tally_token_read(settings->read_token_file, error)))
-		return false;
-
-	g_autofree char *token = settings->token_file
-					 ? tally_token_read(settings->token_file, error)
-					 : tally_token_ensure(made, error);
 	const struct tally_server_options options = {
 		.listen = settings->listen,
-		.admin_token = token,
-		.read_token = read_token,
-		.open = loopback && !read_token,
+		.admin_token_file = settings->token_file,
+		.read_token_file = settings->read_token_file,
+		.made_token_file = made,
+		.open_on_loopback = !settings->read_token_file,
 		.tls_cert_file = settings->tls_cert,
 		.tls_key_file = settings->tls_key,
 		.max_connections = MAX_CONNECTIONS,
 		.workers[LANE_SLOW] = PROFILE_WORKERS,
 		.max_buffered_bytes = MAX_CONNECTIONS * TALLY_MAX_ORDER_BYTES,
 	};
-	agent->server = token ? tally_server_new(&options, error) : NULL;
+
+	agent->server = tally_server_new(&options, error);
 	if (!agent->server)
 		return false;
 	tally_server_add_routes(agent->server, routes, G_N_ELEMENTS(routes), agent);

@@ -3,18 +3,17 @@
 #include "agent/control/run.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <sys/file.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "agent/control/commands.h"
 #include "agent/control/routes.h"
 #include "agent/perf/probe.h"
+#include "tally/file.h"
 
 #define TICK_NS (2 * NS_PER_S)
 
@@ -24,7 +23,7 @@ struct run {
 	Identity *identity;
 	struct agent agent;
 	Commands *commands;
-	int lock_fd, signal_fd, ended_fd;
+	int signal_fd, ended_fd;
 };
 
 /* Before any thread starts, so that all of them inherit the mask. */
@@ -45,24 +44,6 @@ static bool open_wakers(struct run *run, GError **error)
 	return (run->signal_fd >= 0 && run->ended_fd >= 0) ||
 	       tally_fail(error, TALLY_ERROR_FAILED, "cannot wait for signals: %s",
 			  g_strerror(errno));
-}
-
-static bool lock_state(struct run *run, GError **error)
-{
-	const char *state = run->settings->state;
-
-	if (g_mkdir_with_parents(state, 0700) == 0 && eaccess(state, W_OK) == 0)
-		run->lock_fd = open(state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (run->lock_fd < 0)
-		return tally_fail(error, TALLY_ERROR_FAILED,
-				  "cannot keep state in %s: %s\n  choose a folder with --state",
-				  state, g_strerror(errno));
-	if (flock(run->lock_fd, LOCK_EX | LOCK_NB) != 0)
-		return tally_fail(error, TALLY_ERROR_CONFLICT,
-				  "another agent is using %s\n  stop it, or give this one its own "
-				  "--state",
-				  state);
-	return true;
 }
 
 /* Only what a capability would mend: the rest is in /v1/status, and in `doctor`. */
@@ -110,7 +91,8 @@ static bool start(struct run *run, GError **error)
 	g_autofree char *spool = g_build_filename(settings->state, "spool", NULL);
 	struct agent *agent = &run->agent;
 
-	if (!open_wakers(run, error) || !lock_state(run, error))
+	if (!open_wakers(run, error) ||
+	    !tally_folder_claim(settings->state, "state", "agent", error))
 		return false;
 	run->identity = identity_new(settings->state, settings->host, settings->labels, error);
 	if (!run->identity || !routes_open(agent, settings, error))
@@ -198,7 +180,7 @@ static void serve(struct run *run)
 /* Captures end first, which answers waiting profiles and gives the uplink their last windows. */
 static void finish(struct run *run)
 {
-	const int fds[] = { run->signal_fd, run->ended_fd, run->lock_fd };
+	const int fds[] = { run->signal_fd, run->ended_fd };
 
 	if (run->agent.roster)
 		roster_close(run->agent.roster);
@@ -221,7 +203,6 @@ int run_main(char **argv)
 	struct run run = {
 		.argv = argv,
 		.agent = { .started_unix_ns = tally_unix_ns(), .started = usage_read() },
-		.lock_fd = -1,
 		.signal_fd = -1,
 		.ended_fd = -1,
 	};

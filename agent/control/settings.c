@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include "agent/perf/event.h"
+#include "agent/uplink/client.h"
 #include "agent/uplink/identity.h"
 #include "agent/uplink/spool.h"
+#include "tally/http.h"
 #include "tally/options.h"
 
 #define SECTION_WORD "capture"
@@ -70,16 +72,19 @@ static bool check_captures(const char *value, GError **error)
 	return check_up_to(value, SETTINGS_MAX_ON_DEMAND, error);
 }
 
-static bool check_label(const char *value, GError **error)
-{
-	return identity_check_labels((char *[]){ (char *)value, NULL }, error);
-}
-
 static bool check_cpus(const char *value, GError **error)
 {
 	struct cpus cpus;
 
 	return cpus_parse(value, &cpus, error);
+}
+
+/* JSON, through which the default capture is copied, would leave out a path that is not UTF-8. */
+static bool check_cgroup(const char *value, GError **error)
+{
+	g_autoptr(TallyOrder) order = tally_order_new();
+
+	return tally_order_set(order, "cgroup", value, error);
 }
 
 static bool check_call_graph(const char *value, GError **error)
@@ -94,13 +99,14 @@ static bool check_call_graph(const char *value, GError **error)
 static const struct tally_option options[] = {
 	{ "config", 0, OPTION_TEXT, AT(file), NULL, "FILE",
 	  "Read settings from FILE, and again on SIGHUP" },
-	{ "collector", 0, OPTION_TEXT, AT(collector), NULL, "URL", "Where to send batches" },
+	{ "collector", 0, OPTION_TEXT, AT(collector), NULL, "URL", "Where to send batches",
+	  client_check_url },
 	{ "collector-token-file", 0, OPTION_TEXT, AT(collector_token_file), NULL, "FILE",
 	  "The collector's ingest token" },
 	{ "collector-ca-file", 0, OPTION_TEXT, AT(collector_ca_file), NULL, "FILE",
 	  "Trust these authorities for the collector, and not the system's" },
 	{ "listen", 0, OPTION_TEXT, AT(listen), "127.0.0.1:7471", "HOST:PORT",
-	  "Where to serve the agent's own routes" },
+	  "Where to serve the agent's own routes", tally_listen_check },
 	{ "token-file", 0, OPTION_TEXT, AT(token_file), NULL, "FILE",
 	  "The token for those routes; without it, one is made in the state folder" },
 	{ "read-token-file", 0, OPTION_TEXT, AT(read_token_file), NULL, "FILE",
@@ -114,7 +120,7 @@ static const struct tally_option options[] = {
 	{ "host", 0, OPTION_TEXT, AT(host), NULL, "NAME", "This host's name, if not the system's",
 	  identity_check_host },
 	{ "label", 0, OPTION_LIST, AT(labels), NULL, "NAME=VALUE",
-	  "A label on all that this agent sends", check_label },
+	  "A label on all that this agent sends" },
 	{ "flush", 0, OPTION_DURATION, AT(flush_ns), "10s", "TIME", "The length of a window",
 	  check_flush },
 	{ "spool-size", 0, OPTION_SIZE, AT(spool_bytes), "128M", "SIZE",
@@ -129,7 +135,7 @@ static const struct tally_option options[] = {
 	{ "cpus", 'C', OPTION_TEXT, AT(default_order.cpus), NULL, "CPUS", "Profile only these CPUs",
 	  check_cpus },
 	{ "cgroup", 'G', OPTION_TEXT, AT(default_order.cgroup), NULL, "CGROUP",
-	  "Profile only this cgroup" },
+	  "Profile only this cgroup", check_cgroup },
 	{ "include", 0, OPTION_LIST, AT(default_order.include), NULL, "SELECTOR",
 	  "Keep only samples that match one of these", tally_order_check_include },
 	{ "call-graph", 0, OPTION_TEXT, AT(default_order.call_graph), NULL, "auto|fp|none",
@@ -207,6 +213,16 @@ static bool is_key(const char *key, const char *name)
 	return g_ascii_strcasecmp(key, name) == 0;
 }
 
+/* The options that shape the default capture are fields of any other too. */
+static bool is_agent_key(const char *key)
+{
+	for (const struct tally_option *option = options; option->name; option++)
+		if (is_key(key, option->name))
+			return option->offset < AT(default_order) ||
+			       option->offset >= AT(default_order) + sizeof(TallyOrder);
+	return false;
+}
+
 static bool section_key(void *settings, const char *section, const char *key, const char *value,
 			GError **error)
 {
@@ -219,10 +235,36 @@ static bool section_key(void *settings, const char *section, const char *key, co
 				  "a capture here is always on and named by its section, so it "
 				  "takes no '%s'",
 				  key);
+	if (is_agent_key(key))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "'%s' is a setting of the agent, not of [%s]\n"
+				  "  move it above the first section",
+				  key, section);
 	return tally_order_set(order, key, value, error) &&
 	       (!(is_key(key, "events") || is_key(key, "counters")) ||
 		event_list_check(value, error)) &&
 	       (!is_key(key, "cpus") || check_cpus(value, error));
+}
+
+static bool wants_default_capture(const Settings *settings)
+{
+	return settings->default_capture && !find_capture(settings, TALLY_DEFAULT_CAPTURE);
+}
+
+static bool check_together(const void *data, GError **error)
+{
+	const Settings *settings = data;
+	g_autoptr(json_t) shaped = tally_order_json(&settings->default_order);
+	g_autoptr(json_t) plain = tally_order_json(&(TallyOrder){ 0 });
+	g_autoptr(TallyOrder) order = tally_order_from_json(shaped, error);
+
+	if (!order || !identity_check_labels(settings->labels, error))
+		return false;
+	return wants_default_capture(settings) || json_equal(shaped, plain) ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "frequency, pid, cpus, cgroup, include and call-graph shape the "
+			  "default capture, which is off or replaced\n"
+			  "  set them in a [capture NAME] section");
 }
 
 static const struct tally_usage usage = {
@@ -234,22 +276,14 @@ static const struct tally_usage usage = {
 		    "  tally-agent run --config /etc/tally/agent.conf",
 	.options = options,
 	.section_key = section_key,
+	.check = check_together,
 };
 
 static bool add_default_capture(Settings *settings, GError **error)
 {
-	g_autoptr(json_t) flags = tally_order_json(&settings->default_order);
-	g_autoptr(TallyOrder) plain = tally_order_new();
-	g_autoptr(json_t) no_flags = tally_order_json(plain);
+	g_autoptr(json_t) shaped = tally_order_json(&settings->default_order);
+	TallyOrder *order = tally_order_from_json(shaped, error);
 
-	if (!settings->default_capture || find_capture(settings, TALLY_DEFAULT_CAPTURE))
-		return json_equal(flags, no_flags) ||
-		       tally_fail(error, TALLY_ERROR_INVALID,
-				  "frequency, pid, cpus, cgroup, include and call-graph shape the "
-				  "default capture, which is off or replaced\n"
-				  "  set them in a [capture NAME] section");
-
-	TallyOrder *order = tally_order_from_json(flags, error);
 	if (!order)
 		return false;
 	g_ptr_array_insert(settings->captures, 0, order);
@@ -263,8 +297,7 @@ Settings *settings_parse(char *const *argv, GError **error)
 
 	settings->captures = g_ptr_array_new_with_free_func((GDestroyNotify)tally_order_free);
 	if (!tally_options_parse(&usage, argv, settings, NULL, error) ||
-	    !identity_check_labels(settings->labels, error) ||
-	    !add_default_capture(settings, error))
+	    (wants_default_capture(settings) && !add_default_capture(settings, error)))
 		return NULL;
 	if (!settings->state)
 		settings->state = g_build_filename(geteuid() ? g_get_user_state_dir() : "/var/lib",

@@ -22,7 +22,7 @@ static json_t *uplink_json(Uplink *uplink)
 			 now.contact_unix_ns ? json_integer(now.skew_ns) : json_null(), "problem",
 			 tally_json_text(now.problem[0] ? now.problem : NULL), "stored",
 			 (json_int_t)now.stored, "duplicates", (json_int_t)now.duplicates,
-			 "refused", (json_int_t)now.refused, "failures", (json_int_t)now.failures,
+			 "rejected", (json_int_t)now.refused, "failures", (json_int_t)now.failures,
 			 "sent_bytes", (json_int_t)now.sent_bytes);
 }
 

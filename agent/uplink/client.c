@@ -23,6 +23,7 @@ struct Client {
 	CURL *easy;
 	CURLM *multi; /* its wait, unlike curl_easy_perform()'s, can be interrupted */
 	int interrupted;
+	bool answered; /* ever, so its address has the right scheme */
 	char problem[CURL_ERROR_SIZE];
 };
 
@@ -35,24 +36,32 @@ static bool url_has(CURLU *url, CURLUPart part)
 	return has;
 }
 
-static bool check_options(const struct client_options *options, GError **error)
+static bool has_scheme(const char *url, const char *scheme)
+{
+	return g_strcmp0(g_uri_peek_scheme(url), scheme) == 0;
+}
+
+bool client_check_url(const char *text, GError **error)
 {
 	g_autoptr(CURLU) url = curl_url();
-	const char *scheme = g_uri_peek_scheme(options->url);
-	bool secure = g_strcmp0(scheme, "https") == 0;
 
-	if ((!secure && g_strcmp0(scheme, "http") != 0) ||
-	    curl_url_set(url, CURLUPART_URL, options->url, 0) != CURLUE_OK ||
+	if ((!has_scheme(text, "http") && !has_scheme(text, "https")) ||
+	    curl_url_set(url, CURLUPART_URL, text, 0) != CURLUE_OK ||
 	    url_has(url, CURLUPART_QUERY) || url_has(url, CURLUPART_FRAGMENT))
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "the collector's address is not an http or https URL\n"
 				  "  give one such as http://127.0.0.1:7470");
-	if (url_has(url, CURLUPART_USER))
-		return tally_fail(
-			error, TALLY_ERROR_INVALID,
-			"the collector's address holds credentials, which logs would show\n"
-			"  put the token in a file, and use --collector-token-file");
-	if (options->ca_file && !secure)
+	return !url_has(url, CURLUPART_USER) ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "the collector's address holds credentials, which logs would show\n"
+			  "  put the token in a file, and use --collector-token-file");
+}
+
+static bool check_options(const struct client_options *options, GError **error)
+{
+	if (!client_check_url(options->url, error))
+		return false;
+	if (options->ca_file && !has_scheme(options->url, "https"))
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "a CA file is given, but %s does not use TLS\n  use https://",
 				  options->url);
@@ -174,18 +183,27 @@ static CURLcode transfer(Client *client)
 	return result;
 }
 
+static const char *remedy_for(const Client *client, CURLcode result)
+{
+	if (result == CURLE_PEER_FAILED_VERIFICATION)
+		return "\n  name its authority with --collector-ca-file, and use a host name that "
+		       "its certificate has";
+	if (result == CURLE_SSL_CONNECT_ERROR)
+		return "\n  if it does not serve TLS, use http://";
+	if ((result == CURLE_GOT_NOTHING || result == CURLE_RECV_ERROR) &&
+	    has_scheme(client->url, "http") && !client->answered)
+		return "\n  if it serves TLS, use https://";
+	return "";
+}
+
 static void explain_transfer(const Client *client, CURLcode result, GError **error)
 {
-	bool distrusted = result == CURLE_PEER_FAILED_VERIFICATION;
-
 	tally_error_set(error,
 			result == CURLE_ABORTED_BY_CALLBACK ? TALLY_ERROR_GONE
 							    : TALLY_ERROR_UNAVAILABLE,
 			"cannot reach the collector at %s: %s%s", client->url,
 			client->problem[0] ? client->problem : curl_easy_strerror(result),
-			distrusted ? "\n  name its authority with --collector-ca-file, and use a "
-				     "host name that its certificate has"
-				   : "");
+			remedy_for(client, result));
 }
 
 static struct client_refusal explain_status(const Client *client, long status,
@@ -199,6 +217,8 @@ static struct client_refusal explain_status(const Client *client, long status,
 
 	if (status == 401 || status == 403)
 		remedy = "\n  give its ingest token with --collector-token-file";
+	else if (status == 404)
+		remedy = "\n  give --collector its address alone, with no route after it";
 	else if (status / 100 == 3)
 		remedy = "\n  redirects are not followed: give --collector the final address";
 	tally_error_set(error, TALLY_ERROR_FAILED, "the collector at %s answered %ld: %.*s%s",
@@ -245,6 +265,7 @@ GBytes *client_send(Client *client, const struct client_request *request,
 		explain_transfer(client, result, error);
 		return NULL;
 	}
+	client->answered = true;
 	curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &status);
 	if (status / 100 != 2) {
 		*refusal = explain_status(client, status, reply, error);

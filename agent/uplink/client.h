@@ -31,6 +31,8 @@ struct client_refusal {
 	int64_t retry_after_ns;
 };
 
+bool client_check_url(const char *url, GError **error);
+
 /* Checks the options, and connects to nothing yet. */
 Client *client_new(const struct client_options *options, GError **error);
 void client_free(Client *client);

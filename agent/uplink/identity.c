@@ -22,7 +22,7 @@ static char *random_id(void)
 	return g_strdup_printf("%016" PRIx64 "%016" PRIx64, halves[0], halves[1]);
 }
 
-static char *stored_id(const char *state_dir, GError **error)
+static char *stored_seed(const char *state_dir, GError **error)
 {
 	g_autofree char *path = g_build_filename(state_dir, "agent-id", NULL);
 
@@ -47,12 +47,15 @@ static char *stored_id(const char *state_dir, GError **error)
 	return g_steal_pointer(&id);
 }
 
-/* Hashed, because the machine id is meant to stay on its machine. */
-static char *derived_id(const char *host)
+/*
+ * The machine's id goes in, so that hosts cloned with their state folder are still told apart. It
+ * is hashed, because it is meant to stay on its machine.
+ */
+static char *id_on_this_machine(const char *seed)
 {
 	g_autofree char *machine = read_trimmed("/etc/machine-id", NULL);
-	g_autofree char *seed = g_strjoin("/", "tally", machine ?: "", host, NULL);
-	char *id = g_compute_checksum_for_string(G_CHECKSUM_SHA256, seed, -1);
+	g_autofree char *all = g_strjoin("/", "tally", machine ?: "", seed, NULL);
+	char *id = g_compute_checksum_for_string(G_CHECKSUM_SHA256, all, -1);
 
 	id[ID_DIGITS] = '\0';
 	return id;
@@ -134,7 +137,8 @@ Identity *identity_new(const char *state_dir, const char *host, char *const *lab
 		return NULL;
 	host = host ?: g_get_host_name();
 
-	g_autofree char *agent = state_dir ? stored_id(state_dir, error) : derived_id(host);
+	g_autofree char *seed = state_dir ? stored_seed(state_dir, error) : g_strdup(host);
+	g_autofree char *agent = seed ? id_on_this_machine(seed) : NULL;
 	return agent ? assemble(agent, host, labels) : NULL;
 }
 

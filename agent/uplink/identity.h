@@ -13,9 +13,9 @@ typedef struct Identity {
 } Identity;
 
 /*
- * The agent id is kept in `state_dir`, and made if it is not there. A command with no state passes
- * NULL, and gets one that follows from the machine and the host's name. `host` may be NULL for
- * the system's, and so may `labels`.
+ * The agent id follows from the machine and a seed in `state_dir`, which is made if it is not
+ * there. A command with no state passes NULL, and the host's name is the seed. `host` may be NULL
+ * for the system's, and so may `labels`.
  */
 Identity *identity_new(const char *state_dir, const char *host, char *const *labels,
 		       GError **error);

@@ -69,8 +69,11 @@ static bool check_room(const Fleet *fleet, const Plan *plan, GError **error)
 		const Plan *other = plans->pdata[i];
 
 		if (!other->stopped_ns && strcmp(other->order->name, plan->order->name) == 0)
-			return tally_fail(error, TALLY_ERROR_CONFLICT,
-					  "a capture named '%s' is running", plan->order->name);
+			return tally_fail(
+				error, TALLY_ERROR_CONFLICT,
+				"the name '%s' is taken until the deadline of capture %s\n"
+				"  choose another, or DELETE that capture",
+				plan->order->name, other->id);
 		running += !other->stopped_ns;
 	}
 	return plans && (running < MAX_RUNNING ||

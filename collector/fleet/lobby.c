@@ -272,12 +272,28 @@ void lobby_refresh(Lobby *lobby)
 	g_mutex_unlock(&lobby->lock);
 }
 
+static gboolean dismiss_if_gone(void *key, void *value, void *unused)
+{
+	bool gone = tally_request_is_forsaken(((struct waiter *)value)->request);
+
+	if (gone)
+		dismiss(key, value, NULL);
+	return gone;
+}
+
+/* An agent that has stopped, or changed its labels, leaves a poll that nobody listens to. */
+static void lock_and_sweep(Lobby *lobby)
+{
+	g_mutex_lock(&lobby->lock);
+	g_hash_table_foreach_remove(lobby->waiters, dismiss_if_gone, NULL);
+}
+
 void lobby_add_hosts(Lobby *lobby, const TallySelector *selector, GHashTable *hosts)
 {
 	GHashTableIter each;
 	void *value = NULL;
 
-	g_mutex_lock(&lobby->lock);
+	lock_and_sweep(lobby);
 	for (g_hash_table_iter_init(&each, lobby->waiters);
 	     g_hash_table_iter_next(&each, NULL, &value);) {
 		GHashTable *labels = ((struct waiter *)value)->labels;
@@ -291,7 +307,7 @@ void lobby_add_hosts(Lobby *lobby, const TallySelector *selector, GHashTable *ho
 
 unsigned lobby_size(Lobby *lobby)
 {
-	g_mutex_lock(&lobby->lock);
+	lock_and_sweep(lobby);
 
 	unsigned size = g_hash_table_size(lobby->waiters);
 	g_mutex_unlock(&lobby->lock);

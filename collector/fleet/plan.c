@@ -37,24 +37,51 @@ static bool read_match(Plan *plan, const json_t *match, GError **error)
 	return true;
 }
 
+static bool read_fraction(Plan *plan, const json_t *fraction, GError **error)
+{
+	char *rest = "";
+
+	if (json_is_string(fraction))
+		plan->fraction = g_ascii_strtod(json_string_value(fraction), &rest);
+	else
+		plan->fraction =
+			!fraction || json_is_null(fraction) ? 1 : json_number_value(fraction);
+	return (!*rest && plan->fraction > 0 && plan->fraction <= 1) ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "fraction must be a number above 0 and at most 1, such as 0.1");
+}
+
+/* In any letter case, as an order's own fields are. The result is borrowed from `request`. */
+static const json_t *take_field(const json_t *request, const char *field, json_t *rest)
+{
+	const char *name = NULL;
+	json_t *value = NULL;
+
+	json_object_foreach ((json_t *)request, name, value)
+		if (g_ascii_strcasecmp(name, field) == 0 && json_object_del(rest, name) == 0)
+			return value;
+	return NULL;
+}
+
 static Plan *read_request(const json_t *request, GError **error)
 {
 	g_autoptr(Plan) plan = g_new0(Plan, 1);
 	g_autoptr(json_t) order = json_copy((json_t *)request);
-	const json_t *fraction = json_object_get(request, "fraction");
+	const json_t *match = take_field(request, "match", order);
+	const json_t *fraction = take_field(request, "fraction", order);
+	g_autoptr(GError) problem = NULL;
 
-	json_object_del(order, "match");
-	json_object_del(order, "fraction");
-	plan->order = tally_order_from_json(order, error);
-	if (!plan->order || !read_match(plan, json_object_get(request, "match"), error))
-		return NULL;
-	plan->fraction = !fraction || json_is_null(fraction) ? 1 : json_number_value(fraction);
-	if (plan->fraction <= 0 || plan->fraction > 1) {
-		tally_error_set(error, TALLY_ERROR_INVALID,
-				"fraction must be a number above 0 and at most 1, such as 0.1");
+	plan->order = tally_order_from_json(order, &problem);
+	if (!plan->order) {
+		tally_error_set(error, problem->code, "%s%s", problem->message,
+				g_str_has_prefix(problem->message, TALLY_ORDER_NO_FIELD)
+					? "; match and fraction choose the hosts"
+					: "");
 		return NULL;
 	}
-	return g_steal_pointer(&plan);
+	return read_match(plan, match, error) && read_fraction(plan, fraction, error)
+		       ? g_steal_pointer(&plan)
+		       : NULL;
 }
 
 Plan *plan_new(const json_t *request, int64_t now_unix_ns, GError **error)

@@ -17,6 +17,7 @@ enum tally_access {
 	ACCESS_READ,   /* the read or the admin token, unless the server is open */
 	ACCESS_INGEST, /* the ingest or the admin token, unless the server is open */
 	ACCESS_ADMIN,  /* always the admin token */
+	TALLY_ACCESSES,
 };
 
 /* Each lane has its own workers and bounded queue, so heavy queries cannot hold up ingest. */
@@ -38,17 +39,18 @@ struct tally_route {
 /* Copied by tally_server_new(). */
 struct tally_server_options {
 	const char *listen; /* HOST:PORT; port 0 picks a free one */
-	const char *admin_token, *ingest_token, *read_token;
-	/* Reading and ingest need no token. Refused unless `listen` is a loopback address. */
-	bool open;
+	/* With none of these three, it listens only on loopback. */
+	const char *admin_token_file, *ingest_token_file, *read_token_file;
+	const char *made_token_file; /* for the admin token if none is given; made if absent */
+	bool open_on_loopback;	     /* reading and ingest need no token, if it listens there */
 	const char *tls_cert_file, *tls_key_file;
 	unsigned max_connections;
 	unsigned workers[TALLY_LANES]; /* 0 means 1. Threads start when needed */
 	size_t max_buffered_bytes;     /* of all request bodies together; past it, 429 */
 };
 
-/* Whether "host" or "host:port" names this machine's loopback. */
-bool tally_listen_is_loopback(const char *authority);
+/* Whether it has the form HOST:PORT. */
+bool tally_listen_check(const char *listen, GError **error);
 
 TallyServer *tally_server_new(const struct tally_server_options *options, GError **error);
 /* Before tally_server_start(). The table and the context must outlive the server's stop. */
@@ -82,6 +84,8 @@ json_t *tally_request_json(const TallyRequest *request, GError **error);
 const char *tally_request_base_url(const TallyRequest *request);
 /* When its headers arrived. */
 int64_t tally_request_unix_ns(const TallyRequest *request);
+/* Whether the client has hung up. Costs a system call. Before the reply. */
+bool tally_request_is_forsaken(const TallyRequest *request);
 
 /*
  * Lets the handler return true without a reply, which frees its worker. The caller must then reply
@@ -96,10 +100,10 @@ void tally_reply(TallyRequest *request, unsigned status, const char *content_typ
 /* Takes `value`. */
 void tally_reply_json(TallyRequest *request, unsigned status, json_t *value);
 void tally_reply_error(TallyRequest *request, const GError *error);
+/* The handler of GET /healthz. */
+bool tally_get_health(TallyRequest *request, void *context, GError **error);
 /* Answers GET /openapi.json. `own` is the JSON of this program's paths and components. */
 bool tally_reply_openapi(TallyRequest *request, const char *own, size_t own_bytes, GError **error);
 
 /* Reads a token, without the white space or BOM around it. */
 char *tally_token_read(const char *path, GError **error);
-/* The same, first making the file with a random token and mode 0600 if there is none. */
-char *tally_token_ensure(const char *path, GError **error);

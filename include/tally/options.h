@@ -41,6 +41,8 @@ struct tally_usage {
 	 */
 	bool (*section_key)(void *settings, const char *section, const char *key, const char *value,
 			    GError **error);
+	/* Judges the settings together after each key of the file, and at the end. Or NULL. */
+	bool (*check)(const void *settings, GError **error);
 };
 
 /*

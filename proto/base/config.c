@@ -12,10 +12,37 @@
 struct parser {
 	const char *at, *end;
 	int line;
+	int bare_heading; /* the line of a heading that no key has followed yet, or 0 */
+	GHashTable *headings;
 	config_key_fn each;
 	void *context;
 	GError *error;
 };
+
+/* inih tells only of keys, so a section without one would pass unseen. */
+static bool end_section(struct parser *parser)
+{
+	if (!parser->bare_heading)
+		return true;
+	parser->line = parser->bare_heading;
+	return tally_fail(&parser->error, TALLY_ERROR_INVALID,
+			  "this section is empty\n  give it a key, or remove its heading");
+}
+
+static bool begin_section(struct parser *parser, const char *text)
+{
+	size_t length = strcspn(text, "]");
+
+	if (!end_section(parser))
+		return false;
+	if (length > MAX_SECTION_BYTES)
+		return tally_fail(&parser->error, TALLY_ERROR_INVALID,
+				  "the section's name is longer than %d bytes", MAX_SECTION_BYTES);
+	parser->bare_heading = parser->line;
+	return g_hash_table_add(parser->headings, g_strstrip(g_strndup(text, length))) ||
+	       tally_fail(&parser->error, TALLY_ERROR_INVALID,
+			  "an earlier section has this heading\n  rename one, or join them");
+}
 
 /* inih's source of lines, which is also where its line number can be known. */
 static char *next_line(char *line, int room, void *stream)
@@ -52,10 +79,7 @@ static char *next_line(char *line, int room, void *stream)
 
 	const char *heading = line + strspn(line, " \t\xef\xbb\xbf");
 
-	if (*heading == '[' && strcspn(heading + 1, "]") > MAX_SECTION_BYTES)
-		tally_error_set(&parser->error, TALLY_ERROR_INVALID,
-				"the section's name is longer than %d bytes", MAX_SECTION_BYTES);
-	return parser->error ? NULL : line;
+	return *heading != '[' || begin_section(parser, heading + 1) ? line : NULL;
 }
 
 static char *unquote(const char *value)
@@ -75,6 +99,7 @@ static int take_pair(void *user, const char *section, const char *name, const ch
 	g_autofree char *heading = g_strstrip(g_strdup(section));
 	g_autofree char *text = unquote(value);
 
+	parser->bare_heading = 0;
 	return parser->each(parser->context, heading, key, text, &parser->error);
 }
 
@@ -83,14 +108,17 @@ bool config_parse(const char *name, GBytes *bytes, config_key_fn each, void *con
 {
 	size_t size;
 	const char *text = g_bytes_get_data(bytes, &size);
-	struct parser parser = { text, size ? text + size : text, .each = each,
-				 .context = context };
+	g_autoptr(GHashTable) headings =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	struct parser parser = { text, size ? text + size : text, .headings = headings,
+				 .each = each, .context = context };
 
 	ini_allow_multiline = false;
 	ini_stop_on_first_error = true;
 	ini_inline_comment_prefixes = ";#";
 	ini_max_line = MAX_LINE_BYTES;
-	if (ini_parse_stream(next_line, &parser, take_pair, &parser) == 0 && !parser.error)
+	if (ini_parse_stream(next_line, &parser, take_pair, &parser) == 0 && !parser.error &&
+	    end_section(&parser))
 		return true;
 	if (!parser.error)
 		tally_error_set(&parser.error, TALLY_ERROR_INVALID,

@@ -9,7 +9,7 @@
 typedef bool (*config_key_fn)(void *context, const char *section, const char *key,
 			      const char *value, GError **error);
 
-/* An error starts with "name:line: ". */
+/* An error starts with "name:line: ". A section that is empty or repeated is one. */
 bool config_parse(const char *name, GBytes *bytes, config_key_fn each, void *context,
 		  GError **error);
 bool config_read(const char *path, config_key_fn each, void *context, GError **error);

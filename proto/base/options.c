@@ -245,11 +245,9 @@ struct config_target {
 	void *settings;
 };
 
-static bool take_key(void *context, const char *section, const char *key, const char *value,
-		     GError **error)
+static bool set_key(const struct config_target *target, const char *section, const char *key,
+		    const char *value, GError **error)
 {
-	const struct config_target *target = context;
-
 	if (*section && target->usage->section_key)
 		return target->usage->section_key(target->settings, section, key, value, error);
 	if (*section)
@@ -261,6 +259,15 @@ static bool take_key(void *context, const char *section, const char *key, const 
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "one config file cannot name another");
 	return tally_options_set(target->usage->options, target->settings, key, value, error);
+}
+
+static bool take_key(void *context, const char *section, const char *key, const char *value,
+		     GError **error)
+{
+	const struct config_target *target = context;
+
+	return set_key(target, section, key, value, error) &&
+	       (!target->usage->check || target->usage->check(target->settings, error));
 }
 
 static bool apply(const struct tally_usage *usage, const struct flag *flags, size_t n_flags,
@@ -283,7 +290,7 @@ static bool apply(const struct tally_usage *usage, const struct flag *flags, siz
 			return false;
 		}
 	}
-	return true;
+	return !usage->check || usage->check(settings, error);
 }
 
 bool tally_options_parse(const struct tally_usage *usage, char *const *argv, void *settings,

@@ -55,6 +55,12 @@ static struct connection *connection_of(struct MHD_Connection *handle)
 	return MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
+static int socket_of(const struct connection *connection)
+{
+	return MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_CONNECTION_FD)
+		->connect_fd;
+}
+
 void connection_changed(void *data, struct MHD_Connection *handle, void **context,
 			enum MHD_ConnectionNotificationCode code)
 {
@@ -225,6 +231,7 @@ static enum MHD_Result begin(struct connection *connection, const char *method, 
 	connection->request = request;
 	connection->server->n_requests++;
 	request->connection = connection;
+	request->socket_fd = socket_of(connection);
 	MHD_get_connection_values(connection->handle, MHD_HEADER_KIND | MHD_GET_ARGUMENT_KIND,
 				  take_value, request);
 	request->base_url = base_url_of(connection->server, request);
@@ -332,8 +339,7 @@ static void drop_slow(struct connection *connection)
 		"Content-Type: application/json\r\n\r\n"
 		"{\"error\":{\"code\":\"timeout\",\"message\":\"the request came too slowly\\n  "
 		"send its headers within 10 s, and its body at 8 KiB a second or more\"}}\n";
-	int fd = MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_CONNECTION_FD)
-			 ->connect_fd;
+	int fd = socket_of(connection);
 
 	count(&connection->server->slow_clients, connection->stage != IDLE);
 	if ((connection->stage == HEADERS || connection->stage == BODY) &&

@@ -1,8 +1,8 @@
 #include "proto/http/gate.h"
 
-#include <arpa/inet.h>
 #include <string.h>
 
+#include "proto/http/listener.h"
 #include "tally/text.h"
 
 /* Tokens are compared by digest, so that not even their length shows in the time taken. */
@@ -26,15 +26,12 @@ static bool same_token(const struct gate_token *a, const struct gate_token *b)
 	return a->set && b->set && !difference;
 }
 
-void gate_init(struct gate *gate, const struct tally_server_options *options)
+void gate_init(struct gate *gate, char *const *tokens, bool open)
 {
-	*gate = (struct gate){
-		.routes = g_array_new(FALSE, TRUE, sizeof(struct route)),
-		.tokens[ACCESS_READ] = digest_of(options->read_token),
-		.tokens[ACCESS_INGEST] = digest_of(options->ingest_token),
-		.tokens[ACCESS_ADMIN] = digest_of(options->admin_token),
-		.open = options->open,
-	};
+	gate->routes = g_array_new(FALSE, TRUE, sizeof(struct route));
+	gate->open = open;
+	for (size_t access = 0; access < TALLY_ACCESSES; access++)
+		gate->tokens[access] = digest_of(tokens[access]);
 }
 
 void gate_clear(struct gate *gate)
@@ -116,23 +113,6 @@ static bool check_origin(const TallyRequest *request, GError **error)
 				 "a web page on another origin may not use this server");
 }
 
-bool tally_listen_is_loopback(const char *authority)
-{
-	g_autofree char *url = g_strconcat("//", authority, NULL);
-	g_autofree char *host = NULL;
-	struct in_addr v4;
-	struct in6_addr v6;
-
-	if (!g_uri_split(url, G_URI_FLAGS_NONE, NULL, NULL, &host, NULL, NULL, NULL, NULL, NULL) ||
-	    !host)
-		return false;
-	if (inet_pton(AF_INET, host, &v4) == 1)
-		return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
-	if (inet_pton(AF_INET6, host, &v6) == 1)
-		return IN6_IS_ADDR_LOOPBACK(&v6);
-	return !g_ascii_strcasecmp(host, "localhost");
-}
-
 /* A bearer token, or the password of basic authentication, which is all that a URL can carry. */
 static char *presented_token(const TallyRequest *request)
 {
@@ -160,7 +140,7 @@ static bool check_token(const struct gate *gate, const TallyRequest *request, GE
 	bool open = gate->open && access != ACCESS_ADMIN;
 
 	/* A page whose own name was pointed at 127.0.0.1 is same-origin, but shows in Host. */
-	if (open && (!host || tally_listen_is_loopback(host)))
+	if (open && (!host || listener_is_loopback(host)))
 		return true;
 
 	g_autofree char *text = presented_token(request);

@@ -13,11 +13,12 @@ struct gate_token {
 
 struct gate {
 	GArray *routes; /* of struct route */
-	struct gate_token tokens[ACCESS_ADMIN + 1];
-	bool open;
+	struct gate_token tokens[TALLY_ACCESSES];
+	bool open; /* reading and ingest need no token */
 };
 
-void gate_init(struct gate *gate, const struct tally_server_options *options);
+/* Tokens are by their access, and NULL where there is none. */
+void gate_init(struct gate *gate, char *const *tokens, bool open);
 void gate_clear(struct gate *gate);
 
 /* Sets the request's route and id as far as they can be told. */

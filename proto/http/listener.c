@@ -1,5 +1,6 @@
 #include "proto/http/listener.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <netdb.h>
 #include <string.h>
@@ -10,6 +11,35 @@
 typedef struct addrinfo AddressList;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(AddressList, freeaddrinfo)
 
+bool tally_listen_check(const char *listen, GError **error)
+{
+	const char *colon = strrchr(listen, ':');
+
+	return (colon && !strchr(listen, '/') &&
+		g_ascii_string_to_unsigned(colon + 1, 10, 0, UINT16_MAX, NULL, NULL)) ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "cannot listen on '%s'\n  write HOST:PORT, such as 127.0.0.1:7470 or "
+			  "[::]:7470",
+			  listen);
+}
+
+bool listener_is_loopback(const char *authority)
+{
+	g_autofree char *url = g_strconcat("//", authority, NULL);
+	g_autofree char *host = NULL;
+	struct in_addr v4;
+	struct in6_addr v6;
+
+	if (!g_uri_split(url, G_URI_FLAGS_NONE, NULL, NULL, &host, NULL, NULL, NULL, NULL, NULL) ||
+	    !host)
+		return false;
+	if (inet_pton(AF_INET, host, &v4) == 1)
+		return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
+	if (inet_pton(AF_INET6, host, &v6) == 1)
+		return IN6_IS_ADDR_LOOPBACK(&v6);
+	return !g_ascii_strcasecmp(host, "localhost");
+}
+
 static AddressList *resolve(const char *address, GError **error)
 {
 	const char *colon = strrchr(address, ':');
@@ -17,13 +47,8 @@ static AddressList *resolve(const char *address, GError **error)
 				  .ai_flags = AI_PASSIVE | AI_NUMERICSERV };
 	AddressList *found = NULL;
 
-	if (!colon || !g_ascii_string_to_unsigned(colon + 1, 10, 0, UINT16_MAX, NULL, NULL)) {
-		tally_error_set(error, TALLY_ERROR_INVALID,
-				"cannot listen on '%s'\n  write HOST:PORT, such as 127.0.0.1:7470 "
-				"or [::]:7470",
-				address);
+	if (!tally_listen_check(address, error))
 		return NULL;
-	}
 
 	g_autofree char *host =
 		g_strstrip(g_strdelimit(g_strndup(address, colon - address), "[]", ' '));
@@ -77,7 +102,7 @@ int listener_open(const char *address, bool loopback_only, char **bound, GError 
 
 	g_autofree char *numeric = address_text(found->ai_addr, found->ai_addrlen);
 
-	if (loopback_only && !tally_listen_is_loopback(numeric)) {
+	if (loopback_only && !listener_is_loopback(numeric)) {
 		tally_error_set(error, TALLY_ERROR_INVALID,
 				"will not listen on %s without a token: anyone could connect\n  "
 				"give --token-file, or listen on 127.0.0.1",

@@ -1,6 +1,7 @@
 /* What a handler sees: a request's parts, and the ways to answer it. */
 #include "proto/http/request.h"
 
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -146,8 +147,9 @@ json_t *tally_request_json(const TallyRequest *request, GError **error)
 
 	if (!value)
 		tally_error_set(error, TALLY_ERROR_INVALID,
-				"the body is not JSON: line %d, column %d: %s", cause.line,
-				cause.column, cause.text);
+				"the body is not JSON: line %d, column %d: %s\n"
+				"  send an object in UTF-8, such as {\"duration\": \"30s\"}",
+				cause.line, cause.column, cause.text);
 	else if (!json_is_object(value))
 		tally_error_set(error, TALLY_ERROR_INVALID, "the body must be a JSON object");
 	return json_is_object(value) ? g_steal_pointer(&value) : NULL;
@@ -161,6 +163,11 @@ const char *tally_request_base_url(const TallyRequest *request)
 int64_t tally_request_unix_ns(const TallyRequest *request)
 {
 	return request->unix_ns;
+}
+
+bool tally_request_is_forsaken(const TallyRequest *request)
+{
+	return poll(&(struct pollfd){ request->socket_fd, POLLRDHUP }, 1, 0) > 0;
 }
 
 void tally_request_defer(TallyRequest *request)
@@ -209,4 +216,10 @@ void tally_reply_error(TallyRequest *request, const GError *error)
 {
 	tally_reply(request, tally_error_status(error), "application/json",
 		    request_error_body(error));
+}
+
+bool tally_get_health(TallyRequest *request, void *context, GError **error)
+{
+	tally_reply(request, 200, "text/plain; charset=utf-8", g_bytes_new_static("ok\n", 3));
+	return true;
 }

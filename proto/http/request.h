@@ -22,6 +22,7 @@ struct TallyRequest {
 	GByteArray *incoming;
 	GBytes *body;
 	int64_t unix_ns;
+	int socket_fd; /* stays open until the reply, or until the server stops */
 	struct route *route;
 	struct outbox *outbox; /* where it goes once it has its reply */
 

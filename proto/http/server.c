@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "proto/http/listener.h"
+#include "proto/http/token.h"
 #include "tally/file.h"
 #include "tally/metrics.h"
 
@@ -58,22 +59,40 @@ static bool read_tls(TallyServer *server, const struct tally_server_options *opt
 	return server->tls_key;
 }
 
+static bool open_gate(TallyServer *server, const struct tally_server_options *options,
+		      GError **error)
+{
+	bool guarded =
+		options->admin_token_file || options->ingest_token_file || options->read_token_file;
+	char *tokens[TALLY_ACCESSES] = { 0 };
+	g_autofree char *bound = NULL;
+
+	server->listen_fd = listener_open(options->listen, !guarded, &bound, error);
+	if (server->listen_fd < 0)
+		return false;
+	server->url = g_strconcat(server->tls_cert ? "https://" : "http://", bound, NULL);
+
+	bool loopback = listener_is_loopback(bound);
+	bool has_tokens = token_read_all(options, tokens, error);
+
+	if (has_tokens && !loopback && !server->tls_cert)
+		g_warning("without --tls-cert, tokens and profiles cross the network in the clear");
+	gate_init(&server->gate, tokens, loopback && options->open_on_loopback);
+	for (size_t access = 0; access < TALLY_ACCESSES; access++)
+		g_free(tokens[access]);
+	return has_tokens;
+}
+
 TallyServer *tally_server_new(const struct tally_server_options *options, GError **error)
 {
 	g_autoptr(TallyServer) server = g_new0(TallyServer, 1);
-	g_autofree char *bound = NULL;
 
 	server->listen_fd = -1;
 	server->options.max_connections = options->max_connections ?: DEFAULT_CONNECTIONS;
 	server->options.max_buffered_bytes = options->max_buffered_bytes ?: DEFAULT_BUFFERED_BYTES;
 	g_mutex_init(&server->lanes_lock);
-	gate_init(&server->gate, options);
-	if (!read_tls(server, options, error))
+	if (!read_tls(server, options, error) || !open_gate(server, options, error))
 		return NULL;
-	server->listen_fd = listener_open(options->listen, options->open, &bound, error);
-	if (server->listen_fd < 0)
-		return NULL;
-	server->url = g_strconcat(server->tls_cert ? "https://" : "http://", bound, NULL);
 	for (size_t i = 0; i < TALLY_LANES; i++)
 		server->lanes[i] = g_thread_pool_new(handle, server,
 						     (int)MAX(options->workers[i], 1), FALSE, NULL);

@@ -27,13 +27,13 @@ struct TallyServer {
 };
 
 /* libmicrohttpd's callbacks, and the I/O thread's other work on connections. */
-void connection_changed(void *server, struct MHD_Connection *handle, void **context,
+void connection_changed(void *data, struct MHD_Connection *handle, void **context,
 			enum MHD_ConnectionNotificationCode code);
 void *connection_began_request(void *server, const char *uri, struct MHD_Connection *handle);
 enum MHD_Result connection_access(void *server, struct MHD_Connection *handle, const char *path,
 				  const char *method, const char *version, const char *data,
 				  size_t *size, void **context);
-void connection_ended_request(void *server, struct MHD_Connection *handle, void **context,
+void connection_ended_request(void *data, struct MHD_Connection *handle, void **context,
 			      enum MHD_RequestTerminationCode code);
 /* Sends the reply that a handler has given. */
 void connection_deliver(TallyRequest *request);

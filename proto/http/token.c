@@ -1,9 +1,10 @@
+#include "proto/http/token.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/random.h>
 
 #include "tally/file.h"
-#include "tally/http.h"
 
 #define MAX_FILE_BYTES 4096
 #define RANDOM_BYTES 32
@@ -31,7 +32,7 @@ char *tally_token_read(const char *path, GError **error)
 	return valid ? g_steal_pointer(&token) : NULL;
 }
 
-char *tally_token_ensure(const char *path, GError **error)
+static char *read_or_make(const char *path, GError **error)
 {
 	uint8_t secret[RANDOM_BYTES];
 
@@ -52,4 +53,28 @@ char *tally_token_ensure(const char *path, GError **error)
 				      0600, error))
 		return NULL;
 	return g_steal_pointer(&token);
+}
+
+bool token_read_all(const struct tally_server_options *options, char **tokens, GError **error)
+{
+	const char *const files[TALLY_ACCESSES] = {
+		[ACCESS_READ] = options->read_token_file,
+		[ACCESS_INGEST] = options->ingest_token_file,
+		[ACCESS_ADMIN] = options->admin_token_file,
+	};
+
+	for (size_t access = 0; access < TALLY_ACCESSES; access++)
+		if (files[access] && !(tokens[access] = tally_token_read(files[access], error)))
+			return false;
+	if (!files[ACCESS_ADMIN]) {
+		tokens[ACCESS_ADMIN] = read_or_make(options->made_token_file, error);
+		if (!tokens[ACCESS_ADMIN])
+			return false;
+		g_message("the admin token is in %s", options->made_token_file);
+	}
+	for (size_t access = 0; access < ACCESS_ADMIN; access++)
+		if (g_strcmp0(tokens[access], tokens[ACCESS_ADMIN]) == 0)
+			g_warning("%s holds the admin token, so whoever has it can start captures",
+				  files[access]);
+	return true;
 }

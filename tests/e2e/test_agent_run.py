@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import ssl
 import stat
 import subprocess
@@ -137,6 +138,14 @@ def test_a_one_shot_profile(collector, agent, busy):
     assert [each["capture"] for each in empty["available"]] == ["default"]
 
 
+def test_a_profile_ends_when_its_caller_hangs_up(agent, bursts):
+    request = f"GET /v1/profile?seconds=600&pid={bursts.process.pid} HTTP/1.0\r\n"
+    with socket.create_connection(agent.listen.split(":")) as caller:
+        caller.sendall(f"{request}Authorization: Bearer {ADMIN_TOKEN}\r\n\r\n".encode())
+        wait_for(lambda: status(agent)["on_demand_captures"], "the profile to start")
+    wait_for(lambda: not status(agent)["on_demand_captures"], "the profile to end")
+
+
 def test_refusals_say_why(agent, bursts):
     own = {"pid": bursts.process.pid}
     for request, code, message in [
@@ -190,6 +199,7 @@ def test_reload(collector, start_agent, bursts, tmp_path):
         ("frequency = 5", "not both"),
         ("include = host=a", "no label"),
         ("colour = red", "no field"),
+        ("flush = 1s", "above the first section"),
         ("nonsense", "key = value"),
     ]:
         config.write_text(f"max-captures = 1\n{good}{line}\n")
@@ -215,12 +225,27 @@ def test_reload(collector, start_agent, bursts, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line", ["label = x", "label = comm=x", "flush = 1ms", "cpu-budget = 0", "include = comm=~("]
+    "lines",
+    [
+        "label = x",
+        "label = comm=x",
+        "flush = 1ms",
+        "cpu-budget = 0",
+        "include = comm=~(",
+        "collector = 127.0.0.1:7470",
+        "listen = http://127.0.0.1:7471",
+        "label = a=1\nlabel = a=2",
+        "cpus = 0\ncgroup = /",
+        "default-capture = off\nfrequency = 5",
+        "[capture empty]",
+        "[capture a]\nmode = count\n[capture a]",
+    ],
 )
-def test_a_bad_setting_names_its_line(tmp_path, line):
-    (tmp_path / "conf").write_text(f"# comment\n{line}\n")
+def test_a_bad_setting_names_its_line(tmp_path, lines):
+    (tmp_path / "conf").write_text(f"# comment\n{lines}\n")
     done = refused("--config", tmp_path / "conf", "--state", tmp_path / "state")
-    assert (done.returncode, "conf:2: " in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert f"conf:{1 + len(lines.splitlines())}: " in done.stderr
 
 
 def test_the_sample_config_has_every_key_and_loads(start_server, collector, tmp_path):
@@ -250,6 +275,16 @@ def test_past_a_budget_it_samples_less_and_says_so(collector, start_agent, busy)
         assert status(agent)["cost"]["sampling_share"] < 1
         assert f"past its {limit}" in agent.log
     assert "memory-limit" in agents["memory-limit"].get("/v1/profile", pid=busy.pid).error(429)
+
+
+def test_staying_past_the_memory_limit_ends_a_capture(collector, start_agent, bursts, tmp_path):
+    config = tmp_path / "agent.conf"
+    agent = start_agent(collector.url, *bursts.flags(config))
+    capture = agent.post("/v1/captures", {"pid": bursts.process.pid, "duration": "5m"}).ok().json()
+    config.write_text(f"memory-limit = 8M\n{config.read_text()}")
+    assert reload(agent)
+    assert "memory-limit" in wait_for(lambda: captures(agent)[capture["name"]]["reason"], "its end")
+    assert captures(agent)["hits"]["state"] == "running"
 
 
 def test_a_workload_cannot_drive_a_capture_past_the_rate(collector, start_agent, bursts):
@@ -336,6 +371,10 @@ def test_tls_and_tokens_between_the_two(start_collector, start_agent, bursts, tm
         doubter = start_agent(url, *flags, *trusting, tls=tls)
         assert "--collector-ca-file" in problem(doubter)
         doubter.kill()
+
+    plain = start_agent(collector.url.replace("https", "http"), *flags, tls=tls)
+    assert "use https://" in problem(plain)
+    plain.kill()
 
     agent = start_agent(collector.url, *flags, "--collector-ca-file", certificate, tls=tls)
     bursts.fire(12)

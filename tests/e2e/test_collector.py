@@ -106,6 +106,12 @@ def test_a_malformed_upload_changes_nothing(collector, good_batches):
     assert total(collector) == good_batches * PERIOD
 
 
+def test_a_later_format_is_told_from_a_malformed_one(collector):
+    message = Batch().add("main").message()
+    message.version = 2
+    assert "upgrade" in collector.post("/v1/batches", encode(message)).error(422)
+
+
 def test_metrics_have_the_fleets_ledger(collector):
     collector.upload(Batch().add("main", 7).reading(lost=2, lost_weight=2 * PERIOD))
     assert metric(collector, 'samples_total{event="cpu-clock",state="kept"}') == 7
@@ -222,6 +228,13 @@ def test_a_bad_setting_is_named(tmp_path, flags, complaint):
     assert done.returncode == 2
     assert complaint in done.stderr
     assert not (tmp_path / "data").exists()
+
+
+@pytest.mark.parametrize("line", ["retention = 0", "listen = 7470", "[storage]"])
+def test_a_bad_key_names_its_line(tmp_path, line):
+    (tmp_path / "conf").write_text(f"# comment\n{line}\n")
+    done = run_collector("--data", tmp_path / "data", "--config", tmp_path / "conf")
+    assert (done.returncode, "conf:2: " in done.stderr) == (2, True)
 
 
 def test_the_sample_config_has_every_flag_and_works_as_it_stands(start_collector):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import time
 
@@ -9,6 +10,7 @@ import pytest
 import tally_pb2 as pb
 from harness import wait_for
 from harness.fleet import Bursts, Disk, audit, hits_counted, hits_of, status, wait_for_hits
+from harness.marks import needs_root
 from harness.network import Proxy
 from harness.servers import Reply
 
@@ -129,10 +131,11 @@ def test_retry_after_is_honoured(collector, proxy, watch, bursts):
     "reply",
     [
         refusal(401),
+        refusal(422),
         Reply(400, {}, b"<html>plain HTTP sent to an HTTPS port</html>"),
         Reply(200, {}, b""),
     ],
-    ids=["token", "stranger", "no-receipts"],
+    ids=["token", "old-collector", "stranger", "no-receipts"],
 )
 def test_a_fault_that_can_be_mended_costs_nothing(collector, proxy, watch, bursts, reply):
     proxy.rule = for_uploads(reply)
@@ -175,7 +178,7 @@ def test_a_batch_rejected_for_good_shows_as_missing(collector, proxy, watch, bur
 
     proxy.rule = reject_second
     agent = watch()
-    wait_for(lambda: status(agent)["collector"]["refused"] == 2, "the batch and its stub to go")
+    wait_for(lambda: status(agent)["collector"]["rejected"] == 2, "the batch and its stub to go")
     bursts.fire(8)
     wait_for_all(collector, bursts)
     agent.stop()
@@ -205,6 +208,20 @@ def test_namesakes_are_told_apart(collector, watch, bursts):
     assert {host["id"] for host in hosts} == ids and len(ids) == 2
     assert all(host["namesake"] for host in hosts)
     assert [hits_counted(collector, match=f"agent={each}") for each in ids] == [6, 6]
+
+
+@needs_root
+@pytest.mark.skipif(not os.path.exists("/etc/machine-id"), reason="needs /etc/machine-id")
+def test_a_host_cloned_with_its_state_is_another_host(watch, spawn, tmp_path):
+    original = watch()
+    known_as = status(original)["agent"]
+    original.stop()
+    shutil.copytree(original.state, tmp_path / "copy")
+    disk = Disk(spawn, tmp_path / "disk", "1m")
+    script = 'echo 0123abcd > "$0" && mount --bind "$0" /etc/machine-id && exec "$@"'
+    prefix = [*disk.prefix, "sh", "-c", script, disk.path / "machine-id"]
+    clone = watch("--state", tmp_path / "copy", prefix=prefix)
+    assert status(clone)["agent"] != known_as == status(original.start())["agent"]
 
 
 def test_neither_proxy_variables_nor_redirects_divert_it(collector, proxy, watch):

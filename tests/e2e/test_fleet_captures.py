@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from harness import wait_for, workloads
 from harness.batches import Batch, identifier
-from harness.fleet import Bursts, status
+from harness.fleet import Bursts, reload, status
 
 
 def waiting(collector):
@@ -150,6 +150,20 @@ def test_a_restarted_agent_does_not_run_it_again(collector, join, bursts):
     assert status(killed)["on_demand_captures"] == 0
 
 
+def test_a_host_that_has_just_stopped_or_changed_its_labels_is_not_drawn(collector, join, tmp_path):
+    config = tmp_path / "agent.conf"
+    config.write_text("label = role=web\n")
+    moved, stopped = join("moved", "--config", config), join("stopped", "--label", "role=web")
+    join("stays", "--label", "role=web")
+    stopped.stop()
+    config.write_text("label = role=db\n")
+    assert reload(moved)
+    wait_for(lambda: "db" in collector.get("/v1/labels", label="role").text, "the new label")
+    wait_for(lambda: waiting(collector) == 2, "the old polls to go", seconds=30)
+    capture = launch(collector, match="role=web", mode="count")
+    assert [host["host"] for host in capture["hosts"]] == ["stays"]
+
+
 def poll(collector, host, **more):
     agent = identifier(host).hex()
     return collector.json("/v1/commands", agent=agent, run=agent, host=host, **more)
@@ -217,6 +231,8 @@ def test_refuses_bad_requests(collector):
     for request, message in [
         ({"fraction": 0}, "fraction"),
         ({"fraction": "half"}, "fraction"),
+        ({"fraction": "nan"}, "fraction"),
+        ({"hosts": "a"}, "match and fraction choose"),
         ({"match": "host=~("}, "selector"),
         ({"duration": "forever"}, "duration"),
         ({"match": "comm=a", "mode": "count"}, "filters samples"),
@@ -226,5 +242,7 @@ def test_refuses_bad_requests(collector):
     assert collector.get("/v1/captures/fleet").error(404)
     assert collector.get("/v1/commands", agent="x").error(400)
     assert collector.json("/v1/captures") == {"captures": []}
-    assert "no live host" in launch(collector, match="host=nobody")["note"]
+    nobody = launch(collector, Match="host=nobody", fraction="0.5", name="taken")
+    assert "no live host" in nobody["note"] and nobody["request"]["fraction"] == 0.5
+    assert nobody["id"] in collector.post("/v1/captures", {"name": "taken"}).error(409)
     assert collector.get("/v1/captures/fleet").error(404)

@@ -11,8 +11,10 @@ import pytest
 from harness import COLLECTOR, wait_for
 from harness.batches import Batch
 
-TOKENS = {"token": "the-admin-secret", "ingest-token": "the-ingest-secret"} | {
-    "read-token": "the-read-secret"
+TOKENS = {
+    "token": "the-admin-secret",
+    "ingest-token": "the-ingest-secret",
+    "read-token": "the-read-secret",
 }
 
 
@@ -46,6 +48,12 @@ def test_each_token_opens_its_own_routes_and_no_other(guarded):
     basic = "Basic " + base64.b64encode(b"anyone:the-read-secret").decode()
     guarded.request("GET", "/v1/hosts", headers={"Authorization": basic}, token="").ok()
     assert "secret" not in guarded.log
+
+
+def test_handing_out_the_admin_token_is_warned_of(start_collector, tmp_path):
+    (tmp_path / "one").write_text("the-only-secret")
+    flags = ["--token-file", tmp_path / "one", "--ingest-token-file", tmp_path / "one"]
+    assert "holds the admin token" in start_collector(*flags).log
 
 
 def test_an_open_collector_still_keeps_its_admin_routes(collector):

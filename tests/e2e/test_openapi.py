@@ -5,9 +5,10 @@ import time
 
 import jsonschema
 import pytest
-from harness import wait_for, workloads
+from harness import AGENT, wait_for, workloads
 from harness.batches import Batch
 from harness.marks import needs_root
+from harness.servers import Server
 
 
 class Described:
@@ -145,3 +146,8 @@ def test_the_agents_description_is_true(described, start_agent):
     wait_for(lambda: described.call("GET", "/v1/hosts")["hosts"], "the host")
     described.call("GET", "/v1/audit", event="*")
     described.call("GET", "/v1/counters", event="*")
+
+
+def test_the_description_is_true_of_an_agent_with_no_collector(start_server, tmp_path):
+    agent = start_server(Server, [AGENT, "run", "--state", tmp_path, "--default-capture=off"])
+    assert Described(agent).call("GET", "/v1/status")["spool"] is None

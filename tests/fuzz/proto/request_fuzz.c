@@ -49,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (g_strv_length(lines) < 2)
 		return 0;
-	gate_init(&gate, &(struct tally_server_options){ .admin_token = TOKEN, .open = true });
+	gate_init(&gate, (char *[TALLY_ACCESSES]){ [ACCESS_ADMIN] = TOKEN }, true);
 	for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
 		g_array_append_vals(gate.routes, &(struct route){ &routes[i] }, 1);
 

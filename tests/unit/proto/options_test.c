@@ -144,6 +144,12 @@ static void a_bad_file_names_its_line(void **state)
 	assert_error(error, "UTF-16");
 	assert_null(read_config(wide, 9000, &error));
 	assert_error(error, "f:1: the line is longer");
+	assert_null(read_config("a=1\n[s]\n#b=2\n", 13, &error));
+	assert_error(error, "f:2: this section is empty");
+	assert_null(read_config("[s]\n\n[t]\na=1", 12, &error));
+	assert_error(error, "f:1: this section is empty");
+	assert_null(read_config("[s]\na=1\n[s]\na=2", 15, &error));
+	assert_error(error, "f:3: an earlier section");
 }
 
 int main(void)
