@@ -22,14 +22,12 @@ struct Job {
 	struct job_setup setup;
 	GPtrArray *include; /* of TallySelector, NULL-terminated */
 
-	GMutex control; /* over the next four, and never taken by the sink */
+	GMutex control; /* over the next five, and never taken by the sink */
 	Capture *capture;
 	ino_t cgroup_inode;
 	double share;
-	struct {
-		int64_t at_ns;
-		uint64_t samples;
-	} offered;
+	struct capture_progress progress; /* at the last throttling */
+	int64_t progress_ns;
 
 	GMutex lock; /* the rest */
 	GCond ended;
@@ -278,30 +276,31 @@ void job_follow_cgroup(Job *job)
 	job->capture = successor;
 	job->cgroup_inode = inode;
 	job->share = 1;
-	job->offered.samples = 0;
+	job->progress = (struct capture_progress){ 0 };
 }
 
-void job_throttle(Job *job, double share, double most_per_s)
+double job_throttle(Job *job, double share, double most_per_s)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) control = g_mutex_locker_new(&job->control);
 
 	if (!job->capture)
-		return;
+		return 0;
 
-	struct capture_progress progress = capture_progress(job->capture);
-	uint64_t samples = progress.kept + progress.dropped;
+	struct capture_progress now = capture_progress(job->capture), last = job->progress;
 	int64_t now_ns = tally_monotonic_ns();
 	/* At least a second's worth, so that a burst at the start is not taken for a rate. */
-	double allowed = most_per_s * (double)MAX(now_ns - job->offered.at_ns, NS_PER_S) / NS_PER_S;
-	double offered = (double)(samples - job->offered.samples);
+	double allowed = most_per_s * (double)MAX(now_ns - job->progress_ns, NS_PER_S) / NS_PER_S;
+	double offered = (double)(now.kept + now.dropped) - (double)(last.kept + last.dropped);
+	double lost = (double)now.lost - (double)last.lost;
 
 	if (most_per_s > 0 && offered > allowed)
 		share = MIN(share, allowed / offered);
-	job->offered.at_ns = now_ns;
-	job->offered.samples = samples;
+	job->progress = now;
+	job->progress_ns = now_ns;
 	if (share != job->share)
 		capture_set_share(job->capture, share);
 	job->share = share;
+	return most_per_s > 0 ? (offered + lost) / allowed : 0;
 }
 
 const char *job_id(const Job *job)

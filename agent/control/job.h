@@ -50,8 +50,11 @@ void job_stop(Job *job, const char *reason);
  * events on the old one would count nothing for ever. This moves the job over.
  */
 void job_follow_cgroup(Job *job);
-/* Keeps `share` of its samples, and fewer if more than `most_per_s` came; 0 for no such limit. */
-void job_throttle(Job *job, double share, double most_per_s);
+/*
+ * Keeps `share` of its samples, and fewer if more than `most_per_s` came; 0 for no such limit.
+ * Returns how many times that limit the kernel has taken since the last call.
+ */
+double job_throttle(Job *job, double share, double most_per_s);
 
 const char *job_id(const Job *job);
 const TallyOrder *job_order(const Job *job);

@@ -8,8 +8,10 @@
 #define ALWAYS_ON_HZ 19
 #define ON_DEMAND_HZ 99
 #define MAX_ENDED_JOBS 32
-/* How long sampling less is given to bring memory down. */
-#define MEMORY_PATIENCE_TICKS 3
+/* How long a limit that sampling less does not restore may be passed before a capture is ended. */
+#define PATIENCE_TICKS 3
+/* At the usual max-rate, taking this many times as many samples costs a fifth of the host's CPU. */
+#define FLOOD_FACTOR 50
 #define RETRY_NS (10 * NS_PER_S)
 /* A capture right at the limit must not be thinned for its jitter. */
 #define RATE_TOLERANCE 1.1
@@ -17,6 +19,7 @@
 struct entry {
 	Job *job;
 	unsigned sampled_events; /* 0 where no rate is enforced */
+	unsigned ticks_in_flood;
 };
 
 struct Roster {
@@ -379,7 +382,7 @@ static void retry_always_on(Roster *roster)
 /* Sampling less frees no ring, queue or cache of a capture. Ending it does. */
 static void free_memory(Roster *roster)
 {
-	if (++roster->ticks_over_memory > MEMORY_PATIENCE_TICKS) {
+	if (++roster->ticks_over_memory > PATIENCE_TICKS) {
 		for (unsigned i = roster->entries->len; i-- > 0;) {
 			Job *job = entry_at(roster, i)->job;
 
@@ -390,6 +393,17 @@ static void free_memory(Roster *roster)
 		}
 	}
 	malloc_trim(0);
+}
+
+/* A dropped sample has still cost its task the kernel's work. Only ending the capture saves that.
+ */
+static void hold_to_rate(struct entry *entry, double share, double most_per_s)
+{
+	if (job_throttle(entry->job, share, most_per_s * entry->sampled_events) < FLOOD_FACTOR)
+		entry->ticks_in_flood = 0;
+	else if (++entry->ticks_in_flood > PATIENCE_TICKS)
+		job_stop(entry->job, "its samples kept coming far past this host's max-rate\n"
+				     "  give it a longer period");
 }
 
 void roster_tick(Roster *roster)
@@ -411,11 +425,11 @@ void roster_tick(Roster *roster)
 	else
 		roster->ticks_over_memory = 0;
 	for (unsigned i = 0; i < roster->entries->len; i++) {
-		const struct entry *entry = entry_at(roster, i);
+		struct entry *entry = entry_at(roster, i);
 
 		if (job_origin(entry->job) == JOB_ALWAYS_ON)
 			job_follow_cgroup(entry->job);
-		job_throttle(entry->job, share, most_per_s * entry->sampled_events);
+		hold_to_rate(entry, share, most_per_s);
 	}
 	if (usage.at_ns >= roster->retry_ns)
 		retry_always_on(roster);

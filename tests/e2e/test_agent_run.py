@@ -292,12 +292,14 @@ def test_a_workload_cannot_drive_a_capture_past_the_rate(collector, start_agent,
     request = {"events": bursts.event, "period": 1, "pid": bursts.process.pid, "duration": "5m"}
     capture = agent.post("/v1/captures", request | {"call_graph": "none"}).ok().json()
 
-    def thinned():
-        bursts.fire(20 * os.cpu_count())
-        so_far = agent.json(f"/v1/captures/{capture['id']}")["audit"]
-        return so_far and so_far["events"][0]["samples"]["dropped"]
+    def ended():
+        bursts.fire(500 * os.cpu_count())
+        so_far = agent.json(f"/v1/captures/{capture['id']}")
+        return so_far["state"] != "running" and so_far
 
-    wait_for(thinned, "samples to be dropped")
+    flooded = wait_for(ended, "the capture to be ended")
+    assert "max-rate" in flooded["reason"]
+    assert flooded["audit"]["events"][0]["samples"]["dropped"]
 
 
 @needs_root
