@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "tally/http.h"
@@ -24,6 +25,9 @@ struct Client {
 	CURLM *multi; /* its wait, unlike curl_easy_perform()'s, can be interrupted */
 	int interrupted;
 	bool answered; /* ever, so its address has the right scheme */
+	/* The collector's clock less the monotonic one, which no step of this host's moves. Or 0.
+	 */
+	uint64_t offset_ns;
 	char problem[CURL_ERROR_SIZE];
 };
 
@@ -136,6 +140,11 @@ const char *client_url(const Client *client)
 	return client->url;
 }
 
+void client_note_time(Client *client, int64_t collector_unix_ns)
+{
+	client->offset_ns = (uint64_t)collector_unix_ns - tally_monotonic_ns();
+}
+
 void client_interrupt(Client *client)
 {
 	g_atomic_int_set(&client->interrupted, true);
@@ -160,7 +169,13 @@ static Headers *make_headers(const Client *client, const struct client_request *
 	Headers *headers = add_header(NULL, "Accept: ", request->accept ?: "application/json");
 	headers = add_header(headers, "Content-Type: ", request->content_type);
 	headers = add_header(headers, "Authorization: Bearer ", token);
-	return add_header(headers, "Tally-Clock: ", tally_digits(tally_unix_ns()).text);
+
+	int64_t now_ns = tally_unix_ns();
+	int64_t skew_ns = (int64_t)(now_ns - (tally_monotonic_ns() + client->offset_ns));
+	g_autofree char *most = client->offset_ns ? g_strdup_printf("%" PRId64, skew_ns) : NULL;
+
+	headers = add_header(headers, "Tally-Most-Skew: ", most);
+	return add_header(headers, "Tally-Clock: ", tally_digits(now_ns).text);
 }
 
 static CURLcode transfer(Client *client)

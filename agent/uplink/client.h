@@ -48,5 +48,11 @@ GBytes *client_send(Client *client, const struct client_request *request,
 json_t *client_send_json(Client *client, const struct client_request *request,
 			 struct client_refusal *refusal, GError **error);
 
+/*
+ * Takes the time that the last reply gave. Later requests then say how far ahead this clock can at
+ * most be, so that one which is held up on its way is not taken for a slow clock.
+ */
+void client_note_time(Client *client, int64_t collector_unix_ns);
+
 /* From any thread: the request under way, or else the next, fails with TALLY_ERROR_GONE. */
 void client_interrupt(Client *client);

@@ -30,6 +30,7 @@ Tally__UploadReply *upload_post(Client *client, GBytes *body, size_t n_batches,
 				client_url(client));
 		return NULL;
 	}
+	client_note_time(client, reply->collector_unix_ns);
 	return g_steal_pointer(&reply);
 }
 

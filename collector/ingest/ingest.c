@@ -172,17 +172,29 @@ static bool take_in(Intake *intake, GBytes *upload, Receipts *receipts, GError *
 	return store_load(intake, receipts, error);
 }
 
+/* Leaves `ns` alone if there is no such header. */
+static bool read_ns(const TallyRequest *request, const char *name, gint64 least, gint64 *ns,
+		    GError **error)
+{
+	g_autofree char *lower = g_ascii_strdown(name, -1);
+	const char *header = tally_request_header(request, lower);
+
+	return !header || g_ascii_string_to_signed(header, 10, least, G_MAXINT64, ns, NULL) ||
+	       tally_fail(error, TALLY_ERROR_INVALID, "the %s header is not a time in nanoseconds",
+			  name);
+}
+
 static bool read_skew(Intake *intake, const TallyRequest *request, GError **error)
 {
-	const char *header = tally_request_header(request, "tally-clock");
-	gint64 agent_unix_ns;
+	gint64 agent_unix_ns = intake->received_unix_ns, most_ns = G_MININT64;
 
-	if (!header)
-		return true;
-	if (!g_ascii_string_to_signed(header, 10, 0, G_MAXINT64, &agent_unix_ns, NULL))
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "the Tally-Clock header is not a time in Unix nanoseconds");
-	intake->skew_ns = agent_unix_ns - intake->received_unix_ns;
+	if (!read_ns(request, "Tally-Clock", 0, &agent_unix_ns, error) ||
+	    !read_ns(request, "Tally-Most-Skew", G_MININT64, &most_ns, error))
+		return false;
+
+	/* Time on the way looks like a slow clock. Between the two bounds, the clock is trusted. */
+	int64_t least_ns = agent_unix_ns - intake->received_unix_ns;
+	intake->skew_ns = MAX(least_ns, MIN(most_ns, 0));
 	return true;
 }
 

@@ -82,13 +82,16 @@ def test_an_agent_gets_a_receipt_for_each_batch_in_order(collector):
     assert metric(collector, 'batches_total{outcome="rejected"}') == 2
 
 
-def test_a_wrong_clock_shows_as_skew(collector):
+@pytest.mark.parametrize(("ahead_s", "most_s"), [(3600, 0), (-3600, None), (-3600, -3500)])
+def test_a_wrong_clock_shows_as_skew(collector, ahead_s, most_s):
     def send(clock):
+        headers = {"Tally-Clock": clock}
+        headers |= {} if most_s is None else {"Tally-Most-Skew": str(most_s * 10**9)}
         body = Batch().add("main", 500).upload()
-        return collector.request("POST", "/v1/batches", body, headers={"Tally-Clock": clock})
+        return collector.request("POST", "/v1/batches", body, headers=headers)
 
     assert "Tally-Clock" in send("noon").error(400)
-    send(str(time.time_ns() + 3600 * 10**9)).ok()
+    send(str(time.time_ns() + ahead_s * 10**9)).ok()
     assert "clock_skew" in [finding["code"] for finding in collector.json("/v1/audit")["findings"]]
 
 

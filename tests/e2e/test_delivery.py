@@ -198,6 +198,20 @@ def test_a_wrong_clock_shows(collector, proxy, watch, bursts):
     assert "clock_skew" in findings(collector)
 
 
+def test_an_upload_that_was_held_up_is_not_a_wrong_clock(collector, proxy, watch, bursts):
+    def sent_a_minute_ago(request):
+        clock = int(request.headers["Tally-Clock"])
+        request.headers.replace_header("Tally-Clock", str(clock - 60 * 10**9))
+
+    agent = watch()
+    wait_for(lambda: status(agent)["collector"]["stored"], "a first upload")
+    proxy.rule = sent_a_minute_ago
+    bursts.fire(3)
+    agent.stop()
+    assert hits_counted(collector) == 3
+    assert "clock_skew" not in findings(collector)
+
+
 def test_namesakes_are_told_apart(collector, watch, bursts):
     twins = [watch("--host", "twin") for _ in range(2)]
     ids = {status(twin)["agent"] for twin in twins}
