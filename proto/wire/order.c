@@ -239,6 +239,8 @@ static json_t *duration_json(int64_t ns)
 
 	if (tally_parse_duration(tally_duration_text(ns).text, &again, NULL) && again == ns)
 		return json_string(tally_duration_text(ns).text);
+	if (ns % NS_PER_S == 0)
+		return json_sprintf("%ds", (int)(ns / NS_PER_S));
 	return json_sprintf("%d.%09ds", (int)(ns / NS_PER_S), (int)(ns % NS_PER_S));
 }
 

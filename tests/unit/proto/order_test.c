@@ -102,6 +102,14 @@ static void an_accepted_order_survives_the_trip(void **state)
 	assert_in_range(accepted, 500, 4500);
 }
 
+static void whole_seconds_are_written_without_a_fraction(void **state)
+{
+	g_autoptr(TallyOrder) order = parse("{'duration': '200s'}", NULL);
+	g_autoptr(json_t) sent = tally_order_json(order);
+
+	assert_string_equal(json_string_value(json_object_get(sent, "duration")), "200s");
+}
+
 static void links_name_the_first_event_without_its_period(void **state)
 {
 	g_autoptr(TallyOrder) order =
@@ -119,6 +127,7 @@ int main(void)
 		cmocka_unit_test(reads_a_request),
 		cmocka_unit_test(names_each_mistake),
 		cmocka_unit_test(an_accepted_order_survives_the_trip),
+		cmocka_unit_test(whole_seconds_are_written_without_a_fraction),
 		cmocka_unit_test(links_name_the_first_event_without_its_period),
 	};
 
