@@ -1,6 +1,7 @@
 #include "collector/api/parameters.h"
 
 #define LABEL_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_"
+#define MAX_SECONDS 1000000000
 
 void asked_clear(Asked *asked)
 {
@@ -8,24 +9,20 @@ void asked_clear(Asked *asked)
 	g_clear_pointer(&asked->selection, selection_free);
 }
 
-/* Returns whether the request says anything about the base. */
+/* False if the base differs only in lying before the selection, and `text` is then left alone. */
 static bool read_base(struct selection_text *text, const TallyRequest *request)
 {
-	const struct {
-		const char *name, **value;
-	} parameters[] = { { "base_from", &text->from },
-			   { "base_to", &text->to },
-			   { "base_match", &text->match },
-			   { "base_capture", &text->captures } };
-	bool given = false;
+	const char *to = tally_request_parameter(request, "base_to");
+	const char *match = tally_request_parameter(request, "base_match");
+	const char *captures = tally_request_parameter(request, "base_capture");
 
-	for (size_t i = 0; i < G_N_ELEMENTS(parameters); i++) {
-		const char *value = tally_request_parameter(request, parameters[i].name);
-
-		*parameters[i].value = value ?: *parameters[i].value;
-		given |= value != NULL;
-	}
-	return given;
+	if (!to && !match && !captures)
+		return false;
+	text->from = tally_request_parameter(request, "base_from") ?: text->from;
+	text->to = to ?: text->to;
+	text->match = match ?: text->match;
+	text->captures = captures ?: text->captures;
+	return true;
 }
 
 bool asked_select(Asked *asked, const TallyRequest *request, const struct api *api, unsigned asking,
@@ -39,9 +36,9 @@ bool asked_select(Asked *asked, const TallyRequest *request, const struct api *a
 		.captures = tally_request_parameter(request, "capture"),
 		.all_captures = asking & ASK_ALL_CAPTURES,
 	};
-	const char *seconds = tally_request_parameter(request, "seconds");
-	g_autofree char *ago = seconds ? g_strconcat("-", seconds, "s", NULL) : NULL;
 	bool goes_before = (asking & ASK_BASE) && !read_base(&text, request);
+	g_autofree char *ago = NULL;
+	size_t seconds = 0;
 
 	if (asking & ASK_EVENTS)
 		text.events = tally_request_parameters(request, "event");
@@ -51,12 +48,18 @@ bool asked_select(Asked *asked, const TallyRequest *request, const struct api *a
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "this route takes one event\n  GET /v1/labels lists them");
 	/* go tool pprof adds `seconds` when it is given -seconds. */
-	text.from = text.from ?: ago;
+	if (!parameter_count(request, "seconds", MAX_SECONDS, &seconds, error))
+		return false;
+	if (seconds && !text.from)
+		text.from = ago = g_strdup_printf("-%zus", seconds);
 	asked->selection =
 		selection_new(&api->archive, &text, tally_request_unix_ns(request), error);
 	if (!asked->selection && (asking & ASK_BASE))
 		g_prefix_error(error, "in the base, ");
-	return asked->selection && (!goes_before || selection_move_back(asked->selection, error));
+	if (!asked->selection || !goes_before)
+		return asked->selection;
+	return selection_move_back(asked->selection, tally_request_parameter(request, "base_from"),
+				   error);
 }
 
 bool asked_survey(Asked *asked, const TallyRequest *request, const struct api *api, unsigned asking,

@@ -190,6 +190,19 @@ bool get_function(TallyRequest *request, void *api, GError **error)
 	return reply_answer(request, answer);
 }
 
+/* Marks each line as the base's. go tool pprof would also drop one that the selection repeats. */
+static void describe_base(GString *note, const json_t *base)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	g_auto(GStrv) lines = NULL;
+
+	answer_describe(text, base);
+	tally_audit_describe(text, json_object_get(base, "audit"));
+	lines = g_strsplit(g_strchomp(text->str), "\n", -1);
+	for (char **line = lines; *line; line++)
+		g_string_append_printf(note, "base: %s\n", *line);
+}
+
 static bool add_base(Drawing *drawing, json_t *changes, GError **error)
 {
 	struct tally_render render = { .value = drawing->render.value };
@@ -200,14 +213,11 @@ static bool add_base(Drawing *drawing, json_t *changes, GError **error)
 	json_object_set_new(drawing->answer, "base", base);
 	json_object_update(drawing->answer, changes);
 	g_string_append_printf(
-		drawing->note, "base: %s samples, from %s to %s\n",
+		drawing->note, "%s\nbase: %s samples, from %s to %s\n",
+		json_string_value(json_object_get(json_object_get(changes, "test"), "message")),
 		tally_digits_grouped(tally_json_sum_value(json_object_get(base, "samples"))).text,
 		tally_time_text(render.from_ns).text, tally_time_text(render.to_ns).text);
-	answer_describe(drawing->note, base);
-	tally_audit_describe(drawing->note, render.audit);
-	g_string_append_printf(
-		drawing->note, "%s\nselection:\n",
-		json_string_value(json_object_get(json_object_get(changes, "test"), "message")));
+	describe_base(drawing->note, base);
 	return true;
 }
 

@@ -98,13 +98,21 @@ void selection_allow_cuts(Selection *selection, size_t drawn)
 	selection->query.max_nodes = MAX(UNCUT_FACTOR * drawn, LEAST_UNCUT_NODES);
 }
 
-bool selection_move_back(Selection *selection, GError **error)
+bool selection_move_back(Selection *selection, const char *from, GError **error)
 {
 	struct store_query *query = &selection->query;
 	int64_t length_ns = query->to_ns - query->from_ns;
 
 	query->to_ns = query->from_ns;
 	query->from_ns -= length_ns;
+	if (from && !read_time("base_from", from, selection->now_unix_ns, &query->from_ns, error))
+		return false;
+	if (query->from_ns >= query->to_ns)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "the base ends where the selection starts, at %s, and base_from "
+				  "is not before that\n"
+				  "  give an earlier base_from, or base_to as well",
+				  tally_time_text(query->to_ns).text);
 	return store_plan(selection->archive->store, query, error);
 }
 

@@ -43,8 +43,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
  * function's costs stay exact, but not who called it.
  */
 void selection_allow_cuts(Selection *selection, size_t drawn);
-/* Moves it to the range of the same length that ends where it starts. */
-bool selection_move_back(Selection *selection, GError **error);
+/* Moves it to the range that ends where it starts: one of the same length, if `from` is NULL. */
+bool selection_move_back(Selection *selection, const char *from, GError **error);
 
 bool selection_has_event(const Selection *selection, const char *event);
 /* Lost samples have none of a sample's own labels, and match as such. */

@@ -64,9 +64,25 @@ static bool read_frames(struct imported_stack *stack, struct frame_text line, GE
 	return true;
 }
 
-static bool read_line(TallyImport *import, struct imported_stack *stack, struct frame_text line,
-		      GError **error)
+/* Whether a line's frames end in a word of digits, as they do when a diff has two columns. */
+static bool ends_in_a_number(struct frame_text frames)
 {
+	struct frame_text word = take_last_word(&frames);
+
+	while (word.length && g_ascii_isdigit(word.text[word.length - 1]))
+		word.length--;
+	return frames.length && !word.length;
+}
+
+struct reader {
+	TallyImport *import;
+	struct imported_stack stack;
+	size_t n_lines, n_with_two_numbers;
+};
+
+static bool read_line(struct reader *reader, struct frame_text line, GError **error)
+{
+	struct imported_stack *stack = &reader->stack;
 	bool comment = *line.text == '#';
 
 	/* A process's name may start with # too, but then its line ends in a number. */
@@ -75,12 +91,14 @@ static bool read_line(TallyImport *import, struct imported_stack *stack, struct 
 	if (!read_number(take_last_word(&line), &stack->weight, comment ? NULL : error))
 		return comment;
 	stack->samples = stack->weight;
-	return read_frames(stack, line, error) && import_add(import, stack, error);
+	reader->n_lines++;
+	reader->n_with_two_numbers += ends_in_a_number(line);
+	return read_frames(stack, line, error) && import_add(reader->import, stack, error);
 }
 
 bool read_folded(TallyImport *import, const char *data, size_t size, GError **error)
 {
-	g_autofree struct imported_stack *stack = g_new0(struct imported_stack, 1);
+	g_autofree struct reader *reader = g_new0(struct reader, 1);
 	const char *end = data + size;
 	char newline = memchr(data, '\n', size) ? '\n' : '\r';
 
@@ -88,6 +106,7 @@ bool read_folded(TallyImport *import, const char *data, size_t size, GError **er
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "the profile holds a NUL byte, so it is not folded text\n"
 				  "  save it as UTF-8, or give format=pprof if it is that");
+	reader->import = import;
 	if (!import->event)
 		import->event = g_strdup(IMPORT_USUAL_EVENT);
 	for (size_t number = 1; data < end; number++) {
@@ -98,11 +117,16 @@ bool read_folded(TallyImport *import, const char *data, size_t size, GError **er
 		if ((size_t)(line_end - data) >= strlen(BOM) && memcmp(data, BOM, strlen(BOM)) == 0)
 			data += strlen(BOM);
 		line = strip((struct frame_text){ data, line_end - data });
-		if (line.length && !read_line(import, stack, line, error)) {
+		if (line.length && !read_line(reader, line, error)) {
 			g_prefix_error(error, "line %zu: ", number);
 			return false;
 		}
 		data = line_end + (line_end < end);
 	}
+	if (reader->n_lines > 1 && reader->n_with_two_numbers == reader->n_lines)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "every line ends in two numbers, as in a diff of two profiles\n"
+				  "  import each side alone, and use /v1/diff; if the first number "
+				  "is part of a name, put ';' after it");
 	return true;
 }

@@ -129,6 +129,17 @@ def test_too_few_hosts_and_buckets_are_called_so(collector):
     assert "base has no samples" in collector.json("/v1/diff")["test"]["message"]
 
 
+def test_a_base_with_only_a_start_ends_where_the_selection_starts(collector):
+    store(collector, [batch.add("main;a", 1) for batch in windows("h", START, 10)])
+    query = {"from_": START + 70, "base_from": START + 10}
+    answer = collector.json("/v1/diff", **query)
+    assert (answer["base"]["samples"], answer["samples"]) == (6, 3)
+    assert answer["base"]["to"] == answer["from"]
+    assert collector.json("/v1/diff", base_match="host=h", **query)["base"]["samples"] == 9
+    refusal = collector.get("/v1/diff", from_=START, base_from=START + 10)
+    assert "base_to" in refusal.error(400)
+
+
 def test_sides_of_different_size_are_normalised_in_every_format(collector):
     batches = [b.add("main;a", 30).add("main;b", 10) for b in windows("old", START, 10)]
     batches += [b.add("main;a", 3).add("main;c", 1) for b in windows("new", START, 10)]
@@ -158,4 +169,5 @@ def test_sides_of_different_size_are_normalised_in_every_format(collector):
     assert folded == "app;main;a 300 30\napp;main;b 100 0\napp;main;c 0 10\n"
     pprof = read_pprof(collector.get("/v1/diff", format="pprof", **query).body)
     assert dict(pprof_stacks(pprof, 0)) == {a: 0, b: -10, c: 10}
+    assert sum(b"verdict: sound" in text for text in set(pprof.strings)) == 2
     assert "25.00%, was 0.00%" in collector.get("/v1/diff", format="svg", **query).text

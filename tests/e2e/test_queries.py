@@ -370,6 +370,7 @@ def test_mistakes_are_named(collector):
         ("profile", {"from": "now", "to": "-1h"}, "before"),
         ("profile", {"capture": "a b"}, "capture"),
         ("profile", {"event": "*"}, "one event"),
+        ("profile", {"seconds": "x"}, "seconds must be"),
         ("profile", {"form": "top"}, "form"),
         ("function", {}, "function="),
         ("diff", {"base_to": "soon"}, "in the base"),

@@ -78,6 +78,19 @@ static void folded_text_reads_as_people_save_it(void **state)
 			     "main;a b 3\nmain;c 2\n");
 }
 
+static void a_folded_name_may_end_in_a_number(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "thread 1 30\n", "thread 1 30\n" },
+		{ "main 5\nthread 1 30\n", "main 5\nthread 1 30\n" },
+		{ "thread 1; 30\nthread 2 40\n", "thread 1 30\nthread 2 40\n" },
+		{ "1 30\n2 40\n", "1 30\n2 40\n" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+		assert_reads("folded", cases[i][0], strlen(cases[i][0]), cases[i][1]);
+}
+
 static void folded_totals_may_pass_64_bits(void **state)
 {
 	const char *text = "a 18446744073709551615\na 18446744073709551615\n#b 1\n 4\n";
@@ -116,6 +129,7 @@ static void mistakes_are_named(void **state)
 	assert_refused("folded", "a 1,000\n", "'1,000'");
 	assert_refused("folded", "a -1\n", "'-1'");
 	assert_refused("folded", "a 18446744073709551616\n", "below 2^64");
+	assert_refused("folded", "a;b 300 30\na;c 0 10\n", "every line ends in two numbers");
 	assert_refused("folded", "", "no samples");
 	assert_refused("folded", "\x1f\x8b\x08", "cut short");
 	assert_refused("pprof", "main;a 1\n", "not a pprof profile");
@@ -147,6 +161,7 @@ int main(void)
 		cmocka_unit_test(what_is_written_reads_back),
 		cmocka_unit_test(damaged_files_are_read_or_refused),
 		cmocka_unit_test(folded_text_reads_as_people_save_it),
+		cmocka_unit_test(a_folded_name_may_end_in_a_number),
 		cmocka_unit_test(folded_totals_may_pass_64_bits),
 		cmocka_unit_test(pprof_has_inline_frames_addresses_units_and_processes),
 		cmocka_unit_test(mistakes_are_named),
