@@ -61,7 +61,8 @@ def _shop_minute(start, number, minute):
         batch.add("main;serve;rehash", 3000, comm="api")
     batch.reading("page-faults", count=60 * (90_000 if spike else 400 + number))
     turns = 2 if minute in (7, 8) else 1
-    for event, count in (("cycles", 120 * 10**9), ("instructions", 180 * 10**9)):
+    hardware = {"cycles": 120 * 10**9, "instructions": 180 * 10**9, "cache-misses": 9 * 10**8}
+    for event, count in hardware.items():
         ran = {"count": count // turns, "estimate": count, "running_ns": MINUTE_NS // turns}
         batch.reading(event, group=2, **ran)
     return batch.reading("branch-misses", flags=0, enabled_ns=0, running_ns=0, problem=b"no PMU")

@@ -40,5 +40,7 @@ scenario("live", "a capture that cannot run says why", async (tally) => {
   await page.getByLabel("Events", { exact: true }).fill("no-such-event");
   await tally.button("Start capture").click();
   await says(tally.rows("Hosts of the capture"), /real-1 failed .*no-such-event/);
+  await says(page.locator(".watch .caution"), "no-such-event");
+  await tally.link("Open profile").waitFor({ state: "detached" });
   assert(!(await tally.main.innerText()).includes(tally.world.token));
 });

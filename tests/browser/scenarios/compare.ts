@@ -42,3 +42,14 @@ scenario("shop", "a comparison says when it has too little, or nothing", async (
   await page.getByLabel("When").selectOption("A day earlier");
   await says(tally.main, "The baseline is empty");
 });
+
+scenario(
+  "shop",
+  "with nothing before it, a selection compares with itself in halves",
+  async (tally) => {
+    await tally.open({ view: "compare", ...tally.minutes(-10, 45), match: "zone=a" });
+    await tally.link("Compare the selection's two halves").click();
+    await tally.urlHas(tally.minutes(20, 40));
+    await says(tally.rows("Changes").first(), /^regex_compile /);
+  },
+);

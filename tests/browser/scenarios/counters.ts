@@ -13,6 +13,8 @@ scenario("shop", "counters mark scaled and missing stretches", async (tally) => 
   await says(tally.tooltip, "per second 12 G Scaled estimate");
   await tally.point("ipc", 2.5 / 40);
   await says(tally.tooltip, " 1.5 ");
+  await tally.point("cache_misses_per_instruction", 2.5 / 40);
+  await says(tally.tooltip, "of instructions 0.50% ");
   await says(tally.main, "unknown rather than zero: branch-misses");
   assert((await tally.download("CSV")).includes("page-faults"));
 });
@@ -20,10 +22,17 @@ scenario("shop", "counters mark scaled and missing stretches", async (tally) => 
 scenario("shop", "selecting a spike opens its profile", async (tally) => {
   const page = await tally.open({ view: "counters", ...tally.minutes(0, 40) });
   await page.getByLabel("Split by").selectOption("host");
-  await says(page.getByRole("region", { name: "Outliers" }), /web-2 page-faults/);
+  await says(
+    page.getByRole("region", { name: "Outliers" }),
+    /web-2 ▲ page-faults [\d.]+ k per second \(median 40\d\)/,
+  );
   await tally.drag("page-faults", 34.1 / 40, 35.9 / 40);
   await tally.urlHas({ view: "profile", ...tally.minutes(34, 36) });
   await says(tally.rows("Functions"), "rehash");
   await page.goBack();
   await tally.urlHas({ view: "counters", by: "host" });
+
+  await page.getByRole("combobox", { name: "Filter" }).fill("comm=api");
+  await page.keyboard.press("Enter");
+  await says(tally.main, "terms on processes do not narrow them");
 });

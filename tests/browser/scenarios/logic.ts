@@ -1,9 +1,12 @@
 /** The dashboard's arithmetic and text handling, which need no page. */
 import assert from "node:assert/strict";
+import type { Buckets } from "../../../collector/web/src/api/types";
+import { absences, withoutArriving } from "../../../collector/web/src/charts/series";
 import { inverted, neighbours, topDown, type Frame } from "../../../collector/web/src/flame/frame";
 import { layOut } from "../../../collector/web/src/flame/layout";
 import { CallTree } from "../../../collector/web/src/flame/tree";
 import { formatView, parseView } from "../../../collector/web/src/state/view";
+import { fitted } from "../../../collector/web/src/text/fitted";
 import { duration, percent, points } from "../../../collector/web/src/text/quantity";
 import { complete, draft, withTerm } from "../../../collector/web/src/text/selector";
 import { earlier, secondsAgo } from "../../../collector/web/src/text/time";
@@ -108,4 +111,26 @@ scenario("none", "figures never round to none or all, and unknown is not zero", 
   assert.deepEqual([0.02, -0.005, -1e-9].map(points), ["+2.00", "−0.50", "0.00"]);
   assert.equal(secondsAgo("now-1h30m"), 5400);
   assert.deepEqual(earlier({ from: "-15m", to: "now" }, 86400), { from: "-1455m", to: "-1d" });
+});
+
+scenario("none", "a label that must be cut loses its outer scopes first", () => {
+  const name = "clang::(anonymous namespace)::Set<a::B<int>>::insert";
+  const labels = [60, 30, 10, 4].map((letters) => fitted(name, letters));
+  assert.deepEqual(labels, [name, "…Set<a::B<int>>::insert", "…insert", "ins…"]);
+  assert.equal(fitted("sort<a::b>", 8), "sort<a:…");
+});
+
+scenario("none", "hosts whose last window is on its way make no dip", () => {
+  const times = [90, 60, 20, 10].map((ago) => Date.now() / 1000 - ago);
+  const hosts = [9, 4, 9, 4];
+  const { lines, stretches } = withoutArriving({
+    times,
+    step: 10,
+    stacked: true,
+    format: String,
+    lines: [{ label: "", colour: "", values: hosts }],
+    stretches: absences({ times, from: "-1h" } as Buckets, hosts),
+  });
+  assert.deepEqual(lines[0].values, [9, 4, 9, null]);
+  assert.deepEqual(stretches, [null, "partial", null, null]);
 });

@@ -119,6 +119,7 @@ scenario("shop", "an import's ledger is unknown, not zero", async (tally) => {
   await tally.importFolded("job;work 7\n", { host: "laptop", capture: "imported" });
   await tally.open({ capture: "imported", trust: "open" });
   await says(tally.trust, /Unknown 100%.* Lost unknown –.* Counted unknown/);
+  await says(tally.main, "Functions 7 samples");
 });
 
 scenario("shop", "downloads and the curl command give the same selection", async (tally) => {

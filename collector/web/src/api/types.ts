@@ -99,7 +99,7 @@ export interface Change {
 }
 
 export interface Diff extends Profile {
-  base: { from: string; to: string; total: number; samples: number; audit: Audit };
+  base: Answer & { total: number; samples: number };
   test: { enough: boolean; message: string; significant: number };
   changes: Change[];
 }

@@ -1,7 +1,7 @@
 /** What timelines and counter charts share: names, colours and the marking of absent hosts. */
 import type { Buckets, Labels } from "../api/types";
 import { unixSeconds } from "../text/time";
-import type { Stretch } from "./plot";
+import type { Chart, Stretch } from "./plot";
 
 /** As many as there are colours that every reader can tell apart. */
 export const MAX_LINES = 6;
@@ -20,8 +20,8 @@ export function inOrder<T extends { labels: Labels }>(series: T[]): T[] {
   return [...series].sort((a, b) => key(a).localeCompare(key(b), "en", { numeric: true }));
 }
 
-/** The default window, and as long again for its upload. */
-const IN_FLIGHT_SECONDS = 20;
+/** A default window that starts late in its bucket, and the time for its upload. */
+const IN_FLIGHT_SECONDS = 30;
 
 /**
  * A sum over hosts dips when some are absent, which must not be read as less work. A bucket that
@@ -34,4 +34,18 @@ export function absences({ times, from }: Buckets, hosts: number[]): (Stretch | 
     if (count === 0) return times[i] >= first && times[i] < last ? "missing" : null;
     return count < 0.95 * most ? "partial" : null;
   });
+}
+
+/** Blanks the newest buckets until most hosts are in, or every live chart would end in a cliff. */
+export function withoutArriving(chart: Chart): Chart {
+  const since = Date.now() / 1000 - IN_FLIGHT_SECONDS;
+  const blanked = <T>(values: (T | null)[]) =>
+    values.map((value, i) =>
+      chart.stretches[i] === "partial" && chart.times[i] >= since ? null : value,
+    );
+  return {
+    ...chart,
+    lines: chart.lines.map((line) => ({ ...line, values: blanked(line.values) })),
+    stretches: blanked(chart.stretches),
+  };
 }

@@ -29,7 +29,7 @@ interface Props<Row> {
 
 const ROW_HEIGHT = 30;
 const SPARE_ROWS = 6;
-const collator = new Intl.Collator("en", { numeric: true });
+export const collator = new Intl.Collator("en", { numeric: true });
 
 function sorted<Row>(rows: Row[], column: Column<Row> | undefined, sign: number): Row[] {
   if (!column) return rows;

@@ -1,5 +1,6 @@
 /** Draws the rows of a flame graph that are in view. */
 import { themeValue, type Theme } from "../state/theme";
+import { fitted } from "../text/fitted";
 import type { Matcher } from "../text/search";
 import { visible } from "../text/visible";
 import { frameColour, swatch } from "./colour";
@@ -20,11 +21,6 @@ export interface Scene {
 }
 
 const PADDING = 4;
-
-/** The font is monospaced, so one measurement fits every label. */
-function fitted(text: string, letters: number): string {
-  return text.length <= letters ? text : `${text.slice(0, letters - 1)}…`;
-}
 
 /** Hatching marks what is not a function, such as [lost], without relying on colour. */
 function hatch(context: CanvasRenderingContext2D, box: Box, top: number): void {
@@ -51,6 +47,7 @@ export function paint(canvas: HTMLCanvasElement, scene: Scene): void {
   context.textBaseline = "middle";
   context.strokeStyle = themeValue("hatch");
   const ink = themeValue("text");
+  // The font is monospaced, so one measurement fits every label.
   const letterWidth = context.measureText("m").width;
 
   scene.rows.forEach((row, depth) => {
@@ -66,7 +63,8 @@ export function paint(canvas: HTMLCanvasElement, scene: Scene): void {
       if (frame?.kind === "marker") hatch(context, box, top);
       const letters = Math.floor((width - 2 * PADDING) / letterWidth);
       if (!frame || letters < 3) continue;
-      const label = fitted((scene.badge?.(frame) ?? "") + visible(frame.name), letters);
+      const badge = scene.badge?.(frame) ?? "";
+      const label = badge + fitted(visible(frame.name), letters - badge.length);
       context.fillStyle = ink;
       context.fillText(label, left + PADDING, top + ROW_HEIGHT / 2, width - PADDING);
     }

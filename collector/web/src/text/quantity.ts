@@ -74,3 +74,12 @@ export function points(change: number | null): string {
   const size = Math.abs(change * 100).toFixed(2);
   return Number(size) === 0 ? size : (change < 0 ? "−" : "+") + size;
 }
+
+/** A profile's size. A weight that only repeats the samples, as an import's may, is said once. */
+export function extent(
+  { total, samples }: { total: number; samples: number },
+  unit: string,
+): string {
+  const counted = plural(samples, "sample");
+  return total === samples ? counted : `${amount(total, unit)} in ${counted}`;
+}

@@ -1,5 +1,5 @@
 /** One capture as it runs: its progress, each host's state, and the way to its result. */
-import { useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { ask, Failure } from "../../api/client";
 import type { Capture, CaptureHost } from "../../api/types";
 import { Badge } from "../../controls/Badge";
@@ -7,13 +7,15 @@ import { Export } from "../../controls/Export";
 import { Link } from "../../controls/Link";
 import { Name } from "../../controls/Name";
 import { Problem } from "../../controls/States";
-import { Table, type Column } from "../../controls/Table";
+import { collator, Table, type Column } from "../../controls/Table";
 import { amend, go } from "../../state/location";
 import { turnTo, type View } from "../../state/view";
 import { whole } from "../../text/quantity";
 import { term } from "../../text/selector";
 import { moment, unixSeconds } from "../../text/time";
 import { visible } from "../../text/visible";
+
+const oneLine = (reason: string) => reason.replace(/\n\s*/g, "; ");
 
 const COLUMNS: Column<CaptureHost>[] = [
   {
@@ -35,7 +37,7 @@ const COLUMNS: Column<CaptureHost>[] = [
     title: "Reason",
     width: "minmax(200px, 3fr)",
     value: ({ reason }) => reason,
-    cell: ({ reason }) => reason && <Name text={reason.replace(/\n\s*/g, ": ")} />,
+    cell: ({ reason }) => reason && <Name text={oneLine(reason)} />,
   },
 ];
 
@@ -64,6 +66,12 @@ export function Watch(props: { view: View; capture: Capture; onStop: () => void 
   const [start, end] = [capture.created, capture.deadline].map((time) => unixSeconds(time));
   const running = capture.state === "running";
   const result = resultOf(view, capture);
+  const hosts = useMemo(
+    () => [...(capture.hosts ?? [])].sort((a, b) => collator.compare(a.host, b.host)),
+    [capture],
+  );
+  // The table has room for the cause, but seldom for the remedy after it.
+  const reason = hosts.find(({ state }) => state === "failed")?.reason;
   return (
     <section class="card watch" aria-label="Capture">
       <div class="row heading">
@@ -72,9 +80,11 @@ export function Watch(props: { view: View; capture: Capture; onStop: () => void 
         </h2>
         {running && <button onClick={stop}>Stop</button>}
         <Export call={{ path }} />
-        <Link class="button primary" to={result}>
-          Open {result.page}
-        </Link>
+        {capture.state !== "failed" && (
+          <Link class="button primary" to={result}>
+            Open {result.page}
+          </Link>
+        )}
       </div>
       <p class="aside">
         {request.mode === "count" ? "Counts" : "Samples"} <code>{visible(request.events)}</code> on{" "}
@@ -85,11 +95,12 @@ export function Watch(props: { view: View; capture: Capture; onStop: () => void 
         <progress aria-label="Time elapsed" max={end - start} value={Date.now() / 1000 - start} />
       )}
       {capture.note && <p class="caution">{visible(capture.note)}</p>}
+      {reason && <p class="caution">{visible(oneLine(reason))}</p>}
       {failure && <Problem failure={failure} retry={stop} />}
       <Table
         label="Hosts of the capture"
         columns={COLUMNS}
-        rows={capture.hosts ?? []}
+        rows={hosts}
         sort={view.sort || "state"}
         onSort={(sort) => amend({ sort })}
         maxRows={10}

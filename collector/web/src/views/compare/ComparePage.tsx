@@ -5,18 +5,19 @@ import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { plain, Select } from "../../controls/Choice";
 import { Export, PROFILE_FORMATS } from "../../controls/Export";
 import { Filter } from "../../controls/Filter";
+import { Link } from "../../controls/Link";
 import { RangePicker } from "../../controls/RangePicker";
 import { Loaded } from "../../controls/States";
 import type { Frame } from "../../flame/frame";
 import { go } from "../../state/location";
 import type { View } from "../../state/view";
-import { amount, plural } from "../../text/quantity";
+import { extent } from "../../text/quantity";
 import { TrustBar } from "../../trust/TrustBar";
 import { Nothing } from "../Nothing";
 import { GRAPH_LIMITS, Graphs } from "../profile/Graphs";
 import { Timeline } from "../profile/Timeline";
 import { Selection, useCatalogue } from "../Selection";
-import { baselineOf, baseParameters, baseRange, presets } from "./baseline";
+import { baselineOf, baseParameters, baseRange, halved, presets } from "./baseline";
 import { arrow, Changes } from "./Changes";
 
 function BaselineBar({ view, available }: { view: View; available: Available[] }) {
@@ -68,14 +69,28 @@ function Sides({ view, diff }: { view: View; diff: Diff }) {
               onSelect={(range) => go(place?.(range) ?? range)}
             >
               <b class="side">{name}</b>
-              <span class="aside">
-                {amount(answer.total, diff.unit)} in {plural(answer.samples, "sample")}
-              </span>
+              <span class="aside">{extent(answer, diff.unit)}</span>
             </Timeline>
           </section>
           <TrustBar label={`${name} trust`} audit={answer.audit} view={view} />
         </div>
       ))}
+    </div>
+  );
+}
+
+function EmptyBaseline({ view, diff }: { view: View; diff: Diff }) {
+  const stored = diff.base.available?.find(({ capture }) => capture === view.capture);
+  return (
+    <div class="card notice">
+      <h2>The baseline is empty</h2>
+      <p>
+        Drag over the later part of the selection's timeline to compare it with what came just
+        before, or give the baseline a range or a filter of its own.
+      </p>
+      <Link class="button" to={halved(view, diff, stored ?? diff)}>
+        Compare the selection's two halves
+      </Link>
     </div>
   );
 }
@@ -90,17 +105,7 @@ function Comparison({ view, diff }: { view: View; diff: Diff }) {
     };
   }, [diff]);
   if (diff.total === 0) return <Nothing view={view} available={diff.available} />;
-  if (diff.base.total === 0) {
-    return (
-      <div class="card notice">
-        <h2>The baseline is empty</h2>
-        <p>
-          Drag over the later part of the selection's timeline to compare it with what came just
-          before, or give the baseline a range or a filter of its own.
-        </p>
-      </div>
-    );
-  }
+  if (diff.base.total === 0) return <EmptyBaseline view={view} diff={diff} />;
   return (
     <div class="beside wide">
       <Graphs view={view} profile={diff} badge={badge}>

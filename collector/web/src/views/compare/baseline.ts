@@ -1,14 +1,16 @@
 /** The baseline of a comparison, by the collector's rules for what is left unsaid. */
-import type { View } from "../../state/view";
-import { earlier, lengthOf, type Range } from "../../text/time";
+import { turnTo, type View } from "../../state/view";
+import { earlier, fixedRange, lengthOf, unixSeconds, type Range } from "../../text/time";
 
 export function baseParameters({ base_match, base_from, base_to, base_capture }: View) {
   return { base_match, base_from, base_to, base_capture };
 }
 
 export function baselineOf(view: View): View {
-  const unsaid = Object.values(baseParameters(view)).every((value) => value === "");
-  if (unsaid) return { ...view, ...earlier(view, lengthOf(view)) };
+  if (!view.base_to && !view.base_match && !view.base_capture) {
+    const { from, to } = earlier(view, lengthOf(view));
+    return { ...view, from: view.base_from || from, to };
+  }
   return {
     ...view,
     from: view.base_from || view.from,
@@ -19,6 +21,13 @@ export function baselineOf(view: View): View {
 }
 
 export const baseRange = ({ from, to }: Range) => ({ base_from: from, base_to: to });
+
+/** The later half of the time that all `ranges` share, against the earlier half. */
+export function halved(view: View, ...ranges: Range[]): View {
+  const from = Math.max(...ranges.map((range) => unixSeconds(range.from)));
+  const to = Math.min(...ranges.map((range) => unixSeconds(range.to)));
+  return turnTo(view, "compare", fixedRange((from + to) / 2, to));
+}
 
 /** Common baselines, as changes to the view. */
 export function presets(view: View): [title: string, change: Partial<View>][] {

@@ -7,56 +7,21 @@ import { MAX_LINES } from "../../charts/series";
 import { TimeChart } from "../../charts/TimeChart";
 import { plain, Select } from "../../controls/Choice";
 import { Export } from "../../controls/Export";
-import { Link } from "../../controls/Link";
 import { Loaded } from "../../controls/States";
 import { go } from "../../state/location";
 import { turnTo, type View } from "../../state/view";
-import { count, plural } from "../../text/quantity";
-import { SAMPLE_LABELS, withTerm } from "../../text/selector";
+import { SAMPLE_LABELS } from "../../text/selector";
 import type { Range } from "../../text/time";
 import { visible } from "../../text/visible";
 import { TrustBar } from "../../trust/TrustBar";
 import { Nothing } from "../Nothing";
 import { Selection, useCatalogue } from "../Selection";
-import { panelsOf, rateUnit } from "./panels";
-
-const LISTED_OUTLIERS = 8;
-
-function Outliers({ view, counters: { outliers, series } }: { view: View; counters: Counters }) {
-  const written = (value: number, of: string) => {
-    const event = series.find(({ event }) => event === of);
-    return event ? `${count(value / rateUnit(event).size)} ${rateUnit(event).name}` : count(value);
-  };
-  return (
-    <section class="card" aria-label="Outliers">
-      <div class="row heading">
-        <h2>Hosts that stand out</h2>
-        {outliers.length > LISTED_OUTLIERS && (
-          <span class="aside">
-            {LISTED_OUTLIERS} of {outliers.length}; the JSON export has all
-          </span>
-        )}
-      </div>
-      <ul class="elsewhere">
-        {outliers.slice(0, LISTED_OUTLIERS).map(({ host, of, value, median, peers }, i) => (
-          <li key={i}>
-            <Link to={turnTo(view, "profile", { match: withTerm(view.match, "host", host) })}>
-              {visible(host)}
-            </Link>
-            <span class="aside">
-              {visible(of)} is <b>{written(value, of)}</b>, against a median of{" "}
-              {written(median, of)} among {plural(peers, "peer")}
-            </span>
-          </li>
-        ))}
-      </ul>
-    </section>
-  );
-}
+import { Outliers } from "./Outliers";
+import { panelsOf } from "./panels";
 
 function Charts({ view, counters }: { view: View; counters: Counters }) {
   const panels = useMemo(() => panelsOf(counters), [counters]);
-  const { events } = counters.audit;
+  const { events, scope } = counters.audit;
   const absent = events.filter(({ state }) => state === "not_supported").map(({ event }) => event);
   const sampled = events.filter(({ ledger }) => ledger).map(({ event }) => event);
   // A spike opens the profile of its own event where that was sampled.
@@ -69,6 +34,11 @@ function Charts({ view, counters }: { view: View; counters: Counters }) {
   }
   return (
     <>
+      {scope?.filtered && (
+        <p class="caution">
+          Counters are read for a whole host, so the filter's terms on processes do not narrow them.
+        </p>
+      )}
       {counters.outliers.length > 0 && <Outliers view={view} counters={counters} />}
       <div class="halves">
         {panels.map(({ title, unit, chart, labels }) => (

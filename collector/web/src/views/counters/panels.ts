@@ -1,8 +1,8 @@
 /** The counters' answer as one chart for each event and each derived metric. */
-import type { Counters, CounterSeries, Labels, Series } from "../../api/types";
+import type { Counters, CounterSeries, Labels, Metric, Series } from "../../api/types";
 import type { Chart, Stretch } from "../../charts/plot";
-import { absences, inOrder, isRest, lineOf } from "../../charts/series";
-import { count } from "../../text/quantity";
+import { absences, inOrder, isRest, lineOf, withoutArriving } from "../../charts/series";
+import { count, percent } from "../../text/quantity";
 
 export interface Panel {
   title: string;
@@ -16,7 +16,11 @@ export function rateUnit({ unit }: CounterSeries): { name: string; size: number 
   return unit === "nanoseconds" ? { name: "cores", size: 1e9 } : { name: "per second", size: 1 };
 }
 
-function groupBy<T>(items: T[], key: (item: T) => string): T[][] {
+export function metricFormat({ is_share }: Metric): Chart["format"] {
+  return is_share ? (share) => percent(share, 2) : count;
+}
+
+export function groupBy<T>(items: T[], key: (item: T) => string): T[][] {
   const groups = new Map<string, T[]>();
   for (const item of items) groups.set(key(item), [...(groups.get(key(item)) ?? []), item]);
   return [...groups.values()];
@@ -39,6 +43,7 @@ export function panelsOf(counters: Counters): Panel[] {
     unit: string,
     stretches: Chart["stretches"],
     rows: { labels: Labels; values: Series }[],
+    format = count,
   ): Panel => {
     // The rest of a large fleet, summed, would flatten every line that it is drawn beside.
     const drawn = inOrder(rows).filter(({ labels }) => !isRest(labels));
@@ -47,7 +52,14 @@ export function panelsOf(counters: Counters): Panel[] {
       title,
       unit: drawn.length < rows.length ? `${unit}, the ${drawn.length} largest` : unit,
       labels: drawn.map(({ labels }) => labels),
-      chart: { times, step: step_ns / 1e9, stacked: false, lines, stretches, format: count },
+      chart: withoutArriving({
+        times,
+        step: step_ns / 1e9,
+        stacked: false,
+        lines,
+        stretches,
+        format,
+      }),
     };
   };
 
@@ -58,11 +70,16 @@ export function panelsOf(counters: Counters): Panel[] {
       labels,
       values: rates.map((rate) => rate && rate / size),
     }));
-    return panel(group[0].event, name, stretchesOf(counters, group), rows);
+    // On a whole host the clock runs on idle CPUs too, so its chart is flat.
+    const audited = counters.audit.events.find(({ event }) => event === group[0].event);
+    const withIdle = name === "cores" && audited?.ledger?.excluded;
+    const unit = withIdle ? "cores, busy or idle" : name;
+    return panel(group[0].event, unit, stretchesOf(counters, group), rows);
   });
   const derived = groupBy(metrics, ({ name }) => name).map((group) => {
     const known = times.map((_, i) => Number(group.some(({ values }) => values[i] !== null)));
-    return panel(group[0].name, group[0].description, absences(counters, known), group);
+    const [{ name, description }] = group;
+    return panel(name, description, absences(counters, known), group, metricFormat(group[0]));
   });
   return [...derived, ...events];
 }

@@ -6,7 +6,7 @@ import { Name } from "../../controls/Name";
 import { Table, type Column } from "../../controls/Table";
 import { amend, go } from "../../state/location";
 import type { View } from "../../state/view";
-import { amount, count, percent, plural } from "../../text/quantity";
+import { amount, count, extent, percent } from "../../text/quantity";
 import { matcher } from "../../text/search";
 import { visible } from "../../text/visible";
 
@@ -89,7 +89,7 @@ function ratioColumns({ events, functions }: Ratios): Column<FunctionRow>[] {
 
 export function Functions(props: { view: View; profile: Profile; ratios: Ratios | null }) {
   const { view, profile, ratios } = props;
-  const { unit, total, samples, share_of_whole: share } = profile;
+  const { unit, share_of_whole: share } = profile;
   const columns = useMemo(
     () => [...columnsOf(unit), ...(ratios ? ratioColumns(ratios) : [])],
     [unit, ratios],
@@ -99,8 +99,7 @@ export function Functions(props: { view: View; profile: Profile; ratios: Ratios 
       <div class="row heading">
         <h2>Functions</h2>
         <span class="aside">
-          {unit !== "samples" && `${amount(total, unit)} in `}
-          {plural(samples, "sample")}
+          {extent(profile, unit)}
           {share !== null && share < 1 && `, ${percent(share)} of the unfiltered`}
         </span>
       </div>

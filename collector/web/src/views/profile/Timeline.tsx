@@ -6,7 +6,7 @@ import type { Timeline as Answer } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { Legend, StretchKey } from "../../charts/Legend";
 import type { Chart } from "../../charts/plot";
-import { absences, inOrder, lineOf, MAX_LINES } from "../../charts/series";
+import { absences, inOrder, lineOf, MAX_LINES, withoutArriving } from "../../charts/series";
 import { TimeChart } from "../../charts/TimeChart";
 import { Name } from "../../controls/Name";
 import type { View } from "../../state/view";
@@ -54,7 +54,7 @@ export function Timeline({ label, view, onSelect, children }: Props) {
   const chosen = detail === "functions" ? view.function : "";
   const call = query("timeline", view, { by, value, function: chosen, limit: String(MAX_LINES) });
   const { answer, failure, loading } = useAnswer<Answer>(call, refreshMs(view));
-  const chart = useMemo(() => answer && chartOf(answer), [answer]);
+  const chart = useMemo(() => answer && withoutArriving(chartOf(answer)), [answer]);
   const series = inOrder(answer?.series ?? []);
   const totals = series.map(({ function_total, total }) => function_total ?? total);
   const sum = totals.reduce((a, b) => a + b, 0);

@@ -1,0 +1,55 @@
+/** The hosts whose counters are far from their peers', the farthest first. */
+import type { Counters, Outlier } from "../../api/types";
+import { Link } from "../../controls/Link";
+import { turnTo, type View } from "../../state/view";
+import { count, plural } from "../../text/quantity";
+import { withTerm } from "../../text/selector";
+import { visible } from "../../text/visible";
+import { groupBy, metricFormat, rateUnit } from "./panels";
+
+const LISTED_HOSTS = 5;
+
+function Figure({ counters, outlier }: { counters: Counters; outlier: Outlier }) {
+  const { of, value, median, peers } = outlier;
+  const series = counters.series.find(({ event }) => event === of);
+  const metric = counters.metrics.find(({ name }) => name === of);
+  const unit = series && rateUnit(series);
+  const format = metric ? metricFormat(metric) : (rate: number) => count(rate / (unit?.size ?? 1));
+  return (
+    <span class="aside" title={`Among ${plural(peers, "peer")}`}>
+      {value > median ? "▲" : "▼"} {visible(of)} <b>{format(value)}</b> {unit?.name} (median{" "}
+      {format(median)})
+    </span>
+  );
+}
+
+export function Outliers({ view, counters }: { view: View; counters: Counters }) {
+  const hosts = groupBy(counters.outliers, ({ host }) => host);
+  return (
+    <section class="card" aria-label="Outliers">
+      <div class="row heading">
+        <h2>Hosts that stand out from their peers</h2>
+        {hosts.length > LISTED_HOSTS && (
+          <span class="aside">
+            {LISTED_HOSTS} of {hosts.length}; the JSON export has all
+          </span>
+        )}
+      </div>
+      <ul class="elsewhere outliers">
+        {hosts.slice(0, LISTED_HOSTS).map((figures) => {
+          const [{ host }] = figures;
+          return (
+            <li key={host}>
+              <Link to={turnTo(view, "profile", { match: withTerm(view.match, "host", host) })}>
+                {visible(host)}
+              </Link>
+              {figures.map((outlier, i) => (
+                <Figure key={i} counters={counters} outlier={outlier} />
+              ))}
+            </li>
+          );
+        })}
+      </ul>
+    </section>
+  );
+}
