@@ -20,8 +20,9 @@
 #define LONGEST_RETRY_NS (15 * NS_PER_S)
 /* Between polls that bring nothing, whatever the collector does. */
 #define SHORTEST_POLL_NS (500 * NS_PER_MS)
-/* So that a capture's result is normally there when the collector shows it as done. */
+/* A capture is reported as done once its result is stored, which normally takes less than this. */
 #define DRAIN_NS NS_PER_S
+#define RESULT_POLL_WAIT_S 2
 #define MAX_FOLLOWED 64
 #define MAX_ID_BYTES 64
 #define MAX_REASON_CHARACTERS 500
@@ -50,7 +51,8 @@ struct Commands {
 
 	/* The thread's own. */
 	GPtrArray *followed;
-	char *known; /* names the set that the collector last gave */
+	char *known;	   /* names the set that the collector last gave */
+	bool result_waits; /* a capture is done, but not all of it has been delivered */
 };
 
 static void followed_free(void *data)
@@ -219,7 +221,13 @@ static bool send_reports(Commands *commands, json_t *reports, int64_t patience_n
 	return reply != NULL;
 }
 
-static bool report(Commands *commands, int64_t patience_ns, struct client_refusal *refusal,
+static bool is_newly_done(const struct followed *followed, const char *state)
+{
+	return strcmp(state, "done") == 0 && g_strcmp0(state, followed->reported) != 0;
+}
+
+/* A farewell holds nothing back, since no later report will come. */
+static bool report(Commands *commands, bool farewell, struct client_refusal *refusal,
 		   GError **error)
 {
 	struct followed **all = (struct followed **)commands->followed->pdata;
@@ -230,15 +238,18 @@ static bool report(Commands *commands, int64_t patience_ns, struct client_refusa
 
 	for (unsigned i = 0; i < count; i++) {
 		states[i] = state_of(all[i]);
-		if (g_strcmp0(states[i], all[i]->reported) == 0)
-			continue;
-		json_array_append_new(reports, report_of(all[i], states[i]));
-		finished |= strcmp(states[i], "done") == 0;
+		finished |= is_newly_done(all[i], states[i]);
 	}
-	if (finished)
-		uplink_drain(commands->uplink, DRAIN_NS);
+	commands->result_waits = finished && !uplink_drain(commands->uplink, DRAIN_NS) && !farewell;
+	for (unsigned i = 0; i < count; i++) {
+		if (commands->result_waits && is_newly_done(all[i], states[i]))
+			states[i] = "running";
+		if (g_strcmp0(states[i], all[i]->reported) != 0)
+			json_array_append_new(reports, report_of(all[i], states[i]));
+	}
 	if (json_array_size(reports) &&
-	    !send_reports(commands, reports, patience_ns, refusal, error))
+	    !send_reports(commands, reports, farewell ? FAREWELL_NS : REPORT_PATIENCE_NS, refusal,
+			  error))
 		return false;
 	for (unsigned i = 0; i < count; i++)
 		all[i]->reported = states[i];
@@ -269,8 +280,10 @@ static bool poll_once(Commands *commands, bool *news, struct client_refusal *ref
 		      GError **error)
 {
 	g_autoptr(Identity) identity = roster_identity(commands->roster);
-	g_autoptr(GString) path = g_string_new("/v1/commands?wait=" G_STRINGIFY(POLL_WAIT_S));
+	g_autoptr(GString) path = g_string_new(NULL);
 
+	g_string_printf(path, "/v1/commands?wait=%d",
+			commands->result_waits ? RESULT_POLL_WAIT_S : POLL_WAIT_S);
 	add_parameter(path, "agent", identity->agent);
 	add_parameter(path, "run", identity->run);
 	add_parameter(path, "host", identity->host);
@@ -326,7 +339,7 @@ static void *converse(void *context)
 		bool news = false;
 
 		/* A collector that cannot take reports, as on a full disk, can still say stop. */
-		bool reported = report(commands, REPORT_PATIENCE_NS, &refusal, &error);
+		bool reported = report(commands, false, &refusal, &error);
 		if (!reported)
 			g_clear_pointer(&commands->known, g_free);
 		if (reported || refusal.status)
@@ -334,6 +347,9 @@ static void *converse(void *context)
 				  reported ? &error : NULL);
 
 		if (!error) {
+			/* The collector is back, and someone waits for that result. */
+			if (backoff.failures && commands->result_waits)
+				uplink_hurry(commands->uplink);
 			backoff.failures = 0;
 			next_ns = start_ns + SHORTEST_POLL_NS / (news ? 10 : 1);
 		} else if (error->code != TALLY_ERROR_GONE) {
@@ -385,8 +401,8 @@ void commands_stop(Commands *commands)
 
 	/* The interruption may not have met a request, and then it fails the first of these. */
 	g_autoptr(GError) error = NULL;
-	if (!report(commands, FAREWELL_NS, NULL, &error) && error->code == TALLY_ERROR_GONE)
-		report(commands, FAREWELL_NS, NULL, NULL);
+	if (!report(commands, true, NULL, &error) && error->code == TALLY_ERROR_GONE)
+		report(commands, true, NULL, NULL);
 
 	g_ptr_array_unref(commands->followed);
 	client_free(commands->client);

@@ -303,19 +303,25 @@ void uplink_put(Uplink *uplink, const Tally__Batch *batch, int64_t spread_ns)
 	g_cond_broadcast(&uplink->changed);
 }
 
-void uplink_drain(Uplink *uplink, int64_t patience_ns)
+static bool has_work(const Uplink *uplink)
+{
+	return uplink->inbox.length || uplink->status.spool.bytes || uplink->sending;
+}
+
+bool uplink_drain(Uplink *uplink, int64_t patience_ns)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	int64_t deadline_ns = tally_monotonic_ns() + patience_ns;
 	uint64_t failures = uplink->status.failures;
 
-	while ((uplink->inbox.length || uplink->status.spool.bytes || uplink->sending) &&
-	       uplink->status.failures == failures && tally_monotonic_ns() < deadline_ns &&
+	while (has_work(uplink) && uplink->status.failures == failures &&
+	       tally_monotonic_ns() < deadline_ns &&
 	       MAX(uplink->retry_ns, uplink->allowed_ns) < deadline_ns)
 		wait_until(uplink, deadline_ns);
+	return !has_work(uplink);
 }
 
-static void hurry(Uplink *uplink)
+void uplink_hurry(Uplink *uplink)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 
@@ -331,7 +337,7 @@ void uplink_stop(Uplink *uplink)
 	/* Twice, since the first failure may be that of a request which was already under way. */
 	int64_t deadline_ns = tally_monotonic_ns() + FAREWELL_NS;
 	for (int attempt = 0; attempt < 2; attempt++) {
-		hurry(uplink);
+		uplink_hurry(uplink);
 		uplink_drain(uplink, deadline_ns - tally_monotonic_ns());
 	}
 

@@ -19,8 +19,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Uplink, uplink_stop)
 
 /* Queues a stamped batch, to be sent at a random moment within `spread_ns`. Does not wait. */
 void uplink_put(Uplink *uplink, const Tally__Batch *batch, int64_t spread_ns);
-/* Waits until nothing is left to send, sending fails, or the time is up. */
-void uplink_drain(Uplink *uplink, int64_t patience_ns);
+/* Whether nothing is left to send, after waiting for that until sending fails or the time is up. */
+bool uplink_drain(Uplink *uplink, int64_t patience_ns);
+/* Sends what waits now, whatever its spread and the backoff, but not before a Retry-After. */
+void uplink_hurry(Uplink *uplink);
 void uplink_set_spool_limit(Uplink *uplink, uint64_t spool_bytes);
 const char *uplink_url(const Uplink *uplink);
 

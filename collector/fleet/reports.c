@@ -196,7 +196,7 @@ static const char *presumed_failure(const Plan *plan, enum step step, int64_t no
 	if (step == STEP_PENDING && now_ns > plan->deadline_ns)
 		return "the agent did not ask for the capture in time";
 	if (step == STEP_RUNNING && now_ns > (plan->stopped_ns ?: plan->deadline_ns) + OVERDUE_NS)
-		return "the agent has not been heard from since it started the capture";
+		return "the agent started the capture, and its result has not come";
 	return NULL;
 }
 

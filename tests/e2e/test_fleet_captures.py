@@ -11,6 +11,7 @@ import pytest
 from harness import wait_for, workloads
 from harness.batches import Batch, identifier
 from harness.fleet import Bursts, reload, status
+from harness.network import HANG_UP, Proxy
 
 
 def waiting(collector):
@@ -78,7 +79,7 @@ def test_runs_on_matching_hosts_through_a_collector_restart(collector, join, bur
     assert collector.request("DELETE", f"/v1/captures/{capture['id']}").ok().json()
     done = wait_for_hosts(collector, capture, a="done", b="done")
     assert (done["state"], done["counts"]["done"]) == ("stopped", 2)
-    wait_for(lambda: follow(collector, done["profile"])["total"] == 2 * 25, "the result")
+    assert follow(collector, done["profile"])["total"] == 2 * 25
     assert [c["name"] for c in other.json("/v1/captures")["captures"]] == ["default"]
     assert [c["id"] for c in collector.json("/v1/captures")["captures"]] == [capture["id"]]
 
@@ -116,7 +117,27 @@ def test_match_can_also_filter_samples(collector, join, bursts):
     bursts.fire(4, "other")
     collector.request("DELETE", f"/v1/captures/{capture['id']}").ok()
     done = wait_for_hosts(collector, capture, a="done")
-    wait_for(lambda: follow(collector, done["profile"])["total"] == 7, "the result")
+    assert follow(collector, done["profile"])["total"] == 7
+
+
+def test_a_host_is_done_only_once_its_result_is_stored(collector, start_agent, bursts):
+    def polls():
+        return sum(request.method == "GET" for request in proxy.requests)
+
+    with Proxy(collector) as proxy:
+        proxy.rule = lambda request: HANG_UP if request.is_upload else None
+        agent = start_agent(proxy.url, "--host", "a", "--default-capture=off")
+        capture = launch(collector, **hit_request(bursts))
+        wait_for_hosts(collector, capture, a="running")
+        bursts.fire(9)
+        collector.request("DELETE", f"/v1/captures/{capture['id']}").ok()
+        wait_for(lambda: status(agent)["collector"]["failures"], "an upload to fail")
+        before = polls()
+        wait_for(lambda: polls() > before, "its next poll")
+        assert collector.json(f"/v1/captures/{capture['id']}")["counts"]["running"] == 1
+        proxy.heal()
+        done = wait_for_hosts(collector, capture, a="done")
+        assert follow(collector, done["profile"])["total"] == 9
 
 
 def test_each_agent_has_the_last_word(collector, join, bursts):
