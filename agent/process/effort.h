@@ -5,6 +5,14 @@
 
 #include "tally/units.h"
 
+/* What does not fit a cache would be read again for ever. That gets 1% of a core, after a burst. */
+#define RATION_FACTOR 100
+#define RATION_BURST_US (G_USEC_PER_SEC / 2)
+
+struct ration {
+	int64_t paid_us; /* when the time that was spent will have been earned */
+};
+
 /* The calling thread's CPU time. */
 static inline int64_t effort_us(void)
 {
@@ -12,4 +20,14 @@ static inline int64_t effort_us(void)
 
 	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
 	return spent.tv_sec * G_USEC_PER_SEC + spent.tv_nsec / NS_PER_US;
+}
+
+static inline bool ration_is_spent(const struct ration *ration)
+{
+	return ration->paid_us - g_get_monotonic_time() > RATION_FACTOR * RATION_BURST_US;
+}
+
+static inline void ration_charge(struct ration *ration, int64_t spent_us)
+{
+	ration->paid_us = MAX(ration->paid_us, g_get_monotonic_time()) + RATION_FACTOR * spent_us;
 }

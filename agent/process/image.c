@@ -11,15 +11,12 @@
 #define MAX_NAMES_BYTES (4 * MIB)
 #define MAX_RULES_BYTES (2 * MIB)
 #define MAX_UNMAPPED_US (15 * G_USEC_PER_SEC)
-/* Files that do not fit together would evict each other for ever. That gets this much time. */
-#define REBUILD_SHARE 100
-#define REBUILD_BURST_US (G_USEC_PER_SEC / 2)
 
 struct Images {
 	Binaries *binaries;
 	GQueue loaded; /* the least recently used first */
 	size_t bytes;
-	int64_t rebuilds_paid_us; /* when the time spent on rebuilding will have been earned */
+	struct ration rebuilding;
 };
 
 Images *images_new(Binaries *binaries)
@@ -143,8 +140,9 @@ static struct image *load(Images *images, const struct mapping *mapping, uint32_
 		binary->id = g_strdup(tally_elf_id(elf));
 	open_debug_file(image, pid);
 	image->go = tally_go_table_new(elf);
-	image->rules = rules_new(elf, image->debug, image->go, MAX_RULES_BYTES);
 	image->names = names_new(elf, image->debug, image->go, MAX_NAMES_BYTES);
+	image->rules = rules_new(elf, image->debug, image->go, names_fullest_table(image->names),
+				 MAX_RULES_BYTES);
 	image->bytes = sizeof(*image) + tally_elf_bytes(elf) + rules_bytes(image->rules) +
 		       names_bytes(image->names) +
 		       (image->debug ? tally_elf_bytes(image->debug) : 0);
@@ -163,14 +161,12 @@ static struct image *load(Images *images, const struct mapping *mapping, uint32_
 
 static struct image *reload(Images *images, const struct mapping *mapping, uint32_t pid)
 {
-	int64_t began_us = g_get_monotonic_time(), before_us = effort_us();
-
-	if (images->rebuilds_paid_us - began_us > REBUILD_SHARE * REBUILD_BURST_US)
+	if (ration_is_spent(&images->rebuilding))
 		return NULL;
+	int64_t before_us = effort_us();
 	struct image *image = load(images, mapping, pid);
 
-	images->rebuilds_paid_us =
-		MAX(images->rebuilds_paid_us, began_us) + REBUILD_SHARE * (effort_us() - before_us);
+	ration_charge(&images->rebuilding, effort_us() - before_us);
 	return image;
 }
 
@@ -187,6 +183,11 @@ struct image *images_get(Images *images, const struct mapping *mapping, uint32_t
 	g_queue_unlink(&images->loaded, &image->link);
 	g_queue_push_tail_link(&images->loaded, &image->link);
 	return image;
+}
+
+bool images_is_intact(Images *images, const struct image *image)
+{
+	return !binaries_is_overwritten(images->binaries, image->binary, true);
 }
 
 /* Linkers lay segments out differently, so a file offset is no address. */

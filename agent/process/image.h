@@ -25,8 +25,9 @@ Images *images_new(Binaries *binaries);
 void images_free(Images *images);
 void images_trim(Images *images);
 
-/* The image of the file that process `pid` has at `mapping`, borrowed until the next call; or NULL.
- */
+/* That of the file which process `pid` has at `mapping`, borrowed until the next call; or NULL. */
 struct image *images_get(Images *images, const struct mapping *mapping, uint32_t pid);
+/* Asks the file system whether what was just read from it is still what was mapped. */
+bool images_is_intact(Images *images, const struct image *image);
 /* The ELF virtual address of the code at a file offset. */
 bool image_address(const struct image *image, uint64_t offset, uint64_t *address);

@@ -81,7 +81,7 @@ static size_t spread(uint64_t key, unsigned bits)
 }
 
 /* `site->into_function` comes in as measured from the start of the unwind entry. */
-static void find_name(Sites *sites, const Names *names, struct site *site)
+static void find_name(Sites *sites, const struct image *image, struct site *site)
 {
 	uint64_t start = site->address - site->into_function;
 	uint64_t key = (site->key >> 1) - site->into_function;
@@ -90,7 +90,8 @@ static void find_name(Sites *sites, const Names *names, struct site *site)
 
 	if (function->key == key && site->into_function < function->size) {
 		site->name = function->name;
-	} else if (names_find(names, site->address, start, &symbol)) {
+	} else if (names_find(image->names, site->address, start, &symbol) &&
+		   images_is_intact(sites->images, image)) {
 		site->name = keep_name(sites, symbol.name);
 		site->into_function = (uint32_t)(site->address - symbol.start);
 		if (symbol.start == start)
@@ -109,7 +110,7 @@ static bool describe(Sites *sites, const struct mapping *mapping, uint32_t pid,
 	site->address = point.address;
 	site->rule = rules_find(image->rules, point, &start);
 	site->into_function = (uint32_t)(point.address - start);
-	find_name(sites, image->names, site);
+	find_name(sites, image, site);
 	return true;
 }
 

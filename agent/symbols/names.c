@@ -57,6 +57,11 @@ size_t names_bytes(const Names *names)
 	return names->bytes;
 }
 
+const TallySymbols *names_fullest_table(const Names *names)
+{
+	return names->tables[0];
+}
+
 static bool find_in_tables(const Names *names, uint64_t address, struct tally_symbol *symbol)
 {
 	for (size_t i = 0; i < names->n_tables; i++)

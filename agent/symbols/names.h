@@ -11,6 +11,8 @@ Names *names_new(const TallyElf *elf, const TallyElf *debug, const TallyGoTable 
 void names_free(Names *names);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Names, names_free)
 size_t names_bytes(const Names *names);
+/* The symbol table with the most functions; or NULL. */
+const TallySymbols *names_fullest_table(const Names *names);
 
 /* `entry_start` is that of the address's unwind entry, which a symbol with no size may name. */
 bool names_find(const Names *names, uint64_t address, uint64_t entry_start,

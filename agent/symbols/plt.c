@@ -1,5 +1,6 @@
 #include "agent/symbols/plt.h"
 
+#include "agent/unwind/arm64.h"
 #include "agent/unwind/x86.h"
 
 #define MAX_RELOCATIONS 65536
@@ -43,13 +44,13 @@ static uint64_t find_arm64_slot(const TallyElf *elf, uint64_t address, struct ta
 		if ((code[i] & 0x9f00001f) != 0x90000010 ||
 		    (code[i + 1] & 0xffc003ff) != 0xf9400211)
 			continue;
-		uint64_t here = first + i * sizeof(*code), sign = 1 << 20;
-		uint64_t pages = (code[i] >> 5 & 0x7ffff) << 2 | (code[i] >> 29 & 3);
+		uint64_t here = first + i * sizeof(*code);
+		int64_t pages =
+			arm64_signed_field(code[i], 5, 19) * 4 + arm64_field(code[i], 29, 2);
 
 		symbol->start = code[i - 1] == ARM64_BTI_C ? here - sizeof(*code) : here;
 		symbol->size = ENTRY_BYTES;
-		return (here & ~0xfffULL) + (((pages ^ sign) - sign) << 12) +
-		       (uint64_t)(code[i + 1] >> 10 & 0xfff) * 8;
+		return (here & ~0xfffULL) + pages * 4096 + 8ULL * arm64_field(code[i + 1], 10, 12);
 	}
 	return 0;
 }

@@ -193,8 +193,6 @@ struct rule row_to_rule(const struct cfi_entry *entry, const struct cfi_row *row
 	const struct place *returns = &row->places[entry->return_column];
 	const struct rule complex = { .kind = RULE_COMPLEX };
 
-	if (entry->signal)
-		return (struct rule){ .kind = RULE_SIGNAL };
 	if (returns->how == HOW_LOST && returns->value == 1)
 		return (struct rule){ .kind = RULE_ROOT };
 	if (row->cfa.how != HOW_IN_REGISTER || (uint32_t)row->cfa.value >= REGISTERS ||

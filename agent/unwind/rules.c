@@ -1,14 +1,18 @@
 #include "agent/unwind/rules.h"
 
-#include "agent/unwind/epilogue.h"
+#include "agent/unwind/arm64.h"
+#include "agent/unwind/inference.h"
 #include "agent/unwind/x86.h"
 
 #define MAX_ENTRY_CODE_BYTES 64
 #define ARM64_PLT_HEADER_BYTES 32
+/* A trampoline is returned to, so its unwind entry begins one `nop` before it. */
+#define TRAMPOLINE_PADDING_BYTES (MACHINE == EM_X86_64 ? 1 : 4)
 
 struct Rules {
 	const TallyElf *elf;
 	const TallyGoTable *go;
+	const TallySymbols *symbols;
 	Cfi *tables[2];
 };
 
@@ -18,7 +22,7 @@ struct found {
 };
 
 Rules *rules_new(const TallyElf *elf, const TallyElf *debug, const TallyGoTable *go,
-		 size_t max_bytes)
+		 const TallySymbols *symbols, size_t max_bytes)
 {
 	Rules *rules = g_new0(Rules, 1);
 	const Elf64_Ehdr *header = tally_elf_header(elf);
@@ -27,6 +31,7 @@ Rules *rules_new(const TallyElf *elf, const TallyElf *debug, const TallyGoTable 
 		return rules;
 	rules->elf = elf;
 	rules->go = go;
+	rules->symbols = symbols;
 	rules->tables[0] = cfi_open_eh_frame(elf, max_bytes / 2);
 	/* Go's .debug_frame is large, and says less than its own table. */
 	if (!go)
@@ -77,28 +82,13 @@ static bool from_go_table(Rules *rules, struct code_point point, struct found *f
 		rule_set_slot(rule, SLOT_RETURN, -8);
 		rule->framed = delta && rule_set_slot(rule, SLOT_FP, -16);
 	} else {
-		/* The link register is saved at the bottom of the frame, the frame pointer below
-		 * it. */
+		/* The link register is at the bottom of the frame, the frame pointer below. */
 		*rule = rule_simple(REGISTER_SP, delta);
 		rule->framed = delta && rule_set_slot(rule, SLOT_RETURN, -delta) &&
 			       rule_set_slot(rule, SLOT_FP, -delta - 8);
 		if (delta && !rule->framed)
 			rule->kind = RULE_NONE;
 	}
-	return true;
-}
-
-static bool from_unwind_table(Rules *rules, struct code_point point, struct found *found)
-{
-	struct cfi_entry entry;
-	struct cfi_row row;
-
-	if (!rules_find_entry(rules, point.address, &entry))
-		return false;
-	found->start = entry.start;
-	if (!row_at(&entry, point.address, &row))
-		return false;
-	found->rule = row_to_rule(&entry, &row);
 	return true;
 }
 
@@ -110,13 +100,33 @@ static bool code_is(const Rules *rules, uint64_t address, const char *expected, 
 	       memcmp(code, expected, size) == 0;
 }
 
-/* musl's trampoline and that of the arm64 vDSO have no unwind entry. Both call rt_sigreturn. */
+/* Whether the code there calls rt_sigreturn. */
+static bool is_trampoline(const Rules *rules, uint64_t address)
+{
+	return MACHINE == EM_X86_64 ? code_is(rules, address, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9)
+				    : code_is(rules, address, "\x68\x11\x80\xd2\x01\0\0\xd4", 8);
+}
+
+static bool from_unwind_table(Rules *rules, struct code_point point, struct found *found)
+{
+	struct cfi_entry entry;
+	struct cfi_row row;
+
+	if (!rules_find_entry(rules, point.address, &entry))
+		return false;
+	found->start = entry.start;
+	/* Coroutine libraries also mark frames as signal frames, without the kernel's layout. */
+	if (entry.signal && is_trampoline(rules, entry.start + TRAMPOLINE_PADDING_BYTES))
+		found->rule.kind = RULE_SIGNAL;
+	else if (row_at(&entry, point.address, &row))
+		found->rule = row_to_rule(&entry, &row);
+	return found->rule.kind != RULE_NONE;
+}
+
+/* musl's trampoline and that of the arm64 vDSO have no unwind entry. */
 static bool from_signal_trampoline(Rules *rules, struct code_point point, struct found *found)
 {
-	uint64_t pc = point.address + point.returned;
-
-	if (MACHINE == EM_X86_64 ? !code_is(rules, pc, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9)
-				 : !code_is(rules, pc, "\x68\x11\x80\xd2\x01\0\0\xd4", 8))
+	if (!is_trampoline(rules, point.address + point.returned))
 		return false;
 	found->rule.kind = RULE_SIGNAL;
 	return true;
@@ -141,11 +151,17 @@ static bool from_entry_point(Rules *rules, struct code_point point, struct found
 	return true;
 }
 
-/* Nor has musl's clone(), in which a thread begins with `xor ebp, ebp; pop rdi; call r9`. */
+/*
+ * Nor has musl's clone(), in which a thread begins with `xor ebp, ebp; pop rdi; call r9`, or with
+ * `ldp x1, x0, [sp], #16; blr x1`.
+ */
 static bool from_thread_entry(Rules *rules, struct code_point point, struct found *found)
 {
-	if (MACHINE != EM_X86_64 || !point.returned ||
-	    !code_is(rules, point.address - 5, "\x31\xed\x5f\x41\xff\xd1", 6))
+	uint64_t pc = point.address + 1;
+
+	if (!point.returned ||
+	    (MACHINE == EM_X86_64 ? !code_is(rules, pc - 6, "\x31\xed\x5f\x41\xff\xd1", 6)
+				  : !code_is(rules, pc - 8, "\xe1\x03\xc1\xa8\x20\0\x3f\xd6", 8)))
 		return false;
 	found->rule.kind = RULE_ROOT;
 	return true;
@@ -165,14 +181,25 @@ static bool from_arm64_plt(Rules *rules, struct code_point point, struct found *
 
 static bool from_epilogue(Rules *rules, struct code_point point, struct found *found)
 {
-	return MACHINE == EM_X86_64 && epilogue_infer(rules->elf, point.address + point.returned,
-						      point.returned, &found->rule);
+	return (MACHINE == EM_X86_64 ? x86_infer_from_epilogue : arm64_infer_from_epilogue)(
+		rules->elf, point.address + point.returned, point.returned, &found->rule);
+}
+
+/* A function's cold part has a symbol too, but begins inside the frame. */
+static bool from_prologue(Rules *rules, struct code_point point, struct found *found)
+{
+	struct tally_symbol function;
+
+	return MACHINE == EM_X86_64 && rules->symbols &&
+	       tally_symbols_find(rules->symbols, point.address, &function) &&
+	       !strstr(function.name, ".cold") &&
+	       x86_infer_from_prologue(rules->elf, &function, point.address, &found->rule);
 }
 
 /* The first that answers is believed. Where none does, the frame pointer is tried. */
 static bool (*const sources[])(Rules *, struct code_point, struct found *) = {
 	from_go_table,	   from_unwind_table, from_signal_trampoline, from_entry_point,
-	from_thread_entry, from_arm64_plt,    from_epilogue,
+	from_thread_entry, from_arm64_plt,    from_epilogue,	      from_prologue,
 };
 
 struct rule rules_find(Rules *rules, struct code_point point, uint64_t *start)
@@ -184,12 +211,6 @@ struct rule rules_find(Rules *rules, struct code_point point, uint64_t *start)
 			break;
 	*start = found.start;
 	return found.rule;
-}
-
-static bool is_arm64_call(uint32_t instruction)
-{
-	return (instruction & 0xfc000000) == 0x94000000 || /* BL */
-	       (instruction & 0xfeff0000) == 0xd63f0000;   /* BLR, and its authenticating forms */
 }
 
 bool rules_follows_call(const Rules *rules, uint64_t return_address)
@@ -204,7 +225,7 @@ bool rules_follows_call(const Rules *rules, uint64_t return_address)
 	if (MACHINE == EM_AARCH64) {
 		struct cursor last = cursor_over(code + 4, 4);
 
-		return is_arm64_call(cursor_u32(&last));
+		return arm64_is_call(cursor_u32(&last));
 	}
 	for (size_t size = 2; size <= sizeof(code); size++) {
 		struct x86_instruction in;

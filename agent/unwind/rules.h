@@ -1,14 +1,13 @@
-/* One file's sources of unwind rules. Another unwinder plugs in as a row of the table in rules.c.
- */
+/* One file's sources of unwind rules. Another unwinder plugs in as a row in rules.c. */
 #pragma once
 
 #include "agent/unwind/row.h"
 
 typedef struct Rules Rules;
 
-/* It borrows all three. `debug` and `go` may be NULL. Its indexes stay within `max_bytes`. */
+/* It borrows all four, of which only `elf` is needed. Its indexes stay within `max_bytes`. */
 Rules *rules_new(const TallyElf *elf, const TallyElf *debug, const TallyGoTable *go,
-		 size_t max_bytes);
+		 const TallySymbols *symbols, size_t max_bytes);
 void rules_free(Rules *rules);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rules, rules_free)
 size_t rules_bytes(const Rules *rules);

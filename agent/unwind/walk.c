@@ -7,7 +7,7 @@
 
 /* The default of kernel.perf_event_max_stack, at which a chain stops without a word. */
 #define CHAIN_LIMIT 127
-#define MAX_STARTER_SLOTS 6
+#define MAX_STARTER_BYTES 96
 
 struct walk {
 	const struct record_sample *sample;
@@ -219,8 +219,7 @@ static bool advance(struct walk *walk, Tally__Ending *ending)
 		return false;
 	if (returned) {
 		caller.pc = machine_strip(caller.value[REGISTER_RETURN]);
-		/* Only an interrupted frame can have no size. A larger stack pointer ends any loop.
-		 */
+		/* Only an interrupted frame can have no size, so no walk loops. */
 		if (caller.value[REGISTER_SP] < sp + walk->point.returned)
 			return false;
 		/* The call overwrote arm64's link register. On x86-64 the column is the PC. */
@@ -229,9 +228,10 @@ static bool advance(struct walk *walk, Tally__Ending *ending)
 	}
 	if (!enter(walk, caller.pc, returned, returned && (doubted || walk->guessed))) {
 		/* Some runtimes mark a thread's first frame with a return address of 0. */
-		*ending = doubted     ? TALLY_ENDING(NO_RULE)
-			  : caller.pc ? TALLY_ENDING(NO_FILE)
-				      : TALLY_ENDING(ROOT);
+		*ending = doubted	  ? TALLY_ENDING(NO_RULE)
+			  : walk->guessed ? TALLY_ENDING(BAD_FRAME)
+			  : caller.pc	  ? TALLY_ENDING(NO_FILE)
+					  : TALLY_ENDING(ROOT);
 		return false;
 	}
 	walk->sp_doubtful = MACHINE == EM_AARCH64 && kind == RULE_NONE;
@@ -298,23 +298,28 @@ static Tally__Ending follow_chain(struct walk *walk, size_t first, bool strict,
 }
 
 /*
- * musl's starters never return, so no rule can be inferred for them. But the ABI puts every return
- * address 8 past a multiple of 16, so if the first one found there is the entry's, none was missed.
+ * musl's starters never return, so no rule can be inferred for them. But their frames are small,
+ * and if the first return address above one is the entry's, none was missed. On x86-64 the ABI
+ * puts every return address 8 past a multiple of 16.
  */
 static bool enter_root_nearby(struct walk *walk)
 {
-	uint64_t slot = walk->now.value[REGISTER_SP] + 8, pc;
+	const uint64_t stride = MACHINE == EM_X86_64 ? 16 : 8, sp = walk->now.value[REGISTER_SP];
+	uint64_t pc;
 
-	if (MACHINE != EM_X86_64 || walk->rule.kind != RULE_NONE || !walk->point.returned)
+	if (walk->rule.kind != RULE_NONE || !walk->point.returned || walk->sp_doubtful)
 		return false;
-	for (int i = 0; i < MAX_STARTER_SLOTS && stack_copy_read(&walk->stack, slot, &pc); i++) {
+	for (uint64_t at = stride - 8;
+	     at < MAX_STARTER_BYTES && stack_copy_read(&walk->stack, sp + at, &pc); at += stride) {
 		struct walk trial = *walk;
 
-		if (enter(&trial, pc, true, true))
-			return trial.rule.kind == RULE_ROOT && enter(walk, pc, true, true);
-		slot += 16;
+		if (!enter(&trial, machine_strip(pc), true, true))
+			continue;
+		if (trial.rule.kind == RULE_ROOT)
+			*walk = trial;
+		break;
 	}
-	return false;
+	return walk->rule.kind == RULE_ROOT;
 }
 
 static Tally__Ending follow_rules(struct walk *walk)

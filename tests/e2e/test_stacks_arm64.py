@@ -7,11 +7,13 @@ from harness import chains, stacks
 from harness import guest as emulated
 from harness.chains import CHAINS, START, assert_chain, assert_whole
 
+INFERRED = ["plain", "through_libc", "in_signal", "in_thread", "deep"]
 SCRIPT = f"""
 grep -q paca /proc/cpuinfo
 record() {{ name=$1; shift; tally-agent record -c 2000000 -o $name -- "$@"; }}
 record signed signed {" ".join(CHAINS)} through_plt through_vdso past_the_copy
 record bare bare plain realigned
+record tableless tableless {" ".join(INFERRED)}
 record jit steps jit made shell 'sleep 1'
 load='cd /bin; insmod af_alg.ko; insmod algif_hash.ko; insmod rmd160.ko'
 record module steps work - shell "sleep 1; $load; sleep 2" hash rmd160
@@ -27,7 +29,9 @@ def module(name):
 @pytest.fixture(scope="module")
 def recorded(guest):
     flags = [*chains.FLAGS, "-DSPIN_MS=100"]
+    tableless = "-fomit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables -g0"
     files = [
+        emulated.build("stacks/chains.c", *flags, *tableless.split(), name="tableless"),
         emulated.build("stacks/chains.c", *flags, "-mbranch-protection=standard", name="signed"),
         emulated.build("stacks/chains.c", *flags, "-fomit-frame-pointer", name="bare"),
         emulated.build("stacks/steps.c", *flags),
@@ -45,6 +49,11 @@ def test_chains_with_signed_return_addresses(recorded, scenario):
 def test_chains_without_frame_pointers(recorded):
     for scenario in ["plain", "realigned"]:
         assert_chain(recorded("bare"), scenario, CHAINS[scenario])
+
+
+@pytest.mark.parametrize("scenario", INFERRED)
+def test_chains_without_frame_pointers_or_tables(recorded, scenario):
+    assert_chain(recorded("tableless"), scenario, CHAINS[scenario])
 
 
 def test_plt_and_vdso(recorded):

@@ -27,8 +27,8 @@ unsigned elf_exercise(GBytes *file)
 	if (!elf)
 		return 0;
 	g_autoptr(TallyGoTable) go = tally_go_table_new(elf);
-	g_autoptr(Rules) rules = rules_new(elf, NULL, go, MAX_BYTES);
 	g_autoptr(Names) names = names_new(elf, NULL, go, MAX_BYTES);
+	g_autoptr(Rules) rules = rules_new(elf, NULL, go, names_fullest_table(names), MAX_BYTES);
 
 	g_assert(strlen(tally_elf_id(elf)) < TALLY_ELF_ID_SIZE);
 	g_assert(names_bytes(names) <= 2 * MAX_BYTES && rules_bytes(rules) <= 2 * MAX_BYTES);

@@ -160,6 +160,24 @@ static void a_file_overwritten_since_gives_no_name(void **state)
 	assert_resolves(resolver, GONE + 2, in_work, "news");
 }
 
+static void a_file_overwritten_once_indexed_gives_no_name(void **state)
+{
+	g_autoptr(Resolver) resolver = resolver_new(CALL_GRAPH_AUTO, true);
+	g_autofree char *path = write_library("app", "olds", 0);
+	struct record elsewhere = resolved_sample(GONE, BASE);
+
+	feed(resolver, mapping_of(GONE, path));
+	G_GNUC_UNUSED g_auto(Resolved) indexed = resolve(resolver, &elsewhere);
+
+	g_usleep(30000);
+	g_free(write_library("app", "news", G_FILE_SET_CONTENTS_NONE));
+
+	struct record sample = resolved_sample(GONE, in_work);
+	g_auto(Resolved) got = resolve(resolver, &sample);
+
+	assert_true(g_str_has_prefix(got.text, "app+"));
+}
+
 static void proc_is_not_believed_past_a_later_exec(void **state)
 {
 	g_autoptr(Resolver) before = resolver_new(CALL_GRAPH_AUTO, true);
@@ -281,6 +299,7 @@ int main(void)
 		cmocka_unit_test(a_reused_pid_has_its_new_parents_code),
 		cmocka_unit_test(a_file_seen_in_time_outlives_its_path),
 		cmocka_unit_test(a_file_overwritten_since_gives_no_name),
+		cmocka_unit_test(a_file_overwritten_once_indexed_gives_no_name),
 		cmocka_unit_test(proc_is_not_believed_past_a_later_exec),
 		cmocka_unit_test(lost_records_void_what_cannot_be_read_again),
 		cmocka_unit_test(a_recording_is_named_only_by_its_build_id),

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "agent/unwind/epilogue.h"
+#include "agent/unwind/inference.h"
 #include "agent/unwind/rules.h"
 #include "agent/unwind/x86.h"
 #include "tests/support/unit.h"
@@ -31,7 +31,7 @@ static int open_libc(void **state)
 	libc.fd = open(found.dli_fname, O_RDONLY);
 	libc.ours = tally_elf_open(libc.fd, NULL);
 	libc.theirs = elf_begin(libc.fd, ELF_C_READ, NULL);
-	libc.rules = rules_new(libc.ours, NULL, NULL, MIB);
+	libc.rules = rules_new(libc.ours, NULL, NULL, NULL, MIB);
 	libc.text = tally_elf_section_named(libc.ours, ".text");
 	return 0;
 }
@@ -142,7 +142,7 @@ static void compare_inference(uint64_t pc, bool returned, struct agreement *agre
 
 	if (table.kind != RULE_SIMPLE)
 		return;
-	if (!epilogue_infer(libc.ours, pc, returned, &inferred))
+	if (!x86_infer_from_epilogue(libc.ours, pc, returned, &inferred))
 		agreement->none++;
 	else if (inferred.cfa_register == table.cfa_register)
 		++*(inferred.cfa_offset == table.cfa_offset ? &agreement->same : &agreement->other);

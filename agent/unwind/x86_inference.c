@@ -4,13 +4,14 @@
  *
  * The danger is a call that never returns, after which the next function's `ret` is found. That
  * shows as a call made from a frame of no size, which the ABI's alignment rules out.
+ *
+ * An endless loop, or the way to exit(), reaches no `ret`. There a way from the function's start
+ * serves as well, if a symbol says where that is.
  */
-#include "agent/unwind/epilogue.h"
+#include "agent/unwind/inference.h"
 
 #include "agent/unwind/x86.h"
 
-#define MAX_INSTRUCTIONS 1500
-#define MAX_BRANCHES 48
 #define WINDOW_BYTES 512
 
 /* A stack address, from what a register held at the start. */
@@ -37,17 +38,20 @@ struct path {
 
 struct search {
 	const TallyElf *elf;
+	const struct tally_symbol
+		*function; /* if the search is for `goal` in it, not for a `ret` */
+	uint64_t goal;
 	uint64_t window_address;
 	size_t window_size;
 	uint8_t window[WINDOW_BYTES];
-	uint64_t targets[MAX_BRANCHES];
-	struct path waiting[MAX_BRANCHES];
-	unsigned n_targets, n_waiting, n_instructions;
+	struct inference_targets targets;
+	struct path waiting[INFERENCE_MAX_BRANCHES];
+	unsigned n_waiting, n_instructions;
 	struct path path;
 	struct x86_instruction last;
 };
 
-enum outcome { GOES_ON, DEAD_END, RETURNS };
+enum outcome { GOES_ON, DEAD_END, RETURNS, ARRIVES };
 
 static const struct position unknown = { .from = X86_NO_REGISTER };
 
@@ -64,17 +68,6 @@ static bool fetch(struct search *search, uint64_t pc, struct x86_instruction *in
 	}
 	return x86_decode(cursor_over(search->window + offset, search->window_size - offset),
 			  instruction);
-}
-
-static bool is_new_target(struct search *search, uint64_t target)
-{
-	for (unsigned i = 0; i < search->n_targets; i++)
-		if (search->targets[i] == target)
-			return false;
-	if (search->n_targets == MAX_BRANCHES)
-		return false;
-	search->targets[search->n_targets++] = target;
-	return true;
 }
 
 static struct saved *saved_of(struct path *path, uint8_t number)
@@ -173,8 +166,7 @@ static enum outcome step_indirect(struct path *path, const struct x86_instructio
 		return GOES_ON;
 	/* The lazy binder pops the two words that a PLT pushed. */
 	path->sp.offset += after_got ? 16 : 0;
-	/* Through the GOT, or after an epilogue, it is a tail call. Otherwise it may be a switch.
-	 */
+	/* Through the GOT, or after an epilogue, it is a tail call. Else it may be a switch. */
 	return in->base == X86_RIP || path->leaving ? RETURNS : DEAD_END;
 }
 
@@ -200,6 +192,10 @@ static enum outcome step(struct search *search, struct path *path, const struct 
 	case 0x9d:
 		pop(path, in->direct);
 		return GOES_ON;
+	case 0xb4: /* with a prefix it writes the low byte of rsp, by which GCC realigns */
+		if (in->size > 2 && in->reg == X86_RSP)
+			path->sp = unknown;
+		return GOES_ON;
 	case 0xc9: /* leave */
 		path->sp = path->fp;
 		pop(path, X86_RBP);
@@ -212,11 +208,11 @@ static enum outcome step(struct search *search, struct path *path, const struct 
 	case 0xe9:
 	case 0xeb:
 		path->pc = target;
-		return is_new_target(search, target) ? GOES_ON : DEAD_END;
+		return inference_add_target(&search->targets, target) ? GOES_ON : DEAD_END;
 	case 0x70 ... 0x7f: /* conditional jumps */
 	case 0xe0 ... 0xe3:
 	case 0x180 ... 0x18f:
-		if (is_new_target(search, target)) {
+		if (inference_add_target(&search->targets, target)) {
 			search->waiting[search->n_waiting] = *path;
 			search->waiting[search->n_waiting++].pc = target;
 		}
@@ -234,15 +230,28 @@ static enum outcome step(struct search *search, struct path *path, const struct 
 	}
 }
 
-static bool rule_of(const struct path *path, struct rule *rule)
+static struct rule inferred_rule(unsigned cfa_register, int64_t cfa)
+{
+	struct rule rule = rule_simple(cfa_register, (int32_t)cfa);
+
+	rule.inferred = true;
+	rule_set_slot(&rule, SLOT_RETURN, -8);
+	return rule;
+}
+
+static bool is_framed(const struct rule *rule)
+{
+	return rule->cfa_register == REGISTER_FP && rule->cfa_offset == 16 &&
+	       rule->slots[SLOT_FP] == -2;
+}
+
+static bool rule_before(const struct path *path, struct rule *rule)
 {
 	int64_t cfa = path->sp.offset + 8;
 
 	if (path->sp.from == X86_NO_REGISTER || cfa < 8 || cfa > INT32_MAX)
 		return false;
-	*rule = rule_simple(path->sp.from == X86_RSP ? REGISTER_SP : REGISTER_FP, (int32_t)cfa);
-	rule->inferred = true;
-	rule_set_slot(rule, SLOT_RETURN, -8);
+	*rule = inferred_rule(path->sp.from == X86_RSP ? REGISTER_SP : REGISTER_FP, cfa);
 	for (enum rule_slot slot = SLOT_FP; slot < SLOTS; slot++) {
 		const struct saved *saved = &path->saved[slot];
 
@@ -250,28 +259,57 @@ static bool rule_of(const struct path *path, struct rule *rule)
 					  !rule_set_slot(rule, slot, saved->popped.offset - cfa)))
 			rule->slots[slot] = SLOT_LOST;
 	}
-	rule->framed = path->sp.from == X86_RBP && cfa == 16 && rule->slots[SLOT_FP] == -2;
+	rule->framed = is_framed(rule);
 	return true;
 }
 
-/* Goes on to the end of the next path that returns, which is left in `search->path`. */
-static bool next_return(struct search *search)
+/* The path began at the function's start, where the stack pointer is 8 below the CFA. */
+static bool rule_after(const struct path *path, struct rule *rule)
 {
-	struct path *path = &search->path;
+	bool by_fp =
+		path->fp.from == X86_RSP && (path->fp.offset == -8 || path->sp.from != X86_RSP);
+	const struct position *base = by_fp ? &path->fp : &path->sp;
+	int64_t cfa = 8 - base->offset;
 
+	if (base->from != X86_RSP || cfa < 8 || cfa > INT32_MAX)
+		return false;
+	*rule = inferred_rule(by_fp ? REGISTER_FP : REGISTER_SP, cfa);
+	for (enum rule_slot slot = SLOT_FP; slot < SLOTS; slot++)
+		if (path->saved[slot].pushed.from == X86_RSP)
+			rule_set_slot(rule, slot, path->saved[slot].pushed.offset - 8);
+	rule->framed = is_framed(rule);
+	return true;
+}
+
+static enum outcome take_instruction(struct search *search, struct path *path)
+{
+	const struct tally_symbol *function = search->function;
+	int64_t sp_offset = path->sp.offset;
+
+	if (search->n_instructions++ >= INFERENCE_MAX_INSTRUCTIONS ||
+	    (function && path->pc - function->start >= function->size) ||
+	    !fetch(search, path->pc, &search->last))
+		return DEAD_END;
+	if (function && search->goal - path->pc < search->last.size)
+		return ARRIVES;
+	path->pc += search->last.size;
+
+	enum outcome outcome = step(search, path, &search->last);
+
+	path->leaving |= path->sp.offset > sp_offset;
+	return outcome;
+}
+
+/* Goes on to the next path that ends as wanted, which is left in `search->path`. */
+static bool next_path(struct search *search, enum outcome wanted)
+{
 	while (search->n_waiting) {
 		enum outcome outcome = GOES_ON;
 
-		*path = search->waiting[--search->n_waiting];
-		while (outcome == GOES_ON && search->n_instructions++ < MAX_INSTRUCTIONS &&
-		       fetch(search, path->pc, &search->last)) {
-			int64_t sp_offset = path->sp.offset;
-
-			path->pc += search->last.size;
-			outcome = step(search, path, &search->last);
-			path->leaving |= path->sp.offset > sp_offset;
-		}
-		if (outcome == RETURNS)
+		search->path = search->waiting[--search->n_waiting];
+		while (outcome == GOES_ON)
+			outcome = take_instruction(search, &search->path);
+		if (outcome == wanted)
 			return true;
 	}
 	return false;
@@ -282,8 +320,9 @@ static void begin(struct search *search, const TallyElf *elf, uint64_t pc)
 	struct path *path = search->waiting;
 
 	search->elf = elf;
+	search->function = NULL;
 	search->window_address = search->window_size = 0;
-	search->n_targets = search->n_instructions = 0;
+	search->targets.count = search->n_instructions = 0;
 	search->n_waiting = 1;
 	*path = (struct path){ .pc = pc, .sp.from = X86_RSP, .fp.from = X86_RBP };
 	path->saved[SLOT_FP].pushed = path->saved[SLOT_BASE].pushed = unknown;
@@ -301,10 +340,10 @@ static bool calls_leaf(const TallyElf *elf, uint64_t after_call)
 	    in.opcode != 0xe8)
 		return false;
 	begin(&search, elf, after_call + in.immediate);
-	return next_return(&search) && !search.path.after_call && search.last.opcode == 0xc3;
+	return next_path(&search, RETURNS) && !search.path.after_call && search.last.opcode == 0xc3;
 }
 
-bool epilogue_infer(const TallyElf *elf, uint64_t pc, bool returned, struct rule *rule)
+bool x86_infer_from_epilogue(const TallyElf *elf, uint64_t pc, bool returned, struct rule *rule)
 {
 	struct search search;
 	const struct path *path = &search.path;
@@ -313,14 +352,25 @@ bool epilogue_infer(const TallyElf *elf, uint64_t pc, bool returned, struct rule
 	begin(&search, elf, pc);
 	if (returned)
 		call(search.waiting);
-	while (next_return(&search)) {
+	while (next_path(&search, RETURNS)) {
 		bool frameless_call = path->after_call && path->call.from == path->sp.from &&
 				      path->sp.offset <= path->call.offset;
 
 		if ((!frameless_call ||
 		     (leaves_checked++ < 2 && calls_leaf(elf, path->after_call))) &&
-		    rule_of(path, rule))
+		    rule_before(path, rule))
 			return true;
 	}
 	return false;
+}
+
+bool x86_infer_from_prologue(const TallyElf *elf, const struct tally_symbol *function,
+			     uint64_t address, struct rule *rule)
+{
+	struct search search;
+
+	begin(&search, elf, function->start);
+	search.function = function;
+	search.goal = address;
+	return next_path(&search, ARRIVES) && rule_after(&search.path, rule);
 }
