@@ -195,6 +195,13 @@ SymbolIndex *indexer_read(int fd, GError **error)
 	g_autoptr(TallyElf) file = tally_elf_open(fd, error);
 	if (!file)
 		return NULL;
+	if (tally_elf_header(file)->e_type == ET_REL) {
+		tally_error_set(
+			error, TALLY_ERROR_INVALID,
+			"the file is an object file or a kernel module, which names nothing here\n"
+			"  upload the linked program; the agent names kernel modules itself");
+		return NULL;
+	}
 	if (!tally_elf_id(file)[0]) {
 		tally_error_set(error, TALLY_ERROR_INVALID,
 				"the file has neither a build ID nor code to know it by\n"

@@ -231,6 +231,7 @@ def test_what_cannot_give_names_is_refused(collector, program, tmp_path):
     assert "ELF" in put(collector, b"#!/bin/sh\n" * 100).error(400)
     stripped = program.copy(tmp_path / "stripped", "--strip-all")
     assert "unstripped" in put(collector, stripped).error(400)
+    assert "linked program" in put(collector, build("inlined.c", "-c")).error(400)
     assert collector.json("/v1/symbols")["files"] == []
 
 
