@@ -121,15 +121,13 @@ static bool is_same_content(const struct stat *a, const struct stat *b)
 }
 
 /* An inode's number is soon used again, and a file can be overwritten where it is. */
-static bool changed_since(const struct stat *file, const Binary *key, const struct record *mapping)
+static bool is_after(struct timespec change, const Binary *key, const struct record *mapping)
 {
 	if (!key->live || !mapping->time_ns)
 		return false;
-	int64_t age_us = g_get_real_time() - file->st_ctim.tv_sec * G_USEC_PER_SEC -
-			 file->st_ctim.tv_nsec / NS_PER_US;
+	i128 age_ns = tally_unix_ns() - (i128)change.tv_sec * NS_PER_S - change.tv_nsec;
 
-	return age_us >= 0 &&
-	       age_us < g_get_monotonic_time() - (int64_t)mapping->time_ns / NS_PER_US;
+	return age_ns >= 0 && age_ns < tally_monotonic_ns() - (int64_t)mapping->time_ns;
 }
 
 static long file_system_of(int fd)
@@ -163,7 +161,7 @@ static bool has_recorded_id(int fd, const Binary *key)
 }
 
 enum proof {
-	PROOF_OF_MAPPING, /* the kernel gave the file for the address */
+	PROOF_OF_MAPPING, /* the kernel gave it for the address, so only a write matters */
 	PROOF_OF_INODE,	  /* the device and inode are the record's, so the path does not matter */
 	PROOF_OF_ACCESS,  /* the process could open it, so a looser match is safe */
 };
@@ -181,7 +179,8 @@ static int verify(int fd, enum proof proof, const Binary *key, const struct reco
 			return fd;
 	} else if (!key->recorded_id && fstat(fd, &file) == 0 &&
 		   has_inode(fd, key, &file, proof == PROOF_OF_INODE) &&
-		   (proof == PROOF_OF_MAPPING || !changed_since(&file, key, mapping))) {
+		   !is_after(proof == PROOF_OF_MAPPING ? file.st_mtim : file.st_ctim, key,
+			     mapping)) {
 		return access_reopen(fd);
 	}
 	close(fd);
@@ -294,7 +293,7 @@ static Binary *find_open(Binaries *binaries, const Binary *key, const struct rec
 		look_for_change(binaries, binary);
 	if (!binary || (binary->fd < 0 && key->live && !binary_is_vdso(key)) ||
 	    binary->overwritten || binary->ambiguous ||
-	    changed_since(&binary->status, key, mapping))
+	    is_after(binary->status.st_ctim, key, mapping))
 		return NULL;
 	touch(binaries, binary);
 	return binary_ref(binary);

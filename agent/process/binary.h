@@ -16,9 +16,9 @@ typedef struct Binary {
 	/* Fixed for its life. */
 	char *path;
 	const char *name;
-	uint32_t serial;
 	uint64_t device, inode;
 	char *recorded_id; /* in place of those two, or NULL */
+	uint32_t serial;
 	bool live;
 	struct access mapper; /* the first process to map it */
 
@@ -28,10 +28,10 @@ typedef struct Binary {
 	bool was_evicted, is_not_elf;
 
 	/* Under the table's lock, but for the count. */
+	bool pinned, overwritten, ambiguous;
 	int references;
 	int fd;
 	struct stat status; /* when it was first opened; st_ino is 0 until then */
-	bool pinned, overwritten, ambiguous;
 	int64_t used_us;
 	GList open_link;
 } Binary;

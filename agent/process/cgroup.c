@@ -137,12 +137,28 @@ char *cgroup_choose_path(const char *text)
 	return chosen ? g_strndup(chosen, strcspn(chosen, "\n")) : NULL;
 }
 
+static bool is_alive(uint32_t pid)
+{
+	char text[256];
+	const char *name_end = access_read_proc((pid_t)pid, "stat", text, sizeof(text))
+				       ? strrchr(text, ')')
+				       : NULL;
+
+	return name_end && !g_str_has_prefix(name_end, ") Z");
+}
+
 char *cgroup_read_path(uint32_t pid)
 {
 	char text[8192];
 
-	return access_read_proc((pid_t)pid, "cgroup", text, sizeof(text)) ? cgroup_choose_path(text)
-									  : NULL;
+	if (!access_read_proc((pid_t)pid, "cgroup", text, sizeof(text)))
+		return NULL;
+	g_autofree char *path = cgroup_choose_path(text);
+
+	/* A zombie is shown at the root of each v1 hierarchy, wherever it ran. */
+	if (g_strcmp0(path, "/") == 0 && !is_alive(pid))
+		return NULL;
+	return g_steal_pointer(&path);
 }
 
 bool cgroup_has_id(const char *path, uint64_t id)

@@ -101,8 +101,7 @@ void maps_add(Maps **slot, struct mapping mapping, size_t *total)
 		binary_unref(mapping.binary);
 		return;
 	}
-	/* At the limit the remains of an older mapping are dropped: unknown is safe, stale is not.
-	 */
+	/* At the limit an older mapping's remains are dropped: unknown is safe, stale is not. */
 	bool has_room = last > first && maps->count < MAX_PROCESS_MAPPINGS;
 
 	if (has_room && maps->at[first].start < mapping.start)

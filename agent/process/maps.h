@@ -21,7 +21,7 @@ void maps_unref(Maps *maps, size_t *total);
  * Takes the reference to the binary. No record tells of munmap, so a mapping stays until another
  * replaces it, which is safe: nothing runs in between.
  */
-void maps_add(Maps **maps, struct mapping mapping, size_t *total);
+void maps_add(Maps **slot, struct mapping mapping, size_t *total);
 const struct mapping *maps_find(const Maps *maps, uint64_t address);
 
 /* Parses a line of /proc/PID/maps. False unless it is executable. The path stays in `line`. */

@@ -1,15 +1,11 @@
 #include "agent/process/process.h"
 
-#include "agent/process/effort.h"
-
 /* Past these the least recently seen process is forgotten, and read again if it is sampled. */
 #define MAX_PROCESSES 4096
 #define MAX_MAPPINGS 40960
 /* Records from a file cannot be read again, and reading one is no guest on a busy host. */
 #define RECORDED_LIMIT_FACTOR 64
 #define MAX_CGROUPS 1024
-#define MAX_JIT_MAPS 32
-#define MAX_JIT_FUNCTIONS 131072
 
 /* A task is still sampled after its exit record, while its memory is torn down. */
 #define AFTER_EXIT_NS NS_PER_S
@@ -17,25 +13,14 @@
 #define MAX_UNSEEN_NS (300 * NS_PER_S)
 #define REREAD_MAPS_NS NS_PER_S
 #define REREAD_CGROUP_NS (10 * NS_PER_S)
-/* Most JITs write no map, so each look for one waits twice as long as the last. */
-#define FIRST_JIT_RETRY_US 10000
-#define MAX_JIT_RETRY_US (5 * G_USEC_PER_SEC)
-/* After reading a JIT map, the agent waits this many times as long as that took. */
-#define JIT_REST_FACTOR 20
 #define ROOT_CGROUP_ID 1
-
-struct jit {
-	struct access access;
-	JitMap *map;
-	int64_t next_look_us, retry_us;
-};
 
 struct Processes {
 	Binaries *binaries;
 	Previews *previews;
 	GHashTable *by_pid;
 	GQueue running, exited; /* the least recently seen first */
-	GQueue with_jit_map;
+	struct jit_budget jit_budget;
 	GHashTable *cgroups; /* by ID */
 	size_t n_mappings;
 	unsigned generation;
@@ -61,19 +46,10 @@ static GQueue *queue_of(Processes *processes, const struct process *process)
 	return process->exited ? &processes->exited : &processes->running;
 }
 
-static void close_jit_map(Processes *processes, struct jit *jit)
-{
-	if (jit->map)
-		g_queue_remove(&processes->with_jit_map, jit);
-	g_clear_pointer(&jit->map, jit_map_free);
-}
-
 static void forget_code(Processes *processes, struct process *process)
 {
 	maps_unref(g_steal_pointer(&process->maps), &processes->n_mappings);
-	if (process->jit)
-		close_jit_map(processes, process->jit);
-	g_clear_pointer(&process->jit, g_free);
+	g_clear_pointer(&process->jit, jit_free);
 }
 
 static void forget(Processes *processes, struct process *process)
@@ -271,10 +247,8 @@ static void apply_mmap(Processes *processes, const struct record *record, struct
 	maps_add(&process->maps,
 		 (struct mapping){ map->start, map->start + map->length, map->file_offset, binary },
 		 &processes->n_mappings);
-	if (preview && preview->access && !process->jit) {
-		process->jit = g_new0(struct jit, 1);
-		process->jit->access = *preview->access;
-	}
+	if (preview && preview->access && !process->jit)
+		process->jit = jit_new(&processes->jit_budget, preview->access);
 }
 
 static void remember_cgroup(Processes *processes, uint64_t id, Cgroup *cgroup)
@@ -351,57 +325,14 @@ void processes_expect_code(Processes *processes, struct process *process,
 		read_process(processes, process, sample->tid);
 }
 
-static size_t jit_functions_of_others(const Processes *processes, const struct jit *jit)
-{
-	size_t count = 0;
-
-	for (GList *link = processes->with_jit_map.head; link; link = link->next)
-		if (link->data != jit)
-			count += jit_map_functions(((struct jit *)link->data)->map);
-	return count;
-}
-
-static void look_at_jit_map(Processes *processes, struct jit *jit)
-{
-	GQueue *open = &processes->with_jit_map;
-
-	if (jit->map)
-		g_queue_remove(open, jit);
-	else if (!(jit->map = jit_map_open(&jit->access)))
-		return;
-	g_queue_push_tail(open, jit);
-	/* The least recently sampled make way, so that this one can have a quarter at least. */
-	while (open->length > MAX_JIT_MAPS ||
-	       jit_functions_of_others(processes, jit) > MAX_JIT_FUNCTIONS * 3 / 4)
-		close_jit_map(processes, open->head->data);
-	jit_map_refresh(jit->map, MAX_JIT_FUNCTIONS - jit_functions_of_others(processes, jit));
-}
-
 const JitMap *processes_jit_map(Processes *processes, struct process *process)
 {
 	if (!processes->previews)
 		return NULL;
 	if (!process->jit) {
-		process->jit = g_new0(struct jit, 1);
-		process->jit->access = access_of_process((pid_t)process->pid);
+		struct access access = access_of_process((pid_t)process->pid);
+
+		process->jit = jit_new(&processes->jit_budget, &access);
 	}
-	struct jit *jit = process->jit;
-	int64_t now_us = g_get_monotonic_time();
-
-	if (now_us < jit->next_look_us)
-		return jit->map;
-	int64_t before_us = effort_us();
-
-	/* A server drops its privileges after it starts. */
-	if (!jit->map) {
-		struct access now = access_of_process((pid_t)process->pid);
-
-		if (now.pid && !process->exited && (now.shares_root || !jit->access.shares_root))
-			jit->access = now;
-	}
-	look_at_jit_map(processes, jit);
-	jit->retry_us =
-		jit->map ? 0 : CLAMP(2 * jit->retry_us, FIRST_JIT_RETRY_US, MAX_JIT_RETRY_US);
-	jit->next_look_us = now_us + JIT_REST_FACTOR * (effort_us() - before_us) + jit->retry_us;
-	return jit->map;
+	return jit_current_map(process->jit, process->exited);
 }

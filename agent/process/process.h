@@ -2,9 +2,9 @@
 #pragma once
 
 #include "agent/process/cgroup.h"
+#include "agent/process/jit.h"
 #include "agent/process/maps.h"
 #include "agent/process/preview.h"
-#include "agent/symbols/jit_map.h"
 
 typedef struct Processes Processes;
 
@@ -19,7 +19,7 @@ struct process {
 	bool exited;
 	uint64_t seen_ns, read_ns;
 	uint64_t cgroup_id, cgroup_read_ns;
-	struct jit *jit;
+	Jit *jit;
 	GList link;
 };
 

@@ -95,7 +95,7 @@ static uint32_t locate_generated(struct user_stack *stack, const struct mapping 
 
 	if (location != TALLY_NO_LOCATION)
 		return location;
-	bool named = line && jit_map_read_name(map, line, name);
+	bool named = line && jit_map_read_name(map, line, address, name);
 	struct tally_function function = { TALLY_FILE(JIT), "",
 					   !named && mapping->binary ? mapping->binary->name
 								     : "[jit]",
@@ -121,8 +121,7 @@ static uint32_t locate(struct user_stack *stack, struct code_point point)
 
 	function.kind = TALLY_FILE(USER);
 	function.file = mapping->binary->name;
-	/* Without the file's headers its addresses are unknown, so no symbols can be joined later.
-	 */
+	/* Without the file's headers its addresses are unknown, so no symbols can join later. */
 	if (!site)
 		return tally_builder_add_location(stack->builder, 0, &function, 0);
 	function.build_id = mapping->binary->id;

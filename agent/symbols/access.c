@@ -4,15 +4,20 @@
  */
 #include "agent/symbols/access.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/posix_acl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include "tally/cursor.h"
 #include "tally/units.h"
 
 #define MAX_SYMLINKS 8
+#define MAX_ACL_BYTES 1024
 #define START_TIME_FIELD 22
 
 static const struct access anybody = { .uid = (uid_t)-1, .gid = (gid_t)-1 };
@@ -92,14 +97,36 @@ struct access access_of_agent(void)
 	return (struct access){ .reads_all = true, .shares_root = true };
 }
 
-/* Its other groups are unknown, so a stranger needs the right both as a group and as anybody. */
-static bool permits(const struct access *access, const struct stat *file, mode_t right)
+/* An ACL can deny a user or a group what the mode seems to grant. */
+static bool acl_permits(const struct access *access, int fd, mode_t right)
 {
-	mode_t needed = file->st_uid == access->uid   ? right << 6
-			: file->st_gid == access->gid ? right << 3
-						      : right << 3 | right;
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+	uint8_t raw[MAX_ACL_BYTES];
+	ssize_t size = getxattr(path, "system.posix_acl_access", raw, sizeof(raw));
 
-	return access->reads_all || (file->st_mode & needed) == needed;
+	if (size < 0)
+		return errno == ENODATA || errno == ENOTSUP;
+	struct cursor acl = cursor_over(raw, size);
+
+	for (cursor_u32(&acl); acl.left;) {
+		uint16_t tag = cursor_u16(&acl), rights = cursor_u16(&acl);
+		uint32_t id = cursor_u32(&acl);
+
+		if (!(rights & right) && (tag == ACL_GROUP_OBJ || tag == ACL_GROUP ||
+					  (tag == ACL_USER && id == access->uid)))
+			return false;
+	}
+	return true;
+}
+
+/* Its other groups are unknown, so a stranger needs the right both as a group and as anybody. */
+static bool permits(const struct access *access, int fd, const struct stat *file, mode_t right)
+{
+	mode_t needed = file->st_gid == access->gid ? right << 3 : right << 3 | right;
+
+	if (access->reads_all || file->st_uid == access->uid)
+		return access->reads_all || (file->st_mode & right << 6);
+	return (file->st_mode & needed) == needed && acl_permits(access, fd, right);
 }
 
 static void replace_fd(int *fd, int next)
@@ -139,7 +166,7 @@ static int walk_path(const struct access *access, int root, const char *path, bo
 
 	while (fstat(at, &here) == 0) {
 		g_string_erase(rest, 0, (gssize)strspn(rest->str, "/"));
-		if (!permits(access, &here, rest->len ? S_IXOTH : S_IROTH))
+		if (!permits(access, at, &here, rest->len ? S_IXOTH : S_IROTH))
 			break;
 		if (!rest->len)
 			return at;

@@ -4,25 +4,33 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #define MAX_REFRESH_BYTES (8 * MIB)
 #define MAX_REFRESH_LINES 65536
 #define PIECE_BYTES (32 * KIB)
+#define MAX_RECENT_RANGES 1024
+#define TAIL_BYTES 256
 /* File times are coarse, and a process's start is known only to a tick. */
 #define START_SLACK_NS (2 * NS_PER_S)
 
 struct range {
 	uint64_t start;
 	uint32_t size;
-	uint32_t name_offset;
+	uint32_t line_offset;
 };
 
 struct JitMap {
 	int fd;
 	uint64_t edition; /* new each time that the file starts again */
 	uint64_t read_bytes;
-	bool in_long_line;
-	GArray *ranges; /* sorted, and none overlaps another */
+	uint64_t tail_hash; /* of the last bytes that were read */
+	bool in_long_line, behind, deleted;
+	/*
+	 * Each is sorted, and has no overlaps. Lines come in any order, so they gather in the short
+	 * one, which hides the long one until it is laid over it.
+	 */
+	GArray *recent, *settled;
 };
 
 static uint64_t next_edition(void)
@@ -32,13 +40,19 @@ static uint64_t next_edition(void)
 	return (g_atomic_int_add(&editions, 1) & 0xfffffff) + 1;
 }
 
+static GArray *new_ranges(size_t room)
+{
+	return g_array_sized_new(false, false, sizeof(struct range), room);
+}
+
 JitMap *jit_map_new(int fd)
 {
 	JitMap *map = g_new(JitMap, 1);
 
 	*map = (JitMap){ .fd = fd,
 			 .edition = next_edition(),
-			 .ranges = g_array_new(false, false, sizeof(struct range)) };
+			 .recent = new_ranges(0),
+			 .settled = new_ranges(0) };
 	return map;
 }
 
@@ -65,18 +79,25 @@ void jit_map_free(JitMap *map)
 	if (!map)
 		return;
 	close(map->fd);
-	g_array_unref(map->ranges);
+	g_array_unref(map->recent);
+	g_array_unref(map->settled);
 	g_free(map);
 }
 
 size_t jit_map_functions(const JitMap *map)
 {
-	return map->ranges->len;
+	/* A recent range may yet split a settled one. */
+	return map->settled->len + 2 * (size_t)map->recent->len;
 }
 
-static struct range *range_at(const JitMap *map, size_t index)
+bool jit_map_is_deleted(const JitMap *map)
 {
-	return &g_array_index(map->ranges, struct range, index);
+	return map->deleted;
+}
+
+static struct range *range_at(const GArray *ranges, size_t index)
+{
+	return &g_array_index(ranges, struct range, index);
 }
 
 static uint64_t end_of(const struct range *range)
@@ -84,14 +105,20 @@ static uint64_t end_of(const struct range *range)
 	return range->start + range->size;
 }
 
-static size_t first_ending_after(const JitMap *map, uint64_t address)
+static struct range part_of(const struct range *range, uint64_t start, uint64_t end)
 {
-	size_t low = 0, high = map->ranges->len;
+	start = MAX(start, range->start);
+	return (struct range){ start, MIN(end, end_of(range)) - start, range->line_offset };
+}
+
+static size_t first_ending_after(const GArray *ranges, uint64_t address)
+{
+	size_t low = 0, high = ranges->len;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (end_of(range_at(map, middle)) <= address)
+		if (end_of(range_at(ranges, middle)) <= address)
 			low = middle + 1;
 		else
 			high = middle;
@@ -100,40 +127,61 @@ static size_t first_ending_after(const JitMap *map, uint64_t address)
 }
 
 /* What is left of an older range on either side stays. */
-static void add_range(JitMap *map, struct range range)
+static void add_range(GArray *ranges, struct range range)
 {
-	size_t first = first_ending_after(map, range.start), last = first, count = 0;
+	size_t first = first_ending_after(ranges, range.start), last = first, count = 0;
 	struct range parts[3];
 
-	while (last < map->ranges->len && range_at(map, last)->start < end_of(&range))
+	while (last < ranges->len && range_at(ranges, last)->start < end_of(&range))
 		last++;
-	if (last > first && range_at(map, first)->start < range.start) {
-		parts[count] = *range_at(map, first);
-		parts[count].size = range.start - parts[count].start;
-		count++;
-	}
+	if (last > first && range_at(ranges, first)->start < range.start)
+		parts[count++] = part_of(range_at(ranges, first), 0, range.start);
 	parts[count++] = range;
-	if (last > first && end_of(range_at(map, last - 1)) > end_of(&range)) {
-		const struct range *old = range_at(map, last - 1);
-
-		parts[count++] = (struct range){ end_of(&range), end_of(old) - end_of(&range),
-						 old->name_offset };
-	}
+	if (last > first && end_of(range_at(ranges, last - 1)) > end_of(&range))
+		parts[count++] = part_of(range_at(ranges, last - 1), end_of(&range), UINT64_MAX);
 	if (last > first)
-		g_array_remove_range(map->ranges, first, last - first);
-	g_array_insert_vals(map->ranges, first, parts, count);
+		g_array_remove_range(ranges, first, last - first);
+	g_array_insert_vals(ranges, first, parts, count);
+}
+
+static void append_between(GArray *out, const GArray *ranges, uint64_t start, uint64_t end)
+{
+	for (size_t i = first_ending_after(ranges, start);
+	     start < end && i < ranges->len && range_at(ranges, i)->start < end; i++) {
+		struct range part = part_of(range_at(ranges, i), start, end);
+
+		g_array_append_val(out, part);
+	}
+}
+
+static void settle(JitMap *map)
+{
+	g_autoptr(GArray) older = map->settled;
+	uint64_t done = 0;
+
+	map->settled = new_ranges(jit_map_functions(map));
+	for (size_t i = 0; i < map->recent->len; i++) {
+		const struct range *range = range_at(map->recent, i);
+
+		append_between(map->settled, older, done, range->start);
+		g_array_append_vals(map->settled, range, 1);
+		done = end_of(range);
+	}
+	append_between(map->settled, older, done, UINT64_MAX);
+	g_array_set_size(map->recent, 0);
 }
 
 static void forget_oldest(JitMap *map, size_t keep)
 {
-	for (uint64_t cut = 0; map->ranges->len > keep;) {
+	settle(map);
+	for (uint64_t cut = 0; map->settled->len > keep;) {
 		size_t kept = 0;
 
 		cut += (map->read_bytes - cut) / 8 + 1;
-		for (size_t i = 0; i < map->ranges->len; i++)
-			if (range_at(map, i)->name_offset >= cut)
-				*range_at(map, kept++) = *range_at(map, i);
-		g_array_set_size(map->ranges, kept);
+		for (size_t i = 0; i < map->settled->len; i++)
+			if (range_at(map->settled, i)->line_offset >= cut)
+				*range_at(map->settled, kept++) = *range_at(map->settled, i);
+		g_array_set_size(map->settled, kept);
 	}
 }
 
@@ -149,15 +197,30 @@ static bool take_hex(const char **text, uint64_t *value)
 	return *text != end;
 }
 
-/* `line` begins at read_bytes. */
-static void parse_line(JitMap *map, const char *line)
+/* Returns where the name begins, or NULL if the line has none. */
+static const char *parse_line(const char *line, struct range *range)
 {
 	const char *name = g_str_has_prefix(line, "\xef\xbb\xbf") ? line + 3 : line;
-	uint64_t start, size;
+	uint64_t size;
 
-	if (take_hex(&name, &start) && take_hex(&name, &size) && size && size <= UINT32_MAX &&
-	    start + size > start && *name && *name != '\r')
-		add_range(map, (struct range){ start, size, map->read_bytes + (name - line) });
+	if (!take_hex(&name, &range->start) || !take_hex(&name, &size) || size > UINT32_MAX)
+		return NULL;
+	range->size = size;
+	return end_of(range) > range->start && !strchr("\r\n", *name) ? name : NULL;
+}
+
+/* `line` begins at read_bytes. */
+static void add_line(JitMap *map, const char *line, size_t max_functions)
+{
+	struct range range = { .line_offset = map->read_bytes };
+
+	if (!parse_line(line, &range))
+		return;
+	if (jit_map_functions(map) + 4 > max_functions)
+		forget_oldest(map, max_functions * 3 / 4);
+	else if (map->recent->len >= MAX_RECENT_RANGES)
+		settle(map);
+	add_range(map->recent, range);
 }
 
 /* Takes the whole lines of the next piece, and returns how many. The last may still be growing. */
@@ -175,10 +238,8 @@ static size_t read_piece(JitMap *map, size_t max_functions)
 			break;
 		end = end ? end : piece + got;
 		*end = '\0';
-		if (map->ranges->len + 2 > max_functions)
-			forget_oldest(map, max_functions * 3 / 4);
 		if (!map->in_long_line)
-			parse_line(map, line);
+			add_line(map, line, max_functions);
 		map->in_long_line = too_long;
 		map->read_bytes += end - line + !too_long;
 		line = end + 1;
@@ -186,38 +247,75 @@ static size_t read_piece(JitMap *map, size_t max_functions)
 	return lines;
 }
 
+static uint64_t hash_tail(const JitMap *map)
+{
+	char tail[TAIL_BYTES];
+	size_t size = MIN(map->read_bytes, sizeof(tail));
+	ssize_t got = pread(map->fd, tail, size, (off_t)(map->read_bytes - size));
+
+	return XXH3_64bits(tail, MAX(got, 0));
+}
+
+static void start_again(JitMap *map)
+{
+	g_array_set_size(map->recent, 0);
+	g_array_set_size(map->settled, 0);
+	map->edition = next_edition();
+	map->read_bytes = 0;
+	map->in_long_line = false;
+}
+
 void jit_map_refresh(JitMap *map, size_t max_functions)
 {
 	struct stat file;
+	size_t more = 1;
 
 	if (fstat(map->fd, &file) != 0)
 		return;
-	if ((uint64_t)file.st_size < map->read_bytes) {
-		g_array_set_size(map->ranges, 0);
-		*map = (JitMap){ .fd = map->fd, .edition = next_edition(), .ranges = map->ranges };
-	}
-	uint64_t end = MIN(MIN((uint64_t)file.st_size, map->read_bytes + MAX_REFRESH_BYTES),
-			   UINT32_MAX - PIECE_BYTES);
+	/* The JVM writes its whole map anew each time that it is asked for one. */
+	if (map->read_bytes && hash_tail(map) != map->tail_hash)
+		start_again(map);
+	uint64_t size = file.st_size, before = map->read_bytes;
+	uint64_t end = MIN(MIN(size, before + MAX_REFRESH_BYTES), UINT32_MAX - PIECE_BYTES);
 
-	for (size_t lines = 0, more = 1; more && map->read_bytes < end && lines < MAX_REFRESH_LINES;
+	for (size_t lines = 0; more && map->read_bytes < end && lines < MAX_REFRESH_LINES;
 	     lines += more)
 		more = read_piece(map, max_functions);
+	if (map->read_bytes != before)
+		map->tail_hash = hash_tail(map);
+	map->behind = more && map->read_bytes < size;
+	map->deleted = !file.st_nlink;
+}
+
+static const struct range *find_range(const GArray *ranges, uint64_t address)
+{
+	size_t index = first_ending_after(ranges, address);
+
+	return index < ranges->len && range_at(ranges, index)->start <= address
+		       ? range_at(ranges, index)
+		       : NULL;
 }
 
 uint64_t jit_map_find(const JitMap *map, uint64_t address)
 {
-	size_t index = first_ending_after(map, address);
+	const struct range *range =
+		find_range(map->recent, address) ?: find_range(map->settled, address);
 
-	if (index == map->ranges->len || range_at(map, index)->start > address)
-		return 0;
-	return map->edition << 32 | range_at(map, index)->name_offset;
+	return range && !map->behind ? map->edition << 32 | range->line_offset : 0;
 }
 
-bool jit_map_read_name(const JitMap *map, uint64_t line, char name[TALLY_MAX_STRING_BYTES])
+bool jit_map_read_name(const JitMap *map, uint64_t line, uint64_t address,
+		       char name[TALLY_MAX_STRING_BYTES])
 {
-	ssize_t got = pread(map->fd, name, TALLY_MAX_STRING_BYTES - 1, (uint32_t)line);
+	char text[TALLY_MAX_STRING_BYTES + 64];
+	ssize_t got = pread(map->fd, text, sizeof(text) - 1, (uint32_t)line);
+	struct range range;
 
-	name[MAX(got, 0)] = '\0';
-	name[strcspn(name, "\r\n")] = '\0';
-	return name[0];
+	text[MAX(got, 0)] = '\0';
+	const char *found = parse_line(text, &range);
+
+	if (!found || address - range.start >= range.size)
+		return false;
+	g_strlcpy(name, found, MIN(strcspn(found, "\r\n") + 1, TALLY_MAX_STRING_BYTES));
+	return true;
 }

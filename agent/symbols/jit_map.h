@@ -13,10 +13,18 @@ JitMap *jit_map_new(int fd);
 void jit_map_free(JitMap *map);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(JitMap, jit_map_free)
 
-/* Reads a bounded piece of what was appended. Past `max_functions`, the oldest are forgotten. */
+/* Reads a bounded piece of what is new. Past `max_functions`, the oldest are forgotten. */
 void jit_map_refresh(JitMap *map, size_t max_functions);
+/* At most. */
 size_t jit_map_functions(const JitMap *map);
+/* As of the last refresh. Another file may then have its name. */
+bool jit_map_is_deleted(const JitMap *map);
 
-/* The number of the latest line that covers `address`, which no other line has had; or 0. */
+/*
+ * The number of the latest line that covers `address`, which no other line has had; or 0. It is 0
+ * until the whole file has been read, since any line that remains may be a later one.
+ */
 uint64_t jit_map_find(const JitMap *map, uint64_t address);
-bool jit_map_read_name(const JitMap *map, uint64_t line, char name[TALLY_MAX_STRING_BYTES]);
+/* False if the file has changed, so that the line no longer covers the address. */
+bool jit_map_read_name(const JitMap *map, uint64_t line, uint64_t address,
+		       char name[TALLY_MAX_STRING_BYTES]);

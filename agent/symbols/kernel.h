@@ -1,5 +1,4 @@
-/* Names the running kernel's code, as modules and BPF programs come and go. One thread at a time.
- */
+/* Names the running kernel's code, as modules and BPF programs come and go. Not thread-safe. */
 #pragma once
 
 #include "agent/symbols/kallsyms.h"

@@ -1,5 +1,4 @@
-/* Names that cannot be read again cheaply, kept small: each leaves out what it shares with the
- * last. */
+/* Names that are costly to read again, kept small: each omits what it shares with the last. */
 #pragma once
 
 #include <glib.h>

@@ -179,8 +179,7 @@ bool tally_go_table_frame(const TallyGoTable *table, uint64_t address, struct ta
 
 	if (!find_function(table, address, &function) || !function.deltas)
 		return false;
-	/* Pairs of varints: a zigzag change of the value, and how many instructions it holds for.
-	 */
+	/* Pairs of varints: a zigzag change of the value, and for how many instructions. */
 	struct cursor deltas = cursor_over(
 		raw, tally_elf_read(table->elf, table->deltas + function.deltas, raw, sizeof(raw)));
 	uint32_t value = UINT32_MAX;

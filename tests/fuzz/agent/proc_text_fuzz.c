@@ -1,5 +1,4 @@
-/* Any text as a JIT map, kallsyms, a list of modules, a process's cgroups and a line of its maps.
- */
+/* Any text as a JIT map, kallsyms, a list of modules, a list of cgroups and a line of maps. */
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -33,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	jit_map_refresh(jit, MAX_FUNCTIONS);
 	g_assert(jit_map_functions(jit) <= MAX_FUNCTIONS);
 	for (uint64_t address = 0, start; address < 0x400; address += 0x40) {
-		jit_map_read_name(jit, jit_map_find(jit, address), name);
+		jit_map_read_name(jit, jit_map_find(jit, address), address, name);
 		if (kallsyms_find(kallsyms, address, &start, name))
 			g_assert(start <= address);
 	}

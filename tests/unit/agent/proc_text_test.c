@@ -123,7 +123,7 @@ static const char *jit_name(const JitMap *map, uint64_t address)
 	static char name[TALLY_MAX_STRING_BYTES];
 	uint64_t line = jit_map_find(map, address);
 
-	return line && jit_map_read_name(map, line, name) ? name : "";
+	return line && jit_map_read_name(map, line, address, name) ? name : "";
 }
 
 static void a_later_jit_line_wins(void **state)
@@ -171,6 +171,57 @@ static void a_jit_map_is_bounded(void **state)
 	jit_map_refresh(map, 100);
 	assert_string_equal(jit_name(map, 1), "anew");
 	assert_string_equal(jit_name(map, 8999), "");
+}
+
+static void many_jit_lines_come_in_any_order(void **state)
+{
+	enum { LINES = 20000, ADDRESSES = 60000 };
+	g_autoptr(GRand) random = g_rand_new_with_seed(4);
+	g_autofree int *latest = g_new0(int, ADDRESSES);
+	int fd = memfd_create("map", 0);
+	g_autoptr(JitMap) map = jit_map_new(fd);
+
+	for (int i = 1; i < LINES; i++) {
+		unsigned start = g_rand_int(random) % (ADDRESSES - 9),
+			 size = g_rand_int(random) % 9;
+
+		dprintf(fd, "%x %x %d\n", start, size, i);
+		while (size--)
+			latest[start + size] = i;
+	}
+	jit_map_refresh(map, ADDRESSES);
+	for (unsigned address = 0; address < ADDRESSES; address++)
+		assert_int_equal(strtol(jit_name(map, address), NULL, 10), latest[address]);
+}
+
+static void a_jit_map_that_is_written_anew_lends_no_old_name(void **state)
+{
+	int fd = memfd_create("map", 0);
+	g_autoptr(JitMap) map = jit_map_new(fd);
+
+	dprintf(fd, "10 8 first\n20 8 other\n");
+	jit_map_refresh(map, 100);
+	assert_int_equal(lseek(fd, 0, SEEK_SET), 0);
+	dprintf(fd, "20 8 moved\n30 8 added\n10 8 later\n");
+	assert_string_equal(jit_name(map, 0x10), "");
+	jit_map_refresh(map, 100);
+	assert_string_equal(jit_name(map, 0x20), "moved");
+	assert_string_equal(jit_name(map, 0x10), "later");
+}
+
+static void a_jit_map_names_nothing_until_its_end_is_read(void **state)
+{
+	int fd = memfd_create("map", 0);
+	g_autoptr(JitMap) map = jit_map_new(fd);
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	for (int i = 0; i < 100000; i++)
+		g_string_append(text, "10 8 stale\n");
+	dprintf(fd, "%s10 8 latest\n", text->str);
+	jit_map_refresh(map, 100);
+	assert_string_equal(jit_name(map, 0x10), "");
+	jit_map_refresh(map, 100);
+	assert_string_equal(jit_name(map, 0x10), "latest");
 }
 
 static void note_generated(void *context, uint64_t address, const char *name)
@@ -257,6 +308,9 @@ int main(void)
 		cmocka_unit_test(a_later_mapping_wins_and_a_child_keeps_its_own),
 		cmocka_unit_test(a_later_jit_line_wins),
 		cmocka_unit_test(a_jit_map_is_bounded),
+		cmocka_unit_test(many_jit_lines_come_in_any_order),
+		cmocka_unit_test(a_jit_map_that_is_written_anew_lends_no_old_name),
+		cmocka_unit_test(a_jit_map_names_nothing_until_its_end_is_read),
 		cmocka_unit_test(kallsyms_names_the_kernel_and_its_modules),
 		cmocka_unit_test(hidden_kallsyms_name_nothing),
 		cmocka_unit_test(names_come_back_from_the_list),
