@@ -232,10 +232,8 @@ static bool open_within_limits(Counters *counters, bool shrink_samples, GError *
 /* Each hotplug sends a uevent, so this changes even if a CPU has gone and come back. */
 static char *read_hotplug_mark(void)
 {
-	g_autofree char *uevents = sysfs_text("/sys/kernel/uevent_seqnum");
-	g_autofree char *online = sysfs_text("/sys/devices/system/cpu/online");
-
-	return g_strconcat(online ? online : "", "/", uevents, NULL);
+	return sysfs_text("/sys/kernel/uevent_seqnum")
+		       ?: sysfs_text("/sys/devices/system/cpu/online");
 }
 
 Counters *counters_open(Plan *plan, Scope *scope, unsigned ring_pages, GError **error)
@@ -369,7 +367,7 @@ static void follow_cpus(Counters *counters)
 	g_autofree char *previous = g_steal_pointer(&counters->hotplug_mark);
 
 	counters->hotplug_mark = read_hotplug_mark();
-	if (g_str_equal(previous, counters->hotplug_mark) ||
+	if (g_strcmp0(previous, counters->hotplug_mark) == 0 ||
 	    !cpus_read("online", &counters->scope->online, NULL))
 		return;
 	close_dead_cpus(counters);

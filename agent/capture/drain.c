@@ -17,10 +17,12 @@
 
 /*
  * The kernel wakes the reader at fixed marks of each ring, however lately it was emptied, and a
- * round visits every ring. On a large host, rounds would therefore never cease without a rest.
+ * round visits every ring, so wakes would grow with the CPUs. A clock fills its ring no faster than
+ * a known rate. While there is work its rounds therefore go by time alone, and leave each ring
+ * room for the drain thread to be this late, or else five sixths of it.
  */
-#define REST_PER_RING_NS (100 * NS_PER_US)
-#define RESTS_PER_FILL 6
+#define SLACK_NS (380 * NS_PER_MS)
+#define ROUNDS_PER_FILL 6
 
 /* A record gets its time a moment before it can be read. */
 #define IN_FLIGHT_NS (10 * NS_PER_MS)
@@ -35,7 +37,8 @@ struct Drain {
 	int64_t window_ns;
 	bool aligned;
 
-	int64_t round_ns, rest_ns;
+	int64_t round_ns;
+	int64_t pace_ns; /* 0 where only the rings can tell when they need emptying */
 	int64_t window_start_ns, window_start_unix_ns;
 	int64_t window_end_ns, capture_end_ns, next_tend_ns;
 	struct host_totals host;
@@ -99,32 +102,35 @@ static void run_round(Drain *drain, int64_t now_ns)
 	queue_end(drain->queue);
 }
 
-static int64_t time_to_wait_ns(Drain *drain)
+/* True once the target has ended. */
+static bool wait_for_round(Drain *drain)
 {
-	int64_t due_ns = MIN(drain->window_end_ns, drain->capture_end_ns);
+	int64_t due_ns = MIN(drain->window_end_ns, drain->capture_end_ns) - tally_monotonic_ns();
+	bool working = merge_saw_work(drain->merge);
 
-	if (drain->cut)
-		return ROUND_NS;
-	if (drain->stop_wanted)
-		return 0;
-	drain->round_ns =
-		MIN(drain->round_ns * 2, merge_saw_work(drain->merge) ? ROUND_NS : TEND_NS);
-	return CLAMP(due_ns - tally_monotonic_ns(), 0, drain->round_ns);
+	if (drain->cut || drain->stop_wanted)
+		return rings_wait(drain->rings, drain->cut ? ROUND_NS : 0);
+	drain->round_ns = MIN(drain->round_ns * 2, working ? ROUND_NS : TEND_NS);
+
+	int64_t wait_ns = CLAMP(due_ns, 0, drain->round_ns);
+
+	return working && drain->pace_ns ? rings_rest(drain->rings, MIN(wait_ns, drain->pace_ns))
+					 : rings_wait(drain->rings, wait_ns);
 }
 
-static int64_t choose_rest_ns(const Drain *drain)
+static int64_t choose_pace_ns(const Drain *drain)
 {
-	int64_t rest_ns = rings_count(drain->rings) * REST_PER_RING_NS;
+	int64_t pace_ns = ROUND_NS;
 
 	for (unsigned i = 0; i < rings_count(drain->rings); i++) {
 		const struct event_ring *source = rings_at(drain->rings, i);
 		int64_t fill_ns =
 			sampling_fill_ns(&drain->plan->rows[source->event].attr, source->ring.size);
 
-		rest_ns = MIN(rest_ns, fill_ns / RESTS_PER_FILL);
+		pace_ns = MIN(pace_ns, MAX(fill_ns - SLACK_NS, fill_ns / ROUNDS_PER_FILL));
 	}
-	/* A shorter one would only be one more wake. */
-	return rest_ns < NS_PER_MS ? 0 : rest_ns;
+	/* A wait is in whole milliseconds. */
+	return pace_ns / NS_PER_MS * NS_PER_MS;
 }
 
 static void *run(void *context)
@@ -132,7 +138,7 @@ static void *run(void *context)
 	Drain *drain = context;
 
 	for (bool ending = false; !ending || drain->cut;) {
-		if (rings_wait(drain->rings, time_to_wait_ns(drain)))
+		if (wait_for_round(drain))
 			drain->stop_wanted = true;
 
 		int64_t now_ns = tally_monotonic_ns();
@@ -148,8 +154,6 @@ static void *run(void *context)
 			ending = over;
 		}
 		run_round(drain, now_ns);
-		if (drain->rest_ns && !ending)
-			g_usleep(drain->rest_ns / NS_PER_US);
 	}
 	return NULL;
 }
@@ -169,7 +173,7 @@ Drain *drain_start(const struct capture_spec *spec, const Plan *plan, const Scop
 			  .host = host_totals_now(),
 			  .share = 1 };
 	drain->merge = merge_new(drain->rings, plan->rows, queue);
-	drain->rest_ns = choose_rest_ns(drain);
+	drain->pace_ns = choose_pace_ns(drain);
 	if (scope->exit_fd >= 0)
 		rings_watch(drain->rings, scope->exit_fd);
 

@@ -96,7 +96,8 @@ static bool move_record(Merge *merge, unsigned index, double share)
 	/* The ledger shows a record that cannot be read as unexplained. */
 	if (record_parse(&merge->events[source->event].attr, header, header->size, &item.record)) {
 		item.record.cpu = source->cpu;
-		merge->saw_work |= item.record.pid != 0;
+		merge->saw_work |= item.record.pid || (item.record.type == PERF_RECORD_SAMPLE &&
+						       item.record.sample.stack_bytes);
 		if (item.record.type == PERF_RECORD_SAMPLE && (credit += share) >= 1) {
 			credit--;
 		} else if (item.record.type == PERF_RECORD_SAMPLE) {

@@ -1,5 +1,6 @@
 #include "agent/capture/rings.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -13,7 +14,7 @@
 enum source { SOURCE_RING, SOURCE_WAKE, SOURCE_WATCHED };
 
 struct Rings {
-	int epoll_fd, wake_fd;
+	int epoll_fd, wake_fd, watched_fd;
 	bool prompt;
 	size_t bytes;
 	unsigned count, capacity;
@@ -31,7 +32,7 @@ Rings *rings_new(unsigned capacity, bool prompt, GError **error)
 {
 	g_autoptr(Rings) rings = g_malloc(sizeof(Rings) + capacity * sizeof(struct event_ring));
 
-	*rings = (Rings){ .prompt = prompt, .capacity = capacity };
+	*rings = (Rings){ .watched_fd = -1, .prompt = prompt, .capacity = capacity };
 	rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	rings->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (rings->epoll_fd >= 0 && rings->wake_fd >= 0 &&
@@ -105,13 +106,18 @@ size_t rings_bytes(const Rings *rings)
 void rings_watch(Rings *rings, int fd)
 {
 	listen_to(rings, fd, EPOLLIN | EPOLLONESHOT, SOURCE_WATCHED);
+	rings->watched_fd = fd;
+}
+
+static int whole_ms(int64_t timeout_ns)
+{
+	return timeout_ns < 0 ? -1 : (int)((timeout_ns + NS_PER_MS - 1) / NS_PER_MS);
 }
 
 bool rings_wait(Rings *rings, int64_t timeout_ns)
 {
 	struct epoll_event ready[READY_AT_ONCE];
-	int timeout_ms = timeout_ns < 0 ? -1 : (int)((timeout_ns + NS_PER_MS - 1) / NS_PER_MS);
-	int n_ready = epoll_wait(rings->epoll_fd, ready, READY_AT_ONCE, timeout_ms);
+	int n_ready = epoll_wait(rings->epoll_fd, ready, READY_AT_ONCE, whole_ms(timeout_ns));
 
 	for (int i = 0; i < n_ready; i++)
 		if (ready[i].data.u32 == SOURCE_WATCHED)
@@ -119,7 +125,17 @@ bool rings_wait(Rings *rings, int64_t timeout_ns)
 	return false;
 }
 
-/* Each write is an edge, so the counter never needs reading. */
+bool rings_rest(Rings *rings, int64_t timeout_ns)
+{
+	struct pollfd fds[] = { { rings->wake_fd, POLLIN }, { rings->watched_fd, POLLIN } };
+	eventfd_t wakes;
+
+	if (poll(fds, G_N_ELEMENTS(fds), whole_ms(timeout_ns)) > 0 && fds[0].revents)
+		eventfd_read(rings->wake_fd, &wakes);
+	return fds[1].revents;
+}
+
+/* Each write is an edge, so rings_wait() need not read the counter. */
 void rings_wake(Rings *rings)
 {
 	eventfd_write(rings->wake_fd, 1);

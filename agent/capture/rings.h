@@ -35,5 +35,7 @@ size_t rings_bytes(const Rings *rings);
 void rings_watch(Rings *rings, int fd);
 /* Waits for a ring, for rings_wake() or for the watched descriptor. -1 is for ever. */
 bool rings_wait(Rings *rings, int64_t timeout_ns);
+/* The same, but no ring ends the wait. */
+bool rings_rest(Rings *rings, int64_t timeout_ns);
 /* From any thread. */
 void rings_wake(Rings *rings);

@@ -189,6 +189,9 @@ static void *work(void *context)
 	Worker *worker = context;
 	Queue *queue = worker->parts.queue;
 
+	/* Whole CPUs will need them, and it is the longest pause that a worker makes. */
+	if (worker->parts.resolver && !worker->parts.scope->per_task)
+		resolver_meet_kernel(worker->parts.resolver);
 	for (;;) {
 		if (queue_take(queue))
 			drain_wake(worker->parts.drain);

@@ -14,9 +14,11 @@
 
 struct usage usage_read(void)
 {
+	long cpus = sysconf(_SC_NPROCESSORS_ONLN);
+
 	return (struct usage){
 		.at_ns = tally_monotonic_ns(),
-		.cpus = MAX(1, sysconf(_SC_NPROCESSORS_ONLN)),
+		.cpus = MAX(1, cpus),
 		.cpu_ns = host_agent_cpu_ns(),
 		.rss_bytes = host_agent_rss_bytes(),
 	};

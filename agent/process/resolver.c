@@ -87,6 +87,13 @@ void resolver_apply(Resolver *resolver, const struct record *record)
 	}
 }
 
+void resolver_meet_kernel(Resolver *resolver)
+{
+	g_mutex_lock(&shared.lock);
+	kernel_refresh(shared.kernel);
+	g_mutex_unlock(&shared.lock);
+}
+
 void resolver_distrust(Resolver *resolver)
 {
 	processes_distrust(resolver->processes);

@@ -31,6 +31,8 @@ void resolver_prepare(Resolver *resolver, const struct record *record);
 /* Follows MMAP2, COMM, FORK, EXIT, CGROUP and KSYMBOL. A process not seen starting is read from
  * /proc at its first sample. */
 void resolver_apply(Resolver *resolver, const struct record *record);
+/* Reads the kernel's symbols now, and not at the first sample that needs them. */
+void resolver_meet_kernel(Resolver *resolver);
 /* Some of those records were lost, so what is known of live processes must be read again. */
 void resolver_distrust(Resolver *resolver);
 /* The sampled task's labels, borrowed until the next call. Cheap, so that filters can go first. */

@@ -164,7 +164,7 @@ static char *steady_part(const char *modules)
 }
 
 /* No record tells of a module's loading, and reading the symbols takes 50 ms or more. */
-static void refresh(Kernel *kernel)
+void kernel_refresh(Kernel *kernel)
 {
 	int64_t now_us = g_get_monotonic_time();
 
@@ -197,7 +197,7 @@ void kernel_find(Kernel *kernel, uint64_t address, struct kernel_frame *frame)
 	uint64_t start = 0;
 
 	if (!core || (core->base && (address < core->base || address >= core->end)))
-		refresh(kernel);
+		kernel_refresh(kernel);
 	const struct kallsyms_object *object =
 		kallsyms_find(kernel->symbols, address, &start, frame->name);
 	const struct generated *code = object ? NULL : find_generated(kernel, address);
@@ -224,7 +224,7 @@ uint64_t kernel_anchor(Kernel *kernel, const char *id, const char *symbol)
 	read_id("/sys/kernel/notes", running);
 	if (!id[0] || strcmp(id, running) != 0)
 		return 0;
-	refresh(kernel);
+	kernel_refresh(kernel);
 	if (strcmp(symbol, "_stext") == 0)
 		return kallsyms_object(kernel->symbols, 0)->base;
 	return strcmp(symbol, "_text") == 0 ? kallsyms_text(kernel->symbols) : 0;

@@ -17,6 +17,9 @@ Kernel *kernel_new(void);
 void kernel_free(Kernel *kernel);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kernel, kernel_free)
 
+/* Reads the symbols now, unless they are known and the modules have not changed. */
+void kernel_refresh(Kernel *kernel);
+
 /* Follows PERF_RECORD_KSYMBOL. */
 void kernel_add_generated(Kernel *kernel, uint64_t address, uint32_t length, const char *name);
 void kernel_remove_generated(Kernel *kernel, uint64_t address);

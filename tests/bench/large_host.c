@@ -25,6 +25,8 @@ Rings *__real_counters_sample_rings(const Counters *counters);
 Rings *__wrap_counters_sample_rings(const Counters *counters);
 int64_t __real_sampling_fill_ns(const struct perf_event_attr *attr, size_t ring_bytes);
 int64_t __wrap_sampling_fill_ns(const struct perf_event_attr *attr, size_t ring_bytes);
+bool __real_rings_rest(Rings *rings, int64_t timeout_ns);
+bool __wrap_rings_rest(Rings *rings, int64_t timeout_ns);
 
 static struct {
 	unsigned n_cpus;
@@ -32,7 +34,7 @@ static struct {
 	Rings *real, *dealt;
 	bool making_rings;
 	size_t wake_bytes;
-	atomic_bool stopping;
+	atomic_bool resting, stopping;
 	uint64_t overflowed, kept, wire_bytes;
 	double dealer_seconds;
 } host;
@@ -55,6 +57,17 @@ Rings *__wrap_counters_sample_rings(const Counters *counters)
 int64_t __wrap_sampling_fill_ns(const struct perf_event_attr *attr, size_t ring_bytes)
 {
 	return __real_sampling_fill_ns(&host.row.attr, ring_bytes);
+}
+
+/* A ring that passes its mark is played by rings_wake(), which must not end a rest. */
+bool __wrap_rings_rest(Rings *rings, int64_t timeout_ns)
+{
+	host.resting = true;
+
+	bool ended = __real_rings_rest(rings, timeout_ns);
+
+	host.resting = false;
+	return ended;
 }
 
 static void make_rings(uint64_t rate_hz)
@@ -85,7 +98,8 @@ static void deal_one(const struct perf_event_header *record, struct ring *ring)
 
 	if (!fake_ring_write(ring, record, record->size))
 		host.overflowed++;
-	else if (before / host.wake_bytes != ring->page->data_head / host.wake_bytes)
+	else if (!host.resting &&
+		 before / host.wake_bytes != ring->page->data_head / host.wake_bytes)
 		rings_wake(host.dealt);
 }
 
