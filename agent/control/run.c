@@ -13,6 +13,7 @@
 #include "agent/control/commands.h"
 #include "agent/control/routes.h"
 #include "agent/perf/probe.h"
+#include "agent/perf/rights.h"
 #include "tally/file.h"
 
 #define TICK_NS (2 * NS_PER_S)
@@ -71,7 +72,7 @@ static bool start_captures(struct run *run, GError **error)
 	if (roster_configure(run->agent.roster, run->settings, run->identity, &problem))
 		return true;
 	if (problem->code == TALLY_ERROR_FORBIDDEN && !run->settings->default_order.pid &&
-	    !probe_has(PROBE_WHOLE_HOST))
+	    !probe_has(PROBE_WHOLE_HOST) && probe_has(PROBE_OWN_TASKS))
 		return tally_fail(error, TALLY_ERROR_FORBIDDEN,
 				  "%.*s\n  %s; or profile a process of your own with -p PID",
 				  (int)strcspn(problem->message, "\n"), problem->message,
@@ -209,6 +210,9 @@ int run_main(char **argv)
 
 	/* Each further arena keeps its own free memory, and these threads seldom meet in malloc. */
 	mallopt(M_ARENA_MAX, 2);
+	/* The service is given this because some kernels insist on it. Most do not. */
+	if (geteuid() != 0)
+		rights_shed_unless_needed(CAP_SYS_ADMIN, probe_all);
 	run.settings = settings_parse(argv, &error);
 	if (run.settings && start(&run, &error))
 		serve(&run);

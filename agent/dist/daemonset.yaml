@@ -1,6 +1,7 @@
 # An agent on every node. Set the image and the collector's address, then:
 #   kubectl apply -f daemonset.yaml
-#   kubectl -n tally create secret generic tally-ingest --from-file=token=ingest.token
+#   kubectl -n tally create secret generic tally-tokens --from-file=ingest.token --from-file=agent.token
+# The first token is the collector's for ingest. The second guards the agents' own routes.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -35,7 +36,8 @@ spec:
           args:
             - run
             - --collector=https://tally-collector.tally.svc:7470
-            - --collector-token-file=/etc/tally/ingest/token
+            - --collector-token-file=/etc/tally/tokens/ingest.token
+            - --token-file=/etc/tally/tokens/agent.token
             - --state=/var/lib/tally-agent
             - --host=$(NODE_NAME)
             - --listen=0.0.0.0:7471
@@ -69,12 +71,14 @@ spec:
             capabilities:
               drop: [ALL]
               # IPC_LOCK is for the rings, since a pod cannot raise its limit on locked memory.
-              add: [PERFMON, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG, CHECKPOINT_RESTORE, IPC_LOCK]
+              # Remove SYS_ADMIN if the nodes have Linux 5.9 or later, and
+              # kernel.perf_event_paranoid at 2 or less. A stock Debian or Ubuntu has it higher.
+              add: [PERFMON, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG, CHECKPOINT_RESTORE, SYS_ADMIN, IPC_LOCK]
           volumeMounts:
             - name: state
               mountPath: /var/lib/tally-agent
-            - name: ingest
-              mountPath: /etc/tally/ingest
+            - name: tokens
+              mountPath: /etc/tally/tokens
               readOnly: true
             - name: cgroups
               mountPath: /sys/fs/cgroup
@@ -85,9 +89,9 @@ spec:
           hostPath:
             path: /var/lib/tally-agent
             type: DirectoryOrCreate
-        - name: ingest
+        - name: tokens
           secret:
-            secretName: tally-ingest
+            secretName: tally-tokens
         - name: cgroups
           hostPath:
             path: /sys/fs/cgroup

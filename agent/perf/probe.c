@@ -1,27 +1,17 @@
 #include "agent/perf/probe.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <sched.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "agent/perf/descriptor.h"
 #include "agent/perf/pmu.h"
+#include "agent/perf/rights.h"
 #include "agent/perf/sysfs.h"
 #include "agent/perf/tracefs.h"
 
 static const struct place self = { .pid = 0, .cpu = -1 };
-
-static bool has_capability(unsigned capability)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
-	return syscall(SYS_capget, &header, sets) == 0 &&
-	       sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
-}
 
 static bool has_own_tasks(struct perf_event_attr *attr)
 {
@@ -53,12 +43,12 @@ static bool has_kernel_names(struct perf_event_attr *attr)
 
 static bool has_others_maps(struct perf_event_attr *attr)
 {
-	return has_capability(CAP_SYS_PTRACE);
+	return rights_has(CAP_SYS_PTRACE);
 }
 
 static bool has_others_files(struct perf_event_attr *attr)
 {
-	return has_capability(CAP_DAC_READ_SEARCH) || has_capability(CAP_DAC_OVERRIDE);
+	return rights_has(CAP_DAC_READ_SEARCH) || rights_has(CAP_DAC_OVERRIDE);
 }
 
 static bool has_deleted_files(struct perf_event_attr *attr)
@@ -74,7 +64,7 @@ static bool has_deleted_files(struct perf_event_attr *attr)
 
 static bool has_locked_memory(struct perf_event_attr *attr)
 {
-	return has_capability(CAP_IPC_LOCK);
+	return rights_has(CAP_IPC_LOCK);
 }
 
 static bool has_hardware(struct perf_event_attr *attr)
@@ -175,8 +165,30 @@ bool probe_has(enum probe probe)
 	return probes[probe].has(&dummy);
 }
 
+unsigned probe_all(void)
+{
+	unsigned found = 0;
+
+	for (enum probe probe = 0; probe < PROBES; probe++)
+		found |= (unsigned)probe_has(probe) << probe;
+	return found;
+}
+
+/* Debian and Ubuntu add levels above 2, at which CAP_PERFMON counts for nothing. */
+static bool is_for_admins_only(void)
+{
+	int64_t level = 0;
+
+	return probe_sysctl("perf_event_paranoid", &level) && level > 2 &&
+	       !rights_has(CAP_SYS_ADMIN) && !probe_has(PROBE_OWN_TASKS);
+}
+
 const char *probe_remedy(enum probe probe)
 {
+	if (probe <= PROBE_WHOLE_HOST && is_for_admins_only())
+		return "grant CAP_SYS_ADMIN or run as root; or set kernel.perf_event_paranoid to "
+		       "2, at which any user may measure their own commands, and CAP_PERFMON the "
+		       "whole host";
 	return probes[probe].remedy;
 }
 
@@ -192,7 +204,7 @@ static json_t *feature_json(enum probe probe)
 	return json_pack("{ss sb ss ss? ss?}", "name", probes[probe].name, "available", available,
 			 "description", probes[probe].description, "cost",
 			 available ? NULL : probes[probe].cost, "remedy",
-			 available ? NULL : probes[probe].remedy);
+			 available ? NULL : probe_remedy(probe));
 }
 
 json_t *probe_json(void)

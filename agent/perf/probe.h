@@ -25,6 +25,8 @@ enum probe {
 
 /* Probed at each call, which takes some microseconds. */
 bool probe_has(enum probe probe);
+/* A bit for each probe that succeeds. */
+unsigned probe_all(void);
 /* How to get it. */
 const char *probe_remedy(enum probe probe);
 

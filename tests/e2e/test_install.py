@@ -8,7 +8,7 @@ import pytest
 import yaml
 from harness import AGENT, BUILD, ROOT, wait_for, workloads
 from harness.marks import needs_root
-from harness.servers import Server
+from harness.servers import ADMIN_TOKEN, Server
 
 PARTS = ["agent", "collector"]
 
@@ -123,13 +123,15 @@ def test_the_daemonsets_arguments_and_capabilities_work(collector, start_server,
     (container,) = daemonset["spec"]["template"]["spec"]["containers"]
     capabilities = container["securityContext"]["capabilities"]["add"]
     unit = (ROOT / "agent/dist/tally-agent.service").read_text()
-    ambient = re.search("AmbientCapabilities=(.*)", unit)[1].split()
+    ambient = " ".join(re.findall("AmbientCapabilities=(.*)", unit)).split()
     assert [f"CAP_{name}" for name in capabilities] == [*ambient, "CAP_IPC_LOCK"]
 
-    (tmp_path / "token").write_text("any")
+    token = tmp_path / "token"
+    token.write_text(ADMIN_TOKEN)
     here = {"--collector": collector.url, "--state": tmp_path / "state", "--host": "node"}
-    here |= {"--collector-token-file": tmp_path / "token", "--listen": "127.0.0.1:0"}
+    here |= {"--collector-token-file": token, "--token-file": token, "--listen": "127.0.0.1:0"}
     words = [word.split("=")[0] for word in container["args"]]
+    assert "--token-file" in words, "a pod listens beyond loopback, which needs a token"
     words = [f"{word}={here[word]}" if word in here else word for word in words]
     bound = "--bounding-set=-all," + ",".join(f"+{c.lower()}" for c in capabilities)
     start_server(Server, [AGENT, *words, "--flush", "1s"], prefix=["setpriv", bound])
