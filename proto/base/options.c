@@ -293,6 +293,16 @@ static bool apply(const struct tally_usage *usage, const struct flag *flags, siz
 	return !usage->check || usage->check(settings, error);
 }
 
+static bool stray_word(const char *word, GError **error)
+{
+	if (parse_switch(word, &(bool){ 0 }, NULL))
+		return tally_fail(
+			error, TALLY_ERROR_INVALID,
+			"unexpected word '%s'\n  a switch is joined to its value, as in --NAME=%s",
+			word, word);
+	return tally_fail(error, TALLY_ERROR_INVALID, "unexpected word '%s'\n  see --help", word);
+}
+
 bool tally_options_parse(const struct tally_usage *usage, char *const *argv, void *settings,
 			 GStrv *rest, GError **error)
 {
@@ -302,8 +312,7 @@ bool tally_options_parse(const struct tally_usage *usage, char *const *argv, voi
 	if (!read_flags(usage, argv, flags, &words, error))
 		return false;
 	if (!rest && *words)
-		return tally_fail(error, TALLY_ERROR_INVALID, "unexpected word '%s'\n  see --help",
-				  *words);
+		return stray_word(*words, error);
 	if (rest)
 		*rest = g_steal_pointer(&words);
 	return apply(usage, (const struct flag *)(void *)flags->data, flags->len, settings, error);

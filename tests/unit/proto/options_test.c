@@ -59,6 +59,7 @@ static void mistakes_on_the_command_line_are_named(void **state)
 		{ "x -az", "unknown option '-z'" },
 		{ "x -F -1", "not a whole number" },
 		{ "x stray", "unexpected word 'stray'" },
+		{ "x off", "as in --NAME=off" },
 		{ "x --config /nonexistent", "cannot read the config file" },
 	};
 	struct settings settings = { 0 };
