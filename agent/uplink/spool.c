@@ -25,7 +25,8 @@ struct Spool {
 	int dir_fd;
 	GQueue segments; /* by number */
 	uint64_t next_number;
-	bool failing; /* the last write did, and was logged */
+	uint64_t last_set_aside; /* a segment's number, or 0 */
+	bool failing;		 /* the last write did, and was logged */
 	struct spool_status status;
 };
 
@@ -335,13 +336,22 @@ static void pack_segment(Spool *spool, GList *link, Parcel *parcel)
 	parcel->batches += census.batches;
 }
 
+static GList *next_to_send(Spool *spool)
+{
+	for (GList *link = spool->segments.head; link; link = link->next)
+		if (segment_at(link)->id.number > spool->last_set_aside)
+			return link;
+	spool->last_set_aside = 0;
+	return spool->segments.head;
+}
+
 Parcel *spool_parcel(Spool *spool, unsigned max_segments)
 {
 	g_autoptr(Parcel) parcel = g_new0(Parcel, 1);
 
 	parcel->body = g_byte_array_new();
 	parcel->parts = g_array_new(false, false, sizeof(struct parcel_part));
-	for (GList *link = spool->segments.head, *next; link; link = next) {
+	for (GList *link = next_to_send(spool), *next; link; link = next) {
 		next = link->next;
 		if (parcel->batches &&
 		    (parcel->parts->len >= max_segments || parcel->batches >= PARCEL_BATCHES ||
@@ -390,6 +400,11 @@ void spool_refuse(Spool *spool, struct segment_id id)
 		discard(spool, link);
 	else
 		strip(spool, link);
+}
+
+void spool_set_aside(Spool *spool, struct segment_id id)
+{
+	spool->last_set_aside = id.number;
 }
 
 struct spool_status spool_status(const Spool *spool)

@@ -47,6 +47,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Parcel, parcel_free)
 void spool_remove(Spool *spool, struct segment_id id);
 /* The collector will never take it. A whole batch leaves its stub, which it may yet take. */
 void spool_refuse(Spool *spool, struct segment_id id);
+/* Parcels pass over it and all before it, until there is nothing else. */
+void spool_set_aside(Spool *spool, struct segment_id id);
 
 struct spool_status {
 	uint64_t max_bytes, bytes; /* in whole blocks */

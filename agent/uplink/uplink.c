@@ -166,6 +166,26 @@ static bool body_refused(const struct client_refusal *refusal)
 	return refusal->status == 413 || (refusal->by_collector && refusal->status == 400);
 }
 
+/* Whether it might be, as when a filter on the way dislikes some bytes of one batch. */
+static bool body_doubted(const struct client_refusal *refusal)
+{
+	unsigned status = refusal->status;
+
+	return status == 400 || status == 403 || status == 422 || status == 500;
+}
+
+/* Narrows a fault down to one segment, and hands that to `verdict`. False while it cannot. */
+static bool blame(Uplink *uplink, const Parcel *parcel, void (*verdict)(Spool *, struct segment_id))
+{
+	if (parcel->parts->len > 1) {
+		uplink->suspects = parcel->parts->len;
+		return false;
+	}
+	verdict(lock_spool(uplink), g_array_index(parcel->parts, struct parcel_part, 0).id);
+	unlock_spool(uplink);
+	return true;
+}
+
 static bool send_parcel(Uplink *uplink, const Parcel *parcel, struct client_refusal *refusal,
 			GError **error)
 {
@@ -175,19 +195,16 @@ static bool send_parcel(Uplink *uplink, const Parcel *parcel, struct client_refu
 		upload_post(uplink->client, body, parcel->batches, refusal, &problem);
 
 	if (!reply && !body_refused(refusal)) {
+		if (body_doubted(refusal))
+			blame(uplink, parcel, spool_set_aside);
 		g_propagate_error(error, g_steal_pointer(&problem));
 		return false;
 	}
 	uplink->suspects -= uplink->suspects > 0;
 	if (reply)
 		return settle_parcel(uplink, parcel, reply, error);
-	if (parcel->parts->len > 1) {
-		uplink->suspects = parcel->parts->len;
-		return true;
-	}
-	spool_refuse(lock_spool(uplink), g_array_index(parcel->parts, struct parcel_part, 0).id);
-	unlock_spool(uplink);
-	note_refusal(uplink, parcel->batches, problem->message);
+	if (blame(uplink, parcel, spool_refuse))
+		note_refusal(uplink, parcel->batches, problem->message);
 	return true;
 }
 

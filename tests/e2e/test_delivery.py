@@ -167,6 +167,22 @@ def test_a_batch_refused_as_a_body_leaves_its_ledger(collector, proxy, watch, bu
     assert "as the test says" in agent.log
 
 
+def test_a_batch_that_a_filter_stops_holds_up_no_other(collector, proxy, watch, bursts):
+    def stop_first(request):
+        spoiled = request.is_upload and any(batch.window == 1 for batch in request.batches)
+        return Reply(403, {}, b"<html>blocked by policy</html>") if spoiled else None
+
+    proxy.rule = stop_first
+    agent = watch()
+    wait_for(lambda: status(agent)["collector"]["failures"], "a refusal")
+    bursts.fire(6)
+    wait_for_all(collector, bursts)
+    proxy.heal()
+    agent.stop()
+    assert "batches_missing" not in findings(collector)
+    assert not list((agent.state / "spool").iterdir())
+
+
 def test_a_batch_rejected_for_good_shows_as_missing(collector, proxy, watch, bursts):
     def reject_second(request):
         batches = request.batches if request.is_upload else []
