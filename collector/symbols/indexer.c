@@ -185,7 +185,7 @@ static DebugInfo *read_debuginfo(int fd, const TallyElf *file)
 	elf_version(EV_CURRENT);
 
 	g_autoptr(Elf) elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
-	g_autoptr(GPtrArray) unpacked = unpack_sections(elf, file);
+	G_GNUC_UNUSED g_autoptr(GPtrArray) unpacked = unpack_sections(elf, file);
 
 	return debuginfo_read(elf);
 }
