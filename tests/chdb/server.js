@@ -7,7 +7,8 @@ import { join } from "node:path";
 import { Session } from "chdb";
 
 const [folder, , listen] = process.argv.slice(2);
-const session = new Session(join(folder, "engine"));
+const connectionArgs = [`--config-file=${join(folder, "config.xml")}`];
+const session = new Session(join(folder, "engine"), { connectionArgs });
 const input = join(folder, "input");
 const OF_HTTP = /^(query|database|wait_end_of_query|.*_(format|structure))$/;
 

@@ -1,6 +1,9 @@
 """The ClickHouse back end, on real servers, held against SQLite."""
 
+import collections
+import contextlib
 import gzip
+import itertools
 import json
 import os
 import random
@@ -14,6 +17,7 @@ import tally_pb2 as pb
 from harness import BUILD, COLLECTOR, simulator, wait_for
 from harness.batches import Batch
 from harness.clickhouse import CHDB, CLUSTER, PASSWORD, PROGRAM, USER, Chdb, Cluster, new_database
+from harness.network import Proxy
 from harness.servers import Collector
 from harness.workloads import build, read_folded
 
@@ -35,20 +39,21 @@ def cluster(tmp_path_factory):
 def chdb(tmp_path_factory):
     if not (CHDB / "node_modules" / "chdb").exists():
         pytest.skip("needs the chdb package, which make test installs")
-    server = Chdb(tmp_path_factory.mktemp("chdb"))
-    yield server.start()
-    server.kill()
+    with contextlib.ExitStack() as stack:
+        yield Chdb(tmp_path_factory.mktemp("chdb"), stack).start()
 
 
 @pytest.fixture
 def target(request):
     """A new database in the topology that the test names, and a server through which to see it."""
     database = new_database()
-    if request.param == "current-engine":
+    if request.param.startswith("current"):
         server = request.getfixturevalue("chdb")
     else:
         server = request.getfixturevalue("cluster").servers[0]
     flags = ["--clickhouse", f"{server.url}/{database}"]
+    if request.param == "current-cluster":
+        flags += ["--clickhouse-cluster", CLUSTER]
     if request.param == "two-shards":
         flags = request.getfixturevalue("cluster").flags(database)
     return SimpleNamespace(server=server, flags=flags, database=database, name=request.param)
@@ -56,7 +61,7 @@ def target(request):
 
 def on(*topologies):
     """The long form runs the test on all of them."""
-    every = ["one-server", "two-shards", "current-engine"]
+    every = ["one-server", "two-shards", "current-engine", "current-cluster"]
     return pytest.mark.parametrize("target", every if LONG else topologies, indirect=True)
 
 
@@ -183,7 +188,7 @@ def test_the_store_suite_passes(target):
     assert b"OK ] answers_stay_whole" in result.stdout
 
 
-@on("two-shards", "current-engine")
+@on("two-shards", "current-cluster")
 def test_the_same_batches_give_the_same_answers_on_every_route(start_collector, target, reference):
     first, second = start_collector(*target.flags), start_collector(*target.flags)
     wait_for_horizons(first, reference.now)
@@ -238,6 +243,86 @@ def test_a_shard_down_pushes_back_and_fails_queries(start_collector, cluster):
     assert outcomes(collector, [late]) == {"stored"}
 
 
+def test_stacks_that_a_server_lost_in_a_crash_are_written_again(start_collector, cluster):
+    database = new_database()
+    collector = start_collector(*cluster.flags(database))
+    collector.upload(Batch("before").add("a;b"))
+    for server in cluster.servers:
+        server.sql(f"TRUNCATE TABLE {database}.dictionary_local")
+    assert "lost data" in collector.get("/v1/profile").error(500)
+    cluster.servers[1].kill()
+    try:
+        collector.get("/v1/profile").error(503)
+    finally:
+        cluster.servers[1].start()
+    collector.upload(Batch("after").add("a;b"))
+    assert total(collector) == 2
+
+
+def expect_refusals(collector, reason):
+    wait_for(lambda: reason in collector.get("/v1/profile").text, "the collector to notice")
+    for path in ["profile", "hosts", "captures", "symbols"]:
+        assert reason in collector.get(f"/v1/{path}").error(503), path
+    assert collector.post("/v1/batches", Batch("late").add("a").upload()).status == 503
+    assert reason in collector.post("/v1/captures", {"events": "cpu-clock"}).error(503)
+
+
+def test_a_removed_or_emptied_shard_is_not_taken_for_a_quiet_one(
+    start_collector, cluster, tmp_path
+):
+    database = new_database()
+    flags = cluster.flags(database)
+    collector = start_collector(*flags)
+    with cluster.rearranged(cluster.shards[:1]):
+        expect_refusals(collector, "put the shards back")
+        assert "put the shards back" in refusal(tmp_path, *flags)
+    with cluster.rearranged([cluster.shards[0]] * 2):
+        assert "more than once" in refusal(tmp_path, *cluster.flags(new_database()))
+        expect_refusals(collector, "hold the same rows")
+    assert outcomes(collector, [Batch().add("a")]) == {"stored"}
+
+    # As on a new disk. A collector that starts there makes the tables again, but empty.
+    cluster.servers[1].sql(f"DROP DATABASE {database}")
+    flags[1] = ",".join(reversed(flags[1].split(",")))
+    assert "lost its part" in refusal(tmp_path, *flags)
+    expect_refusals(collector, "lost its part")
+
+
+def test_a_shard_removed_during_compaction_has_all_when_it_is_back(start_collector, cluster):
+    with Proxy(cluster.servers[0]) as proxy, contextlib.ExitStack() as removal:
+
+        def remove_once_the_marks_are_read(request):
+            if "due_structure" in request.path:
+                proxy.heal()
+                removal.enter_context(cluster.rearranged(cluster.shards[:1]))
+
+        proxy.rule = remove_once_the_marks_are_read
+        flags = [
+            f.replace(cluster.servers[0].url, proxy.url) for f in cluster.flags(new_database())
+        ]
+        collector = start_collector(*flags)
+        collector.upload(*(Batch(f"h{i}", time.time() - 300).add("a") for i in range(16)))
+        wait_for(lambda: "put the shards back" in collector.log, "the collector to notice")
+        removal.close()
+        assert total(collector) == 16
+
+
+def test_a_collector_whose_clock_is_ahead_expires_nothing(start_collector, cluster):
+    server, database = cluster.servers[0], new_database()
+
+    def set_back(request):
+        request.body = request.body.replace(b"now()", b"now() - 40 * 86400")
+        request.headers.replace_header("Content-Length", str(len(request.body)))
+
+    with Proxy(server) as proxy:
+        proxy.rule = set_back
+        collector = start_collector("--clickhouse", f"{proxy.url}/{database}")
+        wait_for(lambda: "set the wrong clock" in collector.log, "a warning")
+        assert server.sql(f"SELECT count() FROM {database}.horizons") == "0"
+        proxy.heal()
+        wait_for(lambda: "maintenance works again" in collector.log, "the clocks to agree")
+
+
 def test_a_capture_reaches_an_agent_of_the_other_collector(start_collector, start_agent, cluster):
     flags = cluster.flags(new_database())
     ours, theirs = start_collector(*flags), start_collector(*flags)
@@ -290,6 +375,7 @@ def test_mistakes_are_named_with_their_remedies(start_collector, cluster, refere
         (["--clickhouse", url, "--clickhouse-cluster", "other"], "no cluster named other"),
         (["--clickhouse", url, "--clickhouse-cluster", CLUSTER], "the URL of each server"),
         (["--clickhouse", f"http://127.0.0.1:{server.ports['https_port']}"], "cannot reach"),
+        (flags[:2], "need --clickhouse-cluster"),
         (["--clickhouse", url, "--migrate"], "there is no SQLite store"),
     ]:
         assert remedy in refusal(tmp_path, *wrong)
@@ -299,7 +385,7 @@ def test_mistakes_are_named_with_their_remedies(start_collector, cluster, refere
     wait_for_horizons(start_collector(*flags), reference.now)
     assert "already used" in refusal(tmp_path, *flags, "--migrate", "--data", reference.data)
     assert f"with --clickhouse-cluster {CLUSTER}" in refusal(tmp_path, "--clickhouse", url)
-    server.sql(f"INSERT INTO {database}.schema_versions_local VALUES (2, '{CLUSTER}')")
+    server.sql(f"INSERT INTO {database}.schema_versions_local VALUES (2, 0, '', '')")
     assert "newer collector" in refusal(tmp_path, *flags)
 
 
@@ -334,21 +420,29 @@ def test_tls_and_credentials(start_collector, tmp_path):
 
 
 def simulate_through(trouble, collectors, tmp_path):
-    """Runs a fleet against the collectors, and calls each of `trouble` while batches arrive."""
+    """Runs fleets against the collectors, and calls each of `trouble` while batches arrive."""
     recording = tmp_path / "recording"
     recording.write_bytes(Batch().add("main;a;b", 5).add("main;a;c", 3).add("main;d").upload())
-    size = {"hosts": 12, "windows": 100 if LONG else 15, "samples": 40, "connections": 6}
-    command = simulator.command(recording, *(c.url for c in collectors), **size)
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as fleet:
-        try:
-            for cause in trouble:
-                before = total(collectors[0])
-                wait_for(lambda before=before: total(collectors[0]) > before, "more batches")
-                assert fleet.poll() is None, "the fleet finished too soon to be troubled"
-                cause()
-            sent = json.loads(fleet.communicate(timeout=300)[0])
-        finally:
-            fleet.kill()
+    size = {"hosts": 6, "windows": 30 if LONG else 5, "samples": 40, "connections": 6}
+    seeds, sent = itertools.count(1), collections.Counter()
+
+    def interrupts_a_fleet(cause):
+        urls = [collector.url for collector in collectors]
+        command = simulator.command(recording, *urls, seed=next(seeds), **size)
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as fleet:
+            try:
+                wait_for(lambda: total(collectors[0]) > sent["samples"], "the first batches")
+                if in_time := fleet.poll() is None:
+                    cause()
+                totals = json.loads(fleet.communicate(timeout=300)[0])
+            finally:
+                fleet.kill()
+        assert fleet.returncode == 0
+        sent.update(samples=totals["samples"], weight=totals["weight"])
+        return in_time
+
+    for cause in trouble:
+        assert any(interrupts_a_fleet(cause) for _ in range(10)), "each fleet finished too soon"
     for collector in collectors:
         assert total(collector) == total(collector, detail="lines") == sent["samples"]
         assert collector.json("/v1/profile")["total"] == sent["weight"]
@@ -383,6 +477,14 @@ def test_two_shards_of_two_replicas(start_collector, reference, tmp_path):
             server.kill()
             assert total(collectors[0]) == whole
             server.start()
+
+        # A server that hangs refuses no connection.
+        hung, spare = cluster.shards[0]
+        collector = start_collector(flags[0], f"{flags[1]},{spare.url}", *flags[2:])
+        hung.process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: collector.get("/v1/profile").status == 200, "the spare", seconds=120)
+        assert total(collector) == whole
+        hung.process.send_signal(signal.SIGCONT)
 
         collector = start_collector(*cluster.flags(new_database()))
         wait_for_horizons(collector, reference.now)

@@ -40,14 +40,37 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def node(tag, port):
+    return f"<{tag}><host>127.0.0.1</host><port>{port}</port></{tag}>"
+
+
+def remote_servers(shards):
+    """The cluster's configuration, from a list of servers for each shard."""
+    text = "".join(
+        "<shard><internal_replication>true</internal_replication>"
+        + "".join(node("replica", server.ports["tcp_port"]) for server in shard)
+        + "</shard>"
+        for shard in shards
+    )
+    return f"<remote_servers><{CLUSTER}>{text}</{CLUSTER}></remote_servers>"
+
+
 class Engine(Server):
     def sql(self, statement):
         return self.request("POST", "/", statement.encode(), token="").ok().text.strip()
 
 
 class Chdb(Engine):
-    def __init__(self, folder):
+    """The engine cannot listen, so its cluster has one shard: itself, known by its port."""
+
+    def __init__(self, folder, stack):
         super().__init__(folder, ["node", CHDB / "server.js", folder])
+        self.ports = {"tcp_port": reserve_port(stack)}
+        (self.folder / "config.xml").write_text(
+            f"""<clickhouse><tcp_port>{self.ports["tcp_port"]}</tcp_port>
+            {remote_servers([[self]])}</clickhouse>"""
+        )
+        stack.callback(self.kill)
 
 
 class ClickHouse(Engine):
@@ -112,26 +135,33 @@ class Cluster(contextlib.ExitStack):
         ]
         self.servers = [server for shard in self.shards for server in shard]
         self.zookeeper = zookeeper and start_zookeeper(Path(folder), self)
+        self.configure(self.shards)
+
+    def configure(self, shards):
+        """Tells every server that the cluster is made of `shards`."""
         for number, shard in enumerate(self.shards):
             for server in shard:
-                server.configure(self._settings(number, server))
+                server.configure(remote_servers(shards) + self._replication(number, server))
 
-    def _settings(self, number, server):
-        def node(tag, port):
-            return f"<{tag}><host>127.0.0.1</host><port>{port}</port></{tag}>"
+    @contextlib.contextmanager
+    def rearranged(self, shards):
+        def apply(shards):
+            self.configure(shards)
+            for server in self.servers:
+                server.sql("SYSTEM RELOAD CONFIG")
 
-        shards = "".join(
-            "<shard><internal_replication>true</internal_replication>"
-            + "".join(node("replica", s.ports["tcp_port"]) for s in shard)
-            + "</shard>"
-            for shard in self.shards
-        )
-        text = f"<remote_servers><{CLUSTER}>{shards}</{CLUSTER}></remote_servers>"
-        if self.zookeeper:
-            text += f"""<zookeeper>{node("node", self.zookeeper)}</zookeeper>
+        apply(shards)
+        try:
+            yield
+        finally:
+            apply(self.shards)
+
+    def _replication(self, number, server):
+        if not self.zookeeper:
+            return ""
+        return f"""<zookeeper>{node("node", self.zookeeper)}</zookeeper>
             <distributed_ddl><path>/clickhouse/ddl</path></distributed_ddl>
             <macros><shard>{number}</shard><replica>{server.folder.name}</replica></macros>"""
-        return text
 
     def start(self):
         for server in self.servers:

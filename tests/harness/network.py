@@ -116,7 +116,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         self.send_response_only(reply.status)
         for name, value in reply.headers.items():
-            if name.lower() not in ("content-length", "connection"):
+            if name.lower() not in ("content-length", "connection", "transfer-encoding"):
                 self.send_header(name, value)
         self.send_header("Content-Length", len(reply.body))
         self.end_headers()

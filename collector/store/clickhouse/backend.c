@@ -34,8 +34,8 @@ ClickHouse *ch_connect(const struct store_options *options, GError **error)
 	ClickHouse *self = g_new0(ClickHouse, 1);
 	self->options = options;
 	self->client = client;
-	self->horizons = ch_horizons_new(client);
-	self->words = ch_words_new();
+	self->horizons = ch_horizons_new(client, options->clickhouse_cluster);
+	self->words = ch_words_new(client);
 	self->puts = convoy_new(ch_put_commit, self);
 	self->document_puts = convoy_new(ch_documents_commit, self);
 	if (!ch_schema_open(&self->schema, client, options->clickhouse_cluster, error))

@@ -14,7 +14,6 @@
 #define MAX_MESSAGE_BYTES 400
 #define QUORUM_PAUSE_US 40000
 #define QUORUM_TRIES 250
-#define ABSENCE "ClickHouse lacks part of the schema"
 
 /* ClickHouse's own numbers. */
 enum {
@@ -48,11 +47,13 @@ static const struct {
 	{ "max_partitions_per_insert_block=0", 20 },
 	{ "async_insert=0", 22 },
 	{ "do_not_merge_across_partitions_select_final=1", 22 },
+	{ "use_query_cache=0", 24 },
+	{ "max_partition_size_to_drop=0", 24 },
 };
 
 struct ChClient {
 	GPtrArray *servers; /* URLs without a path */
-	int preferred;
+	int preferred, outages;
 	char *database, *credentials;
 	const char *ca_file;
 	GString *parameters;
@@ -168,6 +169,11 @@ const char *ch_client_database(const ChClient *client)
 size_t ch_client_servers(const ChClient *client)
 {
 	return client->servers->len;
+}
+
+unsigned ch_client_outages(const ChClient *client)
+{
+	return g_atomic_int_get(&client->outages);
 }
 
 void ch_client_enter(ChClient *client, unsigned major_version, unsigned replicas)
@@ -287,8 +293,8 @@ static bool fail_with_exception(struct exchange *exchange, const char *server, l
 		code = TALLY_ERROR_BUSY;
 	} else if (exchange->exception == UNKNOWN_TABLE ||
 		   exchange->exception == UNKNOWN_DATABASE) {
-		cause = ABSENCE;
-		remedy = "if a server is new or was emptied, restart a collector to create it";
+		cause = CH_ABSENCE;
+		remedy = CH_ABSENCE_REMEDY;
 	} else if (status == 401 || status == 403) {
 		remedy = "check --clickhouse-credentials-file, and that user's rights";
 	}
@@ -342,9 +348,15 @@ static bool send_to_any(ChClient *client, struct exchange *exchange, GError **er
 			return true;
 		}
 		/* Older servers take one insert with a quorum at a time for each table. */
-		if (exchange->exception == UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE && ++waits < QUORUM_TRIES) {
+		if (exchange->exception == UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE &&
+		    ++waits < QUORUM_TRIES) {
 			g_usleep(g_random_int_range(1, QUORUM_PAUSE_US));
 		} else if (!exchange->unreachable || ++tried == n_servers) {
+			/* A server that hangs takes all the time there is, so start elsewhere. */
+			if (failure->code == TALLY_ERROR_DEADLINE)
+				g_atomic_int_set(&client->preferred, (number + 1) % n_servers);
+			if (failure->code == TALLY_ERROR_UNAVAILABLE)
+				g_atomic_int_inc(&client->outages);
 			g_propagate_error(error, g_steal_pointer(&failure));
 			return false;
 		}
@@ -440,7 +452,7 @@ void ch_select_free(ChSelect *select)
 
 bool ch_error_is_absence(const GError *error)
 {
-	return g_str_has_prefix(error->message, ABSENCE);
+	return g_str_has_prefix(error->message, CH_ABSENCE);
 }
 
 bool ch_push_back(GError **error)

@@ -19,6 +19,8 @@ void ch_client_free(ChClient *client);
 
 const char *ch_client_database(const ChClient *client);
 size_t ch_client_servers(const ChClient *client);
+/* Grows whenever ClickHouse is unavailable, after which it may have lost what it had. */
+unsigned ch_client_outages(const ChClient *client);
 
 /* Before other threads use it. Until then, statements run outside the database. */
 void ch_client_enter(ChClient *client, unsigned major_version, unsigned replicas);
@@ -47,6 +49,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChSelect, ch_select_free)
 
 /* Fails if the rows read so far were not of the shape expected. */
 bool ch_select_check(const ChSelect *select, GError **error);
+
+#define CH_ABSENCE "ClickHouse lacks Tally's tables"
+#define CH_ABSENCE_REMEDY "restore the server that lost them, or drop the database and restart"
 
 /* Whether the error says that the database or a table does not exist. */
 bool ch_error_is_absence(const GError *error);

@@ -1,5 +1,6 @@
 #include "collector/store/clickhouse/compact.h"
 
+#include "collector/store/clickhouse/layout.h"
 #include "collector/store/clickhouse/rollups.h"
 
 /* A bucket waits this long past its end, for the windows that start in it to be sent. */
@@ -49,12 +50,13 @@ static bool take_marks(struct step *step, unsigned n_buckets, int64_t now_unix_n
 			cursor_varint(rows) != n_tokens || !place.tier || place.tier >= TIERS;
 		if (!ch_select_check(select, error))
 			return false;
+		/* First, so that an insert that is cut short leaves one mark or the other. */
+		ch_rows_mark(step->rows, &place);
 		while (n_tokens--) {
 			uint64_t token = cursor_u64(&tokens);
 
 			ch_rows_unmark(step->rows, &place, token, cursor_u64(rows));
 		}
-		ch_rows_mark(step->rows, &place);
 		row_u64(step->buckets, place.ns);
 		row_u64(step->buckets, place.source);
 	}
@@ -156,7 +158,9 @@ bool ch_compact(ClickHouse *self, int64_t now_unix_ns, bool *more, GError **erro
 	if (!buckets->len)
 		return true;
 	n_buckets = buckets->len / (2 * sizeof(uint64_t));
+	/* Had a shard gone since the marks were read, its buckets would be cleared unsummed. */
 	if (!sum_facts(&step, error) || !sum_samples(&step, error) ||
+	    !ch_layout_check(self->client, self->schema.cluster, error) ||
 	    !ch_rows_insert(rows, self->client, &step.limits, error)) {
 		self->step_buckets = MAX(n_buckets / 4, 1);
 		return ch_push_back(error);

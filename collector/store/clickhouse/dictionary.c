@@ -17,15 +17,18 @@ enum {
 };
 
 struct ChWords {
+	ChClient *client;
+	unsigned outages;  /* the client's, when `written` was last emptied */
 	uint64_t *written; /* mapped directly: a collision only costs writing an entry again */
 	GString *rows, *body;
 	int64_t day_ns;
 };
 
-ChWords *ch_words_new(void)
+ChWords *ch_words_new(ChClient *client)
 {
 	ChWords *words = g_new0(ChWords, 1);
 
+	words->client = client;
 	words->written = g_new0(uint64_t, WRITTEN_SLOTS);
 	words->rows = g_string_new(NULL);
 	words->body = g_string_new(NULL);
@@ -38,6 +41,13 @@ void ch_words_free(ChWords *words)
 	g_string_free(words->rows, true);
 	g_string_free(words->body, true);
 	g_free(words);
+}
+
+static void forget(ChWords *words)
+{
+	words->outages = ch_client_outages(words->client);
+	g_free(words->written);
+	words->written = g_new0(uint64_t, WRITTEN_SLOTS);
 }
 
 static bool is_new(ChWords *words, unsigned kind, uint64_t hash)
@@ -113,6 +123,8 @@ static void add_stack(ChWords *words, const Digest *digest, uint32_t node)
 
 void ch_words_add(ChWords *words, const Digest *digest, int64_t ns)
 {
+	if (words->outages != ch_client_outages(words->client))
+		forget(words);
 	words->day_ns = align_down(ns, CH_DAY_NS);
 	for (size_t i = 0; i < digest->n_series; i++)
 		add_series(words, &digest->series[i]);
@@ -120,15 +132,14 @@ void ch_words_add(ChWords *words, const Digest *digest, int64_t ns)
 		add_stack(words, digest, digest->rows[i].node);
 }
 
-bool ch_words_insert(ChWords *words, ChClient *client, const struct store_query *limits,
-		     GError **error)
+bool ch_words_insert(ChWords *words, const struct store_query *limits, GError **error)
 {
 	g_autoptr(GString) rows = words->rows;
 
 	words->rows = g_string_new(NULL);
-	if (ch_insert(client, limits, "dictionary", rows, error))
+	if (ch_insert(words->client, limits, "dictionary", rows, error))
 		return true;
-	memset(words->written, 0, WRITTEN_SLOTS * sizeof(*words->written));
+	forget(words);
 	return false;
 }
 

@@ -13,15 +13,13 @@
 /* Remembers, within a fixed size, what it has written. One thread at a time. */
 typedef struct ChWords ChWords;
 
-ChWords *ch_words_new(void);
+ChWords *ch_words_new(ChClient *client);
 void ch_words_free(ChWords *words);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChWords, ch_words_free)
 
 /* Notes all that the digest's rows refer to, for data from the time `ns`. */
 void ch_words_add(ChWords *words, const Digest *digest, int64_t ns);
 /* Writes what was noted. Every run of ch_words_add() must end with this. */
-bool ch_words_insert(ChWords *words, ChClient *client, const struct store_query *limits,
-		     GError **error);
+bool ch_words_insert(ChWords *words, const struct store_query *limits, GError **error);
 
 /* Looks up hashes for one query: first name those wanted, then fetch them, then use them. */
 typedef struct ChGlossary ChGlossary;

@@ -5,6 +5,14 @@ struct load {
 	size_t n_documents;
 };
 
+/* Documents have no horizon, but must not be read from or written to part of a database either. */
+static bool check_whole(ClickHouse *self, GError **error)
+{
+	struct ch_horizons unused;
+
+	return ch_horizons_get(self->horizons, &unused, error);
+}
+
 bool ch_put_documents(void *backend, const struct store_document *documents, size_t n_documents,
 		      GError **error)
 {
@@ -34,7 +42,7 @@ bool ch_documents_commit(void *backend, void *const *loads, size_t n_loads, GErr
 	g_autoptr(GString) rows = g_string_new(NULL);
 	int64_t version;
 
-	if (!next_version(self, &version, error))
+	if (!check_whole(self, error) || !next_version(self, &version, error))
 		return false;
 	for (size_t i = 0; i < n_loads; i++) {
 		const struct load *load = loads[i];
@@ -95,7 +103,7 @@ bool ch_documents(void *backend, const char *kind, const char *prefix, store_doc
 	}
 	ch_select_add(select, " WHERE expires = 0 OR expires > %" PRId64 " ORDER BY key",
 		      tally_unix_ns());
-	if (!ch_select_run(select, self->client, NULL, error))
+	if (!check_whole(self, error) || !ch_select_run(select, self->client, NULL, error))
 		return ch_push_back(error);
 	while (select->rows.left) {
 		g_autofree char *key = row_read_text(&select->rows);

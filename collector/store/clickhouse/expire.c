@@ -5,6 +5,23 @@
 #define DECLARE_EVERY_NS (60 * NS_PER_S)
 #define MAX_DELETED_ROWS 5000 /* in one statement, which spells them out */
 
+/* Horizons never move back, so one collector with a wrong clock could expire everyone's data. */
+static bool check_clock(ClickHouse *self, GError **error)
+{
+	g_autoptr(ChSelect) select = ch_select_new("SELECT toUInt32(now())");
+	int64_t ours_ns = tally_unix_ns();
+
+	if (!ch_select_run(select, self->client, NULL, error))
+		return false;
+
+	int64_t theirs_ns = cursor_u32(&select->rows) * NS_PER_S;
+	return ours_ns - theirs_ns < CH_STAGE_NS ||
+	       tally_fail(error, TALLY_ERROR_FAILED,
+			  "this collector's clock reads %s and ClickHouse's %s, so it expires and "
+			  "compacts nothing\n  set the wrong clock",
+			  tally_time_text(ours_ns).text, tally_time_text(theirs_ns).text);
+}
+
 static bool declare(ClickHouse *self, const struct ch_horizons *before, int64_t now_unix_ns,
 		    GError **error)
 {
@@ -15,7 +32,8 @@ static bool declare(ClickHouse *self, const struct ch_horizons *before, int64_t 
 	    now_unix_ns - before->declared_ns < DECLARE_EVERY_NS)
 		return true;
 	/* Never before the last, which it may have to replace. */
-	return ch_horizons_declare(self->horizons, &after,
+	return check_clock(self, error) &&
+	       ch_horizons_declare(self->horizons, &after,
 				   MAX(now_unix_ns, before->declared_ns + 1), error);
 }
 

@@ -1,5 +1,7 @@
 #include "collector/store/clickhouse/horizons.h"
 
+#include "collector/store/clickhouse/layout.h"
+
 #define FRESH_NS NS_PER_S
 #define READ_TIMEOUT_NS (10 * NS_PER_S)
 /* The table is a ring with one row for each of the last minutes. */
@@ -8,16 +10,18 @@
 
 struct ChHorizons {
 	ChClient *client;
+	const char *cluster;
 	GMutex lock;
 	struct ch_horizons cached;
 	int64_t read_ns; /* monotonic; 0 if the cache is empty */
 };
 
-ChHorizons *ch_horizons_new(ChClient *client)
+ChHorizons *ch_horizons_new(ChClient *client, const char *cluster)
 {
 	ChHorizons *shared = g_new0(ChHorizons, 1);
 
 	shared->client = client;
+	shared->cluster = cluster;
 	g_mutex_init(&shared->lock);
 	return shared;
 }
@@ -63,7 +67,8 @@ static bool refresh(ChHorizons *shared, struct ch_horizons *horizons, GError **e
 {
 	int64_t now_ns = tally_monotonic_ns();
 
-	if (!read_ring(shared->client, horizons, error))
+	if (!ch_layout_check(shared->client, shared->cluster, error) ||
+	    !read_ring(shared->client, horizons, error))
 		return false;
 	g_mutex_lock(&shared->lock);
 	if (now_ns > shared->read_ns) {

@@ -22,10 +22,13 @@ struct ch_horizons {
 
 typedef struct ChHorizons ChHorizons;
 
-ChHorizons *ch_horizons_new(ChClient *client);
+ChHorizons *ch_horizons_new(ChClient *client, const char *cluster);
 void ch_horizons_free(ChHorizons *shared);
 
-/* As ClickHouse had them at most a second ago. */
+/*
+ * As ClickHouse had them at most a second ago. Every put and query begins here, so this is also
+ * where a database that is no longer whole is noticed.
+ */
 bool ch_horizons_get(ChHorizons *shared, struct ch_horizons *horizons, GError **error);
 bool ch_horizons_declare(ChHorizons *shared, const struct horizons *horizons, int64_t now_unix_ns,
 			 GError **error);

@@ -232,7 +232,7 @@ static bool write_wanted(Commit *commit, GError **error)
 		add_rows(arrival, rows, samples);
 		ch_receipt_write(&arrival->receipt, receipts);
 	}
-	return ch_words_insert(commit->self->words, client, limits, error) &&
+	return ch_words_insert(commit->self->words, limits, error) &&
 	       ch_insert(client, limits, "spans", spans, error) &&
 	       ch_insert(client, limits, "batches", raw, error) &&
 	       ch_rows_insert(rows, client, limits, error) &&

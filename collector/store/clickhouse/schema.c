@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-#define SCHEMA_VERSION 1
+#include "collector/store/clickhouse/layout.h"
+
 #define FSYNC_SINCE_MAJOR 21
 
 /* As ch_partition_ns() has it, so that expiry drops whole partitions. */
@@ -46,9 +47,9 @@ static const struct table {
 	  "Replacing", "version", "ORDER BY (kind, key)", "cityHash64(kind, key)", 64 },
 	{ "horizons", "slot UInt8, declared Int64, since Array(Int64)", "Replacing", "declared",
 	  "ORDER BY slot", "slot", 8192 },
-	/* Last, so that a version in it vouches for the rest. */
-	{ "schema_versions", "version UInt32, cluster String", "Replacing", NULL,
-	  "ORDER BY version", "version", 8192 },
+	/* Every later version of the schema must keep these columns: see layout.h. */
+	{ "schema_versions", "version UInt32, key UInt64, cluster String, weights String",
+	  "Replacing", NULL, "ORDER BY (version, key)", "key", 8192 },
 };
 
 static char *local_name(const ChSchema *schema, const char *table)
@@ -118,76 +119,6 @@ static bool read_server(ChSchema *schema, bool *has_zookeeper, GError **error)
 	return ch_select_check(select, error);
 }
 
-static bool read_cluster(ChSchema *schema, bool has_zookeeper, GError **error)
-{
-	if (!g_regex_match_simple("^[\\w.-]+\\z", schema->cluster, 0, 0))
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "--clickhouse-cluster takes a name of letters, digits and _.-");
-
-	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT sum(n), min(n), max(n) FROM (SELECT count() AS n FROM "
-			      "system.clusters WHERE cluster = '%s' GROUP BY shard_num)",
-			      schema->cluster);
-	if (!ch_select_run(select, schema->client, NULL, error))
-		return false;
-
-	uint64_t n_servers = cursor_u64(&select->rows), fewest = cursor_u64(&select->rows);
-	schema->replicas = cursor_u64(&select->rows);
-	schema->on_cluster = n_servers > ch_client_servers(schema->client);
-	if (!n_servers)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "ClickHouse has no cluster named %s\n"
-				  "  SELECT DISTINCT cluster FROM system.clusters lists them",
-				  schema->cluster);
-	if (fewest != schema->replicas)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "the shards of %s differ in their number of replicas\n"
-				  "  give them all the same number",
-				  schema->cluster);
-	if (schema->on_cluster && !has_zookeeper)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "the cluster %s has %u servers, and no Keeper or ZooKeeper to "
-				  "hand tables to them\n"
-				  "  give --clickhouse the URL of each server, with commas between",
-				  schema->cluster, (unsigned)n_servers);
-	return true;
-}
-
-/* Sets `found` unless the schema is yet to be made, on some server or on all. */
-static bool check_version(const ChSchema *schema, bool *found, GError **error)
-{
-	const char *database = ch_client_database(schema->client);
-	g_autoptr(GError) failure = NULL;
-	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT version, cluster FROM %s.schema_versions ORDER BY version DESC LIMIT 1",
-		database);
-
-	if (!ch_select_run(select, schema->client, NULL, &failure) &&
-	    !ch_error_is_absence(failure)) {
-		g_propagate_error(error, g_steal_pointer(&failure));
-		return false;
-	}
-	*found = select->rows.left;
-	if (!*found)
-		return true;
-
-	unsigned version = cursor_u32(&select->rows);
-	g_autofree char *cluster = row_read_text(&select->rows);
-	if (version != SCHEMA_VERSION)
-		return tally_fail(
-			error, TALLY_ERROR_FAILED,
-			"the database %s has schema version %u, and this collector knows %d\n"
-			"  run a newer collector, or name another database in the URL",
-			database, version, SCHEMA_VERSION);
-	if (!g_str_equal(cluster, schema->cluster ?: ""))
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "the database %s was made %s --clickhouse-cluster%s%s\n"
-				  "  run every collector so, or name another database in the URL",
-				  database, *cluster ? "with" : "without", *cluster ? " " : "",
-				  cluster);
-	return true;
-}
-
 static bool create_tables(const ChSchema *schema, GError **error)
 {
 	if (!define(schema, "CREATE DATABASE IF NOT EXISTS", ch_client_database(schema->client), "",
@@ -199,20 +130,90 @@ static bool create_tables(const ChSchema *schema, GError **error)
 	return true;
 }
 
+static void enter(const ChSchema *schema)
+{
+	ch_client_enter(schema->client, schema->major_version, schema->replicas);
+}
+
+/* Marks add up, so a cluster that copies each insert to every replica would never clear them. */
+static bool check_written_once(const ChSchema *schema, GError **error)
+{
+	uint64_t token = (uint64_t)g_random_int() << 32 | g_random_int();
+	g_autoptr(GString) mark = g_string_new(NULL), unmark = g_string_new(NULL);
+	g_autoptr(ChSelect) select = ch_select_new(
+		"SELECT sum(pending) FROM marks WHERE tier = 0 AND token = %" PRIu64, token);
+
+	for (int64_t pending = 1; pending >= -1; pending -= 2) {
+		GString *row = pending > 0 ? mark : unmark;
+
+		row_number(row, 0, 1); /* a tier that no mark is for */
+		row_number(row, 0, 16);
+		row_u64(row, token);
+		row_u64(row, pending);
+	}
+	if (!ch_insert(schema->client, NULL, "marks", mark, error) ||
+	    !ch_select_run(select, schema->client, NULL, error) ||
+	    !ch_insert(schema->client, NULL, "marks", unmark, error))
+		return false;
+	return cursor_u64(&select->rows) == 1 ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "the cluster %s stores each row more than once\n"
+			  "  give each shard internal_replication, its own servers and its own "
+			  "{shard} macro",
+			  schema->cluster);
+}
+
+static bool create(const ChSchema *schema, const ChLayout *layout, GError **error)
+{
+	g_autoptr(GError) failure = NULL;
+
+	if (!create_tables(schema, error))
+		return false;
+	enter(schema);
+	/* The other shards may show that this is no new database, but one that lost a shard. */
+	if (ch_layout_check(schema->client, schema->cluster, &failure) ||
+	    !ch_error_is_absence(failure))
+		return true;
+	return (!schema->cluster || check_written_once(schema, error)) &&
+	       ch_layout_record(layout, schema->client, schema->cluster, error);
+}
+
 bool ch_schema_open(ChSchema *schema, ChClient *client, const char *cluster, GError **error)
 {
-	g_autoptr(GString) version = g_string_new(NULL);
-	bool has_zookeeper, found;
+	g_autoptr(ChLayout) layout = NULL;
+	g_autoptr(GError) failure = NULL;
+	bool has_zookeeper;
 
-	*schema = (ChSchema){ .client = client, .cluster = cluster, .replicas = 1 };
-	if (!read_server(schema, &has_zookeeper, error) ||
-	    (cluster && !read_cluster(schema, has_zookeeper, error)) ||
-	    !check_version(schema, &found, error) || (!found && !create_tables(schema, error)))
+	*schema = (ChSchema){ .client = client, .cluster = cluster };
+	if (cluster && !g_regex_match_simple("^[\\w.-]+\\z", cluster, G_REGEX_RAW, 0))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "--clickhouse-cluster takes a name of letters, digits and _.-");
+	if (!cluster && ch_client_servers(client) > 1)
+		return tally_fail(
+			error, TALLY_ERROR_INVALID,
+			"several --clickhouse URLs need --clickhouse-cluster NAME\n"
+			"  without it, each server would hold a different part of the data");
+	if (!read_server(schema, &has_zookeeper, error))
 		return false;
-	ch_client_enter(client, schema->major_version, schema->replicas);
-	row_number(version, SCHEMA_VERSION, 4);
-	row_bytes(version, cluster ?: "", strlen(cluster ?: ""));
-	return found || ch_insert(client, NULL, "schema_versions", version, error);
+	layout = ch_layout_read(client, cluster, error);
+	if (!layout)
+		return false;
+	schema->replicas = layout->replicas;
+	schema->on_cluster = layout->servers > ch_client_servers(client);
+	if (schema->on_cluster && !has_zookeeper)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "the cluster %s has %u servers, and no Keeper or ZooKeeper to "
+				  "hand tables to them\n"
+				  "  give --clickhouse the URL of each server, with commas between",
+				  cluster, layout->servers);
+	if (ch_layout_check(client, cluster, &failure)) {
+		enter(schema);
+		return true;
+	}
+	if (ch_error_is_absence(failure))
+		return create(schema, layout, error) && ch_layout_check(client, cluster, error);
+	g_propagate_error(error, g_steal_pointer(&failure));
+	return false;
 }
 
 bool ch_schema_bytes(const ChSchema *schema, uint64_t *bytes, uint64_t *raw_bytes, GError **error)

@@ -154,7 +154,7 @@ static bool copy_tier(Transfer *transfer, void *vault, GError **error)
 			return false;
 	query->event = NULL;
 	add_buckets(transfer, tree);
-	return ch_words_insert(transfer->self->words, client, NULL, error) &&
+	return ch_words_insert(transfer->self->words, NULL, error) &&
 	       ch_rows_insert(transfer->rows, client, NULL, error);
 }
 
