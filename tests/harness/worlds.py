@@ -72,7 +72,7 @@ def shop(collector, start):
     """
     Six hosts for 40 minutes. Minute 4 never arrives, and minutes 7 and 8 are multiplexed. From 20
     on regex_compile is slower. In 34 and 35 web-2 rehashes, and web-5 always loses a fifth.
-    A second capture samples a group.
+    Two more captures each sample a group.
     """
     for number in range(1, 7):
         collector.upload(*(_shop_minute(start, number, m) for m in range(40) if m != 4))
@@ -81,7 +81,11 @@ def shop(collector, start):
         grouped.reading(event, group=0)
         grouped.add("main;stalled", 100, stalled * 10**6, event)
         grouped.add("main;busy", 100, busy * 10**6, event)
-    collector.upload(grouped)
+    timed = Batch("web-1", start, capture="timed", last=True)
+    for event, weight in (("cpu-clock", 2 * 10**9), ("page-faults", 600)):
+        timed.reading(event, group=0)
+        timed.add("main;touch", 200, weight, event)
+    collector.upload(grouped, timed)
 
 
 def hostile(collector, start):

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { says } from "../dashboard";
+import { eventually, says } from "../dashboard";
 import { scenario } from "../scenario";
 
 scenario("shop", "three clicks lead from a slower fleet to the function", async (tally) => {
@@ -14,6 +14,16 @@ scenario("shop", "three clicks lead from a slower fleet to the function", async 
   await first.click();
   await tally.flame("Callers").find("▲ parse");
   await says(tally.main, "CPU cores in regex_compile");
+  await says(tally.main, "regex_compile in 9.1% of the selection");
+
+  // The function nearly doubled, which shows only if the two timelines share their scale.
+  const axes = tally.page.locator(".timeline canvas");
+  await eventually(async () => {
+    const [before, after] = await axes.evaluateAll((canvases: HTMLCanvasElement[]) =>
+      canvases.map((canvas) => canvas.getContext("2d")?.getImageData(0, 0, 40, 80).data.join()),
+    );
+    assert(before && before === after, "the axes differ");
+  });
 });
 
 scenario(

@@ -1,7 +1,7 @@
 /** The dashboard's arithmetic and text handling, which need no page. */
 import assert from "node:assert/strict";
 import type { Buckets } from "../../../collector/web/src/api/types";
-import { absences, withoutArriving } from "../../../collector/web/src/charts/series";
+import { absences, trimmed } from "../../../collector/web/src/charts/series";
 import { inverted, neighbours, topDown, type Frame } from "../../../collector/web/src/flame/frame";
 import { layOut } from "../../../collector/web/src/flame/layout";
 import { CallTree } from "../../../collector/web/src/flame/tree";
@@ -120,17 +120,16 @@ scenario("none", "a label that must be cut loses its outer scopes first", () => 
   assert.equal(fitted("sort<a::b>", 8), "sort<a:…");
 });
 
-scenario("none", "hosts whose last window is on its way make no dip", () => {
-  const times = [90, 60, 20, 10].map((ago) => Date.now() / 1000 - ago);
-  const hosts = [9, 4, 9, 4];
-  const { lines, stretches } = withoutArriving({
-    times,
-    step: 10,
-    stacked: true,
-    format: String,
-    lines: [{ label: "", colour: "", values: hosts }],
-    stretches: absences({ times, from: "-1h" } as Buckets, hosts),
-  });
-  assert.deepEqual(lines[0].values, [9, 4, 9, null]);
-  assert.deepEqual(stretches, [null, "partial", null, null]);
+scenario("none", "hosts that are cut off by the range or still on their way make no dip", () => {
+  const times = [100, 90, 60, 20, 10].map((ago) => Date.now() / 1000 - ago);
+  const hosts = [4, 9, 4, 9, 4];
+  const buckets = { times, from: "-95s" } as Buckets;
+  const lines = [{ label: "", colour: "", values: hosts }];
+  const stretches = absences(buckets, hosts);
+  const chart = trimmed(
+    { times, step: 10, stacked: true, format: String, lines, stretches },
+    buckets,
+  );
+  assert.deepEqual(chart.lines[0].values, [null, 9, 4, 9, null]);
+  assert.deepEqual(chart.stretches, [null, null, "partial", null, null]);
 });

@@ -77,6 +77,8 @@ scenario("shop", "a sampled group gives each function its ratios", async (tally)
   await page.getByLabel("Capture").selectOption("grouped");
   await tally.urlHas({ event: "cycles" });
   await says(tally.rows("Functions"), /^stalled 60\.0% .* 0\.25 busy 40\.0% .* 3 main .* –$/);
+  await page.getByLabel("Capture").selectOption("timed");
+  await says(tally.main, /per second of cpu-clock.* touch 100% .* 300 main/);
 });
 
 scenario("shop", "dragging over the timeline narrows the range", async (tally) => {

@@ -77,6 +77,8 @@ export interface Profile extends Answer {
 
 /** Each array follows `events`, whose first is the group's leader. */
 export interface Ratios {
+  /** The leader's. */
+  unit: string;
   events: string[];
   functions: { name: string; self_ratios: Series }[];
 }

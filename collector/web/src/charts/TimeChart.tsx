@@ -12,6 +12,8 @@ interface Props {
   label: string;
   chart: Chart;
   height: number;
+  /** The axis reaches at least this value. */
+  ceiling?: number;
   /** What selecting does: "zoom in". */
   action: string;
   onSelect: (range: Range) => void;
@@ -36,7 +38,7 @@ function Readings({ chart, bucket }: { chart: Chart; bucket: number }) {
   );
 }
 
-export function TimeChart({ label, chart, height, action, onSelect }: Props) {
+export function TimeChart({ label, chart, height, ceiling = 0, action, onSelect }: Props) {
   const { times, step } = chart;
   const frame = useRef<HTMLDivElement>(null);
   const surface = useRef<HTMLDivElement>(null);
@@ -47,9 +49,9 @@ export function TimeChart({ label, chart, height, action, onSelect }: Props) {
 
   useLayoutEffect(() => {
     if (!frame.current || width === 0) return;
-    const plot = drawChart(frame.current, chart, width, height);
+    const plot = drawChart(frame.current, chart, { width, height, ceiling });
     return () => plot.destroy();
-  }, [chart, width, height, colours]);
+  }, [chart, width, height, ceiling, colours]);
 
   const within = (bucket: number) => Math.max(0, Math.min(times.length - 1, bucket));
   const bucketAt = ({ x }: PointerEvent) => {

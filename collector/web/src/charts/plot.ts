@@ -41,6 +41,12 @@ function stack(lines: Line[]): Line[] {
   return raised.reverse();
 }
 
+const drawnLines = ({ stacked, lines }: Chart) => (stacked ? stack(lines) : lines);
+
+export function peakOf(chart: Chart): number {
+  return Math.max(0, ...drawnLines(chart).flatMap(({ values }) => values.map(Number)));
+}
+
 /** A value holds for its whole bucket, so a lone one between gaps still shows. */
 function steps({ times, step }: Chart, values: Series): uPlot.Series.PathBuilder {
   return (plot) => {
@@ -89,8 +95,12 @@ const TIME_LABELS = [
   [0.001, "{HH}:{mm}:{ss}", null, null, null, null, null, null, 1],
 ];
 
-export function drawChart(parent: HTMLElement, chart: Chart, width: number, height: number): uPlot {
-  const lines = chart.stacked ? stack(chart.lines) : chart.lines;
+export function drawChart(
+  parent: HTMLElement,
+  chart: Chart,
+  { width, height, ceiling }: { width: number; height: number; ceiling: number },
+): uPlot {
+  const lines = drawnLines(chart);
   const solid = chart.stacked && lines.length > 1;
   const [top, right, bottom, left] = PLOT_INSET;
   const axis: uPlot.Axis = {
@@ -107,7 +117,7 @@ export function drawChart(parent: HTMLElement, chart: Chart, width: number, heig
     cursor: { show: false },
     scales: {
       x: { range: [chart.times[0], chart.times[0] + chart.times.length * chart.step] },
-      y: { range: (_plot, _low, high) => [0, high * 1.08 || 1] },
+      y: { range: [0, Math.max(peakOf(chart), ceiling) * 1.08 || 1] },
     },
     axes: [
       { ...axis, size: bottom, space: 76, grid: { show: false }, values: TIME_LABELS },

@@ -23,26 +23,32 @@ export function inOrder<T extends { labels: Labels }>(series: T[]): T[] {
 /** A default window that starts late in its bucket, and the time for its upload. */
 const IN_FLIGHT_SECONDS = 30;
 
+function isWhole({ times, from }: Buckets): boolean[] {
+  const [first, last] = [unixSeconds(from), Date.now() / 1000 - IN_FLIGHT_SECONDS];
+  return times.map((time) => time >= first && time < last);
+}
+
 /**
  * A sum over hosts dips when some are absent, which must not be read as less work. A bucket that
  * is empty because it starts before the range, or is still on its way, is left unmarked.
  */
-export function absences({ times, from }: Buckets, hosts: number[]): (Stretch | null)[] {
+export function absences(buckets: Buckets, hosts: number[]): (Stretch | null)[] {
   const most = Math.max(...hosts);
-  const [first, last] = [unixSeconds(from), Date.now() / 1000 - IN_FLIGHT_SECONDS];
+  const whole = isWhole(buckets);
   return hosts.map((count, i) => {
-    if (count === 0) return times[i] >= first && times[i] < last ? "missing" : null;
+    if (count === 0) return whole[i] ? "missing" : null;
     return count < 0.95 * most ? "partial" : null;
   });
 }
 
-/** Blanks the newest buckets until most hosts are in, or every live chart would end in a cliff. */
-export function withoutArriving(chart: Chart): Chart {
-  const since = Date.now() / 1000 - IN_FLIGHT_SECONDS;
+/**
+ * Blanks a bucket that lacks hosts only because it starts before the range, or is still on its
+ * way. Otherwise every live chart would start and end in a cliff.
+ */
+export function trimmed(chart: Chart, buckets: Buckets): Chart {
+  const whole = isWhole(buckets);
   const blanked = <T>(values: (T | null)[]) =>
-    values.map((value, i) =>
-      chart.stretches[i] === "partial" && chart.times[i] >= since ? null : value,
-    );
+    values.map((value, i) => (chart.stretches[i] === "partial" && !whole[i] ? null : value));
   return {
     ...chart,
     lines: chart.lines.map((line) => ({ ...line, values: blanked(line.values) })),

@@ -1,4 +1,4 @@
-import { useMemo } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { query, withParameters } from "../../api/call";
 import type { Available, Diff } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
@@ -54,19 +54,29 @@ function BaselineBar({ view, available }: { view: View; available: Available[] }
 }
 
 function Sides({ view, diff }: { view: View; diff: Diff }) {
+  const [basePeak, setBasePeak] = useState(0);
+  const [peak, setPeak] = useState(0);
   const sides = [
-    { name: "Baseline", of: baselineOf(view), answer: diff.base, place: baseRange },
-    { name: "Selection", of: view, answer: diff, place: undefined },
+    {
+      name: "Baseline",
+      of: baselineOf(view),
+      answer: diff.base,
+      place: baseRange,
+      onPeak: setBasePeak,
+    },
+    { name: "Selection", of: view, answer: diff, place: undefined, onPeak: setPeak },
   ];
   return (
     <div class="halves">
-      {sides.map(({ name, of, answer, place }) => (
+      {sides.map(({ name, of, answer, place, onPeak }) => (
         <div class="stack" key={name}>
           <section class="card">
             <Timeline
               label={`${name} timeline`}
               view={of}
               onSelect={(range) => go(place?.(range) ?? range)}
+              ceiling={Math.max(basePeak, peak)}
+              onPeak={onPeak}
             >
               <b class="side">{name}</b>
               <span class="aside">{extent(answer, diff.unit)}</span>

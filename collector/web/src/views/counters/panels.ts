@@ -1,7 +1,7 @@
 /** The counters' answer as one chart for each event and each derived metric. */
 import type { Counters, CounterSeries, Labels, Metric, Series } from "../../api/types";
 import type { Chart, Stretch } from "../../charts/plot";
-import { absences, inOrder, isRest, lineOf, withoutArriving } from "../../charts/series";
+import { absences, inOrder, isRest, lineOf, trimmed } from "../../charts/series";
 import { count, percent } from "../../text/quantity";
 
 export interface Panel {
@@ -48,18 +48,12 @@ export function panelsOf(counters: Counters): Panel[] {
     // The rest of a large fleet, summed, would flatten every line that it is drawn beside.
     const drawn = inOrder(rows).filter(({ labels }) => !isRest(labels));
     const lines = drawn.map(({ labels, values }, i) => ({ ...lineOf(labels, i, unit), values }));
+    const chart = { times, step: step_ns / 1e9, stacked: false, lines, stretches, format };
     return {
       title,
       unit: drawn.length < rows.length ? `${unit}, the ${drawn.length} largest` : unit,
       labels: drawn.map(({ labels }) => labels),
-      chart: withoutArriving({
-        times,
-        step: step_ns / 1e9,
-        stacked: false,
-        lines,
-        stretches,
-        format,
-      }),
+      chart: trimmed(chart, counters),
     };
   };
 

@@ -69,16 +69,28 @@ function columnsOf(unit: string): Column<FunctionRow>[] {
   ];
 }
 
+/** What the other events are given per. A clock counts nanoseconds, too small a thing to be per. */
+function perOf({ events, unit }: Ratios): { name: string; size: number } {
+  const leader = visible(events[0]);
+  return unit === "nanoseconds"
+    ? { name: `second of ${leader}`, size: 1e9 }
+    : { name: leader, size: 1 };
+}
+
 /** One column for each event that was read on the leader's samples, such as instructions per cycle. */
-function ratioColumns({ events, functions }: Ratios): Column<FunctionRow>[] {
-  const ratios = new Map(functions.map(({ name, self_ratios }) => [name, self_ratios]));
-  const [leader, ...members] = events.map(visible);
+function ratioColumns(answer: Ratios): Column<FunctionRow>[] {
+  const per = perOf(answer);
+  const ratios = new Map(answer.functions.map(({ name, self_ratios }) => [name, self_ratios]));
+  const members = answer.events.slice(1).map(visible);
   return members.map((member, i) => {
-    const value = ({ name }: FunctionRow) => ratios.get(name)?.[i + 1] ?? null;
+    const value = ({ name }: FunctionRow) => {
+      const ratio = ratios.get(name)?.[i + 1] ?? null;
+      return ratio && ratio * per.size;
+    };
     return {
       key: `ratio${i}`,
       title: member,
-      hint: `${member} per ${leader}, in the function itself`,
+      hint: `${member} per ${per.name}, in the function itself`,
       width: "116px",
       numeric: true,
       value,
@@ -103,9 +115,7 @@ export function Functions(props: { view: View; profile: Profile; ratios: Ratios 
           {share !== null && share < 1 && `, ${percent(share)} of the unfiltered`}
         </span>
       </div>
-      {ratios && (
-        <p class="aside verdict">The other events are given per {visible(ratios.events[0])}.</p>
-      )}
+      {ratios && <p class="aside verdict">The other events are given per {perOf(ratios).name}.</p>}
       <Table
         {...useFunctionRows(view, profile.functions)}
         label="Functions"

@@ -113,6 +113,7 @@ export function Graphs({ view, profile, badge, children }: Props) {
           <div class="row">
             <h2>
               Callers and callees of <Name text={view.function} />
+              <span class="aside">in {percent(around.callers.share)} of the selection</span>
             </h2>
             <button onClick={() => go({ function: "" })}>Show all</button>
           </div>

@@ -1,12 +1,12 @@
 /** The selection's weight over time, or that of the chosen function, split by a label if asked. */
 import type { ComponentChildren } from "preact";
-import { useMemo } from "preact/hooks";
+import { useEffect, useMemo } from "preact/hooks";
 import { query } from "../../api/call";
 import type { Timeline as Answer } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { Legend, StretchKey } from "../../charts/Legend";
-import type { Chart } from "../../charts/plot";
-import { absences, inOrder, lineOf, MAX_LINES, withoutArriving } from "../../charts/series";
+import { peakOf, type Chart } from "../../charts/plot";
+import { absences, inOrder, lineOf, MAX_LINES, trimmed } from "../../charts/series";
 import { TimeChart } from "../../charts/TimeChart";
 import { Name } from "../../controls/Name";
 import type { View } from "../../state/view";
@@ -45,16 +45,20 @@ interface Props {
   label: string;
   view: View;
   onSelect: (range: Range) => void;
+  /** For timelines that share a scale: the least height of the axis, and this one's own peak. */
+  ceiling?: number;
+  onPeak?: (peak: number) => void;
   children?: ComponentChildren;
 }
 
-export function Timeline({ label, view, onSelect, children }: Props) {
+export function Timeline({ label, view, onSelect, ceiling, onPeak, children }: Props) {
   const { by, value, detail } = view;
   // The timeline knows functions, not their lines.
   const chosen = detail === "functions" ? view.function : "";
   const call = query("timeline", view, { by, value, function: chosen, limit: String(MAX_LINES) });
   const { answer, failure, loading } = useAnswer<Answer>(call, refreshMs(view));
-  const chart = useMemo(() => answer && withoutArriving(chartOf(answer)), [answer]);
+  const chart = useMemo(() => answer && trimmed(chartOf(answer), answer), [answer]);
+  useEffect(() => onPeak?.(chart ? peakOf(chart) : 0), [chart, onPeak]);
   const series = inOrder(answer?.series ?? []);
   const totals = series.map(({ function_total, total }) => function_total ?? total);
   const sum = totals.reduce((a, b) => a + b, 0);
@@ -78,6 +82,7 @@ export function Timeline({ label, view, onSelect, children }: Props) {
           label={label}
           chart={chart}
           height={HEIGHT}
+          ceiling={ceiling}
           action="zoom in"
           onSelect={onSelect}
         />
