@@ -1,6 +1,7 @@
 /* The table of routes, and the handlers that are only a few lines. */
 #include "collector/api/handlers.h"
 #include "collector/api/parameters.h"
+#include "collector/api/reply.h"
 #include "collector/query/answer.h"
 #include "collector/query/hosts.h"
 #include "collector/query/ratios.h"
@@ -22,7 +23,6 @@ static bool get_audit(TallyRequest *request, void *api, GError **error)
 	answer = answer_new(asked.survey, survey_is_empty(asked.survey), error);
 	if (!answer)
 		return false;
-	reply_audit_headers(request, answer);
 	whole = json_incref(json_object_get(answer, "audit"));
 	json_object_del(answer, "audit");
 	json_object_update_new(whole, answer);

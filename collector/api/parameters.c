@@ -113,32 +113,3 @@ bool parameter_check_label(const char *parameter, const char *label, GError **er
 				  parameter, label);
 	return true;
 }
-
-void reply_audit_headers(TallyRequest *request, const json_t *answer)
-{
-	const json_t *audit = json_object_get(answer, "audit");
-	const json_t *findings = json_object_get(audit, "findings");
-	g_autoptr(GString) codes = g_string_new(NULL);
-
-	for (size_t i = 0; i < json_array_size(findings); i++) {
-		const char *code =
-			json_string_value(json_object_get(json_array_get(findings, i), "code"));
-
-		if (!strstr(codes->str, code))
-			g_string_append_printf(codes, "%s%s", codes->len ? ", " : "", code);
-	}
-	tally_reply_header(request, "Tally-Verdict",
-			   json_string_value(json_object_get(audit, "verdict")));
-	if (codes->len)
-		tally_reply_header(request, "Tally-Findings", codes->str);
-}
-
-bool reply_answer(TallyRequest *request, json_t *answer)
-{
-	if (!answer)
-		return false;
-	if (json_object_get(answer, "audit"))
-		reply_audit_headers(request, answer);
-	tally_reply_json(request, 200, answer);
-	return true;
-}

@@ -1,4 +1,4 @@
-/* Reads the parameters that several routes share, and sends their answers. */
+/* Reads the parameters that several routes share. */
 #pragma once
 
 #include "collector/api/api.h"
@@ -36,8 +36,3 @@ bool parameter_count(const TallyRequest *request, const char *name, size_t most,
 bool parameter_choice(const TallyRequest *request, const char *name, const char *const *choices,
 		      int *choice, GError **error);
 bool parameter_check_label(const char *parameter, const char *label, GError **error);
-
-/* Names the verdict and the findings in headers, for formats that have no room for them. */
-void reply_audit_headers(TallyRequest *request, const json_t *answer);
-/* Takes `answer`, and is false if that is NULL. */
-bool reply_answer(TallyRequest *request, json_t *answer);

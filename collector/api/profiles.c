@@ -1,6 +1,7 @@
 /* The routes that answer with a merged profile, or with two compared. */
 #include "collector/api/handlers.h"
 #include "collector/api/parameters.h"
+#include "collector/api/reply.h"
 #include "collector/query/answer.h"
 #include "collector/query/changes.h"
 #include "collector/query/merge.h"
@@ -153,8 +154,7 @@ static bool reply_drawing(TallyRequest *request, Drawing *drawing, GError **erro
 				  "the answer would be larger than %s bytes\n"
 				  "  lower max_nodes, narrow the query, or raise --query-memory",
 				  tally_digits_grouped(drawing->render.max_bytes).text);
-	reply_audit_headers(request, drawing->answer);
-	tally_reply(request, 200, drawing->format->content_type, body);
+	reply_rendered(request, drawing->answer, drawing->format->content_type, body);
 	return true;
 }
 
@@ -228,8 +228,8 @@ static bool reply_changes(TallyRequest *request, Drawing *drawing)
 	drawing->render.note = drawing->note->str;
 	tally_profile_comment(out, drawing->render.listed, &drawing->render);
 	changes_describe(out, json_object_get(drawing->answer, "changes"));
-	reply_audit_headers(request, drawing->answer);
-	tally_reply(request, 200, drawing->format->content_type, g_string_free_to_bytes(out));
+	reply_rendered(request, drawing->answer, drawing->format->content_type,
+		       g_string_free_to_bytes(out));
 	return true;
 }
 

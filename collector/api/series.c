@@ -2,6 +2,7 @@
 #include "collector/api/csv.h"
 #include "collector/api/handlers.h"
 #include "collector/api/parameters.h"
+#include "collector/api/reply.h"
 #include "collector/query/buckets.h"
 #include "collector/query/counters.h"
 #include "collector/query/timeline.h"
@@ -82,7 +83,6 @@ bool get_counters(TallyRequest *request, void *api, GError **error)
 		return reply_answer(request, g_steal_pointer(&answer));
 	csv = g_string_new(NULL);
 	csv_write_counters(csv, answer, options.by);
-	reply_audit_headers(request, answer);
-	tally_reply(request, 200, "text/csv; charset=utf-8", g_string_free_to_bytes(csv));
+	reply_rendered(request, answer, "text/csv; charset=utf-8", g_string_free_to_bytes(csv));
 	return true;
 }

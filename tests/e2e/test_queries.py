@@ -1,6 +1,7 @@
 """Profiles, functions and timelines, held against a plain model of what was stored."""
 
 import csv
+import gzip
 import io
 import random
 import re
@@ -358,6 +359,27 @@ def test_labels_and_their_values(collector):
     ]
     assert collector.json("/v1/labels", label="host", contains="B-2")["values"] == ["web-2"]
     assert collector.json("/v1/labels", label="host", limit=1)["truncated"]
+
+
+def test_a_large_answer_is_gzipped_for_those_who_ask(collector):
+    batch = Batch("h", START, last=True)
+    for number in range(3000):
+        batch.add(f"main;work{number}")
+    store(collector, [batch])
+
+    def get(path, codings):
+        path += f"&from={START}&to={START + 60}"
+        return collector.request("GET", path, headers={"Accept-Encoding": codings}).ok()
+
+    for path in ("/v1/profile?format=folded", "/v1/profile?format=json", "/v1/ratios?limit=9999"):
+        plain = get(path, "identity")
+        for codings in ("gzip", "br, GZip;q=0.5, zstd"):
+            packed = get(path, codings)
+            assert packed.headers["Content-Encoding"] == "gzip"
+            assert gzip.decompress(packed.body) == plain.body
+        assert get(path, "gzip;q=0.0, br").body == plain.body
+    small = get("/v1/audit?event=*", "gzip")
+    assert small.headers["Tally-Verdict"] == small.json()["verdict"]
 
 
 def test_mistakes_are_named(collector):
