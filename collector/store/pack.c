@@ -59,6 +59,13 @@ struct cursor unpack_section(struct cursor *cursor, GString *buffer)
 	return cursor_over(buffer->str, size);
 }
 
+bool unpack_skip_section(struct cursor *cursor)
+{
+	cursor_varint(cursor);
+	cursor_take(cursor, cursor_varint(cursor));
+	return !cursor->failed;
+}
+
 bool unpack_fail(GError **error, const char *what)
 {
 	return tally_fail(error, TALLY_ERROR_FAILED,

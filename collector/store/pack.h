@@ -75,6 +75,7 @@ static inline void pack_string(GString *out, const char *text)
 void pack_section(GString *out, const void *data, size_t size, int level);
 /* Reads a section into `buffer` if it must, and gives a cursor over it, failed if it is damaged. */
 struct cursor unpack_section(struct cursor *cursor, GString *buffer);
+bool unpack_skip_section(struct cursor *cursor);
 
 /* Is false. */
 bool unpack_fail(GError **error, const char *what);

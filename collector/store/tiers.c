@@ -120,3 +120,19 @@ bool tiers_tile(const struct horizons *horizons, const struct store_query *query
 	}
 	return true;
 }
+
+struct tiling tiers_narrow(const struct tiling *tiling, int64_t first_ns, int64_t last_ns)
+{
+	struct tiling part = { 0 };
+
+	for (size_t i = 0; i < tiling->n_segments; i++) {
+		struct segment segment = tiling->segments[i];
+		int64_t width_ns = tiers[segment.tier].width_ns;
+
+		segment.from_ns = MAX(segment.from_ns, align_down(first_ns, width_ns));
+		segment.to_ns = MIN(segment.to_ns, align_up(last_ns + 1, width_ns));
+		if (segment.from_ns < segment.to_ns)
+			part.segments[part.n_segments++] = segment;
+	}
+	return part;
+}

@@ -70,6 +70,9 @@ struct tiling {
 bool tiers_tile(const struct horizons *horizons, const struct store_query *query,
 		struct tiling *tiling, GError **error);
 
+/* The part of a tiling that can hold windows that start from `first_ns` to `last_ns`. */
+struct tiling tiers_narrow(const struct tiling *tiling, int64_t first_ns, int64_t last_ns);
+
 /* The `bucket_ns` of a result: a multiple of the step, or without one the start of the range. */
 static inline int64_t tiers_bucket(const struct store_query *query, int64_t start_ns)
 {

@@ -6,7 +6,9 @@
 /* The arrays are reserved whole, and take memory only as they fill. */
 #define MAX_FUNCTIONS (1U << 20)
 #define MAX_SERIES (1U << 18)
-#define MAX_NODES (1U << 23)
+#define MAX_NODES REGISTER_MAX_SIZE
+#define LOOK_AHEAD 48
+#define WANTED UINT32_MAX
 
 /* A digest can have each of its batch's stacks three times: bare, and under either marker. */
 G_STATIC_ASSERT(3 * (ADMISSION_MAX_BATCH_NODES + 1) < MAX_NODES);
@@ -98,26 +100,51 @@ static uint32_t add_function(Dictionary *dictionary, const struct digest_functio
 	return index;
 }
 
-/* A stack that is known takes one look-up however deep it is. Only a new one is walked. */
-static uint32_t add_node(Dictionary *dictionary, const Digest *digest, uint32_t at)
+/*
+ * The number of each of the digest's nodes that a row has. A stack that is known takes one look-up
+ * however deep it is: only a new one asks for its callers.
+ */
+static uint32_t *add_nodes(Dictionary *dictionary, const Digest *digest)
 {
-	const struct digest_node *node = &digest->nodes[at];
-	uint32_t index = tally_intern_find(&dictionary->node_index, &node->hash), parent;
+	struct hash_register *index = &dictionary->node_index;
+	const struct digest_node *nodes = digest->nodes;
+	uint32_t *numbers = g_new0(uint32_t, digest->n_nodes);
+	g_autofree uint32_t *functions = g_new0(uint32_t, digest->n_functions); /* plus one */
 
-	if (index != TALLY_ABSENT)
-		return index;
-	parent = add_node(dictionary, digest, node->parent);
-	index = tally_intern_add(&dictionary->node_index, &node->hash);
-	if (index == dictionary->extent.nodes)
-		dictionary->nodes[dictionary->extent.nodes++] = (struct tally_tree_node){
-			parent, add_function(dictionary, &digest->functions[node->function])
-		};
-	return index;
+	register_reserve(index, index->size + digest->n_nodes);
+	for (size_t i = 0; i < digest->n_rows; i++)
+		numbers[digest->rows[i].node] = WANTED;
+	for (size_t i = digest->n_nodes - 1; i > 0; i--) {
+		if (i > LOOK_AHEAD)
+			register_prefetch(index, nodes[i - LOOK_AHEAD].hash);
+		if (!numbers[i])
+			continue;
+		numbers[i] = register_find(index, nodes[i].hash) ?: WANTED;
+		if (numbers[i] == WANTED)
+			numbers[nodes[i].parent] = WANTED;
+	}
+	numbers[0] = 0;
+	for (size_t i = 1; i < digest->n_nodes; i++) {
+		uint32_t *function = &functions[nodes[i].function];
+
+		if (numbers[i] != WANTED)
+			continue;
+		numbers[i] = register_add(index, nodes[i].hash);
+		if (numbers[i] < dictionary->extent.nodes)
+			continue;
+		if (!*function)
+			*function =
+				1 + add_function(dictionary, &digest->functions[nodes[i].function]);
+		dictionary->nodes[dictionary->extent.nodes++] =
+			(struct tally_tree_node){ numbers[nodes[i].parent], *function - 1 };
+	}
+	return numbers;
 }
 
 void dictionary_add(Dictionary *dictionary, const Digest *digest, struct cell *cells)
 {
 	g_autofree uint32_t *series = g_new(uint32_t, digest->n_series);
+	g_autofree uint32_t *nodes = add_nodes(dictionary, digest);
 
 	for (size_t i = 0; i < digest->n_series; i++) {
 		series[i] = tally_intern_add(&dictionary->series_index, &digest->series[i].hash);
@@ -126,10 +153,9 @@ void dictionary_add(Dictionary *dictionary, const Digest *digest, struct cell *c
 	}
 	for (size_t i = 0; i < digest->n_rows; i++) {
 		const struct digest_row *row = &digest->rows[i];
-		uint32_t node = add_node(dictionary, digest, row->node);
 
-		cells[i] = (struct cell){ cell_key(series[row->series], node, row->cpu), row->count,
-					  row->weight };
+		cells[i] = (struct cell){ cell_key(series[row->series], nodes[row->node], row->cpu),
+					  row->count, row->weight };
 	}
 }
 
@@ -148,27 +174,30 @@ static void index_next(struct tally_intern *index, uint64_t hash)
 void dictionary_build_index(Dictionary *dictionary)
 {
 	struct tally_intern *functions = &dictionary->function_index;
-	struct tally_intern *nodes = &dictionary->node_index;
+	struct hash_register *nodes = &dictionary->node_index;
 
 	tally_intern_init(functions, sizeof(uint64_t), sizeof(uint64_t));
 	tally_intern_init(&dictionary->series_index, sizeof(uint64_t), sizeof(uint64_t));
-	tally_intern_init(nodes, sizeof(uint64_t), sizeof(uint64_t));
+	register_init(nodes);
+	register_reserve(nodes, dictionary->extent.nodes);
 	for (uint32_t i = 0; i < dictionary->extent.functions; i++)
 		index_next(functions, digest_function_hash(&dictionary->functions[i]));
 	for (uint32_t i = 0; i < dictionary->extent.series; i++)
 		index_next(&dictionary->series_index, digest_series_hash(&dictionary->series[i]));
-	index_next(nodes, 0);
-	for (uint32_t i = 1; i < dictionary->extent.nodes; i++)
-		index_next(nodes,
-			   digest_node_hash(hash_at(nodes, dictionary->nodes[i].parent),
-					    hash_at(functions, dictionary->nodes[i].function)));
+	for (uint32_t i = 1; i < dictionary->extent.nodes; i++) {
+		uint64_t hash = digest_node_hash(nodes->hashes[dictionary->nodes[i].parent],
+						 hash_at(functions, dictionary->nodes[i].function));
+
+		while (register_add(nodes, hash) != i)
+			hash = digest_node_hash(hash, i);
+	}
 }
 
 void dictionary_drop_index(Dictionary *dictionary)
 {
 	tally_intern_clear(&dictionary->function_index);
 	tally_intern_clear(&dictionary->series_index);
-	tally_intern_clear(&dictionary->node_index);
+	register_clear(&dictionary->node_index);
 }
 
 static void end_section(GString *out, GString *section, int level)
@@ -246,7 +275,7 @@ static bool unpack_nodes(Dictionary *dictionary, struct cursor parents, struct c
 	struct extent *extent = &dictionary->extent;
 
 	while (parents.left && extent->nodes < MAX_NODES) {
-		u128 back = unpack_varint(&parents), function = unpack_varint(&functions);
+		uint64_t back = unpack_small(&parents), function = unpack_small(&functions);
 
 		if (!back || back > extent->nodes || function >= extent->functions)
 			return false;
@@ -257,14 +286,18 @@ static bool unpack_nodes(Dictionary *dictionary, struct cursor parents, struct c
 	return !parents.left && !parents.failed && !functions.failed;
 }
 
-bool dictionary_unpack(Dictionary *dictionary, struct cursor chunk, GError **error)
+bool dictionary_unpack(Dictionary *dictionary, struct cursor chunk, bool stacks, GError **error)
 {
 	g_autoptr(GString) buffer = g_string_new(NULL);
 	g_autoptr(GString) other = g_string_new(NULL);
-	bool sound = unpack_functions(dictionary, unpack_section(&chunk, buffer)) &&
-		     unpack_series(dictionary, unpack_section(&chunk, buffer));
-	struct cursor parents = unpack_section(&chunk, buffer);
+	bool sound = stacks ? unpack_functions(dictionary, unpack_section(&chunk, buffer))
+			    : unpack_skip_section(&chunk);
 
-	return (sound && unpack_nodes(dictionary, parents, unpack_section(&chunk, other))) ||
-	       unpack_fail(error, "dictionary");
+	sound = sound && unpack_series(dictionary, unpack_section(&chunk, buffer));
+	if (sound && stacks) {
+		struct cursor parents = unpack_section(&chunk, buffer);
+
+		sound = unpack_nodes(dictionary, parents, unpack_section(&chunk, other));
+	}
+	return sound || unpack_fail(error, "dictionary");
 }

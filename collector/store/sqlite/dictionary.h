@@ -7,6 +7,7 @@
 
 #include "collector/store/digest.h"
 #include "collector/store/sqlite/cells.h"
+#include "collector/store/sqlite/register.h"
 #include "tally/intern.h"
 #include "tally/tree.h"
 
@@ -27,7 +28,8 @@ typedef struct Dictionary {
 	struct extent extent;
 	GStringChunk *text;
 	size_t text_bytes;
-	struct tally_intern function_index, series_index, node_index; /* by hash */
+	struct tally_intern function_index, series_index; /* by hash */
+	struct hash_register node_index;
 } Dictionary;
 
 Dictionary *dictionary_new(int64_t id, int64_t created_ns);
@@ -47,4 +49,5 @@ void dictionary_drop_index(Dictionary *dictionary);
 /* A chunk: the entries from one extent to another. Chunks are unpacked in order. */
 void dictionary_pack(const Dictionary *dictionary, struct extent from, struct extent to, int level,
 		     GString *out);
-bool dictionary_unpack(Dictionary *dictionary, struct cursor chunk, GError **error);
+/* Without `stacks`, takes the series alone. */
+bool dictionary_unpack(Dictionary *dictionary, struct cursor chunk, bool stacks, GError **error);

@@ -11,6 +11,8 @@
 #include "collector/store/sqlite/vault.h"
 
 #define RAW_LEVEL 1
+/* Room is checked between commits, so one ends at this part of --max-size. The rest go next. */
+#define COMMIT_SHARE 128
 
 /* One batch, ready to be written. */
 struct parcel {
@@ -204,22 +206,39 @@ static Tally__Outcome write_parcel(Vault *vault, Link *link, struct parcel *parc
 	return TALLY_OUTCOME(STORED);
 }
 
+/* One caller's parcels. */
+struct load {
+	GPtrArray *parcels;
+	unsigned n_written;
+};
+
+static size_t parcel_bytes(const struct parcel *parcel)
+{
+	size_t bytes = parcel->raw ? parcel->raw->len : 0;
+
+	for (unsigned i = 0; i < CELLS_BLOBS; i++)
+		bytes += parcel->cells->blobs[i]->len;
+	return bytes;
+}
+
 bool put_commit(void *self, void *const *loads, size_t n_loads, GError **error)
 {
 	Vault *vault = self;
 	Link *link = database_write(vault->database);
+	uint64_t bytes = 0, max_bytes = vault->options->max_bytes / COMMIT_SHARE ?: UINT64_MAX;
 
 	if (!expiry_check_room(vault, link, error)) {
 		database_roll_back(vault->database);
 		return false;
 	}
 	for (size_t i = 0; i < n_loads; i++) {
-		const GPtrArray *parcels = loads[i];
+		struct load *load = loads[i];
 
-		for (unsigned j = 0; j < parcels->len; j++) {
-			struct parcel *parcel = parcels->pdata[j];
+		while (load->n_written < load->parcels->len && bytes < max_bytes) {
+			struct parcel *parcel = load->parcels->pdata[load->n_written++];
 
 			parcel->item->outcome = write_parcel(vault, link, parcel);
+			bytes += parcel_bytes(parcel);
 		}
 	}
 	return database_commit(vault->database, error);
@@ -230,14 +249,16 @@ bool put_items(void *self, struct store_item *const *items, size_t n_items, GErr
 	Vault *vault = self;
 	g_autoptr(GPtrArray) parcels = g_ptr_array_new_with_free_func(parcel_free);
 	int64_t raw_horizon_ns = vault_horizons(vault).raw_ns;
+	struct load load = { parcels };
+	size_t n_committed = 0;
 
 	for (size_t i = 0; i < n_items; i++)
 		g_ptr_array_add(parcels, parcel_new(vault, items[i], raw_horizon_ns));
-	if (convoy_join(vault->convoy, parcels, error))
-		return true;
-	for (size_t i = 0; i < n_items; i++) {
+	while (n_committed < n_items && convoy_join(vault->convoy, &load, error))
+		n_committed = load.n_written;
+	for (size_t i = n_committed; i < n_items; i++) {
 		items[i]->outcome = TALLY_OUTCOME(RETRY);
 		g_clear_pointer(&items[i]->reason, g_free);
 	}
-	return false;
+	return n_committed == n_items;
 }

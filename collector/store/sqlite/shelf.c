@@ -47,7 +47,7 @@ static struct saved find_saved(Link *link, int64_t id)
 	return (struct saved){ rows_integer(rows, 0), extent_at(rows, 1), extent_at(rows, 4) };
 }
 
-static Dictionary *load(Link *link, int64_t id, GError **error)
+static Dictionary *load(Link *link, int64_t id, bool stacks, GError **error)
 {
 	struct saved saved = find_saved(link, id);
 	g_autoptr(Dictionary) dictionary = dictionary_new(id, saved.created_ns);
@@ -56,11 +56,11 @@ static Dictionary *load(Link *link, int64_t id, GError **error)
 		VALUES(INTEGER(id)));
 
 	while (link_next(link, rows))
-		if (!dictionary_unpack(dictionary, rows_blob(rows, 0), error))
+		if (!dictionary_unpack(dictionary, rows_blob(rows, 0), stacks, error))
 			return NULL;
 	if (!link_check(link, error))
 		return NULL;
-	if (memcmp(&dictionary->extent, &saved.extent, sizeof(saved.extent)) != 0) {
+	if (stacks && memcmp(&dictionary->extent, &saved.extent, sizeof(saved.extent)) != 0) {
 		unpack_fail(error, "dictionary");
 		return NULL;
 	}
@@ -70,7 +70,7 @@ static Dictionary *load(Link *link, int64_t id, GError **error)
 Shelf *shelf_open(Link *link, const struct store_options *options, GError **error)
 {
 	int64_t last_id = link_integer(link, "SELECT max(id) FROM dictionaries", NULL, 0);
-	Dictionary *current = last_id ? load(link, last_id, error) : NULL;
+	Dictionary *current = last_id ? load(link, last_id, true, error) : NULL;
 	Shelf *shelf;
 
 	if (last_id ? !current : !link_check(link, error))
@@ -191,14 +191,14 @@ static Dictionary *find_held(Shelf *shelf, int64_t id, struct extent needed)
 	return NULL;
 }
 
-Dictionary *shelf_get(Shelf *shelf, Link *link, int64_t id, GError **error)
+Dictionary *shelf_get(Shelf *shelf, Link *link, int64_t id, bool stacks, GError **error)
 {
 	Dictionary *dictionary = find_held(shelf, id, find_saved(link, id).extent);
 
 	if (dictionary)
 		return dictionary;
-	dictionary = load(link, id, error);
-	if (dictionary) {
+	dictionary = load(link, id, stacks, error);
+	if (dictionary && stacks) {
 		G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shelf->lock);
 
 		g_clear_pointer(&shelf->loaded, dictionary_unref);

@@ -21,8 +21,9 @@ Dictionary *shelf_add(Shelf *shelf, const Digest *digest, int64_t now_ns, struct
 /* In the transaction that stores a tile of the window at `start_ns`. */
 void shelf_save(Shelf *shelf, Link *link, Dictionary *dictionary, int64_t start_ns);
 
-/* A reference to one that the link's transaction can see. */
-Dictionary *shelf_get(Shelf *shelf, Link *link, int64_t id, GError **error);
+/* A reference to one that the link's transaction can see. Without `stacks`, it may have only its
+ * series. */
+Dictionary *shelf_get(Shelf *shelf, Link *link, int64_t id, bool stacks, GError **error);
 /* As much of it as the tiles that the link's transaction can see refer to. */
 struct extent shelf_extent(Shelf *shelf, Link *link, const Dictionary *dictionary);
 

@@ -22,7 +22,9 @@ typedef struct {
 	uint32_t cpu_verdicts[TALLY_MAX_CPUS + 1];
 
 	/* Of the dictionary in hand: */
-	Dictionary *dictionary;
+	int64_t id;
+	bool shared;		/* others add to the same tree */
+	Dictionary *dictionary; /* NULL until a tile needs it */
 	Projection *projection;
 	Pile *pile;
 	GArray *series_verdicts;
@@ -163,18 +165,35 @@ static void extend(Sum *sum)
 	}
 }
 
+static bool take_dictionary_up(Sum *sum, GError **error)
+{
+	sum->dictionary =
+		shelf_get(sum->scan->vault->shelf, sum->scan->link, sum->id, sum->tree, error);
+	if (!sum->dictionary)
+		return false;
+	sum->projection = projection_new(sum->dictionary, sum->tree, sum->shared);
+	sum->pile = pile_new();
+	return true;
+}
+
 static bool add_source(Sum *sum, const Source *source, GError **error)
 {
+	bool extended = false;
+
 	if (!scan_read_tiles(sum->scan, source, false, error))
 		return false;
-	extend(sum);
 	for (unsigned i = 0; i < sum->scan->tiles->len; i++) {
 		const struct scanned_tile *tile =
 			&g_array_index(sum->scan->tiles, struct scanned_tile, i);
 		int64_t bucket_ns = tiers_bucket(sum->scan->query, tile->start_ns);
 
-		if (tile->dictionary != sum->dictionary->id)
+		if (tile->dictionary != sum->id)
 			continue;
+		if (!sum->dictionary && !take_dictionary_up(sum, error))
+			return false;
+		if (!extended)
+			extend(sum);
+		extended = true;
 		if (!tags_match(sum->tags, source, bucket_ns)) {
 			if (!hand_over(sum, error))
 				return false;
@@ -187,32 +206,40 @@ static bool add_source(Sum *sum, const Source *source, GError **error)
 	return true;
 }
 
-static bool add_dictionary(Sum *sum, int64_t id, bool shared, GError **error)
+/* The part of a query that one dictionary may have numbered. */
+struct share {
+	int64_t dictionary;
+	struct tiling tiling;
+};
+
+static bool add_share(Sum *sum, const struct share *share, GError **error)
 {
 	Scan *scan = sum->scan;
 
 	put_dictionary_down(sum);
-	sum->dictionary = shelf_get(scan->vault->shelf, scan->link, id, error);
-	if (!sum->dictionary)
-		return false;
-	sum->projection = projection_new(sum->dictionary, sum->tree, shared);
-	sum->pile = pile_new();
+	sum->id = share->dictionary;
+	scan->tiling = share->tiling;
 	for (unsigned i = 0; i < scan->sources->len; i++)
 		if (!add_source(sum, scan->sources->pdata[i], error))
 			return false;
-	return hand_over(sum, error);
+	return !sum->dictionary || hand_over(sum, error);
 }
 
-static GArray *list_dictionaries(Scan *scan)
+static GArray *list_shares(Scan *scan)
 {
-	GArray *ids = g_array_new(false, false, sizeof(int64_t));
+	GArray *shares = g_array_new(false, false, sizeof(struct share));
 	g_autoptr(Rows) rows = link_select(
-		scan->link, "SELECT id FROM dictionaries WHERE last_start >= ? AND first_start < ?",
-		VALUES(INTEGER(scan->tiling.segments[0].from_ns), INTEGER(scan->query->to_ns)));
+		scan->link, "SELECT id, first_start, last_start FROM dictionaries", NULL);
 
-	while (scan->sources->len && link_next(scan->link, rows))
-		g_array_append_vals(ids, &(int64_t){ rows_integer(rows, 0) }, 1);
-	return ids;
+	while (link_next(scan->link, rows)) {
+		struct share share = { rows_integer(rows, 0),
+				       tiers_narrow(&scan->tiling, rows_integer(rows, 1),
+						    rows_integer(rows, 2)) };
+
+		if (share.tiling.n_segments)
+			g_array_append_val(shares, share);
+	}
+	return shares;
 }
 
 /* Puts the sources of a group side by side. */
@@ -230,7 +257,7 @@ bool sum_stacks(void *vault, const struct store_query *query, const char *const 
 		TallyTree *tree, store_group_fn each, void *context, GError **error)
 {
 	g_autoptr(Scan) scan = scan_begin(vault, query, error);
-	g_autoptr(GArray) ids = scan ? list_dictionaries(scan) : NULL;
+	g_autoptr(GArray) shares = scan ? list_shares(scan) : NULL;
 	g_auto(Sum) sum = {
 		.scan = scan,
 		.tree = tree,
@@ -243,8 +270,9 @@ bool sum_stacks(void *vault, const struct store_query *query, const char *const 
 	if (!scan || !link_check(scan->link, error))
 		return false;
 	g_ptr_array_sort_with_data(scan->sources, compare_sources, (void *)by);
-	for (unsigned i = 0; i < ids->len; i++)
-		if (!add_dictionary(&sum, g_array_index(ids, int64_t, i), ids->len > 1, error))
+	sum.shared = shares->len > 1;
+	for (unsigned i = 0; i < shares->len; i++)
+		if (!add_share(&sum, &g_array_index(shares, struct share, i), error))
 			return false;
 	return true;
 }

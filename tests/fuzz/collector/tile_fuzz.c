@@ -55,7 +55,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		length = MIN(length, input.left);
 		blobs[i] = cursor_over(cursor_take(&input, length), length);
 	}
-	if (dictionary_unpack(dictionary, input, NULL))
+	if (dictionary_unpack(dictionary, input, size % 8, NULL))
 		dictionary_build_index(dictionary);
 	read_cells(dictionary, blobs);
 	return 0;

@@ -309,6 +309,37 @@ static void a_store_at_its_limit_pushes_back_and_recovers(void **state)
 	assert_sound(rig);
 }
 
+static struct recipe crowding(const struct rig *rig, unsigned i)
+{
+	return (struct recipe){ i % 4, i + 1, rig->now_ns - HOUR + i * NS_PER_S, 1000 };
+}
+
+static void batches_that_come_together_do_not_carry_it_past_its_limit(void **state)
+{
+	struct rig *rig = *state;
+	struct store_item items[100];
+	GError *error = NULL;
+
+	rig->options.max_bytes = MIB;
+	rig_reopen(rig);
+	for (unsigned i = 0; i < G_N_ELEMENTS(items); i++) {
+		struct recipe recipe = crowding(rig, i);
+
+		items[i] = (struct store_item){ recipe_bake(&recipe), rig->now_ns };
+	}
+	assert_false(store_put(rig->store, items, G_N_ELEMENTS(items), &error));
+	assert_error(error, "--max-size");
+	assert_in_range(size_on_disk(rig), MIB / 2, MIB);
+	for (unsigned i = 0; i < G_N_ELEMENTS(items); i++) {
+		struct recipe recipe = crowding(rig, i);
+
+		if (items[i].outcome == STORED)
+			rig_expect(rig, &recipe);
+		tally_batch_free((TallyBatch *)items[i].batch);
+	}
+	assert_sound(rig);
+}
+
 static void a_query_sums_across_dictionaries(void **state)
 {
 	struct rig *rig = *state;
@@ -324,6 +355,51 @@ static void a_query_sums_across_dictionaries(void **state)
 	assert_answer(rig, "SELECT count(DISTINCT dictionary) FROM tiles WHERE tier = 4", "3");
 	rig_reopen(rig);
 	assert_sound(rig);
+}
+
+static void each_dictionary_is_looked_for_only_in_its_own_time(void **state)
+{
+	struct rig *rig = *state;
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	int64_t began_ns = rig->now_ns;
+
+	/* Each dictionary lasts for an hour, and its batches come a little out of order. */
+	rig->options.retention_ns = 3 * HOUR;
+	rig_reopen(rig);
+	for (unsigned i = 1; i <= 24; i++) {
+		int64_t late_ns = g_rand_int_range(random, 0, 900) * NS_PER_S;
+
+		rig->now_ns += 7 * MINUTE;
+		rig_put(rig, &(struct recipe){ i % 2, i, rig->now_ns - late_ns, 5 }, NULL);
+		if (i % 5 == 0)
+			rig_settle(rig);
+	}
+	assert_answer(rig, "SELECT count(*) FROM dictionaries", "3");
+	for (unsigned i = 0; i < 40; i++) {
+		int64_t from_ns = began_ns + g_rand_int_range(random, -600, 10000) * NS_PER_S;
+		struct store_query query = rig_query(
+			rig, from_ns, from_ns + g_rand_int_range(random, 1, 10000) * NS_PER_S, 0);
+
+		if (i % 10 == 0)
+			rig_reopen(rig);
+		rig_check(rig, &query, (const char *[]){ "comm", NULL });
+	}
+}
+
+static void a_query_loads_no_dictionary_that_its_hosts_do_not_use(void **state)
+{
+	struct rig *rig = *state;
+	int64_t began_ns = rig->now_ns;
+	g_autoptr(TallySelector) match = tally_selector_parse("host=host-2", NULL);
+	struct store_query query;
+
+	for (unsigned host = 1; host <= 2; host++, rig->now_ns += 11 * DAY)
+		rig_put(rig, &(struct recipe){ host, 1, began_ns, 50 }, NULL);
+	g_free(ask(rig, "UPDATE chunks SET body = x'ff' WHERE dictionary = 1"));
+	rig_reopen(rig);
+	query = rig_query(rig, 0, rig->now_ns, 0);
+	query.match = match;
+	rig_check(rig, &query, (const char *[]){ NULL });
 }
 
 static void a_stub_is_replaced_after_it_has_reached_every_tier(void **state)
@@ -454,7 +530,10 @@ int main(void)
 		rig_test(expiry_gives_the_space_back),
 		rig_test(the_size_limit_takes_raw_batches_first_and_then_history),
 		rig_test(a_store_at_its_limit_pushes_back_and_recovers),
+		rig_test(batches_that_come_together_do_not_carry_it_past_its_limit),
 		rig_test(a_query_sums_across_dictionaries),
+		rig_test(each_dictionary_is_looked_for_only_in_its_own_time),
+		rig_test(a_query_loads_no_dictionary_that_its_hosts_do_not_use),
 		rig_test(a_stub_is_replaced_after_it_has_reached_every_tier),
 		rig_test(a_crowded_bucket_is_folded_in_several_goes),
 		rig_test(a_long_query_neither_stalls_ingest_nor_grows_the_log),
