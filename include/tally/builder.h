@@ -26,6 +26,8 @@ uint32_t tally_builder_find_location(const TallyBuilder *builder, uint64_t key);
 /* Copies the text, cut to the wire's limits. `address` is at or past the start. Key 0 is none. */
 uint32_t tally_builder_add_location(TallyBuilder *builder, uint64_t key,
 				    const struct tally_function *function, uint64_t address);
+/* The node of a frame that `caller` called. Node 0 is the empty stack. */
+uint32_t tally_builder_add_frame(TallyBuilder *builder, uint32_t caller, uint32_t location);
 /* The node of a stack, innermost frame first, of at most TALLY_MAX_STACK_DEPTH. */
 uint32_t tally_builder_add_stack(TallyBuilder *builder, const uint32_t *locations, size_t depth);
 uint32_t tally_builder_add_context(TallyBuilder *builder, const struct tally_context *context);

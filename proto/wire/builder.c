@@ -136,15 +136,17 @@ uint32_t tally_builder_add_location(TallyBuilder *builder, uint64_t key,
 	return index;
 }
 
+uint32_t tally_builder_add_frame(TallyBuilder *builder, uint32_t caller, uint32_t location)
+{
+	return tally_intern_add(&builder->nodes, &(struct tally_node){ caller, location }) + 1;
+}
+
 uint32_t tally_builder_add_stack(TallyBuilder *builder, const uint32_t *locations, size_t depth)
 {
 	uint32_t node = 0;
 
-	while (depth--) {
-		struct tally_node child = { node, locations[depth] };
-
-		node = tally_intern_add(&builder->nodes, &child) + 1;
-	}
+	while (depth--)
+		node = tally_builder_add_frame(builder, node, locations[depth]);
 	return node;
 }
 

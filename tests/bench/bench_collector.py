@@ -3,22 +3,28 @@ The collector under the fleet simulator: ingest, an hour's flame graph, a week's
 
 The fleet's stacks come from a recording of the standard load, made on the spot. Compilers have
 about the longest tail of stacks that there is, so these figures are for a hard fleet.
+
+Ingest gets every batch as an agent sends it. The stores that are only queried are filled with
+--merge, which leaves the tiles that 10 s windows would leave, in a fraction of the time.
 """
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import load
-from harness import AGENT, wait_for
+from harness import AGENT, simulator, wait_for
 from harness.servers import Collector
 from harness.simulator import simulate
 
-HZ = 19
+BUSY_CORE = 190  # samples in a 10 s window at 19 Hz
+HOUR = 3600
 DAY = 86400
 QUIET_SECONDS = 12  # a backlog is compacted once nothing has been added to it for 10 s
 
@@ -64,6 +70,17 @@ def timed_profile(collector, **query):
     return time.monotonic() - started, reply.json()
 
 
+def profile_seconds(bench, collector, weight, **query):
+    """Times the dashboard's flame graph, and checks that it counts every sample."""
+    runs = [timed_profile(collector, **query) for _ in range(bench.repeats)]
+    assert all(profile["total"] == weight for _, profile in runs)
+    return [seconds for seconds, _ in runs]
+
+
+def scaled(bench, hosts):
+    return max(1, round(hosts * bench.scale))
+
+
 class Backend:
     """What differs between back ends. This one is SQLite."""
 
@@ -99,26 +116,25 @@ class Backend:
 def ingest_once(backend, **fleet):
     """Sends as fast as the collector takes it, from far enough back for compaction to be due."""
     with backend.collector() as collector:
-        start = int(time.time()) // 600 * 600 - 1200
+        start = (int(time.time()) // HOUR - 2) * HOUR
         sent = simulate(record(backend.bench), collector.url, start=start, prepare=True, **fleet)
         sent["seconds"] += backend.settle(collector)
         sent["cpu_seconds"] = sum(map(cpu_seconds, backend.pids(collector)))
         sent["peak_mb"] = sum(map(peak_mb, backend.pids(collector)))
-        sent["query_seconds"], profile = timed_profile(collector, from_=start, to=sent["to"])
-        assert profile["total"] == sent["weight"]
+        query = {"from_": start, "to": start + HOUR}
+        sent["query_seconds"] = profile_seconds(backend.bench, collector, sent["weight"], **query)
+        sent["query_mb"] = sum(map(peak_mb, backend.pids(collector)))
         return sent
 
 
 def ingest(backend, row):
-    hosts = max(20, round(2000 * backend.bench.scale))
+    hosts = 10 * scaled(backend.bench, 200)
     sent = ingest_once(backend, hosts=hosts, windows=2, services=10)
-    note = f"{hosts:,} hosts, 10 services, {sent['samples']:,} samples"
+    note = f"a backlog of {sent['batches']:,} batches of 2,000 samples, from {hosts:,} hosts"
     rate = sent["batches"] / sent["seconds"] * 10
-    what = "Durable ingest and compaction, at 2,000 samples a host every 10 s"
-    row(what, "hosts", rate, note=note, at_least=2000)
+    row("Hosts that flat-out ingest and compaction could carry", "hosts", rate, note=note)
     each = [sent[key] / sent["samples"] * 1e6 for key in ("cpu_seconds", "decode_seconds")]
     row("Its CPU for each sample", "µs", *each, "decoding alone")
-    row("Its peak resident memory", "MB", sent["peak_mb"], at_most=1024)
 
     # Each service has stacks of its own, so a tenth of both is a tenth of the distinct stacks.
     small = ingest_once(backend, hosts=hosts // 10, windows=2, services=1)
@@ -127,16 +143,76 @@ def ingest(backend, row):
         ("Ingest CPU", "s", "cpu_seconds"),
         ("Ingest memory", "MB", "peak_mb"),
         ("Flame graph", "s", "query_seconds"),
+        ("Memory with the flame graph", "MB", "query_mb"),
     ]:
         row(what, unit, sent[key], small[key], "a tenth", note=note, ratio_at_most=10)
 
 
-def pprof_seconds(backend, collector, hosts, **query):
+def live_ingest(backend, row):
+    """The target's fleet against the clock. Its batches are made first, to leave both cores."""
+    hosts, windows = scaled(backend.bench, 2000), 12
+    fleet = {"hosts": hosts, "windows": windows, "services": 10, "connections": 64}
+    with backend.collector() as collector:
+        command = simulator.command(
+            record(backend.bench), collector.url, prepare=True, live=True, **fleet
+        )
+        backlog = 0
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as sender:
+            while sender.poll() is None:
+                backlog = max(backlog, metric(collector, "store_backlog_batches"))
+                time.sleep(1)
+            sent = json.load(sender.stdout)
+        assert sender.returncode == 0
+        cores = sum(map(cpu_seconds, backend.pids(collector))) / (10 * windows)
+        memory = sum(map(peak_mb, backend.pids(collector)))
+        _, profile = timed_profile(collector, from_=sent["from"], to=sent["to"])
+        assert profile["total"] == sent["weight"]
+
+    what = f"Durable ingest of {hosts:,} hosts at 2,000 samples every 10 s"
+    note = f"live for {10 * windows} s, {sent['samples']:,} samples of 10 services"
+    row(f"{what}: CPU", "cores", cores, note=note, at_most=2)
+    row("Its peak resident memory", "MB", memory, at_most=1024)
+    # An agent's next batch is ready a window later.
+    row("Its latest acknowledgement", "s", sent["slowest_seconds"], at_most=10)
+    # A minute is folded 30 s after its end, which is 80 s after its first upload.
+    note = "80 s if compaction took no time"
+    row("Its longest backlog for compaction", "s", backlog / hosts * 10, note=note, at_most=100)
+
+
+def fill(backend, collector, start, seconds, **fleet):
+    """Sends that stretch of a fleet's time."""
+    recording = record(backend.bench)
+    return simulate(recording, collector.url, start=start, windows=seconds // 10, **fleet)
+
+
+def last_hour():
+    """It starts two minutes past a multiple of ten, so that its edges need a finer tier."""
+    return int(time.time()) // 600 * 600 - HOUR - 480
+
+
+@contextmanager
+def fleets_hour(backend, hosts, cores):
+    """A collector that holds it, a query for it, its flame graph's times, and a description."""
+    with backend.collector("--raw-retention", "0") as collector:
+        fleet = {"hosts": hosts, "samples": round(cores * BUSY_CORE), "merge": "10m"}
+        sent = fill(backend, collector, last_hour(), HOUR, **fleet)
+        backend.settle(collector)
+        query = {"from_": sent["from"], "to": sent["to"]}
+        seconds = profile_seconds(backend.bench, collector, sent["weight"], **query)
+        note = f"{sent['samples']:,} samples of 4 services: {cores:g} busy core a host at 19 Hz"
+        yield collector, query, seconds, note
+
+
+def pprof_seconds(folder, collector, hosts, **query):
     """Gets a head start: each host's hour is merged already, and nothing is drawn."""
-    files = [backend.bench.scratch / f"{host}.pb.gz" for host in hosts]
-    for host, file in zip(hosts, files, strict=True):
-        reply = collector.get("/v1/profile", format="pprof", match=f"host={host}", **query)
+    files = [folder / f"host-{n:05}" for n in range(hosts)]
+
+    def export(file):
+        reply = collector.get("/v1/profile", format="pprof", match=f"host={file.name}", **query)
         file.write_bytes(reply.ok().body)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(export, files))
     command = ["go", "tool", "pprof", "-symbolize=none", "-proto", "-output", os.devnull, *files]
     started = time.monotonic()
     subprocess.run(command, check=True, capture_output=True)
@@ -144,55 +220,34 @@ def pprof_seconds(backend, collector, hosts, **query):
 
 
 def hour(backend, row):
-    bench = backend.bench
-    hosts, cores = max(20, round(1000 * min(bench.scale, 1))), max(bench.scale, 1) / 4
-    with backend.collector() as collector:
-        # The hour starts two minutes past a multiple of ten, so its edges need a finer tier.
-        start = int(time.time()) // 600 * 600 - 4200 + 120
-        fleet = {"hosts": hosts, "window": "4m", "windows": 15, "samples": round(240 * HZ * cores)}
-        sent = simulate(record(bench), collector.url, start=start, **fleet)
-        backend.settle(collector)
-        query = {"from_": sent["from"], "to": sent["to"]}
-        runs = [timed_profile(collector, **query) for _ in range(bench.repeats)]
-        assert runs[0][1]["total"] == sent["weight"]
-        note = f"{sent['samples']:,} samples of 4 services"
-        what = f"Flame graph of {hosts:,} hosts over an hour"
-        row(what, "s", [seconds for seconds, _ in runs], note=note, at_most=1)
-
-        # pprof's time grows with the hosts, and Tally's more slowly, so a part flatters pprof.
-        some = [f"host-{n:05}" for n in range(hosts // 10)]
-        match = f"host=~{'|'.join(some)}"
-        ours = [timed_profile(collector, match=match, **query)[0] for _ in range(bench.repeats)]
-        theirs = pprof_seconds(backend, collector, some, **query)
-        row(
-            f"The same for {len(some)} of them",
-            "s",
-            ours,
-            theirs,
-            "go tool pprof",
-            ratio_at_most=1 / 20,
-        )
-
-
-def one_host(bench):
-    return {"hosts": 1, "services": 1, "window": "10m", "samples": round(600 * HZ * bench.scale)}
+    hosts = scaled(backend.bench, 1000)
+    what = f"Flame graph of {hosts:,} hosts over an hour"
+    with fleets_hour(backend, hosts, cores=1) as (_, _, seconds, note):
+        row(what, "s", seconds, note=note, at_most=1)
+    # The load is what pprof can merge in a minute or two.
+    with fleets_hour(backend, hosts, cores=0.1) as (collector, query, seconds, note):
+        theirs = pprof_seconds(backend.bench.scratch, collector, hosts, **query)
+        row(what, "s", seconds, theirs, "go tool pprof", note, ratio_at_most=1 / 20)
 
 
 def week(backend, row, no_tail=False):
-    bench = backend.bench
+    bench, hosts = backend.bench, scaled(backend.bench, 10)
+    fleet = {"hosts": hosts, "services": 1, "samples": BUSY_CORE // 4, "no_tail": no_tail}
+    recent = last_hour()
+    start = (recent + HOUR - 7 * DAY) // HOUR * HOUR
     with backend.collector("--raw-retention", "0") as collector:
-        fleet = one_host(bench) | {"windows": 7 * 144, "no_tail": no_tail}
-        sent = simulate(record(bench), collector.url, **fleet)
+        rest = fill(backend, collector, start, recent - start, merge="1h", **fleet)
+        last = fill(backend, collector, recent, HOUR, merge="10m", **fleet)
         backend.settle(collector)
-
-        def seconds(reach):
-            query = {"from_": sent["to"] - reach, "to": sent["to"]}
-            return [timed_profile(collector, **query)[0] for _ in range(bench.repeats)]
-
-        stacks = "only the stacks recorded" if no_tail else "ever new stacks"
-        note = f"one host, {sent['samples']:,} samples, {stacks}"
-        times = seconds(7 * DAY), seconds(3600)
-        row("A week's flame graph", "s", *times, "an hour's", note, ratio_at_most=3)
+        whole = rest["weight"] + last["weight"]
+        week_seconds = profile_seconds(bench, collector, whole, from_=start, to=last["to"])
+        hour_seconds = profile_seconds(
+            bench, collector, last["weight"], from_=recent, to=last["to"]
+        )
+    stacks = "only the stacks recorded" if no_tail else "ever new stacks"
+    samples = rest["samples"] + last["samples"]
+    note = f"{hosts} hosts, {samples:,} samples: 0.25 busy core a host, {stacks}"
+    row("A week's flame graph", "s", week_seconds, hour_seconds, "an hour's", note, ratio_at_most=3)
 
 
 def week_of_a_steady_service(backend, row):
@@ -201,23 +256,19 @@ def week_of_a_steady_service(backend, row):
 
 def storage(backend, row):
     """Data from five days back is past every tier but those that stay."""
-    cores, days, fleet = backend.bench.scale, 2, one_host(backend.bench)
+    days, fleet = 2, {"hosts": 1, "samples": BUSY_CORE, "merge": "1h"}
     with backend.collector() as collector:
-        start = (int(time.time()) // DAY - 5 - days) * DAY
-        simulate(record(backend.bench), collector.url, start=start, windows=days * 144, **fleet)
+        fill(backend, collector, (int(time.time()) // DAY - 5 - days) * DAY, days * DAY, **fleet)
         backend.settle(collector)
-        size = backend.long_term_bytes(collector) / 1e6 / cores / days
-        note = "one host of 16 CPUs, with its dictionary and all overhead"
-        row(
-            "Long-term storage for each busy core and day at 19 Hz",
-            "MB",
-            size,
-            note=note,
-            at_most=5,
-        )
+        size = backend.long_term_bytes(collector) / 1e6 / days
+    note = f"{days} days of one busy core among a host's 16, with the dictionary and all overhead"
+    row("Long-term storage for each busy core and day at 19 Hz", "MB", size, note=note, at_most=5)
 
 
-def measure(backend, parts=(ingest, hour, week, week_of_a_steady_service, storage)):
+PARTS = (live_ingest, ingest, hour, week, week_of_a_steady_service, storage)
+
+
+def measure(backend, parts=PARTS):
     def row(what, *arguments, **options):
         backend.bench.row(what + backend.label, *arguments, **options)
 

@@ -123,12 +123,33 @@ def test_metrics_have_the_fleets_ledger(collector):
     assert metric(collector, "store_bytes") > metric(collector, "store_raw_bytes") > 0
 
 
-def test_the_simulators_totals_come_back_across_kills(collector, tmp_path, spawn):
-    recording = tmp_path / "seed.tally"
+@pytest.fixture
+def recording(tmp_path):
     seed = Batch()
     for n in range(200):
         seed.add(f"main;f{n % 7};g{n % 11};h{n % 13}", 1 + n % 2, comm=f"app-{n % 3}")
-    recording.write_bytes(seed.upload())
+    (tmp_path / "seed.tally").write_bytes(seed.upload())
+    return tmp_path / "seed.tally"
+
+
+def test_the_simulator_merges_whole_buckets_and_keeps_every_sample(collector, recording):
+    start = int(time.time()) // 600 * 600 - 1200 - 70
+    fleet = {"hosts": 2, "windows": 74, "samples": 10, "start": start, "merge": "10m"}
+    sent = simulator.simulate(recording, collector.url, **fleet)
+    assert sent["batches"] == 2 * len(["10s", "1m", "10m", "1m", "10s"])
+    audit = collector.json("/v1/audit", from_=sent["from"], to=sent["to"])
+    assert audit["events"][0]["samples"]["kept"] == sent["samples"] == 2 * 74 * 10
+
+
+def test_a_live_simulator_keeps_to_the_clock(collector, recording):
+    fleet = {"hosts": 2, "windows": 2, "window": "200ms", "samples": 3, "prepare": True}
+    started = time.monotonic()
+    sent = simulator.simulate(recording, collector.url, live=True, **fleet)
+    assert time.monotonic() - started >= 0.3
+    assert total(collector, from_=sent["from"], to=sent["to"]) == sent["weight"]
+
+
+def test_the_simulators_totals_come_back_across_kills(collector, recording, spawn):
     options = {"hosts": 20, "windows": 20, "samples": 100, "connections": 4}
     fleet = spawn(*simulator.command(recording, collector.url, **options), stdout=subprocess.PIPE)
     for _ in range(3):

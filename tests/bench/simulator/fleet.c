@@ -12,7 +12,13 @@ struct maker {
 	TallyBuilder *builder;
 	GRand *random;
 	unsigned service;
-	uint32_t *locations, *nodes; /* by the pool's frame and repeat, each plus one */
+	uint64_t samples;
+	bool addresses;
+	uint32_t *locations, *nodes; /* by the pool's frame and node; 0 until they are made */
+
+	/* The service's own build of the file last asked for: */
+	const struct tally_function *built;
+	char build_id[TALLY_MAX_LABEL_BYTES], file[TALLY_MAX_LABEL_BYTES];
 };
 
 /* Libraries and the kernel are the same everywhere. */
@@ -22,35 +28,58 @@ static bool is_the_services_own(const struct tally_function *function)
 	       !g_str_has_prefix(function->file, "ld-");
 }
 
-static uint32_t location_of(struct maker *maker, uint32_t index)
+static void rebuild(struct maker *maker, const struct tally_function *function)
 {
-	const struct pool_frame *frame = pool_frame(maker->pool, index);
-	struct tally_function function = frame->function;
-	char build_id[TALLY_MAX_LABEL_BYTES], file[TALLY_MAX_LABEL_BYTES];
-
-	if (maker->locations[index])
-		return maker->locations[index] - 1;
-	if (maker->service && is_the_services_own(&function)) {
-		g_snprintf(build_id, sizeof(build_id), "%s%04x", function.build_id, maker->service);
-		g_snprintf(file, sizeof(file), "%s-%u", function.file, maker->service);
-		function.build_id = build_id;
-		function.file = file;
-	}
-	maker->locations[index] =
-		1 + tally_builder_add_location(maker->builder, 0, &function, frame->address);
-	return maker->locations[index] - 1;
+	if (maker->built && maker->built->file == function->file &&
+	    maker->built->build_id == function->build_id)
+		return;
+	maker->built = function;
+	g_snprintf(maker->build_id, sizeof(maker->build_id), "%s%04x", function->build_id,
+		   maker->service);
+	g_snprintf(maker->file, sizeof(maker->file), "%s-%u", function->file, maker->service);
 }
 
-static uint32_t node_of(struct maker *maker, struct pool_sample *sample)
+static uint32_t add_location(struct maker *maker, const struct pool_frame *frame)
 {
-	uint32_t *node = &maker->nodes[sample->repeat];
+	struct tally_function function = frame->function;
 
-	if (!*node || !sample->repeat) {
-		for (size_t i = 0; i < sample->depth; i++)
-			sample->frames[i] = location_of(maker, sample->frames[i]);
-		*node = 1 + tally_builder_add_stack(maker->builder, sample->frames, sample->depth);
+	if (maker->service && is_the_services_own(&function)) {
+		rebuild(maker, &frame->function);
+		function.build_id = maker->build_id;
+		function.file = maker->file;
 	}
-	return *node - 1;
+	return tally_builder_add_location(maker->builder, 0, &function, frame->address);
+}
+
+static uint32_t add_frame(struct maker *maker, uint32_t caller, uint32_t frame)
+{
+	if (!maker->addresses)
+		frame = pool_frame(maker->pool, frame)->first;
+	if (!maker->locations[frame])
+		maker->locations[frame] = 1 + add_location(maker, pool_frame(maker->pool, frame));
+	return tally_builder_add_frame(maker->builder, caller, maker->locations[frame] - 1);
+}
+
+static uint32_t add_recorded(struct maker *maker, uint32_t index)
+{
+	if (!maker->addresses)
+		index = pool_node(maker->pool, index)->first;
+	if (index && !maker->nodes[index]) {
+		const struct pool_node *node = pool_node(maker->pool, index);
+
+		maker->nodes[index] =
+			add_frame(maker, add_recorded(maker, node->parent), node->frame);
+	}
+	return maker->nodes[index];
+}
+
+static uint32_t node_of(struct maker *maker, const struct pool_sample *sample)
+{
+	uint32_t node = add_recorded(maker, sample->node);
+
+	for (size_t i = sample->n_frames; i-- > 0;)
+		node = add_frame(maker, node, sample->frames[i]);
+	return node;
 }
 
 /* How much of a program a host runs at a time, against the recording's share of it. */
@@ -77,7 +106,7 @@ static void add_samples(struct maker *maker, const struct fleet *fleet, uint64_t
 		uint32_t context = tally_builder_add_context(maker->builder, &labels);
 
 		so_far += pool_program_samples(maker->pool, i) * bias(fleet, host, i, at_ns);
-		for (; n + dither < so_far / all * fleet->samples; n++) {
+		for (; n + dither < so_far / all * maker->samples; n++) {
 			struct pool_sample drawn;
 
 			pool_draw(maker->pool, i, !fleet->no_tail, maker->random, &drawn);
@@ -101,7 +130,7 @@ static const struct {
 	{ "branch-misses", 3, 9e5 },
 };
 
-static void add_readings(struct maker *maker, const struct fleet *fleet)
+static void add_readings(struct maker *maker, const struct fleet *fleet, int64_t duration_ns)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(events); i++) {
 		Tally__Reading *reading = tally_builder_add_reading(maker->builder, events[i].name);
@@ -109,15 +138,15 @@ static void add_readings(struct maker *maker, const struct fleet *fleet)
 
 		reading->group = events[i].group;
 		reading->flags = TALLY_FLAG(OPENED) | (i ? 0 : TALLY_FLAG(SAMPLED));
-		reading->count = reading->estimate = events[i].count * fleet->samples * noise;
+		reading->count = reading->estimate = events[i].count * maker->samples * noise;
 		reading->instances = fleet->cpus;
 		reading->pending_bound = i ? 0 : fleet->cpus * PERIOD_NS;
 		reading->enabled_ns = reading->running_ns =
-			fleet->cpus * fleet->window_ns + g_rand_int(maker->random) % 100000;
+			fleet->cpus * duration_ns + g_rand_int(maker->random) % 100000;
 	}
 }
 
-static GBytes *pack(const struct fleet *fleet, uint64_t host, uint64_t window,
+static GBytes *pack(const struct fleet *fleet, uint64_t host, const struct window *window,
 		    Tally__Batch *message)
 {
 	g_autofree char *name = g_strdup_printf("host-%05u", (unsigned)host);
@@ -130,34 +159,42 @@ static GBytes *pack(const struct fleet *fleet, uint64_t host, uint64_t window,
 	message->version = TALLY_WIRE_VERSION;
 	message->agent_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, (uint8_t *)agent };
 	message->run_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, (uint8_t *)run };
-	message->sequence = message->window = window + 1;
+	message->sequence = message->window = window->number + 1;
 	message->host = tally_bytes(name);
 	message->capture = tally_bytes("default");
-	message->start_unix_ns = fleet->start_ns + window * fleet->window_ns;
-	message->duration_ns = fleet->window_ns;
+	message->start_unix_ns = window->start_ns;
+	message->duration_ns = window->duration_ns;
 	label.name = tally_bytes("service");
 	label.value = tally_bytes(service);
 	message->labels = &labels;
 	message->n_labels = 1;
 	state.cpus = fleet->cpus;
-	state.busy_ns = MIN(fleet->samples * PERIOD_NS, fleet->cpus * fleet->window_ns);
+	state.busy_ns =
+		MIN(fleet_samples(fleet, window) * PERIOD_NS, fleet->cpus * window->duration_ns);
 	message->state = &state;
 	return tally_batch_pack(message);
 }
 
-GBytes *fleet_upload(const struct fleet *fleet, const Pool *pool, uint64_t host, uint64_t window,
-		     u128 *weight)
+GBytes *fleet_upload(const struct fleet *fleet, const Pool *pool, uint64_t host,
+		     const struct window *window, u128 *weight)
 {
 	g_autoptr(GRand) random =
-		g_rand_new_with_seed_array((uint32_t[]){ fleet->seed, host, window }, 3);
+		g_rand_new_with_seed_array((uint32_t[]){ fleet->seed, host, window->number }, 3);
 	g_autoptr(TallyBuilder) builder = tally_builder_new();
 	g_autofree uint32_t *locations = g_new0(uint32_t, pool_frames(pool));
-	g_autofree uint32_t *nodes = g_new0(uint32_t, pool_repeats(pool));
-	struct maker maker = { pool, builder, random, host % fleet->services, locations, nodes };
+	g_autofree uint32_t *nodes = g_new0(uint32_t, pool_nodes(pool));
+	struct maker maker = { .pool = pool,
+			       .builder = builder,
+			       .random = random,
+			       .service = host % fleet->services,
+			       .samples = fleet_samples(fleet, window),
+			       .addresses = window->duration_ns == fleet->window_ns,
+			       .locations = locations,
+			       .nodes = nodes };
 	g_autoptr(GBytes) packed = NULL;
 
-	add_readings(&maker, fleet);
-	add_samples(&maker, fleet, host, window * fleet->window_ns);
+	add_readings(&maker, fleet, window->duration_ns);
+	add_samples(&maker, fleet, host, window->start_ns - fleet->start_ns);
 	*weight += tally_builder_reading(builder, 0)->kept_weight;
 	packed = pack(fleet, host, window, tally_builder_finish(builder));
 	return tally_upload_encode(packed);

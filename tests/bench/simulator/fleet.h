@@ -12,6 +12,20 @@ struct fleet {
 	bool no_tail;
 };
 
-/* `window` counts from 0. Adds what its samples weigh to `weight`. */
-GBytes *fleet_upload(const struct fleet *fleet, const Pool *pool, uint64_t host, uint64_t window,
-		     u128 *weight);
+/*
+ * One longer than the fleet's stands for several: it has all their samples, with one
+ * address for each function.
+ */
+struct window {
+	uint64_t number; /* from 0 */
+	int64_t start_ns, duration_ns;
+};
+
+static inline uint64_t fleet_samples(const struct fleet *fleet, const struct window *window)
+{
+	return (u128)fleet->samples * window->duration_ns / fleet->window_ns;
+}
+
+/* Adds what its samples weigh to `weight`. */
+GBytes *fleet_upload(const struct fleet *fleet, const Pool *pool, uint64_t host,
+		     const struct window *window, u128 *weight);

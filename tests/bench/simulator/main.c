@@ -4,20 +4,22 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "collector/store/tiers.h"
 #include "tally/json.h"
 #include "tally/log.h"
 #include "tally/options.h"
 #include "tests/bench/simulator/fleet.h"
 
 #define RETRY_US 50000
+#define TRIAL_BATCHES 100
 
 struct settings {
 	struct fleet fleet;
 	GStrv collectors;
 	char *start;
 	uint64_t windows, connections;
-	int64_t patience_ns;
-	bool prepare;
+	int64_t patience_ns, merge_ns;
+	bool prepare, live;
 };
 
 #define AT(field) offsetof(struct settings, field)
@@ -32,7 +34,8 @@ static const struct tally_option options[] = {
 	{ "window", 0, OPTION_DURATION, AT(fleet.window_ns), "10s", "TIME", "A window's length" },
 	{ "windows", 0, OPTION_NUMBER, AT(windows), "6", "N", "Batches from each host" },
 	{ "start", 0, OPTION_TEXT, AT(start), NULL, "TIME",
-	  "When the first window starts (by default, so that the last has just ended)" },
+	  "When the first window starts (by default, so that the last has just ended,"
+	  " or with --live the first is running)" },
 	{ "seed", 0, OPTION_NUMBER, AT(fleet.seed), "1", "N", "Gives another fleet" },
 	{ "no-tail", 0, OPTION_SWITCH, AT(fleet.no_tail), NULL, NULL,
 	  "Send only stacks that were recorded" },
@@ -42,6 +45,10 @@ static const struct tally_option options[] = {
 	  "How long to retry one batch" },
 	{ "prepare", 0, OPTION_SWITCH, AT(prepare), NULL, NULL,
 	  "Make every batch first, in memory, and time how long decoding them takes" },
+	{ "live", 0, OPTION_SWITCH, AT(live), NULL, NULL,
+	  "Keep to the clock: spread each window's uploads over the next window" },
+	{ "merge", 0, OPTION_DURATION, AT(merge_ns), "0", "TIME",
+	  "Fill a store quickly: send each whole bucket of a tier, up to this long, as one batch" },
 	{ 0 },
 };
 
@@ -55,8 +62,10 @@ static const struct tally_usage usage = {
 struct simulation {
 	struct settings settings;
 	const Pool *pool;
+	GArray *windows;
 	int n_batches, next;
 	GBytes **prepared;
+	int64_t lag_ns; /* by which a live fleet is behind its windows from the start */
 };
 
 struct totals {
@@ -70,13 +79,62 @@ struct worker {
 	GThread *thread;
 };
 
-/* In order of time, as a fleet would send them. */
+static int64_t end_of(const struct settings *settings)
+{
+	return settings->fleet.start_ns + settings->windows * settings->fleet.window_ns;
+}
+
+static GArray *list_windows(const struct settings *settings)
+{
+	GArray *windows = g_array_new(false, false, sizeof(struct window));
+	int64_t usual_ns = settings->fleet.window_ns;
+
+	for (int64_t at_ns = settings->fleet.start_ns; at_ns < end_of(settings);) {
+		struct window window = { windows->len, at_ns, usual_ns };
+
+		for (const struct tier *tier = tiers; tier < tiers + TIERS; tier++)
+			if (tier->width_ns <= MIN(settings->merge_ns, end_of(settings) - at_ns) &&
+			    at_ns % tier->width_ns == 0 && tier->width_ns % usual_ns == 0)
+				window.duration_ns = tier->width_ns;
+		g_array_append_val(windows, window);
+		at_ns += window.duration_ns;
+	}
+	return windows;
+}
+
+/* Batches are numbered in order of time, as a fleet would send them. */
+static const struct window *window_of(const struct simulation *simulation, int number)
+{
+	return &g_array_index(simulation->windows, struct window,
+			      number / simulation->settings.fleet.hosts);
+}
+
 static GBytes *make_upload(struct worker *worker, int number)
 {
-	const struct fleet *fleet = &worker->simulation->settings.fleet;
+	const struct simulation *simulation = worker->simulation;
+	const struct fleet *fleet = &simulation->settings.fleet;
 
-	return fleet_upload(fleet, worker->simulation->pool, number % fleet->hosts,
-			    number / fleet->hosts, &worker->totals.weight);
+	return fleet_upload(fleet, simulation->pool, number % fleet->hosts,
+			    window_of(simulation, number), &worker->totals.weight);
+}
+
+static int64_t due_unix_ns(const struct simulation *simulation, int number)
+{
+	const struct window *window = window_of(simulation, number);
+	int64_t hosts = simulation->settings.fleet.hosts;
+
+	return window->start_ns + window->duration_ns +
+	       window->duration_ns / hosts * (number % hosts) + simulation->lag_ns;
+}
+
+/* Returns how late it is for the batch. */
+static int64_t await_turn(const struct simulation *simulation, int number)
+{
+	int64_t wait_ns = due_unix_ns(simulation, number) - tally_unix_ns();
+
+	if (wait_ns > 0)
+		g_usleep(wait_ns / 1000);
+	return MAX(-wait_ns, 0);
 }
 
 static int64_t thread_cpu_ns(void)
@@ -142,18 +200,20 @@ static Tally__Outcome post(CURL *curl, const char *collector, GBytes *upload)
 	return outcome;
 }
 
-static Tally__Outcome deliver(struct worker *worker, CURL *curl, unsigned turn, GBytes *upload)
+static Tally__Outcome deliver(struct worker *worker, CURL *curl, int number, GBytes *upload)
 {
 	const struct settings *settings = &worker->simulation->settings;
+	int64_t late_ns = settings->live ? await_turn(worker->simulation, number) : 0;
 	int64_t began_ns = tally_monotonic_ns();
 
-	for (;; turn++, worker->totals.retries++, g_usleep(RETRY_US)) {
+	for (unsigned turn = number;; turn++, worker->totals.retries++, g_usleep(RETRY_US)) {
 		Tally__Outcome outcome =
 			post(curl, settings->collectors[turn % g_strv_length(settings->collectors)],
 			     upload);
 		int64_t waited_ns = tally_monotonic_ns() - began_ns;
 
-		worker->totals.slowest_ns = MAX(worker->totals.slowest_ns, (u128)waited_ns);
+		worker->totals.slowest_ns =
+			MAX(worker->totals.slowest_ns, (u128)(late_ns + waited_ns));
 		if (outcome != TALLY_OUTCOME(RETRY) || waited_ns > settings->patience_ns)
 			return outcome;
 	}
@@ -212,13 +272,12 @@ static double run_workers(struct simulation *simulation, size_t n_workers, GThre
 static void report(const struct simulation *simulation, const struct totals *totals, double seconds)
 {
 	const struct fleet *fleet = &simulation->settings.fleet;
-	int64_t end_ns = fleet->start_ns + simulation->settings.windows * fleet->window_ns;
 	const struct {
 		const char *name;
 		i128 value;
 	} sums[] = {
 		{ "batches", simulation->n_batches },
-		{ "samples", (i128)simulation->n_batches * fleet->samples },
+		{ "samples", (i128)simulation->settings.windows * fleet->hosts * fleet->samples },
 		{ "weight", totals->weight },
 		{ "bytes", totals->bytes },
 		{ "stored", totals->outcomes[TALLY_OUTCOME(STORED)] },
@@ -226,7 +285,7 @@ static void report(const struct simulation *simulation, const struct totals *tot
 		{ "rejected", totals->outcomes[TALLY_OUTCOME(REJECTED)] },
 		{ "retries", totals->retries },
 		{ "from", fleet->start_ns / NS_PER_S },
-		{ "to", (end_ns + NS_PER_S - 1) / NS_PER_S },
+		{ "to", (end_of(&simulation->settings) + NS_PER_S - 1) / NS_PER_S },
 	};
 	g_autoptr(json_t) object = json_pack(
 		"{s:f, s:f, s:f, s:f}", "seconds", seconds, "decode_seconds",
@@ -250,15 +309,34 @@ static bool complete_settings(struct settings *settings, GError **error)
 	    (u128)fleet->hosts * settings->windows > INT_MAX / 2)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "give --collector, and no number that is 0 or vast");
-	fleet->start_ns = (now_ns / fleet->window_ns - settings->windows) * fleet->window_ns;
+	fleet->start_ns = align_down(now_ns, fleet->window_ns) -
+			  (settings->live ? 0 : settings->windows * fleet->window_ns);
 	return !settings->start ||
 	       tally_parse_time(settings->start, now_ns, &fleet->start_ns, error);
+}
+
+/* Moves the windows to about when their batches will have been prepared. */
+static void postpone(struct simulation *simulation)
+{
+	struct fleet *fleet = &simulation->settings.fleet;
+	struct worker trial = { simulation };
+	int n_trials = MIN(simulation->n_batches, TRIAL_BATCHES);
+	int64_t began_ns = thread_cpu_ns(), delay_ns;
+
+	for (int i = 0; i < n_trials; i++)
+		g_bytes_unref(make_upload(&trial, i));
+	delay_ns = (thread_cpu_ns() - began_ns) / MAX(n_trials, 1) * simulation->n_batches;
+	delay_ns = align_up(delay_ns / g_get_num_processors(), fleet->window_ns);
+	fleet->start_ns += delay_ns;
+	for (unsigned i = 0; i < simulation->windows->len; i++)
+		g_array_index(simulation->windows, struct window, i).start_ns += delay_ns;
 }
 
 static bool simulate(struct simulation *simulation, char *const *recordings, GError **error)
 {
 	const struct settings *settings = &simulation->settings;
 	g_autoptr(Pool) pool = pool_load(recordings, error);
+	g_autoptr(GArray) windows = list_windows(settings);
 	g_autofree GBytes **prepared = NULL;
 	struct totals totals = { 0 };
 	double seconds;
@@ -266,11 +344,16 @@ static bool simulate(struct simulation *simulation, char *const *recordings, GEr
 	if (!pool)
 		return false;
 	simulation->pool = pool;
-	simulation->n_batches = settings->fleet.hosts * settings->windows;
+	simulation->windows = windows;
+	simulation->n_batches = settings->fleet.hosts * windows->len;
+	if (settings->prepare && settings->live && !settings->start)
+		postpone(simulation);
 	if (settings->prepare) {
 		simulation->prepared = prepared = g_new(GBytes *, simulation->n_batches);
 		run_workers(simulation, g_get_num_processors(), prepare, &totals);
 	}
+	if (settings->live && simulation->n_batches)
+		simulation->lag_ns = MAX(0, tally_unix_ns() - due_unix_ns(simulation, 0));
 	seconds = run_workers(simulation, settings->connections, send_all, &totals);
 	report(simulation, &totals, seconds);
 	return totals.outcomes[TALLY_OUTCOME(STORED)] + totals.outcomes[TALLY_OUTCOME(DUPLICATE)] ==

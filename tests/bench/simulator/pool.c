@@ -8,6 +8,7 @@
 struct function {
 	uint64_t hash; /* the key */
 	GArray *nodes; /* where it appears */
+	uint32_t first_frame;
 };
 
 struct frame {
@@ -16,7 +17,7 @@ struct frame {
 };
 
 struct node {
-	uint32_t parent, frame; /* the key */
+	struct pool_node is; /* its parent and frame are the key */
 	uint32_t stack, depth;
 };
 
@@ -24,16 +25,18 @@ struct node {
 struct stack {
 	uint64_t hash; /* the key */
 	uint64_t samples;
+	uint32_t first_node;
 };
 
 struct drawn {
 	uint32_t node;
-	Tally__Ending ending;
+	uint8_t ending;
+	bool rare; /* its stack was seen once */
 };
 
 struct program {
 	const char *name;
-	GArray *samples, *rare; /* struct drawn: all, and those whose stack was seen once */
+	GArray *samples, *rare; /* struct drawn: all, and the rare ones */
 };
 
 struct Pool {
@@ -52,11 +55,14 @@ static uint32_t add_frame(Pool *pool, const TallyBatch *batch, uint32_t location
 	uint64_t key[] = { tally_intern_add(&pool->functions, &hash),
 			   batch->locations[location].address };
 	uint32_t index = tally_intern_add(&pool->frames, key);
+	struct function *of = ROW(pool, function, key[0]);
 
+	if (!of->nodes)
+		*of = (struct function){ hash, g_array_new(false, false, sizeof(uint32_t)), index };
 	function.build_id = g_string_chunk_insert_const(pool->text, function.build_id);
 	function.file = g_string_chunk_insert_const(pool->text, function.file);
 	function.name = g_string_chunk_insert_const(pool->text, function.name);
-	ROW(pool, frame, index)->frame = (struct pool_frame){ function, key[1] };
+	ROW(pool, frame, index)->frame = (struct pool_frame){ function, key[1], of->first_frame };
 	return index;
 }
 
@@ -71,9 +77,10 @@ static uint32_t add_node(Pool *pool, uint32_t parent, uint32_t frame)
 	if (index < known)
 		return index;
 	node->stack = tally_intern_add(&pool->stacks, &hash);
+	if (!ROW(pool, stack, node->stack)->first_node)
+		ROW(pool, stack, node->stack)->first_node = index;
+	node->is.first = ROW(pool, stack, node->stack)->first_node;
 	node->depth = caller->depth + 1;
-	if (!function->nodes)
-		function->nodes = g_array_new(false, false, sizeof(index));
 	g_array_append_val(function->nodes, index);
 	return index;
 }
@@ -127,9 +134,16 @@ static bool add_file(Pool *pool, const char *path, GError **error)
 	return !*error;
 }
 
-static bool is_rare(const Pool *pool, struct drawn drawn)
+static void find_rare(const Pool *pool, const struct program *program)
 {
-	return drawn.node && ROW(pool, stack, ROW(pool, node, drawn.node)->stack)->samples == 1;
+	for (size_t i = 0; i < program->samples->len; i++) {
+		struct drawn *drawn = &g_array_index(program->samples, struct drawn, i);
+
+		drawn->rare = drawn->node &&
+			      ROW(pool, stack, ROW(pool, node, drawn->node)->stack)->samples == 1;
+		if (drawn->rare)
+			g_array_append_vals(program->rare, drawn, 1);
+	}
 }
 
 /* Where distinct stacks grow as a power of the samples, that power is the share seen once. */
@@ -142,14 +156,8 @@ static void measure_tail(Pool *pool)
 		distinct += ROW(pool, stack, i)->samples > 0;
 	}
 	pool->growth = MIN(once / distinct, 0.99);
-	for (size_t i = 0; i < pool->programs->len; i++) {
-		const struct program *program = &g_array_index(pool->programs, struct program, i);
-
-		for (size_t j = 0; j < program->samples->len; j++)
-			if (is_rare(pool, g_array_index(program->samples, struct drawn, j)))
-				g_array_append_val(program->rare, g_array_index(program->samples,
-										struct drawn, j));
-	}
+	for (size_t i = 0; i < pool->programs->len; i++)
+		find_rare(pool, &g_array_index(pool->programs, struct program, i));
 }
 
 Pool *pool_load(char *const *paths, GError **error)
@@ -213,12 +221,17 @@ const struct pool_frame *pool_frame(const Pool *pool, uint32_t frame)
 	return &ROW(pool, frame, frame)->frame;
 }
 
+const struct pool_node *pool_node(const Pool *pool, uint32_t node)
+{
+	return &ROW(pool, node, node)->is;
+}
+
 size_t pool_frames(const Pool *pool)
 {
 	return pool->frames.n_rows;
 }
 
-size_t pool_repeats(const Pool *pool)
+size_t pool_nodes(const Pool *pool)
 {
 	return pool->nodes.n_rows;
 }
@@ -240,32 +253,37 @@ static uint64_t draw_from_tail(const Pool *pool, const struct program *program, 
 	return digest_node_hash(MIN(number, 1e18), 1);
 }
 
+/* Keeps a rare stack's innermost frames, and gives the last of them the callers of another. */
+static void splice(const Pool *pool, uint64_t dice, struct pool_sample *sample)
+{
+	const struct node *node = ROW(pool, node, sample->node), *other;
+	size_t n_frames = (dice >> 24 & 0xffff) % MIN(node->depth, POOL_MAX_SPLICE) + 1;
+	const GArray *others;
+
+	for (size_t i = 0; i < n_frames; i++, node = ROW(pool, node, node->is.parent))
+		sample->frames[i] = node->is.frame;
+	others = ROW(pool, function, ROW(pool, frame, sample->frames[n_frames - 1])->function)
+			 ->nodes;
+	other = ROW(pool, node, g_array_index(others, uint32_t, (dice & 0xffffff) % others->len));
+	if (other->depth + n_frames <= TALLY_MAX_STACK_DEPTH) {
+		sample->node = other->is.parent;
+		sample->n_frames = n_frames;
+	}
+}
+
 void pool_draw(const Pool *pool, size_t program, bool tail, GRand *random,
 	       struct pool_sample *sample)
 {
 	const struct program *of = &g_array_index(pool->programs, struct program, program);
 	struct drawn drawn =
 		g_array_index(of->samples, struct drawn, g_rand_int(random) % of->samples->len);
-	uint64_t dice = tail && is_rare(pool, drawn) ? draw_from_tail(pool, of, random) : 0;
-	const struct node *node;
-	size_t splice;
+	uint64_t dice = tail && drawn.rare ? draw_from_tail(pool, of, random) : 0;
 
 	if (dice)
 		drawn = g_array_index(of->rare, struct drawn, (dice >> 40) % of->rare->len);
-	node = ROW(pool, node, drawn.node);
-	splice = dice ? (dice >> 24 & 0xffff) % node->depth + 1 : 0;
+	sample->node = drawn.node;
+	sample->n_frames = 0;
 	sample->ending = drawn.ending;
-	sample->repeat = dice ? 0 : drawn.node;
-	for (sample->depth = 0; node->depth && sample->depth < POOL_MAX_DEPTH;) {
-		sample->frames[sample->depth++] = node->frame;
-		if (sample->depth == splice) {
-			const GArray *others =
-				ROW(pool, function, ROW(pool, frame, node->frame)->function)->nodes;
-
-			node = ROW(
-				pool, node,
-				g_array_index(others, uint32_t, (dice & 0xffffff) % others->len));
-		}
-		node = ROW(pool, node, node->parent);
-	}
+	if (dice)
+		splice(pool, dice, sample);
 }

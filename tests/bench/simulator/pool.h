@@ -11,20 +11,27 @@
 
 #include "tally/batch.h"
 
-#define POOL_MAX_DEPTH 256
+#define POOL_MAX_SPLICE 128
 
 typedef struct Pool Pool;
 
 struct pool_frame {
 	struct tally_function function;
 	uint64_t address;
+	uint32_t first; /* the first frame of its function */
+};
+
+/* A recorded stack. Node 0 is the empty one. */
+struct pool_node {
+	uint32_t parent, frame;
+	uint32_t first; /* the first node with the same functions */
 };
 
 struct pool_sample {
-	uint32_t frames[POOL_MAX_DEPTH]; /* innermost first */
-	size_t depth;
+	uint32_t node;
+	uint32_t frames[POOL_MAX_SPLICE]; /* that go on from the node, innermost first */
+	size_t n_frames;
 	Tally__Ending ending;
-	uint32_t repeat; /* equal for equal stacks that are drawn again and again; else 0 */
 };
 
 /* Takes the cpu-clock samples of each file. */
@@ -36,9 +43,9 @@ size_t pool_programs(const Pool *pool);
 const char *pool_program_name(const Pool *pool, size_t program);
 size_t pool_program_samples(const Pool *pool, size_t program);
 const struct pool_frame *pool_frame(const Pool *pool, uint32_t frame);
-/* Frames are numbered below the first, and repeats below the second. */
+const struct pool_node *pool_node(const Pool *pool, uint32_t node);
 size_t pool_frames(const Pool *pool);
-size_t pool_repeats(const Pool *pool);
+size_t pool_nodes(const Pool *pool);
 /* The number of distinct stacks grows as that of samples to this power. */
 double pool_growth(const Pool *pool);
 
