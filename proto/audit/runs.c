@@ -33,10 +33,28 @@ static double series_spread(const struct series *series)
 	return series->sum ? series_deviation(series) * series->n / series->sum : 0;
 }
 
+/* The samples that were taken, and those that the ledger knows why it lacks. */
+static double samples_due(const struct total *total, double taken)
+{
+	const i128 *term = total->ledger.term;
+	double weight =
+		term[TERM_SAMPLED] + term[TERM_LOST] + term[TERM_DROPPED] + term[TERM_EXCLUDED];
+	double untaken = term[TERM_THROTTLED] + term[TERM_SHORT_LIVED] + term[TERM_PENDING];
+
+	return weight ? taken * (1 + untaken / weight) : taken;
+}
+
+/* The second test leaves alone what chance would do to so few samples. */
+static bool varies_more(const struct series *samples, const struct series *counts)
+{
+	return series_spread(samples) > fmax(LEAST_SPREAD, SPREAD_FACTOR * series_spread(counts)) &&
+	       series_deviation(samples) > 1 + sqrt(samples->sum / samples->n);
+}
+
 static void check_variance(const GPtrArray *runs, size_t position, GArray *findings)
 {
 	const struct total *first = ((Books *)runs->pdata[0])->totals->pdata[position];
-	struct series samples = { 0 }, counts = { 0 };
+	struct series samples = { 0 }, due = { 0 }, counts = { 0 };
 
 	for (size_t i = 0; i < runs->len; i++) {
 		const GPtrArray *totals = ((Books *)runs->pdata[i])->totals;
@@ -48,17 +66,14 @@ static void check_variance(const GPtrArray *runs, size_t position, GArray *findi
 			return;
 
 		const u128 *sum = total->facts.sum;
-
 		/* Lost and dropped samples have a known cause, and a finding of their own. */
-		series_add(&samples,
-			   sum[SUM_KEPT] + sum[SUM_LOST] + sum[SUM_DROPPED] + sum[SUM_EXCLUDED]);
+		double taken = sum[SUM_KEPT] + sum[SUM_LOST] + sum[SUM_DROPPED] + sum[SUM_EXCLUDED];
+
+		series_add(&samples, taken);
+		series_add(&due, samples_due(total, taken));
 		series_add(&counts, sum[SUM_COUNT]);
 	}
-
-	/* The last test leaves alone what chance would do to so few samples. */
-	if (samples.n < 2 ||
-	    series_spread(&samples) <= fmax(LEAST_SPREAD, SPREAD_FACTOR * series_spread(&counts)) ||
-	    series_deviation(&samples) <= 1 + sqrt(samples.sum / samples.n))
+	if (samples.n < 2 || !varies_more(&samples, &counts) || !varies_more(&due, &counts))
 		return;
 
 	struct finding finding = {

@@ -285,7 +285,8 @@ static struct harm measure_stacks(const struct account *account)
 static void explain_stacks(const struct evidence *evidence, struct finding *finding)
 {
 	static const char *const advice[TALLY_ENDINGS] = {
-		[TALLY_ENDING(MISSING)] = "their callers are unknown: see them under [no stack]",
+		[TALLY_ENDING(MISSING)] = "see them under [no stack]; frame pointers leave more "
+					  "there than --call-graph auto, or dwarf in perf",
 		[TALLY_ENDING(COPY_END)] = "most are deeper than the stack copy: build with "
 					   "-fno-omit-frame-pointer, or copy more",
 		[TALLY_ENDING(DEPTH)] = "most are at the limit on frames, as in deep recursion",

@@ -57,7 +57,7 @@ void tally_function_display(GString *out, const struct tally_function *function)
 {
 	if (*function->name)
 		append_symbol(out, function->name);
-	else if (*function->file && function->kind == TALLY_FILE(JIT) && !function->start)
+	else if (*function->file && !*function->build_id && !function->start)
 		g_string_append(out, function->file);
 	else if (*function->file)
 		g_string_append_printf(out, "%s+0x%" G_GINT64_MODIFIER "x", function->file,

@@ -151,6 +151,7 @@ def test_stack_copies_are_unwound_until_the_program_is_replaced(perf_record, tmp
     after = folded(path)
     assert not {"impostor", "three_quarters", "main"} & {f for frames in after for f in frames}
     assert sum(after.values()) == sum(stacks.values())
+    assert max(after, key=after.get)[-1] == "split"
 
 
 @needs_perf

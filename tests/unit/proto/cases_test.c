@@ -128,6 +128,26 @@ static void too_many_samples_are_as_bad_as_too_few(void **state)
 	assert_text(json, "runs.4.findings.0.message", "less than");
 }
 
+static void samples_that_vary_with_brief_tasks_are_no_contradiction(void **state)
+{
+	static const int64_t kept[] = { 24, 41, 30, 26, 39 };
+	g_autoptr(GPtrArray) runs =
+		g_ptr_array_new_with_free_func((GDestroyNotify)tally_audit_free);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(kept); i++) {
+		struct tally_facts facts = figures_sampled(9600, kept[i], 100);
+
+		facts.sum[SUM_EXITED_TASKS] = 63;
+		facts.sum[SUM_EXITED_BOUND] = 2 * facts.sum[SUM_EXITED_TASKS] * 99;
+		g_ptr_array_add(runs, tally_audit_new());
+		figures_enter(runs->pdata[i], "host", "page-faults", 0, 0, facts);
+	}
+
+	g_autoptr(json_t) json = tally_audit_runs_json((const TallyAudit **)runs->pdata, runs->len);
+
+	figures_expect(json, "degraded", "short_lived_tasks");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -138,6 +158,7 @@ int main(void)
 		cmocka_unit_test(eight_different_answers_are_suspect),
 		cmocka_unit_test(samples_with_no_callers_are_degraded),
 		cmocka_unit_test(too_many_samples_are_as_bad_as_too_few),
+		cmocka_unit_test(samples_that_vary_with_brief_tasks_are_no_contradiction),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
