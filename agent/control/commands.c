@@ -35,6 +35,7 @@ struct followed {
 	Job *job;      /* NULL if it was refused */
 	char *refusal; /* and why */
 	const char *reported;
+	uint64_t last_batch; /* the uplink's mark, once it is done */
 	int64_t deadline_ns;
 };
 
@@ -221,9 +222,11 @@ static bool send_reports(Commands *commands, json_t *reports, int64_t patience_n
 	return reply != NULL;
 }
 
-static bool is_newly_done(const struct followed *followed, const char *state)
+/* After a short wait. For a capture that is done. */
+static bool is_delivered(Commands *commands, struct followed *followed)
 {
-	return strcmp(state, "done") == 0 && g_strcmp0(state, followed->reported) != 0;
+	followed->last_batch = followed->last_batch ?: uplink_mark(commands->uplink);
+	return uplink_drain(commands->uplink, followed->last_batch, DRAIN_NS);
 }
 
 /* A farewell holds nothing back, since no later report will come. */
@@ -234,16 +237,15 @@ static bool report(Commands *commands, bool farewell, struct client_refusal *ref
 	unsigned count = commands->followed->len;
 	g_autoptr(json_t) reports = json_array();
 	const char *states[MAX_FOLLOWED];
-	bool finished = false;
 
+	commands->result_waits = false;
 	for (unsigned i = 0; i < count; i++) {
 		states[i] = state_of(all[i]);
-		finished |= is_newly_done(all[i], states[i]);
-	}
-	commands->result_waits = finished && !uplink_drain(commands->uplink, DRAIN_NS) && !farewell;
-	for (unsigned i = 0; i < count; i++) {
-		if (commands->result_waits && is_newly_done(all[i], states[i]))
+		if (!farewell && strcmp(states[i], "done") == 0 &&
+		    !is_delivered(commands, all[i])) {
 			states[i] = "running";
+			commands->result_waits = true;
+		}
 		if (g_strcmp0(states[i], all[i]->reported) != 0)
 			json_array_append_new(reports, report_of(all[i], states[i]));
 	}

@@ -23,8 +23,7 @@ struct segment {
 struct Spool {
 	char *directory;
 	int dir_fd;
-	GQueue segments; /* by number */
-	uint64_t next_number;
+	GQueue segments;	 /* by number */
 	uint64_t last_set_aside; /* a segment's number, or 0 */
 	bool failing;		 /* the last write did, and was logged */
 	struct spool_status status;
@@ -216,7 +215,7 @@ static void adopt(Spool *spool, const char *name)
 		return;
 	}
 	segment.bytes = status.st_size;
-	spool->next_number = MAX(spool->next_number, segment.id.number + 1);
+	spool->status.next = MAX(spool->status.next, segment.id.number + 1);
 	if (segment.id.stubs) {
 		g_autoptr(GBytes) content = load(spool, &segment, NULL);
 
@@ -248,7 +247,7 @@ Spool *spool_open(const char *directory, uint64_t max_bytes, GError **error)
 	g_autoptr(Spool) spool = g_new0(Spool, 1);
 	spool->directory = g_strdup(directory);
 	spool->dir_fd = dir_fd;
-	spool->next_number = 1;
+	spool->status.next = 1;
 	segment_sweep(dir_fd);
 
 	g_autoptr(GDir) listing = g_dir_open(directory, 0, error);
@@ -286,7 +285,7 @@ void spool_add(Spool *spool, GBytes *frame)
 {
 	insert(spool, NULL,
 	       (struct segment){
-		       .id = { spool->next_number++ },
+		       .id = { spool->status.next++ },
 		       .bytes = g_bytes_get_size(frame),
 		       .batches = 1,
 		       .held = g_bytes_ref(frame),
@@ -409,5 +408,9 @@ void spool_set_aside(Spool *spool, struct segment_id id)
 
 struct spool_status spool_status(const Spool *spool)
 {
-	return spool->status;
+	struct spool_status status = spool->status;
+	const GList *head = spool->segments.head;
+
+	status.oldest = head ? segment_at(head)->id.number : status.next;
+	return status;
 }

@@ -54,6 +54,8 @@ struct spool_status {
 	uint64_t max_bytes, bytes; /* in whole blocks */
 	uint64_t held_bytes;	   /* of those, in memory for want of disk */
 	uint64_t batches, stubs;   /* the second are among the first */
+	uint64_t oldest;	   /* that segment's number, or the next one's if there is none */
+	uint64_t next;		   /* the number that the next batch gets; each adds 1 */
 	/* Since it was opened: */
 	uint64_t stubbed, dropped, damaged, write_failures;
 };

@@ -22,11 +22,12 @@ struct Uplink {
 	GCond changed;
 	GQueue inbox; /* of packed batches. The head stays until it is in the spool */
 	size_t inbox_bytes;
+	uint64_t mark; /* the number that the spool will give to the next batch that is queued */
 	uint64_t inbox_stubbed, inbox_dropped;
 	int64_t inbox_due_ns, due_ns; /* when to send, on the monotonic clock */
 	int64_t retry_ns;	      /* the backoff's end, which a farewell overrides */
 	int64_t allowed_ns;	      /* Retry-After's, which nothing does */
-	bool sending, stopping;
+	bool stopping;
 	struct uplink_status status;
 
 	/* The sender's own. */
@@ -265,11 +266,9 @@ static void *send_batches(void *context)
 			continue;
 		}
 		uplink->due_ns = NEVER;
-		uplink->sending = true;
 		g_mutex_unlock(&uplink->lock);
 		send_oldest(uplink);
 		g_mutex_lock(&uplink->lock);
-		uplink->sending = false;
 		if (uplink->status.spool.bytes)
 			uplink->due_ns = 0;
 		g_cond_broadcast(&uplink->changed);
@@ -291,6 +290,7 @@ Uplink *uplink_start(const struct client_options *collector, const char *spool_d
 	uplink->client = g_steal_pointer(&client);
 	uplink->spool = spool;
 	uplink->status.spool = spool_status(spool);
+	uplink->mark = uplink->status.spool.next;
 	uplink->inbox_due_ns = NEVER;
 	uplink->backoff = (struct backoff){ FIRST_RETRY_NS, LONGEST_RETRY_NS };
 	g_mutex_init(&uplink->spool_lock);
@@ -314,28 +314,31 @@ void uplink_put(Uplink *uplink, const Tally__Batch *batch, int64_t spread_ns)
 	GBytes *packed = crowded ? tally_batch_pack_stub(batch) : tally_batch_pack(batch);
 	int64_t due_ns = tally_monotonic_ns() + (int64_t)(g_random_double() * (double)spread_ns);
 	g_queue_push_tail(&uplink->inbox, packed);
+	uplink->mark++;
 	uplink->inbox_bytes += g_bytes_get_size(packed);
 	uplink->inbox_stubbed += crowded;
 	uplink->inbox_due_ns = MIN(uplink->inbox_due_ns, due_ns);
 	g_cond_broadcast(&uplink->changed);
 }
 
-static bool has_work(const Uplink *uplink)
+uint64_t uplink_mark(Uplink *uplink)
 {
-	return uplink->inbox.length || uplink->status.spool.bytes || uplink->sending;
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
+
+	return uplink->mark;
 }
 
-bool uplink_drain(Uplink *uplink, int64_t patience_ns)
+bool uplink_drain(Uplink *uplink, uint64_t mark, int64_t patience_ns)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	int64_t deadline_ns = tally_monotonic_ns() + patience_ns;
 	uint64_t failures = uplink->status.failures;
 
-	while (has_work(uplink) && uplink->status.failures == failures &&
+	while (uplink->status.spool.oldest < mark && uplink->status.failures == failures &&
 	       tally_monotonic_ns() < deadline_ns &&
 	       MAX(uplink->retry_ns, uplink->allowed_ns) < deadline_ns)
 		wait_until(uplink, deadline_ns);
-	return !has_work(uplink);
+	return uplink->status.spool.oldest >= mark;
 }
 
 void uplink_hurry(Uplink *uplink)
@@ -355,7 +358,7 @@ void uplink_stop(Uplink *uplink)
 	int64_t deadline_ns = tally_monotonic_ns() + FAREWELL_NS;
 	for (int attempt = 0; attempt < 2; attempt++) {
 		uplink_hurry(uplink);
-		uplink_drain(uplink, deadline_ns - tally_monotonic_ns());
+		uplink_drain(uplink, uplink_mark(uplink), deadline_ns - tally_monotonic_ns());
 	}
 
 	g_mutex_lock(&uplink->lock);

@@ -19,8 +19,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Uplink, uplink_stop)
 
 /* Queues a stamped batch, to be sent at a random moment within `spread_ns`. Does not wait. */
 void uplink_put(Uplink *uplink, const Tally__Batch *batch, int64_t spread_ns);
-/* Whether nothing is left to send, after waiting for that until sending fails or the time is up. */
-bool uplink_drain(Uplink *uplink, int64_t patience_ns);
+/* Stands for all the batches that have been queued so far. Never 0. */
+uint64_t uplink_mark(Uplink *uplink);
+/* Whether none of those is left, after waiting for that until sending fails or the time is up. */
+bool uplink_drain(Uplink *uplink, uint64_t mark, int64_t patience_ns);
 /* Sends what waits now, whatever its spread and the backoff, but not before a Retry-After. */
 void uplink_hurry(Uplink *uplink);
 void uplink_set_spool_limit(Uplink *uplink, uint64_t spool_bytes);

@@ -140,6 +140,19 @@ def test_a_host_is_done_only_once_its_result_is_stored(collector, start_agent, b
         assert follow(collector, done["profile"])["total"] == 9
 
 
+def test_later_batches_do_not_keep_a_host_from_being_done(collector, start_agent, bursts):
+    def slower_than_the_windows(request):
+        time.sleep(0.3 * request.is_upload)
+
+    with Proxy(collector) as proxy:
+        proxy.rule = slower_than_the_windows
+        start_agent(proxy.url, "--host", "a", "-p", bursts.process.pid, "--flush", "100ms")
+        capture = launch(collector, **hit_request(bursts))
+        wait_for_hosts(collector, capture, a="running")
+        collector.request("DELETE", f"/v1/captures/{capture['id']}").ok()
+        wait_for_hosts(collector, capture, a="done")
+
+
 def test_each_agent_has_the_last_word(collector, join, bursts):
     join("off", "--remote-control=off")
     join("slow", "--max-rate", "50")
