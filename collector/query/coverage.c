@@ -108,6 +108,11 @@ static int64_t owed_until_ns(const struct run *run, const struct run_clock *cloc
 	return run_state(run, clock) == HOST_SILENT ? due_ns(run, clock) : run->last_end_ns;
 }
 
+int64_t run_misfiled_ns(const struct run *run, const struct run_clock *clock, int64_t skew_ns)
+{
+	return within(clock, run->first_start_ns - skew_ns, run->last_end_ns - skew_ns);
+}
+
 void run_cover(const struct run *run, const struct run_clock *clock, struct coverage *coverage)
 {
 	int64_t owed_ns = within(clock, run->last_end_ns, owed_until_ns(run, clock));

@@ -135,7 +135,15 @@ static void call_run(struct host *host, struct stretch sources, struct stretch a
 	run.ended |= newest != last;
 	if (!run.ended)
 		find_restart(&run, last, agent);
-	clock.now_ns += CLAMP(last->span.skew_ns, -clock.now_ns, clock.now_ns);
+
+	int64_t skew_ns = CLAMP(last->span.skew_ns, -clock.now_ns, clock.now_ns);
+	int64_t misfiled_ns = run_misfiled_ns(&run, &clock, skew_ns);
+
+	if (last->has_event && misfiled_ns && ABS(skew_ns) > TALLY_MOST_SKEW_NS) {
+		host->misfiled_ns = MAX(host->misfiled_ns, misfiled_ns);
+		host->skew_ns = skew_ns;
+	}
+	clock.now_ns += skew_ns;
 	if (last->has_event)
 		run_cover(&run, &clock, &host->coverage);
 	if (!host->latest || last->span.last_end_ns >= host->latest->span.last_end_ns) {
@@ -266,7 +274,11 @@ bool host_add_to_audit(const struct host *host, TallyAudit *audit)
 				       host->shown, coverage->covered_ns + coverage->missing_ns,
 				       coverage->covered_ns, coverage->batches_missing,
 				       coverage->silent });
-	return present;
+	else if (host->misfiled_ns)
+		tally_audit_add_coverage(
+			audit, &(struct tally_audit_coverage){ host->shown, host->misfiled_ns,
+							       .skew_ns = host->skew_ns });
+	return present || host->misfiled_ns;
 }
 
 const char *host_state_name(enum host_state state)

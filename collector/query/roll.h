@@ -13,6 +13,8 @@ struct host {
 	enum host_state state;
 	struct coverage coverage;
 	int64_t received_unix_ns;
+	/* How much of the range it ran in with a wrong clock, and how far ahead that was. */
+	int64_t misfiled_ns, skew_ns;
 	/* A selection of all captures follows just one of each host's, if it can the default. */
 	const char *capture;
 	struct surveyed *const *sources;

@@ -7,6 +7,9 @@
 #include "tally/facts.h"
 #include "tally/json.h"
 
+/* Half a default window. NTP holds milliseconds, and an upload takes well under a second. */
+#define TALLY_MOST_SKEW_NS (5 * NS_PER_S)
+
 typedef struct TallyAudit TallyAudit;
 
 /* One event of one source: an unbroken run of one capture on one host. */
@@ -29,6 +32,7 @@ struct tally_audit_coverage {
 	uint64_t covered_ns;
 	uint64_t batches_missing; /* holes in its numbering */
 	bool silent;		  /* overdue, and neither stopped cleanly nor retired */
+	int64_t skew_ns; /* of a clock that has filed all of it outside the range; else 0 */
 };
 
 TallyAudit *tally_audit_new(void);

@@ -4,8 +4,6 @@
 #include "proto/audit/findings.h"
 
 #define WARNING_SHARE 0.01
-/* Half a default window. NTP holds milliseconds, and an upload takes well under a second. */
-#define MOST_SKEW_NS (5 * NS_PER_S)
 #define MOST_HOSTS_LISTED 10
 
 struct gaps {
@@ -110,12 +108,25 @@ static void check_clocks(const Books *books, GArray *findings)
 		if (account != books_fullest_peer(account))
 			continue;
 		covered_ns += account->facts.sum[SUM_COVERED_NS];
-		if (skew_ns <= MOST_SKEW_NS)
+		if (skew_ns <= TALLY_MOST_SKEW_NS)
 			continue;
 		skewed_ns += account->facts.sum[SUM_COVERED_NS];
 		ahead_ns = MAX(ahead_ns, high[HIGH_CLOCK_AHEAD_NS]);
 		behind_ns = MAX(behind_ns, high[HIGH_CLOCK_BEHIND_NS]);
 		blame_add(blame, account->host, skew_ns);
+	}
+	for (size_t i = 0; i < books->coverage->len; i++) {
+		const struct tally_audit_coverage *host =
+			&g_array_index(books->coverage, struct tally_audit_coverage, i);
+		uint64_t *furthest_ns = host->skew_ns > 0 ? &ahead_ns : &behind_ns;
+		uint64_t skew_ns = ABS(host->skew_ns);
+
+		if (!skew_ns)
+			continue;
+		covered_ns += host->expected_ns;
+		skewed_ns += host->expected_ns;
+		*furthest_ns = MAX(*furthest_ns, skew_ns);
+		blame_add(blame, host->host, skew_ns);
 	}
 	if (!ahead_ns && !behind_ns)
 		return;

@@ -95,6 +95,21 @@ def test_a_wrong_clock_shows_as_skew(collector, ahead_s, most_s):
     assert "clock_skew" in [finding["code"] for finding in collector.json("/v1/audit")["findings"]]
 
 
+@pytest.mark.parametrize("ahead_s", [7200, -7200])
+def test_a_clock_that_files_a_host_outside_the_range_shows_too(collector, ahead_s):
+    def clock_findings(**selection):
+        findings = collector.json("/v1/audit", **selection)["findings"]
+        return [(f["severity"], f["hosts"]) for f in findings if f["code"] == "clock_skew"]
+
+    collector.upload(Batch("right", start=time.time() - 10).add("main", 500))
+    wrong = Batch("wrong", start=time.time() + ahead_s - 10).add("main", 500)
+    headers = {"Tally-Clock": str(time.time_ns() + ahead_s * 10**9)}
+    collector.request("POST", "/v1/batches", wrong.upload(), headers=headers).ok()
+    assert clock_findings() == [("warning", ["wrong"])]
+    assert clock_findings(match="host=right") == clock_findings(to="-30m") == []
+    assert collector.json("/v1/audit")["coverage"]["share"] == pytest.approx(0.5)
+
+
 @pytest.mark.parametrize("good_batches", [1, 700])
 def test_a_malformed_upload_changes_nothing(collector, good_batches):
     good = encode(*(Batch().add("main").message() for _ in range(good_batches)))
