@@ -22,3 +22,10 @@ scenario("shop", "a host with no data in the range has no load, not zero", async
   await tally.open({ view: "fleet", ...tally.minutes(4, 5), match: "host=web-1" });
   await says(tally.rows("Hosts"), /^web-1 stopped \S+ ago \S+ – 0% – /);
 });
+
+scenario("shop", "an audit that cannot be fetched is not called empty", async (tally) => {
+  const page = await tally.open(tally.minutes(0, 40));
+  await page.route(/v1\/audit/, (route) => route.fulfill({ status: 504 }));
+  await tally.link("Fleet").click();
+  await says(tally.trust, /^Unchecked .*status 504/);
+});

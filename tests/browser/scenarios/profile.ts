@@ -120,7 +120,10 @@ scenario("shop", "the trust bar draws the ledger and opens into advice", async (
 scenario("shop", "an import's ledger is unknown, not zero", async (tally) => {
   await tally.importFolded("job;work 7\n", { host: "laptop", capture: "imported" });
   await tally.open({ capture: "imported", trust: "open" });
-  await says(tally.trust, /Unknown 100%.* Lost unknown –.* Counted unknown/);
+  await says(
+    tally.trust,
+    /^Unchecked Unknown 100%.* Sampled 7 – .* Lost unknown –.* Counted unknown/,
+  );
   await says(tally.main, "Functions 7 samples");
 });
 

@@ -63,6 +63,7 @@ scenario("large", "a flame graph of 100,000 nodes works", async (tally) => {
 
 scenario("large", "a fleet of 10,000 hosts works", async (tally) => {
   const page = await tally.open({ view: "fleet", live: "off" });
+  await says(tally.rows("Hosts").nth(2), /^node-2 /);
   await tally.button("Host").click();
   await page.getByRole("grid").press("End");
   await says(tally.rows("Hosts").last(), /^wide-host /);

@@ -30,10 +30,13 @@ function FindingItem({ finding, view }: { finding: Finding; view: View }) {
 }
 
 function Ledger({ event }: { event: EventAudit }) {
-  const timed = !event.ledger || /^(cpu|task)-clock/.test(event.event);
+  const { samples, stacks, ledger } = event;
+  // A folded import's weights only repeat its samples, whatever its event is called.
+  const repeated = event.count === null && ledger?.sampled === samples?.kept;
+  const timed = !ledger || (/^(cpu|task)-clock/.test(event.event) && !repeated);
   const written = (value: number | null) =>
     value === null ? "unknown" : amount(value, timed ? "nanoseconds" : "count");
-  const { samples, stacks } = event;
+  const known = (value: number | null) => (value === null ? "an unknown number" : whole(value));
   return (
     <div>
       <h3>Where {visible(event.event)} went</h3>
@@ -63,7 +66,7 @@ function Ledger({ event }: { event: EventAudit }) {
       </table>
       {samples && (
         <p class="aside">
-          Samples: {whole(samples.kept)} kept, {whole(samples.lost)} lost, {whole(samples.dropped)}{" "}
+          Samples: {whole(samples.kept)} kept, {known(samples.lost)} lost, {known(samples.dropped)}{" "}
           dropped.
           {stacks &&
             ` Stacks: ${whole(stacks.complete)} complete, ${whole(stacks.truncated)} truncated, ` +

@@ -11,6 +11,8 @@ interface Props {
   audit: Audit | undefined;
   view: View;
   label?: string;
+  /** Why there is no audit yet. */
+  absence?: string;
 }
 
 export function toggleTrust(view: View): void {
@@ -30,7 +32,7 @@ function summary({ findings, coverage }: Audit): string {
     .join(" · ");
 }
 
-export function TrustBar({ audit, view, label = "Trust" }: Props) {
+export function TrustBar({ audit, view, label = "Trust", absence }: Props) {
   const events = audit?.events ?? [];
   const event =
     events.find(({ event, ledger }) => event === view.event && ledger) ??
@@ -40,11 +42,15 @@ export function TrustBar({ audit, view, label = "Trust" }: Props) {
   // With no data there is nothing to call sound, though a silent host is still worth a warning.
   const judged = audit && (event ?? audit.findings.length > 0) ? audit : null;
   const segments = segmentsOf(event ? partsOf(event) : []);
+  // Nothing was found wrong with an import, but there was nothing to check it against.
+  const unchecked = audit
+    ? judged?.verdict === "sound" && event?.ledger && event.count === null
+    : true;
   const open = view.trust === "open";
   return (
     <section class="card trust" aria-label={label}>
       <button class="summary" aria-expanded={open} onClick={() => toggleTrust(view)}>
-        <Badge state={judged?.verdict ?? "no data"} />
+        <Badge state={unchecked ? "unchecked" : (judged?.verdict ?? "no data")} />
         <span class="bar" aria-hidden>
           {segments.map(({ key, share }) => (
             <i key={key} class={`term-${key}`} style={{ flexGrow: 100 * Math.abs(share) }} />
@@ -58,7 +64,7 @@ export function TrustBar({ audit, view, label = "Trust" }: Props) {
               </span>
             ))}
         </span>
-        <span class="more">{judged ? summary(judged) : "nothing to audit"}</span>
+        <span class="more">{judged ? summary(judged) : (absence ?? "nothing to audit")}</span>
       </button>
       {open && judged && <Details audit={judged} event={event} view={view} />}
     </section>

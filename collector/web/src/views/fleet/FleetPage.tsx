@@ -5,7 +5,7 @@ import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { Export } from "../../controls/Export";
 import { Search } from "../../controls/Search";
 import { Loaded } from "../../controls/States";
-import { Table } from "../../controls/Table";
+import { collator, Table } from "../../controls/Table";
 import { amend, go } from "../../state/location";
 import { turnTo, type View } from "../../state/view";
 import { plural, whole } from "../../text/quantity";
@@ -30,13 +30,17 @@ function Fleet({ view, fleet: { hosts, count, now } }: { view: View; fleet: Host
   const columns = useMemo(() => columnsAt(unixSeconds(now)), [now]);
   const sizes = useMemo(() => GROUPS.map(([, , holds]) => hosts.filter(holds).length), [hosts]);
   // Until a column is chosen, the hosts that need a look come first.
+  const ranked = useMemo(
+    () => [...hosts].sort((a, b) => concern(b) - concern(a) || collator.compare(a.host, b.host)),
+    [hosts],
+  );
   const rows = useMemo(() => {
     const [, , holds] = GROUPS.find(([key]) => key === view.show) ?? GROUPS[0];
     const matches = matcher(view.search);
-    return hosts
-      .filter((host) => holds(host) && (!matches || matches(host.host) || matches(labelsOf(host))))
-      .sort((a, b) => concern(b) - concern(a));
-  }, [hosts, view.show, view.search]);
+    return ranked.filter(
+      (host) => holds(host) && (!matches || matches(host.host) || matches(labelsOf(host))),
+    );
+  }, [ranked, view.show, view.search]);
   const open = ({ id, host, namesake }: Host) => {
     const match = namesake ? withTerm(view.match, "agent", id) : withTerm(view.match, "host", host);
     go(turnTo(view, "profile", { match }));
