@@ -62,12 +62,21 @@ char *tally_text_message(const char *message)
 	return g_string_free(out, FALSE);
 }
 
-/* Edits that turn one into the other, where a swap of neighbours is one and case is none. */
-static size_t distance(const char *a, size_t a_length, const char *b, size_t b_length)
+/*
+ * Edits that turn one into the other, where a swap of neighbours is one and case is none. It gives
+ * up with `enough` once there cannot be fewer.
+ */
+static size_t distance(const char *a, size_t a_length, const char *b, size_t b_length,
+		       size_t enough)
 {
+	if (MAX(a_length, b_length) - MIN(a_length, b_length) >= enough)
+		return enough;
+
 	guint8 d[MAX_COMPARED_BYTES + 1][MAX_COMPARED_BYTES + 1] = { 0 };
 
 	for (size_t i = 0; i <= a_length; i++) {
+		size_t fewest = i;
+
 		for (size_t j = 0; j <= b_length; j++) {
 			if (i == 0 || j == 0) {
 				d[i][j] = i + j;
@@ -78,7 +87,10 @@ static size_t distance(const char *a, size_t a_length, const char *b, size_t b_l
 			d[i][j] = MIN(MIN(d[i - 1][j], d[i][j - 1]) + 1, d[i - 1][j - 1] + differ);
 			if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
 				d[i][j] = MIN(d[i][j], d[i - 2][j - 2] + 1);
+			fewest = MIN(fewest, d[i][j]);
 		}
+		if (fewest >= enough)
+			return enough;
 	}
 	return d[a_length][b_length];
 }
@@ -90,10 +102,8 @@ const char *tally_text_nearest(const char *word, const char *const *candidates)
 	const char *nearest = NULL;
 
 	for (; *candidates; candidates++) {
-		size_t its_length = strnlen(*candidates, MAX_COMPARED_BYTES);
-		/* Each byte of difference in length is an edit. */
-		bool too_far = MAX(length, its_length) - MIN(length, its_length) >= least;
-		size_t edits = too_far ? least : distance(word, length, *candidates, its_length);
+		size_t edits = distance(word, length, *candidates,
+					strnlen(*candidates, MAX_COMPARED_BYTES), least);
 
 		if (edits < least) {
 			least = edits;
