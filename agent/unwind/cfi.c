@@ -7,6 +7,8 @@
 
 #include <dwarf.h>
 
+#include "agent/unwind/entry_cache.h"
+
 #define ROWS_PER_READ 64
 /* The busiest tables keep all their rows, which halves their reads, up to this many in all. */
 #define MAX_HOT_ROWS 98304
@@ -26,7 +28,7 @@ struct Cfi {
 	bool debug;
 	Elf64_Shdr section; /* a place in the table is an address, or an offset if `debug` */
 	GBytes *unpacked;   /* the section, if it was compressed */
-	uint64_t base;
+	uint64_t base, cache_table;
 	GArray *rows;
 	uint64_t rows_address, n_rows; /* in the file, if `rows` has only one in ROWS_PER_READ */
 	uint64_t searches, hot_rows;
@@ -168,7 +170,8 @@ static bool read_common(Cfi *cfi, uint64_t place, struct cfi_entry *entry,
 static bool read_entry(Cfi *cfi, uint64_t place, struct cfi_entry *entry, uint64_t *size)
 {
 	uint8_t *bytes = latest + MAX_COMMON_BYTES;
-	size_t got = read_at(cfi, place, bytes, USUAL_ENTRY_BYTES);
+	size_t cached = entry_cache_get(cfi->cache_table, place, bytes);
+	size_t got = cached ?: read_at(cfi, place, bytes, USUAL_ENTRY_BYTES);
 	struct head head = take_head(cfi, place, bytes, got);
 	struct encoding encoding;
 
@@ -181,6 +184,8 @@ static bool read_entry(Cfi *cfi, uint64_t place, struct cfi_entry *entry, uint64
 	}
 	if (!head.size || head.size > got || !read_common(cfi, head.common_place, entry, &encoding))
 		return false;
+	if (!cached)
+		entry_cache_put(cfi->cache_table, place, bytes, head.size);
 	uint64_t here = place + (head.body.at - bytes);
 
 	entry->start = take_encoded(&head.body, encoding.address);
@@ -272,6 +277,7 @@ static Cfi *cfi_new(const TallyElf *elf, const char *section_name)
 	Cfi *cfi = g_new0(Cfi, 1);
 
 	cfi->elf = elf;
+	cfi->cache_table = entry_cache_new_table();
 	cfi->rows = g_array_new(false, false, sizeof(struct row));
 	if (section)
 		cfi->section = *section;
