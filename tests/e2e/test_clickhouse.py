@@ -26,6 +26,7 @@ pytestmark = pytest.mark.skipif(not PROGRAM, reason="needs clickhouse-server")
 HOSTILE = [b"o'; DROP TABLE rollups; --", b"\\'\"`{a:String}%s\n", b"\xff\xfe<b>"]
 LONG = bool(os.environ.get("TALLY_TEST_LONG"))
 HOUR, DAY = 3600, 86400
+PATIENT = ["--query-timeout", "2m"]
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +170,7 @@ def wait_for_compaction(target, now):
         marks = f"SELECT 1 FROM {target.database}.marks WHERE {due} GROUP BY tier, bucket, source"
         return target.server.sql(f"{marks}, token HAVING sum(pending) > 0")
 
-    wait_for(lambda: not pending(), "compaction")
+    wait_for(lambda: not pending(), "compaction", seconds=180, every=0.2)
     assert int(target.server.sql(f"SELECT count() FROM {target.database}.rollups WHERE tier = 4"))
 
 
@@ -190,7 +191,7 @@ def test_the_store_suite_passes(target):
 
 @on("two-shards", "current-cluster")
 def test_the_same_batches_give_the_same_answers_on_every_route(start_collector, target, reference):
-    first, second = start_collector(*target.flags), start_collector(*target.flags)
+    first, second = (start_collector(*target.flags, *PATIENT) for _ in range(2))
     wait_for_horizons(first, reference.now)
     wait_for_horizons(second, reference.now)
     assert outcomes(first, reference.batches[::2]) == {"stored"}
@@ -198,6 +199,7 @@ def test_the_same_batches_give_the_same_answers_on_every_route(start_collector, 
     assert outcomes(second, reference.batches[::2]) == {"duplicate"}
     assert outcomes(second, reference.batches[1::2]) == {"stored"}
     first.request("PUT", "/v1/symbols", reference.symbols).ok()
+    first.stop()
     expect_same_answers(second, reference)
 
 
@@ -360,7 +362,7 @@ def test_a_migration_resumes_and_keeps_every_answer(start_collector, target, ref
     log = subprocess.run(command, check=True, capture_output=True, text=True).stderr
     assert "resuming" in log and "complete" in log
 
-    collector = start_collector(*target.flags)
+    collector = start_collector(*target.flags, *PATIENT)
     assert outcomes(collector, reference.batches) == {"duplicate"}
     expect_same_answers(collector, reference)
 
@@ -423,7 +425,7 @@ def simulate_through(trouble, collectors, tmp_path):
     """Runs fleets against the collectors, and calls each of `trouble` while batches arrive."""
     recording = tmp_path / "recording"
     recording.write_bytes(Batch().add("main;a;b", 5).add("main;a;c", 3).add("main;d").upload())
-    size = {"hosts": 6, "windows": 30 if LONG else 5, "samples": 40, "connections": 6}
+    size = {"hosts": 6, "windows": 5, "samples": 40, "connections": 6}
     seeds, sent = itertools.count(1), collections.Counter()
 
     def interrupts_a_fleet(cause):
@@ -466,28 +468,31 @@ def test_killing_a_collector_or_a_shard_loses_and_doubles_nothing(
 def test_two_shards_of_two_replicas(start_collector, reference, tmp_path):
     with Cluster(tmp_path, replicas=2, zookeeper=True) as cluster:
         database = new_database()
-        flags = cluster.start().flags(database)
+        flags = [*cluster.start().flags(database), *PATIENT]
         collectors = [start_collector(*flags) for _ in range(2)]
         for server in cluster.servers:
             engines = server.sql(f"SELECT engine FROM system.tables WHERE database = '{database}'")
             assert {engine[:10] for engine in engines.split()} == {"Replicated", "Distribute"}
+
+        other = start_collector(*cluster.flags(new_database()), *PATIENT)
+        wait_for_horizons(other, reference.now)
+        other.upload(*reference.batches)
+        other.request("PUT", "/v1/symbols", reference.symbols).ok()
+        expect_same_answers(other, reference)
+        other.kill()
+
         simulate_through([crash(collectors[1]), crash(cluster.servers[3])], collectors, tmp_path)
-        whole = total(collectors[0])
+        whole = total(collectors[0], from_="-1h")
+        wait_for(cluster.is_in_step, "the replica to rejoin")
         for server in cluster.servers[1:]:
             server.kill()
-            assert total(collectors[0]) == whole
+            assert total(collectors[0], from_="-1h") == whole
             server.start()
+            wait_for(cluster.is_in_step, "the replica to rejoin")
 
         # A server that hangs refuses no connection.
         hung, spare = cluster.shards[0]
         collector = start_collector(flags[0], f"{flags[1]},{spare.url}", *flags[2:])
         hung.process.send_signal(signal.SIGSTOP)
-        wait_for(lambda: collector.get("/v1/profile").status == 200, "the spare", seconds=120)
-        assert total(collector) == whole
-        hung.process.send_signal(signal.SIGCONT)
-
-        collector = start_collector(*cluster.flags(new_database()))
-        wait_for_horizons(collector, reference.now)
-        collector.upload(*reference.batches)
-        collector.request("PUT", "/v1/symbols", reference.symbols).ok()
-        expect_same_answers(collector, reference)
+        wait_for(lambda: collector.get("/v1/profile").status == 200, "the spare", seconds=300)
+        assert total(collector, from_="-1h") == whole

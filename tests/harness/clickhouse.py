@@ -120,7 +120,17 @@ def start_zookeeper(folder, stack):
         subprocess.Popen(["java", "-cp", "/usr/share/java/zookeeper.jar", main, config])
     )
     stack.callback(process.kill)
-    wait_for(lambda: is_listening(port), "ZooKeeper to listen")
+
+    def is_serving():
+        with (
+            contextlib.suppress(OSError),
+            socket.create_connection(("127.0.0.1", port), 5) as probe,
+        ):
+            probe.sendall(b"srvr")
+            return b"Mode:" in probe.makefile("rb").read()
+
+    # It listens sooner, and ClickHouse 18 crashes on ON CLUSTER until it has been served.
+    wait_for(is_serving, "ZooKeeper to serve", every=0.2)
     return port
 
 
@@ -167,6 +177,10 @@ class Cluster(contextlib.ExitStack):
         for server in self.servers:
             server.start()
         return self
+
+    def is_in_step(self):
+        behind = "is_readonly OR is_session_expired OR absolute_delay > 60"
+        return not any(s.sql(f"SELECT 1 FROM system.replicas WHERE {behind}") for s in self.servers)
 
     def flags(self, database):
         """What a collector needs to use it."""
