@@ -19,8 +19,9 @@ struct walk {
 	struct rule rule;
 	bool sp_doubtful; /* an arm64 frame record does not say where its frame ends */
 	bool guessed;	  /* some step had no table, so the registers may be wrong */
-	bool has_sampled_fp;
-	uint64_t sampled_fp;
+	/* The frame record that gave the user chain its entry `chain_index`; 0 if none is known. */
+	uint64_t chain_fp;
+	size_t chain_index;
 };
 
 enum step { STEP_TAKEN, STEP_PAST_COPY, STEP_IMPOSSIBLE };
@@ -203,6 +204,20 @@ static enum step (*const steps[])(const struct walk *, struct registers *) = {
 	[RULE_SIGNAL] = step_signal,
 };
 
+/*
+ * Go on arm64 keeps a frame's record a word below its stack pointer, so the innermost is not in
+ * the copy. It leads to the same place in the caller.
+ */
+static void pass_record_below_copy(struct walk *walk, struct registers *caller)
+{
+	if (MACHINE != EM_AARCH64 || !walk->rule.framed || walk->chain_index != 1 ||
+	    walk->chain_fp != walk->stack.address - 8)
+		return;
+	walk->chain_fp = caller->value[REGISTER_SP] - 8;
+	walk->chain_index++;
+	registers_set(caller, REGISTER_FP, walk->chain_fp);
+}
+
 /* Moves to the caller by the current rule. If it cannot, `*ending` says why. */
 static bool advance(struct walk *walk, Tally__Ending *ending)
 {
@@ -217,6 +232,7 @@ static bool advance(struct walk *walk, Tally__Ending *ending)
 					   : TALLY_ENDING(BAD_FRAME);
 	if (step != STEP_TAKEN)
 		return false;
+	pass_record_below_copy(walk, &caller);
 	if (returned) {
 		caller.pc = machine_strip(caller.value[REGISTER_RETURN]);
 		/* Only an interrupted frame can have no size, so no walk loops. */
@@ -248,16 +264,16 @@ static bool may_be_framed(const struct rule *rule)
 /* The place in the user chain of the current frame's caller. 0 if the chain does not have it. */
 static size_t find_splice(const struct walk *walk, size_t length)
 {
-	uint64_t fp = walk->sampled_fp, cfa;
+	uint64_t fp = walk->chain_fp, cfa;
 
-	if (!walk->has_sampled_fp || !may_be_framed(&walk->rule) ||
+	if (!walk->chain_index || !may_be_framed(&walk->rule) ||
 	    !registers_has(&walk->now, REGISTER_FP))
 		return 0;
 	if (walk->rule.framed &&
 	    (!find_cfa(walk, &cfa) ||
 	     cfa + 8 * (int64_t)walk->rule.slots[SLOT_FP] != walk->now.value[REGISTER_FP]))
 		return 0;
-	for (size_t i = 1; i <= length; i++) {
+	for (size_t i = walk->chain_index; i <= length; i++) {
 		if (fp == walk->now.value[REGISTER_FP])
 			return i;
 		if (!stack_copy_read(&walk->stack, fp, &fp))
@@ -360,8 +376,8 @@ static bool load_registers(struct walk *walk)
 	for (unsigned number = 0; number < REGISTERS; number++)
 		if (sampled_register(sample, machine_sampled_number(number), &value))
 			registers_set(&walk->now, number, value);
-	walk->has_sampled_fp = registers_has(&walk->now, REGISTER_FP);
-	walk->sampled_fp = walk->now.value[REGISTER_FP];
+	walk->chain_index = registers_has(&walk->now, REGISTER_FP);
+	walk->chain_fp = walk->now.value[REGISTER_FP];
 	walk->stack = (struct stack_copy){ walk->now.value[REGISTER_SP], sample->stack,
 					   sample->stack ? sample->stack_bytes : 0 };
 	return registers_has(&walk->now, REGISTER_SP);

@@ -123,13 +123,14 @@ def test_libraries_that_take_each_others_place(tmp_path):
 
 
 @pytest.mark.parametrize("prefix", [[], AS_NOBODY], ids=["as is", "unprivileged"])
-def test_a_binary_replaced_before_the_agent_came(public_path, spawn, prefix):
+@pytest.mark.parametrize("change", ["mv next app", "rm app"], ids=["replaced", "deleted"])
+def test_a_binary_that_went_before_the_agent_came(public_path, spawn, prefix, change):
     app, agent, recording = public_path / "app", public_path / "agent", public_path / "out.tally"
     shutil.copy(steps("old"), app)
     shutil.copy(AGENT, agent)
     process = spawn(*prefix, app, "shell", f"touch {public_path}/up", "wait", "/no/such/file")
     wait_for((public_path / "up").exists)
-    shell(public_path, f"cp {steps('new')} next; mv next app")
+    shell(public_path, f"cp {steps('new')} next; {change}")
     watch = ["-p", str(process.pid), "-c", "500000", "--duration", "300ms", "-o", recording]
     subprocess.run([*prefix, agent, "record", *watch], check=True)
     recorded = stacks.read(recording.read_bytes())
@@ -164,6 +165,19 @@ def in_namespaces(script):
 
 
 @needs_root
+def test_a_pid_that_is_used_again(tmp_path):
+    """Both programs have the pid 500 and the same addresses. The agent shares their namespace."""
+    shutil.copy(steps("after", "-no-pie"), second := tmp_path / "second")
+    script = f"""for program in {steps("prior", "-no-pie")} {second}; do
+        echo 499 >/proc/sys/kernel/ns_last_pid; $program work - shell '[ $PPID = 500 ]'; done"""
+    inside = ["unshare", "--mount", "--pid", "--fork", "--mount-proc"]
+    recorded = stacks.record(tmp_path, "sh", "-ec", script, prefix=inside)
+    for name, comm in [("prior", "steps"), ("after", "second")]:
+        assert_chain(recorded, name, f"{STEPS};{name}")
+        assert {stack.labels["comm"] for stack in stacks.through(recorded, name)} == {comm}
+
+
+@needs_root
 def test_a_container_on_overlayfs(tmp_path):
     """The host has another program at the same path. The JIT map is in the container's /tmp."""
     for name in ["lower", "upper", "work", "root"]:
@@ -190,9 +204,10 @@ def test_a_debug_file_by_build_id_inside_a_container(tmp_path):
 
 
 @needs_root
-def test_a_later_jit_line_wins(tmp_path):
+@pytest.mark.parametrize("between", ["true", "rm /tmp/perf-*.map"], ids=["appended", "replaced"])
+def test_a_later_jit_line_wins(tmp_path, between):
     script = f"""cd {steps().parent}; mount -t tmpfs tmpfs /tmp
-        ./steps jit early nest - jit late shell 'sleep 0.3'"""
+        ./steps jit early shell 'sleep 0.3; {between}' nest - jit late shell 'sleep 0.3'"""
     recorded = stacks.record(tmp_path, *in_namespaces(script))
     later = [
         s for s in recorded if s.names[-4:-1] == ["take_steps", "take_steps", "call_generated"]
@@ -237,6 +252,22 @@ def test_a_debug_file_that_the_process_could_not_read(public_path):
     command = [public_path / "app", "work", "-", "shell", "sleep 0.3"]
     assert "work" in names_in(stacks.record(public_path, *command))
     assert "work" not in names_in(stacks.record(public_path, *AS_NOBODY, *command))
+
+
+@needs_root
+def test_a_debug_file_that_an_acl_denies_the_process(public_path):
+    shutil.copy(steps(), public_path / "whole")
+    shell(public_path, LINK)
+    command = [*AS_NOBODY, public_path / "app", "work", "-", "shell", "sleep 0.3"]
+    assert "work" in names_in(stacks.record(public_path, *command))
+    # As `setfacl -m user:nobody:-` writes it: the owner, that user, the group, the mask, others.
+    entries = [(1, 6, -1), (2, 0, 65534), (4, 4, -1), (16, 4, -1), (32, 4, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(public_path / "app.debug", "system.posix_acl_access", acl)
+    except OSError:
+        pytest.skip("this file system has no ACLs")
+    assert "work" not in names_in(stacks.record(public_path, *command))
 
 
 def damage_sections(path):

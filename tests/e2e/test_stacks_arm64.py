@@ -1,19 +1,28 @@
 """The same call chains on arm64 with pointer authentication, and what only a guest may change."""
 
+import shutil
 import subprocess
 
 import pytest
 from harness import chains, stacks
 from harness import guest as emulated
 from harness.chains import CHAINS, START, assert_chain, assert_whole
+from harness.marks import needs_command
 
 INFERRED = ["plain", "through_libc", "in_signal", "in_thread", "deep"]
+MUSL = emulated.SYSROOT / "usr/lib/aarch64-linux-musl"
 SCRIPT = f"""
 grep -q paca /proc/cpuinfo
 record() {{ name=$1; shift; tally-agent record -c 2000000 -o $name -- "$@"; }}
-record signed signed {" ".join(CHAINS)} through_plt through_vdso past_the_copy
-record bare bare plain realigned
-record tableless tableless {" ".join(INFERRED)}
+in_user() {{ name=$1; shift; tally-agent record -e cpu-clock:u -c 1000000 -o $name -- $name "$@"; }}
+record signed signed {" ".join(CHAINS)} through_vdso past_the_copy
+tally-agent record -e mem:$stub:x:u -c 10 -o plt -- bare through_plt
+in_user bare plain realigned
+in_user tableless {" ".join(INFERRED)}
+in_user static plain in_signal in_thread
+[ ! -e /bin/musl ] || in_user musl {" ".join(INFERRED)}
+[ ! -e /bin/go ] || tally-agent record -e cpu-clock:u -c 2000000 --stack-size 48 -o go -- go
+tally-agent record -e page-faults/period=1/u -o loader -- bare
 record jit steps jit made shell 'sleep 1'
 load='cd /bin; insmod af_alg.ko; insmod algif_hash.ko; insmod rmd160.ko'
 record module steps work - shell "sleep 1; $load; sleep 2" hash rmd160
@@ -26,18 +35,31 @@ def module(name):
     return next(emulated.SYSROOT.glob(f"lib/modules/*/kernel/crypto/{name}.ko"))
 
 
+def build_for_musl(*flags):
+    headers = ["-nostdinc", "-isystem", emulated.SYSROOT / "usr/include/aarch64-linux-musl"]
+    return emulated.build("stacks/chains.c", *flags, *headers, "-static", f"-B{MUSL}", name="musl")
+
+
 @pytest.fixture(scope="module")
-def recorded(guest):
+def recorded(guest, tmp_path_factory):
     flags = [*chains.FLAGS, "-DSPIN_MS=100"]
     tableless = "-fomit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables -g0"
+    bare = emulated.build("stacks/chains.c", *flags, "-fomit-frame-pointer", "-no-pie", name="bare")
     files = [
         emulated.build("stacks/chains.c", *flags, *tableless.split(), name="tableless"),
         emulated.build("stacks/chains.c", *flags, "-mbranch-protection=standard", name="signed"),
-        emulated.build("stacks/chains.c", *flags, "-fomit-frame-pointer", name="bare"),
+        bare,
+        emulated.build("stacks/chains.c", *flags, "-static", name="static"),
         emulated.build("stacks/steps.c", *flags),
         *map(module, ["af_alg", "algif_hash", "rmd160"]),
     ]
-    result = guest(SCRIPT, files, count_instructions=False, cpu="max,pauth-impdef=on")
+    if MUSL.exists():
+        files.append(build_for_musl(*flags))
+    if shutil.which("go"):
+        program = tmp_path_factory.mktemp("go") / "go"
+        files.append(chains.build_go(program, "-ldflags=-s -w", GOARCH="arm64"))
+    script = f"stub={chains.plt_stub(bare, 'aarch64-linux-gnu-objdump')}{SCRIPT}"
+    result = guest(script, files, count_instructions=False, cpu="max,pauth-impdef=on")
     return lambda name: stacks.read(result.files[name])
 
 
@@ -56,8 +78,30 @@ def test_chains_without_frame_pointers_or_tables(recorded, scenario):
     assert_chain(recorded("tableless"), scenario, CHAINS[scenario])
 
 
+@pytest.mark.parametrize("scenario", ["plain", "in_signal", "in_thread"])
+def test_a_static_program(recorded, scenario):
+    assert_chain(recorded("static"), scenario, CHAINS[scenario])
+
+
+@pytest.mark.skipif(not MUSL.exists(), reason="needs musl: remove build/guest, and `make guest`")
+@pytest.mark.parametrize("scenario", INFERRED)
+def test_musl(recorded, scenario):
+    assert_chain(recorded("musl"), scenario, CHAINS[scenario])
+
+
+@needs_command("go")
+def test_go_by_its_table_and_then_by_frame_pointers(recorded):
+    assert_chain(recorded("go"), "main.worker", chains.GO_WORKER)
+
+
+def test_the_dynamic_loader(recorded):
+    loading = [s for s in recorded("loader") if s.user and s.user[-1].file.startswith("ld-")]
+    assert stacks.total(loading) >= 10
+    assert_whole(loading, ".*", share=0.8)
+
+
 def test_plt_and_vdso(recorded):
-    assert_chain(recorded("signed"), "labs@plt", f"{START};through_plt;labs@plt")
+    assert_chain(recorded("plt"), "labs@plt", f"{START};through_plt;labs@plt")
     in_vdso = [
         s for s in stacks.through(recorded("signed"), "through_vdso") if s.user[-1].file == "[vdso]"
     ]

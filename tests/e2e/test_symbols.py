@@ -3,12 +3,16 @@
 import ctypes
 import fcntl
 import http.server
+import os
 import random
 import re
+import signal
 import socket
 import struct
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -249,6 +253,31 @@ def test_corrupt_files_never_harm_the_collector(collector, program):
             every_address(program)
         )
     assert {200, 400} <= statuses <= {200, 400, 422}
+
+
+def confined_child(parent):
+    for children in Path(f"/proc/{parent}/task").glob("*/children"):
+        with suppress(OSError):
+            for pid in children.read_text().split():
+                limits = Path(f"/proc/{pid}/limits").read_text()
+                if re.search(rf"open files +0 +0 .*address space +{4 << 30} ", limits, re.S):
+                    return int(pid)
+    return None
+
+
+def test_the_parser_is_a_child_with_limits_that_may_die(collector, program):
+    def upload_that_runs_out_of_time():
+        with ThreadPoolExecutor() as pool:
+            upload = pool.submit(put, collector, COLLECTOR)
+            while not upload.done():
+                if child := confined_child(collector.process.pid):
+                    with suppress(ProcessLookupError):
+                        os.kill(child, signal.SIGALRM)
+                    break
+        return upload.result().status != 200 and upload.result()
+
+    assert "strip-debug" in wait_for(upload_that_runs_out_of_time, "the child").error(422)
+    put(collector, program.path).ok()
 
 
 @pytest.fixture

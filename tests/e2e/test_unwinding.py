@@ -1,12 +1,13 @@
 """Programs with known call chains come back frame for frame, with no flag and no recompiling."""
 
-import os
+import json
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import ROOT, chains, stacks, workloads
+from harness import AGENT, chains, stacks, workloads
 from harness.chains import CHAINS, START, assert_chain, assert_whole
 from harness.marks import needs_command, needs_root
 
@@ -24,6 +25,12 @@ BUILDS = {
 
 def build(*flags, compiler="cc"):
     return workloads.build("stacks/chains.c", *chains.FLAGS, *flags, compiler=compiler)
+
+
+def report(folder, *flags):
+    """Of what stacks.record() left there."""
+    command = [AGENT, "report", folder / "stacks.tally", *flags]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 @pytest.mark.parametrize("kind", BUILDS)
@@ -49,12 +56,24 @@ def test_c_chains(tmp_path, kind):
 )
 def test_plt_stubs_under_each_linker(tmp_path, flags):
     program = build("-no-pie", *flags)
-    code = subprocess.run(["objdump", "-d", program], capture_output=True, text=True).stdout
-    stub = re.search(r"(?:call|bl)\s+(\w+) <labs[@$]plt>", code)[1]
-    # A timer seldom lands on so brief a function, and a breakpoint always does.
-    event = ["-e", f"mem:0x{stub}:x", "-c", "100"]
+    event = ["-e", f"mem:{chains.plt_stub(program)}:x", "-c", "100"]
     recorded = stacks.record(tmp_path, program, "through_plt", flags=event)
     assert_whole(recorded, f"{START};through_plt;labs@plt")
+
+
+def test_debug_frame_in_a_debug_file(tmp_path):
+    """Its table alone knows the size of a realigned frame."""
+    whole = build("-fno-asynchronous-unwind-tables", "-gz")
+    split = f"""objcopy --only-keep-debug {whole} app.debug
+        objcopy -S --add-gnu-debuglink=app.debug {whole} app"""
+    subprocess.run(["sh", "-ec", split], cwd=tmp_path, check=True)
+    recorded = stacks.record(tmp_path, tmp_path / "app", "realigned")
+    assert_chain(recorded, "realigned", CHAINS["realigned"])
+
+
+def test_a_signal_stack_ends_at_the_interrupted_frame(tmp_path):
+    recorded = stacks.through(stacks.record(tmp_path, build(), "on_signal_stack"), "leaf")
+    assert_whole(recorded, "interrupted;[^;]+;handler;inner;leaf", "copy_end")
 
 
 def test_vdso(tmp_path):
@@ -119,12 +138,34 @@ def test_tasks_in_exec_and_exit_are_complete(tmp_path):
     assert any(stack.labels["comm"] == "true" and stack.ending == "root" for stack in recorded)
 
 
+@needs_root
+def test_kernel_threads_are_complete(tmp_path):
+    """A kernel thread takes down a network namespace that has been left."""
+    flags = ["-a", "-e", "context-switches/period=1/", "--call-graph", "fp"]
+    recorded = stacks.record(tmp_path, "sh", "-c", "unshare --net true; sleep 0.3", flags=flags)
+    threads = stacks.through(recorded, "kthread")
+    assert {(stack.ending, len(stack.user)) for stack in threads} == {("no_user_stack", 0)}
+    assert "[unknown]" not in {stack.labels["comm"] for stack in threads}
+
+
+def test_the_ledger_counts_each_ending(tmp_path):
+    flags = ["--stack-size", "16k", "--json", tmp_path / "audit.json"]
+    scenarios = ["plain", "past_the_copy", "past_the_limit"]
+    endings = Counter()
+    for stack in stacks.record(tmp_path, build(), *scenarios, flags=flags):
+        endings[stack.ending] += stack.count
+    [event] = json.loads((tmp_path / "audit.json").read_text())["runs"][0]["events"]
+    assert event["stacks"]["endings"] == endings and {"root", "copy_end", "depth"} <= set(endings)
+    assert event["stacks"]["complete"] == endings["root"] + endings["no_user_stack"]
+
+
 def test_cxx_chain(tmp_path):
     program = workloads.build("stacks/chain.cc", *chains.FLAGS, "-fno-ipa-sra", compiler="g++")
     recorded = stacks.record(tmp_path, program)
     inside = [stack for stack in recorded if re.search("_ZZN[^;]*clEv$", ";".join(stack.names))]
     assert inside
     assert_whole(inside, f"{START};_ZN8geometry5Shape4areaEi;_ZN8geometry6repeat[^;]+;_ZZN[^;]+")
+    assert ";main;geometry::Shape::area;geometry::repeat<" in report(tmp_path, "--format=folded")
 
 
 @needs_command("rustc")
@@ -140,6 +181,7 @@ def test_rust_chain(tmp_path):
     )
     assert inside
     assert_whole(inside, f"{START};.*{ours}")
+    assert ";chain::main;chain::outer;" in report(tmp_path, "--format=folded")
 
 
 @needs_command("go")
@@ -149,16 +191,8 @@ def test_rust_chain(tmp_path):
     ids=["stripped", "external pie"],
 )
 def test_go_chain(tmp_path, flags):
-    environment = os.environ | {"GOCACHE": str(ROOT / "build" / "workloads" / "go-cache")}
-    program = tmp_path / "chain"
-    subprocess.run(
-        ["go", "build", *flags, "-o", program, SOURCES / "chain.go"], check=True, env=environment
-    )
-    recorded = [s for s in stacks.record(tmp_path, program) if s.names[-1:] == ["main.leaf"]]
-    worker = (
-        r"runtime.goexit;(main.main.(func|gowrap)1;)?main.worker;main.outer;main.inner;main.leaf"
-    )
-    assert_chain(recorded, "main.worker", worker)
+    recorded = stacks.record(tmp_path, chains.build_go(tmp_path / "chain", *flags))
+    assert_chain(recorded, "main.worker", chains.GO_WORKER)
     deep = "runtime.goexit;runtime.main;main.main(;main.recurse){40};main.inner;main.leaf"
     assert_chain(recorded, "main.recurse", deep)
 

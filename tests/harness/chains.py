@@ -1,8 +1,10 @@
 """The call chains of tests/workloads/stacks/chains.c, which are the same on each architecture."""
 
+import os
 import re
+import subprocess
 
-from harness import stacks
+from harness import ROOT, stacks, workloads
 
 FLAGS = ["-fno-optimize-sibling-calls", "-fno-builtin"]
 
@@ -21,6 +23,21 @@ CHAINS = {
     "in_child": f"{START};in_child;inner;leaf",
     "deep": f"{START};deep(;recurse_lightly){{300}};inner;leaf",
 }
+
+GO_WORKER = "runtime.goexit;(main.main.(func|gowrap)1;)?main.worker;main.outer;main.inner;main.leaf"
+
+
+def plt_stub(program, objdump="objdump"):
+    """Its address. A timer seldom lands on so brief a function, and a breakpoint always does."""
+    code = subprocess.run([objdump, "-d", program], capture_output=True, text=True).stdout
+    return "0x" + re.search(r"(?:call|bl)\s+(\w+) <labs[@$]plt>", code)[1]
+
+
+def build_go(program, *flags, **environment):
+    environment = os.environ | environment | {"GOCACHE": ROOT / "build" / "workloads" / "go-cache"}
+    source = workloads.SOURCES / "stacks" / "chain.go"
+    subprocess.run(["go", "build", *flags, "-o", program, source], check=True, env=environment)
+    return program
 
 
 def assert_whole(recorded, pattern, ending="root", share=1.0):

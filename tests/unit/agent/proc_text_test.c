@@ -1,5 +1,6 @@
 /* The text that the kernel and runtimes write: maps, cgroups, kallsyms and JIT maps. */
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "agent/process/cgroup.h"
@@ -57,6 +58,20 @@ static void the_hierarchy_in_use_is_chosen(void **state)
 		assert_string_equal(path, cases[i][1]);
 	}
 	assert_null(cgroup_choose_path("junk\n:\n"));
+}
+
+static void a_zombie_is_not_put_in_the_root_cgroup(void **state)
+{
+	pid_t child = fork();
+	siginfo_t ended;
+
+	if (!child)
+		_exit(0);
+	assert_int_equal(waitid(P_PID, child, &ended, WEXITED | WNOWAIT), 0);
+	g_autofree char *path = cgroup_read_path(child);
+
+	waitpid(child, NULL, 0);
+	assert_string_not_equal(path ?: "", "/");
 }
 
 static void a_line_of_maps(void **state)
@@ -304,6 +319,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(cgroup_paths_give_labels),
 		cmocka_unit_test(the_hierarchy_in_use_is_chosen),
+		cmocka_unit_test(a_zombie_is_not_put_in_the_root_cgroup),
 		cmocka_unit_test(a_line_of_maps),
 		cmocka_unit_test(a_later_mapping_wins_and_a_child_keeps_its_own),
 		cmocka_unit_test(a_later_jit_line_wins),

@@ -18,7 +18,7 @@ struct recipe {
 	unsigned rows;
 	bool stub, last;
 	const char *capture; /* NULL for "default" */
-	uint64_t period; /* 0 for 100 */
+	uint64_t period;     /* 0 for 100 */
 	unsigned run;
 	unsigned vocabulary; /* how many functions its stacks draw on; 0 for a dozen */
 };

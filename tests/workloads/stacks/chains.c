@@ -86,17 +86,32 @@ FRAME void interrupted(void)
 		sink++;
 }
 
-FRAME void in_signal(void)
+static inline __attribute__((always_inline)) void await_signal(int flags)
 {
+	struct sigaction action = { .sa_handler = handler, .sa_flags = flags };
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGALRM };
 	struct itimerspec soon = { .it_value.tv_nsec = 5000000, .it_interval.tv_nsec = 5000000 };
 	timer_t timer;
 
-	signal(SIGALRM, handler);
+	waiting = handled = 0;
+	sigaction(SIGALRM, &action, NULL);
 	timer_create(CLOCK_PROCESS_CPUTIME_ID, &event, &timer);
 	timer_settime(timer, 0, &soon, NULL);
 	interrupted();
 	signal(SIGALRM, SIG_IGN);
+}
+
+FRAME void in_signal(void)
+{
+	await_signal(0);
+}
+
+FRAME void on_signal_stack(void)
+{
+	static char room[1 << 16];
+
+	sigaltstack(&(stack_t){ .ss_sp = room, .ss_size = sizeof(room) }, NULL);
+	await_signal(SA_ONSTACK);
 }
 
 /* Alignment and a variable size together make GCC find the frame through an expression. */
@@ -111,9 +126,13 @@ FRAME void realigned(void)
 }
 
 #ifdef __x86_64__
-/* As hand-written cryptography does, it keeps its frame's address in a scratch register. */
+/*
+ * As hand-written cryptography does, it keeps its frame's address in a scratch register. As
+ * coroutine libraries do, it calls that a signal frame.
+ */
 void handwritten(void);
 __asm__(".text; .globl handwritten; .type handwritten, @function; handwritten: .cfi_startproc;"
+	".cfi_signal_frame;"
 	"lea 8(%rsp), %r11; .cfi_def_cfa %r11, 0; and $-64, %rsp; call leaf;"
 	"lea -8(%r11), %rsp; .cfi_def_cfa %rsp, 8; ret; .cfi_endproc;"
 	".size handwritten, . - handwritten");
@@ -191,20 +210,19 @@ FRAME void past_the_copy(void)
 	recurse(40, 4096);
 }
 
-#define SCENARIO(name)                                                                             \
-	{                                                                                          \
-#name, name                                                                        \
-	}
+/* clang-format off */
+#define SCENARIO(name) { #name, name }
+/* clang-format on */
 
 static const struct {
 	const char *name;
 	void (*run)(void);
 } scenarios[] = {
-	SCENARIO(plain),	 SCENARIO(through_plt),	   SCENARIO(through_vdso),
-	SCENARIO(through_libc),	 SCENARIO(through_kernel), SCENARIO(in_signal),
-	SCENARIO(realigned),	 SCENARIO(in_thread),	   SCENARIO(in_child),
-	SCENARIO(deep),		 SCENARIO(in_assembly),	   SCENARIO(past_the_limit),
-	SCENARIO(past_the_copy),
+	SCENARIO(plain),	 SCENARIO(through_plt),	    SCENARIO(through_vdso),
+	SCENARIO(through_libc),	 SCENARIO(through_kernel),  SCENARIO(in_signal),
+	SCENARIO(realigned),	 SCENARIO(in_thread),	    SCENARIO(in_child),
+	SCENARIO(deep),		 SCENARIO(in_assembly),	    SCENARIO(past_the_limit),
+	SCENARIO(past_the_copy), SCENARIO(on_signal_stack),
 };
 
 int main(int argc, char **argv)

@@ -6,8 +6,7 @@
  *   jit NAME    run generated code, which the JIT map calls NAME, or does not list if it is "-"
  *   wait PATH   spin until that file exists                 leave -      go on in a second thread
  *   nest -      take the rest one frame deeper, which tells them apart in a profile
- *   bpf NAME    run a BPF program                       hash NAME    use that digest of the
- * kernel's
+ *   bpf NAME    run a BPF program                           hash NAME    use a kernel's digest
  */
 #include <dlfcn.h>
 #include <linux/bpf.h>
