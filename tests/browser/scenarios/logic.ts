@@ -117,6 +117,7 @@ scenario("none", "a label that must be cut loses its outer scopes first", () => 
   const name = "clang::(anonymous namespace)::Set<a::B<int>>::insert";
   const labels = [60, 30, 10, 4].map((letters) => fitted(name, letters));
   assert.deepEqual(labels, [name, "…Set<a::B<int>>::insert", "…insert", "ins…"]);
+  assert.equal(fitted("Proxy<one, two, three>::Raw", 16), "…wo, three>::Raw");
   assert.equal(fitted("sort<a::b>", 8), "sort<a:…");
 });
 
@@ -132,4 +133,10 @@ scenario("none", "hosts that are cut off by the range or still on their way make
   );
   assert.deepEqual(chart.lines[0].values, [null, 9, 4, 9, null]);
   assert.deepEqual(chart.stretches, [null, null, "partial", null, null]);
+});
+
+scenario("none", "a moment in which old and new hosts overlap is not the fleet's size", () => {
+  const hosts = [...Array<number>(20).fill(9), 18, 5];
+  const marks = absences({ times: hosts.map((_, i) => i), from: "0" } as Buckets, hosts);
+  assert.deepEqual(marks, [...Array<null>(21).fill(null), "partial"]);
 });

@@ -33,11 +33,13 @@ function isWhole({ times, from }: Buckets): boolean[] {
  * is empty because it starts before the range, or is still on its way, is left unmarked.
  */
 export function absences(buckets: Buckets, hosts: number[]): (Stretch | null)[] {
-  const most = Math.max(...hosts);
+  // Not the very most, which a rolling restart doubles for a moment.
+  const reported = hosts.filter((count) => count > 0).sort((a, b) => b - a);
+  const usual = reported[Math.floor(reported.length / 10)];
   const whole = isWhole(buckets);
   return hosts.map((count, i) => {
     if (count === 0) return whole[i] ? "missing" : null;
-    return count < 0.95 * most ? "partial" : null;
+    return count < 0.95 * usual ? "partial" : null;
   });
 }
 

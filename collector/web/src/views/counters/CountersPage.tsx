@@ -45,7 +45,7 @@ function Charts({ view, counters }: { view: View; counters: Counters }) {
           <section class="card" key={title} aria-label={`${visible(title)} chart`}>
             <div class="row heading">
               <h2>
-                {visible(title)} <span class="aside">{unit}</span>
+                {visible(title)} <span class="aside cut">{unit}</span>
               </h2>
               <StretchKey chart={chart} />
             </div>
