@@ -3,6 +3,7 @@ The ClickHouse back end on one Debian server: what a batch costs, from which doc
 projects larger fleets, and the same ingest as is measured for SQLite.
 """
 
+import math
 import shutil
 import time
 from contextlib import contextmanager
@@ -12,14 +13,26 @@ from harness import wait_for
 from harness.clickhouse import Cluster
 from harness.simulator import simulate
 
-HOUR = 3600
+HOUR, DAY = 3600, 86400
+WINDOW_SECONDS = 10
+FLEETS = [10_000, 100_000]
+# A collector's 256 ingest workers each wait for two commits, of which there are four a second.
+MOST_HOSTS_OF_A_COLLECTOR = 5000
+
+
+def in_tier(number):
+    return f"table = 'rollups' AND partition LIKE '({number},%'"
+
+
+# Where each is, and for how long it stays on disk by default: its keep, and one partition more.
 PARTS = {
-    "raw batches": "table = 'batches'",
-    "single windows": "table = 'rollups' AND partition LIKE '(0,%'",
-    "the 1m tier": "table = 'rollups' AND partition LIKE '(1,%'",
-    "the 10m tier": "table = 'rollups' AND partition LIKE '(2,%'",
-    "the 1h tier": "table = 'rollups' AND partition LIKE '(3,%'",
-    "the dictionary and receipts": "table IN ('dictionary', 'receipts')",
+    "raw batches": ("table = 'batches'", 25 * HOUR),
+    "single windows": (in_tier(0), 5 * HOUR),
+    "the 1m tier": (in_tier(1), 36 * HOUR + DAY),
+    "the 10m tier": (in_tier(2), 5 * DAY),
+    "the 1h tier": (in_tier(3), 31 * DAY),
+    "receipts": ("table = 'receipts'", 31 * DAY),
+    "the dictionary": ("table = 'dictionary'", 31 * DAY),
 }
 
 
@@ -72,12 +85,50 @@ def batch_cost(backend, row):
         row(what, "s", [seconds for seconds, _ in runs], note=note)
 
         backend.server.sql("OPTIMIZE TABLE tally.rollups FINAL")
-        for what, which in PARTS.items():
+        for what, (which, _) in PARTS.items():
             size = backend.server.sql(
                 f"SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND {which}"
             )
             row(f"Disk for each batch, in {what}", "bytes", int(size) / sent["batches"])
 
 
+def sizing(figures):
+    """The table of docs/clickhouse.md, from the rows measured."""
+
+    def figure(start):
+        [value] = (value for what, value in figures.items() if what.startswith(start))
+        return value
+
+    def terabytes(*parts):
+        return sum(figure(f"Disk for each batch, in {p}") * PARTS[p][1] for p in parts) / 1e12
+
+    at_one_batch_a_second = {
+        "Batches a second": 1,
+        "Collectors": WINDOW_SECONDS / min(figure("Durable ingest"), MOST_HOSTS_OF_A_COLLECTOR),
+        "Busy cores, all collectors": figure("Collector CPU") / 1000,
+        "Busy cores, all shards": figure("Server CPU") / 1000,
+        "TB of raw batches": terabytes("raw batches"),
+        "TB of the tiers finer than an hour": terabytes(
+            "single windows", "the 1m tier", "the 10m tier"
+        ),
+        # The 1d tier is not measured, and cannot be larger than the one that it sums.
+        "TB of the 1h and 1d tiers and receipts, at most": terabytes(
+            "the 1h tier", "the 1h tier", "receipts"
+        ),
+        "TB of the dictionary, at most": terabytes("the dictionary"),
+    }
+    lines = [["projected", *(f"{hosts:,} hosts" for hosts in FLEETS)], ["---"] * (len(FLEETS) + 1)]
+    for what, each in at_one_batch_a_second.items():
+        lines.append([what, *(rounded_up(each * hosts / WINDOW_SECONDS) for hosts in FLEETS)])
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def rounded_up(value):
+    return f"{math.ceil(value):,}"
+
+
 def run(bench):
+    first = len(bench.rows)
     common.measure(ClickHouse(bench), parts=(batch_cost, common.ingest))
+    figures = {row["what"]: row["tally"]["median"] for row in bench.rows[first:]}
+    print(f"\nSizing, for docs/clickhouse.md:\n\n{sizing(figures)}", flush=True)
