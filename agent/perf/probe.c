@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -64,7 +65,10 @@ static bool has_deleted_files(struct perf_event_attr *attr)
 
 static bool has_locked_memory(struct perf_event_attr *attr)
 {
-	return rights_has(CAP_IPC_LOCK);
+	struct rlimit limit;
+
+	return rights_has(CAP_IPC_LOCK) ||
+	       (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY);
 }
 
 static bool has_hardware(struct perf_event_attr *attr)

@@ -14,7 +14,7 @@ enum probe {
 	PROBE_OTHERS_MAPS,     /* CAP_SYS_PTRACE */
 	PROBE_OTHERS_FILES,    /* CAP_DAC_READ_SEARCH */
 	PROBE_DELETED_FILES,   /* /proc/PID/map_files */
-	PROBE_LOCKED_MEMORY,   /* CAP_IPC_LOCK */
+	PROBE_LOCKED_MEMORY,   /* CAP_IPC_LOCK, or no limit */
 	PROBE_HARDWARE,	       /* a PMU that counts cycles */
 	PROBE_TRACEPOINTS,     /* a tracefs that can be read */
 	PROBE_CGROUP_IDS,      /* Linux 5.7 */

@@ -26,6 +26,8 @@ serve shipped {shipped}
 serve without {without}
 echo 2 >/proc/sys/kernel/perf_event_paranoid
 serve upstream {shipped}
+ulimit -l unlimited
+serve unlimited {shipped}
 """
 
 
@@ -63,3 +65,9 @@ def test_the_remedy_there_is_not_cap_perfmon(result):
 def test_cap_sys_admin_is_given_up_where_it_is_not_needed(result):
     assert "listening on" in result.text("upstream.log")
     assert held(result, "upstream") == {shipped() & ~mask("CAP_SYS_ADMIN")}
+
+
+def test_locked_memory_is_asked_for_only_while_it_has_a_limit(result):
+    assert "ulimit -l" in result.text("upstream.log")
+    log = result.text("unlimited.log")
+    assert "listening on" in log and "ulimit -l" not in log
