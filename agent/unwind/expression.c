@@ -69,10 +69,16 @@ static uint64_t combine(struct operands *operands, uint8_t operation)
 
 static uint64_t take_constant(struct cursor *code, uint8_t operation)
 {
-	unsigned index = operation - DW_OP_const1u, bytes = 1U << index / 2;
-	uint64_t value = cursor_uint(code, bytes), sign = 1ULL << (8 * bytes - 1);
-
-	return index % 2 ? (value ^ sign) - sign : value;
+	switch (operation) {
+	case DW_OP_const1s:
+		return (uint64_t)(int8_t)cursor_u8(code);
+	case DW_OP_const2s:
+		return (uint64_t)(int16_t)cursor_u16(code);
+	case DW_OP_const4s:
+		return (uint64_t)(int32_t)cursor_u32(code);
+	default:
+		return cursor_uint(code, 1U << (operation - DW_OP_const1u) / 2);
+	}
 }
 
 /* What `operation` leaves on top. */

@@ -22,7 +22,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(SymbolIndex, symbol_index_unref)
 
 /* Without its pages, this is the manifest that the store keeps. */
 GBytes *symbol_index_pack(const SymbolIndex *index, bool with_pages);
-SymbolIndex *symbol_index_unpack(GBytes *packed, GError **error);
+SymbolIndex *symbol_index_unpack(GBytes *bytes, GError **error);
 
 /* Whether `index` says more than `other`. Every collector ranks any two alike. */
 bool symbol_index_outranks(const SymbolIndex *index, const SymbolIndex *other);

@@ -133,7 +133,7 @@ static void read_sections(TallyElf *elf)
 	struct cursor cursor = cursor_over(raw, size);
 
 	elf->n_sections = count;
-	elf->sections = g_new(Elf64_Shdr, count);
+	elf->sections = g_new0(Elf64_Shdr, count);
 	for (size_t i = 0; i < count; i++) {
 		Elf64_Shdr *section = &elf->sections[i];
 

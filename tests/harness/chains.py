@@ -48,7 +48,7 @@ def assert_whole(recorded, pattern, ending="root", share=1.0):
 
 
 def assert_chain(recorded, mark, pattern):
-    """Every stack through `mark` that ends in the pattern's last frame is that chain, in user mode."""
+    """Each user-mode stack through `mark` that ends in the last frame is that chain."""
     last = pattern.rsplit(";", 1)[1]
     through = stacks.through(recorded, {"in_thread": "run_thread"}.get(mark, mark))
     assert_whole(

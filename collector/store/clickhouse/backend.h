@@ -4,4 +4,4 @@
 #include "collector/store/clickhouse/database.h"
 
 ClickHouse *ch_connect(const struct store_options *options, GError **error);
-void ch_disconnect(void *self);
+void ch_disconnect(void *backend);

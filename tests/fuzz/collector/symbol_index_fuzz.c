@@ -20,7 +20,7 @@ static void read_page(GBytes *stored)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	g_autoptr(GBytes) input = g_bytes_new(data, size);
-	g_autoptr(SymbolIndex) index = symbol_index_unpack(input, NULL);
+	G_GNUC_UNUSED g_autoptr(SymbolIndex) index = symbol_index_unpack(input, NULL);
 
 	/* Compressed here too, since a fuzzer hardly ever finds a valid zstd frame. */
 	size_t bound = ZSTD_compressBound(size);

@@ -43,8 +43,8 @@ static Dictionary *empty_dictionary(void)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	Dictionary *dictionary = empty_dictionary();
-	g_autoptr(Source) source = source_new(data, size, NULL);
-	g_autoptr(Span) span = span_unpack(data, size, NULL);
+	G_GNUC_UNUSED g_autoptr(Source) source = source_new(data, size, NULL);
+	G_GNUC_UNUSED g_autoptr(Span) span = span_unpack(data, size, NULL);
 	g_autoptr(Sheet) sheet = sheet_new();
 	struct cursor input = cursor_over(data, size), blobs[CELLS_BLOBS];
 

@@ -270,7 +270,7 @@ static void any_stack_ends(void **state)
 		for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
 			uint32_t pick = g_rand_int(random);
 
-			words[i] = pick % 8 == 0 ? g_rand_int(random) * 0x100000001
+			words[i] = pick % 8 == 0 ? g_rand_int(random) * 0x100000001U
 				   : pick % 2	 ? BASE + pick / 8 % 600 * 8
 						 : (uintptr_t)g_hash_table_new + pick / 8 % 200000;
 		}

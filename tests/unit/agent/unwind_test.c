@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "agent/unwind/expression.h"
 #include "agent/unwind/inference.h"
 #include "agent/unwind/rules.h"
 #include "agent/unwind/x86.h"
@@ -202,12 +203,31 @@ static void damaged_files_give_no_nonsense(void **state)
 	assert_in_range(named, 1000, 1600);
 }
 
+static void constants_have_their_width_and_sign(void **state)
+{
+	const uint64_t expected[] = { 0xfe, -2, 0xfffe, -2, 0xfffffffe, -2, -2, -2 };
+
+	for (unsigned i = 0; i < G_N_ELEMENTS(expected); i++) {
+		uint8_t code[] = {
+			DW_OP_const1u + i, 0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff
+		};
+		size_t size = 1 + (1U << i / 2);
+		const struct expression_inputs none = { 0 };
+		uint64_t value;
+
+		assert_true(expression_evaluate(cursor_over(code, size), &none, &value));
+		assert_int_equal(value, expected[i]);
+		assert_false(expression_evaluate(cursor_over(code, size - 1), &none, &value));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rules_are_those_of_libdw),
 		cmocka_unit_test(a_symbol_covers_its_size_and_no_more),
 		cmocka_unit_test(inferred_rules_are_those_of_the_table),
+		cmocka_unit_test(constants_have_their_width_and_sign),
 		cmocka_unit_test(damaged_files_give_no_nonsense),
 	};
 
