@@ -48,18 +48,26 @@ def perf_stacks(data):
             yield [(at, path) for at, path in frames if at < 2**63]
 
 
+def mapped_files(data):
+    """Each one's path, by its name."""
+    script = ["perf", "script", "--show-mmap-events", "-G", "-F", "comm", "-i", data]
+    text = subprocess.run(script, capture_output=True, text=True, check=True).stdout
+    return {os.path.basename(path): path for path in re.findall(r"MMAP.* (/\S+)$", text, re.M)}
+
+
 def measure(bench):
     data, recording = bench.scratch / "perf.data", bench.scratch / "run.tally"
     perf = ["perf", "record", "-qN", "-m", "16M", "-e", "cpu-clock", "-F", "199", "-o", data]
     tally = [AGENT, "record", "-F", "199", f"--stack-size={COPY_BYTES}", "-o", recording]
     command = load.command(bench.scratch, seconds=20 * bench.scale)
+    # perf goes inside: it keeps a process's mappings across exec, and the agent's would mislead it.
     subprocess.run(
-        [*perf, f"--call-graph=dwarf,{COPY_BYTES}", "--", *tally, "--", *command],
+        [*tally, "--", *perf, f"--call-graph=dwarf,{COPY_BYTES}", "--", *command],
         check=True,
         capture_output=True,
     )
     theirs = list(perf_stacks(data))
-    paths = {path.rsplit("/")[-1]: path for frames in theirs for _, path in frames}
+    paths = mapped_files(data)
     ours = [s for s in stacks.read(recording.read_bytes()) if s.labels["comm"] in load.PROGRAMS]
     ours = [stack for stack in ours if stack.ending != "no_user_stack"]
     whole = [
