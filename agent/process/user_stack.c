@@ -36,8 +36,12 @@ static struct site *site_at(struct user_stack *stack, const struct mapping *mapp
 
 static bool find_rule(void *context, struct code_point point, struct rule *rule)
 {
-	const struct mapping *mapping = mapping_at(context, point);
-	const struct site *site = site_at(context, mapping, point);
+	struct user_stack *stack = context;
+	const struct mapping *mapping = mapping_at(stack, point);
+
+	if (mapping && mapping->binary)
+		tally_builder_expect_location(stack->builder, site_key(mapping, point));
+	const struct site *site = site_at(stack, mapping, point);
 
 	*rule = site ? site->rule : (struct rule){ .kind = RULE_NONE };
 	return mapping;

@@ -35,6 +35,7 @@ size_t name_list_bytes(const NameList *list)
 
 uint32_t name_list_add(NameList *list, const char *name)
 {
+	size_t length = strnlen(name, sizeof(list->last) - 1);
 	uint8_t shared = 0;
 
 	if (list->count % NAMES_PER_RUN == 0)
@@ -42,10 +43,9 @@ uint32_t name_list_add(NameList *list, const char *name)
 	else
 		while (shared < UINT8_MAX && name[shared] && name[shared] == list->last[shared])
 			shared++;
-	g_strlcpy(list->last, name, sizeof(list->last));
+	*(char *)mempcpy(list->last, name, length) = '\0';
 	g_byte_array_append(list->bytes, &shared, 1);
-	g_byte_array_append(list->bytes, (const guint8 *)list->last + shared,
-			    strlen(list->last + shared) + 1);
+	g_byte_array_append(list->bytes, (const guint8 *)list->last + shared, length - shared + 1);
 	return list->count++;
 }
 

@@ -23,6 +23,8 @@ Tally__Reading *tally_builder_reading(TallyBuilder *builder, unsigned index);
  * once a window. TALLY_NO_LOCATION if no location was added under `key`.
  */
 uint32_t tally_builder_find_location(const TallyBuilder *builder, uint64_t key);
+/* Makes that quicker, if it is called a little earlier. */
+void tally_builder_expect_location(const TallyBuilder *builder, uint64_t key);
 /* Copies the text, cut to the wire's limits. `address` is at or past the start. Key 0 is none. */
 uint32_t tally_builder_add_location(TallyBuilder *builder, uint64_t key,
 				    const struct tally_function *function, uint64_t address);

@@ -14,7 +14,7 @@
 
 struct tally_intern {
 	uint8_t *rows;
-	uint32_t *slots; /* a row's index plus one; twice as many as there is room for rows */
+	uint32_t *slots; /* twice as many as there is room for rows */
 	uint32_t n_rows, capacity;
 	uint32_t key_bytes, row_bytes;
 	uint64_t seed;
@@ -27,6 +27,8 @@ void tally_intern_clear(struct tally_intern *table);
 uint32_t tally_intern_add(struct tally_intern *table, const void *key);
 /* The index of `key`, or TALLY_ABSENT. */
 uint32_t tally_intern_find(const struct tally_intern *table, const void *key);
+/* Says that `key` is about to be looked up, so that several waits for memory can overlap. */
+void tally_intern_prefetch(const struct tally_intern *table, const void *key);
 
 static inline void *tally_intern_row(const struct tally_intern *table, uint32_t index)
 {

@@ -22,20 +22,35 @@ void tally_intern_clear(struct tally_intern *table)
 	table->n_rows = table->capacity = 0;
 }
 
-/* The slot that holds `key`, or the empty one where it belongs. */
-static inline uint32_t *probe(const struct tally_intern *table, const void *key, size_t key_bytes)
+/* A slot's low bits are a row's index plus one. Those above come from its key's hash. */
+static inline uint32_t low_bits(const struct tally_intern *table)
 {
-	size_t mask = 2 * (size_t)table->capacity - 1;
+	return 2 * table->capacity - 1;
+}
 
-	for (size_t at = XXH3_64bits_withSeed(key, key_bytes, table->seed);; at++) {
-		uint32_t *slot = &table->slots[at & mask];
+struct place {
+	uint32_t *slot; /* that holds the key, or the empty one where it belongs */
+	uint32_t tag;
+};
 
-		if (!*slot || memcmp(tally_intern_row(table, *slot - 1), key, key_bytes) == 0)
-			return slot;
+/* The tag spares most probes a visit to the row, which is seldom in a cache. */
+static inline struct place probe(const struct tally_intern *table, const void *key,
+				 size_t key_bytes)
+{
+	uint64_t hash = XXH3_64bits_withSeed(key, key_bytes, table->seed);
+	uint32_t mask = low_bits(table), tag = hash >> 32 & ~mask;
+
+	for (;; hash++) {
+		uint32_t *slot = &table->slots[hash & mask];
+
+		if (!*slot ||
+		    ((*slot & ~mask) == tag &&
+		     !memcmp(tally_intern_row(table, (*slot & mask) - 1), key, key_bytes)))
+			return (struct place){ slot, tag };
 	}
 }
 
-static uint32_t *find_slot(const struct tally_intern *table, const void *key)
+static struct place find_place(const struct tally_intern *table, const void *key)
 {
 	/* A constant size lets the compiler inline the hash and the comparison. */
 	switch (table->key_bytes) {
@@ -55,8 +70,11 @@ static void grow(struct tally_intern *table)
 	table->rows = g_realloc_n(table->rows, table->capacity, table->row_bytes);
 	g_free(table->slots);
 	table->slots = g_new0(uint32_t, 2 * (size_t)table->capacity);
-	for (uint32_t i = 0; i < table->n_rows; i++)
-		*find_slot(table, tally_intern_row(table, i)) = i + 1;
+	for (uint32_t i = 0; i < table->n_rows; i++) {
+		struct place place = find_place(table, tally_intern_row(table, i));
+
+		*place.slot = place.tag | (i + 1);
+	}
 }
 
 uint32_t tally_intern_add(struct tally_intern *table, const void *key)
@@ -64,19 +82,27 @@ uint32_t tally_intern_add(struct tally_intern *table, const void *key)
 	if (table->n_rows == table->capacity)
 		grow(table);
 
-	uint32_t *slot = find_slot(table, key);
+	struct place place = find_place(table, key);
 
-	if (!*slot) {
+	if (!*place.slot) {
 		uint8_t *row = tally_intern_row(table, table->n_rows);
 
 		memcpy(row, key, table->key_bytes);
 		memset(row + table->key_bytes, 0, table->row_bytes - table->key_bytes);
-		*slot = ++table->n_rows;
+		*place.slot = place.tag | ++table->n_rows;
 	}
-	return *slot - 1;
+	return (*place.slot & low_bits(table)) - 1;
 }
 
 uint32_t tally_intern_find(const struct tally_intern *table, const void *key)
 {
-	return table->n_rows ? *find_slot(table, key) - 1 : TALLY_ABSENT;
+	return table->n_rows ? (*find_place(table, key).slot & low_bits(table)) - 1 : TALLY_ABSENT;
+}
+
+void tally_intern_prefetch(const struct tally_intern *table, const void *key)
+{
+	uint64_t hash = XXH3_64bits_withSeed(key, table->key_bytes, table->seed);
+
+	if (table->n_rows)
+		__builtin_prefetch(&table->slots[hash & low_bits(table)]);
 }

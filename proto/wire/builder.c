@@ -109,16 +109,38 @@ uint32_t tally_builder_find_location(const TallyBuilder *builder, uint64_t key)
 	return ((const struct key_row *)tally_intern_row(&builder->keys, index))->location;
 }
 
-uint32_t tally_builder_add_location(TallyBuilder *builder, uint64_t key,
-				    const struct tally_function *function, uint64_t address)
+void tally_builder_expect_location(const TallyBuilder *builder, uint64_t key)
 {
+	tally_intern_prefetch(&builder->keys, &key);
+}
+
+/* A frame is most often in the same file as the one before. */
+static uint32_t add_file(TallyBuilder *builder, const struct tally_function *function)
+{
+	const struct file_row *last =
+		builder->files.n_rows ? tally_intern_row(&builder->files, builder->last_file)
+				      : NULL;
+
+	if (last && last->kind == function->kind &&
+	    !g_strcmp0(last->build_id, function->build_id) &&
+	    !g_strcmp0(last->name, function->file))
+		return builder->last_file;
+
 	struct file_row file = {
 		.kind = function->kind,
 		.build_id = intern_text(builder, function->build_id, TALLY_MAX_BUILD_ID_DIGITS),
 		.name = intern_text(builder, function->file, TALLY_MAX_LABEL_BYTES),
 	};
+
+	builder->last_file = tally_intern_add(&builder->files, &file);
+	return builder->last_file;
+}
+
+uint32_t tally_builder_add_location(TallyBuilder *builder, uint64_t key,
+				    const struct tally_function *function, uint64_t address)
+{
 	struct function_row row = {
-		.file = tally_intern_add(&builder->files, &file),
+		.file = add_file(builder, function),
 		.start = function->start,
 		.name = intern_text(builder, function->name, TALLY_MAX_STRING_BYTES),
 	};

@@ -34,6 +34,7 @@ struct TallyBuilder {
 	size_t text_bytes;
 	struct tally_intern files, functions, locations, keys, contexts, samples;
 	struct tally_intern nodes; /* of struct tally_node; row 0 is node 1 */
+	uint32_t last_file;
 	GPtrArray *readings;
 	TallyArena *arena;
 	Tally__Batch message;

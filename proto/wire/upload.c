@@ -7,7 +7,7 @@
 #include "tally/batch.h"
 #include "tally/cursor.h"
 
-#define COMPRESSION_LEVEL 6
+#define COMPRESSION_LEVEL 3
 #define MAX_WINDOW_LOG 25
 #define WIRE_TYPE_BYTES 2
 #define BATCH_TAG (1 << 3 | WIRE_TYPE_BYTES)
