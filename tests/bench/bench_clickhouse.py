@@ -16,8 +16,6 @@ from harness.simulator import simulate
 HOUR, DAY = 3600, 86400
 WINDOW_SECONDS = 10
 FLEETS = [10_000, 100_000]
-# A collector's 256 ingest workers each wait for two commits, of which there are four a second.
-MOST_HOSTS_OF_A_COLLECTOR = 5000
 
 
 def in_tier(number):
@@ -104,8 +102,7 @@ def sizing(figures):
 
     at_one_batch_a_second = {
         "Batches a second": 1,
-        "Collectors": WINDOW_SECONDS / min(figure("Durable ingest"), MOST_HOSTS_OF_A_COLLECTOR),
-        "Busy cores, all collectors": figure("Collector CPU") / 1000,
+        "Collectors, at one busy core each": figure("Collector CPU") / 1000,
         "Busy cores, all shards": figure("Server CPU") / 1000,
         "TB of raw batches": terabytes("raw batches"),
         "TB of the tiers finer than an hour": terabytes(
