@@ -83,7 +83,7 @@ class Disk:
         if holder.stdout.readline() != b"mounted\n":
             pytest.skip("needs the right to mount in a private namespace")
         self.path = path
-        self.prefix = ["nsenter", "--mount", "--target", holder.pid]
+        self.prefix = ["nsenter", "--mount", "--root", "--wd", "--target", holder.pid]
         self.ballast = Path(f"/proc/{holder.pid}/root{path}/ballast")
 
     def fill(self):
