@@ -53,8 +53,8 @@ LINK = $(CC) $(CFLAGS) $(INSTRUMENT) $(LDFLAGS)
 
 sources = $(sort $(shell find $(1) -name node_modules -prune -o -name '*.c' -print))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-SCHEMAS := $(wildcard proto/*.proto)
-SCHEMA_HEADERS := $(SCHEMAS:proto/%.proto=$(GENERATED)/%.pb-c.h)
+SCHEMAS := $(wildcard proto/schema/*.proto)
+SCHEMA_HEADERS := $(SCHEMAS:proto/schema/%.proto=$(GENERATED)/%.pb-c.h)
 PROTO_OBJECTS := $(call objects,$(call sources,proto) $(SCHEMA_HEADERS:.h=.c))
 AGENT_OBJECTS := $(call objects,$(filter-out %/main.c,$(call sources,agent)))
 COLLECTOR_OBJECTS := $(call objects,$(filter-out %/main.c,$(call sources,collector)))
@@ -74,9 +74,9 @@ clean: ## Remove all that was built
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 16
 
-$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: proto/%.proto
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: proto/schema/%.proto
 	@mkdir -p $(@D)
-	@protoc-c -Iproto --c_out=$(@D) $<
+	@protoc-c -Iproto/schema --c_out=$(@D) $<
 
 # Generated headers count as system ones, which -MMD leaves out, so every object depends on them.
 $(BUILD)/obj/%.o: %.c $(SCHEMA_HEADERS)
@@ -86,7 +86,7 @@ $(BUILD)/obj/%.o: %.c $(SCHEMA_HEADERS)
 
 $(call objects,proto/http/openapi.c): proto/http/openapi.json
 $(call objects,agent/control/routes.c): agent/control/openapi.json
-$(call objects,collector/api/api.c): collector/api/openapi.json
+$(call objects,collector/api/v1/api.c): collector/api/v1/openapi.json
 
 $(BUILD)/libproto.a: $(PROTO_OBJECTS)
 $(BUILD)/libagent.a: $(AGENT_OBJECTS)

@@ -2,7 +2,7 @@
 PREFIX ?= /usr/local
 SYSCONFDIR ?= /etc
 UNITDIR ?= $(PREFIX)/lib/systemd/system
-VERSION := $(shell sed -n 's/.*TALLY_VERSION "\(.*\)"/\1/p' include/tally/version.h)
+VERSION := $(shell sed -n 's/.*TALLY_VERSION "\(.*\)"/\1/p' include/tally/base/version.h)
 
 AGENT_COMMANDS := run stat record report list doctor
 MAN_agent := $(patsubst %,$(BUILD)/man/tally-agent%.1,$(addprefix -,$(AGENT_COMMANDS))) \
@@ -33,7 +33,7 @@ install-collector: $(BUILD)/tally-collector $(MAN_collector)
 install-agent install-collector: install-%:
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/tally-$*
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man1" $(MAN_$*)
-	install -D -m 644 .scripts/completion.bash \
+	install -D -m 644 proto/dist/completion.bash \
 		"$(DESTDIR)$(PREFIX)/share/bash-completion/completions/tally-$*"
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/tally-$*" $*/dist/$*.conf \
 		$*/dist/alerts.yml

@@ -4,9 +4,9 @@
 
 #include "agent/cli/commands.h"
 #include "agent/control/run.h"
-#include "tally/log.h"
-#include "tally/text.h"
-#include "tally/version.h"
+#include "tally/base/log.h"
+#include "tally/base/text.h"
+#include "tally/base/version.h"
 
 static const struct command {
 	const char *name;

@@ -3,18 +3,18 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "collector/api/api.h"
+#include "collector/api/v1/api.h"
 #include "collector/fleet/fleet.h"
 #include "collector/ingest/ingest.h"
 #include "collector/store/clickhouse/migration.h"
 #include "collector/store/keeper.h"
 #include "collector/symbols/child.h"
 #include "collector/web/dashboard.h"
-#include "tally/file.h"
-#include "tally/log.h"
-#include "tally/metrics.h"
-#include "tally/options.h"
-#include "tally/version.h"
+#include "tally/base/file.h"
+#include "tally/base/log.h"
+#include "tally/base/options.h"
+#include "tally/base/version.h"
+#include "tally/http/metrics.h"
 
 #define SPARE_DESCRIPTORS 256 /* for the store, and for whatever else is not a client */
 #define MAX_BUFFERED_BYTES (256 * MIB)

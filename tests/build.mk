@@ -24,11 +24,11 @@ $(call test_rules,proto,$(BUILD)/libproto.a,$(COLLECTOR_LDLIBS))
 $(call test_rules,agent,$(AGENT_ARCHIVES),$(AGENT_LDLIBS))
 $(call test_rules,collector,$(COLLECTOR_ARCHIVES),$(COLLECTOR_LDLIBS))
 
-$(GENERATED)/%_pb2.py: proto/%.proto
+$(GENERATED)/%_pb2.py: proto/schema/%.proto
 	@mkdir -p $(@D)
-	@protoc -Iproto --python_out=$(@D) $<
+	@protoc -Iproto/schema --python_out=$(@D) $<
 
-PYTHON_SCHEMAS := $(SCHEMAS:proto/%.proto=$(GENERATED)/%_pb2.py)
+PYTHON_SCHEMAS := $(SCHEMAS:proto/schema/%.proto=$(GENERATED)/%_pb2.py)
 RUN_TESTS := $(PYTHON) -B tests/run.py --build $(BUILD)
 
 .PHONY: schemas test test-unit fuzz run-fuzzers

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "agent/perf/sysfs.h"
-#include "tally/version.h"
+#include "tally/base/version.h"
 
 enum { STAT_USER, STAT_NICE, STAT_SYSTEM, STAT_IDLE, STAT_IOWAIT, STAT_IRQ, STAT_SOFTIRQ };
 

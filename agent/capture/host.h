@@ -1,7 +1,7 @@
 /* What the host and the agent have spent, for each batch's HostState. */
 #pragma once
 
-#include "tally/batch.h"
+#include "tally/wire/batch.h"
 
 /* Totals at one moment. */
 struct host_totals {

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tally/units.h"
+#include "tally/base/units.h"
 
 /* A half keeps the pages that its latest fill used, and this much more. */
 #define SPARE_BYTES MIB

@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "agent/perf/descriptor.h"
-#include "tally/units.h"
+#include "tally/base/units.h"
 
 #define READY_AT_ONCE 64
 /* Past this, rarer wakes save nothing, and the rest of a large ring is better kept for bursts. */

@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "tally/units.h"
+#include "tally/base/units.h"
 
 /* Past this, records stay in the rings, where the kernel counts whatever is lost. */
 #define HELD_MAX_BYTES (4 * MIB)

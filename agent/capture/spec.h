@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "agent/process/resolver.h"
-#include "tally/selector.h"
+#include "tally/base/selector.h"
 
 enum target_kind {
 	TARGET_HOST,

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "agent/process/resolver.h"
-#include "tally/selector.h"
+#include "tally/base/selector.h"
 
 /* Past this a window should be ended. At half as much again, its samples are dropped. */
 #define WINDOW_FULL_BYTES (16 * MIB)

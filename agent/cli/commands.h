@@ -1,7 +1,7 @@
 /* The commands that need no daemon. Each takes its own name as argv[0], and returns the status. */
 #pragma once
 
-#include "tally/error.h"
+#include "tally/base/error.h"
 
 #define EXIT_USAGE 2
 #define EXIT_NOT_SOUND 3 /* with --strict */

@@ -4,7 +4,7 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/summary.h"
-#include "tally/audit.h"
+#include "tally/audit/audit.h"
 
 #define MOST_RUNS 1000
 

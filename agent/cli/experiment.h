@@ -3,7 +3,7 @@
 
 #include "agent/cli/measurement.h"
 #include "agent/cli/output.h"
-#include "tally/options.h"
+#include "tally/base/options.h"
 
 /* The first member of each command's settings. */
 struct experiment_settings {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/uplink/client.h"
-#include "tally/batch.h"
+#include "tally/wire/batch.h"
 
 struct handover_settings {
 	char *collector, *token_file, *ca_file, *capture, *host;

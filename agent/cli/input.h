@@ -1,7 +1,7 @@
 /* A file that `report` reads, whole. "-" is standard input. */
 #pragma once
 
-#include "tally/units.h"
+#include "tally/base/units.h"
 
 /* Mapped, not read, so its size costs no memory. `modified_ns` is now for a pipe. */
 GBytes *input_map(const char *path, int64_t *modified_ns, GError **error);

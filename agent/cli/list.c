@@ -2,8 +2,8 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/output.h"
 #include "agent/perf/catalogue.h"
-#include "tally/options.h"
-#include "tally/text.h"
+#include "tally/base/options.h"
+#include "tally/base/text.h"
 
 #define NAME_WIDTH 32
 

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "tally/json.h"
+#include "tally/base/json.h"
 
 typedef struct Output Output;
 

@@ -1,7 +1,7 @@
 #include "agent/cli/ratios.h"
 
-#include "tally/costs.h"
-#include "tally/text.h"
+#include "tally/base/text.h"
+#include "tally/profile/costs.h"
 
 #define LEAST_WIDTH 8
 

@@ -1,7 +1,7 @@
 /* The table of `report --format ratios`: what each function counted of a group's events. */
 #pragma once
 
-#include "tally/profile.h"
+#include "tally/profile/profile.h"
 
 /*
  * `events` is NULL-terminated, and `profiles` has the profile of each. The rows are the first one's

@@ -4,7 +4,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/experiment.h"
 #include "agent/cli/handover.h"
-#include "tally/text.h"
+#include "tally/base/text.h"
 
 #define DEFAULT_FILE "run.tally"
 #define LEAST_FLUSH_NS (100 * NS_PER_MS)

@@ -5,12 +5,12 @@
 #include "agent/cli/handover.h"
 #include "agent/cli/input.h"
 #include "agent/cli/output.h"
-#include "agent/cli/perfdata/replay.h"
 #include "agent/cli/ratios.h"
 #include "agent/cli/summary.h"
-#include "tally/audit.h"
-#include "tally/options.h"
-#include "tally/profile.h"
+#include "agent/perfdata/replay.h"
+#include "tally/audit/audit.h"
+#include "tally/base/options.h"
+#include "tally/profile/profile.h"
 
 struct settings {
 	char *format, *value, *event, *output, *json;

@@ -2,7 +2,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/experiment.h"
 #include "agent/cli/summary.h"
-#include "tally/audit.h"
+#include "tally/audit/audit.h"
 
 /* Counters are scaled interval by interval, which follows a workload's phases. */
 #define DEFAULT_INTERVAL_NS (250 * NS_PER_MS)

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "tally/audit.h"
-#include "tally/text.h"
+#include "tally/audit/audit.h"
+#include "tally/base/text.h"
 
 #define VALUE_WIDTH 18
 #define LEAST_NAME_WIDTH 20

@@ -1,8 +1,8 @@
 /* The table that `stat`, `record` and `report` print. It is made from their JSON, and so agrees. */
 #pragma once
 
-#include "tally/counter.h"
-#include "tally/json.h"
+#include "tally/audit/counter.h"
+#include "tally/base/json.h"
 
 /* Prints {"runs", "verdict", "findings"} on standard error, as means if there are several runs. */
 void summary_print(const char *subject, const json_t *result, bool with_findings);

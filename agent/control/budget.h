@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "tally/units.h"
+#include "tally/base/units.h"
 
 /* Never nothing, so that a profile still has a shape. */
 #define BUDGET_LEAST_SHARE 0.01

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "agent/uplink/backoff.h"
-#include "tally/selector.h"
+#include "tally/base/selector.h"
 
 /* Under the minute after which load balancers commonly cut an idle request. */
 #define POLL_WAIT_S 45

@@ -5,7 +5,7 @@
 
 #include "agent/capture/capture.h"
 #include "agent/capture/scope.h"
-#include "tally/audit.h"
+#include "tally/audit/audit.h"
 
 #define MAX_PROFILE_BYTES (32 * MIB)
 /* Uploads are spread over half a window, so that a fleet's do not all come at its end. */

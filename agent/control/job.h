@@ -6,8 +6,8 @@
 
 #include "agent/uplink/identity.h"
 #include "agent/uplink/uplink.h"
-#include "tally/order.h"
-#include "tally/profile.h"
+#include "tally/profile/profile.h"
+#include "tally/wire/order.h"
 
 typedef struct Job Job;
 

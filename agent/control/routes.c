@@ -1,8 +1,8 @@
 #include "agent/control/routes.h"
 
 #include "agent/perf/catalogue.h"
-#include "tally/embed.h"
-#include "tally/metrics.h"
+#include "tally/base/embed.h"
+#include "tally/http/metrics.h"
 
 #define MAX_CONNECTIONS 64
 /* A one-shot profile holds its worker, so there is one more than max-captures can ever be. */

@@ -14,7 +14,7 @@
 #include "agent/control/routes.h"
 #include "agent/perf/probe.h"
 #include "agent/perf/rights.h"
-#include "tally/file.h"
+#include "tally/base/file.h"
 
 #define TICK_NS (2 * NS_PER_S)
 

@@ -6,8 +6,8 @@
 #include "agent/uplink/client.h"
 #include "agent/uplink/identity.h"
 #include "agent/uplink/spool.h"
-#include "tally/http.h"
-#include "tally/options.h"
+#include "tally/base/options.h"
+#include "tally/http/http.h"
 
 #define SECTION_WORD "capture"
 #define MAX_ALWAYS_ON 16

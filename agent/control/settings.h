@@ -1,7 +1,7 @@
 /* The settings of `run`, from its flags and its config file. Read-only once parsed. */
 #pragma once
 
-#include "tally/order.h"
+#include "tally/wire/order.h"
 
 #define SETTINGS_MAX_ON_DEMAND 16
 

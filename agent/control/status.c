@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "agent/perf/probe.h"
-#include "tally/http.h"
-#include "tally/metrics.h"
-#include "tally/version.h"
+#include "tally/base/version.h"
+#include "tally/http/http.h"
+#include "tally/http/metrics.h"
 
 #define PREFIX "tally_agent"
 

@@ -1,7 +1,7 @@
 /* The events that really open on this host, for this user. Any thread. */
 #pragma once
 
-#include "tally/json.h"
+#include "tally/base/json.h"
 
 /*
  * An array of {"name", "kind", "description"}, where the last may be null. `kind` is "hardware",

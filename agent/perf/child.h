@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "tally/error.h"
+#include "tally/base/error.h"
 
 typedef struct Child Child;
 

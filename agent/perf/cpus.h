@@ -1,7 +1,7 @@
 /* Sets of CPUs. Numbers may have holes. */
 #pragma once
 
-#include "tally/batch.h"
+#include "tally/wire/batch.h"
 
 struct cpus {
 	uint64_t bits[TALLY_MAX_CPUS / 64];

@@ -4,7 +4,7 @@
 #include <linux/perf_event.h>
 #include <sys/types.h>
 
-#include "tally/error.h"
+#include "tally/base/error.h"
 
 /* A task on one CPU or on all (-1); or a CPU, with every task (-1) or those of one cgroup. */
 struct place {

@@ -15,7 +15,7 @@
 #include "agent/perf/generic.h"
 #include "agent/perf/lookup.h"
 #include "agent/perf/pmu.h"
-#include "tally/text.h"
+#include "tally/base/text.h"
 
 #define MODIFIERS "ukhHGpPDS"
 #define SPACE " \t\r\n"

@@ -4,7 +4,7 @@
 #include <linux/perf_event.h>
 #include <stdint.h>
 
-#include "tally/error.h"
+#include "tally/base/error.h"
 
 struct generic {
 	const char *name;

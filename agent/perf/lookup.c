@@ -4,7 +4,7 @@
 #include "agent/perf/pmu.h"
 #include "agent/perf/tracefs.h"
 #include "agent/perf/vendor.h"
-#include "tally/text.h"
+#include "tally/base/text.h"
 
 bool lookup_raw_code(const char *name, uint64_t *code)
 {

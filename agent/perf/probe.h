@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "tally/json.h"
+#include "tally/base/json.h"
 
 enum probe {
 	PROBE_OWN_TASKS,       /* perf_event_open works at all */

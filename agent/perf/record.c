@@ -8,7 +8,7 @@
 
 #include <sys/mman.h>
 
-#include "tally/cursor.h"
+#include "tally/base/cursor.h"
 
 /* Linux 6.8: a word of counters for each branch follows the branch stack. */
 #define BRANCH_COUNTERS (UINT64_C(1) << 19)

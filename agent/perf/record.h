@@ -7,7 +7,7 @@
 #include <linux/perf_event.h>
 #include <stdint.h>
 
-#include "tally/error.h"
+#include "tally/base/error.h"
 
 struct record_sample {
 	uint64_t ip;

@@ -9,7 +9,7 @@
 #include <linux/perf_event.h>
 #include <stdint.h>
 
-#include "tally/error.h"
+#include "tally/base/error.h"
 
 /* A record's size is 16 bits. */
 #define RING_MAX_RECORD_BYTES 65536

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "tally/error.h"
+#include "tally/base/error.h"
 
 #define SYSFS_MAX_BYTES 4096
 

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "tally/error.h"
+#include "tally/base/error.h"
 
 /* Its `events` folder. Fails, with the remedy, where it is not mounted or cannot be read. */
 char *tracefs_events(const char *sysfs, GError **error);

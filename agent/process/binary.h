@@ -8,7 +8,7 @@
 
 #include "agent/perf/record.h"
 #include "agent/symbols/access.h"
-#include "tally/elf.h"
+#include "tally/elf/elf.h"
 
 typedef struct Binaries Binaries;
 

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "tally/units.h"
+#include "tally/base/units.h"
 
 /* What does not fit a cache would be read again for ever. That gets 1% of a core, after a burst. */
 #define RATION_FACTOR 100

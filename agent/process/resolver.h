@@ -5,7 +5,7 @@
 #pragma once
 
 #include "agent/perf/record.h"
-#include "tally/builder.h"
+#include "tally/wire/builder.h"
 
 typedef struct Resolver Resolver;
 

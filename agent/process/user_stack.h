@@ -3,7 +3,7 @@
 
 #include "agent/process/process.h"
 #include "agent/process/site.h"
-#include "tally/builder.h"
+#include "tally/wire/builder.h"
 
 /* Innermost first. */
 struct locations {

@@ -13,8 +13,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "tally/cursor.h"
-#include "tally/units.h"
+#include "tally/base/cursor.h"
+#include "tally/base/units.h"
 
 #define MAX_SYMLINKS 8
 #define MAX_ACL_BYTES 1024

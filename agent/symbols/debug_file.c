@@ -4,7 +4,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "tally/cursor.h"
+#include "tally/base/cursor.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 #define MAX_CHECKSUM_BYTES (128 * MIB)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/symbols/access.h"
-#include "tally/elf.h"
+#include "tally/elf/elf.h"
 
 /* A descriptor of the debug file that belongs to `elf`, which is at `path`; or -1. */
 int debug_file_open(TallyElf *elf, const char *path, const struct access *access);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/symbols/access.h"
-#include "tally/elf.h"
+#include "tally/elf/elf.h"
 
 typedef struct JitMap JitMap;
 

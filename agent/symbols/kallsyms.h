@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "agent/symbols/name_list.h"
-#include "tally/elf.h"
+#include "tally/elf/elf.h"
 
 typedef struct Kallsyms Kallsyms;
 

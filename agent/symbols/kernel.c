@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "tally/file.h"
+#include "tally/base/file.h"
 
 #define MAX_GENERATED 4096
 #define MAX_PROGRAM_FUNCTIONS 256

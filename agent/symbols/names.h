@@ -1,7 +1,7 @@
 /* The names of one file's functions, from every table that it and its debug file have. */
 #pragma once
 
-#include "tally/elf.h"
+#include "tally/elf/elf.h"
 
 typedef struct Names Names;
 

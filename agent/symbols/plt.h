@@ -1,7 +1,7 @@
 /* Names a PLT entry by the slot that it jumps through, which no linker's layout can confuse. */
 #pragma once
 
-#include "tally/elf.h"
+#include "tally/elf/elf.h"
 
 /*
  * Gives the entry's start, and the name of its target. For an indirect function of the same file

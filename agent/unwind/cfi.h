@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "tally/cursor.h"
-#include "tally/elf.h"
+#include "tally/base/cursor.h"
+#include "tally/elf/elf.h"
 
 typedef struct Cfi Cfi;
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "tally/units.h"
+#include "tally/base/units.h"
 
 #define SLOT_BITS 13
 #define MAX_BYTES (512 * KIB)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/unwind/machine.h"
-#include "tally/cursor.h"
+#include "tally/base/cursor.h"
 
 struct expression_inputs {
 	const struct registers *registers;

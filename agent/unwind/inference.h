@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/unwind/rule.h"
-#include "tally/elf.h"
+#include "tally/elf/elf.h"
 
 /* `pc` is where the frame goes on, and `returned` says that a call comes back there. */
 bool x86_infer_from_epilogue(const TallyElf *elf, uint64_t pc, bool returned, struct rule *rule);

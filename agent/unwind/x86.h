@@ -1,7 +1,7 @@
 /* Enough of x86-64's encoding to step over any instruction and see what it does to the stack. */
 #pragma once
 
-#include "tally/cursor.h"
+#include "tally/base/cursor.h"
 
 #define X86_MAX_INSTRUCTION_BYTES 15
 #define X86_NO_REGISTER 0xff

@@ -1,7 +1,7 @@
 /* How long to wait after a failure: doubling, and spread so that a fleet does not retry as one. */
 #pragma once
 
-#include "tally/units.h"
+#include "tally/base/units.h"
 
 struct backoff {
 	int64_t first_ns, longest_ns;

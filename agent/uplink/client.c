@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "tally/http.h"
-#include "tally/version.h"
+#include "tally/base/version.h"
+#include "tally/http/http.h"
 
 #define MAX_REPLY_BYTES (4 * MIB)
 #define CONNECT_SECONDS 10L

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "tally/json.h"
+#include "tally/base/json.h"
 
 typedef struct Client Client;
 

@@ -1,7 +1,7 @@
 /* Whom a batch is from, and its place in their run. Counted references; any thread. */
 #pragma once
 
-#include "tally/batch.h"
+#include "tally/wire/batch.h"
 
 typedef struct Identity {
 	uint8_t agent_id[TALLY_ID_BYTES], run_id[TALLY_ID_BYTES];

@@ -8,7 +8,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "tally/cursor.h"
+#include "tally/base/cursor.h"
 
 #define SCRATCH_NAME "incomplete"
 #define FRAME_MAGIC "\x28\xb5\x2f\xfd"

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "tally/batch.h"
+#include "tally/wire/batch.h"
 
 struct segment_id {
 	uint64_t number;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/uplink/client.h"
-#include "tally/batch.h"
+#include "tally/wire/batch.h"
 
 static inline void upload_reply_free(Tally__UploadReply *reply)
 {

@@ -2,7 +2,7 @@
 
 #include "collector/fleet/lobby.h"
 #include "collector/fleet/reports.h"
-#include "tally/metrics.h"
+#include "tally/http/metrics.h"
 
 #define MAX_RUNNING 32
 #define USUAL_LISTED "50"

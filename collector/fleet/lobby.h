@@ -6,7 +6,7 @@
 #pragma once
 
 #include "collector/fleet/plan.h"
-#include "tally/http.h"
+#include "tally/http/http.h"
 
 #define LOBBY_PARAMETERS "agent,run,host,label*,known,wait"
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "collector/store/store.h"
-#include "tally/order.h"
+#include "tally/wire/order.h"
 
 /* Hosts that start within this still run for the whole duration. */
 #define PLAN_GRACE_NS (2 * NS_PER_S)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/store/store.h"
-#include "tally/http.h"
+#include "tally/http/http.h"
 
 typedef struct Ingest Ingest;
 

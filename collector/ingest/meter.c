@@ -1,6 +1,6 @@
 #include "collector/ingest/meter.h"
 
-#include "tally/metrics.h"
+#include "tally/http/metrics.h"
 
 /* Agents choose the names of events, and each is a label value. The rest count as "other". */
 #define MAX_EVENTS 64

@@ -1,7 +1,7 @@
 /* A counter summed over sources. Each is scaled by its own running time before it is added. */
 #pragma once
 
-#include "tally/counter.h"
+#include "tally/audit/counter.h"
 
 /* All zeros is the sum of nothing. Only integers are kept, so the order of adding is no matter. */
 struct amount {

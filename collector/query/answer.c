@@ -1,7 +1,7 @@
 #include "collector/query/answer.h"
 
-#include "tally/profile.h"
-#include "tally/text.h"
+#include "tally/base/text.h"
+#include "tally/profile/profile.h"
 
 #define MAX_AVAILABLE 200
 #define MAX_DESCRIBED 10

@@ -1,7 +1,7 @@
 #include "collector/query/axis.h"
 
 #include "collector/query/buckets.h"
-#include "tally/costs.h"
+#include "tally/profile/costs.h"
 
 /* Hosts beyond this many share units, which bounds memory and costs almost no power. */
 #define MAX_UNITS 64

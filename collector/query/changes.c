@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "collector/query/axis.h"
-#include "tally/costs.h"
+#include "tally/profile/costs.h"
 
 #define LEVEL 0.05
 /* With fewer on both sides together no change could pass, and each test weakens the others. */

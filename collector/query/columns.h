@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/query/survey.h"
-#include "tally/counter.h"
+#include "tally/audit/counter.h"
 
 typedef struct Columns {
 	GArray *events;	   /* struct tally_ratio_input */

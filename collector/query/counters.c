@@ -10,8 +10,8 @@
 #include "collector/query/answer.h"
 #include "collector/query/buckets.h"
 #include "collector/query/outliers.h"
-#include "tally/intern.h"
-#include "tally/profile.h"
+#include "tally/base/intern.h"
+#include "tally/profile/profile.h"
 
 /* About what one point of one series takes, with its JSON. */
 #define POINT_BYTES 320

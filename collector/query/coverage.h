@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "tally/facts.h"
+#include "tally/wire/facts.h"
 
 /* All times are by the agent's clock. */
 struct run {

@@ -1,6 +1,6 @@
 #include "collector/query/grouping.h"
 
-#include "tally/profile.h"
+#include "tally/profile/profile.h"
 
 static guint values_hash(const void *key)
 {

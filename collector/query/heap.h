@@ -5,7 +5,7 @@
 #pragma once
 
 #include "collector/query/selection.h"
-#include "tally/intern.h"
+#include "tally/base/intern.h"
 
 struct heap_location {
 	uint64_t function; /* in the tree */

@@ -1,8 +1,8 @@
 #include "collector/query/hosts.h"
 
 #include "collector/query/answer.h"
-#include "tally/costs.h"
-#include "tally/metrics.h"
+#include "tally/http/metrics.h"
+#include "tally/profile/costs.h"
 
 static json_t *known_text(const char *text)
 {

@@ -1,7 +1,7 @@
 #include "collector/query/merge.h"
 
 #include "collector/query/heap.h"
-#include "tally/costs.h"
+#include "tally/profile/costs.h"
 
 /* Working out costs and a layout takes about this much again for each byte of a profile. */
 #define RENDER_FACTOR 2

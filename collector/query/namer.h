@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/query/selection.h"
-#include "tally/profile.h"
+#include "tally/profile/profile.h"
 
 typedef struct Namer Namer;
 

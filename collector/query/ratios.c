@@ -2,7 +2,7 @@
 
 #include "collector/query/answer.h"
 #include "collector/query/merge.h"
-#include "tally/costs.h"
+#include "tally/profile/costs.h"
 
 #define MAX_EVENTS 16
 

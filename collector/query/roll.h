@@ -3,7 +3,7 @@
 
 #include "collector/query/coverage.h"
 #include "collector/query/survey.h"
-#include "tally/audit.h"
+#include "tally/audit/audit.h"
 
 /* One agent under one name. */
 struct host {

@@ -3,7 +3,7 @@
 #include "collector/query/answer.h"
 #include "collector/query/buckets.h"
 #include "collector/query/namer.h"
-#include "tally/costs.h"
+#include "tally/profile/costs.h"
 
 enum measure { MEASURE_ALL, MEASURE_TOTAL, MEASURE_SELF, MEASURES };
 

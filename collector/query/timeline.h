@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/query/grouping.h"
-#include "tally/profile.h"
+#include "tally/profile/profile.h"
 
 /* `function` may be NULL. */
 json_t *timeline_answer(const Survey *survey, const struct series_options *options,

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "tally/error.h"
+#include "tally/base/error.h"
 
 typedef struct Convoy Convoy;
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "tally/batch.h"
+#include "tally/wire/batch.h"
 
 struct digest_function {
 	uint64_t hash;

@@ -1,6 +1,6 @@
 #include "collector/store/keeper.h"
 
-#include "tally/metrics.h"
+#include "tally/http/metrics.h"
 
 #define REST_US (G_USEC_PER_SEC / 2)
 

@@ -1,8 +1,8 @@
 /* Writes what tally/cursor.h reads, for the store's own formats, and adds 128-bit varints. */
 #pragma once
 
-#include "tally/cursor.h"
-#include "tally/units.h"
+#include "tally/base/cursor.h"
+#include "tally/base/units.h"
 
 #define PACK_MAX_VARINT 19
 

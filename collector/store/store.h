@@ -8,9 +8,9 @@
  */
 #pragma once
 
-#include "tally/facts.h"
-#include "tally/selector.h"
-#include "tally/tree.h"
+#include "tally/base/selector.h"
+#include "tally/profile/tree.h"
+#include "tally/wire/facts.h"
 
 typedef struct Store Store;
 

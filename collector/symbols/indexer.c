@@ -3,7 +3,7 @@
 #include <gelf.h>
 
 #include "collector/symbols/debuginfo.h"
-#include "tally/elf.h"
+#include "tally/elf/elf.h"
 
 #define DIGEST_DIGITS 16
 

@@ -3,7 +3,7 @@
 #include <xxhash.h>
 #include <zstd.h>
 
-#include "tally/cursor.h"
+#include "tally/base/cursor.h"
 
 /* One more row adds at most two strings for each frame, which stays within the page's limit. */
 #define FULL_BYTES (128 * KIB)

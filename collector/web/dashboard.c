@@ -1,6 +1,6 @@
 #include "collector/web/dashboard.h"
 
-#include "tally/embed.h"
+#include "tally/base/embed.h"
 
 TALLY_EMBED(dashboard_page, "collector/web/index.html");
 TALLY_EMBED(dashboard_icon, "collector/web/icon.svg");

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "proto/audit/ledger.h"
-#include "tally/audit.h"
-#include "tally/counter.h"
+#include "tally/audit/audit.h"
+#include "tally/audit/counter.h"
 
 struct account {
 	uint64_t source;

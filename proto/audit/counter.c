@@ -1,4 +1,4 @@
-#include "tally/counter.h"
+#include "tally/audit/counter.h"
 
 #include <math.h>
 

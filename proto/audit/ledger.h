@@ -1,7 +1,7 @@
 /* Where every counted event went. The terms always add up to the count. */
 #pragma once
 
-#include "tally/facts.h"
+#include "tally/wire/facts.h"
 
 enum ledger_term {
 	TERM_SAMPLED,

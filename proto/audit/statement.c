@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "tally/text.h"
+#include "tally/base/text.h"
 
 static json_t *sum_if(bool known, i128 value)
 {

@@ -1,4 +1,4 @@
-#include "tally/arena.h"
+#include "tally/base/arena.h"
 
 #define BLOCK_BYTES ((size_t)32 * 1024)
 

@@ -3,7 +3,7 @@
 #include <ini.h>
 #include <string.h>
 
-#include "tally/file.h"
+#include "tally/base/file.h"
 
 #define MAX_LINE_BYTES 8192
 /* inih cuts a longer one short without a word. */

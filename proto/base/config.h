@@ -1,7 +1,7 @@
 /* Config files: `key = value` lines, [sections], and comments after # or ;. */
 #pragma once
 
-#include "tally/units.h"
+#include "tally/base/units.h"
 
 #define CONFIG_MAX_BYTES (256 * KIB)
 

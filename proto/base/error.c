@@ -1,8 +1,8 @@
-#include "tally/error.h"
+#include "tally/base/error.h"
 
 #include <stdio.h>
 
-#include "tally/text.h"
+#include "tally/base/text.h"
 
 static const struct kind {
 	unsigned status;

@@ -1,4 +1,4 @@
-#include "tally/file.h"
+#include "tally/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "tally/intern.h"
+#include "tally/base/intern.h"
 
 #include <string.h>
 

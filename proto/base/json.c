@@ -2,12 +2,12 @@
  * JSON that jansson cannot hold travels inside it as a string that starts with the byte 0xff.
  * No other string can, since jansson's are UTF-8.
  */
-#include "tally/json.h"
+#include "tally/base/json.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "tally/text.h"
+#include "tally/base/text.h"
 
 #define VERBATIM '\xff'
 

@@ -1,8 +1,8 @@
-#include "tally/log.h"
+#include "tally/base/log.h"
 
 #include <stdio.h>
 
-#include "tally/text.h"
+#include "tally/base/text.h"
 
 static void write_line(const char *domain, GLogLevelFlags level, const char *message, void *unused)
 {

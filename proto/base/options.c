@@ -1,4 +1,4 @@
-#include "tally/options.h"
+#include "tally/base/options.h"
 
 #include <getopt.h>
 #include <math.h>
@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "proto/base/config.h"
-#include "tally/text.h"
-#include "tally/version.h"
+#include "tally/base/text.h"
+#include "tally/base/version.h"
 
 #define HELP_COLUMN 34
 /* getopt's code for the first row of a table; its own and the letters lie below. */

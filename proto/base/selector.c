@@ -1,4 +1,4 @@
-#include "tally/selector.h"
+#include "tally/base/selector.h"
 
 #include <string.h>
 

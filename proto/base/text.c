@@ -1,4 +1,4 @@
-#include "tally/text.h"
+#include "tally/base/text.h"
 
 #include <stdbool.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "tally/units.h"
+#include "tally/base/units.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* An ELF file's headers, and checked reads of the rest. No size in the file is believed. */
-#include "tally/elf.h"
+#include "tally/elf/elf.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include "tally/cursor.h"
+#include "tally/base/cursor.h"
 
 #define MAX_SEGMENTS 256
 #define MAX_SECTIONS 4096

@@ -2,9 +2,9 @@
  * The table that Go's runtime prints its own tracebacks from, laid out as in its runtime/symtab.go.
  * It names each function, and gives the size of its frame at each address.
  */
-#include "tally/elf.h"
+#include "tally/elf/elf.h"
 
-#include "tally/cursor.h"
+#include "tally/base/cursor.h"
 
 #define MAGIC_GO_1_18 0xfffffff0
 #define MAGIC_GO_1_20 0xfffffff1

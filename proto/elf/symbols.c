@@ -3,7 +3,7 @@
  * a function's offset in its bucket above its number in the table. Sizes and names stay in the
  * file, so a million functions cost 4 MB, and building the index costs no more than keeping it.
  */
-#include "tally/elf.h"
+#include "tally/elf/elf.h"
 
 #include <stdlib.h>
 

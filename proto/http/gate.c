@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "proto/http/listener.h"
-#include "tally/text.h"
+#include "tally/base/text.h"
 
 /* Tokens are compared by digest, so that not even their length shows in the time taken. */
 static struct gate_token digest_of(const char *token)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tally/http.h"
+#include "tally/http/http.h"
 
 typedef struct addrinfo AddressList;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(AddressList, freeaddrinfo)

@@ -1,7 +1,7 @@
 /* The listening socket. */
 #pragma once
 
-#include "tally/error.h"
+#include "tally/base/error.h"
 
 /* Binds HOST:PORT, and returns the descriptor or -1. `bound` gets the address with its real port.
  */

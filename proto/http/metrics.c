@@ -1,8 +1,8 @@
-#include "tally/metrics.h"
+#include "tally/http/metrics.h"
 
 #include <math.h>
 
-#include "tally/text.h"
+#include "tally/base/text.h"
 
 void tally_metric_family(GString *out, const char *name, const char *type, const char *help)
 {

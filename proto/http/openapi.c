@@ -1,7 +1,7 @@
 /* /openapi.json: what both programs share, with the program's own part merged in. */
-#include "tally/embed.h"
-#include "tally/http.h"
-#include "tally/version.h"
+#include "tally/base/embed.h"
+#include "tally/base/version.h"
+#include "tally/http/http.h"
 
 TALLY_EMBED(shared_openapi, "proto/http/openapi.json");
 

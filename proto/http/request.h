@@ -1,7 +1,7 @@
 /* A request, as the server's own files see it. */
 #pragma once
 
-#include "tally/http.h"
+#include "tally/http/http.h"
 
 struct route {
 	const struct tally_route *spec;

@@ -9,8 +9,8 @@
 
 #include "proto/http/listener.h"
 #include "proto/http/token.h"
-#include "tally/file.h"
-#include "tally/metrics.h"
+#include "tally/base/file.h"
+#include "tally/http/metrics.h"
 
 #define DEFAULT_CONNECTIONS 64
 #define DEFAULT_BUFFERED_BYTES (16 * MIB)

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "tally/file.h"
+#include "tally/base/file.h"
 
 #define MAX_FILE_BYTES 4096
 #define RANDOM_BYTES 32

@@ -1,4 +1,4 @@
-#include "tally/costs.h"
+#include "tally/profile/costs.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 #include "proto/profile/format.h"
 
-#include "tally/audit.h"
-#include "tally/counter.h"
-#include "tally/text.h"
+#include "tally/audit/audit.h"
+#include "tally/audit/counter.h"
+#include "tally/base/text.h"
 
 static const struct tally_format formats[] = {
 	{ "json", "application/json", false, 20000, write_json },

@@ -1,7 +1,7 @@
 /* What the readers of other tools' formats share. */
 #pragma once
 
-#include "tally/import.h"
+#include "tally/profile/import.h"
 
 #define IMPORT_USUAL_EVENT "cpu-clock"
 

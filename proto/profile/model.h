@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/profile/trie.h"
-#include "tally/profile.h"
+#include "tally/profile/profile.h"
 
 #define NAME_ROOT "all"
 

@@ -2,7 +2,7 @@
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 
-#include "tally/profile.h"
+#include "tally/profile/profile.h"
 
 struct demangling {
 	GString *out;

@@ -1,5 +1,5 @@
 #include "proto/profile/model.h"
-#include "tally/text.h"
+#include "tally/base/text.h"
 
 static uint32_t append_name(TallyProfile *profile, const char *text, enum tally_kind kind)
 {

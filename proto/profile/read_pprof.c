@@ -1,8 +1,8 @@
 /* A profile in pprof's format: one column of its values, with inlined functions as frames. */
 #include "pprof.pb-c.h"
 #include "proto/profile/import.h"
-#include "tally/arena.h"
-#include "tally/counter.h"
+#include "tally/audit/counter.h"
+#include "tally/base/arena.h"
 
 #define MAX_DECODED_BYTES (384 * MIB)
 #define MAX_EXPANSION 40

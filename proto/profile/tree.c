@@ -1,9 +1,9 @@
-#include "tally/tree.h"
+#include "tally/profile/tree.h"
 
 #include <xxhash.h>
 
 #include "proto/profile/trie.h"
-#include "tally/profile.h"
+#include "tally/profile/profile.h"
 
 struct TallyTree {
 	struct trie trie;

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "tally/tree.h"
+#include "tally/profile/tree.h"
 
 struct trie {
 	struct tally_tree_node *nodes;

@@ -1,6 +1,6 @@
 /* A profile as JSON. Nodes are parallel arrays, which have no depth for a parser to refuse. */
 #include "proto/profile/format.h"
-#include "tally/costs.h"
+#include "tally/profile/costs.h"
 
 static json_t *finish_array(GString *items)
 {

@@ -1,6 +1,6 @@
 /* The top functions as a text table, under a heading of comment lines. Its self column adds up. */
 #include "proto/profile/format.h"
-#include "tally/costs.h"
+#include "tally/profile/costs.h"
 
 static void append_share(GString *out, const json_t *share)
 {

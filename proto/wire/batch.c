@@ -1,7 +1,7 @@
 /* What is done with a batch that is already valid, and the rules for names in it. */
-#include "tally/batch.h"
+#include "tally/wire/batch.h"
 
-#include "tally/selector.h"
+#include "tally/base/selector.h"
 
 #define NAME_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_"
 

@@ -2,9 +2,9 @@
  * wire. */
 #pragma once
 
-#include "tally/arena.h"
-#include "tally/builder.h"
-#include "tally/intern.h"
+#include "tally/base/arena.h"
+#include "tally/base/intern.h"
+#include "tally/wire/builder.h"
 
 /* Text is interned, so equal text has equal pointers and a row can be compared as bytes. */
 struct file_row {

@@ -1,8 +1,8 @@
 /* From foreign bytes to a batch that can be trusted: each table is checked as it is spelled out. */
 #include <math.h>
 
-#include "tally/arena.h"
-#include "tally/batch.h"
+#include "tally/base/arena.h"
+#include "tally/wire/batch.h"
 
 #define MAX_DECODED_BYTES (512 * MIB)
 #define MAX_EXPANSION 40

@@ -1,4 +1,4 @@
-#include "tally/facts.h"
+#include "tally/wire/facts.h"
 
 #define FIELD(name) offsetof(Tally__Reading, name)
 

@@ -1,9 +1,9 @@
-#include "tally/order.h"
+#include "tally/wire/order.h"
 
-#include "tally/batch.h"
-#include "tally/options.h"
-#include "tally/selector.h"
-#include "tally/text.h"
+#include "tally/base/options.h"
+#include "tally/base/selector.h"
+#include "tally/base/text.h"
+#include "tally/wire/batch.h"
 
 #define MAX_LIST_ITEMS 32
 #define MAX_TEXT_BYTES 4096

@@ -4,8 +4,8 @@
  */
 #include <zstd.h>
 
-#include "tally/batch.h"
-#include "tally/cursor.h"
+#include "tally/base/cursor.h"
+#include "tally/wire/batch.h"
 
 #define COMPRESSION_LEVEL 3
 #define MAX_WINDOW_LOG 25

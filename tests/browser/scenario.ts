@@ -1,5 +1,5 @@
 /**
- * A scenario is one test. tests/e2e/test_dashboard.py finds each call of `scenario` in the sources,
+ * A scenario is one test. tests/e2e/collector/test_dashboard.py finds each call of `scenario` in the sources,
  * sets up the world that it names, and has driver.ts run it.
  */
 import type { Dashboard } from "./dashboard";

@@ -17,13 +17,18 @@ def includes(path):
     return [type(path)("include" if name.startswith("tally/") else "", name) for name in names]
 
 
+def part(path):
+    """The folder that a file belongs to. include/tally/PART holds the headers of proto/PART."""
+    return ("proto", path.parts[2]) if path.parts[0] == "include" else path.parent.parts
+
+
 def test_includes_go_one_way():
     files, folders = {}, collections.defaultdict(set)
     for path in sources("agent", "collector", "include", "proto"):
         files[path] = includes(path)
         for header in files[path]:
             assert header.parts[0] in (path.parts[0], "include"), f"{path} includes {header}"
-            folders[path.parent] |= {header.parent} - {path.parent}
+            folders[part(path)] |= {part(header)} - {part(path)}
     assert len(folders) > 10
     graphlib.TopologicalSorter(files).prepare()
     graphlib.TopologicalSorter(folders).prepare()

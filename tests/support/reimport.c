@@ -1,6 +1,6 @@
 #include "tests/support/reimport.h"
 
-#include "tally/import.h"
+#include "tally/profile/import.h"
 
 TallyProfile *reimport(const char *format, const void *data, size_t size, GError **error)
 {

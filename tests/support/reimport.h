@@ -1,7 +1,7 @@
 /* A foreign profile taken the whole way: read, packed, decoded and merged. */
 #pragma once
 
-#include "tally/profile.h"
+#include "tally/profile/profile.h"
 
 /* NULL if the reader refuses it. Aborts if the reader makes a batch that is not valid. */
 TallyProfile *reimport(const char *format, const void *data, size_t size, GError **error);

@@ -1,6 +1,6 @@
 #include "tests/support/sample_batch.h"
 
-#include "tally/builder.h"
+#include "tally/wire/builder.h"
 
 GBytes *sample_batch_frame(uint64_t sequence, unsigned stacks)
 {

@@ -1,7 +1,7 @@
 /* Small valid batches, for tests of what carries them. */
 #pragma once
 
-#include "tally/batch.h"
+#include "tally/wire/batch.h"
 
 #define SAMPLE_BATCH_PERIOD 100
 

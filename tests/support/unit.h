@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "tally/error.h"
+#include "tally/base/error.h"
 
 #define assert_contains(text, part)                                                                \
 	do {                                                                                       \

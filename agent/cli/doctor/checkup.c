@@ -1,6 +1,6 @@
 #include "agent/cli/doctor/checkup.h"
 
-#include "tally/text.h"
+#include "tally/base/text.h"
 
 #define STATUS_WIDTH 8
 #define NAME_WIDTH 19

@@ -1,7 +1,7 @@
 /* The results of `doctor`: an array of {"section", "name", "status", "detail", "advice"}. */
 #pragma once
 
-#include "tally/json.h"
+#include "tally/base/json.h"
 
 enum check_status {
 	CHECK_OK,

@@ -4,7 +4,7 @@
 #include "agent/cli/doctor/checkup.h"
 #include "agent/cli/output.h"
 #include "agent/perf/probe.h"
-#include "tally/options.h"
+#include "tally/base/options.h"
 
 struct settings {
 	char *json;

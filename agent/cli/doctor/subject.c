@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tally/audit.h"
+#include "tally/audit/audit.h"
 
 #define SPIN_NS (250 * NS_PER_MS)
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/capture/capture.h"
-#include "tally/json.h"
+#include "tally/base/json.h"
 
 #define SUBJECT_PAGES 20000
 #define SUBJECT_INSTRUCTIONS 400000000

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "collector/store/backend.h"
-#include "tally/file.h"
+#include "tally/base/file.h"
 
 #define DEFAULT_DATABASE "tally"
 #define DEFAULT_TIMEOUT_NS (60 * NS_PER_S)

@@ -8,7 +8,7 @@
 
 #include "collector/store/clickhouse/schema.h"
 #include "collector/store/digest.h"
-#include "tally/intern.h"
+#include "tally/base/intern.h"
 
 /* Remembers, within a fixed size, what it has written. One thread at a time. */
 typedef struct ChWords ChWords;

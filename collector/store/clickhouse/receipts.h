@@ -8,7 +8,7 @@
 #pragma once
 
 #include "collector/store/clickhouse/schema.h"
-#include "tally/intern.h"
+#include "tally/base/intern.h"
 
 enum ch_state { CH_UNSEEN, CH_ANNOUNCED, CH_STUB_STORED, CH_FULL_STORED };
 

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "collector/store/pack.h"
-#include "tally/batch.h"
+#include "tally/wire/batch.h"
 
 struct cell {
 	uint64_t key;

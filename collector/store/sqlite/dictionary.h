@@ -8,8 +8,8 @@
 #include "collector/store/digest.h"
 #include "collector/store/sqlite/cells.h"
 #include "collector/store/sqlite/register.h"
-#include "tally/intern.h"
-#include "tally/tree.h"
+#include "tally/base/intern.h"
+#include "tally/profile/tree.h"
 
 struct extent {
 	uint32_t functions, series, nodes;

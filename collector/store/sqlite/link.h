@@ -8,8 +8,8 @@
 
 #include <sqlite3.h>
 
-#include "tally/cursor.h"
-#include "tally/units.h"
+#include "tally/base/cursor.h"
+#include "tally/base/units.h"
 
 #define LINK_BUSY_TIMEOUT_MS 2000
 

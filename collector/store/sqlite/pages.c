@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "tally/units.h"
+#include "tally/base/units.h"
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 

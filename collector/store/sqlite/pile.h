@@ -6,7 +6,7 @@
 #pragma once
 
 #include "collector/store/sqlite/cells.h"
-#include "tally/intern.h"
+#include "tally/base/intern.h"
 
 #define PILE_COUNT_BITS 40
 #define PILE_MAX_TAG ((1U << (64 - PILE_COUNT_BITS)) - 1) /* the least is 1 */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/store/store.h"
-#include "tally/cursor.h"
+#include "tally/base/cursor.h"
 
 typedef GArray Sheet; /* of struct store_facts, with no source or bucket */
 

@@ -1,7 +1,7 @@
 #include "collector/store/sqlite/tags.h"
 
 #include "collector/store/pack.h"
-#include "tally/intern.h"
+#include "tally/base/intern.h"
 
 #define ROWS_PER_CALL 4096
 #define TAG_BYTES 256 /* about what one takes */

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "tally/builder.h"
+#include "tally/wire/builder.h"
 
 #define PERIOD_NS (NS_PER_S / 19)
 #define DRIFT_NS (3.0 * 3600 * NS_PER_S)

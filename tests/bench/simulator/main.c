@@ -5,9 +5,9 @@
 #include <time.h>
 
 #include "collector/store/tiers.h"
-#include "tally/json.h"
-#include "tally/log.h"
-#include "tally/options.h"
+#include "tally/base/json.h"
+#include "tally/base/log.h"
+#include "tally/base/options.h"
 #include "tests/bench/simulator/fleet.h"
 
 #define RETRY_US 50000

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "collector/store/digest.h"
-#include "tally/intern.h"
+#include "tally/base/intern.h"
 
 struct function {
 	uint64_t hash; /* the key */

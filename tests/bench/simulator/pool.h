@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "tally/batch.h"
+#include "tally/wire/batch.h"
 
 #define POOL_MAX_SPLICE 128
 

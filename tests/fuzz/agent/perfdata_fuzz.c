@@ -1,6 +1,6 @@
 /* Any bytes as a perf.data file: each batch made from them must be valid, and be audited. */
-#include "agent/cli/perfdata/replay.h"
-#include "tally/audit.h"
+#include "agent/perfdata/replay.h"
+#include "tally/audit/audit.h"
 #include "tests/support/fuzz.h"
 
 static bool audit_batch(void *context, GBytes *packed, GError **error)

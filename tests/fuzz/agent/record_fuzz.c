@@ -1,6 +1,6 @@
 /* The input is the parts of an attr that decide a record's layout, and then the record. */
 #include "agent/perf/record.h"
-#include "tally/cursor.h"
+#include "tally/base/cursor.h"
 #include "tests/support/fuzz.h"
 
 /* The sanitizer checks that each byte is inside the record. */

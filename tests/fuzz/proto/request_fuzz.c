@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "proto/http/gate.h"
-#include "tally/selector.h"
+#include "tally/base/selector.h"
 #include "tests/support/fuzz.h"
 
 #define TOKEN "a token that no input can hold\n"

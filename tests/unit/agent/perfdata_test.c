@@ -1,9 +1,9 @@
 /* Random recordings, written in each of perf's forms, must read back with their exact totals. */
 #include <zstd.h>
 
-#include "agent/cli/perfdata/order.h"
-#include "agent/cli/perfdata/replay.h"
-#include "tally/batch.h"
+#include "agent/perfdata/order.h"
+#include "agent/perfdata/replay.h"
+#include "tally/wire/batch.h"
 #include "tests/support/unit.h"
 
 #define MOST_EVENTS 3

@@ -3,7 +3,7 @@
 #include <glib/gstdio.h>
 #include <math.h>
 
-#include "tally/builder.h"
+#include "tally/wire/builder.h"
 #include "tests/support/unit.h"
 
 static void add_row(TallyBuilder *builder, GRand *random, const struct recipe *recipe,

@@ -1,7 +1,7 @@
 /* Each rule on both sides of its threshold, and what the audit does with the unknown. */
 #include <math.h>
 
-#include "tally/counter.h"
+#include "tally/audit/counter.h"
 #include "tests/unit/proto/figures.h"
 
 #define MISSING (SUM_ENDING + TALLY_ENDING(MISSING))

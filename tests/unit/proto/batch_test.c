@@ -1,5 +1,5 @@
 /* The builder, the decoder and the upload framing, against each other and a plain model. */
-#include "tally/builder.h"
+#include "tally/wire/builder.h"
 #include "tests/support/unit.h"
 
 #define N_LOCATIONS 40

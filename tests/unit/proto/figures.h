@@ -1,7 +1,7 @@
 /* Facts as a person would report them, and questions to ask of an audit's JSON. */
 #pragma once
 
-#include "tally/audit.h"
+#include "tally/audit/audit.h"
 #include "tests/support/unit.h"
 
 /* A counter that ran for all of `duration_ns`. */

@@ -2,7 +2,7 @@
 
 #include <zlib.h>
 
-#include "tally/import.h"
+#include "tally/profile/import.h"
 #include "tests/support/reimport.h"
 #include "tests/unit/proto/stacks.h"
 

@@ -1,7 +1,7 @@
 #include <glib/gstdio.h>
 
 #include "proto/base/config.h"
-#include "tally/options.h"
+#include "tally/base/options.h"
 #include "tests/support/unit.h"
 
 struct settings {

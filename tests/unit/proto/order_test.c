@@ -1,4 +1,4 @@
-#include "tally/order.h"
+#include "tally/wire/order.h"
 
 #include "tests/support/unit.h"
 

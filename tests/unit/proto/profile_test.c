@@ -1,6 +1,6 @@
 #include "tests/support/unit.h"
 
-#include "tally/costs.h"
+#include "tally/profile/costs.h"
 #include "tests/unit/proto/stacks.h"
 
 #define ROUNDS 100

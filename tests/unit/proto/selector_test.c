@@ -1,4 +1,4 @@
-#include "tally/selector.h"
+#include "tally/base/selector.h"
 #include "tests/support/unit.h"
 
 static bool accepts(const char *text, const char *name, const char *value)

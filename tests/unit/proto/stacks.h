@@ -1,7 +1,7 @@
 /* Seeded profiles, with the plain list of their stacks to check them against. */
 #pragma once
 
-#include "tally/profile.h"
+#include "tally/profile/profile.h"
 
 #define STACKS_MOST_DEPTH 12
 

@@ -1,9 +1,9 @@
 /* Users' text on its way to a terminal, JSON and a metric. */
 #include <math.h>
 
-#include "tally/json.h"
-#include "tally/metrics.h"
-#include "tally/text.h"
+#include "tally/base/json.h"
+#include "tally/base/text.h"
+#include "tally/http/metrics.h"
 #include "tests/support/unit.h"
 
 static void a_terminal_gets_no_control_character(void **state)

@@ -1,4 +1,4 @@
-#include "tally/units.h"
+#include "tally/base/units.h"
 #include "tests/support/unit.h"
 
 static void durations_read_as_people_write_them(void **state)

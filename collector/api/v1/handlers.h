@@ -1,0 +1,15 @@
+/* The handlers in the table of routes. The context of each is the struct api. */
+#pragma once
+
+#include "collector/api/v1/api.h"
+
+#define MAX_IMPORT_BYTES TALLY_MAX_UPLOAD_BYTES
+
+bool get_profile(TallyRequest *request, void *api, GError **error);
+bool get_function(TallyRequest *request, void *api, GError **error);
+bool get_diff(TallyRequest *request, void *api, GError **error);
+
+bool get_timeline(TallyRequest *request, void *api, GError **error);
+bool get_counters(TallyRequest *request, void *api, GError **error);
+
+bool post_import(TallyRequest *request, void *api, GError **error);

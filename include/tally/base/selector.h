@@ -1,0 +1,34 @@
+/*
+ * Prometheus selectors whose braces and quotes are optional: host=web-1,comm=~python.*
+ * A missing label has the value "", and a pattern must match the whole value.
+ * A selector is read-only once parsed, and NULL selects everything.
+ */
+#pragma once
+
+#include "tally/base/error.h"
+
+#define TALLY_MAX_SELECTOR_BYTES 4096
+#define TALLY_MAX_SELECTOR_TERMS 32
+
+typedef struct TallySelector TallySelector;
+
+TallySelector *tally_selector_parse(const char *text, GError **error);
+void tally_selector_free(TallySelector *selector);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallySelector, tally_selector_free)
+
+/* The label of each term, NULL-terminated. */
+const char *const *tally_selector_labels(const TallySelector *selector);
+
+/* Whether every term about label `name` accepts `value`. */
+bool tally_selector_accepts(const TallySelector *selector, const char *name, const char *value);
+
+/*
+ * A sample's labels are comm, cgroup, unit, container, pod and cpu. All others belong to its
+ * source: host, agent, capture and the agent's own.
+ */
+bool tally_label_is_of_sample(const char *name);
+
+/* Judges the terms about a source. `labels` maps names to values. */
+bool tally_selector_accepts_source(const TallySelector *selector, GHashTable *labels);
+/* Whether any term is about a sample's own labels. */
+bool tally_selector_filters_samples(const TallySelector *selector);

@@ -1,0 +1,122 @@
+/*
+ * A named, merged profile, and its formats.
+ *
+ * Frames merge by the name that they are shown under: C++ and Rust demangled, a nameless function
+ * as file+0xstart. The process name is outermost, then "[no stack]" or "[truncated]" where a stack
+ * is not whole. Lost samples are the stack "[lost]". Sums have 128 bits, and no output depends on
+ * the order in which things were added. One thread at a time.
+ */
+#pragma once
+
+#include "tally/base/json.h"
+#include "tally/profile/tree.h"
+#include "tally/wire/facts.h"
+
+#define TALLY_LOST "[lost]"
+#define TALLY_OTHER "[other]"
+
+typedef struct TallyProfile TallyProfile;
+
+/* Where one name is of several kinds, the later one here wins. */
+enum tally_kind { KIND_USER, KIND_JIT, KIND_KERNEL, KIND_MARKER, KIND_PROCESS };
+enum tally_value { VALUE_WEIGHT, VALUE_SAMPLES, TALLY_VALUES };
+/* A diff has both sides in one tree. */
+enum tally_side { SIDE_MAIN, SIDE_BASE, TALLY_SIDES };
+
+TallyProfile *tally_profile_new(void);
+void tally_profile_free(TallyProfile *profile);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyProfile, tally_profile_free)
+
+/* Adds the samples and the losses of the batch's reading of `event`. False if it has none. */
+bool tally_profile_add_batch(TallyProfile *profile, const TallyBatch *batch, const char *event);
+
+/* "weight" or "samples". NULL is weight. */
+bool tally_value_parse(const char *text, enum tally_value *value, GError **error);
+const char *tally_value_text(enum tally_value value);
+
+/* What to write. All but `event` may be left zero. */
+struct tally_render {
+	const char *event;
+	enum tally_value value;
+	const json_t *audit; /* the AUDIT object */
+	int64_t from_ns, to_ns;
+	size_t max_nodes;     /* 0 for the format's own limit */
+	size_t max_rows;      /* of top functions; 0 for TALLY_DEFAULT_ROWS */
+	size_t max_bytes;     /* of the result; 0 for any */
+	u128 whole;	      /* the total before any filter; 0 if there was none */
+	const json_t *fields; /* more for the JSON answer */
+	const char *note;     /* more lines for the heading of the others */
+	/* Whose functions to list, if `profile` is a view of it that turns stacks round. */
+	const TallyProfile *listed;
+};
+
+#define TALLY_DEFAULT_ROWS 100
+
+struct tally_format {
+	const char *name;
+	const char *content_type;
+	bool binary;
+	size_t max_nodes; /* 0 for all */
+	void (*write)(GString *out, const TallyProfile *profile, const struct tally_render *render);
+};
+
+/* json, top, folded, pprof or svg. */
+const struct tally_format *tally_format_find(const char *name, GError **error);
+/* NULL only if the result would pass `max_bytes`. */
+GBytes *tally_profile_render(const TallyProfile *profile, const struct tally_format *format,
+			     const struct tally_render *render);
+
+/* Comment lines that head a table: what was measured, the note, and the audit. */
+void tally_profile_comment(GString *out, const TallyProfile *profile,
+			   const struct tally_render *render);
+
+/* "nanoseconds" or "count". */
+const char *tally_event_unit(const char *event);
+/* The same, or "samples". Weights that merely repeat the sample counts are no time. */
+const char *tally_value_unit(const char *event, enum tally_value value, u128 samples, u128 weight);
+
+/* Building one frame by frame. Node 0 is the empty stack. */
+
+/* Appends the name that `function` is shown under. */
+void tally_function_display(GString *out, const struct tally_function *function);
+/* Interns `text`, made printable. A process never merges with a function of the same name. */
+uint32_t tally_profile_name(TallyProfile *profile, const char *text, enum tally_kind kind);
+uint32_t tally_profile_function(TallyProfile *profile, const struct tally_function *function);
+uint32_t tally_profile_child(TallyProfile *profile, uint32_t parent, uint32_t name);
+/* Where a sample's own frames start. Either argument may be NULL or "". */
+uint32_t tally_profile_stem(TallyProfile *profile, const char *comm, const char *marker);
+void tally_profile_add(TallyProfile *profile, enum tally_side side, uint32_t node, u128 samples,
+		       u128 weight);
+/* Takes from facts how unequal the periods were, and with `with_lost` the stack "[lost]". */
+void tally_profile_add_facts(TallyProfile *profile, enum tally_side side,
+			     const struct tally_facts *facts, bool with_lost);
+
+u128 tally_profile_total(const TallyProfile *profile, enum tally_side side, enum tally_value value);
+size_t tally_profile_bytes(const TallyProfile *profile);
+
+/* Reading one. */
+
+#define TALLY_NO_NAME UINT32_MAX
+
+struct tally_name {
+	const char *text;
+	enum tally_kind kind;
+};
+
+/* Valid until the next addition. */
+const struct tally_name *tally_profile_names(const TallyProfile *profile, size_t *n_names);
+/* The name of the function that is shown as `text`, or TALLY_NO_NAME. */
+uint32_t tally_profile_find(const TallyProfile *profile, const char *text);
+/* By text, then kind: the order that breaks every tie. */
+int tally_name_compare(const struct tally_name *a, const struct tally_name *b);
+const char *tally_kind_text(enum tally_kind kind);
+
+enum tally_view { VIEW_CALLS, VIEW_INVERTED, VIEW_CALLERS, VIEW_CALLEES };
+
+/*
+ * The stacks that hold `function`, or all if it is NULL, seen another way. VIEW_CALLERS starts from
+ * its outermost frame and VIEW_CALLEES from its innermost, so recursion is never counted twice.
+ * NULL if the result would pass `max_bytes`.
+ */
+TallyProfile *tally_profile_view(const TallyProfile *profile, enum tally_view view,
+				 const char *function, size_t max_bytes);

@@ -1,0 +1,129 @@
+/*
+ * The batch codec. A batch that tally_batch_decode() returns is valid: every index is in range,
+ * every limit below holds, and each reading's samples add up to its facts.
+ */
+#pragma once
+
+#include "tally.pb-c.h"
+#include "tally/base/units.h"
+
+#define TALLY_WIRE_VERSION 1
+#define TALLY_ID_BYTES 16
+
+#define TALLY_MAX_UPLOAD_BYTES (64 * MIB)    /* a request body */
+#define TALLY_MAX_UNPACKED_BYTES (256 * MIB) /* the same, decompressed */
+#define TALLY_MAX_BATCH_BYTES (32 * MIB)     /* one batch, decompressed */
+#define TALLY_MAX_STACK_DEPTH 1024
+#define TALLY_MAX_LABELS 32
+#define TALLY_MAX_LABEL_BYTES 256 /* also a host, capture, event or file name */
+#define TALLY_MAX_STRING_BYTES 4096
+#define TALLY_MAX_BUILD_ID_DIGITS 128
+#define TALLY_MAX_READINGS 256
+#define TALLY_MAX_CPUS 8192
+#define TALLY_ENDINGS (TALLY__ENDING__ENDING_BAD_FRAME + 1)
+
+#define TALLY_ENDING(name) TALLY__ENDING__ENDING_##name
+#define TALLY_FLAG(name) ((uint64_t)TALLY__FLAG__FLAG_##name)
+#define TALLY_FILE(name) TALLY__FILE_KIND__FILE_KIND_##name
+#define TALLY_OUTCOME(name) TALLY__OUTCOME__OUTCOME_##name
+
+/* Text in a decoded or built batch is always followed by a NUL. */
+static inline const char *tally_str(ProtobufCBinaryData bytes)
+{
+	return bytes.len ? (const char *)bytes.data : "";
+}
+
+/* Borrows `text`, which may be NULL, for a field of a message. */
+static inline ProtobufCBinaryData tally_bytes(const char *text)
+{
+	return (ProtobufCBinaryData){ text ? strlen(text) : 0, (uint8_t *)text };
+}
+
+/* Where a frame's code is. The strings are borrowed, and "" where there is none. */
+struct tally_function {
+	Tally__FileKind kind;
+	const char *build_id;
+	const char *file;
+	uint64_t start;
+	const char *name; /* raw: not demangled */
+};
+
+/* The labels that a sample has of its own, but for `cpu`. NULL reads as "". */
+struct tally_context {
+	const char *comm, *cgroup, *unit, *container, *pod;
+};
+
+struct tally_location {
+	uint32_t function;
+	uint64_t address;
+};
+
+/* Node 0 is the empty stack, and a parent comes before its children. */
+struct tally_node {
+	uint32_t parent;
+	uint32_t location;
+};
+
+struct tally_sample {
+	uint32_t node;
+	uint32_t context;
+	int32_t cpu; /* -1 where unknown */
+	Tally__Ending ending;
+	uint64_t count;
+	uint64_t weight;
+};
+
+struct tally_samples {
+	const struct tally_sample *rows;
+	size_t n_rows;
+};
+
+/* A decoded batch: the message, and its packed tables spelled out. Read-only; any thread. */
+typedef struct TallyBatch {
+	const Tally__Batch *message;
+	GBytes *packed; /* the message's bytes, not compressed */
+	const struct tally_function *functions;
+	const struct tally_location *locations;
+	const struct tally_node *nodes;
+	const struct tally_context *contexts;
+	const struct tally_samples *samples; /* one for each reading */
+	size_t n_functions, n_locations, n_nodes, n_contexts;
+	struct TallyArena *arena;
+} TallyBatch;
+
+TallyBatch *tally_batch_decode(GBytes *packed, GError **error);
+void tally_batch_free(TallyBatch *batch);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyBatch, tally_batch_free)
+
+GBytes *tally_batch_pack(const Tally__Batch *message);
+
+/* The batch without its stacks, packed: what it had kept is counted as dropped. */
+GBytes *tally_batch_pack_stub(const Tally__Batch *message);
+
+/*
+ * The reading that stands for `event` in profiles and counter series, or -1. An event may be
+ * asked for twice, and copies are never summed: this is the first sampled one, else the first.
+ */
+int tally_batch_find_reading(const Tally__Batch *message, const char *event);
+
+/* "[no stack]", "[truncated]" or NULL: the frame that goes outermost on a stack that ends so. */
+const char *tally_ending_marker(Tally__Ending ending);
+
+/* True for the labels that Tally sets itself, which an agent's own may not be named. */
+bool tally_label_is_reserved(const char *name);
+/* Checks one of an agent's own labels. */
+bool tally_label_check(const char *name, const char *value, GError **error);
+/* Checks a capture's name: letters, digits and "._-:", so that it needs no quoting in a URL. */
+bool tally_capture_name_check(const char *name, GError **error);
+
+/* One packed batch as an upload: a zstd frame with a checksum. Uploads may be concatenated. */
+GBytes *tally_upload_encode(GBytes *packed);
+
+/* Reads the batches of an upload one by one, holding one at a time. Keeps a reference to it. */
+typedef struct TallyUpload TallyUpload;
+
+TallyUpload *tally_upload_open(GBytes *upload, uint64_t max_unpacked_bytes);
+/* The next packed batch. NULL at the end, and with `error` set if the upload is malformed. */
+GBytes *tally_upload_next(TallyUpload *upload, GError **error);
+void tally_upload_free(TallyUpload *upload);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyUpload, tally_upload_free)

@@ -1,0 +1,81 @@
+/*
+ * The raw facts of one event, in a form that adds across windows and hosts.
+ *
+ * Stores keep the four arrays by position and know nothing of their meaning, so a new fact goes at
+ * the end of its enum, and reads as 0 in older rows.
+ */
+#pragma once
+
+#include "tally/wire/batch.h"
+
+enum tally_sum {
+	SUM_WINDOWS,
+	SUM_STUBS,
+	SUM_ENDS, /* windows marked `last` */
+	SUM_COVERED_NS,
+	SUM_STATE_NS,	 /* covered by windows that have a HostState */
+	SUM_CAPACITY_NS, /* that time, times the CPUs */
+	SUM_BUSY_NS,
+	SUM_AGENT_CPU_NS,
+	SUM_COUNT,
+	SUM_ENABLED_NS,
+	SUM_RUNNING_NS,
+	SUM_ESTIMATE,
+	SUM_UNSCHEDULED_NS,
+	SUM_KEPT,
+	SUM_KEPT_WEIGHT,
+	SUM_LOST,
+	SUM_LOST_WEIGHT,
+	SUM_DROPPED,
+	SUM_DROPPED_WEIGHT,
+	SUM_EXCLUDED,
+	SUM_EXCLUDED_WEIGHT,
+	SUM_THROTTLES,
+	SUM_THROTTLED_NS,
+	SUM_EXITED_TASKS,
+	SUM_EXITED_BOUND,
+	SUM_CLOSED_BOUND,
+	SUM_UNNAMED_WEIGHT,
+	SUM_SIDEBAND_LOST,
+	SUM_SHED,
+	SUM_ENDING, /* the first of 16, indexed by Tally__Ending */
+	SUM_LAST_ENDING = SUM_ENDING + 15,
+	SUM_FILTERED,
+	TALLY_SUMS
+};
+
+/* Minimums. 0 means that there was none. */
+enum tally_low { LOW_START_NS, LOW_WINDOW, LOW_PERIOD, TALLY_LOWS };
+
+enum tally_high {
+	HIGH_END_NS,
+	HIGH_WINDOW,
+	HIGH_DURATION_NS,
+	HIGH_PERIOD,
+	HIGH_PENDING_BOUND,
+	HIGH_INSTANCES,
+	HIGH_AGENT_RSS_BYTES,
+	HIGH_CLOCK_AHEAD_NS, /* of the agent's clock over the collector's, at upload */
+	HIGH_CLOCK_BEHIND_NS,
+	TALLY_HIGHS
+};
+
+enum tally_real {
+	REAL_WEIGHT_SQUARES,
+	REAL_RATE_SQUARES, /* each window's estimate squared, over the time that it stands for */
+	TALLY_REALS
+};
+
+/* All zeros is the sum of nothing. */
+struct tally_facts {
+	u128 sum[TALLY_SUMS];
+	uint64_t low[TALLY_LOWS];
+	uint64_t high[TALLY_HIGHS];
+	double real[TALLY_REALS];
+	uint64_t flags; /* the union of Tally__Flag bits */
+};
+
+/* `skew_ns` is the agent's clock less the collector's; 0 where unknown. */
+void tally_facts_of(struct tally_facts *facts, const Tally__Batch *batch, size_t reading,
+		    int64_t skew_ns);
+void tally_facts_add(struct tally_facts *total, const struct tally_facts *more);

@@ -1,0 +1,56 @@
+/*
+ * An order: a capture as someone asks for it. A JSON body, a config section and a query string
+ * all come through here, on the collector and on the agent, so each field has one spelling and one
+ * check. Whether its events and its target exist only a host can tell.
+ */
+#pragma once
+
+#include "tally/base/json.h"
+
+#define TALLY_MAX_ORDER_BYTES (16 * KIB)
+#define TALLY_MAX_ORDER_NS (NS_PER_S * 3600 * 24)
+#define TALLY_DEFAULT_ORDER_NS (30 * NS_PER_S)
+#define TALLY_DEFAULT_CAPTURE "default"
+/* How the error for an unknown field starts. */
+#define TALLY_ORDER_NO_FIELD "a capture has no field"
+
+/* What was not asked for is 0 or NULL. */
+typedef struct TallyOrder {
+	char *name;
+	GStrv events;	/* lists in perf's syntax */
+	GStrv counters; /* counted beside the sampled events */
+	char *mode;	/* "sample" or "count" */
+	uint64_t period, frequency;
+	uint64_t pid;
+	char *cpus, *cgroup;
+	char *call_graph;
+	GStrv include; /* selectors, of which a sample must match one */
+	int64_t duration_ns;
+} TallyOrder;
+
+TallyOrder *tally_order_new(void);
+TallyOrder *tally_order_copy(const TallyOrder *order);
+void tally_order_free(TallyOrder *order);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyOrder, tally_order_free)
+
+/* Sets a field, or adds to a list, and checks it against the others. Free the order if it fails. */
+bool tally_order_set(TallyOrder *order, const char *field, const char *value, GError **error);
+TallyOrder *tally_order_from_json(const json_t *object, GError **error);
+/* What tally_order_from_json() reads back as the same order. It always has `events` and `mode`. */
+json_t *tally_order_json(const TallyOrder *order);
+
+/* Checks a selector for `include`, which can only be about a sample's own labels. */
+bool tally_order_check_include(const char *selector, GError **error);
+bool tally_order_samples(const TallyOrder *order);
+/* Never empty: cpu-clock unless it names others. */
+const char *const *tally_order_events(const TallyOrder *order);
+
+/* A new capture id, "KIND-20260105-101500-4fa3c1", which sorts by time and can be its name. */
+char *tally_order_make_id(const char *kind, int64_t unix_ns);
+
+/*
+ * Sets "event", "from", "to", "profile" and "counters" in `capture`: how to ask the collector at
+ * `base_url` for its result. `event` may be NULL until a host has named the first one.
+ */
+void tally_order_add_links(const TallyOrder *order, const char *base_url, const char *event,
+			   int64_t from_unix_ns, int64_t to_unix_ns, json_t *capture);
