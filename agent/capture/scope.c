@@ -130,15 +130,15 @@ static bool fail_forbidden(const Scope *scope, GError **error)
 
 	if (!probe_has(PROBE_OWN_TASKS))
 		return tally_fail(
-			error, TALLY_ERROR_FORBIDDEN,
+			error, TALLY_ERROR_DENIED,
 			"perf_event_open is not permitted: perf_event_paranoid is %s\n  %s", level,
 			probe_remedy(PROBE_OWN_TASKS));
 	if (scope->per_task)
-		return tally_fail(error, TALLY_ERROR_FORBIDDEN,
+		return tally_fail(error, TALLY_ERROR_DENIED,
 				  "cannot measure process %d: it is another user's, or privileged\n"
 				  "  run as root, or grant CAP_PERFMON",
 				  scope->pid);
-	return tally_fail(error, TALLY_ERROR_FORBIDDEN,
+	return tally_fail(error, TALLY_ERROR_DENIED,
 			  "cannot measure %s: perf_event_paranoid is %s\n  run as root, grant "
 			  "CAP_PERFMON, or measure one command: tally-agent stat -- COMMAND",
 			  scope->kind == TARGET_CGROUP ? "a cgroup" : "whole CPUs", level);

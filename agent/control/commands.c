@@ -354,7 +354,7 @@ static void *converse(void *context)
 				uplink_hurry(commands->uplink);
 			backoff.failures = 0;
 			next_ns = start_ns + SHORTEST_POLL_NS / (news ? 10 : 1);
-		} else if (error->code != TALLY_ERROR_GONE) {
+		} else if (error->code != TALLY_ERROR_EXPIRED) {
 			if (!backoff.failures)
 				g_warning("fleet captures cannot reach this host for now: %s",
 					  error->message);
@@ -403,7 +403,7 @@ void commands_stop(Commands *commands)
 
 	/* The interruption may not have met a request, and then it fails the first of these. */
 	g_autoptr(GError) error = NULL;
-	if (!report(commands, true, NULL, &error) && error->code == TALLY_ERROR_GONE)
+	if (!report(commands, true, NULL, &error) && error->code == TALLY_ERROR_EXPIRED)
 		report(commands, true, NULL, NULL);
 
 	g_ptr_array_unref(commands->followed);

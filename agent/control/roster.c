@@ -264,8 +264,7 @@ static bool check_room(const Roster *roster, const TallyOrder *order, GError **e
 	if (roster->closed)
 		return tally_fail(error, TALLY_ERROR_UNAVAILABLE, "the agent is stopping");
 	if (!limits->remote_control)
-		return tally_fail(error, TALLY_ERROR_FORBIDDEN,
-				  "remote control is off on this host");
+		return tally_fail(error, TALLY_ERROR_DENIED, "remote control is off on this host");
 	if (order->duration_ns > limits->duration_ns)
 		return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
 				  "%s is past this host's max-duration of %s",
@@ -284,11 +283,12 @@ static bool check_room(const Roster *roster, const TallyOrder *order, GError **e
 					  "a capture named '%s' is running", order->name);
 	}
 	if (count_on_demand(roster) >= limits->captures)
-		return tally_fail(error, TALLY_ERROR_BUSY,
+		return tally_fail(error, TALLY_ERROR_OVERLOADED,
 				  "this host already runs its max-captures of %s",
 				  tally_digits(limits->captures).text);
 	if (roster->budget.over_memory)
-		return tally_fail(error, TALLY_ERROR_BUSY, "the agent is past its memory-limit");
+		return tally_fail(error, TALLY_ERROR_OVERLOADED,
+				  "the agent is past its memory-limit");
 	return true;
 }
 

@@ -71,9 +71,9 @@ static bool start_captures(struct run *run, GError **error)
 
 	if (roster_configure(run->agent.roster, run->settings, run->identity, &problem))
 		return true;
-	if (problem->code == TALLY_ERROR_FORBIDDEN && !run->settings->default_order.pid &&
+	if (problem->code == TALLY_ERROR_DENIED && !run->settings->default_order.pid &&
 	    !probe_has(PROBE_WHOLE_HOST) && probe_has(PROBE_OWN_TASKS))
-		return tally_fail(error, TALLY_ERROR_FORBIDDEN,
+		return tally_fail(error, TALLY_ERROR_DENIED,
 				  "%.*s\n  %s; or profile a process of your own with -p PID",
 				  (int)strcspn(problem->message, "\n"), problem->message,
 				  probe_remedy(PROBE_WHOLE_HOST));

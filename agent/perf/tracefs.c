@@ -21,7 +21,7 @@ char *tracefs_events(const char *sysfs, GError **error)
 			return g_steal_pointer(&events);
 	}
 	if (mounted)
-		tally_error_set(error, TALLY_ERROR_FORBIDDEN,
+		tally_error_set(error, TALLY_ERROR_DENIED,
 				"this user may not read the tracepoints in %s\n"
 				"  run as root, or remount it with -o gid=GROUP,mode=750",
 				mounted);

@@ -214,7 +214,7 @@ static const char *remedy_for(const Client *client, CURLcode result)
 static void explain_transfer(const Client *client, CURLcode result, GError **error)
 {
 	tally_error_set(error,
-			result == CURLE_ABORTED_BY_CALLBACK ? TALLY_ERROR_GONE
+			result == CURLE_ABORTED_BY_CALLBACK ? TALLY_ERROR_EXPIRED
 							    : TALLY_ERROR_UNAVAILABLE,
 			"cannot reach the collector at %s: %s%s", client->url,
 			client->problem[0] ? client->problem : curl_easy_strerror(result),

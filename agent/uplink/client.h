@@ -54,5 +54,5 @@ json_t *client_send_json(Client *client, const struct client_request *request,
  */
 void client_note_time(Client *client, int64_t collector_unix_ns);
 
-/* From any thread: the request under way, or else the next, fails with TALLY_ERROR_GONE. */
+/* From any thread: the request under way, or else the next, fails with TALLY_ERROR_EXPIRED. */
 void client_interrupt(Client *client);

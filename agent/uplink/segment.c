@@ -110,7 +110,7 @@ GBytes *segment_read(int dir_fd, struct segment_id id, GError **error)
 	bool passing = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
 
 	if (!content)
-		tally_error_set(error, passing ? TALLY_ERROR_BUSY : TALLY_ERROR_FAILED,
+		tally_error_set(error, passing ? TALLY_ERROR_OVERLOADED : TALLY_ERROR_FAILED,
 				"cannot read %s in the spool: %s", segment_name(id).text,
 				g_strerror(errno));
 	if (fd >= 0)

@@ -23,7 +23,7 @@ bool segment_parse_name(const char *name, struct segment_id *id);
 /* The file appears whole or not at all. With `durable` that also holds through a power cut. */
 bool segment_write(int dir_fd, struct segment_id id, GBytes *content, bool durable, GError **error);
 bool segment_sync(int dir_fd, struct segment_id id);
-/* TALLY_ERROR_BUSY if the file may well be readable later. */
+/* TALLY_ERROR_OVERLOADED if the file may well be readable later. */
 GBytes *segment_read(int dir_fd, struct segment_id id, GError **error);
 /* Removes what an interrupted segment_write() left. */
 void segment_sweep(int dir_fd);

@@ -319,7 +319,7 @@ static void pack_segment(Spool *spool, GList *link, Parcel *parcel)
 
 	if (content)
 		census = segment_sift(content, parcel->body);
-	else if (g_error_matches(error, TALLY_ERROR, TALLY_ERROR_BUSY))
+	else if (g_error_matches(error, TALLY_ERROR, TALLY_ERROR_OVERLOADED))
 		return;
 	/* Marked, so that a segment which is only partly damaged is counted once. */
 	if (census.damaged && !segment->damaged)

@@ -131,8 +131,9 @@ static bool settle_part(Uplink *uplink, const struct parcel_part *part,
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	uplink->status.stored += stored;
 	uplink->status.duplicates += duplicates;
-	return settled || tally_fail(error, TALLY_ERROR_BUSY, "the collector deferred a batch: %s",
-				     reason ?: "no reason was given");
+	return settled ||
+	       tally_fail(error, TALLY_ERROR_OVERLOADED, "the collector deferred a batch: %s",
+			  reason ?: "no reason was given");
 }
 
 static bool settle_parcel(Uplink *uplink, const Parcel *parcel, const Tally__UploadReply *reply,
@@ -239,7 +240,7 @@ static void send_oldest(Uplink *uplink)
 
 	unlock_spool(uplink);
 	if (unreadable)
-		tally_error_set(&error, TALLY_ERROR_BUSY,
+		tally_error_set(&error, TALLY_ERROR_OVERLOADED,
 				"no descriptor is free to read the spool");
 	else if (!parcel)
 		return;

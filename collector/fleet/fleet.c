@@ -77,7 +77,7 @@ static bool check_room(const Fleet *fleet, const Plan *plan, GError **error)
 		running += !other->stopped_ns;
 	}
 	return plans && (running < MAX_RUNNING ||
-			 tally_fail(error, TALLY_ERROR_BUSY,
+			 tally_fail(error, TALLY_ERROR_OVERLOADED,
 				    "%d fleet captures are running, which is the limit\n"
 				    "  stop one, or wait",
 				    MAX_RUNNING));

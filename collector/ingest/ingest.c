@@ -73,7 +73,7 @@ static bool take_turn(Intake *intake, GError **error)
 {
 	intake->has_turn = g_async_queue_timeout_pop(intake->ingest->large_turn, LARGE_WAIT_US);
 	return intake->has_turn ||
-	       tally_fail(error, TALLY_ERROR_BUSY,
+	       tally_fail(error, TALLY_ERROR_OVERLOADED,
 			  "the collector is busy with other large uploads\n  try again shortly");
 }
 
@@ -216,7 +216,7 @@ static bool serve_upload(Ingest *ingest, TallyRequest *request, GBytes *upload, 
 		receipts_reply(receipts, request);
 		return true;
 	}
-	ours = tally_error_status(failure) >= 429;
+	ours = tally_error_is_transient(failure);
 	meter_add(ingest->meter, ours ? METER_PUSHED_BACK : METER_MALFORMED, 1);
 	if (ours && may_warn(ingest))
 		g_warning("pushing back on uploads: %s", failure->message);

@@ -77,7 +77,7 @@ bool store_plan(Store *store, struct store_query *query, GError **error)
 bool store_query_check(const struct store_query *query, size_t bytes, GError **error)
 {
 	if (query->deadline_ns && tally_monotonic_ns() > query->deadline_ns)
-		return tally_fail(error, TALLY_ERROR_DEADLINE,
+		return tally_fail(error, TALLY_ERROR_TIMEOUT,
 				  "the query ran past its deadline\n"
 				  "  narrow its range or its match, or raise --query-timeout");
 	if (query->max_bytes && bytes > query->max_bytes)
@@ -117,7 +117,7 @@ static bool check_raw_kept(void *context, const struct store_span *span, GError 
 	if (span->first_start_ns >= MIN(check->horizon_ns, check->query->to_ns) ||
 	    span->last_end_ns <= check->query->from_ns)
 		return true;
-	return tally_fail(error, TALLY_ERROR_GONE,
+	return tally_fail(error, TALLY_ERROR_EXPIRED,
 			  "raw batches, which hold addresses and lines, are kept only from %s\n"
 			  "  ask for a later range or for functions, or raise --raw-retention",
 			  tally_time_text(check->horizon_ns).text);

@@ -53,7 +53,7 @@ struct store_query {
 	const char *const *captures; /* NULL-terminated; NULL for all */
 	const char *event;	     /* NULL for all, but not in store_stacks() */
 	const TallySelector *match;
-	int64_t deadline_ns; /* monotonic, or 0. Past it, TALLY_ERROR_DEADLINE */
+	int64_t deadline_ns; /* monotonic, or 0. Past it, TALLY_ERROR_TIMEOUT */
 	size_t max_bytes;    /* or 0. Past it, TALLY_ERROR_UNSUPPORTED with advice to narrow it */
 	size_t max_nodes;    /* or 0 for all. Lets store_stacks() cut a larger tree to about this */
 };
@@ -115,7 +115,8 @@ typedef bool (*store_group_fn)(void *context, const struct store_group *group, G
 bool store_stacks(Store *store, const struct store_query *query, const char *const *by,
 		  TallyTree *tree, store_group_fn each, void *context, GError **error);
 
-/* The raw batches of matching sources. TALLY_ERROR_GONE if any in the range is no longer kept. */
+/* The raw batches of matching sources. TALLY_ERROR_EXPIRED if any in the range is no longer kept.
+ */
 typedef bool (*store_batch_fn)(void *context, const struct store_source *source,
 			       const TallyBatch *batch, GError **error);
 bool store_batches(Store *store, const struct store_query *query, store_batch_fn each,

@@ -155,7 +155,7 @@ static bool answer_all(Symbols *symbols, SymbolAnswers *answers, enum symbol_det
 		if (!page || compare_pages(lookup, lookup - 1) != 0) {
 			if (deadline_ns && tally_monotonic_ns() > deadline_ns)
 				return tally_fail(
-					error, TALLY_ERROR_DEADLINE,
+					error, TALLY_ERROR_TIMEOUT,
 					"the query ran out of time while reading symbols\n"
 					"  ask again, or narrow it with match");
 			g_clear_pointer(&page, page_unref);

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "proto/http/errors.h"
 #include "proto/http/server.h"
 
 #define HEADER_NS (10 * NS_PER_S)
@@ -160,7 +161,7 @@ static enum MHD_Result refuse(struct connection *connection)
 	g_autoptr(GBytes) body = request_error_body(request->refusal);
 
 	/* An abandoned request's headers are still its handler's to write. */
-	return respond(connection, tally_error_status(request->refusal), body,
+	return respond(connection, error_status(request->refusal), body,
 		       connection->abandoned ? NULL : request->reply_headers);
 }
 
@@ -252,7 +253,7 @@ static bool reserve(TallyServer *server, TallyRequest *request, size_t size, GEr
 	bool alone = server->buffered_bytes == request->reserved_bytes;
 
 	if (!alone && server->buffered_bytes + size > server->options.max_buffered_bytes)
-		return tally_fail(error, TALLY_ERROR_BUSY,
+		return tally_fail(error, TALLY_ERROR_OVERLOADED,
 				  "too much is being uploaded at once\n  try again shortly");
 	server->buffered_bytes += size;
 	request->reserved_bytes += size;
@@ -289,7 +290,7 @@ static bool dispatch(struct connection *connection, GError **error)
 	if (g_atomic_int_get(&server->refusing))
 		return stopping(error);
 	if (g_thread_pool_unprocessed(server->lanes[lane]) >= max_queued[lane])
-		return tally_fail(error, TALLY_ERROR_BUSY,
+		return tally_fail(error, TALLY_ERROR_OVERLOADED,
 				  "%zu requests of this kind are waiting\n  try again shortly",
 				  max_queued[lane]);
 	request->body = g_byte_array_free_to_bytes(g_steal_pointer(&request->incoming));

@@ -89,8 +89,8 @@ static bool find_route(const struct gate *gate, TallyRequest *request, GError **
 	if (!allowed->len)
 		return no_such_path(gate, request->path, error);
 	tally_reply_header(request, "Allow", allowed->str);
-	return tally_fail(error, TALLY_ERROR_METHOD, "%.200s takes %s, not %.20s", request->path,
-			  allowed->str, method);
+	return tally_fail(error, TALLY_ERROR_WRONG_METHOD, "%.200s takes %s, not %.20s",
+			  request->path, allowed->str, method);
 }
 
 /* Following a link is harmless: the other page cannot read the answer, and a GET changes nothing.
@@ -109,7 +109,7 @@ static bool check_origin(const TallyRequest *request, GError **error)
 	else
 		own = !origin || (origin_host && !g_strcmp0(origin_host + 3,
 							    tally_request_header(request, "host")));
-	return own || tally_fail(error, TALLY_ERROR_FORBIDDEN,
+	return own || tally_fail(error, TALLY_ERROR_DENIED,
 				 "a web page on another origin may not use this server");
 }
 
@@ -151,13 +151,13 @@ static bool check_token(const struct gate *gate, const TallyRequest *request, GE
 	    same_token(&token, &gate->tokens[ACCESS_ADMIN]))
 		return true;
 	if (open)
-		return tally_fail(error, TALLY_ERROR_FORBIDDEN,
+		return tally_fail(error, TALLY_ERROR_DENIED,
 				  "without a token this server answers only to a loopback name\n  "
 				  "use localhost or 127.0.0.1, or send a token");
 	if (same_token(&token, &gate->tokens[ACCESS_READ]) ||
 	    same_token(&token, &gate->tokens[ACCESS_INGEST]))
-		return tally_fail(error, TALLY_ERROR_FORBIDDEN, "this route needs %s", needed);
-	return tally_fail(error, TALLY_ERROR_UNAUTHORIZED,
+		return tally_fail(error, TALLY_ERROR_DENIED, "this route needs %s", needed);
+	return tally_fail(error, TALLY_ERROR_UNAUTHENTICATED,
 			  "%sthis route needs %s\n  send the header Authorization: Bearer TOKEN",
 			  text ? "wrong token: " : "", needed);
 }

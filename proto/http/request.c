@@ -1,6 +1,8 @@
 /* What a handler sees: a request's parts, and the ways to answer it. */
 #include "proto/http/request.h"
 
+#include "proto/http/errors.h"
+
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -208,14 +210,13 @@ void tally_reply_json(TallyRequest *request, unsigned status, json_t *value)
 
 GBytes *request_error_body(const GError *error)
 {
-	return json_body(json_pack("{s:{s:s,s:o}}", "error", "code", tally_error_name(error),
-				   "message", tally_json_text(error->message)));
+	return json_body(json_pack("{s:{s:s,s:o}}", "error", "code", error_code(error), "message",
+				   tally_json_text(error->message)));
 }
 
 void tally_reply_error(TallyRequest *request, const GError *error)
 {
-	tally_reply(request, tally_error_status(error), "application/json",
-		    request_error_body(error));
+	tally_reply(request, error_status(error), "application/json", request_error_body(error));
 }
 
 bool tally_get_health(TallyRequest *request, void *context, GError **error)

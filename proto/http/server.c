@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "proto/http/errors.h"
 #include "proto/http/listener.h"
 #include "proto/http/token.h"
 #include "tally/base/file.h"
@@ -35,7 +36,7 @@ static void handle(void *data, void *user)
 	    !route->spec->handler(request, route->context, &error)) {
 		if (!error)
 			tally_error_set(&error, TALLY_ERROR_FAILED, "the request failed");
-		if (tally_error_status(error) == MHD_HTTP_INTERNAL_SERVER_ERROR)
+		if (error_status(error) == MHD_HTTP_INTERNAL_SERVER_ERROR)
 			g_warning("%s %s: %s", route->spec->method, route->spec->path,
 				  error->message);
 		tally_reply_error(request, error);

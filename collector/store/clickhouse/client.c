@@ -284,13 +284,13 @@ static bool fail_with_exception(struct exchange *exchange, const char *server, l
 
 	exchange->exception = g_str_has_prefix(text, "Code: ") ? strtol(text + 6, NULL, 10) : 0;
 	if (exchange->exception == TIMEOUT_EXCEEDED || exchange->exception == TOO_SLOW) {
-		code = TALLY_ERROR_DEADLINE;
+		code = TALLY_ERROR_TIMEOUT;
 		remedy = "narrow the query's range or its match, or raise --query-timeout";
 	} else if (exchange->exception == MEMORY_LIMIT_EXCEEDED) {
 		code = TALLY_ERROR_UNSUPPORTED;
 		remedy = "narrow the query's range or its match, or raise max_memory_usage there";
 	} else if (exchange->exception == TOO_MANY_PARTS) {
-		code = TALLY_ERROR_BUSY;
+		code = TALLY_ERROR_OVERLOADED;
 	} else if (exchange->exception == UNKNOWN_TABLE ||
 		   exchange->exception == UNKNOWN_DATABASE) {
 		cause = CH_ABSENCE;
@@ -353,7 +353,7 @@ static bool send_to_any(ChClient *client, struct exchange *exchange, GError **er
 			g_usleep(g_random_int_range(1, QUORUM_PAUSE_US));
 		} else if (!exchange->unreachable || ++tried == n_servers) {
 			/* A server that hangs takes all the time there is, so start elsewhere. */
-			if (failure->code == TALLY_ERROR_DEADLINE)
+			if (failure->code == TALLY_ERROR_TIMEOUT)
 				g_atomic_int_set(&client->preferred, (number + 1) % n_servers);
 			if (failure->code == TALLY_ERROR_UNAVAILABLE)
 				g_atomic_int_inc(&client->outages);
@@ -460,7 +460,7 @@ bool ch_push_back(GError **error)
 	if (!error || !*error)
 		return false;
 
-	bool late = (*error)->code == TALLY_ERROR_DEADLINE;
+	bool late = (*error)->code == TALLY_ERROR_TIMEOUT;
 	if (late || (*error)->code == TALLY_ERROR_UNSUPPORTED) {
 		g_clear_error(error);
 		tally_error_set(error, TALLY_ERROR_UNAVAILABLE,

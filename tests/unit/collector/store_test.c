@@ -388,7 +388,7 @@ static void raw_batches_last_for_their_own_retention(void **state)
 	assert_int_equal(seen, 1 + 3 + 64);
 	query = rig_query(rig, rig->now_ns - 30 * HOUR, rig->now_ns, 0);
 	assert_false(store_batches(rig->store, &query, note_batch, &seen, &error));
-	assert_int_equal(error->code, TALLY_ERROR_GONE);
+	assert_int_equal(error->code, TALLY_ERROR_EXPIRED);
 	assert_error(error, "--raw-retention");
 	rig_check(rig, &query, nothing);
 }
@@ -436,7 +436,7 @@ static void a_query_past_its_limits_fails_and_says_what_to_do(void **state)
 	rig_put(rig, &(struct recipe){ 1, 1, rig->now_ns, 3000, .vocabulary = 500 }, NULL);
 	query.deadline_ns = tally_monotonic_ns() - 1;
 	assert_false(store_stacks(rig->store, &query, NULL, tree, add_weights, &total, &error));
-	assert_int_equal(error->code, TALLY_ERROR_DEADLINE);
+	assert_int_equal(error->code, TALLY_ERROR_TIMEOUT);
 	assert_error(error, "narrow");
 	query.deadline_ns = 0;
 	query.max_bytes = 20 * KIB;
