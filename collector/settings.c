@@ -1,0 +1,136 @@
+#include "collector/settings.h"
+
+#include "tally/base/options.h"
+#include "tally/http/http.h"
+
+#define LEAST_MAX_SIZE (4 * MIB)
+
+#define AT(field) offsetof(Settings, field)
+
+static const struct tally_option options[] = {
+	{ "config", 0, OPTION_TEXT, AT(config), NULL, "FILE", "Read these settings from a file" },
+	{ "listen", 0, OPTION_TEXT, AT(listen), "127.0.0.1:7470", "HOST:PORT",
+	  "Where to serve; beyond loopback it needs a token", tally_listen_check },
+	{ "data", 0, OPTION_TEXT, AT(data), NULL, "DIR",
+	  "The data folder (/var/lib/tally-collector for root, else under ~/.local/share)" },
+	{ "retention", 0, OPTION_DURATION, AT(retention_ns), "30d", "TIME",
+	  "How long profiles and counters are kept" },
+	{ "raw-retention", 0, OPTION_DURATION, AT(raw_retention_ns), "24h", "TIME",
+	  "How long addresses and lines are kept" },
+	{ "max-size", 0, OPTION_SIZE, AT(max_size), "20G", "SIZE",
+	  "The most disk that an SQLite store may take; 0 for no limit" },
+	{ "host-expiry", 0, OPTION_DURATION, AT(host_expiry_ns), "24h", "TIME",
+	  "How long a silent host is still expected" },
+	{ "max-sources", 0, OPTION_NUMBER, AT(max_sources), "1000000", "N",
+	  "The most runs of a capture on a host that are kept; 0 for no limit" },
+	{ "max-connections", 0, OPTION_NUMBER, AT(max_connections), "25000", "N",
+	  "The most clients at once; each host needs two" },
+	{ "query-timeout", 0, OPTION_DURATION, AT(query_timeout_ns), "30s", "TIME",
+	  "How long a query may run" },
+	{ "query-memory", 0, OPTION_SIZE, AT(query_memory), "512M", "SIZE",
+	  "How much memory a query may hold" },
+	{ "token-file", 0, OPTION_TEXT, AT(token_file), NULL, "FILE",
+	  "The admin token (else one is made in the data folder)" },
+	{ "ingest-token-file", 0, OPTION_TEXT, AT(ingest_token_file), NULL, "FILE",
+	  "The token that agents send" },
+	{ "read-token-file", 0, OPTION_TEXT, AT(read_token_file), NULL, "FILE",
+	  "The token for queries and the dashboard" },
+	{ "tls-cert", 0, OPTION_TEXT, AT(tls_cert), NULL, "FILE",
+	  "Serve HTTPS with this PEM certificate chain" },
+	{ "tls-key", 0, OPTION_TEXT, AT(tls_key), NULL, "FILE", "The certificate's PEM key" },
+	{ "debuginfod", 0, OPTION_TEXT, AT(debuginfod), NULL, "URL",
+	  "Fetch missing symbols from this debuginfod server" },
+	{ "clickhouse", 0, OPTION_TEXT, AT(clickhouse), NULL, "URL",
+	  "Store in ClickHouse instead of SQLite" },
+	{ "clickhouse-cluster", 0, OPTION_TEXT, AT(clickhouse_cluster), NULL, "NAME",
+	  "Shard over this ClickHouse cluster" },
+	{ "clickhouse-credentials-file", 0, OPTION_TEXT, AT(clickhouse_credentials_file), NULL,
+	  "FILE", "Holds USER:PASSWORD for ClickHouse" },
+	{ "clickhouse-ca-file", 0, OPTION_TEXT, AT(clickhouse_ca_file), NULL, "FILE",
+	  "The CA that signed ClickHouse's certificate" },
+	{ "migrate", 0, OPTION_SWITCH, AT(migrate), NULL, NULL,
+	  "Copy the SQLite store in --data into ClickHouse, and exit" },
+	{ 0 },
+};
+
+struct rule {
+	bool broken;
+	const char *text;
+};
+
+static bool obey(const struct rule *rules, size_t n_rules, GError **error)
+{
+	for (size_t i = 0; i < n_rules; i++)
+		if (rules[i].broken)
+			return tally_fail(error, TALLY_ERROR_INVALID, "%s", rules[i].text);
+	return true;
+}
+
+static bool check_ranges(const void *data, GError **error)
+{
+	const Settings *settings = data;
+	const struct rule rules[] = {
+		{ settings->retention_ns < NS_PER_S, "--retention must be at least 1s" },
+		{ settings->max_size && settings->max_size < LEAST_MAX_SIZE,
+		  "--max-size must be at least 4M, or 0 for no limit" },
+		{ settings->host_expiry_ns <= 0, "--host-expiry must be more than 0" },
+		{ settings->query_timeout_ns <= 0, "--query-timeout must be more than 0" },
+		{ !settings->query_memory, "--query-memory must be more than 0" },
+		{ !settings->max_connections, "--max-connections must be more than 0" },
+	};
+
+	return obey(rules, G_N_ELEMENTS(rules), error);
+}
+
+static const struct tally_usage usage = {
+	.synopsis = "",
+	.summary = "Stores what Tally's agents send, and answers queries and the dashboard.",
+	.examples = "  tally-collector --data ./data\n"
+		    "  tally-collector --listen 0.0.0.0:7470 --token-file admin.token \\\n"
+		    "      --ingest-token-file ingest.token --tls-cert cert.pem --tls-key key.pem\n"
+		    "  curl 'http://127.0.0.1:7470/v1/profile?format=top&from=-15m'",
+	.options = options,
+	.check = check_ranges,
+};
+
+void settings_clear(Settings *settings)
+{
+	tally_options_clear(options, settings);
+}
+
+/* Only once all are read, since a key may come before the one that it needs. */
+static bool check_companions(const Settings *settings, GError **error)
+{
+	const struct rule rules[] = {
+		{ !settings->tls_cert != !settings->tls_key,
+		  "--tls-cert and --tls-key go together" },
+		{ settings->migrate && !settings->clickhouse, "--migrate needs --clickhouse URL" },
+		{ !settings->clickhouse &&
+			  (settings->clickhouse_cluster || settings->clickhouse_credentials_file ||
+			   settings->clickhouse_ca_file),
+		  "the other --clickhouse-* settings need --clickhouse URL" },
+	};
+
+	return obey(rules, G_N_ELEMENTS(rules), error);
+}
+
+bool settings_parse(Settings *settings, char **argv, GError **error)
+{
+	return tally_options_parse(&usage, argv, settings, NULL, error) &&
+	       check_companions(settings, error);
+}
+
+struct store_options settings_store_options(const Settings *settings)
+{
+	return (struct store_options){
+		.data_dir = settings->data,
+		.clickhouse_url = settings->clickhouse,
+		.clickhouse_cluster = settings->clickhouse_cluster,
+		.clickhouse_credentials_file = settings->clickhouse_credentials_file,
+		.clickhouse_ca_file = settings->clickhouse_ca_file,
+		.retention_ns = settings->retention_ns,
+		.raw_retention_ns = settings->raw_retention_ns,
+		.max_bytes = settings->max_size,
+		.max_sources = settings->max_sources,
+	};
+}
