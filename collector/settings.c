@@ -38,6 +38,8 @@ static const struct tally_option options[] = {
 	{ "tls-cert", 0, OPTION_TEXT, AT(tls_cert), NULL, "FILE",
 	  "Serve HTTPS with this PEM certificate chain" },
 	{ "tls-key", 0, OPTION_TEXT, AT(tls_key), NULL, "FILE", "The certificate's PEM key" },
+	{ "plain-http", 0, OPTION_SWITCH, AT(plain_http), NULL, NULL,
+	  "Serve beyond loopback with no certificate, as behind a proxy or a mesh" },
 	{ "debuginfod", 0, OPTION_TEXT, AT(debuginfod), NULL, "URL",
 	  "Fetch missing symbols from this debuginfod server" },
 	{ "clickhouse", 0, OPTION_TEXT, AT(clickhouse), NULL, "URL",
