@@ -50,6 +50,11 @@ struct store_query {
 	int64_t from_ns, to_ns; /* windows that start in [from, to) */
 	int64_t step_ns;	/* buckets at multiples of it since the epoch; 0 for one bucket */
 	int64_t resolution_ns;	/* set by store_plan(): the grain of the range's edges */
+	/*
+	 * Set by store_plan(): data that the query selects, from before this time, was given up for
+	 * lack of space although it is within the retention. 0 if the range lost nothing that way.
+	 */
+	int64_t expired_before_ns;
 	const char *const *captures; /* NULL-terminated; NULL for all */
 	const char *event;	     /* NULL for all, but not in store_stacks() */
 	const TallySelector *match;
@@ -60,7 +65,8 @@ struct store_query {
 
 /*
  * Cuts the range to the retention, then widens it and the step to what the tiers still kept can
- * tile. Call it first. A step that is a multiple of 1m, 10m, 1h or 1d reads far less than others.
+ * tile. Call it first, with `captures` and `match` already set. A step that is a multiple of 1m,
+ * 10m, 1h or 1d reads far less than others.
  */
 bool store_plan(Store *store, struct store_query *query, GError **error);
 
