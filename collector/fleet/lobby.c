@@ -274,7 +274,7 @@ void lobby_refresh(Lobby *lobby)
 
 static gboolean dismiss_if_gone(void *key, void *value, void *unused)
 {
-	bool gone = tally_request_is_forsaken(((struct waiter *)value)->request);
+	bool gone = tally_request_client_disconnected(((struct waiter *)value)->request);
 
 	if (gone)
 		dismiss(key, value, NULL);

@@ -10,6 +10,7 @@
 
 #include "proto/http/errors.h"
 #include "proto/http/server.h"
+#include "tally/base/version.h"
 
 #define HEADER_NS (10 * NS_PER_S)
 #define IDLE_NS (75 * NS_PER_S)
@@ -141,6 +142,7 @@ static enum MHD_Result respond(struct connection *connection, unsigned status, G
 		add_default_header(response, "Retry-After", RETRY_AFTER_S);
 	if (connection->over_limit || g_atomic_int_get(&connection->server->refusing))
 		add_default_header(response, "Connection", "close");
+	add_default_header(response, TALLY_VERSION_HEADER, TALLY_VERSION);
 	add_default_header(response, "Cache-Control", "no-store");
 	add_default_header(response, "X-Content-Type-Options", "nosniff");
 	add_default_header(response, "Cross-Origin-Resource-Policy", "same-origin");
@@ -336,7 +338,8 @@ void connection_deliver(TallyRequest *request)
 static void drop_slow(struct connection *connection)
 {
 	static const char reply[] =
-		"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\n"
+		"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\n" TALLY_VERSION_HEADER
+		": " TALLY_VERSION "\r\n"
 		"Content-Type: application/json\r\n\r\n"
 		"{\"error\":{\"code\":\"timeout\",\"message\":\"the request came too slowly\\n  "
 		"send its headers within 10 s, and its body at 8 KiB a second or more\"}}\n";

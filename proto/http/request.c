@@ -167,7 +167,7 @@ int64_t tally_request_unix_ns(const TallyRequest *request)
 	return request->unix_ns;
 }
 
-bool tally_request_is_forsaken(const TallyRequest *request)
+bool tally_request_client_disconnected(const TallyRequest *request)
 {
 	return poll(&(struct pollfd){ request->socket_fd, POLLRDHUP }, 1, 0) > 0;
 }

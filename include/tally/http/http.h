@@ -9,6 +9,9 @@
 
 #include "tally/base/json.h"
 
+/* On every reply, so that a client can tell Tally's own refusal from a proxy's. */
+#define TALLY_VERSION_HEADER "Tally-Version"
+
 typedef struct TallyServer TallyServer;
 typedef struct TallyRequest TallyRequest;
 
@@ -85,7 +88,7 @@ const char *tally_request_base_url(const TallyRequest *request);
 /* When its headers arrived. */
 int64_t tally_request_unix_ns(const TallyRequest *request);
 /* Whether the client has hung up. Costs a system call. Before the reply. */
-bool tally_request_is_forsaken(const TallyRequest *request);
+bool tally_request_client_disconnected(const TallyRequest *request);
 
 /*
  * Lets the handler return true without a reply, which frees its worker. The caller must then reply
