@@ -132,7 +132,7 @@ static bool get_profile(TallyRequest *request, void *context, GError **error)
 	/* A profile that nobody waits for would go on costing the host, and hold a capture's place.
 	 */
 	while (!job_wait(job, CALLER_CHECK_NS))
-		if (tally_request_is_forsaken(request))
+		if (tally_request_client_disconnected(request))
 			job_stop(job, NULL);
 
 	GBytes *body = job_render(job, format, value, error);
