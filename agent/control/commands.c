@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "agent/uplink/backoff.h"
+#include "tally/base/log.h"
 #include "tally/base/selector.h"
 
 /* Under the minute after which load balancers commonly cut an idle request. */
@@ -332,6 +333,7 @@ static void *converse(void *context)
 {
 	Commands *commands = context;
 	struct backoff backoff = { FIRST_RETRY_NS };
+	struct tally_log_limit failures = { 0 };
 	int64_t next_ns = 0;
 
 	while (rest_until(commands, next_ns)) {
@@ -353,11 +355,12 @@ static void *converse(void *context)
 			if (backoff.failures && commands->result_waits)
 				uplink_hurry(commands->uplink);
 			backoff.failures = 0;
+			tally_log_limit_reset(&failures);
 			next_ns = start_ns + SHORTEST_POLL_NS / (news ? 10 : 1);
 		} else if (error->code != TALLY_ERROR_EXPIRED) {
-			if (!backoff.failures)
-				g_warning("fleet captures cannot reach this host for now: %s",
-					  error->message);
+			tally_warn_limited(&failures,
+					   "fleet captures cannot reach this host for now: %s",
+					   error->message);
 			next_ns = tally_monotonic_ns() + retry_wait(&backoff, &refusal);
 		}
 	}

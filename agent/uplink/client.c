@@ -1,16 +1,13 @@
 #include "agent/uplink/client.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "tally/base/version.h"
+#include "tally/base/curl.h"
 #include "tally/http/http.h"
 
 #define MAX_REPLY_BYTES (4 * MIB)
-#define CONNECT_SECONDS 10L
-#define KEEPALIVE_SECONDS 20L
 /* The slowest link that an upload is given time for. */
 #define SLOWEST_BYTES_PER_S (16 * KIB)
 #define MAX_RETRY_AFTER_S 3600
@@ -105,22 +102,9 @@ Client *client_new(const struct client_options *options, GError **error)
 		tally_error_set(error, TALLY_ERROR_FAILED, "cannot start libcurl");
 		return NULL;
 	}
-	curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
-	curl_easy_setopt(easy, CURLOPT_PROXY, "");
-	curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-	curl_easy_setopt(easy, CURLOPT_USERAGENT, "tally-agent/" TALLY_VERSION);
-	curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
-	curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-	curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_SECONDS);
-	curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_SECONDS);
+	tally_curl_set_up(easy, options->ca_file);
 	curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, client->problem);
 	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, collect_reply);
-	if (options->ca_file) {
-		curl_easy_setopt(easy, CURLOPT_CAINFO, options->ca_file);
-		/* Or the system's authorities would be trusted as well. */
-		curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-	}
 	return g_steal_pointer(&client);
 }
 

@@ -2,6 +2,7 @@
 
 #include "agent/uplink/backoff.h"
 #include "agent/uplink/upload.h"
+#include "tally/base/log.h"
 
 /* For a disk that hangs: past the first, batches are queued as stubs, and past the second not. */
 #define INBOX_STUB_BYTES (8 * MIB)
@@ -32,6 +33,7 @@ struct Uplink {
 
 	/* The sender's own. */
 	struct backoff backoff;
+	struct tally_log_limit refusals, failures;
 	unsigned suspects; /* segments to send singly, to find the one that spoils a request */
 };
 
@@ -94,13 +96,9 @@ static void *write_batches(void *context)
 static void note_refusal(Uplink *uplink, unsigned batches, const char *reason)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
-	uint64_t before = uplink->status.refused;
 
 	uplink->status.refused += batches;
-	/* At each doubling, so that a collector which refuses everything does not flood the log. */
-	if ((before ^ uplink->status.refused) > before)
-		g_warning("a batch was refused for good (%s so far): %s",
-			  tally_digits(uplink->status.refused).text, reason);
+	tally_warn_limited(&uplink->refusals, "a batch was refused for good: %s", reason);
 }
 
 /* False if the collector wants the part again. */
@@ -213,17 +211,18 @@ static bool send_parcel(Uplink *uplink, const Parcel *parcel, struct client_refu
 static void note_attempt(Uplink *uplink, const GError *error, int64_t retry_after_ns)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
-	unsigned failures = uplink->backoff.failures;
 	int64_t now_ns = tally_monotonic_ns();
 
 	if (error) {
-		if (!(failures & (failures + 1)) && !uplink->stopping)
-			g_warning("batches wait in the spool: %s", error->message);
+		if (!uplink->stopping)
+			tally_warn_limited(&uplink->failures, "batches wait in the spool: %s",
+					   error->message);
 		uplink->status.failures++;
 		uplink->retry_ns = now_ns + backoff_next(&uplink->backoff, retry_after_ns);
 		uplink->allowed_ns = now_ns + retry_after_ns;
-	} else if (failures) {
-		g_message("the collector takes batches again");
+	} else {
+		if (tally_log_limit_reset(&uplink->failures))
+			g_message("the collector takes batches again");
 		uplink->backoff.failures = 0;
 	}
 	g_strlcpy(uplink->status.problem, error ? error->message : "",

@@ -2,23 +2,9 @@
 #pragma once
 
 #include "tally/base/cursor.h"
-#include "tally/base/units.h"
+#include "tally/base/varint.h"
 
-#define PACK_MAX_VARINT 19
-
-static inline void pack_varint(GString *out, u128 value)
-{
-	char *at;
-
-	if (out->allocated_len - out->len <= PACK_MAX_VARINT) {
-		g_string_set_size(out, out->len + PACK_MAX_VARINT);
-		out->len -= PACK_MAX_VARINT;
-	}
-	for (at = out->str + out->len; value >= 0x80; value >>= 7)
-		*at++ = (char)(value | 0x80);
-	*at++ = (char)value;
-	out->len = at - out->str;
-}
+#define pack_varint tally_varint_append
 
 static inline u128 unpack_varint(struct cursor *cursor)
 {

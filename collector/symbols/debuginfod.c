@@ -1,16 +1,15 @@
 #include "collector/symbols/debuginfod.h"
 
-#include <curl/curl.h>
 #include <stdio.h>
 
 #include "collector/symbols/child.h"
+#include "tally/base/curl.h"
 
 #define MAX_FILE_BYTES (1024 * MIB)
 #define MAX_WAIT_NS (2 * NS_PER_S)
 #define MAX_QUEUED 256
 #define MAX_REMEMBERED 65536
 #define ASK_AGAIN_S 600
-#define CONNECT_TIMEOUT_S 10L
 #define STALL_TIMEOUT_S 90L /* a server may first have to unpack a large archive */
 #define TRANSFER_TIMEOUT_S 600L
 
@@ -44,11 +43,8 @@ static bool download(Debuginfod *debuginfod, const char *build_id, FILE *file, G
 	CURL *curl = curl_easy_init();
 	long status = 0;
 
+	tally_curl_set_up(curl, NULL);
 	curl_easy_setopt(curl, CURLOPT_URL, url);
-	curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-	curl_easy_setopt(curl, CURLOPT_PROXY, "");
-	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
 	curl_easy_setopt(curl, CURLOPT_TIMEOUT, TRANSFER_TIMEOUT_S);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1024L);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_TIMEOUT_S);

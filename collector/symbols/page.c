@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include "tally/base/cursor.h"
+#include "tally/base/varint.h"
 
 /* One more row adds at most two strings for each frame, which stays within the page's limit. */
 #define FULL_BYTES (128 * KIB)
@@ -39,13 +40,6 @@ static guint hash_frame(gconstpointer frame)
 static gboolean frames_equal(gconstpointer a, gconstpointer b)
 {
 	return memcmp(a, b, sizeof(struct packed_frame)) == 0;
-}
-
-static void append_varint(GString *out, uint64_t value)
-{
-	for (; value >= 0x80; value >>= 7)
-		g_string_append_c(out, (char)(value | 0x80));
-	g_string_append_c(out, (char)value);
 }
 
 PageWriter *page_writer_new(void)
@@ -96,10 +90,10 @@ static uint32_t intern_frame(PageWriter *writer, const struct symbol_frame *fram
 		number = g_hash_table_size(writer->frame_numbers) + 1;
 		g_hash_table_insert(writer->frame_numbers, g_memdup2(&packed, sizeof(packed)),
 				    GUINT_TO_POINTER(number));
-		append_varint(writer->frames, packed.name);
-		append_varint(writer->frames, packed.file);
-		append_varint(writer->frames, packed.line);
-		append_varint(writer->frames, caller ? number - caller : 0);
+		tally_varint_append(writer->frames, packed.name);
+		tally_varint_append(writer->frames, packed.file);
+		tally_varint_append(writer->frames, packed.line);
+		tally_varint_append(writer->frames, caller ? number - caller : 0);
 	}
 	return number;
 }
@@ -113,8 +107,8 @@ void page_writer_add(PageWriter *writer, uint64_t address, const struct symbol_f
 		frame = intern_frame(writer, &frames[--n_frames], frame);
 	if (frame == writer->last_frame)
 		return;
-	append_varint(writer->rows, address - writer->last_address);
-	append_varint(writer->rows, frame);
+	tally_varint_append(writer->rows, address - writer->last_address);
+	tally_varint_append(writer->rows, frame);
 	writer->last_address = address;
 	writer->last_frame = frame;
 	writer->n_rows++;
@@ -127,7 +121,7 @@ bool page_writer_is_full(const PageWriter *writer)
 
 static void append_list(GString *out, uint64_t length, const GString *items)
 {
-	append_varint(out, length);
+	tally_varint_append(out, length);
 	g_string_append_len(out, items->str, items->len);
 }
 
@@ -135,7 +129,7 @@ GBytes *page_writer_finish(const PageWriter *writer)
 {
 	g_autoptr(GString) content = g_string_new(NULL);
 
-	append_varint(content, SYMBOL_FORMAT_VERSION);
+	tally_varint_append(content, SYMBOL_FORMAT_VERSION);
 	append_list(content, g_hash_table_size(writer->string_numbers), writer->strings);
 	append_list(content, g_hash_table_size(writer->frame_numbers), writer->frames);
 	append_list(content, writer->n_rows, writer->rows);

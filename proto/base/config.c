@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "tally/base/file.h"
+#include "tally/base/text.h"
 
 #define MAX_LINE_BYTES 8192
 /* inih cuts a longer one short without a word. */
@@ -53,13 +54,14 @@ static char *next_line(char *line, int room, void *stream)
 	if (parser->at == parser->end || parser->error)
 		return NULL;
 	parser->line++;
+	/* On any line, since files are joined with cat. */
+	parser->at += tally_text_bom_size(parser->at, parser->end - parser->at);
 	while (parser->at + length < parser->end && parser->at[length] != '\n' &&
 	       parser->at[length] != '\r')
 		length++;
-	if (memchr(parser->at, 0, length))
-		tally_error_set(
-			&parser->error, TALLY_ERROR_INVALID,
-			"this is not UTF-8 text\n  if it was saved as UTF-16, save it as UTF-8");
+	if (!g_utf8_validate_len(parser->at, length, NULL))
+		tally_error_set(&parser->error, TALLY_ERROR_INVALID,
+				"this is not UTF-8 text\n  save the file as UTF-8");
 	else if (length >= (size_t)room - 2)
 		tally_error_set(&parser->error, TALLY_ERROR_INVALID,
 				"the line is longer than %d bytes", room - 3);
@@ -77,7 +79,7 @@ static char *next_line(char *line, int room, void *stream)
 		memmove(at + 1, at + 2, strlen(at + 2) + 1);
 	}
 
-	const char *heading = line + strspn(line, " \t\xef\xbb\xbf");
+	const char *heading = line + strspn(line, " \t");
 
 	return *heading != '[' || begin_section(parser, heading + 1) ? line : NULL;
 }

@@ -112,3 +112,10 @@ const char *tally_text_nearest(const char *word, const char *const *candidates)
 	}
 	return nearest;
 }
+
+size_t tally_text_bom_size(const char *text, size_t size)
+{
+	static const char bom[] = { '\xef', '\xbb', '\xbf' };
+
+	return size >= sizeof(bom) && memcmp(text, bom, sizeof(bom)) == 0 ? sizeof(bom) : 0;
+}

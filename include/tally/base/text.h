@@ -15,5 +15,8 @@ char *tally_text_message(const char *message);
 /* Valid UTF-8 for a format that quotes the rest itself: only invalid bytes become \xNN. */
 char *tally_text_utf8(const char *bytes);
 
+/* How many bytes to skip for the UTF-8 byte order mark that some editors put first: 3 or 0. */
+size_t tally_text_bom_size(const char *text, size_t size);
+
 /* The candidate that `word` is most likely a slip for, or NULL if none is close. */
 const char *tally_text_nearest(const char *word, const char *const *candidates);

@@ -142,7 +142,9 @@ static void a_bad_file_names_its_line(void **state)
 	assert_null(read_config("\xff\xfe"
 				"a\0=\0",
 				6, &error));
-	assert_error(error, "UTF-16");
+	assert_error(error, "f:1: this is not UTF-8 text");
+	assert_null(read_config("a=1\nb=caf\xe9\n", 11, &error));
+	assert_error(error, "f:2: this is not UTF-8 text");
 	assert_null(read_config(wide, 9000, &error));
 	assert_error(error, "f:1: the line is longer");
 	assert_null(read_config("a=1\n[s]\n#b=2\n", 13, &error));
