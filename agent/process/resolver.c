@@ -115,6 +115,20 @@ const struct tally_context *resolver_context(Resolver *resolver, const struct re
 	return &resolver->context;
 }
 
+const char *resolver_build_id(Resolver *resolver, const struct record *sample, uint64_t address,
+			      const char *name)
+{
+	const struct process *process = processes_sampled(resolver->processes, sample);
+	const struct mapping *mapping = maps_find(process->maps, address);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shared.lock);
+
+	if (!mapping || !mapping->binary || strcmp(mapping->binary->name, name) != 0)
+		return NULL;
+	if (!mapping->binary->id)
+		images_get(shared.images, mapping, process->pid);
+	return mapping->binary->id;
+}
+
 static Tally__Ending add_frames(Resolver *resolver, const struct record *sample,
 				struct user_stack *user, struct locations *locations)
 {

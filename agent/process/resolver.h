@@ -37,6 +37,12 @@ void resolver_meet_kernel(Resolver *resolver);
 void resolver_distrust(Resolver *resolver);
 /* The sampled task's labels, borrowed until the next call. Cheap, so that filters can go first. */
 const struct tally_context *resolver_context(Resolver *resolver, const struct record *sample);
+/*
+ * The build ID of the file that the sampled process maps at `address`, if that file is called
+ * `name`. NULL if it is another, or cannot be read. Borrowed until the next call.
+ */
+const char *resolver_build_id(Resolver *resolver, const struct record *sample, uint64_t address,
+			      const char *name);
 /* Adds the sample's stack to `builder`, and returns its node. */
 uint32_t resolver_stack(Resolver *resolver, const struct record *sample, TallyBuilder *builder,
 			Tally__Ending *ending);
