@@ -2,16 +2,22 @@
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
+# Set under -n, -q and -t, which run no recipes. Shell completion calls make that way too.
+DRY_RUN := $(strip $(foreach flag,n q t,$(findstring $(flag),$(firstword -$(MAKEFLAGS)))))
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(shell nproc)
 endif
 
-# SANITIZE=1 builds with ASan and UBSan; FUZZ=1 adds libFuzzer's coverage. Each has its own folder.
+# SANITIZE=1 builds with ASan and UBSan, SANITIZE=thread with TSan, and FUZZ=1 for libFuzzer. Each has
+# its own folder. STRICT=1, which CI sets, turns warnings and unexpected skips into failures.
 ifdef FUZZ
 BUILD ?= build/fuzz
 CC := clang
 INSTRUMENT := -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+else ifeq ($(SANITIZE),thread)
+BUILD ?= build/tsan
+INSTRUMENT := -O1 -fsanitize=thread
 else ifdef SANITIZE
 BUILD ?= build/sanitize
 INSTRUMENT := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -25,18 +31,21 @@ PYTHON ?= /usr/bin/python3
 
 # Goals that install what they need first, from the lists in .scripts/packages.
 needs = $(if $(filter $(2),$(or $(MAKECMDGOALS),all)),$(1))
+TEST_GOALS := check test test-long test-sanitized
 PACKAGE_SETS := $(call needs,agent,agent install-agent) \
-	$(call needs,agent collector,all run test install install-collector deb lint format bench fuzz) \
-	$(call needs,test,test lint bench fuzz) $(call needs,lint,lint format) \
-	$(call needs,bench,bench) $(call needs,deb,deb test) \
-	$(call needs,install,install install-agent install-collector deb test)
-ifneq ($(strip $(PACKAGE_SETS)),)
+	$(call needs,agent collector,all run install install-collector deb lint format bench fuzz) \
+	$(call needs,agent collector test,$(TEST_GOALS) test-unit) \
+	$(call needs,test,lint bench fuzz) $(call needs,lint,lint format) \
+	$(call needs,bench,bench) $(call needs,deb,deb $(TEST_GOALS)) \
+	$(call needs,install,install install-agent install-collector deb $(TEST_GOALS))
+ifneq ($(if $(DRY_RUN)$(filter no,$(TALLY_INSTALL)),,$(strip $(PACKAGE_SETS))),)
 ifneq ($(shell .scripts/install-packages $(PACKAGE_SETS) >&2 && echo done),done)
 $(error packages are missing)
 endif
 endif
 
-PROTO_LIBRARIES := glib-2.0 jansson libprotobuf-c libzstd zlib libxxhash libmicrohttpd inih libcurl
+PROTO_LIBRARIES := glib-2.0 jansson libprotobuf-c libzstd zlib libxxhash libmicrohttpd inih libcurl \
+	gnutls
 AGENT_LIBRARIES := $(PROTO_LIBRARIES) libelf libdw liblzma
 COLLECTOR_LIBRARIES := $(AGENT_LIBRARIES) sqlite3
 AGENT_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --silence-errors --libs $(AGENT_LIBRARIES)) \
@@ -45,10 +54,10 @@ COLLECTOR_LDLIBS := -Wl,--as-needed \
 	$(shell $(PKG_CONFIG) --silence-errors --libs $(COLLECTOR_LIBRARIES)) -liberty -lm -pthread
 SYSTEM_INCLUDES := $(patsubst -I%,-isystem %,\
 	$(shell $(PKG_CONFIG) --silence-errors --cflags $(AGENT_LIBRARIES)))
-SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -Iinclude -isystem $(GENERATED) $(SYSTEM_INCLUDES) \
-	-Wall -Wextra -Werror -Wshadow -Wmissing-prototypes -Wno-unused-parameter \
+SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -Iinclude -I$(GENERATED) $(SYSTEM_INCLUDES) \
+	-Wall -Wextra -Wshadow -Wmissing-prototypes -Wno-unused-parameter \
 	-Wno-missing-field-initializers
-COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(INSTRUMENT) -MMD -MP
+COMPILE = $(CC) $(SOURCE_FLAGS) $(if $(STRICT),-Werror) $(CPPFLAGS) $(CFLAGS) $(INSTRUMENT) -MMD -MP
 LINK = $(CC) $(CFLAGS) $(INSTRUMENT) $(LDFLAGS)
 
 sources = $(sort $(shell find $(1) -name node_modules -prune -o -name '*.c' -print))
@@ -78,8 +87,8 @@ $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: proto/schema/%.proto
 	@mkdir -p $(@D)
 	@protoc-c -Iproto/schema --c_out=$(@D) $<
 
-# Generated headers count as system ones, which -MMD leaves out, so every object depends on them.
-$(BUILD)/obj/%.o: %.c $(SCHEMA_HEADERS)
+# Generated headers must exist before the first compile. After it, -MMD knows who includes them.
+$(BUILD)/obj/%.o: %.c Makefile | $(SCHEMA_HEADERS)
 	@mkdir -p $(@D)
 	@echo "  CC    $<"
 	@$(COMPILE) -c -o $@ $<

@@ -9,11 +9,11 @@ build/tools/ruff/bin/ruff:
 	@echo "Installing ruff into $(@D)"
 	@micromamba create --quiet --yes --prefix $(CURDIR)/build/tools/ruff -c conda-forge 'ruff=0.16'
 
-build/tidy/%.ok: %.c .clang-tidy $(SCHEMA_HEADERS)
+build/tidy/%.ok: %.c .clang-tidy | $(SCHEMA_HEADERS)
 	@mkdir -p $(@D)
 	@echo "  TIDY  $<"
-	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
-	@$(CC) $(SOURCE_FLAGS) -MM -MP -MT $@ $< >$(@:.ok=.d)
+	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) -Werror >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@$(CC) $(SOURCE_FLAGS) -Werror -fsyntax-only -MMD -MP -MT $@ -MF $(@:.ok=.d) $<
 	@touch $@
 -include $(wildcard $(TIDY_STAMPS:.ok=.d))
 

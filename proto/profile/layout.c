@@ -1,5 +1,7 @@
 #include "proto/profile/layout.h"
 
+#include <stdlib.h>
+
 static int compare_names(const void *a, const void *b, void *profile)
 {
 	return tally_name_compare(profile_name_at(profile, *(const uint32_t *)a),
@@ -17,7 +19,7 @@ static void link_children(const TallyProfile *profile, uint32_t *first_child,
 
 	for (size_t name = 0; name < n_names; name++)
 		sorted[name] = name;
-	g_qsort_with_data(sorted, n_names, sizeof(*sorted), compare_names, (void *)profile);
+	qsort_r(sorted, n_names, sizeof(*sorted), compare_names, (void *)profile);
 	for (size_t node = 1; node < profile->trie.n_nodes; node++) {
 		next_sibling[node] = first_named[nodes[node].function];
 		first_named[nodes[node].function] = node;

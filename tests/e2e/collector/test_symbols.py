@@ -137,7 +137,7 @@ def test_a_stored_profile_gains_the_lines_that_addr2line_gives(collector, tmp_pa
         assert ".debug_aranges" not in run("readelf", "-S", program.path)
     # binutils 2.40 misreads these two's DWARF 5, and names a C++ inlined call after its caller.
     misread = variant in ("clang", "link-time-optimised", "gcc-c++")
-    expect_lines(collector, program, places, "llvm-addr2line-14" if misread else "addr2line")
+    expect_lines(collector, program, places, "llvm-addr2line" if misread else "addr2line")
 
 
 @pytest.mark.parametrize("method", ["zlib", "zlib-gnu", "zstd"])
