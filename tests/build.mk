@@ -29,13 +29,26 @@ $(GENERATED)/%_pb2.py: proto/schema/%.proto
 	@protoc -Iproto/schema --python_out=$(@D) $<
 
 PYTHON_SCHEMAS := $(SCHEMAS:proto/schema/%.proto=$(GENERATED)/%_pb2.py)
-RUN_TESTS := $(PYTHON) -B tests/run.py --build $(BUILD)
+RUN_TESTS := $(PYTHON) -B tests/run.py --build $(BUILD) $(if $(STRICT),--strict)
 
-.PHONY: schemas test test-unit fuzz run-fuzzers
+.PHONY: schemas check test test-long test-unit fuzz run-fuzzers
 schemas: $(PYTHON_SCHEMAS)
 
-test: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) $(TEST_NEEDS) ## Run every test
-	@$(RUN_TESTS) --e2e $(UNIT_TESTS)
+# The end-to-end tests that are quick and cover the most.
+CHECK_FILES := $(addprefix tests/e2e/,test_layout.py test_spine.py test_openapi.py \
+	agent/test_recording_format.py collector/test_queries.py collector/test_http.py)
+
+check: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) ## Run the C tests and the main path, before a commit
+	@$(RUN_TESTS) $(UNIT_TESTS) --e2e $(CHECK_FILES)
+
+test: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) $(TEST_NEEDS) ## Run every test but the long ones
+	@$(RUN_TESTS) $(UNIT_TESTS) --e2e tests/e2e
+
+# A C test has a long form if it reads TALLY_TEST_LONG.
+LONG_UNIT_TESTS = $(patsubst %.c,$(BUILD)/%,$(shell grep -l TALLY_TEST_LONG $(UNIT_SOURCES)))
+
+test-long: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) $(TEST_NEEDS) ## Run the long tests
+	@$(RUN_TESTS) --long $(LONG_UNIT_TESTS) --e2e tests/e2e
 
 test-unit: $(UNIT_TESTS) ## Run the C tests alone; add SANITIZE=1 for ASan and UBSan
 	@$(RUN_TESTS) $(UNIT_TESTS)

@@ -8,6 +8,8 @@ import pytest
 from harness import guest as emulated
 from harness.servers import Agent, Collector
 
+pytest_plugins = ["harness.cleanup"]
+
 
 @pytest.fixture
 def start_server(tmp_path):

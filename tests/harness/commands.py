@@ -1,10 +1,7 @@
 """Runs tally-agent's foreground commands, and reads their audits."""
 
-import functools
 import json
 import subprocess
-
-import pytest
 
 from harness import AGENT
 
@@ -29,15 +26,3 @@ def codes(audit, severity="warning"):
 def events(result, position=0):
     """That event in each run."""
     return [run["events"][position] for run in result["runs"]]
-
-
-@functools.cache
-def _features():
-    host = json.loads(subprocess.run([AGENT, "doctor", "--json", "-"], capture_output=True).stdout)
-    return {f["name"] for f in host["host"]["features"] if f["available"]}
-
-
-def need(feature):
-    """Skips unless this user has the feature, as doctor names it."""
-    if feature not in _features():
-        pytest.skip(f"needs {feature}: see tally-agent doctor")

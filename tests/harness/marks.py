@@ -1,4 +1,4 @@
-"""Loud skips for what a machine cannot run."""
+"""Loud skips for what a machine cannot run. The marks `alone` and `long` are in pytest.ini."""
 
 import os
 import shutil

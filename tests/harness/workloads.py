@@ -1,5 +1,6 @@
 """Programs with known answers, compiled on demand from tests/workloads."""
 
+import contextlib
 import hashlib
 import os
 import subprocess
@@ -20,7 +21,10 @@ def build(source, *flags, compiler="cc", name=None):
         program.parent.mkdir(parents=True, exist_ok=True)
         partial = program.with_name(f"partial-{os.getpid()}")
         subprocess.run([*command, "-o", partial], check=True)
-        partial.rename(program)
+        # Another test may have built it meanwhile and be running it, so it is never replaced.
+        with contextlib.suppress(FileExistsError):
+            os.link(partial, program)
+        partial.unlink()
     return program
 
 

@@ -7,7 +7,8 @@ from collections import Counter
 import pytest
 from harness import guest as emulated
 from harness import workloads
-from harness.commands import audited, codes, events, need, tally
+from harness.commands import audited, codes, events, tally
+from harness.machine import need
 
 ONE_CPU = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 NO_STACKS = ["--call-graph", "none", "-o", "/dev/null"]

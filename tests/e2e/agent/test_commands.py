@@ -10,7 +10,8 @@ import subprocess
 
 import pytest
 from harness import AGENT, wait_for, workloads
-from harness.commands import audited, codes, events, need, tally
+from harness.commands import audited, codes, events, tally
+from harness.machine import need
 from harness.marks import AS_NOBODY
 
 COMMANDS = ["run", "stat", "record", "report", "list", "doctor"]
@@ -180,11 +181,10 @@ def test_a_long_recording_shows_progress(spawn):
 
 
 def test_an_ordinary_user_measures_their_own_command(steps, public_path):
+    need("own_tasks", *AS_NOBODY)
     agent, program = shutil.copy(AGENT, public_path), shutil.copy(steps, public_path)
     user = {"prefix": AS_NOBODY, "program": agent, "cwd": public_path}
     doctor = subprocess.run([*AS_NOBODY, agent, "doctor"], capture_output=True, text=True)
-    if re.search(r"failed +own_tasks", doctor.stdout):
-        pytest.skip("perf_event_paranoid forbids ordinary users everything")
     assert re.search(r"ok +sampling", doctor.stdout), doctor.stdout
     [event] = events(audited("stat", "-e", "page-faults", program, "pages=1000", **user))
     assert 1000 <= event["count"] < 1200

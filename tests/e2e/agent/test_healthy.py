@@ -2,7 +2,8 @@
 
 import pytest
 from harness import workloads
-from harness.commands import audited, codes, events, need, tally
+from harness.commands import audited, codes, events, tally
+from harness.machine import need
 
 BRIEF_CHILDREN = ["sh", "-c", "for i in $(seq $0); do /bin/true; done"]
 # Brief runs at ten times the default rate have as many samples as ordinary ones.

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 from harness import workloads
-from harness.commands import audited, codes, events, need, tally
+from harness.commands import audited, codes, events, tally
+from harness.machine import need
 from harness.marks import needs_command
 
 needs_perf = needs_command("perf")

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/perf/probe.h"
+#include "tests/support/machine.h"
 #include "tests/support/unit.h"
 
 #define PAGES 2000
@@ -95,10 +95,7 @@ static Capture *start(struct run *run, const char *events, struct capture_spec s
 	g_autoptr(GError) error = NULL;
 	int ends[2];
 
-	if (!probe_has(PROBE_OWN_TASKS)) {
-		print_message("needs the right to call perf_event_open\n");
-		skip();
-	}
+	machine_need_perf_events(0);
 	assert_int_equal(pipe(ends), 0);
 	*run = (struct run){ .child = fork(), .go = ends[1] };
 	if (!run->child) {
@@ -161,10 +158,7 @@ static void a_stalled_worker_costs_samples_that_are_all_counted(void **state)
 	struct capture_spec spec = { .ring_pages = 64, .window_ns = NS_PER_MS };
 	struct run run;
 
-	if (!probe_has(PROBE_LOST_COUNTS)) {
-		print_message("needs Linux 6.0\n");
-		skip();
-	}
+	machine_need_perf_events(PERF_FORMAT_LOST);
 
 	g_autoptr(Capture) capture = start(&run, "page-faults:u", spec, 10);
 
