@@ -36,7 +36,8 @@ PACKAGE_SETS := $(call needs,agent,agent install-agent) \
 	$(call needs,agent collector,all run install install-collector deb lint format bench fuzz) \
 	$(call needs,agent collector test,$(TEST_GOALS) test-unit) \
 	$(call needs,test,lint bench fuzz) $(call needs,lint,lint format) \
-	$(call needs,bench,bench) $(call needs,deb,deb $(TEST_GOALS)) \
+	$(call needs,bench,bench) $(call needs,long,test-long) \
+	$(call needs,deb,deb $(TEST_GOALS)) \
 	$(call needs,install,install install-agent install-collector deb $(TEST_GOALS))
 ifneq ($(if $(DRY_RUN)$(filter no,$(TALLY_INSTALL)),,$(strip $(PACKAGE_SETS))),)
 ifneq ($(shell .scripts/install-packages $(PACKAGE_SETS) >&2 && echo done),done)
