@@ -243,6 +243,7 @@ const char *books_ending_name(Tally__Ending ending)
 		[TALLY_ENDING(NO_RULE)] = "no_rule",
 		[TALLY_ENDING(NO_FILE)] = "no_file",
 		[TALLY_ENDING(BAD_FRAME)] = "bad_frame",
+		[TALLY_ENDING(FILE_TIMEOUT)] = "file_timeout",
 	};
 
 	return names[ending];

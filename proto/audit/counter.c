@@ -84,41 +84,12 @@ const char *tally_counter_state_name(enum tally_counter_state state)
 	return names[state];
 }
 
-/* An event as `prefix` `name` `suffix`: "cpu_core/" "cycles" "/u", or "perf::" "cycles" ":u". */
-struct spelling {
-	const char *event, *name, *suffix;
-};
-
-static struct spelling spelling_of(const char *event)
-{
-	const char *library = strstr(event, "::"), *slash = strchr(event, '/');
-	const char *name = library			     ? library + 2
-			   : slash && strchr(slash + 1, '/') ? slash + 1
-							     : event;
-
-	return (struct spelling){ event, name, name + strcspn(name, ":/") };
-}
-
-static bool spelled(struct spelling spelling, const char *name)
-{
-	size_t length = spelling.suffix - spelling.name;
-
-	return strlen(name) == length && g_ascii_strncasecmp(spelling.name, name, length) == 0;
-}
-
-static bool means(struct spelling spelling, const char *name)
+static bool means(struct tally_event_parts event, const char *name)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(aliases); i++)
-		if (spelled(spelling, aliases[i].alias))
+		if (tally_event_is_named(event, aliases[i].alias))
 			return strcmp(aliases[i].name, name) == 0;
-	return spelled(spelling, name);
-}
-
-bool tally_event_is_clock(const char *event)
-{
-	struct spelling spelling = spelling_of(event);
-
-	return spelled(spelling, "cpu-clock") || spelled(spelling, "task-clock");
+	return tally_event_is_named(event, name);
 }
 
 struct tally_digits tally_amount_text(const char *event, i128 amount)
@@ -134,15 +105,17 @@ struct tally_digits tally_amount_text(const char *event, i128 amount)
 	return digits;
 }
 
-static bool same_scope(struct spelling a, struct spelling b)
+static bool same_scope(struct tally_event_parts a, struct tally_event_parts b)
 {
-	return a.name - a.event == b.name - b.event &&
-	       strncmp(a.event, b.event, a.name - a.event) == 0 && strcmp(a.suffix, b.suffix) == 0;
+	return a.name - a.prefix == b.name - b.prefix &&
+	       strncmp(a.prefix, b.prefix, a.name - a.prefix) == 0 &&
+	       strcmp(a.suffix, b.suffix) == 0;
 }
 
 const struct tally_ratio_kind *tally_ratio_kind_of(const char *numerator, const char *denominator)
 {
-	struct spelling above = spelling_of(numerator), below = spelling_of(denominator);
+	struct tally_event_parts above = tally_event_split(numerator),
+				 below = tally_event_split(denominator);
 
 	if (!same_scope(above, below))
 		return NULL;
@@ -175,12 +148,12 @@ GArray *tally_ratios_derive(const struct tally_ratio_input *inputs, size_t n_inp
 	GArray *ratios = g_array_new(false, false, sizeof(struct tally_ratio));
 
 	for (size_t i = 0; i < n_inputs; i++) {
-		struct spelling spelling = spelling_of(inputs[i].event);
+		struct tally_event_parts event = tally_event_split(inputs[i].event);
 
 		for (size_t k = 0; k < G_N_ELEMENTS(ratio_kinds); k++) {
 			struct tally_ratio ratio = { &ratio_kinds[k], i };
 
-			if (!means(spelling, ratio.kind->numerator))
+			if (!means(event, ratio.kind->numerator))
 				continue;
 			ratio.denominator =
 				find_denominator(ratio.kind, inputs, n_inputs, &inputs[i]);

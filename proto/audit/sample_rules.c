@@ -296,6 +296,9 @@ static void explain_stacks(const struct evidence *evidence, struct finding *find
 			"most end in a file that could not be read, or outside any",
 		[TALLY_ENDING(BAD_FRAME)] = "most end at a broken frame: use --call-graph auto on "
 					    "code without frame pointers",
+		[TALLY_ENDING(FILE_TIMEOUT)] =
+			"most end in a file whose file system, such as NFS or "
+			"FUSE, does not answer: they return when it does",
 	};
 	const struct tally_facts *facts = &evidence->total->facts;
 	struct stack_counts stacks = books_stacks(facts);

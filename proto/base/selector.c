@@ -218,3 +218,38 @@ bool tally_selector_filters_samples(const TallySelector *selector)
 			return true;
 	return false;
 }
+
+bool tally_selector_matches_source(const TallySelector *selector, GHashTable *labels,
+				   const char *const *sample_labels)
+{
+	for (size_t i = 0; selector && i < selector->n_terms; i++) {
+		const char *name = selector->labels[i];
+
+		if (!g_strv_contains(sample_labels, name) &&
+		    !term_accepts(&selector->terms[i], g_hash_table_lookup(labels, name)))
+			return false;
+	}
+	return true;
+}
+
+bool tally_selector_matches_label_set(const TallySelector *selector,
+				      const struct tally_label_set *set,
+				      const char *const *sample_labels)
+{
+	for (size_t i = 0; selector && i < selector->n_terms; i++) {
+		const char *name = selector->labels[i];
+
+		if (g_strv_contains(sample_labels, name) && !g_str_equal(name, TALLY_CPU_LABEL) &&
+		    !term_accepts(&selector->terms[i], tally_label_set_value(set, name)))
+			return false;
+	}
+	return true;
+}
+
+bool tally_selector_narrows_samples(const TallySelector *selector, const char *const *sample_labels)
+{
+	for (const char *const *name = tally_selector_labels(selector); *name; name++)
+		if (g_strv_contains(sample_labels, *name))
+			return true;
+	return false;
+}

@@ -147,8 +147,10 @@ void tally_profile_add_facts(TallyProfile *profile, enum tally_side side,
 static uint32_t add_stack(TallyProfile *profile, const TallyBatch *batch,
 			  const struct tally_sample *sample, uint32_t *names)
 {
-	uint32_t node = tally_profile_stem(profile, batch->contexts[sample->context].comm,
-					   tally_ending_marker(sample->ending));
+	uint32_t node = tally_profile_stem(
+		profile,
+		tally_label_set_value(&batch->label_sets[sample->label_set], TALLY_PROCESS_LABEL),
+		tally_ending_marker(sample->ending));
 	uint32_t functions[TALLY_MAX_STACK_DEPTH];
 	size_t depth = 0;
 

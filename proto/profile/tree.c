@@ -16,10 +16,10 @@ struct TallyTree {
 	GArray *namesakes; /* of as many functions as were asked about */
 };
 
-/* A key is its own length, the kind, the start, and the three strings with their terminators. */
+/* A key is its own length, the kind, the starts, and the four strings with their terminators. */
 struct key_head {
 	uint32_t length, kind;
-	uint64_t start;
+	uint64_t start, start_line;
 };
 
 static uint32_t key_length(const void *key)
@@ -82,7 +82,8 @@ uint32_t tally_tree_add_function(TallyTree *tree, const struct tally_function *f
 	size_t build_id = append_text(key, function->build_id);
 	size_t file = append_text(key, function->file);
 	size_t name = append_text(key, function->name);
-	struct key_head head = { key->len, function->kind, function->start };
+	size_t source_file = append_text(key, function->source_file);
+	struct key_head head = { key->len, function->kind, function->start, function->start_line };
 	struct tally_function copy = *function;
 	char *kept;
 	void *found;
@@ -96,6 +97,8 @@ uint32_t tally_tree_add_function(TallyTree *tree, const struct tally_function *f
 	copy.build_id = kept + build_id;
 	copy.file = kept + file;
 	copy.name = kept + name;
+	copy.source_file = kept + source_file;
+	copy.mapping = (struct tally_mapping){ 0 };
 	g_hash_table_insert(tree->index, kept, GUINT_TO_POINTER(tree->functions->len));
 	g_array_append_val(tree->functions, copy);
 	return tree->functions->len - 1;

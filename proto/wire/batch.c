@@ -1,10 +1,6 @@
 /* What is done with a batch that is already valid, and the rules for names in it. */
 #include "tally/wire/batch.h"
 
-#include "tally/base/selector.h"
-
-#define NAME_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_"
-
 GBytes *tally_batch_pack(const Tally__Batch *message)
 {
 	uint8_t *bytes = g_malloc(tally__batch__get_packed_size(message));
@@ -12,15 +8,43 @@ GBytes *tally_batch_pack(const Tally__Batch *message)
 	return g_bytes_new_take(bytes, tally__batch__pack(message, bytes));
 }
 
+const char *tally_infer_unit(const char *event, u128 kept, u128 kept_weight)
+{
+	/* Weights that only repeat the numbers of samples are no time, whatever the event. */
+	bool only_samples = kept && kept == kept_weight;
+
+	return tally_event_is_clock(event) && !only_samples ? TALLY_UNIT_NS : TALLY_UNIT_COUNT;
+}
+
+struct tally_count tally_reading_count(const Tally__Reading *reading, size_t row)
+{
+#define COLUMN(name) .name = reading->n_counter_##name ? reading->counter_##name[row] : 0
+	return (struct tally_count){ COLUMN(label_set),	 COLUMN(count),	   COLUMN(enabled_ns),
+				     COLUMN(running_ns), COLUMN(estimate), COLUMN(unscheduled_ns) };
+#undef COLUMN
+}
+
 static void drop_samples(Tally__Reading *reading)
 {
 	reading->dropped += reading->kept;
 	reading->dropped_weight += reading->kept_weight;
 	reading->kept = reading->kept_weight = reading->unnamed_weight = 0;
+	reading->overflowed = reading->overflowed_weight = 0;
 	reading->weight_squares = 0;
 	reading->n_endings = 0;
 	reading->n_sample_node = reading->n_sample_context = reading->n_sample_cpu = 0;
 	reading->n_sample_ending = reading->n_sample_count = reading->n_sample_weight = 0;
+	reading->n_sample_label_set = reading->n_spread_label_set = reading->n_spread_squares = 0;
+}
+
+/* A builder puts labels' values first among the strings, so these are few. */
+static size_t strings_of_labels(const Tally__Batch *message)
+{
+	size_t n = 0;
+
+	for (size_t i = 0; i < message->n_label_values; i++)
+		n = MAX(n, (size_t)message->label_values[i] + 1);
+	return MIN(n, message->n_strings);
 }
 
 GBytes *tally_batch_pack_stub(const Tally__Batch *message)
@@ -28,15 +52,22 @@ GBytes *tally_batch_pack_stub(const Tally__Batch *message)
 	g_autofree Tally__Reading *readings = g_new(Tally__Reading, message->n_readings);
 	g_autofree Tally__Reading **pointers = g_new(Tally__Reading *, message->n_readings);
 	Tally__Batch stub = *message;
+	bool counts_label_sets = false;
 
 	for (size_t i = 0; i < message->n_readings; i++) {
 		readings[i] = *message->readings[i];
 		drop_samples(&readings[i]);
 		pointers[i] = &readings[i];
+		counts_label_sets |= readings[i].n_counter_label_set > 0;
 	}
 	stub.stub = true;
 	stub.readings = pointers;
-	stub.n_strings = stub.n_files = stub.n_contexts = 0;
+	if (!counts_label_sets)
+		stub.n_label_values = 0;
+	stub.n_strings = strings_of_labels(&stub);
+	stub.n_files = stub.n_contexts = 0;
+	stub.n_function_source_file = stub.n_function_start_line = 0;
+	stub.n_location_line = stub.n_location_inlined = 0;
 	stub.n_function_file = stub.n_function_start = stub.n_function_name = 0;
 	stub.n_location_function = stub.n_location_offset = 0;
 	stub.n_node_parent = stub.n_node_location = 0;
@@ -74,34 +105,10 @@ const char *tally_ending_marker(Tally__Ending ending)
 	}
 }
 
-bool tally_label_is_reserved(const char *name)
-{
-	static const char *const names[] = { "host", "agent", "capture", NULL };
-
-	return g_strv_contains(names, name) || tally_label_is_of_sample(name);
-}
-
-bool tally_label_check(const char *name, const char *value, GError **error)
-{
-	if (strlen(name) > TALLY_MAX_LABEL_BYTES || strlen(value) > TALLY_MAX_LABEL_BYTES)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "label '%.40s' has a name or value of more than %d bytes", name,
-				  TALLY_MAX_LABEL_BYTES);
-	if (!*name || g_ascii_isdigit(*name) || name[strspn(name, NAME_CHARACTERS)])
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "'%s' is not a label's name\n  use letters, digits and _, and no "
-				  "digit first",
-				  name);
-	if (tally_label_is_reserved(name))
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "Tally sets the label '%s' itself\n  choose another name", name);
-	return true;
-}
-
 bool tally_capture_name_check(const char *name, GError **error)
 {
 	if (!*name || strlen(name) > TALLY_MAX_LABEL_BYTES ||
-	    name[strspn(name, NAME_CHARACTERS ".-:")])
+	    name[strspn(name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_.-:")])
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "'%.60s' is not a capture's name\n  use 1 to %d letters, digits "
 				  "and . _ - :",

@@ -16,11 +16,12 @@ TallyBuilder *tally_builder_new(void)
 
 	builder->text = g_string_chunk_new(16 * KIB);
 	builder->known_text = g_hash_table_new(g_str_hash, g_str_equal);
-	init_table(&builder->files, struct file_row);
+	tally_intern_init(&builder->files, offsetof(struct file_row, mapping),
+			  sizeof(struct file_row));
 	init_table(&builder->functions, struct function_row);
 	init_table(&builder->locations, struct location_row);
 	init_table(&builder->nodes, struct tally_node);
-	init_table(&builder->contexts, struct tally_context);
+	builder->counts = g_array_new(false, false, sizeof(struct count_row));
 	tally_intern_init(&builder->keys, sizeof(uint64_t), sizeof(struct key_row));
 	tally_intern_init(&builder->samples, offsetof(struct sample_row, count),
 			  sizeof(struct sample_row));
@@ -37,7 +38,8 @@ void builder_drop_tables(TallyBuilder *builder)
 	tally_intern_clear(&builder->locations);
 	tally_intern_clear(&builder->keys);
 	tally_intern_clear(&builder->nodes);
-	tally_intern_clear(&builder->contexts);
+	tally_intern_clear(&builder->label_sets);
+	g_clear_pointer(&builder->counts, g_array_unref);
 	tally_intern_clear(&builder->samples);
 	g_clear_pointer(&builder->known_text, g_hash_table_unref);
 }
@@ -58,7 +60,8 @@ size_t tally_builder_bytes(const TallyBuilder *builder)
 	return builder->text_bytes + tally_intern_bytes(&builder->files) +
 	       tally_intern_bytes(&builder->functions) + tally_intern_bytes(&builder->locations) +
 	       tally_intern_bytes(&builder->keys) + tally_intern_bytes(&builder->nodes) +
-	       tally_intern_bytes(&builder->contexts) + tally_intern_bytes(&builder->samples);
+	       tally_intern_bytes(&builder->label_sets) + tally_intern_bytes(&builder->samples) +
+	       (builder->counts ? builder->counts->len * sizeof(struct count_row) : 0);
 }
 
 /* NULL stands for empty text. */
@@ -133,19 +136,35 @@ static uint32_t add_file(TallyBuilder *builder, const struct tally_function *fun
 	};
 
 	builder->last_file = tally_intern_add(&builder->files, &file);
+
+	struct file_row *row = tally_intern_row(&builder->files, builder->last_file);
+
+	if (!row->mapping.size)
+		row->mapping = function->mapping;
 	return builder->last_file;
 }
 
 uint32_t tally_builder_add_location(TallyBuilder *builder, uint64_t key,
 				    const struct tally_function *function, uint64_t address)
 {
+	return tally_builder_add_line(builder, key, function, address, 0, false);
+}
+
+uint32_t tally_builder_add_line(TallyBuilder *builder, uint64_t key,
+				const struct tally_function *function, uint64_t address,
+				uint32_t line, bool inlined)
+{
 	struct function_row row = {
+		.start_line = function->start_line,
+		.source_file = intern_text(builder, function->source_file, TALLY_MAX_STRING_BYTES),
 		.file = add_file(builder, function),
 		.start = function->start,
 		.name = intern_text(builder, function->name, TALLY_MAX_STRING_BYTES),
 	};
 	struct location_row location = {
 		.function = tally_intern_add(&builder->functions, &row),
+		.line = line <= INT32_MAX ? line : 0,
+		.inlined = inlined,
 		.offset = address - function->start,
 	};
 	uint32_t index = tally_intern_add(&builder->locations, &location);
@@ -172,17 +191,43 @@ uint32_t tally_builder_add_stack(TallyBuilder *builder, const uint32_t *location
 	return node;
 }
 
+void tally_builder_declare_labels(TallyBuilder *builder, const char *const *names)
+{
+	Tally__Batch *message = &builder->message;
+	size_t n = g_strv_length((char **)names), row_bytes = n * sizeof(const char *);
+
+	g_assert(n <= TALLY_MAX_LABELS && !message->n_label_names);
+	message->n_label_names = n;
+	message->label_names = tally_arena_alloc(builder->arena, n * sizeof(*message->label_names));
+	for (size_t i = 0; i < n; i++)
+		message->label_names[i] =
+			tally_bytes(intern_text(builder, names[i], TALLY_MAX_LABEL_BYTES));
+	tally_intern_init(&builder->label_sets, row_bytes, row_bytes);
+}
+
+uint32_t tally_builder_add_label_set(TallyBuilder *builder, const char *const *values)
+{
+	const char *row[TALLY_MAX_LABELS];
+	size_t n = builder->message.n_label_names;
+
+	for (size_t i = 0; i < n; i++)
+		row[i] = intern_text(builder, values[i], TALLY_MAX_STRING_BYTES);
+	return n ? tally_intern_add(&builder->label_sets, row) : 0;
+}
+
 uint32_t tally_builder_add_context(TallyBuilder *builder, const struct tally_context *context)
 {
-	struct tally_context row = {
-		.comm = intern_text(builder, context->comm, TALLY_MAX_STRING_BYTES),
-		.cgroup = intern_text(builder, context->cgroup, TALLY_MAX_STRING_BYTES),
-		.unit = intern_text(builder, context->unit, TALLY_MAX_STRING_BYTES),
-		.container = intern_text(builder, context->container, TALLY_MAX_STRING_BYTES),
-		.pod = intern_text(builder, context->pod, TALLY_MAX_STRING_BYTES),
-	};
+	if (!builder->message.n_label_names)
+		tally_builder_declare_labels(builder,
+					     (const char *const[]){ "comm", "cgroup", "unit",
+								    "container", "pod", NULL });
+	return tally_builder_add_label_set(builder, (const char *const *)context);
+}
 
-	return tally_intern_add(&builder->contexts, &row);
+void tally_builder_add_count(TallyBuilder *builder, unsigned reading,
+			     const struct tally_count *count)
+{
+	g_array_append_vals(builder->counts, &(struct count_row){ reading, *count }, 1);
 }
 
 static bool is_named(const TallyBuilder *builder, uint32_t index)
@@ -213,6 +258,18 @@ static void note_periods(Tally__Reading *reading, const struct tally_sample *sam
 		(double)sample->weight * (double)sample->weight / (double)sample->count;
 }
 
+/* What merging `sample` into `row` adds to its spread: Chan's formula for two groups' variance. */
+static double added_spread(const struct sample_row *row, const struct tally_sample *sample)
+{
+	if (!row->count || !sample->count)
+		return 0;
+
+	double held = (double)row->count, added = (double)sample->count;
+	double distance = (double)row->weight / held - (double)sample->weight / added;
+
+	return distance * distance * held * added / (held + added);
+}
+
 bool tally_builder_add_sample(TallyBuilder *builder, unsigned reading,
 			      const struct tally_sample *sample)
 {
@@ -222,11 +279,12 @@ bool tally_builder_add_sample(TallyBuilder *builder, unsigned reading,
 	    sample->weight > UINT64_MAX - facts->kept_weight)
 		return false;
 
-	struct sample_row key = { reading, sample->ending, sample->node, sample->context,
+	struct sample_row key = { reading, sample->ending, sample->node, sample->label_set,
 				  sample->cpu };
 	uint32_t index = tally_intern_add(&builder->samples, &key);
 	struct sample_row *row = tally_intern_row(&builder->samples, index);
 
+	row->spread += added_spread(row, sample);
 	row->count += sample->count;
 	row->weight += sample->weight;
 	facts->kept += sample->count;

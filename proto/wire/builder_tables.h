@@ -10,30 +10,43 @@
 struct file_row {
 	uint64_t kind;
 	const char *build_id, *name;
+	struct tally_mapping mapping; /* not part of the key: the first one given stays */
 };
 
 struct function_row {
-	uint64_t file, start;
-	const char *name;
+	uint32_t file, start_line;
+	uint64_t start;
+	const char *name, *source_file;
 };
 
 struct location_row {
-	uint64_t function, offset;
+	uint32_t function;
+	uint32_t line : 31, inlined : 1;
+	uint64_t offset;
 };
 
 struct sample_row {
 	uint16_t reading, ending;
-	uint32_t node, context;
+	uint32_t node, label_set;
 	int32_t cpu;
-	uint64_t count, weight; /* not part of the key */
+	/* The rest is not part of the key. */
+	uint64_t count, weight;
+	double spread; /* the sum of each sample's squared distance from the row's mean weight */
+};
+
+struct count_row {
+	unsigned reading;
+	struct tally_count count;
 };
 
 struct TallyBuilder {
 	GStringChunk *text;
 	GHashTable *known_text;
 	size_t text_bytes;
-	struct tally_intern files, functions, locations, keys, contexts, samples;
-	struct tally_intern nodes; /* of struct tally_node; row 0 is node 1 */
+	struct tally_intern files, functions, locations, keys, samples;
+	struct tally_intern label_sets; /* a value for each of the message's label_names */
+	GArray *counts;			/* of struct count_row */
+	struct tally_intern nodes;	/* of struct tally_node; row 0 is node 1 */
 	uint32_t last_file;
 	GPtrArray *readings;
 	TallyArena *arena;

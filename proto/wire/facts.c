@@ -1,5 +1,7 @@
 #include "tally/wire/facts.h"
 
+#include "tally/base/intern.h"
+
 #define FIELD(name) offsetof(Tally__Reading, name)
 
 /* The sums that are a field of the reading as it stands. */
@@ -29,6 +31,8 @@ static const struct {
 	{ SUM_SIDEBAND_LOST, FIELD(sideband_lost) },
 	{ SUM_SHED, FIELD(shed) },
 	{ SUM_FILTERED, FIELD(filtered) },
+	{ SUM_OVERFLOWED, FIELD(overflowed) },
+	{ SUM_OVERFLOWED_WEIGHT, FIELD(overflowed_weight) },
 };
 
 static void take_window(struct tally_facts *facts, const Tally__Batch *batch)
@@ -63,6 +67,9 @@ void tally_facts_of(struct tally_facts *facts, const Tally__Batch *batch, size_t
 			G_STRUCT_MEMBER(uint64_t, from, plain_sums[i].field);
 	for (size_t i = 0; i < MIN(from->n_endings, TALLY_ENDINGS); i++)
 		facts->sum[SUM_ENDING + i] = from->endings[i];
+	/* An import is one snapshot, however many batches it takes. */
+	facts->sum[SUM_SNAPSHOTS] = from->aggregation == TALLY_AGGREGATION(LEVEL) &&
+				    (!batch->imported || batch->window == 1);
 	facts->low[LOW_PERIOD] = from->period_min;
 	facts->high[HIGH_PERIOD] = from->period_max;
 	facts->high[HIGH_PENDING_BOUND] = from->pending_bound;
@@ -88,4 +95,90 @@ void tally_facts_add(struct tally_facts *total, const struct tally_facts *more)
 	for (size_t i = 0; i < TALLY_REALS; i++)
 		total->real[i] += more->real[i];
 	total->flags |= more->flags;
+}
+
+/* A label set's facts while they are added up: a batch can have too many for the full struct. */
+struct label_set_sums {
+	uint64_t label_set;
+	uint64_t kept, kept_weight, unnamed_weight, period_max, endings[TALLY_ENDINGS];
+	double weight_squares;
+	u128 counted[SUM_UNSCHEDULED_NS - SUM_COUNT + 1];
+	bool has_count;
+};
+
+static struct label_set_sums *sums_of(struct tally_intern *table, uint64_t label_set)
+{
+	uint32_t index = tally_intern_add(table, &label_set);
+
+	return tally_intern_row(table, index);
+}
+
+static bool is_named(const TallyBatch *batch, uint32_t node)
+{
+	return node &&
+	       *batch->functions[batch->locations[batch->nodes[node].location].function].name;
+}
+
+static void add_samples(struct tally_intern *table, const TallyBatch *batch, size_t reading)
+{
+	const Tally__Reading *from = batch->message->readings[reading];
+
+	for (size_t i = 0; i < batch->samples[reading].n_rows; i++) {
+		const struct tally_sample *row = &batch->samples[reading].rows[i];
+		struct label_set_sums *sums = sums_of(table, row->label_set);
+
+		sums->kept += row->count;
+		sums->kept_weight += row->weight;
+		sums->unnamed_weight += is_named(batch, row->node) ? 0 : row->weight;
+		sums->endings[row->ending] += row->count;
+		if (row->count) {
+			sums->period_max = MAX(sums->period_max, row->weight / row->count);
+			sums->weight_squares +=
+				(double)row->weight * (double)row->weight / (double)row->count;
+		}
+	}
+	for (size_t i = 0; i < from->n_spread_label_set; i++)
+		sums_of(table, from->spread_label_set[i])->weight_squares +=
+			from->spread_squares[i];
+}
+
+static void add_counts(struct tally_intern *table, const Tally__Reading *reading)
+{
+	for (size_t i = 0; i < reading->n_counter_label_set; i++) {
+		struct tally_count row = tally_reading_count(reading, i);
+		struct label_set_sums *sums = sums_of(table, row.label_set);
+		const uint64_t values[] = { row.count, row.enabled_ns, row.running_ns, row.estimate,
+					    row.unscheduled_ns };
+
+		for (size_t j = 0; j < G_N_ELEMENTS(values); j++)
+			sums->counted[j] += values[j];
+		sums->has_count = true;
+	}
+}
+
+void tally_facts_of_label_sets(const TallyBatch *batch, size_t reading, tally_facts_fn each,
+			       void *context)
+{
+	struct tally_intern table;
+
+	tally_intern_init(&table, sizeof(uint64_t), sizeof(struct label_set_sums));
+	add_samples(&table, batch, reading);
+	add_counts(&table, batch->message->readings[reading]);
+	for (uint32_t i = 0; i < table.n_rows; i++) {
+		const struct label_set_sums *sums = tally_intern_row(&table, i);
+		struct tally_facts facts = {
+			.sum = { [SUM_KEPT] = sums->kept,
+				 [SUM_KEPT_WEIGHT] = sums->kept_weight,
+				 [SUM_UNNAMED_WEIGHT] = sums->unnamed_weight },
+			.high[HIGH_PERIOD] = sums->period_max,
+			.real[REAL_WEIGHT_SQUARES] = sums->weight_squares,
+			.flags = sums->has_count ? TALLY_FLAG(OPENED) : 0,
+		};
+
+		memcpy(&facts.sum[SUM_COUNT], sums->counted, sizeof(sums->counted));
+		for (size_t j = 0; j < TALLY_ENDINGS; j++)
+			facts.sum[SUM_ENDING + j] = sums->endings[j];
+		each(context, sums->label_set, &facts);
+	}
+	tally_intern_clear(&table);
 }

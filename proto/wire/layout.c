@@ -3,6 +3,7 @@
  * differences, and the tree goes depth first, so that most nodes follow their parent and repeated
  * call chains are repeated bytes for zstd to find.
  */
+#include <float.h>
 #include <stdlib.h>
 
 #include "proto/wire/builder_tables.h"
@@ -10,6 +11,10 @@
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define NEW(builder, field, n)                                                                     \
 	((field) = tally_arena_alloc((builder)->arena, (n) * sizeof(*(field))))
+/* Sets one value of a column of `n`, which is left out of the message while all of it is 0. */
+#define SET_OPTIONAL(message, column, i, n, value)                                                 \
+	((message)->column[i] = (value),                                                           \
+	 (message)->n_##column = (message)->column[i] ? (n) : (message)->n_##column)
 
 struct sort_key {
 	uint64_t major, minor;
@@ -50,26 +55,21 @@ static void lay_files(TallyBuilder *builder)
 		file->kind = row->kind;
 		file->build_id = tally_bytes(row->build_id);
 		file->name = tally_bytes(row->name);
+		file->mapping_start = row->mapping.start;
+		file->mapping_size = row->mapping.size;
+		file->mapping_offset = row->mapping.offset;
 	}
 }
 
-static void lay_contexts(TallyBuilder *builder, struct tally_intern *strings)
+static void lay_label_sets(TallyBuilder *builder, struct tally_intern *strings)
 {
 	Tally__Batch *message = &builder->message;
+	const char *const *values = (const char *const *)builder->label_sets.rows;
 
-	message->n_contexts = builder->contexts.n_rows;
-	NEW(builder, message->contexts, message->n_contexts);
-	for (uint32_t i = 0; i < message->n_contexts; i++) {
-		const struct tally_context *row = tally_intern_row(&builder->contexts, i);
-		Tally__Context *context = NEW(builder, message->contexts[i], 1);
-
-		tally__context__init(context);
-		context->comm = string_index(strings, row->comm);
-		context->cgroup = string_index(strings, row->cgroup);
-		context->unit = string_index(strings, row->unit);
-		context->container = string_index(strings, row->container);
-		context->pod = string_index(strings, row->pod);
-	}
+	message->n_label_values = builder->label_sets.n_rows * message->n_label_names;
+	NEW(builder, message->label_values, message->n_label_values);
+	for (size_t i = 0; i < message->n_label_values; i++)
+		message->label_values[i] = string_index(strings, values[i]);
 }
 
 static void lay_strings(TallyBuilder *builder, const struct tally_intern *strings)
@@ -100,6 +100,8 @@ static uint32_t *lay_functions(TallyBuilder *builder, struct tally_intern *strin
 	NEW(builder, message->function_file, n);
 	NEW(builder, message->function_start, n);
 	NEW(builder, message->function_name, n);
+	NEW(builder, message->function_source_file, n);
+	NEW(builder, message->function_start_line, n);
 	for (uint32_t i = 0; i < n; i++) {
 		const struct function_row *row =
 			tally_intern_row(&builder->functions, keys[i].index);
@@ -109,6 +111,9 @@ static uint32_t *lay_functions(TallyBuilder *builder, struct tally_intern *strin
 		message->function_file[i] = row->file;
 		message->function_start[i] = row->start - (same_file ? keys[i - 1].minor : 0);
 		message->function_name[i] = string_index(strings, row->name);
+		SET_OPTIONAL(message, function_source_file, i, n,
+			     row->source_file ? string_index(strings, row->source_file) : 0);
+		SET_OPTIONAL(message, function_start_line, i, n, row->start_line);
 	}
 	return moved;
 }
@@ -129,10 +134,17 @@ static uint32_t *lay_locations(TallyBuilder *builder, const uint32_t *functions)
 	message->n_location_function = message->n_location_offset = n;
 	NEW(builder, message->location_function, n);
 	NEW(builder, message->location_offset, n);
+	NEW(builder, message->location_line, n);
+	NEW(builder, message->location_inlined, n);
 	for (uint32_t i = 0; i < n; i++) {
+		const struct location_row *row =
+			tally_intern_row(&builder->locations, keys[i].index);
+
 		moved[keys[i].index] = i;
 		message->location_function[i] = keys[i].major - (i ? keys[i - 1].major : 0);
 		message->location_offset[i] = keys[i].minor;
+		SET_OPTIONAL(message, location_line, i, n, row->line);
+		SET_OPTIONAL(message, location_inlined, i, n, row->inlined);
 	}
 	return moved;
 }
@@ -164,13 +176,13 @@ static uint32_t *lay_nodes(TallyBuilder *builder, const uint32_t *locations)
 	return moved;
 }
 
-static void lay_reading(TallyBuilder *builder, Tally__Reading *reading, const struct sort_key *keys,
+static void lay_samples(TallyBuilder *builder, Tally__Reading *reading, const struct sort_key *keys,
 			size_t n)
 {
-	reading->n_sample_node = reading->n_sample_context = reading->n_sample_cpu = n;
+	reading->n_sample_node = reading->n_sample_label_set = reading->n_sample_cpu = n;
 	reading->n_sample_ending = reading->n_sample_count = n;
 	NEW(builder, reading->sample_node, n);
-	NEW(builder, reading->sample_context, n);
+	NEW(builder, reading->sample_label_set, n);
 	NEW(builder, reading->sample_cpu, n);
 	NEW(builder, reading->sample_ending, n);
 	NEW(builder, reading->sample_count, n);
@@ -179,13 +191,68 @@ static void lay_reading(TallyBuilder *builder, Tally__Reading *reading, const st
 		const struct sample_row *row = tally_intern_row(&builder->samples, keys[i].index);
 
 		reading->sample_node[i] = keys[i].minor - (i ? keys[i - 1].minor : 0);
-		reading->sample_context[i] = row->context;
+		reading->sample_label_set[i] = row->label_set;
 		reading->sample_cpu[i] = row->cpu + 1;
 		reading->sample_ending[i] = row->ending;
 		reading->sample_count[i] = row->count;
 		reading->sample_weight[i] = row->weight;
 		if (row->weight != (u128)row->count * reading->period_max)
 			reading->n_sample_weight = n;
+	}
+}
+
+static void lay_spreads(TallyBuilder *builder, Tally__Reading *reading, const struct sort_key *keys,
+			size_t n)
+{
+	size_t n_sets = MAX(builder->label_sets.n_rows, 1);
+	g_autofree double *spreads = g_new0(double, n_sets);
+
+	for (size_t i = 0; i < n; i++) {
+		const struct sample_row *row = tally_intern_row(&builder->samples, keys[i].index);
+
+		spreads[row->label_set] += row->spread;
+	}
+	NEW(builder, reading->spread_label_set, MIN(n, n_sets));
+	NEW(builder, reading->spread_squares, MIN(n, n_sets));
+	for (uint32_t set = 0; set < n_sets; set++) {
+		if (spreads[set] > 0) {
+			reading->spread_label_set[reading->n_spread_label_set++] = set;
+			reading->spread_squares[reading->n_spread_squares++] =
+				(float)MIN(spreads[set], FLT_MAX);
+		}
+	}
+}
+
+static void lay_counts(TallyBuilder *builder, unsigned index)
+{
+	Tally__Reading *reading = tally_builder_reading(builder, index);
+	const struct count_row *rows = (const struct count_row *)builder->counts->data;
+	size_t n = 0;
+
+	for (size_t i = 0; i < builder->counts->len; i++)
+		n += rows[i].reading == index;
+	if (!n)
+		return;
+	NEW(builder, reading->counter_label_set, n);
+	NEW(builder, reading->counter_count, n);
+	NEW(builder, reading->counter_enabled_ns, n);
+	NEW(builder, reading->counter_running_ns, n);
+	NEW(builder, reading->counter_estimate, n);
+	NEW(builder, reading->counter_unscheduled_ns, n);
+	for (size_t i = 0; i < builder->counts->len; i++) {
+		const struct tally_count *count = &rows[i].count;
+
+		if (rows[i].reading != index)
+			continue;
+
+		size_t row = reading->n_counter_label_set++;
+
+		reading->counter_label_set[row] = count->label_set;
+		SET_OPTIONAL(reading, counter_count, row, n, count->count);
+		SET_OPTIONAL(reading, counter_enabled_ns, row, n, count->enabled_ns);
+		SET_OPTIONAL(reading, counter_running_ns, row, n, count->running_ns);
+		SET_OPTIONAL(reading, counter_estimate, row, n, count->estimate);
+		SET_OPTIONAL(reading, counter_unscheduled_ns, row, n, count->unscheduled_ns);
 	}
 }
 
@@ -201,11 +268,15 @@ static void lay_readings(TallyBuilder *builder, const uint32_t *nodes)
 	}
 	sort_keys(keys, n);
 	for (size_t first = 0, end = 0; first < n; first = end) {
+		Tally__Reading *reading = tally_builder_reading(builder, keys[first].major);
+
 		while (end < n && keys[end].major == keys[first].major)
 			end++;
-		lay_reading(builder, tally_builder_reading(builder, keys[first].major),
-			    keys + first, end - first);
+		lay_samples(builder, reading, keys + first, end - first);
+		lay_spreads(builder, reading, keys + first, end - first);
 	}
+	for (unsigned i = 0; i < builder->readings->len; i++)
+		lay_counts(builder, i);
 	builder->message.n_readings = builder->readings->len;
 	builder->message.readings = (Tally__Reading **)builder->readings->pdata;
 }
@@ -219,7 +290,7 @@ Tally__Batch *tally_builder_finish(TallyBuilder *builder)
 	tally_intern_init(&strings, sizeof(const char *), sizeof(const char *));
 	string_index(&strings, NULL);
 	lay_files(builder);
-	lay_contexts(builder, &strings);
+	lay_label_sets(builder, &strings);
 
 	g_autofree uint32_t *functions = lay_functions(builder, &strings);
 	g_autofree uint32_t *locations = lay_locations(builder, functions);

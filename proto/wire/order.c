@@ -85,8 +85,8 @@ static const struct tally_option *find_field(const char *name, GError **error)
 
 	const char *nearest = tally_text_nearest(name, names);
 	g_autofree char *all = g_strjoinv(", ", (char **)names);
-	tally_error_set(error, TALLY_ERROR_INVALID, TALLY_ORDER_NO_FIELD " '%.64s'\n  %s %s", name,
-			nearest ? "the nearest is" : "it has", nearest ?: all);
+	tally_error_set(error, TALLY_ERROR_UNKNOWN_FIELD, TALLY_ORDER_NO_FIELD " '%.64s'\n  %s %s",
+			name, nearest ? "the nearest is" : "it has", nearest ?: all);
 	return NULL;
 }
 
@@ -97,10 +97,10 @@ bool tally_order_check_include(const char *selector, GError **error)
 	if (!parsed)
 		return false;
 	for (const char *const *label = tally_selector_labels(parsed); *label; label++)
-		if (!tally_label_is_of_sample(*label))
+		if (tally_label_is_builtin(*label))
 			return tally_fail(error, TALLY_ERROR_INVALID,
-					  "samples have no label '%s'\n  include them by comm, "
-					  "cgroup, unit, container, pod or cpu",
+					  "samples have no label '%s'\n  include them by one of "
+					  "theirs, such as comm or unit",
 					  *label);
 	return true;
 }

@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "tally/base/cursor.h"
+#include "tally/base/varint.h"
 #include "tally/wire/batch.h"
 
 #define COMPRESSION_LEVEL 3
@@ -23,13 +24,13 @@ struct TallyUpload {
 
 GBytes *tally_upload_encode(GBytes *packed)
 {
-	uint8_t header[1 + MAX_VARINT_BYTES] = { BATCH_TAG };
-	ZSTD_inBuffer head = { header, 1 }, body = { 0 };
+	g_autoptr(GString) header = g_string_new(NULL);
 
-	body.src = g_bytes_get_data(packed, &body.size);
-	for (size_t rest = body.size; head.size == 1 || rest; rest >>= 7)
-		header[head.size++] = (rest & 0x7f) | (rest > 0x7f ? 0x80 : 0);
+	tally_varint_append(header, BATCH_TAG);
+	tally_varint_append(header, g_bytes_get_size(packed));
 
+	ZSTD_inBuffer head = { header->str, header->len };
+	ZSTD_inBuffer body = { g_bytes_get_data(packed, NULL), g_bytes_get_size(packed) };
 	size_t room = ZSTD_compressBound(head.size + body.size);
 	ZSTD_outBuffer out = { g_malloc(room), room };
 	ZSTD_CCtx *zstd = ZSTD_createCCtx();

@@ -9,6 +9,7 @@ import tally_pb2 as pb
 import zstandard
 
 PERIOD = 10_000_000
+USUAL_LABELS = ("comm", "cgroup", "unit", "container", "pod")
 _sequences = itertools.count(1)
 
 
@@ -26,15 +27,17 @@ class Batch:
 
     `start` and `seconds` are in seconds, and other keywords are fields of the message. The agent
     and the run are named after the host unless given. A reading's count is what its samples weigh,
-    unless reading() sets it.
+    unless reading() sets it. The batch declares the sample labels in `label_names`, and any others
+    that its samples and counts have.
     """
 
     def __init__(self, host="host", start=None, seconds=10, capture="default", **fields):
         labels = fields.pop("labels", {})
+        self.label_names = list(fields.pop("label_names", USUAL_LABELS))
         agent = fields.pop("agent", host)
         start = time.time() - 60 if start is None else start
         defaults = {
-            "version": 1,
+            "version": 2,
             "agent_id": identifier(agent),
             "run_id": identifier(b"run" + _bytes(fields.pop("run", agent))),
             "sequence": next(_sequences),
@@ -45,7 +48,7 @@ class Batch:
         self.head = pb.Batch(host=_bytes(host), capture=_bytes(capture), **(defaults | fields))
         for name, value in labels.items():
             self.head.labels.add(name=_bytes(name), value=_bytes(value))
-        self.readings = {}
+        self.readings, self.counts = {}, {}
 
     def reading(self, event="cpu-clock", **facts):
         """Sets fields of the event's Reading."""
@@ -60,22 +63,33 @@ class Batch:
         frames = [f for f in stack.split(";") if f] if isinstance(stack, str) else stack
         weight = count * PERIOD if weight is None else weight
         self.reading(event).readings[event][1].append((frames, count, weight, sample))
+        return self._declare(sample.keys() - {"ending", "cpu"})
+
+    def count(self, event, count, running=1.0, **labels):
+        """What one label set counted, while it had a counter for the share `running` of the time."""
+        self.reading(event).counts.setdefault(event, []).append((count, running, labels))
+        return self._declare(labels)
+
+    def _declare(self, names):
+        self.label_names += sorted(set(names) - set(self.label_names))
         return self
 
     def message(self):
         message = pb.Batch()
         message.CopyFrom(self.head)
-        tables = _Tables(message)
+        tables = _Tables(message, self.label_names)
         for group, (event, (facts, samples)) in enumerate(self.readings.items()):
             reading = message.readings.add(event=_bytes(event), group=group)
             reading.flags = pb.FLAG_OPENED | (pb.FLAG_SAMPLED if samples else 0)
             reading.enabled_ns = reading.running_ns = message.duration_ns
             reading.instances = 1
             tables.add_samples(reading, samples)
+            tables.add_counts(reading, self.counts.get(event, []))
             for name, value in facts.items():
                 setattr(reading, name, value)
             if "count" not in facts:
                 reading.count = reading.kept_weight + reading.lost_weight + reading.dropped_weight
+                reading.count += sum(reading.counter_count)
             if "estimate" not in facts:
                 reading.estimate = reading.count
         return message
@@ -85,9 +99,11 @@ class Batch:
 
 
 class _Tables:
-    def __init__(self, message):
-        self.message = message
-        self.strings, self.contexts, self.locations, self.nodes = {}, {}, {}, {}
+    def __init__(self, message, label_names):
+        self.message, self.label_names = message, label_names
+        if message.version != 1:
+            message.label_names.extend(map(_bytes, label_names))
+        self.strings, self.label_sets, self.locations, self.nodes = {}, {}, {}, {}
         self.string("")
 
     def string(self, text):
@@ -97,12 +113,23 @@ class _Tables:
             self.message.strings.append(text)
         return self.strings[text]
 
-    def context(self, labels):
-        key = tuple(sorted(({"comm": "app"} | labels).items()))
-        if key not in self.contexts:
-            self.contexts[key] = len(self.contexts)
-            self.message.contexts.add(**{name: self.string(value) for name, value in key})
-        return self.contexts[key]
+    def label_set(self, labels):
+        key = tuple(self.string(labels.get(name, "")) for name in self.label_names)
+        if key not in self.label_sets:
+            self.label_sets[key] = len(self.label_sets)
+            if self.message.version == 1:
+                self.message.contexts.add(**dict(zip(self.label_names, key, strict=True)))
+            else:
+                self.message.label_values.extend(key)
+        return self.label_sets[key]
+
+    def add_counts(self, reading, counts):
+        for count, running, labels in counts:
+            reading.counter_label_set.append(self.label_set(labels))
+            reading.counter_count.append(count)
+            reading.counter_enabled_ns.append(self.message.duration_ns)
+            reading.counter_running_ns.append(round(self.message.duration_ns * running))
+            reading.counter_estimate.append(round(count / running))
 
     def location(self, frame):
         """Each location gets a function and a file of its own, so no start is a difference."""
@@ -133,13 +160,16 @@ class _Tables:
     def add_samples(self, reading, samples):
         rows = [(self.node(frames), frames, *rest) for frames, *rest in samples]
         previous = 0
+        label_sets = (
+            reading.sample_context if self.message.version == 1 else reading.sample_label_set
+        )
         reading.endings.extend([0] * len(pb.Ending.values()))
         for node, frames, count, weight, sample in sorted(rows, key=lambda row: row[0]):
             labels = dict(sample)
             ending = labels.pop("ending", pb.ENDING_ROOT)
             reading.sample_node.append(node - previous)
             reading.sample_cpu.append(labels.pop("cpu", 0) + 1)
-            reading.sample_context.append(self.context(labels))
+            label_sets.append(self.label_set({"comm": "app"} | labels))
             reading.sample_ending.append(ending)
             reading.sample_count.append(count)
             reading.sample_weight.append(weight)
@@ -162,3 +192,13 @@ def decode(upload):
     """The Batch messages of an upload or a recording."""
     reader = zstandard.ZstdDecompressor().stream_reader(io.BytesIO(upload), read_across_frames=True)
     return list(pb.Upload.FromString(reader.read()).batches)
+
+
+def sample_labels(batch, reading, row):
+    """The labels that one row of a reading's samples has, as text."""
+    first = reading.sample_label_set[row] * len(batch.label_names)
+    return {
+        name.decode(): batch.strings[value].decode(errors="surrogateescape")
+        for name, value in zip(batch.label_names, batch.label_values[first:], strict=False)
+        if value
+    }

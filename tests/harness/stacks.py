@@ -70,8 +70,7 @@ def read(upload):
         for back, location in zip(batch.node_parent, batch.node_location, strict=True):
             nodes.append((*(nodes[-back] if back else ()), locations[location]))
         for row, node in enumerate(accumulate(reading.sample_node)):
-            context = batch.contexts[reading.sample_context[row]]
-            labels = {field.name: strings[index] for field, index in context.ListFields()}
+            labels = batches.sample_labels(batch, reading, row)
             ending = ENDINGS[reading.sample_ending[row]]
             stacks.append(Stack(nodes[node], ending, reading.sample_count[row], labels))
     return stacks

@@ -8,7 +8,10 @@ GBytes *sample_batch_frame(uint64_t sequence, unsigned stacks)
 	g_autoptr(TallyBuilder) builder = tally_builder_new();
 	g_autoptr(GRand) random = g_rand_new_with_seed(sequence);
 	Tally__Reading *reading = tally_builder_add_reading(builder, "page-faults");
-	uint32_t context = tally_builder_add_context(builder, &(struct tally_context){ "app" });
+
+	tally_builder_declare_labels(builder, (const char *const[]){ "comm", NULL });
+
+	uint32_t label_set = tally_builder_add_label_set(builder, (const char *const[]){ "app" });
 
 	reading->flags = TALLY_FLAG(OPENED) | TALLY_FLAG(SAMPLED);
 	reading->count = reading->estimate = (uint64_t)stacks * SAMPLE_BATCH_PERIOD;
@@ -20,7 +23,7 @@ GBytes *sample_batch_frame(uint64_t sequence, unsigned stacks)
 		uint32_t location = tally_builder_add_location(builder, 0, &function, 0);
 		const struct tally_sample sample = {
 			.node = tally_builder_add_stack(builder, &location, 1),
-			.context = context,
+			.label_set = label_set,
 			.count = 1,
 			.weight = SAMPLE_BATCH_PERIOD,
 		};

@@ -19,8 +19,6 @@ struct tally_estimate {
 struct tally_estimate tally_estimate_of(const struct tally_facts *facts);
 const char *tally_counter_state_name(enum tally_counter_state state);
 
-/* True for cpu-clock and task-clock, whose unit is the nanosecond. */
-bool tally_event_is_clock(const char *event);
 /* "94,652", or for a clock "81.02 ms". */
 struct tally_digits tally_amount_text(const char *event, i128 amount);
 

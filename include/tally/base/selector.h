@@ -6,6 +6,7 @@
 #pragma once
 
 #include "tally/base/error.h"
+#include "tally/base/labels.h"
 
 #define TALLY_MAX_SELECTOR_BYTES 4096
 #define TALLY_MAX_SELECTOR_TERMS 32
@@ -32,3 +33,20 @@ bool tally_label_is_of_sample(const char *name);
 bool tally_selector_accepts_source(const TallySelector *selector, GHashTable *labels);
 /* Whether any term is about a sample's own labels. */
 bool tally_selector_filters_samples(const TallySelector *selector);
+
+/*
+ * Which terms are about samples depends on the source, which lists the names of its samples' labels
+ * in `sample_labels`, NULL-terminated. Every other term is about the source itself. A sample is
+ * selected if its source, its label set and its CPU all are.
+ */
+
+/* `labels` maps the names of the source's labels to their values. */
+bool tally_selector_matches_source(const TallySelector *selector, GHashTable *labels,
+				   const char *const *sample_labels);
+/* Leaves out the terms about "cpu", which are for tally_selector_accepts(). */
+bool tally_selector_matches_label_set(const TallySelector *selector,
+				      const struct tally_label_set *set,
+				      const char *const *sample_labels);
+/* Whether any term is about the source's samples, so that it may select only some of them. */
+bool tally_selector_narrows_samples(const TallySelector *selector,
+				    const char *const *sample_labels);

@@ -18,7 +18,7 @@ TallyTree *tally_tree_new(void);
 void tally_tree_free(TallyTree *tree);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyTree, tally_tree_free)
 
-/* Interns a copy. Functions are equal when all their fields are; answers merge them by name. */
+/* Interns a copy without its mapping. Functions that differ here may still be shown as one. */
 uint32_t tally_tree_add_function(TallyTree *tree, const struct tally_function *function);
 /* Interns. */
 uint32_t tally_tree_add_node(TallyTree *tree, uint32_t parent, uint32_t function);

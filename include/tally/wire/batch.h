@@ -5,23 +5,27 @@
 #pragma once
 
 #include "tally.pb-c.h"
+#include "tally/base/labels.h"
 #include "tally/base/units.h"
+#include "tally/wire/event.h"
 
-#define TALLY_WIRE_VERSION 1
+#define TALLY_WIRE_VERSION 2
 #define TALLY_ID_BYTES 16
 
 #define TALLY_MAX_UPLOAD_BYTES (64 * MIB)    /* a request body */
 #define TALLY_MAX_UNPACKED_BYTES (256 * MIB) /* the same, decompressed */
 #define TALLY_MAX_BATCH_BYTES (32 * MIB)     /* one batch, decompressed */
 #define TALLY_MAX_STACK_DEPTH 1024
-#define TALLY_MAX_LABELS 32
+#define TALLY_MAX_LABELS 32	  /* of a source, and again of its samples */
 #define TALLY_MAX_LABEL_BYTES 256 /* also a host, capture, event or file name */
 #define TALLY_MAX_STRING_BYTES 4096
 #define TALLY_MAX_BUILD_ID_DIGITS 128
 #define TALLY_MAX_READINGS 256
 #define TALLY_MAX_CPUS 8192
-#define TALLY_ENDINGS (TALLY__ENDING__ENDING_BAD_FRAME + 1)
+#define TALLY_ENDINGS (TALLY__ENDING__ENDING_FILE_TIMEOUT + 1)
+#define TALLY_FILE_KINDS (TALLY__FILE_KIND__FILE_KIND_JS + 1)
 
+#define TALLY_AGGREGATION(name) TALLY__AGGREGATION__AGGREGATION_##name
 #define TALLY_ENDING(name) TALLY__ENDING__ENDING_##name
 #define TALLY_FLAG(name) ((uint64_t)TALLY__FLAG__FLAG_##name)
 #define TALLY_FILE(name) TALLY__FILE_KIND__FILE_KIND_##name
@@ -39,13 +43,24 @@ static inline ProtobufCBinaryData tally_bytes(const char *text)
 	return (ProtobufCBinaryData){ text ? strlen(text) : 0, (uint8_t *)text };
 }
 
-/* Where a frame's code is. The strings are borrowed, and "" where there is none. */
+/* A file's executable segment: its ELF address, its size and where it lies in the file. */
+struct tally_mapping {
+	uint64_t start, size, offset;
+};
+
+/*
+ * Where a frame's code is. The strings are borrowed. In a decoded batch they are "" where there is
+ * none, and functions that take one also accept NULL for that. Numbers are 0 where unknown.
+ */
 struct tally_function {
 	Tally__FileKind kind;
 	const char *build_id;
 	const char *file;
 	uint64_t start;
 	const char *name; /* raw: not demangled */
+	const char *source_file;
+	uint32_t start_line;
+	struct tally_mapping mapping; /* of `file`; no part of the function's identity */
 };
 
 /* The labels that a sample has of its own, but for `cpu`. NULL reads as "". */
@@ -55,7 +70,9 @@ struct tally_context {
 
 struct tally_location {
 	uint32_t function;
+	uint32_t line; /* 0 where unknown */
 	uint64_t address;
+	bool inlined; /* into the frame that calls it */
 };
 
 /* Node 0 is the empty stack, and a parent comes before its children. */
@@ -66,7 +83,10 @@ struct tally_node {
 
 struct tally_sample {
 	uint32_t node;
-	uint32_t context;
+	union {
+		uint32_t label_set;
+		uint32_t context;
+	};
 	int32_t cpu; /* -1 where unknown */
 	Tally__Ending ending;
 	uint64_t count;
@@ -78,7 +98,18 @@ struct tally_samples {
 	size_t n_rows;
 };
 
-/* A decoded batch: the message, and its packed tables spelled out. Read-only; any thread. */
+/* What one label set counted of an event. The fields mean what a reading's do. */
+struct tally_count {
+	uint32_t label_set;
+	uint64_t count, enabled_ns, running_ns, estimate, unscheduled_ns;
+};
+
+/*
+ * A decoded batch: the message, and its packed tables spelled out. Read-only; any thread.
+ *
+ * Both versions of the format decode to the same thing. In particular `message->imported` and each
+ * reading's `weight_unit` are filled in, whether or not the bytes had them.
+ */
 typedef struct TallyBatch {
 	const Tally__Batch *message;
 	GBytes *packed; /* the message's bytes, not compressed */
@@ -86,14 +117,23 @@ typedef struct TallyBatch {
 	const struct tally_location *locations;
 	const struct tally_node *nodes;
 	const struct tally_context *contexts;
+	/* The names of its samples' labels, "cpu" among them, sorted and NULL-terminated. */
+	const char *const *sample_labels;
+	const struct tally_label_set *label_sets;
 	const struct tally_samples *samples; /* one for each reading */
-	size_t n_functions, n_locations, n_nodes, n_contexts;
+	size_t n_functions, n_locations, n_nodes, n_label_sets, n_contexts;
 	struct TallyArena *arena;
 } TallyBatch;
 
 TallyBatch *tally_batch_decode(GBytes *packed, GError **error);
 void tally_batch_free(TallyBatch *batch);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyBatch, tally_batch_free)
+
+/* The unit of an event that was sent or stored without one, as in version 1. */
+const char *tally_infer_unit(const char *event, u128 kept, u128 kept_weight);
+
+/* Row `row` of a reading's counts by label set, of which there are `n_counter_label_set`. */
+struct tally_count tally_reading_count(const Tally__Reading *reading, size_t row);
 
 GBytes *tally_batch_pack(const Tally__Batch *message);
 
@@ -109,9 +149,14 @@ int tally_batch_find_reading(const Tally__Batch *message, const char *event);
 /* "[no stack]", "[truncated]" or NULL: the frame that goes outermost on a stack that ends so. */
 const char *tally_ending_marker(Tally__Ending ending);
 
-/* True for the labels that Tally sets itself, which an agent's own may not be named. */
-bool tally_label_is_reserved(const char *name);
-/* Checks one of an agent's own labels. */
+/* True for host, agent and capture, which every source has. */
+bool tally_label_is_builtin(const char *name);
+#define tally_label_is_reserved tally_label_is_builtin
+/* The sample labels of every batch of version 1, in the form of TallyBatch.sample_labels. */
+extern const char *const tally_version_1_labels[];
+/* Whether it is letters, digits and _, with no digit first, so that a selector can name it. */
+bool tally_label_name_is_valid(const char *name);
+/* Checks one of a source's own labels, as from --label. */
 bool tally_label_check(const char *name, const char *value, GError **error);
 /* Checks a capture's name: letters, digits and "._-:", so that it needs no quoting in a URL. */
 bool tally_capture_name_check(const char *name, GError **error);

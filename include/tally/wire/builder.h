@@ -14,7 +14,10 @@ TallyBuilder *tally_builder_new(void);
 void tally_builder_free(TallyBuilder *builder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyBuilder, tally_builder_free)
 
-/* Appends a reading, whose facts the caller fills in. Its index is the order of these calls. */
+/*
+ * Appends a reading, whose facts, unit and aggregation the caller fills in. Its index is the order
+ * of these calls.
+ */
 Tally__Reading *tally_builder_add_reading(TallyBuilder *builder, const char *event);
 Tally__Reading *tally_builder_reading(TallyBuilder *builder, unsigned index);
 
@@ -28,10 +31,25 @@ void tally_builder_expect_location(const TallyBuilder *builder, uint64_t key);
 /* Copies the text, cut to the wire's limits. `address` is at or past the start. Key 0 is none. */
 uint32_t tally_builder_add_location(TallyBuilder *builder, uint64_t key,
 				    const struct tally_function *function, uint64_t address);
+/* The same, where the line is known or the frame was inlined into its caller. */
+uint32_t tally_builder_add_line(TallyBuilder *builder, uint64_t key,
+				const struct tally_function *function, uint64_t address,
+				uint32_t line, bool inlined);
 /* The node of a frame that `caller` called. Node 0 is the empty stack. */
 uint32_t tally_builder_add_frame(TallyBuilder *builder, uint32_t caller, uint32_t location);
 /* The node of a stack, innermost frame first, of at most TALLY_MAX_STACK_DEPTH. */
 uint32_t tally_builder_add_stack(TallyBuilder *builder, const uint32_t *locations, size_t depth);
+
+/*
+ * Names the labels that samples and counts will have: at most TALLY_MAX_LABELS, NULL-terminated,
+ * without "cpu". Call it once, before the first label set, and even if there will be none.
+ */
+void tally_builder_declare_labels(TallyBuilder *builder, const char *const *names);
+/* Interns a copy of one value for each declared name, in that order. NULL and "" mean none. */
+uint32_t tally_builder_add_label_set(TallyBuilder *builder, const char *const *values);
+/* Adds what one label set counted. The reading's own totals are the caller's to set. */
+void tally_builder_add_count(TallyBuilder *builder, unsigned reading,
+			     const struct tally_count *count);
 uint32_t tally_builder_add_context(TallyBuilder *builder, const struct tally_context *context);
 
 /*

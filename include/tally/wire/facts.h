@@ -41,6 +41,9 @@ enum tally_sum {
 	SUM_ENDING, /* the first of 16, indexed by Tally__Ending */
 	SUM_LAST_ENDING = SUM_ENDING + 15,
 	SUM_FILTERED,
+	SUM_OVERFLOWED,
+	SUM_OVERFLOWED_WEIGHT,
+	SUM_SNAPSHOTS, /* of a level, which is its sums over this; 0 for an event that adds up */
 	TALLY_SUMS
 };
 
@@ -79,3 +82,15 @@ struct tally_facts {
 void tally_facts_of(struct tally_facts *facts, const Tally__Batch *batch, size_t reading,
 		    int64_t skew_ns);
 void tally_facts_add(struct tally_facts *total, const struct tally_facts *more);
+
+/*
+ * Calls `each` once for every label set that has samples or a count in the reading. A label set's
+ * facts are only those that can be told apart by label, and the rest are 0:
+ *
+ * - of its samples: SUM_KEPT, SUM_KEPT_WEIGHT, SUM_UNNAMED_WEIGHT, the endings, HIGH_PERIOD and
+ *   REAL_WEIGHT_SQUARES, which for version 1 takes the samples of a row to have equal weights;
+ * - of its count: SUM_COUNT to SUM_UNSCHEDULED_NS, and the flag OPENED to say that it has one.
+ */
+typedef void (*tally_facts_fn)(void *context, uint32_t label_set, const struct tally_facts *facts);
+void tally_facts_of_label_sets(const TallyBatch *batch, size_t reading, tally_facts_fn each,
+			       void *context);

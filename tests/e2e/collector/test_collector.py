@@ -126,7 +126,7 @@ def test_a_malformed_upload_changes_nothing(collector, good_batches):
 
 def test_a_later_format_is_told_from_a_malformed_one(collector):
     message = Batch().add("main").message()
-    message.version = 2
+    message.version = 3
     assert "upgrade" in collector.post("/v1/batches", encode(message)).error(422)
 
 

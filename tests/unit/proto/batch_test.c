@@ -44,11 +44,11 @@ static void add_random_sample(TallyBuilder *builder, GRand *random, bool even, G
 		describe_frame(frames, &function, function.start + key);
 	}
 
-	struct tally_context context = { .comm = names[g_rand_int_range(random, 0, 4)] };
+	const char *labels[] = { names[g_rand_int_range(random, 0, 4)], "a" };
 	unsigned reading = g_rand_int_range(random, 0, 2);
 	struct tally_sample sample = {
 		.node = tally_builder_add_stack(builder, stack, depth),
-		.context = tally_builder_add_context(builder, &context),
+		.label_set = tally_builder_add_label_set(builder, labels),
 		.cpu = g_rand_int_range(random, -1, 2),
 		.ending = g_rand_int_range(random, 0, TALLY_ENDINGS),
 		.count = 1,
@@ -56,7 +56,7 @@ static void add_random_sample(TallyBuilder *builder, GRand *random, bool even, G
 	};
 
 	assert_true(tally_builder_add_sample(builder, reading, &sample));
-	add_to_model(model, frames, context.comm, reading, &sample);
+	add_to_model(model, frames, labels[0], reading, &sample);
 }
 
 static GHashTable *new_model(void)
@@ -79,6 +79,7 @@ static TallyBuilder *random_builder(unsigned seed, GHashTable *model)
 	g_autoptr(GRand) random = g_rand_new_with_seed(seed);
 	TallyBuilder *builder = tally_builder_new();
 
+	tally_builder_declare_labels(builder, (const char *const[]){ "thread", "exe", NULL });
 	tally_builder_add_reading(builder, "cpu-clock");
 	tally_builder_add_reading(builder, "page-faults");
 	for (unsigned i = 0; i < seed * 7; i++)
@@ -110,8 +111,10 @@ static GHashTable *model_of(const TallyBatch *batch)
 				describe_frame(frames, &batch->functions[at->function],
 					       at->address);
 			}
-			add_to_model(model, frames, batch->contexts[row->context].comm, reading,
-				     row);
+			add_to_model(
+				model, frames,
+				tally_label_set_value(&batch->label_sets[row->label_set], "thread"),
+				reading, row);
 		}
 	}
 	return model;
@@ -186,7 +189,7 @@ static void a_batch_that_contradicts_itself_is_refused(void **state)
 	assert_refused(message, "refers to no parent");
 	message->host = (ProtobufCBinaryData){ 3, (uint8_t *)"a\0b" };
 	assert_refused(message, "NUL");
-	message->version = 2;
+	message->version = TALLY_WIRE_VERSION + 1;
 	assert_refused(message, "upgrade");
 }
 

@@ -1,0 +1,21 @@
+/* Events as batches name them, and the units that their counts and weights are in. */
+#pragma once
+
+#include <stdbool.h>
+
+/* A unit is any text. Tally writes these, and shows the first two as times and sizes. */
+#define TALLY_UNIT_NS "nanoseconds"
+#define TALLY_UNIT_BYTES "bytes"
+#define TALLY_UNIT_COUNT "count"
+
+/* The parts of an event: "cpu_core/" "cycles" "/u", or "perf::" "cycles" ":u". All point into it.
+ */
+struct tally_event_parts {
+	const char *prefix, *name, *suffix;
+};
+
+struct tally_event_parts tally_event_split(const char *event);
+/* Whether the middle part is `name`, in any letter case. */
+bool tally_event_is_named(struct tally_event_parts event, const char *name);
+/* True for cpu-clock and task-clock. */
+bool tally_event_is_clock(const char *event);
