@@ -45,7 +45,9 @@ static bool count_span(void *context, const struct store_span *span, GError **er
 {
 	const struct census *census = context;
 	const Plan *plan = census->plan;
-	int64_t quiet_ns = plan->created_ns - span->received_unix_ns;
+	/* An old window is no sign of life: a clone may have sent it from a copied spool. */
+	i128 seen_ns = MIN(span->received_unix_ns, (i128)span->last_end_ns - span->skew_ns);
+	i128 quiet_ns = plan->created_ns - seen_ns;
 
 	/* It may be always on somewhere, and then hosts that lack it would add to its totals. */
 	if (strcmp(span->source->capture, plan->order->name) == 0)
@@ -55,8 +57,7 @@ static bool count_span(void *context, const struct store_span *span, GError **er
 				  plan->order->name);
 	if (!span->ended && quiet_ns < LIVE_NS + LIVE_WINDOWS * span->window_ns &&
 	    tally_selector_accepts_source(plan->selector, span->source->labels))
-		g_hash_table_insert(census->hosts, g_strdup(span->source->agent),
-				    g_strdup(span->source->host));
+		plan_add_host(census->hosts, span->source->agent, span->source->host);
 	return true;
 }
 
@@ -85,8 +86,7 @@ static bool check_room(const Fleet *fleet, const Plan *plan, GError **error)
 
 static bool launch(Fleet *fleet, Plan *plan, GError **error)
 {
-	g_autoptr(GHashTable) hosts =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	g_autoptr(GHashTable) hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	struct census census = { plan, hosts };
 
 	if (!check_room(fleet, plan, error) ||

@@ -11,7 +11,9 @@
 struct waiter {
 	TallyRequest *request;
 	GHashTable *labels;
+	char *key; /* RUN AGENT HOST, with no spaces */
 	int64_t until_ns;
+	bool id_in_use;
 };
 
 struct Lobby {
@@ -20,7 +22,8 @@ struct Lobby {
 
 	GMutex lock;
 	GCond changed;
-	GHashTable *waiters; /* by agent and run: a cloned machine has its original's agent id */
+	GHashTable *waiters; /* by key */
+	GHashTable *newest;  /* by the key without its run: the last of those waiters to come */
 	GPtrArray *arrivals; /* the keys of those not yet looked at */
 	int64_t refresh_ns;
 	bool closing;
@@ -31,10 +34,27 @@ struct Lobby {
 	char *digest;
 };
 
-static void waiter_free(struct waiter *waiter)
+static const char *host_key(const struct waiter *waiter)
 {
+	return waiter->key + PLAN_ID_DIGITS;
+}
+
+static void waiter_free(const Lobby *lobby, struct waiter *waiter)
+{
+	if (g_hash_table_lookup(lobby->newest, host_key(waiter)) == waiter)
+		g_hash_table_remove(lobby->newest, host_key(waiter));
 	g_hash_table_unref(waiter->labels);
+	g_free(waiter->key);
 	g_free(waiter);
+}
+
+/* Takes `known` and `captures`, and frees the waiter. */
+static void answer(const Lobby *lobby, struct waiter *waiter, json_t *known, json_t *captures)
+{
+	tally_reply_json(waiter->request, 200,
+			 json_pack("{so so so*}", "known", known, "captures", captures, "id_in_use",
+				   waiter->id_in_use ? json_true() : NULL));
+	waiter_free(lobby, waiter);
 }
 
 /* Names the plans for a host with `labels`, or all of them without. */
@@ -72,7 +92,7 @@ static bool attend(const Lobby *lobby, struct waiter *waiter)
 		if (!due)
 			return false;
 		tally_reply_error(waiter->request, lobby->problem);
-		waiter_free(waiter);
+		waiter_free(lobby, waiter);
 		return true;
 	}
 
@@ -88,9 +108,7 @@ static bool attend(const Lobby *lobby, struct waiter *waiter)
 		if (remaining_ns > 0 && plan_selects(plan, waiter->labels))
 			json_array_append_new(offers, offer_of(plan, remaining_ns));
 	}
-	tally_reply_json(waiter->request, 200,
-			 json_pack("{ss so}", "known", digest, "captures", offers));
-	waiter_free(waiter);
+	answer(lobby, waiter, json_string(digest), offers);
 	return true;
 }
 
@@ -168,19 +186,19 @@ Lobby *lobby_open(Store *store)
 	g_mutex_init(&lobby->lock);
 	g_cond_init(&lobby->changed);
 	lobby->waiters = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	lobby->newest = g_hash_table_new(g_str_hash, g_str_equal);
 	lobby->arrivals = g_ptr_array_new_with_free_func(g_free);
 	lobby->thread = g_thread_new("tally-lobby", watch, lobby);
 	return lobby;
 }
 
 /* With the set that it already knows. */
-static void dismiss(void *key, void *value, void *unused)
+static void dismiss(void *key, void *value, void *lobby)
 {
 	struct waiter *waiter = value;
 	json_t *known = tally_json_text(tally_request_parameter(waiter->request, "known"));
 
-	tally_reply_json(waiter->request, 200, json_pack("{so s[]}", "known", known, "captures"));
-	waiter_free(waiter);
+	answer(lobby, waiter, known, json_array());
 }
 
 void lobby_close(Lobby *lobby)
@@ -191,7 +209,8 @@ void lobby_close(Lobby *lobby)
 	g_mutex_unlock(&lobby->lock);
 	g_thread_join(lobby->thread);
 
-	g_hash_table_foreach(lobby->waiters, dismiss, NULL);
+	g_hash_table_foreach(lobby->waiters, dismiss, lobby);
+	g_hash_table_unref(lobby->newest);
 	g_hash_table_unref(lobby->waiters);
 	g_ptr_array_unref(lobby->arrivals);
 	g_clear_pointer(&lobby->plans, g_ptr_array_unref);
@@ -233,6 +252,17 @@ static GHashTable *labels_of(const TallyRequest *request, GError **error)
 	return g_steal_pointer(&labels);
 }
 
+/* Called as another poll comes with the agent id and host name of `earlier`. */
+static void flag_id_in_use(Lobby *lobby, struct waiter *earlier)
+{
+	earlier->id_in_use = true;
+	/* Two agents that ignore the flag would only end each other's polls for ever. */
+	if (tally_request_header(earlier->request, "tally-version")) {
+		earlier->until_ns = 0;
+		g_ptr_array_add(lobby->arrivals, g_strdup(earlier->key));
+	}
+}
+
 bool lobby_admit(Lobby *lobby, TallyRequest *request, GError **error)
 {
 	g_autoptr(GHashTable) labels = labels_of(request, error);
@@ -243,8 +273,9 @@ bool lobby_admit(Lobby *lobby, TallyRequest *request, GError **error)
 		return false;
 
 	struct waiter *waiter = g_new0(struct waiter, 1);
-	char *key = g_strconcat(tally_request_parameter(request, "agent"),
-				tally_request_parameter(request, "run"), NULL);
+	waiter->key = g_strconcat(tally_request_parameter(request, "run"),
+				  tally_request_parameter(request, "agent"),
+				  tally_request_parameter(request, "host"), NULL);
 	waiter->request = request;
 	waiter->labels = g_steal_pointer(&labels);
 	waiter->until_ns =
@@ -253,12 +284,18 @@ bool lobby_admit(Lobby *lobby, TallyRequest *request, GError **error)
 	tally_request_defer(request);
 
 	g_mutex_lock(&lobby->lock);
+
+	struct waiter *earlier = g_hash_table_lookup(lobby->newest, host_key(waiter));
+	if (earlier)
+		flag_id_in_use(lobby, earlier);
+
 	/* An agent hangs up on its poll when it has something to report. */
-	struct waiter *abandoned = g_hash_table_lookup(lobby->waiters, key);
+	struct waiter *abandoned = g_hash_table_lookup(lobby->waiters, waiter->key);
 	if (abandoned)
-		dismiss(NULL, abandoned, NULL);
-	g_ptr_array_add(lobby->arrivals, g_strdup(key));
-	g_hash_table_insert(lobby->waiters, key, waiter);
+		dismiss(NULL, abandoned, lobby);
+	g_ptr_array_add(lobby->arrivals, g_strdup(waiter->key));
+	g_hash_table_insert(lobby->waiters, g_strdup(waiter->key), waiter);
+	g_hash_table_replace(lobby->newest, (char *)host_key(waiter), waiter);
 	g_cond_signal(&lobby->changed);
 	g_mutex_unlock(&lobby->lock);
 	return true;
@@ -272,12 +309,12 @@ void lobby_refresh(Lobby *lobby)
 	g_mutex_unlock(&lobby->lock);
 }
 
-static gboolean dismiss_if_gone(void *key, void *value, void *unused)
+static gboolean dismiss_if_gone(void *key, void *value, void *lobby)
 {
 	bool gone = tally_request_client_disconnected(((struct waiter *)value)->request);
 
 	if (gone)
-		dismiss(key, value, NULL);
+		dismiss(key, value, lobby);
 	return gone;
 }
 
@@ -285,7 +322,7 @@ static gboolean dismiss_if_gone(void *key, void *value, void *unused)
 static void lock_and_sweep(Lobby *lobby)
 {
 	g_mutex_lock(&lobby->lock);
-	g_hash_table_foreach_remove(lobby->waiters, dismiss_if_gone, NULL);
+	g_hash_table_foreach_remove(lobby->waiters, dismiss_if_gone, lobby);
 }
 
 void lobby_add_hosts(Lobby *lobby, const TallySelector *selector, GHashTable *hosts)
@@ -299,8 +336,8 @@ void lobby_add_hosts(Lobby *lobby, const TallySelector *selector, GHashTable *ho
 		GHashTable *labels = ((struct waiter *)value)->labels;
 
 		if (tally_selector_accepts_source(selector, labels))
-			g_hash_table_insert(hosts, g_strdup(g_hash_table_lookup(labels, "agent")),
-					    g_strdup(g_hash_table_lookup(labels, "host")));
+			plan_add_host(hosts, g_hash_table_lookup(labels, "agent"),
+				      g_hash_table_lookup(labels, "host"));
 	}
 	g_mutex_unlock(&lobby->lock);
 }

@@ -16,10 +16,16 @@ Lobby *lobby_open(Store *store);
 /* After the server has stopped. */
 void lobby_close(Lobby *lobby);
 
-/* Takes a GET /v1/commands, and answers once the host's set differs from the one it knows. */
+/*
+ * Takes a GET /v1/commands, and answers once the host's set differs from the one it knows.
+ *
+ * An agent has one poll at a time. So if a poll comes with the agent id and host name of one that
+ * waits, and the waiting one is still listened to, there are two machines. The waiting one's answer
+ * then has "id_in_use", and comes at once for an agent that can act on that.
+ */
 bool lobby_admit(Lobby *lobby, TallyRequest *request, GError **error);
 /* The plans have changed, so there is no need to wait for the next reading. */
 void lobby_refresh(Lobby *lobby);
-/* Adds the waiting hosts that `selector` accepts, as agent id to host name. */
+/* Adds the waiting hosts that `selector` accepts, with plan_add_host(). */
 void lobby_add_hosts(Lobby *lobby, const TallySelector *selector, GHashTable *hosts);
 unsigned lobby_size(Lobby *lobby);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <xxhash.h>
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2 /* version 1 drew lots by the agent id alone */
 #define KIND_ALL "capture"
 #define KIND_CURRENT "capture-current" /* a copy that expires at the deadline */
 
@@ -97,6 +97,7 @@ Plan *plan_new(const json_t *request, int64_t now_unix_ns, GError **error)
 				TALLY_DEFAULT_CAPTURE);
 		return NULL;
 	}
+	plan->version = FORMAT_VERSION;
 	plan->id = tally_order_make_id("fleet", now_unix_ns);
 	plan->order->name = plan->order->name ?: g_strdup(plan->id);
 	plan->order->duration_ns = plan->order->duration_ns ?: TALLY_DEFAULT_ORDER_NS;
@@ -106,12 +107,17 @@ Plan *plan_new(const json_t *request, int64_t now_unix_ns, GError **error)
 	return g_steal_pointer(&plan);
 }
 
+void plan_add_host(GHashTable *hosts, const char *agent, const char *host)
+{
+	g_hash_table_add(hosts, g_strconcat(agent, host, NULL));
+}
+
 /* Uniform in [0, 2^63), and different for each plan, so that it is not always the same hosts. */
-static int64_t lot_of(const Plan *plan, const char *agent)
+static int64_t lot_of(const Plan *plan, const char *key)
 {
 	uint64_t seed = XXH64(plan->id, strlen(plan->id), 0);
 
-	return (int64_t)(XXH64(agent, strlen(agent), seed) >> 1);
+	return (int64_t)(XXH64(key, plan->version == 1 ? PLAN_ID_DIGITS : strlen(key), seed) >> 1);
 }
 
 static int compare_numbers(const void *left, const void *right)
@@ -121,21 +127,21 @@ static int compare_numbers(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-static gboolean has_lost(void *agent, void *host, void *plan)
+static gboolean has_lost(void *key, void *value, void *plan)
 {
-	return lot_of(plan, agent) > ((const Plan *)plan)->cutoff;
+	return lot_of(plan, key) > ((const Plan *)plan)->cutoff;
 }
 
 void plan_draw(Plan *plan, GHashTable *hosts)
 {
 	g_autoptr(GArray) lots = g_array_new(false, false, sizeof(int64_t));
 	GHashTableIter each;
-	void *agent = NULL;
+	void *key = NULL;
 
 	if (plan->fraction == 1 || !g_hash_table_size(hosts))
 		return;
-	for (g_hash_table_iter_init(&each, hosts); g_hash_table_iter_next(&each, &agent, NULL);) {
-		int64_t lot = lot_of(plan, agent);
+	for (g_hash_table_iter_init(&each, hosts); g_hash_table_iter_next(&each, &key, NULL);) {
+		int64_t lot = lot_of(plan, key);
 
 		g_array_append_val(lots, lot);
 	}
@@ -149,7 +155,10 @@ void plan_draw(Plan *plan, GHashTable *hosts)
 
 bool plan_selects(const Plan *plan, GHashTable *labels)
 {
-	return lot_of(plan, g_hash_table_lookup(labels, "agent")) <= plan->cutoff &&
+	g_autofree char *key = g_strconcat(g_hash_table_lookup(labels, "agent"),
+					   g_hash_table_lookup(labels, "host"), NULL);
+
+	return lot_of(plan, key) <= plan->cutoff &&
 	       tally_selector_accepts_source(plan->selector, labels);
 }
 
@@ -167,10 +176,10 @@ json_t *plan_request_json(const Plan *plan)
 bool plan_save(const Plan *plan, Store *store, GError **error)
 {
 	g_autoptr(json_t) all = json_pack(
-		"{si so sI sI sI sI}", "version", FORMAT_VERSION, "request",
-		plan_request_json(plan), "cutoff", (json_int_t)plan->cutoff, "created_ns",
-		(json_int_t)plan->created_ns, "deadline_ns", (json_int_t)plan->deadline_ns,
-		"stopped_ns", (json_int_t)plan->stopped_ns);
+		"{si so sI sI sI sI}", "version", plan->version, "request", plan_request_json(plan),
+		"cutoff", (json_int_t)plan->cutoff, "created_ns", (json_int_t)plan->created_ns,
+		"deadline_ns", (json_int_t)plan->deadline_ns, "stopped_ns",
+		(json_int_t)plan->stopped_ns);
 	g_autofree char *text = json_dumps(all, JSON_COMPACT);
 	g_autoptr(GBytes) body = g_bytes_new_static(text, strlen(text));
 	const struct store_document copies[] = {
@@ -186,12 +195,14 @@ static bool add_plan(void *plans, const struct store_document *document, GError 
 {
 	g_autoptr(json_t) all = json_loadb(g_bytes_get_data(document->body, NULL),
 					   g_bytes_get_size(document->body), 0, NULL);
-	bool known = json_integer_value(json_object_get(all, "version")) == FORMAT_VERSION;
+	json_int_t version = json_integer_value(json_object_get(all, "version"));
+	bool known = version >= 1 && version <= FORMAT_VERSION;
 	Plan *plan = known ? read_request(json_object_get(all, "request"), NULL) : NULL;
 
 	if (!plan)
 		return true;
 	plan->id = g_strdup(document->key);
+	plan->version = (int)version;
 	plan->cutoff = json_integer_value(json_object_get(all, "cutoff"));
 	plan->created_ns = json_integer_value(json_object_get(all, "created_ns"));
 	plan->deadline_ns = json_integer_value(json_object_get(all, "deadline_ns"));

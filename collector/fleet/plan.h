@@ -5,15 +5,18 @@
 #pragma once
 
 #include "collector/store/store.h"
+#include "tally/wire/batch.h"
 #include "tally/wire/order.h"
 
 /* Hosts that start within this still run for the whole duration. */
 #define PLAN_GRACE_NS (2 * NS_PER_S)
 /* How long a plan and its reports are kept after its deadline. */
 #define PLAN_KEPT_NS (NS_PER_S * 3600 * 24 * 30)
+#define PLAN_ID_DIGITS (2 * (size_t)TALLY_ID_BYTES)
 
 typedef struct Plan {
 	char *id;
+	int version;	   /* of the format that it is stored in */
 	TallyOrder *order; /* with a name and a duration */
 	char *match;	   /* or NULL */
 	TallySelector *selector;
@@ -29,11 +32,16 @@ void plan_free(Plan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 
 /*
- * `hosts` has the agent ids of the hosts known to match as its keys. Removes all but the plan's
- * fraction of them, rounded up, and sets the cutoff that picks exactly those.
+ * A host is an agent id and a host name together, since cloned machines may share either. This adds
+ * one to `hosts`, a set that frees its keys: each is the id's PLAN_ID_DIGITS digits, then the name.
+ */
+void plan_add_host(GHashTable *hosts, const char *agent, const char *host);
+/*
+ * `hosts` has the hosts known to match. Removes all but the plan's fraction of them, rounded up,
+ * and sets the cutoff that picks exactly those.
  */
 void plan_draw(Plan *plan, GHashTable *hosts);
-/* `labels` maps names to values, and has "agent". */
+/* `labels` maps names to values, and has "agent" and "host". */
 bool plan_selects(const Plan *plan, GHashTable *labels);
 
 /* The request, with what was left out filled in. */

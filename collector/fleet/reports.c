@@ -1,10 +1,12 @@
 #include "collector/fleet/reports.h"
 
 #include "collector/store/convoy.h"
+#include "tally/base/text.h"
 
 #define FORMAT_VERSION 1
-#define KIND "capture-report" /* keys are CAPTURE/AGENT/STEP */
-#define ID_DIGITS (2 * (size_t)TALLY_ID_BYTES)
+/* Keys are CAPTURE/AGENT-HOST/STEP, where HOST is a hash. The first release left out -HOST. */
+#define KIND "capture-report"
+#define HOST_DIGITS 16
 #define MAX_REPORTS 64
 #define MAX_TEXT_BYTES 2048
 /* Past the deadline, for a host's last upload and its report. */
@@ -79,9 +81,13 @@ static void add_document(GArray *documents, const struct report *report, int64_t
 					   tally_json_text(report->host), "reason", report->reason,
 					   "event", report->event);
 	char *text = json_dumps(body, JSON_COMPACT);
+	/* As an agent's JSON spells the name. */
+	g_autofree char *host = tally_text_utf8(report->host);
+	g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, host, -1);
 	struct store_document document = {
 		.kind = KIND,
-		.key = g_strjoin("/", report->capture, report->agent, report->step, NULL),
+		.key = g_strdup_printf("%s/%s-%.*s/%s", report->capture, report->agent, HOST_DIGITS,
+				       hash, report->step),
 		.body = g_bytes_new_take(text, strlen(text)),
 		/* No earlier than its plan. */
 		.expires_unix_ns = now_unix_ns + TALLY_MAX_ORDER_NS + PLAN_GRACE_NS + PLAN_KEPT_NS,
@@ -93,19 +99,24 @@ static void add_document(GArray *documents, const struct report *report, int64_t
 bool reports_expect(Reports *reports, const Plan *plan, GHashTable *hosts, GError **error)
 {
 	g_autoptr(GArray) documents = documents_new();
-	void *agent = NULL, *host = NULL;
+	void *key = NULL;
 	GHashTableIter each;
 
-	for (g_hash_table_iter_init(&each, hosts); g_hash_table_iter_next(&each, &agent, &host);)
+	for (g_hash_table_iter_init(&each, hosts); g_hash_table_iter_next(&each, &key, NULL);) {
+		g_autofree char *agent = g_strndup(key, PLAN_ID_DIGITS);
+		const char *host = (const char *)key + PLAN_ID_DIGITS;
+
 		add_document(documents,
 			     &(struct report){ plan->id, agent, host, step_names[STEP_PENDING] },
 			     plan->created_ns);
+	}
 	return convoy_join(reports->convoy, documents, error);
 }
 
 bool reports_is_id(const char *text)
 {
-	return text && strlen(text) == ID_DIGITS && strspn(text, "0123456789abcdef") == ID_DIGITS;
+	return text && strlen(text) == PLAN_ID_DIGITS &&
+	       strspn(text, "0123456789abcdef") == PLAN_ID_DIGITS;
 }
 
 static const char *text_of(const json_t *object, const char *field)
@@ -153,7 +164,7 @@ bool reports_take(Reports *reports, const json_t *body, GError **error)
 }
 
 struct standing {
-	char agent[ID_DIGITS + 1];
+	char agent[PLAN_ID_DIGITS + 1], host_hash[HOST_DIGITS + 1];
 	enum step step;
 	GBytes *body;
 };
@@ -163,21 +174,24 @@ static void standing_clear(void *data)
 	g_bytes_unref(((struct standing *)data)->body);
 }
 
-/* Keys come in order, so those of one agent are together. */
+/* Keys come in order, so those of one host are together. */
 static bool add_standing(void *context, const struct store_document *document, GError **error)
 {
 	GArray *standings = context;
-	const char *slash = strrchr(document->key, '/');
+	const char *agent = strchr(document->key, '/') + 1, *slash = strrchr(document->key, '/');
 	struct standing read = { .step = step_of(slash + 1) };
 
-	if (read.step == STEPS || (size_t)(slash - document->key) < ID_DIGITS)
+	if (read.step == STEPS || slash - agent < (ptrdiff_t)PLAN_ID_DIGITS)
 		return true;
-	memcpy(read.agent, slash - ID_DIGITS, ID_DIGITS);
+	memcpy(read.agent, agent, PLAN_ID_DIGITS);
+	if (slash - agent == PLAN_ID_DIGITS + 1 + HOST_DIGITS)
+		memcpy(read.host_hash, slash - HOST_DIGITS, HOST_DIGITS);
 
 	unsigned count = standings->len;
 	const struct standing *last =
 		count ? &g_array_index(standings, struct standing, count - 1) : NULL;
-	if (last && strcmp(last->agent, read.agent) == 0) {
+	if (last && strcmp(last->agent, read.agent) == 0 &&
+	    (!*read.host_hash || strcmp(last->host_hash, read.host_hash) == 0)) {
 		if (last->step > read.step)
 			return true;
 		g_array_set_size(standings, count - 1);

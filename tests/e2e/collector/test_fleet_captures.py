@@ -280,3 +280,25 @@ def test_refuses_bad_requests(collector):
     assert "no live host" in nobody["note"] and nobody["request"]["fraction"] == 0.5
     assert nobody["id"] in collector.post("/v1/captures", {"name": "taken"}).error(409)
     assert collector.get("/v1/captures/fleet").error(404)
+
+
+def test_hosts_that_share_an_agent_id_are_drawn_and_listed_apart(collector):
+    names = ["web-1", "web-2", "web-3"]
+    clone = {"agent": "a" * 32, "run": "b" * 32}
+
+    def poll(host, **more):
+        return collector.json("/v1/commands", host=host, **clone, **more)
+
+    with ThreadPoolExecutor(3) as pool:
+        known = poll("web-1")["known"]
+        polls = [pool.submit(poll, name, known=known, wait=2) for name in names]
+        wait_for(lambda: waiting(collector) == 3, "the polls")
+        capture = launch(collector, fraction=0.3)
+        offered = [name for name in names if poll(name)["captures"]]
+        assert [host["host"] for host in capture["hosts"]] == offered and len(offered) == 1
+        assert all(each.result() for each in polls)
+
+    for name, state in zip(names, ["done", "running", "failed"], strict=True):
+        report = {"agent": clone["agent"], "captures": [{"id": capture["id"], "state": state}]}
+        collector.post("/v1/commands", report | {"host": name}).ok()
+    wait_for_hosts(collector, capture, **{"web-1": "done", "web-2": "running", "web-3": "failed"})

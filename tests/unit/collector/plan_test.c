@@ -15,21 +15,23 @@ static Plan *plan_of_fraction(double fraction, unsigned number)
 	return plan;
 }
 
+/* Clones, which share an agent id. */
 static GHashTable *fleet_of(unsigned size)
 {
 	GHashTable *hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
 	for (unsigned i = 0; i < size; i++)
-		g_hash_table_add(hosts, g_strdup_printf("%032x", i));
+		g_hash_table_add(hosts, g_strdup_printf(AGENT "web-%u", i));
 	return hosts;
 }
 
 static bool selects(const Plan *plan, unsigned host)
 {
 	g_autoptr(GHashTable) labels = g_hash_table_new(g_str_hash, g_str_equal);
-	g_autofree char *agent = g_strdup_printf("%032x", host);
+	g_autofree char *name = g_strdup_printf("web-%u", host);
 
-	g_hash_table_insert(labels, "agent", agent);
+	g_hash_table_insert(labels, "agent", AGENT);
+	g_hash_table_insert(labels, "host", name);
 	return plan_selects(plan, labels);
 }
 
@@ -49,9 +51,9 @@ static void a_fraction_is_exact_and_each_poll_agrees_with_the_draw(void **state)
 		plan_draw(plan, hosts);
 		assert_int_equal(g_hash_table_size(hosts), cases[i].drawn);
 		for (unsigned host = 0; host < cases[i].hosts; host++) {
-			g_autofree char *agent = g_strdup_printf("%032x", host);
+			g_autofree char *key = g_strdup_printf(AGENT "web-%u", host);
 
-			assert_int_equal(selects(plan, host), g_hash_table_contains(hosts, agent));
+			assert_int_equal(selects(plan, host), g_hash_table_contains(hosts, key));
 		}
 	}
 }
@@ -72,7 +74,7 @@ static void every_host_has_the_same_chance(void **state)
 		assert_in_range(times[host], 150, 250);
 }
 
-/* A key is CAPTURE/AGENT/STEP, so no field may reach into another's place. */
+/* A key is CAPTURE/AGENT-HOST/STEP, so no field may reach into another's place. */
 static void a_report_is_stored_under_its_own_key_or_refused(void **state)
 {
 	static const char *const texts[] = {
@@ -90,7 +92,7 @@ static void a_report_is_stored_under_its_own_key_or_refused(void **state)
 		if (!documents)
 			continue;
 
-		g_autofree char *key = g_strconcat(id, "/" AGENT "/done", NULL);
+		g_autofree char *key = g_strconcat(id, "/" AGENT "-aaa9402664f1a41f/done", NULL);
 		assert_string_equal(g_array_index(documents, struct store_document, 0).key, key);
 		assert_null(strchr(id, '/'));
 		accepted++;
