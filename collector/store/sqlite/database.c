@@ -1,7 +1,10 @@
 #include "collector/store/sqlite/database.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "collector/store/sqlite/schema.h"
 
@@ -45,6 +48,26 @@ static int log_limit(const char *folder, uint64_t max_bytes)
 	return MIN(MAX_LOG_BYTES, room / LOG_SHARE) / PAGE_BYTES;
 }
 
+/* SQLite gives the files that it makes beside a database the mode of the database. */
+static void make_private(const char *path)
+{
+	static const char *const suffixes[] = { "", "-wal", "-shm", "-journal" };
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (fd >= 0)
+		close(fd);
+	for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
+		g_autofree char *name = g_strconcat(path, suffixes[i], NULL);
+		struct stat file;
+
+		if (stat(name, &file) == 0 && file.st_mode & 0077 &&
+		    chmod(name, file.st_mode & 0700) != 0)
+			g_warning("cannot keep other users from reading %s: %s\n"
+				  "  give it to the collector's user",
+				  name, g_strerror(errno));
+	}
+}
+
 static bool prepare_writer(Database *database, GError **error)
 {
 	g_autofree char *settings = g_strdup_printf(
@@ -52,6 +75,7 @@ static bool prepare_writer(Database *database, GError **error)
 		"PRAGMA cache_size = -32768; PRAGMA journal_size_limit = %d",
 		2 * database->log_limit * PAGE_BYTES);
 
+	make_private(database->path);
 	database->writer = link_open(database->path, error);
 	if (!database->writer || !schema_ensure(database->writer, database->path, error))
 		return false;
