@@ -4,8 +4,31 @@
 #include "tally/http/http.h"
 
 #define LEAST_MAX_SIZE (4 * MIB)
+#define SHORT_RETENTION_NS (3600 * NS_PER_S) /* `3m` may have been meant as months */
 
 #define AT(field) offsetof(Settings, field)
+
+/* Elsewhere `30` is seconds and `3M` minutes, but here they are more likely days and months. */
+static bool check_long_duration(const char *value, GError **error)
+{
+	const char *months = strchr(value, 'M');
+	int64_t ns;
+
+	if (!tally_parse_duration(value, &ns, error))
+		return false;
+	if (ns && !value[strspn(value, "0123456789. ")])
+		return tally_fail(
+			error, TALLY_ERROR_INVALID,
+			"'%s' has no unit\n  write %sd for days, %sh for hours or %ss for "
+			"seconds",
+			value, value, value, value);
+	if (months && !g_ascii_isalpha(months[1]))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "'%s' could be months or minutes\n  write months as days, like "
+				  "90d, and minutes like 3min",
+				  value);
+	return true;
+}
 
 static const struct tally_option options[] = {
 	{ "config", 0, OPTION_TEXT, AT(config), NULL, "FILE", "Read these settings from a file" },
@@ -14,13 +37,15 @@ static const struct tally_option options[] = {
 	{ "data", 0, OPTION_TEXT, AT(data), NULL, "DIR",
 	  "The data folder (/var/lib/tally-collector for root, else under ~/.local/share)" },
 	{ "retention", 0, OPTION_DURATION, AT(retention_ns), "30d", "TIME",
-	  "How long profiles and counters are kept" },
+	  "How long profiles and counters are kept", check_long_duration },
 	{ "raw-retention", 0, OPTION_DURATION, AT(raw_retention_ns), "24h", "TIME",
-	  "How long addresses and lines are kept" },
+	  "How long addresses and lines are kept", check_long_duration },
 	{ "max-size", 0, OPTION_SIZE, AT(max_size), "20G", "SIZE",
 	  "The most disk that an SQLite store may take; 0 for no limit" },
+	{ "confirm-expiry", 0, OPTION_SWITCH, AT(confirm_expiry), NULL, NULL,
+	  "Let this start erase what a smaller retention or size leaves out" },
 	{ "host-expiry", 0, OPTION_DURATION, AT(host_expiry_ns), "24h", "TIME",
-	  "How long a silent host is still expected" },
+	  "How long a silent host is still expected", check_long_duration },
 	{ "max-sources", 0, OPTION_NUMBER, AT(max_sources), "1000000", "N",
 	  "The most runs of a capture on a host that are kept; 0 for no limit" },
 	{ "max-connections", 0, OPTION_NUMBER, AT(max_connections), "25000", "N",
@@ -118,8 +143,16 @@ static bool check_companions(const Settings *settings, GError **error)
 
 bool settings_parse(Settings *settings, char **argv, GError **error)
 {
-	return tally_options_parse(&usage, argv, settings, NULL, error) &&
-	       check_companions(settings, error);
+	if (!tally_options_parse(&usage, argv, settings, NULL, error) ||
+	    !check_companions(settings, error))
+		return false;
+	for (char **word = argv; *word; word++)
+		settings->confirmed_by_flag |= g_str_has_prefix(*word, "--confirm-expiry");
+	if (settings->retention_ns < SHORT_RETENTION_NS)
+		g_message("profiles and counters are kept for only %.0f seconds (--retention %s)",
+			  (double)settings->retention_ns / NS_PER_S,
+			  tally_duration_text(settings->retention_ns).text);
+	return true;
 }
 
 struct store_options settings_store_options(const Settings *settings)
@@ -134,5 +167,8 @@ struct store_options settings_store_options(const Settings *settings)
 		.raw_retention_ns = settings->raw_retention_ns,
 		.max_bytes = settings->max_size,
 		.max_sources = settings->max_sources,
+		.confirmation = !settings->confirm_expiry     ? NOT_CONFIRMED
+				: settings->confirmed_by_flag ? CONFIRMED_BY_FLAG
+							      : CONFIRMED_IN_CONFIG,
 	};
 }

@@ -10,6 +10,7 @@ typedef struct {
 	uint64_t max_size, max_sources, max_connections, query_memory;
 	char *token_file, *ingest_token_file, *read_token_file, *tls_cert, *tls_key;
 	bool plain_http, migrate;
+	bool confirm_expiry, confirmed_by_flag;
 } Settings;
 
 /* Reads the command line and the config file that it names, and checks them. */

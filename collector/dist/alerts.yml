@@ -32,3 +32,22 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is putting uploads off, so agents' spools are filling"
           description: It is overloaded, its disk is full, or its store is down. Its log says which.
+
+      # An agent discards a batch that is rejected, so a single one is lost data.
+      - alert: TallyBatchesRejected
+        expr: increase(tally_collector_batches_total{outcome="rejected"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} is rejecting batches, which their agents then discard"
+          description: The agents' logs give the reason, such as a wrong clock or --max-sources.
+
+      - alert: TallyExpiryHeld
+        expr: tally_collector_expiry_hold_seconds > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The clock of {{ $labels.instance }} has jumped, or it was off for a long time
+          description: >-
+            Old data starts to expire again in {{ $value | humanizeDuration }}. Before then, set the
+            clock if it is wrong, or raise --retention to keep the data.

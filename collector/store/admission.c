@@ -28,6 +28,25 @@ static size_t count_series(const TallyBatch *batch)
 	return series;
 }
 
+static bool is_far_ahead(const struct store_item *item)
+{
+	const Tally__Batch *message = item->batch->message;
+
+	return (i128)message->start_unix_ns + message->duration_ns >
+	       (i128)item->received_unix_ns + ADMISSION_MAX_AHEAD_NS;
+}
+
+bool admission_put_off(struct store_item *item)
+{
+	if (!is_far_ahead(item))
+		return false;
+	item->outcome = TALLY_OUTCOME(RETRY);
+	item->reason = g_strdup_printf("it is over a day ahead of the collector's clock, which has "
+				       "jumped back to %s; set the wrong clock",
+				       tally_time_text(item->received_unix_ns).text);
+	return true;
+}
+
 bool admission_check(struct store_item *item, const struct horizons *horizons)
 {
 	const TallyBatch *batch = item->batch;
@@ -39,8 +58,7 @@ bool admission_check(struct store_item *item, const struct horizons *horizons)
 					"the store keeps nothing from before %s",
 					tally_time_text(message->start_unix_ns).text,
 					tally_time_text(horizons_oldest(horizons)).text);
-	if ((i128)message->start_unix_ns + message->duration_ns >
-	    (i128)item->received_unix_ns + ADMISSION_MAX_AHEAD_NS)
+	if (is_far_ahead(item))
 		return admission_refuse(item,
 					"it starts at %s and ends over a day ahead of the "
 					"collector's clock, which reads %s; set the wrong clock",

@@ -39,7 +39,9 @@ struct store_backend {
 			  void *context, GError **error);
 	bool (*status)(void *self, struct store_status *status, GError **error);
 	/* One thread at a time. */
-	bool (*maintain)(void *self, int64_t now_unix_ns, bool *more, GError **error);
+	bool (*maintain)(void *self, const struct store_clock *clock, bool *more, GError **error);
+	/* Never at the same time as maintain(). */
+	bool (*rewind)(void *self, const struct horizons *horizons, int64_t now_ns, GError **error);
 };
 
 extern const struct store_backend sqlite_backend, clickhouse_backend;

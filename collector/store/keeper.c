@@ -1,11 +1,13 @@
 #include "collector/store/keeper.h"
 
+#include "collector/store/retention.h"
 #include "tally/http/metrics.h"
 
 #define REST_US (G_USEC_PER_SEC / 2)
 
 struct Keeper {
 	Store *store;
+	Retention *retention;
 	GThread *thread;
 	GAsyncQueue *stop;
 	int failures, busy;
@@ -18,7 +20,7 @@ static void *keep(void *context)
 
 	do {
 		g_autoptr(GError) error = NULL;
-		bool done = store_maintain(keeper->store, tally_unix_ns(), &more, &error);
+		bool done = retention_maintain(keeper->retention, &more, &error);
 
 		if (!done && !failing)
 			g_warning("maintenance failed, and will be retried: %s", error->message);
@@ -32,15 +34,19 @@ static void *keep(void *context)
 	return NULL;
 }
 
-Keeper *keeper_start(Store *store)
+Keeper *keeper_new(Store *store, GError **error)
 {
-	Keeper *keeper = g_new0(Keeper, 1);
+	Retention *retention = retention_open(store, error);
+	Keeper *keeper;
 	bool more;
 
-	/* The retention holds from the first request on. If this fails, so will the thread's try.
-	 */
-	store_maintain(store, tally_unix_ns(), &more, NULL);
+	if (!retention)
+		return NULL;
+	/* The retention holds from the first request on. The thread reports a failure. */
+	retention_maintain(retention, &more, NULL);
+	keeper = g_new0(Keeper, 1);
 	keeper->store = store;
+	keeper->retention = retention;
 	keeper->stop = g_async_queue_new();
 	keeper->thread = g_thread_new("keeper", keep, keeper);
 	return keeper;
@@ -50,6 +56,7 @@ void keeper_stop(Keeper *keeper)
 {
 	g_async_queue_push(keeper->stop, keeper);
 	g_thread_join(keeper->thread);
+	retention_close(keeper->retention);
 	g_async_queue_unref(keeper->stop);
 	g_free(keeper);
 }
@@ -66,6 +73,10 @@ void keeper_metrics(Keeper *keeper, GString *out)
 	tally_metric(out, "tally_collector_maintenance_busy",
 		     "Whether compaction or expiry has work that is due.",
 		     g_atomic_int_get(&keeper->busy));
+	tally_metric(
+		out, "tally_collector_expiry_hold_seconds",
+		"For how much longer nothing expires, after a jump of the clock or a long stop.",
+		(double)retention_hold_left_ns(keeper->retention) / NS_PER_S);
 	if (!up)
 		return;
 	tally_metric(out, "tally_collector_store_bytes", "The store's size on disk.", status.bytes);

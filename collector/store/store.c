@@ -3,6 +3,7 @@
 
 #include "collector/store/admission.h"
 #include "collector/store/backend.h"
+#include "collector/store/losses.h"
 
 struct Store {
 	const struct store_backend *backend;
@@ -10,6 +11,7 @@ struct Store {
 	struct store_options options;
 	GStringChunk *strings;
 	GMutex maintaining;
+	int clock_may_be_behind;
 };
 
 static void keep_text(Store *store, const char **text)
@@ -46,20 +48,37 @@ void store_close(Store *store)
 	g_free(store);
 }
 
+const struct store_options *store_options(const Store *store)
+{
+	return &store->options;
+}
+
+bool store_horizons(Store *store, struct horizons *horizons, GError **error)
+{
+	return store->backend->horizons(store->self, horizons, error);
+}
+
+void store_doubt_clock(Store *store, bool may_be_behind)
+{
+	g_atomic_int_set(&store->clock_may_be_behind, may_be_behind);
+}
+
 bool store_put(Store *store, struct store_item *items, size_t n_items, GError **error)
 {
 	g_autofree struct store_item **admitted = g_new(struct store_item *, n_items);
 	struct horizons horizons;
+	bool may_be_behind = g_atomic_int_get(&store->clock_may_be_behind);
 	size_t n_admitted = 0;
 
 	for (size_t i = 0; i < n_items; i++) {
 		items[i].outcome = TALLY_OUTCOME(RETRY);
 		items[i].reason = NULL;
 	}
-	if (!store->backend->horizons(store->self, &horizons, error))
+	if (!store_horizons(store, &horizons, error))
 		return false;
 	for (size_t i = 0; i < n_items; i++)
-		if (admission_check(&items[i], &horizons))
+		if (!(may_be_behind && admission_put_off(&items[i])) &&
+		    admission_check(&items[i], &horizons))
 			admitted[n_admitted++] = &items[i];
 	return !n_admitted || store->backend->put(store->self, admitted, n_admitted, error);
 }
@@ -67,9 +86,12 @@ bool store_put(Store *store, struct store_item *items, size_t n_items, GError **
 bool store_plan(Store *store, struct store_query *query, GError **error)
 {
 	struct horizons horizons;
+	struct loss loss;
 
-	if (!store->backend->horizons(store->self, &horizons, error))
+	if (!store_horizons(store, &horizons, error) ||
+	    !losses_find(store, query, tally_unix_ns() - store->options.retention_ns, &loss, error))
 		return false;
+	query->expired_before_ns = MAX(query->expired_before_ns, loss.before_ns);
 	tiers_plan(&horizons, query);
 	return true;
 }
@@ -126,9 +148,19 @@ static bool check_raw_kept(void *context, const struct store_span *span, GError 
 static bool has_raw(Store *store, const struct store_query *query, GError **error)
 {
 	struct horizons horizons;
+	struct loss loss;
 
-	if (!store->backend->horizons(store->self, &horizons, error))
+	if (!store_horizons(store, &horizons, error) ||
+	    !losses_find(store, query, horizons.raw_ns, &loss, error))
 		return false;
+	if (loss.raw_before_ns)
+		return tally_fail(
+			error, TALLY_ERROR_EXPIRED,
+			"a selected host took more than its share of the store, so its raw "
+			"batches, which hold addresses and lines, are kept only from %s\n"
+			"  ask for a later range, other hosts or functions, or raise "
+			"--max-size",
+			tally_time_text(align_up(loss.raw_before_ns, NS_PER_S)).text);
 	return MAX(query->from_ns, horizons_oldest(&horizons)) >=
 		       MIN(horizons.raw_ns, query->to_ns) ||
 	       store_spans(store, query, check_raw_kept,
@@ -176,10 +208,17 @@ bool store_status(Store *store, struct store_status *status, GError **error)
 	return store->backend->status(store->self, status, error);
 }
 
-bool store_maintain(Store *store, int64_t now_unix_ns, bool *more, GError **error)
+bool store_maintain_by(Store *store, const struct store_clock *clock, bool *more, GError **error)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->maintaining);
 
 	*more = false;
-	return store->backend->maintain(store->self, now_unix_ns, more, error);
+	return store->backend->maintain(store->self, clock, more, error);
+}
+
+bool store_rewind(Store *store, const struct horizons *horizons, int64_t now_ns, GError **error)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->maintaining);
+
+	return store->backend->rewind(store->self, horizons, now_ns, error);
 }

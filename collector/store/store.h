@@ -14,17 +14,26 @@
 
 typedef struct Store Store;
 
+/* Past this percentage of `max_bytes`, data is given up early. */
+#define STORE_EVICT_ABOVE 80
+
+/* Where --confirm-expiry was given. */
+enum store_confirmation { NOT_CONFIRMED, CONFIRMED_BY_FLAG, CONFIRMED_IN_CONFIG };
+
 struct store_options {
 	const char *data_dir;
 	const char *clickhouse_url, *clickhouse_cluster;
 	const char *clickhouse_credentials_file, *clickhouse_ca_file;
 	int64_t retention_ns, raw_retention_ns;
 	uint64_t max_bytes, max_sources; /* 0 for no limit */
+	enum store_confirmation confirmation;
 };
 
 Store *store_open(const struct store_options *options, GError **error);
 void store_close(Store *store);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)
+
+const struct store_options *store_options(const Store *store);
 
 struct store_item {
 	const TallyBatch *batch;
@@ -51,8 +60,9 @@ struct store_query {
 	int64_t step_ns;	/* buckets at multiples of it since the epoch; 0 for one bucket */
 	int64_t resolution_ns;	/* set by store_plan(): the grain of the range's edges */
 	/*
-	 * Set by store_plan(): data that the query selects, from before this time, was given up for
-	 * lack of space although it is within the retention. 0 if the range lost nothing that way.
+	 * Set by store_plan(): data that the query selects, from before this time, was given up
+	 * although it is within the retention. 0 if the range lost nothing that way. Planning a
+	 * query again never lowers it.
 	 */
 	int64_t expired_before_ns;
 	const char *const *captures; /* NULL-terminated; NULL for all */
@@ -169,11 +179,35 @@ bool store_documents(Store *store, const char *kind, const char *prefix, store_d
 struct store_status {
 	const char *backend;
 	uint64_t bytes, raw_bytes;
+	uint64_t used_bytes;		  /* what counts toward `max_bytes` */
 	int64_t oldest_ns, oldest_raw_ns; /* the retention in effect; 0 when empty */
 	uint64_t backlog;		  /* batches that await compaction */
 };
 
 bool store_status(Store *store, struct store_status *status, GError **error);
 
+/* The time, and how much of it expiry may believe. */
+struct store_clock {
+	int64_t now_ns;
+	int64_t trusted_ns; /* no horizon passes it; never after `now_ns` */
+	bool held;	    /* nothing expires by age */
+};
+
 /* One bounded step of compaction and expiry. Sets `more` if another is due at once. */
-bool store_maintain(Store *store, int64_t now_unix_ns, bool *more, GError **error);
+bool store_maintain_by(Store *store, const struct store_clock *clock, bool *more, GError **error);
+
+/* The same by a clock that is beyond doubt. */
+static inline bool store_maintain(Store *store, int64_t now_unix_ns, bool *more, GError **error)
+{
+	return store_maintain_by(store, &(struct store_clock){ now_unix_ns, now_unix_ns }, more,
+				 error);
+}
+
+/* While the clock may be behind, a batch from its future is put off rather than rejected. */
+void store_doubt_clock(Store *store, bool may_be_behind);
+
+struct horizons;
+/* How far back each tier reaches; see tiers.h. */
+bool store_horizons(Store *store, struct horizons *horizons, GError **error);
+/* Moves the horizons back. A shared store declines unless its own clock also reads `now_ns`. */
+bool store_rewind(Store *store, const struct horizons *horizons, int64_t now_ns, GError **error);

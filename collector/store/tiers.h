@@ -21,7 +21,7 @@ struct tier {
 
 extern const struct tier tiers[TIERS];
 
-/* What starts before a horizon is gone, or about to go. Horizons only move forward, from 0. */
+/* What starts before a horizon is gone, or about to go. Only rewind.c ever moves one back. */
 struct horizons {
 	int64_t tier_ns[TIERS]; /* that of the top tier is the oldest of all */
 	int64_t raw_ns;

@@ -47,3 +47,20 @@ tests:
           - { labels: '{alertname="TallyFleetLosingSamples"}', value: 1 }
           - { labels: '{alertname="TallyHostsSilent"}', value: 1 }
           - { labels: '{alertname="TallyCollectorPushingBack"}', value: 1 }
+
+  - interval: 1m
+    input_series:
+      - { series: 'tally_collector_batches_total{instance="sick",outcome="rejected"}', values: 0+0x30 1+0x60 }
+      - { series: 'tally_collector_batches_total{instance="well",outcome="rejected"}', values: 4+0x90 }
+      - { series: 'tally_collector_batches_total{instance="well",outcome="stored"}', values: 0+60x90 }
+      - { series: 'tally_collector_expiry_hold_seconds{instance="sick"}', values: 0+0x30 86400-60x20 0+0x40 }
+      - { series: 'tally_collector_expiry_hold_seconds{instance="well"}', values: 0+0x90 }
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - { labels: '{alertname="TallyBatchesRejected",instance="sick"}', value: 1 }
+          - { labels: '{alertname="TallyExpiryHeld",instance="sick"}', value: 1 }
+      - expr: ALERTS
+        eval_time: 80m
+        exp_samples: []

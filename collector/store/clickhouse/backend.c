@@ -96,10 +96,10 @@ static bool get_status(void *backend, struct store_status *status, GError **erro
 	return true;
 }
 
-static bool maintain(void *self, int64_t now_unix_ns, bool *more, GError **error)
+static bool maintain(void *self, const struct store_clock *clock, bool *more, GError **error)
 {
-	return ch_expire(self, now_unix_ns, error) && ch_crew_sign(self, error) &&
-	       ch_compact(self, now_unix_ns, more, error);
+	return ch_expire(self, clock, error) && ch_crew_sign(self, error) &&
+	       ch_compact(self, clock->now_ns, more, error);
 }
 
 const struct store_backend clickhouse_backend = {
@@ -116,4 +116,5 @@ const struct store_backend clickhouse_backend = {
 	.documents = ch_documents,
 	.status = get_status,
 	.maintain = maintain,
+	.rewind = ch_rewind,
 };

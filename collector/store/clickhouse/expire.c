@@ -5,16 +5,23 @@
 #define DECLARE_EVERY_NS (60 * NS_PER_S)
 #define MAX_DELETED_ROWS 5000 /* in one statement, which spells them out */
 
-/* Horizons never move back, so one collector with a wrong clock could expire everyone's data. */
-static bool check_clock(ClickHouse *self, GError **error)
+static bool read_server_clock(ClickHouse *self, int64_t *unix_ns, GError **error)
 {
 	g_autoptr(ChSelect) select = ch_select_new("SELECT toUInt32(now())");
-	int64_t ours_ns = tally_unix_ns();
 
 	if (!ch_select_run(select, self->client, NULL, error))
 		return false;
+	*unix_ns = cursor_u32(&select->rows) * NS_PER_S;
+	return true;
+}
 
-	int64_t theirs_ns = cursor_u32(&select->rows) * NS_PER_S;
+/* One collector with a wrong clock could expire everyone's data. */
+static bool check_clock(ClickHouse *self, GError **error)
+{
+	int64_t ours_ns = tally_unix_ns(), theirs_ns;
+
+	if (!read_server_clock(self, &theirs_ns, error))
+		return false;
 	return ours_ns - theirs_ns < CH_STAGE_NS ||
 	       tally_fail(error, TALLY_ERROR_FAILED,
 			  "this collector's clock reads %s and ClickHouse's %s, so it expires and "
@@ -127,12 +134,12 @@ static bool delete_spans(ClickHouse *self, int64_t oldest_ns, GError **error)
 }
 
 /* The oldest version goes first, or deleting the newest would bring it back. */
-static bool delete_documents(ClickHouse *self, GError **error)
+static bool delete_documents(ClickHouse *self, int64_t now_ns, GError **error)
 {
 	g_autoptr(ChSelect) select = ch_select_new(
 		"SELECT cityHash64(kind, key, min(version)) FROM documents GROUP BY kind, key "
 		"HAVING argMax(expires, version) != 0 AND argMax(expires, version) < %" PRId64,
-		tally_unix_ns() - CH_STAGE_NS);
+		now_ns - CH_STAGE_NS);
 
 	return delete_rows(self, "documents", "cityHash64(kind, key, version)", select, error);
 }
@@ -141,7 +148,8 @@ static bool delete_documents(ClickHouse *self, GError **error)
  * Drops only what was already clear at the last sweep, since a step of compaction that began
  * before then may still leave a mark.
  */
-static bool sweep(ClickHouse *self, const struct horizons *droppable, GError **error)
+static bool sweep(ClickHouse *self, const struct horizons *droppable, int64_t now_ns,
+		  GError **error)
 {
 	struct horizons clear = *droppable, gone = self->clear;
 
@@ -156,20 +164,45 @@ static bool sweep(ClickHouse *self, const struct horizons *droppable, GError **e
 	return drop_before(self, "batches", 0, clear.raw_ns, error) &&
 	       drop_before(self, "receipts", TOP_TIER, horizons_oldest(&gone), error) &&
 	       drop_before(self, "dictionary", TOP_TIER, horizons_oldest(&gone), error) &&
-	       delete_spans(self, horizons_oldest(&gone), error) && delete_documents(self, error);
+	       delete_spans(self, horizons_oldest(&gone), error) &&
+	       delete_documents(self, MIN(now_ns, tally_unix_ns()), error);
 }
 
-bool ch_expire(ClickHouse *self, int64_t now_unix_ns, GError **error)
+bool ch_expire(ClickHouse *self, const struct store_clock *clock, GError **error)
 {
+	int64_t now_unix_ns = clock->trusted_ns;
 	struct ch_horizons horizons;
 
+	/* Compaction follows, which must not run on a clock that is ahead either. */
+	if (clock->held)
+		return check_clock(self, error) || ch_push_back(error);
 	if (!ch_horizons_get(self->horizons, &horizons, error) ||
 	    !declare(self, &horizons, now_unix_ns, error))
 		return ch_push_back(error);
-	if (!self->swept_unix_ns)
+	if (!self->swept_unix_ns || self->swept_unix_ns > now_unix_ns)
 		self->swept_unix_ns = now_unix_ns;
 	if (now_unix_ns - self->swept_unix_ns < CH_STAGE_NS)
 		return true;
 	self->swept_unix_ns = now_unix_ns;
-	return sweep(self, &horizons.droppable, error) || ch_push_back(error);
+	return sweep(self, &horizons.droppable, now_unix_ns, error) || ch_push_back(error);
+}
+
+bool ch_rewind(void *backend, const struct horizons *horizons, int64_t now_ns, GError **error)
+{
+	ClickHouse *self = backend;
+	int64_t theirs_ns;
+
+	if (!read_server_clock(self, &theirs_ns, error))
+		return ch_push_back(error);
+	if (ABS(now_ns - theirs_ns) >= CH_STAGE_NS)
+		return tally_fail(error, TALLY_ERROR_FAILED,
+				  "this collector's clock reads %s and ClickHouse's %s\n"
+				  "  set the wrong clock",
+				  tally_time_text(now_ns).text, tally_time_text(theirs_ns).text);
+	/* Other collectors may be a little ahead of this one, and their horizons are right. */
+	if (!ch_horizons_are_ahead(self->horizons, MAX(now_ns, theirs_ns) + CH_STAGE_NS))
+		return true;
+	self->clear = (struct horizons){ 0 };
+	return ch_horizons_rewind(self->horizons, &self->schema, horizons, now_ns, error) ||
+	       ch_push_back(error);
 }

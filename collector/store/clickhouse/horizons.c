@@ -7,6 +7,7 @@
 /* The table is a ring with one row for each of the last minutes. */
 #define SLOT_NS (60 * NS_PER_S)
 #define SLOTS 64
+#define REWIND_POLL_US (G_USEC_PER_SEC / 20)
 
 struct ChHorizons {
 	ChClient *client;
@@ -100,4 +101,34 @@ bool ch_horizons_declare(ChHorizons *shared, const struct horizons *horizons, in
 	row_array(row, horizons, TIERS + 1, sizeof(int64_t));
 	return ch_insert(shared->client, NULL, "horizons", row, error) &&
 	       refresh(shared, &after, error);
+}
+
+bool ch_horizons_are_ahead(ChHorizons *shared, int64_t ns)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shared->lock);
+
+	return MAX(shared->cached.current.tier_ns[0], shared->cached.current.raw_ns) > ns;
+}
+
+bool ch_horizons_rewind(ChHorizons *shared, const ChSchema *schema, const struct horizons *horizons,
+			int64_t now_unix_ns, GError **error)
+{
+	int64_t deadline_ns = tally_monotonic_ns() + READ_TIMEOUT_NS;
+	struct ch_horizons read;
+
+	/* The deletion runs in the background, and spares what is inserted after it was ordered. */
+	if (!ch_schema_alter(schema, "horizons", "DELETE WHERE 1", error) ||
+	    !ch_horizons_declare(shared, horizons, now_unix_ns, error))
+		return false;
+	while (refresh(shared, &read, error)) {
+		if (read.current.tier_ns[0] <= MAX(horizons->tier_ns[0], now_unix_ns) &&
+		    horizons_oldest(&read.current) <= now_unix_ns)
+			return true;
+		if (tally_monotonic_ns() > deadline_ns)
+			return tally_fail(error, TALLY_ERROR_TIMEOUT,
+					  "ClickHouse has not yet deleted the horizons that lie in "
+					  "the future\n  see its system.mutations");
+		g_usleep(REWIND_POLL_US);
+	}
+	return false;
 }

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "collector/store/clickhouse/client.h"
+#include "collector/store/clickhouse/schema.h"
 #include "collector/store/tiers.h"
 
 /* No put or step of compaction acts on what it read longer ago than this. */
@@ -32,3 +32,9 @@ void ch_horizons_free(ChHorizons *shared);
 bool ch_horizons_get(ChHorizons *shared, struct ch_horizons *horizons, GError **error);
 bool ch_horizons_declare(ChHorizons *shared, const struct horizons *horizons, int64_t now_unix_ns,
 			 GError **error);
+
+/* Whether any horizon, as last read, is after `ns`. */
+bool ch_horizons_are_ahead(ChHorizons *shared, int64_t ns);
+/* Puts these in place of all that were declared, and waits until that shows. */
+bool ch_horizons_rewind(ChHorizons *shared, const ChSchema *schema, const struct horizons *horizons,
+			int64_t now_unix_ns, GError **error);

@@ -1,11 +1,11 @@
 /*
- * Retention and the size limit. Both only move horizons; one sweep then deletes what is behind
- * them and no running query needs, and the pages that it frees go back to the file system.
+ * Retention and the size limit. Both move horizons; one sweep then deletes what is behind them and
+ * no running query needs, and the pages that it frees go back to the file system. Before the size
+ * limit moves a horizon, which costs every host, it takes from those that are far over their share.
  */
 #include "collector/store/sqlite/vault.h"
 
-/* Shares of --max-size, in percent. The rest is for the log, and for the commit in hand. */
-#define EVICT_ABOVE 80
+/* A percentage of --max-size. The rest is for the log, and for the commit in hand. */
 #define REFUSE_ABOVE 90
 #define EVICTED_SHARE 32 /* of the time that a kind of data reaches back, at each step */
 #define ROWS_PER_STEP 500
@@ -103,6 +103,10 @@ static void sweep_records(Vault *vault, Link *link, int64_t oldest_ns)
 	link_run(link, "DELETE FROM receipts WHERE last_start < ?", oldest);
 	link_run(link, "DELETE FROM stubs WHERE start < ?", oldest);
 	link_run(link, "DELETE FROM folds WHERE tier IN (1, 2, 3, 4) AND start < ?", oldest);
+	link_run(link,
+		 "DELETE FROM documents WHERE kind = ? AND key != ? AND"
+		 " NOT EXISTS (SELECT 1 FROM sources WHERE agent = key)",
+		 VALUES(TEXT(LOSS_KIND), TEXT(LOSS_OF_ALL)));
 	shelf_expire(vault->shelf, link, oldest_ns);
 }
 
@@ -129,8 +133,11 @@ static bool evict_raw(Link *link, struct horizons *horizons, int64_t now_ns)
 }
 
 /* Detail goes before history does. */
-static void evict_tiles(Link *link, struct horizons *horizons, int64_t now_ns)
+static bool evict_tiles(Link *link, struct horizons *horizons, int64_t now_ns)
 {
+	/* A batch from before the oldest horizon is rejected, so it stays clear of the present. */
+	int64_t latest_ns = now_ns - tiers[0].least_keep_ns;
+	struct loss loss;
 	int64_t oldest_ns;
 
 	for (unsigned tier = 0; tiers[tier].keep_ns; tier++) {
@@ -140,26 +147,55 @@ static void evict_tiles(Link *link, struct horizons *horizons, int64_t now_ns)
 		oldest_ns = oldest_tile(link, true, tier);
 		if (oldest_ns < limit_ns) {
 			horizons_raise(horizons, tier, a_little_after(oldest_ns, limit_ns));
-			return;
+			return true;
 		}
 	}
 	oldest_ns =
 		link_integer(link, "SELECT min(first_start) FROM dictionaries", NULL, INT64_MAX);
 	oldest_ns = MAX(oldest_ns, horizons_oldest(horizons));
-	if (oldest_ns < now_ns)
-		horizons_raise(horizons, TOP_TIER, a_little_after(oldest_ns, now_ns));
+	if (oldest_ns >= latest_ns)
+		return false;
+	horizons_raise(horizons, TOP_TIER,
+		       a_little_after(oldest_ns, align_up(latest_ns, NS_PER_S)));
+	loss = shares_read_loss(link, LOSS_OF_ALL);
+	loss_extend(&loss, oldest_ns, horizons_oldest(horizons));
+	shares_write_loss(link, LOSS_OF_ALL, &loss);
+	return true;
 }
 
-/* A disk that others have filled costs the raw batches, but never the history. */
-static void evict(Vault *vault, Link *link, struct horizons *horizons, int64_t now_ns)
+static bool is_disk_short(const struct space *space)
+{
+	return room_on_disk(space) < 2 * space->reserve_bytes;
+}
+
+/* Says whether it gave anything up. */
+static bool evict(Vault *vault, Link *link, struct horizons *horizons, int64_t now_ns)
 {
 	struct space space = database_space(vault->database, link);
-	bool too_large = is_above(vault, space.used_bytes, EVICT_ABOVE);
 
-	if (!too_large && room_on_disk(&space) >= 2 * space.reserve_bytes)
-		return;
-	if (!evict_raw(link, horizons, now_ns) && too_large)
-		evict_tiles(link, horizons, now_ns);
+	if (is_above(vault, space.used_bytes, STORE_EVICT_ABOVE))
+		return shares_evict(vault->shares, link, vault->shelf, SHARES_EXCESS) ||
+		       evict_raw(link, horizons, now_ns) || evict_tiles(link, horizons, now_ns) ||
+		       shares_evict(vault->shares, link, vault->shelf, SHARES_LARGEST);
+	/* A disk that others have filled costs the raw batches, but never the history. */
+	return is_disk_short(&space) &&
+	       (shares_evict(vault->shares, link, vault->shelf, SHARES_EXCESS_RAW) ||
+		evict_raw(link, horizons, now_ns));
+}
+
+static bool measure_shares(Vault *vault, int64_t now_ns, GError **error)
+{
+	Link *link = database_read(vault->database, error);
+	struct space space;
+
+	if (!link)
+		return false;
+	space = database_space(vault->database, link);
+	database_end_read(vault->database, link);
+	return shares_update(vault->shares, vault->database, space.used_bytes,
+			     is_above(vault, space.used_bytes, STORE_EVICT_ABOVE) ||
+				     is_disk_short(&space),
+			     now_ns, error);
 }
 
 static bool give_space_back(Vault *vault, Link *link)
@@ -182,12 +218,39 @@ static void save_horizons(Link *link, struct horizons *horizons)
 			 VALUES(INTEGER(i), INTEGER(*horizon_at(horizons, i))));
 }
 
-bool expiry_step(Vault *vault, int64_t now_ns, bool *more, GError **error)
+static void set_horizons(Vault *vault, const struct horizons *horizons)
 {
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&vault->lock);
+
+	vault->horizons = *horizons;
+}
+
+bool expiry_rewind(void *self, const struct horizons *horizons, int64_t now_ns, GError **error)
+{
+	Vault *vault = self;
+	struct horizons before = vault_horizons(vault), after = *horizons;
+	Link *link = database_write(vault->database);
+
+	/* Data that a sweep had only begun on must not come back in part. */
+	while (sweep(link, &before, 0))
+		continue;
+	sweep_records(vault, link, horizons_oldest(&before));
+	save_horizons(link, &after);
+	if (!database_commit(vault->database, error))
+		return false;
+	set_horizons(vault, &after);
+	return true;
+}
+
+bool expiry_step(Vault *vault, const struct store_clock *clock, bool *more, GError **error)
+{
+	if (!measure_shares(vault, clock->now_ns, error))
+		return false;
+
 	struct horizons before = vault_horizons(vault), after = before, behind = unneeded(vault);
 	int64_t swept_ns = vault->swept_ns;
 	Link *link = database_write(vault->database);
-	bool swept = sweep(link, &behind, now_ns), shrunk = false, moved;
+	bool swept = sweep(link, &behind, clock->trusted_ns), shrunk = false, moved;
 
 	if (!swept && swept_ns != horizons_oldest(&behind)) {
 		swept_ns = horizons_oldest(&behind);
@@ -195,8 +258,9 @@ bool expiry_step(Vault *vault, int64_t now_ns, bool *more, GError **error)
 	}
 	/* How much more must go is known only once all that was given up has gone. */
 	if (!swept && memcmp(&behind, &before, sizeof(before)) == 0)
-		evict(vault, link, &after, now_ns);
-	horizons_advance(&after, vault->options, now_ns);
+		swept = evict(vault, link, &after, clock->trusted_ns);
+	if (!clock->held)
+		horizons_advance(&after, vault->options, clock->trusted_ns);
 	moved = memcmp(&after, &before, sizeof(before)) != 0;
 	if (moved)
 		save_horizons(link, &after);
@@ -204,9 +268,7 @@ bool expiry_step(Vault *vault, int64_t now_ns, bool *more, GError **error)
 		shrunk = give_space_back(vault, link);
 	if (!database_commit(vault->database, error))
 		return false;
-	g_mutex_lock(&vault->lock);
-	vault->horizons = after;
-	g_mutex_unlock(&vault->lock);
+	set_horizons(vault, &after);
 	vault->swept_ns = swept_ns;
 	*more |= swept || moved || shrunk;
 	vault->untrimmed |= shrunk;

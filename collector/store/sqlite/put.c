@@ -42,6 +42,13 @@ static void parcel_free(void *data)
 	g_free(parcel);
 }
 
+static bool is_of_flood(Vault *vault, const struct parcel *parcel)
+{
+	/* An identity starts with its agent's ID. */
+	return shares_count_batch(vault->shares, g_bytes_get_data(parcel->identity, NULL),
+				  g_bytes_get_size(parcel->item->batch->packed));
+}
+
 static struct parcel *parcel_new(Vault *vault, struct store_item *item, int64_t raw_horizon_ns)
 {
 	const Tally__Batch *message = item->batch->message;
@@ -56,7 +63,8 @@ static struct parcel *parcel_new(Vault *vault, struct store_item *item, int64_t 
 	parcel->key = (struct tile_key){ source_id(parcel->identity), 0, message->start_unix_ns };
 	parcel->span = span_of(item);
 	parcel->sheet = sheet_of(item);
-	parcel->dictionary = shelf_add(vault->shelf, digest, item->received_unix_ns, cells);
+	parcel->dictionary = shelf_add(vault->shelf, digest, is_of_flood(vault, parcel),
+				       item->received_unix_ns, cells);
 	parcel->cells = cells_pack(cells, digest->n_rows);
 	if (message->start_unix_ns >= raw_horizon_ns) {
 		parcel->raw = g_string_new(NULL);

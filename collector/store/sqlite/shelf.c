@@ -13,6 +13,7 @@ struct Shelf {
 	GMutex lock;
 	int64_t next_id;
 	Dictionary *current; /* NULL until one is needed */
+	Dictionary *apart;   /* the same, for agents that take far more than their share */
 	Dictionary *retired; /* the one before, which may have more than the file has yet */
 	Dictionary *loaded;  /* the last that a query had to read from the file */
 };
@@ -86,6 +87,7 @@ Shelf *shelf_open(Link *link, const struct store_options *options, GError **erro
 void shelf_free(Shelf *shelf)
 {
 	g_clear_pointer(&shelf->current, dictionary_unref);
+	g_clear_pointer(&shelf->apart, dictionary_unref);
 	g_clear_pointer(&shelf->retired, dictionary_unref);
 	g_clear_pointer(&shelf->loaded, dictionary_unref);
 	g_mutex_clear(&shelf->lock);
@@ -98,29 +100,31 @@ static bool is_worn(const Shelf *shelf, const Dictionary *dictionary, int64_t no
 
 	return dictionary->text_bytes > MAX_TEXT_BYTES ||
 	       (shelf->options->max_bytes && bytes > shelf->options->max_bytes / SIZE_SHARE) ||
-	       now_ns - dictionary->created_ns > shelf->options->retention_ns / LIVES_PER_RETENTION;
+	       ABS(now_ns - dictionary->created_ns) >
+		       shelf->options->retention_ns / LIVES_PER_RETENTION;
 }
 
-static void retire(Shelf *shelf)
+static void retire(Shelf *shelf, Dictionary **in_use)
 {
-	dictionary_drop_index(shelf->current);
+	dictionary_drop_index(*in_use);
 	g_clear_pointer(&shelf->retired, dictionary_unref);
-	shelf->retired = g_steal_pointer(&shelf->current);
+	shelf->retired = g_steal_pointer(in_use);
 }
 
-Dictionary *shelf_add(Shelf *shelf, const Digest *digest, int64_t now_ns, struct cell *cells)
+Dictionary *shelf_add(Shelf *shelf, const Digest *digest, bool apart, int64_t now_ns,
+		      struct cell *cells)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shelf->lock);
+	Dictionary **in_use = apart ? &shelf->apart : &shelf->current;
 
-	if (shelf->current && (!dictionary_has_room(shelf->current, digest) ||
-			       is_worn(shelf, shelf->current, now_ns)))
-		retire(shelf);
-	if (!shelf->current) {
-		shelf->current = dictionary_new(shelf->next_id++, now_ns);
-		dictionary_build_index(shelf->current);
+	if (*in_use && (!dictionary_has_room(*in_use, digest) || is_worn(shelf, *in_use, now_ns)))
+		retire(shelf, in_use);
+	if (!*in_use) {
+		*in_use = dictionary_new(shelf->next_id++, now_ns);
+		dictionary_build_index(*in_use);
 	}
-	dictionary_add(shelf->current, digest, cells);
-	return dictionary_ref(shelf->current);
+	dictionary_add(*in_use, digest, cells);
+	return dictionary_ref(*in_use);
 }
 
 static struct extent extent_held(Shelf *shelf, const Dictionary *dictionary)
@@ -183,7 +187,7 @@ void shelf_save(Shelf *shelf, Link *link, Dictionary *dictionary, int64_t start_
 static Dictionary *find_held(Shelf *shelf, int64_t id, struct extent needed)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shelf->lock);
-	Dictionary *held[] = { shelf->current, shelf->retired, shelf->loaded };
+	Dictionary *held[] = { shelf->current, shelf->apart, shelf->retired, shelf->loaded };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(held); i++)
 		if (held[i] && held[i]->id == id && extent_covers(held[i]->extent, needed))
@@ -207,19 +211,29 @@ Dictionary *shelf_get(Shelf *shelf, Link *link, int64_t id, bool stacks, GError 
 	return dictionary;
 }
 
+static void delete_chunks(Shelf *shelf, Link *link, int64_t id)
+{
+	link_run(link, "DELETE FROM chunks WHERE dictionary = ?", VALUES(INTEGER(id)));
+	g_mutex_lock(&shelf->lock);
+	if (shelf->current && shelf->current->id == id)
+		retire(shelf, &shelf->current);
+	if (shelf->apart && shelf->apart->id == id)
+		retire(shelf, &shelf->apart);
+	g_mutex_unlock(&shelf->lock);
+}
+
+void shelf_delete(Shelf *shelf, Link *link, int64_t id)
+{
+	link_run(link, "DELETE FROM dictionaries WHERE id = ?", VALUES(INTEGER(id)));
+	delete_chunks(shelf, link, id);
+}
+
 void shelf_expire(Shelf *shelf, Link *link, int64_t oldest_ns)
 {
 	g_autoptr(Rows) rows =
 		link_select(link, "DELETE FROM dictionaries WHERE last_start < ? RETURNING id",
 			    VALUES(INTEGER(oldest_ns)));
 
-	while (link_next(link, rows)) {
-		int64_t id = rows_integer(rows, 0);
-
-		link_run(link, "DELETE FROM chunks WHERE dictionary = ?", VALUES(INTEGER(id)));
-		g_mutex_lock(&shelf->lock);
-		if (shelf->current && shelf->current->id == id)
-			retire(shelf);
-		g_mutex_unlock(&shelf->lock);
-	}
+	while (link_next(link, rows))
+		delete_chunks(shelf, link, rows_integer(rows, 0));
 }

@@ -16,8 +16,12 @@ typedef struct Shelf Shelf;
 Shelf *shelf_open(Link *link, const struct store_options *options, GError **error);
 void shelf_free(Shelf *shelf);
 
-/* dictionary_add() on the one in use, which it returns a reference to. */
-Dictionary *shelf_add(Shelf *shelf, const Digest *digest, int64_t now_ns, struct cell *cells);
+/*
+ * dictionary_add() on the one in use, which it returns a reference to. Agents that take far more
+ * than their share use one `apart`, which can be deleted with their data.
+ */
+Dictionary *shelf_add(Shelf *shelf, const Digest *digest, bool apart, int64_t now_ns,
+		      struct cell *cells);
 /* In the transaction that stores a tile of the window at `start_ns`. */
 void shelf_save(Shelf *shelf, Link *link, Dictionary *dictionary, int64_t start_ns);
 
@@ -27,5 +31,7 @@ Dictionary *shelf_get(Shelf *shelf, Link *link, int64_t id, bool stacks, GError 
 /* As much of it as the tiles that the link's transaction can see refer to. */
 struct extent shelf_extent(Shelf *shelf, Link *link, const Dictionary *dictionary);
 
+/* Deletes one that no tile refers to. */
+void shelf_delete(Shelf *shelf, Link *link, int64_t id);
 /* Deletes those whose windows all start before `oldest_ns`. */
 void shelf_expire(Shelf *shelf, Link *link, int64_t oldest_ns);

@@ -8,6 +8,7 @@ static void sqlite_close(void *self)
 
 	g_clear_pointer(&vault->shelf, shelf_free);
 	g_clear_pointer(&vault->database, database_close);
+	shares_free(vault->shares);
 	convoy_free(vault->convoy);
 	g_mutex_clear(&vault->lock);
 	g_free(vault);
@@ -20,6 +21,7 @@ static void *sqlite_open(const struct store_options *options, GError **error)
 
 	g_mutex_init(&vault->lock);
 	vault->options = options;
+	vault->shares = shares_new(options->max_bytes);
 	vault->convoy = convoy_new(put_commit, vault);
 	vault->database = database_open(options->data_dir, options->max_bytes, error);
 	link = vault->database ? database_read(vault->database, error) : NULL;
@@ -51,6 +53,7 @@ static bool sqlite_status(void *self, struct store_status *status, GError **erro
 		return false;
 	space = database_space(vault->database, link);
 	status->bytes = space.used_bytes + space.free_bytes + space.log_bytes;
+	status->used_bytes = space.used_bytes;
 	status->raw_bytes = schema_total(link, "raw_bytes");
 	status->backlog = schema_total(link, "backlog");
 	status->oldest_ns = link_integer(
@@ -63,11 +66,12 @@ static bool sqlite_status(void *self, struct store_status *status, GError **erro
 	return done;
 }
 
-static bool sqlite_maintain(void *vault, int64_t now_unix_ns, bool *more, GError **error)
+static bool sqlite_maintain(void *vault, const struct store_clock *clock, bool *more,
+			    GError **error)
 {
 	/* Expiry first: on a full disk it is what lets folding go on. */
-	return expiry_step(vault, now_unix_ns, more, error) &&
-	       fold_step(vault, now_unix_ns, more, error);
+	return expiry_step(vault, clock, more, error) &&
+	       fold_step(vault, clock->now_ns, more, error);
 }
 
 const struct store_backend sqlite_backend = {
@@ -84,4 +88,5 @@ const struct store_backend sqlite_backend = {
 	.documents = documents_list,
 	.status = sqlite_status,
 	.maintain = sqlite_maintain,
+	.rewind = expiry_rewind,
 };

@@ -4,12 +4,14 @@
 #include "collector/store/backend.h"
 #include "collector/store/convoy.h"
 #include "collector/store/sqlite/database.h"
+#include "collector/store/sqlite/shares.h"
 #include "collector/store/sqlite/shelf.h"
 
 typedef struct Vault {
 	const struct store_options *options;
 	Database *database;
 	Shelf *shelf;
+	Shares *shares;
 	Convoy *convoy;
 
 	GMutex lock;
@@ -56,6 +58,7 @@ bool fold_step(Vault *vault, int64_t now_ns, bool *more, GError **error);
 /* expiry.c */
 void expiry_load_horizons(Link *link, struct horizons *horizons);
 /* Moves the horizons, deletes some of what is behind them, and gives space back. */
-bool expiry_step(Vault *vault, int64_t now_ns, bool *more, GError **error);
+bool expiry_step(Vault *vault, const struct store_clock *clock, bool *more, GError **error);
+bool expiry_rewind(void *vault, const struct horizons *horizons, int64_t now_ns, GError **error);
 /* UNAVAILABLE if more data would take the store past its size, or fill the disk. */
 bool expiry_check_room(Vault *vault, Link *link, GError **error);

@@ -1,0 +1,343 @@
+#include "collector/store/sqlite/shares.h"
+
+#define MEASURE_EVERY_SHARE 16	  /* of the store, written or deleted */
+#define SAMPLED_BYTES (128 * MIB) /* a larger store is measured on a sample of about this size */
+#define EVICTED_SHARE 64	  /* of the store, at each step */
+#define MAX_EVICTED_BYTES (8 * MIB)
+#define RECENT_SHARE 32 /* senders are compared each time this part of the limit has come in */
+#define MAX_SENDERS 200000
+#define MAX_ROUNDS 500
+#define AHEAD_NS (600 * NS_PER_S) /* data that is dated further ahead comes from a wrong clock */
+
+struct share {
+	char *agent;
+	int64_t bytes;
+	bool ahead, has_raw;
+};
+
+struct Shares {
+	GArray *agents; /* of struct share */
+	uint64_t used_bytes, changed_bytes;
+
+	GMutex lock;
+	GHashTable *senders;  /* agent to the bytes that it has sent since they were compared */
+	GHashTable *flooding; /* the agents that sent far more than their share before that */
+	uint64_t sent_bytes, compare_at_bytes;
+};
+
+static void share_clear(void *share)
+{
+	g_free(((struct share *)share)->agent);
+}
+
+Shares *shares_new(uint64_t max_bytes)
+{
+	Shares *shares = g_new0(Shares, 1);
+
+	shares->agents = g_array_new(false, false, sizeof(struct share));
+	g_array_set_clear_func(shares->agents, share_clear);
+	shares->compare_at_bytes = max_bytes / RECENT_SHARE;
+	shares->senders = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	shares->flooding = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_mutex_init(&shares->lock);
+	return shares;
+}
+
+void shares_free(Shares *shares)
+{
+	g_array_unref(shares->agents);
+	g_hash_table_unref(shares->senders);
+	g_hash_table_unref(shares->flooding);
+	g_mutex_clear(&shares->lock);
+	g_free(shares);
+}
+
+static int compare_largest_first(const void *a, const void *b)
+{
+	const struct share *left = a, *right = b;
+
+	return (left->bytes < right->bytes) - (left->bytes > right->bytes);
+}
+
+/* Past what an agent takes far more than its share. */
+struct bounds {
+	int64_t equal_bytes, excess_bytes;
+};
+
+/* Also sorts the agents. Hosts differ in size, so a merely large one is within the bounds. */
+static struct bounds find_bounds(GArray *agents)
+{
+	int64_t total = 0, equal, median;
+
+	g_array_sort(agents, compare_largest_first);
+	if (agents->len < 2)
+		return (struct bounds){ INT64_MAX, INT64_MAX };
+	for (unsigned i = 0; i < agents->len; i++)
+		total += g_array_index(agents, struct share, i).bytes;
+	equal = total / agents->len;
+	median = g_array_index(agents, struct share, agents->len / 2).bytes;
+	return (struct bounds){ equal, MAX(MAX(equal, 4 * median), MIN(8 * equal, total / 8)) };
+}
+
+static bool is_excessive(const struct share *share, struct bounds bounds)
+{
+	return share->bytes > (share->ahead ? bounds.equal_bytes : bounds.excess_bytes);
+}
+
+/* One row in ?1, picked by a hash, since agents that take turns would alias with a plain stride. */
+#define IN_SAMPLE(id) "(" id " % 1000003 * 2654435761 >> 12) % ?1 = 0"
+#define TILE_BYTES "(length(facts) + length(runs) + length(rows) + length(cpus))"
+
+/* A dictionary is charged to the sources that use it, in proportion to their tiles. */
+static const char select_shares[] =
+	"WITH tiled AS MATERIALIZED (SELECT source, dictionary, sum(" TILE_BYTES ") * ?1 AS bytes"
+	"  FROM tiles INDEXED BY tiles_by_age CROSS JOIN cells USING (id)"
+	"  WHERE " IN_SAMPLE(
+		"tiles.id") " GROUP BY source, dictionary),"
+			    " rates AS MATERIALIZED (SELECT dictionary, 1 + (SELECT "
+			    "total(length(body)) FROM chunks"
+			    "  WHERE chunks.dictionary = tiled.dictionary) / sum(bytes) AS rate"
+			    "  FROM tiled GROUP BY dictionary),"
+			    " parts AS (SELECT source, bytes * rate AS bytes FROM tiled JOIN rates "
+			    "USING (dictionary)"
+			    "  UNION ALL SELECT source, sum(length(body)) * ?1 FROM raw INDEXED BY "
+			    "raw_by_source"
+			    "  WHERE " IN_SAMPLE(
+				    "id") " GROUP BY source"
+					  "  UNION ALL SELECT id, 0 FROM sources)"
+					  " SELECT agent, sum(bytes), max(last_start) FROM parts"
+					  " CROSS JOIN sources ON sources.id = source GROUP BY "
+					  "agent";
+
+static void measure(Shares *shares, Link *link, int64_t now_ns)
+{
+	g_autoptr(Rows) rows = link_select(link, select_shares,
+					   VALUES(INTEGER(1 + shares->used_bytes / SAMPLED_BYTES)));
+
+	g_array_set_size(shares->agents, 0);
+	while (link_next(link, rows)) {
+		struct share share = { g_strdup((const char *)sqlite3_column_text(rows, 0)),
+				       rows_integer(rows, 1),
+				       rows_integer(rows, 2) > now_ns + AHEAD_NS, true };
+
+		g_array_append_val(shares->agents, share);
+	}
+}
+
+bool shares_update(Shares *shares, Database *database, uint64_t used_bytes, bool wanted,
+		   int64_t now_ns, GError **error)
+{
+	Link *link;
+	bool done;
+
+	shares->changed_bytes +=
+		MAX(used_bytes, shares->used_bytes) - MIN(used_bytes, shares->used_bytes);
+	shares->used_bytes = used_bytes;
+	if (!wanted || shares->changed_bytes < used_bytes / MEASURE_EVERY_SHARE)
+		return true;
+	link = database_read(database, error);
+	if (!link)
+		return false;
+	measure(shares, link, now_ns);
+	done = link_check(link, error);
+	database_end_read(database, link);
+	if (done)
+		shares->changed_bytes = 0;
+	return done;
+}
+
+static void compare_senders(Shares *shares)
+{
+	g_autoptr(GArray) senders = g_array_new(false, false, sizeof(struct share));
+	struct bounds bounds;
+	GHashTableIter at;
+	void *agent, *bytes;
+
+	for (g_hash_table_iter_init(&at, shares->senders);
+	     g_hash_table_iter_next(&at, &agent, &bytes);)
+		g_array_append_vals(senders, &(struct share){ agent, GPOINTER_TO_SIZE(bytes) }, 1);
+	bounds = find_bounds(senders);
+	g_hash_table_remove_all(shares->flooding);
+	for (unsigned i = 0; i < senders->len; i++) {
+		const struct share *sender = &g_array_index(senders, struct share, i);
+
+		/* A flood can be so quick that nobody else has had a turn. */
+		if (senders->len == 1 || is_excessive(sender, bounds))
+			g_hash_table_add(shares->flooding, g_strdup(sender->agent));
+	}
+	g_hash_table_remove_all(shares->senders);
+	shares->sent_bytes = 0;
+}
+
+bool shares_count_batch(Shares *shares, const char *agent, size_t bytes)
+{
+	if (!shares->compare_at_bytes)
+		return false;
+
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shares->lock);
+	size_t before = GPOINTER_TO_SIZE(g_hash_table_lookup(shares->senders, agent));
+
+	g_hash_table_insert(shares->senders, g_strdup(agent), GSIZE_TO_POINTER(before + bytes));
+	shares->sent_bytes += bytes;
+	if (shares->sent_bytes >= shares->compare_at_bytes ||
+	    g_hash_table_size(shares->senders) >= MAX_SENDERS)
+		compare_senders(shares);
+	return g_hash_table_contains(shares->flooding, agent);
+}
+
+struct loss shares_read_loss(Link *link, const char *agent)
+{
+	g_autoptr(Rows) rows =
+		link_select(link, "SELECT body FROM documents WHERE kind = ? AND key = ?",
+			    VALUES(TEXT(LOSS_KIND), TEXT(agent)));
+
+	return link_next(link, rows) ? loss_unpack(rows_blob(rows, 0)) : (struct loss){ 0 };
+}
+
+void shares_write_loss(Link *link, const char *agent, const struct loss *loss)
+{
+	g_autoptr(GBytes) body = loss_pack(loss);
+	const struct value kind = TEXT(LOSS_KIND);
+
+	link_run(link, "DELETE FROM documents WHERE kind = ? AND key = ?",
+		 VALUES(kind, TEXT(agent)));
+	link_run(link, "INSERT INTO documents VALUES (?, ?, 0, ?)",
+		 VALUES(kind, TEXT(agent),
+			BLOB(g_bytes_get_data(body, NULL), g_bytes_get_size(body))));
+}
+
+#define OF_AGENT "source IN (SELECT id FROM sources WHERE agent = ?1)"
+/* Spelled out, so that the primary key can find a range of starts. */
+#define ANY_TILE "folded IN (0, 1) AND tier IN (0, 1, 2, 3, 4)"
+G_STATIC_ASSERT(TIERS == 5);
+
+/* Deletes the agent's oldest raw batches. False if it has none. */
+static bool evict_raw(Link *link, const char *agent, struct loss *loss)
+{
+	int64_t start_ns = link_integer(link,
+					"SELECT min((SELECT min(start) FROM raw WHERE source ="
+					" sources.id)) FROM sources WHERE agent = ?",
+					VALUES(TEXT(agent)), -1);
+
+	if (start_ns < 0)
+		return false;
+	link_run(link, "DELETE FROM raw WHERE " OF_AGENT " AND start = ?2",
+		 VALUES(TEXT(agent), INTEGER(start_ns)));
+	loss->raw_before_ns = MAX(loss->raw_before_ns, start_ns + 1);
+	return true;
+}
+
+/* The oldest bucket that has a tile of the agent, and of those that start together the widest. */
+static bool find_oldest_bucket(Link *link, const char *agent, struct segment *bucket)
+{
+	*bucket = (struct segment){ .from_ns = INT64_MAX };
+	for (unsigned i = 0; i < 2 * TIERS; i++) {
+		unsigned tier = i / 2;
+		int64_t start_ns = link_integer(
+			link,
+			"SELECT min((SELECT min(start) FROM tiles WHERE source = sources.id AND"
+			" folded = ?2 AND tier = ?3)) FROM sources WHERE agent = ?1",
+			VALUES(TEXT(agent), INTEGER(i % 2), INTEGER(tier)), -1);
+
+		if (start_ns >= 0 && start_ns <= bucket->from_ns)
+			*bucket = (struct segment){ tier, start_ns,
+						    start_ns + (tier ? tiers[tier].width_ns : 1) };
+	}
+	return bucket->to_ns;
+}
+
+static bool is_in_use(Link *link, int64_t dictionary)
+{
+	/* A tile starts at most a bucket's width before the first window in it. */
+	for (unsigned tier = 0; tier < TIERS; tier++)
+		if (link_integer(link,
+				 "SELECT 1 FROM dictionaries AS d CROSS JOIN tiles INDEXED BY"
+				 " tiles_by_age WHERE d.id = ?1 AND folded IN (0, 1) AND tier = ?2"
+				 " AND start > first_start - ?3 AND start <= last_start"
+				 " AND dictionary = ?1 LIMIT 1",
+				 VALUES(INTEGER(dictionary), INTEGER(tier),
+					INTEGER(tiers[tier].width_ns)),
+				 0))
+			return true;
+	return false;
+}
+
+/*
+ * Deletes the agent's oldest bucket from every tier at once, so that the tiers go on agreeing.
+ * Its receipts stay, and a repeat of a deleted batch is still a duplicate. False if it has none.
+ */
+static bool evict_bucket(Link *link, Shelf *shelf, const char *agent, struct loss *loss)
+{
+	g_autoptr(GArray) dictionaries = g_array_new(false, false, sizeof(int64_t));
+	struct segment bucket;
+
+	if (!find_oldest_bucket(link, agent, &bucket))
+		return false;
+
+	const struct value *before = VALUES(TEXT(agent), INTEGER(bucket.to_ns));
+	g_autoptr(Rows) rows = link_select(link,
+					   "SELECT DISTINCT dictionary FROM tiles WHERE " OF_AGENT
+					   " AND " ANY_TILE " AND start < ?2",
+					   before);
+
+	while (link_next(link, rows))
+		g_array_append_vals(dictionaries, &(int64_t){ rows_integer(rows, 0) }, 1);
+	link_run(link, "DELETE FROM tiles WHERE " OF_AGENT " AND " ANY_TILE " AND start < ?2",
+		 before);
+	link_run(link, "DELETE FROM stubs WHERE " OF_AGENT " AND start < ?2", before);
+	for (unsigned i = 0; i < dictionaries->len; i++)
+		if (!is_in_use(link, g_array_index(dictionaries, int64_t, i)))
+			shelf_delete(shelf, link, g_array_index(dictionaries, int64_t, i));
+	loss_extend(loss, bucket.from_ns, bucket.to_ns);
+	return true;
+}
+
+static int64_t used_bytes(Link *link)
+{
+	return link_integer(link,
+			    "SELECT (page_count - freelist_count) * page_size FROM"
+			    " pragma_page_count, pragma_freelist_count, pragma_page_size",
+			    NULL, 0);
+}
+
+static bool evict_share(struct share *share, Link *link, Shelf *shelf, bool history)
+{
+	int64_t before = used_bytes(link);
+	int64_t wanted = MIN(before / EVICTED_SHARE, (int64_t)MAX_EVICTED_BYTES);
+	struct loss loss = shares_read_loss(link, share->agent);
+	bool had_lost = loss.before_ns;
+	unsigned rounds = 0;
+
+	while (rounds < MAX_ROUNDS && before - used_bytes(link) < wanted) {
+		share->has_raw = evict_raw(link, share->agent, &loss);
+		if (!share->has_raw && !(history && evict_bucket(link, shelf, share->agent, &loss)))
+			break;
+		rounds++;
+	}
+	if (!rounds) {
+		share->bytes = history ? 0 : share->bytes;
+		return false;
+	}
+	share->bytes -= MIN(share->bytes - 1, before - used_bytes(link));
+	shares_write_loss(link, share->agent, &loss);
+	if (loss.before_ns && !had_lost)
+		g_warning("the store is near --max-size, so it gives up the oldest data of the "
+			  "agent %s, which is among the largest",
+			  share->agent);
+	return true;
+}
+
+bool shares_evict(Shares *shares, Link *link, Shelf *shelf, enum shares_reach reach)
+{
+	struct bounds bounds = find_bounds(shares->agents);
+	bool history = reach != SHARES_EXCESS_RAW;
+
+	for (unsigned i = 0; i < shares->agents->len; i++) {
+		struct share *share = &g_array_index(shares->agents, struct share, i);
+
+		if ((reach == SHARES_LARGEST || is_excessive(share, bounds)) &&
+		    (history || share->has_raw) && evict_share(share, link, shelf, history))
+			return true;
+	}
+	return false;
+}
