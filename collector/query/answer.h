@@ -1,20 +1,38 @@
-/* What every answer says besides its own figures: what was selected, and how far to trust it. */
+/*
+ * The part that every query's result has: what was selected, and how far it can be trusted.
+ *
+ * A query calls answer_begin(), works out its own figures, and calls answer_finish(). Its result
+ * borrows from the selection, which must outlive it.
+ */
 #pragma once
 
-#include "collector/query/roll.h"
+#include "collector/query/available.h"
+#include "collector/query/host_list.h"
+#include "tally/profile/profile.h"
 
-/*
- * The selection, the range really used and the audit. An answer that is `empty` also lists what
- * is available.
- */
-json_t *answer_new(const Survey *survey, bool empty, GError **error);
-json_t *answer_of_roll(const Survey *survey, const Roll *roll, bool empty, GError **error);
+typedef struct Answer {
+	const Selection *selection;
+	const char *event; /* NULL if several were selected */
+	const char *unit;  /* of that event */
+	TallyAudit *audit;
+	size_t n_hosts;	   /* that the audit covers */
+	bool filtered;	   /* the selector picks among those hosts' samples */
+	GArray *available; /* struct available_capture; NULL unless the answer is empty */
 
-/* The captures and events that have data, whatever the selection, newest first. */
-json_t *answer_available(const Selection *selection, GError **error);
+	SourceList *sources;
+	HostList *hosts;
+} Answer;
 
-/* Lines for a text format: whose ledger it is, and what is available in place of nothing. */
-void answer_describe(GString *out, const json_t *answer);
+/* Reads the selection's sources and their facts. */
+bool answer_begin(Answer *answer, Selection *selection, GError **error);
+/* Groups the sources into hosts and audits them. An `empty` answer also lists what has data. */
+bool answer_finish(Answer *answer, bool empty, GError **error);
+/* Both steps, for a query that has no figures of its own. */
+bool answer_query(Answer *answer, Selection *selection, GError **error);
 
-/* The strings of a set, in order. */
-json_t *answer_sorted_texts(GHashTable *set, size_t limit);
+void answer_clear(Answer *answer);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Answer, answer_clear)
+
+/* What `total` would be with no selector. */
+bool answer_unfiltered_total(const Answer *answer, enum tally_value value, u128 total, u128 *whole,
+			     GError **error);

@@ -1,8 +1,8 @@
 #include "collector/query/buckets.h"
 
-#define USUAL_BUCKETS 120
+#define DEFAULT_BUCKETS 120
 /* One stall can make a window of any length, so only this much of one widens the step. */
-#define LONGEST_USUAL_WINDOW_NS (300 * NS_PER_S)
+#define MAX_TYPICAL_WINDOW_NS (300 * NS_PER_S)
 #define DAY_S (24 * 3600)
 
 int64_t buckets_round_step(int64_t length_ns, unsigned most)
@@ -19,21 +19,22 @@ int64_t buckets_round_step(int64_t length_ns, unsigned most)
 }
 
 /* A step shorter than the windows would leave buckets empty between them. */
-static int64_t usual_step(const Survey *survey)
+static int64_t automatic_step(const SourceList *sources)
 {
-	const struct store_query *query = &survey->selection->query;
+	const struct store_query *query = &sources->selection->query;
 	u128 covered_ns = 0, windows = 0;
 	int64_t window_ns;
 
-	for (size_t i = 0; i < survey->sources->len; i++) {
-		const struct tally_facts *facts = surveyed_fullest_facts(survey->sources->pdata[i]);
+	for (size_t i = 0; i < sources->items->len; i++) {
+		const struct tally_facts *facts =
+			source_info_fullest_facts(sources->items->pdata[i]);
 
 		covered_ns += facts ? facts->sum[SUM_COVERED_NS] : 0;
 		windows += facts ? facts->sum[SUM_WINDOWS] : 0;
 	}
-	window_ns = MIN(covered_ns / MAX(windows, 1), LONGEST_USUAL_WINDOW_NS);
+	window_ns = MIN(covered_ns / MAX(windows, 1), MAX_TYPICAL_WINDOW_NS);
 	/* Both are taken as a little less, since neither ranges nor windows are exactly round. */
-	return MAX(buckets_round_step(query->to_ns - query->from_ns, USUAL_BUCKETS + 5),
+	return MAX(buckets_round_step(query->to_ns - query->from_ns, DEFAULT_BUCKETS + 5),
 		   buckets_round_step(window_ns / 100 * 95, 1));
 }
 
@@ -43,7 +44,7 @@ bool buckets_plan_part(struct buckets *buckets, const Selection *selection, int6
 	struct store_query stepped = selection->query;
 
 	stepped.step_ns = step_ns;
-	if (!store_plan(selection->archive->store, &stepped, error))
+	if (!store_plan(selection->context->store, &stepped, error))
 		return false;
 	*buckets = (struct buckets){ selection->query, selection->query.from_ns, 1 };
 	step_ns = buckets->query.step_ns = stepped.step_ns;
@@ -59,13 +60,14 @@ bool buckets_plan_part(struct buckets *buckets, const Selection *selection, int6
 	return true;
 }
 
-bool buckets_plan(struct buckets *buckets, const Survey *survey, int64_t step_ns, GError **error)
+bool buckets_plan(struct buckets *buckets, const SourceList *sources, int64_t step_ns,
+		  GError **error)
 {
-	const Selection *selection = survey->selection;
+	const Selection *selection = sources->selection;
 
-	return buckets_plan_part(buckets, selection, selection->query.from_ns,
-				 selection->query.to_ns,
-				 step_ns == STEP_AUTOMATIC ? usual_step(survey) : step_ns, error);
+	return buckets_plan_part(
+		buckets, selection, selection->query.from_ns, selection->query.to_ns,
+		step_ns == STEP_AUTOMATIC ? automatic_step(sources) : step_ns, error);
 }
 
 size_t buckets_index(const struct buckets *buckets, int64_t bucket_ns)
@@ -81,14 +83,7 @@ int64_t buckets_start_ns(const struct buckets *buckets, size_t index)
 	return buckets->first_ns + (int64_t)index * buckets->query.step_ns;
 }
 
-void buckets_describe(const struct buckets *buckets, json_t *answer)
+int64_t buckets_width_ns(const struct buckets *buckets)
 {
-	const struct store_query *query = &buckets->query;
-	json_t *times = json_array();
-
-	for (size_t i = 0; i < buckets->n; i++)
-		json_array_append_new(times, json_integer(buckets_start_ns(buckets, i) / NS_PER_S));
-	json_object_set_new(answer, "step_ns",
-			    json_integer(query->step_ns ?: query->to_ns - query->from_ns));
-	json_object_set_new(answer, "times", times);
+	return buckets->query.step_ns ?: buckets->query.to_ns - buckets->query.from_ns;
 }

@@ -1,7 +1,7 @@
 /* Time cut into buckets at multiples of a step since the epoch, as the store cuts it. */
 #pragma once
 
-#include "collector/query/survey.h"
+#include "collector/query/source_list.h"
 
 #define MAX_BUCKETS 2000
 #define STEP_AUTOMATIC (-1)
@@ -16,16 +16,17 @@ struct buckets {
 int64_t buckets_round_step(int64_t length_ns, unsigned most);
 
 /* A step of 0 gives one bucket. */
-bool buckets_plan(struct buckets *buckets, const Survey *survey, int64_t step_ns, GError **error);
-/* The same over a part of the selection's range, outside which it has no data. */
+bool buckets_plan(struct buckets *buckets, const SourceList *sources, int64_t step_ns,
+		  GError **error);
+/* Like buckets_plan(), for a part of the selection's range that holds all its data. */
 bool buckets_plan_part(struct buckets *buckets, const Selection *selection, int64_t from_ns,
 		       int64_t to_ns, int64_t step_ns, GError **error);
 
 size_t buckets_index(const struct buckets *buckets, int64_t bucket_ns);
 /* A first bucket may start before the range, and a last one end after it. */
 int64_t buckets_start_ns(const struct buckets *buckets, size_t index);
-/* Sets "step_ns" and "times". */
-void buckets_describe(const struct buckets *buckets, json_t *answer);
+/* The width of a bucket, which without a step is the whole range. */
+int64_t buckets_width_ns(const struct buckets *buckets);
 
 /* A set of buckets. */
 struct bucket_set {

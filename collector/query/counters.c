@@ -1,15 +1,12 @@
 /*
- * The survey's totals choose the groups to show before any series is read, so memory grows with
- * the answer and not with the fleet.
+ * The totals over the range choose the groups to show before any series is read, so memory grows
+ * with the answer and not with the fleet.
  */
 #include "collector/query/counters.h"
 
 #include <math.h>
 
-#include "collector/query/amount.h"
-#include "collector/query/answer.h"
-#include "collector/query/buckets.h"
-#include "collector/query/outliers.h"
+#include "collector/query/counter_sum.h"
 #include "tally/base/intern.h"
 #include "tally/profile/profile.h"
 
@@ -18,243 +15,266 @@
 
 /* The buckets in which one capture of one host has added to one series. */
 struct reporter {
-	const char *agent, *capture; /* the survey's own */
+	const char *agent, *capture; /* interned by the source list */
 	size_t series;
 	struct bucket_set buckets;
 };
 
-typedef struct Counters {
-	const Survey *survey;
-	Columns columns;
+typedef struct CounterTable {
+	const SourceList *sources;
+	CounterEvents events;
 	Grouping grouping;
 	struct buckets buckets;
 	GArray *ranked;
 	size_t limit, n_rows; /* a last row past the limit holds all other groups */
 	GHashTable *row_of_source;
-	struct amount *points; /* by row, then event, then bucket, with the total after those */
+	struct counter_sum
+		*points; /* by row, then event, then bucket, with the total after those */
 	struct tally_intern reporters;
-} Counters;
+} CounterTable;
 
-static void counters_clear(Counters *counters)
+static void table_clear(CounterTable *table)
 {
-	columns_clear(&counters->columns);
-	grouping_clear(&counters->grouping);
-	g_clear_pointer(&counters->ranked, g_array_unref);
-	g_hash_table_unref(counters->row_of_source);
-	g_free(counters->points);
-	tally_intern_clear(&counters->reporters);
+	counter_events_clear(&table->events);
+	grouping_clear(&table->grouping);
+	g_clear_pointer(&table->ranked, g_array_unref);
+	g_hash_table_unref(table->row_of_source);
+	g_free(table->points);
+	tally_intern_clear(&table->reporters);
 }
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Counters, counters_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CounterTable, table_clear)
 
 /* A group scores its greatest share of any one event. */
-static void score_groups(Counters *counters, const size_t *groups, size_t column,
+static void score_groups(CounterTable *table, const size_t *groups, size_t event,
 			 long double *scores)
 {
-	size_t n_groups = counters->grouping.groups->len;
-	g_autofree struct amount *amounts = g_new0(struct amount, n_groups + 1);
-	const GPtrArray *sources = counters->survey->sources;
+	size_t n_groups = table->grouping.groups->len;
+	g_autofree struct counter_sum *sums = g_new0(struct counter_sum, n_groups + 1);
+	const GPtrArray *sources = table->sources->items;
 
 	for (size_t i = 0; i < sources->len; i++) {
-		for (size_t r = 0; r < surveyed_n_readings(sources->pdata[i]); r++) {
-			const struct reading *reading = surveyed_reading(sources->pdata[i], r);
+		for (size_t r = 0; r < source_info_n_readings(sources->pdata[i]); r++) {
+			const struct reading *reading = source_info_reading(sources->pdata[i], r);
 
 			if (!reading->primary ||
-			    reading->event != columns_event(&counters->columns, column))
+			    reading->event != counter_events_name(&table->events, event))
 				continue;
-			amount_add(&amounts[groups[i]], &reading->facts);
-			amount_add(&amounts[n_groups], &reading->facts);
+			counter_sum_add(&sums[groups[i]], &reading->facts);
+			counter_sum_add(&sums[n_groups], &reading->facts);
 		}
 	}
-	for (size_t group = 0; group < n_groups && amounts[n_groups].value; group++)
-		scores[group] = fmaxl(scores[group],
-				      (long double)amounts[group].value / amounts[n_groups].value);
+	for (size_t group = 0; group < n_groups && sums[n_groups].value; group++)
+		scores[group] =
+			fmaxl(scores[group], (long double)sums[group].value / sums[n_groups].value);
 }
 
-static void choose_rows(Counters *counters)
+static void choose_rows(CounterTable *table)
 {
-	const GPtrArray *sources = counters->survey->sources;
+	const GPtrArray *sources = table->sources->items;
 	g_autofree size_t *groups = g_new0(size_t, sources->len + 1);
 	g_autofree size_t *rows = g_new0(size_t, sources->len + 1);
 	g_autofree long double *scores = g_new0(long double, sources->len + 1);
 
 	for (size_t i = 0; i < sources->len; i++) {
-		const struct surveyed *source = sources->pdata[i];
+		const struct source_info *source = sources->pdata[i];
 
 		if (source->readings)
-			groups[i] = grouping_add_source(&counters->grouping, &source->is);
+			groups[i] = grouping_add_source(&table->grouping, &source->identity);
 	}
-	for (size_t column = 0; column < counters->columns.events->len; column++)
-		score_groups(counters, groups, column, scores);
-	counters->ranked = grouping_rank(&counters->grouping, scores);
-	counters->n_rows = MIN(counters->ranked->len, counters->limit + 1);
-	for (size_t rank = 0; rank < counters->ranked->len; rank++)
-		rows[g_array_index(counters->ranked, size_t, rank)] = MIN(rank, counters->limit);
+	for (size_t event = 0; event < table->events.inputs->len; event++)
+		score_groups(table, groups, event, scores);
+	table->ranked = grouping_rank(&table->grouping, scores);
+	table->n_rows = MIN(table->ranked->len, table->limit + 1);
+	for (size_t rank = 0; rank < table->ranked->len; rank++)
+		rows[g_array_index(table->ranked, size_t, rank)] = MIN(rank, table->limit);
 	for (size_t i = 0; i < sources->len; i++)
-		if (surveyed_n_readings(sources->pdata[i]))
-			g_hash_table_insert(counters->row_of_source, sources->pdata[i],
+		if (source_info_n_readings(sources->pdata[i]))
+			g_hash_table_insert(table->row_of_source, sources->pdata[i],
 					    GSIZE_TO_POINTER(rows[groups[i]]));
 }
 
-static size_t series_index(const Counters *counters, size_t row, size_t column)
+static size_t series_index(const CounterTable *table, size_t row, size_t event)
 {
-	return row * counters->columns.events->len + column;
+	return row * table->events.inputs->len + event;
 }
 
-static struct amount *points_of(const Counters *counters, size_t series)
+static struct counter_sum *points_of(const CounterTable *table, size_t series)
 {
-	return &counters->points[series * (counters->buckets.n + 1)];
+	return &table->points[series * (table->buckets.n + 1)];
 }
 
 static bool add_facts(void *context, const struct store_facts *facts, GError **error)
 {
-	Counters *counters = context;
-	const struct surveyed *source = survey_find(counters->survey, facts->source->id);
-	ptrdiff_t column = columns_find(&counters->columns, facts->event);
-	size_t bucket = buckets_index(&counters->buckets, facts->bucket_ns);
+	CounterTable *table = context;
+	const struct source_info *source = source_list_find(table->sources, facts->source->id);
+	ptrdiff_t event = counter_events_find(&table->events, facts->event);
+	size_t bucket = buckets_index(&table->buckets, facts->bucket_ns);
 	struct reporter key, *reporter;
-	struct amount *points;
+	struct counter_sum *points;
 	void *row;
 
-	if (!facts->primary || column < 0 ||
-	    !g_hash_table_lookup_extended(counters->row_of_source, source, NULL, &row))
+	if (!facts->primary || event < 0 ||
+	    !g_hash_table_lookup_extended(table->row_of_source, source, NULL, &row))
 		return true;
-	key.agent = source->is.agent;
-	key.capture = source->is.capture;
-	key.series = series_index(counters, GPOINTER_TO_SIZE(row), column);
-	points = points_of(counters, key.series);
-	amount_add(&points[bucket], &facts->facts);
-	amount_add(&points[counters->buckets.n], &facts->facts);
+	key.agent = source->identity.agent;
+	key.capture = source->identity.capture;
+	key.series = series_index(table, GPOINTER_TO_SIZE(row), event);
+	points = points_of(table, key.series);
+	counter_sum_add(&points[bucket], &facts->facts);
+	counter_sum_add(&points[table->buckets.n], &facts->facts);
 	if (!tally_estimate_of(&facts->facts).known)
 		return true;
-	reporter = tally_intern_row(&counters->reporters,
-				    tally_intern_add(&counters->reporters, &key));
+	reporter = tally_intern_row(&table->reporters, tally_intern_add(&table->reporters, &key));
 	points[bucket].hosts += bucket_set_add(&reporter->buckets, bucket);
 	return true;
 }
 
-static json_t *labels_json(const Counters *counters, size_t row)
+static GStrv labels_of(const CounterTable *table, size_t row)
 {
-	return grouping_labels_json(
-		&counters->grouping,
-		row < counters->limit ? g_array_index(counters->ranked, size_t, row) : SIZE_MAX);
+	return grouping_values(&table->grouping, row < table->limit
+							 ? g_array_index(table->ranked, size_t, row)
+							 : GROUP_OTHER);
 }
 
-static json_t *value_json(const struct amount *amount)
+static void add_series(GArray *all, const CounterTable *table, size_t row, size_t event)
 {
-	return amount->known ? tally_json_sum(amount->value) : json_null();
+	const struct counter_sum *sums = points_of(table, series_index(table, row, event));
+	const struct counter_sum *total = &sums[table->buckets.n];
+	struct counter_series series = {
+		.event = counter_events_name(&table->events, event),
+		.state = counter_sum_state(total),
+		.known = total->known,
+		.total = total->value,
+	};
+
+	if (!total->reported)
+		return;
+	series.unit = tally_event_unit(series.event);
+	series.labels = labels_of(table, row);
+	series.points = g_new(struct counter_point, table->buckets.n);
+	for (size_t i = 0; i < table->buckets.n; i++)
+		series.points[i] = (struct counter_point){
+			.value = sums[i].value,
+			.rate = counter_sum_rate(&sums[i]) * sums[i].hosts,
+			.running = counter_sum_running(&sums[i]),
+			.n_hosts = sums[i].hosts,
+			.known = sums[i].known,
+			.scaled = sums[i].scaled,
+		};
+	g_array_append_val(all, series);
 }
 
-static json_t *series_json(const Counters *counters, size_t row, size_t column)
+/* Divides mean rates, which stay comparable where some hosts lack one of the two events. */
+static double ratio_of(const struct counter_sum *above, const struct counter_sum *below)
 {
-	const struct amount *points = points_of(counters, series_index(counters, row, column));
-	const struct amount *total = &points[counters->buckets.n];
-	const char *event = columns_event(&counters->columns, column);
-	json_t *values = json_array(), *rates = json_array(), *running = json_array();
-	json_t *scaled = json_array(), *hosts = json_array();
-
-	for (const struct amount *point = points; point < total; point++) {
-		json_array_append_new(values, value_json(point));
-		json_array_append_new(rates, tally_json_real(amount_rate(point) * point->hosts));
-		json_array_append_new(running, tally_json_real(amount_running(point)));
-		json_array_append_new(scaled,
-				      point->known ? json_boolean(point->scaled) : json_null());
-		json_array_append_new(hosts, json_integer(point->hosts));
-	}
-	return json_pack("{so ss so ss so so so so so so}", "event", tally_json_text(event), "unit",
-			 tally_event_unit(event), "labels", labels_json(counters, row), "state",
-			 tally_counter_state_name(amount_state(total)), "total", value_json(total),
-			 "values", values, "rates", rates, "running", running, "scaled", scaled,
-			 "hosts", hosts);
+	return counter_sum_rate(above) / counter_sum_rate(below);
 }
 
-/* Of mean rates, which stay comparable where some hosts lack one of the two events. */
-static json_t *ratio_json(const struct amount *above, const struct amount *below)
+static void add_metric(GArray *all, const CounterTable *table, size_t row,
+		       const struct tally_ratio *ratio)
 {
-	return tally_json_real(amount_rate(above) / amount_rate(below));
-}
-
-static json_t *metric_json(const Counters *counters, size_t row, const struct tally_ratio *ratio)
-{
-	const struct amount *above =
-		points_of(counters, series_index(counters, row, ratio->numerator));
-	const struct amount *below =
-		points_of(counters, series_index(counters, row, ratio->denominator));
-	const struct tally_ratio_input *counted =
-		columns_input(&counters->columns, ratio->numerator);
-	size_t n = counters->buckets.n;
-	json_t *values;
+	const struct counter_sum *above =
+		points_of(table, series_index(table, row, ratio->numerator));
+	const struct counter_sum *below =
+		points_of(table, series_index(table, row, ratio->denominator));
+	const struct tally_ratio_input *numerator =
+		counter_events_input(&table->events, ratio->numerator);
+	size_t n = table->buckets.n;
+	struct metric_series metric = {
+		.kind = ratio->kind,
+		.numerator = numerator->event,
+		.denominator = counter_events_name(&table->events, ratio->denominator),
+		.group = ratio->one_group ? (int)numerator->group : -1,
+		.value = ratio_of(&above[n], &below[n]),
+	};
 
 	if (!above[n].known || !below[n].known)
-		return NULL;
-	values = json_array();
-	for (size_t bucket = 0; bucket < n; bucket++)
-		json_array_append_new(values, ratio_json(&above[bucket], &below[bucket]));
-	return json_pack("{ss ss sb so so so so so so}", "name", ratio->kind->name, "description",
-			 ratio->kind->description, "is_share", ratio->kind->is_share, "numerator",
-			 tally_json_text(counted->event), "denominator",
-			 tally_json_text(columns_event(&counters->columns, ratio->denominator)),
-			 "group", ratio->one_group ? json_integer(counted->group) : json_null(),
-			 "labels", labels_json(counters, row), "value",
-			 ratio_json(&above[n], &below[n]), "values", values);
+		return;
+	metric.labels = labels_of(table, row);
+	metric.values = g_new(double, n);
+	for (size_t i = 0; i < n; i++)
+		metric.values[i] = ratio_of(&above[i], &below[i]);
+	g_array_append_val(all, metric);
 }
 
-static void set_series(const Counters *counters, json_t *answer)
+static void series_clear(void *data)
 {
-	json_t *series = json_array(), *metrics = json_array();
+	struct counter_series *series = data;
 
-	for (size_t column = 0; column < counters->columns.events->len; column++)
-		for (size_t row = 0; row < counters->n_rows; row++)
-			if (points_of(counters,
-				      series_index(counters, row, column))[counters->buckets.n]
-				    .reported)
-				json_array_append_new(series, series_json(counters, row, column));
-	for (size_t i = 0; i < counters->columns.ratios->len; i++) {
-		for (size_t row = 0; row < counters->n_rows; row++) {
-			json_t *metric =
-				metric_json(counters, row, columns_ratio(&counters->columns, i));
-
-			if (metric)
-				json_array_append_new(metrics, metric);
-		}
-	}
-	json_object_set_new(answer, "series", series);
-	json_object_set_new(answer, "metrics", metrics);
+	g_strfreev(series->labels);
+	g_free(series->points);
 }
 
-static bool read_points(Counters *counters, int64_t step_ns, GError **error)
+static void metric_clear(void *data)
 {
-	const Selection *selection = counters->survey->selection;
+	struct metric_series *metric = data;
+
+	g_strfreev(metric->labels);
+	g_free(metric->values);
+}
+
+static void list_series(Counters *result, const CounterTable *table)
+{
+	result->buckets = table->buckets;
+	result->series = g_array_new(false, false, sizeof(struct counter_series));
+	result->metrics = g_array_new(false, false, sizeof(struct metric_series));
+	g_array_set_clear_func(result->series, series_clear);
+	g_array_set_clear_func(result->metrics, metric_clear);
+	for (size_t event = 0; event < table->events.inputs->len; event++)
+		for (size_t row = 0; row < table->n_rows; row++)
+			add_series(result->series, table, row, event);
+	for (size_t i = 0; i < table->events.ratios->len; i++)
+		for (size_t row = 0; row < table->n_rows; row++)
+			add_metric(result->metrics, table, row,
+				   counter_events_ratio(&table->events, i));
+}
+
+static bool read_points(CounterTable *table, int64_t step_ns, GError **error)
+{
+	const Selection *selection = table->sources->selection;
 	size_t n_points;
 
-	if (!buckets_plan(&counters->buckets, counters->survey, step_ns, error))
+	if (!buckets_plan(&table->buckets, table->sources, step_ns, error))
 		return false;
-	choose_rows(counters);
-	n_points = series_index(counters, counters->n_rows, 0) * (counters->buckets.n + 1);
-	if (!selection_check(selection, counters->survey->bytes + n_points * POINT_BYTES, error))
+	choose_rows(table);
+	n_points = series_index(table, table->n_rows, 0) * (table->buckets.n + 1);
+	if (!selection_check(selection, table->sources->bytes + n_points * POINT_BYTES, error))
 		return false;
-	counters->points = g_new0(struct amount, n_points + 1);
-	return store_facts(selection->archive->store, &counters->buckets.query, add_facts, counters,
+	table->points = g_new0(struct counter_sum, n_points + 1);
+	return store_facts(selection->context->store, &table->buckets.query, add_facts, table,
 			   error);
 }
 
-json_t *counters_answer(const Survey *survey, const struct series_options *options, GError **error)
+static bool fill_result(Counters *result, const struct series_options *options, GError **error)
 {
-	g_auto(Counters) counters = { survey, columns_of(survey), grouping_new(options->by),
-				      .limit = options->limit,
-				      .row_of_source = g_hash_table_new(NULL, NULL) };
-	g_autoptr(Roll) roll = NULL;
-	json_t *answer;
+	const SourceList *sources = result->answer.sources;
+	g_auto(CounterTable)
+		table = { sources, counter_events_new(sources), grouping_new(options->by),
+			  .limit = options->limit, .row_of_source = g_hash_table_new(NULL, NULL) };
 
-	tally_intern_init(&counters.reporters, offsetof(struct reporter, buckets),
+	tally_intern_init(&table.reporters, offsetof(struct reporter, buckets),
 			  sizeof(struct reporter));
-	roll = read_points(&counters, options->step_ns, error) ? roll_call(survey, error) : NULL;
-	answer = roll ? answer_of_roll(survey, roll, !counters.n_rows, error) : NULL;
-	if (!answer)
-		return NULL;
-	buckets_describe(&counters.buckets, answer);
-	set_series(&counters, answer);
-	json_object_set_new(answer, "outliers",
-			    outliers_json(roll, &counters.columns, options->by));
-	return answer;
+	if (!read_points(&table, options->step_ns, error) ||
+	    !answer_finish(&result->answer, !table.n_rows, error))
+		return false;
+	list_series(result, &table);
+	result->outliers = outliers_find(result->answer.hosts, &table.events, options->by);
+	return true;
+}
+
+bool counters_query(Counters *result, Selection *selection, const struct series_options *options,
+		    GError **error)
+{
+	result->by = options->by;
+	return answer_begin(&result->answer, selection, error) &&
+	       fill_result(result, options, error);
+}
+
+void counters_clear(Counters *result)
+{
+	g_clear_pointer(&result->series, g_array_unref);
+	g_clear_pointer(&result->metrics, g_array_unref);
+	g_clear_pointer(&result->outliers, g_array_unref);
+	answer_clear(&result->answer);
 }

@@ -1,6 +1,49 @@
-/* Counter series with their rates and derived metrics, by labels of their sources. */
+/* Counter series, with their rates and derived metrics. */
 #pragma once
 
+#include "collector/query/answer.h"
+#include "collector/query/buckets.h"
 #include "collector/query/grouping.h"
+#include "collector/query/outliers.h"
 
-json_t *counters_answer(const Survey *survey, const struct series_options *options, GError **error);
+/* One bucket of a series. */
+struct counter_point {
+	u128 value;
+	double rate;	/* per second, summed over the hosts; NaN where unknown */
+	double running; /* the share of the time for which it counted; NaN where unknown */
+	uint32_t n_hosts;
+	bool known;  /* without it, `value` and `scaled` mean nothing */
+	bool scaled; /* the value is an estimate */
+};
+
+struct counter_series {
+	const char *event, *unit;
+	GStrv labels; /* a value for each label of `by` */
+	enum tally_counter_state state;
+	bool known;
+	u128 total;
+	struct counter_point *points;
+};
+
+/* The ratio of two counters, such as instructions per cycle. */
+struct metric_series {
+	const struct tally_ratio_kind *kind;
+	const char *numerator, *denominator;
+	int group; /* the group that counted both, or -1 */
+	GStrv labels;
+	double value, *values; /* NaN where unknown */
+};
+
+typedef struct Counters {
+	Answer answer;
+	const char *const *by;
+	struct buckets buckets;
+	GArray *series;	  /* struct counter_series */
+	GArray *metrics;  /* struct metric_series */
+	GArray *outliers; /* struct outlier */
+} Counters;
+
+bool counters_query(Counters *result, Selection *selection, const struct series_options *options,
+		    GError **error);
+void counters_clear(Counters *result);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Counters, counters_clear)

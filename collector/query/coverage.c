@@ -3,8 +3,8 @@
 /* An upload and its retries, on top of the window itself and the window that jitter may add. */
 #define UPLOAD_GRACE_NS (5 * NS_PER_S)
 /* No agent flushes more often. It keeps a run of one brief window from owing thousands. */
-#define LEAST_WINDOW_NS (100 * NS_PER_MS)
-#define USUAL_WINDOW_NS (10 * NS_PER_S)
+#define MIN_WINDOW_NS (100 * NS_PER_MS)
+#define DEFAULT_WINDOW_NS (10 * NS_PER_S)
 
 static uint64_t add_capped(uint64_t total, u128 more)
 {
@@ -30,7 +30,7 @@ void run_add_facts(struct run *run, const struct tally_facts *facts)
 
 static int64_t window_of(const struct run *run)
 {
-	return MAX(run->window_ns, LEAST_WINDOW_NS);
+	return MAX(run->window_ns, MIN_WINDOW_NS);
 }
 
 /* A first window is cut short to align the rest, so alone it does not tell how long they are. */
@@ -38,7 +38,7 @@ static int64_t next_window_of(const struct run *run)
 {
 	bool alone = run->last_end_ns - run->first_start_ns <= run->window_ns;
 
-	return MAX(window_of(run), alone ? USUAL_WINDOW_NS : 0);
+	return MAX(window_of(run), alone ? DEFAULT_WINDOW_NS : 0);
 }
 
 /* Windows that start before this should have come. */
@@ -64,7 +64,7 @@ static int64_t within(const struct run_clock *clock, int64_t start_ns, int64_t e
 	return MAX(MIN(end_ns, clock->to_ns) - MAX(start_ns, clock->from_ns), 0);
 }
 
-static uint64_t windows_up(const struct run *run, int64_t ns)
+static uint64_t windows_in(const struct run *run, int64_t ns)
 {
 	return (ns + next_window_of(run) - 1) / next_window_of(run);
 }
@@ -122,6 +122,6 @@ void run_cover(const struct run *run, const struct run_clock *clock, struct cove
 	coverage->covered_ns = add_capped(coverage->covered_ns, run->covered_ns);
 	coverage->missing_ns = add_capped(coverage->missing_ns, holes_ns + owed_ns);
 	coverage->batches_missing =
-		add_capped(coverage->batches_missing, holes + windows_up(run, owed_ns));
+		add_capped(coverage->batches_missing, holes + windows_in(run, owed_ns));
 	coverage->silent |= owed_ns && run_state(run, clock) == HOST_SILENT;
 }

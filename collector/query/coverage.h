@@ -38,7 +38,7 @@ struct coverage {
 
 void run_add_facts(struct run *run, const struct tally_facts *facts);
 enum host_state run_state(const struct run *run, const struct run_clock *clock);
-/* How much of the range it ran in, if its clock is `skew_ns` ahead. */
+/* For how much of the range it really ran, given that its clock is `skew_ns` ahead. */
 int64_t run_misfiled_ns(const struct run *run, const struct run_clock *clock, int64_t skew_ns);
 /* Adds to `coverage`. */
 void run_cover(const struct run *run, const struct run_clock *clock, struct coverage *coverage);

@@ -87,13 +87,12 @@ GArray *grouping_rank(const Grouping *grouping, const long double *scores)
 	return ranked;
 }
 
-json_t *grouping_labels_json(const Grouping *grouping, size_t group)
+GStrv grouping_values(const Grouping *grouping, size_t group)
 {
-	const char *const *values = group == SIZE_MAX ? NULL : grouping->groups->pdata[group];
-	json_t *labels = json_object();
+	const char *const *values = group == GROUP_OTHER ? NULL : grouping->groups->pdata[group];
+	GStrv copy = g_new0(char *, grouping->n_labels + 1);
 
 	for (size_t i = 0; i < grouping->n_labels; i++)
-		json_object_set_new(labels, grouping->by[i],
-				    tally_json_text(values ? values[i] : TALLY_OTHER));
-	return labels;
+		copy[i] = g_strdup(values ? values[i] : TALLY_OTHER);
+	return copy;
 }

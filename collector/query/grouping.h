@@ -1,9 +1,10 @@
 /* The distinct sets of values that the labels of `by` take, each with a dense index. */
 #pragma once
 
-#include "collector/query/survey.h"
+#include "collector/query/source_list.h"
 
 #define MAX_BY_LABELS 8
+#define GROUP_OTHER SIZE_MAX /* stands for all groups past a limit */
 
 /* How a series is asked for. */
 struct series_options {
@@ -32,5 +33,5 @@ size_t grouping_blank(Grouping *grouping, size_t group, bool (*blank)(const char
 
 /* The groups, as an array of size_t, from the greatest score down and then by their values. */
 GArray *grouping_rank(const Grouping *grouping, const long double *scores);
-/* SIZE_MAX stands for all groups past a limit. */
-json_t *grouping_labels_json(const Grouping *grouping, size_t group);
+/* A copy of the group's values. For GROUP_OTHER, each is "[other]". */
+GStrv grouping_values(const Grouping *grouping, size_t group);

@@ -1,12 +1,32 @@
-/* The fleet as a list. */
+/* The fleet: each host with its state, its load and its own audit. */
 #pragma once
 
-#include "collector/query/survey.h"
+#include "collector/query/answer.h"
 
-json_t *hosts_answer(const Survey *survey, size_t limit, bool with_retired, GError **error);
+struct host_report {
+	const struct host *host;
+	double load, coverage, agent_cpu; /* NaN where unknown */
+	uint64_t agent_rss_bytes;	  /* 0 where unknown */
+	TallyAudit *audit;		  /* NULL if it neither sent nor owes data in the range */
+};
 
-/* `id` is an agent's, or a host name that only one agent has. Returns what was retired. */
-json_t *hosts_retire(const Selection *selection, const char *id, GError **error);
+typedef struct Hosts {
+	Answer answer;
+	GArray *reports; /* struct host_report, up to the limit */
+	size_t count;	 /* how many there would be with no limit */
+	size_t n_in_state[HOST_STATES];
+} Hosts;
 
-/* The hosts of the selection by state. Writes nothing if the store fails. */
-void hosts_metrics(const Selection *selection, GString *out);
+bool hosts_query(Hosts *result, Selection *selection, size_t limit, bool with_retired,
+		 GError **error);
+void hosts_clear(Hosts *result);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Hosts, hosts_clear)
+
+/* Cheaper than hosts_query(), since it reads no facts. */
+bool hosts_count_states(Selection *selection, size_t n_in_state[HOST_STATES], GError **error);
+
+/*
+ * Retires a host. `id` is an agent's id, or a host name that only one agent has. Gives the id and
+ * the name of the host, which the caller frees.
+ */
+bool hosts_retire(Selection *selection, const char *id, char **agent, char **name, GError **error);

@@ -1,13 +1,13 @@
 #include "collector/query/merge.h"
 
-#include "collector/query/heap.h"
+#include "collector/query/stack_set.h"
 #include "tally/profile/costs.h"
 
 /* Working out costs and a layout takes about this much again for each byte of a profile. */
 #define RENDER_FACTOR 2
 #define ROWS_PER_CHECK 4096
 
-/* The names that stand for each key of a heap's tree, outermost first. */
+/* The names that stand for each key of a stack set's tree, outermost first. */
 typedef struct Frames {
 	GArray *names;
 	GArray *ends; /* where each key's names end; empty if each has one */
@@ -39,35 +39,36 @@ static uint32_t line_name(TallyProfile *profile, const struct tally_function *fu
 	return tally_profile_name(profile, text->str, KIND_USER);
 }
 
-static bool name_lines(Namer *namer, const Heap *heap, Frames *frames, GError **error)
+static bool name_lines(Symbolizer *symbolizer, const StackSet *stacks, Frames *frames,
+		       GError **error)
 {
-	size_t n_locations = heap->locations.n_rows, n_functions;
-	const struct tally_function *functions = tally_tree_functions(heap->tree, &n_functions);
+	size_t n_locations = stacks->locations.n_rows, n_functions;
+	const struct tally_function *functions = tally_tree_functions(stacks->tree, &n_functions);
 	g_autofree struct symbol_question *questions = g_new0(struct symbol_question, n_locations);
 	g_autoptr(GArray) plain = g_array_new(false, false, sizeof(uint32_t));
 	g_autoptr(SymbolAnswers) answers = NULL;
 
 	for (size_t i = 0; i < n_locations; i++) {
-		const struct heap_location *location = tally_intern_row(&heap->locations, i);
+		const struct stack_set_location *location = tally_intern_row(&stacks->locations, i);
 		const struct tally_function *function = &functions[location->function];
 
-		questions[i].build_id = namer_can_ask(function) ? function->build_id : "";
+		questions[i].build_id = symbolizer_can_look_up(function) ? function->build_id : "";
 		questions[i].address = location->address;
 	}
-	answers = symbols_answer(heap->selection->archive->symbols, SYMBOL_LINES, questions,
-				 n_locations, heap->selection->query.deadline_ns, error);
-	namer_extend(namer, heap->tree, plain);
+	answers = symbols_answer(stacks->selection->context->symbols, SYMBOL_LINES, questions,
+				 n_locations, stacks->selection->query.deadline_ns, error);
+	symbolizer_name_functions(symbolizer, stacks->tree, plain);
 	for (size_t i = 0; answers && i < n_locations; i++) {
-		const struct heap_location *location = tally_intern_row(&heap->locations, i);
+		const struct stack_set_location *location = tally_intern_row(&stacks->locations, i);
 		size_t n_frames = questions[i].n_frames;
 
 		if (!n_frames)
 			g_array_append_val(frames->names,
 					   g_array_index(plain, uint32_t, location->function));
 		for (size_t f = n_frames; f-- > 0;) {
-			uint32_t name =
-				line_name(namer_profile(namer), &functions[location->function],
-					  &questions[i].frames[f], f + 1 < n_frames);
+			uint32_t name = line_name(symbolizer_profile(symbolizer),
+						  &functions[location->function],
+						  &questions[i].frames[f], f + 1 < n_frames);
 
 			g_array_append_val(frames->names, name);
 		}
@@ -76,87 +77,88 @@ static bool name_lines(Namer *namer, const Heap *heap, Frames *frames, GError **
 	return answers;
 }
 
-/* Where a node of the tree went in the profile, under the process that was last poured. */
-struct image {
+/* The profile's node for a node of the tree, under the process that was last copied. */
+struct mapped_node {
 	uint32_t process;
 	uint32_t node;
 };
 
-struct pour {
+struct copier {
 	TallyProfile *profile;
 	const struct tally_tree_node *nodes;
 	const Frames *frames;
-	struct image *images;
+	struct mapped_node *mapped;
 	uint32_t *pending; /* room for the deepest path */
 	uint32_t process;
 };
 
-static uint32_t add_frames(const struct pour *pour, uint32_t node, uint32_t key)
+static uint32_t add_frames(const struct copier *copier, uint32_t node, uint32_t key)
 {
-	const uint32_t *names = (const uint32_t *)pour->frames->names->data;
-	const uint32_t *ends = (const uint32_t *)pour->frames->ends->data;
+	const uint32_t *names = (const uint32_t *)copier->frames->names->data;
+	const uint32_t *ends = (const uint32_t *)copier->frames->ends->data;
 
-	if (!pour->frames->ends->len)
-		return tally_profile_child(pour->profile, node, names[key]);
+	if (!copier->frames->ends->len)
+		return tally_profile_child(copier->profile, node, names[key]);
 	for (uint32_t i = key ? ends[key - 1] : 0; i < ends[key]; i++)
-		node = tally_profile_child(pour->profile, node, names[i]);
+		node = tally_profile_child(copier->profile, node, names[i]);
 	return node;
 }
 
-static uint32_t image_of(const struct pour *pour, uint32_t from)
+static uint32_t map_node(const struct copier *copier, uint32_t from)
 {
 	size_t n_pending = 0;
 	uint32_t node;
 
-	for (; pour->images[from].process != pour->process; from = pour->nodes[from].parent)
-		pour->pending[n_pending++] = from;
-	node = pour->images[from].node;
+	for (; copier->mapped[from].process != copier->process; from = copier->nodes[from].parent)
+		copier->pending[n_pending++] = from;
+	node = copier->mapped[from].node;
 	while (n_pending) {
-		from = pour->pending[--n_pending];
-		node = add_frames(pour, node, pour->nodes[from].function);
-		pour->images[from] = (struct image){ pour->process, node };
+		from = copier->pending[--n_pending];
+		node = add_frames(copier, node, copier->nodes[from].function);
+		copier->mapped[from] = (struct mapped_node){ copier->process, node };
 	}
 	return node;
 }
 
-static bool pour_process(struct pour *pour, enum tally_side side, const Heap *heap,
-			 const struct heap_process *process, GError **error)
+static bool copy_process(struct copier *copier, enum tally_side side, const StackSet *stacks,
+			 const struct stack_set_process *process, GError **error)
 {
 	if (!process->rows->len)
 		return true;
-	pour->images[0].process = ++pour->process;
-	pour->images[0].node = tally_profile_stem(pour->profile, process->comm, NULL);
+	copier->mapped[0].process = ++copier->process;
+	copier->mapped[0].node = tally_profile_stem(copier->profile, process->comm, NULL);
 	for (size_t i = 0; i < process->rows->len; i++) {
 		const struct store_weight *row =
 			&g_array_index(process->rows, struct store_weight, i);
 		size_t bytes;
 
-		tally_profile_add(pour->profile, side, image_of(pour, row->node), row->samples,
+		tally_profile_add(copier->profile, side, map_node(copier, row->node), row->samples,
 				  row->weight);
 		if (i % ROWS_PER_CHECK)
 			continue;
-		bytes = tally_profile_bytes(pour->profile);
-		if (!selection_check(heap->selection,
-				     MAX(bytes + heap_bytes(heap), RENDER_FACTOR * bytes), error))
+		bytes = tally_profile_bytes(copier->profile);
+		if (!selection_check(stacks->selection,
+				     MAX(bytes + stack_set_bytes(stacks), RENDER_FACTOR * bytes),
+				     error))
 			return false;
 	}
 	return true;
 }
 
-static bool pour_heap(TallyProfile *profile, enum tally_side side, const Heap *heap,
-		      const Frames *frames, GError **error)
+static bool copy_stacks(TallyProfile *profile, enum tally_side side, const StackSet *stacks,
+			const Frames *frames, GError **error)
 {
 	size_t n_nodes;
-	const struct tally_tree_node *nodes = tally_tree_nodes(heap->tree, &n_nodes);
-	g_autofree struct image *images = g_new0(struct image, n_nodes);
+	const struct tally_tree_node *nodes = tally_tree_nodes(stacks->tree, &n_nodes);
+	g_autofree struct mapped_node *mapped = g_new0(struct mapped_node, n_nodes);
 	g_autofree uint32_t *pending = g_new(uint32_t, n_nodes);
-	struct pour pour = { profile, nodes, frames, images, pending };
+	struct copier copier = { profile, nodes, frames, mapped, pending };
 
-	for (size_t i = 0; i < heap->processes->len; i++)
-		if (!pour_process(&pour, side, heap, heap->processes->pdata[i], error))
+	for (size_t i = 0; i < stacks->processes->len; i++)
+		if (!copy_process(&copier, side, stacks, stacks->processes->pdata[i], error))
 			return false;
-	for (size_t i = 0; i < heap->cuts->len; i++) {
-		const struct store_cut *cut = &g_array_index(heap->cuts, struct store_cut, i);
+	for (size_t i = 0; i < stacks->cuts->len; i++) {
+		const struct store_cut *cut = &g_array_index(stacks->cuts, struct store_cut, i);
 		uint32_t name = g_array_index(frames->names, uint32_t, cut->function);
 
 		tally_profile_add_cut(profile, side, VALUE_SAMPLES, name,
@@ -167,45 +169,38 @@ static bool pour_heap(TallyProfile *profile, enum tally_side side, const Heap *h
 	return true;
 }
 
-bool merge_stacks(Namer *namer, enum tally_side side, const Selection *selection, bool lines,
-		  GError **error)
+bool merge_stacks(Symbolizer *symbolizer, enum tally_side side, const Selection *selection,
+		  bool lines, GError **error)
 {
-	g_auto(Heap) heap = heap_new(selection);
+	g_auto(StackSet) stacks = stack_set_new(selection);
 	g_auto(Frames) frames = { g_array_new(false, false, sizeof(uint32_t)),
 				  g_array_new(false, false, sizeof(uint32_t)) };
 
-	if (!(lines ? heap_read_locations : heap_read_functions)(&heap, error) ||
-	    !namer_learn(namer, selection, heap.tree, error))
+	if (!(lines ? stack_set_read_locations : stack_set_read_functions)(&stacks, error) ||
+	    !symbolizer_fetch_symbols(symbolizer, selection, stacks.tree, error))
 		return false;
 	if (!lines)
-		namer_extend(namer, heap.tree, frames.names);
-	else if (!name_lines(namer, &heap, &frames, error))
+		symbolizer_name_functions(symbolizer, stacks.tree, frames.names);
+	else if (!name_lines(symbolizer, &stacks, &frames, error))
 		return false;
-	return pour_heap(namer_profile(namer), side, &heap, &frames, error);
+	return copy_stacks(symbolizer_profile(symbolizer), side, &stacks, &frames, error);
 }
 
-bool merge_survey(Namer *namer, enum tally_side side, Survey *survey, bool lines, GError **error)
+bool merge_stacks_and_losses(Symbolizer *symbolizer, enum tally_side side, SourceList *sources,
+			     bool lines, GError **error)
 {
-	const Selection *selection = survey->selection;
-	struct tally_facts facts = survey_total(survey, selection->query.event);
-	TallyProfile *profile = namer_profile(namer);
+	const Selection *selection = sources->selection;
+	struct tally_facts facts = source_list_total(sources, selection->query.event);
+	TallyProfile *profile = symbolizer_profile(symbolizer);
 
-	if (!merge_stacks(namer, side, selection, lines, error))
+	if (!merge_stacks(symbolizer, side, selection, lines, error))
 		return false;
 	if (!tally_selector_filters_samples(selection->match) &&
 	    tally_profile_total(profile, side, VALUE_WEIGHT) != facts.sum[SUM_KEPT_WEIGHT]) {
-		if (!survey_read_facts(survey, error))
+		if (!source_list_read_facts(sources, error))
 			return false;
-		facts = survey_total(survey, selection->query.event);
+		facts = source_list_total(sources, selection->query.event);
 	}
-	tally_profile_add_facts(profile, side, &facts, selection_has_lost(selection));
+	tally_profile_add_facts(profile, side, &facts, selection_includes_lost(selection));
 	return true;
-}
-
-bool merge_whole(const TallyProfile *profile, enum tally_side side, const Selection *selection,
-		 enum tally_value value, u128 *whole, GError **error)
-{
-	*whole = tally_profile_total(profile, side, value);
-	return !selection->match ||
-	       selection_whole(selection, value == VALUE_SAMPLES, whole, error);
 }

@@ -2,24 +2,23 @@
 
 #include <math.h>
 
-#include "collector/query/amount.h"
+#include "collector/query/counter_sum.h"
 #include "collector/query/grouping.h"
 
-#define LEAST_PEERS 5
-#define MOST_LISTED 50
+#define MIN_PEERS 5
+#define MAX_LISTED 50
 #define MAD_TO_DEVIATION 1.4826
-#define LEAST_SCORE 3.5
+#define MIN_SCORE 3.5
 /* Peers that agree closely must not make a host stand out by a few percent. */
-#define LEAST_DEVIATION 0.05
+#define MIN_DEVIATION 0.05
 
+/* One rate or metric of one host. */
 struct figure {
 	const struct host *host;
 	size_t peers; /* its group */
 	const char *of;
 	double value;
 	double seconds; /* that a rate was counted over; 0 for a ratio */
-	double median, score;
-	size_t n_peers;
 };
 
 static bool names_a_host(const char *label)
@@ -28,32 +27,32 @@ static bool names_a_host(const char *label)
 }
 
 static void add_figures(GArray *figures, const struct host *host, size_t peers,
-			const Columns *columns)
+			const CounterEvents *events)
 {
-	g_autofree struct amount *amounts = g_new0(struct amount, columns->events->len + 1);
+	g_autofree struct counter_sum *sums = g_new0(struct counter_sum, events->inputs->len + 1);
 
 	for (size_t i = 0; i < host->n_sources; i++) {
-		for (size_t r = 0; r < surveyed_n_readings(host->sources[i]); r++) {
-			const struct reading *reading = surveyed_reading(host->sources[i], r);
+		for (size_t r = 0; r < source_info_n_readings(host->sources[i]); r++) {
+			const struct reading *reading = source_info_reading(host->sources[i], r);
 
 			if (reading->primary)
-				amount_add(&amounts[columns_find(columns, reading->event)],
-					   &reading->facts);
+				counter_sum_add(&sums[counter_events_find(events, reading->event)],
+						&reading->facts);
 		}
 	}
-	for (size_t i = 0; i < columns->events->len; i++) {
-		struct figure rate = { host, peers, columns_event(columns, i),
-				       amount_rate(&amounts[i]),
-				       (double)amounts[i].covered_ns / NS_PER_S };
+	for (size_t i = 0; i < events->inputs->len; i++) {
+		struct figure rate = { host, peers, counter_events_name(events, i),
+				       counter_sum_rate(&sums[i]),
+				       (double)sums[i].covered_ns / NS_PER_S };
 
 		if (isfinite(rate.value))
 			g_array_append_val(figures, rate);
 	}
-	for (size_t i = 0; i < columns->ratios->len; i++) {
-		const struct tally_ratio *ratio = columns_ratio(columns, i);
+	for (size_t i = 0; i < events->ratios->len; i++) {
+		const struct tally_ratio *ratio = counter_events_ratio(events, i);
 		struct figure metric = { host, peers, ratio->kind->name,
-					 amount_rate(&amounts[ratio->numerator]) /
-						 amount_rate(&amounts[ratio->denominator]) };
+					 counter_sum_rate(&sums[ratio->numerator]) /
+						 counter_sum_rate(&sums[ratio->denominator]) };
 
 		if (isfinite(metric.value))
 			g_array_append_val(figures, metric);
@@ -82,68 +81,57 @@ static void score_peers(struct figure *figures, size_t n, GArray *outliers)
 {
 	double median = (figures[(n - 1) / 2].value + figures[n / 2].value) / 2, deviation;
 	/* The most extreme of n ordinary hosts lies near sqrt(2 ln n). */
-	double threshold = fmax(LEAST_SCORE, 1 + sqrt(2 * log(n)));
+	double threshold = fmax(MIN_SCORE, 1 + sqrt(2 * log(n)));
 	g_autofree double *distances = g_new(double, n);
 
 	for (size_t i = 0; i < n; i++)
 		distances[i] = fabs(figures[i].value - median);
 	qsort(distances, n, sizeof(*distances), compare_doubles);
-	deviation = fmax(MAD_TO_DEVIATION * distances[n / 2], LEAST_DEVIATION * median);
+	deviation = fmax(MAD_TO_DEVIATION * distances[n / 2], MIN_DEVIATION * median);
 	for (struct figure *figure = figures; figure < figures + n; figure++) {
 		double seconds = figure->seconds;
 		/* A few rare events are chance. */
 		double chance = seconds > 0 ? sqrt(fmax(median * seconds, 1)) / seconds : 0;
+		double score = (figure->value - median) / fmax(deviation, chance);
 
-		figure->median = median;
-		figure->n_peers = n - 1;
-		figure->score = (figure->value - median) / fmax(deviation, chance);
-		if (isfinite(figure->score) && fabs(figure->score) > threshold)
-			g_array_append_vals(outliers, figure, 1);
+		if (isfinite(score) && fabs(score) > threshold)
+			g_array_append_vals(outliers,
+					    &(struct outlier){ figure->host, figure->of,
+							       figure->value, median, score,
+							       n - 1 },
+					    1);
 	}
 }
 
 static int compare_scores(const void *left, const void *right)
 {
-	const struct figure *a = left, *b = right;
+	const struct outlier *a = left, *b = right;
 
 	return COMPARE(fabs(b->score), fabs(a->score)) ?: COMPARE(a->host, b->host) ?:
 										       strcmp(a->of, b->of);
 }
 
-static json_t *figure_json(const struct figure *figure)
-{
-	return json_pack("{so so so sf sf sf si}", "host",
-			 tally_json_text(figure->host->latest->is.host), "agent",
-			 tally_json_text(figure->host->latest->is.agent), "of",
-			 tally_json_text(figure->of), "value", figure->value, "median",
-			 figure->median, "score", figure->score, "peers", (int)figure->n_peers);
-}
-
-json_t *outliers_json(const Roll *roll, const Columns *columns, const char *const *by)
+GArray *outliers_find(const HostList *hosts, const CounterEvents *events, const char *const *by)
 {
 	g_autoptr(GArray) figures = g_array_new(false, false, sizeof(struct figure));
-	g_autoptr(GArray) outliers = g_array_new(false, false, sizeof(struct figure));
+	GArray *outliers = g_array_new(false, false, sizeof(struct outlier));
 	g_auto(Grouping) grouping = grouping_new(by);
-	json_t *rows = json_array();
 	struct figure *all;
 
-	for (size_t i = 0; i < roll->hosts->len; i++) {
-		const struct host *host = roll_host(roll, i);
-		size_t group = grouping_add_source(&grouping, &host->latest->is);
+	for (size_t i = 0; i < hosts->items->len; i++) {
+		const struct host *host = host_list_at(hosts, i);
+		size_t group = grouping_add_source(&grouping, &host->latest->identity);
 
-		add_figures(figures, host, grouping_blank(&grouping, group, names_a_host), columns);
+		add_figures(figures, host, grouping_blank(&grouping, group, names_a_host), events);
 	}
 	g_array_sort(figures, compare_values);
 	all = (struct figure *)figures->data;
 	for (size_t first = 0, end = 0; first < figures->len; first = end) {
 		while (end < figures->len && compare_sets(&all[first], &all[end]) == 0)
 			end++;
-		if (end - first >= LEAST_PEERS)
+		if (end - first >= MIN_PEERS)
 			score_peers(&all[first], end - first, outliers);
 	}
 	g_array_sort(outliers, compare_scores);
-	for (size_t i = 0; i < MIN(outliers->len, MOST_LISTED); i++)
-		json_array_append_new(rows,
-				      figure_json(&g_array_index(outliers, struct figure, i)));
-	return rows;
+	return g_array_set_size(outliers, MIN(outliers->len, MAX_LISTED));
 }

@@ -1,8 +1,19 @@
 /* The hosts whose counter rates or derived metrics stand out from their peers'. */
 #pragma once
 
-#include "collector/query/columns.h"
-#include "collector/query/roll.h"
+#include "collector/query/counter_events.h"
+#include "collector/query/host_list.h"
 
-/* Peers share their values of `by`, leaving out host and agent. The most extreme come first. */
-json_t *outliers_json(const Roll *roll, const Columns *columns, const char *const *by);
+struct outlier {
+	const struct host *host;
+	const char *of; /* an event or a metric */
+	double value, median;
+	double score; /* the distance from the median, in robust standard deviations */
+	size_t n_peers;
+};
+
+/*
+ * An array of struct outlier, the most extreme first. Peers are the hosts that share their values
+ * of `by`, leaving out host and agent.
+ */
+GArray *outliers_find(const HostList *hosts, const CounterEvents *events, const char *const *by);

@@ -1,15 +1,13 @@
 #include "collector/query/ratios.h"
 
-#include "collector/query/answer.h"
 #include "collector/query/merge.h"
-#include "tally/profile/costs.h"
 
 #define MAX_EVENTS 16
 
-static void add_siblings(GPtrArray *events, const struct surveyed *source, unsigned group)
+static void add_siblings(GPtrArray *events, const struct source_info *source, unsigned group)
 {
-	for (size_t i = 0; i < surveyed_n_readings(source) && events->len < MAX_EVENTS; i++) {
-		const struct reading *reading = surveyed_reading(source, i);
+	for (size_t i = 0; i < source_info_n_readings(source) && events->len < MAX_EVENTS; i++) {
+		const struct reading *reading = source_info_reading(source, i);
 
 		if (reading->group == group && reading->primary &&
 		    reading->facts.flags & (TALLY_FLAG(SAMPLED) | TALLY_FLAG(GROUP_READ)) &&
@@ -22,21 +20,21 @@ static void add_siblings(GPtrArray *events, const struct surveyed *source, unsig
 static GStrv find_events(const Selection *selection, GError **error)
 {
 	Selection every = *selection;
-	g_autoptr(Survey) survey = NULL;
+	g_autoptr(SourceList) sources = NULL;
 	GPtrArray *events;
 
 	every.events = NULL;
 	every.query.event = NULL;
-	survey = survey_take(&every, error);
-	if (!survey)
+	sources = source_list_read(&every, error);
+	if (!sources)
 		return NULL;
 	events = g_ptr_array_new_null_terminated(2, NULL, true);
 	g_ptr_array_add(events, g_strdup(selection->query.event));
-	for (size_t i = 0; i < survey->sources->len; i++) {
-		const struct surveyed *source = survey->sources->pdata[i];
+	for (size_t i = 0; i < sources->items->len; i++) {
+		const struct source_info *source = sources->items->pdata[i];
 
-		for (size_t r = 0; r < surveyed_n_readings(source); r++) {
-			const struct reading *reading = surveyed_reading(source, r);
+		for (size_t r = 0; r < source_info_n_readings(source); r++) {
+			const struct reading *reading = source_info_reading(source, r);
 
 			if (reading->primary && g_str_equal(reading->event, selection->query.event))
 				add_siblings(events, source, reading->group);
@@ -48,135 +46,46 @@ static GStrv find_events(const Selection *selection, GError **error)
 static TallyProfile *profile_of(const Selection *selection, const char *event, GError **error)
 {
 	g_autoptr(TallyProfile) profile = tally_profile_new();
-	g_autoptr(Namer) namer = namer_new(profile);
+	g_autoptr(Symbolizer) symbolizer = symbolizer_new(profile);
 	Selection one = *selection;
 
 	one.query.event = event;
 	selection_allow_cuts(&one, 0);
-	return merge_stacks(namer, SIDE_MAIN, &one, false, error) ? g_steal_pointer(&profile)
-								  : NULL;
+	return merge_stacks(symbolizer, SIDE_MAIN, &one, false, error) ? g_steal_pointer(&profile)
+								       : NULL;
 }
 
-/* Appends a value to the array `key`, and its ratio to that array's first to `ratios_key`. */
-static void append_value(json_t *row, const char *key, const char *ratios_key, u128 value)
+bool ratios_query(Ratios *result, Selection *selection, GError **error)
 {
-	json_t *values = json_object_get(row, key);
+	Answer *answer = &result->answer;
 
-	json_array_append_new(values, tally_json_sum(value));
-	json_array_append_new(
-		json_object_get(row, ratios_key),
-		tally_json_share(value, tally_json_sum_value(json_array_get(values, 0))));
-}
-
-static json_t *row_new(const struct tally_name *name, u128 samples)
-{
-	return json_pack("{ss ss so s[] s[] s[] s[]}", "name", name->text, "kind",
-			 tally_kind_text(name->kind), "samples", tally_json_sum(samples), "self",
-			 "total", "self_ratios", "total_ratios");
-}
-
-/* The leader's top functions, and a last row for the rest. */
-static json_t *rows_new(const TallyProfile *leader, size_t limit)
-{
-	g_autofree struct tally_cost *weights =
-		tally_profile_costs(leader, SIDE_MAIN, VALUE_WEIGHT);
-	g_autofree struct tally_cost *samples =
-		tally_profile_costs(leader, SIDE_MAIN, VALUE_SAMPLES);
-	g_autoptr(GArray) ranked = tally_costs_rank(leader, weights);
-	u128 rest = tally_profile_total(leader, SIDE_MAIN, VALUE_SAMPLES);
-	size_t n_names;
-	const struct tally_name *names = tally_profile_names(leader, &n_names);
-	json_t *rows = json_array();
-
-	for (size_t i = 0; i < ranked->len && json_array_size(rows) < limit; i++) {
-		uint32_t name = g_array_index(ranked, uint32_t, i);
-
-		if (names[name].kind == KIND_PROCESS)
-			continue;
-		json_array_append_new(rows, row_new(&names[name], samples[name].self));
-		rest -= samples[name].self;
-	}
-	json_array_append_new(rows,
-			      row_new(&(struct tally_name){ TALLY_OTHER, KIND_MARKER }, rest));
-	return rows;
-}
-
-/* Returns what the last row got. */
-static u128 add_column(json_t *table, const TallyProfile *profile)
-{
-	g_autofree struct tally_cost *costs = tally_profile_costs(profile, SIDE_MAIN, VALUE_WEIGHT);
-	u128 rest = tally_profile_total(profile, SIDE_MAIN, VALUE_WEIGHT);
-	json_t *rows = json_object_get(table, "functions");
-	json_t *other = json_array_get(rows, json_array_size(rows) - 1);
-
-	append_value(table, "totals", "ratios", rest);
-	for (size_t i = 0; i + 1 < json_array_size(rows); i++) {
-		json_t *row = json_array_get(rows, i);
-		uint32_t name = tally_profile_find(profile,
-						   json_string_value(json_object_get(row, "name")));
-		struct tally_cost cost =
-			name == TALLY_NO_NAME ? (struct tally_cost){ 0 } : costs[name];
-
-		append_value(row, "self", "self_ratios", cost.self);
-		append_value(row, "total", "total_ratios", cost.total);
-		rest -= cost.self;
-	}
-	append_value(other, "self", "self_ratios", rest);
-	json_array_append_new(json_object_get(other, "total"), json_null());
-	json_array_append_new(json_object_get(other, "total_ratios"), json_null());
-	return rest;
-}
-
-static json_t *table_json(const Selection *selection, size_t limit, GError **error)
-{
-	g_autoptr(json_t) table = json_pack("{s[] s[] s[]}", "events", "totals", "ratios");
-	json_t *rows = NULL;
-	u128 hidden = 0;
-
-	for (const char *const *event = selection->events; *event; event++) {
-		g_autoptr(TallyProfile) profile = profile_of(selection, *event, error);
+	result->events = find_events(selection, error);
+	if (!result->events)
+		return false;
+	result->group = *selection;
+	result->group.events = result->events;
+	result->group.query.event = NULL;
+	if (!answer_begin(answer, &result->group, error))
+		return false;
+	answer->event = result->events[0];
+	answer->unit = tally_event_unit(answer->event);
+	result->profiles = g_ptr_array_new_with_free_func((GDestroyNotify)tally_profile_free);
+	for (char **event = result->events; *event; event++) {
+		TallyProfile *profile = profile_of(&result->group, *event, error);
 
 		if (!profile)
-			return NULL;
-		if (!rows) {
-			rows = rows_new(profile, limit);
-			json_object_set_new(table, "functions", rows);
-		}
-		json_array_append_new(json_object_get(table, "events"), tally_json_text(*event));
-		hidden += add_column(table, profile);
+			return false;
+		g_ptr_array_add(result->profiles, profile);
 	}
-	if (!hidden)
-		json_array_remove(rows, json_array_size(rows) - 1);
-	return g_steal_pointer(&table);
+	result->total = tally_profile_total(result->profiles->pdata[0], SIDE_MAIN, VALUE_WEIGHT);
+	return answer_unfiltered_total(answer, VALUE_WEIGHT, result->total, &result->whole,
+				       error) &&
+	       answer_finish(answer, !result->total, error);
 }
 
-json_t *ratios_answer(const Selection *selection, size_t limit, GError **error)
+void ratios_clear(Ratios *result)
 {
-	g_auto(GStrv) events = find_events(selection, error);
-	g_autoptr(json_t) table = NULL;
-	g_autoptr(Survey) survey = NULL;
-	Selection group = *selection;
-	u128 total, whole = 0;
-	json_t *answer;
-
-	if (!events || (selection->match && !selection_whole(selection, false, &whole, error)))
-		return NULL;
-	group.events = (const char *const *)events;
-	group.query.event = NULL;
-	table = table_json(&group, limit, error);
-	survey = table ? survey_take(&group, error) : NULL;
-	answer = survey ? answer_new(survey, !json_array_size(json_object_get(table, "functions")),
-				     error)
-			: NULL;
-	if (!answer)
-		return NULL;
-	json_object_set_new(answer, "event", tally_json_text(events[0]));
-	json_object_set_new(answer, "unit", json_string(tally_event_unit(events[0])));
-	total = tally_json_sum_value(json_array_get(json_object_get(table, "totals"), 0));
-	whole = MAX(whole, total);
-	json_object_set_new(answer, "total", tally_json_sum(total));
-	json_object_set_new(answer, "whole", tally_json_sum(whole));
-	json_object_set_new(answer, "share_of_whole", tally_json_share(total, whole));
-	json_object_update(answer, table);
-	return answer;
+	answer_clear(&result->answer);
+	g_clear_pointer(&result->profiles, g_ptr_array_unref);
+	g_strfreev(result->events);
 }

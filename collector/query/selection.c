@@ -3,7 +3,7 @@
 #define MAX_CAPTURES 64
 /* Light branches of several builds may merge into one that is drawn, so more are kept. */
 #define UNCUT_FACTOR 4
-#define LEAST_UNCUT_NODES 100000
+#define MIN_UNCUT_NODES 100000
 
 static bool read_time(const char *name, const char *text, int64_t now_unix_ns, int64_t *unix_ns,
 		      GError **error)
@@ -52,26 +52,26 @@ static bool read_captures(Selection *selection, const struct selection_text *tex
 
 static void read_events(Selection *selection, const char *const *events)
 {
-	static const char *const usual[] = { DEFAULT_EVENT, NULL };
+	static const char *const defaults[] = { DEFAULT_EVENT, NULL };
 
 	if (!events || !events[0])
-		events = usual;
+		events = defaults;
 	if (g_strv_contains(events, EVERY_EVENT))
 		return;
-	selection->events = events;
-	selection->query.event = events[1] ? NULL : events[0];
+	selection->events = g_strdupv((char **)events);
+	selection->query.event = events[1] ? NULL : selection->events[0];
 }
 
-Selection *selection_new(const struct archive *archive, const struct selection_text *text,
+Selection *selection_new(const struct query_context *context, const struct selection_text *text,
 			 int64_t now_unix_ns, GError **error)
 {
 	g_autoptr(Selection) selection = g_new0(Selection, 1);
 
-	selection->archive = archive;
+	selection->context = context;
 	selection->now_unix_ns = now_unix_ns;
-	selection->query.deadline_ns = tally_monotonic_ns() + archive->timeout_ns;
-	selection->query.max_bytes = archive->max_bytes;
-	selection->match_text = text->match;
+	selection->query.deadline_ns = tally_monotonic_ns() + context->timeout_ns;
+	selection->query.max_bytes = context->max_bytes;
+	selection->match_text = g_strdup(text->match);
 	read_events(selection, text->events);
 	if (text->match) {
 		selection->query.match = selection->match =
@@ -81,7 +81,7 @@ Selection *selection_new(const struct archive *archive, const struct selection_t
 	}
 	if (!read_range(&selection->query, text, now_unix_ns, error) ||
 	    !read_captures(selection, text, error) ||
-	    !store_plan(archive->store, &selection->query, error))
+	    !store_plan(context->store, &selection->query, error))
 		return NULL;
 	return g_steal_pointer(&selection);
 }
@@ -90,15 +90,17 @@ void selection_free(Selection *selection)
 {
 	g_clear_pointer(&selection->match, tally_selector_free);
 	g_strfreev(selection->captures);
+	g_strfreev(selection->events);
+	g_free(selection->match_text);
 	g_free(selection);
 }
 
 void selection_allow_cuts(Selection *selection, size_t drawn)
 {
-	selection->query.max_nodes = MAX(UNCUT_FACTOR * drawn, LEAST_UNCUT_NODES);
+	selection->query.max_nodes = MAX(UNCUT_FACTOR * drawn, MIN_UNCUT_NODES);
 }
 
-bool selection_move_back(Selection *selection, const char *from, GError **error)
+bool selection_move_before(Selection *selection, const char *from, GError **error)
 {
 	struct store_query *query = &selection->query;
 	int64_t length_ns = query->to_ns - query->from_ns;
@@ -113,15 +115,15 @@ bool selection_move_back(Selection *selection, const char *from, GError **error)
 				  "is not before that\n"
 				  "  give an earlier base_from, or base_to as well",
 				  tally_time_text(query->to_ns).text);
-	return store_plan(selection->archive->store, query, error);
+	return store_plan(selection->context->store, query, error);
 }
 
 bool selection_has_event(const Selection *selection, const char *event)
 {
-	return !selection->events || g_strv_contains(selection->events, event);
+	return !selection->events || g_strv_contains((const char *const *)selection->events, event);
 }
 
-bool selection_has_lost(const Selection *selection)
+bool selection_includes_lost(const Selection *selection)
 {
 	if (!selection->match)
 		return true;
@@ -139,13 +141,14 @@ static bool add_primary(void *total, const struct store_facts *row, GError **err
 	return true;
 }
 
-bool selection_whole(const Selection *selection, bool of_samples, u128 *whole, GError **error)
+bool selection_unfiltered_total(const Selection *selection, bool of_samples, u128 *whole,
+				GError **error)
 {
 	struct store_query query = selection->query;
 	struct tally_facts total = { 0 };
 
 	query.match = NULL;
-	if (!store_facts(selection->archive->store, &query, add_primary, &total, error))
+	if (!store_facts(selection->context->store, &query, add_primary, &total, error))
 		return false;
 	*whole = of_samples ? total.sum[SUM_KEPT] + total.sum[SUM_LOST]
 			    : total.sum[SUM_KEPT_WEIGHT] + total.sum[SUM_LOST_WEIGHT];

@@ -1,26 +1,17 @@
 #include "collector/query/timeline.h"
 
-#include "collector/query/answer.h"
-#include "collector/query/buckets.h"
-#include "collector/query/namer.h"
-#include "tally/profile/costs.h"
-
-enum measure { MEASURE_ALL, MEASURE_TOTAL, MEASURE_SELF, MEASURES };
-
-struct point {
-	u128 of[MEASURES];
-};
+#include "collector/query/symbolizer.h"
 
 struct series {
-	struct point *points; /* NULL until it has a weight */
+	struct timeline_point *points; /* NULL until it has a weight */
 	struct bucket_set reported;
 };
 
 /* How a node of the store's tree stands to the function. */
 enum { NODE_HOLDS = 1, NODE_IS = 2 };
 
-typedef struct Timeline {
-	const Survey *survey;
+typedef struct Builder {
+	const SourceList *sources;
 	enum tally_value value;
 	struct buckets buckets;
 	Grouping grouping;
@@ -31,82 +22,82 @@ typedef struct Timeline {
 
 	const char *function;
 	TallyProfile *names;
-	Namer *namer;
+	Symbolizer *symbolizer;
 	TallyTree *tree;
 	GArray *function_names, *node_roles;
-} Timeline;
+} Builder;
 
 static void series_clear(void *series)
 {
 	g_free(((struct series *)series)->points);
 }
 
-static void timeline_init(Timeline *timeline, const char *const *by)
+static void builder_init(Builder *builder, const char *const *by)
 {
-	timeline->grouping = grouping_new(by);
-	timeline->series = g_array_new(false, true, sizeof(struct series));
-	g_array_set_clear_func(timeline->series, series_clear);
-	timeline->agents = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	timeline->hosts = g_new0(size_t, MAX_BUCKETS);
-	timeline->covered_ns = g_new0(u128, MAX_BUCKETS);
-	timeline->names = tally_profile_new();
-	timeline->namer = namer_new(timeline->names);
-	timeline->tree = tally_tree_new();
-	timeline->function_names = g_array_new(false, false, sizeof(uint32_t));
-	timeline->node_roles = g_array_new(false, false, sizeof(uint8_t));
+	builder->grouping = grouping_new(by);
+	builder->series = g_array_new(false, true, sizeof(struct series));
+	g_array_set_clear_func(builder->series, series_clear);
+	builder->agents = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	builder->hosts = g_new0(size_t, MAX_BUCKETS);
+	builder->covered_ns = g_new0(u128, MAX_BUCKETS);
+	builder->names = tally_profile_new();
+	builder->symbolizer = symbolizer_new(builder->names);
+	builder->tree = tally_tree_new();
+	builder->function_names = g_array_new(false, false, sizeof(uint32_t));
+	builder->node_roles = g_array_new(false, false, sizeof(uint8_t));
 }
 
-static void timeline_clear(Timeline *timeline)
+static void builder_clear(Builder *builder)
 {
-	grouping_clear(&timeline->grouping);
-	g_array_unref(timeline->series);
-	g_hash_table_unref(timeline->agents);
-	g_free(timeline->hosts);
-	g_free(timeline->covered_ns);
-	namer_free(timeline->namer);
-	tally_profile_free(timeline->names);
-	tally_tree_free(timeline->tree);
-	g_array_unref(timeline->function_names);
-	g_array_unref(timeline->node_roles);
+	grouping_clear(&builder->grouping);
+	g_array_unref(builder->series);
+	g_hash_table_unref(builder->agents);
+	g_free(builder->hosts);
+	g_free(builder->covered_ns);
+	symbolizer_free(builder->symbolizer);
+	tally_profile_free(builder->names);
+	tally_tree_free(builder->tree);
+	g_array_unref(builder->function_names);
+	g_array_unref(builder->node_roles);
 }
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Timeline, timeline_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Builder, builder_clear)
 
-static struct series *series_at(Timeline *timeline, size_t group)
+static struct series *series_at(Builder *builder, size_t group)
 {
-	if (group >= timeline->series->len)
-		g_array_set_size(timeline->series, group + 1);
-	return &g_array_index(timeline->series, struct series, group);
+	if (group >= builder->series->len)
+		g_array_set_size(builder->series, group + 1);
+	return &g_array_index(builder->series, struct series, group);
 }
 
-static struct point *points_of(Timeline *timeline, size_t group)
+static struct timeline_point *points_of(Builder *builder, size_t group)
 {
-	struct series *series = series_at(timeline, group);
+	struct series *series = series_at(builder, group);
 
 	if (!series->points)
-		series->points = g_new0(struct point, timeline->buckets.n);
+		series->points = g_new0(struct timeline_point, builder->buckets.n);
 	return series->points;
 }
 
-static void add_to_point(struct point *point, u128 value, unsigned role)
+static void add_to_point(struct timeline_point *point, u128 value, unsigned role)
 {
-	point->of[MEASURE_ALL] += value;
-	point->of[MEASURE_TOTAL] += role & NODE_HOLDS ? value : 0;
-	point->of[MEASURE_SELF] += role & NODE_IS ? value : 0;
+	point->value += value;
+	point->function.total += role & NODE_HOLDS ? value : 0;
+	point->function.self += role & NODE_IS ? value : 0;
 }
 
-static bool check_size(const Timeline *timeline, GError **error)
+static bool check_size(const Builder *builder, GError **error)
 {
-	size_t each = sizeof(struct series) + timeline->buckets.n * sizeof(struct point);
+	size_t each = sizeof(struct series) + builder->buckets.n * sizeof(struct timeline_point);
 
-	return selection_check(timeline->survey->selection,
-			       timeline->series->len * each + tally_tree_bytes(timeline->tree),
+	return selection_check(builder->sources->selection,
+			       builder->series->len * each + tally_tree_bytes(builder->tree),
 			       error);
 }
 
-static unsigned role_of_marker(const Timeline *timeline, const char *marker)
+static unsigned role_of_marker(const Builder *builder, const char *marker)
 {
-	return g_strcmp0(timeline->function, marker) == 0 ? NODE_HOLDS | NODE_IS : 0;
+	return g_strcmp0(builder->function, marker) == 0 ? NODE_HOLDS | NODE_IS : 0;
 }
 
 static bool groups_samples(const Grouping *grouping)
@@ -117,50 +108,50 @@ static bool groups_samples(const Grouping *grouping)
 	return false;
 }
 
-static void note_report(Timeline *timeline, const struct store_facts *row, size_t bucket)
+static void note_report(Builder *builder, const struct store_facts *row, size_t bucket)
 {
-	struct bucket_set *seen = g_hash_table_lookup(timeline->agents, row->source->agent);
+	struct bucket_set *seen = g_hash_table_lookup(builder->agents, row->source->agent);
 
 	if (!seen) {
 		seen = g_new0(struct bucket_set, 1);
-		g_hash_table_insert(timeline->agents, g_strdup(row->source->agent), seen);
+		g_hash_table_insert(builder->agents, g_strdup(row->source->agent), seen);
 	}
-	timeline->hosts[bucket] += bucket_set_add(seen, bucket);
-	timeline->covered_ns[bucket] += row->facts.sum[SUM_COVERED_NS];
+	builder->hosts[bucket] += bucket_set_add(seen, bucket);
+	builder->covered_ns[bucket] += row->facts.sum[SUM_COVERED_NS];
 }
 
 static bool add_facts(void *context, const struct store_facts *row, GError **error)
 {
-	Timeline *timeline = context;
-	size_t bucket = buckets_index(&timeline->buckets, row->bucket_ns), group;
-	u128 lost = row->facts.sum[timeline->value == VALUE_SAMPLES ? SUM_LOST : SUM_LOST_WEIGHT];
+	Builder *builder = context;
+	size_t bucket = buckets_index(&builder->buckets, row->bucket_ns), group;
+	u128 lost = row->facts.sum[builder->value == VALUE_SAMPLES ? SUM_LOST : SUM_LOST_WEIGHT];
 
 	/* A window that was only counted says nothing about weight. */
 	if (!row->primary || !(row->facts.flags & (TALLY_FLAG(SAMPLED) | TALLY_FLAG(GROUP_READ))))
 		return true;
-	note_report(timeline, row, bucket);
-	group = grouping_add_source(&timeline->grouping, row->source);
-	bucket_set_add(&series_at(timeline, group)->reported, bucket);
+	note_report(builder, row, bucket);
+	group = grouping_add_source(&builder->grouping, row->source);
+	bucket_set_add(&series_at(builder, group)->reported, bucket);
 	/* An idle host has a series of zeros. */
-	if (!groups_samples(&timeline->grouping))
-		points_of(timeline, group);
-	if (lost && selection_has_lost(timeline->survey->selection))
-		add_to_point(&points_of(timeline, group)[bucket], lost,
-			     role_of_marker(timeline, TALLY_LOST));
-	return check_size(timeline, error);
+	if (!groups_samples(&builder->grouping))
+		points_of(builder, group);
+	if (lost && selection_includes_lost(builder->sources->selection))
+		add_to_point(&points_of(builder, group)[bucket], lost,
+			     role_of_marker(builder, TALLY_LOST));
+	return check_size(builder, error);
 }
 
-static void extend_roles(Timeline *timeline)
+static void extend_roles(Builder *builder)
 {
-	uint32_t wanted = tally_profile_name(timeline->names, timeline->function, KIND_USER);
-	size_t n_nodes, known = timeline->node_roles->len;
-	const struct tally_tree_node *nodes = tally_tree_nodes(timeline->tree, &n_nodes);
-	uint8_t *roles = (uint8_t *)g_array_set_size(timeline->node_roles, n_nodes)->data;
+	uint32_t wanted = tally_profile_name(builder->names, builder->function, KIND_USER);
+	size_t n_nodes, known = builder->node_roles->len;
+	const struct tally_tree_node *nodes = tally_tree_nodes(builder->tree, &n_nodes);
+	uint8_t *roles = (uint8_t *)g_array_set_size(builder->node_roles, n_nodes)->data;
 
-	namer_extend(timeline->namer, timeline->tree, timeline->function_names);
+	symbolizer_name_functions(builder->symbolizer, builder->tree, builder->function_names);
 	roles[0] = 0;
 	for (size_t node = MAX(known, 1); node < n_nodes; node++)
-		roles[node] = g_array_index(timeline->function_names, uint32_t,
+		roles[node] = g_array_index(builder->function_names, uint32_t,
 					    nodes[node].function) == wanted
 				      ? NODE_HOLDS | NODE_IS
 				      : roles[nodes[node].parent] & NODE_HOLDS;
@@ -168,23 +159,23 @@ static void extend_roles(Timeline *timeline)
 
 static bool add_group(void *context, const struct store_group *group, GError **error)
 {
-	Timeline *timeline = context;
-	size_t index = grouping_add(&timeline->grouping, group->values);
-	size_t bucket = buckets_index(&timeline->buckets, group->bucket_ns);
+	Builder *builder = context;
+	size_t index = grouping_add(&builder->grouping, group->values);
+	size_t bucket = buckets_index(&builder->buckets, group->bucket_ns);
 
-	if (timeline->function)
-		extend_roles(timeline);
+	if (builder->function)
+		extend_roles(builder);
 	for (const struct store_weight *row = group->rows; row < group->rows + group->n_rows;
 	     row++) {
-		u128 value = timeline->value == VALUE_SAMPLES ? row->samples : row->weight;
+		u128 value = builder->value == VALUE_SAMPLES ? row->samples : row->weight;
 
 		if (value)
-			add_to_point(&points_of(timeline, index)[bucket], value,
-				     timeline->function ? g_array_index(timeline->node_roles,
-									uint8_t, row->node)
-							: 0);
+			add_to_point(&points_of(builder, index)[bucket], value,
+				     builder->function ? g_array_index(builder->node_roles, uint8_t,
+								       row->node)
+						       : 0);
 	}
-	return check_size(timeline, error);
+	return check_size(builder, error);
 }
 
 static bool ignore_group(void *context, const struct store_group *group, GError **error)
@@ -193,150 +184,132 @@ static bool ignore_group(void *context, const struct store_group *group, GError 
 }
 
 /* Symbols cannot be read while the store streams, so a cheaper query finds the functions first. */
-static bool learn_names(Timeline *timeline, GError **error)
+static bool learn_names(Builder *builder, GError **error)
 {
-	Selection selection = *timeline->survey->selection;
+	Selection selection = *builder->sources->selection;
 	g_autoptr(TallyTree) tree = tally_tree_new();
 
 	selection_allow_cuts(&selection, 0);
-	return store_stacks(selection.archive->store, &selection.query, NULL, tree, ignore_group,
+	return store_stacks(selection.context->store, &selection.query, NULL, tree, ignore_group,
 			    NULL, error) &&
-	       namer_learn(timeline->namer, &selection, tree, error);
+	       symbolizer_fetch_symbols(builder->symbolizer, &selection, tree, error);
 }
 
-static struct point sum_points(const Timeline *timeline, const struct point *points)
+static void point_add(struct timeline_point *sum, const struct timeline_point *more)
 {
-	struct point sum = { 0 };
+	sum->value += more->value;
+	sum->function.self += more->function.self;
+	sum->function.total += more->function.total;
+}
 
-	for (size_t bucket = 0; points && bucket < timeline->buckets.n; bucket++)
-		for (int measure = 0; measure < MEASURES; measure++)
-			sum.of[measure] += points[bucket].of[measure];
+static struct timeline_point sum_points(const Builder *builder, const struct timeline_point *points)
+{
+	struct timeline_point sum = { 0 };
+
+	for (size_t bucket = 0; points && bucket < builder->buckets.n; bucket++)
+		point_add(&sum, &points[bucket]);
 	return sum;
 }
 
 /* Adds a group's points, and the buckets in which any of its hosts reported. */
-static void gather(Timeline *timeline, size_t group, struct series *into)
+static void add_to_series(Builder *builder, size_t group, struct timeline_series *into)
 {
-	size_t of_hosts = grouping_blank(&timeline->grouping, group, tally_label_is_of_sample);
-	struct bucket_set reported = series_at(timeline, of_hosts)->reported;
-	const struct point *points = series_at(timeline, group)->points;
+	size_t of_hosts = grouping_blank(&builder->grouping, group, tally_label_is_of_sample);
+	struct bucket_set reported = series_at(builder, of_hosts)->reported;
+	const struct timeline_point *points = series_at(builder, group)->points;
 
-	for (size_t bucket = 0; bucket < timeline->buckets.n; bucket++) {
-		if (bucket_set_has(&reported, bucket) || points[bucket].of[MEASURE_ALL])
+	for (size_t bucket = 0; bucket < builder->buckets.n; bucket++) {
+		if (bucket_set_has(&reported, bucket) || points[bucket].value)
 			bucket_set_add(&into->reported, bucket);
-		for (int measure = 0; measure < MEASURES; measure++)
-			into->points[bucket].of[measure] += points[bucket].of[measure];
+		point_add(&into->points[bucket], &points[bucket]);
 	}
 }
 
-/* One series for the sum of `groups`, under the labels of `shown`. */
-static json_t *series_json(Timeline *timeline, const size_t *groups, size_t n_groups, size_t shown)
+/* Appends one series for the sum of `groups`, under the labels of the group `shown`. */
+static void append_series(Timeline *result, Builder *builder, const size_t *groups, size_t n_groups,
+			  size_t shown)
 {
-	static const char *const keys[MEASURES][2] = { { "total", "values" },
-						       { "function_total", "function_totals" },
-						       { "function_self", "function_selfs" } };
-	g_autofree struct point *points = g_new0(struct point, timeline->buckets.n);
-	json_t *row = json_pack("{so}", "labels", grouping_labels_json(&timeline->grouping, shown));
-	struct series series = { points };
+	struct timeline_series series = {
+		.labels = grouping_values(&builder->grouping, shown),
+		.points = g_new0(struct timeline_point, builder->buckets.n),
+	};
 
 	for (size_t i = 0; i < n_groups; i++)
-		gather(timeline, groups[i], &series);
-	for (int measure = 0; measure < (timeline->function ? MEASURES : 1); measure++) {
-		json_t *values = json_array();
-
-		for (size_t bucket = 0; bucket < timeline->buckets.n; bucket++)
-			json_array_append_new(values,
-					      bucket_set_has(&series.reported, bucket)
-						      ? tally_json_sum(points[bucket].of[measure])
-						      : json_null());
-		json_object_set_new(row, keys[measure][0],
-				    tally_json_sum(sum_points(timeline, points).of[measure]));
-		json_object_set_new(row, keys[measure][1], values);
-	}
-	return row;
+		add_to_series(builder, groups[i], &series);
+	series.total = sum_points(builder, series.points);
+	result->total += series.total.value;
+	g_array_append_val(result->series, series);
 }
 
-static json_t *all_series_json(Timeline *timeline, size_t limit, u128 *total)
+static void result_series_clear(void *data)
 {
-	size_t n_groups = timeline->grouping.groups->len, n_series = 0;
+	struct timeline_series *series = data;
+
+	g_strfreev(series->labels);
+	g_free(series->points);
+}
+
+static void list_series(Timeline *result, Builder *builder, size_t limit)
+{
+	size_t n_groups = builder->grouping.groups->len, n_series = 0;
 	g_autofree long double *scores = g_new(long double, n_groups + 1);
 	g_autoptr(GArray) ranked = NULL;
-	json_t *rows = json_array();
 	const size_t *groups;
 
 	for (size_t group = 0; group < n_groups; group++) {
-		const struct point *points = series_at(timeline, group)->points;
-		struct point sum = sum_points(timeline, points);
+		const struct timeline_point *points = series_at(builder, group)->points;
+		struct timeline_point sum = sum_points(builder, points);
 
 		scores[group] = -1;
 		if (points)
-			scores[group] = sum.of[timeline->function ? MEASURE_TOTAL : MEASURE_ALL];
+			scores[group] = builder->function ? sum.function.total : sum.value;
 		n_series += points != NULL;
-		*total += sum.of[MEASURE_ALL];
 	}
-	ranked = grouping_rank(&timeline->grouping, scores);
+	ranked = grouping_rank(&builder->grouping, scores);
 	groups = (const size_t *)ranked->data;
+	result->series = g_array_new(false, false, sizeof(struct timeline_series));
+	g_array_set_clear_func(result->series, result_series_clear);
 	for (size_t i = 0; i < MIN(n_series, limit); i++)
-		json_array_append_new(rows, series_json(timeline, &groups[i], 1, groups[i]));
+		append_series(result, builder, &groups[i], 1, groups[i]);
 	if (n_series > limit)
-		json_array_append_new(
-			rows, series_json(timeline, &groups[limit], n_series - limit, SIZE_MAX));
-	return rows;
+		append_series(result, builder, &groups[limit], n_series - limit, GROUP_OTHER);
 }
 
-static void set_coverage(const Timeline *timeline, json_t *answer)
+bool timeline_query(Timeline *result, Selection *selection, const struct timeline_options *options,
+		    GError **error)
 {
-	json_t *hosts = json_array(), *covered = json_array();
+	g_auto(Builder) builder = { .value = options->value, .function = options->function };
+	const struct series_options *series = &options->series;
+	Store *store = selection->context->store;
+	struct tally_facts facts;
 
-	for (size_t bucket = 0; bucket < timeline->buckets.n; bucket++) {
-		json_array_append_new(hosts, tally_json_sum(timeline->hosts[bucket]));
-		json_array_append_new(covered, tally_json_sum(timeline->covered_ns[bucket]));
-	}
-	json_object_set_new(answer, "hosts", hosts);
-	json_object_set_new(answer, "covered_ns", covered);
+	result->options = *options;
+	builder_init(&builder, series->by);
+	if (!answer_begin(&result->answer, selection, error))
+		return false;
+	builder.sources = result->answer.sources;
+	if (!buckets_plan(&builder.buckets, builder.sources, series->step_ns, error) ||
+	    (builder.function && !learn_names(&builder, error)) ||
+	    !store_stacks(store, &builder.buckets.query, series->by,
+			  builder.function ? builder.tree : NULL, add_group, &builder, error) ||
+	    !store_facts(store, &builder.buckets.query, add_facts, &builder, error))
+		return false;
+	list_series(result, &builder, series->limit);
+	result->buckets = builder.buckets;
+	result->n_hosts = g_steal_pointer(&builder.hosts);
+	result->covered_ns = g_steal_pointer(&builder.covered_ns);
+	facts = source_list_total(builder.sources, selection->query.event);
+	result->answer.unit = tally_value_unit(selection->query.event, options->value,
+					       facts.sum[SUM_KEPT], facts.sum[SUM_KEPT_WEIGHT]);
+	return answer_unfiltered_total(&result->answer, options->value, result->total,
+				       &result->whole, error) &&
+	       answer_finish(&result->answer, !result->total, error);
 }
 
-static json_t *timeline_json(Timeline *timeline, size_t limit, GError **error)
+void timeline_clear(Timeline *result)
 {
-	const Selection *selection = timeline->survey->selection;
-	struct tally_facts facts = survey_total(timeline->survey, selection->query.event);
-	u128 total = 0, whole = 0;
-	g_autoptr(json_t) series = all_series_json(timeline, limit, &total);
-	json_t *answer;
-
-	if (selection->match &&
-	    !selection_whole(selection, timeline->value == VALUE_SAMPLES, &whole, error))
-		return NULL;
-	answer = answer_new(timeline->survey, !total, error);
-	if (!answer)
-		return NULL;
-	whole = MAX(whole, total);
-	json_object_update_new(
-		answer, json_pack("{ss ss so so so so}", "unit",
-				  tally_value_unit(selection->query.event, timeline->value,
-						   facts.sum[SUM_KEPT], facts.sum[SUM_KEPT_WEIGHT]),
-				  "value", tally_value_text(timeline->value), "function",
-				  tally_json_text(timeline->function), "total",
-				  tally_json_sum(total), "whole", tally_json_sum(whole),
-				  "share_of_whole", tally_json_share(total, whole)));
-	buckets_describe(&timeline->buckets, answer);
-	set_coverage(timeline, answer);
-	json_object_set(answer, "series", series);
-	return answer;
-}
-
-json_t *timeline_answer(const Survey *survey, const struct series_options *options,
-			enum tally_value value, const char *function, GError **error)
-{
-	g_auto(Timeline) timeline = { .survey = survey, .value = value, .function = function };
-	Store *store = survey->selection->archive->store;
-
-	timeline_init(&timeline, options->by);
-	if (!buckets_plan(&timeline.buckets, survey, options->step_ns, error) ||
-	    (function && !learn_names(&timeline, error)) ||
-	    !store_stacks(store, &timeline.buckets.query, options->by,
-			  function ? timeline.tree : NULL, add_group, &timeline, error) ||
-	    !store_facts(store, &timeline.buckets.query, add_facts, &timeline, error))
-		return NULL;
-	return timeline_json(&timeline, options->limit, error);
+	g_clear_pointer(&result->series, g_array_unref);
+	g_free(result->n_hosts);
+	g_free(result->covered_ns);
+	answer_clear(&result->answer);
 }

@@ -1,9 +1,39 @@
 /* Sampled weight over time and by label, and one function's part of it. */
 #pragma once
 
+#include "collector/query/answer.h"
+#include "collector/query/buckets.h"
 #include "collector/query/grouping.h"
-#include "tally/profile/profile.h"
+#include "tally/profile/costs.h"
 
-/* `function` may be NULL. */
-json_t *timeline_answer(const Survey *survey, const struct series_options *options,
-			enum tally_value value, const char *function, GError **error);
+struct timeline_options {
+	struct series_options series;
+	enum tally_value value;
+	const char *function; /* may be NULL */
+};
+
+struct timeline_point {
+	u128 value;
+	struct tally_cost function;
+};
+
+struct timeline_series {
+	GStrv labels; /* a value for each label of `by` */
+	struct timeline_point total, *points;
+	struct bucket_set reported; /* the other buckets are unknown, not zero */
+};
+
+typedef struct Timeline {
+	Answer answer;
+	struct timeline_options options;
+	struct buckets buckets;
+	size_t *n_hosts;  /* that reported in each bucket */
+	u128 *covered_ns; /* by them */
+	u128 total, whole;
+	GArray *series; /* struct timeline_series, the largest first */
+} Timeline;
+
+bool timeline_query(Timeline *result, Selection *selection, const struct timeline_options *options,
+		    GError **error);
+void timeline_clear(Timeline *result);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Timeline, timeline_clear)

@@ -2,94 +2,75 @@
 #include "collector/api/v1/handlers.h"
 #include "collector/api/v1/parameters.h"
 #include "collector/api/v1/reply.h"
-#include "collector/query/answer.h"
-#include "collector/query/hosts.h"
-#include "collector/query/ratios.h"
-#include "collector/query/values.h"
+#include "collector/api/v1/write_answer.h"
+#include "collector/query/label_list.h"
 #include "tally/base/embed.h"
-#include "tally/profile/profile.h"
 
-#define USUAL_HOSTS 20000
-#define USUAL_VALUES 1000
+#define DEFAULT_VALUES 1000
 
-/* The AUDIT object itself, with the fields of every answer inside it. */
+/* Replies with the AUDIT object itself, and the fields of every answer inside it. */
 static bool get_audit(TallyRequest *request, void *api, GError **error)
 {
-	g_auto(Asked) asked = { 0 };
-	json_t *answer, *whole;
+	g_autoptr(Selection) selection =
+		parameter_selection(request, api, SELECT_MANY_EVENTS, error);
+	g_auto(Answer) answer = { 0 };
+	json_t *fields, *audit;
 
-	if (!asked_survey(&asked, request, api, ASK_EVENTS, error))
+	if (!selection || !answer_query(&answer, selection, error))
 		return false;
-	answer = answer_new(asked.survey, survey_is_empty(asked.survey), error);
-	if (!answer)
-		return false;
-	whole = json_incref(json_object_get(answer, "audit"));
-	json_object_del(answer, "audit");
-	json_object_update_new(whole, answer);
-	return reply_answer(request, whole);
+	fields = answer_json(&answer);
+	audit = json_incref(json_object_get(fields, "audit"));
+	json_object_del(fields, "audit");
+	json_object_update_new(audit, fields);
+	return reply_json(request, &answer, audit);
 }
 
-static bool get_ratios(TallyRequest *request, void *api, GError **error)
+static json_t *labels_json(const LabelList *labels)
 {
-	size_t limit = TALLY_DEFAULT_ROWS;
-	g_auto(Asked) asked = { 0 };
+	json_t *object = answer_json(&labels->answer);
 
-	return parameter_count(request, "limit", MAX_ROWS, &limit, error) &&
-	       asked_select(&asked, request, api, ASK_ONE_EVENT, error) &&
-	       reply_answer(request, ratios_answer(asked.selection, limit, error));
-}
-
-static bool get_hosts(TallyRequest *request, void *api, GError **error)
-{
-	static const char *const truths[] = { "false", "true", NULL };
-	size_t limit = USUAL_HOSTS;
-	g_auto(Asked) asked = { 0 };
-	int retired = false;
-
-	return parameter_count(request, "limit", MAX_ROWS, &limit, error) &&
-	       parameter_choice(request, "retired", truths, &retired, error) &&
-	       asked_survey(&asked, request, api, ASK_ALL_CAPTURES, error) &&
-	       reply_answer(request, hosts_answer(asked.survey, limit, retired, error));
-}
-
-static bool delete_host(TallyRequest *request, void *api, GError **error)
-{
-	g_auto(Asked) asked = { 0 };
-
-	return asked_select(&asked, request, api, ASK_ALL_CAPTURES, error) &&
-	       reply_answer(request,
-			    hosts_retire(asked.selection, tally_request_id(request), error));
+	json_object_set_new(object, "labels", texts_json(labels->names));
+	if (labels->values) {
+		json_object_set_new(object, "values", texts_json(labels->values));
+		json_object_set_new(object, "truncated", json_boolean(labels->truncated));
+	}
+	return object;
 }
 
 static bool get_labels(TallyRequest *request, void *api, GError **error)
 {
-	const char *label = tally_request_parameter(request, "label");
-	const char *contains = tally_request_parameter(request, "contains");
-	size_t limit = USUAL_VALUES;
-	g_auto(Asked) asked = { 0 };
+	struct label_options options = { tally_request_parameter(request, "label"),
+					 tally_request_parameter(request, "contains"),
+					 DEFAULT_VALUES };
+	g_autoptr(Selection) selection = NULL;
+	g_auto(LabelList) labels = { 0 };
 
-	return parameter_count(request, "limit", MAX_ROWS, &limit, error) &&
-	       (!label || parameter_check_label("label", label, error)) &&
-	       asked_survey(&asked, request, api, ASK_ONE_EVENT, error) &&
-	       reply_answer(request, values_answer(asked.survey, label, contains, limit, error));
+	if (!parameter_count(request, "limit", MAX_ROWS, &options.limit, error) ||
+	    (options.label && !parameter_check_label("label", options.label, error)))
+		return false;
+	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
+	return selection && label_list_query(&labels, selection, &options, error) &&
+	       reply_json(request, &labels.answer, labels_json(&labels));
 }
 
 static bool get_missing_symbols(TallyRequest *request, void *api, GError **error)
 {
-	g_autoptr(json_t) missing = NULL;
+	g_autoptr(Selection) selection = NULL;
+	g_auto(Answer) answer = { 0 };
 	size_t limit = TALLY_DEFAULT_ROWS;
-	g_auto(Asked) asked = { 0 };
-	json_t *answer;
+	json_t *missing, *object;
 
-	if (!parameter_count(request, "limit", MAX_ROWS, &limit, error) ||
-	    !asked_survey(&asked, request, api, ASK_ONE_EVENT, error))
+	if (!parameter_count(request, "limit", MAX_ROWS, &limit, error))
 		return false;
-	missing = symbols_missing(asked.selection->archive->symbols, &asked.selection->query, limit,
-				  error);
-	answer = missing ? answer_new(asked.survey, survey_is_empty(asked.survey), error) : NULL;
-	if (answer)
-		json_object_update(answer, missing);
-	return reply_answer(request, answer);
+	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
+	if (!selection || !answer_query(&answer, selection, error))
+		return false;
+	missing = symbols_missing(selection->context->symbols, &selection->query, limit, error);
+	if (!missing)
+		return false;
+	object = answer_json(&answer);
+	json_object_update_new(object, missing);
+	return reply_json(request, &answer, object);
 }
 
 #define RANGE "from,to,match,capture"
@@ -127,13 +108,4 @@ static const struct tally_route routes[] = {
 void api_add_routes(struct api *api, TallyServer *server)
 {
 	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), api);
-}
-
-void api_metrics(const struct api *api, GString *out)
-{
-	g_autoptr(Selection) selection =
-		selection_new(&api->archive, &(struct selection_text){ 0 }, tally_unix_ns(), NULL);
-
-	if (selection)
-		hosts_metrics(selection, out);
 }

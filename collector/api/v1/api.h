@@ -6,7 +6,7 @@
 
 /* It must outlive the server's stop. */
 struct api {
-	struct archive archive;
+	struct query_context context;
 	Ingest *ingest;
 };
 

@@ -1,5 +1,8 @@
 #include "collector/api/v1/csv.h"
 
+#include <math.h>
+
+#include "tally/base/json.h"
 #include "tally/base/text.h"
 
 static void append_text(GString *out, const char *bytes)
@@ -22,51 +25,68 @@ static void append_text(GString *out, const char *bytes)
 		g_string_append_c(out, '"');
 }
 
-static void append_scalar(GString *out, const json_t *value)
+/* Spelled as in the JSON answer. */
+static void append_real(GString *out, double value)
 {
+	g_autoptr(json_t) number = tally_json_real(value);
+
 	g_string_append_c(out, ',');
-	if (!value || json_is_null(value))
+	if (!isfinite(value))
 		return;
-	tally_json_dump(out, value, false);
+	tally_json_dump(out, number, false);
 	g_string_truncate(out, out->len - strlen("\n"));
 }
 
-static void append_series(GString *out, const json_t *times, const json_t *series,
-			  const char *const *by)
+static void start_row(GString *out, const Counters *counters, size_t bucket, const char *name,
+		      char *const *labels)
 {
-	static const char *const columns[] = { "values", "rates", "running", "scaled", "hosts" };
-	const json_t *name = json_object_get(series, "event") ?: json_object_get(series, "name");
-	g_autoptr(GString) keys = g_string_new(NULL);
+	int64_t start_ns = buckets_start_ns(&counters->buckets, bucket);
 
-	append_text(keys, json_string_value(name));
-	for (; *by; by++)
-		append_text(keys, json_string_value(
-					  json_object_get(json_object_get(series, "labels"), *by)));
-	for (size_t bucket = 0; bucket < json_array_size(times); bucket++) {
-		json_int_t seconds = json_integer_value(json_array_get(times, bucket));
+	g_string_append(out, tally_time_text(start_ns - start_ns % NS_PER_S).text);
+	append_text(out, name);
+	for (; *labels; labels++)
+		append_text(out, *labels);
+}
 
-		g_string_append(out, tally_time_text(seconds * NS_PER_S).text);
-		g_string_append(out, keys->str);
-		for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
-			append_scalar(out,
-				      json_array_get(json_object_get(series, columns[i]), bucket));
-		g_string_append(out, "\r\n");
+static void append_series(GString *out, const Counters *counters,
+			  const struct counter_series *series)
+{
+	for (size_t bucket = 0; bucket < counters->buckets.n; bucket++) {
+		const struct counter_point *point = &series->points[bucket];
+		const char *scaled = point->scaled ? "true" : "false";
+
+		start_row(out, counters, bucket, series->event, series->labels);
+		g_string_append_printf(out, ",%s",
+				       point->known ? tally_digits(point->value).text : "");
+		append_real(out, point->rate);
+		append_real(out, point->running);
+		g_string_append_printf(out, ",%s,%u\r\n", point->known ? scaled : "",
+				       point->n_hosts);
 	}
 }
 
-void csv_write_counters(GString *out, const json_t *answer, const char *const *by)
+static void append_metric(GString *out, const Counters *counters,
+			  const struct metric_series *metric)
 {
-	static const char *const tables[] = { "series", "metrics" };
+	for (size_t bucket = 0; bucket < counters->buckets.n; bucket++) {
+		start_row(out, counters, bucket, metric->kind->name, metric->labels);
+		append_real(out, metric->values[bucket]);
+		g_string_append(out, ",,,,\r\n");
+	}
+}
 
-	g_string_append(out, "time,event");
-	for (const char *const *label = by; *label; label++)
+GBytes *csv_of_counters(const Counters *counters)
+{
+	GString *out = g_string_new("time,event");
+
+	for (const char *const *label = counters->by; *label; label++)
 		append_text(out, *label);
 	g_string_append(out, ",value,rate,running,scaled,hosts\r\n");
-	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
-		const json_t *table = json_object_get(answer, tables[i]);
-
-		for (size_t row = 0; row < json_array_size(table); row++)
-			append_series(out, json_object_get(answer, "times"),
-				      json_array_get(table, row), by);
-	}
+	for (size_t i = 0; i < counters->series->len; i++)
+		append_series(out, counters,
+			      &g_array_index(counters->series, struct counter_series, i));
+	for (size_t i = 0; i < counters->metrics->len; i++)
+		append_metric(out, counters,
+			      &g_array_index(counters->metrics, struct metric_series, i));
+	return g_string_free_to_bytes(out);
 }

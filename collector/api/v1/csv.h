@@ -1,7 +1,7 @@
 /* Counter series as CSV that a spreadsheet can open without running anything. */
 #pragma once
 
-#include "tally/base/json.h"
+#include "collector/query/counters.h"
 
-/* One row for each bucket of each series and metric of a counters answer. A gap is empty. */
-void csv_write_counters(GString *out, const json_t *answer, const char *const *by);
+/* One row for each bucket of each series and metric. What is unknown is left empty. */
+GBytes *csv_of_counters(const Counters *counters);

@@ -9,7 +9,12 @@ bool get_profile(TallyRequest *request, void *api, GError **error);
 bool get_function(TallyRequest *request, void *api, GError **error);
 bool get_diff(TallyRequest *request, void *api, GError **error);
 
+bool get_ratios(TallyRequest *request, void *api, GError **error);
+
 bool get_timeline(TallyRequest *request, void *api, GError **error);
 bool get_counters(TallyRequest *request, void *api, GError **error);
+
+bool get_hosts(TallyRequest *request, void *api, GError **error);
+bool delete_host(TallyRequest *request, void *api, GError **error);
 
 bool post_import(TallyRequest *request, void *api, GError **error);

@@ -6,7 +6,7 @@
 #include "collector/api/v1/parameters.h"
 #include "tally/profile/import.h"
 
-#define USUAL_HOST "import"
+#define DEFAULT_HOST "import"
 
 struct origin {
 	const char *host, *capture;
@@ -34,7 +34,7 @@ static bool check_length(const TallyRequest *request, const char *name, GError *
 
 static bool read_origin(struct origin *origin, const TallyRequest *request, GError **error)
 {
-	origin->host = tally_request_parameter(request, "host") ?: USUAL_HOST;
+	origin->host = tally_request_parameter(request, "host") ?: DEFAULT_HOST;
 	origin->capture = tally_request_parameter(request, "capture");
 	XXH128_canonicalFromHash(&origin->agent_id,
 				 XXH3_128bits(origin->host, strlen(origin->host)));

@@ -3,13 +3,7 @@
 #define LABEL_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_"
 #define MAX_SECONDS 1000000000
 
-void asked_clear(Asked *asked)
-{
-	g_clear_pointer(&asked->survey, survey_free);
-	g_clear_pointer(&asked->selection, selection_free);
-}
-
-/* False if the base differs only in lying before the selection, and `text` is then left alone. */
+/* Puts the base's own parameters into `text`. False if it has none but perhaps base_from. */
 static bool read_base(struct selection_text *text, const TallyRequest *request)
 {
 	const char *to = tally_request_parameter(request, "base_to");
@@ -25,49 +19,44 @@ static bool read_base(struct selection_text *text, const TallyRequest *request)
 	return true;
 }
 
-bool asked_select(Asked *asked, const TallyRequest *request, const struct api *api, unsigned asking,
-		  GError **error)
+Selection *parameter_selection(const TallyRequest *request, const struct api *api, unsigned flags,
+			       GError **error)
 {
+	const char *event[2] = { NULL };
 	struct selection_text text = {
-		.events = asked->event,
+		.events = event,
 		.from = tally_request_parameter(request, "from"),
 		.to = tally_request_parameter(request, "to"),
 		.match = tally_request_parameter(request, "match"),
 		.captures = tally_request_parameter(request, "capture"),
-		.all_captures = asking & ASK_ALL_CAPTURES,
+		.all_captures = flags & SELECT_ALL_CAPTURES,
 	};
-	bool goes_before = (asking & ASK_BASE) && !read_base(&text, request);
+	bool goes_before = (flags & SELECT_BASE) && !read_base(&text, request);
+	g_autoptr(Selection) selection = NULL;
 	g_autofree char *ago = NULL;
 	size_t seconds = 0;
 
-	if (asking & ASK_EVENTS)
+	if (flags & SELECT_MANY_EVENTS)
 		text.events = tally_request_parameters(request, "event");
 	else
-		asked->event[0] = tally_request_parameter(request, "event");
-	if (g_strcmp0(asked->event[0], EVERY_EVENT) == 0)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "this route takes one event\n  GET /v1/labels lists them");
+		event[0] = tally_request_parameter(request, "event");
+	if (g_strcmp0(event[0], EVERY_EVENT) == 0) {
+		tally_error_set(error, TALLY_ERROR_INVALID,
+				"this route takes one event\n  GET /v1/labels lists them");
+		return NULL;
+	}
 	/* go tool pprof adds `seconds` when it is given -seconds. */
 	if (!parameter_count(request, "seconds", MAX_SECONDS, &seconds, error))
-		return false;
+		return NULL;
 	if (seconds && !text.from)
 		text.from = ago = g_strdup_printf("-%zus", seconds);
-	asked->selection =
-		selection_new(&api->archive, &text, tally_request_unix_ns(request), error);
-	if (!asked->selection && (asking & ASK_BASE))
+	selection = selection_new(&api->context, &text, tally_request_unix_ns(request), error);
+	if (!selection && (flags & SELECT_BASE))
 		g_prefix_error(error, "in the base, ");
-	if (!asked->selection || !goes_before)
-		return asked->selection;
-	return selection_move_back(asked->selection, tally_request_parameter(request, "base_from"),
-				   error);
-}
-
-bool asked_survey(Asked *asked, const TallyRequest *request, const struct api *api, unsigned asking,
-		  GError **error)
-{
-	if (asked_select(asked, request, api, asking, error))
-		asked->survey = survey_take(asked->selection, error);
-	return asked->survey;
+	if (selection && goes_before &&
+	    !selection_move_before(selection, tally_request_parameter(request, "base_from"), error))
+		return NULL;
+	return g_steal_pointer(&selection);
 }
 
 bool parameter_count(const TallyRequest *request, const char *name, size_t most, size_t *count,

@@ -2,43 +2,27 @@
 #include "collector/api/v1/handlers.h"
 #include "collector/api/v1/parameters.h"
 #include "collector/api/v1/reply.h"
-#include "collector/query/answer.h"
-#include "collector/query/changes.h"
-#include "collector/query/merge.h"
-#include "tally/audit/audit.h"
+#include "collector/api/v1/write_answer.h"
+#include "collector/api/v1/write_diff.h"
+#include "collector/query/profile.h"
 #include "tally/profile/costs.h"
 
 #define MAX_NODES 1000000
 
-typedef struct Drawing {
+/* What to query, and how to write the result. */
+struct profile_request {
+	struct profile_options query;
 	const struct tally_format *format;
-	struct tally_render render;
-	const char *function;
-	int view, lines;
+	size_t max_nodes, max_rows;
+};
 
-	Asked sides[TALLY_SIDES];
-	TallyProfile *profile, *narrowed, *turned;
-	Namer *namer;
-	json_t *answer;
-	GString *note;
-} Drawing;
-
-static void drawing_clear(Drawing *drawing)
+static bool is_table(const struct profile_request *options)
 {
-	for (int side = 0; side < TALLY_SIDES; side++)
-		asked_clear(&drawing->sides[side]);
-	g_clear_pointer(&drawing->namer, namer_free);
-	g_clear_pointer(&drawing->profile, tally_profile_free);
-	g_clear_pointer(&drawing->narrowed, tally_profile_free);
-	g_clear_pointer(&drawing->turned, tally_profile_free);
-	json_decref(drawing->answer);
-	if (drawing->note)
-		g_string_free(drawing->note, true);
+	return g_str_equal(options->format->name, "top");
 }
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Drawing, drawing_clear)
-
-static bool read_options(Drawing *drawing, const TallyRequest *request, GError **error)
+static bool read_options(struct profile_request *options, const TallyRequest *request,
+			 GError **error)
 {
 	static const char *const details[] = { "functions", "lines", NULL };
 	static const char *const views[] = { [VIEW_CALLS] = "calls",
@@ -46,215 +30,170 @@ static bool read_options(Drawing *drawing, const TallyRequest *request, GError *
 					     [VIEW_CALLERS] = "callers",
 					     [VIEW_CALLEES] = "callees",
 					     NULL };
-	struct tally_render *render = &drawing->render;
+	struct profile_options *query = &options->query;
+	int lines = false, view = VIEW_CALLS;
 
-	render->max_rows = TALLY_DEFAULT_ROWS;
-	drawing->function = tally_request_parameter(request, "function");
-	drawing->format =
+	*options = (struct profile_request){ .max_rows = TALLY_DEFAULT_ROWS };
+	options->format =
 		tally_format_find(tally_request_parameter(request, "format") ?: "json", error);
-	if (!drawing->format ||
-	    !tally_value_parse(tally_request_parameter(request, "value"), &render->value, error) ||
-	    !parameter_choice(request, "detail", details, &drawing->lines, error) ||
-	    !parameter_choice(request, "view", views, &drawing->view, error) ||
-	    !parameter_count(request, "max_nodes", MAX_NODES, &render->max_nodes, error) ||
-	    !parameter_count(request, "limit", MAX_ROWS, &render->max_rows, error))
+	if (!options->format ||
+	    !tally_value_parse(tally_request_parameter(request, "value"), &query->value, error) ||
+	    !parameter_choice(request, "detail", details, &lines, error) ||
+	    !parameter_choice(request, "view", views, &view, error) ||
+	    !parameter_count(request, "max_nodes", MAX_NODES, &options->max_nodes, error) ||
+	    !parameter_count(request, "limit", MAX_ROWS, &options->max_rows, error))
 		return false;
-	if (drawing->view >= VIEW_CALLERS && !drawing->function)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "view=%s is of one function\n  name it with function=",
-				  views[drawing->view]);
-	return true;
-}
-
-/* Only a tree that is drawn as it stands, to a limit, can do without its lightest branches. */
-static void allow_cuts(Drawing *drawing)
-{
-	size_t drawn = drawing->render.max_nodes ?: drawing->format->max_nodes;
-
-	if (drawing->function || drawing->view != VIEW_CALLS ||
-	    (!drawn && !g_str_equal(drawing->format->name, "top")))
-		return;
-	for (int side = 0; side < TALLY_SIDES && drawing->sides[side].survey; side++)
-		selection_allow_cuts(drawing->sides[side].selection, drawn);
-}
-
-static bool merge_sides(Drawing *drawing, bool lines, GError **error)
-{
-	g_clear_pointer(&drawing->namer, namer_free);
-	g_clear_pointer(&drawing->profile, tally_profile_free);
-	drawing->profile = tally_profile_new();
-	drawing->namer = namer_new(drawing->profile);
-	allow_cuts(drawing);
-	for (int side = 0; side < TALLY_SIDES && drawing->sides[side].survey; side++)
-		if (!merge_survey(drawing->namer, side, drawing->sides[side].survey, lines, error))
-			return false;
-	return true;
-}
-
-/* The answer's fields and the rendering's, for one side of `profile`, which may be narrowed. */
-static json_t *describe_side(const Drawing *drawing, const TallyProfile *profile,
-			     enum tally_side side, struct tally_render *render, GError **error)
-{
-	const Asked *asked = &drawing->sides[side];
-	json_t *answer = NULL;
-
-	render->event = asked->selection->query.event;
-	render->from_ns = asked->selection->query.from_ns;
-	render->to_ns = asked->selection->query.to_ns;
-	if (merge_whole(drawing->profile, side, asked->selection, render->value, &render->whole,
-			error))
-		answer = answer_new(asked->survey,
-				    !tally_profile_total(profile, side, VALUE_SAMPLES), error);
-	if (answer)
-		json_object_update_new(answer, tally_costs_summary_json(profile, side, render));
-	render->audit = json_object_get(answer, "audit");
-	return answer;
-}
-
-static bool make_view(const Drawing *drawing, const TallyProfile *from, enum tally_view view,
-		      TallyProfile **result, GError **error)
-{
-	const Selection *selection = drawing->sides[SIDE_MAIN].selection;
-
-	/* The rest is for the profile that it is made from, and for drawing it. */
-	*result = tally_profile_view(from, view, drawing->function, selection->query.max_bytes / 3);
-	return selection_check(selection, *result ? 0 : SIZE_MAX, error);
-}
-
-/* Narrows and turns the profile as asked, and starts the answer. */
-static bool compose(Drawing *drawing, GError **error)
-{
-	if (drawing->function &&
-	    !make_view(drawing, drawing->profile, VIEW_CALLS, &drawing->narrowed, error))
-		return false;
-	drawing->render.listed = drawing->narrowed ?: drawing->profile;
-	if (drawing->view != VIEW_CALLS &&
-	    !make_view(drawing, drawing->render.listed, drawing->view, &drawing->turned, error))
-		return false;
-	drawing->render.fields = drawing->answer =
-		describe_side(drawing, drawing->render.listed, SIDE_MAIN, &drawing->render, error);
-	drawing->note = g_string_new(NULL);
-	answer_describe(drawing->note, drawing->answer);
-	return drawing->answer;
-}
-
-static bool reply_drawing(TallyRequest *request, Drawing *drawing, GError **error)
-{
-	const Selection *selection = drawing->sides[SIDE_MAIN].selection;
-	GBytes *body;
-
-	if (!selection_check(selection, 0, error))
-		return false;
-	drawing->render.note = drawing->note->str;
-	drawing->render.max_bytes = selection->query.max_bytes / 2;
-	body = tally_profile_render(drawing->turned ?: drawing->render.listed, drawing->format,
-				    &drawing->render);
-	if (!body)
-		return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
-				  "the answer would be larger than %s bytes\n"
-				  "  lower max_nodes, narrow the query, or raise --query-memory",
-				  tally_digits_grouped(drawing->render.max_bytes).text);
-	reply_rendered(request, drawing->answer, drawing->format->content_type, body);
-	return true;
-}
-
-bool get_profile(TallyRequest *request, void *api, GError **error)
-{
-	g_auto(Drawing) drawing = { 0 };
-
-	return read_options(&drawing, request, error) &&
-	       asked_survey(&drawing.sides[SIDE_MAIN], request, api, ASK_ONE_EVENT, error) &&
-	       merge_sides(&drawing, drawing.lines, error) && compose(&drawing, error) &&
-	       reply_drawing(request, &drawing, error);
-}
-
-bool get_function(TallyRequest *request, void *api, GError **error)
-{
-	g_auto(Drawing) drawing = { 0 };
-	json_t *answer;
-
-	if (!read_options(&drawing, request, error))
-		return false;
-	if (!drawing.function)
+	query->function = tally_request_parameter(request, "function");
+	query->lines = lines;
+	query->view = view;
+	query->max_nodes = options->max_nodes ?: options->format->max_nodes;
+	query->may_cut = query->max_nodes || is_table(options);
+	query->max_changes = options->max_rows;
+	if (view >= VIEW_CALLERS && !query->function)
 		return tally_fail(
 			error, TALLY_ERROR_INVALID,
-			"no function is named\n  add function=, with a name from a profile");
-	if (!asked_survey(&drawing.sides[SIDE_MAIN], request, api, ASK_ONE_EVENT, error) ||
-	    !merge_sides(&drawing, drawing.lines, error))
-		return false;
-	answer = describe_side(&drawing, drawing.profile, SIDE_MAIN, &drawing.render, error);
-	if (answer)
-		json_object_update_new(answer,
-				       tally_costs_function_json(drawing.profile, drawing.function,
-								 &drawing.render));
-	return reply_answer(request, answer);
+			"view=%s is of one function\n  name it with function=", views[view]);
+	return true;
 }
 
-/* Marks each line as the base's. go tool pprof would also drop one that the selection repeats. */
-static void describe_base(GString *note, const json_t *base)
+static struct tally_render render_of(const Profile *profile, enum tally_side side,
+				     const struct profile_request *options)
 {
+	const Answer *answer = &profile->answers[side];
+
+	return (struct tally_render){
+		.event = answer->event,
+		.value = options->query.value,
+		.from_ns = answer->selection->query.from_ns,
+		.to_ns = answer->selection->query.to_ns,
+		.max_nodes = options->max_nodes,
+		.max_rows = options->max_rows,
+		.max_bytes = answer->selection->query.max_bytes / 2,
+		.whole = profile->wholes[side],
+		.listed = profile->stacks,
+	};
+}
+
+/* The fields of every answer, and the totals of one side. */
+static json_t *side_json(const Profile *profile, enum tally_side side,
+			 const struct profile_request *options)
+{
+	struct tally_render render = render_of(profile, side, options);
+	json_t *object = answer_json(&profile->answers[side]);
+
+	json_object_update_new(object, tally_costs_summary_json(profile->stacks, side, &render));
+	return object;
+}
+
+/* Marks each line as the base's. go tool pprof would otherwise drop those that both sides have. */
+static void write_base_note(GString *note, const Profile *profile)
+{
+	const Answer *base = &profile->answers[SIDE_BASE];
+	g_autofree char *message = tally_diff_summary_message(&profile->diff.summary);
+	g_autoptr(json_t) audit = tally_audit_json(base->audit);
 	g_autoptr(GString) text = g_string_new(NULL);
+	u128 samples = tally_profile_total(profile->stacks, SIDE_BASE, VALUE_SAMPLES);
 	g_auto(GStrv) lines = NULL;
 
-	answer_describe(text, base);
-	tally_audit_describe(text, json_object_get(base, "audit"));
+	g_string_append_printf(note, "%s\n", message);
+	g_string_append_printf(text, "%s samples, from %s to %s\n",
+			       tally_digits_grouped(samples).text,
+			       tally_time_text(base->selection->query.from_ns).text,
+			       tally_time_text(base->selection->query.to_ns).text);
+	answer_write_text(text, base);
+	tally_audit_describe(text, audit);
 	lines = g_strsplit(g_strchomp(text->str), "\n", -1);
 	for (char **line = lines; *line; line++)
 		g_string_append_printf(note, "base: %s\n", *line);
 }
 
-static bool add_base(Drawing *drawing, json_t *changes, GError **error)
+/* NULL if it would be too large. */
+static GBytes *write_profile(const Profile *profile, const struct profile_request *options)
 {
-	struct tally_render render = { .value = drawing->render.value };
-	json_t *base = describe_side(drawing, drawing->render.listed, SIDE_BASE, &render, error);
+	struct tally_render render = render_of(profile, SIDE_MAIN, options);
+	g_autoptr(json_t) fields = side_json(profile, SIDE_MAIN, options);
+	g_autoptr(GString) note = g_string_new(NULL);
+	bool is_diff = profile->n_sides > 1;
+	GString *table;
 
-	if (!base)
-		return false;
-	json_object_set_new(drawing->answer, "base", base);
-	json_object_update(drawing->answer, changes);
-	g_string_append_printf(
-		drawing->note, "%s\nbase: %s samples, from %s to %s\n",
-		json_string_value(json_object_get(json_object_get(changes, "test"), "message")),
-		tally_digits_grouped(tally_json_sum_value(json_object_get(base, "samples"))).text,
-		tally_time_text(render.from_ns).text, tally_time_text(render.to_ns).text);
-	describe_base(drawing->note, base);
-	return true;
+	answer_write_text(note, &profile->answers[SIDE_MAIN]);
+	if (is_diff) {
+		json_object_set_new(fields, "base", side_json(profile, SIDE_BASE, options));
+		json_object_update_new(fields, diff_json(&profile->diff));
+		write_base_note(note, profile);
+	}
+	render.fields = fields;
+	render.audit = json_object_get(fields, "audit");
+	render.note = note->str;
+	if (!is_diff || !is_table(options))
+		return tally_profile_render(profile->tree, options->format, &render);
+	table = g_string_new(NULL);
+	tally_profile_comment(table, profile->stacks, &render);
+	diff_write_table(table, &profile->diff);
+	return g_string_free_to_bytes(table);
 }
 
-static bool reply_changes(TallyRequest *request, Drawing *drawing)
+static bool serve_profile(TallyRequest *request, const struct api *api, bool is_diff,
+			  GError **error)
 {
-	GString *out = g_string_new(NULL);
+	g_autoptr(Selection) selection = NULL, base = NULL;
+	g_auto(Profile) profile = { 0 };
+	struct profile_request options;
+	GBytes *body;
 
-	drawing->render.note = drawing->note->str;
-	tally_profile_comment(out, drawing->render.listed, &drawing->render);
-	changes_describe(out, json_object_get(drawing->answer, "changes"));
-	reply_rendered(request, drawing->answer, drawing->format->content_type,
-		       g_string_free_to_bytes(out));
-	return true;
+	if (!read_options(&options, request, error))
+		return false;
+	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
+	if (selection && is_diff)
+		base = parameter_selection(request, api, SELECT_BASE, error);
+	if (!selection || (is_diff && !base) ||
+	    !profile_query(&profile, selection, base, &options.query, error) ||
+	    !selection_check(selection, 0, error))
+		return false;
+	body = write_profile(&profile, &options);
+	if (!body)
+		return tally_fail(error, TALLY_ERROR_MEMORY_LIMIT,
+				  "the answer would be larger than %s bytes\n"
+				  "  lower max_nodes, narrow the query, or raise --query-memory",
+				  tally_digits_grouped(selection->query.max_bytes / 2).text);
+	return reply_bytes(request, &profile.answers[SIDE_MAIN], options.format->content_type,
+			   body);
+}
+
+bool get_profile(TallyRequest *request, void *api, GError **error)
+{
+	return serve_profile(request, api, false, error);
 }
 
 bool get_diff(TallyRequest *request, void *api, GError **error)
 {
-	g_auto(Drawing) drawing = { 0 };
-	g_autoptr(json_t) changes = NULL;
-	Asked *sides = drawing.sides;
+	return serve_profile(request, api, true, error);
+}
 
-	if (!read_options(&drawing, request, error) ||
-	    !asked_select(&sides[SIDE_MAIN], request, api, ASK_ONE_EVENT, error) ||
-	    !asked_survey(&sides[SIDE_BASE], request, api, ASK_BASE, error))
+bool get_function(TallyRequest *request, void *api, GError **error)
+{
+	g_autoptr(Selection) selection = NULL;
+	g_auto(Profile) profile = { 0 };
+	struct profile_request options;
+	struct tally_render render;
+	const char *function;
+	json_t *object;
+
+	if (!read_options(&options, request, error))
 		return false;
-	sides[SIDE_MAIN].survey = survey_take(sides[SIDE_MAIN].selection, error);
-	if (!sides[SIDE_MAIN].survey || !merge_sides(&drawing, false, error))
+	/* Shares are of the whole selection, and callers need the stacks uncut. */
+	function = g_steal_pointer(&options.query.function);
+	options.query.may_cut = false;
+	if (!function)
+		return tally_fail(
+			error, TALLY_ERROR_INVALID,
+			"no function is named\n  add function=, with a name from a profile");
+	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
+	if (!selection || !profile_query(&profile, selection, NULL, &options.query, error))
 		return false;
-	/* Lines move from one build to the next, so changes are always those of functions. */
-	changes =
-		changes_json(drawing.namer,
-			     (const Survey *[]){ sides[SIDE_MAIN].survey, sides[SIDE_BASE].survey },
-			     drawing.render.value, drawing.render.max_rows, error);
-	if (!changes || (drawing.lines && !merge_sides(&drawing, true, error)) ||
-	    !compose(&drawing, error) || !add_base(&drawing, changes, error))
-		return false;
-	if (g_str_equal(drawing.format->name, "top"))
-		return reply_changes(request, &drawing);
-	return reply_drawing(request, &drawing, error);
+	render = render_of(&profile, SIDE_MAIN, &options);
+	object = side_json(&profile, SIDE_MAIN, &options);
+	json_object_update_new(object,
+			       tally_costs_function_json(profile.stacks, function, &render));
+	return reply_json(request, &profile.answers[SIDE_MAIN], object);
 }

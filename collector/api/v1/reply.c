@@ -1,14 +1,14 @@
 #include "collector/api/v1/reply.h"
 
-#include <zlib.h>
+#include "tally/base/gzip.h"
 
-#define LEAST_GZIPPED_BYTES (32 * KIB)
-#define MOST_GZIPPED_BYTES GIB /* zlib counts in 32 bits */
+#define MIN_GZIPPED_BYTES (32 * KIB)
 /* Named among the codings, and not with a weight of zero. */
 #define ACCEPTS_GZIP "(^|,)\\s*gzip\\s*(,|$|;\\s*q=(1|0\\.0*[1-9]))"
 
-static void add_audit_headers(TallyRequest *request, const json_t *audit)
+static void add_audit_headers(TallyRequest *request, const Answer *answer)
 {
+	g_autoptr(json_t) audit = tally_audit_json(answer->audit);
 	const json_t *findings = json_object_get(audit, "findings");
 	g_autoptr(GString) codes = g_string_new(NULL);
 
@@ -30,54 +30,32 @@ static bool should_gzip(const TallyRequest *request, const char *content_type, s
 	const char *accepted = tally_request_header(request, "accept-encoding");
 
 	/* The one binary format, pprof, is gzipped already. */
-	return accepted && size >= LEAST_GZIPPED_BYTES && size <= MOST_GZIPPED_BYTES &&
+	return accepted && size >= MIN_GZIPPED_BYTES &&
 	       !g_str_equal(content_type, "application/octet-stream") &&
 	       g_regex_match_simple(ACCEPTS_GZIP, accepted, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 
-/* NULL if that would not make it smaller. */
-static GBytes *gzip(GBytes *plain)
+bool reply_bytes(TallyRequest *request, const Answer *answer, const char *content_type,
+		 GBytes *body)
 {
-	size_t size = g_bytes_get_size(plain);
-	g_autofree Bytef *packed = g_malloc(size);
-	z_stream stream = { .next_in = (Bytef *)g_bytes_get_data(plain, NULL),
-			    .avail_in = size,
-			    .next_out = packed,
-			    .avail_out = size };
-	bool done = deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + 16, MAX_MEM_LEVEL,
-				 Z_DEFAULT_STRATEGY) == Z_OK &&
-		    deflate(&stream, Z_FINISH) == Z_STREAM_END;
+	GBytes *packed = should_gzip(request, content_type, g_bytes_get_size(body))
+				 ? tally_gzip(body)
+				 : NULL;
 
-	deflateEnd(&stream);
-	return done ? g_bytes_new(packed, stream.total_out) : NULL;
-}
-
-void reply_rendered(TallyRequest *request, const json_t *answer, const char *content_type,
-		    GBytes *body)
-{
-	/* The answer of /v1/audit is the audit itself. */
-	const json_t *audit = json_object_get(answer, "audit") ?: answer;
-	GBytes *packed =
-		should_gzip(request, content_type, g_bytes_get_size(body)) ? gzip(body) : NULL;
-
-	if (json_object_get(audit, "verdict"))
-		add_audit_headers(request, audit);
+	add_audit_headers(request, answer);
 	if (packed) {
 		tally_reply_header(request, "Content-Encoding", "gzip");
 		g_bytes_unref(body);
 	}
 	tally_reply(request, 200, content_type, packed ?: body);
+	return true;
 }
 
-bool reply_answer(TallyRequest *request, json_t *answer)
+bool reply_json(TallyRequest *request, const Answer *answer, json_t *body)
 {
-	g_autoptr(json_t) owned = answer;
-	GString *text;
+	GString *text = g_string_new(NULL);
 
-	if (!owned)
-		return false;
-	text = g_string_new(NULL);
-	tally_json_dump(text, owned, false);
-	reply_rendered(request, owned, "application/json", g_string_free_to_bytes(text));
-	return true;
+	tally_json_dump(text, body, false);
+	json_decref(body);
+	return reply_bytes(request, answer, "application/json", g_string_free_to_bytes(text));
 }

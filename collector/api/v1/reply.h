@@ -1,10 +1,10 @@
-/* Sends a query's answer, with its verdict and findings in headers for formats that lack room. */
+/* Sends a query's result. Its verdict and findings also go into headers, which any format has. */
 #pragma once
 
+#include "collector/query/answer.h"
 #include "tally/http/http.h"
 
-/* Takes `body`, which is `answer` in some format. */
-void reply_rendered(TallyRequest *request, const json_t *answer, const char *content_type,
-		    GBytes *body);
-/* As JSON. Takes `answer`, and is false if that is NULL. */
-bool reply_answer(TallyRequest *request, json_t *answer);
+/* Both take `body`, and return true so that a handler can end with them. */
+bool reply_bytes(TallyRequest *request, const Answer *answer, const char *content_type,
+		 GBytes *body);
+bool reply_json(TallyRequest *request, const Answer *answer, json_t *body);

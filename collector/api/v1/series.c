@@ -3,11 +3,9 @@
 #include "collector/api/v1/handlers.h"
 #include "collector/api/v1/parameters.h"
 #include "collector/api/v1/reply.h"
-#include "collector/query/buckets.h"
-#include "collector/query/counters.h"
-#include "collector/query/timeline.h"
+#include "collector/api/v1/write_series.h"
 
-#define USUAL_SERIES 20
+#define DEFAULT_SERIES 20
 
 static bool read_by(const TallyRequest *request, GStrv *by, GError **error)
 {
@@ -30,7 +28,7 @@ static bool read_options(const TallyRequest *request, struct series_options *opt
 	if (!read_by(request, by, error))
 		return false;
 	*options =
-		(struct series_options){ (const char *const *)*by, STEP_AUTOMATIC, USUAL_SERIES };
+		(struct series_options){ (const char *const *)*by, STEP_AUTOMATIC, DEFAULT_SERIES };
 	if (step && !tally_parse_duration(step, &options->step_ns, error)) {
 		g_prefix_error(error, "step: ");
 		return false;
@@ -40,17 +38,18 @@ static bool read_options(const TallyRequest *request, struct series_options *opt
 
 bool get_timeline(TallyRequest *request, void *api, GError **error)
 {
-	const char *function = tally_request_parameter(request, "function");
-	struct series_options options;
-	g_auto(Asked) asked = { 0 };
+	struct timeline_options options = { .function =
+						    tally_request_parameter(request, "function") };
+	g_autoptr(Selection) selection = NULL;
 	g_auto(GStrv) by = NULL;
-	enum tally_value value;
+	g_auto(Timeline) timeline = { 0 };
 
-	return read_options(request, &options, &by, error) &&
-	       tally_value_parse(tally_request_parameter(request, "value"), &value, error) &&
-	       asked_survey(&asked, request, api, ASK_ONE_EVENT, error) &&
-	       reply_answer(request,
-			    timeline_answer(asked.survey, &options, value, function, error));
+	if (!read_options(request, &options.series, &by, error) ||
+	    !tally_value_parse(tally_request_parameter(request, "value"), &options.value, error))
+		return false;
+	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
+	return selection && timeline_query(&timeline, selection, &options, error) &&
+	       reply_json(request, &timeline.answer, timeline_json(&timeline));
 }
 
 static bool check_counted_by(const char *const *by, GError **error)
@@ -68,21 +67,20 @@ static bool check_counted_by(const char *const *by, GError **error)
 bool get_counters(TallyRequest *request, void *api, GError **error)
 {
 	static const char *const formats[] = { "json", "csv", NULL };
-	g_autoptr(json_t) answer = NULL;
-	struct series_options options;
-	g_auto(Asked) asked = { 0 };
+	g_autoptr(Selection) selection = NULL;
 	g_auto(GStrv) by = NULL;
+	g_auto(Counters) counters = { 0 };
+	struct series_options options;
 	int as_csv = false;
-	GString *csv;
 
-	if (read_options(request, &options, &by, error) && check_counted_by(options.by, error) &&
-	    parameter_choice(request, "format", formats, &as_csv, error) &&
-	    asked_survey(&asked, request, api, ASK_EVENTS, error))
-		answer = counters_answer(asked.survey, &options, error);
-	if (!answer || !as_csv)
-		return reply_answer(request, g_steal_pointer(&answer));
-	csv = g_string_new(NULL);
-	csv_write_counters(csv, answer, options.by);
-	reply_rendered(request, answer, "text/csv; charset=utf-8", g_string_free_to_bytes(csv));
-	return true;
+	if (!read_options(request, &options, &by, error) || !check_counted_by(options.by, error) ||
+	    !parameter_choice(request, "format", formats, &as_csv, error))
+		return false;
+	selection = parameter_selection(request, api, SELECT_MANY_EVENTS, error);
+	if (!selection || !counters_query(&counters, selection, &options, error))
+		return false;
+	if (as_csv)
+		return reply_bytes(request, &counters.answer, "text/csv; charset=utf-8",
+				   csv_of_counters(&counters));
+	return reply_json(request, &counters.answer, counters_json(&counters));
 }

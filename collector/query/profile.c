@@ -1,0 +1,93 @@
+#include "collector/query/profile.h"
+
+#include "collector/query/merge.h"
+
+/* Merges every side into a new profile. With `compare`, also finds what changed between them. */
+static bool merge_sides(Profile *result, const struct profile_options *options, bool lines,
+			bool compare, GError **error)
+{
+	const SourceList *sources[] = { result->answers[SIDE_MAIN].sources,
+					result->answers[SIDE_BASE].sources };
+	g_autoptr(Symbolizer) symbolizer = NULL;
+
+	g_clear_pointer(&result->merged, tally_profile_free);
+	result->merged = tally_profile_new();
+	symbolizer = symbolizer_new(result->merged);
+	for (size_t side = 0; side < result->n_sides; side++)
+		if (!merge_stacks_and_losses(symbolizer, side, result->answers[side].sources, lines,
+					     error))
+			return false;
+	return !compare || diff_compare(&result->diff, symbolizer, sources, options->value,
+					options->max_changes, error);
+}
+
+static bool merge(Profile *result, const struct profile_options *options, GError **error)
+{
+	if (result->n_sides == 1)
+		return merge_sides(result, options, options->lines, false, error);
+	/* Lines move from one build to the next, so changes are always those of functions. */
+	return merge_sides(result, options, false, true, error) &&
+	       (!options->lines || merge_sides(result, options, true, false, error));
+}
+
+static bool make_view(const Selection *selection, const TallyProfile *from, enum tally_view view,
+		      const char *function, TallyProfile **made, GError **error)
+{
+	/* The rest of the memory is for the profile that it is made from, and for drawing it. */
+	*made = tally_profile_view(from, view, function, selection->query.max_bytes / 3);
+	return selection_check(selection, *made ? 0 : SIZE_MAX, error);
+}
+
+static bool make_views(Profile *result, const struct profile_options *options, GError **error)
+{
+	const Selection *selection = result->answers[SIDE_MAIN].selection;
+
+	if (options->function && !make_view(selection, result->merged, VIEW_CALLS,
+					    options->function, &result->filtered, error))
+		return false;
+	result->stacks = result->filtered ?: result->merged;
+	if (options->view != VIEW_CALLS && !make_view(selection, result->stacks, options->view,
+						      options->function, &result->viewed, error))
+		return false;
+	result->tree = result->viewed ?: result->stacks;
+	return true;
+}
+
+bool profile_query(Profile *result, Selection *selection, Selection *base,
+		   const struct profile_options *options, GError **error)
+{
+	Selection *selections[TALLY_SIDES] = { selection, base };
+	size_t n_sides = result->n_sides = base ? TALLY_SIDES : 1;
+
+	for (size_t side = 0; side < n_sides; side++) {
+		if (!answer_begin(&result->answers[side], selections[side], error))
+			return false;
+		/* A filter or another view can make a light branch a heavy one. */
+		if (options->may_cut && !options->function && options->view == VIEW_CALLS)
+			selection_allow_cuts(selections[side], options->max_nodes);
+	}
+	if (!merge(result, options, error) || !make_views(result, options, error))
+		return false;
+	for (size_t side = 0; side < n_sides; side++) {
+		Answer *answer = &result->answers[side];
+		u128 total = tally_profile_total(result->merged, side, options->value);
+
+		if (!answer_unfiltered_total(answer, options->value, total, &result->wholes[side],
+					     error) ||
+		    !answer_finish(answer,
+				   !tally_profile_total(result->stacks, side, VALUE_SAMPLES),
+				   error))
+			return false;
+	}
+	return true;
+}
+
+void profile_clear(Profile *result)
+{
+	for (int side = 0; side < TALLY_SIDES; side++)
+		answer_clear(&result->answers[side]);
+	diff_clear(&result->diff);
+	g_clear_pointer(&result->merged, tally_profile_free);
+	g_clear_pointer(&result->filtered, tally_profile_free);
+	g_clear_pointer(&result->viewed, tally_profile_free);
+}

@@ -1,0 +1,33 @@
+/* The merged profile of a selection, or of a selection and the base that it is compared with. */
+#pragma once
+
+#include "collector/query/answer.h"
+#include "collector/query/diff.h"
+
+struct profile_options {
+	enum tally_value value;
+	bool lines;	      /* frames are source lines and not functions */
+	const char *function; /* keeps only the stacks that hold it; may be NULL */
+	enum tally_view view;
+	/* With `may_cut`, only this many of the heaviest nodes are wanted, besides all costs. */
+	size_t max_nodes;
+	bool may_cut;
+	size_t max_changes; /* of a diff */
+};
+
+typedef struct Profile {
+	size_t n_sides;
+	Answer answers[TALLY_SIDES];
+	u128 wholes[TALLY_SIDES];   /* each side's total with no selector and no function */
+	const TallyProfile *stacks; /* those that hold the function */
+	const TallyProfile *tree;   /* the same in the view that was asked for */
+	Diff diff;		    /* if there is a base */
+
+	TallyProfile *merged, *filtered, *viewed;
+} Profile;
+
+/* `base` is NULL unless this is a diff. */
+bool profile_query(Profile *result, Selection *selection, Selection *base,
+		   const struct profile_options *options, GError **error);
+void profile_clear(Profile *result);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Profile, profile_clear)

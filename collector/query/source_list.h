@@ -1,0 +1,63 @@
+/*
+ * Every source of a selection's captures, with the facts that the selected ones reported in its
+ * range. Sources that the selector rejects are listed too, because they show that a host which
+ * came back under other labels has not gone silent.
+ */
+#pragma once
+
+#include "collector/query/selection.h"
+#include "collector/store/source.h"
+
+/* The facts of one event of one source, summed over the range. */
+struct reading {
+	const char *event;
+	unsigned position, group;
+	bool primary;
+	struct tally_facts facts;
+};
+
+struct source_info {
+	struct store_source identity;
+	struct store_span span; /* without its lists of events */
+	bool selected;		/* by the captures and the selector */
+	bool has_event;		/* it has ever had a selected event */
+	GArray *readings;	/* in order of position; NULL if it has none in the range */
+};
+
+typedef struct SourceList {
+	const Selection *selection;
+	GPtrArray *items; /* struct source_info, in order of agent, host, capture, run and time */
+	GHashTable *by_id;
+	GStringChunk *text; /* holds each string once, so equal strings have equal addresses */
+	size_t bytes;
+} SourceList;
+
+/* Reads the sources without their facts. */
+SourceList *source_list_read_spans(const Selection *selection, GError **error);
+/* Reads the sources and their facts. */
+SourceList *source_list_read(const Selection *selection, GError **error);
+void source_list_free(SourceList *sources);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SourceList, source_list_free)
+
+/* Reads the facts again, replacing those that the list has. */
+bool source_list_read_facts(SourceList *sources, GError **error);
+
+/* NULL for a source that began after the list was read. */
+const struct source_info *source_list_find(const SourceList *sources, uint64_t id);
+bool source_list_is_empty(const SourceList *sources);
+/* The sum of the primary readings of `event`. */
+struct tally_facts source_list_total(const SourceList *sources, const char *event);
+
+static inline size_t source_info_n_readings(const struct source_info *source)
+{
+	return source->readings ? source->readings->len : 0;
+}
+
+static inline const struct reading *source_info_reading(const struct source_info *source,
+							size_t index)
+{
+	return &g_array_index(source->readings, struct reading, index);
+}
+
+/* The facts of the reading that spans the most windows, or NULL if it has none. */
+const struct tally_facts *source_info_fullest_facts(const struct source_info *source);

@@ -1,0 +1,207 @@
+#include "collector/query/stack_set.h"
+
+#include "collector/store/labels.h"
+
+/*
+ * These find a process's row for a node. Nearly every node belongs to one program, so the row of
+ * the first process to use a node is found by the node's index. Only further ones are hashed.
+ */
+struct first_row {
+	uint32_t process; /* plus one */
+	uint32_t row;	  /* plus one */
+};
+
+struct further_row {
+	uint32_t node, process;
+	uint32_t row;
+};
+
+static void process_free(void *data)
+{
+	struct stack_set_process *process = data;
+
+	g_array_unref(process->rows);
+	g_free(process->comm);
+	g_free(process);
+}
+
+StackSet stack_set_new(const Selection *selection)
+{
+	StackSet stacks = {
+		.selection = selection,
+		.tree = tally_tree_new(),
+		.processes = g_ptr_array_new_with_free_func(process_free),
+		.cuts = g_array_new(false, false, sizeof(struct store_cut)),
+		.process_of_comm = g_hash_table_new(g_str_hash, g_str_equal),
+		.first_rows = g_array_new(false, true, sizeof(struct first_row)),
+	};
+
+	tally_intern_init(&stacks.locations, sizeof(struct stack_set_location),
+			  sizeof(struct stack_set_location));
+	tally_intern_init(&stacks.further_rows, offsetof(struct further_row, row),
+			  sizeof(struct further_row));
+	return stacks;
+}
+
+void stack_set_clear(StackSet *stacks)
+{
+	tally_tree_free(stacks->tree);
+	g_hash_table_unref(stacks->process_of_comm);
+	g_ptr_array_unref(stacks->processes);
+	g_array_unref(stacks->cuts);
+	g_array_unref(stacks->first_rows);
+	tally_intern_clear(&stacks->locations);
+	tally_intern_clear(&stacks->further_rows);
+}
+
+size_t stack_set_bytes(const StackSet *stacks)
+{
+	return tally_tree_bytes(stacks->tree) + stacks->n_rows * sizeof(struct store_weight) +
+	       stacks->first_rows->len * sizeof(struct first_row) +
+	       tally_intern_bytes(&stacks->locations) + tally_intern_bytes(&stacks->further_rows) +
+	       stacks->cuts->len * sizeof(struct store_cut);
+}
+
+/* Its index plus one. */
+static uint32_t process_of(StackSet *stacks, const char *comm)
+{
+	uint32_t index = GPOINTER_TO_UINT(g_hash_table_lookup(stacks->process_of_comm, comm));
+	struct stack_set_process *process;
+
+	if (index)
+		return index;
+	process = g_new(struct stack_set_process, 1);
+	process->comm = g_strdup(comm);
+	process->rows = g_array_new(false, false, sizeof(struct store_weight));
+	g_ptr_array_add(stacks->processes, process);
+	g_hash_table_insert(stacks->process_of_comm, process->comm,
+			    GUINT_TO_POINTER(stacks->processes->len));
+	return stacks->processes->len;
+}
+
+static uint32_t *find_row(StackSet *stacks, uint32_t process, uint32_t node)
+{
+	struct first_row *first;
+	struct further_row *further;
+
+	if (node >= stacks->first_rows->len)
+		g_array_set_size(stacks->first_rows, node + node / 8 + 1);
+	first = &g_array_index(stacks->first_rows, struct first_row, node);
+	first->process = first->process ?: process;
+	if (first->process == process)
+		return &first->row;
+	further = tally_intern_row(
+		&stacks->further_rows,
+		tally_intern_add(&stacks->further_rows, &(struct further_row){ node, process }));
+	return &further->row;
+}
+
+static void add_weight(StackSet *stacks, uint32_t process, const struct store_weight *weight)
+{
+	GArray *rows = ((struct stack_set_process *)stacks->processes->pdata[process - 1])->rows;
+	uint32_t *row = find_row(stacks, process, weight->node);
+
+	if (*row) {
+		g_array_index(rows, struct store_weight, *row - 1).samples += weight->samples;
+		g_array_index(rows, struct store_weight, *row - 1).weight += weight->weight;
+	} else if (weight->samples || weight->weight) {
+		*row = g_array_append_vals(rows, weight, 1)->len;
+		stacks->n_rows++;
+	}
+}
+
+static bool add_group(void *context, const struct store_group *group, GError **error)
+{
+	StackSet *stacks = context;
+	uint32_t process = process_of(stacks, group->values[0]);
+
+	for (size_t i = 0; i < group->n_rows; i++)
+		add_weight(stacks, process, &group->rows[i]);
+	g_array_append_vals(stacks->cuts, group->cuts, group->n_cuts);
+	return selection_check(stacks->selection, stack_set_bytes(stacks), error);
+}
+
+bool stack_set_read_functions(StackSet *stacks, GError **error)
+{
+	static const char *const by[] = { "comm", NULL };
+
+	return store_stacks(stacks->selection->context->store, &stacks->selection->query, by,
+			    stacks->tree, add_group, stacks, error);
+}
+
+static bool accepts_context(const TallySelector *match, const struct tally_context *context)
+{
+	return tally_selector_accepts(match, "comm", context->comm) &&
+	       tally_selector_accepts(match, "cgroup", context->cgroup) &&
+	       tally_selector_accepts(match, "unit", context->unit) &&
+	       tally_selector_accepts(match, "container", context->container) &&
+	       tally_selector_accepts(match, "pod", context->pod);
+}
+
+static uint32_t add_location(StackSet *stacks, const struct tally_function *function,
+			     uint64_t address)
+{
+	struct stack_set_location location = { tally_tree_add_function(stacks->tree, function),
+					       address };
+
+	return tally_intern_add(&stacks->locations, &location);
+}
+
+/* `locations` remembers the set's index for each of the batch's, plus one. */
+static uint32_t add_stack(StackSet *stacks, const TallyBatch *batch,
+			  const struct tally_sample *sample, uint32_t *locations)
+{
+	struct tally_function marker = { TALLY_FILE(NONE), "", "", 0,
+					 tally_ending_marker(sample->ending) };
+	uint32_t stack[TALLY_MAX_STACK_DEPTH], node = 0;
+	size_t depth = 0;
+
+	if (marker.name)
+		node = tally_tree_add_node(stacks->tree, 0, add_location(stacks, &marker, 0));
+	for (uint32_t at = sample->node; at; at = batch->nodes[at].parent)
+		stack[depth++] = batch->nodes[at].location;
+	while (depth--) {
+		const struct tally_location *location = &batch->locations[stack[depth]];
+		uint32_t *known = &locations[stack[depth]];
+
+		if (!*known)
+			*known = 1 + add_location(stacks, &batch->functions[location->function],
+						  location->address);
+		node = tally_tree_add_node(stacks->tree, node, *known - 1);
+	}
+	return node;
+}
+
+static bool add_batch(void *context, const struct store_source *source, const TallyBatch *batch,
+		      GError **error)
+{
+	StackSet *stacks = context;
+	const struct store_query *query = &stacks->selection->query;
+	int reading = tally_batch_find_reading(batch->message, query->event);
+	g_autofree uint32_t *locations = g_new0(uint32_t, batch->n_locations + 1);
+	g_autofree uint32_t *processes = g_new0(uint32_t, batch->n_contexts + 1);
+	bool by_cpu = labels_need_cpu(query, (const char *[]){ NULL });
+
+	if (reading < 0)
+		return true;
+	for (size_t i = 0; i < batch->n_contexts; i++)
+		if (accepts_context(query->match, &batch->contexts[i]))
+			processes[i] = process_of(stacks, batch->contexts[i].comm);
+	for (size_t i = 0; i < batch->samples[reading].n_rows; i++) {
+		const struct tally_sample *sample = &batch->samples[reading].rows[i];
+
+		if (!processes[sample->context] ||
+		    (by_cpu && !labels_accept_cpu(query, sample->cpu)))
+			continue;
+		add_weight(stacks, processes[sample->context],
+			   &(struct store_weight){ add_stack(stacks, batch, sample, locations),
+						   sample->count, sample->weight });
+	}
+	return selection_check(stacks->selection, stack_set_bytes(stacks), error);
+}
+
+bool stack_set_read_locations(StackSet *stacks, GError **error)
+{
+	return store_batches(stacks->selection->context->store, &stacks->selection->query,
+			     add_batch, stacks, error);
+}

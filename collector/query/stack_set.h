@@ -1,0 +1,42 @@
+/*
+ * The stacks of a selection as the store gives them: a tree whose functions are not yet named, and
+ * for each process the weights of its nodes. They are collected first so that uploaded symbols can
+ * be looked up all at once.
+ */
+#pragma once
+
+#include "collector/query/selection.h"
+#include "tally/base/intern.h"
+
+struct stack_set_location {
+	uint64_t function; /* in the tree */
+	uint64_t address;
+};
+
+struct stack_set_process {
+	char *comm;
+	GArray *rows; /* struct store_weight, at most one for each node */
+};
+
+typedef struct StackSet {
+	const Selection *selection;
+	TallyTree *tree;
+	GPtrArray *processes;
+	GArray *cuts; /* struct store_cut */
+	struct tally_intern locations;
+
+	GHashTable *process_of_comm;	  /* an index plus one */
+	GArray *first_rows;		  /* struct first_row, by node */
+	struct tally_intern further_rows; /* struct further_row */
+	size_t n_rows;
+} StackSet;
+
+StackSet stack_set_new(const Selection *selection);
+void stack_set_clear(StackSet *stacks);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StackSet, stack_set_clear)
+
+bool stack_set_read_functions(StackSet *stacks, GError **error);
+/* Reads raw batches instead. Each node's `function` is then an index into `locations`. */
+bool stack_set_read_locations(StackSet *stacks, GError **error);
+
+size_t stack_set_bytes(const StackSet *stacks);

@@ -1,0 +1,87 @@
+#include "collector/query/symbolizer.h"
+
+struct Symbolizer {
+	TallyProfile *profile;
+	TallyTree *nameless; /* only its functions are used */
+	GPtrArray *found;    /* for each one that was looked up: a raw name, or NULL */
+};
+
+Symbolizer *symbolizer_new(TallyProfile *profile)
+{
+	Symbolizer *symbolizer = g_new(Symbolizer, 1);
+
+	*symbolizer =
+		(Symbolizer){ profile, tally_tree_new(), g_ptr_array_new_with_free_func(g_free) };
+	return symbolizer;
+}
+
+void symbolizer_free(Symbolizer *symbolizer)
+{
+	tally_tree_free(symbolizer->nameless);
+	g_ptr_array_unref(symbolizer->found);
+	g_free(symbolizer);
+}
+
+TallyProfile *symbolizer_profile(const Symbolizer *symbolizer)
+{
+	return symbolizer->profile;
+}
+
+bool symbolizer_can_look_up(const struct tally_function *function)
+{
+	return function->kind == TALLY_FILE(USER) && *function->build_id;
+}
+
+static bool wants_name(const struct tally_function *function)
+{
+	return !*function->name && symbolizer_can_look_up(function);
+}
+
+bool symbolizer_fetch_symbols(Symbolizer *symbolizer, const Selection *selection,
+			      const TallyTree *tree, GError **error)
+{
+	g_autoptr(GArray) questions = g_array_new(false, false, sizeof(struct symbol_question));
+	g_autoptr(SymbolAnswers) answers = NULL;
+	size_t n_functions;
+	const struct tally_function *functions = tally_tree_functions(tree, &n_functions);
+
+	for (size_t i = 0; i < n_functions; i++)
+		if (wants_name(&functions[i]))
+			tally_tree_add_function(symbolizer->nameless, &functions[i]);
+	functions = tally_tree_functions(symbolizer->nameless, &n_functions);
+	for (size_t i = symbolizer->found->len; i < n_functions; i++)
+		g_array_append_vals(
+			questions,
+			&(struct symbol_question){ functions[i].build_id, functions[i].start }, 1);
+	answers = symbols_answer(selection->context->symbols, SYMBOL_FUNCTIONS,
+				 (struct symbol_question *)questions->data, questions->len,
+				 selection->query.deadline_ns, error);
+	for (size_t i = 0; answers && i < questions->len; i++) {
+		const struct symbol_question *asked =
+			&g_array_index(questions, struct symbol_question, i);
+
+		g_ptr_array_add(symbolizer->found,
+				asked->n_frames ? g_strdup(asked->frames[0].name) : NULL);
+	}
+	return answers;
+}
+
+void symbolizer_name_functions(Symbolizer *symbolizer, const TallyTree *tree, GArray *names)
+{
+	size_t n_functions;
+	const struct tally_function *functions = tally_tree_functions(tree, &n_functions);
+
+	while (names->len < n_functions) {
+		struct tally_function function = functions[names->len];
+		uint32_t name;
+
+		if (wants_name(&function)) {
+			uint32_t asked = tally_tree_add_function(symbolizer->nameless, &function);
+
+			if (asked < symbolizer->found->len && symbolizer->found->pdata[asked])
+				function.name = symbolizer->found->pdata[asked];
+		}
+		name = tally_profile_function(symbolizer->profile, &function);
+		g_array_append_val(names, name);
+	}
+}

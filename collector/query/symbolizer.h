@@ -1,0 +1,23 @@
+/* Names the store's functions in a profile, using symbols that were uploaded after the samples. */
+#pragma once
+
+#include "collector/query/selection.h"
+#include "tally/profile/profile.h"
+
+typedef struct Symbolizer Symbolizer;
+
+/* The profile must outlive it. */
+Symbolizer *symbolizer_new(TallyProfile *profile);
+void symbolizer_free(Symbolizer *symbolizer);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Symbolizer, symbolizer_free)
+
+TallyProfile *symbolizer_profile(const Symbolizer *symbolizer);
+
+/* Looks up the tree's nameless functions. It reads the store, so no store callback may call it. */
+bool symbolizer_fetch_symbols(Symbolizer *symbolizer, const Selection *selection,
+			      const TallyTree *tree, GError **error);
+/* Extends `names`, an array of uint32_t, to hold the name of each of the tree's functions. */
+void symbolizer_name_functions(Symbolizer *symbolizer, const TallyTree *tree, GArray *names);
+
+/* Whether symbols that are uploaded later can say anything about the function. */
+bool symbolizer_can_look_up(const struct tally_function *function);
