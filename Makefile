@@ -17,7 +17,8 @@ CC := clang
 INSTRUMENT := -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 else ifeq ($(SANITIZE),thread)
 BUILD ?= build/tsan
-INSTRUMENT := -O1 -fsanitize=thread
+# When it optimizes, GCC reads neighbouring flags in one load, which TSan takes for a race.
+INSTRUMENT := -O0 -U_FORTIFY_SOURCE -fsanitize=thread
 else ifdef SANITIZE
 BUILD ?= build/sanitize
 INSTRUMENT := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -86,7 +87,7 @@ help: ## List the targets
 
 $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: proto/schema/%.proto
 	@mkdir -p $(@D)
-	@protoc-c -Iproto/schema --c_out=$(@D) $<
+	@protoc -Iproto/schema --c_out=$(@D) $<
 
 # Generated headers must exist before the first compile. After it, -MMD knows who includes them.
 $(BUILD)/obj/%.o: %.c Makefile | $(SCHEMA_HEADERS)

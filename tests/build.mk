@@ -29,9 +29,10 @@ $(GENERATED)/%_pb2.py: proto/schema/%.proto
 	@protoc -Iproto/schema --python_out=$(@D) $<
 
 PYTHON_SCHEMAS := $(SCHEMAS:proto/schema/%.proto=$(GENERATED)/%_pb2.py)
-RUN_TESTS := $(PYTHON) -B tests/run.py --build $(BUILD) $(if $(STRICT),--strict)
+RUN_TESTS := $(PYTHON) -B tests/run.py --build $(BUILD) \
+	$(if $(STRICT),--expected-skips tests/expected-skips.txt)
 
-.PHONY: schemas check test test-long test-unit fuzz run-fuzzers
+.PHONY: schemas check test test-long test-sanitized run-sanitized test-unit fuzz run-fuzzers
 schemas: $(PYTHON_SCHEMAS)
 
 # The end-to-end tests that are quick and cover the most.
@@ -47,8 +48,20 @@ test: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) $(TEST_NEEDS) ## Run every test but th
 # A C test has a long form if it reads TALLY_TEST_LONG.
 LONG_UNIT_TESTS = $(patsubst %.c,$(BUILD)/%,$(shell grep -l TALLY_TEST_LONG $(UNIT_SOURCES)))
 
-test-long: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) $(TEST_NEEDS) ## Run the long tests
-	@$(RUN_TESTS) --long $(LONG_UNIT_TESTS) --e2e tests/e2e
+test-long: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) $(TEST_NEEDS) ## Run the long tests; LONG_SECONDS limits them
+	@$(RUN_TESTS) --long $(if $(LONG_SECONDS),--seconds=$(LONG_SECONDS)) \
+		$(LONG_UNIT_TESTS) --e2e tests/e2e
+
+# From the kernel to an answer, through every thread of both programs.
+SANITIZED_FILES := $(addprefix tests/e2e/,test_spine.py agent/test_delivery.py \
+	collector/test_queries.py collector/test_fleet_captures.py)
+
+test-sanitized: ## Run the main end-to-end path under ASan with UBSan, then under TSan
+	@$(MAKE) SANITIZE=1 run-sanitized; status=$$?; \
+		$(MAKE) SANITIZE=thread run-sanitized && exit $$status
+
+run-sanitized: all $(PYTHON_SCHEMAS)
+	@$(RUN_TESTS) --e2e $(SANITIZED_FILES)
 
 test-unit: $(UNIT_TESTS) ## Run the C tests alone; add SANITIZE=1 for ASan and UBSan
 	@$(RUN_TESTS) $(UNIT_TESTS)

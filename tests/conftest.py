@@ -1,7 +1,9 @@
 import itertools
+import os
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,11 @@ from harness import guest as emulated
 from harness.servers import Agent, Collector
 
 pytest_plugins = ["harness.cleanup"]
+
+
+def pytest_runtest_setup():
+    if time.time() > float(os.environ.get("TALLY_TEST_DEADLINE", "inf")):
+        pytest.skip("the time given to this run is over")
 
 
 @pytest.fixture

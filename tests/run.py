@@ -2,9 +2,11 @@
 
 import argparse
 import collections
+import contextlib
 import fnmatch
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -18,7 +20,6 @@ from harness import processes
 
 UNIT_SECONDS = 600
 CPUS = len(os.sched_getaffinity(0))
-EXPECTED_SKIPS = Path("tests/expected-skips.txt")
 PYTEST_FOUND_NO_TESTS = 5
 
 
@@ -89,17 +90,16 @@ def run_pytest(arguments, scratch):
     command = [sys.executable, "-B", "-m", "pytest", "-q", "-rN", f"--junitxml={report}"]
     # The tests that run make must not take this make's jobserver for theirs.
     env = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS"))}
-    pytest = subprocess.Popen([*command, *arguments], env=env)
+    # In its own session it gets one signal, from here. A second would cut its clean-up short.
+    command = ["setpriv", "--pdeathsig", "INT", *command, *arguments]
+    pytest = subprocess.Popen(command, env=env, start_new_session=True)
     try:
         status = pytest.wait()
     except KeyboardInterrupt:
-        # Fixtures remove their cgroups and folders only if they get the time. Ctrl-C has reached
-        # pytest already, and a second signal would cut that short.
-        for _ in range(2):
-            try:
-                pytest.wait(10)
-            except subprocess.TimeoutExpired:
-                pytest.terminate()
+        # Fixtures get time to remove their cgroups and folders, before all is killed.
+        os.killpg(pytest.pid, signal.SIGINT)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            pytest.wait(20)
         raise
     results = []
     for case in ElementTree.parse(report).iter("testcase") if report.exists() else []:
@@ -136,8 +136,8 @@ def read_sanitizer_reports(folder):
         yield Result(f"{report.name} (the report is above)", "failed")
 
 
-def is_expected(skip):
-    lines = [line.strip() for line in EXPECTED_SKIPS.read_text().splitlines()]
+def is_listed(skip, path):
+    lines = [line.strip() for line in path.read_text().splitlines()]
     rules = [line.split(None, 1) for line in lines if line and not line.startswith("#")]
     return any(fnmatch.fnmatch(skip.name, n) and skip.reason.startswith(r) for n, r in rules)
 
@@ -146,12 +146,12 @@ def count(results):
     return collections.Counter(result.outcome for result in results)
 
 
-def summarize(results, strict):
+def summarize(results, expected_skips):
     """Names each skip and failure, and returns the counts."""
     for skip in (result for result in results if result.outcome == "skipped"):
         print(f"SKIPPED {skip.name}: {skip.reason}")
-        if strict and not is_expected(skip):
-            skip.outcome, skip.name = "failed", f"{skip.name}: a skip not in {EXPECTED_SKIPS}"
+        if expected_skips and not is_listed(skip, expected_skips):
+            skip.outcome, skip.name = "failed", f"{skip.name}: a skip not in {expected_skips}"
     for failure in (result for result in results if result.outcome == "failed"):
         print(f"FAILED {failure.name}")
     return count(results)
@@ -163,7 +163,8 @@ def parse_options():
     parser.add_argument("--e2e", nargs="+", default=[], help="files or folders for pytest")
     parser.add_argument("--jobs", type=int, default=min(CPUS + 1, 6), help="e2e files at once")
     parser.add_argument("--long", action="store_true", help="run the long forms instead")
-    parser.add_argument("--strict", action="store_true", help="fail on an unexpected skip")
+    parser.add_argument("--seconds", type=int, help="skip the e2e tests that would start later")
+    parser.add_argument("--expected-skips", type=Path, help="fail on a skip not in this file")
     parser.add_argument("--fuzz-seconds", type=int)
     parser.add_argument("programs", nargs="*", help="C tests, or fuzz targets")
     return parser.parse_args()
@@ -186,11 +187,13 @@ def main():
     os.environ.update(TALLY_BUILD=options.build, G_SLICE="always-malloc")
     if options.long:
         os.environ["TALLY_TEST_LONG"] = "1"
+    if options.seconds is not None:
+        os.environ["TALLY_TEST_DEADLINE"] = str(time.time() + options.seconds)
     processes.adopt_orphans()
     processes.reset_signals()
     with tempfile.TemporaryDirectory(prefix="tally-test-") as scratch:
         try:
-            total = summarize(list(run_all(options, Path(scratch))), options.strict)
+            total = summarize(list(run_all(options, Path(scratch))), options.expected_skips)
         except KeyboardInterrupt:
             return 130
         finally:
@@ -199,7 +202,8 @@ def main():
     with Path(options.build, "test-count").open("a") as counts:
         print(line, file=counts)
     print(line)
-    return 1 if total["failed"] or not total["passed"] else 0
+    ran = total["passed"] or (options.seconds is not None and total["skipped"])
+    return 1 if total["failed"] or not ran else 0
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import subprocess
 import time
 
 import pytest
-from harness import AGENT, BUILD, COLLECTOR, ROOT, wait_for, workloads
+from harness import AGENT, BUILD, COLLECTOR, ROOT, SANITIZED, wait_for, workloads
 from harness.marks import AS_NOBODY, needs_root
 
 
@@ -30,10 +30,14 @@ def assert_three_to_one(url):
 
 
 @needs_root
+@pytest.mark.alone
 def test_two_agents_report_a_known_split_that_survives_a_restart(collector, start_agent):
     program = workloads.build("split.c", name=f"split-{os.getpid()}")
     hosts = ["alpha", "beta"]
-    agents = [start_agent(collector.url, "--host", h, "--flush", "1s", "-F", "499") for h in hosts]
+    flags = ["--flush", "1s", "-F", "499"]
+    if SANITIZED:
+        flags += ["--cpu-budget", "100%", "--memory-limit", "4G"]
+    agents = [start_agent(collector.url, "--host", host, *flags) for host in hosts]
     subprocess.run([program, "2"], check=True)
     assert agents[0].stop(signal.SIGINT) == 0
     assert agents[1].stop(signal.SIGTERM) == 0
@@ -91,6 +95,7 @@ def run_demo(spawn, folder, command, cwd):
 
 
 @needs_root
+@pytest.mark.alone
 def test_make_run_profiles_this_host_until_ctrl_c(spawn, tmp_path):
     text = run_demo(spawn, tmp_path, ["make", "run", f"BUILD={BUILD.relative_to(ROOT)}"], ROOT)
     assert "Profiling this host" in text

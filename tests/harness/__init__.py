@@ -9,6 +9,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("TALLY_BUILD", "build")
 AGENT = BUILD / "tally-agent"
 COLLECTOR = BUILD / "tally-collector"
+SANITIZED = bool(os.environ.get("SANITIZE"))
 
 sys.path.insert(0, str(ROOT / "build" / "generated"))
 

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import subprocess
+from pathlib import Path
 
 from harness import ROOT
 
@@ -14,7 +15,8 @@ def build(source, *flags, compiler="cc", name=None):
     """Returns the path. The file name, and so the comm, is `name` or the stem of the source."""
     path = SOURCES / source
     command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", str(path), *map(str, flags)]
-    inputs = b"".join(p.read_bytes() for p in [path, *sorted(SOURCES.rglob("*.h"))])
+    others = [flag for flag in flags if isinstance(flag, Path) and flag.suffix == ".c"]
+    inputs = b"".join(p.read_bytes() for p in [path, *others, *sorted(SOURCES.rglob("*.h"))])
     digest = hashlib.sha256(repr(command).encode() + inputs).hexdigest()[:16]
     program = ROOT / "build" / "workloads" / digest / (name or path.stem)
     if not program.exists():
