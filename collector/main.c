@@ -17,6 +17,7 @@
 #include "tally/http/metrics.h"
 
 #define SPARE_DESCRIPTORS 256 /* for the store, and for whatever else is not a client */
+#define RELOAD_S 1	      /* between readings of the token files and the certificate */
 #define MAX_BUFFERED_BYTES (256 * MIB)
 
 static bool claim_data_dir(Settings *settings, GError **error)
@@ -45,23 +46,29 @@ static unsigned make_room_for(uint64_t connections)
 
 static TallyServer *make_server(const Settings *settings, GError **error)
 {
-	g_autofree char *made_token_file = g_build_filename(settings->data, "admin-token", NULL);
+	bool given =
+		settings->token_file || settings->ingest_token_file || settings->read_token_file;
+	g_autofree char *admin = g_build_filename(settings->data, "admin-token", NULL);
+	g_autofree char *ingest = g_build_filename(settings->data, "ingest-token", NULL);
+	g_autofree char *read = g_build_filename(settings->data, "read-token", NULL);
 	const struct tally_server_options server = {
 		.listen = settings->listen,
-		.admin_token_file = settings->token_file,
-		.ingest_token_file = settings->ingest_token_file,
-		.read_token_file = settings->read_token_file,
-		.made_token_file = made_token_file,
-		.open_on_loopback = !settings->token_file && !settings->ingest_token_file &&
-				    !settings->read_token_file,
+		.token_files = { [ACCESS_READ] = settings->read_token_file,
+				 [ACCESS_INGEST] = settings->ingest_token_file,
+				 [ACCESS_ADMIN] = settings->token_file },
+		.made_token_files = { [ACCESS_READ] = given ? NULL : read,
+				      [ACCESS_INGEST] = given ? NULL : ingest,
+				      [ACCESS_ADMIN] = admin },
+		.tokenless = given ? TOKENLESS_NOBODY : TOKENLESS_OWNER,
+		.plain_http = settings->plain_http,
 		.tls_cert_file = settings->tls_cert,
 		.tls_key_file = settings->tls_key,
 		.max_connections = make_room_for(settings->max_connections),
 		/* Ingest workers mostly wait for a commit, which they share. */
-		.workers = { [LANE_QUICK] = 4,
-			     [LANE_INGEST] = settings->clickhouse ? 256 : 16,
-			     [LANE_QUERY] = CLAMP(g_get_num_processors(), 2, 8),
-			     [LANE_SLOW] = 2 },
+		.workers = { [POOL_QUICK] = 4,
+			     [POOL_INGEST] = settings->clickhouse ? 256 : 16,
+			     [POOL_QUERY] = CLAMP(g_get_num_processors(), 2, 8),
+			     [POOL_SLOW] = 2 },
 		.max_buffered_bytes = MAX_BUFFERED_BYTES,
 	};
 
@@ -94,9 +101,24 @@ static bool get_metrics(TallyRequest *request, void *context, GError **error)
 }
 
 static const struct tally_route routes[] = {
-	{ "GET", "/healthz", ACCESS_PUBLIC, LANE_QUICK, .handler = tally_get_health },
-	{ "GET", "/metrics", ACCESS_READ, LANE_QUICK, .handler = get_metrics },
+	{ "GET", "/healthz", ACCESS_PUBLIC, POOL_QUICK, .handler = tally_get_health },
+	{ "GET", "/metrics", ACCESS_READ, POOL_QUICK, .handler = get_metrics },
 };
+
+static void wait_for_stop(TallyServer *server, const sigset_t *signals)
+{
+	for (;;) {
+		int received = sigtimedwait(signals, NULL, &(struct timespec){ RELOAD_S });
+
+		if (received == SIGINT || received == SIGTERM)
+			return;
+		if (received == SIGHUP)
+			g_message(
+				"token files and the certificate are read again when they change, "
+				"and other settings only at the start: restart to apply them");
+		tally_server_reload_credentials(server);
+	}
+}
 
 static bool serve(const Settings *settings, TallyServer *server, Store *store,
 		  const sigset_t *signals, GError **error)
@@ -113,7 +135,6 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 			     settings->query_memory },
 			   ingest };
 	struct parts parts = { server, keeper, ingest, fleet, &api };
-	int received;
 
 	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), &parts);
 	ingest_add_routes(ingest, server);
@@ -125,8 +146,7 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	if (!tally_server_start(server, error))
 		return false;
 	g_message("listening on %s", tally_server_url(server));
-	while (sigwait(signals, &received) == 0 && received == SIGHUP)
-		g_message("settings are read only at the start: restart to apply them");
+	wait_for_stop(server, signals);
 	g_message("stopping");
 	tally_server_stop(server);
 	return true;

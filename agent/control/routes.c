@@ -58,7 +58,7 @@ static bool start_capture(TallyRequest *request, void *context, GError **error)
 		return false;
 
 	g_autofree char *location = g_strconcat("/v1/captures/", job_id(job), NULL);
-	tally_reply_header(request, "Location", location);
+	tally_reply_location(request, location);
 	tally_reply_json(request, 201, job_json(job, true));
 	return true;
 }
@@ -149,19 +149,19 @@ static bool get_openapi(TallyRequest *request, void *context, GError **error)
 }
 
 static const struct tally_route routes[] = {
-	{ "GET", "/openapi.json", ACCESS_PUBLIC, LANE_QUICK, NULL, 0, get_openapi },
-	{ "GET", "/healthz", ACCESS_PUBLIC, LANE_QUICK, NULL, 0, tally_get_health },
-	{ "GET", "/metrics", ACCESS_READ, LANE_QUERY, NULL, 0, get_metrics },
-	{ "GET", "/v1/status", ACCESS_READ, LANE_QUERY, NULL, 0, get_status },
-	{ "GET", "/v1/events", ACCESS_ADMIN, LANE_SLOW, "pattern", 0, get_events },
-	{ "GET", "/v1/captures", ACCESS_ADMIN, LANE_INGEST, NULL, 0, list_captures },
-	{ "POST", "/v1/captures", ACCESS_ADMIN, LANE_INGEST, NULL, TALLY_MAX_ORDER_BYTES,
+	{ "GET", "/openapi.json", ACCESS_PUBLIC, POOL_QUICK, NULL, 0, get_openapi },
+	{ "GET", "/healthz", ACCESS_PUBLIC, POOL_QUICK, NULL, 0, tally_get_health },
+	{ "GET", "/metrics", ACCESS_READ, POOL_QUERY, NULL, 0, get_metrics },
+	{ "GET", "/v1/status", ACCESS_READ, POOL_QUERY, NULL, 0, get_status },
+	{ "GET", "/v1/events", ACCESS_ADMIN, POOL_SLOW, "pattern", 0, get_events },
+	{ "GET", "/v1/captures", ACCESS_ADMIN, POOL_INGEST, NULL, 0, list_captures },
+	{ "POST", "/v1/captures", ACCESS_ADMIN, POOL_INGEST, NULL, TALLY_MAX_ORDER_BYTES,
 	  start_capture },
-	{ "GET", "/v1/captures/{id}", ACCESS_ADMIN, LANE_INGEST, NULL, 0, get_capture },
-	{ "DELETE", "/v1/captures/{id}", ACCESS_ADMIN, LANE_INGEST, NULL, 0, stop_capture },
-	{ "GET", "/v1/profile", ACCESS_ADMIN, LANE_SLOW,
+	{ "GET", "/v1/captures/{id}", ACCESS_ADMIN, POOL_INGEST, NULL, 0, get_capture },
+	{ "DELETE", "/v1/captures/{id}", ACCESS_ADMIN, POOL_INGEST, NULL, 0, stop_capture },
+	{ "GET", "/v1/profile", ACCESS_ADMIN, POOL_SLOW,
 	  "seconds,event,pid,cpus,cgroup,period,frequency,match,call_graph,format,value", 0,
-	  get_profile },
+	  get_profile, .is_action = true },
 };
 
 bool routes_open(struct agent *agent, const Settings *settings, GError **error)
@@ -169,14 +169,16 @@ bool routes_open(struct agent *agent, const Settings *settings, GError **error)
 	g_autofree char *made = g_build_filename(settings->state, "token", NULL);
 	const struct tally_server_options options = {
 		.listen = settings->listen,
-		.admin_token_file = settings->token_file,
-		.read_token_file = settings->read_token_file,
-		.made_token_file = made,
-		.open_on_loopback = !settings->read_token_file,
+		.token_files = { [ACCESS_READ] = settings->read_token_file,
+				 [ACCESS_ADMIN] = settings->token_file },
+		.made_token_files[ACCESS_ADMIN] = made,
+		/* What can be read is the agent's health and totals, with no stack or process. */
+		.tokenless = settings->read_token_file ? TOKENLESS_NOBODY : TOKENLESS_ANY_USER,
+		.plain_http = settings->plain_http,
 		.tls_cert_file = settings->tls_cert,
 		.tls_key_file = settings->tls_key,
 		.max_connections = MAX_CONNECTIONS,
-		.workers[LANE_SLOW] = PROFILE_WORKERS,
+		.workers[POOL_SLOW] = PROFILE_WORKERS,
 		.max_buffered_bytes = MAX_CONNECTIONS * TALLY_MAX_ORDER_BYTES,
 	};
 

@@ -161,6 +161,7 @@ static void serve(struct run *run)
 
 		if (tally_monotonic_ns() >= tick_ns) {
 			roster_tick(run->agent.roster);
+			tally_server_reload_credentials(run->agent.server);
 			tick_ns = tally_monotonic_ns() + TICK_NS;
 		}
 

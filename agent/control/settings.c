@@ -114,6 +114,8 @@ static const struct tally_option options[] = {
 	{ "tls-cert", 0, OPTION_TEXT, AT(tls_cert), NULL, "FILE",
 	  "Serve TLS with this certificate" },
 	{ "tls-key", 0, OPTION_TEXT, AT(tls_key), NULL, "FILE", "The certificate's key" },
+	{ "plain-http", 0, OPTION_SWITCH, AT(plain_http), NULL, NULL,
+	  "Serve beyond loopback with no certificate, as behind a proxy or a mesh" },
 	{ "state", 0, OPTION_TEXT, AT(state), NULL, "DIR",
 	  "Keep the id and the spool here, not in /var/lib/tally-agent or the user's state "
 	  "folder" },
@@ -321,5 +323,5 @@ const char *settings_need_restart(const Settings *running, const Settings *wante
 		    g_strcmp0(G_STRUCT_MEMBER(char *, running, option->offset),
 			      G_STRUCT_MEMBER(char *, wanted, option->offset)) != 0)
 			return option->name;
-	return NULL;
+	return running->plain_http != wanted->plain_http ? "plain-http" : NULL;
 }

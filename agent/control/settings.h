@@ -25,7 +25,7 @@ typedef struct Settings {
 	double cpu_budget_percent;
 	uint64_t memory_bytes;
 
-	bool default_capture;
+	bool plain_http, default_capture;
 	TallyOrder default_order; /* the flags that shape it */
 	GPtrArray *captures;	  /* of TallyOrder: every always-on one, the default first */
 } Settings;

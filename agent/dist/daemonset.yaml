@@ -41,6 +41,10 @@ spec:
             - --state=/var/lib/tally-agent
             - --host=$(NODE_NAME)
             - --listen=0.0.0.0:7471
+            # For the kubelet's probe, which sends no token. Before you send agent.token over a
+            # pod network that is not encrypted, replace this with --tls-cert and --tls-key, and
+            # give the probe `scheme: HTTPS`.
+            - --plain-http
           env:
             - name: NODE_NAME
               valueFrom:

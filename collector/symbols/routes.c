@@ -83,9 +83,9 @@ static bool delete_symbols(TallyRequest *request, void *catalog, GError **error)
 }
 
 static const struct tally_route routes[] = {
-	{ "PUT", "/v1/symbols", ACCESS_ADMIN, LANE_SLOW, NULL, MAX_UPLOAD_BYTES, put_symbols },
-	{ "GET", "/v1/symbols", ACCESS_READ, LANE_QUERY, NULL, 0, list_symbols },
-	{ "DELETE", "/v1/symbols/{id}", ACCESS_ADMIN, LANE_SLOW, NULL, 0, delete_symbols },
+	{ "PUT", "/v1/symbols", ACCESS_ADMIN, POOL_SLOW, NULL, MAX_UPLOAD_BYTES, put_symbols },
+	{ "GET", "/v1/symbols", ACCESS_READ, POOL_QUERY, NULL, 0, list_symbols },
+	{ "DELETE", "/v1/symbols/{id}", ACCESS_ADMIN, POOL_SLOW, NULL, 0, delete_symbols },
 };
 
 void symbol_routes_add(Catalog *catalog, TallyServer *server)

@@ -35,7 +35,7 @@ static bool serve_asset(TallyRequest *request, void *context, GError **error)
 
 #define ROUTE(path)                                                                                \
 	{                                                                                          \
-		"GET", path, ACCESS_PUBLIC, LANE_QUICK, NULL, 0, serve_asset                       \
+		"GET", path, ACCESS_PUBLIC, POOL_QUICK, NULL, 0, serve_asset                       \
 	}
 
 static struct asset assets[] = {

@@ -9,6 +9,8 @@
 #include <sys/socket.h>
 
 #include "proto/http/errors.h"
+#include "proto/http/proxy.h"
+#include "proto/http/router.h"
 #include "proto/http/server.h"
 #include "tally/base/version.h"
 
@@ -21,8 +23,8 @@
 
 enum stage { IDLE, HEADERS, BODY, HANDLING, REPLYING };
 
-static const size_t max_queued[TALLY_LANES] = {
-	[LANE_QUICK] = 16384, [LANE_INGEST] = 2048, [LANE_QUERY] = 128, [LANE_SLOW] = 16
+static const size_t max_queued[TALLY_POOLS] = {
+	[POOL_QUICK] = 16384, [POOL_INGEST] = 2048, [POOL_QUERY] = 128, [POOL_SLOW] = 16
 };
 
 struct connection {
@@ -32,6 +34,8 @@ struct connection {
 	TallyRequest *request;
 	enum stage stage;
 	int64_t deadline_ns;
+	struct peer peer;
+	Certificate *certificate; /* in use by its TLS session, which a reload must not free */
 	bool over_limit;
 	bool abandoned; /* its handler has not answered, and the server is stopping */
 };
@@ -72,6 +76,7 @@ void connection_changed(void *data, struct MHD_Connection *handle, void **contex
 	if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
 		g_queue_unlink(&server->connections, &connection->link);
 		count(&server->n_connections, -1);
+		g_clear_pointer(&connection->certificate, certificate_unref);
 		g_free(connection);
 		return;
 	}
@@ -79,6 +84,12 @@ void connection_changed(void *data, struct MHD_Connection *handle, void **contex
 	connection->link.data = connection;
 	connection->server = server;
 	connection->handle = handle;
+	connection->peer.fd = socket_of(connection);
+	if (server->tls)
+		connection->certificate = tls_attach(
+			server->tls,
+			MHD_get_connection_info(handle, MHD_CONNECTION_INFO_GNUTLS_SESSION)
+				->tls_session);
 	connection->over_limit = server->connections.length >= server->options.max_connections;
 	enter(connection, HEADERS, HEADER_NS);
 	g_queue_push_tail_link(&server->connections, &connection->link);
@@ -163,7 +174,7 @@ static enum MHD_Result refuse(struct connection *connection)
 	g_autoptr(GBytes) body = request_error_body(request->refusal);
 
 	/* An abandoned request's headers are still its handler's to write. */
-	return respond(connection, error_status(request->refusal), body,
+	return respond(connection, request->refusal_status ?: error_status(request->refusal), body,
 		       connection->abandoned ? NULL : request->reply_headers);
 }
 
@@ -198,20 +209,22 @@ static enum MHD_Result take_value(void *request, enum MHD_ValueKind kind, const 
 	return MHD_YES;
 }
 
-static char *base_url_of(const TallyServer *server, const TallyRequest *request)
+static bool check_header_size(const struct connection *connection, GError **error)
 {
-	const char *host = tally_request_header(request, "host");
-	bool secure = server->tls_cert ||
-		      !g_strcmp0(tally_request_header(request, "x-forwarded-proto"), "https");
-
-	if (!host || !*host || host[strspn(host, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS ".-_:[]")])
-		return g_strdup(server->url);
-	return g_strconcat(secure ? "https://" : "http://", host, NULL);
+	if (MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
+		    ->header_size <= MAX_HEADER_BYTES)
+		return true;
+	connection->request->refusal_status = MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE;
+	return tally_fail(error, TALLY_ERROR_TOO_LARGE,
+			  "the URL and headers are larger than %zu KiB\n"
+			  "  Tally uses no cookies, so a proxy may drop them",
+			  MAX_HEADER_BYTES / KIB);
 }
 
 static bool admit(struct connection *connection, bool has_nul, uint64_t length, GError **error)
 {
 	TallyServer *server = connection->server;
+	TallyRequest *request = connection->request;
 
 	if (connection->over_limit) {
 		count(&server->over_limit, 1);
@@ -222,12 +235,16 @@ static bool admit(struct connection *connection, bool has_nul, uint64_t length, 
 	}
 	if (has_nul)
 		return tally_fail(error, TALLY_ERROR_INVALID, "the URL holds a NUL byte (%%00)");
-	return gate_admit(&server->gate, connection->request, error) &&
-	       check_size(connection->request, length, error);
+	if (!check_header_size(connection, error) || !router_find(server->routes, request, error) ||
+	    !auth_check(&server->auth, request, &connection->peer, error))
+		return false;
+	if (request_is_admin_action(request))
+		request->peer = peer_describe(&connection->peer);
+	return router_check_parameters(request, error) && check_size(request, length, error);
 }
 
 static enum MHD_Result begin(struct connection *connection, const char *method, const char *path,
-			     bool has_nul)
+			     const char *version, bool has_nul)
 {
 	TallyRequest *request = request_new(method, path, connection->server->outbox);
 
@@ -237,7 +254,8 @@ static enum MHD_Result begin(struct connection *connection, const char *method, 
 	request->socket_fd = socket_of(connection);
 	MHD_get_connection_values(connection->handle, MHD_HEADER_KIND | MHD_GET_ARGUMENT_KIND,
 				  take_value, request);
-	request->base_url = base_url_of(connection->server, request);
+	request->is_http_1_0 = g_str_equal(version, MHD_HTTP_VERSION_1_0);
+	proxy_find_public_address(request, connection->server->url);
 	enter(connection, BODY, TRANSFER_GRACE_NS);
 
 	const char *declared = tally_request_header(request, "content-length");
@@ -286,19 +304,19 @@ static bool dispatch(struct connection *connection, GError **error)
 {
 	TallyServer *server = connection->server;
 	TallyRequest *request = connection->request;
-	enum tally_lane lane = request->route->spec->lane;
-	g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&server->lanes_lock);
+	enum tally_pool pool = request->route->spec->pool;
+	g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&server->pools_lock);
 
 	if (g_atomic_int_get(&server->refusing))
 		return stopping(error);
-	if (g_thread_pool_unprocessed(server->lanes[lane]) >= max_queued[lane])
+	if (g_thread_pool_unprocessed(server->pools[pool]) >= max_queued[pool])
 		return tally_fail(error, TALLY_ERROR_OVERLOADED,
 				  "%zu requests of this kind are waiting\n  try again shortly",
-				  max_queued[lane]);
+				  max_queued[pool]);
 	request->body = g_byte_array_free_to_bytes(g_steal_pointer(&request->incoming));
 	connection->stage = HANDLING;
 	MHD_suspend_connection(connection->handle);
-	g_thread_pool_push(server->lanes[lane], request_ref(request), NULL);
+	g_thread_pool_push(server->pools[pool], request_ref(request), NULL);
 	return true;
 }
 
@@ -312,7 +330,7 @@ enum MHD_Result connection_access(void *server, struct MHD_Connection *handle, c
 
 	*size = 0;
 	if (!request)
-		return begin(connection, method, path, *context != NULL);
+		return begin(connection, method, path, version, *context != NULL);
 	if (received)
 		return receive(connection, data, received);
 	if (connection->stage == BODY && !request->refusal &&
@@ -346,8 +364,7 @@ static void drop_slow(struct connection *connection)
 	int fd = socket_of(connection);
 
 	count(&connection->server->slow_clients, connection->stage != IDLE);
-	if ((connection->stage == HEADERS || connection->stage == BODY) &&
-	    !connection->server->tls_cert)
+	if ((connection->stage == HEADERS || connection->stage == BODY) && !connection->server->tls)
 		send(fd, reply, sizeof(reply) - 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 	shutdown(fd, SHUT_RDWR);
 	connection->deadline_ns = INT64_MAX;

@@ -2,14 +2,10 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <netdb.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "tally/http/http.h"
-
-typedef struct addrinfo AddressList;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(AddressList, freeaddrinfo)
 
 bool tally_listen_check(const char *listen, GError **error)
 {
@@ -23,7 +19,20 @@ bool tally_listen_check(const char *listen, GError **error)
 			  listen);
 }
 
-bool listener_is_loopback(const char *authority)
+bool address_is_loopback(const struct sockaddr *address)
+{
+	const struct sockaddr_in *v4 = (const void *)address;
+	const struct in6_addr *v6 =
+		&((const struct sockaddr_in6 *)(const void *)address)->sin6_addr;
+
+	if (address->sa_family == AF_INET)
+		return ntohl(v4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+	return address->sa_family == AF_INET6 &&
+	       (IN6_IS_ADDR_LOOPBACK(v6) ||
+		(IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET));
+}
+
+bool authority_is_loopback(const char *authority)
 {
 	g_autofree char *url = g_strconcat("//", authority, NULL);
 	g_autofree char *host = NULL;
@@ -40,7 +49,7 @@ bool listener_is_loopback(const char *authority)
 	return !g_ascii_strcasecmp(host, "localhost");
 }
 
-static AddressList *resolve(const char *address, GError **error)
+AddressList *listener_resolve(const char *address, GError **error)
 {
 	const char *colon = strrchr(address, ':');
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM,
@@ -60,7 +69,7 @@ static AddressList *resolve(const char *address, GError **error)
 	return found;
 }
 
-static char *address_text(const struct sockaddr *address, socklen_t length)
+char *address_text(const struct sockaddr *address, socklen_t length)
 {
 	char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
 
@@ -69,7 +78,7 @@ static char *address_text(const struct sockaddr *address, socklen_t length)
 	return g_strdup_printf(strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
 }
 
-static int bind_to(const AddressList *address, char **bound, GError **error)
+int listener_open(const AddressList *address, char **bound, GError **error)
 {
 	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	struct sockaddr_storage local;
@@ -91,23 +100,4 @@ static int bind_to(const AddressList *address, char **bound, GError **error)
 	if (fd >= 0)
 		close(fd);
 	return -1;
-}
-
-int listener_open(const char *address, bool loopback_only, char **bound, GError **error)
-{
-	g_autoptr(AddressList) found = resolve(address, error);
-
-	if (!found)
-		return -1;
-
-	g_autofree char *numeric = address_text(found->ai_addr, found->ai_addrlen);
-
-	if (loopback_only && !listener_is_loopback(numeric)) {
-		tally_error_set(error, TALLY_ERROR_INVALID,
-				"will not listen on %s without a token: anyone could connect\n  "
-				"give --token-file, or listen on 127.0.0.1",
-				address);
-		return -1;
-	}
-	return bind_to(found, bound, error);
 }

@@ -1,11 +1,20 @@
-/* The listening socket. */
+/* Network addresses, and the listening socket. */
 #pragma once
+
+#include <netdb.h>
 
 #include "tally/base/error.h"
 
-/* Binds HOST:PORT, and returns the descriptor or -1. `bound` gets the address with its real port.
- */
-int listener_open(const char *address, bool loopback_only, char **bound, GError **error);
+typedef struct addrinfo AddressList;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(AddressList, freeaddrinfo)
 
-/* Whether "host" or "host:port" names this machine's loopback. */
-bool listener_is_loopback(const char *authority);
+/* The addresses of HOST:PORT. */
+AddressList *listener_resolve(const char *address, GError **error);
+/* Binds the first, and returns the descriptor or -1. `bound` gets its text, with the real port. */
+int listener_open(const AddressList *address, char **bound, GError **error);
+
+/* "127.0.0.1:7470" or "[::1]:7470". */
+char *address_text(const struct sockaddr *address, socklen_t length);
+bool address_is_loopback(const struct sockaddr *address);
+/* Whether "host" or "host:port" names this machine's loopback. It asks no resolver. */
+bool authority_is_loopback(const char *authority);

@@ -1,11 +1,12 @@
 /* What a handler sees: a request's parts, and the ways to answer it. */
 #include "proto/http/request.h"
 
-#include "proto/http/errors.h"
-
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+#include "proto/http/errors.h"
+#include "tally/base/text.h"
 
 struct outbox *outbox_new(int wake_fd)
 {
@@ -72,7 +73,11 @@ static void request_clear(void *data)
 
 	g_free(request->method);
 	g_free(request->path);
-	g_free(request->base_url);
+	g_free(request->public.host);
+	g_free(request->public.prefix);
+	g_free(request->public.base_url);
+	g_free(request->peer);
+	g_free(request->host_scope);
 	g_hash_table_unref(request->headers);
 	g_hash_table_unref(request->parameters);
 	g_clear_pointer(&request->incoming, g_byte_array_unref);
@@ -142,7 +147,7 @@ json_t *tally_request_json(const TallyRequest *request, GError **error)
 {
 	size_t size;
 	const char *text = g_bytes_get_data(request->body, &size);
-	size_t bom = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	size_t bom = tally_text_bom_size(text, size);
 	json_error_t cause;
 	g_autoptr(json_t) value =
 		json_loadb(size ? text + bom : "", size - bom, JSON_REJECT_DUPLICATES, &cause);
@@ -159,7 +164,12 @@ json_t *tally_request_json(const TallyRequest *request, GError **error)
 
 const char *tally_request_base_url(const TallyRequest *request)
 {
-	return request->base_url;
+	return request->public.base_url;
+}
+
+const char *tally_request_host_scope(const TallyRequest *request)
+{
+	return request->host_scope;
 }
 
 int64_t tally_request_unix_ns(const TallyRequest *request)
@@ -183,8 +193,35 @@ void tally_reply_header(TallyRequest *request, const char *name, const char *val
 	g_ptr_array_add(request->reply_headers, g_strdelimit(g_strdup(value), "\r\n", ' '));
 }
 
+void tally_reply_location(TallyRequest *request, const char *path)
+{
+	g_autofree char *location = g_strconcat(request->public.prefix, path, NULL);
+
+	tally_reply_header(request, "Location", location);
+}
+
+bool request_is_admin_action(const TallyRequest *request)
+{
+	const struct tally_route *spec = request->route->spec;
+
+	return spec->access == ACCESS_ADMIN &&
+	       (spec->is_action || !g_str_equal(spec->method, "GET"));
+}
+
+static void log_admin_action(const TallyRequest *request, unsigned status)
+{
+	const char *client = tally_request_header(request, "x-forwarded-for");
+	g_autofree char *path = tally_text_printable(request->path);
+
+	g_message("admin action at %s from %s: %s %.300s answered %u%s%.200s",
+		  tally_time_text(request->unix_ns).text, request->peer, request->method, path,
+		  status, client ? ", forwarded for " : "", client ?: "");
+}
+
 void tally_reply(TallyRequest *request, unsigned status, const char *content_type, GBytes *body)
 {
+	if (request_is_admin_action(request))
+		log_admin_action(request, status);
 	request->status = status;
 	request->reply_body = body ? body : g_bytes_new(NULL, 0);
 	if (content_type)

@@ -3,6 +3,15 @@
 
 #include "tally/http/http.h"
 
+/* The server as the client addressed it, which may have been through a reverse proxy. */
+struct public_address {
+	bool proxied;
+	bool host_is_certain; /* false if a proxy may have put its own choice in Host */
+	char *host;	      /* with its port, if it has one; or NULL */
+	char *prefix;	      /* "", or such as "/tally" */
+	char *base_url;
+};
+
 struct route {
 	const struct tally_route *spec;
 	void *context;
@@ -15,7 +24,11 @@ struct route {
  * handler until it is posted.
  */
 struct TallyRequest {
-	char *method, *path, *base_url;
+	char *method, *path;
+	bool is_http_1_0;
+	struct public_address public;
+	char *peer;	  /* ADDRESS:PORT, for an admin action alone */
+	char *host_scope; /* the selector of its host token, or NULL */
 	const char *id;
 	GHashTable *headers;	/* by lower-case name */
 	GHashTable *parameters; /* name to NULL-terminated GPtrArray */
@@ -34,6 +47,7 @@ struct TallyRequest {
 	/* I/O thread only. */
 	struct connection *connection; /* NULL once that has let go of it */
 	GError *refusal;
+	unsigned refusal_status; /* 0 for that of the refusal's cause */
 	size_t received_bytes, reserved_bytes;
 };
 
@@ -58,5 +72,7 @@ void request_unref(TallyRequest *request);
 
 void request_add_header(TallyRequest *request, const char *name, const char *value);
 void request_add_parameter(TallyRequest *request, const char *name, const char *value);
+
+bool request_is_admin_action(const TallyRequest *request);
 
 GBytes *request_error_body(const GError *error);

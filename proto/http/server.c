@@ -9,20 +9,23 @@
 
 #include "proto/http/errors.h"
 #include "proto/http/listener.h"
-#include "proto/http/token.h"
-#include "tally/base/file.h"
 #include "tally/http/metrics.h"
 
 #define DEFAULT_CONNECTIONS 64
 #define DEFAULT_BUFFERED_BYTES (16 * MIB)
 /* Connections past the limit that are still accepted, to be told so. */
 #define SPARE_CONNECTIONS 64
-/* Bounds a request's first line and headers. */
-#define CONNECTION_BYTES (24 * KIB)
-#define MAX_PEM_BYTES MIB
+/* libmicrohttpd holds the headers, a second copy of the cookies, and an index of both. */
+#define CONNECTION_BYTES (2 * MAX_HEADER_BYTES + 8 * KIB)
 #define SWEEP_MS 1000
 #define STOP_NS (2 * NS_PER_S)
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
+#define CERTIFICATE_REMEDY                                                                         \
+	"\n  make a certificate, with the name by which clients reach this host:"                  \
+	"\n    openssl req -x509 -newkey rsa:2048 -nodes -days 825 -keyout key.pem -out cert.pem " \
+	"-subj /CN=tally -addext subjectAltName=DNS:$(hostname)"                                   \
+	"\n  then have clients trust cert.pem, and add: --tls-cert cert.pem --tls-key key.pem"     \
+	"\n  or, behind a proxy or a mesh that encrypts, add --plain-http"
 
 static void handle(void *data, void *user)
 {
@@ -44,44 +47,44 @@ static void handle(void *data, void *user)
 	request_unref(request);
 }
 
-static bool read_tls(TallyServer *server, const struct tally_server_options *options,
-		     GError **error)
+/* Beyond loopback, anyone on the network can connect, and can read what is not encrypted. */
+static bool check_exposure(const struct tally_server_options *options, GError **error)
 {
-	if (!options->tls_cert_file && !options->tls_key_file)
+	bool has_token = false, exposed = !options->tls_cert_file && !options->plain_http;
+
+	for (size_t access = 0; access < TALLY_ACCESSES; access++)
+		has_token = has_token || options->token_files[access];
+	if (has_token && !exposed)
 		return true;
-	if (!options->tls_cert_file || !options->tls_key_file)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "TLS needs both --tls-cert and --tls-key");
-	server->tls_cert =
-		tally_file_read(options->tls_cert_file, "certificate", MAX_PEM_BYTES, error);
-	if (server->tls_cert)
-		server->tls_key =
-			tally_file_read(options->tls_key_file, "key", MAX_PEM_BYTES, error);
-	return server->tls_key;
+	return tally_fail(
+		error, TALLY_ERROR_INVALID, "will not listen on %s without %s%s%s", options->listen,
+		!exposed ? "a token: anyone could connect"
+		: has_token
+			? "a certificate: tokens and profiles would cross the network in the clear"
+			: "a token and a certificate: anyone could connect, or listen in",
+		has_token ? "" : "\n  give --token-file, or listen on 127.0.0.1",
+		exposed ? CERTIFICATE_REMEDY : "");
 }
 
-static bool open_gate(TallyServer *server, const struct tally_server_options *options,
-		      GError **error)
+static bool start_listening(TallyServer *server, const struct tally_server_options *options,
+			    GError **error)
 {
-	bool guarded =
-		options->admin_token_file || options->ingest_token_file || options->read_token_file;
-	char *tokens[TALLY_ACCESSES] = { 0 };
+	g_autoptr(AddressList) address = listener_resolve(options->listen, error);
 	g_autofree char *bound = NULL;
 
-	server->listen_fd = listener_open(options->listen, !guarded, &bound, error);
+	if (!address)
+		return false;
+
+	bool loopback = address_is_loopback(address->ai_addr);
+
+	if (!loopback && !check_exposure(options, error))
+		return false;
+	server->listen_fd = listener_open(address, &bound, error);
 	if (server->listen_fd < 0)
 		return false;
-	server->url = g_strconcat(server->tls_cert ? "https://" : "http://", bound, NULL);
-
-	bool loopback = listener_is_loopback(bound);
-	bool has_tokens = token_read_all(options, tokens, error);
-
-	if (has_tokens && !loopback && !server->tls_cert)
-		g_warning("without --tls-cert, tokens and profiles cross the network in the clear");
-	gate_init(&server->gate, tokens, loopback && options->open_on_loopback);
-	for (size_t access = 0; access < TALLY_ACCESSES; access++)
-		g_free(tokens[access]);
-	return has_tokens;
+	server->url = g_strconcat(server->tls ? "https://" : "http://", bound, NULL);
+	server->auth.tokenless = loopback ? options->tokenless : TOKENLESS_NOBODY;
+	return true;
 }
 
 TallyServer *tally_server_new(const struct tally_server_options *options, GError **error)
@@ -91,11 +94,15 @@ TallyServer *tally_server_new(const struct tally_server_options *options, GError
 	server->listen_fd = -1;
 	server->options.max_connections = options->max_connections ?: DEFAULT_CONNECTIONS;
 	server->options.max_buffered_bytes = options->max_buffered_bytes ?: DEFAULT_BUFFERED_BYTES;
-	g_mutex_init(&server->lanes_lock);
-	if (!read_tls(server, options, error) || !open_gate(server, options, error))
+	g_mutex_init(&server->pools_lock);
+	server->routes = g_array_new(FALSE, TRUE, sizeof(struct route));
+	if ((options->tls_cert_file || options->tls_key_file) &&
+	    !(server->tls = tls_open(options->tls_cert_file, options->tls_key_file, error)))
 		return NULL;
-	for (size_t i = 0; i < TALLY_LANES; i++)
-		server->lanes[i] = g_thread_pool_new(handle, server,
+	if (!start_listening(server, options, error) || !auth_open(&server->auth, options, error))
+		return NULL;
+	for (size_t i = 0; i < TALLY_POOLS; i++)
+		server->pools[i] = g_thread_pool_new(handle, server,
 						     (int)MAX(options->workers[i], 1), FALSE, NULL);
 	return g_steal_pointer(&server);
 }
@@ -106,8 +113,22 @@ void tally_server_add_routes(TallyServer *server, const struct tally_route *rout
 	for (size_t i = 0; i < n_routes; i++) {
 		struct route route = { &routes[i], context };
 
-		g_array_append_val(server->gate.routes, route);
+		g_array_append_val(server->routes, route);
 	}
+}
+
+void tally_server_accept_host_tokens(TallyServer *server, tally_host_token_lookup lookup,
+				     void *context)
+{
+	server->auth.host_token_lookup = lookup;
+	server->auth.host_token_context = context;
+}
+
+void tally_server_reload_credentials(TallyServer *server)
+{
+	auth_reload(&server->auth);
+	if (server->tls)
+		tls_reload(server->tls);
 }
 
 /* Sleeps for as long as nothing can be due: an idle server costs nothing. */
@@ -169,10 +190,7 @@ bool tally_server_start(TallyServer *server, GError **error)
 {
 	int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	struct MHD_OptionItem tls[] = {
-		{ MHD_OPTION_HTTPS_MEM_CERT, 0,
-		  server->tls_cert ? (void *)g_bytes_get_data(server->tls_cert, NULL) : NULL },
-		{ MHD_OPTION_HTTPS_MEM_KEY, 0,
-		  server->tls_key ? (void *)g_bytes_get_data(server->tls_key, NULL) : NULL },
+		{ MHD_OPTION_HTTPS_CERT_CALLBACK, 0, (void *)tls_no_certificate },
 		{ MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES },
 		{ MHD_OPTION_END },
 	};
@@ -182,20 +200,15 @@ bool tally_server_start(TallyServer *server, GError **error)
 				  g_strerror(errno));
 	server->outbox = outbox_new(wake_fd);
 	server->daemon = MHD_start_daemon(
-		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (server->tls_cert ? MHD_USE_TLS : 0), 0,
-		NULL, NULL, connection_access, server, MHD_OPTION_LISTEN_SOCKET, server->listen_fd,
+		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (server->tls ? MHD_USE_TLS : 0), 0, NULL,
+		NULL, connection_access, server, MHD_OPTION_LISTEN_SOCKET, server->listen_fd,
 		MHD_OPTION_CONNECTION_LIMIT, server->options.max_connections + SPARE_CONNECTIONS,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES, MHD_OPTION_NOTIFY_CONNECTION,
 		connection_changed, server, MHD_OPTION_URI_LOG_CALLBACK, connection_began_request,
 		server, MHD_OPTION_NOTIFY_COMPLETED, connection_ended_request, server,
 		MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, MHD_OPTION_ARRAY,
-		server->tls_cert ? tls : &tls[G_N_ELEMENTS(tls) - 1], MHD_OPTION_END);
+		server->tls ? tls : &tls[G_N_ELEMENTS(tls) - 1], MHD_OPTION_END);
 	server->listen_fd = -1;
-	if (!server->daemon && server->tls_cert)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "cannot use the TLS certificate and key\n  "
-				  "both must be PEM and belong together, and the key must have no "
-				  "passphrase");
 	if (!server->daemon)
 		return tally_fail(error, TALLY_ERROR_FAILED, "cannot start the server: %s",
 				  g_strerror(errno));
@@ -210,12 +223,12 @@ const char *tally_server_url(const TallyServer *server)
 
 void tally_server_stop(TallyServer *server)
 {
-	g_mutex_lock(&server->lanes_lock);
+	g_mutex_lock(&server->pools_lock);
 	g_atomic_int_set(&server->refusing, 1);
-	g_mutex_unlock(&server->lanes_lock);
-	for (size_t i = 0; i < TALLY_LANES; i++)
-		if (server->lanes[i])
-			g_thread_pool_free(g_steal_pointer(&server->lanes[i]), FALSE, TRUE);
+	g_mutex_unlock(&server->pools_lock);
+	for (size_t i = 0; i < TALLY_POOLS; i++)
+		if (server->pools[i])
+			g_thread_pool_free(g_steal_pointer(&server->pools[i]), FALSE, TRUE);
 	g_atomic_int_set(&server->closing, 1);
 	if (server->thread) {
 		eventfd_write(server->outbox->wake_fd, 1);
@@ -232,10 +245,10 @@ void tally_server_free(TallyServer *server)
 	tally_server_stop(server);
 	if (server->listen_fd >= 0)
 		close(server->listen_fd);
-	gate_clear(&server->gate);
-	g_mutex_clear(&server->lanes_lock);
-	g_bytes_unref(server->tls_cert);
-	g_bytes_unref(server->tls_key);
+	g_array_unref(server->routes);
+	auth_clear(&server->auth);
+	g_mutex_clear(&server->pools_lock);
+	g_clear_pointer(&server->tls, tls_free);
 	g_free(server->url);
 	g_free(server);
 }
@@ -259,8 +272,8 @@ void tally_server_metrics(TallyServer *server, GString *out, const char *prefix)
 	g_autofree char *name = g_strconcat(prefix, "_http_replies_total", NULL);
 
 	tally_metric_family(out, name, "counter", "Replies, by route and class of status.");
-	for (size_t i = 0; i < server->gate.routes->len; i++) {
-		const struct route *route = &g_array_index(server->gate.routes, struct route, i);
+	for (size_t i = 0; i < server->routes->len; i++) {
+		const struct route *route = &g_array_index(server->routes, struct route, i);
 
 		for (size_t status = 2; status < G_N_ELEMENTS(classes); status++)
 			if (status == 2 || load(&route->replies[status]))

@@ -3,20 +3,25 @@
 
 #include <microhttpd.h>
 
-#include "proto/http/gate.h"
+#include "proto/http/auth.h"
+#include "proto/http/tls.h"
+
+/* Bounds a request's first line and headers. */
+#define MAX_HEADER_BYTES (24 * KIB)
 
 struct TallyServer {
 	struct tally_server_options options; /* the numbers only */
-	struct gate gate;
+	GArray *routes;			     /* of struct route */
+	struct auth auth;
 	struct outbox *outbox;
-	GThreadPool *lanes[TALLY_LANES];
-	GBytes *tls_cert, *tls_key;
+	GThreadPool *pools[TALLY_POOLS];
+	Tls *tls; /* NULL for plain HTTP */
 	int listen_fd;
 	char *url;
 	struct MHD_Daemon *daemon;
 	GThread *thread;
 
-	GMutex lanes_lock;     /* held to push, so that a stop knows when the last push is over */
+	GMutex pools_lock;     /* held to push, so that a stop knows when the last push is over */
 	int refusing, closing; /* the two stages of a stop; atomic */
 
 	/* Written by the I/O thread alone. */

@@ -123,7 +123,7 @@ class Server:
 
 
 class Collector(Server):
-    """Open on loopback unless given token flags, with the admin token that it makes itself."""
+    """Unless given token flags, it makes its own tokens, and requests carry the admin one."""
 
     def __init__(self, folder, *flags, **options):
         self.data = Path(folder) / "data"

@@ -1,7 +1,7 @@
 /*
  * The HTTP conventions of both programs: routing, tokens, limits and errors.
  *
- * One thread does all socket I/O. A handler runs on a worker of its route's lane, with the whole
+ * One thread does all socket I/O. A handler runs on a worker of its route's pool, with the whole
  * body read and the caller's rights checked, so it may block. An unknown parameter, a wrong token,
  * a body past the route's limit and a request from another origin never reach it.
  */
@@ -17,14 +17,25 @@ typedef struct TallyRequest TallyRequest;
 
 enum tally_access {
 	ACCESS_PUBLIC, /* anyone: liveness and the dashboard's files */
-	ACCESS_READ,   /* the read or the admin token, unless the server is open */
-	ACCESS_INGEST, /* the ingest or the admin token, unless the server is open */
-	ACCESS_ADMIN,  /* always the admin token */
+	ACCESS_READ,   /* a read or an admin token */
+	ACCESS_INGEST, /* an ingest, a host or an admin token */
+	ACCESS_ADMIN,  /* an admin token */
 	TALLY_ACCESSES,
 };
 
-/* Each lane has its own workers and bounded queue, so heavy queries cannot hold up ingest. */
-enum tally_lane { LANE_QUICK, LANE_INGEST, LANE_QUERY, LANE_SLOW, TALLY_LANES };
+/* Who may read and ingest without a token, over loopback and not through a proxy. */
+enum tally_tokenless {
+	TOKENLESS_NOBODY,
+	TOKENLESS_OWNER, /* the server's own user, and root */
+	TOKENLESS_ANY_USER,
+};
+
+/* Each pool has its own workers and bounded queue, so heavy queries cannot hold up ingest. */
+enum tally_pool { POOL_QUICK, POOL_INGEST, POOL_QUERY, POOL_SLOW, TALLY_POOLS };
+#define LANE_QUICK POOL_QUICK
+#define LANE_INGEST POOL_INGEST
+#define LANE_QUERY POOL_QUERY
+#define LANE_SLOW POOL_SLOW
 
 /* Replies and returns true, or returns false and the server sends `error`. */
 typedef bool (*tally_handler)(TallyRequest *request, void *context, GError **error);
@@ -33,22 +44,25 @@ struct tally_route {
 	const char *method;
 	const char *path; /* may end in "/{id}" */
 	enum tally_access access;
-	enum tally_lane lane;
+	enum tally_pool pool;
 	const char *parameters; /* those that it takes, with commas between; NULL for none */
 	size_t max_body_bytes;
 	tally_handler handler;
+	bool is_action; /* a GET that is logged as the other methods of ACCESS_ADMIN are */
 };
 
 /* Copied by tally_server_new(). */
 struct tally_server_options {
 	const char *listen; /* HOST:PORT; port 0 picks a free one */
-	/* With none of these three, it listens only on loopback. */
-	const char *admin_token_file, *ingest_token_file, *read_token_file;
-	const char *made_token_file; /* for the admin token if none is given; made if absent */
-	bool open_on_loopback;	     /* reading and ingest need no token, if it listens there */
+	/* By access. With none of them, it listens only on loopback. */
+	const char *token_files[TALLY_ACCESSES];
+	/* Used where `token_files` has none, and made if absent. The admin's is required. */
+	const char *made_token_files[TALLY_ACCESSES];
+	enum tally_tokenless tokenless; /* has no effect unless it listens on loopback */
 	const char *tls_cert_file, *tls_key_file;
+	bool plain_http; /* it may listen beyond loopback without TLS */
 	unsigned max_connections;
-	unsigned workers[TALLY_LANES]; /* 0 means 1. Threads start when needed */
+	unsigned workers[TALLY_POOLS]; /* 0 means 1. Threads start when needed */
 	size_t max_buffered_bytes;     /* of all request bodies together; past it, 429 */
 };
 
@@ -59,7 +73,21 @@ TallyServer *tally_server_new(const struct tally_server_options *options, GError
 /* Before tally_server_start(). The table and the context must outlive the server's stop. */
 void tally_server_add_routes(TallyServer *server, const struct tally_route *routes, size_t n_routes,
 			     void *context);
+
+/* Marks a host token: an ingest token that is valid only for the hosts that a selector names. */
+#define TALLY_HOST_TOKEN_PREFIX "tally_host_"
+/* Returns the token's selector, or fails. It runs on the I/O thread, so it must not block. */
+typedef char *(*tally_host_token_lookup)(void *context, const char *token, GError **error);
+/* Before tally_server_start(). Without it, the server knows no host token. */
+void tally_server_accept_host_tokens(TallyServer *server, tally_host_token_lookup lookup,
+				     void *context);
+
 bool tally_server_start(TallyServer *server, GError **error);
+/*
+ * Reads the token files and the certificate again. A change takes effect at the second call that
+ * sees it, so call this every second or two, from one thread. A bad file is logged and ignored.
+ */
+void tally_server_reload_credentials(TallyServer *server);
 /* "http://127.0.0.1:7470", with the port really bound. */
 const char *tally_server_url(const TallyServer *server);
 /*
@@ -83,7 +111,12 @@ const char *tally_request_id(const TallyRequest *request);
 GBytes *tally_request_body(const TallyRequest *request);
 /* The body as a JSON object. */
 json_t *tally_request_json(const TallyRequest *request, GError **error);
-/* The server as the client addressed it, for links: "https://tally.example:7470". */
+/* The selector of the request's host token; NULL if the caller may act as any host. */
+const char *tally_request_host_scope(const TallyRequest *request);
+/*
+ * The server as the client addressed it, for links: "https://tally.example:7470". Behind a proxy
+ * that does not say what that was, it is "", which makes links relative.
+ */
 const char *tally_request_base_url(const TallyRequest *request);
 /* When its headers arrived. */
 int64_t tally_request_unix_ns(const TallyRequest *request);
@@ -98,6 +131,8 @@ void tally_request_defer(TallyRequest *request);
 
 /* Before the reply. */
 void tally_reply_header(TallyRequest *request, const char *name, const char *value);
+/* Before the reply. Sets Location to `path`, under the prefix that a proxy has given the server. */
+void tally_reply_location(TallyRequest *request, const char *path);
 /* Takes `body`. */
 void tally_reply(TallyRequest *request, unsigned status, const char *content_type, GBytes *body);
 /* Takes `value`. */
@@ -108,5 +143,17 @@ bool tally_get_health(TallyRequest *request, void *context, GError **error);
 /* Answers GET /openapi.json. `own` is the JSON of this program's paths and components. */
 bool tally_reply_openapi(TallyRequest *request, const char *own, size_t own_bytes, GError **error);
 
-/* Reads a token, without the white space or BOM around it. */
+/* A new token: 256 random bits in hex. */
+char *tally_token_make(GError **error);
+/* Its SHA-256 in hex, which is what a server keeps and compares. */
+char *tally_token_hash(const char *token);
+/* The first token of a token file, which is the one that a client sends. */
 char *tally_token_read(const char *path, GError **error);
+
+/* Where a collector that runs as a service, with no token flag, keeps the ingest token it made. */
+#define TALLY_LOCAL_INGEST_TOKEN_FILE "/var/lib/tally-collector/ingest-token"
+/*
+ * That token, if it can be read and `url` leads over loopback to a socket of the file's owner.
+ * Otherwise NULL, so that the token goes to no other server.
+ */
+char *tally_token_for_local_collector(const char *url);

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from harness import COLLECTOR, wait_for
 from harness.batches import Batch
+from harness.certificates import make_certificate
 
 TOKENS = {
     "token": "the-admin-secret",
@@ -142,12 +143,7 @@ def test_past_its_connection_limit_it_says_so_and_recovers(start_collector):
 
 def test_tls_serves_those_who_trust_it(start_collector, tmp_path):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext".split()
-    subprocess.run(
-        [*request, "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert],
-        check=True,
-        capture_output=True,
-    )
+    make_certificate(cert, key)
     trusting = ssl.create_default_context(cafile=cert)
     collector = start_collector("--tls-cert", cert, "--tls-key", key, tls=trusting)
     assert collector.url.startswith("https://")

@@ -1,11 +1,14 @@
-/* Lines of the input become a request: method, path, then "Header: value" and "parameter=value". */
+/*
+ * Lines of the input become a request: method, path, then "Header: value" and "parameter=value".
+ * The same bytes are also read as a token file.
+ */
 #include <string.h>
 
-#include "proto/http/gate.h"
+#include "proto/http/auth.h"
+#include "proto/http/proxy.h"
+#include "proto/http/router.h"
 #include "tally/base/selector.h"
 #include "tests/support/fuzz.h"
-
-#define TOKEN "a token that no input can hold\n"
 
 static const struct tally_route routes[] = {
 	{ "GET", "/v1/profile", ACCESS_READ, .parameters = "from,step,size,match,by*" },
@@ -45,25 +48,32 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_autofree char *text = g_strndup(size ? (const char *)data : "", size);
 	g_auto(GStrv) lines = g_strsplit(text, "\n", 20);
 	g_autoptr(GError) error = NULL;
-	struct gate gate;
+	g_auto(GStrv) tokens = token_parse(size ? (const char *)data : "", size, "file", NULL);
+	const struct auth auth = { .tokenless = TOKENLESS_ANY_USER };
+	g_autoptr(GArray) table = g_array_new(false, true, sizeof(struct route));
 
+	for (char **token = tokens; token && *token; token++)
+		g_assert(**token && **token != '#' && !strpbrk(*token, " \r\n"));
 	if (g_strv_length(lines) < 2)
 		return 0;
-	gate_init(&gate, (char *[TALLY_ACCESSES]){ [ACCESS_ADMIN] = TOKEN }, true);
 	for (size_t i = 0; i < G_N_ELEMENTS(routes); i++)
-		g_array_append_vals(gate.routes, &(struct route){ &routes[i] }, 1);
+		g_array_append_vals(table, &(struct route){ &routes[i] }, 1);
 
 	struct outbox *outbox = outbox_new(-1);
 	TallyRequest *request = request_new(lines[0], lines[1], outbox);
 
 	for (char **line = lines + 2; *line; line++)
 		add_line(request, *line);
-	if (gate_admit(&gate, request, &error))
-		g_assert(request->route->spec->access != ACCESS_ADMIN);
+	proxy_find_public_address(request, "http://127.0.0.1:7470");
+	g_assert(!strpbrk(tally_request_base_url(request), " \"<>?#@\\\r\n"));
+	if (router_find(table, request, &error) &&
+	    auth_check(&auth, request, &(struct peer){ .fd = -1 }, &error) &&
+	    router_check_parameters(request, &error))
+		g_assert(request->route->spec->access == ACCESS_PUBLIC ||
+			 (request->route->spec->access == ACCESS_READ && !request->public.proxied));
 	else
 		g_bytes_unref(request_error_body(error));
 	request_unref(request);
 	outbox_close(outbox);
-	gate_clear(&gate);
 	return 0;
 }
