@@ -10,6 +10,7 @@
 #include "collector/store/clickhouse/migration.h"
 #include "collector/store/keeper.h"
 #include "collector/symbols/child.h"
+#include "collector/tokens/tokens.h"
 #include "collector/web/dashboard.h"
 #include "tally/base/file.h"
 #include "tally/base/log.h"
@@ -131,6 +132,7 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	g_autoptr(Keeper) keeper = keeper_start(store);
 	g_autoptr(Ingest) ingest = ingest_new(store);
 	g_autoptr(Fleet) fleet = fleet_new(store);
+	g_autoptr(Tokens) tokens = tokens_new(store);
 	struct api api = { { store, symbols, settings->host_expiry_ns, settings->query_timeout_ns,
 			     settings->query_memory },
 			   ingest };
@@ -142,6 +144,7 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	symbols_add_routes(symbols, server);
 	dashboard_add_routes(server);
 	fleet_add_routes(fleet, server);
+	tokens_add_routes(tokens, server);
 
 	if (!tally_server_start(server, error))
 		return false;

@@ -1,7 +1,8 @@
 #include "collector/fleet/fleet.h"
 
-#include "collector/fleet/lobby.h"
+#include "collector/fleet/polls.h"
 #include "collector/fleet/reports.h"
+#include "collector/tokens/scope.h"
 #include "tally/http/metrics.h"
 
 #define MAX_RUNNING 32
@@ -13,7 +14,7 @@
 
 struct Fleet {
 	Store *store;
-	Lobby *lobby;
+	Polls *polls;
 	Reports *reports;
 };
 
@@ -22,7 +23,7 @@ Fleet *fleet_new(Store *store)
 	Fleet *fleet = g_new0(Fleet, 1);
 
 	fleet->store = store;
-	fleet->lobby = lobby_open(store);
+	fleet->polls = polls_new(store);
 	fleet->reports = reports_new(store);
 	return fleet;
 }
@@ -31,20 +32,20 @@ void fleet_free(Fleet *fleet)
 {
 	if (!fleet)
 		return;
-	lobby_close(fleet->lobby);
+	polls_free(fleet->polls);
 	reports_free(fleet->reports);
 	g_free(fleet);
 }
 
-struct census {
+struct candidates {
 	const Plan *plan;
 	GHashTable *hosts;
 };
 
-static bool count_span(void *context, const struct store_span *span, GError **error)
+static bool add_candidate(void *context, const struct store_span *span, GError **error)
 {
-	const struct census *census = context;
-	const Plan *plan = census->plan;
+	const struct candidates *candidates = context;
+	const Plan *plan = candidates->plan;
 	/* An old window is no sign of life: a clone may have sent it from a copied spool. */
 	i128 seen_ns = MIN(span->received_unix_ns, (i128)span->last_end_ns - span->skew_ns);
 	i128 quiet_ns = plan->created_ns - seen_ns;
@@ -57,7 +58,7 @@ static bool count_span(void *context, const struct store_span *span, GError **er
 				  plan->order->name);
 	if (!span->ended && quiet_ns < LIVE_NS + LIVE_WINDOWS * span->window_ns &&
 	    tally_selector_accepts_source(plan->selector, span->source->labels))
-		plan_add_host(census->hosts, span->source->agent, span->source->host);
+		plan_add_host(candidates->hosts, span->source->agent, span->source->host);
 	return true;
 }
 
@@ -84,23 +85,24 @@ static bool check_room(const Fleet *fleet, const Plan *plan, GError **error)
 				    MAX_RUNNING));
 }
 
-static bool launch(Fleet *fleet, Plan *plan, GError **error)
+static bool start_plan(Fleet *fleet, Plan *plan, GError **error)
 {
 	g_autoptr(GHashTable) hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	struct census census = { plan, hosts };
+	struct candidates candidates = { plan, hosts };
 
 	if (!check_room(fleet, plan, error) ||
-	    !store_spans(fleet->store, &(struct store_query){ 0 }, count_span, &census, error))
+	    !store_spans(fleet->store, &(struct store_query){ 0 }, add_candidate, &candidates,
+			 error))
 		return false;
 	/* Those that have only just started have sent no batch yet. */
-	lobby_add_hosts(fleet->lobby, plan->selector, hosts);
+	polls_add_hosts(fleet->polls, plan->selector, hosts);
 	plan_draw(plan, hosts);
 	if (!reports_expect(fleet->reports, plan, hosts, error))
 		return false;
 	plan->deadline_ns = tally_unix_ns() + plan->order->duration_ns + PLAN_GRACE_NS;
 	if (!plan_save(plan, fleet->store, error))
 		return false;
-	lobby_refresh(fleet->lobby);
+	polls_refresh(fleet->polls);
 	return true;
 }
 
@@ -120,14 +122,14 @@ static bool start_capture(TallyRequest *request, void *fleet, GError **error)
 	g_autoptr(json_t) body = tally_request_json(request, error);
 	g_autoptr(Plan) plan = body ? plan_new(body, tally_unix_ns(), error) : NULL;
 
-	if (!plan || !launch(fleet, plan, error))
+	if (!plan || !start_plan(fleet, plan, error))
 		return false;
 
 	g_autoptr(json_t) asked = plan_request_json(plan);
 	g_autofree char *text = json_dumps(asked, JSON_COMPACT);
 	g_autofree char *location = g_strconcat("/v1/captures/", plan->id, NULL);
 	g_message("started fleet capture %s: %s", plan->id, text);
-	tally_reply_header(request, "Location", location);
+	tally_reply_location(request, location);
 	return reply_plan(request, fleet, plan, 201, error);
 }
 
@@ -150,7 +152,7 @@ static bool stop_capture(TallyRequest *request, void *context, GError **error)
 		plan->stopped_ns = tally_unix_ns();
 		if (!plan_save(plan, fleet->store, error))
 			return false;
-		lobby_refresh(fleet->lobby);
+		polls_refresh(fleet->polls);
 		g_message("stopped fleet capture %s", plan->id);
 	}
 	return reply_plan(request, fleet, plan, 200, error);
@@ -184,28 +186,32 @@ static bool list_captures(TallyRequest *request, void *context, GError **error)
 
 static bool poll_commands(TallyRequest *request, void *context, GError **error)
 {
-	return lobby_admit(((Fleet *)context)->lobby, request, error);
+	return polls_add(((Fleet *)context)->polls, request, error);
 }
 
 static bool take_reports(TallyRequest *request, void *context, GError **error)
 {
 	g_autoptr(json_t) body = tally_request_json(request, error);
+	const char *host = json_string_value(json_object_get(body, "host"));
+	g_auto(Scope) scope = { 0 };
 
-	if (!body || !reports_take(((Fleet *)context)->reports, body, error))
+	if (!body || !scope_of_request(request, &scope, error) ||
+	    !scope_check_host(&scope, host ?: "", error) ||
+	    !reports_take(((Fleet *)context)->reports, body, error))
 		return false;
 	tally_reply_json(request, 200, json_object());
 	return true;
 }
 
-/* Starting and stopping stay off the query lane, where they could wait behind heavy queries. */
+/* Starting and stopping stay off the query pool, where they could wait behind heavy queries. */
 static const struct tally_route routes[] = {
-	{ "GET", "/v1/captures", ACCESS_READ, LANE_QUERY, "limit", 0, list_captures },
-	{ "POST", "/v1/captures", ACCESS_ADMIN, LANE_INGEST, NULL, TALLY_MAX_ORDER_BYTES,
+	{ "GET", "/v1/captures", ACCESS_READ, POOL_QUERY, "limit", 0, list_captures },
+	{ "POST", "/v1/captures", ACCESS_ADMIN, POOL_INGEST, NULL, TALLY_MAX_ORDER_BYTES,
 	  start_capture },
-	{ "GET", "/v1/captures/{id}", ACCESS_READ, LANE_QUERY, NULL, 0, get_capture },
-	{ "DELETE", "/v1/captures/{id}", ACCESS_ADMIN, LANE_INGEST, NULL, 0, stop_capture },
-	{ "GET", "/v1/commands", ACCESS_INGEST, LANE_QUICK, LOBBY_PARAMETERS, 0, poll_commands },
-	{ "POST", "/v1/commands", ACCESS_INGEST, LANE_INGEST, NULL, REPORTS_MAX_BYTES,
+	{ "GET", "/v1/captures/{id}", ACCESS_READ, POOL_QUERY, NULL, 0, get_capture },
+	{ "DELETE", "/v1/captures/{id}", ACCESS_ADMIN, POOL_INGEST, NULL, 0, stop_capture },
+	{ "GET", "/v1/commands", ACCESS_INGEST, POOL_QUICK, POLLS_PARAMETERS, 0, poll_commands },
+	{ "POST", "/v1/commands", ACCESS_INGEST, POOL_INGEST, NULL, REPORTS_MAX_BYTES,
 	  take_reports },
 };
 
@@ -217,5 +223,5 @@ void fleet_add_routes(Fleet *fleet, TallyServer *server)
 void fleet_metrics(Fleet *fleet, GString *out)
 {
 	tally_metric(out, "tally_collector_waiting_agents", "Agents that wait for fleet captures.",
-		     lobby_size(fleet->lobby));
+		     polls_count(fleet->polls));
 }

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <xxhash.h>
 
-#define FORMAT_VERSION 2 /* version 1 drew lots by the agent id alone */
+#define FORMAT_VERSION 2 /* version 1 ranked hosts by the agent id alone */
 #define KIND_ALL "capture"
 #define KIND_CURRENT "capture-current" /* a copy that expires at the deadline */
 
@@ -74,7 +74,7 @@ static Plan *read_request(const json_t *request, GError **error)
 	plan->order = tally_order_from_json(order, &problem);
 	if (!plan->order) {
 		tally_error_set(error, problem->code, "%s%s", problem->message,
-				g_str_has_prefix(problem->message, TALLY_ORDER_NO_FIELD)
+				tally_error_cause(problem) == TALLY_ERROR_UNKNOWN_FIELD
 					? "; match and fraction choose the hosts"
 					: "");
 		return NULL;
@@ -113,7 +113,7 @@ void plan_add_host(GHashTable *hosts, const char *agent, const char *host)
 }
 
 /* Uniform in [0, 2^63), and different for each plan, so that it is not always the same hosts. */
-static int64_t lot_of(const Plan *plan, const char *key)
+static int64_t rank_of(const Plan *plan, const char *key)
 {
 	uint64_t seed = XXH64(plan->id, strlen(plan->id), 0);
 
@@ -127,30 +127,30 @@ static int compare_numbers(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-static gboolean has_lost(void *key, void *value, void *plan)
+static gboolean is_past_cutoff(void *key, void *value, void *plan)
 {
-	return lot_of(plan, key) > ((const Plan *)plan)->cutoff;
+	return rank_of(plan, key) > ((const Plan *)plan)->cutoff;
 }
 
 void plan_draw(Plan *plan, GHashTable *hosts)
 {
-	g_autoptr(GArray) lots = g_array_new(false, false, sizeof(int64_t));
+	g_autoptr(GArray) ranks = g_array_new(false, false, sizeof(int64_t));
 	GHashTableIter each;
 	void *key = NULL;
 
 	if (plan->fraction == 1 || !g_hash_table_size(hosts))
 		return;
 	for (g_hash_table_iter_init(&each, hosts); g_hash_table_iter_next(&each, &key, NULL);) {
-		int64_t lot = lot_of(plan, key);
+		int64_t rank = rank_of(plan, key);
 
-		g_array_append_val(lots, lot);
+		g_array_append_val(ranks, rank);
 	}
-	g_array_sort(lots, compare_numbers);
+	g_array_sort(ranks, compare_numbers);
 
 	/* Less a hair, since 0.07 times 100 is a little over 7 in binary. */
-	unsigned wanted = (unsigned)ceil(plan->fraction * lots->len - 1e-9);
-	plan->cutoff = g_array_index(lots, int64_t, MAX(wanted, 1) - 1);
-	g_hash_table_foreach_remove(hosts, has_lost, plan);
+	unsigned wanted = (unsigned)ceil(plan->fraction * ranks->len - 1e-9);
+	plan->cutoff = g_array_index(ranks, int64_t, MAX(wanted, 1) - 1);
+	g_hash_table_foreach_remove(hosts, is_past_cutoff, plan);
 }
 
 bool plan_selects(const Plan *plan, GHashTable *labels)
@@ -158,7 +158,7 @@ bool plan_selects(const Plan *plan, GHashTable *labels)
 	g_autofree char *key = g_strconcat(g_hash_table_lookup(labels, "agent"),
 					   g_hash_table_lookup(labels, "host"), NULL);
 
-	return lot_of(plan, key) <= plan->cutoff &&
+	return rank_of(plan, key) <= plan->cutoff &&
 	       tally_selector_accepts_source(plan->selector, labels);
 }
 

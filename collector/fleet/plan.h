@@ -21,7 +21,7 @@ typedef struct Plan {
 	char *match;	   /* or NULL */
 	TallySelector *selector;
 	double fraction;
-	int64_t cutoff; /* a matching host takes part if its lot is no higher */
+	int64_t cutoff; /* a matching host takes part if its random rank is no higher */
 	int64_t created_ns, deadline_ns;
 	int64_t stopped_ns; /* or 0 */
 } Plan;

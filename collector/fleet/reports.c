@@ -163,23 +163,23 @@ bool reports_take(Reports *reports, const json_t *body, GError **error)
 	return documents && convoy_join(reports->convoy, documents, error);
 }
 
-struct standing {
+struct host_status {
 	char agent[PLAN_ID_DIGITS + 1], host_hash[HOST_DIGITS + 1];
 	enum step step;
 	GBytes *body;
 };
 
-static void standing_clear(void *data)
+static void host_status_clear(void *data)
 {
-	g_bytes_unref(((struct standing *)data)->body);
+	g_bytes_unref(((struct host_status *)data)->body);
 }
 
 /* Keys come in order, so those of one host are together. */
-static bool add_standing(void *context, const struct store_document *document, GError **error)
+static bool add_status(void *context, const struct store_document *document, GError **error)
 {
-	GArray *standings = context;
+	GArray *statuses = context;
 	const char *agent = strchr(document->key, '/') + 1, *slash = strrchr(document->key, '/');
-	struct standing read = { .step = step_of(slash + 1) };
+	struct host_status read = { .step = step_of(slash + 1) };
 
 	if (read.step == STEPS || slash - agent < (ptrdiff_t)PLAN_ID_DIGITS)
 		return true;
@@ -187,18 +187,18 @@ static bool add_standing(void *context, const struct store_document *document, G
 	if (slash - agent == PLAN_ID_DIGITS + 1 + HOST_DIGITS)
 		memcpy(read.host_hash, slash - HOST_DIGITS, HOST_DIGITS);
 
-	unsigned count = standings->len;
-	const struct standing *last =
-		count ? &g_array_index(standings, struct standing, count - 1) : NULL;
+	unsigned count = statuses->len;
+	const struct host_status *last =
+		count ? &g_array_index(statuses, struct host_status, count - 1) : NULL;
 	if (last && strcmp(last->agent, read.agent) == 0 &&
 	    (!*read.host_hash || strcmp(last->host_hash, read.host_hash) == 0)) {
 		if (last->step > read.step)
 			return true;
-		g_array_set_size(standings, count - 1);
+		g_array_set_size(statuses, count - 1);
 	}
 	read.body = g_bytes_new(g_bytes_get_data(document->body, NULL),
 				g_bytes_get_size(document->body));
-	g_array_append_val(standings, read);
+	g_array_append_val(statuses, read);
 	return true;
 }
 
@@ -224,22 +224,22 @@ static const char *overall_state(const Plan *plan, const json_int_t *counts, siz
 	return counts[STEP_DONE] ? "done" : "failed";
 }
 
-static json_t *body_of(const struct standing *standing)
+static json_t *body_of(const struct host_status *status)
 {
-	return json_loadb(g_bytes_get_data(standing->body, NULL), g_bytes_get_size(standing->body),
-			  0, NULL);
+	return json_loadb(g_bytes_get_data(status->body, NULL), g_bytes_get_size(status->body), 0,
+			  NULL);
 }
 
-static json_t *host_json(const struct standing *standing, const char *presumed)
+static json_t *host_json(const struct host_status *status, const char *presumed)
 {
-	g_autoptr(json_t) body = body_of(standing);
+	g_autoptr(json_t) body = body_of(status);
 
-	return json_pack("{ss ss? ss ss?}", "agent", standing->agent, "host", text_of(body, "host"),
-			 "state", step_names[presumed ? STEP_FAILED : standing->step], "reason",
+	return json_pack("{ss ss? ss ss?}", "agent", status->agent, "host", text_of(body, "host"),
+			 "state", step_names[presumed ? STEP_FAILED : status->step], "reason",
 			 presumed ?: text_of(body, "reason"));
 }
 
-static json_t *describe(const Plan *plan, const GArray *standings, const char *base_url,
+static json_t *describe(const Plan *plan, const GArray *statuses, const char *base_url,
 			bool with_hosts)
 {
 	g_autoptr(json_t) hosts = with_hosts ? json_array() : NULL;
@@ -247,23 +247,23 @@ static json_t *describe(const Plan *plan, const GArray *standings, const char *b
 	json_int_t counts[STEPS] = { 0 };
 	int64_t now_ns = tally_unix_ns();
 
-	for (unsigned i = 0; i < standings->len; i++) {
-		const struct standing *standing = &g_array_index(standings, struct standing, i);
-		const char *presumed = presumed_failure(plan, standing->step, now_ns);
+	for (unsigned i = 0; i < statuses->len; i++) {
+		const struct host_status *status = &g_array_index(statuses, struct host_status, i);
+		const char *presumed = presumed_failure(plan, status->step, now_ns);
 
-		counts[presumed ? STEP_FAILED : standing->step]++;
-		if (!finished && standing->step == STEP_DONE)
-			finished = body_of(standing);
+		counts[presumed ? STEP_FAILED : status->step]++;
+		if (!finished && status->step == STEP_DONE)
+			finished = body_of(status);
 		if (hosts)
-			json_array_append_new(hosts, host_json(standing, presumed));
+			json_array_append_new(hosts, host_json(status, presumed));
 	}
 
 	json_t *capture = json_pack(
 		"{ss ss ss so so so ss? s{sI sI sI sI}}", "id", plan->id, "name", plan->order->name,
-		"state", overall_state(plan, counts, standings->len, now_ns), "request",
+		"state", overall_state(plan, counts, statuses->len, now_ns), "request",
 		plan_request_json(plan), "created", tally_json_time(plan->created_ns), "deadline",
 		tally_json_time(plan->deadline_ns), "note",
-		standings->len ? NULL : "no live host matches; GET /v1/hosts shows their labels",
+		statuses->len ? NULL : "no live host matches; GET /v1/hosts shows their labels",
 		"counts", "pending", counts[STEP_PENDING], "running", counts[STEP_RUNNING], "done",
 		counts[STEP_DONE], "failed", counts[STEP_FAILED]);
 	tally_order_add_links(plan->order, base_url, text_of(finished, "event"), plan->created_ns,
@@ -276,11 +276,11 @@ static json_t *describe(const Plan *plan, const GArray *standings, const char *b
 json_t *reports_describe(Reports *reports, const Plan *plan, const char *base_url, bool with_hosts,
 			 GError **error)
 {
-	g_autoptr(GArray) standings = g_array_new(false, false, sizeof(struct standing));
+	g_autoptr(GArray) statuses = g_array_new(false, false, sizeof(struct host_status));
 	g_autofree char *prefix = g_strconcat(plan->id, "/", NULL);
 
-	g_array_set_clear_func(standings, standing_clear);
-	if (!store_documents(reports->store, KIND, prefix, add_standing, standings, error))
+	g_array_set_clear_func(statuses, host_status_clear);
+	if (!store_documents(reports->store, KIND, prefix, add_status, statuses, error))
 		return NULL;
-	return describe(plan, standings, base_url, with_hosts);
+	return describe(plan, statuses, base_url, with_hosts);
 }

@@ -16,8 +16,8 @@ void ingest_add_routes(Ingest *ingest, TallyServer *server);
 /*
  * Stores an upload, which is tally_upload_encode()'s output or several joined, and replies to
  * `request` as POST /v1/batches does, except that a batch which is not stored is an error. For
- * routes that make batches of something else.
+ * routes that make batches of something else, and choose their ids. A host token's scope applies.
  */
-bool ingest_upload(Ingest *ingest, TallyRequest *request, GBytes *upload, GError **error);
+bool ingest_upload(Ingest *ingest, TallyRequest *request, GBytes *body, GError **error);
 
 void ingest_metrics(Ingest *ingest, GString *out);

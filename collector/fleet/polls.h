@@ -8,13 +8,13 @@
 #include "collector/fleet/plan.h"
 #include "tally/http/http.h"
 
-#define LOBBY_PARAMETERS "agent,run,host,label*,known,wait"
+#define POLLS_PARAMETERS "agent,run,host,label*,known,wait"
 
-typedef struct Lobby Lobby;
+typedef struct Polls Polls;
 
-Lobby *lobby_open(Store *store);
+Polls *polls_new(Store *store);
 /* After the server has stopped. */
-void lobby_close(Lobby *lobby);
+void polls_free(Polls *polls);
 
 /*
  * Takes a GET /v1/commands, and answers once the host's set differs from the one it knows.
@@ -23,9 +23,9 @@ void lobby_close(Lobby *lobby);
  * waits, and the waiting one is still listened to, there are two machines. The waiting one's answer
  * then has "id_in_use", and comes at once for an agent that can act on that.
  */
-bool lobby_admit(Lobby *lobby, TallyRequest *request, GError **error);
+bool polls_add(Polls *polls, TallyRequest *request, GError **error);
 /* The plans have changed, so there is no need to wait for the next reading. */
-void lobby_refresh(Lobby *lobby);
+void polls_refresh(Polls *polls);
 /* Adds the waiting hosts that `selector` accepts, with plan_add_host(). */
-void lobby_add_hosts(Lobby *lobby, const TallySelector *selector, GHashTable *hosts);
-unsigned lobby_size(Lobby *lobby);
+void polls_add_hosts(Polls *polls, const TallySelector *selector, GHashTable *hosts);
+unsigned polls_count(Polls *polls);

@@ -1,6 +1,7 @@
-#include "collector/fleet/lobby.h"
+#include "collector/fleet/polls.h"
 
 #include "collector/fleet/reports.h"
+#include "collector/tokens/scope.h"
 
 #define REFRESH_NS (500 * NS_PER_MS)
 #define USUAL_WAIT "45"
@@ -16,7 +17,7 @@ struct waiter {
 	bool id_in_use;
 };
 
-struct Lobby {
+struct Polls {
 	Store *store;
 	GThread *thread;
 
@@ -39,22 +40,22 @@ static const char *host_key(const struct waiter *waiter)
 	return waiter->key + PLAN_ID_DIGITS;
 }
 
-static void waiter_free(const Lobby *lobby, struct waiter *waiter)
+static void waiter_free(const Polls *polls, struct waiter *waiter)
 {
-	if (g_hash_table_lookup(lobby->newest, host_key(waiter)) == waiter)
-		g_hash_table_remove(lobby->newest, host_key(waiter));
+	if (g_hash_table_lookup(polls->newest, host_key(waiter)) == waiter)
+		g_hash_table_remove(polls->newest, host_key(waiter));
 	g_hash_table_unref(waiter->labels);
 	g_free(waiter->key);
 	g_free(waiter);
 }
 
 /* Takes `known` and `captures`, and frees the waiter. */
-static void answer(const Lobby *lobby, struct waiter *waiter, json_t *known, json_t *captures)
+static void answer(const Polls *polls, struct waiter *waiter, json_t *known, json_t *captures)
 {
 	tally_reply_json(waiter->request, 200,
 			 json_pack("{so so so*}", "known", known, "captures", captures, "id_in_use",
 				   waiter->id_in_use ? json_true() : NULL));
-	waiter_free(lobby, waiter);
+	waiter_free(polls, waiter);
 }
 
 /* Names the plans for a host with `labels`, or all of them without. */
@@ -82,143 +83,143 @@ static json_t *offer_of(const Plan *plan, int64_t remaining_ns)
 }
 
 /* Returns whether it has answered, and then frees the waiter. */
-static bool attend(const Lobby *lobby, struct waiter *waiter)
+static bool answer_if_due(const Polls *polls, struct waiter *waiter)
 {
 	bool due = tally_monotonic_ns() >= waiter->until_ns;
 	const char *known = tally_request_parameter(waiter->request, "known");
 
-	if (lobby->problem) {
+	if (polls->problem) {
 		/* It goes on waiting while it can, and so hears at once when the store is back. */
 		if (!due)
 			return false;
-		tally_reply_error(waiter->request, lobby->problem);
-		waiter_free(lobby, waiter);
+		tally_reply_error(waiter->request, polls->problem);
+		waiter_free(polls, waiter);
 		return true;
 	}
 
-	g_autofree char *digest = digest_of(lobby->plans, waiter->labels);
+	g_autofree char *digest = digest_of(polls->plans, waiter->labels);
 	if (!due && g_strcmp0(digest, known) == 0)
 		return false;
 
 	json_t *offers = json_array();
-	for (unsigned i = 0; i < lobby->plans->len; i++) {
-		const Plan *plan = lobby->plans->pdata[i];
+	for (unsigned i = 0; i < polls->plans->len; i++) {
+		const Plan *plan = polls->plans->pdata[i];
 		int64_t remaining_ns = plan->deadline_ns - tally_unix_ns();
 
 		if (remaining_ns > 0 && plan_selects(plan, waiter->labels))
 			json_array_append_new(offers, offer_of(plan, remaining_ns));
 	}
-	answer(lobby, waiter, json_string(digest), offers);
+	answer(polls, waiter, json_string(digest), offers);
 	return true;
 }
 
 /* Returns whether the plans differ from the last reading. */
-static bool read_plans(Lobby *lobby)
+static bool read_plans(Polls *polls)
 {
-	g_autofree char *before = g_steal_pointer(&lobby->digest);
+	g_autofree char *before = g_steal_pointer(&polls->digest);
 
-	g_clear_pointer(&lobby->plans, g_ptr_array_unref);
-	g_clear_error(&lobby->problem);
-	lobby->plans = plan_load_current(lobby->store, &lobby->problem);
-	lobby->digest = lobby->plans ? digest_of(lobby->plans, NULL) : NULL;
-	return g_strcmp0(before, lobby->digest) != 0;
+	g_clear_pointer(&polls->plans, g_ptr_array_unref);
+	g_clear_error(&polls->problem);
+	polls->plans = plan_load_current(polls->store, &polls->problem);
+	polls->digest = polls->plans ? digest_of(polls->plans, NULL) : NULL;
+	return g_strcmp0(before, polls->digest) != 0;
 }
 
-static void attend_all(Lobby *lobby, bool news)
+static void answer_all_that_are_due(Polls *polls, bool plans_changed)
 {
 	int64_t now_ns = tally_monotonic_ns();
 	GHashTableIter each;
 	void *value = NULL;
 
-	for (g_hash_table_iter_init(&each, lobby->waiters);
+	for (g_hash_table_iter_init(&each, polls->waiters);
 	     g_hash_table_iter_next(&each, NULL, &value);) {
 		struct waiter *waiter = value;
 
-		if ((news || now_ns >= waiter->until_ns) && attend(lobby, waiter))
+		if ((plans_changed || now_ns >= waiter->until_ns) && answer_if_due(polls, waiter))
 			g_hash_table_iter_remove(&each);
 	}
 }
 
-static void attend_arrivals(Lobby *lobby)
+static void answer_new_polls(Polls *polls)
 {
-	for (unsigned i = 0; i < lobby->arrivals->len; i++) {
-		const char *key = lobby->arrivals->pdata[i];
-		struct waiter *waiter = g_hash_table_lookup(lobby->waiters, key);
+	for (unsigned i = 0; i < polls->arrivals->len; i++) {
+		const char *key = polls->arrivals->pdata[i];
+		struct waiter *waiter = g_hash_table_lookup(polls->waiters, key);
 
-		if (waiter && attend(lobby, waiter))
-			g_hash_table_remove(lobby->waiters, key);
+		if (waiter && answer_if_due(polls, waiter))
+			g_hash_table_remove(polls->waiters, key);
 	}
-	g_ptr_array_set_size(lobby->arrivals, 0);
+	g_ptr_array_set_size(polls->arrivals, 0);
 }
 
 static void *watch(void *context)
 {
-	Lobby *lobby = context;
+	Polls *polls = context;
 
-	g_mutex_lock(&lobby->lock);
-	while (!lobby->closing) {
-		if (!g_hash_table_size(lobby->waiters)) {
-			g_cond_wait(&lobby->changed, &lobby->lock);
-		} else if (tally_monotonic_ns() >= lobby->refresh_ns) {
-			lobby->refresh_ns = tally_monotonic_ns() + REFRESH_NS;
-			g_mutex_unlock(&lobby->lock);
+	g_mutex_lock(&polls->lock);
+	while (!polls->closing) {
+		if (!g_hash_table_size(polls->waiters)) {
+			g_cond_wait(&polls->changed, &polls->lock);
+		} else if (tally_monotonic_ns() >= polls->refresh_ns) {
+			polls->refresh_ns = tally_monotonic_ns() + REFRESH_NS;
+			g_mutex_unlock(&polls->lock);
 
-			bool news = read_plans(lobby);
-			g_mutex_lock(&lobby->lock);
-			attend_all(lobby, news);
-			attend_arrivals(lobby);
-		} else if (lobby->arrivals->len) {
-			attend_arrivals(lobby);
+			bool plans_changed = read_plans(polls);
+			g_mutex_lock(&polls->lock);
+			answer_all_that_are_due(polls, plans_changed);
+			answer_new_polls(polls);
+		} else if (polls->arrivals->len) {
+			answer_new_polls(polls);
 		} else {
-			g_cond_wait_until(&lobby->changed, &lobby->lock,
-					  lobby->refresh_ns / NS_PER_US + 1);
+			g_cond_wait_until(&polls->changed, &polls->lock,
+					  polls->refresh_ns / NS_PER_US + 1);
 		}
 	}
-	g_mutex_unlock(&lobby->lock);
+	g_mutex_unlock(&polls->lock);
 	return NULL;
 }
 
-Lobby *lobby_open(Store *store)
+Polls *polls_new(Store *store)
 {
-	Lobby *lobby = g_new0(Lobby, 1);
+	Polls *polls = g_new0(Polls, 1);
 
-	lobby->store = store;
-	g_mutex_init(&lobby->lock);
-	g_cond_init(&lobby->changed);
-	lobby->waiters = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	lobby->newest = g_hash_table_new(g_str_hash, g_str_equal);
-	lobby->arrivals = g_ptr_array_new_with_free_func(g_free);
-	lobby->thread = g_thread_new("tally-lobby", watch, lobby);
-	return lobby;
+	polls->store = store;
+	g_mutex_init(&polls->lock);
+	g_cond_init(&polls->changed);
+	polls->waiters = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	polls->newest = g_hash_table_new(g_str_hash, g_str_equal);
+	polls->arrivals = g_ptr_array_new_with_free_func(g_free);
+	polls->thread = g_thread_new("fleet-polls", watch, polls);
+	return polls;
 }
 
 /* With the set that it already knows. */
-static void dismiss(void *key, void *value, void *lobby)
+static void answer_unchanged(void *key, void *value, void *polls)
 {
 	struct waiter *waiter = value;
 	json_t *known = tally_json_text(tally_request_parameter(waiter->request, "known"));
 
-	answer(lobby, waiter, known, json_array());
+	answer(polls, waiter, known, json_array());
 }
 
-void lobby_close(Lobby *lobby)
+void polls_free(Polls *polls)
 {
-	g_mutex_lock(&lobby->lock);
-	lobby->closing = true;
-	g_cond_signal(&lobby->changed);
-	g_mutex_unlock(&lobby->lock);
-	g_thread_join(lobby->thread);
+	g_mutex_lock(&polls->lock);
+	polls->closing = true;
+	g_cond_signal(&polls->changed);
+	g_mutex_unlock(&polls->lock);
+	g_thread_join(polls->thread);
 
-	g_hash_table_foreach(lobby->waiters, dismiss, lobby);
-	g_hash_table_unref(lobby->newest);
-	g_hash_table_unref(lobby->waiters);
-	g_ptr_array_unref(lobby->arrivals);
-	g_clear_pointer(&lobby->plans, g_ptr_array_unref);
-	g_clear_error(&lobby->problem);
-	g_free(lobby->digest);
-	g_cond_clear(&lobby->changed);
-	g_mutex_clear(&lobby->lock);
-	g_free(lobby);
+	g_hash_table_foreach(polls->waiters, answer_unchanged, polls);
+	g_hash_table_unref(polls->newest);
+	g_hash_table_unref(polls->waiters);
+	g_ptr_array_unref(polls->arrivals);
+	g_clear_pointer(&polls->plans, g_ptr_array_unref);
+	g_clear_error(&polls->problem);
+	g_free(polls->digest);
+	g_cond_clear(&polls->changed);
+	g_mutex_clear(&polls->lock);
+	g_free(polls);
 }
 
 static GHashTable *labels_of(const TallyRequest *request, GError **error)
@@ -253,23 +254,26 @@ static GHashTable *labels_of(const TallyRequest *request, GError **error)
 }
 
 /* Called as another poll comes with the agent id and host name of `earlier`. */
-static void flag_id_in_use(Lobby *lobby, struct waiter *earlier)
+static void flag_id_in_use(Polls *polls, struct waiter *earlier)
 {
 	earlier->id_in_use = true;
 	/* Two agents that ignore the flag would only end each other's polls for ever. */
 	if (tally_request_header(earlier->request, "tally-version")) {
 		earlier->until_ns = 0;
-		g_ptr_array_add(lobby->arrivals, g_strdup(earlier->key));
+		g_ptr_array_add(polls->arrivals, g_strdup(earlier->key));
 	}
 }
 
-bool lobby_admit(Lobby *lobby, TallyRequest *request, GError **error)
+bool polls_add(Polls *polls, TallyRequest *request, GError **error)
 {
 	g_autoptr(GHashTable) labels = labels_of(request, error);
+	g_auto(Scope) scope = { 0 };
 	int64_t wait_ns = 0;
 
-	if (!labels || !tally_parse_duration(tally_request_parameter(request, "wait") ?: USUAL_WAIT,
-					     &wait_ns, error))
+	if (!labels || !scope_of_request(request, &scope, error) ||
+	    !scope_check_labels(&scope, labels, error) ||
+	    !tally_parse_duration(tally_request_parameter(request, "wait") ?: USUAL_WAIT, &wait_ns,
+				  error))
 		return false;
 
 	struct waiter *waiter = g_new0(struct waiter, 1);
@@ -283,55 +287,55 @@ bool lobby_admit(Lobby *lobby, TallyRequest *request, GError **error)
 						 g_random_double_range(1 - WAIT_JITTER, 1));
 	tally_request_defer(request);
 
-	g_mutex_lock(&lobby->lock);
+	g_mutex_lock(&polls->lock);
 
-	struct waiter *earlier = g_hash_table_lookup(lobby->newest, host_key(waiter));
+	struct waiter *earlier = g_hash_table_lookup(polls->newest, host_key(waiter));
 	if (earlier)
-		flag_id_in_use(lobby, earlier);
+		flag_id_in_use(polls, earlier);
 
 	/* An agent hangs up on its poll when it has something to report. */
-	struct waiter *abandoned = g_hash_table_lookup(lobby->waiters, waiter->key);
+	struct waiter *abandoned = g_hash_table_lookup(polls->waiters, waiter->key);
 	if (abandoned)
-		dismiss(NULL, abandoned, lobby);
-	g_ptr_array_add(lobby->arrivals, g_strdup(waiter->key));
-	g_hash_table_insert(lobby->waiters, g_strdup(waiter->key), waiter);
-	g_hash_table_replace(lobby->newest, (char *)host_key(waiter), waiter);
-	g_cond_signal(&lobby->changed);
-	g_mutex_unlock(&lobby->lock);
+		answer_unchanged(NULL, abandoned, polls);
+	g_ptr_array_add(polls->arrivals, g_strdup(waiter->key));
+	g_hash_table_insert(polls->waiters, g_strdup(waiter->key), waiter);
+	g_hash_table_replace(polls->newest, (char *)host_key(waiter), waiter);
+	g_cond_signal(&polls->changed);
+	g_mutex_unlock(&polls->lock);
 	return true;
 }
 
-void lobby_refresh(Lobby *lobby)
+void polls_refresh(Polls *polls)
 {
-	g_mutex_lock(&lobby->lock);
-	lobby->refresh_ns = 0;
-	g_cond_signal(&lobby->changed);
-	g_mutex_unlock(&lobby->lock);
+	g_mutex_lock(&polls->lock);
+	polls->refresh_ns = 0;
+	g_cond_signal(&polls->changed);
+	g_mutex_unlock(&polls->lock);
 }
 
-static gboolean dismiss_if_gone(void *key, void *value, void *lobby)
+static gboolean answer_if_disconnected(void *key, void *value, void *polls)
 {
 	bool gone = tally_request_client_disconnected(((struct waiter *)value)->request);
 
 	if (gone)
-		dismiss(key, value, lobby);
+		answer_unchanged(key, value, polls);
 	return gone;
 }
 
 /* An agent that has stopped, or changed its labels, leaves a poll that nobody listens to. */
-static void lock_and_sweep(Lobby *lobby)
+static void lock_and_sweep(Polls *polls)
 {
-	g_mutex_lock(&lobby->lock);
-	g_hash_table_foreach_remove(lobby->waiters, dismiss_if_gone, lobby);
+	g_mutex_lock(&polls->lock);
+	g_hash_table_foreach_remove(polls->waiters, answer_if_disconnected, polls);
 }
 
-void lobby_add_hosts(Lobby *lobby, const TallySelector *selector, GHashTable *hosts)
+void polls_add_hosts(Polls *polls, const TallySelector *selector, GHashTable *hosts)
 {
 	GHashTableIter each;
 	void *value = NULL;
 
-	lock_and_sweep(lobby);
-	for (g_hash_table_iter_init(&each, lobby->waiters);
+	lock_and_sweep(polls);
+	for (g_hash_table_iter_init(&each, polls->waiters);
 	     g_hash_table_iter_next(&each, NULL, &value);) {
 		GHashTable *labels = ((struct waiter *)value)->labels;
 
@@ -339,14 +343,14 @@ void lobby_add_hosts(Lobby *lobby, const TallySelector *selector, GHashTable *ho
 			plan_add_host(hosts, g_hash_table_lookup(labels, "agent"),
 				      g_hash_table_lookup(labels, "host"));
 	}
-	g_mutex_unlock(&lobby->lock);
+	g_mutex_unlock(&polls->lock);
 }
 
-unsigned lobby_size(Lobby *lobby)
+unsigned polls_count(Polls *polls)
 {
-	lock_and_sweep(lobby);
+	lock_and_sweep(polls);
 
-	unsigned size = g_hash_table_size(lobby->waiters);
-	g_mutex_unlock(&lobby->lock);
+	unsigned size = g_hash_table_size(polls->waiters);
+	g_mutex_unlock(&polls->lock);
 	return size;
 }
