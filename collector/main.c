@@ -129,7 +129,11 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	if (!symbols)
 		return false;
 
-	g_autoptr(Keeper) keeper = keeper_start(store);
+	g_autoptr(Keeper) keeper = keeper_new(store, error);
+
+	if (!keeper)
+		return false;
+
 	g_autoptr(Ingest) ingest = ingest_new(store);
 	g_autoptr(Fleet) fleet = fleet_new(store);
 	g_autoptr(Tokens) tokens = tokens_new(store);
