@@ -33,7 +33,8 @@ static bool check_long_duration(const char *value, GError **error)
 static const struct tally_option options[] = {
 	{ "config", 0, OPTION_TEXT, AT(config), NULL, "FILE", "Read these settings from a file" },
 	{ "listen", 0, OPTION_TEXT, AT(listen), "127.0.0.1:7470", "HOST:PORT",
-	  "Where to serve; beyond loopback it needs a token", tally_listen_check },
+	  "Where to serve; beyond loopback it needs a token, and a certificate or --plain-http",
+	  tally_listen_check },
 	{ "data", 0, OPTION_TEXT, AT(data), NULL, "DIR",
 	  "The data folder (/var/lib/tally-collector for root, else under ~/.local/share)" },
 	{ "retention", 0, OPTION_DURATION, AT(retention_ns), "30d", "TIME",

@@ -7,10 +7,6 @@ typedef struct Keeper Keeper;
 
 /* INVALID if the store's options would erase much of it at once, and that is not confirmed. */
 Keeper *keeper_new(Store *store, GError **error);
-static inline Keeper *keeper_start(Store *store)
-{
-	return keeper_new(store, NULL);
-}
 /* Waits for the step in hand. */
 void keeper_stop(Keeper *keeper);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Keeper, keeper_stop)

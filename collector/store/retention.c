@@ -10,8 +10,9 @@
 
 #define KIND "retention"
 #define KEY "state"
-#define SAVE_EVERY_NS (30 * NS_PER_S) /* under the least tolerance, or a crash could cause a hold  \
-				       */
+#define SAVE_EVERY_NS                                                                              \
+	(30 * NS_PER_S) /* under the least tolerance, or a crash could cause a hold                \
+			 */
 
 struct state {
 	struct clock_guard guard; /* all zeros if there is no document */
@@ -111,8 +112,15 @@ static bool take_limits(Store *store, struct state *state, int64_t now_ns, GErro
 	bool in_config = options->confirmation == CONFIRMED_IN_CONFIG;
 	bool is_old = in_config && state->confirmed_in_config;
 	g_autoptr(GString) erasure = g_string_new(NULL);
+	bool jumped =
+		ABS(now_ns - state->guard.trusted_ns) > clock_tolerance_ns(wanted.retention_ns);
 
 	if (!erasure_describe(store, &state->limits, &wanted, now_ns, erasure, error))
+		return false;
+	/* A wrong clock must not hide what the limits will erase once it is right. */
+	if (jumped && !erasure->len &&
+	    !erasure_describe(store, &state->limits, &wanted, state->guard.trusted_ns, erasure,
+			      error))
 		return false;
 	if (erasure->len && (options->confirmation == NOT_CONFIRMED || is_old)) {
 		if (state->confirmed_in_config && !in_config) {

@@ -64,7 +64,8 @@ bool rewind_horizons(Store *store, int64_t now_ns, bool *rewound, GError **error
 	if (memcmp(&after, &before, sizeof(after)) == 0)
 		return true;
 	horizons_raise(&after, TOP_TIER, 0);
-	if (!store_rewind(store, &after, now_ns, error))
+	/* They are read again, since a shared store may have declined. */
+	if (!store_rewind(store, &after, now_ns, error) || !store_horizons(store, &after, error))
 		return false;
 	*rewound = horizons_oldest(&after) < horizons_oldest(&before);
 	return true;
