@@ -46,6 +46,7 @@ static bool add_candidate(void *context, const struct store_span *span, GError *
 {
 	const struct candidates *candidates = context;
 	const Plan *plan = candidates->plan;
+	const struct plan_host host = { span->source->labels, tally_version_1_labels };
 	/* An old window is no sign of life: a clone may have sent it from a copied spool. */
 	i128 seen_ns = MIN(span->received_unix_ns, (i128)span->last_end_ns - span->skew_ns);
 	i128 quiet_ns = plan->created_ns - seen_ns;
@@ -56,10 +57,8 @@ static bool add_candidate(void *context, const struct store_span *span, GError *
 				  "a capture named '%s' already has data, which this one would add "
 				  "to\n  choose another name, or none",
 				  plan->order->name);
-	if (!span->ended && quiet_ns < LIVE_NS + LIVE_WINDOWS * span->window_ns &&
-	    tally_selector_accepts_source(plan->selector, span->source->labels))
-		plan_add_host(candidates->hosts, span->source->agent, span->source->host);
-	return true;
+	return span->ended || quiet_ns >= LIVE_NS + LIVE_WINDOWS * span->window_ns ||
+	       plan_add_if_matching(plan, &host, candidates->hosts, error);
 }
 
 static bool check_room(const Fleet *fleet, const Plan *plan, GError **error)
@@ -95,7 +94,8 @@ static bool start_plan(Fleet *fleet, Plan *plan, GError **error)
 			 error))
 		return false;
 	/* Those that have only just started have sent no batch yet. */
-	polls_add_hosts(fleet->polls, plan->selector, hosts);
+	if (!polls_add_hosts(fleet->polls, plan, hosts, error))
+		return false;
 	plan_draw(plan, hosts);
 	if (!reports_expect(fleet->reports, plan, hosts, error))
 		return false;

@@ -18,6 +18,15 @@ void plan_free(Plan *plan)
 	g_free(plan);
 }
 
+static bool check_sample_terms(const Plan *plan, const char *const *sample_labels, GError **error)
+{
+	return !tally_selector_narrows_samples(plan->selector, sample_labels) ||
+	       (!plan->order->include && tally_order_samples(plan->order)) ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "match filters samples, which cannot go with include or with "
+			  "counting\n  keep only the terms that select hosts");
+}
+
 static bool read_match(Plan *plan, const json_t *match, GError **error)
 {
 	if (match && !json_is_null(match) && !json_is_string(match))
@@ -27,14 +36,7 @@ static bool read_match(Plan *plan, const json_t *match, GError **error)
 		return true;
 	plan->match = g_strdup(json_string_value(match));
 	plan->selector = tally_selector_parse(plan->match, error);
-	if (!plan->selector)
-		return false;
-	if (tally_selector_filters_samples(plan->selector) &&
-	    (plan->order->include || !tally_order_samples(plan->order)))
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "match filters samples, which cannot go with include or with "
-				  "counting\n  keep only the terms that select hosts");
-	return true;
+	return plan->selector;
 }
 
 static bool read_fraction(Plan *plan, const json_t *fraction, GError **error)
@@ -88,7 +90,8 @@ Plan *plan_new(const json_t *request, int64_t now_unix_ns, GError **error)
 {
 	g_autoptr(Plan) plan = read_request(request, error);
 
-	if (!plan)
+	/* Every agent has these labels, so this much can be judged before any host is known. */
+	if (!plan || !check_sample_terms(plan, tally_version_1_labels, error))
 		return NULL;
 	if (g_strcmp0(plan->order->name, TALLY_DEFAULT_CAPTURE) == 0) {
 		tally_error_set(error, TALLY_ERROR_CONFLICT,
@@ -107,9 +110,19 @@ Plan *plan_new(const json_t *request, int64_t now_unix_ns, GError **error)
 	return g_steal_pointer(&plan);
 }
 
-void plan_add_host(GHashTable *hosts, const char *agent, const char *host)
+static char *key_of(const struct plan_host *host)
 {
-	g_hash_table_add(hosts, g_strconcat(agent, host, NULL));
+	return g_strconcat(g_hash_table_lookup(host->labels, "agent"),
+			   g_hash_table_lookup(host->labels, "host"), NULL);
+}
+
+bool plan_add_if_matching(const Plan *plan, const struct plan_host *host, GHashTable *hosts,
+			  GError **error)
+{
+	if (!tally_selector_matches_source(plan->selector, host->labels, host->sample_labels))
+		return true;
+	g_hash_table_add(hosts, key_of(host));
+	return check_sample_terms(plan, host->sample_labels, error);
 }
 
 /* Uniform in [0, 2^63), and different for each plan, so that it is not always the same hosts. */
@@ -153,13 +166,12 @@ void plan_draw(Plan *plan, GHashTable *hosts)
 	g_hash_table_foreach_remove(hosts, is_past_cutoff, plan);
 }
 
-bool plan_selects(const Plan *plan, GHashTable *labels)
+bool plan_selects(const Plan *plan, const struct plan_host *host)
 {
-	g_autofree char *key = g_strconcat(g_hash_table_lookup(labels, "agent"),
-					   g_hash_table_lookup(labels, "host"), NULL);
+	g_autofree char *key = key_of(host);
 
 	return rank_of(plan, key) <= plan->cutoff &&
-	       tally_selector_accepts_source(plan->selector, labels);
+	       tally_selector_matches_source(plan->selector, host->labels, host->sample_labels);
 }
 
 json_t *plan_request_json(const Plan *plan)

@@ -31,18 +31,25 @@ Plan *plan_new(const json_t *request, int64_t now_unix_ns, GError **error);
 void plan_free(Plan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 
+/* What an agent says of itself. The terms of `match` on its sample labels do not choose hosts. */
+struct plan_host {
+	GHashTable *labels; /* names to values, with "agent" and "host" */
+	const char *const *sample_labels;
+};
+
 /*
- * A host is an agent id and a host name together, since cloned machines may share either. This adds
- * one to `hosts`, a set that frees its keys: each is the id's PLAN_ID_DIGITS digits, then the name.
+ * A host is an agent id and a host name together, since cloned machines may share either. If this
+ * one matches, it is added to `hosts`, a set that frees its keys: each is the id's PLAN_ID_DIGITS
+ * digits, then the name. Fails if `match` would filter its samples, and the capture cannot do that.
  */
-void plan_add_host(GHashTable *hosts, const char *agent, const char *host);
+bool plan_add_if_matching(const Plan *plan, const struct plan_host *host, GHashTable *hosts,
+			  GError **error);
 /*
  * `hosts` has the hosts known to match. Removes all but the plan's fraction of them, rounded up,
  * and sets the cutoff that picks exactly those.
  */
 void plan_draw(Plan *plan, GHashTable *hosts);
-/* `labels` maps names to values, and has "agent" and "host". */
-bool plan_selects(const Plan *plan, GHashTable *labels);
+bool plan_selects(const Plan *plan, const struct plan_host *host);
 
 /* The request, with what was left out filled in. */
 json_t *plan_request_json(const Plan *plan);

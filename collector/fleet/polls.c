@@ -1,7 +1,6 @@
 #include "collector/fleet/polls.h"
 
-#include "collector/fleet/reports.h"
-#include "collector/tokens/scope.h"
+#include "collector/fleet/poll_host.h"
 
 #define REFRESH_NS (500 * NS_PER_MS)
 #define USUAL_WAIT "45"
@@ -11,7 +10,7 @@
 
 struct waiter {
 	TallyRequest *request;
-	GHashTable *labels;
+	struct plan_host host;
 	char *key; /* RUN AGENT HOST, with no spaces */
 	int64_t until_ns;
 	bool id_in_use;
@@ -44,7 +43,7 @@ static void waiter_free(const Polls *polls, struct waiter *waiter)
 {
 	if (g_hash_table_lookup(polls->newest, host_key(waiter)) == waiter)
 		g_hash_table_remove(polls->newest, host_key(waiter));
-	g_hash_table_unref(waiter->labels);
+	poll_host_clear(&waiter->host);
 	g_free(waiter->key);
 	g_free(waiter);
 }
@@ -58,15 +57,15 @@ static void answer(const Polls *polls, struct waiter *waiter, json_t *known, jso
 	waiter_free(polls, waiter);
 }
 
-/* Names the plans for a host with `labels`, or all of them without. */
-static char *digest_of(const GPtrArray *plans, GHashTable *labels)
+/* Names the plans for a host, or all of them if it is NULL. */
+static char *digest_of(const GPtrArray *plans, const struct plan_host *host)
 {
 	g_autoptr(GString) all = g_string_new(NULL);
 
 	for (unsigned i = 0; i < plans->len; i++) {
 		const Plan *plan = plans->pdata[i];
 
-		if (!labels || plan_selects(plan, labels))
+		if (!host || plan_selects(plan, host))
 			g_string_append_printf(all, "%s%c", plan->id, plan->stopped_ns ? '-' : '+');
 	}
 	return g_compute_checksum_for_string(G_CHECKSUM_SHA256, all->str, (gssize)all->len);
@@ -97,7 +96,7 @@ static bool answer_if_due(const Polls *polls, struct waiter *waiter)
 		return true;
 	}
 
-	g_autofree char *digest = digest_of(polls->plans, waiter->labels);
+	g_autofree char *digest = digest_of(polls->plans, &waiter->host);
 	if (!due && g_strcmp0(digest, known) == 0)
 		return false;
 
@@ -106,7 +105,7 @@ static bool answer_if_due(const Polls *polls, struct waiter *waiter)
 		const Plan *plan = polls->plans->pdata[i];
 		int64_t remaining_ns = plan->deadline_ns - tally_unix_ns();
 
-		if (remaining_ns > 0 && plan_selects(plan, waiter->labels))
+		if (remaining_ns > 0 && plan_selects(plan, &waiter->host))
 			json_array_append_new(offers, offer_of(plan, remaining_ns));
 	}
 	answer(polls, waiter, json_string(digest), offers);
@@ -222,37 +221,6 @@ void polls_free(Polls *polls)
 	g_free(polls);
 }
 
-static GHashTable *labels_of(const TallyRequest *request, GError **error)
-{
-	g_autoptr(GHashTable) labels =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	const char *const *texts = tally_request_parameters(request, "label");
-	const char *agent = tally_request_parameter(request, "agent");
-	const char *host = tally_request_parameter(request, "host");
-
-	if (!reports_is_id(agent) || !reports_is_id(tally_request_parameter(request, "run")) ||
-	    !host || strlen(host) > TALLY_MAX_LABEL_BYTES ||
-	    (texts && g_strv_length((char **)texts) > TALLY_MAX_LABELS)) {
-		tally_error_set(
-			error, TALLY_ERROR_INVALID,
-			"a poll has an agent and a run in hex, a host, and at most %d labels",
-			TALLY_MAX_LABELS);
-		return NULL;
-	}
-	for (; texts && *texts; texts++) {
-		size_t length = strcspn(*texts, "=");
-		const char *value = *texts + length + ((*texts)[length] != '\0');
-		g_autofree char *name = g_strndup(*texts, length);
-
-		if (!tally_label_check(name, value, error))
-			return NULL;
-		g_hash_table_insert(labels, g_steal_pointer(&name), g_strdup(value));
-	}
-	g_hash_table_insert(labels, g_strdup("agent"), g_strdup(agent));
-	g_hash_table_insert(labels, g_strdup("host"), g_strdup(host));
-	return g_steal_pointer(&labels);
-}
-
 /* Called as another poll comes with the agent id and host name of `earlier`. */
 static void flag_id_in_use(Polls *polls, struct waiter *earlier)
 {
@@ -266,14 +234,12 @@ static void flag_id_in_use(Polls *polls, struct waiter *earlier)
 
 bool polls_add(Polls *polls, TallyRequest *request, GError **error)
 {
-	g_autoptr(GHashTable) labels = labels_of(request, error);
-	g_auto(Scope) scope = { 0 };
+	struct plan_host host;
 	int64_t wait_ns = 0;
 
-	if (!labels || !scope_of_request(request, &scope, error) ||
-	    !scope_check_labels(&scope, labels, error) ||
-	    !tally_parse_duration(tally_request_parameter(request, "wait") ?: USUAL_WAIT, &wait_ns,
-				  error))
+	if (!tally_parse_duration(tally_request_parameter(request, "wait") ?: USUAL_WAIT, &wait_ns,
+				  error) ||
+	    !poll_host_read(&host, request, error))
 		return false;
 
 	struct waiter *waiter = g_new0(struct waiter, 1);
@@ -281,7 +247,7 @@ bool polls_add(Polls *polls, TallyRequest *request, GError **error)
 				  tally_request_parameter(request, "agent"),
 				  tally_request_parameter(request, "host"), NULL);
 	waiter->request = request;
-	waiter->labels = g_steal_pointer(&labels);
+	waiter->host = host;
 	waiter->until_ns =
 		tally_monotonic_ns() + (int64_t)((double)MIN(wait_ns, MAX_WAIT_NS) *
 						 g_random_double_range(1 - WAIT_JITTER, 1));
@@ -329,21 +295,18 @@ static void lock_and_sweep(Polls *polls)
 	g_hash_table_foreach_remove(polls->waiters, answer_if_disconnected, polls);
 }
 
-void polls_add_hosts(Polls *polls, const TallySelector *selector, GHashTable *hosts)
+bool polls_add_hosts(Polls *polls, const Plan *plan, GHashTable *hosts, GError **error)
 {
 	GHashTableIter each;
-	void *value = NULL;
+	void *waiter = NULL;
+	bool valid = true;
 
 	lock_and_sweep(polls);
-	for (g_hash_table_iter_init(&each, polls->waiters);
-	     g_hash_table_iter_next(&each, NULL, &value);) {
-		GHashTable *labels = ((struct waiter *)value)->labels;
-
-		if (tally_selector_accepts_source(selector, labels))
-			plan_add_host(hosts, g_hash_table_lookup(labels, "agent"),
-				      g_hash_table_lookup(labels, "host"));
-	}
+	g_hash_table_iter_init(&each, polls->waiters);
+	while (valid && g_hash_table_iter_next(&each, NULL, &waiter))
+		valid = plan_add_if_matching(plan, &((struct waiter *)waiter)->host, hosts, error);
 	g_mutex_unlock(&polls->lock);
+	return valid;
 }
 
 unsigned polls_count(Polls *polls)

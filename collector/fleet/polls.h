@@ -26,6 +26,6 @@ void polls_free(Polls *polls);
 bool polls_add(Polls *polls, TallyRequest *request, GError **error);
 /* The plans have changed, so there is no need to wait for the next reading. */
 void polls_refresh(Polls *polls);
-/* Adds the waiting hosts that `selector` accepts, with plan_add_host(). */
-void polls_add_hosts(Polls *polls, const TallySelector *selector, GHashTable *hosts);
+/* Calls plan_add_if_matching() for each waiting host. */
+bool polls_add_hosts(Polls *polls, const Plan *plan, GHashTable *hosts, GError **error);
 unsigned polls_count(Polls *polls);

@@ -14,7 +14,7 @@ typedef struct Reports Reports;
 Reports *reports_new(Store *store);
 void reports_free(Reports *reports);
 
-/* Marks as pending the hosts that were drawn, as plan_add_host() has them. */
+/* Marks as pending the hosts that were drawn, as plan_add_if_matching() has them. */
 bool reports_expect(Reports *reports, const Plan *plan, GHashTable *hosts, GError **error);
 /* Stores the body of an agent's POST /v1/commands. */
 bool reports_take(Reports *reports, const json_t *body, GError **error);

@@ -195,12 +195,13 @@ bool ownership_check(Ownership *ownership, const Scope *scope, const GPtrArray *
 
 	g_array_set_clear_func(claims, claim_clear);
 	for (unsigned i = 0; i < batches->len; i++) {
-		g_autoptr(GBytes) identity =
-			source_identity(((TallyBatch *)batches->pdata[i])->message);
+		const TallyBatch *batch = batches->pdata[i];
+		g_autoptr(GBytes) identity = source_identity(batch->message);
 		g_autoptr(Source) source = source_new(g_bytes_get_data(identity, NULL),
 						      g_bytes_get_size(identity), error);
 
-		if (!source || !scope_check_labels(scope, source->labels, error))
+		if (!source ||
+		    !scope_check_labels(scope, source->labels, batch->sample_labels, error))
 			return false;
 
 		g_autofree char *key = key_of(source);

@@ -39,14 +39,22 @@ static bool check_label(const Scope *scope, const char *host, const char *name, 
 			  scope->match, host, detail ?: "");
 }
 
-bool scope_check_labels(const Scope *scope, GHashTable *labels, GError **error)
+bool scope_check_labels(const Scope *scope, GHashTable *labels, const char *const *sample_labels,
+			GError **error)
 {
 	if (!scope->match)
 		return true;
-	for (const char *const *name = tally_selector_labels(scope->selector); *name; name++)
+	for (const char *const *name = tally_selector_labels(scope->selector); *name; name++) {
+		if (g_strv_contains(sample_labels, *name))
+			return tally_fail(
+				error, TALLY_ERROR_DENIED,
+				"this token is for %s, but here '%s' is a label of samples\n"
+				"  make one whose match has only host and the agent's own labels",
+				scope->match, *name);
 		if (!check_label(scope, g_hash_table_lookup(labels, "host"), *name,
 				 g_hash_table_lookup(labels, *name) ?: "", error))
 			return false;
+	}
 	return true;
 }
 

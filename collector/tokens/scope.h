@@ -20,7 +20,12 @@ bool scope_of_request(const TallyRequest *request, Scope *scope, GError **error)
 void scope_clear(Scope *scope);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scope, scope_clear)
 
-/* Fails with DENIED unless the scope has this sender. `labels` maps names to values. */
-bool scope_check_labels(const Scope *scope, GHashTable *labels, GError **error);
+/*
+ * Fails with DENIED unless the scope has this sender. `labels` maps names to values. A
+ * sender whose samples have a label that the scope pins is outside it, since they may have any
+ * value.
+ */
+bool scope_check_labels(const Scope *scope, GHashTable *labels, const char *const *sample_labels,
+			GError **error);
 /* The same by the terms on `host` alone, for a sender that states no other label. */
 bool scope_check_host(const Scope *scope, const char *host, GError **error);

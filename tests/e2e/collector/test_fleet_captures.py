@@ -302,3 +302,29 @@ def test_hosts_that_share_an_agent_id_are_drawn_and_listed_apart(collector):
         report = {"agent": clone["agent"], "captures": [{"id": capture["id"], "state": state}]}
         collector.post("/v1/commands", report | {"host": name}).ok()
     wait_for_hosts(collector, capture, **{"web-1": "done", "web-2": "running", "web-3": "failed"})
+
+
+def test_each_agent_says_which_terms_are_about_its_samples(collector):
+    def poll(host, sample_labels, **more):
+        params = {"agent": identifier(host).hex(), "run": "cd" * 16, "host": host, "wait": "0"}
+        headers = {"Tally-Sample-Labels": sample_labels} if sample_labels else {}
+        return collector.request("GET", "/v1/commands", params=params | more, headers=headers)
+
+    def offered(*arguments, **more):
+        return [offer["match"] for offer in poll(*arguments, **more).ok().json()["captures"]]
+
+    launch(collector, match="host=~[ab],tenant=x", duration="5m")
+    assert offered("a", "comm, tenant") == ["host=~[ab],tenant=x"]
+    assert offered("b", None, label="tenant=x") == ["host=~[ab],tenant=x"]
+    assert offered("a", "comm") == offered("a", None) == offered("c", "tenant") == []
+    for names in ["host", "agent", "a b", "a,,b", "role", ",".join(f"n{i}" for i in range(40))]:
+        assert "Tally-Sample-Labels" in poll("c", names, label="role=web").error(400)
+
+    known = poll("d", "tenant").json()["known"]
+    with ThreadPoolExecutor() as pool:
+        waits = pool.submit(offered, "d", "tenant", known=known, wait="60")
+        wait_for(lambda: waiting(collector) == 1, "the poll")
+        counting = collector.post("/v1/captures", {"match": "tenant=y", "mode": "count"})
+        assert "filters samples" in counting.error(400)
+        assert [host["host"] for host in launch(collector, match="tenant=y")["hosts"]] == ["d"]
+        assert waits.result() == ["tenant=y"]

@@ -39,6 +39,8 @@ def test_it_uploads_and_imports_only_as_its_hosts(collector):
     assert send(collector, web, Batch("web-1"), Batch("web-2")).ok().json()["stored"] == 2
     assert "not for host 'db-1'" in send(collector, web, Batch("web-1"), Batch("db-1")).error(403)
     assert "zone='b'" in send(collector, web, Batch("web-1", labels={"zone": "b"})).error(403)
+    pinned = make(collector, "host=web-1,comm!=secret")
+    assert "label of samples" in send(collector, pinned, Batch("web-1")).error(403)
     many = [Batch("web-1") for _ in range(300)]
     send(collector, web, *many, Batch("db-1")).error(403)
     assert (samples(collector, "web-1"), samples(collector, "db-1")) == (1, 0)

@@ -32,7 +32,7 @@ static bool selects(const Plan *plan, unsigned host)
 
 	g_hash_table_insert(labels, "agent", AGENT);
 	g_hash_table_insert(labels, "host", name);
-	return plan_selects(plan, labels);
+	return plan_selects(plan, &(struct plan_host){ labels, tally_version_1_labels });
 }
 
 static void a_fraction_is_exact_and_each_poll_agrees_with_the_draw(void **state)
