@@ -131,8 +131,8 @@ static void log_start(Job *job)
 
 static json_t *describe_always_on(const Settings *settings, const Identity *identity)
 {
-	json_t *all =
-		json_pack("[Io]", (json_int_t)settings->flush_ns, tally_json_text(identity->host));
+	json_t *all = json_pack("[Iso]", (json_int_t)settings->flush_ns, identity->agent,
+				tally_json_text(identity->host));
 
 	for (char **label = identity->label_texts; *label; label++)
 		json_array_append_new(all, tally_json_text(*label));

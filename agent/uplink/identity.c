@@ -1,7 +1,8 @@
 #include "agent/uplink/identity.h"
 
-#include <inttypes.h>
-#include <sys/random.h>
+#include <sys/utsname.h>
+
+#include "agent/uplink/seed.h"
 
 #define ID_DIGITS (2 * (size_t)TALLY_ID_BYTES)
 
@@ -12,45 +13,7 @@ static char *read_trimmed(const char *path, GError **error)
 	return g_file_get_contents(path, &text, NULL, error) ? g_strstrip(text) : NULL;
 }
 
-/* From the kernel: GLib's generator has too little seed to keep a fleet's runs apart for sure. */
-static char *random_id(void)
-{
-	uint64_t halves[2];
-
-	if (getentropy(halves, sizeof(halves)) != 0)
-		g_error("the kernel gives no random bytes");
-	return g_strdup_printf("%016" PRIx64 "%016" PRIx64, halves[0], halves[1]);
-}
-
-static char *stored_seed(const char *state_dir, GError **error)
-{
-	g_autofree char *path = g_build_filename(state_dir, "agent-id", NULL);
-
-	if (!g_file_test(path, G_FILE_TEST_EXISTS)) {
-		g_autofree char *made = random_id();
-		g_autofree char *line = g_strconcat(made, "\n", NULL);
-
-		if (!g_file_set_contents_full(path, line, -1,
-					      G_FILE_SET_CONTENTS_CONSISTENT |
-						      G_FILE_SET_CONTENTS_DURABLE,
-					      0600, error))
-			return NULL;
-	}
-
-	g_autofree char *id = read_trimmed(path, error);
-	if (id && (strlen(id) != ID_DIGITS || strspn(id, "0123456789abcdef") != ID_DIGITS)) {
-		tally_error_set(error, TALLY_ERROR_FAILED,
-				"%s does not hold an agent id\n  remove it, and a new one is made",
-				path);
-		return NULL;
-	}
-	return g_steal_pointer(&id);
-}
-
-/*
- * The machine's id goes in, so that hosts cloned with their state folder are still told apart. It
- * is hashed, because it is meant to stay on its machine.
- */
+/* Hashed, because the machine's id is meant to stay on its machine. */
 static char *id_on_this_machine(const char *seed)
 {
 	g_autofree char *machine = read_trimmed("/etc/machine-id", NULL);
@@ -82,7 +45,7 @@ static Identity *assemble(const char *agent, const char *host, char *const *labe
 	Identity *identity = g_atomic_rc_box_new0(Identity);
 
 	identity->agent = g_strdup(agent);
-	identity->run = random_id();
+	identity->run = seed_random();
 	decode_id(identity->agent_id, identity->agent);
 	decode_id(identity->run_id, identity->run);
 	identity->boot_id = read_trimmed("/proc/sys/kernel/random/boot_id", NULL);
@@ -131,15 +94,45 @@ bool identity_check_labels(char *const *labels, GError **error)
 	return true;
 }
 
+char *identity_system_host(void)
+{
+	struct utsname system;
+
+	return g_strdup(uname(&system) == 0 && *system.nodename ? system.nodename : "localhost");
+}
+
 Identity *identity_new(const char *state_dir, const char *host, char *const *labels, GError **error)
 {
 	if (!identity_check_host(host, error) || !identity_check_labels(labels, error))
 		return NULL;
-	host = host ?: g_get_host_name();
 
-	g_autofree char *seed = state_dir ? stored_seed(state_dir, error) : g_strdup(host);
-	g_autofree char *agent = seed ? id_on_this_machine(seed) : NULL;
-	return agent ? assemble(agent, host, labels) : NULL;
+	bool cloned = false;
+	g_autofree char *name = g_strdup(host) ?: identity_system_host();
+	g_autofree char *seed =
+		state_dir ? seed_load(state_dir, name, &cloned, error) : g_strdup(name);
+
+	if (!seed)
+		return NULL;
+
+	g_autofree char *agent = id_on_this_machine(seed);
+	Identity *identity = assemble(agent, name, labels);
+
+	identity->cloned = cloned;
+	return identity;
+}
+
+Identity *identity_new_agent(const Identity *identity, const char *state_dir)
+{
+	g_autoptr(GError) error = NULL;
+	g_autofree char *seed = seed_renew(state_dir, identity->host, &error);
+
+	if (!seed) {
+		g_warning("the new agent id lasts only until a reload: %s", error->message);
+		seed = seed_random();
+	}
+
+	g_autofree char *agent = id_on_this_machine(seed);
+	return assemble(agent, identity->host, identity->label_texts);
 }
 
 Identity *identity_new_run(const Identity *identity)

@@ -10,20 +10,26 @@ typedef struct Identity {
 	GStrv label_texts; /* each as NAME=VALUE */
 	GPtrArray *labels; /* of Tally__Label */
 	uint64_t sequence;
+	bool cloned; /* the state folder had come from another machine, so the agent id is new */
 } Identity;
 
 /*
- * The agent id follows from the machine and a seed in `state_dir`, which is made if it is not
- * there. A command with no state passes NULL, and the host's name is the seed. `host` may be NULL
- * for the system's, and so may `labels`.
+ * The agent id follows from the machine and the seed in `state_dir`: see seed.h. A command with no
+ * state passes NULL, and the host's name is the seed. `host` may be NULL for the system's, and so
+ * may `labels`.
  */
 Identity *identity_new(const char *state_dir, const char *host, char *const *labels,
 		       GError **error);
 /* The same agent in a new run, whose sequence starts again. */
 Identity *identity_new_run(const Identity *identity);
+/* The same host with a new agent id, for when a clone has the old one. */
+Identity *identity_new_agent(const Identity *identity, const char *state_dir);
 Identity *identity_ref(Identity *identity);
 void identity_unref(Identity *identity);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Identity, identity_unref)
+
+/* The system's host name as it is now. */
+char *identity_system_host(void);
 
 /* Checks what identity_new() would. */
 bool identity_check_host(const char *host, GError **error);
