@@ -9,8 +9,12 @@
 
 struct Handover {
 	Client *client;
-	GByteArray *unsent;
-	GError *failure;
+	GPtrArray *unsent; /* of GBytes, one for each batch */
+	size_t unsent_bytes;
+	GError *failure; /* the first */
+	bool hopeless;	 /* nothing more is sent */
+	handover_keep_fn keep;
+	void *keep_context;
 	/* What the link selects. */
 	char *capture, *event;
 	int64_t from_ns, to_ns;
@@ -22,7 +26,7 @@ Handover *handover_new(const struct handover_settings *settings, GError **error)
 					  settings->ca_file };
 	g_autoptr(Handover) handover = g_new0(Handover, 1);
 
-	handover->unsent = g_byte_array_new();
+	handover->unsent = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
 	handover->from_ns = INT64_MAX;
 	if (settings->capture && !tally_capture_name_check(settings->capture, error))
 		return NULL;
@@ -36,45 +40,42 @@ void handover_free(Handover *handover)
 	if (!handover)
 		return;
 	g_clear_pointer(&handover->client, client_free);
-	g_byte_array_unref(handover->unsent);
+	g_ptr_array_unref(handover->unsent);
 	g_clear_error(&handover->failure);
 	g_free(handover->capture);
 	g_free(handover->event);
 	g_free(handover);
 }
 
-GBytes *handover_unsent(const Handover *handover)
+void handover_keep_unsent(Handover *handover, handover_keep_fn keep, void *context)
 {
-	return g_bytes_new_static(handover->unsent->data, handover->unsent->len);
+	handover->keep = keep;
+	handover->keep_context = context;
 }
 
 static void send_part(Handover *handover)
 {
-	g_autoptr(GBytes) part = handover_unsent(handover);
-
-	if (!handover->failure && handover->unsent->len &&
-	    upload_recording(handover->client, part, &handover->failure))
-		g_byte_array_set_size(handover->unsent, 0);
-}
-
-bool handover_check(const Handover *handover, GError **error)
-{
-	if (handover->failure)
-		g_propagate_error(error, g_error_copy(handover->failure));
-	return !handover->failure;
+	if (!handover->hopeless)
+		upload_frames(handover->client, handover->unsent, &handover->hopeless,
+			      handover->failure ? NULL : &handover->failure);
+	for (unsigned i = 0; handover->keep && i < handover->unsent->len; i++)
+		handover->keep(handover->keep_context, handover->unsent->pdata[i],
+			       handover->failure);
+	g_ptr_array_set_size(handover->unsent, 0);
+	handover->unsent_bytes = 0;
 }
 
 void handover_add(Handover *handover, const TallyBatch *batch)
 {
 	const Tally__Batch *message = batch->message;
 
-	if (!handover->client || handover->failure)
+	if (!handover->client)
 		return;
 
-	g_autoptr(GBytes) upload = tally_upload_encode(batch->packed);
+	GBytes *frame = tally_upload_encode(batch->packed);
 
-	g_byte_array_append(handover->unsent, g_bytes_get_data(upload, NULL),
-			    g_bytes_get_size(upload));
+	g_ptr_array_add(handover->unsent, frame);
+	handover->unsent_bytes += g_bytes_get_size(frame);
 	if (!handover->capture)
 		handover->capture = g_strdup(tally_str(message->capture));
 	for (size_t i = 0; !handover->event && i < message->n_readings; i++)
@@ -83,7 +84,7 @@ void handover_add(Handover *handover, const TallyBatch *batch)
 	handover->from_ns = MIN(handover->from_ns, message->start_unix_ns);
 	handover->to_ns =
 		MAX(handover->to_ns, message->start_unix_ns + (int64_t)message->duration_ns);
-	if (handover->unsent->len >= PART_BYTES)
+	if (handover->unsent_bytes >= PART_BYTES || handover->hopeless)
 		send_part(handover);
 }
 
@@ -92,8 +93,10 @@ bool handover_send(Handover *handover, json_t *result, GError **error)
 	if (!handover->capture)
 		return true;
 	send_part(handover);
-	if (!handover_check(handover, error))
+	if (handover->failure) {
+		g_propagate_error(error, g_error_copy(handover->failure));
 		return false;
+	}
 
 	g_autofree char *event = g_uri_escape_string(handover->event ?: "cpu-clock", ":", false);
 	g_autofree char *url = g_strdup_printf(

@@ -34,10 +34,11 @@ Handover *handover_new(const struct handover_settings *settings, GError **error)
 void handover_free(Handover *handover);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Handover, handover_free)
 
-/* May send what it holds. Once that has failed it takes no more, and handover_check() says why. */
+/* Gives `keep` each batch that the collector does not take, as a recording, with the reason. */
+typedef void (*handover_keep_fn)(void *context, GBytes *recording, const GError *reason);
+void handover_keep_unsent(Handover *handover, handover_keep_fn keep, void *context);
+
+/* May send what it holds. A failure is reported by handover_send(). */
 void handover_add(Handover *handover, const TallyBatch *batch);
-bool handover_check(const Handover *handover, GError **error);
 /* Sends the rest, prints the address of its profile, and adds that to `result` as "url". */
 bool handover_send(Handover *handover, json_t *result, GError **error);
-/* What the collector has not taken, as a recording that is valid until the next call. */
-GBytes *handover_unsent(const Handover *handover);

@@ -56,6 +56,11 @@ static const struct tally_usage usage = {
 struct destination {
 	Output *file; /* or NULL */
 	Handover *handover;
+	/* With no file, for what the collector does not take: */
+	const char *capture;
+	Output *rescue;
+	char *rescue_path;
+	GError *rescue_failure;
 };
 
 static bool take_batch(void *context, const TallyBatch *batch, GError **error)
@@ -63,8 +68,10 @@ static bool take_batch(void *context, const TallyBatch *batch, GError **error)
 	const struct destination *destination = context;
 
 	handover_add(destination->handover, batch);
+	if (destination->rescue_failure)
+		g_propagate_error(error, g_error_copy(destination->rescue_failure));
 	if (!destination->file)
-		return handover_check(destination->handover, error);
+		return !destination->rescue_failure;
 
 	g_autoptr(GBytes) upload = tally_upload_encode(batch->packed);
 
@@ -135,28 +142,33 @@ static bool open_file(struct destination *destination, const char *path, const O
 	return true;
 }
 
-/* A measurement may not be repeatable, so one that the collector did not take goes to a file. */
-static void rescue(Handover *handover, const char *capture)
+static char *unused_path(const char *capture)
 {
-	g_autoptr(GBytes) unsent = handover_unsent(handover);
-	g_autofree char *path = g_strconcat(capture, ".tally", NULL);
-	g_autoptr(GError) error = NULL;
+	char *path = g_strconcat(capture, ".tally", NULL);
 
-	if (!g_bytes_get_size(unsent))
-		return;
 	for (int n = 2; g_file_test(path, G_FILE_TEST_EXISTS); n++) {
 		g_free(path);
 		path = g_strdup_printf("%s-%d.tally", capture, n);
 	}
+	return path;
+}
 
-	g_autoptr(Output) file = output_open(path, RECORDING_MODE, &error);
+/* A measurement may not be repeatable, so what the collector does not take goes to a file. */
+static void rescue(void *context, GBytes *recording, const GError *reason)
+{
+	struct destination *destination = context;
+	GError **failure = &destination->rescue_failure;
 
-	if (file && output_write_bytes(file, unsent, &error))
-		g_message(
-			"the recording is kept; to send it: tally-agent report %s --collector URL",
-			path);
-	else
-		tally_error_print(error);
+	if (!destination->rescue_path) {
+		destination->rescue_path = unused_path(destination->capture);
+		destination->rescue =
+			output_open(destination->rescue_path, RECORDING_MODE, failure);
+		if (!*failure)
+			g_message("what is not sent is kept in %s: %.*s", destination->rescue_path,
+				  (int)strcspn(reason->message, "\n"), reason->message);
+	}
+	if (!*failure)
+		output_write_bytes(destination->rescue, recording, failure);
 }
 
 static bool record_into(Experiment *experiment, const struct settings *settings,
@@ -169,7 +181,6 @@ static bool record_into(Experiment *experiment, const struct settings *settings,
 
 	measurement->capture = capture;
 	measurement->show_progress = true;
-	measurement->output_taken = g_strcmp0(path, "-") == 0;
 	measurement->take = take_batch;
 	measurement->context = destination;
 	if (!fill_spec(&measurement->spec, settings, error) ||
@@ -178,6 +189,10 @@ static bool record_into(Experiment *experiment, const struct settings *settings,
 		      identity_new(NULL, handover->host, handover->labels, error)) ||
 	    (path && !open_file(destination, path, experiment->json, error)))
 		return false;
+	measurement->output_taken = path && output_is_stdout(destination->file);
+	destination->capture = capture;
+	if (!path)
+		handover_keep_unsent(destination->handover, rescue, destination);
 
 	bool ran = experiment_run(experiment, error);
 	json_object_set_new(experiment->result, "capture", json_string(capture));
@@ -186,11 +201,16 @@ static bool record_into(Experiment *experiment, const struct settings *settings,
 
 		fprintf(stderr, "wrote capture %s:\n  tally-agent report %s\n", capture, shown);
 	}
-	if (ran && handover_send(destination->handover, experiment->result, error))
-		return true;
-	if (!path)
-		rescue(destination->handover, capture);
-	return false;
+
+	/* After a failure too, since the batches before it are as good as any. */
+	bool sent = handover_send(destination->handover, experiment->result, ran ? error : NULL);
+
+	if (destination->rescue_failure && ran)
+		tally_error_print(destination->rescue_failure);
+	else if (destination->rescue && !destination->rescue_failure)
+		g_message("to send the rest: tally-agent report %s --collector URL",
+			  destination->rescue_path);
+	return ran && sent;
 }
 
 int record_main(char **argv)
@@ -206,6 +226,9 @@ int record_main(char **argv)
 	int status = experiment_finish(&experiment, error);
 
 	output_free(destination.file);
+	output_free(destination.rescue);
+	g_free(destination.rescue_path);
+	g_clear_error(&destination.rescue_failure);
 	handover_free(destination.handover);
 	tally_options_clear(options, &settings);
 	return status;

@@ -27,16 +27,25 @@
 #define MAX_FOLLOWED 64
 #define MAX_ID_BYTES 64
 #define MAX_REASON_CHARACTERS 500
+#define MARKS_FOLDER "started"
 #define MARK_SECONDS (2 * TALLY_MAX_ORDER_NS / NS_PER_S)
 /* How long past its deadline the collector is still owed a report. */
 #define OWED_NS (3600 * NS_PER_S)
+/*
+ * One "id_in_use" can come from a poll of this agent's own that was held up on its way, so several
+ * are needed. They must span some seconds, in which the other machine gets as many.
+ */
+#define LEAST_ID_CLASHES 3
+#define SHORTEST_ID_CLASH_NS (3 * NS_PER_S)
+#define LONGEST_ID_CLASH_NS (600 * NS_PER_S)
 
 struct followed {
 	char *id;
-	Job *job;      /* NULL if it was refused */
-	char *refusal; /* and why */
+	Identity *identity; /* under which it started, and is reported */
+	Job *job;	    /* NULL if it was refused */
+	char *refusal;	    /* and why */
 	const char *reported;
-	uint64_t last_batch; /* the uplink's mark, once it is done */
+	uint64_t first_batch, last_batch; /* the uplink's marks at its start, and once it is done */
 	int64_t deadline_ns;
 };
 
@@ -50,11 +59,14 @@ struct Commands {
 	GMutex lock;
 	GCond changed;
 	bool stopping;
+	int id_is_shared; /* atomic */
 
 	/* The thread's own. */
 	GPtrArray *followed;
 	char *known;	   /* names the set that the collector last gave */
 	bool result_waits; /* a capture is done, but not all of it has been delivered */
+	unsigned id_clashes;
+	int64_t first_id_clash_ns;
 };
 
 static void followed_free(void *data)
@@ -62,6 +74,7 @@ static void followed_free(void *data)
 	struct followed *followed = data;
 
 	g_free(followed->id);
+	identity_unref(followed->identity);
 	job_unref(followed->job);
 	g_free(followed->refusal);
 	g_free(followed);
@@ -75,16 +88,15 @@ static struct followed *find_followed(const Commands *commands, const char *id)
 	return NULL;
 }
 
-static void sweep_marks(const Commands *commands)
+static void sweep_marks(const char *marks, int64_t before_unix_s)
 {
-	g_autoptr(GDir) listing = g_dir_open(commands->marks, 0, NULL);
+	g_autoptr(GDir) listing = g_dir_open(marks, 0, NULL);
 
 	for (const char *name; listing && (name = g_dir_read_name(listing));) {
-		g_autofree char *path = g_build_filename(commands->marks, name, NULL);
+		g_autofree char *path = g_build_filename(marks, name, NULL);
 		struct stat status;
 
-		if (lstat(path, &status) == 0 &&
-		    status.st_mtime + MARK_SECONDS < tally_unix_ns() / NS_PER_S)
+		if (lstat(path, &status) == 0 && status.st_mtime < before_unix_s)
 			unlink(path);
 	}
 }
@@ -113,7 +125,7 @@ static Job *start_once(Commands *commands, const char *id, const TallyOrder *ord
 	Job *job = roster_admit(commands->roster, JOB_FLEET, id, order, error);
 	if (!job)
 		unlink(path);
-	sweep_marks(commands);
+	sweep_marks(commands->marks, tally_unix_ns() / NS_PER_S - MARK_SECONDS);
 	return job;
 }
 
@@ -136,6 +148,8 @@ static void begin(Commands *commands, const char *id, const json_t *offer)
 		tally_order_from_json(json_object_get(offer, "request"), &error);
 
 	followed->id = g_strdup(id);
+	followed->identity = roster_identity(commands->roster);
+	followed->first_batch = uplink_mark(commands->uplink);
 	followed->deadline_ns = tally_monotonic_ns() + remaining_ns;
 	g_ptr_array_add(commands->followed, followed);
 	if (order) {
@@ -202,12 +216,13 @@ static json_t *report_of(const struct followed *followed, const char *state)
 			 "event", json_object_get(job, "event"));
 }
 
-static bool send_reports(Commands *commands, json_t *reports, int64_t patience_ns,
-			 struct client_refusal *refusal, GError **error)
+static bool send_report(Commands *commands, const struct followed *followed, const char *state,
+			int64_t patience_ns, struct client_refusal *refusal, GError **error)
 {
-	g_autoptr(Identity) identity = roster_identity(commands->roster);
-	g_autoptr(json_t) all = json_pack("{ss so sO}", "agent", identity->agent, "host",
-					  tally_json_text(identity->host), "captures", reports);
+	const Identity *identity = followed->identity;
+	g_autoptr(json_t) all =
+		json_pack("{ss so s[o]}", "agent", identity->agent, "host",
+			  tally_json_text(identity->host), "captures", report_of(followed, state));
 	GString *text = g_string_new(NULL);
 
 	tally_json_dump(text, all, false);
@@ -227,35 +242,32 @@ static bool send_reports(Commands *commands, json_t *reports, int64_t patience_n
 static bool is_delivered(Commands *commands, struct followed *followed)
 {
 	followed->last_batch = followed->last_batch ?: uplink_mark(commands->uplink);
-	return uplink_drain(commands->uplink, followed->last_batch, DRAIN_NS);
+	return uplink_drain(commands->uplink, followed->first_batch, followed->last_batch,
+			    DRAIN_NS);
 }
 
 /* A farewell holds nothing back, since no later report will come. */
 static bool report(Commands *commands, bool farewell, struct client_refusal *refusal,
 		   GError **error)
 {
-	struct followed **all = (struct followed **)commands->followed->pdata;
-	unsigned count = commands->followed->len;
-	g_autoptr(json_t) reports = json_array();
-	const char *states[MAX_FOLLOWED];
+	int64_t patience_ns = farewell ? FAREWELL_NS : REPORT_PATIENCE_NS;
 
 	commands->result_waits = false;
-	for (unsigned i = 0; i < count; i++) {
-		states[i] = state_of(all[i]);
-		if (!farewell && strcmp(states[i], "done") == 0 &&
-		    !is_delivered(commands, all[i])) {
-			states[i] = "running";
+	for (unsigned i = 0; i < commands->followed->len; i++) {
+		struct followed *followed = commands->followed->pdata[i];
+		const char *state = state_of(followed);
+
+		if (g_strcmp0(state, followed->reported) == 0)
+			continue;
+		if (!farewell && strcmp(state, "done") == 0 && !is_delivered(commands, followed)) {
+			state = "running";
 			commands->result_waits = true;
 		}
-		if (g_strcmp0(states[i], all[i]->reported) != 0)
-			json_array_append_new(reports, report_of(all[i], states[i]));
+		if (g_strcmp0(state, followed->reported) != 0 &&
+		    !send_report(commands, followed, state, patience_ns, refusal, error))
+			return false;
+		followed->reported = state;
 	}
-	if (json_array_size(reports) &&
-	    !send_reports(commands, reports, farewell ? FAREWELL_NS : REPORT_PATIENCE_NS, refusal,
-			  error))
-		return false;
-	for (unsigned i = 0; i < count; i++)
-		all[i]->reported = states[i];
 	return true;
 }
 
@@ -276,6 +288,21 @@ static void add_parameter(GString *path, const char *name, const char *value)
 {
 	g_string_append_printf(path, "&%s=", name);
 	g_string_append_uri_escaped(path, value, NULL, false);
+}
+
+static void note_id_clash(Commands *commands)
+{
+	int64_t now_ns = tally_monotonic_ns();
+
+	if (!commands->id_clashes || now_ns - commands->first_id_clash_ns > LONGEST_ID_CLASH_NS) {
+		commands->id_clashes = 0;
+		commands->first_id_clash_ns = now_ns;
+	}
+	if (++commands->id_clashes >= LEAST_ID_CLASHES &&
+	    now_ns - commands->first_id_clash_ns >= SHORTEST_ID_CLASH_NS) {
+		commands->id_clashes = 0;
+		g_atomic_int_set(&commands->id_is_shared, true);
+	}
 }
 
 /* Sets `news` if the set differs from the last one. */
@@ -299,6 +326,9 @@ static bool poll_once(Commands *commands, bool *news, struct client_refusal *ref
 	g_autoptr(json_t) reply = client_send_json(commands->client, &request, refusal, error);
 	if (!reply)
 		return false;
+
+	if (json_is_true(json_object_get(reply, "id_in_use")))
+		note_id_clash(commands);
 
 	const char *known = json_string_value(json_object_get(reply, "known"));
 	*news = g_strcmp0(known, commands->known) != 0;
@@ -367,6 +397,13 @@ static void *converse(void *context)
 	return NULL;
 }
 
+void commands_forget_started(const char *state_dir)
+{
+	g_autofree char *marks = g_build_filename(state_dir, MARKS_FOLDER, NULL);
+
+	sweep_marks(marks, INT64_MAX);
+}
+
 Commands *commands_start(const struct client_options *collector, const char *state_dir,
 			 Roster *roster, Uplink *uplink, GError **error)
 {
@@ -379,7 +416,7 @@ Commands *commands_start(const struct client_options *collector, const char *sta
 	commands->client = client;
 	commands->roster = roster;
 	commands->uplink = uplink;
-	commands->marks = g_build_filename(state_dir, "started", NULL);
+	commands->marks = g_build_filename(state_dir, MARKS_FOLDER, NULL);
 	g_mkdir_with_parents(commands->marks, 0700);
 	commands->followed = g_ptr_array_new_with_free_func(followed_free);
 	g_mutex_init(&commands->lock);
@@ -391,6 +428,11 @@ Commands *commands_start(const struct client_options *collector, const char *sta
 void commands_wake(Commands *commands)
 {
 	client_interrupt(commands->client);
+}
+
+bool commands_found_clone(Commands *commands)
+{
+	return g_atomic_int_compare_and_exchange(&commands->id_is_shared, true, false);
 }
 
 void commands_stop(Commands *commands)

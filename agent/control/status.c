@@ -32,12 +32,12 @@ static json_t *spool_json(Uplink *uplink)
 		return json_null();
 
 	struct spool_status now = uplink_status(uplink).spool;
-	return json_pack("{sI sI sI sI sI sI sI sI sI}", "bytes", (json_int_t)now.bytes,
+	return json_pack("{sI sI sI sI sI sI sI sI sI sI}", "bytes", (json_int_t)now.bytes,
 			 "limit_bytes", (json_int_t)now.max_bytes, "in_memory_bytes",
 			 (json_int_t)now.held_bytes, "batches", (json_int_t)now.batches, "stubs",
-			 (json_int_t)now.stubs, "stubbed", (json_int_t)now.stubbed, "dropped",
-			 (json_int_t)now.dropped, "damaged", (json_int_t)now.damaged,
-			 "write_failures", (json_int_t)now.write_failures);
+			 (json_int_t)now.stubs, "set_aside", (json_int_t)now.set_aside, "stubbed",
+			 (json_int_t)now.stubbed, "dropped", (json_int_t)now.dropped, "damaged",
+			 (json_int_t)now.damaged, "write_failures", (json_int_t)now.write_failures);
 }
 
 static json_t *cost_json(const struct agent *agent, const struct budget *budget)
@@ -212,6 +212,8 @@ static void write_uplink(GString *out, Uplink *uplink)
 		{ PREFIX "_spool_in_memory_bytes", "What waits in memory to be written.",
 		  now.spool.held_bytes },
 		{ PREFIX "_spool_batches", "Batches not yet acknowledged.", now.spool.batches },
+		{ PREFIX "_spool_set_aside_batches", "Those that were refused, and are kept whole.",
+		  now.spool.set_aside },
 		{ PREFIX "_spool_stubbed_batches_total", "Batches that gave up their stacks.",
 		  now.spool.stubbed },
 		{ PREFIX "_spool_dropped_batches_total", "Batches discarded with their ledger.",

@@ -5,12 +5,15 @@
 #include <unistd.h>
 
 #include "tally/base/curl.h"
+#include "tally/base/version.h"
 #include "tally/http/http.h"
+#include "tally/wire/batch.h"
 
 #define MAX_REPLY_BYTES (4 * MIB)
 /* The slowest link that an upload is given time for. */
 #define SLOWEST_BYTES_PER_S (16 * KIB)
 #define MAX_RETRY_AFTER_S 3600
+#define MAX_SERVER_BYTES 40
 
 typedef struct curl_slist Headers;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Headers, curl_slist_free_all)
@@ -145,12 +148,14 @@ static Headers *add_header(Headers *headers, const char *name, const char *value
 static Headers *make_headers(const Client *client, const struct client_request *request,
 			     GError **error)
 {
-	g_autofree char *token = NULL;
+	g_autofree char *token = client->token_file ? tally_token_read(client->token_file, error)
+						    : tally_token_for_local_collector(client->url);
 
-	if (client->token_file && !(token = tally_token_read(client->token_file, error)))
+	if (client->token_file && !token)
 		return NULL;
 
 	Headers *headers = add_header(NULL, "Accept: ", request->accept ?: "application/json");
+	headers = add_header(headers, TALLY_VERSION_HEADER ": ", TALLY_VERSION);
 	headers = add_header(headers, "Content-Type: ", request->content_type);
 	headers = add_header(headers, "Authorization: Bearer ", token);
 
@@ -205,30 +210,62 @@ static void explain_transfer(const Client *client, CURLcode result, GError **err
 			remedy_for(client, result));
 }
 
-static struct client_refusal explain_status(const Client *client, long status,
-					    const GByteArray *reply, GError **error)
+static const char *reply_header(const Client *client, const char *name)
+{
+	struct curl_header *header = NULL;
+
+	return curl_easy_header(client->easy, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK
+		       ? header->value
+		       : NULL;
+}
+
+static void explain_size_limit(const Client *client, size_t size, GError **error)
+{
+	g_autofree char *server = g_strndup(reply_header(client, "Server"), MAX_SERVER_BYTES);
+	size_t most_mib = TALLY_MAX_UPLOAD_BYTES / MIB;
+
+	tally_error_set(error, TALLY_ERROR_TOO_LARGE,
+			"%s answered 413 at %s: %s bytes is past the proxy's limit on the size of "
+			"a request\n  raise that limit to %zu MiB, as with `client_max_body_size "
+			"%zum;` in nginx",
+			server ?: "a proxy", client->url, tally_digits_grouped(size).text, most_mib,
+			most_mib);
+}
+
+static const char *remedy_for_status(long status, const char *message)
+{
+	if (status == 404)
+		return "\n  give --collector its address alone, with no route after it";
+	if (status / 100 == 3)
+		return "\n  redirects are not followed: give --collector the final address";
+	if (!message)
+		return "\n  if a proxy stands before the collector, its log has the reason";
+	if (status == 403 && strchr(message, '\n'))
+		return strchr(message, '\n');
+	if (status == 401 || status == 403)
+		return "\n  give its ingest token with --collector-token-file";
+	return status == 422 ? "\n  upgrade the collector" : "";
+}
+
+static void explain_status(const Client *client, size_t sent_bytes, const GByteArray *reply,
+			   struct client_refusal *refusal, GError **error)
 {
 	g_autoptr(json_t) body = json_loadb((const char *)reply->data, reply->len, 0, NULL);
 	const char *message =
 		json_string_value(json_object_get(json_object_get(body, "error"), "message"));
-	const char *remedy = "";
 	curl_off_t retry_after_s = 0;
 
-	if (status == 401 || status == 403)
-		remedy = "\n  give its ingest token with --collector-token-file";
-	else if (status == 404)
-		remedy = "\n  give --collector its address alone, with no route after it";
-	else if (status / 100 == 3)
-		remedy = "\n  redirects are not followed: give --collector the final address";
-	tally_error_set(error, TALLY_ERROR_FAILED, "the collector at %s answered %ld: %.*s%s",
-			client->url, status, message ? (int)strcspn(message, "\n") : INT_MAX,
-			message ?: "the reply is not Tally's", remedy);
 	curl_easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &retry_after_s);
-	return (struct client_refusal){
-		.status = status,
-		.by_collector = message != NULL,
-		.retry_after_ns = CLAMP(retry_after_s, 0, MAX_RETRY_AFTER_S) * NS_PER_S,
-	};
+	refusal->retry_after_ns = CLAMP(retry_after_s, 0, MAX_RETRY_AFTER_S) * NS_PER_S;
+	refusal->by_collector = message && reply_header(client, TALLY_VERSION_HEADER);
+	if (refusal->status == 413 && !refusal->by_collector)
+		explain_size_limit(client, sent_bytes, error);
+	else
+		tally_error_set(error, TALLY_ERROR_FAILED, "%s at %s answered %u: %.*s%s",
+				message ? "the collector" : "the server", client->url,
+				refusal->status, message ? (int)strcspn(message, "\n") : INT_MAX,
+				message ?: "the reply is not Tally's",
+				remedy_for_status(refusal->status, message));
 }
 
 GBytes *client_send(Client *client, const struct client_request *request,
@@ -239,7 +276,7 @@ GBytes *client_send(Client *client, const struct client_request *request,
 	g_autoptr(GByteArray) reply = g_byte_array_new();
 	struct client_refusal unused;
 	size_t size = 0;
-	long status = 0;
+	long status = 0, request_bytes = 0;
 
 	refusal = refusal ?: &unused;
 	*refusal = (struct client_refusal){ 0 };
@@ -260,14 +297,17 @@ GBytes *client_send(Client *client, const struct client_request *request,
 			 (long)(request->patience_ns / NS_PER_S + size / SLOWEST_BYTES_PER_S));
 
 	CURLcode result = transfer(client);
+	curl_easy_getinfo(client->easy, CURLINFO_REQUEST_SIZE, &request_bytes);
+	refusal->connected = request_bytes > 0 && result != CURLE_ABORTED_BY_CALLBACK;
 	if (result != CURLE_OK) {
 		explain_transfer(client, result, error);
 		return NULL;
 	}
 	client->answered = true;
 	curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &status);
+	refusal->status = status;
 	if (status / 100 != 2) {
-		*refusal = explain_status(client, status, reply, error);
+		explain_status(client, size, reply, refusal, error);
 		return NULL;
 	}
 	return g_byte_array_free_to_bytes(g_steal_pointer(&reply));

@@ -24,10 +24,11 @@ struct client_request {
 	int64_t patience_ns;	  /* the longest silence to wait through */
 };
 
-/* What the caller needs to judge a failure. All zeros if no reply came. */
+/* What the caller needs to judge a failure. All zeros if no connection was made. */
 struct client_refusal {
-	unsigned status;
-	bool by_collector; /* the reply was Tally's own JSON error, and not a proxy's page */
+	bool connected;
+	unsigned status;   /* or 0 if no reply came */
+	bool by_collector; /* the reply is a JSON error with Tally's header, so no proxy's */
 	int64_t retry_after_ns;
 };
 

@@ -180,3 +180,21 @@ GBytes *segment_stub(GBytes *content)
 
 	return stub ? tally_upload_encode(stub) : NULL;
 }
+
+GBytes *segment_redate(GBytes *content, int64_t end_unix_ns, int64_t tolerance_ns)
+{
+	g_autoptr(GBytes) packed = only_batch(content);
+	g_autoptr(TallyBatch) batch = packed ? tally_batch_decode(packed, NULL) : NULL;
+
+	if (!batch)
+		return NULL;
+
+	Tally__Batch message = *batch->message;
+
+	message.start_unix_ns = end_unix_ns - (int64_t)message.duration_ns;
+	if (ABS(message.start_unix_ns - batch->message->start_unix_ns) <= tolerance_ns)
+		return NULL;
+
+	g_autoptr(GBytes) moved = tally_batch_pack(&message);
+	return tally_upload_encode(moved);
+}

@@ -37,3 +37,8 @@ struct segment_census {
 struct segment_census segment_sift(GBytes *content, GByteArray *out);
 /* The stub of a whole batch's segment, as a frame. NULL if it is damaged. */
 GBytes *segment_stub(GBytes *content);
+/*
+ * A whole batch's segment, with the window moved to end at `end_unix_ns`. NULL if it is damaged, or
+ * ends within `tolerance_ns` of that already.
+ */
+GBytes *segment_redate(GBytes *content, int64_t end_unix_ns, int64_t tolerance_ns);

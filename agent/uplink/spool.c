@@ -5,10 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "tally/base/log.h"
+
 #define BLOCK_BYTES (4 * KIB)
 /* Stubs share a file up to this size, since each alone would waste most of a block. */
 #define STUB_SEGMENT_BYTES (16 * KIB)
-#define PARCEL_BYTES (1 * MIB)
 /* Well short of what the collector calls a large upload, of which it takes few at once. */
 #define PARCEL_BATCHES 128
 
@@ -18,14 +19,16 @@ struct segment {
 	unsigned batches;
 	GBytes *held; /* its content, while it is not on disk */
 	bool synced, damaged;
+	unsigned times_set_aside;
+	int64_t added_boot_ns; /* 0 if it is not from spool_add() */
 };
 
 struct Spool {
 	char *directory;
 	int dir_fd;
-	GQueue segments;	 /* by number */
-	uint64_t last_set_aside; /* a segment's number, or 0 */
-	bool failing;		 /* the last write did, and was logged */
+	GQueue segments; /* by number */
+	bool failing;	 /* the last write did, and was logged */
+	struct tally_log_limit overflows;
 	struct spool_status status;
 };
 
@@ -44,6 +47,7 @@ static void account(Spool *spool, const struct segment *segment, int sign)
 	spool->status.held_bytes += segment->held ? sign * bytes : 0;
 	spool->status.batches += sign * batches;
 	spool->status.stubs += segment->id.stubs ? sign * batches : 0;
+	spool->status.set_aside += segment->times_set_aside ? sign * batches : 0;
 }
 
 /* At the end, if `next` is NULL. */
@@ -145,6 +149,13 @@ static void strip(Spool *spool, GList *link)
 	discard(spool, link);
 }
 
+static void strip_for_room(Spool *spool, GList *link)
+{
+	tally_warn_limited(&spool->overflows, "the spool is full, so a batch loses its stacks\n"
+					      "  --spool-size gives it more room");
+	strip(spool, link);
+}
+
 /* Gives up the least that frees some room: stacks before ledgers, and old before new. */
 static void shrink(Spool *spool, bool in_memory)
 {
@@ -154,10 +165,7 @@ static void shrink(Spool *spool, bool in_memory)
 		if (in_memory && !segment_at(link)->held)
 			continue;
 		if (!segment_at(link)->id.stubs) {
-			if (!spool->status.stubbed)
-				g_warning(
-					"the spool is full: the oldest batches lose their stacks");
-			strip(spool, link);
+			strip_for_room(spool, link);
 			return;
 		}
 		oldest = oldest ?: link;
@@ -281,6 +289,15 @@ void spool_set_limit(Spool *spool, uint64_t max_bytes)
 	settle(spool);
 }
 
+/* Unlike the monotonic clock, this one runs on while the machine is suspended. */
+static int64_t boot_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return now.tv_sec * NS_PER_S + now.tv_nsec;
+}
+
 void spool_add(Spool *spool, GBytes *frame)
 {
 	insert(spool, NULL,
@@ -289,7 +306,11 @@ void spool_add(Spool *spool, GBytes *frame)
 		       .bytes = g_bytes_get_size(frame),
 		       .batches = 1,
 		       .held = g_bytes_ref(frame),
+		       .added_boot_ns = boot_ns(),
 	       });
+	/* Making room for one that can never fit would cost all the others their stacks. */
+	if (g_bytes_get_size(frame) > spool->status.max_bytes)
+		strip_for_room(spool, spool->segments.tail);
 	settle(spool);
 }
 
@@ -335,29 +356,48 @@ static void pack_segment(Spool *spool, GList *link, Parcel *parcel)
 	parcel->batches += census.batches;
 }
 
-static GList *next_to_send(Spool *spool)
+static Parcel *parcel_new(void)
 {
-	for (GList *link = spool->segments.head; link; link = link->next)
-		if (segment_at(link)->id.number > spool->last_set_aside)
-			return link;
-	spool->last_set_aside = 0;
-	return spool->segments.head;
-}
-
-Parcel *spool_parcel(Spool *spool, unsigned max_segments)
-{
-	g_autoptr(Parcel) parcel = g_new0(Parcel, 1);
+	Parcel *parcel = g_new0(Parcel, 1);
 
 	parcel->body = g_byte_array_new();
 	parcel->parts = g_array_new(false, false, sizeof(struct parcel_part));
-	for (GList *link = next_to_send(spool), *next; link; link = next) {
+	return parcel;
+}
+
+Parcel *spool_parcel(Spool *spool, size_t max_bytes)
+{
+	g_autoptr(Parcel) parcel = parcel_new();
+
+	for (GList *link = spool->segments.head, *next; link; link = next) {
 		next = link->next;
-		if (parcel->batches &&
-		    (parcel->parts->len >= max_segments || parcel->batches >= PARCEL_BATCHES ||
-		     parcel->body->len + segment_at(link)->bytes > PARCEL_BYTES))
+		if (segment_at(link)->times_set_aside)
+			continue;
+		if (parcel->batches && (parcel->batches >= PARCEL_BATCHES ||
+					parcel->body->len + segment_at(link)->bytes > max_bytes))
 			break;
 		pack_segment(spool, link, parcel);
 	}
+	return parcel->batches ? g_steal_pointer(&parcel) : NULL;
+}
+
+static bool is_likelier(const struct segment *a, const struct segment *b)
+{
+	return a->times_set_aside != b->times_set_aside ? a->times_set_aside < b->times_set_aside
+							: a->bytes < b->bytes;
+}
+
+Parcel *spool_parcel_set_aside(Spool *spool)
+{
+	g_autoptr(Parcel) parcel = parcel_new();
+	GList *best = NULL;
+
+	for (GList *link = spool->segments.head; link; link = link->next)
+		if (segment_at(link)->times_set_aside &&
+		    (!best || is_likelier(segment_at(link), segment_at(best))))
+			best = link;
+	if (best)
+		pack_segment(spool, best, parcel);
 	return parcel->batches ? g_steal_pointer(&parcel) : NULL;
 }
 
@@ -403,14 +443,51 @@ void spool_refuse(Spool *spool, struct segment_id id)
 
 void spool_set_aside(Spool *spool, struct segment_id id)
 {
-	spool->last_set_aside = id.number;
+	GList *link = find(spool, id);
+
+	if (link && !segment_at(link)->times_set_aside++)
+		spool->status.set_aside += segment_at(link)->batches;
+}
+
+bool spool_redate(Spool *spool, struct segment_id id, int64_t tolerance_ns)
+{
+	GList *link = find(spool, id);
+	struct segment *segment = link ? segment_at(link) : NULL;
+
+	if (!segment || !segment->added_boot_ns)
+		return false;
+
+	int64_t added_unix_ns = tally_unix_ns() - (boot_ns() - segment->added_boot_ns);
+	g_autoptr(GBytes) content = load(spool, segment, NULL);
+	g_autoptr(GBytes) moved =
+		content ? segment_redate(content, added_unix_ns, tolerance_ns) : NULL;
+
+	if (!moved)
+		return false;
+	account(spool, segment, -1);
+	g_bytes_unref(segment->held);
+	*segment = (struct segment){ id, g_bytes_get_size(moved), 1, g_bytes_ref(moved) };
+	account(spool, segment, 1);
+	settle(spool);
+	return true;
 }
 
 struct spool_status spool_status(const Spool *spool)
 {
 	struct spool_status status = spool->status;
-	const GList *head = spool->segments.head;
+	uint64_t unseen = status.set_aside;
 
-	status.oldest = head ? segment_at(head)->id.number : status.next;
+	status.oldest = status.next;
+	for (const GList *link = spool->segments.head;
+	     link && (unseen || status.oldest == status.next); link = link->next) {
+		const struct segment *segment = segment_at(link);
+
+		if (segment->times_set_aside) {
+			status.newest_set_aside = segment->id.number;
+			unseen -= segment->batches;
+		} else {
+			status.oldest = MIN(status.oldest, segment->id.number);
+		}
+	}
 	return status;
 }

@@ -38,8 +38,13 @@ typedef struct Parcel {
 	size_t batches;
 } Parcel;
 
-/* Gives at most `max_segments`, checked against their checksums, or NULL if there is none. */
-Parcel *spool_parcel(Spool *spool, unsigned max_segments);
+/*
+ * The oldest segment that is not set aside, and as many more as fit in `max_bytes`, checked against
+ * their checksums. NULL if there is none.
+ */
+Parcel *spool_parcel(Spool *spool, size_t max_bytes);
+/* The one segment that was set aside least often, and of those the smallest. Or NULL. */
+Parcel *spool_parcel_set_aside(Spool *spool);
 void parcel_free(Parcel *parcel);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Parcel, parcel_free)
 
@@ -47,14 +52,21 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Parcel, parcel_free)
 void spool_remove(Spool *spool, struct segment_id id);
 /* The collector will never take it. A whole batch leaves its stub, which it may yet take. */
 void spool_refuse(Spool *spool, struct segment_id id);
-/* Parcels pass over it and all before it, until there is nothing else. */
+/* Keeps it whole, but out of spool_parcel()'s, so that it holds up no other. */
 void spool_set_aside(Spool *spool, struct segment_id id);
+/*
+ * If this process added the batch, and the clock has since been set by more than `tolerance_ns`,
+ * dates it by the present clock and returns true.
+ */
+bool spool_redate(Spool *spool, struct segment_id id, int64_t tolerance_ns);
 
 struct spool_status {
 	uint64_t max_bytes, bytes; /* in whole blocks */
 	uint64_t held_bytes;	   /* of those, in memory for want of disk */
-	uint64_t batches, stubs;   /* the second are among the first */
-	uint64_t oldest;	   /* that segment's number, or the next one's if there is none */
+	uint64_t batches;
+	uint64_t stubs, set_aside; /* among those */
+	uint64_t oldest;	   /* the number of the oldest segment not set aside, or `next` */
+	uint64_t newest_set_aside; /* that segment's number, or 0 */
 	uint64_t next;		   /* the number that the next batch gets; each adds 1 */
 	/* Since it was opened: */
 	uint64_t stubbed, dropped, damaged, write_failures;

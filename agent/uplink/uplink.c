@@ -10,6 +10,10 @@
 #define FIRST_RETRY_NS (500 * NS_PER_MS)
 #define LONGEST_RETRY_NS (30 * NS_PER_S)
 #define FAREWELL_NS (8 * NS_PER_S)
+/* A request that is refused is halved, and each that gets through lets the next be larger. */
+#define MAX_PARCEL_BYTES (1 * MIB)
+/* Clocks that differ by more than this may be why a batch is rejected. */
+#define CLOCK_TOLERANCE_NS (600 * NS_PER_S)
 #define NEVER INT64_MAX
 
 struct Uplink {
@@ -27,14 +31,24 @@ struct Uplink {
 	uint64_t inbox_stubbed, inbox_dropped;
 	int64_t inbox_due_ns, due_ns; /* when to send, on the monotonic clock */
 	int64_t retry_ns;	      /* the backoff's end, which a farewell overrides */
+	int64_t aside_retry_ns;	      /* the same for batches that are set aside */
 	int64_t allowed_ns;	      /* Retry-After's, which nothing does */
-	bool stopping;
+	uint64_t stalls;	      /* failures that left nothing else to try */
+	bool failing, stopping;
 	struct uplink_status status;
 
 	/* The sender's own. */
-	struct backoff backoff;
-	struct tally_log_limit refusals, failures;
-	unsigned suspects; /* segments to send singly, to find the one that spoils a request */
+	struct backoff backoff, aside_backoff;
+	struct tally_log_limit refusals, failures, stuck;
+	size_t parcel_bytes;
+};
+
+/* How a request went, which decides when the next is made. */
+enum attempt {
+	ATTEMPT_SETTLED,   /* the collector is done with some batch */
+	ATTEMPT_SPLIT,	   /* the same batches are to be sent in smaller requests */
+	ATTEMPT_SET_ASIDE, /* a batch has to wait, and there is no reason why others should */
+	ATTEMPT_FAILED,
 };
 
 static void wait_until(Uplink *uplink, int64_t monotonic_ns)
@@ -72,7 +86,7 @@ static void *write_batches(void *context)
 		}
 
 		g_autoptr(GBytes) packed = g_queue_peek_head(&uplink->inbox);
-		bool failing = uplink->status.problem[0];
+		bool failing = uplink->failing;
 		g_mutex_unlock(&uplink->lock);
 
 		g_autoptr(GBytes) frame = tally_upload_encode(packed);
@@ -101,12 +115,41 @@ static void note_refusal(Uplink *uplink, unsigned batches, const char *reason)
 	tally_warn_limited(&uplink->refusals, "a batch was refused for good: %s", reason);
 }
 
-/* False if the collector wants the part again. */
+static void update_spool(Uplink *uplink, void (*update)(Spool *, struct segment_id),
+			 struct segment_id id)
+{
+	update(lock_spool(uplink), id);
+	unlock_spool(uplink);
+}
+
+/* Whether a rejected batch is kept, because only a wrong clock may have been the cause. */
+static bool keep_for_clock(Uplink *uplink, struct segment_id id, int64_t skew_ns,
+			   const char *reason, GError **error)
+{
+	if (skew_ns > CLOCK_TOLERANCE_NS || skew_ns < -CLOCK_TOLERANCE_NS) {
+		update_spool(uplink, spool_set_aside, id);
+		tally_error_set(
+			error, TALLY_ERROR_UNAVAILABLE,
+			"this host's clock is %s %s the collector's, which rejects a batch: "
+			"%s\n  set the clock that is wrong",
+			tally_duration_text(ABS(skew_ns / NS_PER_S) * NS_PER_S).text,
+			skew_ns > 0 ? "ahead of" : "behind", reason);
+		return true;
+	}
+
+	bool redated = spool_redate(lock_spool(uplink), id, CLOCK_TOLERANCE_NS);
+
+	unlock_spool(uplink);
+	return redated;
+}
+
+/* Acts on the receipts of one segment. Fails if it has to wait. */
 static bool settle_part(Uplink *uplink, const struct parcel_part *part,
-			Tally__Receipt *const *receipts, GError **error)
+			Tally__Receipt *const *receipts, int64_t skew_ns, GError **error)
 {
 	unsigned stored = 0, duplicates = 0, refused = 0;
-	g_autofree char *reason = NULL;
+	g_autofree char *given = NULL;
+	GError *problem = NULL;
 
 	for (unsigned i = 0; i < part->batches; i++) {
 		Tally__Outcome outcome = receipts[i]->outcome;
@@ -114,143 +157,172 @@ static bool settle_part(Uplink *uplink, const struct parcel_part *part,
 		stored += outcome == TALLY_OUTCOME(STORED);
 		duplicates += outcome == TALLY_OUTCOME(DUPLICATE);
 		refused += outcome == TALLY_OUTCOME(REJECTED);
-		if (!reason && receipts[i]->reason.len)
-			reason = g_strndup(tally_str(receipts[i]->reason), receipts[i]->reason.len);
+		if (!given && receipts[i]->reason.len)
+			given = g_strndup(tally_str(receipts[i]->reason), receipts[i]->reason.len);
 	}
 
-	bool settled = stored + duplicates + refused == part->batches;
-	if (settled) {
-		(refused ? spool_refuse : spool_remove)(lock_spool(uplink), part->id);
-		unlock_spool(uplink);
+	const char *reason = given ?: "no reason was given";
+
+	if (stored + duplicates + refused < part->batches) {
+		update_spool(uplink, spool_set_aside, part->id);
+		tally_error_set(&problem, TALLY_ERROR_OVERLOADED,
+				"the collector deferred a batch: %s", reason);
+	} else if (!refused) {
+		update_spool(uplink, spool_remove, part->id);
+	} else if (!keep_for_clock(uplink, part->id, skew_ns, reason, &problem)) {
+		update_spool(uplink, spool_refuse, part->id);
+		note_refusal(uplink, refused, reason);
 	}
-	if (settled && refused)
-		note_refusal(uplink, refused, reason ?: "no reason was given");
 
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	uplink->status.stored += stored;
 	uplink->status.duplicates += duplicates;
-	return settled ||
-	       tally_fail(error, TALLY_ERROR_OVERLOADED, "the collector deferred a batch: %s",
-			  reason ?: "no reason was given");
+	if (problem)
+		g_propagate_error(error, problem);
+	return !problem;
 }
 
-static bool settle_parcel(Uplink *uplink, const Parcel *parcel, const Tally__UploadReply *reply,
-			  GError **error)
+static enum attempt settle_parcel(Uplink *uplink, const Parcel *parcel,
+				  const Tally__UploadReply *reply, GError **error)
 {
 	Tally__Receipt *const *receipts = reply->receipts;
-	bool all = true;
+	int64_t now_unix_ns = tally_unix_ns();
+	int64_t skew_ns = reply->collector_unix_ns > 0 ? now_unix_ns - reply->collector_unix_ns : 0;
+	bool any = false;
 
 	for (unsigned i = 0; i < parcel->parts->len; i++) {
 		const struct parcel_part *part =
 			&g_array_index(parcel->parts, struct parcel_part, i);
 
-		all &= settle_part(uplink, part, receipts, all ? error : NULL);
+		any |= settle_part(uplink, part, receipts, skew_ns, *error ? NULL : error);
 		receipts += part->batches;
 	}
 
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	uplink->status.sent_bytes += parcel->body->len;
-	uplink->status.contact_unix_ns = tally_unix_ns();
-	uplink->status.skew_ns =
-		(int64_t)((uint64_t)uplink->status.contact_unix_ns - reply->collector_unix_ns);
-	return all;
+	uplink->status.contact_unix_ns = now_unix_ns;
+	uplink->status.skew_ns = skew_ns;
+	return any ? ATTEMPT_SETTLED : ATTEMPT_FAILED;
 }
 
-/*
- * Whether the body itself is at fault. A wrong token or address is not, nor is a 400 from some
- * other server, or the 422 of a collector that is too old: those get mended, and the batches must
- * still be here then.
- */
-static bool body_refused(const struct client_refusal *refusal)
-{
-	return refusal->status == 413 || (refusal->by_collector && refusal->status == 400);
-}
-
-/* Whether it might be, as when a filter on the way dislikes some bytes of one batch. */
-static bool body_doubted(const struct client_refusal *refusal)
-{
-	unsigned status = refusal->status;
-
-	return status == 400 || status == 403 || status == 422 || status == 500;
-}
-
-/* Narrows a fault down to one segment, and hands that to `verdict`. False while it cannot. */
-static bool blame(Uplink *uplink, const Parcel *parcel, void (*verdict)(Spool *, struct segment_id))
-{
-	if (parcel->parts->len > 1) {
-		uplink->suspects = parcel->parts->len;
-		return false;
-	}
-	verdict(lock_spool(uplink), g_array_index(parcel->parts, struct parcel_part, 0).id);
-	unlock_spool(uplink);
-	return true;
-}
-
-static bool send_parcel(Uplink *uplink, const Parcel *parcel, struct client_refusal *refusal,
-			GError **error)
+/* Sets `error` if a batch is left waiting, whatever it returns. */
+static enum attempt send_parcel(Uplink *uplink, const Parcel *parcel,
+				struct client_refusal *refusal, GError **error)
 {
 	g_autoptr(GBytes) body = g_bytes_new_static(parcel->body->data, parcel->body->len);
-	g_autoptr(GError) problem = NULL;
 	g_autoptr(Tally__UploadReply) reply =
-		upload_post(uplink->client, body, parcel->batches, refusal, &problem);
+		upload_post(uplink->client, body, parcel->batches, refusal, error);
+	struct segment_id first = g_array_index(parcel->parts, struct parcel_part, 0).id;
 
-	if (!reply && !body_refused(refusal)) {
-		if (body_doubted(refusal))
-			blame(uplink, parcel, spool_set_aside);
-		g_propagate_error(error, g_steal_pointer(&problem));
-		return false;
-	}
-	uplink->suspects -= uplink->suspects > 0;
-	if (reply)
+	if (reply) {
+		uplink->parcel_bytes = MIN(uplink->parcel_bytes * 5 / 4, MAX_PARCEL_BYTES);
 		return settle_parcel(uplink, parcel, reply, error);
-	if (blame(uplink, parcel, spool_refuse))
-		note_refusal(uplink, parcel->batches, problem->message);
-	return true;
+	}
+	if (upload_fault(refusal) == UPLOAD_FAULT_ELSEWHERE)
+		return ATTEMPT_FAILED;
+	if (parcel->parts->len > 1) {
+		uplink->parcel_bytes = parcel->body->len / 2;
+		/* Any other failure may come from overload, which haste would make worse. */
+		if (refusal->status / 100 != 4)
+			return ATTEMPT_FAILED;
+		g_clear_error(error);
+		return ATTEMPT_SPLIT;
+	}
+	if (upload_fault(refusal) == UPLOAD_FAULT_SUSPECTED) {
+		update_spool(uplink, spool_set_aside, first);
+		return refusal->status == 413 ? ATTEMPT_SET_ASIDE : ATTEMPT_FAILED;
+	}
+	update_spool(uplink, spool_refuse, first);
+	note_refusal(uplink, parcel->batches, (*error)->message);
+	g_clear_error(error);
+	return ATTEMPT_SETTLED;
 }
 
-static void note_attempt(Uplink *uplink, const GError *error, int64_t retry_after_ns)
+/* `aside` says that the batch had been set aside before. Those have a backoff of their own. */
+static void schedule_next(Uplink *uplink, enum attempt attempt, bool aside, int64_t retry_after_ns)
 {
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
+	struct backoff *backoff = aside ? &uplink->aside_backoff : &uplink->backoff;
 	int64_t now_ns = tally_monotonic_ns();
 
-	if (error) {
-		if (!uplink->stopping)
-			tally_warn_limited(&uplink->failures, "batches wait in the spool: %s",
-					   error->message);
-		uplink->status.failures++;
-		uplink->retry_ns = now_ns + backoff_next(&uplink->backoff, retry_after_ns);
-		uplink->allowed_ns = now_ns + retry_after_ns;
-	} else {
-		if (tally_log_limit_reset(&uplink->failures))
-			g_message("the collector takes batches again");
-		uplink->backoff.failures = 0;
+	uplink->allowed_ns = now_ns + retry_after_ns;
+	if (attempt == ATTEMPT_SETTLED) {
+		/* What was set aside during an outage should not wait for much longer. */
+		if (uplink->failing)
+			uplink->aside_retry_ns = 0;
+		uplink->failing = false;
+		uplink->backoff.failures = backoff->failures = 0;
+	} else if (aside) {
+		uplink->aside_retry_ns = now_ns + backoff_next(backoff, retry_after_ns);
+		uplink->stalls += uplink->status.spool.oldest >= uplink->mark;
+	} else if (attempt == ATTEMPT_FAILED) {
+		uplink->retry_ns = now_ns + backoff_next(backoff, retry_after_ns);
+		uplink->failing = true;
+		uplink->stalls++;
 	}
-	g_strlcpy(uplink->status.problem, error ? error->message : "",
-		  sizeof(uplink->status.problem));
 }
 
-static void send_oldest(Uplink *uplink)
+static void report_attempt(Uplink *uplink, enum attempt attempt, const GError *error)
 {
+	struct uplink_status *status = &uplink->status;
+
+	if (attempt == ATTEMPT_SETTLED && tally_log_limit_reset(&uplink->failures))
+		g_message("the collector takes batches again");
+	if (attempt == ATTEMPT_SETTLED && !status->spool.set_aside) {
+		status->problem[0] = '\0';
+		if (tally_log_limit_reset(&uplink->stuck))
+			g_message("no batch is set aside any more");
+	}
+	if (!error || uplink->stopping)
+		return;
+	status->failures++;
+	g_strlcpy(status->problem, error->message, sizeof(status->problem));
+	if (uplink->failing && attempt == ATTEMPT_FAILED)
+		tally_warn_limited(&uplink->failures, "batches wait in the spool: %s",
+				   error->message);
+	else
+		tally_warn_limited(&uplink->stuck, "a batch is kept whole in the spool: %s",
+				   error->message);
+}
+
+static void send_next(Uplink *uplink, bool aside)
+{
+	Spool *spool = lock_spool(uplink);
 	g_autoptr(Parcel) parcel =
-		spool_parcel(lock_spool(uplink), uplink->suspects ? 1 : UINT_MAX);
-	bool unreadable = !parcel && spool_status(uplink->spool).bytes;
+		aside ? spool_parcel_set_aside(spool) : spool_parcel(spool, uplink->parcel_bytes);
+	struct spool_status left = spool_status(spool);
 	struct client_refusal refusal = { 0 };
+	enum attempt attempt = ATTEMPT_FAILED;
 	g_autoptr(GError) error = NULL;
 
 	unlock_spool(uplink);
-	if (unreadable)
-		tally_error_set(&error, TALLY_ERROR_OVERLOADED,
-				"no descriptor is free to read the spool");
-	else if (!parcel)
-		return;
+	if (parcel)
+		attempt = send_parcel(uplink, parcel, &refusal, &error);
+	else if (aside ? left.set_aside : left.oldest < left.next)
+		tally_error_set(&error, TALLY_ERROR_OVERLOADED, "the spool cannot be read for now");
 	else
-		send_parcel(uplink, parcel, &refusal, &error);
-	note_attempt(uplink, error, refusal.retry_after_ns);
+		return;
+	g_mutex_lock(&uplink->lock);
+	schedule_next(uplink, attempt, aside, refusal.retry_after_ns);
+	report_attempt(uplink, attempt, error);
+	g_mutex_unlock(&uplink->lock);
 	/* Only now, so that a healthy agent never forces a write on its host's disk. */
 	if (error) {
 		spool_sync(lock_spool(uplink));
 		unlock_spool(uplink);
 	}
+}
+
+static int64_t aside_due_ns(const Uplink *uplink)
+{
+	return uplink->status.spool.set_aside ? uplink->aside_retry_ns : NEVER;
+}
+
+static int64_t next_attempt_ns(const Uplink *uplink)
+{
+	int64_t paused_until_ns = MAX(uplink->retry_ns, uplink->allowed_ns);
+	int64_t due_ns = MIN(uplink->due_ns, aside_due_ns(uplink));
+
+	return MAX(paused_until_ns, due_ns);
 }
 
 static void *send_batches(void *context)
@@ -259,17 +331,19 @@ static void *send_batches(void *context)
 
 	g_mutex_lock(&uplink->lock);
 	while (!uplink->stopping) {
-		int64_t start_ns = MAX(uplink->due_ns, MAX(uplink->retry_ns, uplink->allowed_ns));
+		int64_t now_ns = tally_monotonic_ns();
+		bool aside = uplink->due_ns > now_ns;
 
-		if (start_ns > tally_monotonic_ns()) {
-			wait_until(uplink, start_ns);
+		if (next_attempt_ns(uplink) > now_ns) {
+			wait_until(uplink, next_attempt_ns(uplink));
 			continue;
 		}
-		uplink->due_ns = NEVER;
+		if (!aside)
+			uplink->due_ns = NEVER;
 		g_mutex_unlock(&uplink->lock);
-		send_oldest(uplink);
+		send_next(uplink, aside);
 		g_mutex_lock(&uplink->lock);
-		if (uplink->status.spool.bytes)
+		if (uplink->status.spool.oldest < uplink->status.spool.next)
 			uplink->due_ns = 0;
 		g_cond_broadcast(&uplink->changed);
 	}
@@ -292,7 +366,9 @@ Uplink *uplink_start(const struct client_options *collector, const char *spool_d
 	uplink->status.spool = spool_status(spool);
 	uplink->mark = uplink->status.spool.next;
 	uplink->inbox_due_ns = NEVER;
-	uplink->backoff = (struct backoff){ FIRST_RETRY_NS, LONGEST_RETRY_NS };
+	uplink->parcel_bytes = MAX_PARCEL_BYTES;
+	uplink->backoff = uplink->aside_backoff =
+		(struct backoff){ FIRST_RETRY_NS, LONGEST_RETRY_NS };
 	g_mutex_init(&uplink->spool_lock);
 	g_mutex_init(&uplink->lock);
 	g_cond_init(&uplink->changed);
@@ -328,24 +404,32 @@ uint64_t uplink_mark(Uplink *uplink)
 	return uplink->mark;
 }
 
-bool uplink_drain(Uplink *uplink, uint64_t mark, int64_t patience_ns)
+static bool is_drained(const Uplink *uplink, uint64_t from, uint64_t to)
+{
+	const struct spool_status *spool = &uplink->status.spool;
+
+	return spool->oldest >= to && (!spool->set_aside || spool->newest_set_aside < from);
+}
+
+bool uplink_drain(Uplink *uplink, uint64_t from, uint64_t to, int64_t patience_ns)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 	int64_t deadline_ns = tally_monotonic_ns() + patience_ns;
-	uint64_t failures = uplink->status.failures;
+	uint64_t stalls = uplink->stalls;
 
-	while (uplink->status.spool.oldest < mark && uplink->status.failures == failures &&
+	while (!is_drained(uplink, from, to) && uplink->stalls == stalls &&
 	       tally_monotonic_ns() < deadline_ns &&
-	       MAX(uplink->retry_ns, uplink->allowed_ns) < deadline_ns)
+	       MAX(uplink->retry_ns, uplink->allowed_ns) < deadline_ns &&
+	       (uplink->status.spool.oldest < to || aside_due_ns(uplink) < deadline_ns))
 		wait_until(uplink, deadline_ns);
-	return uplink->status.spool.oldest >= mark;
+	return is_drained(uplink, from, to);
 }
 
 void uplink_hurry(Uplink *uplink)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
 
-	uplink->due_ns = uplink->inbox_due_ns = uplink->retry_ns = 0;
+	uplink->due_ns = uplink->inbox_due_ns = uplink->retry_ns = uplink->aside_retry_ns = 0;
 	g_cond_broadcast(&uplink->changed);
 }
 
@@ -358,7 +442,7 @@ void uplink_stop(Uplink *uplink)
 	int64_t deadline_ns = tally_monotonic_ns() + FAREWELL_NS;
 	for (int attempt = 0; attempt < 2; attempt++) {
 		uplink_hurry(uplink);
-		uplink_drain(uplink, uplink_mark(uplink), deadline_ns - tally_monotonic_ns());
+		uplink_drain(uplink, 0, uplink_mark(uplink), deadline_ns - tally_monotonic_ns());
 	}
 
 	g_mutex_lock(&uplink->lock);

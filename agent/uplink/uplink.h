@@ -19,10 +19,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Uplink, uplink_stop)
 
 /* Queues a stamped batch, to be sent at a random moment within `spread_ns`. Does not wait. */
 void uplink_put(Uplink *uplink, const Tally__Batch *batch, int64_t spread_ns);
-/* Stands for all the batches that have been queued so far. Never 0. */
+/* A place in the queue: after the batches queued so far, and before all later ones. */
 uint64_t uplink_mark(Uplink *uplink);
-/* Whether none of those is left, after waiting for that until sending fails or the time is up. */
-bool uplink_drain(Uplink *uplink, uint64_t mark, int64_t patience_ns);
+/* Whether no batch between two marks is left, after waiting until sending fails or time is up. */
+bool uplink_drain(Uplink *uplink, uint64_t from, uint64_t to, int64_t patience_ns);
 /* Sends what waits now, whatever its spread and the backoff, but not before a Retry-After. */
 void uplink_hurry(Uplink *uplink);
 void uplink_set_spool_limit(Uplink *uplink, uint64_t spool_bytes);
@@ -35,7 +35,7 @@ struct uplink_status {
 	uint64_t sent_bytes;
 	int64_t contact_unix_ns; /* of the last receipts; 0 before any */
 	int64_t skew_ns;	 /* this clock less the collector's, as of then */
-	char problem[512];	 /* why the last request failed, or "" */
+	char problem[512];	 /* why batches wait, or "" */
 };
 
 struct uplink_status uplink_status(Uplink *uplink);

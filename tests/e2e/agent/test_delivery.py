@@ -11,7 +11,7 @@ import tally_pb2 as pb
 from harness import wait_for
 from harness.fleet import Bursts, Disk, audit, hits_counted, hits_of, status, wait_for_hits
 from harness.marks import needs_root
-from harness.network import Proxy
+from harness.network import HANG_UP, Proxy
 from harness.servers import Reply
 
 
@@ -34,7 +34,7 @@ def watch(start_agent, proxy, bursts, tmp_path):
 
 def refusal(status, **headers):
     body = json.dumps({"error": {"code": "refused", "message": "as the test says"}})
-    return Reply(status, headers, body.encode())
+    return Reply(status, headers | {"Tally-Version": "test"}, body.encode())
 
 
 def for_uploads(reply):
@@ -134,8 +134,10 @@ def test_retry_after_is_honoured(collector, proxy, watch, bursts):
         refusal(422),
         Reply(400, {}, b"<html>plain HTTP sent to an HTTPS port</html>"),
         Reply(200, {}, b""),
+        Reply(400, {}, b'{"error": {"code": 400, "message": "a gateway\'s own JSON"}}'),
+        Reply(413, {}, b'{"error": {"code": 413, "message": "a gateway\'s own JSON"}}'),
     ],
-    ids=["token", "old-collector", "stranger", "no-receipts"],
+    ids=["token", "old-collector", "stranger", "no-receipts", "gateway-400", "gateway-413"],
 )
 def test_a_fault_that_can_be_mended_costs_nothing(collector, proxy, watch, bursts, reply):
     proxy.rule = for_uploads(reply)
@@ -167,10 +169,12 @@ def test_a_batch_refused_as_a_body_leaves_its_ledger(collector, proxy, watch, bu
     assert "as the test says" in agent.log
 
 
-def test_a_batch_that_a_filter_stops_holds_up_no_other(collector, proxy, watch, bursts):
+@pytest.mark.parametrize("how", [403, 200, 502, "hang-up"])
+def test_a_batch_that_a_filter_stops_holds_up_no_other(collector, proxy, watch, bursts, how):
     def stop_first(request):
         spoiled = request.is_upload and any(batch.window == 1 for batch in request.batches)
-        return Reply(403, {}, b"<html>blocked by policy</html>") if spoiled else None
+        page = HANG_UP if how == "hang-up" else Reply(how, {}, b"<html>blocked by policy</html>")
+        return page if spoiled else None
 
     proxy.rule = stop_first
     agent = watch()

@@ -137,9 +137,9 @@ static void receive(struct delivery *delivery, const Parcel *parcel)
 	assert_null(tally_upload_next(upload, NULL));
 }
 
-static bool deliver(Spool *spool, unsigned segments, struct delivery *delivery)
+static bool deliver(Spool *spool, size_t max_bytes, struct delivery *delivery)
 {
-	g_autoptr(Parcel) parcel = spool_parcel(spool, segments);
+	g_autoptr(Parcel) parcel = spool_parcel(spool, max_bytes);
 
 	if (!parcel)
 		return false;
@@ -151,7 +151,7 @@ static bool deliver(Spool *spool, unsigned segments, struct delivery *delivery)
 
 static void deliver_all(Spool *spool, struct delivery *delivery)
 {
-	while (deliver(spool, UINT_MAX, delivery))
+	while (deliver(spool, MIB, delivery))
 		continue;
 
 	struct spool_status status = spool_status(spool);
@@ -255,7 +255,7 @@ static void a_receipt_for_a_batch_stripped_meanwhile_takes_no_other(void **state
 
 	add(spool, 1, 10);
 
-	g_autoptr(Parcel) parcel = spool_parcel(spool, UINT_MAX);
+	g_autoptr(Parcel) parcel = spool_parcel(spool, MIB);
 	add(spool, 11, 20);
 	for (unsigned i = 0; i < parcel->parts->len; i++)
 		spool_remove(spool, g_array_index(parcel->parts, struct parcel_part, i).id);
@@ -287,7 +287,7 @@ static void live_story(Spool *spool, struct delivery *delivery, int progress)
 		if (i == 2 || i == 9)
 			spool_sync(spool);
 		if (i == 3 && delivery)
-			deliver(spool, 2, delivery);
+			deliver(spool, 24 * KIB, delivery);
 	}
 }
 
