@@ -34,11 +34,13 @@ def assert_three_to_one(url):
 def test_two_agents_report_a_known_split_that_survives_a_restart(collector, start_agent):
     program = workloads.build("split.c", name=f"split-{os.getpid()}")
     hosts = ["alpha", "beta"]
-    flags = ["--flush", "1s", "-F", "499"]
+    flags, seconds = ["--flush", "1s", "-F", "499"], 2
     if SANITIZED:
-        flags += ["--cpu-budget", "100%", "--memory-limit", "4G"]
+        # These agents are many times slower and larger, and may lose some samples.
+        flags, seconds = ["--flush", "1s", "-F", "99", "--cpu-budget", "100%"], 8
+        flags += ["--memory-limit", "4G"]
     agents = [start_agent(collector.url, "--host", host, *flags) for host in hosts]
-    subprocess.run([program, "2"], check=True)
+    subprocess.run([program, str(seconds)], check=True)
     assert agents[0].stop(signal.SIGINT) == 0
     assert agents[1].stop(signal.SIGTERM) == 0
 
@@ -51,7 +53,7 @@ def test_two_agents_report_a_known_split_that_survives_a_restart(collector, star
 
     merged, alpha, beta = totals()
     assert alpha + beta == merged
-    # Each agent saw the program's 2 s of CPU time. A busy hypervisor can only add to them.
+    # Each agent saw the program use at least 2 s of CPU time. A busy hypervisor only adds to it.
     assert min(alpha, beta) > 1.7e9
     for selection in ["", ",host=alpha", ",host=beta"]:
         assert_three_to_one(profile + selection)
