@@ -20,6 +20,7 @@ struct Capture {
 	Counters *counters;
 	Queue *queue;
 	Resolver *resolver;
+	Tasks *tasks;
 	Drain *drain;
 	Worker *worker;
 	GMutex stopping;
@@ -37,7 +38,7 @@ static void start_threads(Capture *capture, const struct capture_spec *spec, cap
 		drain_start(spec, capture->plan, capture->scope, capture->counters, capture->queue);
 	capture->worker = worker_start(&(struct worker_parts){
 		capture->plan, capture->scope, capture->counters, capture->queue, capture->drain,
-		capture->resolver, spec->include, sink, context });
+		capture->resolver, capture->tasks, &spec->labels, sink, context });
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
@@ -60,8 +61,12 @@ Capture *capture_start(const struct capture_spec *spec, capture_sink sink, void 
 	size_t ring_bytes = rings_bytes(counters_sample_rings(capture->counters));
 
 	capture->queue = queue_new(CLAMP(ring_bytes, QUEUE_MIN_BYTES, QUEUE_MAX_BYTES));
-	if (capture->plan->n_sampling)
+	if (capture->plan->n_sampling) {
+		struct cgroup_layout layout = cgroup_layout_read(capture->plan->cgroup_ids);
+
 		capture->resolver = resolver_new(spec->call_graph, true);
+		capture->tasks = tasks_new(capture->resolver, &layout);
+	}
 	start_threads(capture, spec, sink, context);
 	return g_steal_pointer(&capture);
 }
@@ -82,6 +87,7 @@ void capture_free(Capture *capture)
 		capture_stop(capture);
 	worker_free(capture->worker);
 	drain_free(capture->drain);
+	tasks_free(capture->tasks);
 	g_clear_pointer(&capture->resolver, resolver_free);
 	queue_free(capture->queue);
 	counters_free(capture->counters);

@@ -10,7 +10,7 @@ struct head {
 
 struct Merge {
 	Rings *rings;
-	const struct window_event *events;
+	const struct perf_row *events;
 	Queue *queue;
 	unsigned n_rings, n_heads;
 	struct head *heap;
@@ -20,7 +20,7 @@ struct Merge {
 	uint64_t scratch[RING_MAX_RECORD_BYTES / sizeof(uint64_t)];
 };
 
-Merge *merge_new(Rings *rings, const struct window_event *events, Queue *queue)
+Merge *merge_new(Rings *rings, const struct perf_row *events, Queue *queue)
 {
 	Merge *merge = g_new0(Merge, 1);
 

@@ -1,14 +1,14 @@
 /* Moves records from the sample rings to the queue, in order of time. Drain thread only. */
 #pragma once
 
+#include "agent/capture/perf_row.h"
 #include "agent/capture/queue.h"
 #include "agent/capture/rings.h"
-#include "agent/capture/window.h"
 
 typedef struct Merge Merge;
 
 /* Borrows its arguments. `events` says how to read the ring of each. */
-Merge *merge_new(Rings *rings, const struct window_event *events, Queue *queue);
+Merge *merge_new(Rings *rings, const struct perf_row *events, Queue *queue);
 void merge_free(Merge *merge);
 
 /*

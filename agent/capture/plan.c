@@ -12,7 +12,7 @@ struct planner {
 	const struct capture_spec *spec;
 	const Scope *scope;
 	unsigned n_asked_sampled;
-	bool kernel_mode, lost_counts, cgroup_ids;
+	bool kernel_mode, lost_counts;
 };
 
 void plan_note(Plan *plan, const char *format, ...)
@@ -191,12 +191,12 @@ static const char *explain(const struct event *event, int cause)
 static void fill_row(const struct planner *planner, unsigned index)
 {
 	const struct event *event = plan_event(planner->plan, index);
-	struct window_event *row = &planner->plan->rows[index];
+	struct perf_row *row = &planner->plan->rows[index];
 
-	*row = (struct window_event){ .name = event->name,
-				      .group = event->group,
-				      .flags = TALLY_FLAG(OPENED),
-				      .attr = descriptor_dummy() };
+	*row = (struct perf_row){ .name = event->name,
+				  .group = event->group,
+				  .flags = TALLY_FLAG(OPENED),
+				  .attr = descriptor_dummy() };
 	event_encode(event, &event->encodings[0], &row->attr);
 	row->attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 	row->attr.pinned = event->pinned;
@@ -236,13 +236,13 @@ static void settle_sampling(const struct planner *planner, unsigned index)
 {
 	Plan *plan = planner->plan;
 	const struct event *event = plan_event(plan, index);
-	struct window_event *row = &plan->rows[index];
+	struct perf_row *row = &plan->rows[index];
 	g_autofree char *note = sampling_set_period(row, event, planner->spec);
 
 	if (note)
 		plan_note(plan, "%s", note);
 	sampling_set_fields(row, planner->spec->call_graph, planner->spec->stack_bytes,
-			    planner->cgroup_ids);
+			    plan->cgroup_ids);
 	sampling_set_exclusions(row, planner->kernel_mode);
 	row->attr.precise_ip = event->most_precise ? MOST_PRECISE : event->precise;
 	if (planner->lost_counts)
@@ -261,7 +261,7 @@ static void settle_sampling(const struct planner *planner, unsigned index)
 static void settle_group_read(const struct planner *planner, const struct members *members)
 {
 	Plan *plan = planner->plan;
-	struct window_event *leader = &plan->rows[members->index[0]];
+	struct perf_row *leader = &plan->rows[members->index[0]];
 	bool inherit = leader->attr.inherit && probe_has(PROBE_INHERITED_READS);
 
 	if (leader->attr.inherit && !inherit)
@@ -270,7 +270,7 @@ static void settle_group_read(const struct planner *planner, const struct member
 	leader->attr.read_format |= PERF_FORMAT_GROUP;
 	leader->followers = members->index[members->n - 1] - members->index[0];
 	for (unsigned i = 0; i < members->n; i++) {
-		struct window_event *row = &plan->rows[members->index[i]];
+		struct perf_row *row = &plan->rows[members->index[i]];
 
 		row->attr.inherit = inherit;
 		if (i)
@@ -287,9 +287,9 @@ static void refuse_group(const struct planner *planner, const struct members *me
 		fitting.n--;
 	while (fitting.n > 1 && try_group(planner, &fitting));
 
-	const struct window_event *rows = planner->plan->rows;
-	const struct window_event *first = &rows[members->index[0]];
-	const struct window_event *extra = &rows[members->index[fitting.n]];
+	const struct perf_row *rows = planner->plan->rows;
+	const struct perf_row *first = &rows[members->index[0]];
+	const struct perf_row *extra = &rows[members->index[fitting.n]];
 	g_autofree char *problem =
 		fitting.n == 1 && (cause == ENXIO || extra->attr.type != first->attr.type)
 			? g_strdup("its group mixes PMUs that cannot count together: split it")
@@ -335,12 +335,10 @@ static void settle_group(const struct planner *planner, const struct members *as
 static void settle_dummy(const struct planner *planner)
 {
 	Plan *plan = planner->plan;
-	struct window_event *row = &plan->rows[plan->n_events];
+	struct perf_row *row = &plan->rows[plan->n_events];
 	struct perf_event_attr *attr = &row->attr;
 
-	*row = (struct window_event){ .name = "dummy",
-				      .group = UINT_MAX,
-				      .attr = descriptor_dummy() };
+	*row = (struct perf_row){ .name = "dummy", .group = UINT_MAX, .attr = descriptor_dummy() };
 	if (plan->n_sampling || !planner->scope->per_task)
 		row->flags = TALLY_FLAG(OPENED);
 	attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING |
@@ -352,7 +350,7 @@ static void settle_dummy(const struct planner *planner)
 	attr->sample_id_all = attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = 1;
 	attr->task = 1;
 	attr->ksymbol = planner->kernel_mode;
-	attr->cgroup = planner->cgroup_ids;
+	attr->cgroup = plan->cgroup_ids;
 	attr->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
 }
 
@@ -390,7 +388,7 @@ static bool settle(struct planner *planner, GError **error)
 
 	planner->kernel_mode = probe_has(PROBE_KERNEL_MODE);
 	planner->lost_counts = probe_has(PROBE_LOST_COUNTS);
-	planner->cgroup_ids = planner->n_asked_sampled && probe_has(PROBE_CGROUP_IDS);
+	plan->cgroup_ids = planner->n_asked_sampled && probe_has(PROBE_CGROUP_IDS);
 	for (unsigned i = 0; i < plan->n_events; i++)
 		settle_counting(planner, i);
 	for (unsigned next = 0; plan_next_group(plan, &next, &members);)
@@ -418,7 +416,7 @@ Plan *plan_make(const struct capture_spec *spec, const Scope *scope, GError **er
 		return NULL;
 	}
 	plan->n_events = plan->events->len;
-	plan->rows = g_new0(struct window_event, plan->n_events + 1);
+	plan->rows = g_new0(struct perf_row, plan->n_events + 1);
 	plan->refusals = g_new0(struct refusal, plan->n_events);
 	return settle(&planner, error) ? g_steal_pointer(&plan) : NULL;
 }

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "agent/capture/perf_row.h"
 #include "agent/capture/scope.h"
-#include "agent/capture/window.h"
 #include "agent/perf/event.h"
 
 /* Why an event is not opened. */
@@ -18,9 +18,10 @@ typedef struct Plan {
 	GArray *events; /* of struct event: the sampled ones, then the counted ones */
 	unsigned n_events;
 	/* One for each event, and one more for the dummy that writes records about tasks. */
-	struct window_event *rows;
+	struct perf_row *rows;
 	struct refusal *refusals; /* one for each event */
 	unsigned n_sampling;
+	bool cgroup_ids; /* each sample carries one */
 	GPtrArray *notes;
 } Plan;
 

@@ -76,7 +76,7 @@ static char *limit_rate(uint64_t *rate_hz)
 			       most_hz, asked_hz);
 }
 
-char *sampling_set_period(struct window_event *row, const struct event *event,
+char *sampling_set_period(struct perf_row *row, const struct event *event,
 			  const struct capture_spec *spec)
 {
 	bool own = event->period || event->frequency_hz;
@@ -107,7 +107,7 @@ char *sampling_set_period(struct window_event *row, const struct event *event,
 			       row->name, TIMER_FLOOR_NS);
 }
 
-void sampling_set_fields(struct window_event *row, enum call_graph call_graph, unsigned stack_bytes,
+void sampling_set_fields(struct perf_row *row, enum call_graph call_graph, unsigned stack_bytes,
 			 bool cgroup_ids)
 {
 	struct perf_event_attr *attr = &row->attr;
@@ -130,7 +130,7 @@ void sampling_set_fields(struct window_event *row, enum call_graph call_graph, u
 }
 
 /* A clock counts time that it is told not to sample. So that time is sampled too, and tallied. */
-void sampling_set_exclusions(struct window_event *row, bool kernel_mode)
+void sampling_set_exclusions(struct perf_row *row, bool kernel_mode)
 {
 	struct perf_event_attr *attr = &row->attr;
 

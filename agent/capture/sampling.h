@@ -1,19 +1,19 @@
 /* How one event is sampled: how often, with which fields, and into how large a ring. */
 #pragma once
 
+#include "agent/capture/perf_row.h"
 #include "agent/capture/spec.h"
-#include "agent/capture/window.h"
 #include "agent/perf/event.h"
 
 /* Refuses periods and sizes that no kernel takes. */
 bool sampling_check(const struct capture_spec *spec, GError **error);
 
 /* Returns a note if the period could not be the one that was asked for, or NULL. */
-char *sampling_set_period(struct window_event *row, const struct event *event,
+char *sampling_set_period(struct perf_row *row, const struct event *event,
 			  const struct capture_spec *spec);
-void sampling_set_fields(struct window_event *row, enum call_graph call_graph, unsigned stack_bytes,
+void sampling_set_fields(struct perf_row *row, enum call_graph call_graph, unsigned stack_bytes,
 			 bool cgroup_ids);
-void sampling_set_exclusions(struct window_event *row, bool kernel_mode);
+void sampling_set_exclusions(struct perf_row *row, bool kernel_mode);
 
 /* Where the time is in a record of an event whose fields were set above. */
 size_t sampling_time_offset(const struct perf_event_attr *attr,

@@ -21,12 +21,15 @@ struct Sideband {
 	Rings *rings, *drain;
 	const struct perf_event_attr *attr;
 	Resolver *resolver;
+	Lookahead *lookahead;
 	GThread *thread;
 	atomic_bool stopping;
 	atomic_size_t held_bytes;
 
-	GMutex lock; /* of the rings, resolver_prepare() and `fresh` */
-	GPtrArray *fresh;
+	GMutex lock; /* of the rings and what follows; never held while a file is read */
+	GPtrArray *unprepared, *fresh;
+	bool preparing; /* one thread at a time does that */
+	GCond prepared;
 
 	/* The worker's. */
 	GPtrArray *ordered;
@@ -45,13 +48,15 @@ static void hold(Sideband *sideband, const struct ring *ring, size_t size)
 	}
 	held->size = sizeof(*held) + size;
 	sideband->held_bytes += held->size;
-	if (held->record.type != PERF_RECORD_LOST)
-		resolver_prepare(sideband->resolver, &held->record);
-	g_ptr_array_add(sideband->fresh, held);
+	lookahead_add(sideband->lookahead, &held->record);
+	g_ptr_array_add(sideband->unprepared, held);
 }
 
-static void read_rings(Sideband *sideband)
+static void read_rings(void *context)
 {
+	Sideband *sideband = context;
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sideband->lock);
+
 	for (unsigned i = 0; i < rings_count(sideband->rings); i++) {
 		struct ring *ring = &rings_at(sideband->rings, i)->ring;
 		const struct perf_event_header *header;
@@ -62,6 +67,32 @@ static void read_rings(Sideband *sideband)
 			ring_consume(ring);
 		}
 	}
+}
+
+/* When it returns, every record that had been written before the call is in `fresh`. */
+static void prepare_records(Sideband *sideband)
+{
+	size_t n_records;
+
+	read_rings(sideband);
+	g_mutex_lock(&sideband->lock);
+	while (sideband->preparing)
+		g_cond_wait(&sideband->prepared, &sideband->lock);
+	sideband->preparing = true;
+	g_autofree struct held **records =
+		(struct held **)g_ptr_array_steal(sideband->unprepared, &n_records);
+	g_mutex_unlock(&sideband->lock);
+
+	for (size_t i = 0; i < n_records; i++)
+		if (records[i]->record.type != PERF_RECORD_LOST)
+			resolver_prepare(sideband->resolver, &records[i]->record);
+
+	g_mutex_lock(&sideband->lock);
+	for (size_t i = 0; i < n_records; i++)
+		g_ptr_array_add(sideband->fresh, records[i]);
+	sideband->preparing = false;
+	g_cond_signal(&sideband->prepared);
+	g_mutex_unlock(&sideband->lock);
 }
 
 /* A bucket of BURST_WAKES that gains one for each PACE_NS. It is empty until `*empty_until_ns`. */
@@ -77,14 +108,14 @@ static void keep_pace(int64_t *empty_until_ns)
 static void *serve(void *context)
 {
 	Sideband *sideband = context;
-	int64_t empty_until_ns = 0;
+	int64_t empty_until_ns = 0, next_read_ns = -1;
 
 	while (!sideband->stopping) {
 		keep_pace(&empty_until_ns);
-		rings_wait(sideband->rings, -1);
-		g_mutex_lock(&sideband->lock);
-		read_rings(sideband);
-		g_mutex_unlock(&sideband->lock);
+		rings_wait(sideband->rings,
+			   next_read_ns < 0 ? -1 : MAX(next_read_ns - tally_monotonic_ns(), 0));
+		prepare_records(sideband);
+		next_read_ns = lookahead_read(sideband->lookahead);
 		if (sideband->held_bytes > HELD_MAX_BYTES / 4)
 			rings_wake(sideband->drain);
 	}
@@ -92,7 +123,7 @@ static void *serve(void *context)
 }
 
 Sideband *sideband_start(Rings *rings, const struct perf_event_attr *attr, Resolver *resolver,
-			 Rings *drain)
+			 Lookahead *lookahead, Rings *drain)
 {
 	Sideband *sideband = g_new(Sideband, 1);
 
@@ -100,9 +131,13 @@ Sideband *sideband_start(Rings *rings, const struct perf_event_attr *attr, Resol
 				drain,
 				attr,
 				resolver,
+				lookahead,
+				.unprepared = g_ptr_array_new(),
 				.fresh = g_ptr_array_new(),
 				.ordered = g_ptr_array_new() };
 	g_mutex_init(&sideband->lock);
+	g_cond_init(&sideband->prepared);
+	lookahead_set_source(lookahead, read_rings, sideband);
 	sideband->thread = g_thread_new("tally-sideband", serve, sideband);
 	return sideband;
 }
@@ -116,9 +151,12 @@ void sideband_free(Sideband *sideband)
 	g_thread_join(sideband->thread);
 	while (sideband_next(sideband, UINT64_MAX))
 		;
+	lookahead_set_source(sideband->lookahead, NULL, NULL);
+	g_ptr_array_extend_and_steal(sideband->fresh, sideband->unprepared);
 	g_ptr_array_set_free_func(sideband->fresh, g_free);
 	g_ptr_array_unref(sideband->fresh);
 	g_ptr_array_unref(sideband->ordered);
+	g_cond_clear(&sideband->prepared);
 	g_mutex_clear(&sideband->lock);
 	g_free(sideband);
 }
@@ -136,8 +174,8 @@ void sideband_catch_up(Sideband *sideband)
 	g_ptr_array_remove_range(sideband->ordered, 0, sideband->next);
 	sideband->next = 0;
 
+	prepare_records(sideband);
 	g_mutex_lock(&sideband->lock);
-	read_rings(sideband);
 	g_ptr_array_extend(sideband->ordered, sideband->fresh, NULL, NULL);
 	g_ptr_array_set_size(sideband->fresh, 0);
 	g_mutex_unlock(&sideband->lock);

@@ -1,18 +1,19 @@
 /*
  * Records about tasks and mappings. A thread of its own reads them as they come and shows them to
- * the resolver, which opens files while their process lives. They are then held until the worker
- * has reached their time.
+ * the resolver and the lookahead, which read what they need while the process lives. The records
+ * are then held until the worker has reached their time.
  */
 #pragma once
 
 #include "agent/capture/rings.h"
+#include "agent/labels/lookahead.h"
 #include "agent/process/resolver.h"
 
 typedef struct Sideband Sideband;
 
 /* Borrows its arguments. `drain` is woken when many records are being held. */
 Sideband *sideband_start(Rings *rings, const struct perf_event_attr *attr, Resolver *resolver,
-			 Rings *drain);
+			 Lookahead *lookahead, Rings *drain);
 void sideband_free(Sideband *sideband);
 
 /* The worker's. Takes in all that has been written so far, and may wait for the disk. */

@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
+#include "agent/labels/labeller.h"
 #include "agent/process/resolver.h"
-#include "tally/base/selector.h"
 
 enum target_kind {
 	TARGET_HOST,
@@ -21,7 +21,7 @@ struct target {
 	const char *cgroup; /* a path, absolute or below the cgroup mount */
 };
 
-/* Read only during capture_start(), but for `include`, which must outlive the capture. */
+/* Read only during capture_start(), but for `labels.include`, which must outlive the capture. */
 struct capture_spec {
 	const char *const *sampled; /* lists in perf's syntax, NULL-terminated; or NULL */
 	const char *const *counted; /* the same; an event that does not open is not_supported */
@@ -33,8 +33,7 @@ struct capture_spec {
 	unsigned ring_pages;   /* 0 to fit the rate and the budget */
 	enum call_graph call_graph;
 	unsigned stack_bytes; /* 0 for the default */
-	/* NULL, or a NULL-terminated list: samples that none of them selects are dropped. */
-	const TallySelector *const *include;
+	struct label_options labels;
 	int64_t window_ns;   /* 0 for one window, unless that would grow too large */
 	bool aligned;	     /* windows end at multiples of window_ns on the wall clock */
 	int64_t duration_ns; /* 0 for until it is stopped, or its process ends */

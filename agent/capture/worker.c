@@ -1,5 +1,6 @@
 #include "agent/capture/worker.h"
 
+#include "agent/capture/perf_source.h"
 #include "agent/capture/sideband.h"
 
 /* Within a long window, the resolver is still told to let go this often. */
@@ -14,6 +15,7 @@ struct history {
 struct Worker {
 	struct worker_parts parts;
 	Window *window;
+	PerfSource *source;
 	Sideband *sideband;
 	GThread *thread;
 	struct history *histories;
@@ -41,7 +43,7 @@ static void apply_sideband(Worker *worker, uint64_t limit_ns)
 			worker->live_tasks -= worker->live_tasks > 1;
 			worker->exited_tasks++;
 		}
-		window_apply(worker->window, record);
+		perf_source_apply(worker->source, record);
 	}
 }
 
@@ -58,7 +60,7 @@ static void set_bounds(Worker *worker, unsigned event, const struct cut *cut)
 {
 	const struct total *total = &cut->totals[event];
 	Tally__Reading *reading = window_reading(worker->window, event);
-	uint64_t period = window_longest_period(worker->window, event);
+	uint64_t period = perf_source_longest_period(worker->source, event);
 	/* Any record that was lost may have been a task's exit. */
 	uint64_t exits = worker->exited_tasks + cut->totals[worker->parts.plan->n_events].sum.lost;
 
@@ -134,8 +136,10 @@ static void publish_progress(Worker *worker, struct capture_progress progress)
 
 static void trim(Worker *worker)
 {
-	if (worker->parts.resolver)
+	if (worker->parts.resolver) {
 		resolver_trim(worker->parts.resolver);
+		tasks_trim(worker->parts.tasks);
+	}
 	worker->trimmed_ns = tally_monotonic_ns();
 }
 
@@ -145,10 +149,11 @@ static void end_window(Worker *worker, struct cut *cut)
 
 	for (unsigned i = 0; i <= plan->n_events; i++) {
 		worker->histories[i].lost += cut->totals[i].sum.lost;
-		window_set_lost(worker->window, i, worker->histories[i].lost);
+		perf_source_set_lost(worker->source, i, worker->histories[i].lost);
 	}
 	for (unsigned i = 0; i < plan->n_events; i++)
 		set_facts(worker, i, cut);
+	perf_source_end_window(worker->source);
 
 	Tally__Batch *batch = window_finish(worker->window);
 
@@ -176,9 +181,9 @@ static bool handle(Worker *worker, const struct item *item)
 	if (item->record.type == PERF_RECORD_LOST)
 		worker->lost_in_records += item->record.lost;
 	if (item->kind == ITEM_RECORD)
-		window_add(worker->window, item->event, &item->record);
+		perf_source_add(worker->source, item->event, &item->record);
 	else if (item->kind == ITEM_SHED)
-		window_shed(worker->window, item->event, &item->record);
+		perf_source_shed(worker->source, item->event, &item->record);
 	else if (cut)
 		end_window(worker, cut);
 	return !cut || !cut->last;
@@ -212,13 +217,15 @@ static void *work(void *context)
 }
 
 /* A process is read from /proc at its first sample, and may have ended when that is worked on. */
-static void meet_process(Resolver *resolver, pid_t pid)
+static void meet_process(const struct worker_parts *parts)
 {
-	struct record first = {
-		.type = PERF_RECORD_SAMPLE, .pid = pid, .tid = pid, .time_ns = tally_monotonic_ns()
-	};
+	struct task_id id = { parts->scope->pid, parts->scope->pid, tally_monotonic_ns() };
+	struct record first = { PERF_RECORD_SAMPLE, .pid = id.pid, .tid = id.tid,
+				.time_ns = id.time_ns };
+	struct task task;
 
-	resolver_context(resolver, &first);
+	resolver_build_id(parts->resolver, &first, 0, "");
+	tasks_find(parts->tasks, &id, &task);
 }
 
 Worker *worker_start(const struct worker_parts *parts)
@@ -228,17 +235,20 @@ Worker *worker_start(const struct worker_parts *parts)
 
 	*worker = (Worker){
 		.parts = *parts,
-		.window = window_new(plan->rows, plan->n_events, parts->resolver, parts->include),
+		.window = window_new(parts->tasks, parts->labels),
 		.histories = g_new0(struct history, plan->n_events + 1),
 		.trimmed_ns = tally_monotonic_ns(),
 		.live_tasks = parts->scope->threads->len,
 	};
 	g_mutex_init(&worker->lock);
+	worker->source = perf_source_new(plan->rows, plan->n_events, worker->window,
+					 parts->resolver, parts->tasks);
 	if (parts->resolver && parts->scope->kind == TARGET_PROCESS)
-		meet_process(parts->resolver, parts->scope->pid);
+		meet_process(parts);
 	if (parts->resolver)
 		worker->sideband = sideband_start(counters_sideband_rings(parts->counters),
 						  &plan->rows[plan->n_events].attr, parts->resolver,
+						  tasks_lookahead(parts->tasks),
 						  counters_sample_rings(parts->counters));
 	worker->thread = g_thread_new("tally-worker", work, worker);
 	return worker;
@@ -255,6 +265,7 @@ void worker_free(Worker *worker)
 		return;
 	worker_join(worker);
 	sideband_free(worker->sideband);
+	perf_source_free(worker->source);
 	window_free(worker->window);
 	g_free(worker->histories);
 	g_mutex_clear(&worker->lock);

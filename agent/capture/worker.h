@@ -12,8 +12,10 @@ struct worker_parts {
 	Counters *counters;
 	Queue *queue;
 	Drain *drain;
-	Resolver *resolver; /* NULL where nothing is sampled */
-	const TallySelector *const *include;
+	/* These two are NULL where nothing is sampled. */
+	Resolver *resolver;
+	Tasks *tasks;
+	const struct label_options *labels; /* read only by worker_start() */
 	capture_sink sink;
 	void *context;
 };

@@ -164,6 +164,12 @@ static enum call_graph call_graph_of(const TallyOrder *order)
 static bool parse_include(Job *job, GError **error)
 {
 	for (char **text = job->order->include; text && *text; text++) {
+		/* A fleet's order may hold the selector that chose this host, and was checked
+		 * before. */
+		if (job->setup.origin != JOB_FLEET &&
+		    !labeller_check_include(*text, job->setup.origin == JOB_ALWAYS_ON, error))
+			return false;
+
 		TallySelector *selector = tally_selector_parse(*text, error);
 
 		if (!selector)
@@ -202,8 +208,9 @@ static Capture *open_capture(Job *job, GError **error)
 		.frequency_hz = order->frequency,
 		.rate_hz = job->setup.rate_hz,
 		.call_graph = call_graph_of(order),
-		.include =
-			order->include ? (const TallySelector *const *)job->include->pdata : NULL,
+		.labels = { .always_on = job->setup.origin == JOB_ALWAYS_ON,
+			    .source_labels = job->setup.identity->label_texts,
+			    .include = (const TallySelector *const *)job->include->pdata },
 		.window_ns = job->setup.flush_ns,
 		.aligned = job->setup.origin == JOB_ALWAYS_ON,
 		.duration_ns = order->duration_ns,

@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-#include "agent/capture/window.h"
+#include "agent/capture/perf_source.h"
 #include "agent/perfdata/naming.h"
 #include "agent/perfdata/order.h"
 #include "agent/perfdata/origin.h"
@@ -20,10 +20,12 @@ typedef struct {
 	Identity *identity;
 	char *capture;
 
-	GArray *events;	    /* struct window_event: the file's, less its dummies */
+	GArray *events;	    /* struct perf_row: the file's, less its dummies */
 	unsigned *readings; /* for each of the file's, its index in `events` */
 	Resolver *resolver;
+	Tasks *tasks;
 	Window *window;
+	PerfSource *source;
 	GHashTable *counters; /* the last value of each that is read on samples */
 
 	uint64_t windows, window_start_ns, now_ns, unreadable;
@@ -32,7 +34,9 @@ typedef struct {
 
 static void replay_clear(Replay *replay)
 {
+	g_clear_pointer(&replay->source, perf_source_free);
 	g_clear_pointer(&replay->window, window_free);
+	g_clear_pointer(&replay->tasks, tasks_free);
 	g_clear_pointer(&replay->resolver, resolver_free);
 	g_clear_pointer(&replay->identity, identity_unref);
 	g_clear_pointer(&replay->file, perf_file_free);
@@ -69,10 +73,10 @@ static void list_events(Replay *replay)
 			continue;
 		source->name = source->name ?: perf_name_of_attr(&source->attr);
 
-		struct window_event event = { source->name, source->group,
-					      TALLY_FLAG(OPENED) | TALLY_FLAG(SAMPLED) |
-						      TALLY_FLAG(COUNT_UNKNOWN),
-					      source->attr };
+		struct perf_row event = { source->name, source->group,
+					  TALLY_FLAG(OPENED) | TALLY_FLAG(SAMPLED) |
+						  TALLY_FLAG(COUNT_UNKNOWN),
+					  source->attr };
 
 		event.flags |= source->attr.freq ? TALLY_FLAG(FREQUENCY) : 0;
 		event.flags |= fields & PERF_SAMPLE_READ ? TALLY_FLAG(GROUP_READ) : 0;
@@ -83,8 +87,13 @@ static void list_events(Replay *replay)
 			call_graph = CALL_GRAPH_FP;
 	}
 	replay->resolver = resolver_new(call_graph, false);
-	replay->window = window_new((const struct window_event *)replay->events->data,
-				    replay->events->len, replay->resolver, NULL);
+	replay->tasks = tasks_new(replay->resolver, NULL);
+	replay->window = window_new(
+		replay->tasks,
+		&(struct label_options){ .source_labels = replay->identity->label_texts });
+	replay->source =
+		perf_source_new((const struct perf_row *)replay->events->data, replay->events->len,
+				replay->window, replay->resolver, replay->tasks);
 }
 
 static bool make_identity(Replay *replay, GBytes *bytes, GError **error)
@@ -125,6 +134,9 @@ static void end_window(Replay *replay, bool last)
 {
 	const PerfFile *file = replay->file;
 	Tally__HostState state = TALLY__HOST_STATE__INIT;
+
+	perf_source_end_window(replay->source);
+
 	Tally__Batch *batch = window_finish(replay->window);
 
 	batch->window = ++replay->windows;
@@ -171,7 +183,7 @@ static void add_group_read(Replay *replay, unsigned leader, struct record *recor
 		g_hash_table_insert(replay->counters, key, GSIZE_TO_POINTER(value));
 		record->sample.period = value >= before ? value - before : value;
 		if (record->sample.period && reading != NO_READING)
-			window_add(replay->window, reading, record);
+			perf_source_add(replay->source, reading, record);
 	}
 }
 
@@ -187,7 +199,7 @@ static void add_sample(Replay *replay, unsigned event, struct record *record)
 	if (record->sample.read_words)
 		add_group_read(replay, event, record);
 	else if (replay->readings[event] != NO_READING)
-		window_add(replay->window, replay->readings[event], record);
+		perf_source_add(replay->source, replay->readings[event], record);
 	if (window_is_full(replay->window))
 		end_window(replay, false);
 }
@@ -202,7 +214,7 @@ static void add_loss(Replay *replay, unsigned event, const struct record *record
 	if (reading == NO_READING && record->type == PERF_RECORD_LOST_SAMPLES)
 		window_reading(replay->window, 0)->sideband_lost += record->lost;
 	else
-		window_add(replay->window, reading == NO_READING ? 0 : reading, record);
+		perf_source_add(replay->source, reading == NO_READING ? 0 : reading, record);
 }
 
 static void play(void *context, const struct perf_event_header *header)
@@ -224,14 +236,14 @@ static void play(void *context, const struct perf_event_header *header)
 	case PERF_RECORD_THROTTLE:
 	case PERF_RECORD_UNTHROTTLE:
 		if (replay->readings[event] != NO_READING)
-			window_add(replay->window, replay->readings[event], &record);
+			perf_source_add(replay->source, replay->readings[event], &record);
 		break;
 	case PERF_RECORD_MMAP2:
 		origin_identify(&replay->origin, replay->file, &record.mmap);
 		G_GNUC_FALLTHROUGH;
 	default:
 		resolver_prepare(replay->resolver, &record);
-		window_apply(replay->window, &record);
+		perf_source_apply(replay->source, &record);
 	}
 }
 
@@ -273,7 +285,7 @@ static void name_what_is_not_read(const Replay *replay)
 	uint64_t fields = 0;
 
 	for (unsigned i = 0; i < replay->events->len; i++)
-		fields |= g_array_index(replay->events, struct window_event, i).attr.sample_type;
+		fields |= g_array_index(replay->events, struct perf_row, i).attr.sample_type;
 	if (replay->file->trace)
 		g_message("the file's %s data are not read; perf inject --itrace turns them into "
 			  "samples",
@@ -292,7 +304,7 @@ bool replay_perf_file(GBytes *bytes, const struct replay_options *options, GErro
 	g_auto(Replay) replay = {
 		.options = options,
 		.file = perf_file_open(bytes, error),
-		.events = g_array_new(false, false, sizeof(struct window_event)),
+		.events = g_array_new(false, false, sizeof(struct perf_row)),
 		.counters = g_hash_table_new(NULL, NULL),
 	};
 

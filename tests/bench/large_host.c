@@ -30,7 +30,7 @@ bool __wrap_rings_rest(Rings *rings, int64_t timeout_ns);
 
 static struct {
 	unsigned n_cpus;
-	struct window_event row; /* as each of its CPUs is sampled */
+	struct perf_row row; /* as each of its CPUs is sampled */
 	Rings *real, *dealt;
 	bool making_rings;
 	size_t wake_bytes;

@@ -24,7 +24,7 @@ bool __wrap_ring_attach(const struct ring *ring, int event_fd)
 }
 
 struct rig {
-	struct window_event event;
+	struct perf_row event;
 	Rings *rings;
 	Queue *queue;
 	Merge *merge;

@@ -36,7 +36,8 @@ Resolved resolve(Resolver *resolver, const struct record *sample)
 
 	tally_builder_add_reading(builder, "event")->flags =
 		TALLY_FLAG(OPENED) | TALLY_FLAG(SAMPLED);
-	row.context = tally_builder_add_context(builder, resolver_context(resolver, sample));
+	tally_builder_declare_labels(builder, (const char *[]){ NULL });
+	row.label_set = tally_builder_add_label_set(builder, NULL);
 	row.node = resolver_stack(resolver, sample, builder, &row.ending);
 	tally_builder_add_sample(builder, 0, &row);
 

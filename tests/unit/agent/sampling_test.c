@@ -32,7 +32,7 @@ static void the_period_is_the_events_own_or_the_captures_within_the_kernels_limi
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		g_autoptr(GArray) events = event_list_new();
-		struct window_event row = { .name = cases[i].event };
+		struct perf_row row = { .name = cases[i].event };
 
 		assert_true(event_list_parse(events, cases[i].event, EVENT_SYSFS, NULL));
 
@@ -53,8 +53,8 @@ static void the_period_is_the_events_own_or_the_captures_within_the_kernels_limi
 
 static void rings_share_a_budget_but_always_hold_a_few_samples(void **state)
 {
-	struct window_event row = { .attr = { .type = PERF_TYPE_SOFTWARE,
-					      .sample_period = NS_PER_S / 19 } };
+	struct perf_row row = { .attr = { .type = PERF_TYPE_SOFTWARE,
+					  .sample_period = NS_PER_S / 19 } };
 
 	sampling_set_fields(&row, CALL_GRAPH_AUTO, 0, true);
 	assert_int_equal(sampling_least_ring_bytes(&row.attr), 64 * KIB);

@@ -1,0 +1,331 @@
+#include "agent/capture/perf_source.h"
+
+#include "agent/perf/event.h"
+#include "tally/wire/event.h"
+
+/* A throttle ends at the next tick, and a tick is at most this long. */
+#define TICK_NS (10 * NS_PER_MS)
+
+/* What is known of one event, beyond what its reading holds. */
+struct account {
+	/* Since the capture began. */
+	uint64_t lost_in_records, lost_in_reads, lost_in_hardware, lost_reported;
+	uint64_t longest_period;
+	GArray *throttled_since_ns; /* by CPU, plus one; 0 while it is not throttled */
+	/* A clock's overlong samples, less the losses that they have been set against. */
+	uint64_t carried_weight;
+};
+
+/* The members' values at one counter's previous sample. */
+struct last_read {
+	int64_t counter;
+	uint64_t values[];
+};
+
+struct PerfSource {
+	const struct perf_row *rows;
+	size_t n_rows;
+	Window *window;
+	Resolver *resolver;
+	Tasks *tasks;
+	struct account *accounts;      /* and one more, for the records about tasks */
+	GHashTable *last_reads;	       /* by thread, then by counter */
+	const struct record *sampled;  /* while the window has its sample */
+	struct sample_weight *weights; /* of that sample */
+};
+
+static struct window_event describe(const struct perf_row *row)
+{
+	bool is_clock = event_is_clock(row->attr.type, row->attr.config);
+
+	return (struct window_event){ row->name, row->group,
+				      row->flags | (is_clock ? TALLY_FLAG(CLOCK) : 0),
+				      is_clock ? TALLY_UNIT_NS : TALLY_UNIT_COUNT,
+				      TALLY__AGGREGATION__AGGREGATION_SUM };
+}
+
+PerfSource *perf_source_new(const struct perf_row *rows, size_t n_rows, Window *window,
+			    Resolver *resolver, Tasks *tasks)
+{
+	PerfSource *source = g_new(PerfSource, 1);
+
+	*source = (PerfSource){ rows, n_rows, window, resolver, tasks };
+	source->accounts = g_new0(struct account, n_rows + 1);
+	source->weights = g_new(struct sample_weight, n_rows);
+	source->last_reads =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+	for (size_t i = 0; i < n_rows; i++) {
+		struct window_event event = describe(&rows[i]);
+
+		window_add_event(window, &event);
+		source->accounts[i].throttled_since_ns = g_array_new(false, true, sizeof(uint64_t));
+	}
+	return source;
+}
+
+void perf_source_free(PerfSource *source)
+{
+	if (!source)
+		return;
+	for (size_t i = 0; i < source->n_rows; i++)
+		g_array_unref(source->accounts[i].throttled_since_ns);
+	g_free(source->accounts);
+	g_free(source->weights);
+	g_hash_table_unref(source->last_reads);
+	g_free(source);
+}
+
+/* The period that each sample should have; 0 where the kernel varies it. */
+static uint64_t nominal_period(const struct perf_event_attr *attr)
+{
+	if (!attr->freq)
+		return attr->sample_period;
+	return event_is_clock(attr->type, attr->config) && attr->sample_freq
+		       ? NS_PER_S / attr->sample_freq
+		       : 0;
+}
+
+uint64_t perf_source_longest_period(const PerfSource *source, unsigned event)
+{
+	uint64_t nominal = nominal_period(&source->rows[event].attr);
+
+	return nominal ? nominal : MAX(source->accounts[event].longest_period, 1);
+}
+
+/* A task of another pid namespace also reads as pid 0, but only it has a user side. */
+static bool is_idle(const struct record *record)
+{
+	const struct record_sample *sample = &record->sample;
+
+	if (record->pid || record->tid || sample->regs_abi != PERF_SAMPLE_REGS_ABI_NONE ||
+	    (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER)
+		return false;
+	for (size_t i = 0; i < sample->chain_length; i++)
+		if (sample->chain[i] == PERF_CONTEXT_USER)
+			return false;
+	return true;
+}
+
+static bool is_unwanted(const struct perf_row *event, const struct record *record)
+{
+	if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER)
+		return event->skip_user;
+	return event->skip_kernel || (event->skip_idle && is_idle(record));
+}
+
+/* An inherited event has one id, but values of its own in each thread. */
+static uint64_t *find_last_read(PerfSource *source, unsigned leader, const struct record *record)
+{
+	const struct perf_row *event = &source->rows[leader];
+	void *thread = GUINT_TO_POINTER(event->flags & TALLY_FLAG(PER_TASK) ? record->tid : 0);
+	GHashTable *counters = g_hash_table_lookup(source->last_reads, thread);
+	int64_t counter = (int64_t)(record->id * source->n_rows + leader);
+
+	if (!counters) {
+		counters = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+		g_hash_table_insert(source->last_reads, thread, counters);
+	}
+
+	struct last_read *last = g_hash_table_lookup(counters, &counter);
+
+	if (!last) {
+		last = g_malloc0(sizeof(*last) + event->followers * sizeof(uint64_t));
+		last->counter = counter;
+		g_hash_table_add(counters, last);
+	}
+	return last->values;
+}
+
+/* Each member's progress since the leader's previous sample. Returns how many have made any. */
+static size_t weigh_followers(PerfSource *source, unsigned leader, const struct record *record,
+			      struct sample_weight *weights)
+{
+	const struct perf_row *event = &source->rows[leader];
+	uint64_t *last = find_last_read(source, leader, record);
+	unsigned member = 0;
+	size_t n_weights = 0;
+	uint64_t value;
+
+	for (unsigned i = 1; i <= event->followers; i++, last++) {
+		if (!(event[i].flags & TALLY_FLAG(OPENED)) ||
+		    !record_read_value(&event->attr, &record->sample, ++member, &value))
+			continue;
+		uint64_t weight = value >= *last ? value - *last : value;
+
+		*last = value;
+		if (weight)
+			weights[n_weights++] = (struct sample_weight){ leader + i, weight };
+	}
+	return n_weights;
+}
+
+static uint32_t add_stack(void *context, TallyBuilder *builder, Tally__Ending *ending)
+{
+	const PerfSource *source = context;
+
+	return resolver_stack(source->resolver, source->sampled, builder, ending);
+}
+
+static void add_sample(PerfSource *source, unsigned index, const struct record *record,
+		       enum sample_intent intent)
+{
+	const struct perf_row *event = &source->rows[index];
+	struct account *account = &source->accounts[index];
+	uint64_t nominal = nominal_period(&event->attr), weight = record->sample.period;
+	struct sample sample = {
+		.task = { record->pid, record->tid, record->time_ns, record->sample.cgroup_id,
+			  is_idle(record) },
+		.cpu = record->cpu < TALLY_MAX_CPUS ? record->cpu : -1,
+		.intent = is_unwanted(event, record) ? SAMPLE_EXCLUDED : intent,
+		.weights = source->weights,
+		.n_weights = 1,
+		.add_stack = add_stack,
+		.context = source,
+	};
+
+	account->longest_period = MAX(account->longest_period, weight);
+	if (event_is_clock(event->attr.type, event->attr.config) && weight > nominal)
+		account->carried_weight += weight - nominal;
+	source->weights[0] = (struct sample_weight){ index, weight };
+	if (event->followers)
+		sample.n_weights += weigh_followers(source, index, record, source->weights + 1);
+	source->sampled = record;
+	window_add_sample(source->window, &sample);
+}
+
+/* A throttle that no record ends belongs to a task that left the CPU before the tick. */
+static void add_throttle(PerfSource *source, unsigned event, const struct record *record)
+{
+	GArray *by_cpu = source->accounts[event].throttled_since_ns;
+	unsigned slot = record->cpu < TALLY_MAX_CPUS ? record->cpu + 1 : 0;
+	Tally__Reading *reading = window_reading(source->window, event);
+	bool begins = record->type == PERF_RECORD_THROTTLE;
+
+	if (slot >= by_cpu->len)
+		g_array_set_size(by_cpu, slot + 1);
+
+	uint64_t *since_ns = &g_array_index(by_cpu, uint64_t, slot);
+
+	if (*since_ns && record->time_ns > *since_ns)
+		reading->throttled_ns += begins ? MIN(record->time_ns - *since_ns, TICK_NS)
+						: record->time_ns - *since_ns;
+	reading->throttles += begins;
+	*since_ns = begins ? record->time_ns : 0;
+}
+
+void perf_source_add(PerfSource *source, unsigned event, const struct record *record)
+{
+	switch (record->type) {
+	case PERF_RECORD_SAMPLE:
+		add_sample(source, event, record, SAMPLE_WANTED);
+		break;
+	case PERF_RECORD_LOST:
+		source->accounts[event].lost_in_records += record->lost;
+		break;
+	case PERF_RECORD_LOST_SAMPLES:
+		source->accounts[event].lost_in_hardware += record->lost;
+		break;
+	case PERF_RECORD_THROTTLE:
+	case PERF_RECORD_UNTHROTTLE:
+		add_throttle(source, event, record);
+		break;
+	default:
+		break;
+	}
+}
+
+void perf_source_shed(PerfSource *source, unsigned event, const struct record *sample)
+{
+	add_sample(source, event, sample, SAMPLE_SHED);
+}
+
+static void distrust(PerfSource *source)
+{
+	resolver_distrust(source->resolver);
+	tasks_distrust(source->tasks);
+}
+
+void perf_source_apply(PerfSource *source, const struct record *record)
+{
+	if (record->type == PERF_RECORD_LOST) {
+		source->accounts[source->n_rows].lost_in_records += record->lost;
+		distrust(source);
+		return;
+	}
+	if (record->type == PERF_RECORD_EXIT && record->tid)
+		g_hash_table_remove(source->last_reads, GUINT_TO_POINTER(record->tid));
+	resolver_apply(source->resolver, record);
+	tasks_apply(source->tasks, record);
+}
+
+void perf_source_set_lost(PerfSource *source, unsigned event, uint64_t total)
+{
+	source->accounts[event].lost_in_reads = total;
+}
+
+static uint64_t take_lost(struct account *account)
+{
+	uint64_t total =
+		MAX(account->lost_in_records, account->lost_in_reads) + account->lost_in_hardware;
+	uint64_t fresh = total - account->lost_reported;
+
+	account->lost_reported = total;
+	return fresh;
+}
+
+/* Where periods vary, a lost sample is taken to weigh as much as the mean of those that came. */
+static uint64_t weigh_lost(const PerfSource *source, unsigned event, const Tally__Reading *reading)
+{
+	uint64_t nominal = nominal_period(&source->rows[event].attr);
+	u128 seen = (u128)reading->kept + reading->dropped + reading->excluded;
+	u128 seen_weight =
+		(u128)reading->kept_weight + reading->dropped_weight + reading->excluded_weight;
+	u128 weight = seen && nominal <= 1
+			      ? seen_weight * reading->lost / seen
+			      : (u128)reading->lost * perf_source_longest_period(source, event);
+
+	return MIN(weight, UINT64_MAX);
+}
+
+static void settle_losses(PerfSource *source, unsigned event)
+{
+	struct account *account = &source->accounts[event];
+	Tally__Reading *reading = window_reading(source->window, event);
+
+	reading->lost = take_lost(account);
+	reading->lost_weight = weigh_lost(source, event, reading);
+
+	uint64_t carried = MIN(account->carried_weight, reading->lost_weight);
+
+	reading->lost_weight -= carried;
+	account->carried_weight -= carried;
+}
+
+/* From Linux 6.16 a throttle stops a whole group, and only its leader tells. */
+static void share_throttles(PerfSource *source, unsigned event)
+{
+	Tally__Reading *reading = window_reading(source->window, event);
+	unsigned leader = event;
+
+	while (leader && source->rows[leader - 1].group == reading->group)
+		leader--;
+	if (reading->throttles)
+		return;
+	reading->throttles = window_reading(source->window, leader)->throttles;
+	reading->throttled_ns = window_reading(source->window, leader)->throttled_ns;
+}
+
+void perf_source_end_window(PerfSource *source)
+{
+	uint64_t sideband_lost = take_lost(&source->accounts[source->n_rows]);
+
+	for (unsigned i = 0; i < source->n_rows; i++) {
+		if (!(source->rows[i].flags & TALLY_FLAG(SAMPLED)))
+			continue;
+		settle_losses(source, i);
+		share_throttles(source, i);
+		window_reading(source->window, i)->sideband_lost = sideband_lost;
+	}
+	if (sideband_lost)
+		distrust(source);
+}

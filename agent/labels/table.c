@@ -1,0 +1,119 @@
+#include "agent/labels/table.h"
+
+#include <stdio.h>
+
+#define SERVICE_SUFFIX ".service"
+/* A host can have thousands of cgroups, or of processes in a recording, but far fewer programs. */
+#define MANY 4096
+#define FEW 1024
+
+static const char *comm(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return *task->comm ? task->comm : LABEL_UNKNOWN;
+}
+
+static const char *cgroup(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return task->cgroup ? task->cgroup->text : NULL;
+}
+
+static const char *unit(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return task->cgroup ? task->cgroup->unit : NULL;
+}
+
+static const char *container(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return task->cgroup ? task->cgroup->container : NULL;
+}
+
+static const char *pod(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return task->cgroup ? task->cgroup->pod : NULL;
+}
+
+static const char *exe(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return task->exe;
+}
+
+static const char *build_id(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return task->exe ? task->build_id(task->context) : NULL;
+}
+
+/* The threads of a pool share one value: "worker-12" gives "worker". */
+static const char *thread(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	const char *name = task->thread_name;
+	size_t length = strlen(name);
+
+	while (length && g_ascii_isdigit(name[length - 1]))
+		length--;
+	if (!name[length])
+		return name;
+	while (length && strchr("-_ #/:.", name[length - 1]))
+		length--;
+	g_strlcpy(buffer, name, length + 1);
+	return length ? buffer : name;
+}
+
+static const char *number(uint32_t id, char buffer[LABEL_VALUE_SIZE])
+{
+	snprintf(buffer, LABEL_VALUE_SIZE, "%u", id);
+	return id ? buffer : NULL;
+}
+
+static const char *pid(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return number(task->pid, buffer);
+}
+
+static const char *tid(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return number(task->tid, buffer);
+}
+
+/* For a process whose environment names no service. */
+static const char *service_name(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	if (!task->cgroup || g_str_equal(task->cgroup->text, LABEL_UNKNOWN))
+		return NULL;
+	if (!task->cgroup->unit)
+		return task->comm;
+	g_strlcpy(buffer, task->cgroup->unit, LABEL_VALUE_SIZE);
+	if (g_str_has_suffix(buffer, SERVICE_SUFFIX))
+		buffer[strlen(buffer) - strlen(SERVICE_SUFFIX)] = '\0';
+	return buffer;
+}
+
+const struct label label_table[] = {
+	{ "comm", MANY, comm },
+	{ "cgroup", MANY, cgroup },
+	{ "unit", MANY, unit },
+	{ "container", MANY, container },
+	{ "pod", MANY, pod },
+	{ "exe", FEW, exe },
+	{ "build_id", FEW, build_id },
+	{ "thread", FEW, thread },
+	{ "pid", MANY, pid, .on_demand = true },
+	{ "tid", MANY, tid, .on_demand = true },
+	{ "service_name", MANY, service_name, .variable = "OTEL_SERVICE_NAME",
+	  .attribute = "service.name" },
+};
+const unsigned label_table_size = G_N_ELEMENTS(label_table);
+
+const char *label_value(unsigned row, const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	const struct label *label = &label_table[row];
+	const struct environment *environment = task->environment;
+
+	if (label->variable || label->attribute) {
+		if (environment && environment->values[row])
+			return environment->values[row];
+		/* What was not read may have set it, and the default would then be wrong. */
+		if (!environment || !environment->is_whole)
+			return "";
+	}
+	return (label->value ? label->value(task, buffer) : NULL) ?: "";
+}
