@@ -78,7 +78,7 @@ static bool get_missing_symbols(TallyRequest *request, void *api, GError **error
 #define PROFILE SELECTION ",format,value,detail,view,function,max_nodes,limit"
 #define QUERY(path, parameters, handler)                                                           \
 	{                                                                                          \
-		"GET", path, ACCESS_READ, LANE_QUERY, parameters, 0, handler                       \
+		"GET", path, ACCESS_READ, POOL_QUERY, parameters, 0, handler                       \
 	}
 
 TALLY_EMBED(own_openapi, "collector/api/v1/openapi.json");
@@ -89,7 +89,7 @@ static bool get_openapi(TallyRequest *request, void *context, GError **error)
 }
 
 static const struct tally_route routes[] = {
-	{ "GET", "/openapi.json", ACCESS_PUBLIC, LANE_QUICK, NULL, 0, get_openapi },
+	{ "GET", "/openapi.json", ACCESS_PUBLIC, POOL_QUICK, NULL, 0, get_openapi },
 	QUERY("/v1/profile", PROFILE ",seconds", get_profile),
 	QUERY("/v1/function", SELECTION ",function,value,detail,limit", get_function),
 	QUERY("/v1/diff", PROFILE ",base_from,base_to,base_match,base_capture", get_diff),
@@ -100,8 +100,8 @@ static const struct tally_route routes[] = {
 	QUERY("/v1/hosts", SELECTION ",limit,retired", get_hosts),
 	QUERY("/v1/labels", SELECTION ",label,contains,limit", get_labels),
 	QUERY("/v1/symbols/missing", SELECTION ",limit", get_missing_symbols),
-	{ "DELETE", "/v1/hosts/{id}", ACCESS_ADMIN, LANE_QUERY, NULL, 0, delete_host },
-	{ "POST", "/v1/import", ACCESS_INGEST, LANE_SLOW, "format,host,event,time,capture",
+	{ "DELETE", "/v1/hosts/{id}", ACCESS_ADMIN, POOL_QUERY, NULL, 0, delete_host },
+	{ "POST", "/v1/import", ACCESS_INGEST, POOL_SLOW, "format,host,event,time,capture",
 	  MAX_IMPORT_BYTES, post_import },
 };
 
