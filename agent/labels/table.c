@@ -100,6 +100,7 @@ const struct label label_table[] = {
 	{ "tid", MANY, tid, .on_demand = true },
 	{ "service_name", MANY, service_name, .variable = "OTEL_SERVICE_NAME",
 	  .attribute = "service.name" },
+	{ "service_version", FEW, .attribute = "service.version" },
 };
 const unsigned label_table_size = G_N_ELEMENTS(label_table);
 

@@ -66,6 +66,18 @@ static void a_service_is_named_by_its_environment_its_unit_or_its_process(void *
 					cases[i][2]);
 }
 
+static void a_version_comes_only_from_the_resource_attributes(void **state)
+{
+	static const char *const cases[][2] = {
+		{ ATTRIBUTES "service.name=a,service.version=1.2%2Brc1|", "1.2+rc1" },
+		{ ATTRIBUTES "service.version=1,service.version=2|", "2" },
+		{ ATTRIBUTES "service.name=a|VERSION=3|", "" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
+		assert_from_environment("service_version", cases[i][0], true, "/", cases[i][1]);
+}
+
 static void what_was_not_read_of_an_environment_is_not_guessed(void **state)
 {
 	g_autoptr(CgroupPath) path = cgroup_path_new("/c.service");
@@ -134,6 +146,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_thread_loses_its_trailing_number),
 		cmocka_unit_test(a_service_is_named_by_its_environment_its_unit_or_its_process),
+		cmocka_unit_test(a_version_comes_only_from_the_resource_attributes),
 		cmocka_unit_test(what_was_not_read_of_an_environment_is_not_guessed),
 		cmocka_unit_test(any_environment_is_read_and_none_of_the_rest_is_kept),
 		cmocka_unit_test(idle_values_do_not_crowd_out_a_busy_one),
