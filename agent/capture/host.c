@@ -4,6 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "agent/files/reader.h"
 #include "agent/perf/sysfs.h"
 #include "tally/base/version.h"
 
@@ -34,7 +35,7 @@ uint64_t host_agent_cpu_ns(void)
 	struct timespec spent;
 
 	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &spent);
-	return spent.tv_sec * NS_PER_S + spent.tv_nsec;
+	return spent.tv_sec * NS_PER_S + spent.tv_nsec + reader_totals().cpu_ns;
 }
 
 uint64_t host_agent_rss_bytes(void)

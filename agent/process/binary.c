@@ -1,37 +1,42 @@
 #include "agent/process/binary.h"
 
-#include <fcntl.h>
 #include <linux/magic.h>
-#include <stdio.h>
-#include <sys/statfs.h>
+#include <sys/auxv.h>
 #include <sys/sysmacros.h>
-#include <unistd.h>
 
-#define MAX_BINARIES 4096
+/* More than the limit on mappings lets a capture refer to, unless the paths are very long. */
+#define MAX_TABLE_BYTES (16 * MIB)
+#define MAX_UNMAPPED_BYTES MIB
 #define MAX_OPEN_BINARIES 320
 #define MAX_UNMAPPED_US (15 * G_USEC_PER_SEC)
+#define RETRY_US (G_USEC_PER_SEC / 4)
 #define DELETED " (deleted)"
 
 struct Binaries {
-	GMutex lock; /* never held while a path is opened */
+	GMutex lock;
 	GPtrArray *all;
 	GHashTable *current; /* those whose device, inode and path still mean them */
 	GQueue closable;     /* open and not pinned, the least recently used first */
+	GSList *closing;     /* files to let go of once the lock is released */
 	unsigned n_open;
+	size_t bytes, swept_bytes;
+	int64_t swept_us;
 	uint32_t serial;
+	Binary overflow; /* stands for every file that did not fit */
 };
 
 static guint hash_binary(const void *pointer)
 {
-	const Binary *binary = pointer;
+	const struct mapped_file *source = &((const Binary *)pointer)->source;
 
-	return binary->inode ? (guint)(binary->inode * 31 + binary->device)
-			     : g_str_hash(binary->path);
+	return source->inode ? (guint)(source->inode * 31 + source->device)
+			     : g_str_hash(source->path);
 }
 
 static gboolean equal_binaries(const void *left, const void *right)
 {
-	const Binary *a = left, *b = right;
+	const struct mapped_file *a = &((const Binary *)left)->source;
+	const struct mapped_file *b = &((const Binary *)right)->source;
 
 	return a->inode == b->inode && a->device == b->device && a->live == b->live &&
 	       strcmp(a->path, b->path) == 0 && g_strcmp0(a->recorded_id, b->recorded_id) == 0;
@@ -39,21 +44,37 @@ static gboolean equal_binaries(const void *left, const void *right)
 
 Binaries *binaries_new(void)
 {
+	static char overflow_name[] = "[too many files]";
 	Binaries *binaries = g_new0(Binaries, 1);
 
 	g_mutex_init(&binaries->lock);
 	binaries->all = g_ptr_array_new();
 	binaries->current = g_hash_table_new(hash_binary, equal_binaries);
+	binaries->overflow.name = binaries->overflow.source.path = overflow_name;
+	binaries->overflow.serial = ++binaries->serial;
 	return binaries;
+}
+
+static void lock(Binaries *binaries)
+{
+	g_mutex_lock(&binaries->lock);
+}
+
+static void unlock(Binaries *binaries)
+{
+	GSList *closing = g_steal_pointer(&binaries->closing);
+
+	g_mutex_unlock(&binaries->lock);
+	g_slist_free_full(closing, (GDestroyNotify)file_unref);
 }
 
 static void close_binary(Binaries *binaries, Binary *binary)
 {
-	if (binary->fd < 0 || binary->pinned)
+	if (!binary->file)
 		return;
-	g_queue_unlink(&binaries->closable, &binary->open_link);
-	close(binary->fd);
-	binary->fd = -1;
+	if (!binary->pins)
+		g_queue_unlink(&binaries->closable, &binary->open_link);
+	binaries->closing = g_slist_prepend(binaries->closing, g_steal_pointer(&binary->file));
 	binaries->n_open--;
 }
 
@@ -61,6 +82,12 @@ static void retire(Binaries *binaries, Binary *binary)
 {
 	if (g_hash_table_lookup(binaries->current, binary) == binary)
 		g_hash_table_remove(binaries->current, binary);
+	close_binary(binaries, binary);
+}
+
+static size_t bytes_of(const Binary *binary)
+{
+	return sizeof(*binary) + strlen(binary->source.path);
 }
 
 static void sweep(Binaries *binaries, int64_t unused_since_us)
@@ -68,21 +95,24 @@ static void sweep(Binaries *binaries, int64_t unused_since_us)
 	for (guint i = binaries->all->len; i-- > 0;) {
 		Binary *binary = binaries->all->pdata[i];
 
-		if (binary_is_mapped(binary) || binary->pinned || binary->used_us > unused_since_us)
+		if (binary_is_mapped(binary) || binary->pins || binary->used_us > unused_since_us)
 			continue;
 		retire(binaries, binary);
-		close_binary(binaries, binary);
 		g_ptr_array_remove_index_fast(binaries->all, i);
-		g_free(binary->path);
-		g_free(binary->recorded_id);
-		g_free(binary->id);
+		binaries->bytes -= bytes_of(binary);
+		g_free(binary->source.path);
+		g_free(binary->source.recorded_id);
+		g_free(binary->elf);
 		g_free(binary);
 	}
+	binaries->swept_bytes = MIN(binaries->swept_bytes, binaries->bytes);
 }
 
 void binaries_free(Binaries *binaries)
 {
+	lock(binaries);
 	sweep(binaries, INT64_MAX);
+	unlock(binaries);
 	g_ptr_array_unref(binaries->all);
 	g_hash_table_unref(binaries->current);
 	g_mutex_clear(&binaries->lock);
@@ -91,230 +121,177 @@ void binaries_free(Binaries *binaries)
 
 void binaries_trim(Binaries *binaries)
 {
-	g_mutex_lock(&binaries->lock);
+	lock(binaries);
 	sweep(binaries, g_get_monotonic_time() - MAX_UNMAPPED_US);
-	g_mutex_unlock(&binaries->lock);
+	unlock(binaries);
 }
 
 Binary *binary_ref(Binary *binary)
 {
 	if (binary)
-		g_atomic_int_inc(&binary->references);
+		binary->references++;
 	return binary;
 }
 
 void binary_unref(Binary *binary)
 {
 	if (binary)
-		g_atomic_int_add(&binary->references, -1);
+		binary->references--;
 }
 
 bool binary_is_mapped(const Binary *binary)
 {
-	return g_atomic_int_get(&binary->references) > 0;
+	return binary->references > 0;
 }
 
-static bool is_same_content(const struct stat *a, const struct stat *b)
+void binary_postpone(Binary *binary)
 {
-	return a->st_ino == b->st_ino && a->st_dev == b->st_dev && a->st_size == b->st_size &&
-	       a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+	binary->retry_us = g_get_monotonic_time() + RETRY_US;
 }
 
-/* An inode's number is soon used again, and a file can be overwritten where it is. */
-static bool is_after(struct timespec change, const Binary *key, const struct record *mapping)
+static bool is_version(const struct file_version *version, const struct stat *status)
 {
-	if (!key->live || !mapping->time_ns)
-		return false;
-	i128 age_ns = tally_unix_ns() - (i128)change.tv_sec * NS_PER_S - change.tv_nsec;
-
-	return age_ns >= 0 && age_ns < tally_monotonic_ns() - (int64_t)mapping->time_ns;
-}
-
-static long file_system_of(int fd)
-{
-	struct statfs system;
-
-	return fstatfs(fd, &system) == 0 ? system.f_type : 0;
-}
-
-/* overlayfs and btrfs tell stat() of another device than records name, and may add high bits. */
-static bool has_inode(int fd, const Binary *key, const struct stat *file, bool exactly)
-{
-	if (file->st_ino == key->inode && file->st_dev == key->device)
-		return true;
-	if (exactly || (uint32_t)file->st_ino != (uint32_t)key->inode)
-		return false;
-	long system = file_system_of(fd);
-
-	return system == OVERLAYFS_SUPER_MAGIC || system == BTRFS_SUPER_MAGIC;
-}
-
-static bool has_recorded_id(int fd, const Binary *key)
-{
-	g_autoptr(TallyElf) elf = tally_elf_open(fd, NULL);
-	const char *id = elf ? tally_elf_id(elf) : "x";
-	size_t length = strlen(id);
-
-	/* Older perf.data files pad a short ID with zeros. */
-	return length && strncmp(key->recorded_id, id, length) == 0 &&
-	       !key->recorded_id[length + strspn(key->recorded_id + length, "0")];
-}
-
-enum proof {
-	PROOF_OF_MAPPING, /* the kernel gave it for the address, so only a write matters */
-	PROOF_OF_INODE,	  /* the device and inode are the record's, so the path does not matter */
-	PROOF_OF_ACCESS,  /* the process could open it, so a looser match is safe */
-};
-
-/* Takes `fd`, which need only be an O_PATH one, and returns one to read by if it is the file. */
-static int verify(int fd, enum proof proof, const Binary *key, const struct record *mapping)
-{
-	struct stat file;
-
-	if (fd < 0)
-		return -1;
-	if (key->recorded_id && proof != PROOF_OF_INODE) {
-		fd = access_reopen(fd);
-		if (fd < 0 || has_recorded_id(fd, key))
-			return fd;
-	} else if (!key->recorded_id && fstat(fd, &file) == 0 &&
-		   has_inode(fd, key, &file, proof == PROOF_OF_INODE) &&
-		   !is_after(proof == PROOF_OF_MAPPING ? file.st_mtim : file.st_ctim, key,
-			     mapping)) {
-		return access_reopen(fd);
-	}
-	close(fd);
-	return -1;
-}
-
-static int open_in_proc(const struct record *mapping, const char *name, const char *rest)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%u/%s%s", mapping->pid, name, rest);
-
-	return open(path, O_PATH | O_CLOEXEC);
-}
-
-/* map_files finds even a deleted file, but needs a capability and a process that still runs. */
-static int open_mapped(const Binary *key, const struct record *mapping)
-{
-	char range[40];
-	int fd = -1;
-
-	snprintf(range, sizeof(range), "%" G_GINT64_MODIFIER "x-%" G_GINT64_MODIFIER "x",
-		 mapping->mmap.start, mapping->mmap.start + mapping->mmap.length);
-	if (key->live)
-		fd = verify(open_in_proc(mapping, "map_files/", range), PROOF_OF_MAPPING, key,
-			    mapping);
-	if (fd < 0 && key->live)
-		fd = verify(open_in_proc(mapping, "exe", ""), PROOF_OF_MAPPING, key, mapping);
-	if (fd < 0 && key->live)
-		fd = verify(open_in_proc(mapping, "root", key->path), PROOF_OF_INODE, key, mapping);
-	if (fd < 0)
-		fd = verify(open(key->path, O_PATH | O_CLOEXEC), PROOF_OF_INODE, key, mapping);
-	if (fd < 0)
-		fd = verify(access_open(&key->mapper, key->path, 0), PROOF_OF_ACCESS, key, mapping);
-	if (fd < 0 && !key->mapper.shares_root)
-		fd = verify(access_open(&key->mapper, key->path, ACCESS_AGENT_ROOT),
-			    PROOF_OF_ACCESS, key, mapping);
-	return fd;
+	return version->inode == status->st_ino && version->device == status->st_dev &&
+	       version->size == (uint64_t)status->st_size &&
+	       version->modified.tv_sec == status->st_mtim.tv_sec &&
+	       version->modified.tv_nsec == status->st_mtim.tv_nsec;
 }
 
 static void touch(Binaries *binaries, Binary *binary)
 {
 	binary->used_us = g_get_monotonic_time();
-	if (binary->fd >= 0 && !binary->pinned) {
+	if (binary->file && !binary->pins) {
 		g_queue_unlink(&binaries->closable, &binary->open_link);
 		g_queue_push_tail_link(&binaries->closable, &binary->open_link);
 	}
 }
 
-/* Gives it `fd`, unless it has been another file. */
-static bool attach(Binaries *binaries, Binary *binary, int fd)
+/* Gives it a reference to `file`, unless it has been another file. */
+static bool attach(Binaries *binaries, Binary *binary, File *file)
 {
-	struct stat file;
+	const struct stat *status = file_status(file);
 
-	if (fstat(fd, &file) != 0 ||
-	    (binary->status.st_ino && !is_same_content(&binary->status, &file)))
+	if (binary->overwritten || (binary->version.inode && !is_version(&binary->version, status)))
 		return false;
-	if (binary->fd >= 0) {
-		close(fd);
-		return true;
-	}
+	close_binary(binaries, binary);
 	if (binaries->n_open >= MAX_OPEN_BINARIES && binaries->closable.head)
 		close_binary(binaries, binaries->closable.head->data);
-	if (!binary->status.st_ino)
-		binary->status = file;
+	if (!binary->version.inode)
+		binary->version =
+			(struct file_version){ status->st_dev, status->st_ino, status->st_size,
+					       status->st_mtim, status->st_ctim };
 	/* Snapshots on btrfs share their device and their inode numbers. */
-	binary->ambiguous =
-		file.st_dev != binary->device && file_system_of(fd) == BTRFS_SUPER_MAGIC;
-	binary->fd = fd;
+	binary->ambiguous = status->st_dev != binary->source.device &&
+			    file_system_type(file) == BTRFS_SUPER_MAGIC;
+	binary->file = file_ref(file);
 	binaries->n_open++;
-	g_queue_push_tail_link(&binaries->closable, &binary->open_link);
+	if (!binary->pins)
+		g_queue_push_tail_link(&binaries->closable, &binary->open_link);
 	return true;
 }
 
-static void look_for_change(Binaries *binaries, Binary *binary)
+static File *file_if_open(Binaries *binaries, Binary *binary)
 {
-	struct stat file;
+	lock(binaries);
+	if (binary->file && file_is_lost(binary->file))
+		close_binary(binaries, binary);
+	File *file = file_ref(binary->file);
 
-	if (binary->fd < 0 ||
-	    (fstat(binary->fd, &file) == 0 && is_same_content(&binary->status, &file)))
-		return;
-	binary->overwritten = true;
-	retire(binaries, binary);
-	close_binary(binaries, binary);
+	unlock(binaries);
+	return file;
 }
 
-static Binary *add_binary(Binaries *binaries, const Binary *key)
+/* The version is fixed once the binary has had a file, so it is read with no lock. */
+bool binaries_verify(Binaries *binaries, Binary *binary, File *file)
 {
-	if (binaries->all->len == MAX_BINARIES)
-		sweep(binaries, INT64_MAX);
-	if (binaries->all->len == MAX_BINARIES)
-		return NULL;
-	Binary *binary = g_memdup2(key, sizeof(*key));
+	struct stat status;
+	enum read_result result = file_stat(file, &status);
 
-	binary->path = g_strdup(key->path);
-	binary->name = strrchr(binary->path, '/') ? strrchr(binary->path, '/') + 1 : binary->path;
-	binary->recorded_id = g_strdup(key->recorded_id);
+	if (result == READ_OK && is_version(&binary->version, &status))
+		return true;
+	if (result == READ_ABANDONED) {
+		binary_postpone(binary);
+		return false;
+	}
+	lock(binaries);
+	binary->overwritten = true;
+	retire(binaries, binary);
+	unlock(binaries);
+	return false;
+}
+
+static bool has_room(Binaries *binaries)
+{
+	int64_t now_us = g_get_monotonic_time();
+
+	if (binaries->bytes > binaries->swept_bytes + MAX_UNMAPPED_BYTES ||
+	    (binaries->bytes >= MAX_TABLE_BYTES && now_us - binaries->swept_us > G_USEC_PER_SEC)) {
+		sweep(binaries, INT64_MAX);
+		binaries->swept_bytes = binaries->bytes;
+		binaries->swept_us = now_us;
+	}
+	return binaries->bytes < MAX_TABLE_BYTES;
+}
+
+static Binary *add_binary(Binaries *binaries, const struct mapped_file *source)
+{
+	Binary *binary = g_new0(Binary, 1);
+	char *path = g_strdup(source->path);
+
+	binary->source = *source;
+	binary->source.path = path;
+	binary->source.recorded_id = g_strdup(source->recorded_id);
+	/* It may be opened much later, and must then be no newer than it is now. */
+	if (!source->mapped_ns)
+		binary->source.mapped_ns = tally_monotonic_ns();
+	binary->name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 	binary->serial = ++binaries->serial;
-	binary->fd = -1;
 	binary->open_link.data = binary;
+	binaries->bytes += bytes_of(binary);
 	g_ptr_array_add(binaries->all, binary);
 	g_hash_table_add(binaries->current, binary);
 	return binary;
 }
 
-static Binary *find_open(Binaries *binaries, const Binary *key, const struct record *mapping)
+/* The known binary that the mapping is sure to mean, with no need to open it again; or NULL. */
+static Binary *find_known(Binaries *binaries, const Binary *key)
 {
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+	lock(binaries);
 	Binary *binary = g_hash_table_lookup(binaries->current, key);
 
+	if (binary &&
+	    (binary->ambiguous || mapped_file_predates(&key->source, binary->version.changed)))
+		binary = NULL;
 	if (binary)
-		look_for_change(binaries, binary);
-	if (!binary || (binary->fd < 0 && key->live && !binary_is_vdso(key)) ||
-	    binary->overwritten || binary->ambiguous ||
-	    is_after(binary->status.st_ctim, key, mapping))
-		return NULL;
-	touch(binaries, binary);
-	return binary_ref(binary);
+		touch(binaries, binary_ref(binary));
+	unlock(binaries);
+
+	g_autoptr(File) file = binary ? file_if_open(binaries, binary) : NULL;
+
+	if (file ? binaries_verify(binaries, binary, file)
+		 : !key->source.live || binary_is_vdso(key))
+		return binary;
+	binary_unref(binary);
+	return NULL;
 }
 
-/* Takes `fd`. A file that would not open must not pass for one that did, nor the reverse. */
-static Binary *find_or_add(Binaries *binaries, const Binary *key, int fd)
+/* A file that would not open must not pass for one that did, nor the reverse. */
+static Binary *find_or_add(Binaries *binaries, const Binary *key, File *file)
 {
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+	lock(binaries);
 	Binary *binary = g_hash_table_lookup(binaries->current, key);
 
-	if (binary && (fd < 0 ? binary->status.st_ino : !binary->status.st_ino))
+	if (binary && (file ? !binary->version.inode : binary->version.inode))
 		binary = NULL;
-	if (!binary || (fd >= 0 && !attach(binaries, binary, fd))) {
-		binary = add_binary(binaries, key);
-		if (fd >= 0 && !(binary && attach(binaries, binary, fd)))
-			close(fd);
+	if (!binary || (file && !attach(binaries, binary, file))) {
+		binary = has_room(binaries) ? add_binary(binaries, &key->source) : NULL;
+		if (binary && file)
+			attach(binaries, binary, file);
 	}
-	if (binary)
-		touch(binaries, binary);
-	return binary_ref(binary);
+	binary = binary_ref(binary ? binary : &binaries->overflow);
+	touch(binaries, binary);
+	unlock(binaries);
+	return binary;
 }
 
 static bool has_file(const struct record_mmap *map)
@@ -331,8 +308,11 @@ static bool has_file(const struct record_mmap *map)
 Binary *binaries_find(Binaries *binaries, const struct record *mapping, bool live)
 {
 	const struct record_mmap *map = &mapping->mmap;
+	struct mapped_at at = { mapping->pid, map->start, map->start + map->length };
 	char path[PATH_MAX], id[TALLY_ELF_ID_SIZE];
-	Binary key = { .path = path, .live = live }, *binary;
+	Binary key = { .source = { .path = path, .live = live, .mapped_ns = mapping->time_ns } };
+	g_autoptr(File) file = NULL;
+	Binary *binary;
 
 	if (!has_file(map))
 		return NULL;
@@ -341,59 +321,138 @@ Binary *binaries_find(Binaries *binaries, const struct record *mapping, bool liv
 		path[strlen(path) - strlen(DELETED)] = '\0';
 	if (map->build_id_length) {
 		tally_elf_id_format(map->build_id, map->build_id_length, id);
-		key.recorded_id = id;
+		key.source.recorded_id = id;
 	} else {
-		key.device = makedev(map->major, map->minor);
-		key.inode = map->inode;
+		key.source.device = makedev(map->major, map->minor);
+		key.source.inode = map->inode;
 	}
-	if ((binary = find_open(binaries, &key, mapping)))
+	if ((binary = find_known(binaries, &key)))
 		return binary;
-	key.mapper = live ? access_of_process((pid_t)mapping->pid) : access_of_agent();
-	return find_or_add(binaries, &key, binary_is_vdso(&key) ? -1 : open_mapped(&key, mapping));
+	key.source.mapper = live ? access_of_process((pid_t)mapping->pid) : access_of_agent();
+
+	bool abandoned =
+		!binary_is_vdso(&key) && mapped_file_open(&key.source, at, &file) == READ_ABANDONED;
+
+	binary = find_or_add(binaries, &key, file);
+	if (abandoned && binary != &binaries->overflow)
+		binary_postpone(binary);
+	return binary;
 }
 
-static int pin_if_open(Binaries *binaries, Binary *binary, int fd)
+File *binaries_open(Binaries *binaries, Binary *binary, struct mapped_at at)
 {
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binaries->lock);
+	int64_t retry_us = binary->retry_us;
 
-	if (fd >= 0 && !attach(binaries, binary, fd))
-		close(fd);
-	look_for_change(binaries, binary);
-	if (binary->fd >= 0) {
-		g_queue_unlink(&binaries->closable, &binary->open_link);
-		binary->pinned = true;
+	if (retry_us > g_get_monotonic_time() || binary->overwritten)
+		return NULL;
+	g_autoptr(File) file = file_if_open(binaries, binary);
+
+	if (file) {
+		binary->retry_us = 0;
+		return binaries_verify(binaries, binary, file) ? g_steal_pointer(&file) : NULL;
 	}
-	return binary->fd;
+	struct mapped_file wanted = binary->source;
+
+	lock(binaries);
+	bool was_open = binary->version.inode;
+
+	unlock(binaries);
+	/* If it was refused then, a file that opens only now may be a successor. */
+	if (!was_open && !retry_us)
+		return NULL;
+	/* Its version is a better test than its times, which a rename or an unlink changes. */
+	if (was_open)
+		wanted.mapped_ns = 0;
+	if (mapped_file_open(&wanted, at, &file) == READ_ABANDONED) {
+		binary_postpone(binary);
+		return NULL;
+	}
+	binary->retry_us = 0;
+	lock(binaries);
+	bool attached = file && attach(binaries, binary, file);
+
+	unlock(binaries);
+	return attached ? g_steal_pointer(&file) : NULL;
 }
 
-int binaries_pin(Binaries *binaries, Binary *binary, const struct record *mapping)
+void binaries_pin(Binaries *binaries, Binary *binary)
 {
-	int fd = pin_if_open(binaries, binary, -1);
-
-	/* With nothing to compare it to, a file that opens only now may be a successor. */
-	if (fd >= 0 || !binary->status.st_ino || binaries_is_overwritten(binaries, binary, false))
-		return fd;
-	return pin_if_open(binaries, binary, open_mapped(binary, mapping));
+	lock(binaries);
+	if (!binary->pins++ && binary->file)
+		g_queue_unlink(&binaries->closable, &binary->open_link);
+	unlock(binaries);
 }
 
 void binaries_unpin(Binaries *binaries, Binary *binary)
 {
-	g_mutex_lock(&binaries->lock);
-	if (binary->pinned)
+	lock(binaries);
+	if (!--binary->pins && binary->file)
 		g_queue_push_tail_link(&binaries->closable, &binary->open_link);
-	binary->pinned = false;
-	if (binary->overwritten)
-		close_binary(binaries, binary);
-	g_mutex_unlock(&binaries->lock);
+	unlock(binaries);
 }
 
-bool binaries_is_overwritten(Binaries *binaries, Binary *binary, bool look)
+/* Every 64-bit process has the same vDSO, so the agent reads its own. */
+static TallyElf *read_vdso(const struct mapped_file *source)
 {
-	g_mutex_lock(&binaries->lock);
-	if (look)
-		look_for_change(binaries, binary);
-	bool overwritten = binary->overwritten;
+	const Elf64_Ehdr *header = GSIZE_TO_POINTER(getauxval(AT_SYSINFO_EHDR));
 
-	g_mutex_unlock(&binaries->lock);
-	return overwritten;
+	if (!header)
+		return NULL;
+	g_autoptr(GBytes) bytes =
+		g_bytes_new_static(header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr));
+	g_autoptr(TallyElf) elf = tally_elf_from_bytes(bytes, NULL);
+
+	if (!elf || (!source->live && g_strcmp0(source->recorded_id, tally_elf_id(elf)) != 0))
+		return NULL;
+	return g_steal_pointer(&elf);
+}
+
+/* A file with several executable segments gets one mapping, from the first to the last. */
+static struct elf_summary *summarize(TallyElf *elf)
+{
+	const char *id = tally_elf_id(elf);
+	struct elf_summary *summary = g_malloc0(sizeof(*summary) + strlen(id) + 1);
+	struct tally_mapping *code = &summary->code;
+	const Elf64_Phdr *segment;
+
+	memcpy(summary->id, id, strlen(id) + 1);
+	for (size_t i = 0; (segment = tally_elf_segment(elf, i)); i++) {
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
+		    segment->p_vaddr < code->start + code->size ||
+		    segment->p_memsz > UINT64_MAX - segment->p_vaddr)
+			continue;
+		if (!code->size)
+			*code = (struct tally_mapping){ segment->p_vaddr, 0, segment->p_offset };
+		code->size = segment->p_vaddr + segment->p_memsz - code->start;
+	}
+	return summary;
+}
+
+TallyElf *binary_read_elf(Binary *binary, File *file)
+{
+	if (!file && !binary_is_vdso(binary))
+		return NULL;
+	unsigned failures = file_failures(file);
+	g_autoptr(TallyElf) elf = file ? file_as_elf(file) : read_vdso(&binary->source);
+	g_autofree struct elf_summary *summary = elf && !binary->elf ? summarize(elf) : NULL;
+
+	if (file_failures(file) != failures) {
+		binary_postpone(binary);
+		return NULL;
+	}
+	binary->is_not_elf = !elf;
+	if (summary &&
+	    atomic_compare_exchange_strong(&binary->elf, &(struct elf_summary *){ 0 }, summary))
+		summary = NULL;
+	return g_steal_pointer(&elf);
+}
+
+const char *binaries_id(Binaries *binaries, Binary *binary, struct mapped_at at)
+{
+	if (!binary->elf && !binary->is_not_elf) {
+		g_autoptr(File) file = binaries_open(binaries, binary, at);
+
+		tally_elf_free(binary_read_elf(binary, file));
+	}
+	return binary->elf ? binary->elf->id : NULL;
 }

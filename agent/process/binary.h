@@ -1,37 +1,48 @@
 /*
  * The files that processes have mapped. Each is opened while a process still has it, checked to be
- * that very file, and shared by all who map it. Any thread.
+ * that very file, and shared by all who map it. Any thread. The table's lock is never held across a
+ * call on a file.
  */
 #pragma once
 
-#include <sys/stat.h>
+#include <stdatomic.h>
 
 #include "agent/perf/record.h"
-#include "agent/symbols/access.h"
-#include "tally/elf/elf.h"
+#include "agent/process/mapped_file.h"
 
 typedef struct Binaries Binaries;
 
+/* Enough of a file's status to tell that it has been written to or replaced. */
+struct file_version {
+	uint64_t device, inode, size;
+	struct timespec modified, changed;
+};
+
+/* What every frame in an ELF file carries. */
+struct elf_summary {
+	struct tally_mapping code;
+	char id[];
+};
+
 typedef struct Binary {
 	/* Fixed for its life. */
-	char *path;
+	struct mapped_file source;
 	const char *name;
-	uint64_t device, inode;
-	char *recorded_id; /* in place of those two, or NULL */
 	uint32_t serial;
-	bool live;
-	struct access mapper; /* the first process to map it */
 
-	/* For whoever pins it. */
-	struct image *image;
-	char *id;
-	bool was_evicted, is_not_elf;
+	atomic_int references;
+	struct elf_summary *_Atomic elf; /* NULL until the file has been read */
+	atomic_bool is_not_elf;
+	atomic_bool overwritten; /* its content is no longer what was mapped */
+	atomic_bool was_evicted; /* from the cache of indexes */
+	/* After an abandoned call, when the file may be tried again. 0 once it has answered. */
+	_Atomic int64_t retry_us;
 
-	/* Under the table's lock, but for the count. */
-	bool pinned, overwritten, ambiguous;
-	int references;
-	int fd;
-	struct stat status; /* when it was first opened; st_ino is 0 until then */
+	/* Under the table's lock. */
+	File *file;		     /* NULL while it is closed */
+	struct file_version version; /* when it was first opened; the inode is 0 until then */
+	unsigned pins;
+	bool ambiguous;
 	int64_t used_us;
 	GList open_link;
 } Binary;
@@ -42,28 +53,33 @@ void binaries_free(Binaries *binaries);
 
 /*
  * A reference to what an MMAP2 record maps, even if it cannot be opened. NULL for memory with no
- * file, and when the table is full. A record with no time stands for a line of /proc/PID/maps.
+ * file. A record with no time stands for a line of /proc/PID/maps.
  */
 Binary *binaries_find(Binaries *binaries, const struct record *mapping, bool live);
 /* Forgets files that nothing has mapped for a while, so that they can be deleted or unmounted. */
 void binaries_trim(Binaries *binaries);
 
-/*
- * Keeps its descriptor open, and returns it. If it had been closed, it is opened through
- * `mapping`, of which the pid, the start and the length count. -1 if that fails.
- */
-int binaries_pin(Binaries *binaries, Binary *binary, const struct record *mapping);
+/* A reference to its file, which is opened again through `at` if it was closed; or NULL. */
+File *binaries_open(Binaries *binaries, Binary *binary, struct mapped_at at);
+/* A pinned binary stays in the table, and open, though nothing maps it. */
+void binaries_pin(Binaries *binaries, Binary *binary);
 void binaries_unpin(Binaries *binaries, Binary *binary);
-/* Whether its content is no longer what was mapped. `look` asks the file system again. */
-bool binaries_is_overwritten(Binaries *binaries, Binary *binary, bool look);
+/* Asks the file system whether its `file` is still what was mapped. False if it does not answer. */
+bool binaries_verify(Binaries *binaries, Binary *binary, File *file);
+/* Its build ID, which is read if it is not yet known; or NULL. */
+const char *binaries_id(Binaries *binaries, Binary *binary, struct mapped_at at);
 
-/* These take NULL. */
+/* These two take NULL. */
 Binary *binary_ref(Binary *binary);
 void binary_unref(Binary *binary);
 /* Whether anything but the table refers to it. */
 bool binary_is_mapped(const Binary *binary);
+/* Parses its open file, or the vDSO, and sets its `elf`. NULL if it is not ELF, or was not read. */
+TallyElf *binary_read_elf(Binary *binary, File *file);
+/* Notes that a call on its file was abandoned, so that it is left alone for a moment. */
+void binary_postpone(Binary *binary);
 
 static inline bool binary_is_vdso(const Binary *binary)
 {
-	return strcmp(binary->path, "[vdso]") == 0;
+	return strcmp(binary->source.path, "[vdso]") == 0;
 }

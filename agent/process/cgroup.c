@@ -1,8 +1,6 @@
 #include "agent/process/cgroup.h"
 
-#include <sys/stat.h>
-
-#include "agent/symbols/access.h"
+#include "agent/files/proc.h"
 
 #define CONTAINER_ID_LENGTH 64
 #define HEX_DIGITS "0123456789abcdef"
@@ -140,9 +138,8 @@ char *cgroup_choose_path(const char *text)
 static bool is_alive(uint32_t pid)
 {
 	char text[256];
-	const char *name_end = access_read_proc((pid_t)pid, "stat", text, sizeof(text))
-				       ? strrchr(text, ')')
-				       : NULL;
+	const char *name_end =
+		proc_read((pid_t)pid, "stat", text, sizeof(text)) > 0 ? strrchr(text, ')') : NULL;
 
 	return name_end && !g_str_has_prefix(name_end, ") Z");
 }
@@ -151,7 +148,7 @@ char *cgroup_read_path(uint32_t pid)
 {
 	char text[8192];
 
-	if (!access_read_proc((pid_t)pid, "cgroup", text, sizeof(text)))
+	if (proc_read((pid_t)pid, "cgroup", text, sizeof(text)) <= 0)
 		return NULL;
 	g_autofree char *path = cgroup_choose_path(text);
 
@@ -165,9 +162,8 @@ bool cgroup_has_id(const char *path, uint64_t id)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(unified_mounts); i++) {
 		g_autofree char *folder = g_strconcat(unified_mounts[i], path, NULL);
-		struct stat status;
 
-		if (stat(folder, &status) == 0 && status.st_ino == id)
+		if (cgroupfs_inode(folder) == id)
 			return true;
 	}
 	return false;

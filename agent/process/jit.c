@@ -80,25 +80,30 @@ static void read_map(Jit *jit)
 	g_queue_push_tail(open, jit);
 }
 
-const JitMap *jit_current_map(Jit *jit, bool exited)
+const JitMap *jit_last_map(const Jit *jit)
+{
+	return jit->map;
+}
+
+JitMap *jit_current_map(Jit *jit, bool exited)
 {
 	int64_t now_us = g_get_monotonic_time();
 	bool rereads = !jit->map && jit->was_evicted;
 
 	if (now_us < jit->next_read_us || (!jit->map && now_us < jit->next_open_us) ||
-	    (rereads && ration_is_spent(&jit->budget->rereading)))
+	    (rereads && cpu_limit_is_reached(&jit->budget->rereading)))
 		return jit->map;
-	int64_t before_us = effort_us();
+	int64_t before_us = thread_cpu_us();
 
 	if (jit->map)
 		read_map(jit);
 	if ((!jit->map || jit_map_is_deleted(jit->map)) && now_us >= jit->next_open_us &&
 	    open_map(jit, exited, now_us))
 		read_map(jit);
-	int64_t spent_us = effort_us() - before_us;
+	int64_t spent_us = thread_cpu_us() - before_us;
 
 	if (rereads)
-		ration_charge(&jit->budget->rereading, spent_us);
+		cpu_limit_charge(&jit->budget->rereading, spent_us);
 	jit->next_read_us = now_us + REST_FACTOR * spent_us;
 	return jit->map;
 }

@@ -56,6 +56,8 @@ static void add_recorded(KernelStack *stack, const struct record_mmap *map)
 
 void kernel_stack_apply(KernelStack *stack, const struct record *record)
 {
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = kernel_lock(stack->kernel);
+
 	if (stack->recorded) {
 		if (record->type == PERF_RECORD_MMAP2 &&
 		    stack->recorded->len < MAX_RECORDED_OBJECTS)
@@ -98,22 +100,18 @@ static void find(KernelStack *stack, uint64_t address, struct kernel_frame *fram
 		kernel_find(stack->kernel, address, frame);
 }
 
-static uint32_t locate(KernelStack *stack, uint64_t address, TallyBuilder *builder)
+uint32_t kernel_stack_add_location(KernelStack *stack, uint64_t address, uint64_t key,
+				   TallyBuilder *builder)
 {
-	/* A kernel address has its top bit set, which no other key has. */
-	uint64_t key = address | 1ULL << 63;
-	uint32_t location = tally_builder_find_location(builder, key);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = kernel_lock(stack->kernel);
 	struct kernel_frame frame;
 
-	if (location != TALLY_NO_LOCATION)
-		return location;
 	find(stack, address, &frame);
 	return tally_builder_add_location(builder, frame.lasting ? key : 0, &frame.function,
 					  frame.offset);
 }
 
-void kernel_stack_add(KernelStack *stack, const struct record *sample, TallyBuilder *builder,
-		      struct locations *locations)
+void kernel_stack_add_frames(const struct record *sample, struct frames *frames)
 {
 	size_t length;
 	const uint64_t *chain = walk_chain(&sample->sample, PERF_CONTEXT_KERNEL, &length);
@@ -122,25 +120,19 @@ void kernel_stack_add(KernelStack *stack, const struct record *sample, TallyBuil
 		chain = &sample->sample.ip;
 		length = 1;
 	}
-	for (size_t i = 0; i < MIN(length, TALLY_MAX_STACK_DEPTH / 2); i++) {
-		uint32_t location = locate(stack, chain[i] - (i > 0), builder);
-
-		/* Where symbols are hidden every frame is the same, and one says as much. */
-		if (i && location == locations->at[locations->depth - 1] &&
-		    chain[i] != chain[i - 1])
-			continue;
-		locations->at[locations->depth++] = location;
-	}
+	for (size_t i = 0; i < MIN(length, TALLY_MAX_STACK_DEPTH / 2); i++)
+		frames->at[frames->depth++] = (struct frame){ .kind = FRAME_KERNEL,
+							      .returned = i > 0,
+							      .address = chain[i] - (i > 0) };
 }
 
-bool kernel_stack_is_in_exit_or_exec(KernelStack *stack, const struct record *sample)
+bool kernel_stack_is_in_exit_or_exec(KernelStack *stack, const struct frames *frames)
 {
-	size_t length;
-	const uint64_t *chain = walk_chain(&sample->sample, PERF_CONTEXT_KERNEL, &length);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = kernel_lock(stack->kernel);
 	struct kernel_frame frame;
 
-	while (length--) {
-		find(stack, chain[length] - (length > 0), &frame);
+	for (size_t i = frames->depth; i-- > 0;) {
+		find(stack, frames->at[i].address, &frame);
 		if (g_strv_contains(without_user_stack, frame.function.name))
 			return true;
 	}

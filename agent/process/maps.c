@@ -1,11 +1,20 @@
 #include "agent/process/maps.h"
 
-#include <stdio.h>
+#define PIECE_BYTES (32 * KIB) /* more than any line */
 
 struct Maps {
 	unsigned references, count;
 	struct mapping at[]; /* sorted, and none overlaps another */
 };
+
+bool mapping_is_generated(const struct mapping *mapping)
+{
+	const Binary *binary = mapping->binary;
+
+	return !binary ||
+	       (!binary->elf && (binary->is_not_elf ? !binary_is_vdso(binary)
+						    : g_str_has_prefix(binary->name, "memfd:")));
+}
 
 Maps *maps_ref(Maps *maps)
 {
@@ -143,25 +152,41 @@ bool maps_parse_line(char *line, struct record_mmap *map)
 	return true;
 }
 
-Maps *maps_read(Binaries *binaries, uint32_t pid, size_t *total)
+static void add_line(Binaries *binaries, uint32_t pid, char *line, Maps **maps, size_t *total)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%u/maps", pid);
 	struct record record = { .pid = pid };
 	const struct record_mmap *map = &record.mmap;
-	FILE *file = fopen(path, "re");
-	char *line = NULL;
-	size_t size = 0;
-	Maps *maps = NULL;
 
-	while (file && getline(&line, &size, file) > 0)
-		if (maps_parse_line(line, &record.mmap))
-			maps_add(&maps,
-				 (struct mapping){ map->start, map->start + map->length,
-						   map->file_offset,
-						   binaries_find(binaries, &record, true) },
-				 total);
-	free(line);
-	if (file)
-		fclose(file);
-	return maps;
+	if (maps_parse_line(line, &record.mmap))
+		maps_add(maps,
+			 (struct mapping){ map->start, map->start + map->length, map->file_offset,
+					   binaries_find(binaries, &record, true) },
+			 total);
+}
+
+enum read_result maps_read(Binaries *binaries, uint32_t pid, Maps **maps, size_t *total)
+{
+	g_autoptr(File) file = NULL;
+	enum read_result result = file_open_proc((pid_t)pid, "maps", &file);
+	g_autofree char *piece = g_malloc(PIECE_BYTES);
+	size_t held = 0, wanted = 0, got = 0;
+
+	*maps = NULL;
+	for (uint64_t offset = 0; file && got == wanted && held < PIECE_BYTES; offset += got) {
+		char *line = piece, *end;
+
+		wanted = PIECE_BYTES - held;
+		got = file_read(file, offset, piece + held, wanted);
+		for (held += got; (end = memchr(line, '\n', piece + held - line)); line = end + 1) {
+			*end = '\0';
+			add_line(binaries, pid, line, maps, total);
+		}
+		held -= line - piece;
+		memmove(piece, line, held);
+	}
+	if (file_failures(file)) {
+		maps_unref(g_steal_pointer(maps), total);
+		return READ_ABANDONED;
+	}
+	return *maps || result != READ_OK ? result : READ_FAILED;
 }

@@ -10,6 +10,14 @@ struct mapping {
 	Binary *binary; /* NULL for memory with no file */
 };
 
+static inline struct mapped_at mapping_at_pid(const struct mapping *mapping, uint32_t pid)
+{
+	return (struct mapped_at){ pid, mapping->start, mapping->end };
+}
+
+/* Whether it holds code that was made at run time. Some runtimes keep theirs in a file. */
+bool mapping_is_generated(const struct mapping *mapping);
+
 /* NULL is an empty one. */
 typedef struct Maps Maps;
 
@@ -26,5 +34,5 @@ const struct mapping *maps_find(const Maps *maps, uint64_t address);
 
 /* Parses a line of /proc/PID/maps. False unless it is executable. The path stays in `line`. */
 bool maps_parse_line(char *line, struct record_mmap *map);
-/* NULL if the process has gone, or has no memory. */
-Maps *maps_read(Binaries *binaries, uint32_t pid, size_t *total);
+/* Sets `*maps`, to NULL if it fails, as it does for a process that has gone or has no memory. */
+enum read_result maps_read(Binaries *binaries, uint32_t pid, Maps **maps, size_t *total);

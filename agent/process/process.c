@@ -1,5 +1,7 @@
 #include "agent/process/process.h"
 
+#include "agent/files/proc.h"
+
 /* Past these the least recently seen process is forgotten, and read again if it is sampled. */
 #define MAX_PROCESSES 4096
 #define MAX_MAPPINGS 40960
@@ -17,7 +19,7 @@
 
 struct Processes {
 	Binaries *binaries;
-	Previews *previews;
+	Lookahead *lookahead;
 	GHashTable *by_pid;
 	GQueue running, exited; /* the least recently seen first */
 	struct jit_budget jit_budget;
@@ -27,13 +29,13 @@ struct Processes {
 	uint64_t now_ns;
 };
 
-Processes *processes_new(Binaries *binaries, Previews *previews)
+Processes *processes_new(Binaries *binaries, Lookahead *lookahead)
 {
 	Processes *processes = g_new(Processes, 1);
 
 	*processes = (Processes){
 		.binaries = binaries,
-		.previews = previews,
+		.lookahead = lookahead,
 		.by_pid = g_hash_table_new(NULL, NULL),
 		.cgroups = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)cgroup_unref),
 		.generation = 1,
@@ -84,11 +86,11 @@ static uint64_t ago(const Processes *processes, uint64_t ns)
 /* Called only as a record begins, so that no process in use is freed. */
 static void make_room(Processes *processes, uint64_t time_ns)
 {
-	size_t factor = processes->previews ? 1 : RECORDED_LIMIT_FACTOR;
+	size_t factor = processes->lookahead ? 1 : RECORDED_LIMIT_FACTOR;
 
 	processes->now_ns = time_ns;
 	/* From a file, a process whose first thread has left could not be read again. */
-	if (processes->previews)
+	if (processes->lookahead)
 		forget_unseen(processes, &processes->exited, ago(processes, AFTER_EXIT_NS));
 	while (g_hash_table_size(processes->by_pid) > factor * MAX_PROCESSES ||
 	       processes->n_mappings > factor * MAX_MAPPINGS)
@@ -97,19 +99,19 @@ static void make_room(Processes *processes, uint64_t time_ns)
 
 void processes_trim(Processes *processes)
 {
-	if (!processes->previews)
+	if (!processes->lookahead)
 		return;
 	uint64_t now_ns = g_get_monotonic_time() * NS_PER_US;
 
 	/* On a quiet host no record comes to say that time has passed. */
 	forget_unseen(processes, &processes->exited, now_ns - MIN(now_ns, 10 * AFTER_EXIT_NS));
 	forget_unseen(processes, &processes->running, ago(processes, MAX_UNSEEN_NS));
-	previews_trim(processes->previews, ago(processes, NS_PER_S));
+	lookahead_trim(processes->lookahead, ago(processes, NS_PER_S));
 }
 
 void processes_distrust(Processes *processes)
 {
-	processes->generation += processes->previews != NULL;
+	processes->generation += processes->lookahead != NULL;
 }
 
 static void see(Processes *processes, struct process *process, bool exited)
@@ -155,15 +157,18 @@ static bool read_process(Processes *processes, struct process *process, uint32_t
 	char comm[64];
 
 	process->read_ns = processes->now_ns;
-	if (!processes->previews || !pid)
+	if (!processes->lookahead || !pid)
 		return false;
-	Maps *maps = maps_read(processes->binaries, pid, &processes->n_mappings);
+	Maps *maps;
+	enum read_result result =
+		maps_read(processes->binaries, pid, &maps, &processes->n_mappings);
 
 	/* A process whose first thread has left shows its memory only through the others. */
-	if (!maps && tid != pid)
-		maps = maps_read(processes->binaries, tid, &processes->n_mappings);
-	bool named = access_read_proc((pid_t)pid, "comm", comm, sizeof(comm));
-	g_autoptr(GArray) changes = previews_changes(processes->previews, pid, processes->now_ns);
+	if (result == READ_FAILED && tid != pid)
+		result = maps_read(processes->binaries, tid, &maps, &processes->n_mappings);
+	process->maps_timed_out = result == READ_ABANDONED;
+	bool named = proc_read((pid_t)pid, "comm", comm, sizeof(comm)) > 0;
+	g_autoptr(GArray) changes = lookahead_changes(processes->lookahead, pid, processes->now_ns);
 
 	/* A name from a record is that of the sample's time, unless records were lost since. */
 	bool distrusted = process->generation && process->generation != processes->generation;
@@ -202,7 +207,7 @@ static void apply_fork(Processes *processes, const struct record *record)
 	if (child)
 		forget(processes, child);
 	restore_trust(processes, parent, record->task.parent_tid);
-	if (!parent->cgroup && processes->previews) {
+	if (!parent->cgroup && processes->lookahead) {
 		g_autofree char *path = cgroup_read_path(parent->pid);
 
 		set_cgroup(parent, path);
@@ -217,7 +222,7 @@ static void apply_fork(Processes *processes, const struct record *record)
 }
 
 static void apply_comm(Processes *processes, const struct record *record,
-		       const struct preview *preview)
+		       const struct prepared *prepared)
 {
 	if (record->pid != record->tid)
 		return;
@@ -230,25 +235,26 @@ static void apply_comm(Processes *processes, const struct record *record,
 	process->generation = processes->generation;
 	process->read_ns = record->time_ns;
 	see(processes, process, false);
-	if (preview)
-		set_cgroup(process, preview->cgroup_path);
+	if (prepared)
+		set_cgroup(process, prepared->cgroup_path);
 }
 
-static void apply_mmap(Processes *processes, const struct record *record, struct preview *preview)
+static void apply_mmap(Processes *processes, const struct record *record, struct prepared *prepared)
 {
 	const struct record_mmap *map = &record->mmap;
 
 	if (record->misc & PERF_RECORD_MISC_MMAP_DATA)
 		return;
 	struct process *process = find_or_add(processes, record->pid);
-	Binary *binary = preview ? g_steal_pointer(&preview->binary)
-				 : binaries_find(processes->binaries, record, processes->previews);
+	Binary *binary = prepared
+				 ? g_steal_pointer(&prepared->binary)
+				 : binaries_find(processes->binaries, record, processes->lookahead);
 
 	maps_add(&process->maps,
 		 (struct mapping){ map->start, map->start + map->length, map->file_offset, binary },
 		 &processes->n_mappings);
-	if (preview && preview->access && !process->jit)
-		process->jit = jit_new(&processes->jit_budget, preview->access);
+	if (prepared && prepared->access && !process->jit)
+		process->jit = jit_new(&processes->jit_budget, prepared->access);
 }
 
 static void remember_cgroup(Processes *processes, uint64_t id, Cgroup *cgroup)
@@ -260,23 +266,23 @@ static void remember_cgroup(Processes *processes, uint64_t id, Cgroup *cgroup)
 
 void processes_apply(Processes *processes, const struct record *record)
 {
-	struct preview *preview =
-		processes->previews ? previews_take(processes->previews, record) : NULL;
+	struct prepared *prepared =
+		processes->lookahead ? lookahead_take(processes->lookahead, record) : NULL;
 
 	make_room(processes, record->time_ns);
 	/* Every task outside the agent's pid namespace is 0. */
 	if (record->type == PERF_RECORD_CGROUP)
 		remember_cgroup(processes, record->cgroup.id, cgroup_new(record->cgroup.path));
 	else if (record->pid && record->type == PERF_RECORD_MMAP2)
-		apply_mmap(processes, record, preview);
+		apply_mmap(processes, record, prepared);
 	else if (record->pid && record->type == PERF_RECORD_COMM)
-		apply_comm(processes, record, preview);
+		apply_comm(processes, record, prepared);
 	else if (record->pid && record->type == PERF_RECORD_FORK)
 		apply_fork(processes, record);
 	else if (record->type == PERF_RECORD_EXIT && record->pid == record->tid &&
 		 find(processes, record->pid))
 		see(processes, find(processes, record->pid), true);
-	preview_free(preview);
+	prepared_free(prepared);
 }
 
 /* A sample's ID is exact, but is that of the root on a host that manages only v1 hierarchies. */
@@ -296,7 +302,7 @@ static void update_cgroup(Processes *processes, struct process *process, uint64_
 	if (known) {
 		cgroup_unref(process->cgroup);
 		process->cgroup = cgroup_ref(known);
-	} else if (processes->previews && process->pid) {
+	} else if (processes->lookahead && process->pid) {
 		g_autofree char *path = cgroup_read_path(process->pid);
 
 		set_cgroup(process, path);
@@ -321,13 +327,14 @@ struct process *processes_sampled(Processes *processes, const struct record *sam
 void processes_expect_code(Processes *processes, struct process *process,
 			   const struct record *sample, uint64_t pc)
 {
-	if (process->read_ns < ago(processes, REREAD_MAPS_NS) && !maps_find(process->maps, pc))
+	if (process->read_ns < ago(processes, REREAD_MAPS_NS) &&
+	    (process->maps_timed_out || !maps_find(process->maps, pc)))
 		read_process(processes, process, sample->tid);
 }
 
-const JitMap *processes_jit_map(Processes *processes, struct process *process)
+JitMap *processes_jit_map(Processes *processes, struct process *process)
 {
-	if (!processes->previews)
+	if (!processes->lookahead)
 		return NULL;
 	if (!process->jit) {
 		struct access access = access_of_process((pid_t)process->pid);

@@ -3,8 +3,8 @@
 
 #include "agent/process/cgroup.h"
 #include "agent/process/jit.h"
+#include "agent/process/lookahead.h"
 #include "agent/process/maps.h"
-#include "agent/process/preview.h"
 
 typedef struct Processes Processes;
 
@@ -12,6 +12,7 @@ struct process {
 	uint32_t pid;
 	char comm[16];
 	Maps *maps;
+	bool maps_timed_out; /* so some may be missing */
 	Cgroup *cgroup;
 
 	/* The table's own. */
@@ -23,8 +24,8 @@ struct process {
 	GList link;
 };
 
-/* `previews` is NULL for records from a file. */
-Processes *processes_new(Binaries *binaries, Previews *previews);
+/* `lookahead` is NULL for records from a file. */
+Processes *processes_new(Binaries *binaries, Lookahead *lookahead);
 void processes_free(Processes *processes);
 
 /* Follows MMAP2, COMM, FORK, EXIT and CGROUP. */
@@ -38,4 +39,4 @@ struct process *processes_sampled(Processes *processes, const struct record *sam
 void processes_expect_code(Processes *processes, struct process *process,
 			   const struct record *sample, uint64_t pc);
 /* Its JIT map, as it is now; or NULL. */
-const JitMap *processes_jit_map(Processes *processes, struct process *process);
+JitMap *processes_jit_map(Processes *processes, struct process *process);

@@ -1,25 +1,27 @@
 #include "agent/process/resolver.h"
 
-#include "agent/process/kernel_stack.h"
+#include "agent/process/cache_pool.h"
+#include "agent/process/naming.h"
 #include "agent/unwind/walk.h"
 
 /* What all resolvers share, for as long as there is one. */
-static struct {
-	GMutex lock; /* over all but `binaries`, so that preparing never waits for unwinding */
+static struct shared {
+	GMutex lock; /* of `users`; each of the others has its own */
 	unsigned users;
 	Binaries *binaries;
-	Images *images;
-	Sites *sites;
+	CachePool *caches;
 	Kernel *kernel;
 } shared;
 
 struct Resolver {
 	enum call_graph call_graph;
-	Previews *previews; /* NULL for records from a file */
+	Lookahead *lookahead; /* NULL for records from a file */
 	Processes *processes;
 	KernelStack *kernel_stack;
 	struct tally_context context;
-	struct locations locations;
+	struct code_point walked[TALLY_MAX_STACK_DEPTH];
+	struct frames frames;
+	uint32_t locations[TALLY_MAX_STACK_DEPTH];
 };
 
 Resolver *resolver_new(enum call_graph call_graph, bool live)
@@ -29,14 +31,16 @@ Resolver *resolver_new(enum call_graph call_graph, bool live)
 	g_mutex_lock(&shared.lock);
 	if (!shared.users++) {
 		shared.binaries = binaries_new();
-		shared.images = images_new(shared.binaries);
-		shared.sites = sites_new(shared.images);
+		shared.caches = cache_pool_new(shared.binaries);
 		shared.kernel = kernel_new();
 	}
 	g_mutex_unlock(&shared.lock);
+	if (!live)
+		reader_be_patient();
+	reader_start();
 	resolver->call_graph = call_graph;
-	resolver->previews = live ? previews_new(shared.binaries) : NULL;
-	resolver->processes = processes_new(shared.binaries, resolver->previews);
+	resolver->lookahead = live ? lookahead_new(shared.binaries) : NULL;
+	resolver->processes = processes_new(shared.binaries, resolver->lookahead);
 	resolver->kernel_stack = kernel_stack_new(shared.kernel, live);
 	return resolver;
 }
@@ -47,16 +51,19 @@ void resolver_free(Resolver *resolver)
 		return;
 	kernel_stack_free(resolver->kernel_stack);
 	processes_free(resolver->processes);
-	g_clear_pointer(&resolver->previews, previews_free);
+	g_clear_pointer(&resolver->lookahead, lookahead_free);
 	g_free(resolver);
 	g_mutex_lock(&shared.lock);
-	if (!--shared.users) {
-		kernel_free(shared.kernel);
-		sites_free(shared.sites);
-		images_free(shared.images);
-		binaries_free(shared.binaries);
-	}
+	struct shared last = {
+		{ 0 }, --shared.users, shared.binaries, shared.caches, shared.kernel
+	};
+
 	g_mutex_unlock(&shared.lock);
+	if (last.users)
+		return;
+	kernel_free(last.kernel);
+	cache_pool_free(last.caches);
+	binaries_free(last.binaries);
 }
 
 uint64_t resolver_regs_mask(void)
@@ -71,27 +78,31 @@ static unsigned mode_of(const struct record *record)
 
 void resolver_prepare(Resolver *resolver, const struct record *record)
 {
-	if (resolver->previews)
-		previews_add(resolver->previews, record);
+	if (resolver->lookahead)
+		lookahead_add(resolver->lookahead, record);
 }
 
 void resolver_apply(Resolver *resolver, const struct record *record)
 {
 	if (record->type == PERF_RECORD_KSYMBOL ||
-	    (record->type == PERF_RECORD_MMAP2 && mode_of(record) == PERF_RECORD_MISC_KERNEL)) {
-		g_mutex_lock(&shared.lock);
+	    (record->type == PERF_RECORD_MMAP2 && mode_of(record) == PERF_RECORD_MISC_KERNEL))
 		kernel_stack_apply(resolver->kernel_stack, record);
-		g_mutex_unlock(&shared.lock);
-	} else {
+	else
 		processes_apply(resolver->processes, record);
-	}
 }
 
 void resolver_meet_kernel(Resolver *resolver)
 {
-	g_mutex_lock(&shared.lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = kernel_lock(shared.kernel);
+
 	kernel_refresh(shared.kernel);
-	g_mutex_unlock(&shared.lock);
+}
+
+void resolver_meet_process(Resolver *resolver, uint32_t pid)
+{
+	struct record first = { .pid = pid, .tid = pid, .time_ns = tally_monotonic_ns() };
+
+	processes_sampled(resolver->processes, &first);
 }
 
 void resolver_distrust(Resolver *resolver)
@@ -120,64 +131,36 @@ const char *resolver_build_id(Resolver *resolver, const struct record *sample, u
 {
 	const struct process *process = processes_sampled(resolver->processes, sample);
 	const struct mapping *mapping = maps_find(process->maps, address);
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shared.lock);
 
 	if (!mapping || !mapping->binary || strcmp(mapping->binary->name, name) != 0)
 		return NULL;
-	if (!mapping->binary->id)
-		images_get(shared.images, mapping, process->pid);
-	return mapping->binary->id;
-}
-
-static Tally__Ending add_frames(Resolver *resolver, const struct record *sample,
-				struct user_stack *user, struct locations *locations)
-{
-	static const struct tally_function guest = { TALLY_FILE(NONE), "", "", 0, "[guest]" };
-	bool in_kernel = mode_of(sample) == PERF_RECORD_MISC_KERNEL;
-	uint64_t pc;
-
-	/* These addresses are a virtual machine's, and would get the names of the host's code. */
-	if (mode_of(sample) == PERF_RECORD_MISC_GUEST_KERNEL ||
-	    mode_of(sample) == PERF_RECORD_MISC_GUEST_USER) {
-		locations->at[locations->depth++] =
-			tally_builder_add_location(user->builder, 0, &guest, 0);
-		return TALLY_ENDING(NO_USER_STACK);
-	}
-	kernel_stack_add(resolver->kernel_stack, sample, user->builder, locations);
-	if (!walk_user_pc(sample, &pc))
-		return locations->depth ? TALLY_ENDING(NO_USER_STACK) : TALLY_ENDING(MISSING);
-	/* The registers are then those of a program that is no longer there. */
-	if (in_kernel && !sample->sample.stack_bytes &&
-	    (sample->sample.stack_asked_bytes || !maps_find(user->process->maps, pc)) &&
-	    kernel_stack_is_in_exit_or_exec(resolver->kernel_stack, sample))
-		return TALLY_ENDING(NO_USER_STACK);
-	processes_expect_code(resolver->processes, user->process, sample, pc);
-	return user_stack_add(user, &sample->sample, pc, locations);
+	return binaries_id(shared.binaries, mapping->binary, mapping_at_pid(mapping, process->pid));
 }
 
 uint32_t resolver_stack(Resolver *resolver, const struct record *sample, TallyBuilder *builder,
 			Tally__Ending *ending)
 {
-	struct user_stack user = { shared.images, shared.sites, resolver->processes,
-				   processes_sampled(resolver->processes, sample), builder };
-	struct locations *locations = &resolver->locations;
+	struct process *process = processes_sampled(resolver->processes, sample);
+	struct stack_sources sources = { resolver->processes, process,
+					 cache_pool_borrow(shared.caches), resolver->kernel_stack,
+					 resolver->walked };
+	struct frames *frames = &resolver->frames;
 
-	locations->depth = 0;
-	g_mutex_lock(&shared.lock);
-	*ending = add_frames(resolver, sample, &user, locations);
-	g_mutex_unlock(&shared.lock);
+	acquire_frames(&sources, sample, frames);
 	if (resolver->call_graph == CALL_GRAPH_NONE) {
-		*ending = TALLY_ENDING(NOT_WANTED);
-		locations->depth = MIN(locations->depth, 1);
+		frames->ending = TALLY_ENDING(NOT_WANTED);
+		frames->depth = MIN(frames->depth, 1);
 	}
-	return tally_builder_add_stack(builder, locations->at, locations->depth);
+	size_t depth = name_frames(&sources, frames, builder, resolver->locations);
+
+	cache_pool_return(shared.caches, sources.addresses);
+	*ending = frames->ending;
+	return tally_builder_add_stack(builder, resolver->locations, depth);
 }
 
 void resolver_trim(Resolver *resolver)
 {
 	processes_trim(resolver->processes);
-	g_mutex_lock(&shared.lock);
-	images_trim(shared.images);
+	cache_pool_trim(shared.caches);
 	binaries_trim(shared.binaries);
-	g_mutex_unlock(&shared.lock);
 }

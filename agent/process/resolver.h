@@ -33,6 +33,8 @@ void resolver_prepare(Resolver *resolver, const struct record *record);
 void resolver_apply(Resolver *resolver, const struct record *record);
 /* Reads the kernel's symbols now, and not at the first sample that needs them. */
 void resolver_meet_kernel(Resolver *resolver);
+/* Reads a process from /proc now, since it may have ended by the time of its first sample. */
+void resolver_meet_process(Resolver *resolver, uint32_t pid);
 /* Some of those records were lost, so what is known of live processes must be read again. */
 void resolver_distrust(Resolver *resolver);
 /* The sampled task's labels, borrowed until the next call. Cheap, so that filters can go first. */

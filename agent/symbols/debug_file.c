@@ -1,7 +1,6 @@
 #include "agent/symbols/debug_file.h"
 
 #include <lzma.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include "tally/base/cursor.h"
@@ -15,6 +14,7 @@ struct wanted {
 	const char *id;
 	uint32_t checksum;
 	const struct access *access;
+	bool abandoned; /* some place that might have it did not answer */
 };
 
 static bool has_checksum(const TallyElf *candidate, uint32_t expected)
@@ -31,9 +31,9 @@ static bool has_checksum(const TallyElf *candidate, uint32_t expected)
 	return checksum == expected;
 }
 
-static bool belongs(int fd, const struct wanted *wanted)
+static bool belongs(File *file, const struct wanted *wanted)
 {
-	g_autoptr(TallyElf) candidate = tally_elf_open(fd, NULL);
+	g_autoptr(TallyElf) candidate = file_as_elf(file);
 
 	/* A link may give the stripped file's own name, to be found in another folder. */
 	if (!candidate || !tally_elf_section_named(candidate, ".symtab"))
@@ -44,29 +44,30 @@ static bool belongs(int fd, const struct wanted *wanted)
 }
 
 /* Looks in the process's files, and then in the host's, which may serve a container too. */
-static int try_path(const struct wanted *wanted, const char *prefix, const char *folder,
-		    const char *infix, const char *name)
+static File *try_path(struct wanted *wanted, const char *prefix, const char *folder,
+		      const char *infix, const char *name)
 {
 	g_autofree char *path = g_strconcat(prefix, folder, infix, name, NULL);
 
 	for (int round = wanted->access->shares_root; round < 2; round++) {
-		int fd = access_open(wanted->access, path, round ? ACCESS_AGENT_ROOT : 0);
+		g_autoptr(File) file = NULL;
+		enum read_result result =
+			file_open(wanted->access, path, round ? ACCESS_AGENT_ROOT : 0, NULL, &file);
 
-		if (fd >= 0 && belongs(fd, wanted))
-			return fd;
-		if (fd >= 0)
-			close(fd);
+		if (file && belongs(file, wanted) && !file_failures(file))
+			return g_steal_pointer(&file);
+		wanted->abandoned |= result == READ_ABANDONED || file_failures(file);
 	}
-	return -1;
+	return NULL;
 }
 
-static int open_by_link(const TallyElf *elf, const char *path, struct wanted *wanted)
+static File *open_by_link(const TallyElf *elf, const char *path, struct wanted *wanted)
 {
 	const Elf64_Shdr *section = tally_elf_section_named(elf, ".gnu_debuglink");
 	g_autoptr(GBytes) link = tally_elf_read_section(elf, section, NAME_MAX + 8);
 
 	if (!link)
-		return -1;
+		return NULL;
 	struct cursor cursor = cursor_over(g_bytes_get_data(link, NULL), g_bytes_get_size(link));
 	const char *name = cursor_string(&cursor);
 	g_autofree char *folder = g_path_get_dirname(path);
@@ -74,27 +75,30 @@ static int open_by_link(const TallyElf *elf, const char *path, struct wanted *wa
 	cursor_take(&cursor, -(strlen(name) + 1) & 3);
 	wanted->checksum = cursor_u32(&cursor);
 	if (cursor.failed || strchr(name, '/'))
-		return -1;
-	int fd = try_path(wanted, "", folder, "/", name);
+		return NULL;
+	File *file = try_path(wanted, "", folder, "/", name);
 
-	if (fd < 0)
-		fd = try_path(wanted, "", folder, "/.debug/", name);
-	return fd < 0 ? try_path(wanted, DEBUG_FOLDER, folder, "/", name) : fd;
+	if (!file)
+		file = try_path(wanted, "", folder, "/.debug/", name);
+	return file ? file : try_path(wanted, DEBUG_FOLDER, folder, "/", name);
 }
 
-int debug_file_open(TallyElf *elf, const char *path, const struct access *access)
+enum read_result debug_file_open(TallyElf *elf, const char *path, const struct access *access,
+				 File **file)
 {
 	struct wanted wanted = { .id = tally_elf_id(elf), .access = access };
-	int fd = -1;
 
+	*file = NULL;
 	if (!wanted.id[0])
-		return -1;
+		return READ_FAILED;
 	if (wanted.id[0] != 'x') {
 		g_autofree char *name = g_strdup_printf("%.2s/%s.debug", wanted.id, wanted.id + 2);
 
-		fd = try_path(&wanted, DEBUG_FOLDER, "/.build-id", "/", name);
+		*file = try_path(&wanted, DEBUG_FOLDER, "/.build-id", "/", name);
 	}
-	return fd < 0 ? open_by_link(elf, path, &wanted) : fd;
+	if (!*file)
+		*file = open_by_link(elf, path, &wanted);
+	return *file ? READ_OK : wanted.abandoned ? READ_ABANDONED : READ_FAILED;
 }
 
 TallyElf *debug_file_embedded(const TallyElf *elf, size_t max_bytes)

@@ -2,9 +2,9 @@
 #include "agent/symbols/jit_map.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
+
+#include "tally/base/text.h"
 
 #define MAX_REFRESH_BYTES (8 * MIB)
 #define MAX_REFRESH_LINES 65536
@@ -21,7 +21,7 @@ struct range {
 };
 
 struct JitMap {
-	int fd;
+	File *file;
 	uint64_t edition; /* new each time that the file starts again */
 	uint64_t read_bytes;
 	uint64_t tail_hash; /* of the last bytes that were read */
@@ -37,7 +37,7 @@ static uint64_t next_edition(void)
 {
 	static int editions;
 
-	return (g_atomic_int_add(&editions, 1) & 0xfffffff) + 1;
+	return (g_atomic_int_add(&editions, 1) & 0x7fffff) + 1;
 }
 
 static GArray *new_ranges(size_t room)
@@ -45,11 +45,11 @@ static GArray *new_ranges(size_t room)
 	return g_array_sized_new(false, false, sizeof(struct range), room);
 }
 
-JitMap *jit_map_new(int fd)
+JitMap *jit_map_new(File *file)
 {
 	JitMap *map = g_new(JitMap, 1);
 
-	*map = (JitMap){ .fd = fd,
+	*map = (JitMap){ .file = file,
 			 .edition = next_edition(),
 			 .recent = new_ranges(0),
 			 .settled = new_ranges(0) };
@@ -58,27 +58,26 @@ JitMap *jit_map_new(int fd)
 
 JitMap *jit_map_open(const struct access *access)
 {
-	struct stat file;
+	g_autoptr(File) file = NULL;
 	char path[32];
 
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", access->inner_pid);
-	int fd = access->pid ? access_open(access, path, ACCESS_NO_SYMLINK) : -1;
-
-	if (fd < 0)
+	if (!access->pid || file_open(access, path, ACCESS_NO_SYMLINK, NULL, &file) != READ_OK)
 		return NULL;
+	const struct stat *status = file_status(file);
+
 	/* Anybody can leave a file in /tmp, and an earlier holder of the pid may have. */
-	if (fstat(fd, &file) == 0 && (file.st_uid == access->uid || file.st_uid == 0) &&
-	    file.st_mtim.tv_sec >= (access->started_unix_ns - START_SLACK_NS) / NS_PER_S)
-		return jit_map_new(fd);
-	close(fd);
-	return NULL;
+	if ((status->st_uid != access->uid && status->st_uid != 0) ||
+	    status->st_mtim.tv_sec < (access->started_unix_ns - START_SLACK_NS) / NS_PER_S)
+		return NULL;
+	return jit_map_new(g_steal_pointer(&file));
 }
 
 void jit_map_free(JitMap *map)
 {
 	if (!map)
 		return;
-	close(map->fd);
+	file_unref(map->file);
 	g_array_unref(map->recent);
 	g_array_unref(map->settled);
 	g_free(map);
@@ -200,7 +199,7 @@ static bool take_hex(const char **text, uint64_t *value)
 /* Returns where the name begins, or NULL if the line has none. */
 static const char *parse_line(const char *line, struct range *range)
 {
-	const char *name = g_str_has_prefix(line, "\xef\xbb\xbf") ? line + 3 : line;
+	const char *name = line + tally_text_bom_size(line, strnlen(line, 3));
 	uint64_t size;
 
 	if (!take_hex(&name, &range->start) || !take_hex(&name, &size) || size > UINT32_MAX)
@@ -227,7 +226,7 @@ static void add_line(JitMap *map, const char *line, size_t max_functions)
 static size_t read_piece(JitMap *map, size_t max_functions)
 {
 	char piece[PIECE_BYTES + 1];
-	ssize_t got = pread(map->fd, piece, PIECE_BYTES, (off_t)map->read_bytes);
+	size_t got = file_read(map->file, map->read_bytes, piece, PIECE_BYTES);
 	size_t lines = 0;
 
 	for (char *line = piece; line < piece + got; lines++) {
@@ -251,9 +250,9 @@ static uint64_t hash_tail(const JitMap *map)
 {
 	char tail[TAIL_BYTES];
 	size_t size = MIN(map->read_bytes, sizeof(tail));
-	ssize_t got = pread(map->fd, tail, size, (off_t)(map->read_bytes - size));
+	size_t got = file_read(map->file, map->read_bytes - size, tail, size);
 
-	return XXH3_64bits(tail, MAX(got, 0));
+	return XXH3_64bits(tail, got);
 }
 
 static void start_again(JitMap *map)
@@ -267,10 +266,13 @@ static void start_again(JitMap *map)
 
 void jit_map_refresh(JitMap *map, size_t max_functions)
 {
+	unsigned failures = file_failures(map->file);
 	struct stat file;
 	size_t more = 1;
 
-	if (fstat(map->fd, &file) != 0)
+	map->behind = true;
+	map->deleted = file_is_lost(map->file);
+	if (file_stat(map->file, &file) != READ_OK)
 		return;
 	/* The JVM writes its whole map anew each time that it is asked for one. */
 	if (map->read_bytes && hash_tail(map) != map->tail_hash)
@@ -283,8 +285,8 @@ void jit_map_refresh(JitMap *map, size_t max_functions)
 		more = read_piece(map, max_functions);
 	if (map->read_bytes != before)
 		map->tail_hash = hash_tail(map);
-	map->behind = more && map->read_bytes < size;
-	map->deleted = !file.st_nlink;
+	map->behind = (more && map->read_bytes < size) || file_failures(map->file) != failures;
+	map->deleted |= !file.st_nlink;
 }
 
 static const struct range *find_range(const GArray *ranges, uint64_t address)
@@ -308,13 +310,14 @@ bool jit_map_read_name(const JitMap *map, uint64_t line, uint64_t address,
 		       char name[TALLY_MAX_STRING_BYTES])
 {
 	char text[TALLY_MAX_STRING_BYTES + 64];
-	ssize_t got = pread(map->fd, text, sizeof(text) - 1, (uint32_t)line);
+	unsigned failures = file_failures(map->file);
+	size_t got = file_read(map->file, (uint32_t)line, text, sizeof(text) - 1);
 	struct range range;
 
-	text[MAX(got, 0)] = '\0';
+	text[got] = '\0';
 	const char *found = parse_line(text, &range);
 
-	if (!found || address - range.start >= range.size)
+	if (!found || file_failures(map->file) != failures || address - range.start >= range.size)
 		return false;
 	g_strlcpy(name, found, MIN(strcspn(found, "\r\n") + 1, TALLY_MAX_STRING_BYTES));
 	return true;

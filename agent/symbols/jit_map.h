@@ -1,15 +1,14 @@
 /* A process's /tmp/perf-PID.map, followed as it grows. Names stay in the file. */
 #pragma once
 
-#include "agent/symbols/access.h"
-#include "tally/elf/elf.h"
+#include "agent/files/file.h"
 
 typedef struct JitMap JitMap;
 
 /* NULL if there is none that this process wrote and could read. */
 JitMap *jit_map_open(const struct access *access);
-/* Takes the descriptor. */
-JitMap *jit_map_new(int fd);
+/* Takes the reference. */
+JitMap *jit_map_new(File *file);
 void jit_map_free(JitMap *map);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(JitMap, jit_map_free)
 
@@ -21,8 +20,8 @@ size_t jit_map_functions(const JitMap *map);
 bool jit_map_is_deleted(const JitMap *map);
 
 /*
- * The number of the latest line that covers `address`, which no other line has had; or 0. It is 0
- * until the whole file has been read, since any line that remains may be a later one.
+ * The number of the latest line that covers `address`, which no other line has had, and which fits
+ * 56 bits; or 0. It is 0 until the whole file has been read, since a later line may replace it.
  */
 uint64_t jit_map_find(const JitMap *map, uint64_t address);
 /* False if the file has changed, so that the line no longer covers the address. */

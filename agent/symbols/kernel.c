@@ -18,6 +18,7 @@ struct generated {
 };
 
 struct Kernel {
+	GMutex lock;
 	Kallsyms *symbols;
 	char *modules; /* their names and addresses when the symbols were read */
 	int64_t checked_us;
@@ -38,6 +39,7 @@ Kernel *kernel_new(void)
 {
 	Kernel *kernel = g_new0(Kernel, 1);
 
+	g_mutex_init(&kernel->lock);
 	kernel->generated = g_tree_new_full(compare_addresses, NULL, NULL, g_free);
 	return kernel;
 }
@@ -49,7 +51,13 @@ void kernel_free(Kernel *kernel)
 	kallsyms_free(kernel->symbols);
 	g_free(kernel->modules);
 	g_tree_unref(kernel->generated);
+	g_mutex_clear(&kernel->lock);
 	g_free(kernel);
+}
+
+GMutexLocker *kernel_lock(Kernel *kernel)
+{
+	return g_mutex_locker_new(&kernel->lock);
 }
 
 void kernel_add_generated(Kernel *kernel, uint64_t address, uint32_t length, const char *name)

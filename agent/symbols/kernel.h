@@ -1,4 +1,4 @@
-/* Names the running kernel's code, as modules and BPF programs come and go. Not thread-safe. */
+/* Names the running kernel's code, as modules and BPF programs come and go. */
 #pragma once
 
 #include "agent/symbols/kallsyms.h"
@@ -16,6 +16,9 @@ struct kernel_frame {
 Kernel *kernel_new(void);
 void kernel_free(Kernel *kernel);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kernel, kernel_free)
+
+/* Threads that share it hold this around each call below, and while they use what it gave. */
+GMutexLocker *kernel_lock(Kernel *kernel);
 
 /* Reads the symbols now, unless they are known and the modules have not changed. */
 void kernel_refresh(Kernel *kernel);

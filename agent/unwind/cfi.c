@@ -7,15 +7,11 @@
 
 #include <dwarf.h>
 
-#include "agent/unwind/entry_cache.h"
-
 #define ROWS_PER_READ 64
 /* The busiest tables keep all their rows, which halves their reads, up to this many in all. */
 #define MAX_HOT_ROWS 98304
 #define SEARCHES_UNTIL_HOT 256
 #define MAX_SCAN_BYTES (32 * MIB)
-#define MAX_COMMON_BYTES 256
-#define MAX_ENTRY_BYTES (60 * KIB)
 #define USUAL_ENTRY_BYTES 256
 
 /* A row of .eh_frame_hdr. Both are relative to `base`. */
@@ -25,6 +21,7 @@ struct row {
 
 struct Cfi {
 	const TallyElf *elf;
+	CfiCache *cache;
 	bool debug;
 	Elf64_Shdr section; /* a place in the table is an address, or an offset if `debug` */
 	GBytes *unpacked;   /* the section, if it was compressed */
@@ -35,18 +32,13 @@ struct Cfi {
 	/* Nearly all entries share one CIE. */
 	uint64_t common_place;
 	size_t common_size;
-	uint8_t common[MAX_COMMON_BYTES];
+	uint8_t common[CFI_MAX_COMMON_BYTES];
 };
 
 struct encoding {
 	uint8_t address;
 	bool has_data;
 };
-
-/* Not on the stack, where it would hide the agent's own callers from a copy. */
-static uint8_t latest[MAX_COMMON_BYTES + MAX_ENTRY_BYTES];
-
-static uint64_t all_hot_rows;
 
 static size_t read_at(const Cfi *cfi, uint64_t place, void *buffer, size_t size)
 {
@@ -147,7 +139,7 @@ static bool read_common(Cfi *cfi, uint64_t place, struct cfi_entry *entry,
 		cfi->common_place = place;
 		cfi->common_size = read_at(cfi, place, cfi->common, sizeof(cfi->common));
 	}
-	entry->bytes = memcpy(latest, cfi->common, cfi->common_size);
+	entry->bytes = memcpy(cfi->cache->latest, cfi->common, cfi->common_size);
 
 	struct head head = take_head(cfi, place, entry->bytes, cfi->common_size);
 	uint8_t version = cursor_u8(&head.body);
@@ -169,14 +161,14 @@ static bool read_common(Cfi *cfi, uint64_t place, struct cfi_entry *entry,
 /* False if it is not a sound FDE. `*size` is set all the same, so that a scan can step over it. */
 static bool read_entry(Cfi *cfi, uint64_t place, struct cfi_entry *entry, uint64_t *size)
 {
-	uint8_t *bytes = latest + MAX_COMMON_BYTES;
-	size_t cached = entry_cache_get(cfi->cache_table, place, bytes);
+	uint8_t *bytes = cfi->cache->latest + CFI_MAX_COMMON_BYTES;
+	size_t cached = cfi_cache_get(cfi->cache, cfi->cache_table, place, bytes);
 	size_t got = cached ?: read_at(cfi, place, bytes, USUAL_ENTRY_BYTES);
 	struct head head = take_head(cfi, place, bytes, got);
 	struct encoding encoding;
 
 	*size = head.size;
-	if (!head.size || head.is_common || head.size > MAX_ENTRY_BYTES)
+	if (!head.size || head.is_common || head.size > CFI_MAX_ENTRY_BYTES)
 		return false;
 	if (head.size > got) {
 		got = read_at(cfi, place, bytes, head.size);
@@ -185,7 +177,7 @@ static bool read_entry(Cfi *cfi, uint64_t place, struct cfi_entry *entry, uint64
 	if (!head.size || head.size > got || !read_common(cfi, head.common_place, entry, &encoding))
 		return false;
 	if (!cached)
-		entry_cache_put(cfi->cache_table, place, bytes, head.size);
+		cfi_cache_put(cfi->cache, cfi->cache_table, place, bytes, head.size);
 	uint64_t here = place + (head.body.at - bytes);
 
 	entry->start = take_encoded(&head.body, encoding.address);
@@ -271,31 +263,32 @@ static bool index_by_scan(Cfi *cfi, size_t max_bytes)
 	return cfi->rows->len > 0;
 }
 
-static Cfi *cfi_new(const TallyElf *elf, const char *section_name)
+static Cfi *cfi_new(const TallyElf *elf, CfiCache *cache, const char *section_name)
 {
 	const Elf64_Shdr *section = tally_elf_section_named(elf, section_name);
 	Cfi *cfi = g_new0(Cfi, 1);
 
 	cfi->elf = elf;
-	cfi->cache_table = entry_cache_new_table();
+	cfi->cache = cache;
+	cfi->cache_table = ++cache->n_tables;
 	cfi->rows = g_array_new(false, false, sizeof(struct row));
 	if (section)
 		cfi->section = *section;
 	return cfi;
 }
 
-Cfi *cfi_open_eh_frame(const TallyElf *elf, size_t max_bytes)
+Cfi *cfi_open_eh_frame(const TallyElf *elf, CfiCache *cache, size_t max_bytes)
 {
-	g_autoptr(Cfi) cfi = cfi_new(elf, ".eh_frame");
+	g_autoptr(Cfi) cfi = cfi_new(elf, cache, ".eh_frame");
 
 	if (index_from_header(cfi, max_bytes) || index_by_scan(cfi, max_bytes))
 		return g_steal_pointer(&cfi);
 	return NULL;
 }
 
-Cfi *cfi_open_debug_frame(const TallyElf *elf, size_t max_bytes)
+Cfi *cfi_open_debug_frame(const TallyElf *elf, CfiCache *cache, size_t max_bytes)
 {
-	g_autoptr(Cfi) cfi = cfi_new(elf, ".debug_frame");
+	g_autoptr(Cfi) cfi = cfi_new(elf, cache, ".debug_frame");
 
 	cfi->debug = true;
 	if (cfi->section.sh_flags & SHF_COMPRESSED) {
@@ -310,7 +303,7 @@ void cfi_free(Cfi *cfi)
 {
 	if (!cfi)
 		return;
-	all_hot_rows -= cfi->hot_rows;
+	cfi->cache->hot_rows -= cfi->hot_rows;
 	g_array_unref(cfi->rows);
 	g_bytes_unref(cfi->unpacked);
 	g_free(cfi);
@@ -345,14 +338,14 @@ static void keep_all_rows(Cfi *cfi)
 	size = read_at(cfi, cfi->rows_address, cfi->rows->data, size);
 	g_array_set_size(cfi->rows, size / sizeof(struct row));
 	cfi->hot_rows = cfi->n_rows;
-	all_hot_rows += cfi->n_rows;
+	cfi->cache->hot_rows += cfi->n_rows;
 	cfi->n_rows = 0;
 }
 
 bool cfi_find(Cfi *cfi, uint64_t address, struct cfi_entry *entry)
 {
 	if (cfi->n_rows && ++cfi->searches > SEARCHES_UNTIL_HOT &&
-	    all_hot_rows + cfi->n_rows <= MAX_HOT_ROWS)
+	    cfi->cache->hot_rows + cfi->n_rows <= MAX_HOT_ROWS)
 		keep_all_rows(cfi);
 
 	const struct row *kept = (const void *)cfi->rows->data;

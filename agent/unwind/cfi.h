@@ -1,15 +1,16 @@
 /*
  * Finds the entry for an address in .eh_frame or .debug_frame, reading only that entry.
- * One thread at a time, for all tables together.
+ * One thread at a time, for all the tables of one cache.
  */
 #pragma once
 
+#include "agent/unwind/cfi_cache.h"
 #include "tally/base/cursor.h"
 #include "tally/elf/elf.h"
 
 typedef struct Cfi Cfi;
 
-/* An FDE, with what its CIE says. Its bytes last until the next search of any table. */
+/* An FDE, with what its CIE says. Its bytes last until the next search in that cache. */
 struct cfi_entry {
 	uint64_t start, size;
 	uint64_t code_factor;
@@ -20,9 +21,9 @@ struct cfi_entry {
 	const uint8_t *bytes; /* the cursors point into them */
 };
 
-/* They borrow the file. NULL if it has no such table, or its index would pass `max_bytes`. */
-Cfi *cfi_open_eh_frame(const TallyElf *elf, size_t max_bytes);
-Cfi *cfi_open_debug_frame(const TallyElf *elf, size_t max_bytes);
+/* They borrow both. NULL if there is no such table, or its index would pass `max_bytes`. */
+Cfi *cfi_open_eh_frame(const TallyElf *elf, CfiCache *cache, size_t max_bytes);
+Cfi *cfi_open_debug_frame(const TallyElf *elf, CfiCache *cache, size_t max_bytes);
 void cfi_free(Cfi *cfi);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Cfi, cfi_free)
 size_t cfi_bytes(const Cfi *cfi);

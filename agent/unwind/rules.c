@@ -22,7 +22,7 @@ struct found {
 };
 
 Rules *rules_new(const TallyElf *elf, const TallyElf *debug, const TallyGoTable *go,
-		 const TallySymbols *symbols, size_t max_bytes)
+		 const TallySymbols *symbols, CfiCache *cache, size_t max_bytes)
 {
 	Rules *rules = g_new0(Rules, 1);
 	const Elf64_Ehdr *header = tally_elf_header(elf);
@@ -32,12 +32,12 @@ Rules *rules_new(const TallyElf *elf, const TallyElf *debug, const TallyGoTable 
 	rules->elf = elf;
 	rules->go = go;
 	rules->symbols = symbols;
-	rules->tables[0] = cfi_open_eh_frame(elf, max_bytes / 2);
+	rules->tables[0] = cfi_open_eh_frame(elf, cache, max_bytes / 2);
 	/* Go's .debug_frame is large, and says less than its own table. */
 	if (!go)
-		rules->tables[1] = cfi_open_debug_frame(elf, max_bytes / 2);
+		rules->tables[1] = cfi_open_debug_frame(elf, cache, max_bytes / 2);
 	if (!go && !rules->tables[1] && debug)
-		rules->tables[1] = cfi_open_debug_frame(debug, max_bytes / 2);
+		rules->tables[1] = cfi_open_debug_frame(debug, cache, max_bytes / 2);
 	return rules;
 }
 

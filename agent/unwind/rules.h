@@ -5,9 +5,9 @@
 
 typedef struct Rules Rules;
 
-/* It borrows all four, of which only `elf` is needed. Its indexes stay within `max_bytes`. */
+/* It borrows all five, and the middle three may be NULL. Its indexes stay within `max_bytes`. */
 Rules *rules_new(const TallyElf *elf, const TallyElf *debug, const TallyGoTable *go,
-		 const TallySymbols *symbols, size_t max_bytes);
+		 const TallySymbols *symbols, CfiCache *cache, size_t max_bytes);
 void rules_free(Rules *rules);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rules, rules_free)
 size_t rules_bytes(const Rules *rules);

@@ -19,8 +19,9 @@
 #define COMPRESSED_WITH_ZSTD 2 /* ELFCOMPRESS_ZSTD, which glibc 2.36 lacks */
 
 struct TallyElf {
-	int fd;
-	GBytes *bytes; /* in place of the descriptor */
+	tally_elf_reader read;
+	void *context;
+	GBytes *bytes; /* in place of those two */
 	uint64_t size;
 	bool narrow;
 	Elf64_Ehdr header;
@@ -40,7 +41,12 @@ size_t tally_elf_read(const TallyElf *elf, uint64_t offset, void *buffer, size_t
 		memcpy(buffer, (const char *)g_bytes_get_data(elf->bytes, NULL) + offset, size);
 		return size;
 	}
-	ssize_t got = pread(elf->fd, buffer, size, (off_t)offset);
+	return elf->read(elf->context, offset, buffer, size);
+}
+
+static size_t read_descriptor(void *fd, uint64_t offset, void *buffer, size_t size)
+{
+	ssize_t got = pread(GPOINTER_TO_INT(fd), buffer, size, (off_t)offset);
 
 	return got < 0 ? 0 : (size_t)got;
 }
@@ -184,7 +190,12 @@ TallyElf *tally_elf_open(int fd, GError **error)
 		tally_error_set(error, TALLY_ERROR_INVALID, "not a regular file");
 		return NULL;
 	}
-	return parse((TallyElf){ .fd = fd, .size = status.st_size }, error);
+	return tally_elf_from_reader(read_descriptor, GINT_TO_POINTER(fd), status.st_size, error);
+}
+
+TallyElf *tally_elf_from_reader(tally_elf_reader read, void *context, uint64_t size, GError **error)
+{
+	return parse((TallyElf){ .read = read, .context = context, .size = size }, error);
 }
 
 TallyElf *tally_elf_from_bytes(GBytes *bytes, GError **error)

@@ -1,7 +1,7 @@
 /*
  * What both programs must agree on about an ELF file: its identity and its functions.
  *
- * Files are read with pread(), a piece at a time. Nothing is mapped, so a file that is truncated
+ * Files are read a piece at a time. Nothing is mapped, so a file that is truncated
  * in use raises no SIGBUS and a huge one costs no memory. One thread at a time for each file.
  */
 #pragma once
@@ -19,6 +19,11 @@ typedef struct TallyElf TallyElf;
 
 /* Borrows `fd`, which must stay open until the file is freed. */
 TallyElf *tally_elf_open(int fd, GError **error);
+/* Reads up to `size` bytes at `offset`, and returns how many. */
+typedef size_t (*tally_elf_reader)(void *context, uint64_t offset, void *buffer, size_t size);
+/* For a file of `size` bytes that the caller reads in its own way. It borrows `context`. */
+TallyElf *tally_elf_from_reader(tally_elf_reader read, void *context, uint64_t size,
+				GError **error);
 TallyElf *tally_elf_from_bytes(GBytes *bytes, GError **error);
 void tally_elf_free(TallyElf *elf);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyElf, tally_elf_free)

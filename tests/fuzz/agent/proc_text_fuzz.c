@@ -7,6 +7,7 @@
 #include "agent/symbols/jit_map.h"
 #include "agent/symbols/kallsyms.h"
 #include "tests/support/fuzz.h"
+#include "tests/unit/agent/own_file.h"
 
 #define MAX_FUNCTIONS 8
 
@@ -25,10 +26,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		abort();
 	FILE *file = fdopen(dup(fd), "r");
 	g_autoptr(Kallsyms) kallsyms = kallsyms_read(file, text, ignore, NULL);
-	g_autoptr(JitMap) jit = jit_map_new(fd);
+	g_autoptr(JitMap) jit = jit_map_new(file_of_descriptor(fd));
 	g_autofree char *path = cgroup_choose_path(text);
 
 	fclose(file);
+	close(fd);
 	jit_map_refresh(jit, MAX_FUNCTIONS);
 	g_assert(jit_map_functions(jit) <= MAX_FUNCTIONS);
 	for (uint64_t address = 0, start; address < 0x400; address += 0x40) {

@@ -28,7 +28,9 @@ unsigned elf_exercise(GBytes *file)
 		return 0;
 	g_autoptr(TallyGoTable) go = tally_go_table_new(elf);
 	g_autoptr(Names) names = names_new(elf, NULL, go, MAX_BYTES);
-	g_autoptr(Rules) rules = rules_new(elf, NULL, go, names_fullest_table(names), MAX_BYTES);
+	g_autoptr(CfiCache) cache = cfi_cache_new();
+	g_autoptr(Rules) rules =
+		rules_new(elf, NULL, go, names_fullest_table(names), cache, MAX_BYTES);
 
 	g_assert(strlen(tally_elf_id(elf)) < TALLY_ELF_ID_SIZE);
 	g_assert(names_bytes(names) <= 2 * MAX_BYTES && rules_bytes(rules) <= 2 * MAX_BYTES);

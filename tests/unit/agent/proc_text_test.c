@@ -8,6 +8,7 @@
 #include "agent/symbols/jit_map.h"
 #include "agent/symbols/kallsyms.h"
 #include "tests/support/unit.h"
+#include "tests/unit/agent/own_file.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define UID "aaaaaaaa-1111-2222-3333-444444444444"
@@ -145,7 +146,7 @@ static void a_later_jit_line_wins(void **state)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(2);
 	int fd = memfd_create("map", 0), latest[SPACE] = { 0 };
-	g_autoptr(JitMap) map = jit_map_new(fd);
+	g_autoptr(JitMap) map = jit_map_new(file_of_descriptor(fd));
 
 	for (int i = 1; i < 500; i++) {
 		unsigned start = g_rand_int(random) % (SPACE - 30), size = g_rand_int(random) % 30;
@@ -164,7 +165,7 @@ static void a_later_jit_line_wins(void **state)
 static void a_jit_map_is_bounded(void **state)
 {
 	int fd = memfd_create("map", 0);
-	g_autoptr(JitMap) map = jit_map_new(fd);
+	g_autoptr(JitMap) map = jit_map_new(file_of_descriptor(fd));
 
 	dprintf(fd,
 		"\xef\xbb\xbf"
@@ -194,7 +195,7 @@ static void many_jit_lines_come_in_any_order(void **state)
 	g_autoptr(GRand) random = g_rand_new_with_seed(4);
 	g_autofree int *latest = g_new0(int, ADDRESSES);
 	int fd = memfd_create("map", 0);
-	g_autoptr(JitMap) map = jit_map_new(fd);
+	g_autoptr(JitMap) map = jit_map_new(file_of_descriptor(fd));
 
 	for (int i = 1; i < LINES; i++) {
 		unsigned start = g_rand_int(random) % (ADDRESSES - 9),
@@ -212,7 +213,7 @@ static void many_jit_lines_come_in_any_order(void **state)
 static void a_jit_map_that_is_written_anew_lends_no_old_name(void **state)
 {
 	int fd = memfd_create("map", 0);
-	g_autoptr(JitMap) map = jit_map_new(fd);
+	g_autoptr(JitMap) map = jit_map_new(file_of_descriptor(fd));
 
 	dprintf(fd, "10 8 first\n20 8 other\n");
 	jit_map_refresh(map, 100);
@@ -227,7 +228,7 @@ static void a_jit_map_that_is_written_anew_lends_no_old_name(void **state)
 static void a_jit_map_names_nothing_until_its_end_is_read(void **state)
 {
 	int fd = memfd_create("map", 0);
-	g_autoptr(JitMap) map = jit_map_new(fd);
+	g_autoptr(JitMap) map = jit_map_new(file_of_descriptor(fd));
 	g_autoptr(GString) text = g_string_new(NULL);
 
 	for (int i = 0; i < 100000; i++)

@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "agent/files/proc.h"
 #include "agent/process/binary.h"
 #include "agent/unwind/machine.h"
 #include "tests/support/unit.h"
@@ -231,6 +232,10 @@ static unsigned count_descriptors(void)
 
 static void churn_stays_within_the_limits(void **state)
 {
+	char comm[32];
+
+	/* The sockets to the reader process stay open. */
+	assert_true(proc_read(getpid(), "comm", comm, sizeof(comm)) > 0);
 	unsigned descriptors = count_descriptors();
 	Resolver *resolver = resolver_new(CALL_GRAPH_AUTO, true);
 	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);

@@ -20,6 +20,7 @@ static struct {
 	TallyElf *ours;
 	Elf *theirs;
 	Rules *rules;
+	CfiCache *cache;
 	const Elf64_Shdr *text;
 } libc;
 
@@ -32,7 +33,7 @@ static int open_libc(void **state)
 	libc.fd = open(found.dli_fname, O_RDONLY);
 	libc.ours = tally_elf_open(libc.fd, NULL);
 	libc.theirs = elf_begin(libc.fd, ELF_C_READ, NULL);
-	libc.rules = rules_new(libc.ours, NULL, NULL, NULL, MIB);
+	libc.rules = rules_new(libc.ours, NULL, NULL, NULL, libc.cache = cfi_cache_new(), MIB);
 	libc.text = tally_elf_section_named(libc.ours, ".text");
 	return 0;
 }
@@ -40,6 +41,7 @@ static int open_libc(void **state)
 static int close_libc(void **state)
 {
 	rules_free(libc.rules);
+	cfi_cache_free(libc.cache);
 	elf_end(libc.theirs);
 	tally_elf_free(libc.ours);
 	return close(libc.fd);

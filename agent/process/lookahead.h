@@ -6,9 +6,9 @@
 
 #include "agent/process/binary.h"
 
-typedef struct Previews Previews;
+typedef struct Lookahead Lookahead;
 
-struct preview {
+struct prepared {
 	uint32_t type;
 	uint64_t time_ns;
 	uint64_t start, end; /* of a mapping */
@@ -17,18 +17,18 @@ struct preview {
 	struct access *access; /* at a mapping with no file, whose names are in a JIT map */
 };
 
-Previews *previews_new(Binaries *binaries);
-void previews_free(Previews *previews);
+Lookahead *lookahead_new(Binaries *binaries);
+void lookahead_free(Lookahead *lookahead);
 
-void previews_add(Previews *previews, const struct record *record);
+void lookahead_add(Lookahead *lookahead, const struct record *record);
 /* Hands over the record's own, or is NULL if it had none. */
-struct preview *previews_take(Previews *previews, const struct record *record);
-void preview_free(struct preview *preview);
+struct prepared *lookahead_take(Lookahead *lookahead, const struct record *record);
+void prepared_free(struct prepared *prepared);
 
 /*
  * The address ranges of `pid` that change after `time_ns`, as pairs of uint64_t. NULL if it execs
  * by then or the pid is given to another, so that nothing in /proc can be believed.
  */
-GArray *previews_changes(Previews *previews, uint32_t pid, uint64_t time_ns);
+GArray *lookahead_changes(Lookahead *lookahead, uint32_t pid, uint64_t time_ns);
 /* Drops those of records that never came up. */
-void previews_trim(Previews *previews, uint64_t before_ns);
+void lookahead_trim(Lookahead *lookahead, uint64_t before_ns);

@@ -1,0 +1,27 @@
+/* Other processes' entries in /proc, and cgroupfs, read with a deadline. Any thread. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "agent/files/reader.h"
+
+/*
+ * Reads the start of /proc/PID/`name`, up to 64 KiB, and adds a terminator. Returns its length: 0
+ * if it is empty or the process has gone, and -1 if the read was abandoned.
+ */
+ssize_t proc_read(pid_t pid, const char *name, char *text, size_t size);
+/* The target of a link such as "exe". */
+bool proc_read_link(pid_t pid, const char *name, char *target, size_t size);
+/* The inode of a cgroup's folder, which on cgroup v2 is its ID; or 0. */
+uint64_t cgroupfs_inode(const char *path);
+
+typedef void (*cgroupfs_visitor)(void *context, const char *name, uint64_t inode, bool is_leaf);
+
+/* Visits a cgroup's children, in the caller's thread. False if not all of them could be read. */
+bool cgroupfs_list(const char *folder, cgroupfs_visitor visit, void *context);
+
+/* For jobs. `name` may go on past a slash, as in "map_files/RANGE". */
+uint64_t proc_resource(pid_t pid, const char *name);
+int proc_open(pid_t pid, const char *name, int flags);
+/* The same as proc_read(), but 0 for every failure. */
+size_t proc_read_in_job(pid_t pid, const char *name, char *text, size_t size);

@@ -1,0 +1,149 @@
+#include "agent/process/acquire.h"
+
+#include "agent/process/runtime.h"
+#include "agent/unwind/walk.h"
+
+/*
+ * The C library keeps no frame pointer, and musl has no unwind tables, so a walk can stop a frame
+ * or two short of the entry. One that stops in these, or in the caller of `main`, has lost nothing
+ * of the program's.
+ */
+static const char *const starters[] = {
+	"__libc_start_call_main",
+	"__libc_start_main",
+	"libc_start_main_stage2",
+	"start_thread",
+	/* Go's scheduler runs on a stack of its own, and clears the frame pointer to get there. */
+	"runtime.mcall",
+	"runtime.morestack",
+	"runtime.clone",
+	NULL,
+};
+
+/* The walk asks about each frame in turn, so its mappings are kept to save a second search. */
+struct native_walk {
+	struct stack_sources *sources;
+	const struct mapping *last;
+};
+
+static struct code_location locate(struct native_walk *walk, struct code_point point)
+{
+	const struct process *process = walk->sources->process;
+
+	if (!walk->last || point.address - walk->last->start >= walk->last->end - walk->last->start)
+		walk->last = maps_find(process->maps, point.address);
+	return (struct code_location){ process->pid, walk->last, point };
+}
+
+static bool find_rule(void *context, struct code_point point, struct rule *rule)
+{
+	struct native_walk *walk = context;
+	struct code_location code = locate(walk, point);
+	const struct address_info *info = address_cache_get(walk->sources->addresses, &code);
+
+	*rule = info ? info->rule : (struct rule){ .kind = RULE_NONE };
+	return code.mapping;
+}
+
+static bool find_entry(void *context, struct code_point point, struct cfi_entry *entry,
+		       uint64_t *address)
+{
+	struct native_walk *walk = context;
+	struct code_location code = locate(walk, point);
+
+	return address_cache_unwind_entry(walk->sources->addresses, &code, entry, address);
+}
+
+static bool follows_call(void *context, struct code_point point)
+{
+	struct native_walk *walk = context;
+	struct code_location code = locate(walk, point);
+
+	return address_cache_follows_call(walk->sources->addresses, &code);
+}
+
+static const char *name_at(struct native_walk *walk, struct code_point point)
+{
+	struct code_location code = locate(walk, point);
+	const struct address_info *info = address_cache_get(walk->sources->addresses, &code);
+
+	return info ? address_cache_name(walk->sources->addresses, info) : "";
+}
+
+/* The walk knows only that it could not go on. The last frames may say why, or that it was done. */
+static Tally__Ending explain_ending(struct native_walk *walk, const struct walk_frames *walked,
+				    Tally__Ending ending)
+{
+	if (ending == TALLY_ENDING(ROOT) || ending == TALLY_ENDING(DEPTH) ||
+	    ending == TALLY_ENDING(MISSING))
+		return ending;
+	const struct code_point *last = &walked->points[walked->depth - 1];
+
+	if (g_strv_contains(starters, name_at(walk, *last)) ||
+	    (walked->depth > 1 && strcmp(name_at(walk, last[-1]), "main") == 0 &&
+	     strcmp(name_at(walk, *last), "main") != 0))
+		return TALLY_ENDING(ROOT);
+	struct code_location code = locate(walk, *last);
+
+	if (!code.mapping)
+		return walk->sources->process->maps_timed_out ? TALLY_ENDING(FILE_TIMEOUT) : ending;
+	if (mapping_is_generated(code.mapping) ||
+	    address_cache_get(walk->sources->addresses, &code))
+		return ending;
+	return code.mapping->binary->retry_us ? TALLY_ENDING(FILE_TIMEOUT) : TALLY_ENDING(NO_FILE);
+}
+
+static Tally__Ending add_native_frames(struct stack_sources *sources, const struct record *sample,
+				       uint64_t pc, struct frames *frames)
+{
+	struct native_walk walk = { sources };
+	const struct walk_code code = { &walk, find_rule, find_entry, follows_call };
+	struct walk_frames walked = { .points = sources->walked,
+				      .max_depth = TALLY_MAX_STACK_DEPTH - frames->depth };
+	Tally__Ending ending = walk_stack(&sample->sample, pc, &code, &walked);
+
+	for (const struct code_point *point = walked.points; point < walked.points + walked.depth;
+	     point++)
+		frames->at[frames->depth++] =
+			(struct frame){ .kind = FRAME_NATIVE,
+					.returned = point->returned,
+					.address = point->address,
+					.mapping = locate(&walk, *point).mapping };
+	return explain_ending(&walk, &walked, ending);
+}
+
+/* The registers are then those of a program that is no longer there. */
+static bool is_leaving_its_program(struct stack_sources *sources, const struct record *sample,
+				   uint64_t pc, const struct frames *kernel_frames)
+{
+	return !sample->sample.stack_bytes &&
+	       (sample->sample.stack_asked_bytes || !maps_find(sources->process->maps, pc)) &&
+	       kernel_stack_is_in_exit_or_exec(sources->kernel, kernel_frames);
+}
+
+void acquire_frames(struct stack_sources *sources, const struct record *sample,
+		    struct frames *frames)
+{
+	unsigned mode = sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	uint64_t pc;
+
+	frames->depth = 0;
+	frames->ending = TALLY_ENDING(NO_USER_STACK);
+	/* These addresses are a virtual machine's, and would get the names of the host's code. */
+	if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER) {
+		frames->at[frames->depth++] = (struct frame){ .kind = FRAME_GUEST };
+		return;
+	}
+	kernel_stack_add_frames(sample, frames);
+	if (!walk_user_pc(sample, &pc)) {
+		if (!frames->depth)
+			frames->ending = TALLY_ENDING(MISSING);
+		return;
+	}
+	if (mode == PERF_RECORD_MISC_KERNEL && is_leaving_its_program(sources, sample, pc, frames))
+		return;
+	processes_expect_code(sources->processes, sources->process, sample, pc);
+	frames->ending = add_native_frames(sources, sample, pc, frames);
+	for (size_t i = 0; i < RUNTIMES; i++)
+		runtimes[i].add_frames(sources->processes, sources->process, sample, frames);
+}

@@ -1,0 +1,18 @@
+/* The first stage of a stack: finds a sample's frames, kernel, native and runtimes', in order. */
+#pragma once
+
+#include "agent/process/address_cache.h"
+#include "agent/process/kernel_stack.h"
+#include "agent/process/process.h"
+
+/* What both stages work with, for one sample. */
+struct stack_sources {
+	Processes *processes;
+	struct process *process;
+	AddressCache *addresses;
+	KernelStack *kernel;
+	struct code_point *walked; /* room for TALLY_MAX_STACK_DEPTH */
+};
+
+void acquire_frames(struct stack_sources *sources, const struct record *sample,
+		    struct frames *frames);

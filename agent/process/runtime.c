@@ -1,0 +1,32 @@
+#include "agent/process/runtime.h"
+
+/* A frame in generated code is the function on the latest line of the JIT map that covers it. */
+static void add_jit_frames(Processes *processes, struct process *process,
+			   const struct record *sample, struct frames *frames)
+{
+	JitMap *map = NULL;
+
+	for (struct frame *frame = frames->at; frame < frames->at + frames->depth; frame++) {
+		if (frame->kind != FRAME_NATIVE || !frame->mapping ||
+		    !mapping_is_generated(frame->mapping))
+			continue;
+		if (!map && !(map = processes_jit_map(processes, process)))
+			return;
+		frame->id = jit_map_find(map, frame->address);
+		if (frame->id) {
+			frame->kind = FRAME_RUNTIME;
+			frame->runtime = RUNTIME_JIT_MAP;
+		}
+	}
+}
+
+static bool describe_jit_frame(const struct process *process, const struct frame *frame,
+			       struct tally_function *function, char name[TALLY_MAX_STRING_BYTES])
+{
+	*function = (struct tally_function){ TALLY_FILE(JIT), "", "[jit]", 0, name };
+	return jit_map_read_name(jit_last_map(process->jit), frame->id, frame->address, name);
+}
+
+const struct runtime runtimes[RUNTIMES] = {
+	[RUNTIME_JIT_MAP] = { add_jit_frames, describe_jit_frame },
+};
