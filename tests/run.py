@@ -128,6 +128,8 @@ def collect_sanitizer_reports(folder):
     folder.chmod(0o1777)
     for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
         os.environ[name] = f"print_stacktrace=1:log_path={folder}/sanitizer:{os.getenv(name, '')}"
+    # The agent forks a process to read other people's files, and that process starts threads.
+    os.environ["TSAN_OPTIONS"] += ":die_after_fork=0"
 
 
 def read_sanitizer_reports(folder):
