@@ -1,9 +1,9 @@
 #include "agent/perfdata/origin.h"
 
 #include <sys/auxv.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "agent/files/file.h"
 #include "tally/base/file.h"
 #include "tally/base/units.h"
 #include "tally/elf/elf.h"
@@ -60,18 +60,29 @@ struct origin origin_of(PerfFile *file, int64_t written_ns)
 	return origin;
 }
 
+static bool is_older_than(const char *path, int64_t unix_ns)
+{
+	struct access agent = access_of_agent();
+	g_autoptr(File) file = NULL;
+
+	if (path[0] != '/' || file_open(&agent, path, 0, NULL, &file) != READ_OK)
+		return false;
+	struct timespec changed = file_status(file)->st_ctim;
+
+	return changed.tv_sec * NS_PER_S + changed.tv_nsec <= unix_ns;
+}
+
 /* An inode proves nothing on another host, or once the file has changed: inodes are reused. */
 void origin_identify(const struct origin *origin, const PerfFile *file, struct record_mmap *map)
 {
 	const char *path = g_str_has_prefix(map->path, KERNEL_PATH) ? KERNEL_PATH : map->path;
 	const struct perf_build_id *id = g_hash_table_lookup(file->build_ids, path);
-	struct stat status;
 
 	if (id && !map->build_id_length) {
 		map->build_id = id->bytes;
 		map->build_id_length = id->length;
 	}
-	if (map->build_id_length || !origin->same_host || stat(map->path, &status) < 0 ||
-	    status.st_ctim.tv_sec * NS_PER_S + status.st_ctim.tv_nsec > origin->written_ns)
+	if (map->build_id_length || !origin->same_host ||
+	    !is_older_than(map->path, origin->written_ns))
 		map->inode = map->major = map->minor = 0;
 }

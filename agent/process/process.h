@@ -1,34 +1,30 @@
 /* The processes of one capture, as they were at the time of the latest record. One thread. */
 #pragma once
 
-#include "agent/process/cgroup.h"
+#include "agent/process/early_records.h"
 #include "agent/process/jit.h"
-#include "agent/process/lookahead.h"
 #include "agent/process/maps.h"
 
 typedef struct Processes Processes;
 
 struct process {
 	uint32_t pid;
-	char comm[16];
 	Maps *maps;
 	bool maps_timed_out; /* so some may be missing */
-	Cgroup *cgroup;
 
 	/* The table's own. */
 	unsigned generation; /* of trust in its maps; 0 if they were never known */
 	bool exited;
 	uint64_t seen_ns, read_ns;
-	uint64_t cgroup_id, cgroup_read_ns;
 	Jit *jit;
 	GList link;
 };
 
-/* `lookahead` is NULL for records from a file. */
-Processes *processes_new(Binaries *binaries, Lookahead *lookahead);
+/* `early` is NULL for records from a file. */
+Processes *processes_new(Binaries *binaries, EarlyRecords *early);
 void processes_free(Processes *processes);
 
-/* Follows MMAP2, COMM, FORK, EXIT and CGROUP. */
+/* Follows MMAP2, COMM, FORK and EXIT. */
 void processes_apply(Processes *processes, const struct record *record);
 void processes_distrust(Processes *processes);
 void processes_trim(Processes *processes);

@@ -15,10 +15,9 @@ static struct shared {
 
 struct Resolver {
 	enum call_graph call_graph;
-	Lookahead *lookahead; /* NULL for records from a file */
+	EarlyRecords *early; /* NULL for records from a file */
 	Processes *processes;
 	KernelStack *kernel_stack;
-	struct tally_context context;
 	struct code_point walked[TALLY_MAX_STACK_DEPTH];
 	struct frames frames;
 	uint32_t locations[TALLY_MAX_STACK_DEPTH];
@@ -39,8 +38,8 @@ Resolver *resolver_new(enum call_graph call_graph, bool live)
 		reader_be_patient();
 	reader_start();
 	resolver->call_graph = call_graph;
-	resolver->lookahead = live ? lookahead_new(shared.binaries) : NULL;
-	resolver->processes = processes_new(shared.binaries, resolver->lookahead);
+	resolver->early = live ? early_records_new(shared.binaries) : NULL;
+	resolver->processes = processes_new(shared.binaries, resolver->early);
 	resolver->kernel_stack = kernel_stack_new(shared.kernel, live);
 	return resolver;
 }
@@ -51,7 +50,7 @@ void resolver_free(Resolver *resolver)
 		return;
 	kernel_stack_free(resolver->kernel_stack);
 	processes_free(resolver->processes);
-	g_clear_pointer(&resolver->lookahead, lookahead_free);
+	g_clear_pointer(&resolver->early, early_records_free);
 	g_free(resolver);
 	g_mutex_lock(&shared.lock);
 	struct shared last = {
@@ -78,8 +77,8 @@ static unsigned mode_of(const struct record *record)
 
 void resolver_prepare(Resolver *resolver, const struct record *record)
 {
-	if (resolver->lookahead)
-		lookahead_add(resolver->lookahead, record);
+	if (resolver->early)
+		early_records_add(resolver->early, record);
 }
 
 void resolver_apply(Resolver *resolver, const struct record *record)
@@ -108,22 +107,6 @@ void resolver_meet_process(Resolver *resolver, uint32_t pid)
 void resolver_distrust(Resolver *resolver)
 {
 	processes_distrust(resolver->processes);
-}
-
-const struct tally_context *resolver_context(Resolver *resolver, const struct record *sample)
-{
-	static const Cgroup none;
-	const struct process *process = processes_sampled(resolver->processes, sample);
-	const Cgroup *cgroup = process->cgroup ? process->cgroup : &none;
-	const char *comm = process->comm[0] ? process->comm : "[unknown]";
-	uint64_t pc;
-
-	/* The idle task has the pid 0, as has any outside the agent's pid namespace. */
-	if (!sample->pid && !walk_user_pc(sample, &pc))
-		comm = "swapper";
-	resolver->context = (struct tally_context){ comm, cgroup->path, cgroup->unit,
-						    cgroup->container, cgroup->pod };
-	return &resolver->context;
 }
 
 const char *resolver_build_id(Resolver *resolver, const struct record *sample, uint64_t address,

@@ -20,7 +20,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Resolver, resolver_free)
 uint64_t resolver_regs_mask(void);
 
 /*
- * Opens a mapped file or reads a cgroup while the process still lives. Call it for each record but
+ * Opens a mapped file while the process still lives. Call it for each record but
  * a sample as soon as it is seen, in any order. It may run beside the calls below, on one other
  * thread.
  */
@@ -28,7 +28,7 @@ void resolver_prepare(Resolver *resolver, const struct record *record);
 
 /* The rest belongs to one thread, and takes records in order of time. */
 
-/* Follows MMAP2, COMM, FORK, EXIT, CGROUP and KSYMBOL. A process not seen starting is read from
+/* Follows MMAP2, COMM, FORK, EXIT and KSYMBOL. A process not seen starting is read from
  * /proc at its first sample. */
 void resolver_apply(Resolver *resolver, const struct record *record);
 /* Reads the kernel's symbols now, and not at the first sample that needs them. */
@@ -37,8 +37,6 @@ void resolver_meet_kernel(Resolver *resolver);
 void resolver_meet_process(Resolver *resolver, uint32_t pid);
 /* Some of those records were lost, so what is known of live processes must be read again. */
 void resolver_distrust(Resolver *resolver);
-/* The sampled task's labels, borrowed until the next call. Cheap, so that filters can go first. */
-const struct tally_context *resolver_context(Resolver *resolver, const struct record *sample);
 /*
  * The build ID of the file that the sampled process maps at `address`, if that file is called
  * `name`. NULL if it is another, or cannot be read. Borrowed until the next call.

@@ -1,8 +1,7 @@
-/* Any text as a JIT map, kallsyms, a list of modules, a list of cgroups and a line of maps. */
+/* Any text as a JIT map, kallsyms, a list of modules and a line of maps. */
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "agent/process/cgroup.h"
 #include "agent/process/maps.h"
 #include "agent/symbols/jit_map.h"
 #include "agent/symbols/kallsyms.h"
@@ -27,7 +26,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	FILE *file = fdopen(dup(fd), "r");
 	g_autoptr(Kallsyms) kallsyms = kallsyms_read(file, text, ignore, NULL);
 	g_autoptr(JitMap) jit = jit_map_new(file_of_descriptor(fd));
-	g_autofree char *path = cgroup_choose_path(text);
 
 	fclose(file);
 	close(fd);
@@ -38,7 +36,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		if (kallsyms_find(kallsyms, address, &start, name))
 			g_assert(start <= address);
 	}
-	cgroup_unref(cgroup_new(path ? path : text));
 	if (maps_parse_line(text, &map))
 		g_assert(map.length && !strchr(map.path, '\n'));
 	return 0;

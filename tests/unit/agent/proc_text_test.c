@@ -1,79 +1,14 @@
-/* The text that the kernel and runtimes write: maps, cgroups, kallsyms and JIT maps. */
+/* The text that the kernel and runtimes write: maps, kallsyms and JIT maps. */
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/process/cgroup.h"
 #include "agent/process/maps.h"
 #include "agent/symbols/jit_map.h"
 #include "agent/symbols/kallsyms.h"
 #include "tests/support/unit.h"
 #include "tests/unit/agent/own_file.h"
 
-#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
-#define UID "aaaaaaaa-1111-2222-3333-444444444444"
-#define UID_ "aaaaaaaa_1111_2222_3333_444444444444"
 #define SPACE 256
-
-static void cgroup_paths_give_labels(void **state)
-{
-	static const char *const cases[][4] = {
-		{ "/", "", "", "" },
-		{ "/system.slice/nginx.service", "nginx.service", "", "" },
-		{ "/user.slice/user@1000.service/app.slice/run-1.scope", "run-1.scope", "", "" },
-		{ "/docker/" ID, "", ID, "" },
-		{ "/system.slice/docker-" ID ".scope", "docker-" ID ".scope", ID, "" },
-		{ "/machine.slice/libpod-" ID ".scope/container", "libpod-" ID ".scope", ID, "" },
-		{ "/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope", "", "" },
-		{ "/kubepods/burstable/pod" UID "/" ID, "", ID, UID },
-		{ "/../kubepods-besteffort-pod" UID_ ".slice/crio-" ID ".scope",
-		  "crio-" ID ".scope", ID, UID },
-		{ "/containerd.service/kubepods-pod" UID_ ".slice:cri-containerd:" ID,
-		  "containerd.service", ID, UID },
-		{ "/lxc.payload.web/system.slice/cron.service", "cron.service", "web", "" },
-		{ "/podcasts/a" ID, "", "", "" },
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-		g_autoptr(Cgroup) cgroup = cgroup_new(cases[i][0]);
-
-		assert_string_equal(cgroup->unit ?: "", cases[i][1]);
-		assert_string_equal(cgroup->container ?: "", cases[i][2]);
-		assert_string_equal(cgroup->pod ?: "", cases[i][3]);
-	}
-}
-
-static void the_hierarchy_in_use_is_chosen(void **state)
-{
-	static const char *const cases[][2] = {
-		{ "0::/a:b\n", "/a:b" },
-		{ "2:cpu,cpuacct:/v1\n0::/v2\n", "/v2" },
-		{ "3:cpuset:/set\n2:cpuacct,cpu:/cpu\n1:name=systemd:/\n0::/\n", "/cpu" },
-		{ "2:memory:/m\n1:name=systemd:/unit\n", "/unit" },
-		{ "1:cpu:/\n0::/\n", "/" },
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-		g_autofree char *path = cgroup_choose_path(cases[i][0]);
-
-		assert_string_equal(path, cases[i][1]);
-	}
-	assert_null(cgroup_choose_path("junk\n:\n"));
-}
-
-static void a_zombie_is_not_put_in_the_root_cgroup(void **state)
-{
-	pid_t child = fork();
-	siginfo_t ended;
-
-	if (!child)
-		_exit(0);
-	assert_int_equal(waitid(P_PID, child, &ended, WEXITED | WNOWAIT), 0);
-	g_autofree char *path = cgroup_read_path(child);
-
-	waitpid(child, NULL, 0);
-	assert_string_not_equal(path ?: "", "/");
-}
 
 static void a_line_of_maps(void **state)
 {
@@ -318,9 +253,6 @@ static void names_come_back_from_the_list(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(cgroup_paths_give_labels),
-		cmocka_unit_test(the_hierarchy_in_use_is_chosen),
-		cmocka_unit_test(a_zombie_is_not_put_in_the_root_cgroup),
 		cmocka_unit_test(a_line_of_maps),
 		cmocka_unit_test(a_later_mapping_wins_and_a_child_keeps_its_own),
 		cmocka_unit_test(a_later_jit_line_wins),
