@@ -99,12 +99,14 @@ $(call objects,proto/http/openapi.c): proto/http/openapi.json
 $(call objects,agent/control/routes.c): agent/control/openapi.json
 $(call objects,collector/api/v1/api.c): collector/api/v1/openapi.json
 
-$(BUILD)/libproto.a: $(PROTO_OBJECTS)
-$(BUILD)/libagent.a: $(AGENT_OBJECTS)
-$(BUILD)/libcollector.a: $(COLLECTOR_OBJECTS)
+# An archive depends on its folders too, since only their times show that a source was removed.
+folders = $(sort $(dir $(call sources,$(1))))
+$(BUILD)/libproto.a: $(PROTO_OBJECTS) $(call folders,proto)
+$(BUILD)/libagent.a: $(AGENT_OBJECTS) $(call folders,agent)
+$(BUILD)/libcollector.a: $(COLLECTOR_OBJECTS) $(call folders,collector)
 $(BUILD)/%.a:
 	@rm -f $@
-	@$(AR) qcs $@ $^
+	@$(AR) qcs $@ $(filter %.o,$^)
 
 $(BUILD)/tally-agent: $(call objects,agent/main.c) $(AGENT_ARCHIVES)
 	@echo "  LINK  $@"

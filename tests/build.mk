@@ -11,7 +11,7 @@ FUZZ_SECONDS ?= 60
 # A test that defines __wrap_NAME gets the linker's --wrap=NAME.
 wraps = $(shell grep -oh '__wrap_[A-Za-z0-9_]*' $(1) | sort -u | sed 's/__wrap_/-Wl,--wrap=/')
 
-$(BUILD)/libhelpers.a: $(call objects,$(HELPER_SOURCES))
+$(BUILD)/libhelpers.a: $(call objects,$(HELPER_SOURCES)) $(sort $(dir $(HELPER_SOURCES)))
 
 define test_rule
 $(BUILD)/tests/$(1)/$(2)/%: $(BUILD)/obj/tests/$(1)/$(2)/%.o $(BUILD)/libhelpers.a $(3)
