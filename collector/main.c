@@ -7,8 +7,8 @@
 #include "collector/fleet/fleet.h"
 #include "collector/ingest/ingest.h"
 #include "collector/settings.h"
-#include "collector/store/clickhouse/migration.h"
 #include "collector/store/keeper.h"
+#include "collector/store/migrate/migrate.h"
 #include "collector/symbols/child.h"
 #include "collector/tokens/tokens.h"
 #include "collector/web/dashboard.h"
@@ -171,7 +171,10 @@ static bool run(char **argv, GError **error)
 
 	const struct store_options store_options = settings_store_options(&settings);
 	if (settings.migrate)
-		return migration_run(&store_options, error);
+		return migrate_to_clickhouse(&store_options, error);
+	/* It may take long, and a signal may safely end it. */
+	if (!migrate_upgrade(&store_options, error))
+		return false;
 	/* Before any thread starts, so that all inherit the mask. */
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);

@@ -19,12 +19,22 @@ static bool check_count(struct store_item *item, const char *what, size_t count,
 				count, what, limit);
 }
 
+static size_t count_counts(const Tally__Batch *message)
+{
+	size_t counts = 0;
+
+	for (size_t i = 0; i < message->n_readings; i++)
+		counts += message->readings[i]->n_counter_label_set;
+	return counts;
+}
+
+/* At most this many. */
 static size_t count_series(const TallyBatch *batch)
 {
-	size_t series = 0;
+	size_t series = MIN(batch->n_label_sets, count_counts(batch->message));
 
 	for (size_t i = 0; i < batch->message->n_readings; i++)
-		series += MIN(batch->n_contexts, batch->samples[i].n_rows);
+		series += MIN(batch->n_label_sets, batch->samples[i].n_rows);
 	return series;
 }
 
@@ -68,6 +78,8 @@ bool admission_check(struct store_item *item, const struct horizons *horizons)
 		return admission_refuse(item, "its sequence number does not fit in 63 bits");
 	return check_count(item, "stack nodes", batch->n_nodes, ADMISSION_MAX_BATCH_NODES) &&
 	       check_count(item, "functions", batch->n_functions, ADMISSION_MAX_BATCH_FUNCTIONS) &&
+	       check_count(item, "counts by label set", count_counts(message),
+			   ADMISSION_MAX_BATCH_COUNTS) &&
 	       check_count(item, "series", count_series(batch), ADMISSION_MAX_BATCH_SERIES);
 }
 

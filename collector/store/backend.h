@@ -23,6 +23,8 @@ struct store_backend {
 	bool (*put)(void *self, struct store_item *const *items, size_t n_items, GError **error);
 	bool (*facts)(void *self, const struct store_query *query, store_facts_fn each,
 		      void *context, GError **error);
+	bool (*series_facts)(void *self, const struct store_query *query,
+			     store_series_facts_fn each, void *context, GError **error);
 	/* `by` is never NULL, and the query has an event. */
 	bool (*stacks)(void *self, const struct store_query *query, const char *const *by,
 		       TallyTree *tree, store_group_fn each, void *context, GError **error);

@@ -7,12 +7,12 @@
  */
 #pragma once
 
-#include "tally/wire/batch.h"
+#include "collector/store/load.h"
 
 struct digest_function {
 	uint64_t hash;
 	struct tally_function
-		function; /* with no start where there is no file to make sense of it */
+		function; /* with a start only if it is in an ELF file or the kernel */
 };
 
 /* Node 0 is the empty stack, with hash 0. A parent comes before its children. */
@@ -20,12 +20,6 @@ struct digest_node {
 	uint64_t hash; /* of the whole stack that ends here */
 	uint32_t parent;
 	uint32_t function;
-};
-
-/* An event, and the labels that its samples have of their own, but for `cpu`. No field is NULL. */
-struct series {
-	const char *event;
-	struct tally_context context;
 };
 
 struct digest_series {
@@ -38,21 +32,28 @@ struct digest_row {
 	uint32_t series;
 	uint32_t node; /* whose outermost frame is its tally_ending_marker(), if it has one */
 	int32_t cpu;   /* -1 where unknown */
-	uint64_t count, weight;
+	u128 count, weight;
 };
 
-/* Has the samples of each event's primary reading. Its text is borrowed from the batch. */
+/* Has the data of each event's primary reading. Its text is borrowed from what it was made of. */
 typedef struct Digest {
 	struct digest_function *functions;
 	struct digest_node *nodes;
 	struct digest_series *series;
 	struct digest_row *rows;
 	size_t n_functions, n_nodes, n_series, n_rows;
+	SeriesFacts *series_facts; /* keyed by index into `series` */
 } Digest;
 
 Digest *digest_new(const TallyBatch *batch);
+Digest *digest_of_block(const struct load_block *block);
 void digest_free(Digest *digest);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Digest, digest_free)
+
+/* A copy of the label sets' facts, keyed by the hashes of their series. */
+SeriesFacts *digest_series_facts_by_hash(const Digest *digest);
+/* Takes what that gave for a stub out of the label sets' sums of its full batch. */
+void digest_subtract_stub(Digest *digest, SeriesFacts *of_stub);
 
 /* Whether this reading is the one that stands for its event. */
 bool digest_is_primary(const Tally__Batch *message, size_t reading);
@@ -70,6 +71,3 @@ static inline uint64_t digest_node_hash(uint64_t parent_hash, uint64_t function_
 	hash ^= hash >> 31;
 	return hash ? hash : 1;
 }
-
-/* The value of comm, cgroup, unit, container or pod. NULL for any other name. */
-const char *series_label(const struct series *series, const char *name);

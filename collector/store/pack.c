@@ -33,8 +33,8 @@ void pack_section(GString *out, const void *data, size_t size, int level)
 		if (ZSTD_isError(stored))
 			stored = size;
 	}
-	pack_varint(out, size);
-	pack_varint(out, stored);
+	tally_varint_append(out, size);
+	tally_varint_append(out, stored);
 	g_string_append_len(out, stored < size ? compressed : data, stored);
 }
 
@@ -66,8 +66,71 @@ bool unpack_skip_section(struct cursor *cursor)
 	return !cursor->failed;
 }
 
+/* The arrays of 64-bit values. A double is kept as its bits. */
+static const struct {
+	size_t offset, length;
+} arrays[] = {
+	{ offsetof(struct tally_facts, low), TALLY_LOWS },
+	{ offsetof(struct tally_facts, high), TALLY_HIGHS },
+	{ offsetof(struct tally_facts, real), TALLY_REALS },
+	{ offsetof(struct tally_facts, flags), 1 },
+};
+
+static uint64_t word(const struct tally_facts *facts, size_t array, size_t index)
+{
+	uint64_t value;
+
+	memcpy(&value, (const char *)facts + arrays[array].offset + index * sizeof(value),
+	       sizeof(value));
+	return value;
+}
+
+void pack_facts(const struct tally_facts *facts, const struct tally_facts *before, GString *out)
+{
+	uint64_t mask = 0;
+
+	G_STATIC_ASSERT(TALLY_SUMS < 64);
+	for (size_t i = 0; i < TALLY_SUMS; i++)
+		mask |= (uint64_t)(facts->sum[i] != before->sum[i]) << i;
+	tally_varint_append(out, mask);
+	for (; mask; mask &= mask - 1)
+		pack_signed(out, facts->sum[__builtin_ctzll(mask)]);
+	for (size_t array = 0; array < G_N_ELEMENTS(arrays); array++) {
+		for (size_t i = 0; i < arrays[array].length; i++)
+			mask |= (uint64_t)(word(facts, array, i) != word(before, array, i)) << i;
+		tally_varint_append(out, mask);
+		for (; mask; mask &= mask - 1)
+			tally_varint_append(out, word(facts, array, __builtin_ctzll(mask)));
+	}
+}
+
+static uint64_t unpack_mask(struct cursor *cursor, size_t length)
+{
+	uint64_t mask = cursor_varint(cursor);
+
+	cursor->failed |= mask >> length != 0;
+	return cursor->failed ? 0 : mask;
+}
+
+void unpack_facts(struct cursor *cursor, struct tally_facts *facts)
+{
+	for (uint64_t mask = unpack_mask(cursor, TALLY_SUMS); mask; mask &= mask - 1)
+		facts->sum[__builtin_ctzll(mask)] = unpack_signed(cursor);
+	for (size_t array = 0; array < G_N_ELEMENTS(arrays); array++) {
+		char *words = (char *)facts + arrays[array].offset;
+
+		for (uint64_t mask = unpack_mask(cursor, arrays[array].length); mask;
+		     mask &= mask - 1) {
+			uint64_t value = cursor_varint(cursor);
+
+			memcpy(words + __builtin_ctzll(mask) * sizeof(value), &value,
+			       sizeof(value));
+		}
+	}
+}
+
 bool unpack_fail(GError **error, const char *what)
 {
-	return tally_fail(error, TALLY_ERROR_FAILED,
+	return tally_fail(error, TALLY_ERROR_DAMAGED,
 			  "the store holds a damaged %s\n  restore it from a backup", what);
 }

@@ -3,6 +3,7 @@
 
 #include "tally/base/cursor.h"
 #include "tally/base/varint.h"
+#include "tally/wire/facts.h"
 
 #define pack_varint tally_varint_append
 
@@ -42,7 +43,7 @@ static inline uint64_t unpack_small(struct cursor *cursor)
 /* For a difference, which may have wrapped below zero. */
 static inline void pack_signed(GString *out, u128 value)
 {
-	pack_varint(out, value << 1 ^ -(value >> 127));
+	tally_varint_append(out, value << 1 ^ -(value >> 127));
 }
 
 static inline u128 unpack_signed(struct cursor *cursor)
@@ -63,5 +64,10 @@ void pack_section(GString *out, const void *data, size_t size, int level);
 struct cursor unpack_section(struct cursor *cursor, GString *buffer);
 bool unpack_skip_section(struct cursor *cursor);
 
-/* Is false. */
+/* Appends each array of the facts as a mask of the values that differ from `before`, and those. */
+void pack_facts(const struct tally_facts *facts, const struct tally_facts *before, GString *out);
+/* Turns `before` into the facts that were packed against it. */
+void unpack_facts(struct cursor *cursor, struct tally_facts *facts);
+
+/* Sets a damaged-data error about `what`, and returns false. */
 bool unpack_fail(GError **error, const char *what);

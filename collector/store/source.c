@@ -5,41 +5,73 @@
 
 #include "collector/store/pack.h"
 
-static void append_text(GString *out, ProtobufCBinaryData text)
-{
-	g_string_append_len(out, tally_str(text), text.len + 1);
-}
+#define HEX_ID_BYTES (2 * TALLY_ID_BYTES + 1)
 
-static void append_hex(GString *out, ProtobufCBinaryData id)
+static const char *hex_id(char text[static HEX_ID_BYTES], ProtobufCBinaryData id)
 {
 	for (size_t i = 0; i < 2 * id.len; i++)
-		g_string_append_c(out, "0123456789abcdef"[id.data[i / 2] >> (i % 2 ? 0 : 4) & 15]);
-	g_string_append_c(out, '\0');
+		text[i] = "0123456789abcdef"[id.data[i / 2] >> (i % 2 ? 0 : 4) & 15];
+	text[2 * id.len] = '\0';
+	return text;
 }
 
 static int compare_labels(const void *a, const void *b)
 {
-	return strcmp(tally_str((*(Tally__Label *const *)a)->name),
-		      tally_str((*(Tally__Label *const *)b)->name));
+	return strcmp(((const struct tally_label *)a)->name, ((const struct tally_label *)b)->name);
 }
 
-GBytes *source_identity(const Tally__Batch *message)
+/* It takes the source's own labels from `labels`, which it sorts. */
+static GBytes *pack_identity(const Source *source, struct tally_label *labels, size_t n_labels)
 {
-	GString *out = g_string_sized_new(128);
-	Tally__Label *labels[TALLY_MAX_LABELS];
+	GString *out = g_string_sized_new(256);
 
-	append_hex(out, message->agent_id);
-	append_hex(out, message->run_id);
-	append_text(out, message->host);
-	append_text(out, message->capture);
-	for (size_t i = 0; i < message->n_labels; i++)
-		labels[i] = message->labels[i];
-	qsort(labels, message->n_labels, sizeof(*labels), compare_labels);
-	for (size_t i = 0; i < message->n_labels; i++) {
-		append_text(out, labels[i]->name);
-		append_text(out, labels[i]->value);
+	pack_string(out, source->agent);
+	pack_string(out, source->run);
+	pack_string(out, source->host);
+	pack_string(out, source->capture);
+	pack_string(out, source->imported ? "imported" : "");
+	for (const char *const *name = source->sample_labels; *name; name++)
+		pack_string(out, *name);
+	pack_string(out, "");
+	qsort(labels, n_labels, sizeof(*labels), compare_labels);
+	for (size_t i = 0; i < n_labels; i++) {
+		pack_string(out, labels[i].name);
+		pack_string(out, labels[i].value);
 	}
 	return g_string_free_to_bytes(out);
+}
+
+GBytes *source_identity_of_batch(const TallyBatch *batch)
+{
+	const Tally__Batch *message = batch->message;
+	struct tally_label labels[TALLY_MAX_LABELS];
+	char agent[HEX_ID_BYTES], run[HEX_ID_BYTES];
+	const Source source = { .agent = hex_id(agent, message->agent_id),
+				.run = hex_id(run, message->run_id),
+				.host = tally_str(message->host),
+				.capture = tally_str(message->capture),
+				.sample_labels = batch->sample_labels,
+				.imported = message->imported };
+
+	for (size_t i = 0; i < message->n_labels; i++)
+		labels[i] = (struct tally_label){ tally_str(message->labels[i]->name),
+						  tally_str(message->labels[i]->value) };
+	return pack_identity(&source, labels, message->n_labels);
+}
+
+GBytes *source_identity_of(const Source *source)
+{
+	g_autofree struct tally_label *labels =
+		g_new(struct tally_label, g_hash_table_size(source->labels));
+	size_t n_labels = 0;
+	GHashTableIter each;
+	void *name, *value;
+
+	g_hash_table_iter_init(&each, source->labels);
+	while (g_hash_table_iter_next(&each, &name, &value))
+		if (!tally_label_is_builtin(name))
+			labels[n_labels++] = (struct tally_label){ name, value };
+	return pack_identity(source, labels, n_labels);
 }
 
 uint64_t source_id(GBytes *identity)
@@ -47,10 +79,27 @@ uint64_t source_id(GBytes *identity)
 	return XXH3_64bits(g_bytes_get_data(identity, NULL), g_bytes_get_size(identity));
 }
 
+uint64_t source_id_of(const Source *source)
+{
+	g_autoptr(GBytes) identity = source_identity_of(source);
+
+	return source_id(identity);
+}
+
 static const char *set_label(Source *source, const char *name, const char *value)
 {
 	g_hash_table_insert(source->labels, (char *)name, (char *)value);
 	return value;
+}
+
+static const char *const *read_names(struct cursor *cursor)
+{
+	GPtrArray *names = g_ptr_array_sized_new(16);
+
+	for (const char *name; *(name = cursor_string(cursor));)
+		g_ptr_array_add(names, (char *)name);
+	g_ptr_array_add(names, NULL);
+	return (const char *const *)g_ptr_array_free(names, false);
 }
 
 Source *source_new(const void *identity, size_t size, GError **error)
@@ -67,6 +116,8 @@ Source *source_new(const void *identity, size_t size, GError **error)
 	source->run = cursor_string(&cursor);
 	source->host = set_label(source, "host", cursor_string(&cursor));
 	source->capture = set_label(source, "capture", cursor_string(&cursor));
+	source->imported = *cursor_string(&cursor);
+	source->sample_labels = read_names(&cursor);
 	while (cursor.left) {
 		const char *name = cursor_string(&cursor);
 
@@ -82,13 +133,15 @@ Source *source_new(const void *identity, size_t size, GError **error)
 void source_free(Source *source)
 {
 	g_hash_table_unref(source->labels);
+	g_free((void *)source->sample_labels);
 	g_free(source);
 }
 
 bool source_is_selected(const Source *source, const struct store_query *query)
 {
 	return (!query->captures || g_strv_contains(query->captures, source->capture)) &&
-	       tally_selector_accepts_source(query->match, source->labels);
+	       !(source->imported ? query->without_imports : query->only_imports) &&
+	       tally_selector_matches_source(query->match, source->labels, source->sample_labels);
 }
 
 const char *source_label(const Source *source, const char *name)

@@ -1,5 +1,7 @@
 #include "collector/store/span.h"
 
+#include "collector/store/admission.h"
+#include "collector/store/digest.h"
 #include "collector/store/pack.h"
 
 static Span *span_new(void)
@@ -10,6 +12,7 @@ static Span *span_new(void)
 	span->sampled_events = g_ptr_array_new_null_terminated(2, NULL, true);
 	span->view.events = (const char *const *)span->events->pdata;
 	span->view.sampled_events = (const char *const *)span->sampled_events->pdata;
+	span->measures = g_array_new(false, false, sizeof(struct store_measure));
 	span->text = g_string_chunk_new(256);
 	return span;
 }
@@ -18,21 +21,80 @@ void span_free(Span *span)
 {
 	g_ptr_array_unref(span->events);
 	g_ptr_array_unref(span->sampled_events);
+	g_array_unref(span->measures);
 	g_string_chunk_free(span->text);
 	g_free(span);
 }
 
-static void add_event(Span *span, GPtrArray *events, const char *event)
+/* Adds the event to a sorted list, and returns its place there; -1 if it was there already. */
+static int insert_name(Span *span, GPtrArray *names, const char *event)
 {
-	unsigned at = events->len;
+	int at = names->len;
 
-	while (at && strcmp(events->pdata[at - 1], event) > 0)
+	while (at && strcmp(names->pdata[at - 1], event) > 0)
 		at--;
-	if (at && g_str_equal(events->pdata[at - 1], event))
-		return;
-	g_ptr_array_insert(events, at, g_string_chunk_insert(span->text, event));
+	if (at && g_str_equal(names->pdata[at - 1], event))
+		return -1;
+	g_ptr_array_insert(names, at, g_string_chunk_insert(span->text, event));
+	return at;
+}
+
+static void add_event(Span *span, const char *event, struct store_measure measure, bool sampled)
+{
+	int at = insert_name(span, span->events, event);
+
+	if (at >= 0) {
+		measure.unit = g_string_chunk_insert(span->text, measure.unit);
+		g_array_insert_val(span->measures, at, measure);
+	}
+	if (sampled)
+		insert_name(span, span->sampled_events, event);
 	span->view.events = (const char *const *)span->events->pdata;
 	span->view.sampled_events = (const char *const *)span->sampled_events->pdata;
+	span->view.measures = (const struct store_measure *)span->measures->data;
+}
+
+static void add_events(Span *span, const struct store_span *other)
+{
+	for (size_t i = 0; other->events[i]; i++)
+		add_event(span, other->events[i], other->measures[i],
+			  g_strv_contains(other->sampled_events, other->events[i]));
+}
+
+static struct store_measure measure_of(const Tally__Reading *reading)
+{
+	return (struct store_measure){ tally_str(reading->weight_unit), reading->aggregation };
+}
+
+const struct store_measure *span_measure(const Span *span, const char *event)
+{
+	for (unsigned i = 0; i < span->events->len; i++)
+		if (g_str_equal(span->events->pdata[i], event))
+			return &span->view.measures[i];
+	return NULL;
+}
+
+bool span_check_measures(const Span *span, struct store_item *item)
+{
+	const Tally__Batch *message = item->batch->message;
+
+	/* Version 1 states no units, so a difference there is only one between two guesses. */
+	for (size_t i = 0; message->version > 1 && i < message->n_readings; i++) {
+		const char *event = tally_str(message->readings[i]->event);
+		const struct store_measure *known = span_measure(span, event);
+		struct store_measure measure = measure_of(message->readings[i]);
+
+		if (known &&
+		    (!g_str_equal(known->unit, measure.unit) ||
+		     known->aggregation != measure.aggregation) &&
+		    digest_is_primary(message, i))
+			return admission_refuse(
+				item,
+				"its %s has another unit or aggregation than earlier in "
+				"its run, where the unit was %s; start a new run",
+				event, known->unit);
+	}
+	return true;
 }
 
 /* Copies the fields that are of the latest batch. */
@@ -62,9 +124,9 @@ Span *span_of(const struct store_item *item)
 	for (size_t i = 0; i < message->n_readings; i++) {
 		const Tally__Reading *reading = message->readings[i];
 
-		add_event(span, span->events, tally_str(reading->event));
-		if (reading->flags & TALLY_FLAG(SAMPLED))
-			add_event(span, span->sampled_events, tally_str(reading->event));
+		if (digest_is_primary(message, i))
+			add_event(span, tally_str(reading->event), measure_of(reading),
+				  reading->flags & TALLY_FLAG(SAMPLED));
 	}
 	set_latest(span, message->sequence,
 		   &(struct store_span){ .received_unix_ns = item->received_unix_ns,
@@ -77,6 +139,20 @@ Span *span_of(const struct store_item *item)
 	return span;
 }
 
+Span *span_from(const struct load_source *source)
+{
+	Span *span = span_new();
+
+	span->view.first_start_ns = source->span.first_start_ns;
+	span->view.last_end_ns = source->span.last_end_ns;
+	span->view.window_ns = source->span.window_ns;
+	span->view.ended = source->span.ended;
+	span->last_start_ns = source->last_start_ns;
+	add_events(span, &source->span);
+	set_latest(span, source->sequence, &source->span);
+	return span;
+}
+
 void span_merge(Span *span, const Span *other)
 {
 	struct store_span *view = &span->view;
@@ -86,19 +162,22 @@ void span_merge(Span *span, const Span *other)
 	view->window_ns = MAX(view->window_ns, other->view.window_ns);
 	view->ended |= other->view.ended;
 	span->last_start_ns = MAX(span->last_start_ns, other->last_start_ns);
-	for (unsigned i = 0; i < other->events->len; i++)
-		add_event(span, span->events, other->events->pdata[i]);
-	for (unsigned i = 0; i < other->sampled_events->len; i++)
-		add_event(span, span->sampled_events, other->sampled_events->pdata[i]);
+	add_events(span, &other->view);
 	if (other->sequence > span->sequence)
 		set_latest(span, other->sequence, &other->view);
 }
 
-static void pack_events(const GPtrArray *events, GString *out)
+static void pack_events(const Span *span, GString *out)
 {
-	pack_varint(out, events->len);
-	for (unsigned i = 0; i < events->len; i++)
-		pack_string(out, events->pdata[i]);
+	const struct store_span *view = &span->view;
+
+	tally_varint_append(out, span->events->len);
+	for (unsigned i = 0; i < span->events->len; i++) {
+		pack_string(out, view->events[i]);
+		pack_string(out, view->measures[i].unit);
+		tally_varint_append(out, view->measures[i].aggregation);
+		tally_varint_append(out, g_strv_contains(view->sampled_events, view->events[i]));
+	}
 }
 
 void span_pack(const Span *span, GString *out)
@@ -109,23 +188,27 @@ void span_pack(const Span *span, GString *out)
 	pack_signed(out, span->last_start_ns);
 	pack_signed(out, view->last_end_ns);
 	pack_signed(out, view->window_ns);
-	pack_varint(out, view->ended);
-	pack_events(span->events, out);
-	pack_events(span->sampled_events, out);
+	tally_varint_append(out, view->ended);
+	pack_events(span, out);
 	pack_signed(out, view->received_unix_ns);
 	pack_signed(out, view->skew_ns);
-	pack_varint(out, view->cpus);
+	tally_varint_append(out, view->cpus);
 	pack_string(out, view->boot_id);
 	pack_string(out, view->agent_version);
 	pack_string(out, view->kernel);
 	pack_string(out, view->arch);
-	pack_varint(out, span->sequence);
+	tally_varint_append(out, span->sequence);
 }
 
-static void unpack_events(Span *span, GPtrArray *events, struct cursor *cursor)
+static void unpack_events(Span *span, struct cursor *cursor)
 {
-	for (uint64_t left = cursor_varint(cursor); left && !cursor->failed; left--)
-		add_event(span, events, cursor_string(cursor));
+	for (uint64_t left = cursor_varint(cursor); left && !cursor->failed; left--) {
+		const char *event = cursor_string(cursor);
+		struct store_measure measure = { cursor_string(cursor) };
+
+		measure.aggregation = cursor_varint(cursor);
+		add_event(span, event, measure, cursor_varint(cursor));
+	}
 }
 
 Span *span_unpack(const void *data, size_t size, GError **error)
@@ -139,8 +222,7 @@ Span *span_unpack(const void *data, size_t size, GError **error)
 	span->view.last_end_ns = unpack_signed(&cursor);
 	span->view.window_ns = unpack_signed(&cursor);
 	span->view.ended = cursor_varint(&cursor);
-	unpack_events(span, span->events, &cursor);
-	unpack_events(span, span->sampled_events, &cursor);
+	unpack_events(span, &cursor);
 	latest.received_unix_ns = unpack_signed(&cursor);
 	latest.skew_ns = unpack_signed(&cursor);
 	latest.cpus = cursor_varint(&cursor);

@@ -103,7 +103,7 @@ bool store_query_check(const struct store_query *query, size_t bytes, GError **e
 				  "the query ran past its deadline\n"
 				  "  narrow its range or its match, or raise --query-timeout");
 	if (query->max_bytes && bytes > query->max_bytes)
-		return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
+		return tally_fail(error, TALLY_ERROR_MEMORY_LIMIT,
 				  "the query needs more than %s bytes of memory\n"
 				  "  narrow its range or its match, or raise --query-memory",
 				  tally_digits_grouped(query->max_bytes).text);
@@ -114,6 +114,12 @@ bool store_facts(Store *store, const struct store_query *query, store_facts_fn e
 		 GError **error)
 {
 	return store->backend->facts(store->self, query, each, context, error);
+}
+
+bool store_series_facts(Store *store, const struct store_query *query, store_series_facts_fn each,
+			void *context, GError **error)
+{
+	return store->backend->series_facts(store->self, query, each, context, error);
 }
 
 bool store_stacks(Store *store, const struct store_query *query, const char *const *by,

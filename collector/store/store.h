@@ -43,7 +43,7 @@ struct store_item {
 	char *reason; /* for REJECTED and RETRY; the caller frees it */
 };
 
-/* Sets each outcome. Concurrent calls commit as a group. BUSY or UNAVAILABLE means push back. */
+/* Sets each outcome. Concurrent calls commit as a group. A transient error means push back. */
 bool store_put(Store *store, struct store_item *items, size_t n_items, GError **error);
 
 /* An unbroken run of one capture on one host, with one set of labels. */
@@ -51,8 +51,10 @@ struct store_source {
 	uint64_t id;		 /* a hash of the rest: the same on every back end */
 	const char *agent, *run; /* hex */
 	const char *host, *capture;
-	GHashTable *labels; /* host, agent, capture and the agent's own */
-	char id_text[17];   /* hex */
+	GHashTable *labels;		  /* host, agent, capture and the agent's own */
+	char id_text[17];		  /* hex */
+	const char *const *sample_labels; /* as TallyBatch has them */
+	bool imported; /* from another tool's profile, and not measured by an agent */
 };
 
 struct store_query {
@@ -69,8 +71,9 @@ struct store_query {
 	const char *event;	     /* NULL for all, but not in store_stacks() */
 	const TallySelector *match;
 	int64_t deadline_ns; /* monotonic, or 0. Past it, TALLY_ERROR_TIMEOUT */
-	size_t max_bytes;    /* or 0. Past it, TALLY_ERROR_UNSUPPORTED with advice to narrow it */
+	size_t max_bytes;    /* or 0. Past it, TALLY_ERROR_MEMORY_LIMIT with advice to narrow it */
 	size_t max_nodes;    /* or 0 for all. Lets store_stacks() cut a larger tree to about this */
+	bool without_imports, only_imports;
 };
 
 /*
@@ -83,6 +86,12 @@ bool store_plan(Store *store, struct store_query *query, GError **error);
 /* Fails if the query is past its deadline, or if `bytes` are more than it may hold. */
 bool store_query_check(const struct store_query *query, size_t bytes, GError **error);
 
+/* What an event's counts and weights mean. One source has one for each of its events. */
+struct store_measure {
+	const char *unit;
+	Tally__Aggregation aggregation;
+};
+
 struct store_facts {
 	const struct store_source *source;
 	const char *event;
@@ -90,12 +99,34 @@ struct store_facts {
 	bool primary;	   /* the copy that tally_batch_find_reading() picks */
 	int64_t bucket_ns; /* without a step, the query's from_ns */
 	struct tally_facts facts;
+	struct store_measure measure;
 };
 
-/* One call for each (source, position, event, bucket). Terms about samples are ignored. */
+/* One call for each (source, position, event, bucket). Terms about its samples are ignored. */
 typedef bool (*store_facts_fn)(void *context, const struct store_facts *row, GError **error);
 bool store_facts(Store *store, const struct store_query *query, store_facts_fn each, void *context,
 		 GError **error);
+
+/* What tally_facts_of_label_sets() gives for an event's primary reading, summed. */
+struct store_series_facts {
+	const struct store_source *source;
+	const char *event;
+	struct store_measure measure;
+	struct tally_label_set labels;
+	int64_t bucket_ns;
+	struct tally_facts facts;
+};
+
+/*
+ * A call for each (source, event, label set, bucket), which may come more than once and then adds.
+ * The calls of one source come together. Terms about "cpu" are ignored. Data that was stored in
+ * format 1 has no such rows: where they add up to less than store_facts() says, the rest is
+ * unknown.
+ */
+typedef bool (*store_series_facts_fn)(void *context, const struct store_series_facts *row,
+				      GError **error);
+bool store_series_facts(Store *store, const struct store_query *query, store_series_facts_fn each,
+			void *context, GError **error);
 
 struct store_weight {
 	uint32_t node;
@@ -145,6 +176,7 @@ struct store_span {
 	int64_t window_ns;				   /* its longest */
 	bool ended;					   /* its last window has come */
 	const char *const *events, *const *sampled_events; /* in order of name */
+	const struct store_measure *measures;		   /* one for each of `events` */
 	/* Of its batch with the highest sequence number: */
 	int64_t received_unix_ns, skew_ns;
 	const char *boot_id, *agent_version, *kernel, *arch;

@@ -19,18 +19,18 @@ FLEETS = [10_000, 100_000]
 
 
 def in_tier(number):
-    return f"table = 'rollups' AND partition LIKE '({number},%'"
+    return f"table = 'rollups_v2' AND partition LIKE '({number},%'"
 
 
 # Where each is, and for how long it stays on disk by default: its keep, and one partition more.
 PARTS = {
-    "raw batches": ("table = 'batches'", 25 * HOUR),
+    "raw batches": ("table = 'batches_v2'", 25 * HOUR),
     "single windows": (in_tier(0), 5 * HOUR),
     "the 1m tier": (in_tier(1), 36 * HOUR + DAY),
     "the 10m tier": (in_tier(2), 5 * DAY),
     "the 1h tier": (in_tier(3), 31 * DAY),
-    "receipts": ("table = 'receipts'", 31 * DAY),
-    "the dictionary": ("table = 'dictionary'", 31 * DAY),
+    "receipts": ("table = 'receipts_v2'", 31 * DAY),
+    "the dictionary": ("table = 'dictionary_v2'", 31 * DAY),
 }
 
 
@@ -82,7 +82,7 @@ def batch_cost(backend, row):
         what, note = f"Flame graph of {hosts} hosts over an hour", f"{sent['samples']:,} samples"
         row(what, "s", [seconds for seconds, _ in runs], note=note)
 
-        backend.server.sql("OPTIMIZE TABLE tally.rollups FINAL")
+        backend.server.sql("OPTIMIZE TABLE tally.rollups_v2 FINAL")
         for what, (which, _) in PARTS.items():
             size = backend.server.sql(
                 f"SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND {which}"

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from harness import AGENT, released
-from harness.clickhouse import PROGRAM, Cluster
+from harness.clickhouse import Cluster
 
 pytestmark = pytest.mark.skipif(not released.FAKETIME, reason="needs libfaketime")
 
@@ -35,7 +35,6 @@ def test_an_sqlite_store(start_collector, tmp_path):
     released.expect_released_answers(collector, "sqlite")
 
 
-@pytest.mark.skipif(not PROGRAM, reason="needs clickhouse-server")
 def test_clickhouse_tables(start_collector, tmp_path):
     with Cluster(tmp_path, shards=1) as cluster:
         (server,) = cluster.start().servers

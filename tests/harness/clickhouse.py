@@ -8,6 +8,8 @@ import subprocess
 import uuid
 from pathlib import Path
 
+import pytest
+
 from harness import ROOT, wait_for
 from harness.servers import Server
 
@@ -75,6 +77,8 @@ class Chdb(Engine):
 
 class ClickHouse(Engine):
     def __init__(self, folder, stack):
+        if not PROGRAM:
+            pytest.skip("needs clickhouse-server")
         config = Path(folder) / "config.xml"
         super().__init__(folder, [PROGRAM, f"--config-file={config}"])
         names = ["http_port", "tcp_port", "https_port", "interserver_http_port"]

@@ -5,9 +5,10 @@
 #include "collector/store/clickhouse/crew.h"
 #include "collector/store/clickhouse/documents.h"
 #include "collector/store/clickhouse/expire.h"
-#include "collector/store/clickhouse/legacy.h"
+#include "collector/store/clickhouse/load.h"
 #include "collector/store/clickhouse/put.h"
 #include "collector/store/clickhouse/raw.h"
+#include "collector/store/clickhouse/receipts.h"
 #include "collector/store/clickhouse/spans.h"
 #include "collector/store/clickhouse/sums.h"
 
@@ -16,7 +17,6 @@ void ch_disconnect(void *backend)
 	ClickHouse *self = backend;
 
 	ch_crew_leave(self);
-	g_clear_pointer(&self->legacy, g_array_unref);
 	convoy_free(self->puts);
 	convoy_free(self->document_puts);
 	ch_words_free(self->words);
@@ -43,11 +43,26 @@ ClickHouse *ch_connect(const struct store_options *options, GError **error)
 	return self;
 }
 
+static bool check_not_loading(ClickHouse *self, GError **error)
+{
+	struct load_progress progress;
+
+	if (!ch_load_progress(self, &progress, error))
+		return false;
+	return progress.pieces >= LOAD_COMPLETE ||
+	       (!progress.fingerprint && self->schema.versions.first == CH_SCHEMA_VERSION) ||
+	       tally_fail(error, TALLY_ERROR_CONFLICT,
+			  "the migration into the database %s is unfinished\n"
+			  "  let it finish, or run it again with --migrate to resume it",
+			  ch_client_database(self->client));
+}
+
 static void *open_clickhouse(const struct store_options *options, GError **error)
 {
 	ClickHouse *self = ch_connect(options, error);
 
-	if (self && !ch_legacy_load(self, error))
+	if (self && (!check_not_loading(self, error) ||
+		     !ch_receipts_have_ranges(self->client, &self->has_receipt_ranges, error)))
 		g_clear_pointer(&self, ch_disconnect);
 	return self;
 }
@@ -66,7 +81,7 @@ static bool get_horizons(void *backend, struct horizons *horizons, GError **erro
 static bool find_oldest(ClickHouse *self, int64_t horizon_ns, int64_t *oldest_ns, GError **error)
 {
 	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT count(), min(first_start) FROM spans WHERE last_start >= %" PRId64,
+		"SELECT count(), min(first_start) FROM spans_v2 WHERE last_start >= %" PRId64,
 		horizon_ns);
 
 	if (!ch_select_run(select, self->client, NULL, error))
@@ -82,7 +97,7 @@ static bool get_status(void *backend, struct store_status *status, GError **erro
 {
 	ClickHouse *self = backend;
 	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT sum(n) FROM (SELECT sum(pending) AS n FROM marks WHERE tier = 1 "
+		"SELECT sum(n) FROM (SELECT sum(pending) AS n FROM marks_v2 WHERE tier = 1 "
 		"GROUP BY bucket, source, token HAVING n > 0)");
 	struct horizons horizons;
 
@@ -109,6 +124,7 @@ const struct store_backend clickhouse_backend = {
 	.horizons = get_horizons,
 	.put = ch_put,
 	.facts = ch_facts,
+	.series_facts = ch_series_facts,
 	.stacks = ch_stacks,
 	.batches = ch_batches,
 	.spans = ch_spans,

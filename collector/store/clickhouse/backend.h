@@ -1,7 +1,8 @@
-/* Opens the back end for a migration, which a collector would refuse to do halfway through one. */
+/* Connects for a migration. Unlike the back end's open(), it takes a database in any state. */
 #pragma once
 
 #include "collector/store/clickhouse/database.h"
 
 ClickHouse *ch_connect(const struct store_options *options, GError **error);
 void ch_disconnect(void *backend);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ClickHouse, ch_disconnect)

@@ -1,10 +1,11 @@
 #include "collector/store/clickhouse/client.h"
 
-#include <curl/curl.h>
 #include <stdlib.h>
 
 #include "collector/store/backend.h"
+#include "tally/base/curl.h"
 #include "tally/base/file.h"
+#include "tally/base/text.h"
 
 #define DEFAULT_DATABASE "tally"
 #define DEFAULT_TIMEOUT_NS (60 * NS_PER_S)
@@ -115,8 +116,7 @@ static bool read_credentials(ChClient *client, const char *path, GError **error)
 		return false;
 
 	const char *text = g_bytes_get_data(bytes, &size);
-	client->credentials =
-		g_strstrip(g_strdup(text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0)));
+	client->credentials = g_strstrip(g_strdup(text + tally_text_bom_size(text, size)));
 	return (strlen(text) == size && strchr(client->credentials, ':') &&
 		!strpbrk(client->credentials, "\r\n")) ||
 	       tally_fail(error, TALLY_ERROR_INVALID,
@@ -248,18 +248,13 @@ static CURLcode perform(ChClient *client, const char *server, struct exchange *e
 		curl_slist_append(headers, "Content-Type: application/octet-stream");
 	curl_easy_setopt(curl, CURLOPT_URL, url->str);
 	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-	curl_easy_setopt(curl, CURLOPT_PROXY, "");
-	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	tally_curl_set_up(curl, client->ca_file);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
 	curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, left_ms);
 	curl_easy_setopt(curl, CURLOPT_USERPWD, client->credentials);
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
-	if (client->ca_file) {
-		curl_easy_setopt(curl, CURLOPT_CAINFO, client->ca_file);
-		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-	}
 
 	CURLcode result = curl_easy_perform(curl);
 	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
@@ -271,6 +266,11 @@ static CURLcode perform(ChClient *client, const char *server, struct exchange *e
 	else
 		curl_easy_cleanup(curl);
 	return result;
+}
+
+static bool is_absence(long exception)
+{
+	return exception == UNKNOWN_TABLE || exception == UNKNOWN_DATABASE;
 }
 
 static bool fail_with_exception(struct exchange *exchange, const char *server, long status,
@@ -287,12 +287,11 @@ static bool fail_with_exception(struct exchange *exchange, const char *server, l
 		code = TALLY_ERROR_TIMEOUT;
 		remedy = "narrow the query's range or its match, or raise --query-timeout";
 	} else if (exchange->exception == MEMORY_LIMIT_EXCEEDED) {
-		code = TALLY_ERROR_UNSUPPORTED;
+		code = TALLY_ERROR_MEMORY_LIMIT;
 		remedy = "narrow the query's range or its match, or raise max_memory_usage there";
 	} else if (exchange->exception == TOO_MANY_PARTS) {
 		code = TALLY_ERROR_OVERLOADED;
-	} else if (exchange->exception == UNKNOWN_TABLE ||
-		   exchange->exception == UNKNOWN_DATABASE) {
+	} else if (is_absence(exchange->exception)) {
 		cause = CH_ABSENCE;
 		remedy = CH_ABSENCE_REMEDY;
 	} else if (status == 401 || status == 403) {
@@ -426,8 +425,10 @@ bool ch_select_run(ChSelect *select, ChClient *client, const struct store_query 
 	struct exchange exchange = { .sql = sql, .lists = select->lists, .reply = select->result };
 
 	set_limits(&exchange, limits);
-	if (!send_to_any(client, &exchange, error))
+	if (!send_to_any(client, &exchange, error)) {
+		select->absent = is_absence(exchange.exception);
 		return false;
+	}
 	select->rows = cursor_over(select->result->str, select->result->len);
 	return true;
 }
@@ -450,9 +451,14 @@ void ch_select_free(ChSelect *select)
 	g_free(select);
 }
 
-bool ch_error_is_absence(const GError *error)
+bool ch_server_time(ChClient *client, int64_t *unix_ns, GError **error)
 {
-	return g_str_has_prefix(error->message, CH_ABSENCE);
+	g_autoptr(ChSelect) select = ch_select_new("SELECT toUInt32(now())");
+
+	if (!ch_select_run(select, client, NULL, error))
+		return false;
+	*unix_ns = cursor_u32(&select->rows) * NS_PER_S;
+	return true;
 }
 
 bool ch_push_back(GError **error)
@@ -461,7 +467,7 @@ bool ch_push_back(GError **error)
 		return false;
 
 	bool late = (*error)->code == TALLY_ERROR_TIMEOUT;
-	if (late || (*error)->code == TALLY_ERROR_UNSUPPORTED) {
+	if (late || (*error)->code == TALLY_ERROR_MEMORY_LIMIT) {
 		g_clear_error(error);
 		tally_error_set(error, TALLY_ERROR_UNAVAILABLE,
 				"ClickHouse %s\n  check that every server is up and not overloaded",

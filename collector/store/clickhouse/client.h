@@ -36,6 +36,7 @@ typedef struct {
 	GArray *lists;
 	GString *result;
 	struct cursor rows;
+	bool absent; /* it failed because the database or a table does not exist */
 } ChSelect;
 
 ChSelect *ch_select_new(const char *format, ...) G_GNUC_PRINTF(1, 2);
@@ -50,10 +51,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChSelect, ch_select_free)
 /* Fails if the rows read so far were not of the shape expected. */
 bool ch_select_check(const ChSelect *select, GError **error);
 
+/* What the server's clock reads, to the second. */
+bool ch_server_time(ChClient *client, int64_t *unix_ns, GError **error);
+
 #define CH_ABSENCE "ClickHouse lacks Tally's tables"
 #define CH_ABSENCE_REMEDY "restore the server that lost them, or drop the database and restart"
 
-/* Whether the error says that the database or a table does not exist. */
-bool ch_error_is_absence(const GError *error);
-/* Is false. Turns an error that would advise to narrow a query into one that says to wait. */
+/* Turns an error that would advise to narrow a query into one that says to wait. Returns false. */
 bool ch_push_back(GError **error);

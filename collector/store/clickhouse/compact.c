@@ -26,7 +26,7 @@ static bool take_marks(struct step *step, unsigned n_buckets, int64_t now_unix_n
 {
 	g_autoptr(ChSelect) select = ch_select_new(
 		"SELECT tier, bucket, source, groupArray(token), groupArray(n) FROM ("
-		"SELECT tier, bucket, source, token, sum(pending) AS n FROM marks WHERE (0");
+		"SELECT tier, bucket, source, token, sum(pending) AS n FROM marks_v2 WHERE (0");
 	struct cursor *rows = &select->rows;
 
 	for (unsigned tier = 1; tier < TIERS; tier++)
@@ -74,7 +74,7 @@ static bool sum_below(struct step *step, ChSelect *select, unsigned kind, const 
 	       sizeof(last_ns));
 	ch_select_add(select,
 		      " PREWHERE tier = %u AND kind = %u AND period >= %" PRId64
-		      " AND period <= %" PRId64 " AND (period, source) IN due GROUP BY %s",
+		      " AND period <= %" PRId64 " AND (period, source) IN due %s",
 		      step->tier - 1, kind, first_ns, last_ns, rest);
 	g_string_append_len(ch_select_list(select, "due", "a Int64, b UInt64"), step->buckets->str,
 			    step->buckets->len);
@@ -96,16 +96,42 @@ static struct ch_place read_place(const struct step *step, struct cursor *rows)
 static bool sum_facts(struct step *step, GError **error)
 {
 	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT period, source, " CH_SUM_FACTS " FROM rollups FINAL");
+		ch_select_new("SELECT period, source, " CH_SUM_FACTS " FROM rollups_v2 FINAL");
+	g_autoptr(GStringChunk) text = g_string_chunk_new(KIB);
 
-	if (!sum_below(step, select, CH_FACTS, "period, source, position, event", error))
+	if (!sum_below(step, select, CH_FACTS, "GROUP BY period, source, position, event", error))
 		return false;
 	while (select->rows.left) {
 		struct ch_place place = read_place(step, &select->rows);
 		struct store_facts row;
-		G_GNUC_UNUSED g_autofree char *event = ch_facts_read(&select->rows, &row);
 
+		ch_facts_read(&select->rows, &row, text);
 		ch_rows_add_facts(step->rows, &place, &row);
+	}
+	return ch_select_check(select, error);
+}
+
+/* ClickHouse cannot read their packed form, so it only gathers the rows of each bucket. */
+static bool sum_series_facts(struct step *step, GError **error)
+{
+	g_autoptr(ChSelect) select = ch_select_new(
+		"SELECT period, source, any(event_name), any(unit), any(aggregation), "
+		"sum(version), groupArray(series_facts) FROM rollups_v2 FINAL");
+	g_autoptr(GStringChunk) text = g_string_chunk_new(KIB);
+	struct cursor *rows = &select->rows;
+
+	if (!sum_below(step, select, CH_SERIES_FACTS, "GROUP BY period, source, event", error))
+		return false;
+	while (rows->left) {
+		g_autoptr(SeriesFacts) table = series_facts_new();
+		struct ch_place place = read_place(step, rows);
+		struct store_measure measure;
+		const char *event = ch_event_read(rows, &measure, text);
+		uint64_t version = cursor_u64(rows);
+
+		if (!ch_series_facts_read(rows, table, error))
+			return false;
+		ch_rows_add_series_facts(step->rows, &place, event, &measure, version, table);
 	}
 	return ch_select_check(select, error);
 }
@@ -115,14 +141,15 @@ static bool sum_samples(struct step *step, GError **error)
 	g_autoptr(GArray) samples = g_array_new(false, false, sizeof(struct ch_sample));
 	g_autoptr(ChSelect) select = ch_select_new("SELECT period, source, event, a_series, "
 						   "a_stack, a_cpu, sum(a_count), sum(a_weight) "
-						   "FROM rollups FINAL ARRAY JOIN series AS "
+						   "FROM rollups_v2 FINAL ARRAY JOIN series AS "
 						   "a_series, stacks AS a_stack, cpus AS a_cpu, "
 						   "counts AS a_count, weights AS a_weight");
 	struct cursor *rows = &select->rows;
 	struct ch_place place = { 0 };
 
 	if (!sum_below(step, select, CH_SAMPLES,
-		       "period, source, event, a_series, a_stack, a_cpu ORDER BY period, source",
+		       "GROUP BY period, source, event, a_series, a_stack, a_cpu "
+		       "ORDER BY period, source",
 		       error))
 		return false;
 	while (rows->left) {
@@ -159,7 +186,8 @@ bool ch_compact(ClickHouse *self, int64_t now_unix_ns, bool *more, GError **erro
 		return true;
 	n_buckets = buckets->len / (2 * sizeof(uint64_t));
 	/* Had a shard gone since the marks were read, its buckets would be cleared unsummed. */
-	if (!sum_facts(&step, error) || !sum_samples(&step, error) ||
+	if (!sum_facts(&step, error) || !sum_series_facts(&step, error) ||
+	    !sum_samples(&step, error) ||
 	    !ch_layout_check(self->client, self->schema.cluster, error) ||
 	    !ch_rows_insert(rows, self->client, &step.limits, error)) {
 		self->step_buckets = MAX(n_buckets / 4, 1);

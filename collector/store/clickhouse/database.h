@@ -28,7 +28,7 @@ typedef struct {
 	ChSchema schema;
 	ChHorizons *horizons;
 	Convoy *puts, *document_puts;
-	GArray *legacy; /* see legacy.h */
+	bool has_receipt_ranges;
 
 	/* Of the thread that commits batches: */
 	ChWords *words;

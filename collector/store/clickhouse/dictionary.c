@@ -74,24 +74,21 @@ static void add_function(ChWords *words, const struct digest_function *entry)
 {
 	if (!is_new(words, KIND_FUNCTION, entry->hash))
 		return;
-	pack_varint(words->body, entry->function.kind);
-	pack_varint(words->body, entry->function.start);
+	tally_varint_append(words->body, entry->function.kind);
+	tally_varint_append(words->body, entry->function.start);
 	pack_string(words->body, entry->function.build_id);
 	pack_string(words->body, entry->function.file);
 	pack_string(words->body, entry->function.name);
+	pack_string(words->body, entry->function.source_file);
+	tally_varint_append(words->body, entry->function.start_line);
 	end_entry(words, KIND_FUNCTION, entry->hash);
 }
 
 static void add_series(ChWords *words, const struct digest_series *entry)
 {
-	const struct tally_context *context = &entry->series.context;
-	const char *texts[] = { entry->series.event, context->comm,	 context->cgroup,
-				context->unit,	     context->container, context->pod };
-
 	if (!is_new(words, KIND_SERIES, entry->hash))
 		return;
-	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
-		pack_string(words->body, texts[i]);
+	series_pack(&entry->series, words->body);
 	end_entry(words, KIND_SERIES, entry->hash);
 }
 
@@ -137,7 +134,7 @@ bool ch_words_insert(ChWords *words, const struct store_query *limits, GError **
 	g_autoptr(GString) rows = words->rows;
 
 	words->rows = g_string_new(NULL);
-	if (ch_insert(words->client, limits, "dictionary", rows, error))
+	if (ch_insert(words->client, limits, "dictionary_v2", rows, error))
 		return true;
 	forget(words);
 	return false;
@@ -230,7 +227,7 @@ static bool fetch_kind(ChGlossary *glossary, unsigned kind, size_t other_bytes, 
 		return true;
 
 	ChSelect *select = ch_select_new(
-		"SELECT id, any(body) FROM dictionary PREWHERE kind = %u AND id IN wanted AND "
+		"SELECT id, any(body) FROM dictionary_v2 PREWHERE kind = %u AND id IN wanted AND "
 		"period >= %" PRId64 " AND period < %" PRId64 " GROUP BY id",
 		kind, align_down(glossary->query->from_ns, CH_DAY_NS), glossary->query->to_ns);
 	GString *wanted = ch_select_list(select, "wanted", "id UInt64");
@@ -250,7 +247,7 @@ static bool fetch_kind(ChGlossary *glossary, unsigned kind, size_t other_bytes, 
 		entry->size = body.left;
 	}
 	if (*n_fetched != entries->n_rows)
-		return tally_fail(error, TALLY_ERROR_FAILED,
+		return tally_fail(error, TALLY_ERROR_DAMAGED,
 				  "ClickHouse lacks stacks or labels that its samples refer to\n"
 				  "  a shard has lost data: restore it, or ask for another range");
 	glossary->bytes += select->result->len + wanted->len + tally_intern_bytes(entries);
@@ -273,13 +270,15 @@ static uint32_t function_in(ChGlossary *glossary, uint64_t hash, TallyTree *tree
 
 	if (!entry->in_tree) {
 		struct cursor body = cursor_over(entry->body, entry->size);
-		struct tally_function function;
+		struct tally_function function = { 0 };
 
 		function.kind = cursor_varint(&body);
 		function.start = cursor_varint(&body);
 		function.build_id = cursor_string(&body);
 		function.file = cursor_string(&body);
 		function.name = cursor_string(&body);
+		function.source_file = cursor_string(&body);
+		function.start_line = cursor_varint(&body);
 		entry->in_tree = tally_tree_add_function(tree, &function) + 1;
 	}
 	return entry->in_tree - 1;
@@ -309,17 +308,11 @@ uint32_t ch_glossary_node(ChGlossary *glossary, uint64_t hash, TallyTree *tree)
 	return node_in(glossary, KIND_STACK, hash, tree);
 }
 
-struct series ch_glossary_series(const ChGlossary *glossary, uint64_t hash)
+struct series ch_glossary_series(const ChGlossary *glossary, uint64_t hash,
+				 struct tally_label labels[static TALLY_MAX_LABELS])
 {
 	const struct entry *entry = find(glossary, KIND_SERIES, hash);
 	struct cursor body = cursor_over(entry ? entry->body : NULL, entry ? entry->size : 0);
-	struct series series;
 
-	series.event = cursor_string(&body);
-	series.context.comm = cursor_string(&body);
-	series.context.cgroup = cursor_string(&body);
-	series.context.unit = cursor_string(&body);
-	series.context.container = cursor_string(&body);
-	series.context.pod = cursor_string(&body);
-	return series;
+	return series_unpack(&body, labels);
 }

@@ -34,4 +34,6 @@ void ch_glossary_want_series(ChGlossary *glossary, uint64_t hash);
 bool ch_glossary_fetch(ChGlossary *glossary, size_t other_bytes, GError **error);
 
 uint32_t ch_glossary_node(ChGlossary *glossary, uint64_t hash, TallyTree *tree);
-struct series ch_glossary_series(const ChGlossary *glossary, uint64_t hash);
+/* Keeps the labels in `labels`. A hash that was not fetched gives a series with none. */
+struct series ch_glossary_series(const ChGlossary *glossary, uint64_t hash,
+				 struct tally_label labels[static TALLY_MAX_LABELS]);

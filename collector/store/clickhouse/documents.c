@@ -25,7 +25,7 @@ bool ch_put_documents(void *backend, const struct store_document *documents, siz
 /* Above all that are stored, so that the last write wins whatever the collectors' clocks say. */
 static bool next_version(ClickHouse *self, int64_t *version, GError **error)
 {
-	g_autoptr(ChSelect) select = ch_select_new("SELECT max(version) FROM documents");
+	g_autoptr(ChSelect) select = ch_select_new("SELECT max(version) FROM documents_v2");
 
 	if (!ch_select_run(select, self->client, NULL, error))
 		return false;
@@ -34,6 +34,18 @@ static bool next_version(ClickHouse *self, int64_t *version, GError **error)
 	int64_t now_ns = tally_unix_ns();
 	*version = MAX(highest + 1, now_ns);
 	return true;
+}
+
+void ch_document_write(const struct store_document *document, int64_t version, GString *rows)
+{
+	size_t size = 0;
+	const void *body = document->body ? g_bytes_get_data(document->body, &size) : NULL;
+
+	row_bytes(rows, document->kind, strlen(document->kind));
+	row_bytes(rows, document->key, strlen(document->key));
+	row_u64(rows, version);
+	row_u64(rows, document->expires_unix_ns);
+	row_bytes(rows, body, size);
 }
 
 bool ch_documents_commit(void *backend, void *const *loads, size_t n_loads, GError **error)
@@ -47,20 +59,10 @@ bool ch_documents_commit(void *backend, void *const *loads, size_t n_loads, GErr
 	for (size_t i = 0; i < n_loads; i++) {
 		const struct load *load = loads[i];
 
-		for (size_t j = 0; j < load->n_documents; j++) {
-			const struct store_document *document = &load->documents[j];
-			size_t size = 0;
-			const void *body =
-				document->body ? g_bytes_get_data(document->body, &size) : NULL;
-
-			row_bytes(rows, document->kind, strlen(document->kind));
-			row_bytes(rows, document->key, strlen(document->key));
-			row_u64(rows, version++);
-			row_u64(rows, document->expires_unix_ns);
-			row_bytes(rows, body, size);
-		}
+		for (size_t j = 0; j < load->n_documents; j++)
+			ch_document_write(&load->documents[j], version++, rows);
 	}
-	return ch_insert(self->client, NULL, "documents", rows, error);
+	return ch_insert(self->client, NULL, "documents_v2", rows, error);
 }
 
 /* Text goes into a statement as hex digits, which cannot be anything but its bytes. */
@@ -92,7 +94,7 @@ bool ch_documents(void *backend, const char *kind, const char *prefix, store_doc
 	ClickHouse *self = backend;
 	g_autofree char *past = past_prefix(prefix);
 	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT key, expires, body FROM documents FINAL PREWHERE kind = ");
+		ch_select_new("SELECT key, expires, body FROM documents_v2 FINAL PREWHERE kind = ");
 
 	add_text(select, kind);
 	ch_select_add(select, " AND key >= ");

@@ -8,5 +8,8 @@ bool ch_put_documents(void *self, const struct store_document *documents, size_t
 /* What the convoy of documents calls. */
 bool ch_documents_commit(void *self, void *const *loads, size_t n_loads, GError **error);
 
+/* Appends a row of the table. */
+void ch_document_write(const struct store_document *document, int64_t version, GString *rows);
+
 bool ch_documents(void *self, const char *kind, const char *prefix, store_document_fn each,
 		  void *context, GError **error);

@@ -5,22 +5,12 @@
 #define DECLARE_EVERY_NS (60 * NS_PER_S)
 #define MAX_DELETED_ROWS 5000 /* in one statement, which spells them out */
 
-static bool read_server_clock(ClickHouse *self, int64_t *unix_ns, GError **error)
-{
-	g_autoptr(ChSelect) select = ch_select_new("SELECT toUInt32(now())");
-
-	if (!ch_select_run(select, self->client, NULL, error))
-		return false;
-	*unix_ns = cursor_u32(&select->rows) * NS_PER_S;
-	return true;
-}
-
 /* One collector with a wrong clock could expire everyone's data. */
 static bool check_clock(ClickHouse *self, GError **error)
 {
 	int64_t ours_ns = tally_unix_ns(), theirs_ns;
 
-	if (!read_server_clock(self, &theirs_ns, error))
+	if (!ch_server_time(self->client, &theirs_ns, error))
 		return false;
 	return ours_ns - theirs_ns < CH_STAGE_NS ||
 	       tally_fail(error, TALLY_ERROR_FAILED,
@@ -49,7 +39,7 @@ static bool settle_marks(ClickHouse *self, GError **error)
 {
 	g_autoptr(ChRows) rows = ch_rows_new();
 	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT tier, bucket, source, token, sum(pending) AS n FROM marks "
+		ch_select_new("SELECT tier, bucket, source, token, sum(pending) AS n FROM marks_v2 "
 			      "GROUP BY tier, bucket, source, token HAVING n < 0");
 
 	if (!ch_select_run(select, self->client, NULL, error))
@@ -67,7 +57,7 @@ static bool settle_marks(ClickHouse *self, GError **error)
 static bool spare_marked(ClickHouse *self, struct horizons *clear, GError **error)
 {
 	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT tier, min(bucket) FROM (SELECT tier, bucket FROM marks "
+		"SELECT tier, min(bucket) FROM (SELECT tier, bucket FROM marks_v2 "
 		"GROUP BY tier, bucket, source, token HAVING sum(pending) != 0) GROUP BY tier");
 
 	if (!ch_select_run(select, self->client, NULL, error))
@@ -125,23 +115,23 @@ static bool delete_rows(ClickHouse *self, const char *table, const char *key, Ch
 static bool delete_spans(ClickHouse *self, int64_t oldest_ns, GError **error)
 {
 	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT source FROM spans GROUP BY source HAVING max(last_start) < %" PRId64,
+		"SELECT source FROM spans_v2 GROUP BY source HAVING max(last_start) < %" PRId64,
 		oldest_ns);
 	/* The test is made again, for a source that comes back meanwhile. */
 	g_autofree char *key = g_strdup_printf("last_start < %" PRId64 " AND source", oldest_ns);
 
-	return delete_rows(self, "spans", key, select, error);
+	return delete_rows(self, "spans_v2", key, select, error);
 }
 
 /* The oldest version goes first, or deleting the newest would bring it back. */
 static bool delete_documents(ClickHouse *self, int64_t now_ns, GError **error)
 {
 	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT cityHash64(kind, key, min(version)) FROM documents GROUP BY kind, key "
+		"SELECT cityHash64(kind, key, min(version)) FROM documents_v2 GROUP BY kind, key "
 		"HAVING argMax(expires, version) != 0 AND argMax(expires, version) < %" PRId64,
 		now_ns - CH_STAGE_NS);
 
-	return delete_rows(self, "documents", "cityHash64(kind, key, version)", select, error);
+	return delete_rows(self, "documents_v2", "cityHash64(kind, key, version)", select, error);
 }
 
 /*
@@ -158,12 +148,13 @@ static bool sweep(ClickHouse *self, const struct horizons *droppable, int64_t no
 	self->clear = clear;
 	for (unsigned tier = 0; tier < TIERS; tier++) {
 		gone.tier_ns[tier] = MIN(gone.tier_ns[tier], clear.tier_ns[tier]);
-		if (!drop_before(self, "rollups", tier, gone.tier_ns[tier], error))
+		if (!drop_before(self, "rollups_v2", tier, gone.tier_ns[tier], error))
 			return false;
 	}
-	return drop_before(self, "batches", 0, clear.raw_ns, error) &&
-	       drop_before(self, "receipts", TOP_TIER, horizons_oldest(&gone), error) &&
-	       drop_before(self, "dictionary", TOP_TIER, horizons_oldest(&gone), error) &&
+	return drop_before(self, "batches_v2", 0, clear.raw_ns, error) &&
+	       drop_before(self, "receipts_v2", TOP_TIER, horizons_oldest(&gone), error) &&
+	       drop_before(self, "receipt_ranges_v2", TOP_TIER, horizons_oldest(&gone), error) &&
+	       drop_before(self, "dictionary_v2", TOP_TIER, horizons_oldest(&gone), error) &&
 	       delete_spans(self, horizons_oldest(&gone), error) &&
 	       delete_documents(self, MIN(now_ns, tally_unix_ns()), error);
 }
@@ -192,7 +183,7 @@ bool ch_rewind(void *backend, const struct horizons *horizons, int64_t now_ns, G
 	ClickHouse *self = backend;
 	int64_t theirs_ns;
 
-	if (!read_server_clock(self, &theirs_ns, error))
+	if (!ch_server_time(self->client, &theirs_ns, error))
 		return ch_push_back(error);
 	if (ABS(now_ns - theirs_ns) >= CH_STAGE_NS)
 		return tally_fail(error, TALLY_ERROR_FAILED,

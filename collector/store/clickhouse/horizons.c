@@ -43,7 +43,7 @@ static void take_later(struct horizons *horizons, const struct horizons *other)
 static bool read_ring(ChClient *client, struct ch_horizons *horizons, GError **error)
 {
 	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT declared, since FROM horizons ORDER BY declared DESC");
+		ch_select_new("SELECT declared, since FROM horizons_v2 ORDER BY declared DESC");
 	struct store_query limits = { .deadline_ns = tally_monotonic_ns() + READ_TIMEOUT_NS };
 
 	*horizons = (struct ch_horizons){ 0 };
@@ -99,7 +99,7 @@ bool ch_horizons_declare(ChHorizons *shared, const struct horizons *horizons, in
 	row_number(row, now_unix_ns / SLOT_NS % SLOTS, 1);
 	row_u64(row, now_unix_ns);
 	row_array(row, horizons, TIERS + 1, sizeof(int64_t));
-	return ch_insert(shared->client, NULL, "horizons", row, error) &&
+	return ch_insert(shared->client, NULL, "horizons_v2", row, error) &&
 	       refresh(shared, &after, error);
 }
 
@@ -117,7 +117,7 @@ bool ch_horizons_rewind(ChHorizons *shared, const ChSchema *schema, const struct
 	struct ch_horizons read;
 
 	/* The deletion runs in the background, and spares what is inserted after it was ordered. */
-	if (!ch_schema_alter(schema, "horizons", "DELETE WHERE 1", error) ||
+	if (!ch_schema_alter(schema, "horizons_v2", "DELETE WHERE 1", error) ||
 	    !ch_horizons_declare(shared, horizons, now_unix_ns, error))
 		return false;
 	while (refresh(shared, &read, error)) {

@@ -1,6 +1,5 @@
 #include "collector/store/clickhouse/layout.h"
 
-#define SCHEMA_VERSION 1
 #define WITNESS 0 /* in place of a version */
 #define TIMEOUT_NS (10 * NS_PER_S)
 
@@ -86,7 +85,7 @@ bool ch_layout_record(const ChLayout *layout, ChClient *client, const char *clus
 {
 	/* In this order, so that a version on any shard vouches for a witness on all. */
 	return write_on_each_shard(layout, client, cluster ?: "", WITNESS, error) &&
-	       write_on_each_shard(layout, client, cluster ?: "", SCHEMA_VERSION, error);
+	       write_on_each_shard(layout, client, cluster ?: "", CH_SCHEMA_VERSION, error);
 }
 
 static bool check_shards(ChClient *client, const char *cluster, const char *weights,
@@ -116,32 +115,40 @@ static bool check_shards(ChClient *client, const char *cluster, const char *weig
 	return true;
 }
 
-bool ch_layout_check(ChClient *client, const char *cluster, GError **error)
+bool ch_layout_inspect(ChClient *client, const char *cluster, struct ch_versions *versions,
+		       GError **error)
 {
 	const char *database = ch_client_database(client);
 	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT max(version), uniqExactIf(key, version = %d), countIf(version = %d), "
-		"argMax(cluster, version), argMax(weights, version) FROM %s.schema_versions FINAL",
-		WITNESS, WITNESS, database);
+		"SELECT minIf(version, version != %d), max(version), uniqExactIf(key, version = "
+		"%d), "
+		"countIf(version = %d), argMax(cluster, version), argMax(weights, version) "
+		"FROM %s.schema_versions FINAL",
+		WITNESS, WITNESS, WITNESS, database);
+	g_autoptr(GError) failure = NULL;
 
-	if (!run(select, client, error))
-		return false;
+	*versions = (struct ch_versions){ 0 };
+	if (!run(select, client, &failure)) {
+		if (!select->absent)
+			g_propagate_error(error, g_steal_pointer(&failure));
+		return select->absent;
+	}
 
-	unsigned version = cursor_u32(&select->rows);
+	unsigned first = cursor_u32(&select->rows), version = cursor_u32(&select->rows);
 	size_t n_witnesses = cursor_u64(&select->rows), n_copies = cursor_u64(&select->rows);
 	g_autofree char *made_for = row_read_text(&select->rows);
 	g_autofree char *weights = row_read_text(&select->rows);
 	if (version == WITNESS)
-		return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
-				  CH_ABSENCE "\n  " CH_ABSENCE_REMEDY);
+		return true;
+	*versions = (struct ch_versions){ first, version };
 	if (!ch_select_check(select, error))
 		return false;
-	if (version != SCHEMA_VERSION)
+	if (version > CH_SCHEMA_VERSION)
 		return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
 				  "ClickHouse's database %s has schema version %u, and this "
 				  "collector knows %d\n"
 				  "  run a newer collector, or name another database in the URL",
-				  database, version, SCHEMA_VERSION);
+				  database, version, CH_SCHEMA_VERSION);
 	if (!g_str_equal(made_for, cluster ?: ""))
 		return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
 				  "the database %s was made %s --clickhouse-cluster%s%s\n"
@@ -149,4 +156,20 @@ bool ch_layout_check(ChClient *client, const char *cluster, GError **error)
 				  database, *made_for ? "with" : "without", *made_for ? " " : "",
 				  made_for);
 	return check_shards(client, cluster, weights, n_witnesses, n_copies, error);
+}
+
+bool ch_layout_check(ChClient *client, const char *cluster, GError **error)
+{
+	struct ch_versions versions;
+
+	if (!ch_layout_inspect(client, cluster, &versions, error))
+		return false;
+	if (!versions.latest)
+		return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
+				  CH_ABSENCE "\n  " CH_ABSENCE_REMEDY);
+	return versions.latest == CH_SCHEMA_VERSION ||
+	       tally_fail(error, TALLY_ERROR_UNAVAILABLE,
+			  "ClickHouse's database %s has the older schema version %u\n"
+			  "  start a collector on it, which upgrades it",
+			  ch_client_database(client), versions.latest);
 }

@@ -20,12 +20,19 @@ ChLayout *ch_layout_read(ChClient *client, const char *cluster, GError **error);
 void ch_layout_free(ChLayout *layout);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChLayout, ch_layout_free)
 
-/* Completes a new database, whose tables all exist. */
+#define CH_SCHEMA_VERSION 2
+
+/* Records this version, once its tables all exist. Collectors of an older one then stop. */
 bool ch_layout_record(const ChLayout *layout, ChClient *client, const char *cluster,
 		      GError **error);
 
-/*
- * Fails unless the database is whole, of our version, and spread as it was made. If it was never
- * completed, ch_error_is_absence() holds. The error is always one that makes an agent try again.
- */
+/* The versions of the schema that a database has had. Both are 0 if it was never completed. */
+struct ch_versions {
+	unsigned first, latest;
+};
+
+/* Fails if it has a newer version than ours, or is not spread as it was made. */
+bool ch_layout_inspect(ChClient *client, const char *cluster, struct ch_versions *versions,
+		       GError **error);
+/* Also fails unless it has our version. The error is always one that makes an agent try again. */
 bool ch_layout_check(ChClient *client, const char *cluster, GError **error);

@@ -1,7 +1,6 @@
 #include "collector/store/clickhouse/put.h"
 
 #include "collector/store/admission.h"
-#include "collector/store/clickhouse/legacy.h"
 #include "collector/store/clickhouse/raw.h"
 #include "collector/store/clickhouse/receipts.h"
 #include "collector/store/clickhouse/rollups.h"
@@ -57,7 +56,7 @@ static struct arrival *prepare(struct store_item *item)
 {
 	const Tally__Batch *message = item->batch->message;
 	struct arrival *arrival = g_new0(struct arrival, 1);
-	GBytes *identity = source_identity(message);
+	GBytes *identity = source_identity_of_batch(item->batch);
 
 	arrival->item = item;
 	arrival->identity = identity;
@@ -65,7 +64,11 @@ static struct arrival *prepare(struct store_item *item)
 		source_new(g_bytes_get_data(identity, NULL), g_bytes_get_size(identity), NULL);
 	arrival->digest = digest_new(item->batch);
 	arrival->raw = g_string_new(NULL);
-	ch_raw_write(item->batch, arrival->source->id, arrival->raw);
+	ch_raw_write(&(struct load_batch){ arrival->source, message->start_unix_ns,
+					   message->sequence, message->stub,
+					   cursor_over(g_bytes_get_data(item->batch->packed, NULL),
+						       g_bytes_get_size(item->batch->packed)) },
+		     arrival->source->id, arrival->raw);
 	arrival->receipt = (struct ch_receipt){ .run = ch_run_id(arrival->source->run),
 						.sequence = message->sequence,
 						.source = arrival->source->id,
@@ -109,8 +112,10 @@ static bool announce(Commit *commit, GError **error)
 		ch_receipt_write(receipt, rows);
 		row_u64(sources, receipt->source);
 	}
-	return ch_insert(client, &commit->limits, "receipts", rows, error) &&
+	return ch_insert(client, &commit->limits, "receipts_v2", rows, error) &&
 	       ch_receipts_read(&commit->receipts, client, &commit->limits, error) &&
+	       (!commit->self->has_receipt_ranges ||
+		ch_receipts_read_ranges(&commit->receipts, client, &commit->limits, error)) &&
 	       ch_lives_read(commit->lives, client, sources, &commit->limits, error);
 }
 
@@ -118,7 +123,7 @@ static bool announce(Commit *commit, GError **error)
 static bool count_sources(Commit *commit, GHashTable *counts, GError **error)
 {
 	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT if(agent IN wanted, agent, 0) AS who, uniqExact(source) FROM spans "
+		"SELECT if(agent IN wanted, agent, 0) AS who, uniqExact(source) FROM spans_v2 "
 		"WHERE last_start >= %" PRId64 " GROUP BY who",
 		horizons_oldest(&commit->horizons.current));
 	GString *wanted = ch_select_list(select, "wanted", "id UInt64");
@@ -144,8 +149,10 @@ static bool count_sources(Commit *commit, GHashTable *counts, GError **error)
 
 static bool admit_source(Commit *commit, struct arrival *arrival, GHashTable *counts)
 {
-	if (g_hash_table_contains(commit->lives, &arrival->source->id))
-		return true;
+	const ChLife *life = g_hash_table_lookup(commit->lives, &arrival->source->id);
+
+	if (life)
+		return span_check_measures(life->span, arrival->item);
 
 	void *agent = GSIZE_TO_POINTER(ch_agent_id(arrival->source->agent));
 	size_t of_agent = GPOINTER_TO_SIZE(g_hash_table_lookup(counts, agent));
@@ -170,8 +177,8 @@ static bool judge(Commit *commit, struct arrival *arrival, GHashTable *counts)
 
 	ours->state = arrival->item->batch->message->stub ? CH_STUB_STORED : CH_FULL_STORED;
 	ours->entry = same ? known->entry : ours->entry;
-	if (ch_legacy_has(commit->self, ours->run, ours->sequence) ||
-	    (known->state > CH_ANNOUNCED && (known->state >= ours->state || sealed || !same))) {
+	if (known->state > CH_ANNOUNCED ? known->state >= ours->state || sealed || !same
+					: known->in_range) {
 		arrival->item->outcome = TALLY_OUTCOME(DUPLICATE);
 		return false;
 	}
@@ -186,25 +193,25 @@ static bool judge(Commit *commit, struct arrival *arrival, GHashTable *counts)
 	return true;
 }
 
-static void add_rows(const struct arrival *arrival, ChRows *rows, GArray *samples)
+static void add_rows(const struct arrival *arrival, const Span *span, ChRows *rows)
 {
 	const Tally__Batch *message = arrival->item->batch->message;
 	const struct ch_receipt *receipt = &arrival->receipt;
 	struct ch_place place = { receipt->entry, receipt->start_ns, receipt->source,
 				  receipt->sequence };
+	g_autofree struct store_facts *facts = g_new(struct store_facts, message->n_readings);
 
 	for (size_t i = 0; i < message->n_readings; i++) {
-		struct store_facts row = { .event = tally_str(message->readings[i]->event),
-					   .position = i,
-					   .group = message->readings[i]->group,
-					   .primary = digest_is_primary(message, i) };
+		const char *event = tally_str(message->readings[i]->event);
 
-		tally_facts_of(&row.facts, message, i, arrival->item->skew_ns);
-		ch_rows_add_facts(rows, &place, &row);
+		facts[i] = (struct store_facts){ .event = event,
+						 .position = i,
+						 .group = message->readings[i]->group,
+						 .primary = digest_is_primary(message, i),
+						 .measure = *span_measure(span, event) };
+		tally_facts_of(&facts[i].facts, message, i, arrival->item->skew_ns);
 	}
-	ch_samples_append(samples, arrival->digest);
-	ch_rows_add_samples(rows, &place, samples);
-	ch_rows_mark(rows, &place);
+	ch_rows_add_data(rows, &place, facts, message->n_readings, arrival->digest);
 }
 
 /* What rows refer to goes before them, and the receipts, which vouch for it all, go last. */
@@ -212,7 +219,6 @@ static bool write_wanted(Commit *commit, GError **error)
 {
 	g_autoptr(GString) raw = g_string_new(NULL), spans = g_string_new(NULL);
 	g_autoptr(GString) receipts = g_string_new(NULL);
-	g_autoptr(GArray) samples = g_array_new(false, false, sizeof(struct ch_sample));
 	g_autoptr(GHashTable) written = g_hash_table_new(NULL, NULL);
 	g_autoptr(ChRows) rows = ch_rows_new();
 	const struct store_query *limits = &commit->limits;
@@ -229,14 +235,14 @@ static bool write_wanted(Commit *commit, GError **error)
 			g_string_append_len(raw, arrival->raw->str, arrival->raw->len);
 		if (g_hash_table_add(written, life))
 			ch_life_write(life, spans);
-		add_rows(arrival, rows, samples);
+		add_rows(arrival, life->span, rows);
 		ch_receipt_write(&arrival->receipt, receipts);
 	}
 	return ch_words_insert(commit->self->words, limits, error) &&
-	       ch_insert(client, limits, "spans", spans, error) &&
-	       ch_insert(client, limits, "batches", raw, error) &&
+	       ch_insert(client, limits, "spans_v2", spans, error) &&
+	       ch_insert(client, limits, "batches_v2", raw, error) &&
 	       ch_rows_insert(rows, client, limits, error) &&
-	       ch_insert(client, limits, "receipts", receipts, error);
+	       ch_insert(client, limits, "receipts_v2", receipts, error);
 }
 
 /* Only where callers are many, who then gather meanwhile: one alone would gain nothing. */

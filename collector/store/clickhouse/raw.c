@@ -7,19 +7,17 @@
 #define COMPRESSION_LEVEL 1
 #define FETCH_BYTES (8 * MIB) /* of batches in one result, or just past it */
 
-void ch_raw_write(const TallyBatch *batch, uint64_t source, GString *rows)
+void ch_raw_write(const struct load_batch *batch, uint64_t source, GString *rows)
 {
-	const Tally__Batch *message = batch->message;
 	g_autoptr(GString) body = g_string_new(NULL);
 
-	pack_section(body, g_bytes_get_data(batch->packed, NULL), g_bytes_get_size(batch->packed),
-		     COMPRESSION_LEVEL);
+	pack_section(body, batch->packed.at, batch->packed.left, COMPRESSION_LEVEL);
 	row_number(rows, 0, 1);
-	row_u64(rows, ch_period(0, message->start_unix_ns));
+	row_u64(rows, ch_period(0, batch->start_ns));
 	row_u64(rows, source);
-	row_u64(rows, message->start_unix_ns);
-	row_u64(rows, message->sequence);
-	row_number(rows, !message->stub, 1);
+	row_u64(rows, batch->start_ns);
+	row_u64(rows, batch->sequence);
+	row_number(rows, !batch->stub, 1);
 	row_number(rows, body->len, 4);
 	row_bytes(rows, body->str, body->len);
 }
@@ -27,7 +25,7 @@ void ch_raw_write(const TallyBatch *batch, uint64_t source, GString *rows)
 static ChSelect *select_range(const char *columns, const char *final,
 			      const struct store_query *query)
 {
-	return ch_select_new("SELECT %s FROM batches %s PREWHERE period >= %" PRId64
+	return ch_select_new("SELECT %s FROM batches_v2 %s PREWHERE period >= %" PRId64
 			     " AND period < %" PRId64 " AND start >= %" PRId64
 			     " AND start < %" PRId64 " AND ",
 			     columns, final, ch_period(0, query->from_ns), query->to_ns,

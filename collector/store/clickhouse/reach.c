@@ -23,10 +23,10 @@ static void add_mark(ChReach *reach, unsigned tier, int64_t ns)
 
 static bool read_marks(ChReach *reach, ChClient *client, GError **error)
 {
-	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT DISTINCT tier, bucket FROM (SELECT tier, bucket FROM marks "
-			      "WHERE bucket >= %" PRId64 " AND bucket < %" PRId64 " AND ",
-			      reach->query->from_ns, reach->query->to_ns);
+	g_autoptr(ChSelect) select = ch_select_new(
+		"SELECT DISTINCT tier, bucket FROM (SELECT tier, bucket FROM marks_v2 "
+		"WHERE bucket >= %" PRId64 " AND bucket < %" PRId64 " AND ",
+		reach->query->from_ns, reach->query->to_ns);
 
 	ch_sources_restrict(reach->sources, select);
 	ch_select_add(select, " GROUP BY tier, bucket, source, token HAVING sum(pending) > 0)");

@@ -19,6 +19,15 @@ void ch_receipt_write(const struct ch_receipt *receipt, GString *rows)
 	row_u64(rows, receipt->start_ns);
 }
 
+void ch_receipt_write_range(const struct load_receipt *range, GString *rows)
+{
+	row_number(rows, TOP_TIER, 1);
+	row_u64(rows, align_down(range->last_start_ns, CH_DAY_NS));
+	row_u64(rows, ch_run_id(range->run));
+	row_u64(rows, range->first);
+	row_u64(rows, range->last);
+}
+
 void ch_receipts_init(struct tally_intern *receipts)
 {
 	tally_intern_init(receipts, offsetof(struct ch_receipt, state), sizeof(struct ch_receipt));
@@ -27,7 +36,7 @@ void ch_receipts_init(struct tally_intern *receipts)
 static ChSelect *select_receipts(const struct tally_intern *receipts)
 {
 	ChSelect *select =
-		ch_select_new("SELECT run, sequence, state, entry, source, start FROM receipts "
+		ch_select_new("SELECT run, sequence, state, entry, source, start FROM receipts_v2 "
 			      "WHERE (run, sequence) IN wanted AND period IN (");
 	GString *wanted = ch_select_list(select, "wanted", "a UInt64, b UInt64");
 	g_autoptr(GHashTable) days = g_hash_table_new(NULL, NULL);
@@ -54,7 +63,7 @@ bool ch_receipts_read(struct tally_intern *receipts, ChClient *client,
 	if (!ch_select_run(select, client, limits, error))
 		return false;
 	while (rows->left) {
-		struct ch_receipt found;
+		struct ch_receipt found = { 0 };
 
 		found.run = cursor_u64(rows);
 		found.sequence = cursor_u64(rows);
@@ -73,4 +82,37 @@ bool ch_receipts_read(struct tally_intern *receipts, ChClient *client,
 			*best = found;
 	}
 	return ch_select_check(select, error);
+}
+
+bool ch_receipts_read_ranges(struct tally_intern *receipts, ChClient *client,
+			     const struct store_query *limits, GError **error)
+{
+	g_autoptr(ChSelect) select =
+		ch_select_new("SELECT run, first, last FROM receipt_ranges_v2 WHERE run IN wanted");
+	GString *wanted = ch_select_list(select, "wanted", "id UInt64");
+	struct ch_receipt *all = (struct ch_receipt *)receipts->rows;
+
+	for (uint32_t i = 0; i < receipts->n_rows; i++)
+		row_u64(wanted, all[i].run);
+	if (!ch_select_run(select, client, limits, error))
+		return false;
+	while (select->rows.left) {
+		uint64_t run = cursor_u64(&select->rows);
+		uint64_t first = cursor_u64(&select->rows), last = cursor_u64(&select->rows);
+
+		for (uint32_t i = 0; i < receipts->n_rows; i++)
+			all[i].in_range |= all[i].run == run && all[i].sequence >= first &&
+					   all[i].sequence <= last;
+	}
+	return ch_select_check(select, error);
+}
+
+bool ch_receipts_have_ranges(ChClient *client, bool *have, GError **error)
+{
+	g_autoptr(ChSelect) select = ch_select_new("SELECT run FROM receipt_ranges_v2 LIMIT 1");
+
+	if (!ch_select_run(select, client, NULL, error))
+		return false;
+	*have = select->rows.left;
+	return true;
 }

@@ -4,6 +4,13 @@
 
 /* ClickHouse merges thousands of rows at once, so a place's samples are cut into slices. */
 #define SLICE_SAMPLES 2048
+#define SERIES_FACTS_LEVEL 1
+
+/* The bytes of the columns that rows of other kinds leave empty. */
+#define EVENT_COLUMNS (1 + 1 + 1)
+#define FACTS_COLUMNS (4 + 1 + 4 + 8)
+#define SAMPLES_COLUMNS 5
+#define SERIES_FACTS_COLUMNS 1
 
 ChRows *ch_rows_new(void)
 {
@@ -51,36 +58,70 @@ static void write_zeros(GString *out, size_t n_bytes)
 	memset(out->str + out->len - n_bytes, 0, n_bytes);
 }
 
+static void write_event(GString *out, const char *event, const struct store_measure *measure)
+{
+	row_bytes(out, event, strlen(event));
+	row_bytes(out, measure->unit, strlen(measure->unit));
+	row_number(out, measure->aggregation, 1);
+}
+
+/* It grows with each window, and again when a full batch replaces its stub. */
+static uint64_t version_of(const struct tally_facts *facts)
+{
+	return 2 * facts->sum[SUM_WINDOWS] - facts->sum[SUM_STUBS];
+}
+
 void ch_rows_add_facts(ChRows *rows, const struct ch_place *place, const struct store_facts *row)
 {
 	const struct tally_facts *facts = &row->facts;
 	GString *out = rows->rollups;
 
-	/* The version grows with each window, and again when a full batch replaces its stub. */
-	write_key(out, place, CH_FACTS, ch_event_id(row->event), row->position,
-		  2 * facts->sum[SUM_WINDOWS] - facts->sum[SUM_STUBS]);
-	row_bytes(out, row->event, strlen(row->event));
+	write_key(out, place, CH_FACTS, ch_event_id(row->event), row->position, version_of(facts));
+	write_event(out, row->event, &row->measure);
 	row_number(out, row->group, 4);
 	row_number(out, row->primary, 1);
 	row_array(out, facts->sum, TALLY_SUMS, sizeof(*facts->sum));
 	/* Less one, so that "none" wraps to the top, where a plain minimum passes it over. */
-	pack_varint(out, TALLY_LOWS);
+	tally_varint_append(out, TALLY_LOWS);
 	for (size_t i = 0; i < TALLY_LOWS; i++)
 		row_u64(out, facts->low[i] - 1);
 	row_array(out, facts->high, TALLY_HIGHS, sizeof(*facts->high));
 	row_array(out, facts->real, TALLY_REALS, sizeof(*facts->real));
 	row_u64(out, facts->flags);
-	write_zeros(out, 5); /* the arrays of samples */
+	write_zeros(out, SAMPLES_COLUMNS + SERIES_FACTS_COLUMNS);
 }
 
-char *ch_facts_read(struct cursor *rows, struct store_facts *row)
+void ch_rows_add_series_facts(ChRows *rows, const struct ch_place *place, const char *event,
+			      const struct store_measure *measure, uint64_t version,
+			      SeriesFacts *table)
+{
+	g_autoptr(GString) packed = g_string_new(NULL);
+
+	series_facts_pack(table, event, SERIES_FACTS_LEVEL, packed);
+	if (!packed->len)
+		return;
+	write_key(rows->rollups, place, CH_SERIES_FACTS, ch_event_id(event), 0, version);
+	write_event(rows->rollups, event, measure);
+	write_zeros(rows->rollups, FACTS_COLUMNS + SAMPLES_COLUMNS);
+	row_bytes(rows->rollups, packed->str, packed->len);
+}
+
+const char *ch_event_read(struct cursor *rows, struct store_measure *measure, GStringChunk *text)
+{
+	g_autofree char *event = row_read_text(rows);
+	g_autofree char *unit = row_read_text(rows);
+
+	measure->unit = g_string_chunk_insert_const(text, unit);
+	measure->aggregation = cursor_u8(rows);
+	return g_string_chunk_insert_const(text, event);
+}
+
+void ch_facts_read(struct cursor *rows, struct store_facts *row, GStringChunk *text)
 {
 	struct tally_facts *facts = &row->facts;
 
 	row->position = cursor_u32(rows);
-
-	char *event = row_read_text(rows);
-	row->event = event;
+	row->event = ch_event_read(rows, &row->measure, text);
 	row->group = cursor_u32(rows);
 	row->primary = cursor_u8(rows);
 	*facts = (struct tally_facts){ 0 };
@@ -92,10 +133,17 @@ char *ch_facts_read(struct cursor *rows, struct store_facts *row)
 	facts->flags = cursor_u64(rows);
 	for (size_t i = 0; i < TALLY_LOWS; i++)
 		facts->low[i]++;
-	return event;
 }
 
-void ch_samples_append(GArray *samples, const Digest *digest)
+bool ch_series_facts_read(struct cursor *rows, SeriesFacts *table, GError **error)
+{
+	for (uint64_t left = cursor_varint(rows); left && !rows->failed; left--)
+		if (!series_facts_add_packed(table, row_read_bytes(rows), NULL, error))
+			return false;
+	return true;
+}
+
+static void append_samples(GArray *samples, const Digest *digest)
 {
 	g_autofree uint64_t *events = g_new(uint64_t, digest->n_series);
 
@@ -130,7 +178,7 @@ static int compare_samples(gconstpointer left, gconstpointer right)
 static void write_column(GString *out, const struct ch_sample *samples, size_t n_samples,
 			 size_t offset, size_t size)
 {
-	pack_varint(out, n_samples);
+	tally_varint_append(out, n_samples);
 
 	size_t at = out->len;
 	g_string_set_size(out, at + n_samples * size);
@@ -151,12 +199,13 @@ static void write_slices(GString *out, const struct ch_place *place,
 		size_t length = MIN(SLICE_SAMPLES, n_samples - first);
 
 		write_key(out, place, CH_SAMPLES, slice->event, first / SLICE_SAMPLES, version);
-		write_zeros(out, 1 + 4 + 1 + 4 + 8); /* the columns of facts */
+		write_zeros(out, EVENT_COLUMNS + FACTS_COLUMNS);
 		write_column(out, slice, length, offsetof(struct ch_sample, series), 8);
 		write_column(out, slice, length, offsetof(struct ch_sample, stack), 8);
 		write_column(out, slice, length, offsetof(struct ch_sample, cpu), 2);
 		write_column(out, slice, length, offsetof(struct ch_sample, count), 16);
 		write_column(out, slice, length, offsetof(struct ch_sample, weight), 16);
+		write_zeros(out, SERIES_FACTS_COLUMNS);
 	}
 }
 
@@ -180,6 +229,23 @@ void ch_rows_add_samples(ChRows *rows, const struct ch_place *place, GArray *sam
 		write_slices(rows->rollups, place, all + first, end - first);
 	}
 	g_array_set_size(samples, 0);
+}
+
+void ch_rows_add_data(ChRows *rows, const struct ch_place *place, const struct store_facts *facts,
+		      size_t n_facts, const Digest *digest)
+{
+	g_autoptr(GArray) samples = g_array_new(false, false, sizeof(struct ch_sample));
+	g_autoptr(SeriesFacts) series_facts = digest_series_facts_by_hash(digest);
+
+	for (const struct store_facts *row = facts; row < facts + n_facts; row++) {
+		ch_rows_add_facts(rows, place, row);
+		if (row->primary)
+			ch_rows_add_series_facts(rows, place, row->event, &row->measure,
+						 version_of(&row->facts), series_facts);
+	}
+	append_samples(samples, digest);
+	ch_rows_add_samples(rows, place, samples);
+	ch_rows_mark(rows, place);
 }
 
 static void write_mark(GString *out, const struct ch_place *marked, uint64_t token, int64_t pending)
@@ -217,6 +283,6 @@ void ch_rows_unmark(ChRows *rows, const struct ch_place *marked, uint64_t token,
 bool ch_rows_insert(const ChRows *rows, ChClient *client, const struct store_query *limits,
 		    GError **error)
 {
-	return ch_insert(client, limits, "rollups", rows->rollups, error) &&
-	       ch_insert(client, limits, "marks", rows->marks, error);
+	return ch_insert(client, limits, "rollups_v2", rows->rollups, error) &&
+	       ch_insert(client, limits, "marks_v2", rows->marks, error);
 }

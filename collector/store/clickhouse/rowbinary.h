@@ -16,13 +16,13 @@ static inline void row_u64(GString *out, uint64_t value)
 
 static inline void row_bytes(GString *out, const void *data, size_t size)
 {
-	pack_varint(out, size);
+	tally_varint_append(out, size);
 	g_string_append_len(out, data, size);
 }
 
 static inline void row_array(GString *out, const void *items, size_t n_items, size_t item_bytes)
 {
-	pack_varint(out, n_items);
+	tally_varint_append(out, n_items);
 	g_string_append_len(out, items, n_items * item_bytes);
 }
 

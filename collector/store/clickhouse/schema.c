@@ -2,50 +2,54 @@
 
 #include <stdlib.h>
 
-#include "collector/store/clickhouse/layout.h"
-
 #define FSYNC_SINCE_MAJOR 21
 
 /* As ch_partition_ns() has it, so that expiry drops whole partitions. */
 #define BY_TIME "PARTITION BY (tier, intDiv(period, if(tier = 0, 3600000000000, 86400000000000))) "
 
-/* Rows are written by position. All copies of a row meet on the shard that its key picks. */
+/*
+ * Rows are written by position. All copies of a row meet on the shard that its key picks. Names
+ * have the schema's version in them, so that an upgrade needs no right to rename or drop a table.
+ */
 static const struct table {
 	const char *name, *columns;
 	const char *engine, *argument, *order;
 	const char *shard_key;
 	unsigned granularity; /* small where rows are large, or are read one by one */
 } tables[] = {
-	{ "rollups",
+	{ "rollups_v2",
 	  "tier UInt8, period Int64, kind UInt8, source UInt64, event UInt64, position UInt32, "
 	  "bucket Int64, part UInt64, version UInt64, "
-	  "event_name String, event_group UInt32, is_primary UInt8, sums Array(Decimal(38, 0)), "
+	  "event_name String, unit String, aggregation UInt8, "
+	  "event_group UInt32, is_primary UInt8, sums Array(Decimal(38, 0)), "
 	  "lows Array(UInt64), highs Array(UInt64), reals Array(Float64), flags UInt64, "
 	  "series Array(UInt64), stacks Array(UInt64), cpus Array(UInt16), "
-	  "counts Array(Decimal(38, 0)), weights Array(Decimal(38, 0))",
+	  "counts Array(Decimal(38, 0)), weights Array(Decimal(38, 0)), series_facts String",
 	  "Replacing", "version",
 	  BY_TIME "ORDER BY (tier, period, kind, source, event, position, bucket, part)", "source",
 	  128 },
-	{ "marks", "tier UInt8, bucket Int64, source UInt64, token UInt64, pending Int64",
+	{ "marks_v2", "tier UInt8, bucket Int64, source UInt64, token UInt64, pending Int64",
 	  "Summing", "pending", "ORDER BY (tier, bucket, source, token)", "source", 8192 },
-	{ "batches",
+	{ "batches_v2",
 	  "tier UInt8, period Int64, source UInt64, start Int64, sequence UInt64, version UInt8, "
 	  "size UInt32, body String",
 	  "Replacing", "version", BY_TIME "ORDER BY (period, source, start, sequence)", "source",
 	  32 },
-	{ "receipts",
+	{ "receipts_v2",
 	  "tier UInt8, period Int64, run UInt64, sequence UInt64, entry UInt8, state UInt8, "
 	  "source UInt64, start Int64",
 	  "Replacing", "state", BY_TIME "ORDER BY (run, sequence, entry)", "run", 512 },
-	{ "dictionary", "tier UInt8, period Int64, kind UInt8, id UInt64, body String", "Replacing",
-	  NULL, BY_TIME "ORDER BY (kind, id)", "id", 512 },
-	{ "spans",
+	{ "receipt_ranges_v2", "tier UInt8, period Int64, run UInt64, first UInt64, last UInt64",
+	  "Replacing", NULL, BY_TIME "ORDER BY (run, first, last)", "run", 512 },
+	{ "dictionary_v2", "tier UInt8, period Int64, kind UInt8, id UInt64, body String",
+	  "Replacing", NULL, BY_TIME "ORDER BY (kind, id)", "id", 512 },
+	{ "spans_v2",
 	  "source UInt64, shape UInt64, sequence UInt64, agent UInt64, first_start Int64, "
 	  "last_start Int64, identity String, span String",
 	  "Replacing", "sequence", "ORDER BY (source, shape)", "source", 256 },
-	{ "documents", "kind String, key String, version Int64, expires Int64, body String",
+	{ "documents_v2", "kind String, key String, version Int64, expires Int64, body String",
 	  "Replacing", "version", "ORDER BY (kind, key)", "cityHash64(kind, key)", 64 },
-	{ "horizons", "slot UInt8, declared Int64, since Array(Int64)", "Replacing", "declared",
+	{ "horizons_v2", "slot UInt8, declared Int64, since Array(Int64)", "Replacing", "declared",
 	  "ORDER BY slot", "slot", 8192 },
 	/* Every later version of the schema must keep these columns: see layout.h. */
 	{ "schema_versions", "version UInt32, key UInt64, cluster String, weights String",
@@ -121,9 +125,6 @@ static bool read_server(ChSchema *schema, bool *has_zookeeper, GError **error)
 
 static bool create_tables(const ChSchema *schema, GError **error)
 {
-	if (!define(schema, "CREATE DATABASE IF NOT EXISTS", ch_client_database(schema->client), "",
-		    error))
-		return false;
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
 		if (!create_table(schema, &tables[i], error))
 			return false;
@@ -141,7 +142,7 @@ static bool check_written_once(const ChSchema *schema, GError **error)
 	uint64_t token = (uint64_t)g_random_int() << 32 | g_random_int();
 	g_autoptr(GString) mark = g_string_new(NULL), unmark = g_string_new(NULL);
 	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT sum(pending) FROM marks WHERE tier = 0 AND token = %" PRIu64, token);
+		"SELECT sum(pending) FROM marks_v2 WHERE tier = 0 AND token = %" PRIu64, token);
 
 	for (int64_t pending = 1; pending >= -1; pending -= 2) {
 		GString *row = pending > 0 ? mark : unmark;
@@ -151,9 +152,9 @@ static bool check_written_once(const ChSchema *schema, GError **error)
 		row_u64(row, token);
 		row_u64(row, pending);
 	}
-	if (!ch_insert(schema->client, NULL, "marks", mark, error) ||
+	if (!ch_insert(schema->client, NULL, "marks_v2", mark, error) ||
 	    !ch_select_run(select, schema->client, NULL, error) ||
-	    !ch_insert(schema->client, NULL, "marks", unmark, error))
+	    !ch_insert(schema->client, NULL, "marks_v2", unmark, error))
 		return false;
 	return cursor_u64(&select->rows) == 1 ||
 	       tally_fail(error, TALLY_ERROR_INVALID,
@@ -163,25 +164,34 @@ static bool check_written_once(const ChSchema *schema, GError **error)
 			  schema->cluster);
 }
 
-static bool create(const ChSchema *schema, const ChLayout *layout, GError **error)
+static bool create(ChSchema *schema, const ChLayout *layout, GError **error)
 {
-	g_autoptr(GError) failure = NULL;
-
-	if (!create_tables(schema, error))
+	if (!define(schema, "CREATE DATABASE IF NOT EXISTS", ch_client_database(schema->client), "",
+		    error) ||
+	    !create_tables(schema, error))
 		return false;
 	enter(schema);
 	/* The other shards may show that this is no new database, but one that lost a shard. */
-	if (ch_layout_check(schema->client, schema->cluster, &failure) ||
-	    !ch_error_is_absence(failure))
+	if (!ch_layout_inspect(schema->client, schema->cluster, &schema->versions, error))
+		return false;
+	if (schema->versions.latest)
 		return true;
+	schema->versions = (struct ch_versions){ CH_SCHEMA_VERSION, CH_SCHEMA_VERSION };
 	return (!schema->cluster || check_written_once(schema, error)) &&
+	       ch_layout_record(layout, schema->client, schema->cluster, error);
+}
+
+bool ch_schema_upgrade(const ChSchema *schema, GError **error)
+{
+	g_autoptr(ChLayout) layout = ch_layout_read(schema->client, schema->cluster, error);
+
+	return layout && create_tables(schema, error) &&
 	       ch_layout_record(layout, schema->client, schema->cluster, error);
 }
 
 bool ch_schema_open(ChSchema *schema, ChClient *client, const char *cluster, GError **error)
 {
 	g_autoptr(ChLayout) layout = NULL;
-	g_autoptr(GError) failure = NULL;
 	bool has_zookeeper;
 
 	*schema = (ChSchema){ .client = client, .cluster = cluster };
@@ -206,14 +216,12 @@ bool ch_schema_open(ChSchema *schema, ChClient *client, const char *cluster, GEr
 				  "hand tables to them\n"
 				  "  give --clickhouse the URL of each server, with commas between",
 				  cluster, layout->servers);
-	if (ch_layout_check(client, cluster, &failure)) {
-		enter(schema);
-		return true;
-	}
-	if (ch_error_is_absence(failure))
-		return create(schema, layout, error) && ch_layout_check(client, cluster, error);
-	g_propagate_error(error, g_steal_pointer(&failure));
-	return false;
+	if (!ch_layout_inspect(client, cluster, &schema->versions, error))
+		return false;
+	if (!schema->versions.latest)
+		return create(schema, layout, error);
+	enter(schema);
+	return true;
 }
 
 bool ch_schema_bytes(const ChSchema *schema, uint64_t *bytes, uint64_t *raw_bytes, GError **error)

@@ -1,7 +1,7 @@
 /* Tally's tables, on one server or across a cluster. docs/clickhouse.md says what each holds. */
 #pragma once
 
-#include "collector/store/clickhouse/client.h"
+#include "collector/store/clickhouse/layout.h"
 #include "collector/store/tiers.h"
 
 #define CH_HOUR_NS (3600 * NS_PER_S)
@@ -12,10 +12,13 @@ typedef struct {
 	const char *cluster; /* or NULL */
 	unsigned major_version, replicas;
 	bool on_cluster; /* one server hands each definition to the others */
+	struct ch_versions versions;
 } ChSchema;
 
-/* Learns the topology, and creates the tables or checks their version. */
+/* Learns the topology and the versions, and creates the database if there is none. */
 bool ch_schema_open(ChSchema *schema, ChClient *client, const char *cluster, GError **error);
+/* Adds this version's tables, empty, to a database of an older one, and records the version. */
+bool ch_schema_upgrade(const ChSchema *schema, GError **error);
 
 /* Runs ALTER TABLE on every server's part of `table`. */
 bool ch_schema_alter(const ChSchema *schema, const char *table, const char *change, GError **error);

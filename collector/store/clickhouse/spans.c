@@ -56,7 +56,7 @@ bool ch_lives_read(GHashTable *lives, ChClient *client, const GString *ids,
 		   const struct store_query *limits, GError **error)
 {
 	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT identity, span FROM spans FINAL WHERE source IN wanted");
+		ch_select_new("SELECT identity, span FROM spans_v2 FINAL WHERE source IN wanted");
 
 	g_string_append_len(ch_select_list(select, "wanted", "id UInt64"), ids->str, ids->len);
 	return ch_select_run(select, client, limits, error) && read_lives(lives, select, error);
@@ -98,12 +98,17 @@ void ch_life_write(const ChLife *life, GString *rows)
 	row_bytes(rows, packed->str, packed->len);
 }
 
+GHashTable *ch_sources_new(void)
+{
+	return g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL,
+				     (GDestroyNotify)source_free);
+}
+
 GHashTable *ch_sources_select(ClickHouse *self, const struct store_query *query, GError **error)
 {
-	g_autoptr(GHashTable) sources = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL,
-							      (GDestroyNotify)source_free);
+	g_autoptr(GHashTable) sources = ch_sources_new();
 	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT any(identity) FROM spans WHERE last_start >= %" PRId64
+		ch_select_new("SELECT any(identity) FROM spans_v2 WHERE last_start >= %" PRId64
 			      " AND first_start < %" PRId64 " GROUP BY source",
 			      query->from_ns, query->to_ns);
 
@@ -138,7 +143,7 @@ bool ch_spans(void *backend, const struct store_query *query, store_span_fn each
 	      GError **error)
 {
 	ClickHouse *self = backend;
-	g_autoptr(ChSelect) select = ch_select_new("SELECT identity, span FROM spans FINAL");
+	g_autoptr(ChSelect) select = ch_select_new("SELECT identity, span FROM spans_v2 FINAL");
 	g_autoptr(GHashTable) lives = ch_lives_new();
 	struct ch_horizons horizons;
 	GHashTableIter next;

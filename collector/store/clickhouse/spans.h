@@ -23,7 +23,9 @@ bool ch_lives_read(GHashTable *lives, ChClient *client, const GString *ids,
 void ch_life_write(const ChLife *life, GString *rows);
 uint64_t ch_agent_id(const char *agent);
 
-/* From id to Source, for those that the query selects and that may have data in its range. */
+/* An empty table from id to Source, which owns them. */
+GHashTable *ch_sources_new(void);
+/* Such a table of those that the query selects and that may have data in its range. */
 GHashTable *ch_sources_select(ClickHouse *self, const struct store_query *query, GError **error);
 /* Appends the condition that `source` is one of those. */
 void ch_sources_restrict(GHashTable *sources, ChSelect *select);

@@ -3,6 +3,7 @@
 #include "collector/store/backend.h"
 #include "collector/store/clickhouse/reach.h"
 #include "collector/store/clickhouse/rollups.h"
+#include "collector/store/clickhouse/spans.h"
 #include "collector/store/labels.h"
 
 #define GROUP_ROWS 4096 /* handed over at once */
@@ -19,11 +20,12 @@ bool ch_facts(void *backend, const struct store_query *query, store_facts_fn eac
 	ClickHouse *self = backend;
 	g_autoptr(ChReach) reach = ch_reach_new(self, query, error);
 	g_autoptr(ChSelect) select = ch_select_new("SELECT source, ");
+	g_autoptr(GStringChunk) text = g_string_chunk_new(KIB);
 
 	if (!reach || ch_reach_is_empty(reach))
 		return reach != NULL;
 	add_step(select, query);
-	ch_select_add(select, ", " CH_SUM_FACTS " FROM rollups FINAL");
+	ch_select_add(select, ", " CH_SUM_FACTS " FROM rollups_v2 FINAL");
 	ch_reach_restrict(reach, CH_FACTS, select);
 	ch_select_add(select, " GROUP BY source, step, position, event");
 	if (!ch_select_run(select, self->client, query, error))
@@ -34,13 +36,87 @@ bool ch_facts(void *backend, const struct store_query *query, store_facts_fn eac
 		struct store_facts row = { .source = g_hash_table_lookup(reach->sources, &id),
 					   .bucket_ns =
 						   tiers_bucket(query, step * query->step_ns) };
-		G_GNUC_UNUSED g_autofree char *event = ch_facts_read(&select->rows, &row);
 
+		ch_facts_read(&select->rows, &row, text);
 		select->rows.failed |= !row.source;
 		if (!ch_select_check(select, error) || !each(context, &row, error))
 			return false;
 	}
 	return true;
+}
+
+struct series_query {
+	const struct store_query *query;
+	ChGlossary *glossary;
+	store_series_facts_fn each;
+	void *context;
+	struct store_series_facts row;
+};
+
+static bool want_series(void *context, const char *event, uint64_t hash,
+			const struct tally_facts *facts, GError **error)
+{
+	ch_glossary_want_series(((struct series_query *)context)->glossary, hash);
+	return true;
+}
+
+static bool give_series(void *context, const char *event, uint64_t hash,
+			const struct tally_facts *facts, GError **error)
+{
+	struct series_query *work = context;
+	struct tally_label labels[TALLY_MAX_LABELS];
+
+	work->row.labels = ch_glossary_series(work->glossary, hash, labels).labels;
+	work->row.facts = *facts;
+	return !labels_accept_set(work->query, work->row.source, &work->row.labels) ||
+	       work->each(work->context, &work->row, error);
+}
+
+static bool visit_series(struct series_query *work, const ChReach *reach, ChSelect *select,
+			 series_facts_fn visit, GError **error)
+{
+	g_autoptr(GStringChunk) text = g_string_chunk_new(KIB);
+	struct cursor rows = select->rows;
+
+	while (rows.left) {
+		g_autoptr(SeriesFacts) table = series_facts_new();
+		uint64_t id = cursor_u64(&rows);
+		int64_t step = cursor_u64(&rows);
+
+		work->row.source = g_hash_table_lookup(reach->sources, &id);
+		work->row.bucket_ns = tiers_bucket(work->query, step * work->query->step_ns);
+		work->row.event = ch_event_read(&rows, &work->row.measure, text);
+		if (!ch_series_facts_read(&rows, table, error))
+			return false;
+		select->rows.failed = rows.failed || !work->row.source;
+		if (!ch_select_check(select, error) ||
+		    !store_query_check(work->query, series_facts_bytes(table), error) ||
+		    !series_facts_each(table, visit, work, error))
+			return false;
+	}
+	return true;
+}
+
+bool ch_series_facts(void *backend, const struct store_query *query, store_series_facts_fn each,
+		     void *context, GError **error)
+{
+	ClickHouse *self = backend;
+	g_autoptr(ChReach) reach = ch_reach_new(self, query, error);
+	g_autoptr(ChGlossary) glossary = ch_glossary_new(self->client, query);
+	g_autoptr(ChSelect) select = ch_select_new("SELECT source, ");
+	struct series_query work = { query, glossary, each, context };
+
+	if (!reach || ch_reach_is_empty(reach))
+		return reach != NULL;
+	add_step(select, query);
+	ch_select_add(select, ", any(event_name), any(unit), any(aggregation), "
+			      "groupArray(series_facts) FROM rollups_v2 FINAL");
+	ch_reach_restrict(reach, CH_SERIES_FACTS, select);
+	ch_select_add(select, " GROUP BY source, step, event ORDER BY source");
+	return ch_select_run(select, self->client, query, error) &&
+	       visit_series(&work, reach, select, want_series, error) &&
+	       ch_glossary_fetch(glossary, select->result->len, error) &&
+	       visit_series(&work, reach, select, give_series, error);
 }
 
 /* What tells one group from the next. Fields that the query does not group by are 0. */
@@ -54,30 +130,16 @@ struct stack_query {
 	const char *const *by;
 	TallyTree *tree;
 	bool by_source, by_series, by_cpu;
-	ChReach *reach;
+	ChReach *reach;	      /* whose sources all judge label sets alike */
+	const Source *source; /* one of them */
 	ChGlossary *glossary;
 };
-
-static bool is_of_series(const char *label)
-{
-	return tally_label_is_of_sample(label) && !g_str_equal(label, "cpu");
-}
-
-static bool selects_series(const struct store_query *query)
-{
-	if (!query->match)
-		return false;
-	for (const char *const *label = tally_selector_labels(query->match); *label; label++)
-		if (is_of_series(*label))
-			return true;
-	return false;
-}
 
 /* Labels are judged here, as for every back end, and ClickHouse gets only the hashes that pass. */
 static bool list_series(struct stack_query *work, GString *accepted, GError **error)
 {
 	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT DISTINCT arrayJoin(series) FROM rollups");
+		ch_select_new("SELECT DISTINCT arrayJoin(series) FROM rollups_v2");
 
 	ch_reach_restrict(work->reach, CH_SAMPLES, select);
 	if (!ch_select_run(select, work->self->client, work->query, error))
@@ -88,9 +150,10 @@ static bool list_series(struct stack_query *work, GString *accepted, GError **er
 		return false;
 	while (select->rows.left) {
 		uint64_t hash = cursor_u64(&select->rows);
-		struct series series = ch_glossary_series(work->glossary, hash);
+		struct tally_label labels[TALLY_MAX_LABELS];
+		struct series series = ch_glossary_series(work->glossary, hash, labels);
 
-		if (labels_accept_series(work->query, &series))
+		if (labels_accept_series(work->query, work->source, &series))
 			row_u64(accepted, hash);
 	}
 	return ch_select_check(select, error);
@@ -116,7 +179,7 @@ static void write_sums(const struct stack_query *work, ChSelect *select, bool fi
 	const char *stack = work->tree ? ", a_stack" : "";
 	add_step(select, work->query);
 	ch_select_add(select,
-		      "%s%s, sum(a_count), sum(a_weight) FROM rollups FINAL "
+		      "%s%s, sum(a_count), sum(a_weight) FROM rollups_v2 FINAL "
 		      "ARRAY JOIN counts AS a_count, weights AS a_weight%s%s%s",
 		      keys->str + strlen("step"), stack, work->tree ? ", stacks AS a_stack" : "",
 		      work->by_series || filters_series ? ", series AS a_series" : "",
@@ -135,7 +198,7 @@ static bool run_sums(struct stack_query *work, ChSelect *select, GError **error)
 	static const char *const nothing[] = { NULL };
 	GString *series = NULL, *cpus = NULL;
 
-	if (selects_series(work->query)) {
+	if (labels_sample_terms(work->query, work->source)) {
 		series = ch_select_list(select, "accepted_series", "id UInt64");
 		if (!list_series(work, series, error))
 			return false;
@@ -187,12 +250,14 @@ static bool hand_over(const struct stack_query *work, const struct group_key *ke
 		      store_group_fn each, void *context, GError **error)
 {
 	const Source *source = g_hash_table_lookup(work->reach->sources, &key->source);
-	struct series series = ch_glossary_series(work->glossary, key->series);
+	struct tally_label labels[TALLY_MAX_LABELS];
+	struct series series = ch_glossary_series(work->glossary, key->series, labels);
 	struct tally_digits cpu = labels_cpu_text((int32_t)key->cpu - 1);
 	g_autoptr(GPtrArray) values = g_ptr_array_new_null_terminated(1, NULL, true);
 
 	for (const char *const *label = work->by; *label; label++)
-		g_ptr_array_add(values, (char *)labels_value(*label, source, &series, cpu.text));
+		g_ptr_array_add(values,
+				(char *)labels_value(*label, source, &series.labels, cpu.text));
 
 	struct store_group group = { (const char *const *)values->pdata,
 				     tiers_bucket(work->query, key->step * work->query->step_ns),
@@ -202,40 +267,74 @@ static bool hand_over(const struct stack_query *work, const struct group_key *ke
 	       each(context, &group, error);
 }
 
-bool ch_stacks(void *backend, const struct store_query *query, const char *const *by,
-	       TallyTree *tree, store_group_fn each, void *context, GError **error)
+/* Notes which columns the labels of `by` need for the samples of one source. */
+static void group_source(struct stack_query *work, const Source *source)
 {
-	ClickHouse *self = backend;
-	g_autoptr(ChReach) reach = ch_reach_new(self, query, error);
-	g_autoptr(ChGlossary) glossary = ch_glossary_new(self->client, query);
+	for (const char *const *label = work->by; *label; label++) {
+		if (g_str_equal(*label, TALLY_CPU_LABEL))
+			work->by_cpu = true;
+		else if (g_strv_contains(source->sample_labels, *label))
+			work->by_series = true;
+		else if (*source_label(source, *label))
+			work->by_source = true;
+	}
+}
+
+static bool sum_sources(struct stack_query *work, store_group_fn each, void *context,
+			GError **error)
+{
 	g_autoptr(ChSelect) select = ch_select_new("SELECT ");
 	g_autoptr(GArray) rows = g_array_new(false, false, sizeof(struct store_weight));
-	struct stack_query work = { self, query, by, tree, .reach = reach, .glossary = glossary };
 	struct group_key group = { 0 };
 
-	if (!reach || ch_reach_is_empty(reach))
-		return reach != NULL;
-	for (const char *const *label = by; *label; label++) {
-		work.by_source |= !tally_label_is_of_sample(*label);
-		work.by_series |= is_of_series(*label);
-		work.by_cpu |= g_str_equal(*label, "cpu");
-	}
-	if (!run_sums(&work, select, error) || !look_up_hashes(&work, select, error))
+	if (!run_sums(work, select, error) || !look_up_hashes(work, select, error))
 		return false;
 	while (select->rows.left) {
 		struct group_key key;
 		struct store_weight weight;
 
-		weight.node = ch_glossary_node(glossary,
-					       read_row(&work, &select->rows, &key, &weight), tree);
+		weight.node = ch_glossary_node(
+			work->glossary, read_row(work, &select->rows, &key, &weight), work->tree);
 		if (rows->len == GROUP_ROWS ||
 		    (rows->len && memcmp(&key, &group, sizeof(key)) != 0)) {
-			if (!hand_over(&work, &group, rows, each, context, error))
+			if (!hand_over(work, &group, rows, each, context, error))
 				return false;
 			g_array_set_size(rows, 0);
 		}
 		group = key;
 		g_array_append_val(rows, weight);
 	}
-	return !rows->len || hand_over(&work, &group, rows, each, context, error);
+	return !rows->len || hand_over(work, &group, rows, each, context, error);
+}
+
+bool ch_stacks(void *backend, const struct store_query *query, const char *const *by,
+	       TallyTree *tree, store_group_fn each, void *context, GError **error)
+{
+	ClickHouse *self = backend;
+	g_autoptr(ChReach) reach = ch_reach_new(self, query, error);
+	g_autoptr(ChGlossary) glossary = ch_glossary_new(self->client, query);
+
+	/* A term can be about samples on some sources only. Each such kind takes one round. */
+	while (reach && !ch_reach_is_empty(reach)) {
+		g_autoptr(GHashTable) alike = ch_sources_new();
+		ChReach part = { query, alike, reach->tiling, reach->stale };
+		struct stack_query work = { self, query,	  by,
+					    tree, .reach = &part, .glossary = glossary };
+		GHashTableIter next;
+		Source *source;
+
+		g_hash_table_iter_init(&next, reach->sources);
+		while (g_hash_table_iter_next(&next, NULL, (void **)&source)) {
+			if (work.source && labels_sample_terms(query, source) !=
+						   labels_sample_terms(query, work.source))
+				continue;
+			work.source = source;
+			group_source(&work, source);
+			g_hash_table_iter_steal(&next);
+			g_hash_table_insert(alike, &source->id, source);
+		}
+		if (!sum_sources(&work, each, context, error))
+			return false;
+	}
+	return reach != NULL;
 }

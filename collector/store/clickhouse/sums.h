@@ -5,5 +5,7 @@
 
 bool ch_facts(void *self, const struct store_query *query, store_facts_fn each, void *context,
 	      GError **error);
+bool ch_series_facts(void *self, const struct store_query *query, store_series_facts_fn each,
+		     void *context, GError **error);
 bool ch_stacks(void *self, const struct store_query *query, const char *const *by, TallyTree *tree,
 	       store_group_fn each, void *context, GError **error);

@@ -42,10 +42,10 @@ static inline void end_cell(struct writer *writer, bool last)
 	const struct cell *cell = &writer->cell;
 	u128 excess = last ? 0 : cell->weight - cell->count * writer->unit;
 
-	pack_varint(out, (cell_cpu(cell->key) + 1) << CPU_FLAG_BITS | (last ? CPU_LAST : 0) |
-				 (excess ? CPU_EXCESS : 0));
+	tally_varint_append(out, (cell_cpu(cell->key) + 1) << CPU_FLAG_BITS |
+					 (last ? CPU_LAST : 0) | (excess ? CPU_EXCESS : 0));
 	if (!last)
-		pack_varint(out, cell->count);
+		tally_varint_append(out, cell->count);
 	if (excess)
 		pack_signed(out, excess);
 	writer->row.count += cell->count;
@@ -59,8 +59,8 @@ static inline void end_row(struct writer *writer)
 
 	end_cell(writer, true);
 	excess = writer->row.weight - writer->row.count * writer->unit;
-	pack_varint(writer->columns[COLUMN_NODES], node - writer->node_before);
-	pack_varint(writer->columns[COLUMN_COUNTS], writer->row.count << 1 | (excess != 0));
+	tally_varint_append(writer->columns[COLUMN_NODES], node - writer->node_before);
+	tally_varint_append(writer->columns[COLUMN_COUNTS], writer->row.count << 1 | (excess != 0));
 	if (excess)
 		pack_signed(writer->columns[COLUMN_EXCESS], excess);
 	writer->node_before = node;
@@ -76,12 +76,12 @@ static void end_run(struct writer *writer)
 	if (!writer->started)
 		return;
 	end_row(writer);
-	pack_varint(writer->runs, series - writer->series_before);
-	pack_varint(writer->runs, writer->run.count);
-	pack_varint(writer->runs, writer->run.weight);
-	pack_varint(writer->runs, writer->unit);
+	tally_varint_append(writer->runs, series - writer->series_before);
+	tally_varint_append(writer->runs, writer->run.count);
+	tally_varint_append(writer->runs, writer->run.weight);
+	tally_varint_append(writer->runs, writer->unit);
 	for (unsigned i = 0; i < CELLS_COLUMNS; i++) {
-		pack_varint(writer->runs, writer->columns[i]->len - writer->run_starts[i]);
+		tally_varint_append(writer->runs, writer->columns[i]->len - writer->run_starts[i]);
 		writer->run_starts[i] = writer->columns[i]->len;
 	}
 	writer->series_before = series;

@@ -5,7 +5,7 @@
 
 /* The arrays are reserved whole, and take memory only as they fill. */
 #define MAX_FUNCTIONS (1U << 20)
-#define MAX_SERIES (1U << 18)
+#define MAX_SERIES (1U << 20)
 #define MAX_NODES REGISTER_MAX_SIZE
 #define LOOK_AHEAD 48
 #define WANTED UINT32_MAX
@@ -13,7 +13,7 @@
 /* A digest can have each of its batch's stacks three times: bare, and under either marker. */
 G_STATIC_ASSERT(3 * (ADMISSION_MAX_BATCH_NODES + 1) < MAX_NODES);
 G_STATIC_ASSERT(ADMISSION_MAX_BATCH_FUNCTIONS + TALLY_ENDINGS < MAX_FUNCTIONS);
-G_STATIC_ASSERT(ADMISSION_MAX_BATCH_SERIES < MAX_SERIES);
+G_STATIC_ASSERT(2 * ADMISSION_MAX_BATCH_SERIES < MAX_SERIES);
 G_STATIC_ASSERT(MAX_NODES <= 1 << CELL_NODE_BITS && TALLY_MAX_CPUS < 1 << CELL_CPU_BITS);
 
 Dictionary *dictionary_new(int64_t id, int64_t created_ns)
@@ -27,6 +27,7 @@ Dictionary *dictionary_new(int64_t id, int64_t created_ns)
 	dictionary->nodes = pages_new0(MAX_NODES, sizeof(*dictionary->nodes));
 	dictionary->extent = EXTENT_EMPTY;
 	dictionary->text = g_string_chunk_new(64 * KIB);
+	dictionary->label_text = g_hash_table_new(g_str_hash, g_str_equal);
 	return dictionary;
 }
 
@@ -40,6 +41,9 @@ static void dictionary_clear(void *data)
 	Dictionary *dictionary = data;
 
 	dictionary_drop_index(dictionary);
+	for (uint32_t i = 0; i < dictionary->extent.series; i++)
+		g_free((void *)dictionary->series[i].labels.labels);
+	g_hash_table_unref(dictionary->label_text);
 	g_string_chunk_free(dictionary->text);
 	g_free(dictionary->functions);
 	g_free(dictionary->series);
@@ -66,22 +70,41 @@ static const char *keep_once(Dictionary *dictionary, const char *text)
 
 static void append_function(Dictionary *dictionary, const struct tally_function *function)
 {
-	dictionary->functions[dictionary->extent.functions++] =
-		(struct tally_function){ function->kind, keep_once(dictionary, function->build_id),
-					 keep_once(dictionary, function->file), function->start,
-					 keep(dictionary, function->name) };
+	dictionary->functions[dictionary->extent.functions++] = (struct tally_function){
+		.kind = function->kind,
+		.build_id = keep_once(dictionary, function->build_id),
+		.file = keep_once(dictionary, function->file),
+		.start = function->start,
+		.name = keep(dictionary, function->name),
+		.source_file = keep_once(dictionary, function->source_file),
+		.start_line = function->start_line,
+	};
+}
+
+static const char *keep_label_text(Dictionary *dictionary, const char *text)
+{
+	const char *kept = g_hash_table_lookup(dictionary->label_text, text);
+
+	if (!kept) {
+		kept = keep(dictionary, text);
+		g_hash_table_add(dictionary->label_text, (char *)kept);
+	}
+	return kept;
 }
 
 static void append_series(Dictionary *dictionary, const struct series *series)
 {
-	const struct tally_context *context = &series->context;
+	const struct tally_label_set *set = &series->labels;
+	struct tally_label *labels = g_new(struct tally_label, set->n_labels);
 
-	dictionary->series[dictionary->extent.series++] = (struct series){
-		keep_once(dictionary, series->event),
-		{ keep_once(dictionary, context->comm), keep_once(dictionary, context->cgroup),
-		  keep_once(dictionary, context->unit), keep_once(dictionary, context->container),
-		  keep_once(dictionary, context->pod) },
-	};
+	for (size_t i = 0; i < set->n_labels; i++) {
+		labels[i].name = keep_label_text(dictionary, set->labels[i].name);
+		labels[i].value = keep_label_text(dictionary, set->labels[i].value);
+	}
+	dictionary->text_bytes += set->n_labels * sizeof(*labels);
+	dictionary->series[dictionary->extent.series++] =
+		(struct series){ keep_label_text(dictionary, series->event),
+				 { labels, set->n_labels } };
 }
 
 bool dictionary_has_room(const Dictionary *dictionary, const Digest *digest)
@@ -141,9 +164,9 @@ static uint32_t *add_nodes(Dictionary *dictionary, const Digest *digest)
 	return numbers;
 }
 
-void dictionary_add(Dictionary *dictionary, const Digest *digest, struct cell *cells)
+void dictionary_add(Dictionary *dictionary, const Digest *digest, const struct numbered *numbered)
 {
-	g_autofree uint32_t *series = g_new(uint32_t, digest->n_series);
+	uint64_t *series = numbered->series;
 	g_autofree uint32_t *nodes = add_nodes(dictionary, digest);
 
 	for (size_t i = 0; i < digest->n_series; i++) {
@@ -154,8 +177,9 @@ void dictionary_add(Dictionary *dictionary, const Digest *digest, struct cell *c
 	for (size_t i = 0; i < digest->n_rows; i++) {
 		const struct digest_row *row = &digest->rows[i];
 
-		cells[i] = (struct cell){ cell_key(series[row->series], nodes[row->node], row->cpu),
-					  row->count, row->weight };
+		numbered->cells[i] =
+			(struct cell){ cell_key(series[row->series], nodes[row->node], row->cpu),
+				       row->count, row->weight };
 	}
 }
 
@@ -215,29 +239,23 @@ void dictionary_pack(const Dictionary *dictionary, struct extent from, struct ex
 	for (uint32_t i = from.functions; i < to.functions; i++) {
 		const struct tally_function *function = &dictionary->functions[i];
 
-		pack_varint(section, function->kind);
+		tally_varint_append(section, function->kind);
 		pack_string(section, function->build_id);
 		pack_string(section, function->file);
-		pack_varint(section, function->start);
+		tally_varint_append(section, function->start);
 		pack_string(section, function->name);
+		pack_string(section, function->source_file);
+		tally_varint_append(section, function->start_line);
 	}
 	end_section(out, section, level);
-	for (uint32_t i = from.series; i < to.series; i++) {
-		const struct series *series = &dictionary->series[i];
-
-		pack_string(section, series->event);
-		pack_string(section, series->context.comm);
-		pack_string(section, series->context.cgroup);
-		pack_string(section, series->context.unit);
-		pack_string(section, series->context.container);
-		pack_string(section, series->context.pod);
-	}
+	for (uint32_t i = from.series; i < to.series; i++)
+		series_pack(&dictionary->series[i], section);
 	end_section(out, section, level);
 	for (uint32_t i = from.nodes; i < to.nodes; i++)
-		pack_varint(section, i - dictionary->nodes[i].parent);
+		tally_varint_append(section, i - dictionary->nodes[i].parent);
 	end_section(out, section, level);
 	for (uint32_t i = from.nodes; i < to.nodes; i++)
-		pack_varint(section, dictionary->nodes[i].function);
+		tally_varint_append(section, dictionary->nodes[i].function);
 	end_section(out, section, level);
 }
 
@@ -250,6 +268,8 @@ static bool unpack_functions(Dictionary *dictionary, struct cursor cursor)
 		function.file = cursor_string(&cursor);
 		function.start = cursor_varint(&cursor);
 		function.name = cursor_string(&cursor);
+		function.source_file = cursor_string(&cursor);
+		function.start_line = cursor_varint(&cursor);
 		append_function(dictionary, &function);
 	}
 	return !cursor.left && !cursor.failed;
@@ -258,13 +278,9 @@ static bool unpack_functions(Dictionary *dictionary, struct cursor cursor)
 static bool unpack_series(Dictionary *dictionary, struct cursor cursor)
 {
 	while (cursor.left && dictionary->extent.series < MAX_SERIES) {
-		struct series series = { .event = cursor_string(&cursor) };
+		struct tally_label labels[TALLY_MAX_LABELS];
+		struct series series = series_unpack(&cursor, labels);
 
-		series.context.comm = cursor_string(&cursor);
-		series.context.cgroup = cursor_string(&cursor);
-		series.context.unit = cursor_string(&cursor);
-		series.context.container = cursor_string(&cursor);
-		series.context.pod = cursor_string(&cursor);
 		append_series(dictionary, &series);
 	}
 	return !cursor.left && !cursor.failed;

@@ -27,6 +27,7 @@ typedef struct Dictionary {
 	/* For the thread that adds: */
 	struct extent extent;
 	GStringChunk *text;
+	GHashTable *label_text; /* the names and values of labels, each of which is kept once */
 	size_t text_bytes;
 	struct tally_intern function_index, series_index; /* by hash */
 	struct hash_register node_index;
@@ -39,8 +40,14 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Dictionary, dictionary_unref)
 
 /* Whether it can take the digest, however much of that is new. An empty one always can. */
 bool dictionary_has_room(const Dictionary *dictionary, const Digest *digest);
-/* Gives a cell for each row of the digest. */
-void dictionary_add(Dictionary *dictionary, const Digest *digest, struct cell *cells);
+
+/* A digest in the numbers of a dictionary. The caller provides the arrays. */
+struct numbered {
+	struct cell *cells; /* one for each row */
+	uint64_t *series;   /* the number of each */
+};
+
+void dictionary_add(Dictionary *dictionary, const Digest *digest, const struct numbered *numbered);
 
 /* Adding needs an index, which one that was unpacked lacks and one that is finished can spare. */
 void dictionary_build_index(Dictionary *dictionary);

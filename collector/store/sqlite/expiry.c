@@ -41,11 +41,11 @@ bool expiry_check_room(Vault *vault, Link *link, GError **error)
 	struct space space = database_space(vault->database, link);
 
 	if (is_above(vault, space.used_bytes, REFUSE_ABOVE))
-		return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
+		return tally_fail(error, TALLY_ERROR_NO_SPACE,
 				  "the store is at its size limit while old data is being deleted\n"
 				  "  try again shortly; if it goes on, raise --max-size");
 	if (room_on_disk(&space) < space.reserve_bytes)
-		return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
+		return tally_fail(error, TALLY_ERROR_NO_SPACE,
 				  "the collector's disk is full\n"
 				  "  free some space under %s, or lower --max-size",
 				  vault->options->data_dir);
@@ -211,11 +211,11 @@ static bool give_space_back(Vault *vault, Link *link)
 	return true;
 }
 
-static void save_horizons(Link *link, struct horizons *horizons)
+void expiry_save_horizons(Link *link, struct horizons horizons)
 {
 	for (int i = 0; i <= TIERS; i++)
 		link_run(link, "INSERT OR REPLACE INTO horizons VALUES (?, ?)",
-			 VALUES(INTEGER(i), INTEGER(*horizon_at(horizons, i))));
+			 VALUES(INTEGER(i), INTEGER(*horizon_at(&horizons, i))));
 }
 
 static void set_horizons(Vault *vault, const struct horizons *horizons)
@@ -235,7 +235,7 @@ bool expiry_rewind(void *self, const struct horizons *horizons, int64_t now_ns, 
 	while (sweep(link, &before, 0))
 		continue;
 	sweep_records(vault, link, horizons_oldest(&before));
-	save_horizons(link, &after);
+	expiry_save_horizons(link, after);
 	if (!database_commit(vault->database, error))
 		return false;
 	set_horizons(vault, &after);
@@ -263,7 +263,7 @@ bool expiry_step(Vault *vault, const struct store_clock *clock, bool *more, GErr
 		horizons_advance(&after, vault->options, clock->trusted_ns);
 	moved = memcmp(&after, &before, sizeof(before)) != 0;
 	if (moved)
-		save_horizons(link, &after);
+		expiry_save_horizons(link, after);
 	if (!swept)
 		shrunk = give_space_back(vault, link);
 	if (!database_commit(vault->database, error))

@@ -28,13 +28,14 @@ struct fold {
 	int64_t dictionary; /* of its first input, and so of all */
 	struct input inputs[MAX_INPUTS];
 	size_t n_inputs, input_bytes;
-	GString *facts;
+	GString *facts, *series_facts;
 	Cells *cells; /* NULL if there was nothing to fold */
 };
 
 /* What a fold has read, until it is merged. */
 struct gathered {
 	Sheet *sheet;
+	SeriesFacts *series_facts;
 	GPtrArray *readers;
 	GStringChunk *blobs;
 };
@@ -44,6 +45,7 @@ static void fold_free(void *data)
 	struct fold *fold = data;
 
 	g_string_free(fold->facts, true);
+	g_string_free(fold->series_facts, true);
 	g_clear_pointer(&fold->cells, cells_free);
 	g_free(fold);
 }
@@ -88,6 +90,7 @@ static void gather(Link *link, struct fold *fold, unsigned tier, struct gathered
 		if (!gather_cells(link, fold, input.id, gathered) ||
 		    !sheet_add(gathered->sheet, rows_blob(rows, 3), NULL, &link->failure))
 			break;
+		tiles_read_series_facts(link, input.id, NULL, gathered->series_facts);
 		fold->inputs[fold->n_inputs++] = input;
 	}
 }
@@ -98,7 +101,8 @@ static bool compute(Link *link, struct fold *fold, GError **error)
 	g_autoptr(GPtrArray) readers =
 		g_ptr_array_new_with_free_func((GDestroyNotify)cell_reader_free);
 	g_autoptr(GStringChunk) blobs = g_string_chunk_new(16 * KIB);
-	struct gathered gathered = { sheet, readers, blobs };
+	g_autoptr(SeriesFacts) series_facts = series_facts_new();
+	struct gathered gathered = { sheet, series_facts, readers, blobs };
 
 	gather(link, fold, fold->key.tier - 1, &gathered);
 	if (!fold->n_inputs)
@@ -107,6 +111,8 @@ static bool compute(Link *link, struct fold *fold, GError **error)
 	if (!link_check(link, error))
 		return false;
 	sheet_pack(sheet, fold->facts);
+	series_facts_pack(series_facts, NULL, zstd_level(fold->key.tier), fold->series_facts);
+	fold->input_bytes += series_facts_bytes(series_facts);
 	fold->cells = cells_merge((CellReader *const *)readers->pdata, readers->len,
 				  zstd_level(fold->key.tier), error);
 	return fold->cells;
@@ -128,6 +134,7 @@ static void list_due(Link *link, int64_t now_ns, GPtrArray *folds)
 			fold->key = (struct tile_key){ rows_integer(rows, 0), tier,
 						       rows_integer(rows, 1) };
 			fold->facts = g_string_new(NULL);
+			fold->series_facts = g_string_new(NULL);
 			g_ptr_array_add(folds, fold);
 		}
 	}
@@ -171,7 +178,8 @@ static void apply(Link *link, const struct fold *fold)
 				INTEGER(input->tier), INTEGER(input->start_ns),
 				INTEGER(input->id)));
 	if (fold->cells)
-		tiles_insert(link, *key, fold->dictionary, fold->facts, fold->cells, 0);
+		tiles_insert(link, *key, fold->dictionary, fold->facts, fold->series_facts,
+			     fold->cells, 0);
 	/* It stays booked if it left some out, or if a batch has come since it looked. */
 	link_run(link,
 		 "DELETE FROM folds WHERE tier = ?1 AND start = ?2 AND source = ?3 AND NOT EXISTS"

@@ -8,10 +8,10 @@ static void note_failure(Link *link)
 	if (link->failure)
 		return;
 	if (code == SQLITE_FULL)
-		tally_error_set(&link->failure, TALLY_ERROR_UNAVAILABLE,
+		tally_error_set(&link->failure, TALLY_ERROR_NO_SPACE,
 				"the collector's disk is full\n  free some space under %s", path);
 	else if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-		tally_error_set(&link->failure, TALLY_ERROR_FAILED,
+		tally_error_set(&link->failure, TALLY_ERROR_DAMAGED,
 				"%s is damaged or is no store: %s\n"
 				"  restore it from a backup, or move it away to start afresh",
 				path, sqlite3_errmsg(link->db));

@@ -3,13 +3,18 @@
 #include "collector/store/sqlite/scan.h"
 #include "collector/store/sqlite/sheet.h"
 
-static bool give_sheet(Sheet *sheet, const Source *source, int64_t bucket_ns, store_facts_fn each,
+/* `span` has the measures, and names the source. */
+static bool give_sheet(Sheet *sheet, const Span *span, int64_t bucket_ns, store_facts_fn each,
 		       void *context, GError **error)
 {
 	for (unsigned i = 0; i < sheet->len; i++) {
 		struct store_facts *row = &g_array_index(sheet, struct store_facts, i);
+		const struct store_measure *measure = span_measure(span, row->event);
 
-		row->source = source;
+		if (!measure)
+			return unpack_fail(error, "span");
+		row->source = span->view.source;
+		row->measure = *measure;
 		row->bucket_ns = bucket_ns;
 		if (!each(context, row, error))
 			return false;
@@ -24,7 +29,11 @@ static bool give_facts(Scan *scan, const Source *source, store_facts_fn each, vo
 	const struct scanned_tile *tiles = (const void *)scan->tiles->data;
 	const struct store_query *query = scan->query;
 	g_autoptr(Sheet) sheet = sheet_new();
+	g_autoptr(Span) span = scan_find_span(scan->link, source->id);
 
+	if (!span)
+		return link_check(scan->link, error);
+	span->view.source = source;
 	for (unsigned i = 0; i < scan->tiles->len; i++) {
 		int64_t bucket_ns = tiers_bucket(query, tiles[i].start_ns);
 		bool last = i + 1 == scan->tiles->len ||
@@ -34,7 +43,7 @@ static bool give_facts(Scan *scan, const Source *source, store_facts_fn each, vo
 			    sheet,
 			    cursor_over(scan->facts->str + tiles[i].facts_at, tiles[i].facts_size),
 			    query->event, error) ||
-		    (last && !give_sheet(sheet, source, bucket_ns, each, context, error)))
+		    (last && !give_sheet(sheet, span, bucket_ns, each, context, error)))
 			return false;
 	}
 	return true;

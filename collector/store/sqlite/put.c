@@ -4,13 +4,14 @@
  * are durable together or not at all.
  */
 #include "collector/store/admission.h"
-#include "collector/store/span.h"
+#include "collector/store/sqlite/records.h"
+#include "collector/store/sqlite/scan.h"
 #include "collector/store/sqlite/schema.h"
 #include "collector/store/sqlite/sheet.h"
 #include "collector/store/sqlite/tiles.h"
 #include "collector/store/sqlite/vault.h"
 
-#define RAW_LEVEL 1
+#define ZSTD_LEVEL 1
 /* Room is checked between commits, so one ends at this part of --max-size. The rest go next. */
 #define COMMIT_SHARE 128
 
@@ -24,6 +25,8 @@ struct parcel {
 	Span *span;
 	Sheet *sheet;
 	Dictionary *dictionary;
+	uint64_t *series;      /* the dictionary's number for each series of the digest */
+	GString *series_facts; /* packed, and keyed by those numbers */
 	Cells *cells;
 	GString *raw; /* NULL for one from before the raw horizon */
 };
@@ -36,6 +39,8 @@ static void parcel_free(void *data)
 	span_free(parcel->span);
 	g_array_unref(parcel->sheet);
 	dictionary_unref(parcel->dictionary);
+	g_free(parcel->series);
+	g_string_free(parcel->series_facts, true);
 	cells_free(parcel->cells);
 	if (parcel->raw)
 		g_string_free(parcel->raw, true);
@@ -49,6 +54,13 @@ static bool is_of_flood(Vault *vault, const struct parcel *parcel)
 				  g_bytes_get_size(parcel->item->batch->packed));
 }
 
+static void pack_series_facts(struct parcel *parcel, const Digest *digest)
+{
+	g_autoptr(SeriesFacts) table = series_facts_rekeyed(digest->series_facts, parcel->series);
+
+	series_facts_pack(table, NULL, ZSTD_LEVEL, g_string_truncate(parcel->series_facts, 0));
+}
+
 static struct parcel *parcel_new(Vault *vault, struct store_item *item, int64_t raw_horizon_ns)
 {
 	const Tally__Batch *message = item->batch->message;
@@ -59,17 +71,21 @@ static struct parcel *parcel_new(Vault *vault, struct store_item *item, int64_t 
 	parcel->item = item;
 	parcel->message = message;
 	parcel->run = BLOB(message->run_id.data, message->run_id.len);
-	parcel->identity = source_identity(message);
+	parcel->identity = source_identity_of_batch(item->batch);
 	parcel->key = (struct tile_key){ source_id(parcel->identity), 0, message->start_unix_ns };
 	parcel->span = span_of(item);
 	parcel->sheet = sheet_of(item);
-	parcel->dictionary = shelf_add(vault->shelf, digest, is_of_flood(vault, parcel),
-				       item->received_unix_ns, cells);
+	parcel->series = g_new(uint64_t, digest->n_series);
+	parcel->dictionary =
+		shelf_add(vault->shelf, digest, is_of_flood(vault, parcel), item->received_unix_ns,
+			  &(struct numbered){ cells, parcel->series });
+	parcel->series_facts = g_string_new(NULL);
+	pack_series_facts(parcel, digest);
 	parcel->cells = cells_pack(cells, digest->n_rows);
 	if (message->start_unix_ns >= raw_horizon_ns) {
 		parcel->raw = g_string_new(NULL);
 		pack_section(parcel->raw, g_bytes_get_data(item->batch->packed, NULL),
-			     g_bytes_get_size(item->batch->packed), RAW_LEVEL);
+			     g_bytes_get_size(item->batch->packed), ZSTD_LEVEL);
 	}
 	return parcel;
 }
@@ -102,6 +118,21 @@ static void add_receipt(Link *link, const struct parcel *parcel, struct receipt 
 			INTEGER(sequence), INTEGER(parcel->key.start_ns)));
 }
 
+static bool subtract_series_facts(struct parcel *parcel, struct cursor of_stub, GError **error)
+{
+	g_autoptr(SeriesFacts) table = series_facts_new();
+	g_autoptr(Digest) digest = NULL;
+
+	if (!of_stub.left)
+		return true;
+	if (!series_facts_add_packed(table, of_stub, NULL, error))
+		return false;
+	digest = digest_new(parcel->item->batch);
+	digest_subtract_stub(digest, table);
+	pack_series_facts(parcel, digest);
+	return true;
+}
+
 /*
  * If the batch was stored as a stub, turns its facts into the difference that it makes to those
  * of the stub, which may have been folded into every tier by now. False if there is no stub.
@@ -111,13 +142,15 @@ static bool replace_stub(Link *link, struct parcel *parcel)
 	const struct value *batch =
 		VALUES(INTEGER(parcel->key.source), INTEGER(parcel->key.start_ns),
 		       INTEGER(parcel->message->sequence));
-	g_autoptr(Rows) rows = link_select(link,
-					   "DELETE FROM stubs WHERE source = ? AND start = ? AND"
-					   " sequence = ? AND run = ? RETURNING facts",
-					   VALUES(batch[0], batch[1], batch[2], parcel->run));
+	g_autoptr(Rows) rows =
+		link_select(link,
+			    "DELETE FROM stubs WHERE source = ? AND start = ? AND"
+			    " sequence = ? AND run = ? RETURNING facts, series_facts",
+			    VALUES(batch[0], batch[1], batch[2], parcel->run));
 
 	if (!link_next(link, rows) ||
-	    !sheet_subtract(parcel->sheet, rows_blob(rows, 0), &link->failure))
+	    !sheet_subtract(parcel->sheet, rows_blob(rows, 0), &link->failure) ||
+	    !subtract_series_facts(parcel, rows_blob(rows, 1), &link->failure))
 		return false;
 	link_next(link, rows);
 	link_run(link, "DELETE FROM raw WHERE source = ? AND start = ? AND sequence = ?", batch);
@@ -135,31 +168,18 @@ static bool add_source(Vault *vault, Link *link, const struct parcel *parcel)
 	if (!admission_check_source(parcel->item, of_agent, schema_total(link, "sources"),
 				    vault->options->max_sources))
 		return false;
-	link_run(link, "INSERT INTO sources (id, agent, capture, identity) VALUES (?, ?, ?, ?)",
-		 VALUES(INTEGER(source->id), TEXT(source->agent), TEXT(source->capture),
-			BLOB(identity, size)));
+	records_insert_source(link, source, parcel->identity);
 	return true;
-}
-
-static Span *find_span(Link *link, uint64_t source)
-{
-	g_autoptr(Rows) rows =
-		link_select(link, "SELECT span FROM sources WHERE id = ?", VALUES(INTEGER(source)));
-	struct cursor packed;
-
-	if (!link_next(link, rows))
-		return NULL;
-	packed = rows_blob(rows, 0);
-	return span_unpack(packed.at, packed.left, &link->failure);
 }
 
 /* False if the batch is refused, with nothing written. */
 static bool extend_source(Vault *vault, Link *link, struct parcel *parcel)
 {
-	g_autoptr(Span) known = find_span(link, parcel->key.source);
-	g_autoptr(GString) packed = g_string_new(NULL);
+	g_autoptr(Span) known = scan_find_span(link, parcel->key.source);
 	const Span *span = known ? known : parcel->span;
 
+	if (known && !span_check_measures(known, parcel->item))
+		return false;
 	if (known)
 		span_merge(known, parcel->span);
 	else if (!add_source(vault, link, parcel))
@@ -168,31 +188,37 @@ static bool extend_source(Vault *vault, Link *link, struct parcel *parcel)
 		return admission_refuse(parcel->item,
 					"its capture has had more than %d events in this run",
 					ADMISSION_MAX_SOURCE_EVENTS);
-	span_pack(span, packed);
-	link_run(link, "UPDATE sources SET first_start = ?, last_start = ?, span = ? WHERE id = ?",
-		 VALUES(INTEGER(span->view.first_start_ns), INTEGER(span->last_start_ns),
-			PACKED(packed), INTEGER(parcel->key.source)));
+	records_update_span(link, parcel->key.source, span);
 	return true;
+}
+
+/* Its label sets are keyed by hash, since its full batch may come to another dictionary. */
+static void write_stub(Link *link, const struct parcel *parcel, const GString *facts)
+{
+	g_autoptr(Digest) digest = digest_new(parcel->item->batch);
+	g_autoptr(SeriesFacts) table = digest_series_facts_by_hash(digest);
+	g_autoptr(GString) series_facts = g_string_new(NULL);
+
+	series_facts_pack(table, NULL, ZSTD_LEVEL, series_facts);
+	link_run(link, "INSERT OR REPLACE INTO stubs VALUES (?, ?, ?, ?, ?, ?)",
+		 VALUES(parcel->run, INTEGER(parcel->message->sequence),
+			INTEGER(parcel->key.source), INTEGER(parcel->key.start_ns), PACKED(facts),
+			PACKED(series_facts)));
 }
 
 static void write_data(Vault *vault, Link *link, const struct parcel *parcel)
 {
-	const struct value source = INTEGER(parcel->key.source),
-			   start = INTEGER(parcel->key.start_ns);
-	const struct value sequence = INTEGER(parcel->message->sequence);
 	g_autoptr(GString) facts = g_string_new(NULL);
 
 	sheet_pack(parcel->sheet, facts);
 	shelf_save(vault->shelf, link, parcel->dictionary, parcel->key.start_ns);
-	tiles_insert(link, parcel->key, parcel->dictionary->id, facts, parcel->cells,
-		     parcel->item->received_unix_ns);
+	tiles_insert(link, parcel->key, parcel->dictionary->id, facts, parcel->series_facts,
+		     parcel->cells, parcel->item->received_unix_ns);
 	if (parcel->message->stub)
-		link_run(link, "INSERT OR REPLACE INTO stubs VALUES (?, ?, ?, ?, ?)",
-			 VALUES(parcel->run, sequence, source, start, PACKED(facts)));
+		write_stub(link, parcel, facts);
 	if (parcel->raw)
-		link_run(link,
-			 "INSERT INTO raw (source, start, sequence, body) VALUES (?, ?, ?, ?)",
-			 VALUES(source, start, sequence, PACKED(parcel->raw)));
+		records_insert_raw(link, parcel->key.source, parcel->key.start_ns,
+				   parcel->message->sequence, parcel->raw);
 }
 
 static Tally__Outcome write_parcel(Vault *vault, Link *link, struct parcel *parcel)
@@ -222,7 +248,7 @@ struct load {
 
 static size_t parcel_bytes(const struct parcel *parcel)
 {
-	size_t bytes = parcel->raw ? parcel->raw->len : 0;
+	size_t bytes = parcel->series_facts->len + (parcel->raw ? parcel->raw->len : 0);
 
 	for (unsigned i = 0; i < CELLS_BLOBS; i++)
 		bytes += parcel->cells->blobs[i]->len;

@@ -1,6 +1,6 @@
 #include "collector/store/sqlite/scan.h"
 
-#define SOURCE_BYTES 600 /* about what one takes in memory */
+#define SOURCE_BYTES 800 /* about what one takes in memory */
 
 static bool scan_rows(Link *link, Rows *rows, const struct store_query *query, scan_source_fn each,
 		      void *context, GError **error)
@@ -42,6 +42,18 @@ bool scan_sources(Link *link, const struct store_query *query, int64_t from_ns, 
 			return false;
 	}
 	return true;
+}
+
+Span *scan_find_span(Link *link, uint64_t source)
+{
+	g_autoptr(Rows) rows =
+		link_select(link, "SELECT span FROM sources WHERE id = ?", VALUES(INTEGER(source)));
+	struct cursor packed;
+
+	if (!link_next(link, rows))
+		return NULL;
+	packed = rows_blob(rows, 0);
+	return span_unpack(packed.at, packed.left, &link->failure);
 }
 
 static bool take_source(void *context, Source *source, struct cursor span, GError **error)

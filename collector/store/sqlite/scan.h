@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "collector/store/source.h"
+#include "collector/store/span.h"
 #include "collector/store/sqlite/vault.h"
 
 struct scanned_tile {
@@ -32,6 +32,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scan, scan_end)
 
 /* Reads the tiles that make up a source's part of the range. */
 bool scan_read_tiles(Scan *scan, const Source *source, bool with_facts, GError **error);
+
+/* NULL if the store has no such source, and with the link's failure set if it is damaged. */
+Span *scan_find_span(Link *link, uint64_t source);
 
 /* Takes each source that the query selects. `span` is packed. */
 typedef bool (*scan_source_fn)(void *context, Source *source, struct cursor span, GError **error);

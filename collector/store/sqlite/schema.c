@@ -15,7 +15,7 @@ static const char tables[] =
 	"CREATE TABLE receipts (run BLOB, first INTEGER, last INTEGER, last_start INTEGER,"
 	"  PRIMARY KEY (run, first)) WITHOUT ROWID;"
 	"CREATE TABLE stubs (run BLOB, sequence INTEGER, source INTEGER, start INTEGER, facts BLOB,"
-	"  PRIMARY KEY (run, sequence)) WITHOUT ROWID;"
+	"  series_facts BLOB, PRIMARY KEY (run, sequence)) WITHOUT ROWID;"
 
 	"CREATE TABLE raw (id INTEGER PRIMARY KEY, source INTEGER, start INTEGER, sequence INTEGER,"
 	"  body BLOB);"
@@ -30,12 +30,13 @@ static const char tables[] =
 	"BLOB);"
 	"CREATE INDEX chunks_by_dictionary ON chunks (dictionary, sealed);"
 
-	/* A tile's facts lie with its key, and its much larger cells apart, under its id. */
+	/* A tile's facts lie with its key, and its much larger parts apart, under its id. */
 	"CREATE TABLE tiles (source INTEGER, folded INTEGER, tier INTEGER, start INTEGER,"
 	"  id INTEGER, dictionary INTEGER, facts BLOB,"
 	"  PRIMARY KEY (source, folded, tier, start, id)) WITHOUT ROWID;"
 	"CREATE INDEX tiles_by_age ON tiles (folded, tier, start);"
 	"CREATE TABLE cells (id INTEGER PRIMARY KEY, runs BLOB, rows BLOB, cpus BLOB);"
+	"CREATE TABLE series_facts (id INTEGER PRIMARY KEY, body BLOB);"
 
 	/* Buckets that have something to fold in, and when to do it. */
 	"CREATE TABLE folds (tier INTEGER, start INTEGER, source INTEGER, due INTEGER,"
@@ -68,6 +69,7 @@ static const char tables[] =
 	"  UPDATE totals SET value = value - 1 WHERE name = 'backlog'; END;"
 	"CREATE TRIGGER tile_removed AFTER DELETE ON tiles BEGIN"
 	"  DELETE FROM cells WHERE id = old.id;"
+	"  DELETE FROM series_facts WHERE id = old.id;"
 	"  UPDATE totals SET value = value - 1"
 	"    WHERE name = 'backlog' AND old.tier = 0 AND NOT old.folded; END;";
 
@@ -95,8 +97,13 @@ bool schema_ensure(Link *link, const char *path, GError **error)
 		return tally_fail(error, TALLY_ERROR_FAILED,
 				  "%s is another program's database\n  choose another --data",
 				  path);
-	if (version != SCHEMA_VERSION)
-		return tally_fail(error, TALLY_ERROR_FAILED,
+	if (version < SCHEMA_VERSION)
+		return tally_fail(
+			error, TALLY_ERROR_UNSUPPORTED,
+			"%s has the older format %d\n  start a collector on it, which upgrades it",
+			path, (int)version);
+	if (version > SCHEMA_VERSION)
+		return tally_fail(error, TALLY_ERROR_NEWER_FORMAT,
 				  "%s has format %d, and this collector reads format %d\n"
 				  "  run the newer collector that wrote it",
 				  path, (int)version, SCHEMA_VERSION);

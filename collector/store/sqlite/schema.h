@@ -3,7 +3,7 @@
 
 #include "collector/store/sqlite/link.h"
 
-#define SCHEMA_VERSION 1
+#define SCHEMA_VERSION 2
 
 /* Creates the tables in an empty file. Refuses any other file but a store that it can read. */
 bool schema_ensure(Link *link, const char *path, GError **error);

@@ -86,7 +86,9 @@ static bool is_excessive(const struct share *share, struct bounds bounds)
 
 /* One row in ?1, picked by a hash, since agents that take turns would alias with a plain stride. */
 #define IN_SAMPLE(id) "(" id " % 1000003 * 2654435761 >> 12) % ?1 = 0"
-#define TILE_BYTES "(length(facts) + length(runs) + length(rows) + length(cpus))"
+#define TILE_BYTES                                                                                 \
+	"(length(facts) + length(runs) + length(rows) + length(cpus) +"                            \
+	" ifnull((SELECT length(body) FROM series_facts WHERE series_facts.id = cells.id), 0))"
 
 /* A dictionary is charged to the sources that use it, in proportion to their tiles. */
 static const char select_shares[] =

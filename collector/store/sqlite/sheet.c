@@ -1,7 +1,6 @@
 /*
- * Packed, an entry is its position, group, primary flag and event, then each array of its facts as
- * a mask of the values that differ from the entry before, and those values. Readings of one window
- * share most of them.
+ * Packed, an entry is its position, group, primary flag and event, then the facts in which it
+ * differs from the entry before. Readings of one window share most of them.
  */
 #include "collector/store/sqlite/sheet.h"
 
@@ -41,6 +40,15 @@ static struct tally_facts *facts_for(Sheet *sheet, const struct store_facts *key
 	return &entry->facts;
 }
 
+Sheet *sheet_from(const struct store_facts *rows, size_t n_rows)
+{
+	Sheet *sheet = sheet_new();
+
+	for (size_t i = 0; i < n_rows; i++)
+		tally_facts_add(facts_for(sheet, &rows[i]), &rows[i].facts);
+	return sheet;
+}
+
 Sheet *sheet_of(const struct store_item *item)
 {
 	const Tally__Batch *message = item->batch->message;
@@ -57,45 +65,6 @@ Sheet *sheet_of(const struct store_item *item)
 	return sheet;
 }
 
-/* The arrays of 64-bit values. A double is kept as its bits. */
-static const struct {
-	size_t offset, length;
-} arrays[] = {
-	{ offsetof(struct tally_facts, low), TALLY_LOWS },
-	{ offsetof(struct tally_facts, high), TALLY_HIGHS },
-	{ offsetof(struct tally_facts, real), TALLY_REALS },
-	{ offsetof(struct tally_facts, flags), 1 },
-};
-
-static uint64_t word(const struct tally_facts *facts, size_t array, size_t index)
-{
-	uint64_t value;
-
-	memcpy(&value, (const char *)facts + arrays[array].offset + index * sizeof(value),
-	       sizeof(value));
-	return value;
-}
-
-static void pack_facts(const struct tally_facts *facts, const struct tally_facts *before,
-		       GString *out)
-{
-	uint64_t mask = 0;
-
-	G_STATIC_ASSERT(TALLY_SUMS < 64);
-	for (size_t i = 0; i < TALLY_SUMS; i++)
-		mask |= (uint64_t)(facts->sum[i] != before->sum[i]) << i;
-	pack_varint(out, mask);
-	for (; mask; mask &= mask - 1)
-		pack_signed(out, facts->sum[__builtin_ctzll(mask)]);
-	for (size_t array = 0; array < G_N_ELEMENTS(arrays); array++) {
-		for (size_t i = 0; i < arrays[array].length; i++)
-			mask |= (uint64_t)(word(facts, array, i) != word(before, array, i)) << i;
-		pack_varint(out, mask);
-		for (; mask; mask &= mask - 1)
-			pack_varint(out, word(facts, array, __builtin_ctzll(mask)));
-	}
-}
-
 void sheet_pack(const Sheet *sheet, GString *out)
 {
 	static const struct tally_facts nothing;
@@ -104,20 +73,12 @@ void sheet_pack(const Sheet *sheet, GString *out)
 	for (unsigned i = 0; i < sheet->len; i++) {
 		const struct store_facts *entry = &g_array_index(sheet, struct store_facts, i);
 
-		pack_varint(out, entry->position);
-		pack_varint(out, (uint64_t)entry->group << 1 | entry->primary);
+		tally_varint_append(out, entry->position);
+		tally_varint_append(out, (uint64_t)entry->group << 1 | entry->primary);
 		pack_string(out, entry->event);
 		pack_facts(&entry->facts, before, out);
 		before = &entry->facts;
 	}
-}
-
-static uint64_t unpack_mask(struct cursor *cursor, size_t length)
-{
-	uint64_t mask = cursor_varint(cursor);
-
-	cursor->failed |= mask >> length != 0;
-	return cursor->failed ? 0 : mask;
 }
 
 /* Turns the entry before into the next. */
@@ -130,19 +91,7 @@ static bool unpack_entry(struct cursor *cursor, struct store_facts *entry, GErro
 	entry->group = group >> 1;
 	entry->primary = group & 1;
 	entry->event = cursor_string(cursor);
-	for (uint64_t mask = unpack_mask(cursor, TALLY_SUMS); mask; mask &= mask - 1)
-		entry->facts.sum[__builtin_ctzll(mask)] = unpack_signed(cursor);
-	for (size_t array = 0; array < G_N_ELEMENTS(arrays); array++) {
-		char *words = (char *)&entry->facts + arrays[array].offset;
-
-		for (uint64_t mask = unpack_mask(cursor, arrays[array].length); mask;
-		     mask &= mask - 1) {
-			uint64_t value = cursor_varint(cursor);
-
-			memcpy(words + __builtin_ctzll(mask) * sizeof(value), &value,
-			       sizeof(value));
-		}
-	}
+	unpack_facts(cursor, &entry->facts);
 	return !cursor->failed || unpack_fail(error, "sheet of facts");
 }
 

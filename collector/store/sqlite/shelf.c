@@ -112,7 +112,7 @@ static void retire(Shelf *shelf, Dictionary **in_use)
 }
 
 Dictionary *shelf_add(Shelf *shelf, const Digest *digest, bool apart, int64_t now_ns,
-		      struct cell *cells)
+		      const struct numbered *numbered)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shelf->lock);
 	Dictionary **in_use = apart ? &shelf->apart : &shelf->current;
@@ -123,7 +123,7 @@ Dictionary *shelf_add(Shelf *shelf, const Digest *digest, bool apart, int64_t no
 		*in_use = dictionary_new(shelf->next_id++, now_ns);
 		dictionary_build_index(*in_use);
 	}
-	dictionary_add(*in_use, digest, cells);
+	dictionary_add(*in_use, digest, numbered);
 	return dictionary_ref(*in_use);
 }
 

@@ -21,7 +21,7 @@ void shelf_free(Shelf *shelf);
  * than their share use one `apart`, which can be deleted with their data.
  */
 Dictionary *shelf_add(Shelf *shelf, const Digest *digest, bool apart, int64_t now_ns,
-		      struct cell *cells);
+		      const struct numbered *numbered);
 /* In the transaction that stores a tile of the window at `start_ns`. */
 void shelf_save(Shelf *shelf, Link *link, Dictionary *dictionary, int64_t start_ns);
 

@@ -81,6 +81,7 @@ const struct store_backend sqlite_backend = {
 	.horizons = sqlite_horizons,
 	.put = put_items,
 	.facts = lookup_facts,
+	.series_facts = lookup_series_facts,
 	.stacks = sum_stacks,
 	.batches = lookup_batches,
 	.spans = lookup_spans,

@@ -28,6 +28,8 @@ typedef struct {
 	Projection *projection;
 	Pile *pile;
 	GArray *series_verdicts;
+	const Source *source;  /* the one in hand */
+	uint32_t sample_terms; /* of the sources for which the verdicts hold */
 } Sum;
 
 static void put_dictionary_down(Sum *sum)
@@ -120,7 +122,7 @@ static bool add_run(Sum *sum, struct run *run)
 	series = &sum->dictionary->series[run->series];
 	tag = &g_array_index(sum->series_verdicts, uint32_t, run->series);
 	if (*tag == UNJUDGED)
-		*tag = labels_accept_series(sum->scan->query, series)
+		*tag = labels_accept_series(sum->scan->query, sum->source, series)
 			       ? tags_of_series(sum->tags, series)
 			       : UNWANTED;
 	if (*tag == UNWANTED)
@@ -146,7 +148,7 @@ static bool add_tile(Sum *sum, int64_t id, GError **error)
 		if (!add_run(sum, run))
 			return unpack_fail(error, "tile");
 	if (tags_count(sum->tags) > PILE_MAX_TAG)
-		return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
+		return tally_fail(error, TALLY_ERROR_MEMORY_LIMIT,
 				  "the query has too many groups\n  group it by fewer labels");
 	return cell_reader_check(sum->reader, error) && check_limits(sum, 0, error);
 }
@@ -178,8 +180,13 @@ static bool take_dictionary_up(Sum *sum, GError **error)
 
 static bool add_source(Sum *sum, const Source *source, GError **error)
 {
+	uint32_t sample_terms = labels_sample_terms(sum->scan->query, source);
 	bool extended = false;
 
+	if (sample_terms != sum->sample_terms)
+		g_array_set_size(sum->series_verdicts, 0);
+	sum->source = source;
+	sum->sample_terms = sample_terms;
 	if (!scan_read_tiles(sum->scan, source, false, error))
 		return false;
 	for (unsigned i = 0; i < sum->scan->tiles->len; i++) {

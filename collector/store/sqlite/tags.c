@@ -30,7 +30,7 @@ Tags *tags_new(const char *const *by, store_group_fn each, void *context)
 {
 	Tags *tags = g_new(Tags, 1);
 
-	*tags = (Tags){ by, each, context, g_strv_contains(by, "cpu") };
+	*tags = (Tags){ by, each, context, g_strv_contains(by, TALLY_CPU_LABEL) };
 	tags->known = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
 					    (GDestroyNotify)g_bytes_unref, NULL);
 	tags->values = g_ptr_array_new();
@@ -62,7 +62,7 @@ uint32_t tags_of_series(Tags *tags, const struct series *series)
 	void *index;
 
 	for (const char *const *name = tags->by; *name; name++)
-		pack_string(text, series_label(series, *name) ?: "");
+		pack_string(text, tally_label_set_value(&series->labels, *name));
 	values = g_string_free_to_bytes(text);
 	if (!g_hash_table_lookup_extended(tags->known, values, NULL, &index)) {
 		index = GUINT_TO_POINTER(tags->values->len);
@@ -113,7 +113,7 @@ static bool call(Tags *tags, const struct group *group, const GArray *cuts, GErr
 	struct tally_digits cpu = labels_cpu_text(group->cpu);
 
 	for (size_t i = 0; tags->by[i]; i++, of_series += strlen(of_series) + 1) {
-		if (g_str_equal(tags->by[i], "cpu"))
+		if (g_str_equal(tags->by[i], TALLY_CPU_LABEL))
 			values[i] = cpu.text;
 		else
 			values[i] =

@@ -6,15 +6,20 @@
 #define QUIET_NS (10 * NS_PER_S)
 
 void tiles_insert(Link *link, struct tile_key key, int64_t dictionary, const GString *facts,
-		  const Cells *cells, int64_t received_ns)
+		  const GString *series_facts, const Cells *cells, int64_t received_ns)
 {
+	struct value id;
+
 	link_run(link, "INSERT INTO cells (runs, rows, cpus) VALUES (?, ?, ?)",
 		 VALUES(PACKED(cells->blobs[BLOB_RUNS]), PACKED(cells->blobs[BLOB_ROWS]),
 			PACKED(cells->blobs[BLOB_CPUS])));
+	id = INTEGER(sqlite3_last_insert_rowid(link->db));
+	if (series_facts->len)
+		link_run(link, "INSERT INTO series_facts VALUES (?, ?)",
+			 VALUES(id, PACKED(series_facts)));
 	link_run(link, "INSERT INTO tiles VALUES (?, ?, ?, ?, ?, ?, ?)",
 		 VALUES(INTEGER(key.source), INTEGER(tiles_start_folded(key.tier)),
-			INTEGER(key.tier), INTEGER(key.start_ns),
-			INTEGER(sqlite3_last_insert_rowid(link->db)), INTEGER(dictionary),
+			INTEGER(key.tier), INTEGER(key.start_ns), id, INTEGER(dictionary),
 			PACKED(facts)));
 	for (unsigned tier = key.tier + 1; tier < TIERS; tier++) {
 		int64_t start_ns = align_down(key.start_ns, tiers[tier].width_ns);
@@ -27,6 +32,15 @@ void tiles_insert(Link *link, struct tile_key key, int64_t dictionary, const GSt
 			 VALUES(INTEGER(tier), INTEGER(start_ns), INTEGER(key.source),
 				INTEGER(due_ns)));
 	}
+}
+
+void tiles_read_series_facts(Link *link, int64_t id, const char *event, SeriesFacts *table)
+{
+	g_autoptr(Rows) rows = link_select(link, "SELECT body FROM series_facts WHERE id = ?",
+					   VALUES(INTEGER(id)));
+
+	if (link_next(link, rows))
+		series_facts_add_packed(table, rows_blob(rows, 0), event, &link->failure);
 }
 
 Rows *tiles_select_cells(Link *link, int64_t id, unsigned n_blobs, struct cursor *blobs)

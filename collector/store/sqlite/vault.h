@@ -42,6 +42,10 @@ bool lookup_batches(void *vault, const struct store_query *query, store_batch_fn
 bool lookup_spans(void *vault, const struct store_query *query, store_span_fn each, void *context,
 		  GError **error);
 
+/* series_lookup.c */
+bool lookup_series_facts(void *vault, const struct store_query *query, store_series_facts_fn each,
+			 void *context, GError **error);
+
 /* sum.c */
 bool sum_stacks(void *vault, const struct store_query *query, const char *const *by,
 		TallyTree *tree, store_group_fn each, void *context, GError **error);
@@ -57,8 +61,9 @@ bool fold_step(Vault *vault, int64_t now_ns, bool *more, GError **error);
 
 /* expiry.c */
 void expiry_load_horizons(Link *link, struct horizons *horizons);
+void expiry_save_horizons(Link *link, struct horizons horizons);
 /* Moves the horizons, deletes some of what is behind them, and gives space back. */
 bool expiry_step(Vault *vault, const struct store_clock *clock, bool *more, GError **error);
 bool expiry_rewind(void *vault, const struct horizons *horizons, int64_t now_ns, GError **error);
-/* UNAVAILABLE if more data would take the store past its size, or fill the disk. */
+/* NO_SPACE if more data would take the store past its size, or fill the disk. */
 bool expiry_check_room(Vault *vault, Link *link, GError **error);

@@ -5,6 +5,7 @@
 #include "tally/wire/builder.h"
 
 #define PERIOD_NS (NS_PER_S / 19)
+#define THREAD_POOLS 3 /* of each program */
 #define DRIFT_NS (3.0 * 3600 * NS_PER_S)
 
 struct maker {
@@ -91,20 +92,46 @@ static double bias(const struct fleet *fleet, uint64_t host, size_t program, int
 	return exp(0.5 * of_service + 0.3 * sin(phase + 2 * G_PI * (double)at_ns / DRIFT_NS));
 }
 
+/* Those of an agent's default capture. */
+static const char *const label_names[] = {
+	"comm",	    "cgroup", "unit",	      "container",	 "pod", "exe",
+	"build_id", "thread", "service_name", "service_version", NULL
+};
+
+static void add_label_sets(struct maker *maker, const char *program, uint32_t *label_sets)
+{
+	const char *const threads[THREAD_POOLS] = { program, "worker", "io" };
+	g_autofree char *service = g_strdup_printf("service-%u", maker->service);
+	g_autofree char *unit = g_strconcat(service, ".service", NULL);
+	g_autofree char *cgroup = g_strconcat("/system.slice/", unit, NULL);
+	g_autofree char *build = g_strconcat(service, program, NULL);
+	g_autofree char *build_id = g_compute_checksum_for_string(G_CHECKSUM_SHA1, build, -1);
+
+	for (size_t i = 0; i < THREAD_POOLS; i++)
+		label_sets[i] = tally_builder_add_label_set(
+			maker->builder,
+			(const char *[]){ program, cgroup, unit, NULL, NULL, program, build_id,
+					  threads[i], service, "1.0" });
+}
+
+/* Each pool of threads runs stacks of its own. */
+static unsigned thread_pool_of(const struct maker *maker, const struct pool_sample *sample)
+{
+	return pool_node(maker->pool, sample->node)->first % THREAD_POOLS;
+}
+
 static void add_samples(struct maker *maker, const struct fleet *fleet, uint64_t host,
 			int64_t at_ns)
 {
-	g_autofree char *unit = g_strdup_printf("service-%u.service", maker->service);
-	g_autofree char *cgroup = g_strconcat("/system.slice/", unit, NULL);
 	double all = 0, so_far = 0, dither = g_rand_double(maker->random);
 	uint64_t n = 0;
 
 	for (size_t i = 0; i < pool_programs(maker->pool); i++)
 		all += pool_program_samples(maker->pool, i) * bias(fleet, host, i, at_ns);
 	for (size_t i = 0; i < pool_programs(maker->pool); i++) {
-		struct tally_context labels = { pool_program_name(maker->pool, i), cgroup, unit };
-		uint32_t context = tally_builder_add_context(maker->builder, &labels);
+		uint32_t label_sets[THREAD_POOLS];
 
+		add_label_sets(maker, pool_program_name(maker->pool, i), label_sets);
 		so_far += pool_program_samples(maker->pool, i) * bias(fleet, host, i, at_ns);
 		for (; n + dither < so_far / all * maker->samples; n++) {
 			struct pool_sample drawn;
@@ -112,9 +139,13 @@ static void add_samples(struct maker *maker, const struct fleet *fleet, uint64_t
 			pool_draw(maker->pool, i, !fleet->no_tail, maker->random, &drawn);
 			tally_builder_add_sample(
 				maker->builder, 0,
-				&(struct tally_sample){ node_of(maker, &drawn), context,
-							g_rand_int(maker->random) % fleet->cpus,
-							drawn.ending, 1, PERIOD_NS });
+				&(struct tally_sample){
+					.node = node_of(maker, &drawn),
+					.label_set = label_sets[thread_pool_of(maker, &drawn)],
+					.cpu = g_rand_int(maker->random) % fleet->cpus,
+					.ending = drawn.ending,
+					.count = 1,
+					.weight = PERIOD_NS });
 		}
 	}
 }
@@ -193,6 +224,7 @@ GBytes *fleet_upload(const struct fleet *fleet, const Pool *pool, uint64_t host,
 			       .nodes = nodes };
 	g_autoptr(GBytes) packed = NULL;
 
+	tally_builder_declare_labels(builder, label_names);
 	add_readings(&maker, fleet, window->duration_ns);
 	add_samples(&maker, fleet, host, window->start_ns - fleet->start_ns);
 	*weight += tally_builder_reading(builder, 0)->kept_weight;

@@ -62,6 +62,7 @@ static uint32_t add_frame(Pool *pool, const TallyBatch *batch, uint32_t location
 	function.build_id = g_string_chunk_insert_const(pool->text, function.build_id);
 	function.file = g_string_chunk_insert_const(pool->text, function.file);
 	function.name = g_string_chunk_insert_const(pool->text, function.name);
+	function.source_file = g_string_chunk_insert_const(pool->text, function.source_file);
 	ROW(pool, frame, index)->frame = (struct pool_frame){ function, key[1], of->first_frame };
 	return index;
 }
@@ -109,11 +110,12 @@ static void add_batch(Pool *pool, const TallyBatch *batch)
 	for (size_t i = 0; reading >= 0 && i < batch->samples[reading].n_rows; i++) {
 		const struct tally_sample *row = &batch->samples[reading].rows[i];
 		struct drawn drawn = { nodes[row->node], row->ending };
+		const char *comm = tally_label_set_value(&batch->label_sets[row->label_set],
+							 TALLY_PROCESS_LABEL);
 
 		ROW(pool, stack, ROW(pool, node, drawn.node)->stack)->samples += row->count;
 		for (uint64_t n = 0; n < row->count; n++)
-			g_array_append_val(samples_of(pool, batch->contexts[row->context].comm),
-					   drawn);
+			g_array_append_val(samples_of(pool, comm), drawn);
 	}
 }
 

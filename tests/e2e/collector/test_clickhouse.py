@@ -16,15 +16,12 @@ import pytest
 import tally_pb2 as pb
 from harness import BUILD, COLLECTOR, simulator, wait_for
 from harness.batches import Batch
-from harness.clickhouse import CHDB, CLUSTER, PASSWORD, PROGRAM, USER, Chdb, Cluster, new_database
+from harness.clickhouse import CHDB, CLUSTER, PASSWORD, USER, Chdb, Cluster, new_database
 from harness.network import Proxy
 from harness.servers import Collector
 from harness.workloads import build, read_folded
 
-pytestmark = pytest.mark.skipif(not PROGRAM, reason="needs clickhouse-server")
-
 HOSTILE = [b"o'; DROP TABLE rollups; --", b"\\'\"`{a:String}%s\n", b"\xff\xfe<b>"]
-LONG = bool(os.environ.get("TALLY_TEST_LONG"))
 HOUR, DAY = 3600, 86400
 PATIENT = ["--query-timeout", "2m"]
 
@@ -63,7 +60,8 @@ def target(request):
 def on(*topologies):
     """The long form runs the test on all of them."""
     every = ["one-server", "two-shards", "current-engine", "current-cluster"]
-    return pytest.mark.parametrize("target", every if LONG else topologies, indirect=True)
+    chosen = [t if t in topologies else pytest.param(t, marks=pytest.mark.long) for t in every]
+    return pytest.mark.parametrize("target", chosen, indirect=True)
 
 
 def make_history():
@@ -167,17 +165,33 @@ def reference(tmp_path_factory):
 def wait_for_compaction(target, now):
     def pending():
         due = f"tier = 1 AND bucket < {(now - 200) * 10**9} OR bucket < {(now - DAY) * 10**9}"
-        marks = f"SELECT 1 FROM {target.database}.marks WHERE {due} GROUP BY tier, bucket, source"
+        marks = (
+            f"SELECT 1 FROM {target.database}.marks_v2 WHERE {due} GROUP BY tier, bucket, source"
+        )
         return target.server.sql(f"{marks}, token HAVING sum(pending) > 0")
 
     wait_for(lambda: not pending(), "compaction", seconds=180, every=0.2)
-    assert int(target.server.sql(f"SELECT count() FROM {target.database}.rollups WHERE tier = 4"))
+    assert int(
+        target.server.sql(f"SELECT count() FROM {target.database}.rollups_v2 WHERE tier = 4")
+    )
 
 
-@on("one-server", "two-shards", "current-engine")
+@pytest.mark.parametrize("target", ["one-server", "two-shards", "current-engine"], indirect=True)
 def test_the_store_suite_passes(target):
     """Elsewhere than on one server, the short form runs only the test that reaches every tier."""
-    names = "*" if LONG or target.name == "one-server" else "answers_stay_whole*"
+    names = "*" if target.name == "one-server" else "answers_stay_whole*"
+    run_the_store_suite(target, names)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "target", ["two-shards", "current-engine", "current-cluster"], indirect=True
+)
+def test_the_whole_store_suite_passes(target):
+    run_the_store_suite(target, "*")
+
+
+def run_the_store_suite(target, names):
     suite = BUILD / "tests" / "unit" / "collector" / "store_test"
     settings = {"TALLY_TEST_SEEDS": os.environ.get("TALLY_TEST_SEEDS", "1")}
     # It names each of its databases at the end of the last URL.
@@ -218,8 +232,8 @@ def test_a_put_cut_short_before_its_receipts_counts_once(start_collector, cluste
     first.upload(*batches)
     wait_for_compaction(target, now)
     for server in cluster.servers:
-        server.sql(f"SYSTEM STOP MERGES {target.database}.rollups_local")
-        server.sql(f"TRUNCATE TABLE {target.database}.receipts_local")
+        server.sql(f"SYSTEM STOP MERGES {target.database}.rollups_v2_local")
+        server.sql(f"TRUNCATE TABLE {target.database}.receipts_v2_local")
     assert outcomes(second, batches) == {"stored"}
     assert total(first, **week) == 24
     wait_for_compaction(target, now)
@@ -250,7 +264,7 @@ def test_stacks_that_a_server_lost_in_a_crash_are_written_again(start_collector,
     collector = start_collector(*cluster.flags(database))
     collector.upload(Batch("before").add("a;b"))
     for server in cluster.servers:
-        server.sql(f"TRUNCATE TABLE {database}.dictionary_local")
+        server.sql(f"TRUNCATE TABLE {database}.dictionary_v2_local")
     assert "lost data" in collector.get("/v1/profile").error(500)
     cluster.servers[1].kill()
     try:
@@ -320,7 +334,7 @@ def test_a_collector_whose_clock_is_ahead_expires_nothing(start_collector, clust
         proxy.rule = set_back
         collector = start_collector("--clickhouse", f"{proxy.url}/{database}")
         wait_for(lambda: "set the wrong clock" in collector.log, "a warning")
-        assert server.sql(f"SELECT count() FROM {database}.horizons") == "0"
+        assert server.sql(f"SELECT count() FROM {database}.horizons_v2") == "0"
         proxy.heal()
         wait_for(lambda: "maintenance works again" in collector.log, "the clocks to agree")
 
@@ -387,7 +401,7 @@ def test_mistakes_are_named_with_their_remedies(start_collector, cluster, refere
     wait_for_horizons(start_collector(*flags), reference.now)
     assert "already used" in refusal(tmp_path, *flags, "--migrate", "--data", reference.data)
     assert f"with --clickhouse-cluster {CLUSTER}" in refusal(tmp_path, "--clickhouse", url)
-    server.sql(f"INSERT INTO {database}.schema_versions_local VALUES (2, 0, '', '')")
+    server.sql(f"INSERT INTO {database}.schema_versions_local VALUES (3, 0, '', '')")
     assert "newer collector" in refusal(tmp_path, *flags)
 
 
@@ -464,7 +478,7 @@ def test_killing_a_collector_or_a_shard_loses_and_doubles_nothing(
     simulate_through([crash(s) for s in [*collectors, *cluster.servers]], collectors, tmp_path)
 
 
-@pytest.mark.skipif(not LONG, reason="slow, and needs libzookeeper-java: set TALLY_TEST_LONG=1")
+@pytest.mark.long
 def test_two_shards_of_two_replicas(start_collector, reference, tmp_path):
     with Cluster(tmp_path, replicas=2, zookeeper=True) as cluster:
         database = new_database()

@@ -1,4 +1,6 @@
 /* The store's own formats, as a damaged file would hold them. */
+#include "collector/store/migrate/sqlite_tile.h"
+#include "collector/store/migrate/v1.h"
 #include "collector/store/span.h"
 #include "collector/store/sqlite/cut.h"
 #include "collector/store/sqlite/sheet.h"
@@ -27,6 +29,28 @@ static void read_cells(const Dictionary *dictionary, const struct cursor *blobs)
 	merged = cells_merge((CellReader *[]){ reader, twin }, 2, 1, NULL);
 }
 
+static void read_series_facts(struct cursor packed)
+{
+	g_autoptr(SeriesFacts) table = series_facts_new();
+	g_autoptr(GString) again = g_string_new(NULL);
+
+	if (series_facts_add_packed(table, packed, NULL, NULL))
+		series_facts_pack(table, NULL, 1, again);
+}
+
+/* What a migration reads. */
+static void read_version_1(const struct cursor *blobs)
+{
+	static const struct sqlite_dictionary dictionary = { .n_series = 100, .n_nodes = 100 };
+	g_autoptr(GArray) facts = g_array_new(false, false, sizeof(struct store_facts));
+	g_autoptr(GArray) samples = g_array_new(false, false, sizeof(struct load_sample));
+	struct load_source *source = v1_source_new(blobs[0], blobs[1], NULL, NULL);
+
+	g_clear_pointer(&source, v1_source_free);
+	sqlite_tile_facts(blobs[0], facts, NULL);
+	sqlite_tile_samples(blobs[0], blobs[1], blobs[2], &dictionary, samples, NULL);
+}
+
 /* One serves every input, since the sanitizer takes long over its large arrays. */
 static Dictionary *empty_dictionary(void)
 {
@@ -36,6 +60,9 @@ static Dictionary *empty_dictionary(void)
 		dictionary = dictionary_new(1, 0);
 	dictionary_drop_index(dictionary);
 	g_string_chunk_clear(dictionary->text);
+	g_hash_table_remove_all(dictionary->label_text);
+	for (uint32_t i = 0; i < dictionary->extent.series; i++)
+		g_free((void *)dictionary->series[i].labels.labels);
 	dictionary->extent = EXTENT_EMPTY;
 	return dictionary;
 }
@@ -49,6 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct cursor input = cursor_over(data, size), blobs[CELLS_BLOBS];
 
 	sheet_add(sheet, input, NULL, NULL);
+	read_series_facts(input);
 	for (unsigned i = 0; i < CELLS_BLOBS; i++) {
 		size_t length = cursor_u8(&input);
 
@@ -58,5 +86,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (dictionary_unpack(dictionary, input, size % 8, NULL))
 		dictionary_build_index(dictionary);
 	read_cells(dictionary, blobs);
+	read_version_1(blobs);
 	return 0;
 }

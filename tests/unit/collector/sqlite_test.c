@@ -135,7 +135,7 @@ static bool tell_story_with_fault(struct rig *rig, unsigned at, int how)
 		g_autoptr(GError) error = NULL;
 
 		if (rig_put(rig, &recipe, &error) != STORED)
-			assert_int_equal(error->code, TALLY_ERROR_UNAVAILABLE);
+			assert_true(tally_error_is_transient(error));
 		if (i != 1)
 			maintain_regardless(rig, rig->now_ns + MINUTE);
 	}
@@ -301,7 +301,7 @@ static void a_store_at_its_limit_pushes_back_and_recovers(void **state)
 		recipe = bulky(i, rig->now_ns - HOUR + i * NS_PER_S);
 		rig_put(rig, &recipe, &error);
 	}
-	assert_int_equal(error->code, TALLY_ERROR_UNAVAILABLE);
+	assert_int_equal(error->code, TALLY_ERROR_NO_SPACE);
 	assert_error(error, "--max-size");
 	rig_check_all(rig);
 	rig_settle(rig);
@@ -512,8 +512,8 @@ static void a_file_that_it_cannot_read_is_left_alone(void **state)
 	g_autofree char *path = path_of(rig, "tally.db");
 
 	g_clear_pointer(&rig->store, store_close);
-	g_free(ask(rig, "PRAGMA user_version = 2"));
-	assert_refused(rig, "has format 2");
+	g_free(ask(rig, "PRAGMA user_version = 3"));
+	assert_refused(rig, "has format 3");
 	g_free(ask(rig, "PRAGMA application_id = 7"));
 	assert_refused(rig, "another program's database");
 	assert_true(g_file_set_contents(path, "a shopping list, and no database at all", -1, NULL));

@@ -1,9 +1,6 @@
-/*
- * A store of each format version stays readable. With TALLY_WRITE_FIXTURE set this first writes
- * the current version's, which is done once, when a version is made.
- */
+/* An SQLite store of release 1 is upgraded whole, and can be carried on. */
+#include "collector/store/migrate/migrate.h"
 #include "collector/store/sqlite/database.h"
-#include "collector/store/sqlite/schema.h"
 #include "tests/support/unit.h"
 #include "tests/unit/collector/store_rig.h"
 
@@ -30,23 +27,6 @@ static void copy_file(const char *from_folder, const char *to_folder)
 	assert_true(g_file_get_contents(from, &bytes, &size, NULL));
 	assert_int_equal(g_mkdir_with_parents(to_folder, 0755), 0);
 	assert_true(g_file_set_contents(to, bytes, size, NULL));
-}
-
-static void write_fixture(void **state)
-{
-	struct rig *rig = *state;
-	g_autoptr(GBytes) body = g_bytes_new_static("body", 4);
-
-	for (size_t i = 0; i < G_N_ELEMENTS(recipes); i++) {
-		rig->now_ns = recipes[i].start_ns;
-		assert_int_equal(rig_put(rig, &recipes[i], NULL), TALLY_OUTCOME(STORED));
-	}
-	assert_true(store_put_documents(rig->store, &(struct store_document){ "kind", "key", body },
-					1, NULL));
-	rig->now_ns = WRITTEN_NS;
-	rig_settle(rig);
-	g_clear_pointer(&rig->store, store_close);
-	copy_file(rig->options.data_dir, "tests/fixtures/store-v" G_STRINGIFY(SCHEMA_VERSION));
 }
 
 static bool count_batch(void *count, const struct store_source *source, const TallyBatch *batch,
@@ -88,10 +68,15 @@ static void version_1_opens_whole_and_can_be_carried_on(void **state)
 	g_clear_pointer(&rig->store, store_close);
 	copy_file("tests/fixtures/store-v1", rig->options.data_dir);
 	rig->now_ns = WRITTEN_NS;
+	rig->migrated = true;
+	assert_true(migrate_upgrade(&rig->options, NULL));
 	rig_reopen(rig);
 	for (size_t i = 0; i < G_N_ELEMENTS(recipes); i++) {
-		assert_int_equal(rig_put(rig, &recipes[i], NULL), TALLY_OUTCOME(DUPLICATE));
-		rig_expect(rig, &recipes[i]);
+		struct recipe recipe = recipes[i];
+
+		recipe.released = true;
+		assert_int_equal(rig_put(rig, &recipe, NULL), TALLY_OUTCOME(DUPLICATE));
+		rig_expect(rig, &recipe);
 	}
 	check_every_tier(rig);
 	query = rig_query(rig, WRITTEN_NS - 6 * HOUR, WRITTEN_NS, 0);
@@ -103,6 +88,7 @@ static void version_1_opens_whole_and_can_be_carried_on(void **state)
 	assert_int_equal(documents, 1);
 
 	whole.stub = false;
+	whole.released = true;
 	assert_int_equal(rig_put(rig, &whole, NULL), TALLY_OUTCOME(STORED));
 	rig->now_ns += 2 * DAY;
 	rig_settle(rig);
@@ -111,11 +97,8 @@ static void version_1_opens_whole_and_can_be_carried_on(void **state)
 
 int main(void)
 {
-	const struct CMUnitTest writing[] = { rig_test(write_fixture) };
 	const struct CMUnitTest tests[] = { rig_test(version_1_opens_whole_and_can_be_carried_on) };
 
 	g_unsetenv("TALLY_TEST_CLICKHOUSE");
-	if (g_getenv("TALLY_WRITE_FIXTURE") && cmocka_run_group_tests(writing, NULL, NULL))
-		return 1;
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,15 +6,61 @@
 #include "tally/wire/builder.h"
 #include "tests/support/unit.h"
 
+static bool has_role(const struct recipe *recipe)
+{
+	return !recipe->released && recipe->host % 3 == 2;
+}
+
+static void declare_labels(TallyBuilder *builder, const struct recipe *recipe)
+{
+	const char *role = recipe->released || has_role(recipe) ? NULL : "role";
+
+	tally_builder_declare_labels(builder, (const char *[]){ "comm", "cgroup", "unit",
+								"container", "pod", role, NULL });
+}
+
+/* Samples have the first three. */
+static uint32_t add_label_set(TallyBuilder *builder, unsigned which)
+{
+	static const char *const values[][6] = { { "app", "/a", "a.service", NULL, NULL, "web" },
+						 { "db", "/b", NULL, "c0ffee", "pod-1", "db" },
+						 { "o'b\"\\\xff", "/a" },
+						 { NULL, "/b", NULL, NULL, "pod-1", "web" } };
+
+	return tally_builder_add_label_set(builder, values[which]);
+}
+
+static void add_count(TallyBuilder *builder, GRand *random, unsigned reading, uint32_t label_set)
+{
+	uint64_t count = g_rand_int(random), turns = g_rand_int_range(random, 1, 3);
+
+	tally_builder_add_count(builder, reading,
+				&(struct tally_count){ label_set, count, 10 * NS_PER_S,
+						       10 * NS_PER_S / turns, count * turns });
+}
+
+static void add_accounts(TallyBuilder *builder, GRand *random, unsigned n_cgroups)
+{
+	for (unsigned account = 0; n_cgroups && account < 6; account++) {
+		g_autofree char *event = g_strdup_printf("account-%u", account);
+
+		tally_builder_add_reading(builder, event)->group = (4 + account) / 2;
+		for (unsigned i = 0; i < n_cgroups; i++) {
+			g_autofree char *cgroup = g_strdup_printf("/many/%u", i);
+
+			add_count(builder, random, 4 + account,
+				  tally_builder_add_label_set(builder,
+							      (const char *[6]){ NULL, cgroup }));
+		}
+	}
+}
+
 static void add_row(TallyBuilder *builder, GRand *random, const struct recipe *recipe,
 		    unsigned reading)
 {
 	static const Tally__Ending endings[] = { TALLY_ENDING(ROOT),	TALLY_ENDING(ROOT),
 						 TALLY_ENDING(ROOT),	TALLY_ENDING(MISSING),
 						 TALLY_ENDING(NO_RULE), TALLY_ENDING(DEPTH) };
-	static const struct tally_context contexts[] = { { "app", "/a", "a.service" },
-							 { "db", "/b", NULL, "c0ffee", "pod-1" },
-							 { "o'b\"\\\xff", "/a" } };
 	uint32_t locations[4], depth = g_rand_int_range(random, 0, 5);
 	struct tally_sample sample;
 
@@ -24,11 +70,19 @@ static void add_row(TallyBuilder *builder, GRand *random, const struct recipe *r
 		struct tally_function function = { TALLY_FILE(USER), "abcd", "app", which * 256,
 						   which % 5 ? name : "" };
 
+		if (!recipe->released && which % 4 == 3)
+			function = (struct tally_function){ TALLY_FILE(PYTHON),
+							    "",
+							    "python3",
+							    0,
+							    name,
+							    which % 8 == 3 ? "a.py" : "b.py",
+							    which };
 		locations[i] = tally_builder_add_location(
 			builder, 0, &function, function.start + g_rand_int_range(random, 0, 3));
 	}
 	sample.node = tally_builder_add_stack(builder, locations, depth);
-	sample.context = tally_builder_add_context(builder, &contexts[g_rand_int(random) % 3]);
+	sample.label_set = add_label_set(builder, g_rand_int(random) % 3);
 	sample.cpu = g_rand_int_range(random, -1, 3) * 40 % 79;
 	sample.cpu = MAX(sample.cpu, -1);
 	sample.ending = endings[g_rand_int(random) % G_N_ELEMENTS(endings)];
@@ -47,12 +101,14 @@ TallyBatch *recipe_bake(const struct recipe *recipe)
 	g_autoptr(TallyBuilder) builder = tally_builder_new();
 	g_autofree char *host = g_strdup_printf("host-%u", recipe->host);
 	uint32_t agent[4] = { recipe->host, 1 }, run[4] = { recipe->host, 2, recipe->run };
-	Tally__Label zone = TALLY__LABEL__INIT, *labels = &zone;
+	Tally__Label zone = TALLY__LABEL__INIT, role = TALLY__LABEL__INIT,
+		     *labels[] = { &zone, &role };
 	Tally__HostState state = TALLY__HOST_STATE__INIT;
 	g_autoptr(GBytes) packed = NULL;
 	Tally__Batch *message;
 	TallyBatch *batch;
 
+	declare_labels(builder, recipe);
 	for (unsigned i = 0; i < G_N_ELEMENTS(events); i++) {
 		Tally__Reading *reading = tally_builder_add_reading(builder, events[i]);
 
@@ -64,7 +120,15 @@ TallyBatch *recipe_bake(const struct recipe *recipe)
 		for (unsigned row = 0; i && row < (i == 1 ? recipe->rows : 2); row++)
 			add_row(builder, random, recipe, i);
 	}
+	for (unsigned i = 0; !recipe->released && i < 4; i++)
+		add_count(builder, random, i % 2, add_label_set(builder, i / 2 * 3));
+	add_accounts(builder, random, recipe->cgroups);
+	if (recipe->unit) {
+		tally_builder_reading(builder, 2)->weight_unit = tally_bytes(recipe->unit);
+		tally_builder_reading(builder, 2)->aggregation = TALLY_AGGREGATION(LEVEL);
+	}
 	message = tally_builder_finish(builder);
+	message->imported = recipe->imported;
 	message->version = TALLY_WIRE_VERSION;
 	message->agent_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, (uint8_t *)agent };
 	message->run_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, (uint8_t *)run };
@@ -76,8 +140,10 @@ TallyBatch *recipe_bake(const struct recipe *recipe)
 	message->last = recipe->last;
 	zone.name = tally_bytes("zone");
 	zone.value = tally_bytes(recipe->host % 2 ? "b" : "a");
-	message->labels = &labels;
-	message->n_labels = 1;
+	role.name = tally_bytes("role");
+	role.value = tally_bytes("web");
+	message->labels = labels;
+	message->n_labels = 1 + has_role(recipe);
 	state.cpus = recipe->sequence % 100 + 1;
 	state.kernel = tally_bytes("6.1");
 	message->state = &state;
@@ -238,8 +304,9 @@ static char *answer_finish(struct answer *answer, bool whole_facts)
 static void prepend_frame(GString *stack, const struct tally_function *function)
 {
 	g_autofree char *frame =
-		g_strdup_printf(";%d/%s/%s+%u/%s", function->kind, function->build_id,
-				function->file, (unsigned)function->start, function->name);
+		g_strdup_printf(";%d/%s/%s+%u/%s/%s:%u", function->kind, function->build_id,
+				function->file, (unsigned)function->start, function->name,
+				function->source_file, function->start_line);
 
 	g_string_prepend(stack, frame);
 }
@@ -298,9 +365,10 @@ char *rig_stacks(struct rig *rig, const struct store_query *query, const char *c
 static char *facts_key(const char *host, const char *capture, const char *run,
 		       const struct store_facts *row)
 {
-	return g_strdup_printf("%s %s %s %s %u %u %d %s", host, capture, run, row->event,
+	return g_strdup_printf("%s %s %s %s %u %u %d %s %s %d", host, capture, run, row->event,
 			       row->position, row->group, row->primary,
-			       tally_digits(row->bucket_ns).text);
+			       tally_digits(row->bucket_ns).text, row->measure.unit,
+			       row->measure.aggregation);
 }
 
 static bool take_facts(void *answer, const struct store_facts *row, GError **error)
@@ -323,43 +391,72 @@ char *rig_facts(struct rig *rig, const struct store_query *query)
 	return answer_finish(&answer, true);
 }
 
-/* The model knows its labels by heart, and shares no code with the store. */
-static const char *model_label(const char *name, const TallyBatch *batch,
-			       const struct tally_sample *sample, const char *cpu)
+static void add_series_facts(struct answer *answer, const char *host,
+			     const struct store_series_facts *row)
 {
-	const struct tally_context *context = sample ? &batch->contexts[sample->context] : NULL;
-	const struct {
-		const char *name, *value;
-	} labels[] = {
-		{ "host", tally_str(batch->message->host) },
-		{ "capture", tally_str(batch->message->capture) },
-		{ "zone", tally_str(batch->message->labels[0]->value) },
-		{ "comm", context ? context->comm : NULL },
-		{ "cgroup", context ? context->cgroup : NULL },
-		{ "pod", context ? context->pod : NULL },
-		{ "cpu", cpu },
-	};
+	g_autoptr(GString) key = g_string_new(NULL);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(labels); i++)
-		if (g_str_equal(labels[i].name, name))
-			return labels[i].value ?: "";
-	return "";
+	g_string_printf(key, "%s %s %s %d %s", host, row->event, row->measure.unit,
+			row->measure.aggregation, tally_digits(row->bucket_ns).text);
+	for (size_t i = 0; i < row->labels.n_labels; i++)
+		g_string_append_printf(key, " %s=%s", row->labels.labels[i].name,
+				       row->labels.labels[i].value);
+	tally_facts_add(answer_line(answer, key->str), &row->facts);
+}
+
+static bool take_series_facts(void *answer, const struct store_series_facts *row, GError **error)
+{
+	add_series_facts(answer, row->source->host, row);
+	return true;
+}
+
+char *rig_series_facts(struct rig *rig, const struct store_query *query)
+{
+	struct answer answer = answer_new();
+	GError *error = NULL;
+
+	store_series_facts(rig->store, query, take_series_facts, &answer, &error);
+	assert_no_error(error);
+	return answer_finish(&answer, true);
+}
+
+/*
+ * The model knows its labels by heart, and shares no code with the store. NULL for one of samples
+ * if `set` is NULL, and likewise for the CPU.
+ */
+static const char *model_label(const char *name, const TallyBatch *batch,
+			       const struct tally_label_set *set, const char *cpu)
+{
+	static const char *const of_samples[] = { "comm", "cgroup", "pod", "role", NULL };
+	const Tally__Batch *message = batch->message;
+
+	if (g_str_equal(name, "host") || g_str_equal(name, "capture"))
+		return tally_str(*name == 'h' ? message->host : message->capture);
+	for (size_t i = 0; i < message->n_labels; i++)
+		if (g_str_equal(name, tally_str(message->labels[i]->name)))
+			return tally_str(message->labels[i]->value);
+	if (g_strv_contains(of_samples, name))
+		return set ? tally_label_set_value(set, name) : NULL;
+	return g_str_equal(name, "cpu") ? cpu : "";
 }
 
 static bool model_accepts(const struct store_query *query, const TallyBatch *batch,
-			  const struct tally_sample *sample, const char *cpu)
+			  const struct tally_label_set *set, const char *cpu)
 {
 	const Tally__Batch *message = batch->message;
 
 	if (message->start_unix_ns < query->from_ns || message->start_unix_ns >= query->to_ns ||
-	    (query->captures && !g_strv_contains(query->captures, tally_str(message->capture))))
+	    (query->captures && !g_strv_contains(query->captures, tally_str(message->capture))) ||
+	    (query->without_imports && message->imported) ||
+	    (query->only_imports && !message->imported))
 		return false;
 	for (const char *const *name = query->match ? tally_selector_labels(query->match) : NULL;
-	     name && *name; name++)
-		if ((sample || !tally_label_is_of_sample(*name)) &&
-		    !tally_selector_accepts(query->match, *name,
-					    model_label(*name, batch, sample, cpu)))
+	     name && *name; name++) {
+		const char *value = model_label(*name, batch, set, cpu);
+
+		if (value && !tally_selector_accepts(query->match, *name, value))
 			return false;
+	}
 	return true;
 }
 
@@ -380,20 +477,58 @@ static void model_stacks(struct answer *answer, const struct store_query *query,
 		g_autofree char *cpu =
 			row->cpu < 0 ? g_strdup("") : g_strdup_printf("%d", row->cpu);
 		const char *marker = tally_ending_marker(row->ending), *values[4] = { NULL };
+		const struct tally_label_set *set = &batch->label_sets[row->label_set];
 		g_autoptr(GString) stack = g_string_new(NULL);
 
-		if (!model_accepts(query, batch, row, cpu))
+		if (!model_accepts(query, batch, set, cpu))
 			continue;
 		for (uint32_t at = row->node; with_tree && at; at = batch->nodes[at].parent)
 			prepend_frame(stack,
 				      &batch->functions[batch->locations[batch->nodes[at].location]
 								.function]);
 		if (with_tree && marker)
-			prepend_frame(stack, &(struct tally_function){ 0, "", "", 0, marker });
+			prepend_frame(stack, &(struct tally_function){ 0, "", "", 0, marker, "" });
 		for (size_t i = 0; by[i]; i++)
-			values[i] = model_label(by[i], batch, row, cpu);
+			values[i] = model_label(by[i], batch, set, cpu);
 		add_stack(answer, values, model_bucket(query, batch), stack->str, row->count,
 			  row->weight);
+	}
+}
+
+static struct store_measure model_measure(const Tally__Reading *reading)
+{
+	return (struct store_measure){ tally_str(reading->weight_unit), reading->aggregation };
+}
+
+struct model_reading {
+	struct answer *answer;
+	const struct store_query *query;
+	const TallyBatch *batch;
+	const Tally__Reading *reading;
+};
+
+static void model_label_set(void *context, uint32_t label_set, const struct tally_facts *facts)
+{
+	const struct model_reading *of = context;
+	const struct tally_label_set *set = &of->batch->label_sets[label_set];
+
+	if (model_accepts(of->query, of->batch, set, NULL))
+		add_series_facts(of->answer, tally_str(of->batch->message->host),
+				 &(struct store_series_facts){ NULL, tally_str(of->reading->event),
+							       model_measure(of->reading), *set,
+							       model_bucket(of->query, of->batch),
+							       *facts });
+}
+
+static void model_series_facts(struct answer *answer, const struct store_query *query,
+			       const TallyBatch *batch)
+{
+	for (unsigned i = 0; i < batch->message->n_readings; i++) {
+		struct model_reading of = { answer, query, batch, batch->message->readings[i] };
+
+		if (i != 3 &&
+		    (!query->event || g_str_equal(query->event, tally_str(of.reading->event))))
+			tally_facts_of_label_sets(batch, i, model_label_set, &of);
 	}
 }
 
@@ -405,9 +540,13 @@ static void model_facts(struct answer *answer, const struct store_query *query,
 
 	for (unsigned i = 0; i < message->n_readings && model_accepts(query, batch, NULL, NULL);
 	     i++) {
-		struct store_facts row = { NULL,   tally_str(message->readings[i]->event),
-					   i,	   i / 2,
-					   i != 3, model_bucket(query, batch) };
+		struct store_facts row = { NULL,
+					   tally_str(message->readings[i]->event),
+					   i,
+					   i / 2,
+					   i != 3,
+					   model_bucket(query, batch),
+					   .measure = model_measure(message->readings[i]) };
 		g_autofree char *key =
 			facts_key(tally_str(message->host), tally_str(message->capture), run, &row);
 
@@ -439,6 +578,13 @@ void rig_check(struct rig *rig, const struct store_query *query, const char *con
 	for (GList *at = batches; at; at = at->next)
 		model_facts(&facts, query, at->data);
 	assert_same_lines(rig_facts(rig, query), answer_finish(&facts, true));
+	if (!rig->migrated) {
+		struct answer series = answer_new();
+
+		for (GList *at = batches; at; at = at->next)
+			model_series_facts(&series, query, at->data);
+		assert_same_lines(rig_series_facts(rig, query), answer_finish(&series, true));
+	}
 	for (int with_tree = 0; query->event && with_tree < 2; with_tree++) {
 		struct answer stacks = answer_new();
 

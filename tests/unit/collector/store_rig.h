@@ -21,9 +21,17 @@ struct recipe {
 	uint64_t period;     /* 0 for 100 */
 	unsigned run;
 	unsigned vocabulary; /* how many functions its stacks draw on; 0 for a dozen */
+	bool released;	     /* with only what release 1 could say */
+	bool imported;
+	const char *unit; /* of page-faults, which is then a level; NULL for a count */
+	unsigned cgroups; /* how many more have six counters each */
 };
 
-/* It counts context-switches, samples cpu-clock and page-faults, and samples cpu-clock again. */
+/*
+ * It counts context-switches, samples cpu-clock and page-faults, and samples cpu-clock again.
+ * Its first two events are also counted by label set. The label `role` is the host's own on every
+ * third host from host-2 on, and that of its samples on the others.
+ */
 TallyBatch *recipe_bake(const struct recipe *recipe);
 
 struct rig {
@@ -31,6 +39,7 @@ struct rig {
 	Store *store;
 	int64_t now_ns;	   /* starts at the real time; a test moves it on */
 	GHashTable *model; /* the batches that the store has acknowledged */
+	bool migrated;	   /* so some of them have no facts by label set */
 };
 
 /* cmocka's setup and teardown. The store is open, with the collector's default retention. */
@@ -52,9 +61,10 @@ struct store_query rig_query(struct rig *rig, int64_t from_ns, int64_t to_ns, in
 /* The store's stacks as sorted lines of "values|bucket|stack samples weight". */
 char *rig_stacks(struct rig *rig, const struct store_query *query, const char *const *by,
 		 bool with_tree);
-/* The store's facts as sorted lines. */
+/* The store's facts, and those of its label sets, as sorted lines. */
 char *rig_facts(struct rig *rig, const struct store_query *query);
-/* Fails unless the store's stacks and facts are the model's. */
+char *rig_series_facts(struct rig *rig, const struct store_query *query);
+/* Fails unless the store's stacks and facts, also by label set, are the model's. */
 void rig_check(struct rig *rig, const struct store_query *query, const char *const *by);
 /* The same for all that is retained. */
 void rig_check_all(struct rig *rig);

@@ -20,14 +20,26 @@ static int64_t some_time(GRand *random, int64_t now_ns)
 
 static void check_some_query(struct rig *rig, GRand *random, int64_t began_ns)
 {
-	static const char *const matches[] = {
-		NULL,	   NULL,      "zone=b",	    "comm=~a.*|db",
-		"cpu=40",  "cpu!=",   "pod=,cpu=0", "host!=host-1,cgroup=/a",
-		"absent=", "absent=x"
-	};
-	static const char *const groups[][4] = {
-		{ NULL }, { "host" }, { "comm", "zone" }, { "cpu", "pod" }, { "absent", "capture" }
-	};
+	static const char *const matches[] = { NULL,
+					       NULL,
+					       "zone=b",
+					       "comm=~a.*|db",
+					       "cpu=40",
+					       "cpu!=",
+					       "pod=,cpu=0",
+					       "host!=host-1,cgroup=/a",
+					       "absent=",
+					       "absent=x",
+					       "role=web",
+					       "role!=web",
+					       "role=db,cpu!=0" };
+	static const char *const groups[][4] = { { NULL },
+						 { "host" },
+						 { "comm", "zone" },
+						 { "cpu", "pod" },
+						 { "absent", "capture" },
+						 { "role" },
+						 { "role", "comm" } };
 	static const char *const captures[][4] = { { "default" }, { "other", "default", "other" } };
 	static const char *const events[] = { "cpu-clock", "cpu-clock", "page-faults", NULL };
 	static const int64_t steps[] = { 0, 0, 0, 15 * NS_PER_S, MINUTE, 20 * MINUTE, HOUR, DAY };
@@ -42,6 +54,8 @@ static void check_some_query(struct rig *rig, GRand *random, int64_t began_ns)
 	query.match = match;
 	query.captures = g_rand_boolean(random) ? PICK(random, captures) : NULL;
 	query.event = PICK(random, events);
+	query.without_imports = g_rand_int(random) % 5 == 0;
+	query.only_imports = g_rand_int(random) % 9 == 0;
 	rig_check(rig, &query, PICK(random, groups));
 }
 
@@ -72,9 +86,13 @@ static void run_seed(struct rig *rig, unsigned seed)
 	bool more;
 
 	for (unsigned i = 0; i < G_N_ELEMENTS(recipes); i++)
-		recipes[i] = (struct recipe){ i % 3, i / 3 + 1, some_time(random, began_ns),
+		recipes[i] = (struct recipe){ i % 3,
+					      i / 3 + 1,
+					      some_time(random, began_ns),
 					      g_rand_int_range(random, 0, 25),
-					      .capture = i % 7 ? NULL : "other" };
+					      .capture = i % 7 ? NULL : "other",
+					      .imported = i % 21 == 0,
+					      .unit = i % 3 ? NULL : "bytes" };
 	for (unsigned step = 0; step < 260; step++) {
 		unsigned action = g_rand_int(random) % 100;
 		unsigned which = g_rand_int(random) % G_N_ELEMENTS(recipes);
@@ -184,7 +202,8 @@ static struct store_cut *cost_of(struct costs *costs, uint32_t index)
 
 	if (g_str_equal(function->name, "[other]"))
 		return NULL;
-	return &costs->of[function->kind ? function->start / 256 : 255 - strlen(function->name)];
+	return &costs->of[function->kind ? function->start / 256 + function->start_line
+					 : 255 - strlen(function->name)];
 }
 
 static void add_row_costs(struct costs *costs, const struct store_weight *row)
@@ -410,6 +429,9 @@ static bool check_span(void *context, const struct store_span *span, GError **er
 	assert_string_equal(span->kernel, "6.1");
 	assert_string_equal(events, "context-switches,cpu-clock,page-faults");
 	assert_string_equal(sampled, "cpu-clock,page-faults");
+	assert_string_equal(span->measures[1].unit, "nanoseconds");
+	assert_string_equal(span->measures[2].unit, "count");
+	assert_true(g_strv_contains(span->source->sample_labels, "role"));
 	return tally_fail(error, TALLY_ERROR_FAILED, "seen");
 }
 
@@ -441,7 +463,7 @@ static void a_query_past_its_limits_fails_and_says_what_to_do(void **state)
 	query.deadline_ns = 0;
 	query.max_bytes = 20 * KIB;
 	assert_false(store_stacks(rig->store, &query, NULL, tree, add_weights, &total, &error));
-	assert_int_equal(error->code, TALLY_ERROR_UNSUPPORTED);
+	assert_int_equal(error->code, TALLY_ERROR_MEMORY_LIMIT);
 	assert_error(error, "narrow");
 }
 
@@ -516,6 +538,49 @@ static void answers_stay_whole_as_each_tier_gives_up_its_space(void **state)
 	assert_int_equal(status.oldest_ns, 0);
 }
 
+static void an_event_keeps_its_unit_for_a_whole_run(void **state)
+{
+	struct rig *rig = *state;
+	GError *error = NULL;
+
+	assert_int_equal(rig_put(rig, &(struct recipe){ 1, 1, rig->now_ns, .unit = "bytes" }, NULL),
+			 STORED);
+	assert_int_equal(
+		rig_put(rig, &(struct recipe){ 1, 2, rig->now_ns, .unit = "pages" }, &error),
+		REJECTED);
+	assert_error(error, "the unit was bytes");
+	assert_int_equal(rig_put(rig,
+				 &(struct recipe){ 1, 2, rig->now_ns, .unit = "pages", .run = 1 },
+				 NULL),
+			 STORED);
+	rig_check_all(rig);
+}
+
+static void six_counters_of_500_cgroups_reach_every_tier(void **state)
+{
+	struct rig *rig = *state;
+	g_autoptr(TallySelector) match = tally_selector_parse("cgroup=~/many/4.*", NULL);
+	g_auto(GStrv) lines = NULL;
+	g_autofree char *text = NULL;
+	struct store_query query;
+
+	for (unsigned i = 1; i <= 3; i++)
+		assert_int_equal(
+			rig_put(rig,
+				&(struct recipe){ 1, i, rig->now_ns - i * HOUR, 5, .cgroups = 500 },
+				NULL),
+			STORED);
+	rig->now_ns += 2 * DAY;
+	rig_settle(rig);
+	query = rig_query(rig, 0, rig->now_ns, 0);
+	query.event = NULL;
+	rig_check(rig, &query, nothing);
+	query.match = match;
+	text = rig_series_facts(rig, &query);
+	lines = g_strsplit(g_strchomp(text), "\n", -1);
+	assert_int_equal(g_strv_length(lines), 6 * 111);
+}
+
 /* An argument is a pattern for the names of the tests to run. */
 int main(int argc, char **argv)
 {
@@ -534,6 +599,8 @@ int main(int argc, char **argv)
 		rig_test(a_query_past_its_limits_fails_and_says_what_to_do),
 		rig_test(documents_are_replaced_listed_and_expired),
 		rig_test(sources_past_the_limit_are_refused),
+		rig_test(an_event_keeps_its_unit_for_a_whole_run),
+		rig_test(six_counters_of_500_cgroups_reach_every_tier),
 	};
 
 	if (argc > 1)

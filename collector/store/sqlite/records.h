@@ -1,0 +1,12 @@
+/* Rows that both ingest and a load write, in the transaction that they have begun. */
+#pragma once
+
+#include "collector/store/span.h"
+#include "collector/store/sqlite/link.h"
+
+/* records_update_span() must follow. */
+void records_insert_source(Link *link, const Source *source, GBytes *identity);
+void records_update_span(Link *link, uint64_t source, const Span *span);
+/* `body` is a section of the packed batch. */
+void records_insert_raw(Link *link, uint64_t source, int64_t start_ns, uint64_t sequence,
+			const GString *body);
