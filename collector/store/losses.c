@@ -1,14 +1,14 @@
 #include "collector/store/losses.h"
 
-#include "collector/store/pack.h"
+#include "tally/base/varint.h"
 
 GBytes *loss_pack(const struct loss *loss)
 {
 	GString *out = g_string_new(NULL);
 
-	pack_varint(out, loss->from_ns);
-	pack_varint(out, loss->before_ns);
-	pack_varint(out, loss->raw_before_ns);
+	tally_varint_append(out, loss->from_ns);
+	tally_varint_append(out, loss->before_ns);
+	tally_varint_append(out, loss->raw_before_ns);
 	return g_string_free_to_bytes(out);
 }
 

@@ -7,6 +7,7 @@
 #include "collector/store/losses.h"
 #include "collector/store/pack.h"
 #include "collector/store/rewind.h"
+#include "tally/base/varint.h"
 
 #define KIND "retention"
 #define KEY "state"
@@ -37,7 +38,7 @@ static bool save_state(Store *store, const struct state *state, GError **error)
 	GString *packed = g_string_new(NULL);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
-		pack_varint(packed, numbers[i]);
+		tally_varint_append(packed, numbers[i]);
 
 	g_autoptr(GBytes) body = g_string_free_to_bytes(packed);
 	return store_put_documents(store, &(struct store_document){ KIND, KEY, body }, 1, error);
