@@ -147,19 +147,23 @@ static void summarise(Experiment *experiment, const GPtrArray *audits,
 		      const struct measurement_result *results)
 {
 	g_autofree char *subject = describe_target(&experiment->measurement);
+	g_autoptr(TallyRunsResult) result =
+		tally_audit_evaluate_runs((const TallyAudit *const *)audits->pdata, audits->len);
+	g_autofree int64_t *elapsed_ns = g_new0(int64_t, audits->len);
 
-	experiment->result =
-		tally_audit_runs_json((const TallyAudit *const *)audits->pdata, audits->len);
+	experiment->sound = result->verdict == VERDICT_SOUND;
+	experiment->result = tally_runs_write_json(result);
 	for (size_t i = 0; i < audits->len; i++) {
 		json_t *run = json_array_get(json_object_get(experiment->result, "runs"), i);
 
-		json_object_set_new(run, "elapsed_ns", json_integer(results[i].elapsed_ns));
+		elapsed_ns[i] = results[i].elapsed_ns;
+		json_object_set_new(run, "elapsed_ns", json_integer(elapsed_ns[i]));
 		json_object_set_new(run, "exit_status",
 				    experiment->measurement.command
 					    ? json_integer(results[i].status)
 					    : json_null());
 	}
-	summary_print(subject, experiment->result, true);
+	summary_print(subject, result, elapsed_ns, true);
 }
 
 bool experiment_run(Experiment *experiment, GError **error)
@@ -190,7 +194,7 @@ int experiment_finish(Experiment *experiment, const GError *failure)
 	if (experiment->result && experiment->json &&
 	    !output_write_json(experiment->json, experiment->result, &error))
 		status = tally_error_print(error);
-	if (!status && experiment->settings->strict && !summary_is_sound(experiment->result))
+	if (!status && experiment->settings->strict && !experiment->sound)
 		status = EXIT_NOT_SOUND;
 	return experiment->status ?: status;
 }

@@ -42,7 +42,8 @@ typedef struct {
 	struct measurement measurement;
 	GStrv command;
 	Output *json;
-	json_t *result; /* {"runs", "verdict", "findings"}, once it has run */
+	json_t *result; /* what --json writes, once it has run. The command may add fields */
+	bool sound;
 	int status;
 } Experiment;
 

@@ -64,6 +64,7 @@ typedef struct {
 	GPtrArray *events; /* the sampled ones */
 	char *capture, *first_with_samples;
 	char *subject; /* of the first batch */
+	char *unit;    /* of the chosen event */
 	bool several_captures, several_subjects;
 	GError *damage; /* why the file could not be read to its end */
 } Report;
@@ -81,6 +82,7 @@ static void report_clear(Report *report)
 	g_ptr_array_unref(report->events);
 	g_free(report->capture);
 	g_free(report->subject);
+	g_free(report->unit);
 	g_free(report->first_with_samples);
 	g_clear_error(&report->damage);
 }
@@ -231,6 +233,32 @@ static bool choose_event(Report *report, GError **error)
 	return true;
 }
 
+/* A recording may be several files joined, and those need not agree on what an event's weights are.
+ */
+static bool note_unit(Report *report, const Tally__Batch *message, GError **error)
+{
+	const char *event = report->render.event;
+	int index = tally_batch_find_reading(message, event);
+
+	if (index < 0)
+		return true;
+
+	const char *unit = tally_str(message->readings[index]->weight_unit);
+
+	if (message->readings[index]->aggregation == TALLY_AGGREGATION(LEVEL))
+		return tally_fail(
+			error, TALLY_ERROR_UNSUPPORTED,
+			"%s is a level, which only a collector averages over time\n  send the file "
+			"to one with curl --data-binary @FILE URL/v1/batches",
+			event);
+	report->render.unit = report->unit = report->unit ?: g_strdup(unit);
+	return g_str_equal(report->unit, unit) ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "%s has %s both in %s and in %s, which cannot be added\n  report each of "
+			  "the recordings that it was joined from",
+			  report->path, event, report->unit, unit);
+}
+
 /* Makes the profile of each of `events`, and sets the times that they cover. */
 static bool merge(Report *report, const GPtrArray *events, GPtrArray *profiles, GError **error)
 {
@@ -242,7 +270,7 @@ static bool merge(Report *report, const GPtrArray *events, GPtrArray *profiles, 
 		g_autoptr(GBytes) packed = tally_upload_next(upload, error);
 		g_autoptr(TallyBatch) batch = packed ? tally_batch_decode(packed, error) : NULL;
 
-		if (!batch)
+		if (!batch || !note_unit(report, batch->message, error))
 			return false;
 
 		int64_t start_ns = batch->message->start_unix_ns;
@@ -262,7 +290,7 @@ static bool write_profile(Report *report, GError **error)
 	g_autoptr(GPtrArray) events = g_ptr_array_new_null_terminated(1, NULL, true);
 	g_autoptr(GPtrArray) profiles =
 		g_ptr_array_new_with_free_func((GDestroyNotify)tally_profile_free);
-	g_autoptr(json_t) audit = tally_audit_json(report->whole);
+	g_autoptr(TallyAuditResult) audit = tally_audit_evaluate(report->whole);
 
 	g_ptr_array_add(events, (char *)report->render.event);
 	for (size_t i = 0; !report->format && i < report->events->len; i++)
@@ -270,7 +298,7 @@ static bool write_profile(Report *report, GError **error)
 			g_ptr_array_add(events, report->events->pdata[i]);
 	if (!merge(report, events, profiles, error))
 		return false;
-	report->render.audit = audit;
+	report->render.audit_result = audit;
 	report->render.max_rows = report->settings->rows;
 
 	const TallyProfile *const *merged = (const TallyProfile *const *)profiles->pdata;
@@ -314,17 +342,14 @@ static bool open_outputs(Report *report, GError **error)
 }
 
 /* Repeats of one measurement are compared. Anything else is just added up. */
-static json_t *result_json(const Report *report)
+static TallyRunsResult *evaluate(const Report *report)
 {
 	const TallyAudit *whole = report->whole;
-	const TallyAudit *const *runs = (const TallyAudit *const *)report->audits->pdata;
-	json_t *result = report->several_subjects
-				 ? tally_audit_runs_json(&whole, 1)
-				 : tally_audit_runs_json(runs, report->audits->len);
 
-	if (!report->several_captures)
-		json_object_set_new(result, "capture", json_string(report->capture));
-	return result;
+	if (report->several_subjects)
+		return tally_audit_evaluate_runs(&whole, 1);
+	return tally_audit_evaluate_runs((const TallyAudit *const *)report->audits->pdata,
+					 report->audits->len);
 }
 
 static int run_report(const struct settings *settings, GStrv paths, GError **error)
@@ -352,11 +377,14 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 	    !choose_event(&report, error))
 		return EXIT_FAILURE;
 
-	g_autoptr(json_t) result = result_json(&report);
+	g_autoptr(TallyRunsResult) runs = evaluate(&report);
+	g_autoptr(json_t) result = tally_runs_write_json(runs);
 	bool is_table = !report.format || g_str_equal(report.format->name, "top");
 
+	if (!report.several_captures)
+		json_object_set_new(result, "capture", json_string(report.capture));
 	/* A table has the findings in its own heading. */
-	summary_print(report.path, result,
+	summary_print(report.path, runs, NULL,
 		      !is_table || !report.profile_file ||
 			      !output_is_terminal(report.profile_file));
 	if (report.profile_file && !write_profile(&report, error))
@@ -372,7 +400,7 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 		tally_error_set(error, TALLY_ERROR_FAILED,
 				"%s is damaged: %s\n  all that comes before the damage is reported",
 				report.path, report.damage->message);
-	return settings->strict && !summary_is_sound(result) ? EXIT_NOT_SOUND : EXIT_SUCCESS;
+	return settings->strict && runs->verdict != VERDICT_SOUND ? EXIT_NOT_SOUND : EXIT_SUCCESS;
 }
 
 int report_main(char **argv)

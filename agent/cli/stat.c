@@ -55,7 +55,8 @@ static bool take_interval(void *context, const TallyBatch *batch, GError **error
 	}
 	tally_audit_add_batch(audit, message);
 
-	g_autoptr(json_t) json = tally_audit_json(audit);
+	g_autoptr(TallyAuditResult) result = tally_audit_evaluate(audit);
+	g_autoptr(json_t) json = intervals->kept ? tally_audit_write_json(result) : NULL;
 
 	intervals->readings += message->n_readings;
 	if (intervals->readings > MOST_KEPT_READINGS)
@@ -68,7 +69,7 @@ static bool take_interval(void *context, const TallyBatch *batch, GError **error
 						"events", json_object_get(json, "events"),
 						"metrics", json_object_get(json, "metrics")));
 	intervals->at_ns += message->duration_ns;
-	summary_print_interval(json, intervals->at_ns, message->duration_ns);
+	summary_print_interval(result, intervals->at_ns, message->duration_ns);
 	return true;
 }
 

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "tally/audit/audit.h"
 #include "tally/base/text.h"
 
 #define VALUE_WIDTH 18
@@ -16,40 +15,59 @@ struct figure {
 	bool known;
 };
 
-/* One event, as an array of its object in each run. */
+/* One event, in each of the runs. */
 struct row {
-	const json_t *runs, *values;
+	const TallyRunsResult *result;
 	size_t position;
-	const char *event;
+	const struct tally_event_result *first;
 	double elapsed_ns;
 };
 
-static const char *text_at(const json_t *object, const char *key)
+/* Welford's running mean and variance. */
+struct mean {
+	long double n, mean, squares;
+};
+
+static void mean_add(struct mean *mean, long double value)
 {
-	return json_string_value(json_object_get(object, key));
+	long double step = value - mean->mean;
+
+	if (isnan(value))
+		return;
+	mean->mean += step / ++mean->n;
+	mean->squares += step * (value - mean->mean);
 }
 
-/* The number at `key` in each of `objects`, or at `inner` within that. */
-static struct figure figure_of(const json_t *objects, const char *key, const char *inner)
+static struct figure mean_figure(const struct mean *mean)
 {
-	long double n = 0, mean = 0, squares = 0;
+	bool varies = mean->n > 1 && mean->mean;
 
-	for (size_t i = 0; i < json_array_size(objects); i++) {
-		const json_t *value = json_object_get(json_array_get(objects, i), key);
+	return (struct figure){ mean->mean,
+				varies ? sqrtl(mean->squares / (mean->n - 1)) / fabsl(mean->mean)
+				       : NAN,
+				mean->n > 0 };
+}
 
-		value = inner ? json_object_get(value, inner) : value;
-		if (!value || json_is_null(value))
+/* The real numbers of an event, which figure_of() takes beside enum tally_figure. */
+enum { FIGURE_AMOUNT = TALLY_FIGURES, FIGURE_SPREAD };
+
+static struct figure figure_of(const struct row *row, int figure)
+{
+	struct mean mean = { 0 };
+
+	for (size_t run = 0; run < row->result->n_runs; run++) {
+		if (row->position >= row->result->runs[run]->n_events)
 			continue;
 
-		long double number = json_is_real(value) ? json_real_value(value)
-							 : (long double)tally_json_sum_value(value);
-		long double step = number - mean;
+		const struct tally_event_result *event =
+			&row->result->runs[run]->events[row->position];
 
-		mean += step / ++n;
-		squares += step * (number - mean);
+		if (figure >= TALLY_FIGURES)
+			mean_add(&mean, figure == FIGURE_AMOUNT ? event->amount : event->spread);
+		else if (event->figures[figure].known)
+			mean_add(&mean, (long double)event->figures[figure].value);
 	}
-	return (struct figure){ mean, n > 1 && mean ? sqrtl(squares / (n - 1)) / fabsl(mean) : NAN,
-				n > 0 };
+	return mean_figure(&mean);
 }
 
 static struct tally_digits whole(struct figure figure)
@@ -64,33 +82,32 @@ static void append_spread(GString *out, struct figure figure)
 }
 
 /* The event's first derived metric, which is its most telling. */
+static const struct tally_ratio *first_metric(const TallyAuditResult *run, size_t position)
+{
+	for (size_t i = 0; i < run->metrics->len; i++)
+		if (g_array_index(run->metrics, struct tally_ratio, i).numerator == position)
+			return &g_array_index(run->metrics, struct tally_ratio, i);
+	return NULL;
+}
+
 static bool append_metric(GString *out, const struct row *row)
 {
-	g_autoptr(json_t) found = json_array();
+	const struct tally_ratio *first = NULL;
+	struct mean mean = { 0 };
 
-	for (size_t run = 0; run < json_array_size(row->runs); run++) {
-		const json_t *metrics = json_object_get(json_array_get(row->runs, run), "metrics");
+	for (size_t run = 0; run < row->result->n_runs; run++) {
+		const struct tally_ratio *metric =
+			first_metric(row->result->runs[run], row->position);
 
-		for (size_t i = 0; i < json_array_size(metrics); i++) {
-			json_t *metric = json_array_get(metrics, i);
-
-			if (json_integer_value(json_object_get(metric, "position")) ==
-			    (json_int_t)row->position) {
-				json_array_append(found, metric);
-				break;
-			}
-		}
+		first = first ?: metric;
+		mean_add(&mean, metric ? metric->value : NAN);
 	}
-
-	const json_t *first = json_array_get(found, 0);
-	bool is_share = json_is_true(json_object_get(first, "is_share"));
-
 	if (!first)
 		return false;
-	g_string_append_printf(
-		out, " # %.2Lf%s %s%s", figure_of(found, "value", NULL).mean * (is_share ? 100 : 1),
-		is_share ? "%" : "", text_at(first, "description"),
-		json_is_null(json_object_get(first, "group")) ? ", across groups" : "");
+	g_string_append_printf(out, " # %.2Lf%s %s%s",
+			       mean.mean * (first->kind->is_share ? 100 : 1),
+			       first->kind->is_share ? "%" : "", first->kind->description,
+			       first->one_group ? "" : ", across groups");
 	return true;
 }
 
@@ -99,7 +116,7 @@ static void append_rate(GString *out, const struct row *row, struct figure scale
 	double per_s = scaled.mean * NS_PER_S / row->elapsed_ns;
 	const char *prefix = "\0KMGTPE";
 
-	if (tally_event_is_clock(row->event)) {
+	if (g_str_equal(row->first->weight_unit, TALLY_UNIT_NS)) {
 		g_string_append_printf(out, " # %.2f CPUs", per_s / NS_PER_S);
 		return;
 	}
@@ -110,9 +127,9 @@ static void append_rate(GString *out, const struct row *row, struct figure scale
 
 static void append_scaling(GString *out, const struct row *row)
 {
-	long double enabled_ns = figure_of(row->values, "enabled_ns", NULL).mean;
-	long double running_ns = figure_of(row->values, "running_ns", NULL).mean;
-	struct figure spread = figure_of(row->values, "spread", NULL);
+	long double enabled_ns = figure_of(row, FIGURE_ENABLED_NS).mean;
+	long double running_ns = figure_of(row, FIGURE_RUNNING_NS).mean;
+	struct figure spread = figure_of(row, FIGURE_SPREAD);
 
 	if (running_ns >= enabled_ns)
 		return;
@@ -125,9 +142,9 @@ static void append_scaling(GString *out, const struct row *row)
 /* Such as "94,652", "81.02 ms", "3.25 Joules" or "<not supported>". */
 static char *value_text(const struct row *row, struct figure value)
 {
-	const json_t *first = json_array_get(row->values, 0);
-	const char *state = text_at(first, "state");
-	g_autofree char *unit = tally_text_printable(text_at(first, "unit") ?: "");
+	const char *state = tally_counter_state_name(row->first->state);
+	g_autofree char *unit = tally_text_printable(
+		row->first->has_amount && row->first->pmu_unit ? row->first->pmu_unit : "");
 
 	if (!value.known)
 		return g_strdelimit(
@@ -135,15 +152,14 @@ static char *value_text(const struct row *row, struct figure value)
 			"_", ' ');
 	if (*unit)
 		return g_strdup_printf("%.2Lf %s", value.mean, unit);
-	return g_strdup(tally_amount_text(row->event, roundl(value.mean)).text);
+	return g_strdup(tally_amount_text(row->first->weight_unit, roundl(value.mean)).text);
 }
 
 static void append_count(GString *out, const struct row *row, int name_width)
 {
-	const json_t *first = json_array_get(row->values, 0);
-	struct figure scaled = figure_of(
-		row->values, json_object_get(first, "amount") ? "amount" : "scaled", NULL);
-	g_autofree char *name = tally_text_printable(row->event);
+	struct figure scaled =
+		figure_of(row, row->first->has_amount ? FIGURE_AMOUNT : FIGURE_SCALED);
+	g_autofree char *name = tally_text_printable(row->first->event);
 	g_autofree char *value = value_text(row, scaled);
 
 	g_string_append_printf(out, "%*s  %-*s", VALUE_WIDTH, value, name_width, name);
@@ -152,9 +168,9 @@ static void append_count(GString *out, const struct row *row, int name_width)
 			append_rate(out, row, scaled);
 		append_spread(out, scaled);
 		append_scaling(out, row);
-	} else if (text_at(first, "problem")) {
+	} else if (row->first->problem) {
 		g_string_append(out, " # ");
-		tally_text_append_printable(out, text_at(first, "problem"));
+		tally_text_append_printable(out, row->first->problem);
 	}
 	while (out->str[out->len - 1] == ' ')
 		g_string_truncate(out, out->len - 1);
@@ -168,11 +184,11 @@ static void append_label(GString *out, const char *label)
 
 static void append_samples(GString *out, const struct row *row)
 {
-	struct figure kept = figure_of(row->values, "samples", "kept");
-	struct figure lost = figure_of(row->values, "samples", "lost");
-	struct figure dropped = figure_of(row->values, "samples", "dropped");
-	struct figure least = figure_of(row->values, "period", "min");
-	struct figure most = figure_of(row->values, "period", "max");
+	struct figure kept = figure_of(row, FIGURE_KEPT);
+	struct figure lost = figure_of(row, FIGURE_LOST);
+	struct figure dropped = figure_of(row, FIGURE_DROPPED);
+	struct figure least = figure_of(row, FIGURE_PERIOD_MIN);
+	struct figure most = figure_of(row, FIGURE_PERIOD_MAX);
 
 	append_label(out, "samples");
 	g_string_append_printf(out, "%s kept", whole(kept).text);
@@ -183,30 +199,29 @@ static void append_samples(GString *out, const struct row *row)
 		g_string_append_printf(out, ", %s dropped", whole(dropped).text);
 	if (least.known)
 		g_string_append_printf(out, ", period %s",
-				       tally_amount_text(row->event, least.mean).text);
+				       tally_amount_text(row->first->weight_unit, least.mean).text);
 	if (most.mean > least.mean)
 		g_string_append_printf(out, " to %s",
-				       tally_amount_text(row->event, most.mean).text);
+				       tally_amount_text(row->first->weight_unit, most.mean).text);
 	g_string_append_c(out, '\n');
 }
 
 static void append_ledger(GString *out, const struct row *row)
 {
-	const char *term, *separator = "";
+	const char *separator = "";
 	bool unknown = false;
-	json_t *value;
 
 	append_label(out, "ledger");
-	json_object_foreach (json_object_get(json_array_get(row->values, 0), "ledger"), term,
-			     value) {
-		struct figure figure = figure_of(row->values, "ledger", term);
+	for (int term = FIGURE_LEDGER; term < TALLY_FIGURES; term++) {
+		struct figure figure = figure_of(row, term);
 
 		unknown |= !figure.known;
 		if (*separator && !roundl(figure.mean))
 			continue;
 		g_string_append_printf(
 			out, "%s%s %s", figure.mean < 0 ? " - " : separator,
-			tally_amount_text(row->event, roundl(fabsl(figure.mean))).text, term);
+			tally_amount_text(row->first->weight_unit, roundl(fabsl(figure.mean))).text,
+			tally_figure_name(term));
 		separator = " + ";
 	}
 	g_string_append(out, unknown ? " + an unknown rest\n" : "\n");
@@ -214,38 +229,32 @@ static void append_ledger(GString *out, const struct row *row)
 
 static void append_stacks(GString *out, const struct row *row)
 {
-	const json_t *stacks = json_object_get(json_array_get(row->values, 0), "stacks");
-	const json_t *endings = json_object_get(stacks, "endings");
+	const struct tally_event_result *first = row->first;
 
-	if (json_object_size(endings) == (json_object_get(endings, "not_wanted") ? 1 : 0))
+	if (!first->figures[FIGURE_COMPLETE].known ||
+	    first->figures[FIGURE_KEPT].value == (i128)first->endings[TALLY_ENDING(NOT_WANTED)])
 		return;
 	append_label(out, "stacks");
 	g_string_append_printf(out, "%s complete, %s truncated, %s missing\n",
-			       whole(figure_of(row->values, "stacks", "complete")).text,
-			       whole(figure_of(row->values, "stacks", "truncated")).text,
-			       whole(figure_of(row->values, "stacks", "missing")).text);
+			       whole(figure_of(row, FIGURE_COMPLETE)).text,
+			       whole(figure_of(row, FIGURE_TRUNCATED)).text,
+			       whole(figure_of(row, FIGURE_MISSING)).text);
 }
 
-static void append_events(GString *out, const json_t *runs, const char *margin, double elapsed_ns)
+static void append_events(GString *out, const TallyRunsResult *result, const char *margin,
+			  double elapsed_ns)
 {
-	const json_t *events = json_object_get(json_array_get(runs, 0), "events");
+	const TallyAuditResult *first = result->runs[0];
 	size_t name_width = LEAST_NAME_WIDTH;
 
-	for (size_t i = 0; i < json_array_size(events); i++)
-		name_width = MAX(name_width, strlen(text_at(json_array_get(events, i), "event")));
-	for (size_t i = 0; i < json_array_size(events); i++) {
-		g_autoptr(json_t) values = json_array();
-		struct row row = { runs, values, i, text_at(json_array_get(events, i), "event"),
-				   elapsed_ns };
+	for (size_t i = 0; i < first->n_events; i++)
+		name_width = MAX(name_width, strlen(first->events[i].event));
+	for (size_t i = 0; i < first->n_events; i++) {
+		struct row row = { result, i, &first->events[i], elapsed_ns };
 
-		for (size_t run = 0; run < json_array_size(runs); run++)
-			json_array_append(
-				values,
-				json_array_get(json_object_get(json_array_get(runs, run), "events"),
-					       i));
 		g_string_append(out, margin);
 		append_count(out, &row, name_width);
-		if (!figure_of(values, "samples", "kept").known)
+		if (!figure_of(&row, FIGURE_KEPT).known)
 			continue;
 		append_samples(out, &row);
 		append_ledger(out, &row);
@@ -253,40 +262,36 @@ static void append_events(GString *out, const json_t *runs, const char *margin, 
 	}
 }
 
-void summary_print(const char *subject, const json_t *result, bool with_findings)
+void summary_print(const char *subject, const TallyRunsResult *result, const int64_t *elapsed_ns,
+		   bool with_findings)
 {
-	const json_t *runs = json_object_get(result, "runs");
-	struct figure elapsed = figure_of(runs, "elapsed_ns", NULL);
 	g_autoptr(GString) out = g_string_new("\nTally of ");
+	struct mean elapsed = { 0 };
 
+	for (size_t i = 0; elapsed_ns && i < result->n_runs; i++)
+		mean_add(&elapsed, elapsed_ns[i]);
 	tally_text_append_printable(out, subject);
-	if (json_array_size(runs) > 1)
-		g_string_append_printf(out, ", the mean of %zu runs", json_array_size(runs));
+	if (result->n_runs > 1)
+		g_string_append_printf(out, ", the mean of %zu runs", result->n_runs);
 	g_string_append(out, ":\n\n");
-	append_events(out, runs, "", elapsed.mean);
-	if (elapsed.known) {
+	append_events(out, result, "", elapsed.mean);
+	if (elapsed_ns) {
 		g_string_append_printf(out, "\n%*.3Lf s  elapsed", VALUE_WIDTH - 2,
 				       elapsed.mean / NS_PER_S);
-		append_spread(out, elapsed);
+		append_spread(out, mean_figure(&elapsed));
 		g_string_append_c(out, '\n');
 	}
 	g_string_append_c(out, '\n');
 	if (with_findings)
-		tally_audit_describe(out, result);
+		tally_runs_write_text(out, result);
 	fputs(out->str, stderr);
 }
 
-void summary_print_interval(const json_t *audit, int64_t at_ns, int64_t length_ns)
+void summary_print_interval(TallyAuditResult *interval, int64_t at_ns, int64_t length_ns)
 {
-	g_autoptr(json_t) runs = json_pack("[O]", audit);
 	g_autofree char *margin = g_strdup_printf("%10.3f s", (double)at_ns / NS_PER_S);
 	g_autoptr(GString) out = g_string_new(NULL);
 
-	append_events(out, runs, margin, length_ns);
+	append_events(out, &(TallyRunsResult){ .runs = &interval, .n_runs = 1 }, margin, length_ns);
 	fputs(out->str, stderr);
-}
-
-bool summary_is_sound(const json_t *result)
-{
-	return g_strcmp0(text_at(result, "verdict"), "sound") == 0;
 }

@@ -25,6 +25,7 @@ TallyAudit *tally_audit_new(void)
 
 	audit->accounts = g_hash_table_new_full(account_hash, account_equal, g_free, NULL);
 	audit->coverage = g_array_new(false, false, sizeof(struct tally_audit_coverage));
+	audit->selections = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
 	audit->text = g_string_chunk_new(1024);
 	return audit;
 }
@@ -35,6 +36,7 @@ void tally_audit_free(TallyAudit *audit)
 		return;
 	g_hash_table_unref(audit->accounts);
 	g_array_unref(audit->coverage);
+	g_hash_table_unref(audit->selections);
 	g_string_chunk_free(audit->text);
 	g_free(audit);
 }
@@ -55,6 +57,8 @@ void tally_audit_add(TallyAudit *audit, const struct tally_audit_entry *entry)
 		account->host = keep(audit, entry->host);
 		account->event = keep(audit, entry->event);
 		account->unit = entry->unit && *entry->unit ? keep(audit, entry->unit) : NULL;
+		account->weight_unit =
+			keep(audit, entry->weight_unit ?: tally_infer_unit(entry->event, 0, 0));
 		account->unit_scale = entry->unit_scale;
 		g_hash_table_add(audit->accounts, account);
 	}
@@ -81,6 +85,8 @@ void tally_audit_add_batch(TallyAudit *audit, const Tally__Batch *batch)
 			.problem = tally_str(reading->problem),
 			.unit = tally_str(reading->unit),
 			.unit_scale = reading->unit_scale,
+			.weight_unit =
+				reading->weight_unit.len ? tally_str(reading->weight_unit) : NULL,
 		};
 
 		tally_facts_of(&facts, batch, i, 0);
@@ -94,6 +100,23 @@ void tally_audit_add_coverage(TallyAudit *audit, const struct tally_audit_covera
 
 	copy.host = keep(audit, coverage->host);
 	g_array_append_val(audit->coverage, copy);
+}
+
+void tally_audit_set_selection(TallyAudit *audit, const char *event,
+			       const struct tally_facts *facts)
+{
+	g_hash_table_insert(audit->selections, (char *)keep(audit, event),
+			    g_memdup2(facts, sizeof(*facts)));
+}
+
+void tally_audit_set_imports_left_out(TallyAudit *audit, size_t n_imports)
+{
+	audit->imports_left_out = n_imports;
+}
+
+void tally_audit_set_expired(TallyAudit *audit, int64_t before_unix_ns)
+{
+	audit->expired_before_ns = before_unix_ns;
 }
 
 static int compare_accounts(gconstpointer left, gconstpointer right)
@@ -110,7 +133,7 @@ static int compare_totals(gconstpointer left, gconstpointer right)
 {
 	const struct total *a = *(struct total *const *)left, *b = *(struct total *const *)right;
 
-	return ORDER(a->position, b->position) ?: strcmp(a->event, b->event) ?: ORDER(a->copy, b->copy);
+	return ORDER(a->position, b->position) ?: strcmp(a->event, b->event) ?: ORDER(a->copy, b->copy) ?: strcmp(a->weight_unit, b->weight_unit);
 }
 
 static void total_free(gpointer data)
@@ -121,7 +144,7 @@ static void total_free(gpointer data)
 	g_free(total);
 }
 
-/* Events are kept once in the audit's text, so their addresses identify them. */
+/* Events and units are kept once in the audit's text, so their addresses identify them. */
 static guint total_hash(gconstpointer key)
 {
 	const struct total *total = key;
@@ -133,12 +156,12 @@ static gboolean total_equal(gconstpointer left, gconstpointer right)
 {
 	const struct total *a = left, *b = right;
 
-	return a->event == b->event && a->copy == b->copy;
+	return a->event == b->event && a->weight_unit == b->weight_unit && a->copy == b->copy;
 }
 
 static void post(Books *books, GHashTable *totals, struct account *account)
 {
-	struct total key = { account->event, .position = account->position,
+	struct total key = { account->event, account->weight_unit, .position = account->position,
 			     .group = account->group };
 
 	for (struct account *const *peer = account->peers; *peer != account; peer++)
@@ -171,6 +194,7 @@ Books *books_close(const TallyAudit *audit)
 	books->accounts = g_ptr_array_new();
 	books->totals = g_ptr_array_new_with_free_func(total_free);
 	books->coverage = audit->coverage;
+	books->audit = audit;
 	g_hash_table_iter_init(&iter, audit->accounts);
 	while (g_hash_table_iter_next(&iter, &key, NULL))
 		g_ptr_array_add(books->accounts, key);
@@ -229,22 +253,4 @@ struct stack_counts books_stacks(const struct tally_facts *facts)
 	for (int ending = TALLY_ENDING(COPY_END); ending < TALLY_ENDINGS; ending++)
 		stacks.truncated += endings[ending];
 	return stacks;
-}
-
-const char *books_ending_name(Tally__Ending ending)
-{
-	static const char *const names[TALLY_ENDINGS] = {
-		[TALLY_ENDING(ROOT)] = "root",
-		[TALLY_ENDING(NO_USER_STACK)] = "no_user_stack",
-		[TALLY_ENDING(NOT_WANTED)] = "not_wanted",
-		[TALLY_ENDING(MISSING)] = "missing",
-		[TALLY_ENDING(COPY_END)] = "copy_end",
-		[TALLY_ENDING(DEPTH)] = "depth",
-		[TALLY_ENDING(NO_RULE)] = "no_rule",
-		[TALLY_ENDING(NO_FILE)] = "no_file",
-		[TALLY_ENDING(BAD_FRAME)] = "bad_frame",
-		[TALLY_ENDING(FILE_TIMEOUT)] = "file_timeout",
-	};
-
-	return names[ending];
 }

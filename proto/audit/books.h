@@ -13,7 +13,7 @@
 struct account {
 	uint64_t source;
 	unsigned position, group;
-	const char *host, *event, *problem, *unit;
+	const char *host, *event, *problem, *unit, *weight_unit;
 	double unit_scale;
 	struct tally_facts facts;
 
@@ -26,13 +26,16 @@ struct account {
 
 struct TallyAudit {
 	GHashTable *accounts;
-	GArray *coverage; /* struct tally_audit_coverage */
+	GArray *coverage;	/* struct tally_audit_coverage */
+	GHashTable *selections; /* from an event to the facts of its selected label sets */
+	size_t imports_left_out;
+	int64_t expired_before_ns;
 	GStringChunk *text;
 };
 
-/* One event across all sources. An event that was asked for twice has two. */
+/* One event across all sources. An event that was asked for twice, or is in two units, has two. */
 struct total {
-	const char *event, *problem;
+	const char *event, *weight_unit, *problem;
 	unsigned copy, position, group;
 	struct tally_facts facts;
 	struct ledger ledger;
@@ -44,6 +47,7 @@ typedef struct {
 	GPtrArray *accounts; /* by source and position */
 	GPtrArray *totals;   /* in the order in which the events were asked for */
 	const GArray *coverage;
+	const TallyAudit *audit;
 } Books;
 
 /* Borrows from the audit, to which nothing may be added meanwhile. */
@@ -62,4 +66,3 @@ struct stack_counts {
 };
 
 struct stack_counts books_stacks(const struct tally_facts *facts);
-const char *books_ending_name(Tally__Ending ending);

@@ -92,11 +92,11 @@ static bool means(struct tally_event_parts event, const char *name)
 	return tally_event_is_named(event, name);
 }
 
-struct tally_digits tally_amount_text(const char *event, i128 amount)
+struct tally_digits tally_amount_text(const char *unit, i128 amount)
 {
 	struct tally_digits digits;
 
-	if (!tally_event_is_clock(event))
+	if (strcmp(unit, TALLY_UNIT_NS) != 0)
 		return tally_digits_grouped(amount);
 	if (amount > -NS_PER_S && amount < NS_PER_S)
 		g_snprintf(digits.text, sizeof(digits.text), "%.2f ms", (double)amount / NS_PER_MS);

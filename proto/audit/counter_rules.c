@@ -64,7 +64,7 @@ static struct harm measure_group_skew(const struct account *account)
 	return tainted_if(skewed_from(account), account);
 }
 
-static void explain_group_skew(const struct evidence *evidence, struct finding *finding)
+static void explain_group_skew(const struct evidence *evidence, struct tally_finding *finding)
 {
 	const struct account *member = evidence->worst, *peer = skewed_from(member);
 
@@ -131,7 +131,7 @@ static struct harm measure_duplicates(const struct account *account)
 	return tainted_if(counts_differ(copies.least, copies.most, tolerance), account);
 }
 
-static void explain_duplicates(const struct evidence *evidence, struct finding *finding)
+static void explain_duplicates(const struct evidence *evidence, struct tally_finding *finding)
 {
 	struct copies copies = copies_of(evidence->worst);
 
@@ -181,7 +181,7 @@ static struct harm measure_ratio(const struct account *account)
 			  account);
 }
 
-static void explain_ratio(const struct evidence *evidence, struct finding *finding)
+static void explain_ratio(const struct evidence *evidence, struct tally_finding *finding)
 {
 	struct excess excess = implausible_ratio_of(evidence->worst);
 
@@ -215,7 +215,7 @@ static struct harm measure_not_scheduled(const struct account *account)
 	return (struct harm){ unscheduled_ns(account), account->facts.sum[SUM_ENABLED_NS] };
 }
 
-static void explain_not_scheduled(const struct evidence *evidence, struct finding *finding)
+static void explain_not_scheduled(const struct evidence *evidence, struct tally_finding *finding)
 {
 	const struct total *total = evidence->total;
 	g_autofree char *reason = total->problem ? g_strconcat(": ", total->problem, NULL) : NULL;
@@ -245,7 +245,7 @@ static struct harm measure_multiplexed(const struct account *account)
 	return harm;
 }
 
-static void explain_multiplexed(const struct evidence *evidence, struct finding *finding)
+static void explain_multiplexed(const struct evidence *evidence, struct tally_finding *finding)
 {
 	const u128 *sum = evidence->total->facts.sum;
 

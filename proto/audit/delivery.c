@@ -4,7 +4,6 @@
 #include "proto/audit/findings.h"
 
 #define WARNING_SHARE 0.01
-#define MOST_HOSTS_LISTED 10
 
 struct gaps {
 	u128 windows, batches, stubs, silent_hosts;
@@ -79,7 +78,7 @@ static void check_batches(const Books *books, GArray *findings)
 	append_count(message, gaps.silent_hosts, "host is silent", "hosts are silent");
 	g_string_append_printf(message, ": %s of the time has no profile", PERCENT(share));
 
-	struct finding finding = {
+	struct tally_finding finding = {
 		.code = "batches_missing",
 		.verdict = share >= WARNING_SHARE ? VERDICT_DEGRADED : VERDICT_SOUND,
 		.message = g_string_free(message, false),
@@ -132,7 +131,7 @@ static void check_clocks(const Books *books, GArray *findings)
 		return;
 
 	double share = skewed_ns / fmax(covered_ns, 1);
-	struct finding finding = {
+	struct tally_finding finding = {
 		.code = "clock_skew",
 		.verdict = share >= WARNING_SHARE ? VERDICT_DEGRADED : VERDICT_SOUND,
 		.message = g_strdup_printf(
@@ -148,10 +147,49 @@ static void check_clocks(const Books *books, GArray *findings)
 	g_array_append_val(findings, finding);
 }
 
+static void check_expiry(const TallyAudit *audit, GArray *findings)
+{
+	if (!audit->expired_before_ns)
+		return;
+
+	struct tally_finding finding = {
+		.code = "data_expired",
+		.verdict = VERDICT_DEGRADED,
+		.message = g_strdup_printf("data from before %s was erased early, because the "
+					   "store was short of space",
+					   tally_time_text(audit->expired_before_ns).text),
+		.advice =
+			"ask for a later range, and raise the collector's --max-size to keep more",
+		.share = NAN,
+	};
+
+	g_array_append_val(findings, finding);
+}
+
+static void check_imports(const TallyAudit *audit, GArray *findings)
+{
+	if (!audit->imports_left_out)
+		return;
+
+	struct tally_finding finding = {
+		.code = "imports_left_out",
+		.message = g_strdup_printf("%s imported profile%s left out, since imports are "
+					   "never added to agents' samples",
+					   NUMBER(audit->imports_left_out),
+					   audit->imports_left_out == 1 ? " is" : "s are"),
+		.advice = "ask with imports=only to see the imports",
+		.share = NAN,
+	};
+
+	g_array_append_val(findings, finding);
+}
+
 void delivery_check(const Books *books, GArray *findings)
 {
 	check_batches(books, findings);
 	check_clocks(books, findings);
+	check_expiry(books->audit, findings);
+	check_imports(books->audit, findings);
 }
 
 static int compare_gaps(gconstpointer left, gconstpointer right)
@@ -163,39 +201,27 @@ static int compare_gaps(gconstpointer left, gconstpointer right)
 	return strcmp(a->host, b->host);
 }
 
-json_t *delivery_coverage_json(const Books *books)
+struct tally_coverage_result delivery_coverage(const Books *books)
 {
 	g_autoptr(GArray) gaps = g_array_new(false, false, sizeof(struct tally_audit_coverage));
-	u128 expected_ns = 0, covered_ns = 0, batches = 0, silent = 0;
-	json_t *worst = json_array();
+	struct tally_coverage_result all = { books->coverage->len };
 
 	for (size_t i = 0; i < books->coverage->len; i++) {
 		const struct tally_audit_coverage *host =
 			&g_array_index(books->coverage, struct tally_audit_coverage, i);
 
-		expected_ns += MAX(host->expected_ns, host->covered_ns);
-		covered_ns += host->covered_ns;
-		batches += host->batches_missing;
-		silent += host->silent;
+		all.expected_ns += MAX(host->expected_ns, host->covered_ns);
+		all.covered_ns += host->covered_ns;
+		all.batches_missing += host->batches_missing;
+		all.silent_hosts += host->silent;
 		if (host->silent || host->batches_missing)
 			g_array_append_vals(gaps, host, 1);
 	}
 	g_array_sort(gaps, compare_gaps);
-	for (size_t i = 0; i < MIN(gaps->len, MOST_HOSTS_LISTED); i++) {
-		const struct tally_audit_coverage *host =
-			&g_array_index(gaps, struct tally_audit_coverage, i);
-
-		json_array_append_new(
-			worst,
-			json_pack("{so so so so sb}", "host", tally_json_text(host->host),
-				  "expected_ns", tally_json_sum(host->expected_ns), "covered_ns",
-				  tally_json_sum(host->covered_ns), "batches_missing",
-				  tally_json_sum(host->batches_missing), "silent", host->silent));
+	all.n_worst = MIN(gaps->len, TALLY_COVERAGE_LISTED);
+	for (size_t i = 0; i < all.n_worst; i++) {
+		all.worst[i] = g_array_index(gaps, struct tally_audit_coverage, i);
+		all.worst[i].host = g_strdup(all.worst[i].host);
 	}
-	return json_pack("{so so so so so so so}", "hosts", tally_json_sum(books->coverage->len),
-			 "expected_ns", tally_json_sum(expected_ns), "covered_ns",
-			 tally_json_sum(covered_ns), "share",
-			 share_json(expected_ns ? (double)covered_ns / expected_ns : NAN),
-			 "batches_missing", tally_json_sum(batches), "silent_hosts",
-			 tally_json_sum(silent), "worst", worst);
+	return all;
 }

@@ -6,15 +6,16 @@
 
 static void finding_clear(gpointer data)
 {
-	struct finding *finding = data;
+	struct tally_finding *finding = data;
 
 	g_free(finding->message);
-	g_clear_pointer(&finding->hosts, g_ptr_array_unref);
+	g_free(finding->event);
+	g_strfreev(finding->hosts);
 }
 
 GArray *findings_new(void)
 {
-	GArray *findings = g_array_new(false, false, sizeof(struct finding));
+	GArray *findings = g_array_new(false, false, sizeof(struct tally_finding));
 
 	g_array_set_clear_func(findings, finding_clear);
 	return findings;
@@ -47,9 +48,9 @@ static int compare_blamed(gconstpointer left, gconstpointer right, gpointer blam
 	return *of_a > *of_b ? -1 : *of_a < *of_b ? 1 : strcmp(a, b);
 }
 
-GPtrArray *blame_worst(Blame *blame)
+GStrv blame_worst(Blame *blame)
 {
-	GPtrArray *hosts = g_ptr_array_new();
+	g_autoptr(GPtrArray) hosts = g_ptr_array_new();
 	GHashTableIter iter;
 	gpointer host;
 
@@ -58,7 +59,8 @@ GPtrArray *blame_worst(Blame *blame)
 		g_ptr_array_add(hosts, host);
 	g_ptr_array_sort_with_data(hosts, compare_blamed, blame);
 	g_ptr_array_set_size(hosts, MIN(hosts->len, MOST_HOSTS_NAMED));
-	return hosts;
+	g_ptr_array_add(hosts, NULL);
+	return g_strdupv((char **)hosts->pdata);
 }
 
 static void apply(const struct rule *rule, const struct total *total, GArray *findings)
@@ -88,10 +90,10 @@ static void apply(const struct rule *rule, const struct total *total, GArray *fi
 	if (evidence.share < rule->note_share)
 		return;
 
-	struct finding finding = {
+	struct tally_finding finding = {
 		.code = rule->code,
 		.verdict = evidence.share >= rule->warning_share ? rule->verdict : VERDICT_SOUND,
-		.event = total->event,
+		.event = g_strdup(total->event),
 		.share = evidence.share,
 		.hosts = blame_worst(blame),
 	};
@@ -101,6 +103,19 @@ static void apply(const struct rule *rule, const struct total *total, GArray *fi
 		g_array_append_val(findings, finding);
 	else
 		finding_clear(&finding);
+}
+
+/* The selection stands in for all of the event's accounts. It is of no one host. */
+static void apply_to_selection(const struct rule *rule, const struct total *total,
+			       const struct tally_facts *facts, GArray *findings)
+{
+	struct account account = { .host = "", .event = total->event, .facts = *facts };
+	g_autoptr(GPtrArray) accounts = g_ptr_array_new();
+	struct total selected = { total->event, .facts = *facts, .accounts = accounts };
+
+	selected.facts.sum[SUM_SIDEBAND_LOST] = total->facts.sum[SUM_SIDEBAND_LOST];
+	g_ptr_array_add(accounts, &account);
+	apply(rule, &selected, findings);
 }
 
 GArray *findings_of(const Books *books)
@@ -113,8 +128,14 @@ GArray *findings_of(const Books *books)
 	for (const struct rule *rule = sample_rules; rule->code; rule++) {
 		for (size_t i = 0; i < books->totals->len; i++) {
 			const struct total *total = books->totals->pdata[i];
+			const struct tally_facts *selection =
+				g_hash_table_lookup(books->audit->selections, total->event);
 
-			if (total->facts.flags & TALLY_FLAG(SAMPLED))
+			if (!(total->facts.flags & TALLY_FLAG(SAMPLED)))
+				continue;
+			if (rule->of_selection && selection)
+				apply_to_selection(rule, total, selection, findings);
+			else
 				apply(rule, total, findings);
 		}
 	}
@@ -122,49 +143,18 @@ GArray *findings_of(const Books *books)
 	return findings;
 }
 
-enum verdict findings_verdict(const GArray *findings)
-{
-	enum verdict verdict = VERDICT_SOUND;
-
-	for (size_t i = 0; i < findings->len; i++)
-		verdict = MAX(verdict, g_array_index(findings, struct finding, i).verdict);
-	return verdict;
-}
-
-const char *findings_verdict_name(enum verdict verdict)
-{
-	static const char *const names[] = { "sound", "degraded", "suspect" };
-
-	return names[verdict];
-}
-
 static int compare_findings(gconstpointer left, gconstpointer right)
 {
-	const struct finding *a = left, *b = right;
+	const struct tally_finding *a = left, *b = right;
 
 	return (int)b->verdict - (int)a->verdict;
 }
 
-json_t *findings_json(GArray *findings)
+enum tally_verdict findings_rank(GArray *findings)
 {
-	json_t *list = json_array();
-
 	g_array_sort(findings, compare_findings);
-	for (size_t i = 0; i < findings->len; i++) {
-		const struct finding *finding = &g_array_index(findings, struct finding, i);
-		json_t *hosts = json_array();
-
-		for (size_t h = 0; finding->hosts && h < finding->hosts->len; h++)
-			json_array_append_new(hosts, tally_json_text(finding->hosts->pdata[h]));
-		json_array_append_new(
-			list,
-			json_pack("{ss ss so so ss so so}", "code", finding->code, "severity",
-				  finding->verdict == VERDICT_SOUND ? "note" : "warning", "event",
-				  tally_json_text(finding->event), "message",
-				  tally_json_text(finding->message), "advice", finding->advice,
-				  "share", share_json(finding->share), "hosts", hosts));
-	}
-	return list;
+	return findings->len ? g_array_index(findings, struct tally_finding, 0).verdict
+			     : VERDICT_SOUND;
 }
 
 struct tally_digits percent_text(double share)
@@ -176,9 +166,4 @@ struct tally_digits percent_text(double share)
 	else
 		g_snprintf(digits.text, sizeof(digits.text), "%.1f%%", 100 * share);
 	return digits;
-}
-
-json_t *share_json(double share)
-{
-	return tally_json_real(round(share * 1e6) / 1e6);
 }

@@ -109,13 +109,3 @@ void ledger_add(struct ledger *total, const struct ledger *more)
 		total->term[term] += more->term[term];
 	total->unknown |= more->unknown;
 }
-
-const char *ledger_term_name(enum ledger_term term)
-{
-	static const char *const names[LEDGER_TERMS] = {
-		"sampled",  "lost",	   "dropped", "throttled",
-		"excluded", "short_lived", "pending", "unexplained",
-	};
-
-	return names[term];
-}

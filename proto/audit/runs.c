@@ -1,7 +1,8 @@
 /* Repeats of one measurement: their findings merged, and the rule that compares them. */
 #include <math.h>
 
-#include "proto/audit/statement.h"
+#include "proto/audit/findings.h"
+#include "proto/audit/result.h"
 
 /* Samples vary too much when their spread passes both this share and this multiple of the count's.
  */
@@ -76,10 +77,10 @@ static void check_variance(const GPtrArray *runs, size_t position, GArray *findi
 	if (samples.n < 2 || !varies_more(&samples, &counts) || !varies_more(&due, &counts))
 		return;
 
-	struct finding finding = {
+	struct tally_finding finding = {
 		.code = "run_variance",
 		.verdict = VERDICT_SUSPECT,
-		.event = first->event,
+		.event = g_strdup(first->event),
 		.message = g_strdup_printf("%u runs took from %s to %s samples, a spread of %s "
 					   "where the count's is %s",
 					   runs->len, NUMBER(samples.least), NUMBER(samples.most),
@@ -94,22 +95,22 @@ static void check_variance(const GPtrArray *runs, size_t position, GArray *findi
 	g_array_append_val(findings, finding);
 }
 
-static bool same_finding(const struct finding *a, const struct finding *b)
+static bool same_finding(const struct tally_finding *a, const struct tally_finding *b)
 {
 	return strcmp(a->code, b->code) == 0 && g_strcmp0(a->event, b->event) == 0 &&
 	       isnan(a->share) == isnan(b->share);
 }
 
-static bool graver(const struct finding *a, const struct finding *b)
+static bool graver(const struct tally_finding *a, const struct tally_finding *b)
 {
 	return a->verdict != b->verdict ? a->verdict > b->verdict : a->share > b->share;
 }
 
 /* The gravest like `finding` in any run, and how many runs have one. */
-static const struct finding *gravest_like(const struct finding *finding, const GPtrArray *by_run,
-					  unsigned *n_runs)
+static const struct tally_finding *gravest_like(const struct tally_finding *finding,
+						const GPtrArray *by_run, unsigned *n_runs)
 {
-	const struct finding *gravest = NULL;
+	const struct tally_finding *gravest = NULL;
 
 	*n_runs = 0;
 	for (size_t run = 0; run < by_run->len; run++) {
@@ -117,7 +118,8 @@ static const struct finding *gravest_like(const struct finding *finding, const G
 		bool found = false;
 
 		for (size_t i = 0; i < findings->len; i++) {
-			const struct finding *other = &g_array_index(findings, struct finding, i);
+			const struct tally_finding *other =
+				&g_array_index(findings, struct tally_finding, i);
 
 			if (!same_finding(finding, other))
 				continue;
@@ -130,10 +132,10 @@ static const struct finding *gravest_like(const struct finding *finding, const G
 	return gravest;
 }
 
-static bool has_finding(const GArray *findings, const struct finding *finding)
+static bool has_finding(const GArray *findings, const struct tally_finding *finding)
 {
 	for (size_t i = 0; i < findings->len; i++)
-		if (same_finding(&g_array_index(findings, struct finding, i), finding))
+		if (same_finding(&g_array_index(findings, struct tally_finding, i), finding))
 			return true;
 	return false;
 }
@@ -147,15 +149,17 @@ static GArray *merge_findings(const GPtrArray *by_run)
 		const GArray *findings = by_run->pdata[run];
 
 		for (size_t i = 0; i < findings->len; i++) {
-			const struct finding *finding = &g_array_index(findings, struct finding, i);
+			const struct tally_finding *finding =
+				&g_array_index(findings, struct tally_finding, i);
 			unsigned n_runs;
 
 			if (has_finding(merged, finding))
 				continue;
 
-			struct finding copy = *gravest_like(finding, by_run, &n_runs);
+			struct tally_finding copy = *gravest_like(finding, by_run, &n_runs);
 
-			copy.hosts = copy.hosts ? g_ptr_array_ref(copy.hosts) : NULL;
+			copy.event = g_strdup(copy.event);
+			copy.hosts = g_strdupv(copy.hosts);
 			copy.message =
 				g_strdup_printf("%s (in %u of %u runs%s)", copy.message, n_runs,
 						by_run->len, n_runs > 1 ? ", at worst" : "");
@@ -165,24 +169,33 @@ static GArray *merge_findings(const GPtrArray *by_run)
 	return merged;
 }
 
-json_t *tally_audit_runs_json(const TallyAudit *const *audits, size_t n_runs)
+TallyRunsResult *tally_audit_evaluate_runs(const TallyAudit *const *audits, size_t n_runs)
 {
 	g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)books_free);
-	g_autoptr(GPtrArray) by_run = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
-	json_t *statements = json_array();
+	g_autoptr(GPtrArray) by_run = g_ptr_array_new();
+	TallyRunsResult *result = g_new0(TallyRunsResult, 1);
 
+	result->n_runs = n_runs;
+	result->runs = g_new0(TallyAuditResult *, n_runs);
 	for (size_t i = 0; i < n_runs; i++) {
 		g_ptr_array_add(runs, books_close(audits[i]));
-		g_ptr_array_add(by_run, findings_of(runs->pdata[i]));
-		json_array_append_new(statements, statement_json(runs->pdata[i], by_run->pdata[i]));
+		result->runs[i] = result_of(runs->pdata[i]);
+		g_ptr_array_add(by_run, result->runs[i]->findings);
 	}
+	result->findings = n_runs == 1 ? g_array_ref(by_run->pdata[0]) : merge_findings(by_run);
+	for (size_t i = 0; n_runs > 1 && i < result->runs[0]->n_events; i++)
+		check_variance(runs, i, result->findings);
+	result->verdict = findings_rank(result->findings);
+	return result;
+}
 
-	g_autoptr(GArray) findings =
-		n_runs == 1 ? g_array_ref(by_run->pdata[0]) : merge_findings(by_run);
-
-	for (size_t i = 0; n_runs > 1 && i < ((Books *)runs->pdata[0])->totals->len; i++)
-		check_variance(runs, i, findings);
-	return json_pack("{so ss so}", "runs", statements, "verdict",
-			 findings_verdict_name(findings_verdict(findings)), "findings",
-			 findings_json(findings));
+void tally_runs_result_free(TallyRunsResult *result)
+{
+	if (!result)
+		return;
+	for (size_t i = 0; i < result->n_runs; i++)
+		tally_audit_result_free(result->runs[i]);
+	g_free(result->runs);
+	g_array_unref(result->findings);
+	g_free(result);
 }

@@ -76,7 +76,7 @@ static struct harm measure_period(const struct account *account)
 	return (struct harm){ uneven || weight_is_impossible(facts) ? weight : 0, weight };
 }
 
-static void explain_period(const struct evidence *evidence, struct finding *finding)
+static void explain_period(const struct evidence *evidence, struct tally_finding *finding)
 {
 	const struct tally_facts *facts = &evidence->worst->facts;
 
@@ -118,7 +118,7 @@ static struct harm measure_unexplained(const struct account *account)
 	return (struct harm){ fabs(rest), count };
 }
 
-static void explain_unexplained(const struct evidence *evidence, struct finding *finding)
+static void explain_unexplained(const struct evidence *evidence, struct tally_finding *finding)
 {
 	const struct account *worst = evidence->worst;
 	i128 rest = worst->ledger.term[TERM_UNEXPLAINED], size = rest < 0 ? -rest : rest;
@@ -133,9 +133,9 @@ static void explain_unexplained(const struct evidence *evidence, struct finding 
 
 	finding->message = g_strdup_printf(
 		"samples stand for %s%s %s than the %s counted%s",
-		tally_amount_text(worst->event, size).text, overflows ?: "",
+		tally_amount_text(worst->weight_unit, size).text, overflows ?: "",
 		rest < 0 ? "more" : "less",
-		tally_amount_text(worst->event, worst->facts.sum[SUM_COUNT]).text, fleet);
+		tally_amount_text(worst->weight_unit, worst->facts.sum[SUM_COUNT]).text, fleet);
 	finding->advice = "trust the count over the samples, and try a longer period; "
 			  "tally-agent doctor tests this kernel's sampling";
 }
@@ -148,7 +148,7 @@ static struct harm measure_unchecked(const struct account *account)
 	return (struct harm){ unchecked ? weight : 0, weight };
 }
 
-static void explain_unchecked(const struct evidence *evidence, struct finding *finding)
+static void explain_unchecked(const struct evidence *evidence, struct tally_finding *finding)
 {
 	finding->share = NAN;
 	if (evidence->worst->facts.flags & TALLY_FLAG(COUNT_UNKNOWN)) {
@@ -171,7 +171,7 @@ static struct harm measure_lost(const struct account *account)
 			      wanted_weight(account) };
 }
 
-static void explain_lost(const struct evidence *evidence, struct finding *finding)
+static void explain_lost(const struct evidence *evidence, struct tally_finding *finding)
 {
 	const struct tally_facts *facts = &evidence->total->facts;
 	double by_number = (double)facts->sum[SUM_LOST] / samples_taken(facts);
@@ -200,7 +200,7 @@ static struct harm measure_dropped(const struct account *account)
 	return (struct harm){ amount, wanted_weight(account) - (weight - amount) };
 }
 
-static void explain_dropped(const struct evidence *evidence, struct finding *finding)
+static void explain_dropped(const struct evidence *evidence, struct tally_finding *finding)
 {
 	const struct tally_facts *facts = &evidence->total->facts;
 	const char *cause = "because it could not keep up";
@@ -235,7 +235,7 @@ static struct harm measure_throttled(const struct account *account)
 			      weight };
 }
 
-static void explain_throttled(const struct evidence *evidence, struct finding *finding)
+static void explain_throttled(const struct evidence *evidence, struct tally_finding *finding)
 {
 	const u128 *sum = evidence->total->facts.sum;
 
@@ -252,7 +252,7 @@ static struct harm measure_short_lived(const struct account *account)
 	return (struct harm){ account->ledger.term[TERM_SHORT_LIVED], wanted_weight(account) };
 }
 
-static void explain_short_lived(const struct evidence *evidence, struct finding *finding)
+static void explain_short_lived(const struct evidence *evidence, struct tally_finding *finding)
 {
 	const struct tally_facts *facts = &evidence->total->facts;
 	double period = mean_period(facts)
@@ -282,7 +282,7 @@ static struct harm measure_stacks(const struct account *account)
 			      weight };
 }
 
-static void explain_stacks(const struct evidence *evidence, struct finding *finding)
+static void explain_stacks(const struct evidence *evidence, struct tally_finding *finding)
 {
 	static const char *const advice[TALLY_ENDINGS] = {
 		[TALLY_ENDING(MISSING)] = "see them under [no stack]; frame pointers leave more "
@@ -323,7 +323,7 @@ static struct harm measure_symbols(const struct account *account)
 }
 
 /* A stripped function still has the right size and place. It misleads only if its file is lost. */
-static void explain_symbols(const struct evidence *evidence, struct finding *finding)
+static void explain_symbols(const struct evidence *evidence, struct tally_finding *finding)
 {
 	u128 records_lost = evidence->total->facts.sum[SUM_SIDEBAND_LOST];
 
@@ -343,19 +343,35 @@ static void explain_symbols(const struct evidence *evidence, struct finding *fin
 		"install debug symbols, or send them to the collector with PUT /v1/symbols";
 }
 
+static struct harm measure_overflow(const struct account *account)
+{
+	return (struct harm){ account->facts.sum[SUM_OVERFLOWED_WEIGHT],
+			      account->facts.sum[SUM_KEPT_WEIGHT] };
+}
+
+static void explain_overflow(const struct evidence *evidence, struct tally_finding *finding)
+{
+	finding->message = g_strdup_printf("a label had more values than one window may hold, so "
+					   "%s samples (%s) have [other] for it",
+					   NUMBER(evidence->total->facts.sum[SUM_OVERFLOWED]),
+					   PERCENT(evidence->share));
+	finding->advice = "totals are whole, but a selection by that label misses those samples: "
+			  "narrow the capture with include, or shorten its windows";
+}
+
 static struct harm measure_few(const struct account *account)
 {
 	return (struct harm){ account->estimate.state <= COUNTER_SCALED, 1 };
 }
 
-static void explain_few(const struct evidence *evidence, struct finding *finding)
+static void explain_few(const struct evidence *evidence, struct tally_finding *finding)
 {
 	u128 kept = evidence->total->facts.sum[SUM_KEPT];
 
 	if (kept >= ENOUGH_SAMPLES)
 		return;
 	finding->share = NAN;
-	g_ptr_array_set_size(finding->hosts, 0);
+	g_clear_pointer(&finding->hosts, g_strfreev);
 	/* The 95% interval of a share near one half. */
 	finding->message =
 		kept ? g_strdup_printf("with %s sample%s, a share may be off by %.0f points",
@@ -373,8 +389,9 @@ const struct rule sample_rules[] = {
 	{ "throttled", 0, 0.01, VERDICT_DEGRADED, measure_throttled, explain_throttled },
 	{ "short_lived_tasks", 0.05, 0.20, VERDICT_DEGRADED, measure_short_lived,
 	  explain_short_lived },
-	{ "stacks_missing", 0.005, 0.20, VERDICT_DEGRADED, measure_stacks, explain_stacks },
-	{ "symbols_missing", 0.05, 0.20, VERDICT_DEGRADED, measure_symbols, explain_symbols },
+	{ "stacks_missing", 0.005, 0.20, VERDICT_DEGRADED, measure_stacks, explain_stacks, true },
+	{ "symbols_missing", 0.05, 0.20, VERDICT_DEGRADED, measure_symbols, explain_symbols, true },
+	{ "limit_reached", 0, 0.20, VERDICT_DEGRADED, measure_overflow, explain_overflow },
 	{ "few_samples", 0, NEVER, VERDICT_SOUND, measure_few, explain_few },
 	{ "samples_unexplained", 0, NEVER, VERDICT_SOUND, measure_unchecked, explain_unchecked },
 	{ 0 },

@@ -6,24 +6,6 @@
 
 #define Z_95 1.959964
 
-/* The nodes in some depth-first order, so that each one's descendants follow it. */
-static uint32_t *depth_first(const TallyProfile *profile, const uint32_t *sizes)
-{
-	size_t n_nodes = profile->trie.n_nodes;
-	g_autofree uint32_t *next_free = g_new(uint32_t, n_nodes);
-	uint32_t *order = g_new0(uint32_t, n_nodes);
-
-	next_free[0] = 1;
-	for (size_t node = 1; node < n_nodes; node++) {
-		uint32_t *place = &next_free[profile->trie.nodes[node].parent];
-
-		order[*place] = node;
-		next_free[node] = *place + 1;
-		*place += sizes[node];
-	}
-	return order;
-}
-
 void tally_profile_add_cut(TallyProfile *profile, enum tally_side side, enum tally_value value,
 			   uint32_t name, struct tally_cost cost)
 {
@@ -60,28 +42,18 @@ struct tally_cost *tally_profile_costs(const TallyProfile *profile, enum tally_s
 				       enum tally_value value)
 {
 	const GArray *leaves = profile->sides[side].leaves;
-	const struct tally_tree_node *nodes = profile->trie.nodes;
 	struct tally_cost *costs = g_new0(struct tally_cost, profile->names->len);
-	g_autofree uint32_t *counted_until = g_new0(uint32_t, profile->names->len);
-	g_autofree uint32_t *sizes = profile_node_sizes(profile);
-	g_autofree uint32_t *order = depth_first(profile, sizes);
-	g_autofree u128 *totals = profile_node_totals(profile, side, value);
+	g_autoptr(TallyCostWalk) walk = tally_cost_walk_new(profile->names->len);
 
+	tally_cost_walk_extend(walk, profile->trie.nodes, profile->trie.n_nodes, NULL);
 	for (size_t i = 0; i < leaves->len; i++) {
 		const struct leaf *leaf = &g_array_index(leaves, struct leaf, i);
 
-		costs[nodes[leaf->node].function].self += leaf->value[value];
-	}
-	for (size_t i = 1; i < profile->trie.n_nodes; i++) {
-		uint32_t node = order[i], name = nodes[node].function;
-
-		if (i < counted_until[name])
-			continue;
-		costs[name].total += totals[node];
-		counted_until[name] = i + sizes[node];
+		tally_cost_walk_add(walk, leaf->node, leaf->value[value], costs);
 	}
 	if (profile->sides[side].cuts[value])
-		restore_cuts(profile, profile->sides[side].cuts[value], totals[0], costs);
+		restore_cuts(profile, profile->sides[side].cuts[value],
+			     profile->sides[side].total[value], costs);
 	return costs;
 }
 
@@ -133,11 +105,6 @@ double tally_profile_effective_samples(const TallyProfile *profile, enum tally_s
 	return samples * MIN((float)worth, 1);
 }
 
-json_t *tally_json_share(u128 part, u128 whole)
-{
-	return tally_json_real(whole ? (double)part / (double)whole : NAN);
-}
-
 /* What shares are taken of. */
 struct scale {
 	u128 total, whole;
@@ -145,61 +112,45 @@ struct scale {
 	size_t max_rows;
 };
 
-static struct scale scale_of(const TallyProfile *profile, enum tally_side side,
-			     const struct tally_render *render)
+static struct scale scale_of(const TallyProfile *profile, const struct tally_render *render)
 {
-	u128 total = tally_profile_total(profile, side, render->value);
+	u128 total = tally_profile_total(profile, SIDE_MAIN, render->value);
 
 	return (struct scale){
 		.total = total,
 		.whole = MAX(render->whole, total),
-		.samples = tally_profile_effective_samples(profile, side, render->value),
+		.samples = tally_profile_effective_samples(profile, SIDE_MAIN, render->value),
 		.max_rows = render->max_rows ? render->max_rows : TALLY_DEFAULT_ROWS,
 	};
 }
 
-/* Wilson's score interval, which stays inside [0, 1] and holds for rare functions too. */
-static json_t *interval_json(u128 part, const struct scale *scale)
+/* The interval is Wilson's score interval, which stays inside [0, 1] and holds for rare functions.
+ */
+static struct tally_share share_of(u128 part, const struct scale *scale)
 {
-	double share, pull, centre, reach;
+	struct tally_share result = { part, NAN, NAN, NAN, NAN };
 
+	if (scale->whole)
+		result.share_of_whole = (double)part / (double)scale->whole;
+	if (scale->total)
+		result.share = (double)part / (double)scale->total;
 	if (scale->samples <= 0 || !scale->total)
-		return json_null();
-	share = (double)part / (double)scale->total;
-	pull = Z_95 * Z_95 / scale->samples;
-	centre = (share + pull / 2) / (1 + pull);
-	reach = sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull);
-	return json_pack("[oo]", tally_json_real(part ? centre - reach : 0),
-			 tally_json_real(part < scale->total ? centre + reach : 1));
+		return result;
+
+	double share = result.share, pull = Z_95 * Z_95 / scale->samples;
+	double centre = (share + pull / 2) / (1 + pull);
+	double reach = sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull);
+
+	result.low = part ? centre - reach : 0;
+	result.high = part < scale->total ? centre + reach : 1;
+	return result;
 }
 
-static json_t *name_json(const struct tally_name *name)
+static struct tally_function_row row_of(const struct tally_name *name, struct tally_cost cost,
+					const struct scale *scale)
 {
-	return json_pack("{ssss}", "name", name->text, "kind", tally_kind_text(name->kind));
-}
-
-/* Sets `key` and its shares; to null where `part` is NULL. */
-static void set_cost(json_t *row, const char *key, const u128 *part, const struct scale *scale)
-{
-	g_autofree char *share = g_strconcat(key, "_share", NULL);
-	g_autofree char *interval = g_strconcat(key, "_interval", NULL);
-	g_autofree char *of_whole = g_strconcat(key, "_share_of_whole", NULL);
-
-	json_object_set_new(row, key, part ? tally_json_sum(*part) : json_null());
-	json_object_set_new(row, share, part ? tally_json_share(*part, scale->total) : json_null());
-	json_object_set_new(row, interval, part ? interval_json(*part, scale) : json_null());
-	json_object_set_new(row, of_whole,
-			    part ? tally_json_share(*part, scale->whole) : json_null());
-}
-
-static json_t *row_json(const struct tally_name *name, const u128 *self, const u128 *total,
-			const struct scale *scale)
-{
-	json_t *row = name_json(name);
-
-	set_cost(row, "self", self, scale);
-	set_cost(row, "total", total, scale);
-	return row;
+	return (struct tally_function_row){ name, share_of(cost.self, scale),
+					    share_of(cost.total, scale), true };
 }
 
 static const struct tally_name other = { TALLY_OTHER, KIND_MARKER };
@@ -213,52 +164,44 @@ static u128 self_past(const GArray *ranked, const struct tally_cost *costs, size
 	return hidden;
 }
 
-json_t *tally_costs_json(const TallyProfile *profile, const struct tally_render *render)
+GArray *tally_costs_top(const TallyProfile *profile, const struct tally_render *render)
 {
 	g_autofree struct tally_cost *costs =
 		tally_profile_costs(profile, SIDE_MAIN, render->value);
 	g_autoptr(GArray) ranked = tally_costs_rank(profile, costs);
-	struct scale scale = scale_of(profile, SIDE_MAIN, render);
+	struct scale scale = scale_of(profile, render);
 	u128 hidden = self_past(ranked, costs, scale.max_rows);
-	json_t *rows = json_array();
+	GArray *rows = g_array_new(false, false, sizeof(struct tally_function_row));
 
 	for (size_t i = 0; i < MIN(ranked->len, scale.max_rows); i++) {
 		uint32_t name = g_array_index(ranked, uint32_t, i);
+		struct tally_function_row row =
+			row_of(profile_name_at(profile, name), costs[name], &scale);
 
-		json_array_append_new(rows,
-				      row_json(profile_name_at(profile, name), &costs[name].self,
-					       &costs[name].total, &scale));
+		g_array_append_val(rows, row);
 	}
-	/* Totals overlap, so those of the hidden rows have no sum. */
 	if (hidden)
-		json_array_append_new(rows, row_json(&other, &hidden, NULL, &scale));
+		g_array_append_vals(
+			rows, (&(struct tally_function_row){ &other, share_of(hidden, &scale) }),
+			1);
 	return rows;
 }
 
-static json_t *neighbour_json(const struct tally_name *name, u128 total, u128 of)
-{
-	json_t *row = name_json(name);
-
-	json_object_set_new(row, "total", tally_json_sum(total));
-	json_object_set_new(row, "share", tally_json_share(total, of));
-	return row;
-}
-
-static json_t *neighbours_json(const TallyProfile *profile, const struct tally_cost *costs, u128 of,
+static GArray *rank_neighbours(const TallyProfile *profile, const struct tally_cost *costs,
 			       size_t max_rows)
 {
 	g_autoptr(GArray) ranked = tally_costs_rank(profile, costs);
-	u128 hidden = self_past(ranked, costs, max_rows);
-	json_t *rows = json_array();
+	struct tally_neighbour hidden = { &other, self_past(ranked, costs, max_rows) };
+	GArray *rows = g_array_new(false, false, sizeof(struct tally_neighbour));
 
 	for (size_t i = 0; i < MIN(ranked->len, max_rows); i++) {
 		uint32_t name = g_array_index(ranked, uint32_t, i);
+		struct tally_neighbour row = { profile_name_at(profile, name), costs[name].self };
 
-		json_array_append_new(
-			rows, neighbour_json(profile_name_at(profile, name), costs[name].self, of));
+		g_array_append_val(rows, row);
 	}
-	if (hidden)
-		json_array_append_new(rows, neighbour_json(&other, hidden, of));
+	if (hidden.total)
+		g_array_append_val(rows, hidden);
 	return rows;
 }
 
@@ -283,13 +226,13 @@ static struct neighbours find_neighbours(const TallyProfile *profile, uint32_t n
 	return found;
 }
 
-json_t *tally_costs_function_json(const TallyProfile *profile, const char *function,
-				  const struct tally_render *render)
+TallyNeighbours tally_costs_neighbours(const TallyProfile *profile, const char *function,
+				       const struct tally_render *render)
 {
 	g_autofree struct tally_cost *callers = g_new0(struct tally_cost, profile->names->len);
 	g_autofree struct tally_cost *callees = g_new0(struct tally_cost, profile->names->len);
 	const GArray *leaves = profile->sides[SIDE_MAIN].leaves;
-	struct scale scale = scale_of(profile, SIDE_MAIN, render);
+	struct scale scale = scale_of(profile, render);
 	uint32_t wanted = tally_profile_find(profile, function);
 	struct tally_cost own = { 0 };
 
@@ -307,37 +250,16 @@ json_t *tally_costs_function_json(const TallyProfile *profile, const char *funct
 		else
 			callees[found.callee].self += value;
 	}
-	return json_pack("{so?soso}", "function",
-			 own.total ? row_json(profile_name_at(profile, wanted), &own.self,
-					      &own.total, &scale)
-				   : NULL,
-			 "callers", neighbours_json(profile, callers, own.total, scale.max_rows),
-			 "callees", neighbours_json(profile, callees, own.total, scale.max_rows));
+	return (TallyNeighbours){
+		.function =
+			row_of(own.total ? profile_name_at(profile, wanted) : NULL, own, &scale),
+		.callers = rank_neighbours(profile, callers, scale.max_rows),
+		.callees = rank_neighbours(profile, callees, scale.max_rows),
+	};
 }
 
-static u128 lost_value(const TallyProfile *profile, enum tally_side side, enum tally_value value)
+void tally_neighbours_clear(TallyNeighbours *neighbours)
 {
-	uint32_t lost = tally_profile_find(profile, TALLY_LOST);
-	u128 sum = 0;
-
-	for (size_t node = 1; lost != TALLY_NO_NAME && node < profile->trie.n_nodes; node++)
-		if (profile->trie.nodes[node].function == lost)
-			sum += profile_self(profile, side, node, value);
-	return sum;
-}
-
-json_t *tally_costs_summary_json(const TallyProfile *profile, enum tally_side side,
-				 const struct tally_render *render)
-{
-	struct scale scale = scale_of(profile, side, render);
-	bool unknown = profile->sampling[side].unknown;
-
-	return json_pack(
-		"{sosssssososososo}", "event", tally_json_text(render->event), "unit",
-		profile_unit(profile, render->event, render->value), "value",
-		tally_value_text(render->value), "total", tally_json_sum(scale.total), "samples",
-		tally_json_sum(tally_profile_total(profile, side, VALUE_SAMPLES)), "lost",
-		unknown ? json_null() : tally_json_sum(lost_value(profile, side, render->value)),
-		"whole", tally_json_sum(scale.whole), "share_of_whole",
-		tally_json_share(scale.total, scale.whole));
+	g_clear_pointer(&neighbours->callers, g_array_unref);
+	g_clear_pointer(&neighbours->callees, g_array_unref);
 }

@@ -67,26 +67,39 @@ const char *tally_value_unit(const char *event, enum tally_value value, u128 sam
 	return weight && weight == samples ? "count" : tally_event_unit(event);
 }
 
-const char *profile_unit(const TallyProfile *profile, const char *event, enum tally_value value)
+const char *tally_aggregation_name(Tally__Aggregation aggregation)
+{
+	return aggregation == TALLY_AGGREGATION(LEVEL) ? "level" : "sum";
+}
+
+const char *render_unit(const TallyProfile *profile, const struct tally_render *render,
+			enum tally_value value)
 {
 	const u128 *total = profile->sides[SIDE_MAIN].total;
 
-	return tally_value_unit(event, value, total[VALUE_SAMPLES], total[VALUE_WEIGHT]);
+	return value == VALUE_SAMPLES ? "samples" : render->unit ?: tally_infer_unit(render->event, total[VALUE_SAMPLES], total[VALUE_WEIGHT]);
 }
 
 struct tally_digits amount_text(u128 value, const char *unit)
 {
 	static const struct {
-		double ns;
-		const char *name;
-	} spans[] = { { 86400e9, "d" }, { 3600e9, "h" }, { 60e9, "min" },
-		      { 1e9, "s" },	{ 1e6, "ms" },	 { 1e3, "us" } };
+		const char *unit, *name;
+		double size;
+	} multiples[] = {
+		{ TALLY_UNIT_NS, "d", 86400e9 },     { TALLY_UNIT_NS, "h", 3600e9 },
+		{ TALLY_UNIT_NS, "min", 60e9 },	     { TALLY_UNIT_NS, "s", 1e9 },
+		{ TALLY_UNIT_NS, "ms", 1e6 },	     { TALLY_UNIT_NS, "us", 1e3 },
+		{ TALLY_UNIT_BYTES, "TiB", 0x1p40 }, { TALLY_UNIT_BYTES, "GiB", 0x1p30 },
+		{ TALLY_UNIT_BYTES, "MiB", 0x1p20 }, { TALLY_UNIT_BYTES, "KiB", 0x1p10 },
+		{ TALLY_UNIT_BYTES, "B", 1 },
+	};
 	struct tally_digits amount = tally_digits_grouped(value);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(spans) && strcmp(unit, "nanoseconds") == 0; i++) {
-		if ((double)value >= spans[i].ns) {
-			g_snprintf(amount.text, sizeof(amount.text), "%.2f %s",
-				   (double)value / spans[i].ns, spans[i].name);
+	for (size_t i = 0; i < G_N_ELEMENTS(multiples); i++) {
+		if (g_str_equal(unit, multiples[i].unit) && (double)value >= multiples[i].size) {
+			g_snprintf(amount.text, sizeof(amount.text), "%.*f %s",
+				   multiples[i].size > 1 ? 2 : 0, (double)value / multiples[i].size,
+				   multiples[i].name);
 			break;
 		}
 	}
@@ -96,13 +109,15 @@ struct tally_digits amount_text(u128 value, const char *unit)
 static void append_heading(GString *out, const TallyProfile *profile,
 			   const struct tally_render *render)
 {
-	const char *unit = profile_unit(profile, render->event, VALUE_WEIGHT);
+	const char *unit = render_unit(profile, render, VALUE_WEIGHT);
 	u128 total = tally_profile_total(profile, SIDE_MAIN, render->value);
 
 	tally_text_append_printable(out, render->event);
 	g_string_append_printf(
 		out, ": %s",
 		amount_text(tally_profile_total(profile, SIDE_MAIN, VALUE_WEIGHT), unit).text);
+	if (render->aggregation == TALLY_AGGREGATION(LEVEL))
+		g_string_append(out, " on average");
 	if (!profile->sampling[SIDE_MAIN].unknown)
 		g_string_append_printf(
 			out, " in %s samples",
@@ -118,7 +133,9 @@ static void append_heading(GString *out, const TallyProfile *profile,
 	g_string_append_c(out, '\n');
 	if (render->note)
 		g_string_append(out, render->note);
-	if (render->audit)
+	if (render->audit_result)
+		tally_audit_write_text(out, render->audit_result);
+	else if (render->audit)
 		tally_audit_describe(out, render->audit);
 }
 

@@ -11,5 +11,8 @@ void write_svg(GString *out, const TallyProfile *profile, const struct tally_ren
 
 /* What was measured, the note and the audit, for a format that has room for text. */
 GStrv heading_lines(const TallyProfile *profile, const struct tally_render *render);
-/* A value for people to read: "1.52 s", or "94,600". */
+/* The unit of the weights, or "samples". */
+const char *render_unit(const TallyProfile *profile, const struct tally_render *render,
+			enum tally_value value);
+/* A value for people to read: "1.52 s", "3.20 MiB" or "94,600". */
 struct tally_digits amount_text(u128 value, const char *unit);

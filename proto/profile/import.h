@@ -11,17 +11,31 @@ struct frame_text {
 	size_t length;
 };
 
+struct imported_frame {
+	struct frame_text name;
+	const char *source_file; /* or NULL */
+	uint32_t start_line, line;
+	bool inlined;
+};
+
 struct imported_stack {
-	struct frame_text frames[TALLY_MAX_STACK_DEPTH]; /* innermost first */
+	struct imported_frame frames[TALLY_MAX_STACK_DEPTH]; /* innermost first */
 	size_t depth;
-	const char *comm; /* or NULL */
+	const char *labels[TALLY_MAX_LABELS]; /* one for each of the importer's; NULL for none */
 	uint64_t samples, weight;
 };
 
-/* Puts a frame outside the others. */
-bool import_push(struct imported_stack *stack, const char *text, size_t length, GError **error);
-/* The import's event must be set by now. */
-bool import_add(TallyImport *import, const struct imported_stack *stack, GError **error);
+/* A file being read. Its reader sets the import's event, unit and any labels, then adds stacks. */
+struct importer {
+	TallyImport *import;
+	const struct tally_import_options *options;
+	const char *labels[TALLY_MAX_LABELS + 1]; /* of its samples; the first is "comm" */
+	uint32_t n_label_sets;			  /* in the latest builder */
+};
 
-bool read_folded(TallyImport *import, const char *data, size_t size, GError **error);
-bool read_pprof(TallyImport *import, const char *data, size_t size, GError **error);
+/* Puts a frame outside the others. */
+bool import_push(struct imported_stack *stack, struct imported_frame frame, GError **error);
+bool import_add(struct importer *importer, const struct imported_stack *stack, GError **error);
+
+bool read_folded(struct importer *importer, const char *data, size_t size, GError **error);
+bool read_pprof(struct importer *importer, const char *data, size_t size, GError **error);

@@ -43,7 +43,6 @@ static inline const struct tally_name *profile_name_at(const TallyProfile *profi
 	return &g_array_index(profile->names, struct tally_name, name);
 }
 
-const char *profile_unit(const TallyProfile *profile, const char *event, enum tally_value value);
 /* The node's own samples or weight. */
 u128 profile_self(const TallyProfile *profile, enum tally_side side, uint32_t node,
 		  enum tally_value value);

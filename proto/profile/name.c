@@ -76,8 +76,10 @@ int tally_name_compare(const struct tally_name *a, const struct tally_name *b)
 const char *tally_kind_text(enum tally_kind kind)
 {
 	static const char *const texts[] = {
-		[KIND_USER] = "user",	  [KIND_JIT] = "jit",	      [KIND_KERNEL] = "kernel",
-		[KIND_MARKER] = "marker", [KIND_PROCESS] = "process",
+		[KIND_USER] = "user",	    [KIND_JIT] = "jit",	  [KIND_KERNEL] = "kernel",
+		[KIND_PYTHON] = "python",   [KIND_RUBY] = "ruby", [KIND_PHP] = "php",
+		[KIND_JAVA] = "java",	    [KIND_JS] = "js",	  [KIND_MARKER] = "marker",
+		[KIND_PROCESS] = "process",
 	};
 
 	return texts[kind];

@@ -67,16 +67,17 @@ uint32_t tally_profile_name(TallyProfile *profile, const char *text, enum tally_
 
 static enum tally_kind function_kind(const struct tally_function *function)
 {
-	switch (function->kind) {
-	case TALLY_FILE(KERNEL):
-		return KIND_KERNEL;
-	case TALLY_FILE(JIT):
-		return KIND_JIT;
-	case TALLY_FILE(NONE):
-		return !*function->name || *function->name == '[' ? KIND_MARKER : KIND_USER;
-	default:
-		return KIND_USER;
-	}
+	static const enum tally_kind kinds[TALLY_FILE_KINDS] = {
+		[TALLY_FILE(NONE)] = KIND_USER,	    [TALLY_FILE(USER)] = KIND_USER,
+		[TALLY_FILE(KERNEL)] = KIND_KERNEL, [TALLY_FILE(JIT)] = KIND_JIT,
+		[TALLY_FILE(PYTHON)] = KIND_PYTHON, [TALLY_FILE(RUBY)] = KIND_RUBY,
+		[TALLY_FILE(PHP)] = KIND_PHP,	    [TALLY_FILE(JAVA)] = KIND_JAVA,
+		[TALLY_FILE(JS)] = KIND_JS,
+	};
+
+	if (function->kind == TALLY_FILE(NONE) && (!*function->name || *function->name == '['))
+		return KIND_MARKER;
+	return (unsigned)function->kind < TALLY_FILE_KINDS ? kinds[function->kind] : KIND_USER;
 }
 
 uint32_t tally_profile_function(TallyProfile *profile, const struct tally_function *function)

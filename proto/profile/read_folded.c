@@ -3,8 +3,8 @@
  * not say whether that counts samples or sums periods, so it is kept as both.
  */
 #include "proto/profile/import.h"
+#include "tally/base/text.h"
 
-#define BOM "\xef\xbb\xbf"
 #define MAX_QUOTED 40
 
 static struct frame_text strip(struct frame_text line)
@@ -57,7 +57,8 @@ static bool read_frames(struct imported_stack *stack, struct frame_text line, GE
 		const char *start = semicolon ? semicolon + 1 : line.text;
 		size_t length = line.text + line.length - start;
 
-		if (length && !import_push(stack, start, length, error))
+		if (length &&
+		    !import_push(stack, (struct imported_frame){ { start, length } }, error))
 			return false;
 		line.length = semicolon ? (size_t)(semicolon - line.text) : 0;
 	}
@@ -75,7 +76,7 @@ static bool ends_in_a_number(struct frame_text frames)
 }
 
 struct reader {
-	TallyImport *import;
+	struct importer *importer;
 	struct imported_stack stack;
 	size_t n_lines, n_with_two_numbers;
 };
@@ -93,11 +94,12 @@ static bool read_line(struct reader *reader, struct frame_text line, GError **er
 	stack->samples = stack->weight;
 	reader->n_lines++;
 	reader->n_with_two_numbers += ends_in_a_number(line);
-	return read_frames(stack, line, error) && import_add(reader->import, stack, error);
+	return read_frames(stack, line, error) && import_add(reader->importer, stack, error);
 }
 
-bool read_folded(TallyImport *import, const char *data, size_t size, GError **error)
+bool read_folded(struct importer *importer, const char *data, size_t size, GError **error)
 {
+	TallyImport *import = importer->import;
 	g_autofree struct reader *reader = g_new0(struct reader, 1);
 	const char *end = data + size;
 	char newline = memchr(data, '\n', size) ? '\n' : '\r';
@@ -106,7 +108,8 @@ bool read_folded(TallyImport *import, const char *data, size_t size, GError **er
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "the profile holds a NUL byte, so it is not folded text\n"
 				  "  save it as UTF-8, or give format=pprof if it is that");
-	reader->import = import;
+	reader->importer = importer;
+	import->unit = g_strdup(TALLY_UNIT_COUNT);
 	if (!import->event)
 		import->event = g_strdup(IMPORT_USUAL_EVENT);
 	for (size_t number = 1; data < end; number++) {
@@ -114,8 +117,7 @@ bool read_folded(TallyImport *import, const char *data, size_t size, GError **er
 		struct frame_text line;
 
 		/* On any line, since files are joined with cat. */
-		if ((size_t)(line_end - data) >= strlen(BOM) && memcmp(data, BOM, strlen(BOM)) == 0)
-			data += strlen(BOM);
+		data += tally_text_bom_size(data, line_end - data);
 		line = strip((struct frame_text){ data, line_end - data });
 		if (line.length && !read_line(reader, line, error)) {
 			g_prefix_error(error, "line %zu: ", number);

@@ -1,7 +1,7 @@
 /* A profile in pprof's format: one column of its values, with inlined functions as frames. */
 #include "pprof.pb-c.h"
 #include "proto/profile/import.h"
-#include "tally/audit/counter.h"
+#include "proto/profile/pprof_columns.h"
 #include "tally/base/arena.h"
 
 #define MAX_DECODED_BYTES (384 * MIB)
@@ -14,12 +14,14 @@
 #define refuse(error, ...) tally_fail(error, TALLY_ERROR_INVALID, __VA_ARGS__)
 
 typedef struct Reader {
-	TallyImport *import;
+	struct importer *importer;
 	const Pprof__Profile *profile;
 	GHashTable *mappings, *locations, *functions; /* by id */
 	GHashTable *addresses; /* the names of locations that have no function's */
 	size_t weight_column, samples_column;
-	uint64_t unit;
+	uint64_t scale;	    /* from the file's unit to the import's */
+	GHashTable *labels; /* from a label's name in the file to its place in the importer's */
+	GStringChunk *label_names;
 	size_t n_frames, name_bytes;
 	struct imported_stack stack;
 } Reader;
@@ -30,6 +32,8 @@ static void reader_free(Reader *reader)
 	g_hash_table_unref(reader->locations);
 	g_hash_table_unref(reader->functions);
 	g_hash_table_unref(reader->addresses);
+	g_hash_table_unref(reader->labels);
+	g_string_chunk_free(reader->label_names);
 	g_free(reader);
 }
 
@@ -66,26 +70,11 @@ static size_t find_column(const Reader *reader, const char *name, size_t otherwi
 	return otherwise;
 }
 
-static uint64_t nanoseconds_in(const char *unit)
-{
-	static const struct {
-		const char *name;
-		uint64_t ns;
-	} units[] = { { "microseconds", NS_PER_US },
-		      { "milliseconds", NS_PER_MS },
-		      { "seconds", NS_PER_S } };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(units); i++)
-		if (g_str_equal(unit, units[i].name))
-			return units[i].ns;
-	return 1;
-}
-
 static void choose_columns(Reader *reader)
 {
 	static const char *const of_cpu[] = { "cpu", "samples", "", NULL };
 	const Pprof__Profile *profile = reader->profile;
-	TallyImport *import = reader->import;
+	TallyImport *import = reader->importer->import;
 	size_t usual = find_column(reader, string_at(reader, profile->default_column),
 				   profile->n_columns - 1);
 	const Pprof__Column *column;
@@ -100,9 +89,48 @@ static void choose_columns(Reader *reader)
 		import->event = g_strdup(g_strv_contains(of_cpu, string_at(reader, column->name))
 						 ? IMPORT_USUAL_EVENT
 						 : string_at(reader, column->name));
-	reader->unit = tally_event_is_clock(import->event)
-			       ? nanoseconds_in(string_at(reader, column->unit))
-			       : 1;
+	import->unit = pprof_base_unit(string_at(reader, column->unit), &reader->scale);
+	import->aggregation = pprof_aggregation(string_at(reader, column->name));
+}
+
+/*
+ * Gives the label a place among the importer's, under a name that a selector can spell. It gets
+ * none if Tally or the import has a label of that name, or if all places are taken.
+ */
+static void declare_label(Reader *reader, const char *name)
+{
+	const char *const *own = reader->importer->options->own_labels;
+	const char **declared = reader->importer->labels;
+	g_autofree char *spelled = g_strcanon(g_strndup(name, TALLY_MAX_LABEL_BYTES),
+					      G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS, '_');
+	size_t place = 0;
+
+	if (!tally_label_name_is_valid(spelled) || tally_label_is_builtin(spelled) ||
+	    g_str_equal(spelled, TALLY_CPU_LABEL) || (own && g_strv_contains(own, spelled)))
+		return;
+	while (declared[place] && !g_str_equal(declared[place], spelled))
+		place++;
+	if (place == TALLY_MAX_LABELS)
+		return;
+	declared[place] = declared[place] ?: g_string_chunk_insert(reader->label_names, spelled);
+	g_hash_table_insert(reader->labels, (char *)name, GSIZE_TO_POINTER(place + 1));
+}
+
+/* Only labels of text: those of numbers are measurements, such as the size of an allocation. */
+static void declare_labels(Reader *reader)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+
+	for (size_t i = 0; i < reader->profile->n_samples; i++) {
+		const Pprof__Sample *sample = reader->profile->samples[i];
+
+		for (size_t j = 0; j < sample->n_labels; j++) {
+			const char *name = string_at(reader, sample->labels[j]->name);
+
+			if (sample->labels[j]->text && g_hash_table_add(seen, (char *)name))
+				declare_label(reader, name);
+		}
+	}
 }
 
 /* The offset is into the file, which is no ELF address, so the frame gets no build ID. */
@@ -126,15 +154,21 @@ static const char *address_name(Reader *reader, const Pprof__Location *location)
 	return name;
 }
 
-static bool push_name(Reader *reader, const char *name, GError **error)
+static bool push_frame(Reader *reader, const char *name, struct imported_frame frame,
+		       GError **error)
 {
-	size_t length = strlen(name);
-
-	reader->name_bytes += length;
+	frame.name = (struct frame_text){ name, strlen(name) };
+	reader->name_bytes += frame.name.length;
 	if (++reader->n_frames > MAX_FRAMES || reader->name_bytes > MAX_NAME_BYTES)
 		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
 				  "the profile's stacks are too large once they are spelled out");
-	return import_push(&reader->stack, name, length, error);
+	return import_push(&reader->stack, frame, error);
+}
+
+/* Profilers write 0 or a negative number where they know none. */
+static uint32_t line_number(int64_t line)
+{
+	return line > 0 && line <= INT32_MAX ? line : 0;
 }
 
 static bool push_location(Reader *reader, uint64_t id, GError **error)
@@ -144,7 +178,8 @@ static bool push_location(Reader *reader, uint64_t id, GError **error)
 	if (!location)
 		return refuse(error, "it refers to no location");
 	if (!location->n_lines)
-		return push_name(reader, address_name(reader, location), error);
+		return push_frame(reader, address_name(reader, location),
+				  (struct imported_frame){ 0 }, error);
 	for (size_t i = 0; i < location->n_lines; i++) {
 		uint64_t *function_id = &location->lines[i]->function;
 		const Pprof__Function *function =
@@ -154,7 +189,16 @@ static bool push_location(Reader *reader, uint64_t id, GError **error)
 
 		if (!function && *function_id)
 			return refuse(error, "a location of it refers to no function");
-		if (!push_name(reader, *name ? name : address_name(reader, location), error))
+
+		struct imported_frame frame = {
+			.source_file = function ? string_at(reader, function->source_file) : NULL,
+			.start_line = function ? line_number(function->start_line) : 0,
+			.line = line_number(location->lines[i]->line),
+			.inlined = i + 1 < location->n_lines,
+		};
+
+		if (!push_frame(reader, *name ? name : address_name(reader, location), frame,
+				error))
 			return false;
 	}
 	return true;
@@ -170,33 +214,42 @@ static bool read_sample(Reader *reader, const Pprof__Sample *sample, GError **er
 	if (sample->values[reader->weight_column] < 0 || sample->values[reader->samples_column] < 0)
 		return refuse(error, "its value is negative\n"
 				     "  import the two sides of a difference, and use /v1/diff");
-	if (__builtin_mul_overflow(sample->values[reader->weight_column], reader->unit,
+	if (__builtin_mul_overflow(sample->values[reader->weight_column], reader->scale,
 				   &stack->weight))
-		return refuse(error, "its value passes 64 bits as nanoseconds");
+		return refuse(error, "its value passes 64 bits as %s",
+			      reader->importer->import->unit);
 	stack->samples = sample->values[reader->samples_column];
 	stack->depth = 0;
-	stack->comm = NULL;
-	for (size_t i = 0; i < sample->n_labels; i++)
-		if (g_str_equal(string_at(reader, sample->labels[i]->name), "comm"))
-			stack->comm = string_at(reader, sample->labels[i]->text);
+	memset(stack->labels, 0, sizeof(stack->labels));
+	for (size_t i = 0; i < sample->n_labels; i++) {
+		const Pprof__Label *label = sample->labels[i];
+		size_t place = GPOINTER_TO_SIZE(
+			g_hash_table_lookup(reader->labels, string_at(reader, label->name)));
+
+		if (place && label->text)
+			stack->labels[place - 1] = string_at(reader, label->text);
+	}
 	for (size_t i = 0; i < sample->n_locations; i++)
 		if (!push_location(reader, sample->locations[i], error))
 			return false;
-	return import_add(reader->import, stack, error);
+	return import_add(reader->importer, stack, error);
 }
 
-static bool read_profile(TallyImport *import, const Pprof__Profile *profile, GError **error)
+static bool read_profile(struct importer *importer, const Pprof__Profile *profile, GError **error)
 {
 	g_autoptr(Reader) reader = g_new0(Reader, 1);
 
-	reader->import = import;
+	reader->importer = importer;
+	reader->labels = g_hash_table_new(NULL, NULL);
+	reader->label_names = g_string_chunk_new(KIB);
 	reader->profile = profile;
 	reader->mappings = INDEX(profile, mappings, Pprof__Mapping);
 	reader->locations = INDEX(profile, locations, Pprof__Location);
 	reader->functions = INDEX(profile, functions, Pprof__Function);
 	reader->addresses = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	choose_columns(reader);
-	import->duration_ns = CLAMP(profile->duration_ns, 0, MAX_DURATION_NS);
+	declare_labels(reader);
+	importer->import->duration_ns = CLAMP(profile->duration_ns, 0, MAX_DURATION_NS);
 	for (size_t i = 0; i < profile->n_samples; i++) {
 		if (!read_sample(reader, profile->samples[i], error)) {
 			g_prefix_error(error, "sample %zu: ", i + 1);
@@ -206,7 +259,7 @@ static bool read_profile(TallyImport *import, const Pprof__Profile *profile, GEr
 	return true;
 }
 
-bool read_pprof(TallyImport *import, const char *data, size_t size, GError **error)
+bool read_pprof(struct importer *importer, const char *data, size_t size, GError **error)
 {
 	g_autoptr(TallyArena) arena =
 		tally_arena_new(MIN(MAX_EXPANSION * size + MIB, MAX_DECODED_BYTES));
@@ -223,5 +276,5 @@ bool read_pprof(TallyImport *import, const char *data, size_t size, GError **err
 	for (size_t i = 0; i < profile->n_strings; i++)
 		if (profile->strings[i].len > TALLY_MAX_STRING_BYTES)
 			profile->strings[i].data[TALLY_MAX_STRING_BYTES] = '\0';
-	return read_profile(import, profile, error);
+	return read_profile(importer, profile, error);
 }

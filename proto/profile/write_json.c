@@ -58,6 +58,8 @@ void write_json(GString *out, const TallyProfile *profile, const struct tally_re
 	}
 	if (render->fields)
 		json_object_update_missing(answer, (json_t *)render->fields);
+	if (render->audit_result && !json_object_get(answer, "audit"))
+		json_object_set_new(answer, "audit", tally_audit_write_json(render->audit_result));
 	if (render->audit)
 		json_object_set(answer, "audit", (json_t *)render->audit);
 	json_object_set_new(answer, "functions", tally_costs_json(render->listed, render));

@@ -2,13 +2,10 @@
  * A profile in pprof's format, with the audit in its comments. Concatenated messages merge, so
  * each table's rows are packed and compressed one at a time, and no copy of the whole is held.
  */
-#include <zlib.h>
-
 #include "pprof.pb-c.h"
 #include "proto/profile/format.h"
+#include "tally/base/gzip.h"
 
-#define GZIP_WINDOW (MAX_WBITS + 16)
-#define CHUNK_BYTES (64 * KIB)
 #define RESCALE 1000
 
 /* pprof sums in 64 signed bits, and a diff holds each total twice. */
@@ -21,35 +18,17 @@ struct column {
 };
 
 struct writer {
-	GString *out, *pending;
-	z_stream gzip;
+	GString *out, *packed;
+	TallyGzip *gzip;
 	uint64_t n_strings;
 	struct column columns[TALLY_VALUES];
 };
 
-static void compress_pending(struct writer *writer, int flush)
-{
-	writer->gzip.next_in = (Bytef *)writer->pending->str;
-	writer->gzip.avail_in = writer->pending->len;
-	do {
-		char chunk[16 * KIB];
-
-		writer->gzip.next_out = (Bytef *)chunk;
-		writer->gzip.avail_out = sizeof(chunk);
-		deflate(&writer->gzip, flush);
-		g_string_append_len(writer->out, chunk, sizeof(chunk) - writer->gzip.avail_out);
-	} while (!writer->gzip.avail_out);
-	g_string_truncate(writer->pending, 0);
-}
-
 static void emit(struct writer *writer, const Pprof__Profile *part)
 {
-	size_t start = writer->pending->len;
-
-	g_string_set_size(writer->pending, start + pprof__profile__get_packed_size(part));
-	pprof__profile__pack(part, (uint8_t *)writer->pending->str + start);
-	if (writer->pending->len >= CHUNK_BYTES)
-		compress_pending(writer, Z_NO_FLUSH);
+	g_string_set_size(writer->packed, pprof__profile__get_packed_size(part));
+	pprof__profile__pack(part, (uint8_t *)writer->packed->str);
+	tally_gzip_write(writer->gzip, writer->packed->str, writer->packed->len);
 }
 
 static uint64_t emit_string(struct writer *writer, const char *text)
@@ -79,7 +58,7 @@ static void emit_column(struct writer *writer, const TallyProfile *profile, enum
 	static const char *const times[] = { "nanoseconds", "microseconds", "milliseconds",
 					     "seconds" };
 	const char *name = value == VALUE_SAMPLES ? "samples" : render->event;
-	const char *unit = profile_unit(profile, render->event, value);
+	const char *unit = render_unit(profile, render, value);
 	struct column *column = &writer->columns[value];
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	Pprof__Column type = PPROF__COLUMN__INIT;
@@ -93,8 +72,8 @@ static void emit_column(struct writer *writer, const TallyProfile *profile, enum
 		unit = times[column->rescales];
 	else if (column->rescales)
 		unit = rescaled = g_strdup_printf("%s*1e%u", unit, 3 * column->rescales);
-	else
-		unit = "count";
+	else if (value == VALUE_SAMPLES)
+		unit = TALLY_UNIT_COUNT;
 	if (column->rescales) {
 		g_autofree char *comment = g_strdup_printf(
 			"%s is in %s, to fit 64 bits; its exact total is %s", name, unit,
@@ -198,15 +177,12 @@ static void emit_samples(struct writer *writer, const Layout *layout, enum tally
 
 void write_pprof(GString *out, const TallyProfile *profile, const struct tally_render *render)
 {
-	g_autoptr(GString) pending = g_string_new(NULL);
+	g_autoptr(GString) packed = g_string_new(NULL);
 	g_auto(GStrv) heading = heading_lines(profile, render);
 	g_auto(Layout) layout = layout_of(profile);
-	struct writer writer = { .out = out, .pending = pending };
+	struct writer writer = { .out = out, .packed = packed, .gzip = tally_gzip_begin(out) };
 	Pprof__Profile times = PPROF__PROFILE__INIT;
 
-	if (deflateInit2(&writer.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MAX_MEM_LEVEL,
-			 Z_DEFAULT_STRATEGY) != Z_OK)
-		g_error("zlib is out of memory");
 	emit_string(&writer, "");
 	times.start_unix_ns = render->from_ns;
 	times.duration_ns = render->to_ns - render->from_ns;
@@ -219,6 +195,5 @@ void write_pprof(GString *out, const TallyProfile *profile, const struct tally_r
 	emit_samples(&writer, &layout, SIDE_MAIN, render->max_bytes);
 	if (profile->compared)
 		emit_samples(&writer, &layout, SIDE_BASE, render->max_bytes);
-	compress_pending(&writer, Z_FINISH);
-	deflateEnd(&writer.gzip);
+	tally_gzip_end(writer.gzip);
 }

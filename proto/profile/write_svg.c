@@ -62,7 +62,9 @@ static struct colour kind_colour(const struct tally_name *name)
 	static const struct colour colours[] = {
 		[KIND_USER] = { 245, 166, 76 },	    [KIND_JIT] = { 104, 200, 165 },
 		[KIND_KERNEL] = { 116, 176, 228 },  [KIND_MARKER] = { 190, 190, 190 },
-		[KIND_PROCESS] = { 200, 170, 214 },
+		[KIND_PROCESS] = { 200, 170, 214 }, [KIND_PYTHON] = { 150, 200, 110 },
+		[KIND_RUBY] = { 232, 130, 130 },    [KIND_PHP] = { 160, 165, 222 },
+		[KIND_JAVA] = { 110, 195, 200 },    [KIND_JS] = { 222, 205, 90 },
 	};
 	struct colour colour = colours[name->kind];
 	int shade = g_str_hash(name->text) % 32;
@@ -126,7 +128,7 @@ static void append_box(GString *out, const struct box *box, const char *unit, u1
 static size_t append_boxes(GString *out, const TallyProfile *profile,
 			   const struct tally_render *render, size_t top)
 {
-	const char *unit = profile_unit(profile, render->event, render->value);
+	const char *unit = render_unit(profile, render, render->value);
 	g_autofree u128 *totals = profile_node_totals(profile, SIDE_MAIN, render->value);
 	g_autofree u128 *bases = profile_node_totals(profile, SIDE_BASE, render->value);
 	g_auto(Layout) layout = layout_of(profile);

@@ -215,6 +215,21 @@ uint32_t tally_builder_add_label_set(TallyBuilder *builder, const char *const *v
 	return n ? tally_intern_add(&builder->label_sets, row) : 0;
 }
 
+uint32_t tally_builder_find_label_set(const TallyBuilder *builder, const char *const *values)
+{
+	const char *row[TALLY_MAX_LABELS] = { 0 };
+	size_t n = builder->message.n_label_names;
+
+	for (size_t i = 0; i < n; i++)
+		if (values[i] && *values[i] &&
+		    !(row[i] = g_hash_table_lookup(builder->known_text, values[i])))
+			return TALLY_NO_LABEL_SET;
+
+	uint32_t index = n ? tally_intern_find(&builder->label_sets, row) : 0;
+
+	return index == TALLY_ABSENT ? TALLY_NO_LABEL_SET : index;
+}
+
 uint32_t tally_builder_add_context(TallyBuilder *builder, const struct tally_context *context)
 {
 	if (!builder->message.n_label_names)

@@ -80,7 +80,9 @@ void tally_facts_of(struct tally_facts *facts, const Tally__Batch *batch, size_t
 	if (from->enabled_ns > from->unscheduled_ns)
 		facts->real[REAL_RATE_SQUARES] = (double)from->estimate * (double)from->estimate /
 						 (double)(from->enabled_ns - from->unscheduled_ns);
-	facts->flags = from->flags;
+	facts->flags = from->flags & ~TALLY_FLAG(BY_LABEL_SET);
+	if (from->n_counter_label_set)
+		facts->flags |= TALLY_FLAG(BY_LABEL_SET);
 }
 
 void tally_facts_add(struct tally_facts *total, const struct tally_facts *more)

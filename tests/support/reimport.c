@@ -6,7 +6,8 @@ TallyProfile *reimport(const char *format, const void *data, size_t size, GError
 {
 	static uint8_t id[TALLY_ID_BYTES];
 	g_autoptr(GBytes) file = g_bytes_new(data, size);
-	g_autoptr(TallyImport) import = tally_import_read(format, file, "cpu-clock", error);
+	g_autoptr(TallyImport) import = tally_import_parse(
+		&(struct tally_import_options){ format, "cpu-clock" }, file, error);
 	TallyProfile *profile = import ? tally_profile_new() : NULL;
 
 	for (size_t i = 0; import && i < import->builders->len; i++) {

@@ -84,7 +84,7 @@ static void audit_batch(void *audit, Tally__Batch *batch)
 	tally_audit_add_batch(audit, batch);
 }
 
-static json_t *measure_child(const struct capture_spec *spec, int socket, GError **error)
+static TallyAuditResult *measure_child(const struct capture_spec *spec, int socket, GError **error)
 {
 	g_autoptr(TallyAudit) audit = tally_audit_new();
 	g_autoptr(Capture) capture = NULL;
@@ -98,13 +98,13 @@ static json_t *measure_child(const struct capture_spec *spec, int socket, GError
 		return NULL;
 	}
 	capture_stop(capture);
-	return tally_audit_json(audit);
+	return tally_audit_evaluate(audit);
 }
 
-json_t *subject_measure(enum subject_work work, struct capture_spec spec, GError **error)
+TallyAuditResult *subject_measure(enum subject_work work, struct capture_spec spec, GError **error)
 {
 	int sockets[2] = { -1, -1 };
-	json_t *audit = NULL;
+	TallyAuditResult *audit = NULL;
 	pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0 ? -1 : fork();
 
 	if (pid == 0) {

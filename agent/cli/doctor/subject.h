@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/capture/capture.h"
-#include "tally/base/json.h"
+#include "tally/audit/result.h"
 
 #define SUBJECT_PAGES 20000
 #define SUBJECT_INSTRUCTIONS 400000000
@@ -13,8 +13,8 @@ enum subject_work {
 	WORK_SPIN,  /* uses 250 ms of CPU time, on one CPU */
 };
 
-/* The AUDIT of a capture of that work. The spec's target and call graph are set here. */
-json_t *subject_measure(enum subject_work work, struct capture_spec spec, GError **error);
+/* The audit of a capture of that work. The spec's target and call graph are set here. */
+TallyAuditResult *subject_measure(enum subject_work work, struct capture_spec spec, GError **error);
 /* Uses that much CPU time in this thread. */
 void subject_spin(int64_t ns);
 /* Binds this thread to one CPU. */

@@ -42,39 +42,30 @@ static const struct trial hardware_trials[] = {
 	  SCALING_TOLERANCE },
 };
 
-static json_int_t number_at(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
 /* The first warning that a healthy kernel would not give, or NULL. */
-static const char *objection(const json_t *audit)
+static const char *objection(const TallyAuditResult *audit)
 {
-	const json_t *findings = json_object_get(audit, "findings");
+	for (size_t i = 0; i < audit->findings->len; i++) {
+		const struct tally_finding *finding =
+			&g_array_index(audit->findings, struct tally_finding, i);
 
-	for (size_t i = 0; i < json_array_size(findings); i++) {
-		const char *code, *severity, *message;
-
-		json_unpack(json_array_get(findings, i), "{ss ss ss}", "code", &code, "severity",
-			    &severity, "message", &message);
-		if (strcmp(severity, "warning") == 0 && strcmp(code, "multiplexed") != 0 &&
-		    strcmp(code, "samples_lost") != 0)
-			return message;
+		if (finding->verdict != VERDICT_SOUND &&
+		    strcmp(finding->code, "multiplexed") != 0 &&
+		    strcmp(finding->code, "samples_lost") != 0)
+			return finding->message;
 	}
 	return NULL;
 }
 
-static void judge(struct checkup *checkup, const struct trial *trial, const json_t *audit)
+static void judge(struct checkup *checkup, const struct trial *trial, const TallyAuditResult *audit)
 {
-	const json_t *events = json_object_get(audit, "events");
 	g_autoptr(GString) detail = g_string_new(NULL), samples = g_string_new(NULL);
-	json_int_t furthest = trial->answer;
+	int64_t furthest = trial->answer;
 	bool right = !objection(audit);
 
-	for (size_t i = 0; i < json_array_size(events); i++) {
-		const json_t *event = json_array_get(events, i);
-		json_int_t kept = number_at(json_object_get(event, "samples"), "kept");
-		json_int_t value = number_at(event, "scaled");
+	for (size_t i = 0; i < audit->n_events; i++) {
+		int64_t kept = audit->events[i].figures[FIGURE_KEPT].value;
+		int64_t value = audit->events[i].figures[FIGURE_SCALED].value;
 
 		if (fabs(value - trial->answer) > fabs(furthest - trial->answer))
 			furthest = value;
@@ -106,7 +97,7 @@ static void run_trial(struct checkup *checkup, const struct trial *trial,
 	struct capture_spec spec = { .sampled = trial->sampled ? events : NULL,
 				     .counted = trial->sampled ? NULL : events };
 	g_autoptr(GError) error = NULL;
-	g_autoptr(json_t) audit = subject_measure(trial->work, spec, &error);
+	g_autoptr(TallyAuditResult) audit = subject_measure(trial->work, spec, &error);
 
 	if (audit) {
 		judge(checkup, trial, audit);

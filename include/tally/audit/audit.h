@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "tally/base/json.h"
-#include "tally/wire/facts.h"
+#include "tally/audit/result.h"
 
 /* Half a default window. NTP holds milliseconds, and an upload takes well under a second. */
 #define TALLY_MOST_SKEW_NS (5 * NS_PER_S)
@@ -23,16 +22,7 @@ struct tally_audit_entry {
 	const char *problem; /* why it did not open or run; may be NULL */
 	const char *unit;    /* as in its reading; may be NULL */
 	double unit_scale;
-};
-
-/* What one agent should have sent over the range and did. Only a collector can know. */
-struct tally_audit_coverage {
-	const char *host;
-	uint64_t expected_ns;
-	uint64_t covered_ns;
-	uint64_t batches_missing; /* holes in its numbering */
-	bool silent;		  /* overdue, and neither stopped cleanly nor retired */
-	int64_t skew_ns; /* of a clock that has filed all of it outside the range; else 0 */
+	const char *weight_unit; /* as in its reading; NULL if that has none */
 };
 
 TallyAudit *tally_audit_new(void);
@@ -43,11 +33,22 @@ void tally_audit_add(TallyAudit *audit, const struct tally_audit_entry *entry);
 void tally_audit_add_batch(TallyAudit *audit, const Tally__Batch *batch);
 void tally_audit_add_coverage(TallyAudit *audit, const struct tally_audit_coverage *coverage);
 
+/*
+ * Says that the answer shows only some label sets of `event`, whose facts add up to `facts`.
+ * Findings about stacks and names are then judged on those.
+ */
+void tally_audit_set_selection(TallyAudit *audit, const char *event,
+			       const struct tally_facts *facts);
+/* Says that the answer leaves out imports, since it holds agents' samples. */
+void tally_audit_set_imports_left_out(TallyAudit *audit, size_t n_imports);
+/* Says that data of the range from before that time was erased sooner than the retention says. */
+void tally_audit_set_expired(TallyAudit *audit, int64_t before_unix_ns);
+
+TallyAuditResult *tally_audit_evaluate(const TallyAudit *audit);
+/* For repeats of one measurement, which are also compared with each other. */
+TallyRunsResult *tally_audit_evaluate_runs(const TallyAudit *const *audits, size_t n_runs);
+
 /* The AUDIT object: verdict, findings, events and, if any was added, coverage. */
 json_t *tally_audit_json(const TallyAudit *audit);
-/* Its verdict alone. */
-const char *tally_audit_verdict(const TallyAudit *audit);
-/* {"runs", "verdict", "findings"} for repeats of one measurement. */
-json_t *tally_audit_runs_json(const TallyAudit *const *audits, size_t n_runs);
 /* The verdict and findings of either object, as lines for a terminal or a comment. */
 void tally_audit_describe(GString *out, const json_t *audit);

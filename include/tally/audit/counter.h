@@ -19,8 +19,8 @@ struct tally_estimate {
 struct tally_estimate tally_estimate_of(const struct tally_facts *facts);
 const char *tally_counter_state_name(enum tally_counter_state state);
 
-/* "94,652", or for a clock "81.02 ms". */
-struct tally_digits tally_amount_text(const char *event, i128 amount);
+/* "94,652", or for nanoseconds "81.02 ms". */
+struct tally_digits tally_amount_text(const char *unit, i128 amount);
 
 /* A derived metric, such as instructions per cycle. */
 struct tally_ratio_kind {

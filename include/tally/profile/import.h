@@ -9,16 +9,29 @@
 #define TALLY_MAX_IMPORT_BYTES (128 * MIB) /* decompressed */
 
 typedef struct TallyImport {
-	/* Each has one reading. There are several if one batch would pass a limit or 64 bits. */
+	/*
+	 * Each has one reading. There are several if one batch would pass a limit or 64 bits. The
+	 * caller finishes them, and marks each message as imported.
+	 */
 	GPtrArray *builders;
 	char *event;
+	char *unit; /* times are in nanoseconds and sizes in bytes, whatever the file had */
+	Tally__Aggregation aggregation;
 	int64_t duration_ns; /* 0 where unknown */
 } TallyImport;
 
-/*
- * `format` is "folded" or "pprof", and either may be gzipped. `event` names what is stored, and
- * picks pprof's column if one has that name. It may be NULL.
- */
-TallyImport *tally_import_read(const char *format, GBytes *file, const char *event, GError **error);
+struct tally_import_options {
+	const char *format; /* "folded" or "pprof". Either may be gzipped */
+	const char
+		*event; /* names what is stored, and picks pprof's column of that name; or NULL */
+	/* The names of the import's own labels, which win over its samples'. NULL-terminated, or
+	 * NULL. */
+	const char *const *own_labels;
+};
+
+TallyImport *tally_import_parse(const struct tally_import_options *options, GBytes *file,
+				GError **error);
+#define tally_import_read(format, file, event, error)                                              \
+	tally_import_parse(&(struct tally_import_options){ format, event }, file, error)
 void tally_import_free(TallyImport *import);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyImport, tally_import_free)

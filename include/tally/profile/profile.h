@@ -8,9 +8,8 @@
  */
 #pragma once
 
-#include "tally/base/json.h"
+#include "tally/audit/result.h"
 #include "tally/profile/tree.h"
-#include "tally/wire/facts.h"
 
 #define TALLY_LOST "[lost]"
 #define TALLY_OTHER "[other]"
@@ -18,7 +17,18 @@
 typedef struct TallyProfile TallyProfile;
 
 /* Where one name is of several kinds, the later one here wins. */
-enum tally_kind { KIND_USER, KIND_JIT, KIND_KERNEL, KIND_MARKER, KIND_PROCESS };
+enum tally_kind {
+	KIND_USER,
+	KIND_JIT,
+	KIND_PYTHON,
+	KIND_RUBY,
+	KIND_PHP,
+	KIND_JAVA,
+	KIND_JS,
+	KIND_KERNEL,
+	KIND_MARKER,
+	KIND_PROCESS
+};
 enum tally_value { VALUE_WEIGHT, VALUE_SAMPLES, TALLY_VALUES };
 /* A diff has both sides in one tree. */
 enum tally_side { SIDE_MAIN, SIDE_BASE, TALLY_SIDES };
@@ -34,11 +44,17 @@ bool tally_profile_add_batch(TallyProfile *profile, const TallyBatch *batch, con
 bool tally_value_parse(const char *text, enum tally_value *value, GError **error);
 const char *tally_value_text(enum tally_value value);
 
+/* "sum" or "level". */
+const char *tally_aggregation_name(Tally__Aggregation aggregation);
+
 /* What to write. All but `event` may be left zero. */
 struct tally_render {
 	const char *event;
 	enum tally_value value;
-	const json_t *audit; /* the AUDIT object */
+	const char *unit; /* of the weights; NULL if nothing says, which shows as a count */
+	Tally__Aggregation aggregation; /* a level is averaged before it is added to the profile */
+	const TallyAuditResult *audit_result;
+	const json_t *audit;
 	int64_t from_ns, to_ns;
 	size_t max_nodes;     /* 0 for the format's own limit */
 	size_t max_rows;      /* of top functions; 0 for TALLY_DEFAULT_ROWS */

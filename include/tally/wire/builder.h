@@ -7,6 +7,7 @@
 #include "tally/wire/batch.h"
 
 #define TALLY_NO_LOCATION UINT32_MAX
+#define TALLY_NO_LABEL_SET UINT32_MAX
 
 typedef struct TallyBuilder TallyBuilder;
 
@@ -47,6 +48,8 @@ uint32_t tally_builder_add_stack(TallyBuilder *builder, const uint32_t *location
 void tally_builder_declare_labels(TallyBuilder *builder, const char *const *names);
 /* Interns a copy of one value for each declared name, in that order. NULL and "" mean none. */
 uint32_t tally_builder_add_label_set(TallyBuilder *builder, const char *const *values);
+/* The label set with these values, or TALLY_NO_LABEL_SET if it has not been added. */
+uint32_t tally_builder_find_label_set(const TallyBuilder *builder, const char *const *values);
 /* Adds what one label set counted. The reading's own totals are the caller's to set. */
 void tally_builder_add_count(TallyBuilder *builder, unsigned reading,
 			     const struct tally_count *count);

@@ -11,7 +11,10 @@ static bool audit_batch(void *context, GBytes *packed, GError **error)
 	if (!batch)
 		g_error("an invalid batch: %s", (*error)->message);
 	tally_audit_add_batch(audit, batch->message);
-	json_decref(tally_audit_json(audit));
+
+	g_autoptr(TallyAuditResult) result = tally_audit_evaluate(audit);
+
+	json_decref(tally_audit_write_json(result));
 	return true;
 }
 

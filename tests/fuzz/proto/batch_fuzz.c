@@ -3,6 +3,11 @@
 #include "tally/profile/profile.h"
 #include "tests/support/fuzz.h"
 
+static void check_facts(void *context, uint32_t label_set, const struct tally_facts *facts)
+{
+	g_assert(label_set < ((const TallyBatch *)context)->n_label_sets);
+}
+
 static void use(GBytes *packed)
 {
 	g_autoptr(TallyBatch) batch = tally_batch_decode(packed, NULL);
@@ -14,7 +19,11 @@ static void use(GBytes *packed)
 	g_autoptr(TallyProfile) profile = tally_profile_new();
 
 	tally_audit_add_batch(audit, batch->message);
-	json_decref(tally_audit_json(audit));
+
+	g_autoptr(TallyAuditResult) result = tally_audit_evaluate(audit);
+
+	json_decref(tally_audit_write_json(result));
+	tally_facts_of_label_sets(batch, 0, check_facts, batch);
 	tally_profile_add_batch(profile, batch, tally_str(batch->message->readings[0]->event));
 
 	g_autoptr(GBytes) small = tally_batch_pack_stub(batch->message);

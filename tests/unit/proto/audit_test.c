@@ -205,7 +205,7 @@ static void unknown_is_null(void **state)
 	figures_enter(audit, "host", "cpu-clock:u", 3, 3, user);
 	figures_enter(audit, "host", "asleep", 4, 4, figures_counted(0, 0));
 
-	g_autoptr(json_t) json = tally_audit_json(audit);
+	g_autoptr(json_t) json = figures_json(audit);
 
 	figures_expect(json, "degraded", "not_scheduled");
 	assert_text(json, "events.0.state", "not_supported");
@@ -237,7 +237,7 @@ static json_t *audit_fleet(unsigned n_hosts, unsigned n_lossy)
 		facts.sum[SUM_LOST_WEIGHT] = lost * 100;
 		figures_enter(audit, host, "cpu-clock", 0, 0, facts);
 	}
-	return tally_audit_json(audit);
+	return figures_json(audit);
 }
 
 static void a_fleet_finding_is_a_share_and_names_its_worst_hosts(void **state)
@@ -258,7 +258,7 @@ static void opposite_errors_on_two_hosts_do_not_cancel(void **state)
 	figures_enter(audit, "a", "page-faults", 0, 0, figures_sampled(1000, 900, 1));
 	figures_enter(audit, "b", "page-faults", 0, 0, figures_sampled(1000, 1100, 1));
 
-	g_autoptr(json_t) json = tally_audit_json(audit);
+	g_autoptr(json_t) json = figures_json(audit);
 
 	assert_number(json, "events.0.ledger.unexplained", 0);
 	figures_expect(json, "suspect", "samples_unexplained");
@@ -274,7 +274,7 @@ static void sums_and_scaling_pass_64_bits(void **state)
 	for (int i = 0; i < 1000; i++)
 		figures_enter(audit, "host", "cycles", 0, 0, facts);
 
-	g_autoptr(json_t) json = tally_audit_json(audit);
+	g_autoptr(json_t) json = figures_json(audit);
 
 	assert_number(json, "events.0.count", (u128)UINT64_MAX * 1000);
 	assert_number(json, "events.0.scaled", (u128)UINT64_MAX * 2000);
@@ -285,11 +285,11 @@ static void a_silent_host_is_missing_and_a_late_one_is_not(void **state)
 	g_autoptr(TallyAudit) audit = tally_audit_new();
 
 	tally_audit_add_coverage(audit, &(struct tally_audit_coverage){ "late", 600, 500 });
-	assert_string_equal(tally_audit_verdict(audit), "sound");
+	figures_expect_sound(audit);
 	tally_audit_add_coverage(audit,
 				 &(struct tally_audit_coverage){ "gone\033", 600, 100, 0, true });
 
-	g_autoptr(json_t) json = tally_audit_json(audit);
+	g_autoptr(json_t) json = figures_json(audit);
 	g_autoptr(GString) text = g_string_new(NULL);
 
 	figures_expect(json, "degraded", "batches_missing");
@@ -297,7 +297,7 @@ static void a_silent_host_is_missing_and_a_late_one_is_not(void **state)
 	assert_number(json, "coverage.silent_hosts", 1);
 	assert_float_equal(json_real_value(figures_at(json, "coverage.share")), 0.5, 0);
 	assert_text(json, "coverage.worst.0.host", "gone");
-	tally_audit_describe(text, json);
+	figures_describe(text, audit);
 	assert_contains(text->str, "worst on gone\\x1b\n");
 }
 
@@ -312,7 +312,7 @@ static void a_scaled_value_has_its_spread_over_windows(void **state)
 		figures_enter(audit, "host", "cycles", 0, 0, facts);
 	}
 
-	g_autoptr(json_t) json = tally_audit_json(audit);
+	g_autoptr(json_t) json = figures_json(audit);
 
 	assert_float_equal(json_real_value(figures_at(json, "events.0.spread")), 0.5, 1e-6);
 }
@@ -344,7 +344,7 @@ static void samples_that_vary_with_their_count_are_no_finding(void **state)
 	figures_enter(a, "host", "cpu-clock", 0, 0, figures_sampled(100000, 1000, 100));
 	figures_enter(b, "host", "cpu-clock", 0, 0, figures_sampled(300000, 3000, 100));
 
-	g_autoptr(json_t) json = tally_audit_runs_json((const TallyAudit *[]){ a, b }, 2);
+	g_autoptr(json_t) json = figures_runs_json((const TallyAudit *[]){ a, b }, 2);
 
 	figures_expect(json, "sound", "");
 }

@@ -24,7 +24,7 @@ static json_t *audit_pinned_pair(struct tally_facts leader, struct tally_facts s
 	sibling.flags |= TALLY_FLAG(PINNED);
 	figures_enter(audit, "host", "instructions", 0, 0, leader);
 	figures_enter(audit, "host", "instructions", 1, 0, sibling);
-	return tally_audit_json(audit);
+	return figures_json(audit);
 }
 
 static void a_pinned_group_on_a_good_kernel_is_sound(void **state)
@@ -60,7 +60,7 @@ static void eight_equal_copies_are_sound(void **state)
 		figures_enter(audit, "host", "instructions", i, i,
 			      figures_counted(5643478284, NS_PER_S));
 
-	g_autoptr(json_t) json = tally_audit_json(audit);
+	g_autoptr(json_t) json = figures_json(audit);
 
 	figures_expect(json, "sound", "");
 	assert_float_equal(json_real_value(figures_at(json, "metrics.0.value")), 3.056, 0.001);
@@ -82,7 +82,7 @@ static void eight_different_answers_are_suspect(void **state)
 		figures_enter(audit, "host", i ? "instructions" : "cycles", i, i,
 			      figures_scaled(rows[i].scaled, rows[i].running));
 
-	g_autoptr(json_t) json = tally_audit_json(audit);
+	g_autoptr(json_t) json = figures_json(audit);
 
 	figures_expect(json, "suspect", "duplicates_disagree implausible_ratio multiplexed");
 	assert_text(figures_finding(json, "implausible_ratio"), "message", "218 instructions per");
@@ -119,7 +119,7 @@ static void too_many_samples_are_as_bad_as_too_few(void **state)
 			      figures_sampled(23851, kept[i], 1));
 	}
 
-	g_autoptr(json_t) json = tally_audit_runs_json((const TallyAudit **)runs->pdata, runs->len);
+	g_autoptr(json_t) json = figures_runs_json((const TallyAudit **)runs->pdata, runs->len);
 
 	figures_expect(json, "suspect", "run_variance samples_unexplained");
 	assert_number(json, "runs.0.events.0.ledger.unexplained", 23851 - 28784);
@@ -143,7 +143,7 @@ static void samples_that_vary_with_brief_tasks_are_no_contradiction(void **state
 		figures_enter(runs->pdata[i], "host", "page-faults", 0, 0, facts);
 	}
 
-	g_autoptr(json_t) json = tally_audit_runs_json((const TallyAudit **)runs->pdata, runs->len);
+	g_autoptr(json_t) json = figures_runs_json((const TallyAudit **)runs->pdata, runs->len);
 
 	figures_expect(json, "degraded", "short_lived_tasks");
 }

@@ -54,12 +54,40 @@ void figures_enter(TallyAudit *audit, const char *host, const char *event, unsig
 							    group, &facts });
 }
 
+json_t *figures_json(const TallyAudit *audit)
+{
+	g_autoptr(TallyAuditResult) result = tally_audit_evaluate(audit);
+
+	return tally_audit_write_json(result);
+}
+
+json_t *figures_runs_json(const TallyAudit *const *audits, size_t n_runs)
+{
+	g_autoptr(TallyRunsResult) result = tally_audit_evaluate_runs(audits, n_runs);
+
+	return tally_runs_write_json(result);
+}
+
+void figures_describe(GString *out, const TallyAudit *audit)
+{
+	g_autoptr(TallyAuditResult) result = tally_audit_evaluate(audit);
+
+	tally_audit_write_text(out, result);
+}
+
+void figures_expect_sound(const TallyAudit *audit)
+{
+	g_autoptr(TallyAuditResult) result = tally_audit_evaluate(audit);
+
+	assert_int_equal(result->verdict, VERDICT_SOUND);
+}
+
 json_t *figures_audit(const char *event, struct tally_facts facts)
 {
 	g_autoptr(TallyAudit) audit = tally_audit_new();
 
 	figures_enter(audit, "host", event, 0, 0, facts);
-	return tally_audit_json(audit);
+	return figures_json(audit);
 }
 
 const json_t *figures_at(const json_t *json, const char *path)

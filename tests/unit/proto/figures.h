@@ -15,6 +15,10 @@ void figures_add_samples(struct tally_facts *facts, uint64_t kept, uint64_t peri
 /* Adds an event of a host; the source follows from the host's name. */
 void figures_enter(TallyAudit *audit, const char *host, const char *event, unsigned position,
 		   unsigned group, struct tally_facts facts);
+json_t *figures_json(const TallyAudit *audit);
+json_t *figures_runs_json(const TallyAudit *const *audits, size_t n_runs);
+void figures_describe(GString *out, const TallyAudit *audit);
+void figures_expect_sound(const TallyAudit *audit);
 /* The AUDIT of one event. */
 json_t *figures_audit(const char *event, struct tally_facts facts);
 

@@ -59,7 +59,7 @@ static void the_ledger_always_adds_up(void **state)
 			throttling += facts.sum[SUM_THROTTLES] + facts.sum[SUM_THROTTLED_NS];
 		}
 
-		g_autoptr(json_t) json = tally_audit_json(audit);
+		g_autoptr(json_t) json = figures_json(audit);
 		const json_t *event = figures_at(json, "events.0");
 
 		json_object_foreach ((json_t *)figures_at(event, "ledger"), name, value)
@@ -75,10 +75,10 @@ static void the_ledger_always_adds_up(void **state)
 
 static char *dump(const TallyAudit *audit)
 {
-	g_autoptr(json_t) json = tally_audit_json(audit);
+	g_autoptr(json_t) json = figures_json(audit);
 	GString *text = g_string_new(NULL);
 
-	tally_audit_describe(text, json);
+	figures_describe(text, audit);
 	tally_json_dump(text, json, false);
 	return g_string_free(text, false);
 }
@@ -158,7 +158,7 @@ static void any_stretch_of_a_perfect_run_is_sound(void **state)
 				figures_enter(audit, "host", "page-faults", 0, 0, facts);
 		}
 
-		g_autoptr(json_t) json = tally_audit_json(audit);
+		g_autoptr(json_t) json = figures_json(audit);
 
 		figures_expect(json, "sound", "");
 		assert_number(json, "events.0.ledger.unexplained", 0);

@@ -53,7 +53,9 @@ static void names_each_mistake(void **state)
 		GError *error = NULL;
 
 		assert_null(parse(cases[i][0], &error));
-		assert_int_equal(error->code, TALLY_ERROR_INVALID);
+		assert_int_equal(error->code, strstr(error->message, "has no field")
+						      ? TALLY_ERROR_UNKNOWN_FIELD
+						      : TALLY_ERROR_INVALID);
 		assert_error(error, cases[i][1]);
 	}
 }
