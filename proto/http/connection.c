@@ -102,6 +102,11 @@ void *connection_began_request(void *server, const char *uri, struct MHD_Connect
 
 	if (connection->stage == IDLE)
 		enter(connection, HEADERS, HEADER_NS);
+	/*
+	 * libmicrohttpd copies and indexes the first Cookie header, which would double the memory
+	 * that each connection needs. Tally reads no cookie, so an empty one goes first.
+	 */
+	MHD_set_connection_value(handle, MHD_HEADER_KIND, MHD_HTTP_HEADER_COOKIE, "");
 	/* The path comes decoded and cut at its first NUL, so this is the only place to see one. */
 	return strstr(uri, "%00") ? connection : NULL;
 }

@@ -27,10 +27,10 @@ static void copy_endpoint(const struct sockaddr *address, __be32 *host, __be16 *
 
 	if (address->sa_family == AF_INET) {
 		memcpy(host, &v4->sin_addr, sizeof(v4->sin_addr));
-		*port = v4->sin_port;
+		memcpy(port, &v4->sin_port, sizeof(*port));
 	} else {
 		memcpy(host, &v6->sin6_addr, sizeof(v6->sin6_addr));
-		*port = v6->sin6_port;
+		memcpy(port, &v6->sin6_port, sizeof(*port));
 	}
 }
 
@@ -116,7 +116,7 @@ uid_t peer_user(struct peer *peer)
 
 char *peer_describe(struct peer *peer)
 {
-	struct sockaddr_storage address;
+	struct sockaddr_storage address = { 0 };
 	socklen_t length = sizeof(address);
 
 	if (getpeername(peer->fd, (struct sockaddr *)&address, &length) != 0)

@@ -15,8 +15,9 @@
 #define DEFAULT_BUFFERED_BYTES (16 * MIB)
 /* Connections past the limit that are still accepted, to be told so. */
 #define SPARE_CONNECTIONS 64
-/* libmicrohttpd holds the headers, a second copy of the cookies, and an index of both. */
-#define CONNECTION_BYTES (2 * MAX_HEADER_BYTES + 8 * KIB)
+/* libmicrohttpd's memory for a connection holds the headers, their index, and those of the reply.
+ */
+#define CONNECTION_BYTES (MAX_HEADER_BYTES + 4 * KIB)
 #define SWEEP_MS 1000
 #define STOP_NS (2 * NS_PER_S)
 #define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"

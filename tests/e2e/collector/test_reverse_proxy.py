@@ -130,5 +130,6 @@ def test_headers_may_take_24_kib_however_they_are_made_up(collector):
         return collector.request("GET", "/v1/hosts", headers=headers).status
 
     assert status(Cookie="a=" + "c" * 24_000) == status(Other="c" * 24_000) == 200
-    assert status(Cookie="; ".join(f"a{i}=" + "c" * 234 for i in range(100))) == 200
+    assert status(Cookie="; ".join(f"a{i:04}=c" for i in range(2500))) == 200
+    assert status(**{f"A{i:02}": "c" * 600 for i in range(39)}) == 200
     assert status(Cookie="a=" + "c" * 25_000) == status(Other="c" * 25_000) == 431
