@@ -62,6 +62,8 @@ char **token_parse(const char *text, size_t size, const char *path, GError **err
 
 	if (strlen(copy) != size)
 		return refuse_file(path, "holds NUL bytes, as UTF-16 does", error);
+	for (char *cr = strchr(copy, '\r'); cr; cr = strchr(cr + 1, '\r'))
+		*cr = cr[1] == '\n' ? ' ' : '\n';
 
 	g_auto(GStrv) lines = g_strsplit(copy, "\n", -1);
 

@@ -6,7 +6,7 @@ static void a_file_reads_the_same_however_it_was_saved(void **state)
 {
 	static const char *const before[] = { "",   " \t",	    "\xef\xbb\xbf",
 					      "\n", "# a note\r\n", "#x\n" };
-	static const char *const after[] = { "\n", "\r\n", "  \n", "\r\n\r\n" };
+	static const char *const after[] = { "\n", "\r\n", "\r", "  \n", "\r\n\r\n" };
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 
 	for (unsigned round = 0; round < 1000; round++) {
