@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import socket
 import subprocess
 
 import pytest
@@ -60,20 +62,46 @@ def test_the_agents_package_has_nothing_of_the_collectors(unpacked):
 
 
 @needs_root
-def test_the_packages_profile_this_host_with_their_own_configs(unpacked, start_server, spawn):
-    def start(part, *flags):
-        words = [unpacked / f"usr/bin/tally-{part}", *flags]
-        return start_server(Server, [*words, "--config", unpacked / f"etc/tally/{part}.conf"])
+def test_the_packages_profile_this_host_with_their_own_configs(
+    unpacked, start_server, spawn, public_path
+):
+    """Each runs as its unit says, but on a free port, and with a /var/lib that only it sees."""
+    root = shutil.copytree(unpacked, public_path / "root")
+    root.chmod(0o755)
 
-    collector = start("collector", "--data", unpacked / "data")
-    flags = ["--state", unpacked / "state", "--collector", collector.url, "--flush", "1s"]
-    start("agent", "run", *flags)
+    def start(part, uid, *flags):
+        unit = (root / f"lib/systemd/system/tally-{part}.service").read_text()
+        assert "AF_NETLINK" in re.search("^RestrictAddressFamilies=.*", unit, re.M)[0]
+        words = re.sub("/usr|/etc", rf"{root}\g<0>", re.search("ExecStart=(.*)", unit)[1]).split()
+        granted = " ".join(re.findall("AmbientCapabilities=(.*)", unit)).split()
+        capabilities = ",".join(["-all", *(f"+{name[4:].lower()}" for name in granted)])
+        state = root / f"var/lib/tally-{part}"
+        state.mkdir(mode=0o700, parents=True)
+        os.chown(state, uid, uid)
+        prefix = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /var/lib && exec "$@"']
+        prefix += [state.parent, "setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+        prefix += [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"]
+        return start_server(Server, [*words, *flags], prefix=prefix)
+
+    collector = start("collector", 61001)
+    agent = start("agent", 61002, "--collector", collector.url, "--flush", "1s")
     spawn(workloads.build("split.c"), "60")
 
     def drawn():
         return "three_quarters" in collector.get("/v1/profile", format="svg").ok().text
 
     wait_for(drawn, "a flame graph", every=0.3)
+
+    # Another user's server on loopback is not given the token that the collector made.
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        other.settimeout(60)
+        address = f"http://127.0.0.1:{other.getsockname()[1]}"
+        agent.stop()
+        agent.command[agent.command.index(collector.url)] = address
+        agent.start()
+        with other.accept()[0] as connection:
+            request = connection.recv(65536)
+    assert b"/v1/" in request and b"Authorization" not in request
 
 
 @pytest.mark.parametrize(("part", "worst_exposure"), [("agent", 35), ("collector", 20)])
