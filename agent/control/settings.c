@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "agent/labels/labeller.h"
 #include "agent/perf/event.h"
 #include "agent/uplink/client.h"
 #include "agent/uplink/identity.h"
@@ -87,6 +88,11 @@ static bool check_cgroup(const char *value, GError **error)
 	return tally_order_set(order, "cgroup", value, error);
 }
 
+static bool check_include(const char *value, GError **error)
+{
+	return labeller_check_include(value, true, error);
+}
+
 static bool check_call_graph(const char *value, GError **error)
 {
 	g_autoptr(TallyOrder) order = tally_order_new();
@@ -139,7 +145,7 @@ static const struct tally_option options[] = {
 	{ "cgroup", 'G', OPTION_TEXT, AT(default_order.cgroup), NULL, "CGROUP",
 	  "Profile only this cgroup", check_cgroup },
 	{ "include", 0, OPTION_LIST, AT(default_order.include), NULL, "SELECTOR",
-	  "Keep only samples that match one of these", tally_order_check_include },
+	  "Keep only samples that match one of these", check_include },
 	{ "call-graph", 0, OPTION_TEXT, AT(default_order.call_graph), NULL, "auto|fp|none",
 	  "How to find stacks, if not auto", check_call_graph },
 
@@ -245,6 +251,7 @@ static bool section_key(void *settings, const char *section, const char *key, co
 	return tally_order_set(order, key, value, error) &&
 	       (!(is_key(key, "events") || is_key(key, "counters")) ||
 		event_list_check(value, error)) &&
+	       (!is_key(key, "include") || check_include(value, error)) &&
 	       (!is_key(key, "cpus") || check_cpus(value, error));
 }
 
