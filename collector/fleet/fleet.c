@@ -46,7 +46,7 @@ static bool add_candidate(void *context, const struct store_span *span, GError *
 {
 	const struct candidates *candidates = context;
 	const Plan *plan = candidates->plan;
-	const struct plan_host host = { span->source->labels, tally_version_1_labels };
+	const struct plan_host host = { span->source->labels, span->source->sample_labels };
 	/* An old window is no sign of life: a clone may have sent it from a copied spool. */
 	i128 seen_ns = MIN(span->received_unix_ns, (i128)span->last_end_ns - span->skew_ns);
 	i128 quiet_ns = plan->created_ns - seen_ns;

@@ -196,7 +196,7 @@ bool ownership_check(Ownership *ownership, const Scope *scope, const GPtrArray *
 	g_array_set_clear_func(claims, claim_clear);
 	for (unsigned i = 0; i < batches->len; i++) {
 		const TallyBatch *batch = batches->pdata[i];
-		g_autoptr(GBytes) identity = source_identity(batch->message);
+		g_autoptr(GBytes) identity = source_identity_of_batch(batch);
 		g_autoptr(Source) source = source_new(g_bytes_get_data(identity, NULL),
 						      g_bytes_get_size(identity), error);
 
