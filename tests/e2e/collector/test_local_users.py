@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from harness import AGENT, COLLECTOR, ROOT, wait_for
@@ -90,13 +91,16 @@ def test_a_client_that_has_already_closed_is_not_taken_for_root(collector):
     script = "import socket, sys\n"
     script += "socket.create_connection(sys.argv[1:]).sendall(sys.stdin.buffer.read())"
 
-    def send_while_it_is_stopped(uid):
-        collector.process.send_signal(signal.SIGSTOP)
-        command = [*as_user(uid), sys.executable, "-c", script, host, port]
-        subprocess.run(command, input=head.encode() + body, check=True, cwd="/")
-        collector.process.send_signal(signal.SIGCONT)
+    def reads_as_root():
+        """Once its FIN is acknowledged, the kernel keeps only a stub of the client's socket."""
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+        return [f"0100007F:{int(port):04X}", "05", "0"] in [[r[2], r[3], r[7]] for r in rows]
 
-    send_while_it_is_stopped(NOBODY)
+    collector.process.send_signal(signal.SIGSTOP)
+    command = [*as_user(NOBODY), sys.executable, "-c", script, host, port]
+    subprocess.run(command, input=head.encode() + body, check=True, cwd="/")
+    wait_for(reads_as_root, "the client's socket to close")
+    collector.process.send_signal(signal.SIGCONT)
     refused = 'route="/v1/batches",status="4xx"} 1'
     wait_for(lambda: refused in collector.get("/metrics").text, "the refusal", seconds=20)
     assert collector.json("/v1/hosts")["hosts"] == []
