@@ -381,6 +381,24 @@ Parcel *spool_parcel(Spool *spool, size_t max_bytes)
 	return parcel->batches ? g_steal_pointer(&parcel) : NULL;
 }
 
+static Parcel *parcel_of(Spool *spool, GList *link)
+{
+	g_autoptr(Parcel) parcel = parcel_new();
+
+	if (link)
+		pack_segment(spool, link, parcel);
+	return parcel->batches ? g_steal_pointer(&parcel) : NULL;
+}
+
+Parcel *spool_parcel_newest(Spool *spool)
+{
+	GList *link = spool->segments.tail;
+
+	while (link && segment_at(link)->times_set_aside)
+		link = link->prev;
+	return parcel_of(spool, link);
+}
+
 static bool is_likelier(const struct segment *a, const struct segment *b)
 {
 	return a->times_set_aside != b->times_set_aside ? a->times_set_aside < b->times_set_aside
@@ -389,16 +407,13 @@ static bool is_likelier(const struct segment *a, const struct segment *b)
 
 Parcel *spool_parcel_set_aside(Spool *spool)
 {
-	g_autoptr(Parcel) parcel = parcel_new();
 	GList *best = NULL;
 
 	for (GList *link = spool->segments.head; link; link = link->next)
 		if (segment_at(link)->times_set_aside &&
 		    (!best || is_likelier(segment_at(link), segment_at(best))))
 			best = link;
-	if (best)
-		pack_segment(spool, best, parcel);
-	return parcel->batches ? g_steal_pointer(&parcel) : NULL;
+	return parcel_of(spool, best);
 }
 
 void parcel_free(Parcel *parcel)

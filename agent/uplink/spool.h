@@ -43,6 +43,8 @@ typedef struct Parcel {
  * their checksums. NULL if there is none.
  */
 Parcel *spool_parcel(Spool *spool, size_t max_bytes);
+/* The newest segment that is not set aside, or NULL. */
+Parcel *spool_parcel_newest(Spool *spool);
 /* The one segment that was set aside least often, and of those the smallest. Or NULL. */
 Parcel *spool_parcel_set_aside(Spool *spool);
 void parcel_free(Parcel *parcel);

@@ -1,7 +1,7 @@
 #include "agent/uplink/uplink.h"
 
+#include "agent/uplink/attempt.h"
 #include "agent/uplink/backoff.h"
-#include "agent/uplink/upload.h"
 #include "tally/base/log.h"
 
 /* For a disk that hangs: past the first, batches are queued as stubs, and past the second not. */
@@ -12,8 +12,6 @@
 #define FAREWELL_NS (8 * NS_PER_S)
 /* A request that is refused is halved, and each that gets through lets the next be larger. */
 #define MAX_PARCEL_BYTES (1 * MIB)
-/* Clocks that differ by more than this may be why a batch is rejected. */
-#define CLOCK_TOLERANCE_NS (600 * NS_PER_S)
 #define NEVER INT64_MAX
 
 struct Uplink {
@@ -41,14 +39,7 @@ struct Uplink {
 	struct backoff backoff, aside_backoff;
 	struct tally_log_limit refusals, failures, stuck;
 	size_t parcel_bytes;
-};
-
-/* How a request went, which decides when the next is made. */
-enum attempt {
-	ATTEMPT_SETTLED,   /* the collector is done with some batch */
-	ATTEMPT_SPLIT,	   /* the same batches are to be sent in smaller requests */
-	ATTEMPT_SET_ASIDE, /* a batch has to wait, and there is no reason why others should */
-	ATTEMPT_FAILED,
+	bool try_newest;
 };
 
 static void wait_until(Uplink *uplink, int64_t monotonic_ns)
@@ -107,145 +98,14 @@ static void *write_batches(void *context)
 	return NULL;
 }
 
-static void note_refusal(Uplink *uplink, unsigned batches, const char *reason)
-{
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
-
-	uplink->status.refused += batches;
-	tally_warn_limited(&uplink->refusals, "a batch was refused for good: %s", reason);
-}
-
-static void update_spool(Uplink *uplink, void (*update)(Spool *, struct segment_id),
-			 struct segment_id id)
-{
-	update(lock_spool(uplink), id);
-	unlock_spool(uplink);
-}
-
-/* Whether a rejected batch is kept, because only a wrong clock may have been the cause. */
-static bool keep_for_clock(Uplink *uplink, struct segment_id id, int64_t skew_ns,
-			   const char *reason, GError **error)
-{
-	if (skew_ns > CLOCK_TOLERANCE_NS || skew_ns < -CLOCK_TOLERANCE_NS) {
-		update_spool(uplink, spool_set_aside, id);
-		tally_error_set(
-			error, TALLY_ERROR_UNAVAILABLE,
-			"this host's clock is %s %s the collector's, which rejects a batch: "
-			"%s\n  set the clock that is wrong",
-			tally_duration_text(ABS(skew_ns / NS_PER_S) * NS_PER_S).text,
-			skew_ns > 0 ? "ahead of" : "behind", reason);
-		return true;
-	}
-
-	bool redated = spool_redate(lock_spool(uplink), id, CLOCK_TOLERANCE_NS);
-
-	unlock_spool(uplink);
-	return redated;
-}
-
-/* Acts on the receipts of one segment. Fails if it has to wait. */
-static bool settle_part(Uplink *uplink, const struct parcel_part *part,
-			Tally__Receipt *const *receipts, int64_t skew_ns, GError **error)
-{
-	unsigned stored = 0, duplicates = 0, refused = 0;
-	g_autofree char *given = NULL;
-	GError *problem = NULL;
-
-	for (unsigned i = 0; i < part->batches; i++) {
-		Tally__Outcome outcome = receipts[i]->outcome;
-
-		stored += outcome == TALLY_OUTCOME(STORED);
-		duplicates += outcome == TALLY_OUTCOME(DUPLICATE);
-		refused += outcome == TALLY_OUTCOME(REJECTED);
-		if (!given && receipts[i]->reason.len)
-			given = g_strndup(tally_str(receipts[i]->reason), receipts[i]->reason.len);
-	}
-
-	const char *reason = given ?: "no reason was given";
-
-	if (stored + duplicates + refused < part->batches) {
-		update_spool(uplink, spool_set_aside, part->id);
-		tally_error_set(&problem, TALLY_ERROR_OVERLOADED,
-				"the collector deferred a batch: %s", reason);
-	} else if (!refused) {
-		update_spool(uplink, spool_remove, part->id);
-	} else if (!keep_for_clock(uplink, part->id, skew_ns, reason, &problem)) {
-		update_spool(uplink, spool_refuse, part->id);
-		note_refusal(uplink, refused, reason);
-	}
-
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
-	uplink->status.stored += stored;
-	uplink->status.duplicates += duplicates;
-	if (problem)
-		g_propagate_error(error, problem);
-	return !problem;
-}
-
-static enum attempt settle_parcel(Uplink *uplink, const Parcel *parcel,
-				  const Tally__UploadReply *reply, GError **error)
-{
-	Tally__Receipt *const *receipts = reply->receipts;
-	int64_t now_unix_ns = tally_unix_ns();
-	int64_t skew_ns = reply->collector_unix_ns > 0 ? now_unix_ns - reply->collector_unix_ns : 0;
-	bool any = false;
-
-	for (unsigned i = 0; i < parcel->parts->len; i++) {
-		const struct parcel_part *part =
-			&g_array_index(parcel->parts, struct parcel_part, i);
-
-		any |= settle_part(uplink, part, receipts, skew_ns, *error ? NULL : error);
-		receipts += part->batches;
-	}
-
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uplink->lock);
-	uplink->status.sent_bytes += parcel->body->len;
-	uplink->status.contact_unix_ns = now_unix_ns;
-	uplink->status.skew_ns = skew_ns;
-	return any ? ATTEMPT_SETTLED : ATTEMPT_FAILED;
-}
-
-/* Sets `error` if a batch is left waiting, whatever it returns. */
-static enum attempt send_parcel(Uplink *uplink, const Parcel *parcel,
-				struct client_refusal *refusal, GError **error)
-{
-	g_autoptr(GBytes) body = g_bytes_new_static(parcel->body->data, parcel->body->len);
-	g_autoptr(Tally__UploadReply) reply =
-		upload_post(uplink->client, body, parcel->batches, refusal, error);
-	struct segment_id first = g_array_index(parcel->parts, struct parcel_part, 0).id;
-
-	if (reply) {
-		uplink->parcel_bytes = MIN(uplink->parcel_bytes * 5 / 4, MAX_PARCEL_BYTES);
-		return settle_parcel(uplink, parcel, reply, error);
-	}
-	if (upload_fault(refusal) == UPLOAD_FAULT_ELSEWHERE)
-		return ATTEMPT_FAILED;
-	if (parcel->parts->len > 1) {
-		uplink->parcel_bytes = parcel->body->len / 2;
-		/* Any other failure may come from overload, which haste would make worse. */
-		if (refusal->status / 100 != 4)
-			return ATTEMPT_FAILED;
-		g_clear_error(error);
-		return ATTEMPT_SPLIT;
-	}
-	if (upload_fault(refusal) == UPLOAD_FAULT_SUSPECTED) {
-		update_spool(uplink, spool_set_aside, first);
-		return refusal->status == 413 ? ATTEMPT_SET_ASIDE : ATTEMPT_FAILED;
-	}
-	update_spool(uplink, spool_refuse, first);
-	note_refusal(uplink, parcel->batches, (*error)->message);
-	g_clear_error(error);
-	return ATTEMPT_SETTLED;
-}
-
 /* `aside` says that the batch had been set aside before. Those have a backoff of their own. */
-static void schedule_next(Uplink *uplink, enum attempt attempt, bool aside, int64_t retry_after_ns)
+static void schedule_next(Uplink *uplink, const Attempt *attempt, bool aside)
 {
 	struct backoff *backoff = aside ? &uplink->aside_backoff : &uplink->backoff;
-	int64_t now_ns = tally_monotonic_ns();
+	int64_t now_ns = tally_monotonic_ns(), retry_after_ns = attempt->refusal.retry_after_ns;
 
 	uplink->allowed_ns = now_ns + retry_after_ns;
-	if (attempt == ATTEMPT_SETTLED) {
+	if (attempt->result == ATTEMPT_SETTLED) {
 		/* What was set aside during an outage should not wait for much longer. */
 		if (uplink->failing)
 			uplink->aside_retry_ns = 0;
@@ -254,59 +114,97 @@ static void schedule_next(Uplink *uplink, enum attempt attempt, bool aside, int6
 	} else if (aside) {
 		uplink->aside_retry_ns = now_ns + backoff_next(backoff, retry_after_ns);
 		uplink->stalls += uplink->status.spool.oldest >= uplink->mark;
-	} else if (attempt == ATTEMPT_FAILED) {
+	} else if (attempt->result == ATTEMPT_FAILED) {
 		uplink->retry_ns = now_ns + backoff_next(backoff, retry_after_ns);
 		uplink->failing = true;
 		uplink->stalls++;
 	}
 }
 
-static void report_attempt(Uplink *uplink, enum attempt attempt, const GError *error)
+static void shape_next_parcel(Uplink *uplink, const Attempt *attempt)
 {
-	struct uplink_status *status = &uplink->status;
+	bool suspected = attempt_suspects_parcel(attempt);
 
-	if (attempt == ATTEMPT_SETTLED && tally_log_limit_reset(&uplink->failures))
-		g_message("the collector takes batches again");
-	if (attempt == ATTEMPT_SETTLED && !status->spool.set_aside) {
-		status->problem[0] = '\0';
-		if (tally_log_limit_reset(&uplink->stuck))
-			g_message("no batch is set aside any more");
+	if (attempt->reply)
+		uplink->parcel_bytes = MIN(uplink->parcel_bytes * 5 / 4, MAX_PARCEL_BYTES);
+	else if (suspected && attempt->parcel->parts->len > 1)
+		uplink->parcel_bytes = attempt->parcel->body->len / 2;
+	/*
+	 * A long backlog may be refused batch by batch while new batches would get through, as when
+	 * it is under a name that the token does not allow. So the two ends take turns.
+	 */
+	uplink->try_newest = attempt->result == ATTEMPT_FAILED && (suspected || attempt->reply) &&
+			     !uplink->try_newest;
+}
+
+static void count_attempt(struct uplink_status *status, const Attempt *attempt)
+{
+	status->stored += attempt->stored;
+	status->duplicates += attempt->duplicates;
+	status->refused += attempt->refused;
+	status->failures += attempt->problem != NULL;
+	if (attempt->reply) {
+		status->sent_bytes += attempt->parcel->body->len;
+		status->contact_unix_ns = attempt->answered_unix_ns;
+		status->skew_ns = attempt->skew_ns;
 	}
-	if (!error || uplink->stopping)
+	if (attempt->problem)
+		g_strlcpy(status->problem, attempt->problem->message, sizeof(status->problem));
+	else if (attempt->result == ATTEMPT_SETTLED && !status->spool.set_aside)
+		status->problem[0] = '\0';
+}
+
+static void log_attempt(Uplink *uplink, const Attempt *attempt)
+{
+	if (attempt->refused)
+		tally_warn_limited(&uplink->refusals, "a batch was refused for good: %s",
+				   attempt->refusal_reason);
+	if (!uplink->status.problem[0]) {
+		bool was_stuck = tally_log_limit_reset(&uplink->stuck);
+
+		if (tally_log_limit_reset(&uplink->failures) || was_stuck)
+			g_message("the collector takes batches again");
+	}
+	if (!attempt->problem || uplink->stopping)
 		return;
-	status->failures++;
-	g_strlcpy(status->problem, error->message, sizeof(status->problem));
-	if (uplink->failing && attempt == ATTEMPT_FAILED)
+	if (uplink->failing && attempt->result == ATTEMPT_FAILED)
 		tally_warn_limited(&uplink->failures, "batches wait in the spool: %s",
-				   error->message);
+				   attempt->problem->message);
 	else
 		tally_warn_limited(&uplink->stuck, "a batch is kept whole in the spool: %s",
-				   error->message);
+				   attempt->problem->message);
 }
 
 static void send_next(Uplink *uplink, bool aside)
 {
 	Spool *spool = lock_spool(uplink);
-	g_autoptr(Parcel) parcel =
-		aside ? spool_parcel_set_aside(spool) : spool_parcel(spool, uplink->parcel_bytes);
+	g_auto(Attempt) attempt = {
+		.parcel = aside		       ? spool_parcel_set_aside(spool)
+			  : uplink->try_newest ? spool_parcel_newest(spool)
+					       : spool_parcel(spool, uplink->parcel_bytes),
+	};
 	struct spool_status left = spool_status(spool);
-	struct client_refusal refusal = { 0 };
-	enum attempt attempt = ATTEMPT_FAILED;
-	g_autoptr(GError) error = NULL;
 
 	unlock_spool(uplink);
-	if (parcel)
-		attempt = send_parcel(uplink, parcel, &refusal, &error);
-	else if (aside ? left.set_aside : left.oldest < left.next)
-		tally_error_set(&error, TALLY_ERROR_OVERLOADED, "the spool cannot be read for now");
-	else
+	if (attempt.parcel) {
+		attempt_send(&attempt, uplink->client);
+		attempt_settle(&attempt, lock_spool(uplink));
+		unlock_spool(uplink);
+	} else if (aside ? left.set_aside : left.oldest < left.next) {
+		tally_error_set(&attempt.problem, TALLY_ERROR_OVERLOADED,
+				"the spool cannot be read for now");
+	} else {
 		return;
+	}
+	if (!aside)
+		shape_next_parcel(uplink, &attempt);
 	g_mutex_lock(&uplink->lock);
-	schedule_next(uplink, attempt, aside, refusal.retry_after_ns);
-	report_attempt(uplink, attempt, error);
+	schedule_next(uplink, &attempt, aside);
+	count_attempt(&uplink->status, &attempt);
+	log_attempt(uplink, &attempt);
 	g_mutex_unlock(&uplink->lock);
 	/* Only now, so that a healthy agent never forces a write on its host's disk. */
-	if (error) {
+	if (attempt.problem) {
 		spool_sync(lock_spool(uplink));
 		unlock_spool(uplink);
 	}

@@ -208,6 +208,19 @@ static void overflow_keeps_every_ledger_and_the_newest_stacks(void **state)
 	assert_false(delivery.out_of_order);
 }
 
+static void a_batch_that_can_never_fit_costs_no_other_its_stacks(void **state)
+{
+	g_autoptr(Spool) spool = spool_open(folder, SPOOL_MIN_BYTES, NULL);
+	g_autoptr(GBytes) huge = sample_batch_frame(3, 20 * STACKS);
+	struct delivery delivery = { 0 };
+
+	assert_true(g_bytes_get_size(huge) > SPOOL_MIN_BYTES);
+	add(spool, 1, 2);
+	spool_add(spool, huge);
+	deliver_all(spool, &delivery);
+	assert_true(delivery.whole[1] && delivery.whole[2] && delivery.stubs[3]);
+}
+
 static void the_oldest_stubs_go_last_and_are_counted(void **state)
 {
 	g_autoptr(Spool) spool = spool_open(folder, SPOOL_MIN_BYTES, NULL);
@@ -444,6 +457,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		in_folder(batches_outlive_the_process_in_order),
 		in_folder(overflow_keeps_every_ledger_and_the_newest_stacks),
+		in_folder(a_batch_that_can_never_fit_costs_no_other_its_stacks),
 		in_folder(the_oldest_stubs_go_last_and_are_counted),
 		in_folder(a_full_disk_costs_bounded_memory_and_no_ledger),
 		in_folder(a_receipt_for_a_batch_stripped_meanwhile_takes_no_other),
