@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/labels/labeller.h"
 #include "agent/uplink/backoff.h"
 #include "tally/base/log.h"
 #include "tally/base/selector.h"
@@ -130,12 +131,17 @@ static Job *start_once(Commands *commands, const char *id, const TallyOrder *ord
 }
 
 /* The selector that chose this host may be about processes too. Its other terms are ignored. */
-static void add_sample_terms(TallyOrder *order, const char *match)
+static bool add_sample_terms(TallyOrder *order, const char *match, GError **error)
 {
 	g_autoptr(TallySelector) selector = match ? tally_selector_parse(match, NULL) : NULL;
 
-	if (selector && tally_selector_filters_samples(selector) && !order->include)
-		order->include = g_strdupv((char *[]){ (char *)match, NULL });
+	for (char **text = order->include; text && *text; text++)
+		if (!labeller_check_include(*text, false, error))
+			return false;
+	if (!selector || !labeller_is_about_samples(selector) || order->include)
+		return true;
+	order->include = g_strdupv((char *[]){ (char *)match, NULL });
+	return true;
 }
 
 static void begin(Commands *commands, const char *id, const json_t *offer)
@@ -154,8 +160,9 @@ static void begin(Commands *commands, const char *id, const json_t *offer)
 	g_ptr_array_add(commands->followed, followed);
 	if (order) {
 		order->duration_ns = MIN(order->duration_ns ?: remaining_ns, remaining_ns);
-		add_sample_terms(order, json_string_value(json_object_get(offer, "match")));
-		followed->job = start_once(commands, id, order, &error);
+		if (add_sample_terms(order, json_string_value(json_object_get(offer, "match")),
+				     &error))
+			followed->job = start_once(commands, id, order, &error);
 	}
 	if (!followed->job) {
 		g_message("refused fleet capture %s: %s", id, error->message);

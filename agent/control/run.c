@@ -12,16 +12,20 @@
 
 #include "agent/control/commands.h"
 #include "agent/control/routes.h"
+#include "agent/files/reader.h"
 #include "agent/perf/probe.h"
 #include "agent/perf/rights.h"
 #include "tally/base/file.h"
+#include "tally/base/log.h"
 
 #define TICK_NS (2 * NS_PER_S)
 
 struct run {
 	char **argv;
 	Settings *settings; /* as it was at the start */
+	Settings *reloaded; /* as the last good reload found it, or NULL */
 	Identity *identity;
+	struct tally_log_limit rename_failures;
 	struct agent agent;
 	Commands *commands;
 	int signal_fd, ended_fd;
@@ -81,6 +85,17 @@ static bool start_captures(struct run *run, GError **error)
 	return false;
 }
 
+/* A clone keeps the spool: the collector counts each batch once, whichever clone sends it. */
+static void forget_original(const Settings *settings)
+{
+	g_autofree char *token = g_build_filename(settings->state, "token", NULL);
+
+	commands_forget_started(settings->state);
+	/* Or the token of any one clone would open them all. */
+	if (!settings->token_file)
+		unlink(token);
+}
+
 static bool start(struct run *run, GError **error)
 {
 	const Settings *settings = run->settings;
@@ -96,6 +111,8 @@ static bool start(struct run *run, GError **error)
 	    !tally_folder_claim(settings->state, "state", "agent", error))
 		return false;
 	run->identity = identity_new(settings->state, settings->host, settings->labels, error);
+	if (run->identity && run->identity->cloned)
+		forget_original(settings);
 	if (!run->identity || !routes_open(agent, settings, error))
 		return false;
 	if (collector.url &&
@@ -116,13 +133,49 @@ static bool start(struct run *run, GError **error)
 	return true;
 }
 
+static void configure(struct run *run, Identity *identity)
+{
+	g_autoptr(GError) problem = NULL;
+
+	if (!roster_configure(run->agent.roster, run->reloaded ?: run->settings, identity,
+			      &problem))
+		g_warning("the default capture will be tried again: %s", problem->message);
+}
+
+/* A machine may be cloned while the agent runs, and a clone is often named only after it boots. */
+static void update_identity(struct run *run)
+{
+	const Settings *settings = run->reloaded ?: run->settings;
+	g_autoptr(Identity) current = roster_identity(run->agent.roster);
+	g_autofree char *host = g_strdup(settings->host) ?: identity_system_host();
+	g_autoptr(Identity) next = NULL;
+	g_autoptr(GError) error = NULL;
+
+	if (run->commands && commands_found_clone(run->commands)) {
+		g_message("this host gets an agent id of its own, since another machine has the "
+			  "same id and host name");
+		next = identity_new_agent(current, run->settings->state);
+	} else if (strcmp(host, current->host) != 0) {
+		next = identity_new(run->settings->state, host, settings->labels, &error);
+		if (next)
+			g_message("this host is now named %s", host);
+		else
+			tally_warn_limited(&run->rename_failures,
+					   "this host keeps its old name: %s", error->message);
+	}
+	if (!next)
+		return;
+	configure(run, next);
+	if (run->commands)
+		commands_wake(run->commands);
+}
+
 static bool reload(struct run *run, GError **error)
 {
 	g_autoptr(Settings) settings = settings_parse(run->argv, error);
 	g_autoptr(Identity) identity = settings ? identity_new(run->settings->state, settings->host,
 							       settings->labels, error)
 						: NULL;
-	g_autoptr(GError) problem = NULL;
 
 	if (!identity)
 		return false;
@@ -132,8 +185,9 @@ static bool reload(struct run *run, GError **error)
 		g_warning("the change to '%s' takes effect at the next start", fixed);
 	if (run->agent.uplink)
 		uplink_set_spool_limit(run->agent.uplink, settings->spool_bytes);
-	if (!roster_configure(run->agent.roster, settings, identity, &problem))
-		g_warning("the default capture will be tried again: %s", problem->message);
+	settings_free(run->reloaded);
+	run->reloaded = g_steal_pointer(&settings);
+	configure(run, identity);
 	return true;
 }
 
@@ -161,6 +215,7 @@ static void serve(struct run *run)
 
 		if (tally_monotonic_ns() >= tick_ns) {
 			roster_tick(run->agent.roster);
+			update_identity(run);
 			tally_server_reload_credentials(run->agent.server);
 			tick_ns = tally_monotonic_ns() + TICK_NS;
 		}
@@ -194,6 +249,7 @@ static void finish(struct run *run)
 	uplink_stop(run->agent.uplink);
 	identity_unref(run->identity);
 	settings_free(run->settings);
+	settings_free(run->reloaded);
 	for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
 		if (fds[i] >= 0)
 			close(fds[i]);
@@ -214,6 +270,8 @@ int run_main(char **argv)
 	/* The service is given this because some kernels insist on it. Most do not. */
 	if (geteuid() != 0)
 		rights_shed_unless_needed(CAP_SYS_ADMIN, probe_all);
+	/* While the agent is small and has one thread. */
+	reader_start();
 	run.settings = settings_parse(argv, &error);
 	if (run.settings && start(&run, &error))
 		serve(&run);

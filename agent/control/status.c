@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "agent/files/reader.h"
 #include "agent/perf/probe.h"
 #include "tally/base/version.h"
 #include "tally/http/http.h"
@@ -245,6 +246,7 @@ void status_metrics(const struct agent *agent, GString *out)
 {
 	struct roster_status roster = roster_status(agent->roster);
 	struct usage usage = usage_read();
+	struct reader_totals readers = reader_totals();
 
 	tally_metric_family(out, PREFIX "_build_info", "gauge", "The agent's version.");
 	tally_metric_value(out, PREFIX "_build_info", 1, "version", TALLY_VERSION, NULL);
@@ -259,6 +261,12 @@ void status_metrics(const struct agent *agent, GString *out)
 	tally_metric(out, PREFIX "_config_last_reload_successful",
 		     "Whether the config was good when it was last read.",
 		     !g_atomic_int_get(&agent->reload_failed));
+	tally_metric(
+		out, PREFIX "_abandoned_reads_total",
+		"Reads of programs' files that were given up, or not tried, because one hangs.",
+		readers.abandoned);
+	tally_metric(out, PREFIX "_stuck_readers", "Abandoned reads that have not returned yet.",
+		     readers.stuck);
 	write_captures(out, agent->roster);
 	if (agent->uplink)
 		write_uplink(out, agent->uplink);
