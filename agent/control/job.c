@@ -11,11 +11,6 @@
 /* Uploads are spread over half a window, so that a fleet's do not all come at its end. */
 #define MAX_SPREAD_NS (10 * NS_PER_S)
 
-struct scaling {
-	u128 estimate;
-	uint64_t enabled_ns, running_ns; /* of the last window */
-};
-
 struct Job {
 	char *id;
 	TallyOrder *order;
@@ -59,7 +54,7 @@ Job *job_new(const struct job_setup *setup)
 	job->end_state = JOB_DONE;
 	job->started_unix_ns = tally_unix_ns();
 	job->audit = tally_audit_new();
-	job->scalings = g_array_new(false, true, sizeof(struct scaling));
+	job->scalings = g_array_new(false, true, sizeof(struct job_scaling));
 	job->profile = setup->origin == JOB_ONE_SHOT ? tally_profile_new() : NULL;
 	return job;
 }
@@ -113,7 +108,7 @@ static void add_to_totals(Job *job, const Tally__Batch *batch)
 		job->event = g_strdup(tally_str(batch->readings[0]->event));
 	g_array_set_size(job->scalings, batch->n_readings);
 	for (size_t i = 0; i < batch->n_readings; i++) {
-		struct scaling *scaling = &g_array_index(job->scalings, struct scaling, i);
+		struct job_scaling *scaling = &g_array_index(job->scalings, struct job_scaling, i);
 
 		scaling->estimate += batch->readings[i]->estimate;
 		scaling->enabled_ns = batch->readings[i]->enabled_ns;
@@ -355,31 +350,28 @@ json_t *job_json(Job *job, bool with_audit)
 						 : tally_unix_ns();
 	tally_order_add_links(job->order, sent ? uplink_url(setup->uplink) : NULL, job->event,
 			      job->started_unix_ns, end_ns, object);
-	if (with_audit)
+	if (with_audit) {
+		g_autoptr(TallyAuditResult) audit =
+			job->windows ? tally_audit_evaluate(job->audit) : NULL;
+
 		json_object_set_new(object, "audit",
-				    job->windows ? tally_audit_json(job->audit) : json_null());
+				    audit ? tally_audit_write_json(audit) : json_null());
+	}
 	return object;
 }
 
-json_t *job_metrics_json(Job *job)
+struct job_totals job_totals(Job *job)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
-	json_t *audit = tally_audit_json(job->audit);
-	const json_t *events = json_object_get(audit, "events");
 
-	for (size_t i = 0; i < MIN(json_array_size(events), job->scalings->len); i++) {
-		const struct scaling *scaling = &g_array_index(job->scalings, struct scaling, i);
-		json_t *event = json_array_get(events, i);
+	return (struct job_totals){ job->id, tally_audit_evaluate(job->audit),
+				    g_array_copy(job->scalings) };
+}
 
-		if (json_is_null(json_object_get(event, "scaled")))
-			json_object_set_new(event, "estimate", json_null());
-		else
-			json_object_set_new(event, "estimate", tally_json_sum(scaling->estimate));
-		json_object_set_new(
-			event, "running_ratio",
-			tally_json_real((double)scaling->running_ns / (double)scaling->enabled_ns));
-	}
-	return audit;
+void job_totals_clear(struct job_totals *totals)
+{
+	tally_audit_result_free(totals->audit);
+	g_array_unref(totals->scalings);
 }
 
 bool job_wait(Job *job, int64_t patience_ns)
@@ -403,7 +395,7 @@ GBytes *job_render(Job *job, const struct tally_format *format, enum tally_value
 		return NULL;
 	}
 	if (!profile) {
-		tally_error_set(error, TALLY_ERROR_UNSUPPORTED,
+		tally_error_set(error, TALLY_ERROR_MEMORY_LIMIT,
 				"the profile outgrew the %zu MiB that the agent gives one\n"
 				"  ask for fewer seconds, or send it to the collector with POST "
 				"/v1/captures",
@@ -411,11 +403,12 @@ GBytes *job_render(Job *job, const struct tally_format *format, enum tally_value
 		return NULL;
 	}
 
-	g_autoptr(json_t) audit = tally_audit_json(job->audit);
+	g_autoptr(TallyAuditResult) audit = tally_audit_evaluate(job->audit);
 	const struct tally_render render = {
 		.event = job->event,
 		.value = value,
-		.audit = audit,
+		.unit = audit->n_events ? audit->events[0].weight_unit : NULL,
+		.audit_result = audit,
 		.from_ns = job->started_unix_ns,
 		.to_ns = job->ended_unix_ns,
 	};

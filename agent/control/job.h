@@ -63,8 +63,22 @@ enum job_state job_state(Job *job);
 
 /* As /v1/captures shows it. */
 json_t *job_json(Job *job, bool with_audit);
-/* Its AUDIT, whose events also have "estimate" and the last window's "running_ratio". */
-json_t *job_metrics_json(Job *job);
+
+struct job_scaling {
+	u128 estimate; /* the sum of each window's, which never goes down as a whole run's may */
+	uint64_t enabled_ns, running_ns; /* of the last window */
+};
+
+/* What it has measured so far. */
+struct job_totals {
+	const char *id; /* the job's own */
+	TallyAuditResult *audit;
+	GArray *scalings; /* struct job_scaling, one for each of the audit's events */
+};
+
+struct job_totals job_totals(Job *job);
+void job_totals_clear(struct job_totals *totals);
+
 /* Whether it has ended, after waiting up to `patience_ns` for that. */
 bool job_wait(Job *job, int64_t patience_ns);
 /* The profile of a one-shot job that has ended. Once. */

@@ -102,90 +102,94 @@ json_t *status_json(const struct agent *agent)
 		g_atomic_int_get(&agent->reload_failed), "system", probe_json());
 }
 
-/* A family with a value for each event: one field of its audit, or each member of that field. */
+/* Two values of an event that only its job knows, beside those of enum tally_figure. */
+enum { FIGURE_ESTIMATE = TALLY_FIGURES, FIGURE_RUNNING_RATIO };
+
+/* A family with one figure of each event, or with a range of them that a label tells apart. */
 static const struct event_family {
-	const char *name, *field, *member_label;
+	const char *name;
+	int first, last;
+	const char *label;
 	double unit;
 	const char *help;
 } event_families[] = {
-	{ PREFIX "_events_total", "count", NULL, 1, "Events counted, unscaled. Clocks count ns." },
-	{ PREFIX "_events_scaled_total", "estimate", NULL, 1,
+	{ PREFIX "_events_total", FIGURE_COUNT, FIGURE_COUNT, NULL, 1,
+	  "Events counted, unscaled. Clocks count ns." },
+	{ PREFIX "_events_scaled_total", FIGURE_ESTIMATE, FIGURE_ESTIMATE, NULL, 1,
 	  "Events, scaled up for the time that they were not running." },
-	{ PREFIX "_event_enabled_seconds_total", "enabled_ns", NULL, 1e9,
+	{ PREFIX "_event_enabled_seconds_total", FIGURE_ENABLED_NS, FIGURE_ENABLED_NS, NULL, 1e9,
 	  "Time that the event was enabled." },
-	{ PREFIX "_event_running_seconds_total", "running_ns", NULL, 1e9,
+	{ PREFIX "_event_running_seconds_total", FIGURE_RUNNING_NS, FIGURE_RUNNING_NS, NULL, 1e9,
 	  "Time that the event was really counted." },
-	{ PREFIX "_event_running_ratio", "running_ratio", NULL, 1,
+	{ PREFIX "_event_running_ratio", FIGURE_RUNNING_RATIO, FIGURE_RUNNING_RATIO, NULL, 1,
 	  "Running over enabled time in the last window. Below 1, the event is multiplexed." },
-	{ PREFIX "_samples_total", "samples", "outcome", 1, "Samples kept, lost and dropped." },
-	{ PREFIX "_stacks_total", "stacks", "state", 1,
+	{ PREFIX "_samples_total", FIGURE_KEPT, FIGURE_DROPPED, "outcome", 1,
+	  "Samples kept, lost and dropped." },
+	{ PREFIX "_stacks_total", FIGURE_COMPLETE, FIGURE_MISSING, "state", 1,
 	  "Samples kept, by how whole their stack is." },
-	{ PREFIX "_ledger", "ledger", "term", 1,
+	{ PREFIX "_ledger", FIGURE_LEDGER, TALLY_FIGURES - 1, "term", 1,
 	  "Where the count has gone since the capture began, in the event's unit." },
 };
 
 /* NaN, which writes no line, for what is unknown. */
-static double number_of(const json_t *value)
+static double figure_of(const struct job_totals *totals, size_t index, int figure)
 {
-	if (json_is_number(value))
-		return json_number_value(value);
-	return tally_json_sum_value(value) ? (double)tally_json_sum_value(value) : NAN;
-}
+	const struct tally_event_result *event = &totals->audit->events[index];
 
-static const char *text_of(const json_t *object, const char *field)
-{
-	return json_string_value(json_object_get(object, field)) ?: "";
-}
+	if (figure < TALLY_FIGURES)
+		return event->figures[figure].known ? (double)event->figures[figure].value : NAN;
+	if (index >= totals->scalings->len)
+		return NAN;
 
-static void write_event(GString *out, const struct event_family *family, const char *capture,
-			const json_t *event)
-{
-	json_t *field = json_object_get(event, family->field), *value = NULL;
-	const char *member = NULL;
+	const struct job_scaling *scaling =
+		&g_array_index(totals->scalings, struct job_scaling, index);
 
-	if (!family->member_label) {
-		tally_metric_value(out, family->name, number_of(field) / family->unit, "capture",
-				   capture, "event", text_of(event, "event"), NULL);
-		return;
-	}
-	json_object_foreach (field, member, value)
-		tally_metric_value(out, family->name, number_of(value), "capture", capture, "event",
-				   text_of(event, "event"), family->member_label, member, NULL);
+	if (figure == FIGURE_RUNNING_RATIO)
+		return (double)scaling->running_ns / (double)scaling->enabled_ns;
+	return event->figures[FIGURE_SCALED].known ? (double)scaling->estimate : NAN;
 }
 
 /* An event may be asked for twice, and a series must be unique. */
-static bool is_repeat(const json_t *events, size_t index)
+static bool is_repeat(const TallyAuditResult *audit, size_t index)
 {
 	for (size_t i = 0; i < index; i++)
-		if (strcmp(text_of(json_array_get(events, i), "event"),
-			   text_of(json_array_get(events, index), "event")) == 0)
+		if (g_str_equal(audit->events[i].event, audit->events[index].event))
 			return true;
 	return false;
 }
 
-static void write_family(GString *out, const struct event_family *family, json_t *audits)
+static void write_events(GString *out, const struct event_family *family,
+			 const struct job_totals *totals)
 {
-	const char *capture = NULL;
-	json_t *audit = NULL;
+	for (size_t i = 0; i < totals->audit->n_events; i++) {
+		if (is_repeat(totals->audit, i))
+			continue;
+		/* A family with no label ends the list of labels there. */
+		for (int figure = family->first; figure <= family->last; figure++)
+			tally_metric_value(out, family->name,
+					   figure_of(totals, i, figure) / family->unit, "capture",
+					   totals->id, "event", totals->audit->events[i].event,
+					   family->label,
+					   family->label ? tally_figure_name(figure) : NULL, NULL);
+	}
+}
 
+static void write_family(GString *out, const struct event_family *family, const GArray *jobs)
+{
 	tally_metric_family(out, family->name,
 			    g_str_has_suffix(family->name, "_total") ? "counter" : "gauge",
 			    family->help);
-	json_object_foreach (audits, capture, audit) {
-		const json_t *events = json_object_get(audit, "events");
-
-		for (size_t i = 0; i < json_array_size(events); i++)
-			if (!is_repeat(events, i))
-				write_event(out, family, capture, json_array_get(events, i));
-	}
+	for (size_t i = 0; i < jobs->len; i++)
+		write_events(out, family, &g_array_index(jobs, struct job_totals, i));
 }
 
 /* Only always-on captures, whose names are few. */
 static void write_captures(GString *out, Roster *roster)
 {
 	g_autoptr(GPtrArray) jobs = roster_jobs(roster);
-	g_autoptr(json_t) audits = json_object();
+	g_autoptr(GArray) all = g_array_new(false, false, sizeof(struct job_totals));
 
+	g_array_set_clear_func(all, (GDestroyNotify)job_totals_clear);
 	tally_metric_family(out, PREFIX "_capture_running", "gauge",
 			    "Whether an always-on capture runs.");
 	for (unsigned i = 0; i < jobs->len; i++) {
@@ -195,10 +199,13 @@ static void write_captures(GString *out, Roster *roster)
 			continue;
 		tally_metric_value(out, PREFIX "_capture_running", job_state(job) == JOB_RUNNING,
 				   "capture", job_id(job), NULL);
-		json_object_set_new(audits, job_id(job), job_metrics_json(job));
+
+		struct job_totals totals = job_totals(job);
+
+		g_array_append_val(all, totals);
 	}
 	for (size_t i = 0; i < G_N_ELEMENTS(event_families); i++)
-		write_family(out, &event_families[i], audits);
+		write_family(out, &event_families[i], all);
 }
 
 static void write_uplink(GString *out, Uplink *uplink)
