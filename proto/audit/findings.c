@@ -125,7 +125,7 @@ GArray *findings_of(const Books *books)
 	for (const struct rule *rule = counter_rules; rule->code; rule++)
 		for (size_t i = 0; i < books->totals->len; i++)
 			apply(rule, books->totals->pdata[i], findings);
-	for (const struct rule *rule = sample_rules; rule->code; rule++) {
+	for (const struct rule *const *rule = sample_rules; *rule; rule++) {
 		for (size_t i = 0; i < books->totals->len; i++) {
 			const struct total *total = books->totals->pdata[i];
 			const struct tally_facts *selection =
@@ -133,10 +133,10 @@ GArray *findings_of(const Books *books)
 
 			if (!(total->facts.flags & TALLY_FLAG(SAMPLED)))
 				continue;
-			if (rule->of_selection && selection)
-				apply_to_selection(rule, total, selection, findings);
+			if ((*rule)->of_selection && selection)
+				apply_to_selection(*rule, total, selection, findings);
 			else
-				apply(rule, total, findings);
+				apply(*rule, total, findings);
 		}
 	}
 	delivery_check(books, findings);

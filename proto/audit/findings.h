@@ -15,7 +15,6 @@ struct evidence {
 	double amount, share;
 };
 
-/* A table of rules ends with a row of zeros. */
 struct rule {
 	const char *code;
 	double note_share, warning_share;
@@ -27,7 +26,8 @@ struct rule {
 			    */
 };
 
-extern const struct rule counter_rules[], sample_rules[];
+/* The first ends with a row of zeros, and the second with NULL. */
+extern const struct rule counter_rules[], *const sample_rules[];
 /* Adds the findings that are about batches rather than one event. */
 void delivery_check(const Books *books, GArray *findings);
 struct tally_coverage_result delivery_coverage(const Books *books);

@@ -1,0 +1,18 @@
+/* The rules about sampled events, and what they share. sample_rules.c lists them in order. */
+#pragma once
+
+#include "proto/audit/findings.h"
+
+/* As a rule's warning_share: it is always a note. */
+#define NEVER INFINITY
+
+extern const struct rule period_rule, few_rule;
+extern const struct rule unexplained_rule, unchecked_rule, throttled_rule, short_lived_rule;
+extern const struct rule lost_rule, dropped_rule;
+extern const struct rule stacks_rule, symbols_rule, overflow_rule;
+
+/* The weight that a full profile would have. Idle time is no part of it. */
+double rule_wanted_weight(const struct account *account);
+u128 rule_samples_taken(const struct tally_facts *facts);
+/* The usual period, or 0 where no sample tells it. */
+double rule_mean_period(const struct tally_facts *facts);
