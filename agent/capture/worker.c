@@ -216,16 +216,19 @@ static void *work(void *context)
 	}
 }
 
-/* A process is read from /proc at its first sample, and may have ended when that is worked on. */
+/* A thread is read from /proc at its first sample, and may have ended when that is worked on. */
 static void meet_process(const struct worker_parts *parts)
 {
-	struct task_id id = { parts->scope->pid, parts->scope->pid, tally_monotonic_ns() };
-	struct record first = { PERF_RECORD_SAMPLE, .pid = id.pid, .tid = id.tid,
-				.time_ns = id.time_ns };
+	const Scope *scope = parts->scope;
 	struct task task;
 
-	resolver_build_id(parts->resolver, &first, 0, "");
-	tasks_find(parts->tasks, &id, &task);
+	resolver_meet_process(parts->resolver, scope->pid);
+	for (unsigned i = 0; i < scope->threads->len; i++) {
+		struct task_id id = { scope->pid, g_array_index(scope->threads, pid_t, i),
+				      tally_monotonic_ns() };
+
+		tasks_find(parts->tasks, &id, &task);
+	}
 }
 
 Worker *worker_start(const struct worker_parts *parts)
@@ -243,13 +246,13 @@ Worker *worker_start(const struct worker_parts *parts)
 	g_mutex_init(&worker->lock);
 	worker->source = perf_source_new(plan->rows, plan->n_events, worker->window,
 					 parts->resolver, parts->tasks);
-	if (parts->resolver && parts->scope->kind == TARGET_PROCESS)
-		meet_process(parts);
 	if (parts->resolver)
 		worker->sideband = sideband_start(counters_sideband_rings(parts->counters),
 						  &plan->rows[plan->n_events].attr, parts->resolver,
 						  tasks_lookahead(parts->tasks),
 						  counters_sample_rings(parts->counters));
+	if (parts->resolver && parts->scope->kind == TARGET_PROCESS)
+		meet_process(parts);
 	worker->thread = g_thread_new("tally-worker", work, worker);
 	return worker;
 }
