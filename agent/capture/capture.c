@@ -1,13 +1,15 @@
 /*
- *   spec -> scope -> plan -> counters -> sample rings -> drain -> queue -> worker -> window -> sink
+ *   spec -> scope -> plan -> counters -> sample rings -> drain -> queue -> source -> window -> sink
  *                                     -> sideband rings -> sideband ---------^
  *
+ * The worker's thread runs the source, the window and the sink.
  * A window's counts are read by the drain thread, and travel through the queue behind its samples.
  */
 #include "agent/capture/capture.h"
 
 #include <signal.h>
 
+#include "agent/capture/ring_source.h"
 #include "agent/capture/worker.h"
 
 /* Each half of the queue can take what all the rings hold, within these limits. */
@@ -22,6 +24,8 @@ struct Capture {
 	Resolver *resolver;
 	Tasks *tasks;
 	Drain *drain;
+	Window *window;
+	struct source *source;
 	Worker *worker;
 	GMutex stopping;
 };
@@ -36,9 +40,10 @@ static void start_threads(Capture *capture, const struct capture_spec *spec, cap
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	capture->drain =
 		drain_start(spec, capture->plan, capture->scope, capture->counters, capture->queue);
-	capture->worker = worker_start(&(struct worker_parts){
+	capture->source = ring_source_new(&(struct ring_source_parts){
 		capture->plan, capture->scope, capture->counters, capture->queue, capture->drain,
-		capture->resolver, capture->tasks, &spec->labels, sink, context });
+		capture->window, capture->resolver, capture->tasks });
+	capture->worker = worker_start(capture->source, capture->window, sink, context);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
@@ -67,6 +72,7 @@ Capture *capture_start(const struct capture_spec *spec, capture_sink sink, void 
 		capture->resolver = resolver_new(spec->call_graph, true);
 		capture->tasks = tasks_new(capture->resolver, &layout);
 	}
+	capture->window = window_new(capture->tasks, &spec->labels);
 	start_threads(capture, spec, sink, context);
 	return g_steal_pointer(&capture);
 }
@@ -86,6 +92,8 @@ void capture_free(Capture *capture)
 	if (capture->worker)
 		capture_stop(capture);
 	worker_free(capture->worker);
+	ring_source_free(capture->source);
+	window_free(capture->window);
 	drain_free(capture->drain);
 	tasks_free(capture->tasks);
 	g_clear_pointer(&capture->resolver, resolver_free);

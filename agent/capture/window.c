@@ -53,6 +53,11 @@ unsigned window_add_event(Window *window, const struct window_event *event)
 	return window->events->len - 1;
 }
 
+unsigned window_n_events(const Window *window)
+{
+	return window->events->len;
+}
+
 Tally__Reading *window_reading(Window *window, unsigned event)
 {
 	return tally_builder_reading(window->builder, event);

@@ -20,6 +20,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Window, window_free)
 
 /* Gives this window and each later one a reading, whose index it returns. The text is borrowed. */
 unsigned window_add_event(Window *window, const struct window_event *event);
+unsigned window_n_events(const Window *window);
 void window_add_sample(Window *window, const struct sample *sample);
 
 /* For the source to add its counts and losses to, before window_finish(). */

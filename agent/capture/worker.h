@@ -1,26 +1,13 @@
-/* The thread that turns queued records into batches, and gives them to the sink. */
+/* The thread that has a source fill a window, and gives each finished batch to the sink. */
 #pragma once
 
-#include "agent/capture/drain.h"
+#include "agent/capture/source.h"
+#include "agent/capture/spec.h"
 
 typedef struct Worker Worker;
 
-/* What the worker borrows until it is freed. */
-struct worker_parts {
-	const Plan *plan;
-	const Scope *scope;
-	Counters *counters;
-	Queue *queue;
-	Drain *drain;
-	/* These two are NULL where nothing is sampled. */
-	Resolver *resolver;
-	Tasks *tasks;
-	const struct label_options *labels; /* read only by worker_start() */
-	capture_sink sink;
-	void *context;
-};
-
-Worker *worker_start(const struct worker_parts *parts);
+/* Borrows its arguments until it is freed. `source` must have added its events to `window`. */
+Worker *worker_start(struct source *source, Window *window, capture_sink sink, void *context);
 /* Waits until the sink has had the last window. */
 void worker_join(Worker *worker);
 void worker_free(Worker *worker);

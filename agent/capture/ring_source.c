@@ -1,0 +1,227 @@
+#include "agent/capture/ring_source.h"
+
+#include "agent/capture/perf_source.h"
+#include "agent/capture/sideband.h"
+
+/* Within a long window, the resolver is still told to let go this often. */
+#define TRIM_NS (10 * NS_PER_S)
+
+/* Of one row of the plan, since the capture began. */
+struct history {
+	uint64_t lost;
+	uint64_t unread; /* what a member of a group read has counted since the leader's samples */
+};
+
+typedef struct {
+	struct source source; /* first, so that a pointer to it is one to the whole */
+	struct ring_source_parts parts;
+	PerfSource *perf;
+	Sideband *sideband;
+	struct history *histories;
+	bool began, has_items; /* taken from the queue, and not yet handled */
+	int64_t next_trim_ns;
+
+	/* The target's own process always counts as one live task: its remainder is pending. */
+	uint64_t live_tasks, exited_tasks;
+} RingSource;
+
+static void apply_sideband(RingSource *rings, uint64_t limit_ns)
+{
+	const Scope *scope = rings->parts.scope;
+	const struct record *record;
+
+	while (rings->sideband && (record = sideband_next(rings->sideband, limit_ns))) {
+		rings->live_tasks += record->type == PERF_RECORD_FORK;
+		if (record->type == PERF_RECORD_EXIT && record->tid != (uint32_t)scope->pid) {
+			rings->live_tasks -= rings->live_tasks > 1;
+			rings->exited_tasks++;
+		}
+		perf_source_apply(rings->perf, record);
+	}
+}
+
+static uint64_t bound(uint64_t counters, uint64_t period)
+{
+	return MIN((u128)counters * (period - 1), INT64_MAX);
+}
+
+/*
+ * Each counter is somewhere short of its next sample. A task has one for each CPU, and which of
+ * them it used is not known, so every CPU on which the event has counted is allowed for.
+ */
+static void set_bounds(RingSource *rings, unsigned event, const struct cut *cut)
+{
+	const struct total *total = &cut->totals[event];
+	Tally__Reading *reading = window_reading(rings->parts.window, event);
+	uint64_t period = perf_source_longest_period(rings->perf, event);
+	/* Any record that was lost may have been a task's exit. */
+	uint64_t exits = rings->exited_tasks + cut->totals[rings->parts.plan->n_events].sum.lost;
+
+	if (rings->parts.scope->per_task) {
+		reading->exited_tasks = rings->exited_tasks;
+		reading->exited_bound = bound(exits * total->active_cpus, period);
+		reading->pending_bound = bound(rings->live_tasks * total->active_cpus, period);
+	} else {
+		reading->closed_bound = bound(total->closed_cpus, period);
+		reading->pending_bound = bound(total->active_cpus, period);
+	}
+}
+
+static void set_follower_bound(Tally__Reading *reading, struct history *history)
+{
+	uint64_t read = reading->kept_weight + reading->dropped_weight + reading->excluded_weight;
+
+	history->unread += reading->count;
+	history->unread -= MIN(read, history->unread);
+	reading->pending_bound = history->unread;
+}
+
+static void set_facts(RingSource *rings, unsigned event, const struct cut *cut)
+{
+	const Plan *plan = rings->parts.plan;
+	const struct total *total = &cut->totals[event];
+	Tally__Reading *reading = window_reading(rings->parts.window, event);
+
+	reading->problem = tally_bytes(plan->refusals[event].problem);
+	reading->unit = tally_bytes(plan_event(plan, event)->unit);
+	reading->unit_scale = plan_event(plan, event)->unit_scale;
+	reading->count = total->sum.count;
+	reading->enabled_ns = total->sum.enabled_ns;
+	reading->running_ns = total->sum.running_ns;
+	reading->estimate = total->sum.estimate;
+	reading->unscheduled_ns = total->sum.unscheduled_ns;
+	reading->instances = total->instances;
+	/* The host has such an event, so it is a counter that was wanted and never ran. */
+	if (plan->refusals[event].unfit) {
+		reading->flags |= TALLY_FLAG(OPENED);
+		reading->enabled_ns = reading->unscheduled_ns = cut->duration_ns;
+	}
+	if (plan_is_sampling(plan, event))
+		set_bounds(rings, event, cut);
+	else if (reading->flags & TALLY_FLAG(GROUP_READ))
+		set_follower_bound(reading, &rings->histories[event]);
+}
+
+static void end_window(RingSource *rings, const struct cut *cut, struct window_end *end)
+{
+	const Plan *plan = rings->parts.plan;
+
+	for (unsigned i = 0; i <= plan->n_events; i++) {
+		rings->histories[i].lost += cut->totals[i].sum.lost;
+		perf_source_set_lost(rings->perf, i, rings->histories[i].lost);
+	}
+	for (unsigned i = 0; i < plan->n_events; i++)
+		set_facts(rings, i, cut);
+	perf_source_end_window(rings->perf);
+	*end = (struct window_end){ cut->start_unix_ns, cut->duration_ns, cut->last, cut->state };
+	rings->exited_tasks = 0;
+	rings->next_trim_ns = 0;
+}
+
+/* True if the item ends the window. */
+static bool handle(RingSource *rings, const struct item *item, struct window_end *end)
+{
+	g_autofree struct cut *cut = item->cut;
+
+	apply_sideband(rings, item->record.time_ns);
+	if (item->record.type == PERF_RECORD_LOST)
+		rings->source.lost += item->record.lost;
+	if (item->kind == ITEM_RECORD)
+		perf_source_add(rings->perf, item->event, &item->record);
+	else if (item->kind == ITEM_SHED)
+		perf_source_shed(rings->perf, item->event, &item->record);
+	else if (cut)
+		end_window(rings, cut, end);
+	return cut;
+}
+
+static void tend(RingSource *rings)
+{
+	/* Whole CPUs will need the kernel's symbols, and reading them is the longest pause. */
+	if (!rings->began && !rings->parts.scope->per_task)
+		resolver_meet_kernel(rings->parts.resolver);
+	rings->began = true;
+	if (tally_monotonic_ns() < rings->next_trim_ns)
+		return;
+	resolver_trim(rings->parts.resolver);
+	tasks_trim(rings->parts.tasks);
+	rings->next_trim_ns = tally_monotonic_ns() + TRIM_NS;
+}
+
+static bool fill(struct source *source, struct window_end *end)
+{
+	RingSource *rings = (RingSource *)source;
+	Queue *queue = rings->parts.queue;
+
+	if (rings->parts.resolver)
+		tend(rings);
+	if (!rings->has_items) {
+		if (queue_take(queue))
+			drain_wake(rings->parts.drain);
+		/* Whatever a sample depends on was written before it, and so can be read by now. */
+		if (rings->sideband)
+			sideband_catch_up(rings->sideband);
+	}
+	rings->has_items = true;
+	for (const struct item *item; (item = queue_next(queue));)
+		if (handle(rings, item, end))
+			return true;
+	rings->has_items = false;
+	return false;
+}
+
+static void end_early(struct source *source)
+{
+	drain_cut_early(((RingSource *)source)->parts.drain);
+}
+
+/* A thread is read from /proc at its first sample, and may have ended when that is worked on. */
+static void meet_process(const struct ring_source_parts *parts)
+{
+	const Scope *scope = parts->scope;
+	struct task task;
+
+	resolver_meet_process(parts->resolver, scope->pid);
+	for (unsigned i = 0; i < scope->threads->len; i++) {
+		struct task_id id = { scope->pid, g_array_index(scope->threads, pid_t, i),
+				      tally_monotonic_ns() };
+
+		tasks_find(parts->tasks, &id, &task);
+	}
+}
+
+struct source *ring_source_new(const struct ring_source_parts *parts)
+{
+	const Plan *plan = parts->plan;
+	RingSource *rings = g_new(RingSource, 1);
+
+	*rings = (RingSource){
+		.source = { fill, end_early },
+		.parts = *parts,
+		.perf = perf_source_new(plan->rows, plan->n_events, parts->window, parts->resolver,
+					parts->tasks),
+		.histories = g_new0(struct history, plan->n_events + 1),
+		.next_trim_ns = tally_monotonic_ns() + TRIM_NS,
+		.live_tasks = parts->scope->threads->len,
+	};
+	if (parts->resolver)
+		rings->sideband = sideband_start(counters_sideband_rings(parts->counters),
+						 &plan->rows[plan->n_events].attr, parts->resolver,
+						 tasks_lookahead(parts->tasks),
+						 counters_sample_rings(parts->counters));
+	if (parts->resolver && parts->scope->kind == TARGET_PROCESS)
+		meet_process(parts);
+	return &rings->source;
+}
+
+void ring_source_free(struct source *source)
+{
+	RingSource *rings = (RingSource *)source;
+
+	if (!rings)
+		return;
+	sideband_free(rings->sideband);
+	perf_source_free(rings->perf);
+	g_free(rings->histories);
+	g_free(rings);
+}
