@@ -1,6 +1,10 @@
 #include "agent/labels/cgroups.h"
 
 #include "agent/labels/table.h"
+#include "tally/base/units.h"
+
+/* In a cgroup namespace most IDs can never be found, and each sample must not look again. */
+#define SEARCH_AGAIN_NS NS_PER_S
 
 void cgroups_init(struct cgroups *cgroups, const struct cgroup_layout *layout)
 {
@@ -27,7 +31,12 @@ static CgroupPath *find_live(struct cgroups *cgroups, struct placement *placemen
 
 	if (!id_tells)
 		return from_proc;
-	CgroupPath *found = cgroup_index_search(cgroups->index, task->cgroup_id, from_proc);
+	CgroupPath *found = NULL;
+
+	if (task->time_ns >= placement->next_search_ns) {
+		found = cgroup_index_search(cgroups->index, task->cgroup_id, from_proc);
+		placement->next_search_ns = found ? 0 : task->time_ns + SEARCH_AGAIN_NS;
+	}
 
 	/* If the whole hierarchy can be seen, then a path that has another ID is known to be wrong.
 	 */

@@ -57,6 +57,8 @@ void placement_note_id(struct placement *placement, const struct task_id *task)
 	if (!task->cgroup_id)
 		return;
 	placement->cgroup_id = task->cgroup_id;
+	if (moved)
+		placement->next_search_ns = 0;
 	if (moved && placement->seen.latest_ns < task->time_ns) {
 		membership_clear(&placement->seen);
 		placement->confirmed_ns = 0;

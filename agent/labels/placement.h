@@ -9,12 +9,13 @@
 /* All zero is that of a process about which nothing is known. */
 struct placement {
 	struct membership seen;
-	uint64_t start_ns;     /* of its fork or exec; 0 if that was not seen */
-	uint64_t confirmed_ns; /* when it was last read, even if that failed */
-	uint64_t cgroup_id;    /* of its latest sample */
-	bool is_gone;	       /* that read did fail */
-	Change *start;	       /* while the lookahead is still reading it */
-	CgroupPath *inherited; /* its parent's at the fork */
+	uint64_t start_ns;	 /* of its fork or exec; 0 if that was not seen */
+	uint64_t confirmed_ns;	 /* when it was last read, even if that failed */
+	uint64_t cgroup_id;	 /* of its latest sample */
+	uint64_t next_search_ns; /* for that ID in cgroupfs, where it was not found */
+	bool is_gone;		 /* that read did fail */
+	Change *start;		 /* while the lookahead is still reading it */
+	CgroupPath *inherited;	 /* its parent's at the fork */
 	/* Shared flags: whether a child of this process, or of its parent, was seen to move. */
 	bool *children_move, *siblings_move;
 };
