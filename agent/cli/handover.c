@@ -6,11 +6,14 @@
 
 /* A long recording is sent in parts of this size, so that it does not grow in memory. */
 #define PART_BYTES (4 * MIB)
+/* And this often, so that one which is killed loses little. */
+#define PART_NS (30 * NS_PER_S)
 
 struct Handover {
 	Client *client;
 	GPtrArray *unsent; /* of GBytes, one for each batch */
 	size_t unsent_bytes;
+	int64_t sent_ns;
 	GError *failure; /* the first */
 	bool hopeless;	 /* nothing more is sent */
 	handover_keep_fn keep;
@@ -27,6 +30,7 @@ Handover *handover_new(const struct handover_settings *settings, GError **error)
 	g_autoptr(Handover) handover = g_new0(Handover, 1);
 
 	handover->unsent = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+	handover->sent_ns = tally_monotonic_ns();
 	handover->from_ns = INT64_MAX;
 	if (settings->capture && !tally_capture_name_check(settings->capture, error))
 		return NULL;
@@ -63,6 +67,7 @@ static void send_part(Handover *handover)
 			       handover->failure);
 	g_ptr_array_set_size(handover->unsent, 0);
 	handover->unsent_bytes = 0;
+	handover->sent_ns = tally_monotonic_ns();
 }
 
 void handover_add(Handover *handover, const TallyBatch *batch)
@@ -84,7 +89,8 @@ void handover_add(Handover *handover, const TallyBatch *batch)
 	handover->from_ns = MIN(handover->from_ns, message->start_unix_ns);
 	handover->to_ns =
 		MAX(handover->to_ns, message->start_unix_ns + (int64_t)message->duration_ns);
-	if (handover->unsent_bytes >= PART_BYTES || handover->hopeless)
+	if (handover->unsent_bytes >= PART_BYTES || handover->hopeless ||
+	    tally_monotonic_ns() - handover->sent_ns >= PART_NS)
 		send_part(handover);
 }
 

@@ -1,5 +1,6 @@
 /* `tally-agent record`: samples stacks into a recording. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "agent/cli/commands.h"
 #include "agent/cli/experiment.h"
@@ -142,13 +143,17 @@ static bool open_file(struct destination *destination, const char *path, const O
 	return true;
 }
 
+/* In the working folder if it can be written, and otherwise in a new temporary one. */
 static char *unused_path(const char *capture)
 {
-	char *path = g_strconcat(capture, ".tally", NULL);
+	g_autofree char *folder =
+		eaccess(".", W_OK) == 0 ? NULL : g_dir_make_tmp("tally-XXXXXX", NULL);
+	g_autofree char *stem = g_build_filename(folder ?: "", capture, NULL);
+	char *path = g_strconcat(stem, ".tally", NULL);
 
 	for (int n = 2; g_file_test(path, G_FILE_TEST_EXISTS); n++) {
 		g_free(path);
-		path = g_strdup_printf("%s-%d.tally", capture, n);
+		path = g_strdup_printf("%s-%d.tally", stem, n);
 	}
 	return path;
 }

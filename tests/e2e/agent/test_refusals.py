@@ -1,13 +1,16 @@
 """Only the collector's own refusal costs a batch anything: not nginx's, nor a wrong clock's."""
 
 import os
+import shutil
 import time
 
 import pytest
-from harness import wait_for
+from harness import AGENT, wait_for
 from harness.batches import Batch, decode
 from harness.commands import tally
 from harness.fleet import Bursts, hits_counted, hits_of, status, wait_for_hits
+from harness.machine import need
+from harness.marks import AS_NOBODY, needs_root
 from harness.network import Proxy
 from harness.nginx import free_address, start_nginx
 from harness.released import clock_at
@@ -132,6 +135,18 @@ def test_record_saves_what_nginx_refuses(collector, front, tmp_path):
     assert "client_max_body_size" in done.stderr and "mine.tally" in done.stderr
     saved = decode((tmp_path / "mine.tally").read_bytes())
     assert [batch.window for batch in saved] == list(range(1, len(saved) + 1)) and saved[-1].last
+
+
+@needs_root
+def test_record_saves_it_elsewhere_when_its_folder_is_read_only(public_path):
+    need("own_tasks", *AS_NOBODY)
+    (public_path / "closed").mkdir(0o755)
+    words = ["record", "-e", "page-faults:u", "--collector", f"http://{free_address()}", "true"]
+    as_user = {"program": shutil.copy(AGENT, public_path), "prefix": AS_NOBODY}
+    env = os.environ | {"TMPDIR": str(public_path)}
+    done = tally(*words, status=1, cwd=public_path / "closed", env=env, **as_user)
+    (saved,) = public_path.glob("tally-*/*.tally")
+    assert str(saved) in done.stderr and decode(saved.read_bytes())[-1].last
 
 
 def test_a_collector_of_the_first_release_gets_the_old_spool_and_the_rest_waits(
