@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "agent/cgroup/reads.h"
+#include "agent/files/proc.h"
 #include "tally/base/units.h"
 
 /* Scans for unknown IDs may take one part in this many of the time. */

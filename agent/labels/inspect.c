@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "agent/cgroup/membership.h"
-#include "agent/cgroup/reads.h"
+#include "agent/files/proc.h"
 #include "agent/labels/environment.h"
 #include "tally/base/units.h"
 
