@@ -5,8 +5,6 @@
 #include "tally/base/varint.h"
 #include "tally/wire/facts.h"
 
-#define pack_varint tally_varint_append
-
 static inline u128 unpack_varint(struct cursor *cursor)
 {
 	u128 value = 0;

@@ -30,10 +30,3 @@ bool source_is_selected(const Source *source, const struct store_query *query);
 
 /* "" where it has no such label. */
 const char *source_label(const Source *source, const char *name);
-
-/* The older form of source_identity_of_batch(), which leaves out the names of sample labels. */
-static inline GBytes *source_identity(const Tally__Batch *message)
-{
-	return source_identity_of_batch(
-		&(TallyBatch){ .message = message, .sample_labels = (const char *[]){ NULL } });
-}

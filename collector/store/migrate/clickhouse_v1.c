@@ -90,8 +90,9 @@ static bool read_horizons(ClickHouseV1 *reader, GError **error)
 
 static bool read_sources(ClickHouseV1 *reader, GError **error)
 {
-	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT source, identity, span FROM spans FINAL ORDER BY source, shape");
+	g_autoptr(ChSelect) select =
+		ch_select_new("SELECT source, any(identity), argMax(span, sequence) FROM spans "
+			      "GROUP BY source, shape ORDER BY source, shape");
 
 	if (!v1_select(reader->client, select, error))
 		return false;

@@ -1,10 +1,10 @@
 /* Sends a made-up fleet's batches to collectors until each is acknowledged, and prints the totals.
  */
-#include <curl/curl.h>
 #include <stdio.h>
 #include <time.h>
 
 #include "collector/store/tiers.h"
+#include "tally/base/curl.h"
 #include "tally/base/json.h"
 #include "tally/base/log.h"
 #include "tally/base/options.h"
@@ -228,8 +228,7 @@ static void *send_all(void *context)
 
 	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_reply);
-	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(curl, CURLOPT_PROXY, "");
+	tally_curl_set_up(curl, NULL);
 	curl_easy_setopt(curl, CURLOPT_TIMEOUT, 60L);
 	for (int i; !worker->totals.outcomes[TALLY_OUTCOME(RETRY)] &&
 		    (i = g_atomic_int_add(&simulation->next, 1)) < simulation->n_batches;) {

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "collector/store/migrate/migrate.h"
 #include "tests/support/unit.h"
 #include "tests/unit/collector/store_rig.h"
 
@@ -498,6 +499,131 @@ static void what_a_running_query_needs_does_not_expire(void **state)
 	assert_error(error, "has just expired");
 }
 
+#define RELEASED_STORE "tests/fixtures/store-v1/tally.db"
+
+static GBytes *contents_of(const char *path)
+{
+	char *bytes = NULL;
+	size_t size = 0;
+
+	assert_true(g_file_get_contents(path, &bytes, &size, NULL));
+	return g_bytes_new_take(bytes, size);
+}
+
+static void place_released_store(struct rig *rig)
+{
+	g_autoptr(GBytes) released = contents_of(RELEASED_STORE);
+	g_autofree char *path = path_of(rig, "tally.db");
+
+	g_clear_pointer(&rig->store, store_close);
+	assert_true(g_file_set_contents(path, g_bytes_get_data(released, NULL),
+					g_bytes_get_size(released), NULL));
+}
+
+/* All but the file's header, which also says what kind of log it has. */
+static bool is_still_released_store(const struct rig *rig)
+{
+	const size_t header = 100;
+	g_autofree char *path = path_of(rig, "tally.db");
+	g_autoptr(GBytes) released = contents_of(RELEASED_STORE), found = contents_of(path);
+	size_t size = g_bytes_get_size(released);
+
+	return g_bytes_get_size(found) == size &&
+	       memcmp((const char *)g_bytes_get_data(found, NULL) + header,
+		      (const char *)g_bytes_get_data(released, NULL) + header, size - header) == 0;
+}
+
+/* Completes the upgrade, and returns all that the store then holds as text. */
+static char *upgrade_and_describe(struct rig *rig)
+{
+	g_autofree char *work = path_of(rig, "upgrade"), *stacks = NULL, *facts = NULL,
+			*rest = NULL;
+	struct store_query query;
+
+	assert_true(migrate_upgrade(&rig->options, NULL));
+	assert_false(g_file_test(work, G_FILE_TEST_EXISTS));
+	rig_reopen(rig);
+	query = rig_query(rig, 0, rig->now_ns, HOUR);
+	stacks = rig_stacks(rig, &query, (const char *[]){ "host", "comm", "cpu", NULL }, true);
+	facts = rig_facts(rig, &query);
+	rest = ask(rig, "SELECT (SELECT count(*) FROM raw) || (SELECT count(*) FROM receipts) ||"
+			" (SELECT count(*) FROM stubs) || (SELECT count(*) FROM documents)");
+	assert_true(*stacks && *facts);
+	return g_strconcat(stacks, facts, rest, NULL);
+}
+
+/* Returns whether the fault struck. */
+static bool upgrade_with_fault(struct rig *rig, unsigned at, int how)
+{
+	pid_t child = fork();
+	int status;
+
+	if (child == 0) {
+		fault = (typeof(fault)){ .at = at, .how = how };
+		migrate_upgrade(&rig->options, NULL);
+		_exit(fault.calls >= at);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_true(!WIFSIGNALED(status) || WTERMSIG(status) == SIGKILL);
+	return status != 0;
+}
+
+static void ignore_log(const char *domain, GLogLevelFlags level, const char *text, void *context)
+{
+}
+
+static void an_upgrade_survives_a_fault_at_any_write(void **state)
+{
+	unsigned handler = g_log_set_handler(NULL, G_LOG_LEVEL_MESSAGE, ignore_log, NULL);
+	unsigned at = 0, step = g_getenv("TALLY_TEST_LONG") ? 1 : 7;
+	struct rig *rig = *state;
+	g_autofree char *expected = NULL;
+
+	place_released_store(rig);
+	expected = upgrade_and_describe(rig);
+	for (bool struck = true; struck;) {
+		g_autofree char *version = NULL, *found = NULL;
+
+		at += step;
+		place_released_store(rig);
+		struck = upgrade_with_fault(rig, at, at % 3);
+		version = ask(rig, "PRAGMA user_version");
+		assert_true(g_str_equal(version, "2") || is_still_released_store(rig));
+		found = upgrade_and_describe(rig);
+		assert_string_equal(found, expected);
+	}
+	assert_true(at > 100);
+	g_log_remove_handler(NULL, handler);
+}
+
+static void an_upgrade_on_a_full_disk_gives_its_space_back(void **state)
+{
+	struct rig *rig = *state;
+	g_autofree char *work = path_of(rig, "upgrade");
+	GError *error = NULL;
+
+	place_released_store(rig);
+	fault = (typeof(fault)){ .at = 120, .how = FAIL_FROM_THEN_ON };
+	assert_false(migrate_upgrade(&rig->options, &error));
+	fault.at = 0;
+	assert_int_equal(error->code, TALLY_ERROR_NO_SPACE);
+	assert_error(error, "MiB free beside it");
+	assert_false(g_file_test(work, G_FILE_TEST_EXISTS));
+	assert_true(is_still_released_store(rig));
+}
+
+static void an_upgrade_starts_afresh_if_the_old_store_has_changed(void **state)
+{
+	struct rig *rig = *state;
+
+	place_released_store(rig);
+	assert_true(upgrade_with_fault(rig, 120, DIE));
+	assert_true(size_of(rig, "upgrade/tally.db") > 0);
+	g_free(ask(rig, "UPDATE documents SET body = 'BODY'"));
+	g_free(upgrade_and_describe(rig));
+	assert_answer(rig, "SELECT body FROM documents WHERE kind = 'kind'", "BODY");
+}
+
 static void assert_refused(struct rig *rig, const char *reason)
 {
 	GError *error = NULL;
@@ -538,6 +664,9 @@ int main(void)
 		rig_test(a_crowded_bucket_is_folded_in_several_goes),
 		rig_test(a_long_query_neither_stalls_ingest_nor_grows_the_log),
 		rig_test(what_a_running_query_needs_does_not_expire),
+		rig_test(an_upgrade_survives_a_fault_at_any_write),
+		rig_test(an_upgrade_on_a_full_disk_gives_its_space_back),
+		rig_test(an_upgrade_starts_afresh_if_the_old_store_has_changed),
 		rig_test(a_file_that_it_cannot_read_is_left_alone),
 	};
 
