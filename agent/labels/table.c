@@ -88,19 +88,19 @@ static const char *service_name(const struct task *task, char buffer[LABEL_VALUE
 }
 
 const struct label label_table[] = {
-	{ "comm", MANY, comm },
-	{ "cgroup", MANY, cgroup },
-	{ "unit", MANY, unit },
-	{ "container", MANY, container },
-	{ "pod", MANY, pod },
-	{ "exe", FEW, exe },
-	{ "build_id", FEW, build_id },
-	{ "thread", FEW, thread },
-	{ "pid", MANY, pid, .on_demand = true },
-	{ "tid", MANY, tid, .on_demand = true },
-	{ "service_name", MANY, service_name, .variable = "OTEL_SERVICE_NAME",
+	{ "comm", comm, MANY },
+	{ "cgroup", cgroup, MANY },
+	{ "unit", unit, MANY },
+	{ "container", container, MANY },
+	{ "pod", pod, MANY },
+	{ "exe", exe, FEW },
+	{ "build_id", build_id, FEW },
+	{ "thread", thread, FEW },
+	{ "pid", pid, MANY, .on_demand = true },
+	{ "tid", tid, MANY, .on_demand = true },
+	{ "service_name", service_name, MANY, .variable = "OTEL_SERVICE_NAME",
 	  .attribute = "service.name" },
-	{ "service_version", FEW, .attribute = "service.version" },
+	{ "service_version", NULL, FEW, .attribute = "service.version" },
 };
 const unsigned label_table_size = G_N_ELEMENTS(label_table);
 
