@@ -410,6 +410,8 @@ def test_as_another_user(collector, start_server, spawn, public_path, capabiliti
     command = [shutil.copy(AGENT, public_path), "run", "--collector", collector.url]
     env = {"XDG_STATE_HOME": str(public_path / "xdg"), "PATH": os.environ["PATH"]}
     flags = ["-F", "199", "--flush", "100ms", "--cpu-budget", "100"]
+    token = shutil.copyfile(collector.data / "ingest-token", public_path / "ingest-token")
+    flags += ["--collector-token-file", token]
     agent = start_server(Server, [*command, *flags], prefix=prefix, env=env)
     assert (public_path / "xdg/tally-agent/agent-id").exists()
 
