@@ -3,8 +3,6 @@
 import copy
 import os
 import re
-import shutil
-import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urljoin
@@ -13,8 +11,8 @@ import pytest
 from harness import ROOT, wait_for
 from harness.batches import Batch
 from harness.certificates import make_certificate
+from harness.nginx import free_address, start_nginx
 
-NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
 RECIPE = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/proxy.md").read_text(), re.S)[1]
 BARE = "server { listen 443; location / { proxy_pass http://127.0.0.1:7470; } }"
 CAPTURE = {"duration": "60s"}
@@ -23,14 +21,10 @@ CAPTURE = {"duration": "60s"}
 @pytest.fixture
 def behind(collector, spawn, tmp_path):
     """Starts nginx as this user, even as root, and returns a client of the collector through it."""
-    if not NGINX:
-        pytest.skip("needs nginx")
 
     def start(block):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            address = free.getsockname()
         client = copy.copy(collector)
-        client.listen = f"127.0.0.1:{address[1]}"
+        client.listen = free_address()
         client.url = f"http://{client.listen}"
         if "ssl_certificate" in block:
             make_certificate(tmp_path / "cert.pem", tmp_path / "key.pem")
@@ -40,15 +34,7 @@ def behind(collector, spawn, tmp_path):
         block = block.replace("127.0.0.1:7470", collector.listen).replace(
             "/etc/tally", str(tmp_path)
         )
-        kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        temporary = "".join(f"{kind}_temp_path {tmp_path}/{kind};" for kind in kinds)
-        (tmp_path / "nginx.conf").write_text(
-            f"daemon off; master_process off; pid {tmp_path}/pid; user root; events {{}}\n"
-            f"http {{ access_log off; {temporary}\n{block} }}"
-        )
-        nginx = spawn(NGINX, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr")
-        wait_for(lambda: (tmp_path / "pid").exists() or nginx.poll() is not None, "nginx")
-        assert nginx.poll() is None
+        start_nginx(spawn, tmp_path, block)
         return client
 
     return start
