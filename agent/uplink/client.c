@@ -28,6 +28,7 @@ struct Client {
 	/* The collector's clock less the monotonic one, which no step of this host's moves. Or 0.
 	 */
 	uint64_t offset_ns;
+	GError *impostor; /* why the last transfer was ended before it sent anything */
 	char problem[CURL_ERROR_SIZE];
 };
 
@@ -88,6 +89,16 @@ static size_t collect_reply(char *data, size_t size, size_t count, void *context
 	return size * count;
 }
 
+static int check_server(void *context, char *server_ip, char *own_ip, int server_port, int own_port)
+{
+	Client *client = context;
+
+	return tally_local_collector_check(server_ip, server_port, own_ip, own_port,
+					   &client->impostor)
+		       ? CURL_PREREQFUNC_OK
+		       : CURL_PREREQFUNC_ABORT;
+}
+
 Client *client_new(const struct client_options *options, GError **error)
 {
 	if (!check_options(options, error))
@@ -108,6 +119,10 @@ Client *client_new(const struct client_options *options, GError **error)
 	tally_curl_set_up(easy, options->ca_file);
 	curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, client->problem);
 	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, collect_reply);
+	if (!client->token_file && has_scheme(client->url, "http")) {
+		curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, check_server);
+		curl_easy_setopt(easy, CURLOPT_PREREQDATA, client);
+	}
 	return g_steal_pointer(&client);
 }
 
@@ -299,6 +314,10 @@ GBytes *client_send(Client *client, const struct client_request *request,
 	CURLcode result = transfer(client);
 	curl_easy_getinfo(client->easy, CURLINFO_REQUEST_SIZE, &request_bytes);
 	refusal->connected = request_bytes > 0 && result != CURLE_ABORTED_BY_CALLBACK;
+	if (client->impostor) {
+		g_propagate_error(error, g_steal_pointer(&client->impostor));
+		return NULL;
+	}
 	if (result != CURLE_OK) {
 		explain_transfer(client, result, error);
 		return NULL;

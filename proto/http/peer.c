@@ -138,3 +138,10 @@ bool peer_find_listener(const struct sockaddr *address, uid_t *user)
 	*user = owner_of(&found);
 	return true;
 }
+
+bool peer_find_connection(const struct sockaddr *local, const struct sockaddr *remote)
+{
+	struct inet_diag_msg found;
+
+	return find_socket(local, remote, &found);
+}

@@ -21,3 +21,5 @@ char *peer_describe(struct peer *peer);
 
 /* Whether a TCP socket listens at this local address. If so, `user` is who made it, if known. */
 bool peer_find_listener(const struct sockaddr *address, uid_t *user);
+/* Whether the kernel reports a TCP socket at `local` that is connected to `remote`. */
+bool peer_find_connection(const struct sockaddr *local, const struct sockaddr *remote);

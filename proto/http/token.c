@@ -2,10 +2,7 @@
 
 #include <gnutls/crypto.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "proto/http/listener.h"
-#include "proto/http/peer.h"
 #include "proto/http/watched_file.h"
 #include "tally/base/file.h"
 #include "tally/base/text.h"
@@ -98,37 +95,6 @@ char *tally_token_read(const char *path, GError **error)
 	g_auto(GStrv) tokens = parse_bytes(bytes, path, error);
 
 	return tokens ? g_strdup(tokens[0]) : NULL;
-}
-
-/* "localhost" may have two addresses, and a client takes whichever answers. */
-static bool only_user_listens(const char *authority, uid_t user)
-{
-	g_autoptr(AddressList) addresses = listener_resolve(authority, NULL);
-	bool found = false;
-
-	for (const AddressList *address = addresses; address; address = address->ai_next) {
-		uid_t owner = PEER_UNKNOWN_USER;
-
-		if (!peer_find_listener(address->ai_addr, &owner))
-			continue;
-		if (owner != user)
-			return false;
-		found = true;
-	}
-	return found;
-}
-
-char *tally_token_for_local_collector(const char *url)
-{
-	const char *scheme_end = strstr(url, "://");
-	const char *rest = scheme_end ? scheme_end + 3 : url;
-	g_autofree char *authority = g_strndup(rest, strcspn(rest, "/"));
-	struct stat file;
-
-	if (!authority_is_loopback(authority) || stat(TALLY_LOCAL_INGEST_TOKEN_FILE, &file) != 0 ||
-	    !only_user_listens(authority, file.st_uid))
-		return NULL;
-	return tally_token_read(TALLY_LOCAL_INGEST_TOKEN_FILE, NULL);
 }
 
 static bool make_file(const char *path, GError **error)

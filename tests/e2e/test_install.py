@@ -92,16 +92,26 @@ def test_the_packages_profile_this_host_with_their_own_configs(
 
     wait_for(drawn, "a flame graph", every=0.3)
 
-    # Another user's server on loopback is not given the token that the collector made.
-    with socket.create_server(("127.0.0.1", 0)) as other:
-        other.settimeout(60)
-        address = f"http://127.0.0.1:{other.getsockname()[1]}"
-        agent.stop()
-        agent.command[agent.command.index(collector.url)] = address
-        agent.start()
-        with other.accept()[0] as connection:
-            request = connection.recv(65536)
-    assert b"/v1/" in request and b"Authorization" not in request
+    # Another user's server on loopback gets no profile, and root's does not get the token.
+    agent.stop()
+    for uid in [61003, 0]:
+        os.seteuid(uid)
+        try:
+            other = socket.create_server(("127.0.0.1", 0))
+        finally:
+            os.seteuid(0)
+        with other:
+            other.settimeout(60)
+            agent.command[-3] = f"http://127.0.0.1:{other.getsockname()[1]}"
+            agent.start()
+            with other.accept()[0] as connection:
+                request = connection.recv(65536)
+            if uid:
+                assert request == b""
+                wait_for(lambda: "belongs to another user" in agent.log, "the agent to say why")
+            else:
+                assert b"/v1/" in request and b"Authorization" not in request
+            agent.kill()
 
 
 @pytest.mark.parametrize(("part", "worst_exposure"), [("agent", 35), ("collector", 20)])

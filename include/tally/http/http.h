@@ -32,10 +32,6 @@ enum tally_tokenless {
 
 /* Each pool has its own workers and bounded queue, so heavy queries cannot hold up ingest. */
 enum tally_pool { POOL_QUICK, POOL_INGEST, POOL_QUERY, POOL_SLOW, TALLY_POOLS };
-#define LANE_QUICK POOL_QUICK
-#define LANE_INGEST POOL_INGEST
-#define LANE_QUERY POOL_QUERY
-#define LANE_SLOW POOL_SLOW
 
 /* Replies and returns true, or returns false and the server sends `error`. */
 typedef bool (*tally_handler)(TallyRequest *request, void *context, GError **error);
@@ -150,10 +146,14 @@ char *tally_token_hash(const char *token);
 /* The first token of a token file, which is the one that a client sends. */
 char *tally_token_read(const char *path, GError **error);
 
-/* Where a collector that runs as a service, with no token flag, keeps the ingest token it made. */
-#define TALLY_LOCAL_INGEST_TOKEN_FILE "/var/lib/tally-collector/ingest-token"
 /*
- * That token, if it can be read and `url` leads over loopback to a socket of the file's owner.
- * Otherwise NULL, so that the token goes to no other server.
+ * The ingest token that this host's collector service made, if it can be read and `url` leads over
+ * loopback to a socket of that service's user. Otherwise NULL, so that no other server gets it.
  */
 char *tally_token_for_local_collector(const char *url);
+/*
+ * For a client with no token file and no TLS, once it has connected and before it sends anything.
+ * Fails if the server is on loopback and belongs to a user whose collector would not let it in.
+ */
+bool tally_local_collector_check(const char *server_ip, int server_port, const char *own_ip,
+				 int own_port, GError **error);
