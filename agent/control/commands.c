@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "agent/labels/labeller.h"
+#include "agent/labels/table.h"
 #include "agent/uplink/backoff.h"
 #include "tally/base/log.h"
 #include "tally/base/selector.h"
@@ -130,16 +131,41 @@ static Job *start_once(Commands *commands, const char *id, const TallyOrder *ord
 	return job;
 }
 
+/* The labels of a fleet capture's samples. One of the agent's own takes its namesake's place. */
+static const char **sample_label_names(const Identity *identity)
+{
+	const char **names = g_new0(const char *, label_table_size + 2), **next = names;
+
+	*next++ = TALLY_CPU_LABEL;
+	for (unsigned row = 0; row < label_table_size; row++) {
+		g_autofree char *prefix = g_strconcat(label_table[row].name, "=", NULL);
+		char **own = identity->label_texts;
+
+		while (*own && !g_str_has_prefix(*own, prefix))
+			own++;
+		if (!*own)
+			*next++ = label_table[row].name;
+	}
+	return names;
+}
+
 /* The selector that chose this host may be about processes too. Its other terms are ignored. */
-static bool add_sample_terms(TallyOrder *order, const char *match, GError **error)
+static bool add_sample_terms(TallyOrder *order, const char *match, const Identity *identity,
+			     GError **error)
 {
 	g_autoptr(TallySelector) selector = match ? tally_selector_parse(match, NULL) : NULL;
+	g_autofree const char **names = sample_label_names(identity);
 
 	for (char **text = order->include; text && *text; text++)
 		if (!labeller_check_include(*text, false, error))
 			return false;
-	if (!selector || !labeller_is_about_samples(selector) || order->include)
+	if (!tally_selector_narrows_samples(selector, names))
 		return true;
+	if (order->include || !tally_order_samples(order))
+		return tally_fail(
+			error, TALLY_ERROR_INVALID,
+			"match filters this host's samples, which cannot go with include or "
+			"with counting");
 	order->include = g_strdupv((char *[]){ (char *)match, NULL });
 	return true;
 }
@@ -161,7 +187,7 @@ static void begin(Commands *commands, const char *id, const json_t *offer)
 	if (order) {
 		order->duration_ns = MIN(order->duration_ns ?: remaining_ns, remaining_ns);
 		if (add_sample_terms(order, json_string_value(json_object_get(offer, "match")),
-				     &error))
+				     followed->identity, &error))
 			followed->job = start_once(commands, id, order, &error);
 	}
 	if (!followed->job) {
@@ -329,7 +355,10 @@ static bool poll_once(Commands *commands, bool *news, struct client_refusal *ref
 	if (commands->known)
 		add_parameter(path, "known", commands->known);
 
-	const struct client_request request = { path->str, .patience_ns = POLL_PATIENCE_NS };
+	g_autofree const char **names = sample_label_names(identity);
+	g_autofree char *sample_labels = g_strjoinv(",", (char **)names);
+	const struct client_request request = { path->str, .patience_ns = POLL_PATIENCE_NS,
+						.sample_labels = sample_labels };
 	g_autoptr(json_t) reply = client_send_json(commands->client, &request, refusal, error);
 	if (!reply)
 		return false;

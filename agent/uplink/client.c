@@ -172,6 +172,7 @@ static Headers *make_headers(const Client *client, const struct client_request *
 	Headers *headers = add_header(NULL, "Accept: ", request->accept ?: "application/json");
 	headers = add_header(headers, TALLY_VERSION_HEADER ": ", TALLY_VERSION);
 	headers = add_header(headers, "Content-Type: ", request->content_type);
+	headers = add_header(headers, "Tally-Sample-Labels: ", request->sample_labels);
 	headers = add_header(headers, "Authorization: Bearer ", token);
 
 	int64_t now_ns = tally_unix_ns();

@@ -19,9 +19,10 @@ struct client_options {
 struct client_request {
 	const char *path; /* with its query */
 	const char *accept;
-	const char *content_type; /* with `body` */
-	GBytes *body;		  /* NULL for a GET */
-	int64_t patience_ns;	  /* the longest silence to wait through */
+	const char *content_type;  /* with `body` */
+	GBytes *body;		   /* NULL for a GET */
+	int64_t patience_ns;	   /* the longest silence to wait through */
+	const char *sample_labels; /* for a poll: their names, with commas between */
 };
 
 /* What the caller needs to judge a failure. All zeros if no connection was made. */

@@ -20,7 +20,10 @@ def waiting(collector):
 
 
 @pytest.fixture
-def bursts(spawn):
+def bursts(spawn, request, monkeypatch):
+    """Its parameter, if any, is the name of its service."""
+    if hasattr(request, "param"):
+        monkeypatch.setenv("OTEL_SERVICE_NAME", request.param)
     return Bursts(spawn)
 
 
@@ -328,3 +331,18 @@ def test_each_agent_says_which_terms_are_about_its_samples(collector):
         assert "filters samples" in counting.error(400)
         assert [host["host"] for host in launch(collector, match="tenant=y")["hosts"]] == ["d"]
         assert waits.result() == ["tenant=y"]
+
+
+@pytest.mark.parametrize("bursts", ["bursts"], indirect=True)
+def test_a_label_of_samples_on_one_host_may_be_anothers_own(collector, join, bursts):
+    join("sampled")
+    join("named", "--label", "service_name=wanted")
+    join("other", "--label", "service_name=other")
+    for service in ["wanted", "bursts"]:
+        capture = launch(collector, **hit_request(bursts, match=f"service_name={service}"))
+        hosts = ["sampled", "named"] if service == "wanted" else ["sampled"]
+        wait_for_hosts(collector, capture, **dict.fromkeys(hosts, "running"))
+        bursts.fire(7)
+        collector.request("DELETE", f"/v1/captures/{capture['id']}").ok()
+        done = wait_for_hosts(collector, capture, **dict.fromkeys(hosts, "done"))
+        assert follow(collector, done["profile"])["total"] == 7, "one host keeps the hits"
