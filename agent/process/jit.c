@@ -102,8 +102,13 @@ JitMap *jit_current_map(Jit *jit, bool exited)
 		read_map(jit);
 	int64_t spent_us = thread_cpu_us() - before_us;
 
-	if (rereads)
+	bool searching = jit->map && jit_map_is_searching(jit->map);
+
+	if (rereads || searching)
 		cpu_limit_charge(&jit->budget->rereading, spent_us);
-	jit->next_read_us = now_us + REST_FACTOR * spent_us;
+	/* Its samples have no names until a search ends, so it takes no rest while it can afford
+	 * to. */
+	if (!searching || cpu_limit_is_reached(&jit->budget->rereading))
+		jit->next_read_us = now_us + REST_FACTOR * spent_us;
 	return jit->map;
 }

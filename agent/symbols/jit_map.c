@@ -1,36 +1,50 @@
-/* Lines are "START SIZE NAME", in hex. A runtime reuses memory, so a later line wins. */
+/*
+ * Lines are "START SIZE NAME", in hex. A runtime reuses memory, so a later line wins.
+ *
+ * A map is indexed whole while it fits its budget. A larger one is searched for the addresses that
+ * were sampled, and searched again, at a limited rate, when there are new ones.
+ */
 #include "agent/symbols/jit_map.h"
 
 #include <stdio.h>
 #include <xxhash.h>
 
+#include "agent/symbols/jit_sampled.h"
 #include "tally/base/text.h"
 
-#define MAX_REFRESH_BYTES (8 * MIB)
-#define MAX_REFRESH_LINES 65536
 #define PIECE_BYTES (32 * KIB)
-#define MAX_RECENT_RANGES 1024
 #define TAIL_BYTES 256
+#define MAX_FILE_BYTES (UINT32_MAX - PIECE_BYTES)
 /* File times are coarse, and a process's start is known only to a tick. */
 #define START_SLACK_NS (2 * NS_PER_S)
 
-struct range {
-	uint64_t start;
-	uint32_t size;
-	uint32_t line_offset;
+/* Indexing a line costs several times as much as searching it. */
+#define MAX_INDEXED_BYTES (32 * MIB)
+#define INDEXED_LINES_PER_REFRESH 65536
+#define INDEXED_BYTES_PER_REFRESH (8 * MIB)
+#define SEARCHED_BYTES_PER_REFRESH (32 * MIB)
+#define MAX_SEARCHED_ADDRESSES 8192
+/* After a burst, searches get about 0.2% of a core. */
+#define SEARCHED_BYTES_PER_US 2
+#define SEARCH_BURST_BYTES (256 * MIB)
+#define SEARCH_PAUSE_US (G_USEC_PER_SEC / 2)
+
+/* One reading of the file from its start, into `all` or into `sampled`. */
+struct pass {
+	JitRanges *all;
+	JitSampled *sampled;
+	uint64_t read_bytes;
+	uint64_t tail_hash; /* of the last bytes that were read */
+	bool in_long_line, behind;
 };
 
 struct JitMap {
 	File *file;
 	uint64_t edition; /* new each time that the file starts again */
-	uint64_t read_bytes;
-	uint64_t tail_hash; /* of the last bytes that were read */
-	bool in_long_line, behind, deleted;
-	/*
-	 * Each is sorted, and has no overlaps. Lines come in any order, so they gather in the short
-	 * one, which hides the long one until it is laid over it.
-	 */
-	GArray *recent, *settled;
+	bool deleted;
+	struct pass current; /* which answers, and follows the file as it grows */
+	struct pass search;  /* which will replace it; all zeros if there is none */
+	int64_t searches_paid_us, next_search_us;
 };
 
 static uint64_t next_edition(void)
@@ -40,19 +54,27 @@ static uint64_t next_edition(void)
 	return (g_atomic_int_add(&editions, 1) & 0x7fffff) + 1;
 }
 
-static GArray *new_ranges(size_t room)
+static void clear_pass(struct pass *pass)
 {
-	return g_array_sized_new(false, false, sizeof(struct range), room);
+	jit_ranges_free(pass->all);
+	jit_sampled_free(pass->sampled);
+	*pass = (struct pass){ 0 };
+}
+
+static void start_again(JitMap *map)
+{
+	clear_pass(&map->current);
+	clear_pass(&map->search);
+	map->current.all = jit_ranges_new();
+	map->edition = next_edition();
 }
 
 JitMap *jit_map_new(File *file)
 {
-	JitMap *map = g_new(JitMap, 1);
+	JitMap *map = g_new0(JitMap, 1);
 
-	*map = (JitMap){ .file = file,
-			 .edition = next_edition(),
-			 .recent = new_ranges(0),
-			 .settled = new_ranges(0) };
+	map->file = file;
+	start_again(map);
 	return map;
 }
 
@@ -78,15 +100,21 @@ void jit_map_free(JitMap *map)
 	if (!map)
 		return;
 	file_unref(map->file);
-	g_array_unref(map->recent);
-	g_array_unref(map->settled);
+	clear_pass(&map->current);
+	clear_pass(&map->search);
 	g_free(map);
+}
+
+static size_t count_of(const struct pass *pass)
+{
+	return pass->all       ? jit_ranges_count(pass->all)
+	       : pass->sampled ? jit_sampled_count(pass->sampled)
+			       : 0;
 }
 
 size_t jit_map_functions(const JitMap *map)
 {
-	/* A recent range may yet split a settled one. */
-	return map->settled->len + 2 * (size_t)map->recent->len;
+	return count_of(&map->current) + count_of(&map->search);
 }
 
 bool jit_map_is_deleted(const JitMap *map)
@@ -94,139 +122,66 @@ bool jit_map_is_deleted(const JitMap *map)
 	return map->deleted;
 }
 
-static struct range *range_at(const GArray *ranges, size_t index)
+bool jit_map_is_searching(const JitMap *map)
 {
-	return &g_array_index(ranges, struct range, index);
+	return map->search.sampled;
 }
 
-static uint64_t end_of(const struct range *range)
+static const char *skip_blanks(const char *text)
 {
-	return range->start + range->size;
+	while (*text == ' ' || *text == '\t')
+		text++;
+	return text;
 }
 
-static struct range part_of(const struct range *range, uint64_t start, uint64_t end)
-{
-	start = MAX(start, range->start);
-	return (struct range){ start, MIN(end, end_of(range)) - start, range->line_offset };
-}
-
-static size_t first_ending_after(const GArray *ranges, uint64_t address)
-{
-	size_t low = 0, high = ranges->len;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (end_of(range_at(ranges, middle)) <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-/* What is left of an older range on either side stays. */
-static void add_range(GArray *ranges, struct range range)
-{
-	size_t first = first_ending_after(ranges, range.start), last = first, count = 0;
-	struct range parts[3];
-
-	while (last < ranges->len && range_at(ranges, last)->start < end_of(&range))
-		last++;
-	if (last > first && range_at(ranges, first)->start < range.start)
-		parts[count++] = part_of(range_at(ranges, first), 0, range.start);
-	parts[count++] = range;
-	if (last > first && end_of(range_at(ranges, last - 1)) > end_of(&range))
-		parts[count++] = part_of(range_at(ranges, last - 1), end_of(&range), UINT64_MAX);
-	if (last > first)
-		g_array_remove_range(ranges, first, last - first);
-	g_array_insert_vals(ranges, first, parts, count);
-}
-
-static void append_between(GArray *out, const GArray *ranges, uint64_t start, uint64_t end)
-{
-	for (size_t i = first_ending_after(ranges, start);
-	     start < end && i < ranges->len && range_at(ranges, i)->start < end; i++) {
-		struct range part = part_of(range_at(ranges, i), start, end);
-
-		g_array_append_val(out, part);
-	}
-}
-
-static void settle(JitMap *map)
-{
-	g_autoptr(GArray) older = map->settled;
-	uint64_t done = 0;
-
-	map->settled = new_ranges(jit_map_functions(map));
-	for (size_t i = 0; i < map->recent->len; i++) {
-		const struct range *range = range_at(map->recent, i);
-
-		append_between(map->settled, older, done, range->start);
-		g_array_append_vals(map->settled, range, 1);
-		done = end_of(range);
-	}
-	append_between(map->settled, older, done, UINT64_MAX);
-	g_array_set_size(map->recent, 0);
-}
-
-static void forget_oldest(JitMap *map, size_t keep)
-{
-	settle(map);
-	for (uint64_t cut = 0; map->settled->len > keep;) {
-		size_t kept = 0;
-
-		cut += (map->read_bytes - cut) / 8 + 1;
-		for (size_t i = 0; i < map->settled->len; i++)
-			if (range_at(map->settled, i)->line_offset >= cut)
-				*range_at(map->settled, kept++) = *range_at(map->settled, i);
-		g_array_set_size(map->settled, kept);
-	}
-}
-
+/* Takes a number and the blanks after it. A search spends its time here, and strtoull() is slow. */
 static bool take_hex(const char **text, uint64_t *value)
 {
-	char *end;
+	const char *first = skip_blanks(*text), *at;
+	uint64_t number = 0;
 
-	*text += strspn(*text, " \t");
-	if (!g_ascii_isxdigit(**text))
-		return false;
-	*value = g_ascii_strtoull(*text, &end, 16);
-	*text = end + strspn(end, " \t");
-	return *text != end;
+	if (first[0] == '0' && (first[1] | 0x20) == 'x')
+		first += 2;
+	for (at = first; g_ascii_isxdigit(*at) && !(number >> 60); at++)
+		number = number << 4 | ((*at & 0xf) + (*at >> 6) * 9);
+	*value = number;
+	*text = skip_blanks(at);
+	return at != first && *text != at;
 }
 
 /* Returns where the name begins, or NULL if the line has none. */
-static const char *parse_line(const char *line, struct range *range)
+static const char *parse_line(const char *line, struct jit_range *range)
 {
-	const char *name = line + tally_text_bom_size(line, strnlen(line, 3));
+	const char *name =
+		line + (range->line_offset ? 0 : tally_text_bom_size(line, strlen(line)));
 	uint64_t size;
 
 	if (!take_hex(&name, &range->start) || !take_hex(&name, &size) || size > UINT32_MAX)
 		return NULL;
 	range->size = size;
-	return end_of(range) > range->start && !strchr("\r\n", *name) ? name : NULL;
+	return jit_range_end(range) > range->start && *name && *name != '\r' && *name != '\n'
+		       ? name
+		       : NULL;
 }
 
 /* `line` begins at read_bytes. */
-static void add_line(JitMap *map, const char *line, size_t max_functions)
+static void add_line(struct pass *pass, const char *line)
 {
-	struct range range = { .line_offset = map->read_bytes };
+	struct jit_range range = { .line_offset = pass->read_bytes };
 
 	if (!parse_line(line, &range))
 		return;
-	if (jit_map_functions(map) + 4 > max_functions)
-		forget_oldest(map, max_functions * 3 / 4);
-	else if (map->recent->len >= MAX_RECENT_RANGES)
-		settle(map);
-	add_range(map->recent, range);
+	if (pass->all)
+		jit_ranges_add(pass->all, range);
+	else
+		jit_sampled_add(pass->sampled, range);
 }
 
 /* Takes the whole lines of the next piece, and returns how many. The last may still be growing. */
-static size_t read_piece(JitMap *map, size_t max_functions)
+static size_t read_piece(File *file, struct pass *pass)
 {
 	char piece[PIECE_BYTES + 1];
-	size_t got = file_read(map->file, map->read_bytes, piece, PIECE_BYTES);
+	size_t got = file_read(file, pass->read_bytes, piece, PIECE_BYTES);
 	size_t lines = 0;
 
 	for (char *line = piece; line < piece + got; lines++) {
@@ -237,73 +192,112 @@ static size_t read_piece(JitMap *map, size_t max_functions)
 			break;
 		end = end ? end : piece + got;
 		*end = '\0';
-		if (!map->in_long_line)
-			add_line(map, line, max_functions);
-		map->in_long_line = too_long;
-		map->read_bytes += end - line + !too_long;
+		if (!pass->in_long_line)
+			add_line(pass, line);
+		pass->in_long_line = too_long;
+		pass->read_bytes += end - line + !too_long;
 		line = end + 1;
 	}
 	return lines;
 }
 
-static uint64_t hash_tail(const JitMap *map)
+static uint64_t hash_tail(File *file, const struct pass *pass)
 {
 	char tail[TAIL_BYTES];
-	size_t size = MIN(map->read_bytes, sizeof(tail));
-	size_t got = file_read(map->file, map->read_bytes - size, tail, size);
+	size_t size = MIN(pass->read_bytes, sizeof(tail));
+	size_t got = file_read(file, pass->read_bytes - size, tail, size);
 
 	return XXH3_64bits(tail, got);
 }
 
-static void start_again(JitMap *map)
+/* The JVM writes its whole map anew each time that it is asked for one. */
+static bool was_rewritten(File *file, const struct pass *pass)
 {
-	g_array_set_size(map->recent, 0);
-	g_array_set_size(map->settled, 0);
-	map->edition = next_edition();
-	map->read_bytes = 0;
-	map->in_long_line = false;
+	return pass->read_bytes && hash_tail(file, pass) != pass->tail_hash;
+}
+
+static void read_on(File *file, struct pass *pass, uint64_t size, size_t max_functions)
+{
+	uint64_t before = pass->read_bytes;
+	uint64_t most = pass->all ? INDEXED_BYTES_PER_REFRESH : SEARCHED_BYTES_PER_REFRESH;
+	uint64_t end = MIN(MIN(size, before + most), MAX_FILE_BYTES);
+	size_t more = 1;
+
+	for (size_t lines = 0; more && pass->read_bytes < end; lines += more) {
+		if (pass->all &&
+		    (lines >= INDEXED_LINES_PER_REFRESH || count_of(pass) > max_functions))
+			break;
+		more = read_piece(file, pass);
+	}
+	if (pass->read_bytes != before)
+		pass->tail_hash = hash_tail(file, pass);
+	pass->behind = more && pass->read_bytes < size;
+}
+
+/* Two passes, each with its misses, then fit the budget. */
+static size_t most_addresses(size_t max_functions)
+{
+	return MIN(MAX_SEARCHED_ADDRESSES, max_functions / 4);
+}
+
+static void search(JitMap *map, uint64_t size, size_t max_functions)
+{
+	int64_t now_us = g_get_monotonic_time();
+	unsigned failures = file_failures(map->file);
+
+	if (!map->search.sampled) {
+		if (!jit_sampled_has_misses(map->current.sampled) || now_us < map->next_search_us ||
+		    map->searches_paid_us - now_us >
+			    (int64_t)SEARCH_BURST_BYTES / SEARCHED_BYTES_PER_US)
+			return;
+		map->search.sampled =
+			jit_sampled_next(map->current.sampled, most_addresses(max_functions));
+		map->searches_paid_us =
+			MAX(map->searches_paid_us, now_us) + (int64_t)size / SEARCHED_BYTES_PER_US;
+	}
+	read_on(map->file, &map->search, size, max_functions);
+	if (map->search.behind || file_failures(map->file) != failures)
+		return;
+	clear_pass(&map->current);
+	map->current = map->search;
+	map->search = (struct pass){ 0 };
+	map->next_search_us = g_get_monotonic_time() + SEARCH_PAUSE_US;
 }
 
 void jit_map_refresh(JitMap *map, size_t max_functions)
 {
 	unsigned failures = file_failures(map->file);
-	struct stat file;
-	size_t more = 1;
+	struct pass *current = &map->current;
+	struct stat status;
 
-	map->behind = true;
+	current->behind = true;
 	map->deleted = file_is_lost(map->file);
-	if (file_stat(map->file, &file) != READ_OK)
+	if (file_stat(map->file, &status) != READ_OK)
 		return;
-	/* The JVM writes its whole map anew each time that it is asked for one. */
-	if (map->read_bytes && hash_tail(map) != map->tail_hash)
+	uint64_t size = status.st_size;
+
+	map->deleted |= !status.st_nlink;
+	if (was_rewritten(map->file, current) || was_rewritten(map->file, &map->search))
 		start_again(map);
-	uint64_t size = file.st_size, before = map->read_bytes;
-	uint64_t end = MIN(MIN(size, before + MAX_REFRESH_BYTES), UINT32_MAX - PIECE_BYTES);
-
-	for (size_t lines = 0; more && map->read_bytes < end && lines < MAX_REFRESH_LINES;
-	     lines += more)
-		more = read_piece(map, max_functions);
-	if (map->read_bytes != before)
-		map->tail_hash = hash_tail(map);
-	map->behind = (more && map->read_bytes < size) || file_failures(map->file) != failures;
-	map->deleted |= !file.st_nlink;
+	if (current->all ? size <= MAX_INDEXED_BYTES : current->read_bytes > 0)
+		read_on(map->file, current, size, max_functions);
+	if (current->all && (size > MAX_INDEXED_BYTES || count_of(current) > max_functions)) {
+		clear_pass(current);
+		current->sampled = jit_sampled_new(most_addresses(max_functions));
+	}
+	if (current->sampled && size <= MAX_FILE_BYTES)
+		search(map, size, max_functions);
+	current->behind |= file_failures(map->file) != failures;
 }
 
-static const struct range *find_range(const GArray *ranges, uint64_t address)
+uint64_t jit_map_find(JitMap *map, uint64_t address)
 {
-	size_t index = first_ending_after(ranges, address);
+	struct pass *current = &map->current;
+	uint32_t offset;
+	bool found = current->all ? jit_ranges_find(current->all, address, &offset)
+				  : jit_sampled_find(current->sampled, address, &offset);
 
-	return index < ranges->len && range_at(ranges, index)->start <= address
-		       ? range_at(ranges, index)
-		       : NULL;
-}
-
-uint64_t jit_map_find(const JitMap *map, uint64_t address)
-{
-	const struct range *range =
-		find_range(map->recent, address) ?: find_range(map->settled, address);
-
-	return range && !map->behind ? map->edition << 32 | range->line_offset : 0;
+	return found && !current->behind ? map->edition << 32 | offset : 0;
 }
 
 bool jit_map_read_name(const JitMap *map, uint64_t line, uint64_t address,
@@ -312,7 +306,7 @@ bool jit_map_read_name(const JitMap *map, uint64_t line, uint64_t address,
 	char text[TALLY_MAX_STRING_BYTES + 64];
 	unsigned failures = file_failures(map->file);
 	size_t got = file_read(map->file, (uint32_t)line, text, sizeof(text) - 1);
-	struct range range;
+	struct jit_range range = { .line_offset = line };
 
 	text[got] = '\0';
 	const char *found = parse_line(text, &range);

@@ -12,18 +12,20 @@ JitMap *jit_map_new(File *file);
 void jit_map_free(JitMap *map);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(JitMap, jit_map_free)
 
-/* Reads a bounded piece of what is new. Past `max_functions`, the oldest are forgotten. */
+/* Reads a bounded piece of what is new. Past `max_functions`, it keeps only what is sampled. */
 void jit_map_refresh(JitMap *map, size_t max_functions);
 /* At most. */
 size_t jit_map_functions(const JitMap *map);
 /* As of the last refresh. Another file may then have its name. */
 bool jit_map_is_deleted(const JitMap *map);
+/* Whether it is part of the way through a search of a large map, which a refresh goes on with. */
+bool jit_map_is_searching(const JitMap *map);
 
 /*
  * The number of the latest line that covers `address`, which no other line has had, and which fits
  * 56 bits; or 0. It is 0 until the whole file has been read, since a later line may replace it.
  */
-uint64_t jit_map_find(const JitMap *map, uint64_t address);
+uint64_t jit_map_find(JitMap *map, uint64_t address);
 /* False if the file has changed, so that the line no longer covers the address. */
 bool jit_map_read_name(const JitMap *map, uint64_t line, uint64_t address,
 		       char name[TALLY_MAX_STRING_BYTES]);

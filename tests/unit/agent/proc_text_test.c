@@ -69,7 +69,7 @@ static void a_later_mapping_wins_and_a_child_keeps_its_own(void **state)
 			 0);
 }
 
-static const char *jit_name(const JitMap *map, uint64_t address)
+static const char *jit_name(JitMap *map, uint64_t address)
 {
 	static char name[TALLY_MAX_STRING_BYTES];
 	uint64_t line = jit_map_find(map, address);
@@ -112,13 +112,14 @@ static void a_jit_map_is_bounded(void **state)
 	for (int i = 1000; i < 9000; i++)
 		dprintf(fd, "%x 1 f%d\n", i, i);
 	jit_map_refresh(map, 100);
+	assert_int_equal(jit_map_find(map, 1) | jit_map_find(map, 8999), 0);
+	jit_map_refresh(map, 100);
 	assert_in_range(jit_map_functions(map), 1, 100);
 	assert_string_equal(jit_name(map, 8999), "f8999");
-	assert_string_equal(jit_name(map, 1), "");
+	assert_string_equal(jit_name(map, 1), "first");
 
 	assert_int_equal(ftruncate(fd, 0) | lseek(fd, 0, SEEK_SET), 0);
 	dprintf(fd, "1 1 anew\n");
-	assert_int_equal(jit_map_find(map, 1), 0);
 	jit_map_refresh(map, 100);
 	assert_string_equal(jit_name(map, 1), "anew");
 	assert_string_equal(jit_name(map, 8999), "");
@@ -143,6 +144,44 @@ static void many_jit_lines_come_in_any_order(void **state)
 	jit_map_refresh(map, ADDRESSES);
 	for (unsigned address = 0; address < ADDRESSES; address++)
 		assert_int_equal(strtol(jit_name(map, address), NULL, 10), latest[address]);
+}
+
+/* Every name that it gives is the right one, and each address that was asked for has its name. */
+static void a_jit_map_too_large_to_keep_names_what_is_sampled(void **state)
+{
+	enum { ADDRESSES = 20000, EVERY = 500, BUDGET = 400 };
+	g_autoptr(GRand) random = g_rand_new_with_seed(5);
+	g_autofree int *latest = g_new0(int, ADDRESSES);
+	int fd = memfd_create("map", 0), line = 0;
+	g_autoptr(JitMap) map = jit_map_new(file_of_descriptor(fd));
+
+	for (int round = 0; round < 5; round++) {
+		unsigned named = 0;
+
+		for (int i = 0; i < (round ? 300 : 2000); i++) {
+			unsigned start = g_rand_int(random) % (ADDRESSES - 40),
+				 size = g_rand_int(random) % 40;
+
+			dprintf(fd, "%x %x %d\n", start, size, ++line);
+			while (size--)
+				latest[start + size] = line;
+		}
+		jit_map_refresh(map, BUDGET);
+		for (unsigned address = 0; !round && address < ADDRESSES; address += EVERY)
+			assert_int_equal(jit_map_find(map, address), 0);
+		for (unsigned address = 0; round && address < ADDRESSES; address += EVERY) {
+			assert_int_equal(strtol(jit_name(map, address), NULL, 10), latest[address]);
+			for (unsigned near = address - MIN(address, 40); near < address + 40;
+			     near++) {
+				long name = strtol(jit_name(map, near), NULL, 10);
+
+				assert_true(!name || name == latest[near]);
+				named += name != 0;
+			}
+		}
+		assert_true(!round || named > 5 * ADDRESSES / EVERY);
+		assert_in_range(jit_map_functions(map), 1, BUDGET);
+	}
 }
 
 static void a_jit_map_that_is_written_anew_lends_no_old_name(void **state)
@@ -258,6 +297,7 @@ int main(void)
 		cmocka_unit_test(a_later_jit_line_wins),
 		cmocka_unit_test(a_jit_map_is_bounded),
 		cmocka_unit_test(many_jit_lines_come_in_any_order),
+		cmocka_unit_test(a_jit_map_too_large_to_keep_names_what_is_sampled),
 		cmocka_unit_test(a_jit_map_that_is_written_anew_lends_no_old_name),
 		cmocka_unit_test(a_jit_map_names_nothing_until_its_end_is_read),
 		cmocka_unit_test(kallsyms_names_the_kernel_and_its_modules),
