@@ -33,6 +33,7 @@ struct opened {
 	struct handle handle;
 	struct stat status;
 	long system_type;
+	bool on_root;
 };
 
 struct handle_request {
@@ -89,6 +90,7 @@ static bool open_for_reading(int path_fd, const struct open_request *request,
 {
 	struct opened *file = reply->bytes;
 	struct statfs system;
+	struct stat root;
 	char path[32];
 
 	if (path_fd < 0)
@@ -106,6 +108,7 @@ static bool open_for_reading(int path_fd, const struct open_request *request,
 	if (file->handle.fd < 0)
 		return false;
 	job_keep(file->handle.fd, file->handle.resource);
+	file->on_root = stat("/", &root) == 0 && root.st_dev == file->status.st_dev;
 	if (is_local(file->handle.fd, file->system_type))
 		reply->fd = file->handle.fd;
 	return true;
@@ -275,6 +278,11 @@ long file_system_type(const File *file)
 	return file->opened.system_type;
 }
 
+bool file_may_block_unmount(const File *file)
+{
+	return !file->opened.on_root;
+}
+
 bool file_is_lost(const File *file)
 {
 	return file->process != reader_process_number();
@@ -337,11 +345,12 @@ size_t file_read(File *file, uint64_t offset, void *buffer, size_t size)
 
 static size_t read_for_elf(void *file, uint64_t offset, void *buffer, size_t size)
 {
-	return file_read(file, offset, buffer, size);
+	return file_read(*(File **)file, offset, buffer, size);
 }
 
-TallyElf *file_as_elf(File *file)
+TallyElf *file_as_elf(File *const *file)
 {
-	return file ? tally_elf_from_reader(read_for_elf, file, file->opened.status.st_size, NULL)
-		    : NULL;
+	return *file ? tally_elf_from_reader(read_for_elf, (void *)file,
+					     (*file)->opened.status.st_size, NULL)
+		     : NULL;
 }

@@ -45,6 +45,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(File, file_unref)
 const struct stat *file_status(const File *file);
 /* The f_type of statfs(). */
 long file_system_type(const File *file);
+/* Whether it is outside the root file system, so that holding it open can block an unmount. */
+bool file_may_block_unmount(const File *file);
 /* Whether the reader process that held it has died, so that it must be opened again. */
 bool file_is_lost(const File *file);
 
@@ -58,5 +60,8 @@ size_t file_read(File *file, uint64_t offset, void *buffer, size_t size);
  */
 unsigned file_failures(const File *file);
 
-/* It borrows the file. NULL if that is NULL, or is not an ELF file. */
-TallyElf *file_as_elf(File *file);
+/*
+ * NULL if `*file` is NULL, or is not an ELF file. It reads through the pointer, so the caller may
+ * close the file between uses and open it again.
+ */
+TallyElf *file_as_elf(File *const *file);

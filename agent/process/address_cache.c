@@ -47,6 +47,11 @@ static void clear(AddressCache *cache)
 	cache->names_bytes = 1;
 }
 
+void address_cache_release(AddressCache *cache)
+{
+	indexes_release(cache->indexes);
+}
+
 void address_cache_trim(AddressCache *cache)
 {
 	if (indexes_trim(cache->indexes))

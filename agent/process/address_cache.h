@@ -26,7 +26,8 @@ struct address_info {
 
 AddressCache *address_cache_new(Binaries *binaries);
 void address_cache_free(AddressCache *cache);
-/* Lets go of unused files. */
+/* These two are indexes_release() and indexes_trim(). */
+void address_cache_release(AddressCache *cache);
 void address_cache_trim(AddressCache *cache);
 
 /* Borrowed until the next call. NULL if there is no file at that address, or it cannot be read. */

@@ -4,21 +4,20 @@
 #include <sys/auxv.h>
 #include <sys/sysmacros.h>
 
-/* More than the limit on mappings lets a capture refer to, unless the paths are very long. */
+/* About 50,000 files. Only those that some process maps come near it. */
 #define MAX_TABLE_BYTES (16 * MIB)
 #define MAX_UNMAPPED_BYTES MIB
 #define MAX_OPEN_BINARIES 320
 #define MAX_UNMAPPED_US (15 * G_USEC_PER_SEC)
-#define RETRY_US (G_USEC_PER_SEC / 4)
+#define RETRY_US (G_USEC_PER_SEC / 2)
 #define DELETED " (deleted)"
 
 struct Binaries {
 	GMutex lock;
 	GPtrArray *all;
 	GHashTable *current; /* those whose device, inode and path still mean them */
-	GQueue closable;     /* open and not pinned, the least recently used first */
+	GQueue open;	     /* the least recently used first */
 	GSList *closing;     /* files to let go of once the lock is released */
-	unsigned n_open;
 	size_t bytes, swept_bytes;
 	int64_t swept_us;
 	uint32_t serial;
@@ -72,10 +71,8 @@ static void close_binary(Binaries *binaries, Binary *binary)
 {
 	if (!binary->file)
 		return;
-	if (!binary->pins)
-		g_queue_unlink(&binaries->closable, &binary->open_link);
+	g_queue_unlink(&binaries->open, &binary->open_link);
 	binaries->closing = g_slist_prepend(binaries->closing, g_steal_pointer(&binary->file));
-	binaries->n_open--;
 }
 
 static void retire(Binaries *binaries, Binary *binary)
@@ -126,6 +123,19 @@ void binaries_trim(Binaries *binaries)
 	unlock(binaries);
 }
 
+void binaries_release(Binaries *binaries)
+{
+	lock(binaries);
+	for (GList *link = binaries->open.head, *next; link; link = next) {
+		Binary *binary = link->data;
+
+		next = link->next;
+		if (!binary_is_mapped(binary) && file_may_block_unmount(binary->file))
+			close_binary(binaries, binary);
+	}
+	unlock(binaries);
+}
+
 Binary *binary_ref(Binary *binary)
 {
 	if (binary)
@@ -160,10 +170,20 @@ static bool is_version(const struct file_version *version, const struct stat *st
 static void touch(Binaries *binaries, Binary *binary)
 {
 	binary->used_us = g_get_monotonic_time();
-	if (binary->file && !binary->pins) {
-		g_queue_unlink(&binaries->closable, &binary->open_link);
-		g_queue_push_tail_link(&binaries->closable, &binary->open_link);
+	if (binary->file) {
+		g_queue_unlink(&binaries->open, &binary->open_link);
+		g_queue_push_tail_link(&binaries->open, &binary->open_link);
 	}
+}
+
+static void make_room_to_open(Binaries *binaries)
+{
+	GList *link = binaries->open.length >= MAX_OPEN_BINARIES ? binaries->open.head : NULL;
+
+	while (link && ((Binary *)link->data)->pins)
+		link = link->next;
+	if (link)
+		close_binary(binaries, link->data);
 }
 
 /* Gives it a reference to `file`, unless it has been another file. */
@@ -174,8 +194,7 @@ static bool attach(Binaries *binaries, Binary *binary, File *file)
 	if (binary->overwritten || (binary->version.inode && !is_version(&binary->version, status)))
 		return false;
 	close_binary(binaries, binary);
-	if (binaries->n_open >= MAX_OPEN_BINARIES && binaries->closable.head)
-		close_binary(binaries, binaries->closable.head->data);
+	make_room_to_open(binaries);
 	if (!binary->version.inode)
 		binary->version =
 			(struct file_version){ status->st_dev, status->st_ino, status->st_size,
@@ -184,9 +203,7 @@ static bool attach(Binaries *binaries, Binary *binary, File *file)
 	binary->ambiguous = status->st_dev != binary->source.device &&
 			    file_system_type(file) == BTRFS_SUPER_MAGIC;
 	binary->file = file_ref(file);
-	binaries->n_open++;
-	if (!binary->pins)
-		g_queue_push_tail_link(&binaries->closable, &binary->open_link);
+	g_queue_push_tail_link(&binaries->open, &binary->open_link);
 	return true;
 }
 
@@ -378,16 +395,14 @@ File *binaries_open(Binaries *binaries, Binary *binary, struct mapped_at at)
 void binaries_pin(Binaries *binaries, Binary *binary)
 {
 	lock(binaries);
-	if (!binary->pins++ && binary->file)
-		g_queue_unlink(&binaries->closable, &binary->open_link);
+	binary->pins++;
 	unlock(binaries);
 }
 
 void binaries_unpin(Binaries *binaries, Binary *binary)
 {
 	lock(binaries);
-	if (!--binary->pins && binary->file)
-		g_queue_push_tail_link(&binaries->closable, &binary->open_link);
+	binary->pins--;
 	unlock(binaries);
 }
 
@@ -428,15 +443,15 @@ static struct elf_summary *summarize(TallyElf *elf)
 	return summary;
 }
 
-TallyElf *binary_read_elf(Binary *binary, File *file)
+TallyElf *binary_read_elf(Binary *binary, File *const *file)
 {
-	if (!file && !binary_is_vdso(binary))
+	if (!*file && !binary_is_vdso(binary))
 		return NULL;
-	unsigned failures = file_failures(file);
-	g_autoptr(TallyElf) elf = file ? file_as_elf(file) : read_vdso(&binary->source);
+	unsigned failures = file_failures(*file);
+	g_autoptr(TallyElf) elf = *file ? file_as_elf(file) : read_vdso(&binary->source);
 	g_autofree struct elf_summary *summary = elf && !binary->elf ? summarize(elf) : NULL;
 
-	if (file_failures(file) != failures) {
+	if (file_failures(*file) != failures) {
 		binary_postpone(binary);
 		return NULL;
 	}
@@ -452,7 +467,7 @@ const char *binaries_id(Binaries *binaries, Binary *binary, struct mapped_at at)
 	if (!binary->elf && !binary->is_not_elf) {
 		g_autoptr(File) file = binaries_open(binaries, binary, at);
 
-		tally_elf_free(binary_read_elf(binary, file));
+		tally_elf_free(binary_read_elf(binary, &file));
 	}
 	return binary->elf ? binary->elf->id : NULL;
 }

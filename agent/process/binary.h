@@ -56,12 +56,14 @@ void binaries_free(Binaries *binaries);
  * file. A record with no time stands for a line of /proc/PID/maps.
  */
 Binary *binaries_find(Binaries *binaries, const struct record *mapping, bool live);
-/* Forgets files that nothing has mapped for a while, so that they can be deleted or unmounted. */
+/* Closes the files that nothing maps and that could block an unmount. They stay known. */
+void binaries_release(Binaries *binaries);
+/* Forgets the files that nothing has mapped for a while. */
 void binaries_trim(Binaries *binaries);
 
 /* A reference to its file, which is opened again through `at` if it was closed; or NULL. */
 File *binaries_open(Binaries *binaries, Binary *binary, struct mapped_at at);
-/* A pinned binary stays in the table, and open, though nothing maps it. */
+/* A pinned binary stays in the table though nothing maps it, and is not closed to make room. */
 void binaries_pin(Binaries *binaries, Binary *binary);
 void binaries_unpin(Binaries *binaries, Binary *binary);
 /* Asks the file system whether its `file` is still what was mapped. False if it does not answer. */
@@ -75,7 +77,7 @@ void binary_unref(Binary *binary);
 /* Whether anything but the table refers to it. */
 bool binary_is_mapped(const Binary *binary);
 /* Parses its open file, or the vDSO, and sets its `elf`. NULL if it is not ELF, or was not read. */
-TallyElf *binary_read_elf(Binary *binary, File *file);
+TallyElf *binary_read_elf(Binary *binary, File *const *file);
 /* Notes that a call on its file was abandoned, so that it is left alone for a moment. */
 void binary_postpone(Binary *binary);
 

@@ -88,7 +88,7 @@ void cache_pool_return(CachePool *pool, AddressCache *cache)
 }
 
 /* False past the last. */
-static bool trim_one(CachePool *pool, guint index)
+static bool tidy_one(CachePool *pool, guint index, void (*tidy)(AddressCache *cache))
 {
 	int64_t now_us = g_get_monotonic_time();
 
@@ -105,14 +105,14 @@ static bool trim_one(CachePool *pool, guint index)
 	if (unused) {
 		address_cache_free(cache);
 	} else if (cache) {
-		address_cache_trim(cache);
+		tidy(cache);
 		cache_pool_return(pool, cache);
 	}
 	return entry;
 }
 
-void cache_pool_trim(CachePool *pool)
+void cache_pool_tidy(CachePool *pool, void (*tidy)(AddressCache *cache))
 {
-	for (guint i = 0; trim_one(pool, i); i++)
+	for (guint i = 0; tidy_one(pool, i, tidy); i++)
 		;
 }

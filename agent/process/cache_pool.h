@@ -15,5 +15,5 @@ void cache_pool_free(CachePool *pool);
 
 AddressCache *cache_pool_borrow(CachePool *pool);
 void cache_pool_return(CachePool *pool, AddressCache *cache);
-/* Trims the caches that are not on loan, and frees unused spares. */
-void cache_pool_trim(CachePool *pool);
+/* Calls `tidy` for each cache that is not on loan, and frees unused spares. */
+void cache_pool_tidy(CachePool *pool, void (*tidy)(AddressCache *cache));

@@ -69,7 +69,8 @@ bool indexes_trim(Indexes *indexes)
 
 	for (GList *link = indexes->loaded.head, *next; link; link = next) {
 		struct index *index = link->data;
-		g_autoptr(File) found = index->awaits_debug_file ? seek_debug_file(index) : NULL;
+		g_autoptr(File) found =
+			index->awaits_debug_file && index->file ? seek_debug_file(index) : NULL;
 
 		next = link->next;
 		names_improved |= found != NULL;
@@ -80,6 +81,21 @@ bool indexes_trim(Indexes *indexes)
 			unload(indexes, index);
 	}
 	return names_improved;
+}
+
+void indexes_release(Indexes *indexes)
+{
+	for (GList *link = indexes->loaded.head, *next; link; link = next) {
+		struct index *index = link->data;
+
+		next = link->next;
+		if (binary_is_mapped(index->binary))
+			continue;
+		if (index->debug_file && file_may_block_unmount(index->debug_file))
+			unload(indexes, index);
+		else if (index->file && file_may_block_unmount(index->file))
+			g_clear_pointer(&index->file, file_unref);
+	}
 }
 
 static void open_debug_file(struct index *index, uint32_t pid)
@@ -96,7 +112,7 @@ static void open_debug_file(struct index *index, uint32_t pid)
 			index->debug_access = sampled;
 	}
 	index->debug_file = seek_debug_file(index);
-	index->debug = file_as_elf(index->debug_file);
+	index->debug = file_as_elf(&index->debug_file);
 }
 
 bool indexes_confirm_reads(Indexes *indexes, struct index *index)
@@ -123,24 +139,30 @@ static void add(Indexes *indexes, struct index *index)
 	g_hash_table_insert(indexes->by_binary, index->binary, index);
 }
 
+static bool open_file(Indexes *indexes, struct index *index, struct mapped_at at)
+{
+	index->file = binaries_open(indexes->binaries, index->binary, at);
+	index->failures = file_failures(index->file);
+	return index->file;
+}
+
 static struct index *load(Indexes *indexes, const struct mapping *mapping, uint32_t pid)
 {
 	Binary *binary = mapping->binary;
-	g_autoptr(File) file =
-		binaries_open(indexes->binaries, binary, mapping_at_pid(mapping, pid));
-	unsigned failures = file_failures(file);
-	TallyElf *elf = binary_read_elf(binary, file);
-
-	if (!elf)
-		return NULL;
 	struct index *index = g_new(struct index, 1);
 
-	*index = (struct index){ .elf = elf,
-				 .binary = binary,
-				 .file = file_ref(file),
-				 .failures = failures,
+	*index = (struct index){ .binary = binary,
 				 .used_us = g_get_monotonic_time(),
 				 .link.data = index };
+	open_file(indexes, index, mapping_at_pid(mapping, pid));
+
+	TallyElf *elf = index->elf = binary_read_elf(binary, &index->file);
+
+	if (!elf) {
+		file_unref(index->file);
+		g_free(index);
+		return NULL;
+	}
 	binaries_pin(indexes->binaries, binary);
 	open_debug_file(index, pid);
 	index->go = tally_go_table_new(elf);
@@ -182,6 +204,9 @@ struct index *indexes_get(Indexes *indexes, const struct mapping *mapping, uint3
 	if (!index)
 		return binary->was_evicted ? reload(indexes, mapping, pid)
 					   : load(indexes, mapping, pid);
+	if (!index->file && !binary_is_vdso(binary) &&
+	    !open_file(indexes, index, mapping_at_pid(mapping, pid)))
+		return NULL;
 	g_queue_unlink(&indexes->loaded, &index->link);
 	g_queue_push_tail_link(&indexes->loaded, &index->link);
 	return index;

@@ -17,7 +17,8 @@ struct index {
 
 	/* The table's own. */
 	Binary *binary;
-	File *file, *debug_file;
+	File *file; /* NULL for the vDSO, and while it is released */
+	File *debug_file;
 	TallyElf *debug;
 	TallyGoTable *go;
 	unsigned failures;	    /* of its files, before they were first read */
@@ -30,6 +31,8 @@ struct index {
 
 Indexes *indexes_new(Binaries *binaries);
 void indexes_free(Indexes *indexes);
+/* Closes the files that nothing maps and that could block an unmount. */
+void indexes_release(Indexes *indexes);
 /* Drops unused indexes. True if a debug file has come within reach, so that names can improve. */
 bool indexes_trim(Indexes *indexes);
 

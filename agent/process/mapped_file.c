@@ -74,7 +74,7 @@ static enum read_result open_by(enum route route, const struct mapped_file *want
 
 static enum read_result check_recorded_id(File *file, const char *recorded_id)
 {
-	g_autoptr(TallyElf) elf = file_as_elf(file);
+	g_autoptr(TallyElf) elf = file_as_elf(&file);
 	const char *id = elf ? tally_elf_id(elf) : "x";
 	size_t length = strlen(id);
 

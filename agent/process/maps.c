@@ -1,10 +1,13 @@
 #include "agent/process/maps.h"
 
 #define PIECE_BYTES (32 * KIB) /* more than any line */
+#define MOST_ADDED 2
 
 struct Maps {
 	unsigned references, count;
-	struct mapping at[]; /* sorted, and none overlaps another */
+	unsigned capacity;
+	struct mapping *at; /* sorted, and none overlaps another; within `room` */
+	struct mapping room[];
 };
 
 bool mapping_is_generated(const struct mapping *mapping)
@@ -56,23 +59,26 @@ const struct mapping *maps_find(const Maps *maps, uint64_t address)
 									       : NULL;
 }
 
-/* One that nobody else has, with room for a mapping that splits another. */
+/*
+ * One that nobody else has, with room at each end for a mapping that splits another. The kernel
+ * hands out addresses downward and /proc lists them upward, so both ends must be cheap to add to.
+ */
 static Maps *make_own(Maps *maps, size_t *total)
 {
-	size_t size = sizeof(*maps) + (maps ? maps->count : 0) * sizeof(*maps->at);
-	Maps *own = g_realloc(maps && maps->references == 1 ? g_steal_pointer(&maps) : NULL,
-			      size + 2 * sizeof(*own->at));
+	unsigned count = maps ? maps->count : 0, spare = MOST_ADDED + count / 16;
 
-	if (maps) {
-		memcpy(own, maps, size);
-		for (unsigned i = 0; i < own->count; i++)
-			binary_ref(own->at[i].binary);
-		*total += own->count;
-		maps->references--;
-	} else if (size == sizeof(*own)) {
-		own->count = 0;
+	if (maps && maps->references == 1 && maps->at - maps->room >= MOST_ADDED &&
+	    maps->room + maps->capacity - (maps->at + count) >= MOST_ADDED)
+		return maps;
+	Maps *own = g_malloc(sizeof(*own) + (count + 2 * spare) * sizeof(*own->at));
+
+	*own = (Maps){ 1, count, count + 2 * spare, own->room + spare };
+	for (unsigned i = 0; i < count; i++) {
+		own->at[i] = maps->at[i];
+		binary_ref(own->at[i].binary);
 	}
-	own->references = 1;
+	*total += count;
+	maps_unref(maps, total);
 	return own;
 }
 
@@ -120,7 +126,14 @@ void maps_add(Maps **slot, struct mapping mapping, size_t *total)
 		parts[count++] = part_of(&maps->at[last - 1], mapping.end, maps->at[last - 1].end);
 	for (unsigned i = first; i < last; i++)
 		binary_unref(maps->at[i].binary);
-	memmove(maps->at + first + count, maps->at + last, (maps->count - last) * sizeof(*parts));
+	if (first < maps->count - last) {
+		struct mapping *moved = maps->at + (last - first) - count;
+
+		maps->at = memmove(moved, maps->at, first * sizeof(*parts));
+	} else {
+		memmove(maps->at + first + count, maps->at + last,
+			(maps->count - last) * sizeof(*parts));
+	}
 	memcpy(maps->at + first, parts, count * sizeof(*parts));
 	maps->count = maps->count + count - (last - first);
 	*total = *total + count - (last - first);

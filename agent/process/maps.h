@@ -3,7 +3,8 @@
 
 #include "agent/process/binary.h"
 
-#define MAX_PROCESS_MAPPINGS 8192
+/* Twice the kernel's default vm.max_map_count, which counts mappings of data too. */
+#define MAX_PROCESS_MAPPINGS 131072
 
 struct mapping {
 	uint64_t start, end, file_offset;

@@ -2,12 +2,12 @@
 
 /* Past these the least recently seen process is forgotten, and read again if it is sampled. */
 #define MAX_PROCESSES 4096
-#define MAX_MAPPINGS 40960
+#define MAX_MAPPINGS (MAX_PROCESS_MAPPINGS + 32768)
 /* Records from a file cannot be read again, and reading one is no guest on a busy host. */
 #define RECORDED_LIMIT_FACTOR 64
 
 /* A task is still sampled after its exit record, while its memory is torn down. */
-#define AFTER_EXIT_NS NS_PER_S
+#define AFTER_EXIT_NS (200 * NS_PER_MS)
 /* A capture of a cgroup or of some CPUs does not see every exit. */
 #define MAX_UNSEEN_NS (300 * NS_PER_S)
 #define REREAD_MAPS_NS NS_PER_S
@@ -19,6 +19,7 @@ struct Processes {
 	GQueue running, exited; /* the least recently seen first */
 	struct jit_budget jit_budget;
 	size_t n_mappings;
+	bool dropped_code;
 	unsigned generation;
 	uint64_t now_ns;
 };
@@ -46,6 +47,7 @@ static void forget_code(Processes *processes, struct process *process)
 	maps_unref(g_steal_pointer(&process->maps), &processes->n_mappings);
 	g_clear_pointer(&process->jit, jit_free);
 	process->maps_timed_out = false;
+	processes->dropped_code = true;
 }
 
 static void forget(Processes *processes, struct process *process)
@@ -89,14 +91,20 @@ static void make_room(Processes *processes, uint64_t time_ns)
 		forget(processes, (processes->exited.head ?: processes->running.head)->data);
 }
 
+bool processes_forget_exited(Processes *processes, uint64_t time_ns)
+{
+	make_room(processes, MAX(time_ns, processes->now_ns));
+
+	bool dropped = processes->dropped_code;
+
+	processes->dropped_code = false;
+	return dropped;
+}
+
 void processes_trim(Processes *processes)
 {
 	if (!processes->early)
 		return;
-	uint64_t now_ns = g_get_monotonic_time() * NS_PER_US;
-
-	/* On a quiet host no record comes to say that time has passed. */
-	forget_unseen(processes, &processes->exited, now_ns - MIN(now_ns, 10 * AFTER_EXIT_NS));
 	forget_unseen(processes, &processes->running, ago(processes, MAX_UNSEEN_NS));
 	early_records_trim(processes->early, ago(processes, NS_PER_S));
 }

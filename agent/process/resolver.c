@@ -18,6 +18,7 @@ struct Resolver {
 	EarlyRecords *early; /* NULL for records from a file */
 	Processes *processes;
 	KernelStack *kernel_stack;
+	unsigned release_rounds;
 	struct code_point walked[TALLY_MAX_STACK_DEPTH];
 	struct frames frames;
 	uint32_t locations[TALLY_MAX_STACK_DEPTH];
@@ -141,9 +142,21 @@ uint32_t resolver_stack(Resolver *resolver, const struct record *sample, TallyBu
 	return tally_builder_add_stack(builder, resolver->locations, depth);
 }
 
+void resolver_release_files(Resolver *resolver, uint64_t time_ns)
+{
+	/* Another capture may have been using the cache, or the file, so it takes two rounds. */
+	if (processes_forget_exited(resolver->processes, time_ns))
+		resolver->release_rounds = 2;
+	if (!resolver->release_rounds)
+		return;
+	resolver->release_rounds--;
+	cache_pool_tidy(shared.caches, address_cache_release);
+	binaries_release(shared.binaries);
+}
+
 void resolver_trim(Resolver *resolver)
 {
 	processes_trim(resolver->processes);
-	cache_pool_trim(shared.caches);
+	cache_pool_tidy(shared.caches, address_cache_trim);
 	binaries_trim(shared.binaries);
 }

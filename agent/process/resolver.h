@@ -46,5 +46,7 @@ const char *resolver_build_id(Resolver *resolver, const struct record *sample, u
 /* Adds the sample's stack to `builder`, and returns its node. */
 uint32_t resolver_stack(Resolver *resolver, const struct record *sample, TallyBuilder *builder,
 			Tally__Ending *ending);
-/* Between windows: lets go of exited processes and unused files. */
+/* Every record up to `time_ns` has come. Closes the files of exited processes, for an unmount. */
+void resolver_release_files(Resolver *resolver, uint64_t time_ns);
+/* Between windows: forgets unused processes and files. */
 void resolver_trim(Resolver *resolver);

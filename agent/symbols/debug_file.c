@@ -33,7 +33,7 @@ static bool has_checksum(const TallyElf *candidate, uint32_t expected)
 
 static bool belongs(File *file, const struct wanted *wanted)
 {
-	g_autoptr(TallyElf) candidate = file_as_elf(file);
+	g_autoptr(TallyElf) candidate = file_as_elf(&file);
 
 	/* A link may give the stripped file's own name, to be found in another folder. */
 	if (!candidate || !tally_elf_section_named(candidate, ".symtab"))
