@@ -7,7 +7,7 @@
 
 #include "agent/capture/rings.h"
 #include "agent/labels/lookahead.h"
-#include "agent/process/resolver.h"
+#include "agent/stacks/resolver.h"
 
 typedef struct Sideband Sideband;
 

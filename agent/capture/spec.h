@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "agent/labels/labeller.h"
-#include "agent/process/resolver.h"
+#include "agent/stacks/resolver.h"
 
 enum target_kind {
 	TARGET_HOST,

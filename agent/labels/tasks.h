@@ -7,7 +7,7 @@
 
 #include "agent/cgroup/layout.h"
 #include "agent/labels/lookahead.h"
-#include "agent/process/resolver.h"
+#include "agent/stacks/resolver.h"
 
 typedef struct Tasks Tasks;
 

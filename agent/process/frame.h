@@ -1,4 +1,4 @@
-/* A sample's stack between its two stages: acquired (acquire.h), but not yet named (naming.h). */
+/* A sample's stack between its two stages: acquired from a sample, but not yet named. */
 #pragma once
 
 #include "agent/process/maps.h"

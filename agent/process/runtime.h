@@ -1,7 +1,7 @@
 /*
  * Where a language runtime's frames join a stack. After the native walk, each runtime may replace
  * native frames with its own, or put its own between them. It names them later, once a window.
- * To add a runtime, add its ID here and its row in runtime.c.
+ * To add a runtime, add its ID here and its row in agent/stacks/runtimes.c.
  */
 #pragma once
 
@@ -18,5 +18,3 @@ struct runtime {
 	bool (*describe)(const struct process *process, const struct frame *frame,
 			 struct tally_function *function, char name[TALLY_MAX_STRING_BYTES]);
 };
-
-extern const struct runtime runtimes[RUNTIMES];

@@ -1,7 +1,7 @@
 /* Records made by hand, and what a resolver makes of them. */
 #pragma once
 
-#include "agent/process/resolver.h"
+#include "agent/stacks/resolver.h"
 
 typedef struct Resolved {
 	Tally__Ending ending;

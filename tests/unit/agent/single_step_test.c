@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/process/resolver.h"
+#include "agent/stacks/resolver.h"
 #include "agent/unwind/x86.h"
 #include "tests/support/unit.h"
 #include "tests/unit/agent/resolved.h"

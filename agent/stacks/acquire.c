@@ -1,6 +1,6 @@
-#include "agent/process/acquire.h"
+#include "agent/stacks/acquire.h"
 
-#include "agent/process/runtime.h"
+#include "agent/stacks/runtimes.h"
 #include "agent/unwind/walk.h"
 
 /*
@@ -20,10 +20,9 @@ static const char *const starters[] = {
 	NULL,
 };
 
-/* The walk asks about each frame in turn, so its mappings are kept to save a second search. */
 struct native_walk {
 	struct stack_sources *sources;
-	const struct mapping *last;
+	const struct mapping *last; /* the next frame is most often in the same one */
 };
 
 static struct code_location locate(struct native_walk *walk, struct code_point point)
@@ -145,5 +144,5 @@ void acquire_frames(struct stack_sources *sources, const struct record *sample,
 	processes_expect_code(sources->processes, sources->process, sample, pc);
 	frames->ending = add_native_frames(sources, sample, pc, frames);
 	for (size_t i = 0; i < RUNTIMES; i++)
-		runtimes[i].add_frames(sources->processes, sources->process, sample, frames);
+		runtimes[i]->add_frames(sources->processes, sources->process, sample, frames);
 }

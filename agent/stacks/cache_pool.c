@@ -1,4 +1,4 @@
-#include "agent/process/cache_pool.h"
+#include "agent/stacks/cache_pool.h"
 
 /* Far longer than a sample takes, and than indexing all but the largest files. */
 #define SLOW_LOAN_US (G_USEC_PER_SEC / 10)

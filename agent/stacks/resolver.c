@@ -1,7 +1,7 @@
-#include "agent/process/resolver.h"
+#include "agent/stacks/resolver.h"
 
-#include "agent/process/cache_pool.h"
-#include "agent/process/naming.h"
+#include "agent/stacks/cache_pool.h"
+#include "agent/stacks/naming.h"
 #include "agent/unwind/walk.h"
 
 /* What all resolvers share, for as long as there is one. */

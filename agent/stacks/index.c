@@ -1,4 +1,4 @@
-#include "agent/process/index.h"
+#include "agent/stacks/index.h"
 
 #include "agent/process/cpu_limit.h"
 #include "agent/symbols/debug_file.h"

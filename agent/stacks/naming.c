@@ -1,6 +1,6 @@
-#include "agent/process/naming.h"
+#include "agent/stacks/naming.h"
 
-#include "agent/process/runtime.h"
+#include "agent/stacks/runtimes.h"
 
 /* The top two bits of a location's key keep the kinds apart. Both are clear for native code. */
 #define KERNEL_KEY (1ULL << 63)
@@ -62,7 +62,7 @@ static uint32_t add_of_runtime(const struct stack_sources *sources, const struct
 	struct tally_function function;
 	char name[TALLY_MAX_STRING_BYTES];
 
-	if (!runtimes[frame->runtime].describe(sources->process, frame, &function, name))
+	if (!runtimes[frame->runtime]->describe(sources->process, frame, &function, name))
 		return add_unnamed(frame->mapping, builder);
 	return tally_builder_add_location(builder, key, &function, 0);
 }

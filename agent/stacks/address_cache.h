@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "agent/process/index.h"
+#include "agent/stacks/index.h"
 
 typedef struct AddressCache AddressCache;
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "agent/process/address_cache.h"
+#include "agent/stacks/address_cache.h"
 
 typedef struct CachePool CachePool;
 

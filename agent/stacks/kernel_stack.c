@@ -1,4 +1,4 @@
-#include "agent/process/kernel_stack.h"
+#include "agent/stacks/kernel_stack.h"
 
 #include "agent/unwind/walk.h"
 

@@ -1,7 +1,7 @@
 /* The second stage of a stack: turns frames into a batch's locations, each once a window. */
 #pragma once
 
-#include "agent/process/acquire.h"
+#include "agent/stacks/acquire.h"
 
 /* Fills `locations`, innermost first, and returns how many there are: at most one for each frame.
  */

@@ -1,9 +1,9 @@
 /* The first stage of a stack: finds a sample's frames, kernel, native and runtimes', in order. */
 #pragma once
 
-#include "agent/process/address_cache.h"
-#include "agent/process/kernel_stack.h"
 #include "agent/process/process.h"
+#include "agent/stacks/address_cache.h"
+#include "agent/stacks/kernel_stack.h"
 
 /* What both stages work with, for one sample. */
 struct stack_sources {

@@ -1,8 +1,8 @@
-#include "agent/process/runtime.h"
+#include "agent/runtimes/jit/frames.h"
 
 /* A frame in generated code is the function on the latest line of the JIT map that covers it. */
-static void add_jit_frames(Processes *processes, struct process *process,
-			   const struct record *sample, struct frames *frames)
+static void add_frames(Processes *processes, struct process *process, const struct record *sample,
+		       struct frames *frames)
 {
 	JitMap *map = NULL;
 
@@ -20,13 +20,11 @@ static void add_jit_frames(Processes *processes, struct process *process,
 	}
 }
 
-static bool describe_jit_frame(const struct process *process, const struct frame *frame,
-			       struct tally_function *function, char name[TALLY_MAX_STRING_BYTES])
+static bool describe(const struct process *process, const struct frame *frame,
+		     struct tally_function *function, char name[TALLY_MAX_STRING_BYTES])
 {
 	*function = (struct tally_function){ TALLY_FILE(JIT), "", "[jit]", 0, name };
 	return jit_map_read_name(jit_last_map(process->jit), frame->id, frame->address, name);
 }
 
-const struct runtime runtimes[RUNTIMES] = {
-	[RUNTIME_JIT_MAP] = { add_jit_frames, describe_jit_frame },
-};
+const struct runtime jit_runtime = { add_frames, describe };

@@ -1,4 +1,4 @@
-#include "agent/process/address_cache.h"
+#include "agent/stacks/address_cache.h"
 
 #define SET_BITS 13
 #define WAYS 4
