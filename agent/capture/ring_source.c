@@ -132,7 +132,7 @@ static bool handle(RingSource *rings, const struct item *item, struct window_end
 		perf_source_shed(rings->perf, item->event, &item->record);
 	else if (cut)
 		end_window(rings, cut, end);
-	else if (rings->parts.resolver)
+	if ((cut || item->kind == ITEM_TIME) && rings->parts.resolver)
 		resolver_release_files(rings->parts.resolver, item->record.time_ns);
 	return cut;
 }
