@@ -298,7 +298,7 @@ static bool write_profile(Report *report, GError **error)
 			g_ptr_array_add(events, report->events->pdata[i]);
 	if (!merge(report, events, profiles, error))
 		return false;
-	report->render.audit_result = audit;
+	report->render.audit = audit;
 	report->render.max_rows = report->settings->rows;
 
 	const TallyProfile *const *merged = (const TallyProfile *const *)profiles->pdata;

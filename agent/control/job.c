@@ -408,7 +408,7 @@ GBytes *job_render(Job *job, const struct tally_format *format, enum tally_value
 		.event = job->event,
 		.value = value,
 		.unit = audit->n_events ? audit->events[0].weight_unit : NULL,
-		.audit_result = audit,
+		.audit = audit,
 		.from_ns = job->started_unix_ns,
 		.to_ns = job->ended_unix_ns,
 	};

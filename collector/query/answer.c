@@ -1,23 +1,79 @@
 #include "collector/query/answer.h"
 
-bool answer_begin(Answer *answer, Selection *selection, GError **error)
+#include "collector/query/levels.h"
+#include "collector/query/matching.h"
+#include "collector/query/text_set.h"
+
+bool answer_begin_listing(Answer *answer, Selection *selection, GError **error)
 {
 	answer->selection = selection;
 	answer->event = selection->query.event;
-	answer->unit = answer->event ? tally_event_unit(answer->event) : NULL;
 	answer->sources = source_list_read(selection, error);
-	return answer->sources;
+	if (!answer->sources)
+		return false;
+	answer->filtered = source_list_is_narrowed(answer->sources);
+	if (answer->event)
+		measure_of_event(&answer->measure, answer->sources, answer->event, NULL);
+	return true;
+}
+
+bool answer_begin(Answer *answer, Selection *selection, GError **error)
+{
+	return answer_begin_listing(answer, selection, error) &&
+	       (!answer->event ||
+		measure_of_event(&answer->measure, answer->sources, answer->event, error));
+}
+
+/* The events that have samples in the range. */
+static GStrv sampled_events(const SourceList *sources)
+{
+	g_autoptr(GHashTable) events = text_set_new();
+
+	for (size_t i = 0; i < sources->items->len; i++) {
+		const struct source_info *source = sources->items->pdata[i];
+
+		for (size_t r = 0; r < source_info_n_readings(source); r++)
+			if (source_info_reading(source, r)->facts.sum[SUM_KEPT])
+				text_set_add(events, source_info_reading(source, r)->event);
+	}
+	return text_set_sorted(events, SIZE_MAX);
+}
+
+/* Lets the audit judge stacks by the samples that the selector accepts, not by their whole hosts.
+ */
+static bool read_matching_facts(Answer *answer, GError **error)
+{
+	g_auto(GStrv) events = sampled_events(answer->sources);
+
+	for (char **event = events; *event; event++) {
+		u128 n_samples;
+
+		if (!matching_count_samples(answer->sources, *event, &n_samples, error) ||
+		    !matching_read_facts(answer->sources, *event, n_samples, error))
+			return false;
+	}
+	return true;
+}
+
+static bool run_audit(Answer *answer, GError **error)
+{
+	g_autoptr(TallyAudit) audit = tally_audit_new();
+
+	if (answer->filtered && !answer->has_matching && !read_matching_facts(answer, error))
+		return false;
+	for (size_t i = 0; i < answer->hosts->items->len; i++)
+		answer->n_hosts += host_add_to_audit(host_list_at(answer->hosts, i), audit);
+	tally_audit_set_imports_left_out(audit, answer->sources->n_imports_left_out);
+	tally_audit_set_expired(audit, answer->selection->query.expired_before_ns);
+	answer->audit = tally_audit_evaluate(audit);
+	return true;
 }
 
 bool answer_finish(Answer *answer, bool empty, GError **error)
 {
 	answer->hosts = host_list_new(answer->sources, error);
-	if (!answer->hosts)
+	if (!answer->hosts || !run_audit(answer, error))
 		return false;
-	answer->filtered = tally_selector_filters_samples(answer->selection->match);
-	answer->audit = tally_audit_new();
-	for (size_t i = 0; i < answer->hosts->items->len; i++)
-		answer->n_hosts += host_add_to_audit(host_list_at(answer->hosts, i), answer->audit);
 	if (empty)
 		answer->available = available_captures(answer->selection, error);
 	return !empty || answer->available;
@@ -31,22 +87,49 @@ bool answer_query(Answer *answer, Selection *selection, GError **error)
 
 void answer_clear(Answer *answer)
 {
-	g_clear_pointer(&answer->audit, tally_audit_free);
+	g_clear_pointer(&answer->audit, tally_audit_result_free);
 	g_clear_pointer(&answer->available, g_array_unref);
 	g_clear_pointer(&answer->hosts, host_list_free);
 	g_clear_pointer(&answer->sources, source_list_free);
 }
 
+struct unfiltered {
+	const Answer *answer;
+	enum tally_value value;
+	Snapshots snapshots;
+	u128 total;
+};
+
+static bool add_to_unfiltered(void *context, const struct store_facts *row, GError **error)
+{
+	struct unfiltered *sum = context;
+	const u128 *facts = row->facts.sum;
+	u128 value = sum->value == VALUE_SAMPLES ? facts[SUM_KEPT] + facts[SUM_LOST]
+						 : facts[SUM_KEPT_WEIGHT] + facts[SUM_LOST_WEIGHT];
+
+	if (!row->primary || !measure_equal(row->measure, sum->answer->measure))
+		return true;
+	if (measure_is_level(row->measure))
+		value = snapshots_divide(&sum->snapshots, row->source->id, row->event, WHOLE_RANGE,
+					 value);
+	sum->total += value;
+	return true;
+}
+
 bool answer_unfiltered_total(const Answer *answer, enum tally_value value, u128 total, u128 *whole,
 			     GError **error)
 {
-	Selection selection = *answer->selection;
+	struct unfiltered sum = { answer, value, snapshots_new() };
+	struct store_query query = answer->selection->query;
+	Store *store = answer->selection->context->store;
+	bool is_level = measure_is_level(answer->measure), done;
 
-	selection.query.event = answer->event;
-	*whole = 0;
-	if (selection.match &&
-	    !selection_unfiltered_total(&selection, value == VALUE_SAMPLES, whole, error))
-		return false;
-	*whole = MAX(*whole, total);
-	return true;
+	query.event = answer->event;
+	query.match = NULL;
+	done = !answer->selection->match ||
+	       ((!is_level || snapshots_read(&sum.snapshots, store, &query, error)) &&
+		store_facts(store, &query, add_to_unfiltered, &sum, error));
+	snapshots_clear(&sum.snapshots);
+	*whole = MAX(is_level ? level_round(sum.total) : sum.total, total);
+	return done;
 }

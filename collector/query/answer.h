@@ -8,23 +8,27 @@
 
 #include "collector/query/available.h"
 #include "collector/query/host_list.h"
+#include "collector/query/measure.h"
 #include "tally/profile/profile.h"
 
 typedef struct Answer {
 	const Selection *selection;
-	const char *event; /* NULL if several were selected */
-	const char *unit;  /* of that event */
-	TallyAudit *audit;
+	const char *event;	      /* NULL if several were selected */
+	struct store_measure measure; /* of that event. Its unit is NULL where unknown */
+	TallyAuditResult *audit;
 	size_t n_hosts;	   /* that the audit covers */
 	bool filtered;	   /* the selector picks among those hosts' samples */
 	GArray *available; /* struct available_capture; NULL unless the answer is empty */
 
 	SourceList *sources;
 	HostList *hosts;
+	bool has_matching; /* the caller has read the matching facts of `event` */
 } Answer;
 
-/* Reads the selection's sources and their facts. */
+/* Reads the selection's sources and their facts. Fails if they give its event several units. */
 bool answer_begin(Answer *answer, Selection *selection, GError **error);
+/* The same for a query that adds no values, and so can leave the unit unknown instead. */
+bool answer_begin_listing(Answer *answer, Selection *selection, GError **error);
 /* Groups the sources into hosts and audits them. An `empty` answer also lists what has data. */
 bool answer_finish(Answer *answer, bool empty, GError **error);
 /* Both steps, for a query that has no figures of its own. */
@@ -33,6 +37,6 @@ bool answer_query(Answer *answer, Selection *selection, GError **error);
 void answer_clear(Answer *answer);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Answer, answer_clear)
 
-/* What `total` would be with no selector. */
+/* What `total` would be with no selector, counting only values in the same unit. */
 bool answer_unfiltered_total(const Answer *answer, enum tally_value value, u128 total, u128 *whole,
 			     GError **error);

@@ -6,7 +6,7 @@
 
 struct capture {
 	char *name;
-	GHashTable *events, *sampled_events, *agents;
+	GHashTable *events, *sampled_events, *hosts;
 	int64_t from_ns, to_ns;
 };
 
@@ -16,7 +16,7 @@ static void capture_free(void *data)
 
 	g_hash_table_unref(capture->events);
 	g_hash_table_unref(capture->sampled_events);
-	g_hash_table_unref(capture->agents);
+	g_hash_table_unref(capture->hosts);
 	g_free(capture->name);
 	g_free(capture);
 }
@@ -24,6 +24,7 @@ static void capture_free(void *data)
 static bool add_span(void *captures, const struct store_span *span, GError **error)
 {
 	struct capture *capture = g_hash_table_lookup(captures, span->source->capture);
+	g_autofree char *host = g_strconcat(span->source->agent, span->source->host, NULL);
 
 	if (!capture) {
 		capture = g_new(struct capture, 1);
@@ -33,7 +34,7 @@ static bool add_span(void *captures, const struct store_span *span, GError **err
 	}
 	text_set_add_all(capture->events, span->events);
 	text_set_add_all(capture->sampled_events, span->sampled_events);
-	text_set_add(capture->agents, span->source->agent);
+	text_set_add(capture->hosts, host);
 	capture->from_ns = MIN(capture->from_ns, span->first_start_ns);
 	capture->to_ns =
 		MAX(capture->to_ns, MAX(span->last_end_ns, span->first_start_ns + NS_PER_MS));
@@ -67,6 +68,7 @@ GArray *available_captures(const Selection *selection, GError **error)
 	query.captures = NULL;
 	query.event = NULL;
 	query.match = NULL;
+	query.without_imports = query.only_imports = false;
 	if (!store_spans(selection->context->store, &query, add_span, captures, error))
 		return NULL;
 	available = g_array_new(false, false, sizeof(struct available_capture));
@@ -78,7 +80,7 @@ GArray *available_captures(const Selection *selection, GError **error)
 			.name = g_strdup(capture->name),
 			.events = text_set_sorted(capture->events, SIZE_MAX),
 			.sampled_events = text_set_sorted(capture->sampled_events, SIZE_MAX),
-			.n_hosts = g_hash_table_size(capture->agents),
+			.n_hosts = g_hash_table_size(capture->hosts),
 			.from_ns = capture->from_ns,
 			.to_ns = capture->to_ns,
 		};

@@ -1,7 +1,8 @@
 #include "collector/query/clusters.h"
 
 #include "collector/query/buckets.h"
-#include "tally/profile/costs.h"
+#include "collector/query/function_costs.h"
+#include "collector/query/levels.h"
 
 /* Long buckets keep neighbours nearly independent. Both sides' fit in TALLY_MAX_CLUSTERS. */
 #define TIME_CLUSTERS 20
@@ -10,70 +11,33 @@
 struct pass {
 	const struct cluster_query *query;
 	enum tally_side side;
-	GHashTable *ranks; /* of agents, when splitting by host */
+	GHashTable *ranks; /* of machines, when splitting by host */
 	GHashTable *seen;  /* those that have samples */
 	const struct buckets *buckets;
 	size_t first_cluster;
 
 	struct tally_cost *costs[TALLY_MAX_CLUSTERS]; /* for each function; or NULL */
 	u128 totals[TALLY_MAX_CLUSTERS];
-
-	TallyTree *tree;
-	GArray *names;
-	GArray *links;
-	uint64_t *last_row; /* for each chosen function, the last that counted toward it */
-	uint64_t n_rows;
+	FunctionCosts *functions;
 };
 
-/* A node of the tree, with all that a walk to the root needs in one place. */
-struct link {
-	uint32_t parent;
-	uint32_t chosen; /* plus one */
-};
-
-static void extend_links(struct pass *pass)
+/* False for a source that arrived after the list was read. */
+static bool find_rank(const struct pass *pass, const char *source_id, void **rank)
 {
-	const struct cluster_query *chosen = pass->query;
-	size_t n_nodes, known = pass->links->len;
-	const struct tally_tree_node *nodes = tally_tree_nodes(pass->tree, &n_nodes);
-	struct link *links = (struct link *)g_array_set_size(pass->links, n_nodes)->data;
+	const struct source_info *source = source_list_find(
+		pass->query->answers[pass->side].sources, g_ascii_strtoull(source_id, NULL, 16));
 
-	symbolizer_name_functions(chosen->symbolizer, pass->tree, pass->names);
-	for (size_t node = MAX(known, 1); node < n_nodes; node++) {
-		uint32_t name = g_array_index(pass->names, uint32_t, nodes[node].function);
-		uint32_t parent = nodes[node].parent;
-
-		links[node].parent = links[parent].chosen ? parent : links[parent].parent;
-		links[node].chosen = name < chosen->n_names ? chosen->index_of_name[name] : 0;
-	}
-}
-
-static void add_row(struct pass *pass, struct tally_cost *costs, uint32_t node, u128 value)
-{
-	const struct link *links = (const struct link *)pass->links->data;
-
-	pass->n_rows++;
-	if (links[node].chosen)
-		costs[links[node].chosen - 1].self += value;
-	for (; node; node = links[node].parent) {
-		uint32_t chosen = links[node].chosen;
-
-		if (!chosen || pass->last_row[chosen - 1] == pass->n_rows)
-			continue;
-		pass->last_row[chosen - 1] = pass->n_rows;
-		costs[chosen - 1].total += value;
-	}
+	return source && g_hash_table_lookup_extended(pass->ranks, source->machine, NULL, rank);
 }
 
 static bool add_group(void *context, const struct store_group *group, GError **error)
 {
 	struct pass *pass = context;
-	void *agent = NULL, *rank = NULL;
+	void *rank = NULL;
 	struct tally_cost **costs;
 	size_t cluster;
 
-	if (pass->ranks &&
-	    !g_hash_table_lookup_extended(pass->ranks, group->values[0], &agent, &rank))
+	if (pass->ranks && !find_rank(pass, group->values[0], &rank))
 		return true;
 	cluster = pass->ranks
 			  ? GPOINTER_TO_SIZE(rank)
@@ -84,16 +48,10 @@ static bool add_group(void *context, const struct store_group *group, GError **e
 	costs = &pass->costs[cluster];
 	if (!*costs)
 		*costs = g_new0(struct tally_cost, pass->query->n_functions + 1);
-	extend_links(pass);
-	for (const struct store_weight *row = group->rows; row < group->rows + group->n_rows;
-	     row++) {
-		u128 value = pass->query->value == VALUE_SAMPLES ? row->samples : row->weight;
-
-		pass->totals[cluster] += value;
-		add_row(pass, *costs, row->node, value);
-	}
-	return selection_check(pass->query->sources[pass->side]->selection,
-			       2 * tally_tree_bytes(pass->tree), error);
+	function_costs_add(pass->functions, group, pass->query->value, *costs);
+	pass->totals[cluster] += group_total(group, pass->query->value);
+	return selection_check(pass->query->answers[pass->side].selection,
+			       2 * tally_tree_bytes(pass->functions->tree), error);
 }
 
 /* Moves the pass's exact sums into `clusters`. */
@@ -117,53 +75,50 @@ static void finish_pass(struct pass *pass, TallyClusters *clusters)
 
 static bool run_pass(struct pass *pass, TallyClusters *clusters, GError **error)
 {
-	static const char *const by_agent[] = { "agent", NULL };
-	const Selection *selection = pass->query->sources[pass->side]->selection;
+	static const char *const by_source[] = { SOURCE_ID_LABEL, NULL };
+	const Selection *selection = pass->query->answers[pass->side].selection;
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-	g_autoptr(TallyTree) tree = tally_tree_new();
-	g_autoptr(GArray) names = g_array_new(false, false, sizeof(uint32_t));
-	g_autoptr(GArray) links = g_array_new(false, true, sizeof(struct link));
-	g_autofree uint64_t *last_row = g_new0(uint64_t, pass->query->n_functions + 1);
+	g_auto(FunctionCosts) functions =
+		function_costs_new(pass->query->symbolizer, pass->query->index_of_name,
+				   pass->query->n_names, pass->query->n_functions);
 	struct store_query query = pass->ranks ? selection->query : pass->buckets->query;
 	bool done;
 
 	/* The store does not say which cluster a cut branch came from. */
 	query.max_nodes = 0;
 	pass->seen = seen;
-	pass->tree = tree;
-	pass->names = names;
-	pass->links = links;
-	pass->last_row = last_row;
-	done = store_stacks(selection->context->store, &query, pass->ranks ? by_agent : NULL, tree,
-			    add_group, pass, error);
+	pass->functions = &functions;
+	done = levels_read_stacks(
+		selection->context->store, &query, pass->query->answers[pass->side].measure,
+		pass->ranks ? by_source : NULL, functions.tree, add_group, pass, error);
 	finish_pass(pass, clusters);
 	return done;
 }
 
-/* Numbers the agents of both sides in order, so that each is in the same cluster on both. */
-static GHashTable *rank_agents(const SourceList *const *sources)
+/* Numbers the machines of both sides in order, so that each is in the same cluster on both. */
+static GHashTable *rank_machines(const Answer *answers)
 {
 	GHashTable *ranks = g_hash_table_new(g_str_hash, g_str_equal);
-	g_autoptr(GList) agents = NULL;
+	g_autoptr(GList) machines = NULL;
 	size_t rank = 0;
 
 	for (int side = 0; side < TALLY_SIDES; side++) {
-		for (size_t i = 0; i < sources[side]->items->len; i++) {
-			const struct source_info *source = sources[side]->items->pdata[i];
+		for (size_t i = 0; i < answers[side].sources->items->len; i++) {
+			const struct source_info *source = answers[side].sources->items->pdata[i];
 
 			if (source->readings)
-				g_hash_table_add(ranks, (char *)source->identity.agent);
+				g_hash_table_add(ranks, (char *)source->machine);
 		}
 	}
-	agents = g_list_sort(g_hash_table_get_keys(ranks), (GCompareFunc)strcmp);
-	for (const GList *agent = agents; agent; agent = agent->next)
-		g_hash_table_insert(ranks, agent->data, GSIZE_TO_POINTER(rank++));
+	machines = g_list_sort(g_hash_table_get_keys(ranks), (GCompareFunc)strcmp);
+	for (const GList *machine = machines; machine; machine = machine->next)
+		g_hash_table_insert(ranks, machine->data, GSIZE_TO_POINTER(rank++));
 	return ranks;
 }
 
 bool clusters_by_host(TallyClusters *clusters, const struct cluster_query *query, GError **error)
 {
-	g_autoptr(GHashTable) ranks = rank_agents(query->sources);
+	g_autoptr(GHashTable) ranks = rank_machines(query->answers);
 
 	for (int side = 0; side < TALLY_SIDES; side++)
 		if (!run_pass(&(struct pass){ query, side, ranks }, clusters, error))
@@ -190,7 +145,7 @@ bool clusters_by_time(TallyClusters *clusters, const struct cluster_query *query
 	int early, late;
 
 	for (int side = 0; side < TALLY_SIDES; side++)
-		if (!plan_buckets(&buckets[side], query->sources[side], error))
+		if (!plan_buckets(&buckets[side], query->answers[side].sources, error))
 			return false;
 	/* A bucket that both sides have is one cluster. */
 	late = buckets[SIDE_BASE].first_ns > buckets[SIDE_MAIN].first_ns;

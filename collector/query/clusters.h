@@ -4,15 +4,15 @@
  */
 #pragma once
 
-#include "collector/query/source_list.h"
+#include "collector/query/answer.h"
 #include "collector/query/symbolizer.h"
 #include "tally/stats/diff.h"
 
 struct cluster_query {
-	const SourceList *sources[TALLY_SIDES];
+	const Answer *answers; /* one for each side */
 	Symbolizer *symbolizer;
 	enum tally_value value;
-	const uint32_t *index_of_name; /* of each function to split, plus one; 0 for the others */
+	const uint32_t *index_of_name; /* of each function to split; TALLY_NO_SLOT for the others */
 	size_t n_names, n_functions;
 };
 

@@ -1,17 +1,23 @@
 /* The events that the sources counted, in the order of their readings, and the derived metrics. */
 #pragma once
 
-#include "collector/query/source_list.h"
+#include "collector/query/measure.h"
 #include "tally/audit/counter.h"
+
+struct counter_event {
+	struct store_measure measure;
+	bool has_label_sets; /* some source counted it for each of its label sets */
+};
 
 typedef struct CounterEvents {
 	GArray *inputs;	   /* struct tally_ratio_input */
+	GArray *details;   /* struct counter_event, one for each input */
 	GArray *ratios;	   /* struct tally_ratio */
 	GHashTable *index; /* an event to its index plus one */
 } CounterEvents;
 
-/* `sources` must outlive the result. */
-CounterEvents counter_events_new(const SourceList *sources);
+/* `sources` must outlive the result. Fails if they give an event several units. */
+bool counter_events_init(CounterEvents *events, const SourceList *sources, GError **error);
 void counter_events_clear(CounterEvents *events);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CounterEvents, counter_events_clear)
 
@@ -25,6 +31,12 @@ static inline const struct tally_ratio_input *counter_events_input(const Counter
 								   size_t index)
 {
 	return &g_array_index(events->inputs, struct tally_ratio_input, index);
+}
+
+static inline const struct counter_event *counter_events_at(const CounterEvents *events,
+							    size_t index)
+{
+	return &g_array_index(events->details, struct counter_event, index);
 }
 
 static inline const char *counter_events_name(const CounterEvents *events, size_t index)

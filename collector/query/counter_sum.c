@@ -17,6 +17,7 @@ void counter_sum_add(struct counter_sum *sum, const struct tally_facts *facts)
 		return;
 	sum->known = true;
 	sum->value += estimate.scaled;
+	sum->snapshots += facts->sum[SUM_SNAPSHOTS];
 	sum->covered_ns += facts->sum[SUM_COVERED_NS];
 }
 

@@ -6,7 +6,10 @@
 /* All zeros is the sum of nothing. Only integers are kept, so order does not matter. */
 struct counter_sum {
 	u128 value;
+	u128 level; /* for a level, its average in the fixed point of levels.h. The caller adds to
+		       it */
 	u128 covered_ns; /* by the sources whose value is known */
+	u128 snapshots;
 	u128 enabled_ns, running_ns;
 	uint32_t hosts; /* the caller counts them */
 	bool reported, opened, known, scaled;

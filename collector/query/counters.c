@@ -6,92 +6,122 @@
 
 #include <math.h>
 
-#include "collector/query/counter_sum.h"
-#include "tally/base/intern.h"
-#include "tally/profile/profile.h"
+#include "collector/query/counter_rows.h"
+#include "collector/query/levels.h"
 
 /* About what one point of one series takes, with its JSON. */
 #define POINT_BYTES 320
 
-/* The buckets in which one capture of one host has added to one series. */
+/* The buckets in which one capture of one machine has added to one series. */
 struct reporter {
-	const char *agent, *capture; /* interned by the source list */
+	const char *machine, *capture; /* interned by the source list */
 	size_t series;
 	struct bucket_set buckets;
 };
 
 typedef struct CounterTable {
-	const SourceList *sources;
+	struct counter_reader reader;
 	CounterEvents events;
 	Grouping grouping;
 	struct buckets buckets;
+	Snapshots snapshots;
+
+	GArray *group_totals;	    /* u128, by group and then event */
+	GHashTable *sums_of_source; /* a struct counter_sum for each event, for the outliers */
 	GArray *ranked;
 	size_t limit, n_rows; /* a last row past the limit holds all other groups */
-	GHashTable *row_of_source;
+
 	struct counter_sum
 		*points; /* by row, then event, then bucket, with the total after those */
 	struct tally_intern reporters;
 } CounterTable;
 
+static void table_init(CounterTable *table, const SourceList *sources,
+		       const struct series_options *options)
+{
+	*table = (CounterTable){
+		.reader = { sources, &table->events, &table->grouping },
+		.grouping = grouping_new(options->by),
+		.snapshots = snapshots_new(),
+		.group_totals = g_array_new(false, true, sizeof(u128)),
+		.sums_of_source = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.limit = options->limit,
+	};
+	tally_intern_init(&table->reporters, offsetof(struct reporter, buckets),
+			  sizeof(struct reporter));
+}
+
 static void table_clear(CounterTable *table)
 {
 	counter_events_clear(&table->events);
 	grouping_clear(&table->grouping);
+	snapshots_clear(&table->snapshots);
+	g_array_unref(table->group_totals);
+	g_hash_table_unref(table->sums_of_source);
 	g_clear_pointer(&table->ranked, g_array_unref);
-	g_hash_table_unref(table->row_of_source);
 	g_free(table->points);
 	tally_intern_clear(&table->reporters);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CounterTable, table_clear)
 
-/* A group scores its greatest share of any one event. */
-static void score_groups(CounterTable *table, const size_t *groups, size_t event,
-			 long double *scores)
+static bool is_level(const CounterTable *table, size_t event)
 {
-	size_t n_groups = table->grouping.groups->len;
-	g_autofree struct counter_sum *sums = g_new0(struct counter_sum, n_groups + 1);
-	const GPtrArray *sources = table->sources->items;
-
-	for (size_t i = 0; i < sources->len; i++) {
-		for (size_t r = 0; r < source_info_n_readings(sources->pdata[i]); r++) {
-			const struct reading *reading = source_info_reading(sources->pdata[i], r);
-
-			if (!reading->primary ||
-			    reading->event != counter_events_name(&table->events, event))
-				continue;
-			counter_sum_add(&sums[groups[i]], &reading->facts);
-			counter_sum_add(&sums[n_groups], &reading->facts);
-		}
-	}
-	for (size_t group = 0; group < n_groups && sums[n_groups].value; group++)
-		scores[group] =
-			fmaxl(scores[group], (long double)sums[group].value / sums[n_groups].value);
+	return measure_is_level(counter_events_at(&table->events, event)->measure);
 }
 
-static void choose_rows(CounterTable *table)
+/* What the row adds to the average of a level over a bucket, or over WHOLE_RANGE. */
+static u128 level_of(const CounterTable *table, const struct counter_row *row, int64_t bucket_ns)
 {
-	const GPtrArray *sources = table->sources->items;
-	g_autofree size_t *groups = g_new0(size_t, sources->len + 1);
-	g_autofree size_t *rows = g_new0(size_t, sources->len + 1);
-	g_autofree long double *scores = g_new0(long double, sources->len + 1);
+	return snapshots_divide(&table->snapshots, row->source->identity.id,
+				counter_events_name(&table->events, row->event), bucket_ns,
+				tally_estimate_of(&row->facts).scaled);
+}
 
-	for (size_t i = 0; i < sources->len; i++) {
-		const struct source_info *source = sources->pdata[i];
+static void add_to_totals(void *context, const struct counter_row *row)
+{
+	CounterTable *table = context;
+	size_t n_events = table->events.inputs->len;
+	struct counter_sum *sums = g_hash_table_lookup(table->sums_of_source, row->source);
 
-		if (source->readings)
-			groups[i] = grouping_add_source(&table->grouping, &source->identity);
+	if (!sums) {
+		sums = g_new0(struct counter_sum, n_events);
+		g_hash_table_insert(table->sums_of_source, (void *)row->source, sums);
 	}
-	for (size_t event = 0; event < table->events.inputs->len; event++)
-		score_groups(table, groups, event, scores);
+	if (sums[row->event].known)
+		sums[row->event].value += tally_estimate_of(&row->facts)
+						  .scaled; /* a further group, over the same time */
+	else
+		counter_sum_add(&sums[row->event], &row->facts);
+	g_array_set_size(table->group_totals, table->grouping.groups->len * n_events);
+	g_array_index(table->group_totals, u128, row->group * n_events + row->event) +=
+		is_level(table, row->event) ? level_of(table, row, WHOLE_RANGE)
+					    : tally_estimate_of(&row->facts).scaled;
+}
+
+/* Ranks the groups by their greatest share of any one event. Returns the row of each. */
+static size_t *choose_rows(CounterTable *table)
+{
+	size_t n_groups = table->grouping.groups->len, n_events = table->events.inputs->len;
+	const u128 *totals =
+		(const u128 *)g_array_set_size(table->group_totals, n_groups * n_events)->data;
+	g_autofree long double *scores = g_new0(long double, n_groups + 1);
+	size_t *rows = g_new0(size_t, n_groups + 1);
+
+	for (size_t event = 0; event < n_events; event++) {
+		u128 all = 0;
+
+		for (size_t group = 0; group < n_groups; group++)
+			all += totals[group * n_events + event];
+		for (size_t group = 0; all && group < n_groups; group++)
+			scores[group] = fmaxl(scores[group],
+					      (long double)totals[group * n_events + event] / all);
+	}
 	table->ranked = grouping_rank(&table->grouping, scores);
-	table->n_rows = MIN(table->ranked->len, table->limit + 1);
-	for (size_t rank = 0; rank < table->ranked->len; rank++)
+	table->n_rows = MIN(n_groups, table->limit + 1);
+	for (size_t rank = 0; rank < n_groups; rank++)
 		rows[g_array_index(table->ranked, size_t, rank)] = MIN(rank, table->limit);
-	for (size_t i = 0; i < sources->len; i++)
-		if (source_info_n_readings(sources->pdata[i]))
-			g_hash_table_insert(table->row_of_source, sources->pdata[i],
-					    GSIZE_TO_POINTER(rows[groups[i]]));
+	return rows;
 }
 
 static size_t series_index(const CounterTable *table, size_t row, size_t event)
@@ -104,30 +134,28 @@ static struct counter_sum *points_of(const CounterTable *table, size_t series)
 	return &table->points[series * (table->buckets.n + 1)];
 }
 
-static bool add_facts(void *context, const struct store_facts *facts, GError **error)
+static void add_to_points(void *context, const struct counter_row *row)
 {
 	CounterTable *table = context;
-	const struct source_info *source = source_list_find(table->sources, facts->source->id);
-	ptrdiff_t event = counter_events_find(&table->events, facts->event);
-	size_t bucket = buckets_index(&table->buckets, facts->bucket_ns);
-	struct reporter key, *reporter;
-	struct counter_sum *points;
-	void *row;
+	size_t bucket = buckets_index(&table->buckets, row->bucket_ns);
+	struct reporter key = { row->source->machine, row->source->identity.capture,
+				series_index(table, row->group, row->event) };
+	struct counter_sum *points = points_of(table, key.series),
+			   *total = &points[table->buckets.n];
+	struct reporter *reporter;
+	uint32_t index;
 
-	if (!facts->primary || event < 0 ||
-	    !g_hash_table_lookup_extended(table->row_of_source, source, NULL, &row))
-		return true;
-	key.agent = source->identity.agent;
-	key.capture = source->identity.capture;
-	key.series = series_index(table, GPOINTER_TO_SIZE(row), event);
-	points = points_of(table, key.series);
-	counter_sum_add(&points[bucket], &facts->facts);
-	counter_sum_add(&points[table->buckets.n], &facts->facts);
-	if (!tally_estimate_of(&facts->facts).known)
-		return true;
-	reporter = tally_intern_row(&table->reporters, tally_intern_add(&table->reporters, &key));
+	counter_sum_add(&points[bucket], &row->facts);
+	counter_sum_add(total, &row->facts);
+	if (!tally_estimate_of(&row->facts).known)
+		return;
+	if (is_level(table, row->event)) {
+		points[bucket].level += level_of(table, row, row->bucket_ns);
+		total->level += level_of(table, row, WHOLE_RANGE);
+	}
+	index = tally_intern_add(&table->reporters, &key);
+	reporter = tally_intern_row(&table->reporters, index);
 	points[bucket].hosts += bucket_set_add(&reporter->buckets, bucket);
-	return true;
 }
 
 static GStrv labels_of(const CounterTable *table, size_t row)
@@ -141,22 +169,24 @@ static void add_series(GArray *all, const CounterTable *table, size_t row, size_
 {
 	const struct counter_sum *sums = points_of(table, series_index(table, row, event));
 	const struct counter_sum *total = &sums[table->buckets.n];
+	bool level = is_level(table, event);
 	struct counter_series series = {
 		.event = counter_events_name(&table->events, event),
+		.measure = counter_events_at(&table->events, event)->measure,
+		.by_label_set = counter_events_at(&table->events, event)->has_label_sets,
 		.state = counter_sum_state(total),
 		.known = total->known,
-		.total = total->value,
+		.total = level ? level_round(total->level) : total->value,
 	};
 
 	if (!total->reported)
 		return;
-	series.unit = tally_event_unit(series.event);
 	series.labels = labels_of(table, row);
 	series.points = g_new(struct counter_point, table->buckets.n);
 	for (size_t i = 0; i < table->buckets.n; i++)
 		series.points[i] = (struct counter_point){
-			.value = sums[i].value,
-			.rate = counter_sum_rate(&sums[i]) * sums[i].hosts,
+			.value = level ? level_round(sums[i].level) : sums[i].value,
+			.rate = level ? NAN : counter_sum_rate(&sums[i]) * sums[i].hosts,
 			.running = counter_sum_running(&sums[i]),
 			.n_hosts = sums[i].hosts,
 			.known = sums[i].known,
@@ -230,36 +260,86 @@ static void list_series(Counters *result, const CounterTable *table)
 				   counter_events_ratio(&table->events, i));
 }
 
-static bool read_points(CounterTable *table, int64_t step_ns, GError **error)
+/* Refuses to group by a sample label if no counter could be split by it. */
+static bool check_grouping(const CounterTable *table, GError **error)
 {
-	const Selection *selection = table->sources->selection;
+	const GPtrArray *sources = table->reader.sources->items;
+	unsigned refused = 0;
+
+	for (size_t i = 0; i < sources->len; i++) {
+		const struct source_info *source = sources->pdata[i];
+
+		if (source->selected)
+			refused |= grouping_mask(&table->grouping, source->identity.sample_labels);
+	}
+	for (size_t event = 0; event < table->events.inputs->len; event++)
+		if (counter_events_at(&table->events, event)->has_label_sets)
+			refused = 0;
+	if (!table->events.inputs->len)
+		refused = 0;
+	refused |= grouping_mask(&table->grouping, (const char *[]){ TALLY_CPU_LABEL, NULL });
+	if (!refused)
+		return true;
+
+	const char *label = table->grouping.by[g_bit_nth_lsf(refused, -1)];
+
+	return tally_fail(error, TALLY_ERROR_INVALID,
+			  "these counters are read for a whole capture, and have no '%s'\n"
+			  "  GET /v1/timeline?by=%s splits the samples instead",
+			  label, label);
+}
+
+/* A ratio of one label set's count to a whole host's would mean nothing. */
+static void drop_mismatched_ratios(CounterTable *table)
+{
+	for (size_t i = table->events.ratios->len; i-- > 0;) {
+		const struct tally_ratio *ratio = counter_events_ratio(&table->events, i);
+
+		if (counter_rows_are_split(&table->reader, ratio->numerator) !=
+		    counter_rows_are_split(&table->reader, ratio->denominator))
+			g_array_remove_index(table->events.ratios, i);
+	}
+}
+
+static bool read_points(CounterTable *table, GError **error)
+{
+	const Selection *selection = table->reader.sources->selection;
+	g_autofree size_t *rows = NULL;
+	struct counter_reader by_row = table->reader;
+	bool has_levels = false;
 	size_t n_points;
 
-	if (!buckets_plan(&table->buckets, table->sources, step_ns, error))
+	for (size_t event = 0; event < table->events.inputs->len; event++)
+		has_levels |= is_level(table, event);
+	if ((has_levels && !snapshots_read(&table->snapshots, selection->context->store,
+					   &table->buckets.query, error)) ||
+	    !counter_rows_read(&table->reader, &selection->query, add_to_totals, table, error))
 		return false;
-	choose_rows(table);
+	by_row.slots = rows = choose_rows(table);
+	by_row.n_slots = table->ranked->len;
 	n_points = series_index(table, table->n_rows, 0) * (table->buckets.n + 1);
-	if (!selection_check(selection, table->sources->bytes + n_points * POINT_BYTES, error))
+	if (!selection_check(selection, table->reader.sources->bytes + n_points * POINT_BYTES,
+			     error))
 		return false;
 	table->points = g_new0(struct counter_sum, n_points + 1);
-	return store_facts(selection->context->store, &table->buckets.query, add_facts, table,
-			   error);
+	return counter_rows_read(&by_row, &table->buckets.query, add_to_points, table, error);
 }
 
 static bool fill_result(Counters *result, const struct series_options *options, GError **error)
 {
 	const SourceList *sources = result->answer.sources;
-	g_auto(CounterTable)
-		table = { sources, counter_events_new(sources), grouping_new(options->by),
-			  .limit = options->limit, .row_of_source = g_hash_table_new(NULL, NULL) };
+	g_auto(CounterTable) table = { 0 };
 
-	tally_intern_init(&table.reporters, offsetof(struct reporter, buckets),
-			  sizeof(struct reporter));
-	if (!read_points(&table, options->step_ns, error) ||
-	    !answer_finish(&result->answer, !table.n_rows, error))
+	table_init(&table, sources, options);
+	if (!counter_events_init(&table.events, sources, error) || !check_grouping(&table, error) ||
+	    !buckets_plan(&table.buckets, sources, options->step_ns, error))
+		return false;
+	drop_mismatched_ratios(&table);
+	if (!read_points(&table, error) || !answer_finish(&result->answer, !table.n_rows, error))
 		return false;
 	list_series(result, &table);
-	result->outliers = outliers_find(result->answer.hosts, &table.events, options->by);
+	result->outliers = outliers_find(result->answer.hosts, &table.events, table.sums_of_source,
+					 options->by);
 	return true;
 }
 

@@ -8,8 +8,8 @@
 
 /* One bucket of a series. */
 struct counter_point {
-	u128 value;
-	double rate;	/* per second, summed over the hosts; NaN where unknown */
+	u128 value;	/* a count, or the average of a level */
+	double rate;	/* per second, summed over the hosts; NaN where unknown, and for a level */
 	double running; /* the share of the time for which it counted; NaN where unknown */
 	uint32_t n_hosts;
 	bool known;  /* without it, `value` and `scaled` mean nothing */
@@ -17,8 +17,10 @@ struct counter_point {
 };
 
 struct counter_series {
-	const char *event, *unit;
-	GStrv labels; /* a value for each label of `by` */
+	const char *event;
+	struct store_measure measure;
+	bool by_label_set; /* it has counts by label set, to which sample labels apply */
+	GStrv labels;	   /* a value for each label of `by` */
 	enum tally_counter_state state;
 	bool known;
 	u128 total;

@@ -75,23 +75,23 @@ static GArray *name_changes(const TallyProfile *profile, const GArray *changes, 
 	return named;
 }
 
-bool diff_compare(Diff *diff, Symbolizer *symbolizer, const SourceList *const sources[TALLY_SIDES],
+bool diff_compare(Diff *diff, Symbolizer *symbolizer, const Answer answers[TALLY_SIDES],
 		  enum tally_value value, size_t limit, GError **error)
 {
 	const TallyProfile *profile = symbolizer_profile(symbolizer);
 	g_autoptr(GArray) changes = list_changes(profile, value);
-	struct cluster_query query = { { sources[SIDE_MAIN], sources[SIDE_BASE] },
-				       symbolizer,
-				       value };
+	struct cluster_query query = { answers, symbolizer, value };
 	g_auto(TallyClusters) hosts = { 0 }, times = { 0 };
 	struct tally_diff_input input = { &hosts, &times };
 	g_autofree uint32_t *index_of_name = NULL;
 
 	tally_profile_names(profile, &query.n_names);
-	query.index_of_name = index_of_name = g_new0(uint32_t, query.n_names);
+	query.index_of_name = index_of_name = g_new(uint32_t, query.n_names);
+	for (size_t name = 0; name < query.n_names; name++)
+		index_of_name[name] = TALLY_NO_SLOT;
 	query.n_functions = tally_diff_count_testable(changes);
 	for (size_t i = 0; i < query.n_functions; i++)
-		index_of_name[g_array_index(changes, struct tally_change, i).id] = i + 1;
+		index_of_name[g_array_index(changes, struct tally_change, i).id] = i;
 	if (!clusters_by_host(&hosts, &query, error) || !clusters_by_time(&times, &query, error))
 		return false;
 	for (int side = 0; side < TALLY_SIDES; side++) {

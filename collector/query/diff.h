@@ -1,7 +1,7 @@
 /* How each function's share changed between two selections, and whether that is more than noise. */
 #pragma once
 
-#include "collector/query/source_list.h"
+#include "collector/query/answer.h"
 #include "collector/query/symbolizer.h"
 #include "tally/stats/diff.h"
 
@@ -17,6 +17,6 @@ typedef struct Diff {
 } Diff;
 
 /* Both sides must have been merged into the symbolizer's profile. */
-bool diff_compare(Diff *diff, Symbolizer *symbolizer, const SourceList *const sources[TALLY_SIDES],
+bool diff_compare(Diff *diff, Symbolizer *symbolizer, const Answer answers[TALLY_SIDES],
 		  enum tally_value value, size_t limit, GError **error);
 void diff_clear(Diff *diff);

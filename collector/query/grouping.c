@@ -1,6 +1,9 @@
 #include "collector/query/grouping.h"
 
+#include "collector/store/labels.h"
 #include "tally/profile/profile.h"
+
+#define VALUE_BYTES 128 /* about what one value of one group takes */
 
 static guint values_hash(const void *key)
 {
@@ -24,6 +27,11 @@ void grouping_clear(Grouping *grouping)
 	g_ptr_array_unref(grouping->groups);
 }
 
+size_t grouping_bytes(const Grouping *grouping)
+{
+	return grouping->groups->len * grouping->n_labels * VALUE_BYTES;
+}
+
 size_t grouping_add(Grouping *grouping, const char *const *values)
 {
 	const char *key[MAX_BY_LABELS + 1] = { NULL };
@@ -40,23 +48,34 @@ size_t grouping_add(Grouping *grouping, const char *const *values)
 	return grouping->groups->len - 1;
 }
 
-size_t grouping_add_source(Grouping *grouping, const struct store_source *source)
+size_t grouping_add_labels(Grouping *grouping, const struct store_source *source,
+			   const struct tally_label_set *set)
 {
 	const char *values[MAX_BY_LABELS] = { NULL };
 
 	for (size_t i = 0; i < grouping->n_labels; i++)
-		values[i] = source_label(source, grouping->by[i]);
+		values[i] = labels_value(grouping->by[i], source,
+					 set ?: &(struct tally_label_set){ 0 }, "");
 	return grouping_add(grouping, values);
 }
 
-size_t grouping_blank(Grouping *grouping, size_t group, bool (*blank)(const char *label))
+size_t grouping_blank(Grouping *grouping, size_t group, unsigned mask)
 {
 	const char *const *own = grouping->groups->pdata[group];
 	const char *values[MAX_BY_LABELS] = { NULL };
 
 	for (size_t i = 0; i < grouping->n_labels; i++)
-		values[i] = blank(grouping->by[i]) ? "" : own[i];
+		values[i] = mask >> i & 1 ? "" : own[i];
 	return grouping_add(grouping, values);
+}
+
+unsigned grouping_mask(const Grouping *grouping, const char *const *names)
+{
+	unsigned mask = 0;
+
+	for (size_t i = 0; i < grouping->n_labels; i++)
+		mask |= (unsigned)g_strv_contains(names, grouping->by[i]) << i;
+	return mask;
 }
 
 struct ranking {

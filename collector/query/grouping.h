@@ -24,12 +24,18 @@ Grouping grouping_new(const char *const *by);
 void grouping_clear(Grouping *grouping);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Grouping, grouping_clear)
 
+/* About how much memory it holds. */
+size_t grouping_bytes(const Grouping *grouping);
+
 /* `values` has one for each label. */
 size_t grouping_add(Grouping *grouping, const char *const *values);
-/* The group of a source's labels, with "" for those of samples. */
-size_t grouping_add_source(Grouping *grouping, const struct store_source *source);
-/* The group that has the same values, but "" for each label that `blank` holds true of. */
-size_t grouping_blank(Grouping *grouping, size_t group, bool (*blank)(const char *label));
+/* The group of a label set of a source. With NULL for the set, sample labels are "". */
+size_t grouping_add_labels(Grouping *grouping, const struct store_source *source,
+			   const struct tally_label_set *set);
+/* The group with the same values, but "" for each label whose bit is set in `mask`. */
+size_t grouping_blank(Grouping *grouping, size_t group, unsigned mask);
+/* A mask of the labels that are in `names`, which is NULL-terminated. */
+unsigned grouping_mask(const Grouping *grouping, const char *const *names);
 
 /* The groups, as an array of size_t, from the greatest score down and then by their values. */
 GArray *grouping_rank(const Grouping *grouping, const long double *scores);

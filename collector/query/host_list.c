@@ -75,9 +75,8 @@ static void find_restart(struct run *run, const struct source_info *last, struct
 		int64_t start_ns = other->span.first_start_ns;
 		bool same_capture = other->identity.capture == last->identity.capture;
 
-		/* One that began well before this ended runs beside it, as a cloned host's would.
-		 */
-		if (start_ns <= last->span.first_start_ns ||
+		/* One that began well before this ended runs beside it. */
+		if (other->machine != last->machine || start_ns <= last->span.first_start_ns ||
 		    start_ns < run->last_end_ns - run->window_ns)
 			continue;
 		if (!same_capture && (other->identity.run == last->identity.run ||
@@ -266,7 +265,9 @@ bool host_add_to_audit(const struct host *host, TallyAudit *audit)
 			tally_audit_add(audit, &(struct tally_audit_entry){
 						       source->identity.id, host->display_name,
 						       reading->event, reading->position,
-						       reading->group, &reading->facts });
+						       reading->group, &reading->facts,
+						       .weight_unit = reading->measure.unit,
+						       .selected = reading->matching });
 			present = true;
 		}
 	}

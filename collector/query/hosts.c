@@ -26,13 +26,13 @@ static struct host_report report_on(const struct host *host)
 				     (u128)coverage->covered_ns + coverage->missing_ns),
 		.agent_cpu = share_of(total.sum[SUM_AGENT_CPU_NS], total.sum[SUM_STATE_NS]),
 		.agent_rss_bytes = total.high[HIGH_AGENT_RSS_BYTES],
-		.audit = host_add_to_audit(host, audit) ? g_steal_pointer(&audit) : NULL,
+		.audit = host_add_to_audit(host, audit) ? tally_audit_evaluate(audit) : NULL,
 	};
 }
 
 static void report_clear(void *report)
 {
-	g_clear_pointer(&((struct host_report *)report)->audit, tally_audit_free);
+	g_clear_pointer(&((struct host_report *)report)->audit, tally_audit_result_free);
 }
 
 static bool is_current(const struct host *host)
@@ -41,26 +41,57 @@ static bool is_current(const struct host *host)
 	       (host->state != HOST_EXPIRED || host->coverage.covered_ns);
 }
 
-static void count_states(const HostList *hosts, size_t counts[HOST_STATES])
+static bool read_imports(Hosts *result, GError **error)
 {
-	for (size_t i = 0; i < hosts->items->len; i++)
-		counts[host_list_at(hosts, i)->state]++;
+	result->import_selection = selection_of_imports(result->answer.selection);
+	return answer_begin_listing(&result->imports, &result->import_selection, error) &&
+	       answer_finish(&result->imports, false, error);
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	const struct host *a = *(const struct host *const *)left,
+			  *b = *(const struct host *const *)right;
+
+	return strcmp(a->latest->identity.host, b->latest->identity.host);
+}
+
+/* The hosts of both lists in order of name, less any import that has the name of an agent's host.
+ */
+static GPtrArray *join_hosts(const HostList *agents, const HostList *imports)
+{
+	g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+	GPtrArray *all = g_ptr_array_new();
+
+	for (size_t i = 0; i < agents->items->len; i++) {
+		g_hash_table_add(names, (char *)host_list_at(agents, i)->latest->identity.host);
+		g_ptr_array_add(all, (void *)host_list_at(agents, i));
+	}
+	for (size_t i = 0; imports && i < imports->items->len; i++)
+		if (!g_hash_table_contains(names, host_list_at(imports, i)->latest->identity.host))
+			g_ptr_array_add(all, (void *)host_list_at(imports, i));
+	g_ptr_array_sort(all, compare_names);
+	return all;
 }
 
 bool hosts_query(Hosts *result, Selection *selection, size_t limit, bool with_retired,
 		 GError **error)
 {
 	Answer *answer = &result->answer;
+	g_autoptr(GPtrArray) hosts = NULL;
 
-	if (!answer_begin(answer, selection, error) || !answer_finish(answer, false, error))
+	if (!answer_begin_listing(answer, selection, error) ||
+	    !answer_finish(answer, false, error) ||
+	    (answer->sources->imports_gave_way && !read_imports(result, error)))
 		return false;
-	count_states(answer->hosts, result->n_in_state);
+	hosts = join_hosts(answer->hosts, result->imports.hosts);
 	result->reports = g_array_new(false, false, sizeof(struct host_report));
 	g_array_set_clear_func(result->reports, report_clear);
-	for (size_t i = 0; i < answer->hosts->items->len; i++) {
-		const struct host *host = host_list_at(answer->hosts, i);
+	for (size_t i = 0; i < hosts->len; i++) {
+		const struct host *host = hosts->pdata[i];
 		struct host_report report;
 
+		result->n_in_state[host->state]++;
 		if ((!with_retired && !is_current(host)) || result->count++ >= limit)
 			continue;
 		report = report_on(host);
@@ -68,7 +99,7 @@ bool hosts_query(Hosts *result, Selection *selection, size_t limit, bool with_re
 		if (!selection_check(selection, 0, error))
 			return false;
 	}
-	if (answer->hosts->items->len)
+	if (hosts->len)
 		return true;
 	answer->available = available_captures(selection, error);
 	return answer->available;
@@ -78,6 +109,7 @@ void hosts_clear(Hosts *result)
 {
 	g_clear_pointer(&result->reports, g_array_unref);
 	answer_clear(&result->answer);
+	answer_clear(&result->imports);
 }
 
 bool hosts_count_states(Selection *selection, size_t n_in_state[HOST_STATES], GError **error)
@@ -85,8 +117,8 @@ bool hosts_count_states(Selection *selection, size_t n_in_state[HOST_STATES], GE
 	g_autoptr(SourceList) sources = source_list_read_spans(selection, error);
 	g_autoptr(HostList) hosts = sources ? host_list_new(sources, error) : NULL;
 
-	if (hosts)
-		count_states(hosts, n_in_state);
+	for (size_t i = 0; hosts && i < hosts->items->len; i++)
+		n_in_state[host_list_at(hosts, i)->state]++;
 	return hosts;
 }
 
@@ -122,11 +154,23 @@ bool hosts_retire(Selection *selection, const char *id, char **agent, char **nam
 {
 	g_autoptr(SourceList) sources = source_list_read_spans(selection, error);
 	g_autoptr(HostList) hosts = sources ? host_list_new(sources, error) : NULL;
-	const struct host *host = hosts ? find_host(hosts, id, error) : NULL;
+	Selection imports = selection_of_imports(selection);
+	g_autoptr(GError) failure = NULL;
+	const struct host *host;
 
+	if (!hosts)
+		return false;
+	host = find_host(hosts, id, &failure);
+	if (!host && sources->imports_gave_way &&
+	    tally_error_cause(failure) == TALLY_ERROR_NOT_FOUND)
+		return hosts_retire(&imports, id, agent, name, error);
+	if (!host) {
+		g_propagate_error(error, g_steal_pointer(&failure));
+		return false;
+	}
 	/* Another collector, whose clock is ahead of this one's, may have had the last contact. */
-	if (!host || !host_retire(selection->context->store, host->latest->identity.agent,
-				  MAX(selection->now_unix_ns, host->received_unix_ns), error))
+	if (!host_retire(selection->context->store, host->latest->identity.agent,
+			 MAX(selection->now_unix_ns, host->received_unix_ns), error))
 		return false;
 	*agent = g_strdup(host->latest->identity.agent);
 	*name = g_strdup(host->latest->identity.host);

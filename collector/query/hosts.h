@@ -7,7 +7,7 @@ struct host_report {
 	const struct host *host;
 	double load, coverage, agent_cpu; /* NaN where unknown */
 	uint64_t agent_rss_bytes;	  /* 0 where unknown */
-	TallyAudit *audit;		  /* NULL if it neither sent nor owes data in the range */
+	TallyAuditResult *audit;	  /* NULL if it neither sent nor owes data in the range */
 };
 
 typedef struct Hosts {
@@ -15,6 +15,10 @@ typedef struct Hosts {
 	GArray *reports; /* struct host_report, up to the limit */
 	size_t count;	 /* how many there would be with no limit */
 	size_t n_in_state[HOST_STATES];
+
+	/* The hosts of imports are listed beside the agents', but are no part of `answer`. */
+	Selection import_selection;
+	Answer imports;
 } Hosts;
 
 bool hosts_query(Hosts *result, Selection *selection, size_t limit, bool with_retired,

@@ -1,12 +1,13 @@
 #include "collector/query/label_list.h"
 
 #include "collector/query/text_set.h"
+#include "collector/store/labels.h"
 
 #define VALUE_BYTES 128 /* about what one takes */
 
 struct finder {
 	const Selection *selection;
-	const char *contains;
+	const char *label, *contains;
 	GHashTable *values;
 };
 
@@ -16,65 +17,84 @@ static void add_value(struct finder *finder, const char *value)
 		text_set_add(finder->values, value);
 }
 
-static bool add_group(void *context, const struct store_group *group, GError **error)
+static bool check_size(const struct finder *finder, GError **error)
 {
-	struct finder *finder = context;
-
-	if (group->n_rows)
-		add_value(finder, group->values[0]);
 	return selection_check(finder->selection,
 			       (size_t)g_hash_table_size(finder->values) * VALUE_BYTES, error);
 }
 
-static bool find_values(struct finder *finder, const SourceList *sources, const char *label,
-			GError **error)
+static bool add_sampled(void *finder, const struct store_group *group, GError **error)
 {
-	if (tally_label_is_of_sample(label))
-		return store_stacks(finder->selection->context->store, &finder->selection->query,
-				    (const char *[]){ label, NULL }, NULL, add_group, finder,
-				    error);
+	if (group->n_rows)
+		add_value(finder, group->values[0]);
+	return check_size(finder, error);
+}
+
+static bool add_counted(void *context, const struct store_series_facts *row, GError **error)
+{
+	struct finder *finder = context;
+
+	if (row->facts.flags & TALLY_FLAG(OPENED))
+		add_value(finder, labels_value(finder->label, row->source, &row->labels, ""));
+	return check_size(finder, error);
+}
+
+static bool find_values(struct finder *finder, const SourceList *sources, GError **error)
+{
+	const struct store_query *query = &finder->selection->query;
+	Store *store = finder->selection->context->store;
+	bool counted = source_list_total(sources, query->event).flags & TALLY_FLAG(BY_LABEL_SET);
+	bool of_samples = false;
+
 	for (size_t i = 0; i < sources->items->len; i++) {
 		const struct source_info *source = sources->items->pdata[i];
 
-		if (source->readings)
-			add_value(finder, source_label(&source->identity, label));
+		if (!source->readings)
+			continue;
+		add_value(finder, source_label(&source->identity, finder->label));
+		of_samples |= g_strv_contains(source->identity.sample_labels, finder->label);
 	}
-	return true;
+	return !of_samples ||
+	       (store_stacks(store, query, (const char *[]){ finder->label, NULL }, NULL,
+			     add_sampled, finder, error) &&
+		(!counted || store_series_facts(store, query, add_counted, finder, error)));
 }
 
 static void add_name(void *name, void *value, void *names)
 {
-	g_hash_table_add(names, name);
+	text_set_add(names, name);
 }
 
-static GStrv list_names(const SourceList *sources)
+static void list_names(LabelList *result)
 {
-	static const char *const own[] = { "agent", "capture", "cgroup", "comm", "container",
-					   "cpu",   "host",    "pod",	 "unit" };
-	g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) names = text_set_new(), sample_names = text_set_new();
+	const SourceList *sources = result->answer.sources;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(own); i++)
-		g_hash_table_add(names, (char *)own[i]);
+	text_set_add_all(names, (const char *[]){ "agent", "capture", "host", NULL });
 	for (size_t i = 0; i < sources->items->len; i++) {
 		const struct source_info *source = sources->items->pdata[i];
 
-		if (source->readings)
-			g_hash_table_foreach(source->identity.labels, add_name, names);
+		if (!source->readings)
+			continue;
+		g_hash_table_foreach(source->identity.labels, add_name, names);
+		text_set_add_all(names, source->identity.sample_labels);
+		text_set_add_all(sample_names, source->identity.sample_labels);
 	}
-	return text_set_sorted(names, SIZE_MAX);
+	result->names = text_set_sorted(names, SIZE_MAX);
+	result->sample_names = text_set_sorted(sample_names, SIZE_MAX);
 }
 
 bool label_list_query(LabelList *result, Selection *selection, const struct label_options *options,
 		      GError **error)
 {
 	g_autoptr(GHashTable) values = text_set_new();
-	struct finder finder = { selection, options->contains, values };
+	struct finder finder = { selection, options->label, options->contains, values };
 
-	if (!answer_begin(&result->answer, selection, error))
+	if (!answer_begin_listing(&result->answer, selection, error))
 		return false;
-	result->names = list_names(result->answer.sources);
+	list_names(result);
 	if (options->label) {
-		if (!find_values(&finder, result->answer.sources, options->label, error))
+		if (!find_values(&finder, result->answer.sources, error))
 			return false;
 		result->values = text_set_sorted(values, options->limit);
 		result->truncated = g_hash_table_size(values) > options->limit;
@@ -86,5 +106,6 @@ void label_list_clear(LabelList *result)
 {
 	answer_clear(&result->answer);
 	g_strfreev(result->names);
+	g_strfreev(result->sample_names);
 	g_strfreev(result->values);
 }

@@ -12,8 +12,9 @@ struct label_options {
 typedef struct LabelList {
 	Answer answer; /* always lists what is available */
 	GStrv names;
-	GStrv values;	/* NULL if no label was named */
-	bool truncated; /* there are more values than the limit */
+	GStrv sample_names; /* those among them that belong to samples, for any source */
+	GStrv values;	    /* NULL if no label was named */
+	bool truncated;	    /* there are more values than the limit */
 } LabelList;
 
 bool label_list_query(LabelList *result, Selection *selection, const struct label_options *options,

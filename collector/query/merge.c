@@ -1,5 +1,6 @@
 #include "collector/query/merge.h"
 
+#include "collector/query/matching.h"
 #include "collector/query/stack_set.h"
 #include "tally/profile/costs.h"
 
@@ -170,9 +171,9 @@ static bool copy_stacks(TallyProfile *profile, enum tally_side side, const Stack
 }
 
 bool merge_stacks(Symbolizer *symbolizer, enum tally_side side, const Selection *selection,
-		  bool lines, GError **error)
+		  struct store_measure measure, bool lines, GError **error)
 {
-	g_auto(StackSet) stacks = stack_set_new(selection);
+	g_auto(StackSet) stacks = stack_set_new(selection, measure);
 	g_auto(Frames) frames = { g_array_new(false, false, sizeof(uint32_t)),
 				  g_array_new(false, false, sizeof(uint32_t)) };
 
@@ -186,21 +187,48 @@ bool merge_stacks(Symbolizer *symbolizer, enum tally_side side, const Selection 
 	return copy_stacks(symbolizer_profile(symbolizer), side, &stacks, &frames, error);
 }
 
-bool merge_stacks_and_losses(Symbolizer *symbolizer, enum tally_side side, SourceList *sources,
+/* Sets the lost samples in `facts` to those that the selector accepts. */
+static void set_losses(struct tally_facts *facts, const Answer *answer)
+{
+	facts->sum[SUM_LOST] = facts->sum[SUM_LOST_WEIGHT] = 0;
+	for (size_t i = 0; i < answer->sources->items->len; i++) {
+		const struct source_info *source = answer->sources->items->pdata[i];
+
+		if (!source->readings ||
+		    !selection_accepts_unlabelled(answer->selection, &source->identity))
+			continue;
+		for (size_t r = 0; r < source_info_n_readings(source); r++) {
+			const struct reading *reading = source_info_reading(source, r);
+
+			if (!reading->primary)
+				continue;
+			facts->sum[SUM_LOST] += reading->facts.sum[SUM_LOST];
+			facts->sum[SUM_LOST_WEIGHT] += reading->facts.sum[SUM_LOST_WEIGHT];
+		}
+	}
+}
+
+bool merge_stacks_and_losses(Symbolizer *symbolizer, enum tally_side side, Answer *answer,
 			     bool lines, GError **error)
 {
-	const Selection *selection = sources->selection;
-	struct tally_facts facts = source_list_total(sources, selection->query.event);
 	TallyProfile *profile = symbolizer_profile(symbolizer);
+	bool is_level = measure_is_level(answer->measure);
+	struct tally_facts facts = source_list_total(answer->sources, answer->event);
+	u128 n_samples;
 
-	if (!merge_stacks(symbolizer, side, selection, lines, error))
+	if (!merge_stacks(symbolizer, side, answer->selection, answer->measure, lines, error))
 		return false;
-	if (!tally_selector_filters_samples(selection->match) &&
-	    tally_profile_total(profile, side, VALUE_WEIGHT) != facts.sum[SUM_KEPT_WEIGHT]) {
-		if (!source_list_read_facts(sources, error))
-			return false;
-		facts = source_list_total(sources, selection->query.event);
-	}
-	tally_profile_add_facts(profile, side, &facts, selection_includes_lost(selection));
+	if (!answer->filtered && !is_level &&
+	    tally_profile_total(profile, side, VALUE_WEIGHT) != facts.sum[SUM_KEPT_WEIGHT] &&
+	    !source_list_read_facts(answer->sources, error))
+		return false;
+	n_samples = tally_profile_total(profile, side, VALUE_SAMPLES);
+	if (answer->filtered &&
+	    !matching_read_facts(answer->sources, answer->event, n_samples, error))
+		return false;
+	answer->has_matching = true;
+	facts = matching_total(answer->sources, answer->event);
+	set_losses(&facts, answer);
+	tally_profile_add_facts(profile, side, &facts, !is_level);
 	return true;
 }

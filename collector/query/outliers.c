@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "collector/query/counter_sum.h"
 #include "collector/query/grouping.h"
 
 #define MIN_PEERS 5
@@ -21,32 +20,40 @@ struct figure {
 	double seconds; /* that a rate was counted over; 0 for a ratio */
 };
 
-static bool names_a_host(const char *label)
+/* What hosts are compared by: a counter's rate, or a level's average. */
+static struct figure figure_of(const struct counter_sum *sum, bool is_level)
 {
-	return g_str_equal(label, "host") || g_str_equal(label, "agent");
+	if (is_level)
+		return (struct figure){ .value = counter_sum_value(sum) / (double)sum->snapshots };
+	return (struct figure){ .value = counter_sum_rate(sum),
+				.seconds = (double)sum->covered_ns / NS_PER_S };
 }
 
 static void add_figures(GArray *figures, const struct host *host, size_t peers,
-			const CounterEvents *events)
+			const CounterEvents *events, GHashTable *sums_of_source)
 {
 	g_autofree struct counter_sum *sums = g_new0(struct counter_sum, events->inputs->len + 1);
 
 	for (size_t i = 0; i < host->n_sources; i++) {
-		for (size_t r = 0; r < source_info_n_readings(host->sources[i]); r++) {
-			const struct reading *reading = source_info_reading(host->sources[i], r);
+		const struct counter_sum *own =
+			g_hash_table_lookup(sums_of_source, host->sources[i]);
 
-			if (reading->primary)
-				counter_sum_add(&sums[counter_events_find(events, reading->event)],
-						&reading->facts);
+		for (size_t event = 0; own && event < events->inputs->len; event++) {
+			sums[event].known |= own[event].known;
+			sums[event].value += own[event].value;
+			sums[event].covered_ns += own[event].covered_ns;
+			sums[event].snapshots += own[event].snapshots;
 		}
 	}
 	for (size_t i = 0; i < events->inputs->len; i++) {
-		struct figure rate = { host, peers, counter_events_name(events, i),
-				       counter_sum_rate(&sums[i]),
-				       (double)sums[i].covered_ns / NS_PER_S };
+		struct figure figure = figure_of(
+			&sums[i], measure_is_level(counter_events_at(events, i)->measure));
 
-		if (isfinite(rate.value))
-			g_array_append_val(figures, rate);
+		figure.host = host;
+		figure.peers = peers;
+		figure.of = counter_events_name(events, i);
+		if (isfinite(figure.value))
+			g_array_append_val(figures, figure);
 	}
 	for (size_t i = 0; i < events->ratios->len; i++) {
 		const struct tally_ratio *ratio = counter_events_ratio(events, i);
@@ -111,18 +118,21 @@ static int compare_scores(const void *left, const void *right)
 										       strcmp(a->of, b->of);
 }
 
-GArray *outliers_find(const HostList *hosts, const CounterEvents *events, const char *const *by)
+GArray *outliers_find(const HostList *hosts, const CounterEvents *events, GHashTable *sums,
+		      const char *const *by)
 {
 	g_autoptr(GArray) figures = g_array_new(false, false, sizeof(struct figure));
 	GArray *outliers = g_array_new(false, false, sizeof(struct outlier));
 	g_auto(Grouping) grouping = grouping_new(by);
+	unsigned of_hosts = grouping_mask(&grouping, (const char *[]){ "host", "agent", NULL });
 	struct figure *all;
 
 	for (size_t i = 0; i < hosts->items->len; i++) {
 		const struct host *host = host_list_at(hosts, i);
-		size_t group = grouping_add_source(&grouping, &host->latest->identity);
+		size_t group = grouping_add_labels(&grouping, &host->latest->identity, NULL);
 
-		add_figures(figures, host, grouping_blank(&grouping, group, names_a_host), events);
+		add_figures(figures, host, grouping_blank(&grouping, group, of_hosts), events,
+			    sums);
 	}
 	g_array_sort(figures, compare_values);
 	all = (struct figure *)figures->data;

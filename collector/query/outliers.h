@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/query/counter_events.h"
+#include "collector/query/counter_sum.h"
 #include "collector/query/host_list.h"
 
 struct outlier {
@@ -14,6 +15,8 @@ struct outlier {
 
 /*
  * An array of struct outlier, the most extreme first. Peers are the hosts that share their values
- * of `by`, leaving out host and agent.
+ * of `by`, leaving out host and agent. `sums` maps a source to its struct counter_sum of each
+ * event.
  */
-GArray *outliers_find(const HostList *hosts, const CounterEvents *events, const char *const *by);
+GArray *outliers_find(const HostList *hosts, const CounterEvents *events, GHashTable *sums,
+		      const char *const *by);

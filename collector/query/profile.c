@@ -6,18 +6,16 @@
 static bool merge_sides(Profile *result, const struct profile_options *options, bool lines,
 			bool compare, GError **error)
 {
-	const SourceList *sources[] = { result->answers[SIDE_MAIN].sources,
-					result->answers[SIDE_BASE].sources };
 	g_autoptr(Symbolizer) symbolizer = NULL;
 
 	g_clear_pointer(&result->merged, tally_profile_free);
 	result->merged = tally_profile_new();
 	symbolizer = symbolizer_new(result->merged);
 	for (size_t side = 0; side < result->n_sides; side++)
-		if (!merge_stacks_and_losses(symbolizer, side, result->answers[side].sources, lines,
+		if (!merge_stacks_and_losses(symbolizer, side, &result->answers[side], lines,
 					     error))
 			return false;
-	return !compare || diff_compare(&result->diff, symbolizer, sources, options->value,
+	return !compare || diff_compare(&result->diff, symbolizer, result->answers, options->value,
 					options->max_changes, error);
 }
 
@@ -75,7 +73,8 @@ bool profile_query(Profile *result, Selection *selection, Selection *base,
 		if (!answer_unfiltered_total(answer, options->value, total, &result->wholes[side],
 					     error) ||
 		    !answer_finish(answer,
-				   !tally_profile_total(result->stacks, side, VALUE_SAMPLES),
+				   !tally_profile_total(result->stacks, side, VALUE_SAMPLES) &&
+					   !tally_profile_total(result->stacks, side, VALUE_WEIGHT),
 				   error))
 			return false;
 	}

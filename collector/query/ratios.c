@@ -43,22 +43,29 @@ static GStrv find_events(const Selection *selection, GError **error)
 	return (GStrv)g_ptr_array_free(events, false);
 }
 
-static TallyProfile *profile_of(const Selection *selection, const char *event, GError **error)
+static TallyProfile *profile_of(const Answer *answer, const char *event, GError **error)
 {
 	g_autoptr(TallyProfile) profile = tally_profile_new();
 	g_autoptr(Symbolizer) symbolizer = symbolizer_new(profile);
-	Selection one = *selection;
+	Selection one = *answer->selection;
+	struct store_measure measure;
 
 	one.query.event = event;
 	selection_allow_cuts(&one, 0);
-	return merge_stacks(symbolizer, SIDE_MAIN, &one, false, error) ? g_steal_pointer(&profile)
-								       : NULL;
+	if (!measure_of_event(&measure, answer->sources, event, error))
+		return NULL;
+	return merge_stacks(symbolizer, SIDE_MAIN, &one, measure, false, error)
+		       ? g_steal_pointer(&profile)
+		       : NULL;
 }
 
-bool ratios_query(Ratios *result, Selection *selection, GError **error)
+bool ratios_query(Ratios *result, Selection *selection, size_t limit, GError **error)
 {
 	Answer *answer = &result->answer;
 
+	/* The leader alone decides the unit, and whether the answer is about imports. */
+	if (!answer_begin(&result->leader, selection, error))
+		return false;
 	result->events = find_events(selection, error);
 	if (!result->events)
 		return false;
@@ -68,16 +75,18 @@ bool ratios_query(Ratios *result, Selection *selection, GError **error)
 	if (!answer_begin(answer, &result->group, error))
 		return false;
 	answer->event = result->events[0];
-	answer->unit = tally_event_unit(answer->event);
-	result->profiles = g_ptr_array_new_with_free_func((GDestroyNotify)tally_profile_free);
+	answer->measure = result->leader.measure;
 	for (char **event = result->events; *event; event++) {
-		TallyProfile *profile = profile_of(&result->group, *event, error);
+		g_autoptr(TallyProfile) profile = profile_of(answer, *event, error);
 
 		if (!profile)
 			return false;
-		g_ptr_array_add(result->profiles, profile);
+		if (result->table)
+			tally_ratio_table_add_event(result->table, profile);
+		else
+			result->table = tally_ratio_table_new(profile, limit);
 	}
-	result->total = tally_profile_total(result->profiles->pdata[0], SIDE_MAIN, VALUE_WEIGHT);
+	result->total = g_array_index(result->table->totals, u128, 0);
 	return answer_unfiltered_total(answer, VALUE_WEIGHT, result->total, &result->whole,
 				       error) &&
 	       answer_finish(answer, !result->total, error);
@@ -86,6 +95,7 @@ bool ratios_query(Ratios *result, Selection *selection, GError **error)
 void ratios_clear(Ratios *result)
 {
 	answer_clear(&result->answer);
-	g_clear_pointer(&result->profiles, g_ptr_array_unref);
+	answer_clear(&result->leader);
+	g_clear_pointer(&result->table, tally_ratio_table_free);
 	g_strfreev(result->events);
 }

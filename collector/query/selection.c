@@ -71,6 +71,7 @@ Selection *selection_new(const struct query_context *context, const struct selec
 	selection->now_unix_ns = now_unix_ns;
 	selection->query.deadline_ns = tally_monotonic_ns() + context->timeout_ns;
 	selection->query.max_bytes = context->max_bytes;
+	selection->imports = text->imports;
 	selection->match_text = g_strdup(text->match);
 	read_events(selection, text->events);
 	if (text->match) {
@@ -123,34 +124,23 @@ bool selection_has_event(const Selection *selection, const char *event)
 	return !selection->events || g_strv_contains((const char *const *)selection->events, event);
 }
 
-bool selection_includes_lost(const Selection *selection)
+Selection selection_of_imports(const Selection *selection)
 {
-	if (!selection->match)
-		return true;
-	for (const char *const *label = tally_selector_labels(selection->match); *label; label++)
-		if (tally_label_is_of_sample(*label) &&
-		    !tally_selector_accepts(selection->match, *label, ""))
-			return false;
-	return true;
+	Selection imports = *selection;
+
+	imports.imports = IMPORTS_ONLY;
+	imports.query.without_imports = false;
+	return imports;
 }
 
-static bool add_primary(void *total, const struct store_facts *row, GError **error)
+bool selection_narrows(const Selection *selection, const struct store_source *source)
 {
-	if (row->primary)
-		tally_facts_add(total, &row->facts);
-	return true;
+	return tally_selector_narrows_samples(selection->match, source->sample_labels);
 }
 
-bool selection_unfiltered_total(const Selection *selection, bool of_samples, u128 *whole,
-				GError **error)
+bool selection_accepts_unlabelled(const Selection *selection, const struct store_source *source)
 {
-	struct store_query query = selection->query;
-	struct tally_facts total = { 0 };
-
-	query.match = NULL;
-	if (!store_facts(selection->context->store, &query, add_primary, &total, error))
-		return false;
-	*whole = of_samples ? total.sum[SUM_KEPT] + total.sum[SUM_LOST]
-			    : total.sum[SUM_KEPT_WEIGHT] + total.sum[SUM_LOST_WEIGHT];
-	return true;
+	return tally_selector_matches_label_set(selection->match, &(struct tally_label_set){ 0 },
+						source->sample_labels) &&
+	       tally_selector_accepts(selection->match, TALLY_CPU_LABEL, "");
 }

@@ -18,11 +18,19 @@ struct query_context {
 	size_t max_bytes;
 };
 
+/* An answer is about agents' data or about imports, never both. */
+enum imports {
+	IMPORTS_AUTO, /* the agents' data if the selection has any, and otherwise the imports */
+	IMPORTS_NONE,
+	IMPORTS_ONLY,
+};
+
 /* A selection as the user wrote it, with NULL for a default. */
 struct selection_text {
 	const char *const *events;
 	const char *from, *to, *match, *captures;
 	bool all_captures; /* without `captures`, select all of them and not the default one */
+	enum imports imports;
 };
 
 typedef struct Selection {
@@ -32,7 +40,8 @@ typedef struct Selection {
 	GStrv events; /* NULL for all */
 	char *match_text;
 	TallySelector *match;
-	GStrv captures;
+	GStrv captures;	      /* NULL for all */
+	enum imports imports; /* as asked for. Reading its sources puts the choice into `query` */
 } Selection;
 
 Selection *selection_new(const struct query_context *context, const struct selection_text *text,
@@ -49,12 +58,13 @@ void selection_allow_cuts(Selection *selection, size_t drawn);
 bool selection_move_before(Selection *selection, const char *from, GError **error);
 
 bool selection_has_event(const Selection *selection, const char *event);
-/* Whether the selector accepts lost samples, whose sample labels are all "". */
-bool selection_includes_lost(const Selection *selection);
+/* The same selection, but of imports. It borrows from `selection`, and needs no freeing. */
+Selection selection_of_imports(const Selection *selection);
 
-/* The samples or weight of its event, captures and range with no selector, losses included. */
-bool selection_unfiltered_total(const Selection *selection, bool of_samples, u128 *whole,
-				GError **error);
+/* Whether the selector accepts only some of the source's samples. */
+bool selection_narrows(const Selection *selection, const struct store_source *source);
+/* Whether it accepts what the source has under no sample label, such as lost samples. */
+bool selection_accepts_unlabelled(const Selection *selection, const struct store_source *source);
 
 /* Fails past the deadline, or if the query holds more than it may. */
 static inline bool selection_check(const Selection *selection, size_t bytes, GError **error)

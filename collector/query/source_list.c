@@ -1,5 +1,7 @@
 #include "collector/query/source_list.h"
 
+#include "collector/query/clones.h"
+
 #define LABELS_BYTES 512 /* about what a table of labels takes */
 
 static const char *intern(SourceList *sources, const char *text)
@@ -13,6 +15,7 @@ static void source_info_free(void *data)
 
 	g_clear_pointer(&source->identity.labels, g_hash_table_unref);
 	g_clear_pointer(&source->readings, g_array_unref);
+	g_free((void *)source->identity.sample_labels);
 	g_free(source);
 }
 
@@ -30,20 +33,40 @@ static GHashTable *copy_labels(SourceList *sources, GHashTable *labels)
 	return copy;
 }
 
+static const char *const *copy_names(SourceList *sources, const char *const *names)
+{
+	size_t n_names = g_strv_length((char **)names);
+	const char **copy = g_new0(const char *, n_names + 1);
+
+	for (size_t i = 0; i < n_names; i++)
+		copy[i] = intern(sources, names[i]);
+	sources->bytes += n_names * sizeof(*copy);
+	return copy;
+}
+
+static struct store_measure copy_measure(SourceList *sources, struct store_measure measure)
+{
+	return (struct store_measure){ intern(sources, measure.unit), measure.aggregation };
+}
+
 static struct source_info *add_source(SourceList *sources, const struct store_source *identity)
 {
-	const struct store_query *query = &sources->selection->query;
 	struct source_info *source = g_new0(struct source_info, 1);
 
-	source->identity = (struct store_source){ identity->id, intern(sources, identity->agent),
-						  intern(sources, identity->run),
-						  intern(sources, identity->host),
-						  intern(sources, identity->capture) };
-	source->selected =
-		(!query->captures || g_strv_contains(query->captures, identity->capture)) &&
-		tally_selector_accepts_source(query->match, identity->labels);
-	if (source->selected)
+	source->identity = (struct store_source){
+		.id = identity->id,
+		.agent = intern(sources, identity->agent),
+		.run = intern(sources, identity->run),
+		.host = intern(sources, identity->host),
+		.capture = intern(sources, identity->capture),
+		.imported = identity->imported,
+	};
+	source->machine = source->identity.agent;
+	source->selected = source_is_selected(identity, &sources->selection->query);
+	if (source->selected) {
 		source->identity.labels = copy_labels(sources, identity->labels);
+		source->identity.sample_labels = copy_names(sources, identity->sample_labels);
+	}
 	g_ptr_array_add(sources->items, source);
 	g_hash_table_insert(sources->by_id, &source->identity.id, source);
 	sources->bytes += sizeof(*source);
@@ -58,12 +81,17 @@ static bool add_span(void *context, const struct store_span *span, GError **erro
 	source->span = *span;
 	source->span.source = &source->identity;
 	source->span.events = source->span.sampled_events = NULL;
+	source->span.measures = NULL;
 	source->span.boot_id = intern(sources, span->boot_id);
 	source->span.agent_version = intern(sources, span->agent_version);
 	source->span.kernel = intern(sources, span->kernel);
 	source->span.arch = intern(sources, span->arch);
-	for (const char *const *event = span->events; *event; event++)
-		source->has_event |= selection_has_event(sources->selection, *event);
+	for (size_t i = 0; span->events[i]; i++) {
+		if (!selection_has_event(sources->selection, span->events[i]))
+			continue;
+		source->has_event = true;
+		source->measure = copy_measure(sources, span->measures[i]);
+	}
 	return selection_check(sources->selection, sources->bytes, error);
 }
 
@@ -80,7 +108,57 @@ static int compare_sources(const void *left, const void *right)
 							      COMPARE(a->identity.id, b->identity.id);
 }
 
-SourceList *source_list_read_spans(const Selection *selection, GError **error)
+/* Whether it has sent, or may owe, windows of a selected event that start in the range. */
+static bool is_active(const struct source_info *source, const Selection *selection)
+{
+	const struct store_span *span = &source->span;
+	int64_t owed_ns = span->ended ? 0 : selection->context->host_expiry_ns;
+
+	return source->has_event && span->first_start_ns < selection->query.to_ns &&
+	       (span->first_start_ns >= selection->query.from_ns ||
+		(!source->identity.imported &&
+		 span->last_end_ns > selection->query.from_ns - owed_ns));
+}
+
+static bool is_of_imports(const SourceList *sources)
+{
+	const Selection *selection = sources->selection;
+	bool selected[2] = { false }, active[2] = { false }; /* of agents, then of imports */
+
+	if (selection->imports != IMPORTS_AUTO)
+		return selection->imports == IMPORTS_ONLY;
+	for (size_t i = 0; i < sources->items->len; i++) {
+		const struct source_info *source = sources->items->pdata[i];
+
+		selected[source->identity.imported] |= source->selected;
+		active[source->identity.imported] |=
+			source->selected && is_active(source, selection);
+	}
+	/* A selection of all captures lists the fleet, which has agents whatever the range. */
+	return !selected[0] ? selected[1] : selection->captures && active[1] && !active[0];
+}
+
+/* Keeps imports and agents apart: from here on the selection has only one or the other. */
+static void choose_origin(SourceList *sources, Selection *selection)
+{
+	bool of_imports = is_of_imports(sources);
+
+	selection->query.only_imports = of_imports;
+	selection->query.without_imports = !of_imports;
+	for (size_t i = 0; i < sources->items->len; i++) {
+		struct source_info *source = sources->items->pdata[i];
+
+		if (!source->selected || source->identity.imported == of_imports)
+			continue;
+		source->selected = false;
+		if (!source->identity.imported || selection->imports != IMPORTS_AUTO)
+			continue;
+		sources->imports_gave_way = true;
+		sources->n_imports_left_out += is_active(source, selection);
+	}
+}
+
+SourceList *source_list_read_spans(Selection *selection, GError **error)
 {
 	g_autoptr(GPtrArray) captures = g_ptr_array_new_null_terminated(2, NULL, true);
 	g_autoptr(SourceList) sources = g_new0(SourceList, 1);
@@ -103,6 +181,8 @@ SourceList *source_list_read_spans(const Selection *selection, GError **error)
 	if (!store_spans(selection->context->store, &query, add_span, sources, error))
 		return NULL;
 	g_ptr_array_sort(sources->items, compare_sources);
+	choose_origin(sources, selection);
+	clones_tell_apart(sources->items, sources->text);
 	return g_steal_pointer(&sources);
 }
 
@@ -134,12 +214,17 @@ static int compare_readings(const void *left, const void *right)
 										  COMPARE(a->primary, b->primary);
 }
 
+static void reading_clear(void *reading)
+{
+	g_free(((struct reading *)reading)->matching);
+}
+
 static bool add_facts(void *context, const struct store_facts *row, GError **error)
 {
 	SourceList *sources = context;
 	struct source_info *source;
 	struct reading reading = { row->event, row->position, row->group, row->primary,
-				   row->facts };
+				   .facts = row->facts };
 
 	if (!selection_has_event(sources->selection, row->event))
 		return true;
@@ -147,8 +232,11 @@ static bool add_facts(void *context, const struct store_facts *row, GError **err
 			 ?: add_late_source(sources, row);
 	source->has_event = true;
 	reading.event = intern(sources, row->event);
-	if (!source->readings)
+	reading.measure = copy_measure(sources, row->measure);
+	if (!source->readings) {
 		source->readings = g_array_new(false, false, sizeof(reading));
+		g_array_set_clear_func(source->readings, reading_clear);
+	}
 	g_array_append_val(source->readings, reading);
 	/* The array rounds up, and the audit takes a copy. */
 	sources->bytes += 3 * sizeof(reading);
@@ -179,7 +267,7 @@ bool source_list_read_facts(SourceList *sources, GError **error)
 	return true;
 }
 
-SourceList *source_list_read(const Selection *selection, GError **error)
+SourceList *source_list_read(Selection *selection, GError **error)
 {
 	g_autoptr(SourceList) sources = source_list_read_spans(selection, error);
 
@@ -205,6 +293,17 @@ bool source_list_is_empty(const SourceList *sources)
 		if (source_info_n_readings(sources->items->pdata[i]))
 			return false;
 	return true;
+}
+
+bool source_list_is_narrowed(const SourceList *sources)
+{
+	for (size_t i = 0; i < sources->items->len; i++) {
+		const struct source_info *source = sources->items->pdata[i];
+
+		if (source->selected && selection_narrows(sources->selection, &source->identity))
+			return true;
+	}
+	return false;
 }
 
 struct tally_facts source_list_total(const SourceList *sources, const char *event)

@@ -13,15 +13,20 @@ struct reading {
 	const char *event;
 	unsigned position, group;
 	bool primary;
+	struct store_measure measure;
 	struct tally_facts facts;
+	struct tally_facts *matching; /* see matching.h; NULL where `facts` stands for them */
 };
 
 struct source_info {
 	struct store_source identity;
 	struct store_span span; /* without its lists of events */
-	bool selected;		/* by the captures and the selector */
-	bool has_event;		/* it has ever had a selected event */
-	GArray *readings;	/* in order of position; NULL if it has none in the range */
+	/* Equal for the sources of one machine. It is the agent's id, unless clones share that. */
+	const char *machine;
+	bool selected;		      /* by the captures, the selector and the choice of imports */
+	bool has_event;		      /* it has ever had a selected event */
+	struct store_measure measure; /* of that event */
+	GArray *readings;	      /* in order of position; NULL if it has none in the range */
 };
 
 typedef struct SourceList {
@@ -30,12 +35,14 @@ typedef struct SourceList {
 	GHashTable *by_id;
 	GStringChunk *text; /* holds each string once, so equal strings have equal addresses */
 	size_t bytes;
+	bool imports_gave_way;	   /* it selected imports too, but is about the agents */
+	size_t n_imports_left_out; /* those of them that are in the range */
 } SourceList;
 
-/* Reads the sources without their facts. */
-SourceList *source_list_read_spans(const Selection *selection, GError **error);
+/* Reads the sources without their facts, and settles whether the selection is of imports. */
+SourceList *source_list_read_spans(Selection *selection, GError **error);
 /* Reads the sources and their facts. */
-SourceList *source_list_read(const Selection *selection, GError **error);
+SourceList *source_list_read(Selection *selection, GError **error);
 void source_list_free(SourceList *sources);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SourceList, source_list_free)
 
@@ -45,6 +52,8 @@ bool source_list_read_facts(SourceList *sources, GError **error);
 /* NULL for a source that began after the list was read. */
 const struct source_info *source_list_find(const SourceList *sources, uint64_t id);
 bool source_list_is_empty(const SourceList *sources);
+/* Whether the selector accepts only some of the samples of any selected source. */
+bool source_list_is_narrowed(const SourceList *sources);
 /* The sum of the primary readings of `event`. */
 struct tally_facts source_list_total(const SourceList *sources, const char *event);
 

@@ -1,5 +1,7 @@
 #include "collector/query/stack_set.h"
 
+#include "collector/query/levels.h"
+#include "collector/query/measure.h"
 #include "collector/store/labels.h"
 
 /*
@@ -25,10 +27,11 @@ static void process_free(void *data)
 	g_free(process);
 }
 
-StackSet stack_set_new(const Selection *selection)
+StackSet stack_set_new(const Selection *selection, struct store_measure measure)
 {
 	StackSet stacks = {
 		.selection = selection,
+		.measure = measure,
 		.tree = tally_tree_new(),
 		.processes = g_ptr_array_new_with_free_func(process_free),
 		.cuts = g_array_new(false, false, sizeof(struct store_cut)),
@@ -123,19 +126,10 @@ static bool add_group(void *context, const struct store_group *group, GError **e
 
 bool stack_set_read_functions(StackSet *stacks, GError **error)
 {
-	static const char *const by[] = { "comm", NULL };
+	static const char *const by[] = { TALLY_PROCESS_LABEL, NULL };
 
-	return store_stacks(stacks->selection->context->store, &stacks->selection->query, by,
-			    stacks->tree, add_group, stacks, error);
-}
-
-static bool accepts_context(const TallySelector *match, const struct tally_context *context)
-{
-	return tally_selector_accepts(match, "comm", context->comm) &&
-	       tally_selector_accepts(match, "cgroup", context->cgroup) &&
-	       tally_selector_accepts(match, "unit", context->unit) &&
-	       tally_selector_accepts(match, "container", context->container) &&
-	       tally_selector_accepts(match, "pod", context->pod);
+	return levels_read_stacks(stacks->selection->context->store, &stacks->selection->query,
+				  stacks->measure, by, stacks->tree, add_group, stacks, error);
 }
 
 static uint32_t add_location(StackSet *stacks, const struct tally_function *function,
@@ -172,36 +166,65 @@ static uint32_t add_stack(StackSet *stacks, const TallyBatch *batch,
 	return node;
 }
 
+struct batch_reader {
+	StackSet *stacks;
+	StackAverage *average; /* NULL unless the weights are levels */
+};
+
+static bool add_sample(const struct batch_reader *reader, const struct store_source *source,
+		       const char *comm, const struct store_weight *weight, GError **error)
+{
+	struct store_group group = { &comm, .rows = weight, .n_rows = 1 };
+
+	if (reader->average)
+		return stack_average_add(reader->average, source->id, &group, 1, NULL, error);
+	add_weight(reader->stacks, process_of(reader->stacks, comm), weight);
+	return true;
+}
+
 static bool add_batch(void *context, const struct store_source *source, const TallyBatch *batch,
 		      GError **error)
 {
-	StackSet *stacks = context;
+	const struct batch_reader *reader = context;
+	StackSet *stacks = reader->stacks;
 	const struct store_query *query = &stacks->selection->query;
 	int reading = tally_batch_find_reading(batch->message, query->event);
 	g_autofree uint32_t *locations = g_new0(uint32_t, batch->n_locations + 1);
-	g_autofree uint32_t *processes = g_new0(uint32_t, batch->n_contexts + 1);
+	/* The process of each label set, or NULL if the selector rejects it. */
+	g_autofree const char **comms = g_new0(const char *, batch->n_label_sets + 1);
 	bool by_cpu = labels_need_cpu(query, (const char *[]){ NULL });
 
 	if (reading < 0)
 		return true;
-	for (size_t i = 0; i < batch->n_contexts; i++)
-		if (accepts_context(query->match, &batch->contexts[i]))
-			processes[i] = process_of(stacks, batch->contexts[i].comm);
+	for (size_t i = 0; i < batch->n_label_sets; i++)
+		if (labels_accept_set(query, source, &batch->label_sets[i]))
+			comms[i] = labels_value(TALLY_PROCESS_LABEL, source, &batch->label_sets[i],
+						"");
 	for (size_t i = 0; i < batch->samples[reading].n_rows; i++) {
 		const struct tally_sample *sample = &batch->samples[reading].rows[i];
+		struct store_weight weight = { .samples = sample->count, .weight = sample->weight };
 
-		if (!processes[sample->context] ||
-		    (by_cpu && !labels_accept_cpu(query, sample->cpu)))
+		if (!comms[sample->label_set] || (by_cpu && !labels_accept_cpu(query, sample->cpu)))
 			continue;
-		add_weight(stacks, processes[sample->context],
-			   &(struct store_weight){ add_stack(stacks, batch, sample, locations),
-						   sample->count, sample->weight });
+		weight.node = add_stack(stacks, batch, sample, locations);
+		if (!add_sample(reader, source, comms[sample->label_set], &weight, error))
+			return false;
 	}
 	return selection_check(stacks->selection, stack_set_bytes(stacks), error);
 }
 
 bool stack_set_read_locations(StackSet *stacks, GError **error)
 {
-	return store_batches(stacks->selection->context->store, &stacks->selection->query,
-			     add_batch, stacks, error);
+	const struct store_query *query = &stacks->selection->query;
+	Store *store = stacks->selection->context->store;
+	g_autoptr(StackAverage) average = NULL;
+
+	if (measure_is_level(stacks->measure)) {
+		average = stack_average_new(store, query, error);
+		if (!average)
+			return false;
+	}
+	return store_batches(store, query, add_batch, &(struct batch_reader){ stacks, average },
+			     error) &&
+	       (!average || stack_average_finish(average, add_group, stacks, error));
 }

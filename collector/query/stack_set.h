@@ -20,6 +20,7 @@ struct stack_set_process {
 
 typedef struct StackSet {
 	const Selection *selection;
+	struct store_measure measure;
 	TallyTree *tree;
 	GPtrArray *processes;
 	GArray *cuts; /* struct store_cut */
@@ -31,7 +32,7 @@ typedef struct StackSet {
 	size_t n_rows;
 } StackSet;
 
-StackSet stack_set_new(const Selection *selection);
+StackSet stack_set_new(const Selection *selection, struct store_measure measure);
 void stack_set_clear(StackSet *stacks);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StackSet, stack_set_clear)
 

@@ -1,30 +1,41 @@
 #include "collector/query/timeline.h"
 
-#include "collector/query/symbolizer.h"
+#include "collector/query/function_costs.h"
+#include "collector/query/levels.h"
 
 struct series {
 	struct timeline_point *points; /* NULL until it has a weight */
-	struct bucket_set reported;
+	struct timeline_point average; /* over the whole range, if the weights are levels */
 };
 
-/* How a node of the store's tree stands to the function. */
-enum { NODE_HOLDS = 1, NODE_IS = 2 };
+/*
+ * The buckets in which some sources reported. They speak for every series that has their `group`
+ * once the labels in `mask`, which belong to their samples, are blanked.
+ */
+struct reporters {
+	uint32_t mask, group;
+	struct bucket_set buckets;
+};
 
 typedef struct Builder {
 	const SourceList *sources;
+	bool is_level;
 	enum tally_value value;
 	struct buckets buckets;
 	Grouping grouping;
-	GArray *series;	    /* one for each group */
-	GHashTable *agents; /* each one's struct bucket_set */
-	size_t *hosts;	    /* for each bucket */
+	GArray *series; /* one for each group */
+	struct tally_intern reporters;
+	bool masks[1 << MAX_BY_LABELS]; /* those that any reporters have */
+	GHashTable *machines;		/* each one's struct bucket_set */
+	size_t *hosts;			/* for each bucket */
 	u128 *covered_ns;
 
 	const char *function;
 	TallyProfile *names;
 	Symbolizer *symbolizer;
-	TallyTree *tree;
-	GArray *function_names, *node_roles;
+	uint32_t slot_of_name[2]; /* of the profile's root and of the function, its first two names
+				   */
+	FunctionCosts costs;
 } Builder;
 
 static void series_clear(void *series)
@@ -37,28 +48,32 @@ static void builder_init(Builder *builder, const char *const *by)
 	builder->grouping = grouping_new(by);
 	builder->series = g_array_new(false, true, sizeof(struct series));
 	g_array_set_clear_func(builder->series, series_clear);
-	builder->agents = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	tally_intern_init(&builder->reporters, offsetof(struct reporters, buckets),
+			  sizeof(struct reporters));
+	builder->machines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	builder->hosts = g_new0(size_t, MAX_BUCKETS);
 	builder->covered_ns = g_new0(u128, MAX_BUCKETS);
 	builder->names = tally_profile_new();
 	builder->symbolizer = symbolizer_new(builder->names);
-	builder->tree = tally_tree_new();
-	builder->function_names = g_array_new(false, false, sizeof(uint32_t));
-	builder->node_roles = g_array_new(false, false, sizeof(uint8_t));
+	builder->slot_of_name[0] = builder->slot_of_name[1] = TALLY_NO_SLOT;
+	if (builder->function)
+		builder->slot_of_name[tally_profile_name(builder->names, builder->function,
+							 KIND_USER)] = 0;
+	builder->costs = function_costs_new(builder->symbolizer, builder->slot_of_name,
+					    G_N_ELEMENTS(builder->slot_of_name), 1);
 }
 
 static void builder_clear(Builder *builder)
 {
 	grouping_clear(&builder->grouping);
 	g_array_unref(builder->series);
-	g_hash_table_unref(builder->agents);
+	tally_intern_clear(&builder->reporters);
+	g_hash_table_unref(builder->machines);
 	g_free(builder->hosts);
 	g_free(builder->covered_ns);
 	symbolizer_free(builder->symbolizer);
 	tally_profile_free(builder->names);
-	tally_tree_free(builder->tree);
-	g_array_unref(builder->function_names);
-	g_array_unref(builder->node_roles);
+	function_costs_clear(&builder->costs);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Builder, builder_clear)
@@ -79,42 +94,35 @@ static struct timeline_point *points_of(Builder *builder, size_t group)
 	return series->points;
 }
 
-static void add_to_point(struct timeline_point *point, u128 value, unsigned role)
-{
-	point->value += value;
-	point->function.total += role & NODE_HOLDS ? value : 0;
-	point->function.self += role & NODE_IS ? value : 0;
-}
-
 static bool check_size(const Builder *builder, GError **error)
 {
 	size_t each = sizeof(struct series) + builder->buckets.n * sizeof(struct timeline_point);
 
 	return selection_check(builder->sources->selection,
-			       builder->series->len * each + tally_tree_bytes(builder->tree),
+			       builder->series->len * each +
+				       tally_intern_bytes(&builder->reporters) +
+				       tally_tree_bytes(builder->costs.tree),
 			       error);
 }
 
-static unsigned role_of_marker(const Builder *builder, const char *marker)
+static void add_lost(const Builder *builder, struct timeline_point *point, u128 lost)
 {
-	return g_strcmp0(builder->function, marker) == 0 ? NODE_HOLDS | NODE_IS : 0;
-}
-
-static bool groups_samples(const Grouping *grouping)
-{
-	for (size_t i = 0; i < grouping->n_labels; i++)
-		if (tally_label_is_of_sample(grouping->by[i]))
-			return true;
-	return false;
+	point->value += lost;
+	if (g_strcmp0(builder->function, TALLY_LOST) == 0) {
+		point->function.self += lost;
+		point->function.total += lost;
+	}
 }
 
 static void note_report(Builder *builder, const struct store_facts *row, size_t bucket)
 {
-	struct bucket_set *seen = g_hash_table_lookup(builder->agents, row->source->agent);
+	const struct source_info *source = source_list_find(builder->sources, row->source->id);
+	const char *machine = source ? source->machine : row->source->agent;
+	struct bucket_set *seen = g_hash_table_lookup(builder->machines, machine);
 
 	if (!seen) {
 		seen = g_new0(struct bucket_set, 1);
-		g_hash_table_insert(builder->agents, g_strdup(row->source->agent), seen);
+		g_hash_table_insert(builder->machines, g_strdup(machine), seen);
 	}
 	builder->hosts[bucket] += bucket_set_add(seen, bucket);
 	builder->covered_ns[bucket] += row->facts.sum[SUM_COVERED_NS];
@@ -123,58 +131,64 @@ static void note_report(Builder *builder, const struct store_facts *row, size_t 
 static bool add_facts(void *context, const struct store_facts *row, GError **error)
 {
 	Builder *builder = context;
-	size_t bucket = buckets_index(&builder->buckets, row->bucket_ns), group;
+	size_t bucket = buckets_index(&builder->buckets, row->bucket_ns);
 	u128 lost = row->facts.sum[builder->value == VALUE_SAMPLES ? SUM_LOST : SUM_LOST_WEIGHT];
+	struct reporters key, *reporters;
 
 	/* A window that was only counted says nothing about weight. */
 	if (!row->primary || !(row->facts.flags & (TALLY_FLAG(SAMPLED) | TALLY_FLAG(GROUP_READ))))
 		return true;
 	note_report(builder, row, bucket);
-	group = grouping_add_source(&builder->grouping, row->source);
-	bucket_set_add(&series_at(builder, group)->reported, bucket);
+	key.group = grouping_add_labels(&builder->grouping, row->source, NULL);
+	key.mask = grouping_mask(&builder->grouping, row->source->sample_labels);
+	builder->masks[key.mask] = true;
+	reporters =
+		tally_intern_row(&builder->reporters, tally_intern_add(&builder->reporters, &key));
+	bucket_set_add(&reporters->buckets, bucket);
 	/* An idle host has a series of zeros. */
-	if (!groups_samples(&builder->grouping))
-		points_of(builder, group);
-	if (lost && selection_includes_lost(builder->sources->selection))
-		add_to_point(&points_of(builder, group)[bucket], lost,
-			     role_of_marker(builder, TALLY_LOST));
+	if (!key.mask)
+		points_of(builder, key.group);
+	if (lost && !builder->is_level &&
+	    selection_accepts_unlabelled(builder->sources->selection, row->source))
+		add_lost(builder, &points_of(builder, key.group)[bucket], lost);
 	return check_size(builder, error);
 }
 
-static void extend_roles(Builder *builder)
+static void add_rows(Builder *builder, const struct store_group *group,
+		     struct timeline_point *point)
 {
-	uint32_t wanted = tally_profile_name(builder->names, builder->function, KIND_USER);
-	size_t n_nodes, known = builder->node_roles->len;
-	const struct tally_tree_node *nodes = tally_tree_nodes(builder->tree, &n_nodes);
-	uint8_t *roles = (uint8_t *)g_array_set_size(builder->node_roles, n_nodes)->data;
-
-	symbolizer_name_functions(builder->symbolizer, builder->tree, builder->function_names);
-	roles[0] = 0;
-	for (size_t node = MAX(known, 1); node < n_nodes; node++)
-		roles[node] = g_array_index(builder->function_names, uint32_t,
-					    nodes[node].function) == wanted
-				      ? NODE_HOLDS | NODE_IS
-				      : roles[nodes[node].parent] & NODE_HOLDS;
+	point->value += group_total(group, builder->value);
+	if (builder->function)
+		function_costs_add(&builder->costs, group, builder->value, &point->function);
 }
 
-static bool add_group(void *context, const struct store_group *group, GError **error)
+static void point_add(struct timeline_point *sum, const struct timeline_point *more)
+{
+	sum->value += more->value;
+	sum->function.self += more->function.self;
+	sum->function.total += more->function.total;
+}
+
+static bool add_to_bucket(void *context, const struct store_group *group, GError **error)
 {
 	Builder *builder = context;
 	size_t index = grouping_add(&builder->grouping, group->values);
 	size_t bucket = buckets_index(&builder->buckets, group->bucket_ns);
+	struct timeline_point sum = { 0 };
 
-	if (builder->function)
-		extend_roles(builder);
-	for (const struct store_weight *row = group->rows; row < group->rows + group->n_rows;
-	     row++) {
-		u128 value = builder->value == VALUE_SAMPLES ? row->samples : row->weight;
+	add_rows(builder, group, &sum);
+	if (sum.value)
+		point_add(&points_of(builder, index)[bucket], &sum);
+	return check_size(builder, error);
+}
 
-		if (value)
-			add_to_point(&points_of(builder, index)[bucket], value,
-				     builder->function ? g_array_index(builder->node_roles, uint8_t,
-								       row->node)
-						       : 0);
-	}
+static bool add_to_average(void *context, const struct store_group *group, GError **error)
+{
+	Builder *builder = context;
+	size_t index = grouping_add(&builder->grouping, group->values);
+
+	points_of(builder, index);
+	add_rows(builder, group, &series_at(builder, index)->average);
 	return check_size(builder, error);
 }
 
@@ -184,7 +198,7 @@ static bool ignore_group(void *context, const struct store_group *group, GError 
 }
 
 /* Symbols cannot be read while the store streams, so a cheaper query finds the functions first. */
-static bool learn_names(Builder *builder, GError **error)
+static bool fetch_symbols(Builder *builder, GError **error)
 {
 	Selection selection = *builder->sources->selection;
 	g_autoptr(TallyTree) tree = tally_tree_new();
@@ -195,31 +209,47 @@ static bool learn_names(Builder *builder, GError **error)
 	       symbolizer_fetch_symbols(builder->symbolizer, &selection, tree, error);
 }
 
-static void point_add(struct timeline_point *sum, const struct timeline_point *more)
+static struct timeline_point total_of(Builder *builder, size_t group)
 {
-	sum->value += more->value;
-	sum->function.self += more->function.self;
-	sum->function.total += more->function.total;
-}
-
-static struct timeline_point sum_points(const Builder *builder, const struct timeline_point *points)
-{
+	const struct series *series = series_at(builder, group);
 	struct timeline_point sum = { 0 };
 
-	for (size_t bucket = 0; points && bucket < builder->buckets.n; bucket++)
-		point_add(&sum, &points[bucket]);
+	if (builder->is_level)
+		return series->average;
+	for (size_t bucket = 0; series->points && bucket < builder->buckets.n; bucket++)
+		point_add(&sum, &series->points[bucket]);
 	return sum;
 }
 
-/* Adds a group's points, and the buckets in which any of its hosts reported. */
+/* Adds the buckets in which a source reported that could have had samples of the group. */
+static void add_reported(Builder *builder, size_t group, struct bucket_set *reported)
+{
+	for (uint32_t mask = 0; mask < G_N_ELEMENTS(builder->masks); mask++) {
+		struct reporters key = { mask };
+		const struct reporters *found;
+		uint32_t index;
+
+		if (!builder->masks[mask])
+			continue;
+		key.group = grouping_blank(&builder->grouping, group, mask);
+		index = tally_intern_find(&builder->reporters, &key);
+		if (index == TALLY_ABSENT)
+			continue;
+		found = tally_intern_row(&builder->reporters, index);
+		for (size_t i = 0; i < G_N_ELEMENTS(reported->bits); i++)
+			reported->bits[i] |= found->buckets.bits[i];
+	}
+}
+
 static void add_to_series(Builder *builder, size_t group, struct timeline_series *into)
 {
-	size_t of_hosts = grouping_blank(&builder->grouping, group, tally_label_is_of_sample);
-	struct bucket_set reported = series_at(builder, of_hosts)->reported;
 	const struct timeline_point *points = series_at(builder, group)->points;
+	struct timeline_point total = total_of(builder, group);
 
+	point_add(&into->total, &total);
+	add_reported(builder, group, &into->reported);
 	for (size_t bucket = 0; bucket < builder->buckets.n; bucket++) {
-		if (bucket_set_has(&reported, bucket) || points[bucket].value)
+		if (points[bucket].value)
 			bucket_set_add(&into->reported, bucket);
 		point_add(&into->points[bucket], &points[bucket]);
 	}
@@ -236,7 +266,6 @@ static void append_series(Timeline *result, Builder *builder, const size_t *grou
 
 	for (size_t i = 0; i < n_groups; i++)
 		add_to_series(builder, groups[i], &series);
-	series.total = sum_points(builder, series.points);
 	result->total += series.total.value;
 	g_array_append_val(result->series, series);
 }
@@ -258,7 +287,7 @@ static void list_series(Timeline *result, Builder *builder, size_t limit)
 
 	for (size_t group = 0; group < n_groups; group++) {
 		const struct timeline_point *points = series_at(builder, group)->points;
-		struct timeline_point sum = sum_points(builder, points);
+		struct timeline_point sum = total_of(builder, group);
 
 		scores[group] = -1;
 		if (points)
@@ -275,13 +304,30 @@ static void list_series(Timeline *result, Builder *builder, size_t limit)
 		append_series(result, builder, &groups[limit], n_series - limit, GROUP_OTHER);
 }
 
+static bool read_points(Builder *builder, struct store_measure measure, GError **error)
+{
+	const Selection *selection = builder->sources->selection;
+	const char *const *by = builder->grouping.by;
+	TallyTree *tree = builder->function ? builder->costs.tree : NULL;
+	Store *store = selection->context->store;
+
+	builder->is_level = measure_is_level(measure);
+	if (builder->function && !fetch_symbols(builder, error))
+		return false;
+	/* A level's buckets do not add up to its total, which is an average of its own. */
+	if (builder->is_level && !levels_read_stacks(store, &selection->query, measure, by, tree,
+						     add_to_average, builder, error))
+		return false;
+	return levels_read_stacks(store, &builder->buckets.query, measure, by, tree, add_to_bucket,
+				  builder, error) &&
+	       store_facts(store, &builder->buckets.query, add_facts, builder, error);
+}
+
 bool timeline_query(Timeline *result, Selection *selection, const struct timeline_options *options,
 		    GError **error)
 {
 	g_auto(Builder) builder = { .value = options->value, .function = options->function };
 	const struct series_options *series = &options->series;
-	Store *store = selection->context->store;
-	struct tally_facts facts;
 
 	result->options = *options;
 	builder_init(&builder, series->by);
@@ -289,18 +335,12 @@ bool timeline_query(Timeline *result, Selection *selection, const struct timelin
 		return false;
 	builder.sources = result->answer.sources;
 	if (!buckets_plan(&builder.buckets, builder.sources, series->step_ns, error) ||
-	    (builder.function && !learn_names(&builder, error)) ||
-	    !store_stacks(store, &builder.buckets.query, series->by,
-			  builder.function ? builder.tree : NULL, add_group, &builder, error) ||
-	    !store_facts(store, &builder.buckets.query, add_facts, &builder, error))
+	    !read_points(&builder, result->answer.measure, error))
 		return false;
 	list_series(result, &builder, series->limit);
 	result->buckets = builder.buckets;
 	result->n_hosts = g_steal_pointer(&builder.hosts);
 	result->covered_ns = g_steal_pointer(&builder.covered_ns);
-	facts = source_list_total(builder.sources, selection->query.event);
-	result->answer.unit = tally_value_unit(selection->query.event, options->value,
-					       facts.sum[SUM_KEPT], facts.sum[SUM_KEPT_WEIGHT]);
 	return answer_unfiltered_total(&result->answer, options->value, result->total,
 				       &result->whole, error) &&
 	       answer_finish(&result->answer, !result->total, error);

@@ -19,13 +19,18 @@ static gboolean account_equal(gconstpointer left, gconstpointer right)
 	       strcmp(a->event, b->event) == 0;
 }
 
+static void account_free(void *account)
+{
+	g_free(((struct account *)account)->selected);
+	g_free(account);
+}
+
 TallyAudit *tally_audit_new(void)
 {
 	TallyAudit *audit = g_new0(TallyAudit, 1);
 
-	audit->accounts = g_hash_table_new_full(account_hash, account_equal, g_free, NULL);
+	audit->accounts = g_hash_table_new_full(account_hash, account_equal, account_free, NULL);
 	audit->coverage = g_array_new(false, false, sizeof(struct tally_audit_coverage));
-	audit->selections = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
 	audit->text = g_string_chunk_new(1024);
 	return audit;
 }
@@ -36,7 +41,6 @@ void tally_audit_free(TallyAudit *audit)
 		return;
 	g_hash_table_unref(audit->accounts);
 	g_array_unref(audit->coverage);
-	g_hash_table_unref(audit->selections);
 	g_string_chunk_free(audit->text);
 	g_free(audit);
 }
@@ -65,6 +69,10 @@ void tally_audit_add(TallyAudit *audit, const struct tally_audit_entry *entry)
 	if (entry->problem && *entry->problem)
 		account->problem = keep(audit, entry->problem);
 	tally_facts_add(&account->facts, entry->facts);
+	if (!entry->selected)
+		return;
+	account->selected = account->selected ?: g_new0(struct tally_facts, 1);
+	tally_facts_add(account->selected, entry->selected);
 }
 
 void tally_audit_add_batch(TallyAudit *audit, const Tally__Batch *batch)
@@ -100,13 +108,6 @@ void tally_audit_add_coverage(TallyAudit *audit, const struct tally_audit_covera
 
 	copy.host = keep(audit, coverage->host);
 	g_array_append_val(audit->coverage, copy);
-}
-
-void tally_audit_set_selection(TallyAudit *audit, const char *event,
-			       const struct tally_facts *facts)
-{
-	g_hash_table_insert(audit->selections, (char *)keep(audit, event),
-			    g_memdup2(facts, sizeof(*facts)));
 }
 
 void tally_audit_set_imports_left_out(TallyAudit *audit, size_t n_imports)

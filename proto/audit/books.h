@@ -16,6 +16,7 @@ struct account {
 	const char *host, *event, *problem, *unit, *weight_unit;
 	double unit_scale;
 	struct tally_facts facts;
+	struct tally_facts *selected; /* of the label sets that the answer shows; NULL for all */
 
 	/* Set by books_close(). */
 	struct ledger ledger;
@@ -26,8 +27,7 @@ struct account {
 
 struct TallyAudit {
 	GHashTable *accounts;
-	GArray *coverage;	/* struct tally_audit_coverage */
-	GHashTable *selections; /* from an event to the facts of its selected label sets */
+	GArray *coverage; /* struct tally_audit_coverage */
 	size_t imports_left_out;
 	int64_t expired_before_ns;
 	GStringChunk *text;

@@ -105,16 +105,22 @@ static void apply(const struct rule *rule, const struct total *total, GArray *fi
 		finding_clear(&finding);
 }
 
-/* The selection stands in for all of the event's accounts. It is of no one host. */
-static void apply_to_selection(const struct rule *rule, const struct total *total,
-			       const struct tally_facts *facts, GArray *findings)
+/* Applies the rule to copies of the accounts that have only the facts of their selected label sets.
+ */
+static void apply_to_selection(const struct rule *rule, const struct total *total, GArray *findings)
 {
-	struct account account = { .host = "", .event = total->event, .facts = *facts };
-	g_autoptr(GPtrArray) accounts = g_ptr_array_new();
-	struct total selected = { total->event, .facts = *facts, .accounts = accounts };
+	g_autoptr(GPtrArray) accounts = g_ptr_array_new_with_free_func(g_free);
+	struct total selected = { total->event, .accounts = accounts };
 
+	for (size_t i = 0; i < total->accounts->len; i++) {
+		struct account *copy = g_memdup2(total->accounts->pdata[i], sizeof(*copy));
+
+		if (copy->selected)
+			copy->facts = *copy->selected;
+		tally_facts_add(&selected.facts, &copy->facts);
+		g_ptr_array_add(accounts, copy);
+	}
 	selected.facts.sum[SUM_SIDEBAND_LOST] = total->facts.sum[SUM_SIDEBAND_LOST];
-	g_ptr_array_add(accounts, &account);
 	apply(rule, &selected, findings);
 }
 
@@ -128,13 +134,11 @@ GArray *findings_of(const Books *books)
 	for (const struct rule *const *rule = sample_rules; *rule; rule++) {
 		for (size_t i = 0; i < books->totals->len; i++) {
 			const struct total *total = books->totals->pdata[i];
-			const struct tally_facts *selection =
-				g_hash_table_lookup(books->audit->selections, total->event);
 
 			if (!(total->facts.flags & TALLY_FLAG(SAMPLED)))
 				continue;
-			if ((*rule)->of_selection && selection)
-				apply_to_selection(*rule, total, selection, findings);
+			if ((*rule)->of_selection)
+				apply_to_selection(*rule, total, findings);
 			else
 				apply(*rule, total, findings);
 		}

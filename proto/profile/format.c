@@ -55,18 +55,6 @@ const char *tally_value_text(enum tally_value value)
 	return value == VALUE_SAMPLES ? "samples" : "weight";
 }
 
-const char *tally_event_unit(const char *event)
-{
-	return tally_event_is_clock(event) ? "nanoseconds" : "count";
-}
-
-const char *tally_value_unit(const char *event, enum tally_value value, u128 samples, u128 weight)
-{
-	if (value == VALUE_SAMPLES)
-		return "samples";
-	return weight && weight == samples ? "count" : tally_event_unit(event);
-}
-
 const char *tally_aggregation_name(Tally__Aggregation aggregation)
 {
 	return aggregation == TALLY_AGGREGATION(LEVEL) ? "level" : "sum";
@@ -133,10 +121,8 @@ static void append_heading(GString *out, const TallyProfile *profile,
 	g_string_append_c(out, '\n');
 	if (render->note)
 		g_string_append(out, render->note);
-	if (render->audit_result)
-		tally_audit_write_text(out, render->audit_result);
-	else if (render->audit)
-		tally_audit_describe(out, render->audit);
+	if (render->audit)
+		tally_audit_write_text(out, render->audit);
 }
 
 GStrv heading_lines(const TallyProfile *profile, const struct tally_render *render)

@@ -57,11 +57,9 @@ void write_json(GString *out, const TallyProfile *profile, const struct tally_re
 		json_object_set_new(answer, "to", tally_json_time(render->to_ns));
 	}
 	if (render->fields)
-		json_object_update_missing(answer, (json_t *)render->fields);
-	if (render->audit_result && !json_object_get(answer, "audit"))
-		json_object_set_new(answer, "audit", tally_audit_write_json(render->audit_result));
-	if (render->audit)
-		json_object_set(answer, "audit", (json_t *)render->audit);
+		json_object_update(answer, (json_t *)render->fields);
+	if (render->audit && !json_object_get(answer, "audit"))
+		json_object_set_new(answer, "audit", tally_audit_write_json(render->audit));
 	json_object_set_new(answer, "functions", tally_costs_json(render->listed, render));
 
 	for (size_t i = 0; i < layout.names->len; i++) {

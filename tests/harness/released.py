@@ -118,10 +118,17 @@ def recorded_answers(name):
     return json.loads(unzipped(f"answers-v1/{name}.json.gz"))
 
 
+def _still_promised(path, answer):
+    """Release 1 added imports into the fleet's own audit. Each host's row has not changed."""
+    if path == "/v1/hosts" and any(not host["agent_version"] for host in answer["body"]["hosts"]):
+        return answer | {"body": {k: v for k, v in answer["body"].items() if k != "audit"}}
+    return answer
+
+
 def expect_released_answers(collector, name):
     found = [
         f"{path} {params} {difference}"
         for path, params, answer in recorded_answers(name)
-        for difference in differences(answer, ask(collector, path, params))
+        for difference in differences(_still_promised(path, answer), ask(collector, path, params))
     ]
     assert not found, f"{len(found)} fields differ:\n" + "\n".join(found[:25])

@@ -30,6 +30,7 @@ static json_t *labels_json(const LabelList *labels)
 	json_t *object = answer_json(&labels->answer);
 
 	json_object_set_new(object, "labels", texts_json(labels->names));
+	json_object_set_new(object, "sample_labels", texts_json(labels->sample_names));
 	if (labels->values) {
 		json_object_set_new(object, "values", texts_json(labels->values));
 		json_object_set_new(object, "truncated", json_boolean(labels->truncated));
@@ -73,7 +74,7 @@ static bool get_missing_symbols(TallyRequest *request, void *api, GError **error
 	return reply_json(request, &answer, object);
 }
 
-#define RANGE "from,to,match,capture"
+#define RANGE "from,to,match,capture,imports"
 #define SELECTION "event," RANGE
 #define PROFILE SELECTION ",format,value,detail,view,function,max_nodes,limit"
 #define QUERY(path, parameters, handler)                                                           \
@@ -101,7 +102,7 @@ static const struct tally_route routes[] = {
 	QUERY("/v1/labels", SELECTION ",label,contains,limit", get_labels),
 	QUERY("/v1/symbols/missing", SELECTION ",limit", get_missing_symbols),
 	{ "DELETE", "/v1/hosts/{id}", ACCESS_ADMIN, POOL_QUERY, NULL, 0, delete_host },
-	{ "POST", "/v1/import", ACCESS_INGEST, POOL_SLOW, "format,host,event,time,capture",
+	{ "POST", "/v1/import", ACCESS_INGEST, POOL_SLOW, "format,host,event,time,capture,label*",
 	  MAX_IMPORT_BYTES, post_import },
 };
 

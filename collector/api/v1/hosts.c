@@ -21,7 +21,7 @@ static json_t *own_labels_json(const struct store_source *source)
 	json_t *labels = json_object();
 
 	for (const GList *name = names; name; name = name->next)
-		if (!tally_label_is_reserved(name->data))
+		if (!tally_label_is_builtin(name->data))
 			json_object_set_new(labels, name->data,
 					    tally_json_text(source_label(source, name->data)));
 	return labels;
@@ -35,6 +35,7 @@ static void set_identity(json_t *row, const struct host *host)
 	json_object_set_new(row, "id", tally_json_text(source->agent));
 	json_object_set_new(row, "host", tally_json_text(source->host));
 	json_object_set_new(row, "namesake", json_boolean(host->namesake));
+	json_object_set_new(row, "imported", json_boolean(source->imported));
 	json_object_set_new(row, "labels", own_labels_json(source));
 	json_object_set_new(row, "state", json_string(host_state_name(host->state)));
 	json_object_set_new(row, "capture", tally_json_text(source->capture));
@@ -47,15 +48,16 @@ static void set_identity(json_t *row, const struct host *host)
 	json_object_set_new(row, "agent_version", text_if_known(span->agent_version));
 }
 
-static void set_verdict(json_t *row, const struct host_report *host)
+static void set_verdict(json_t *row, const TallyAuditResult *audit)
 {
-	g_autoptr(json_t) report = host->audit ? tally_audit_json(host->audit) : NULL;
-	const json_t *findings = json_object_get(report, "findings");
 	json_t *codes = json_array();
 
-	for (size_t i = 0; i < json_array_size(findings); i++)
-		json_array_append(codes, json_object_get(json_array_get(findings, i), "code"));
-	json_object_set(row, "verdict", report ? json_object_get(report, "verdict") : json_null());
+	for (size_t i = 0; audit && i < audit->findings->len; i++)
+		json_array_append_new(
+			codes,
+			json_string(g_array_index(audit->findings, struct tally_finding, i).code));
+	json_object_set_new(row, "verdict",
+			    tally_json_text(audit ? tally_verdict_name(audit->verdict) : NULL));
 	json_object_set_new(row, "findings", codes);
 }
 
@@ -72,7 +74,7 @@ static json_t *report_json(const struct host_report *report)
 	json_object_set_new(row, "agent_rss_bytes",
 			    report->agent_rss_bytes ? tally_json_sum(report->agent_rss_bytes)
 						    : json_null());
-	set_verdict(row, report);
+	set_verdict(row, report->audit);
 	return row;
 }
 
@@ -126,7 +128,8 @@ bool delete_host(TallyRequest *request, void *api, GError **error)
 void api_metrics(const struct api *api, GString *out)
 {
 	g_autoptr(Selection) selection =
-		selection_new(&api->context, &(struct selection_text){ 0 }, tally_unix_ns(), NULL);
+		selection_new(&api->context, &(struct selection_text){ .imports = IMPORTS_NONE },
+			      tally_unix_ns(), NULL);
 	size_t counts[HOST_STATES] = { 0 };
 
 	/* If the store fails the series are left out, since zeros would be wrong. */

@@ -4,18 +4,31 @@
 
 #include "collector/api/v1/handlers.h"
 #include "collector/api/v1/parameters.h"
+#include "collector/query/imports.h"
 #include "tally/profile/import.h"
 
 #define DEFAULT_HOST "import"
 
-struct origin {
+/* What the request says of where the profile came from. */
+typedef struct Origin {
 	const char *host, *capture;
 	int64_t start_unix_ns;
 	XXH128_canonical_t agent_id;
 	uint8_t run_id[TALLY_ID_BYTES];
-};
+	Tally__Label labels[TALLY_MAX_LABELS], *label_list[TALLY_MAX_LABELS];
+	char *label_names[TALLY_MAX_LABELS + 1];
+	size_t n_labels;
+} Origin;
 
-static char *make_capture_name(const struct origin *origin)
+static void origin_clear(Origin *origin)
+{
+	for (size_t i = 0; i < origin->n_labels; i++)
+		g_free(origin->label_names[i]);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Origin, origin_clear)
+
+static char *make_capture_name(const Origin *origin)
 {
 	g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(origin->start_unix_ns / NS_PER_S);
 	g_autofree char *stamp = g_date_time_format(time, "%Y%m%d-%H%M%S");
@@ -32,7 +45,33 @@ static bool check_length(const TallyRequest *request, const char *name, GError *
 	return true;
 }
 
-static bool read_origin(struct origin *origin, const TallyRequest *request, GError **error)
+/* `text` is NAME=VALUE. The label borrows from it. */
+static bool add_label(Origin *origin, const char *text, GError **error)
+{
+	const char *equals = strchr(text, '=');
+	g_autofree char *name = equals ? g_strndup(text, equals - text) : NULL;
+	Tally__Label *label = &origin->labels[origin->n_labels];
+
+	if (!equals)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "the label '%s' has no value\n  write label=NAME=VALUE", text);
+	if (origin->n_labels == TALLY_MAX_LABELS)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "an import may have at most %d labels", TALLY_MAX_LABELS);
+	if (!tally_label_check(name, equals + 1, error))
+		return false;
+	if (g_strv_contains((const char *const *)origin->label_names, name))
+		return tally_fail(error, TALLY_ERROR_INVALID, "the label '%s' is given twice",
+				  name);
+	tally__label__init(label);
+	label->name = tally_bytes(name);
+	label->value = tally_bytes(equals + 1);
+	origin->label_names[origin->n_labels] = g_steal_pointer(&name);
+	origin->label_list[origin->n_labels++] = label;
+	return true;
+}
+
+static bool read_origin(Origin *origin, const TallyRequest *request, GError **error)
 {
 	origin->host = tally_request_parameter(request, "host") ?: DEFAULT_HOST;
 	origin->capture = tally_request_parameter(request, "capture");
@@ -45,11 +84,15 @@ static bool read_origin(struct origin *origin, const TallyRequest *request, GErr
 		g_prefix_error(error, "time: ");
 		return false;
 	}
+	for (const char *const *label = tally_request_parameters(request, "label"); label && *label;
+	     label++)
+		if (!add_label(origin, *label, error))
+			return false;
 	return check_length(request, "host", error) && check_length(request, "event", error) &&
 	       (!origin->capture || tally_capture_name_check(origin->capture, error));
 }
 
-static GBytes *make_upload(const TallyImport *import, struct origin *origin)
+static GBytes *make_upload(const TallyImport *import, Origin *origin)
 {
 	GByteArray *upload = g_byte_array_new();
 
@@ -63,6 +106,9 @@ static GBytes *make_upload(const TallyImport *import, struct origin *origin)
 		batch->sequence = batch->window = i + 1;
 		batch->host = tally_bytes(origin->host);
 		batch->capture = tally_bytes(origin->capture);
+		batch->imported = true;
+		batch->labels = origin->label_list;
+		batch->n_labels = origin->n_labels;
 		batch->start_unix_ns = origin->start_unix_ns;
 		batch->duration_ns = i ? 0 : import->duration_ns;
 		batch->last = i + 1 == import->builders->len;
@@ -79,16 +125,19 @@ bool post_import(TallyRequest *request, void *context, GError **error)
 	g_autoptr(TallyImport) import = NULL;
 	g_autoptr(GBytes) upload = NULL;
 	g_autofree char *capture = NULL;
-	struct origin origin;
+	g_auto(Origin) origin = { 0 };
+	struct tally_import_options options = { tally_request_parameter(request, "format"),
+						tally_request_parameter(request, "event") };
 
 	if (!read_origin(&origin, request, error))
 		return false;
 	if (!origin.capture)
 		origin.capture = capture = make_capture_name(&origin);
-	import = tally_import_read(tally_request_parameter(request, "format"),
-				   tally_request_body(request),
-				   tally_request_parameter(request, "event"), error);
-	if (!import)
+	options.own_labels = (const char *const *)origin.label_names;
+	import = tally_import_parse(&options, tally_request_body(request), error);
+	if (!import || !imports_check_capture(
+			       &api->context, origin.capture, import->event,
+			       (struct store_measure){ import->unit, import->aggregation }, error))
 		return false;
 	upload = make_upload(import, &origin);
 	return ingest_upload(api->ingest, request, upload, error);

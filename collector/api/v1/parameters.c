@@ -22,6 +22,10 @@ static bool read_base(struct selection_text *text, const TallyRequest *request)
 Selection *parameter_selection(const TallyRequest *request, const struct api *api, unsigned flags,
 			       GError **error)
 {
+	static const char *const choices[] = {
+		[IMPORTS_AUTO] = "auto", [IMPORTS_NONE] = "none", [IMPORTS_ONLY] = "only", NULL
+	};
+	int imports = IMPORTS_AUTO;
 	const char *event[2] = { NULL };
 	struct selection_text text = {
 		.events = event,
@@ -45,6 +49,9 @@ Selection *parameter_selection(const TallyRequest *request, const struct api *ap
 				"this route takes one event\n  GET /v1/labels lists them");
 		return NULL;
 	}
+	if (!parameter_choice(request, "imports", choices, &imports, error))
+		return NULL;
+	text.imports = imports;
 	/* go tool pprof adds `seconds` when it is given -seconds. */
 	if (!parameter_count(request, "seconds", MAX_SECONDS, &seconds, error))
 		return NULL;

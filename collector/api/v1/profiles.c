@@ -64,6 +64,9 @@ static struct tally_render render_of(const Profile *profile, enum tally_side sid
 	return (struct tally_render){
 		.event = answer->event,
 		.value = options->query.value,
+		.unit = answer->measure.unit,
+		.aggregation = answer->measure.aggregation,
+		.audit = answer->audit,
 		.from_ns = answer->selection->query.from_ns,
 		.to_ns = answer->selection->query.to_ns,
 		.max_nodes = options->max_nodes,
@@ -82,6 +85,9 @@ static json_t *side_json(const Profile *profile, enum tally_side side,
 	json_t *object = answer_json(&profile->answers[side]);
 
 	json_object_update_new(object, tally_costs_summary_json(profile->stacks, side, &render));
+	/* Formats that must have a unit assume one, but JSON can say that it is unknown. */
+	if (!render.unit && render.value == VALUE_WEIGHT)
+		measure_set_json(object, profile->answers[side].measure);
 	return object;
 }
 
@@ -90,7 +96,6 @@ static void write_base_note(GString *note, const Profile *profile)
 {
 	const Answer *base = &profile->answers[SIDE_BASE];
 	g_autofree char *message = tally_diff_summary_message(&profile->diff.summary);
-	g_autoptr(json_t) audit = tally_audit_json(base->audit);
 	g_autoptr(GString) text = g_string_new(NULL);
 	u128 samples = tally_profile_total(profile->stacks, SIDE_BASE, VALUE_SAMPLES);
 	g_auto(GStrv) lines = NULL;
@@ -101,7 +106,7 @@ static void write_base_note(GString *note, const Profile *profile)
 			       tally_time_text(base->selection->query.from_ns).text,
 			       tally_time_text(base->selection->query.to_ns).text);
 	answer_write_text(text, base);
-	tally_audit_describe(text, audit);
+	tally_audit_write_text(text, base->audit);
 	lines = g_strsplit(g_strchomp(text->str), "\n", -1);
 	for (char **line = lines; *line; line++)
 		g_string_append_printf(note, "base: %s\n", *line);
@@ -123,7 +128,6 @@ static GBytes *write_profile(const Profile *profile, const struct profile_reques
 		write_base_note(note, profile);
 	}
 	render.fields = fields;
-	render.audit = json_object_get(fields, "audit");
 	render.note = note->str;
 	if (!is_diff || !is_table(options))
 		return tally_profile_render(profile->tree, options->format, &render);

@@ -6,21 +6,17 @@
 /* Named among the codings, and not with a weight of zero. */
 #define ACCEPTS_GZIP "(^|,)\\s*gzip\\s*(,|$|;\\s*q=(1|0\\.0*[1-9]))"
 
-static void add_audit_headers(TallyRequest *request, const Answer *answer)
+static void add_audit_headers(TallyRequest *request, const TallyAuditResult *audit)
 {
-	g_autoptr(json_t) audit = tally_audit_json(answer->audit);
-	const json_t *findings = json_object_get(audit, "findings");
 	g_autoptr(GString) codes = g_string_new(NULL);
 
-	for (size_t i = 0; i < json_array_size(findings); i++) {
-		const char *code =
-			json_string_value(json_object_get(json_array_get(findings, i), "code"));
+	for (size_t i = 0; i < audit->findings->len; i++) {
+		const char *code = g_array_index(audit->findings, struct tally_finding, i).code;
 
 		if (!strstr(codes->str, code))
 			g_string_append_printf(codes, "%s%s", codes->len ? ", " : "", code);
 	}
-	tally_reply_header(request, "Tally-Verdict",
-			   json_string_value(json_object_get(audit, "verdict")));
+	tally_reply_header(request, "Tally-Verdict", tally_verdict_name(audit->verdict));
 	if (codes->len)
 		tally_reply_header(request, "Tally-Findings", codes->str);
 }
@@ -42,7 +38,7 @@ bool reply_bytes(TallyRequest *request, const Answer *answer, const char *conten
 				 ? tally_gzip(body)
 				 : NULL;
 
-	add_audit_headers(request, answer);
+	add_audit_headers(request, answer->audit);
 	if (packed) {
 		tally_reply_header(request, "Content-Encoding", "gzip");
 		g_bytes_unref(body);

@@ -52,18 +52,6 @@ bool get_timeline(TallyRequest *request, void *api, GError **error)
 	       reply_json(request, &timeline.answer, timeline_json(&timeline));
 }
 
-static bool check_counted_by(const char *const *by, GError **error)
-{
-	for (; *by; by++)
-		if (tally_label_is_of_sample(*by))
-			return tally_fail(
-				error, TALLY_ERROR_INVALID,
-				"counters are read for a whole capture, and have no '%s'\n"
-				"  GET /v1/timeline?by=%s splits the samples instead",
-				*by, *by);
-	return true;
-}
-
 bool get_counters(TallyRequest *request, void *api, GError **error)
 {
 	static const char *const formats[] = { "json", "csv", NULL };
@@ -73,7 +61,7 @@ bool get_counters(TallyRequest *request, void *api, GError **error)
 	struct series_options options;
 	int as_csv = false;
 
-	if (!read_options(request, &options, &by, error) || !check_counted_by(options.by, error) ||
+	if (!read_options(request, &options, &by, error) ||
 	    !parameter_choice(request, "format", formats, &as_csv, error))
 		return false;
 	selection = parameter_selection(request, api, SELECT_MANY_EVENTS, error);

@@ -13,6 +13,15 @@ json_t *texts_json(char *const *texts)
 	return array;
 }
 
+void measure_set_json(json_t *object, struct store_measure measure)
+{
+	const char *aggregation = tally_aggregation_name(measure.aggregation);
+
+	json_object_set_new(object, "unit", tally_json_text(measure.unit));
+	json_object_set_new(object, "aggregation",
+			    tally_json_text(measure.unit ? aggregation : NULL));
+}
+
 static json_t *available_json(const GArray *available)
 {
 	json_t *rows = json_array();
@@ -44,7 +53,7 @@ static char *scope_message(const Answer *answer)
 static json_t *audit_json(const Answer *answer)
 {
 	g_autofree char *message = scope_message(answer);
-	json_t *audit = tally_audit_json(answer->audit);
+	json_t *audit = tally_audit_write_json(answer->audit);
 
 	json_object_set_new(audit, "scope",
 			    json_pack("{so sb ss}", "hosts", tally_json_sum(answer->n_hosts),
@@ -58,7 +67,7 @@ json_t *answer_json(const Answer *answer)
 	json_t *object = json_object();
 
 	json_object_set_new(object, "event", tally_json_text(answer->event));
-	json_object_set_new(object, "unit", tally_json_text(answer->unit));
+	measure_set_json(object, answer->measure);
 	json_object_set_new(object, "captures", texts_json(selection->captures));
 	json_object_set_new(object, "match", tally_json_text(selection->match_text));
 	json_object_set_new(object, "from", tally_json_time(selection->query.from_ns));

@@ -9,5 +9,7 @@ json_t *answer_json(const Answer *answer);
 /* Lines that head a text format: whose ledger it is, and what has data if nothing matched. */
 void answer_write_text(GString *out, const Answer *answer);
 
+/* Sets "unit" and "aggregation". */
+void measure_set_json(json_t *object, struct store_measure measure);
 /* An array of strings; null for NULL. */
 json_t *texts_json(char *const *texts);

@@ -70,6 +70,8 @@ json_t *timeline_json(const Timeline *timeline)
 			series,
 			timeline_series_json(timeline, &g_array_index(timeline->series,
 								      struct timeline_series, i)));
+	if (timeline->options.value == VALUE_SAMPLES)
+		json_object_set_new(object, "unit", json_string("samples"));
 	json_object_set_new(object, "value",
 			    json_string(tally_value_text(timeline->options.value)));
 	json_object_set_new(object, "function", tally_json_text(timeline->options.function));
@@ -100,7 +102,8 @@ static json_t *counter_series_json(const Counters *counters, const struct counte
 		json_array_append_new(hosts, json_integer(point->n_hosts));
 	}
 	json_object_set_new(row, "event", tally_json_text(series->event));
-	json_object_set_new(row, "unit", tally_json_text(series->unit));
+	measure_set_json(row, series->measure);
+	json_object_set_new(row, "by_label_set", json_boolean(series->by_label_set));
 	json_object_set_new(row, "labels", labels_json(counters->by, series->labels));
 	json_object_set_new(row, "state", json_string(tally_counter_state_name(series->state)));
 	json_object_set_new(row, "total", sum_if_known(series->known, series->total));

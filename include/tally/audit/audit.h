@@ -23,6 +23,11 @@ struct tally_audit_entry {
 	const char *unit;    /* as in its reading; may be NULL */
 	double unit_scale;
 	const char *weight_unit; /* as in its reading; NULL if that has none */
+	/*
+	 * If the answer shows only some of its label sets, the sum of their facts; else NULL.
+	 * Findings about stacks and names are judged on these.
+	 */
+	const struct tally_facts *selected;
 };
 
 TallyAudit *tally_audit_new(void);
@@ -33,12 +38,6 @@ void tally_audit_add(TallyAudit *audit, const struct tally_audit_entry *entry);
 void tally_audit_add_batch(TallyAudit *audit, const Tally__Batch *batch);
 void tally_audit_add_coverage(TallyAudit *audit, const struct tally_audit_coverage *coverage);
 
-/*
- * Says that the answer shows only some label sets of `event`, whose facts add up to `facts`.
- * Findings about stacks and names are then judged on those.
- */
-void tally_audit_set_selection(TallyAudit *audit, const char *event,
-			       const struct tally_facts *facts);
 /* Says that the answer leaves out imports, since it holds agents' samples. */
 void tally_audit_set_imports_left_out(TallyAudit *audit, size_t n_imports);
 /* Says that data of the range from before that time was erased sooner than the retention says. */
@@ -47,8 +46,3 @@ void tally_audit_set_expired(TallyAudit *audit, int64_t before_unix_ns);
 TallyAuditResult *tally_audit_evaluate(const TallyAudit *audit);
 /* For repeats of one measurement, which are also compared with each other. */
 TallyRunsResult *tally_audit_evaluate_runs(const TallyAudit *const *audits, size_t n_runs);
-
-/* The AUDIT object: verdict, findings, events and, if any was added, coverage. */
-json_t *tally_audit_json(const TallyAudit *audit);
-/* The verdict and findings of either object, as lines for a terminal or a comment. */
-void tally_audit_describe(GString *out, const json_t *audit);

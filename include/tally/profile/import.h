@@ -31,7 +31,5 @@ struct tally_import_options {
 
 TallyImport *tally_import_parse(const struct tally_import_options *options, GBytes *file,
 				GError **error);
-#define tally_import_read(format, file, event, error)                                              \
-	tally_import_parse(&(struct tally_import_options){ format, event }, file, error)
 void tally_import_free(TallyImport *import);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyImport, tally_import_free)

@@ -53,14 +53,13 @@ struct tally_render {
 	enum tally_value value;
 	const char *unit; /* of the weights; NULL if nothing says, which shows as a count */
 	Tally__Aggregation aggregation; /* a level is averaged before it is added to the profile */
-	const TallyAuditResult *audit_result;
-	const json_t *audit;
+	const TallyAuditResult *audit;
 	int64_t from_ns, to_ns;
 	size_t max_nodes;     /* 0 for the format's own limit */
 	size_t max_rows;      /* of top functions; 0 for TALLY_DEFAULT_ROWS */
 	size_t max_bytes;     /* of the result; 0 for any */
 	u128 whole;	      /* the total before any filter; 0 if there was none */
-	const json_t *fields; /* more for the JSON answer */
+	const json_t *fields; /* more for the JSON answer; they replace its own */
 	const char *note;     /* more lines for the heading of the others */
 	/* Whose functions to list, if `profile` is a view of it that turns stacks round. */
 	const TallyProfile *listed;
@@ -85,11 +84,6 @@ GBytes *tally_profile_render(const TallyProfile *profile, const struct tally_for
 /* Comment lines that head a table: what was measured, the note, and the audit. */
 void tally_profile_comment(GString *out, const TallyProfile *profile,
 			   const struct tally_render *render);
-
-/* "nanoseconds" or "count". */
-const char *tally_event_unit(const char *event);
-/* The same, or "samples". Weights that merely repeat the sample counts are no time. */
-const char *tally_value_unit(const char *event, enum tally_value value, u128 samples, u128 weight);
 
 /* Building one frame by frame. Node 0 is the empty stack. */
 

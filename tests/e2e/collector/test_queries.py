@@ -398,7 +398,7 @@ def test_mistakes_are_named(collector):
         ("diff", {"base_to": "soon"}, "in the base"),
         ("timeline", {"step": "1s"}, "longer step"),
         ("timeline", {"by": "a-b"}, "label"),
-        ("counters", {"by": "comm"}, "/v1/timeline"),
+        ("counters", {"by": "cpu"}, "/v1/timeline"),
     ]:
         assert part in collector.get(f"/v1/{path}", **params).error(400)
 

@@ -1,0 +1,304 @@
+#include "collector/query/levels.h"
+
+#include <xxhash.h>
+
+#include "collector/query/grouping.h"
+#include "collector/query/measure.h"
+
+/* An average has about 64 bits, which leaves 32 for adding averages. */
+#define FRACTION_BITS 32
+#define ONE ((u128)1 << FRACTION_BITS)
+
+struct thing_of_source {
+	uint64_t source_id;
+	uint64_t thing; /* a hash of the source's labels, host and capture among them */
+};
+
+struct snapshot_count {
+	uint64_t thing, event;
+	int64_t bucket_ns;
+	uint64_t count;
+};
+
+static uint64_t hash_text(const char *text, uint64_t seed)
+{
+	return XXH3_64bits_withSeed(text, strlen(text), seed);
+}
+
+static uint64_t hash_labels(GHashTable *labels)
+{
+	GHashTableIter iter;
+	void *name, *value;
+	uint64_t hash = 0;
+
+	g_hash_table_iter_init(&iter, labels);
+	while (g_hash_table_iter_next(&iter, &name, &value))
+		hash += hash_text(value, hash_text(name, 0));
+	return hash;
+}
+
+Snapshots snapshots_new(void)
+{
+	Snapshots snapshots;
+
+	tally_intern_init(&snapshots.things, sizeof(uint64_t), sizeof(struct thing_of_source));
+	tally_intern_init(&snapshots.counts, offsetof(struct snapshot_count, count),
+			  sizeof(struct snapshot_count));
+	return snapshots;
+}
+
+void snapshots_clear(Snapshots *snapshots)
+{
+	tally_intern_clear(&snapshots->things);
+	tally_intern_clear(&snapshots->counts);
+}
+
+static void *find_or_add(struct tally_intern *table, const void *key)
+{
+	uint32_t index = tally_intern_add(table, key);
+
+	return tally_intern_row(table, index);
+}
+
+struct counting {
+	Snapshots *snapshots;
+	const struct store_query *query;
+};
+
+static bool count_snapshots(void *context, const struct store_facts *row, GError **error)
+{
+	const struct counting *counting = context;
+	Snapshots *snapshots = counting->snapshots;
+	const int64_t buckets[] = { row->bucket_ns, WHOLE_RANGE };
+	struct thing_of_source *source;
+
+	if (!row->primary || !measure_is_level(row->measure))
+		return true;
+	source = find_or_add(&snapshots->things, &row->source->id);
+	source->thing = source->thing ?: hash_labels(row->source->labels);
+	for (size_t i = 0; i < G_N_ELEMENTS(buckets); i++) {
+		struct snapshot_count key = { source->thing, hash_text(row->event, 0), buckets[i] };
+		struct snapshot_count *counted = find_or_add(&snapshots->counts, &key);
+
+		counted->count += row->facts.sum[SUM_SNAPSHOTS];
+	}
+	return store_query_check(counting->query, tally_intern_bytes(&snapshots->counts), error);
+}
+
+bool snapshots_read(Snapshots *snapshots, Store *store, const struct store_query *query,
+		    GError **error)
+{
+	return store_facts(store, query, count_snapshots, &(struct counting){ snapshots, query },
+			   error);
+}
+
+/* 0 if it is not known. */
+static uint64_t count_of(const Snapshots *snapshots, uint64_t source_id, const char *event,
+			 int64_t bucket_ns)
+{
+	struct snapshot_count key = { .event = hash_text(event, 0), .bucket_ns = bucket_ns };
+	uint32_t index = tally_intern_find(&snapshots->things, &source_id);
+
+	if (index == TALLY_ABSENT)
+		return 0;
+	key.thing = ((const struct thing_of_source *)tally_intern_row(&snapshots->things, index))
+			    ->thing;
+	index = tally_intern_find(&snapshots->counts, &key);
+	if (index == TALLY_ABSENT)
+		return 0;
+	return ((const struct snapshot_count *)tally_intern_row(&snapshots->counts, index))->count;
+}
+
+/* It rounds up, so that parts which add up to a whole number never fall just short of it. */
+static u128 divide(u128 value, uint64_t count)
+{
+	return count ? value / count * ONE + (value % count * ONE + count - 1) / count : 0;
+}
+
+u128 snapshots_divide(const Snapshots *snapshots, uint64_t source_id, const char *event,
+		      int64_t bucket_ns, u128 value)
+{
+	return divide(value, count_of(snapshots, source_id, event, bucket_ns));
+}
+
+u128 level_round(u128 fixed_point)
+{
+	return (fixed_point + ONE / 2) / ONE;
+}
+
+/* Rows are keyed and rounded by content, so the result does not depend on the store's order. */
+struct average_row {
+	int64_t bucket_ns;
+	uint64_t values_hash, stack_hash;
+	struct store_weight sum; /* in fixed point */
+	char **values;
+};
+
+struct StackAverage {
+	const struct store_query *query;
+	Snapshots snapshots;
+	GArray *stack_hashes; /* by node */
+	GHashTable *values;   /* from their hash */
+	struct tally_intern rows;
+};
+
+StackAverage *stack_average_new(Store *store, const struct store_query *query, GError **error)
+{
+	g_autoptr(StackAverage) average = g_new(StackAverage, 1);
+
+	average->query = query;
+	average->snapshots = snapshots_new();
+	average->stack_hashes = g_array_new(false, true, sizeof(uint64_t));
+	average->values = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
+						(GDestroyNotify)g_strfreev);
+	tally_intern_init(&average->rows,
+			  offsetof(struct average_row, stack_hash) + sizeof(uint64_t),
+			  sizeof(struct average_row));
+	return snapshots_read(&average->snapshots, store, query, error) ? g_steal_pointer(&average)
+									: NULL;
+}
+
+void stack_average_free(StackAverage *average)
+{
+	snapshots_clear(&average->snapshots);
+	g_array_unref(average->stack_hashes);
+	g_hash_table_unref(average->values);
+	tally_intern_clear(&average->rows);
+	g_free(average);
+}
+
+static const uint64_t *hash_stacks(StackAverage *average, const TallyTree *tree)
+{
+	size_t n_nodes, n_functions, known = average->stack_hashes->len;
+	const struct tally_tree_node *nodes = tally_tree_nodes(tree, &n_nodes);
+	const struct tally_function *functions = tally_tree_functions(tree, &n_functions);
+	uint64_t *hashes = (uint64_t *)g_array_set_size(average->stack_hashes, n_nodes)->data;
+
+	for (size_t node = MAX(known, 1); node < n_nodes; node++) {
+		const struct tally_function *function = &functions[nodes[node].function];
+		const uint64_t numbers[] = { hashes[nodes[node].parent], function->kind,
+					     function->start };
+		uint64_t hash = XXH3_64bits(numbers, sizeof(numbers));
+
+		hashes[node] =
+			hash_text(function->name,
+				  hash_text(function->file, hash_text(function->build_id, hash)));
+	}
+	return hashes;
+}
+
+static char **intern_values(StackAverage *average, const char *const *values, size_t n_values,
+			    uint64_t *hash)
+{
+	char **copy;
+
+	for (size_t i = 0; i < n_values; i++)
+		*hash = hash_text(values[i], *hash);
+	copy = g_hash_table_lookup(average->values, hash);
+	if (copy)
+		return copy;
+	copy = g_new0(char *, n_values + 1);
+	for (size_t i = 0; i < n_values; i++)
+		copy[i] = g_strdup(values[i]);
+	g_hash_table_insert(average->values, g_memdup2(hash, sizeof(*hash)), copy);
+	return copy;
+}
+
+bool stack_average_add(StackAverage *average, uint64_t source_id, const struct store_group *group,
+		       size_t n_values, const TallyTree *tree, GError **error)
+{
+	uint64_t count = count_of(&average->snapshots, source_id, average->query->event,
+				  average->query->step_ns ? group->bucket_ns : WHOLE_RANGE);
+	const uint64_t *hashes = tree ? hash_stacks(average, tree) : NULL;
+	struct average_row key = { .bucket_ns = group->bucket_ns };
+	char **values = intern_values(average, group->values, n_values, &key.values_hash);
+
+	for (size_t i = 0; i < group->n_rows; i++) {
+		const struct store_weight *weight = &group->rows[i];
+		struct average_row *row;
+
+		key.stack_hash = hashes ? hashes[weight->node] : weight->node;
+		row = find_or_add(&average->rows, &key);
+		row->values = values;
+		row->sum.node = weight->node;
+		row->sum.samples += divide(weight->samples, count);
+		row->sum.weight += divide(weight->weight, count);
+	}
+	return store_query_check(
+		average->query,
+		tally_intern_bytes(&average->rows) + (tree ? tally_tree_bytes(tree) : 0), error);
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct average_row *a = left, *b = right;
+
+	return COMPARE(a->bucket_ns, b->bucket_ns) ?: COMPARE(a->values_hash, b->values_hash) ?: COMPARE(a->stack_hash, b->stack_hash);
+}
+
+/* Rounding each of many small averages by itself would lose them all, so fractions carry over. */
+static u128 round_with_carry(u128 fixed_point, u128 *carry)
+{
+	u128 sum = fixed_point + *carry;
+
+	*carry = sum % ONE;
+	return sum / ONE;
+}
+
+bool stack_average_finish(StackAverage *average, store_group_fn each, void *context, GError **error)
+{
+	struct average_row *rows = tally_intern_row(&average->rows, 0);
+	size_t n_rows = average->rows.n_rows;
+	u128 samples_carry = 0, weight_carry = 0;
+
+	if (n_rows)
+		qsort(rows, n_rows, sizeof(*rows), compare_rows);
+	for (size_t i = 0; i < n_rows; i++) {
+		struct store_group group = { (const char *const *)rows[i].values, rows[i].bucket_ns,
+					     &rows[i].sum, 1 };
+
+		if (!i || rows[i].bucket_ns != rows[i - 1].bucket_ns)
+			samples_carry = weight_carry = ONE / 2;
+		rows[i].sum.samples = round_with_carry(rows[i].sum.samples, &samples_carry);
+		rows[i].sum.weight = round_with_carry(rows[i].sum.weight, &weight_carry);
+		if (!each(context, &group, error))
+			return false;
+	}
+	return true;
+}
+
+struct reader {
+	StackAverage *average;
+	const TallyTree *tree;
+	size_t n_labels; /* of the caller's; the source's id follows them */
+};
+
+static bool add_group(void *context, const struct store_group *group, GError **error)
+{
+	const struct reader *reader = context;
+	uint64_t source_id = g_ascii_strtoull(group->values[reader->n_labels], NULL, 16);
+
+	return stack_average_add(reader->average, source_id, group, reader->n_labels, reader->tree,
+				 error);
+}
+
+bool levels_read_stacks(Store *store, const struct store_query *query, struct store_measure measure,
+			const char *const *by, TallyTree *tree, store_group_fn each, void *context,
+			GError **error)
+{
+	const char *by_source[MAX_BY_LABELS + 2] = { NULL };
+	g_autoptr(StackAverage) average = NULL;
+	struct store_query uncut = *query;
+	struct reader reader = { .tree = tree };
+
+	if (!measure_is_level(measure))
+		return store_stacks(store, query, by, tree, each, context, error);
+	for (; by && by[reader.n_labels]; reader.n_labels++)
+		by_source[reader.n_labels] = by[reader.n_labels];
+	by_source[reader.n_labels] = SOURCE_ID_LABEL;
+	/* The store does not say which source a cut branch came from. */
+	uncut.max_nodes = 0;
+	reader.average = average = stack_average_new(store, &uncut, error);
+	return average && store_stacks(store, &uncut, by_source, tree, add_group, &reader, error) &&
+	       stack_average_finish(average, each, context, error);
+}
