@@ -5,6 +5,7 @@
 
 export type Verdict = "sound" | "degraded" | "suspect";
 export type Labels = Record<string, string>;
+export type Aggregation = "sum" | "level";
 export type Interval = [low: number, high: number];
 export type Series = (number | null)[];
 
@@ -19,6 +20,7 @@ export interface Finding {
 
 export interface EventAudit {
   event: string;
+  weight_unit: string | null;
   state: "counted" | "scaled" | "not_counted" | "not_supported";
   count: number | null;
   enabled_ns: number | null;
@@ -48,6 +50,7 @@ export interface Available {
 export interface Answer {
   event: string;
   unit: string;
+  aggregation: Aggregation | null;
   from: string;
   to: string;
   audit: Audit;
@@ -126,8 +129,11 @@ export interface Timeline extends Buckets {
 export interface CounterSeries {
   event: string;
   unit: string;
+  aggregation: Aggregation;
+  by_label_set: boolean;
   labels: Labels;
   state: EventAudit["state"];
+  values: Series;
   rates: Series;
   running: Series;
   scaled: (boolean | null)[];
@@ -187,6 +193,7 @@ export interface Hosts {
 
 export interface LabelList {
   labels: string[];
+  sample_labels: string[];
   available: Available[];
   values?: string[];
 }

@@ -24,6 +24,8 @@ const NANOSECONDS: Scale = [
   [1, " ns"],
 ];
 const BYTES: Scale = [
+  [2 ** 50, " PiB"],
+  [2 ** 40, " TiB"],
   [2 ** 30, " GiB"],
   [2 ** 20, " MiB"],
   [2 ** 10, " KiB"],
@@ -53,7 +55,8 @@ export function plural(value: number, noun: string): string {
   return `${whole(value)} ${noun}${value === 1 ? "" : "s"}`;
 }
 
-export function amount(value: number | null, unit: string): string {
+export function amount(value: number | null, unit: string | null): string {
+  if (unit === "bytes") return bytes(value);
   return unit === "nanoseconds" ? duration(value) : count(value);
 }
 
@@ -81,5 +84,6 @@ export function extent(
   unit: string,
 ): string {
   const counted = plural(samples, "sample");
+  if (unit === "bytes" && total === samples) return bytes(total);
   return total === samples ? counted : `${amount(total, unit)} in ${counted}`;
 }

@@ -1,8 +1,5 @@
 /** Edits selectors such as host=web-1,comm=~python.* as text. The collector judges them. */
 
-/** The labels that belong to a sample. Counters belong to hosts, and have none of them. */
-export const SAMPLE_LABELS = ["comm", "cgroup", "unit", "container", "pod", "cpu"];
-
 /**
  * A value is quoted unless it is plainly safe bare. The collector writes a byte that is not text as
  * \xNN and reads it back the same way, so those stay; the \x2d of a systemd unit is four letters.

@@ -30,12 +30,9 @@ function FindingItem({ finding, view }: { finding: Finding; view: View }) {
 }
 
 function Ledger({ event }: { event: EventAudit }) {
-  const { samples, stacks, ledger } = event;
-  // A folded import's weights only repeat its samples, whatever its event is called.
-  const repeated = event.count === null && ledger?.sampled === samples?.kept;
-  const timed = !ledger || (/^(cpu|task)-clock/.test(event.event) && !repeated);
+  const { samples, stacks } = event;
   const written = (value: number | null) =>
-    value === null ? "unknown" : amount(value, timed ? "nanoseconds" : "count");
+    value === null ? "unknown" : amount(value, event.ledger ? event.weight_unit : "nanoseconds");
   const known = (value: number | null) => (value === null ? "an unknown number" : whole(value));
   return (
     <div>

@@ -14,7 +14,7 @@ const CATALOGUE_REFRESH_MS = 30_000;
 export function useCatalogue(view: View): LabelList {
   const call = query("labels", view, { match: "" });
   const { answer } = useAnswer<LabelList>(call, view.live === "on" ? CATALOGUE_REFRESH_MS : null);
-  return answer ?? { labels: [], available: [] };
+  return answer ?? { labels: [], sample_labels: [], available: [] };
 }
 
 interface Props {

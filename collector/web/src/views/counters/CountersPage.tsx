@@ -10,7 +10,6 @@ import { Export } from "../../controls/Export";
 import { Loaded } from "../../controls/States";
 import { go } from "../../state/location";
 import { turnTo, type View } from "../../state/view";
-import { SAMPLE_LABELS } from "../../text/selector";
 import type { Range } from "../../text/time";
 import { visible } from "../../text/visible";
 import { TrustBar } from "../../trust/TrustBar";
@@ -80,7 +79,10 @@ export function CountersPage({ view }: { view: View }) {
   const largest = withParameters(call, { limit: String(MAX_LINES) });
   const asked = useAnswer<Counters>(largest, refreshMs(view));
   const catalogue = useCatalogue(view);
-  const labels = catalogue.labels.filter((label) => !SAMPLE_LABELS.includes(label));
+  // Most counters belong to a whole host, and none is read for each CPU.
+  const hasLabelSets = asked.answer?.series.some(({ by_label_set }) => by_label_set);
+  const unusable = hasLabelSets ? ["cpu"] : catalogue.sample_labels;
+  const labels = catalogue.labels.filter((label) => !unusable.includes(label));
   return (
     <>
       <Selection view={view} catalogue={catalogue}>

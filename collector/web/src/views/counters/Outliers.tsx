@@ -5,7 +5,7 @@ import { turnTo, type View } from "../../state/view";
 import { count, plural } from "../../text/quantity";
 import { withTerm } from "../../text/selector";
 import { visible } from "../../text/visible";
-import { groupBy, metricFormat, rateUnit } from "./panels";
+import { groupBy, metricFormat, scaleOf } from "./panels";
 
 const LISTED_HOSTS = 5;
 
@@ -13,11 +13,11 @@ function Figure({ counters, outlier }: { counters: Counters; outlier: Outlier })
   const { of, value, median, peers } = outlier;
   const series = counters.series.find(({ event }) => event === of);
   const metric = counters.metrics.find(({ name }) => name === of);
-  const unit = series && rateUnit(series);
-  const format = metric ? metricFormat(metric) : (rate: number) => count(rate / (unit?.size ?? 1));
+  const scale = series && scaleOf(series);
+  const format = metric ? metricFormat(metric) : (scale?.format ?? count);
   return (
     <span class="aside" title={`Among ${plural(peers, "peer")}`}>
-      {value > median ? "▲" : "▼"} {visible(of)} <b>{format(value)}</b> {unit?.name} (median{" "}
+      {value > median ? "▲" : "▼"} {visible(of)} <b>{format(value)}</b> {scale?.name} (median{" "}
       {format(median)})
     </span>
   );

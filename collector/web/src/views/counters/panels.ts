@@ -2,7 +2,7 @@
 import type { Counters, CounterSeries, Labels, Metric, Series } from "../../api/types";
 import type { Chart, Stretch } from "../../charts/plot";
 import { absences, inOrder, isRest, lineOf, trimmed } from "../../charts/series";
-import { count, percent } from "../../text/quantity";
+import { amount, count, percent } from "../../text/quantity";
 
 export interface Panel {
   title: string;
@@ -11,9 +11,19 @@ export interface Panel {
   labels: Labels[];
 }
 
-/** A clock's rate is in nanoseconds a second, which people know as cores. */
-export function rateUnit({ unit }: CounterSeries): { name: string; size: number } {
-  return unit === "nanoseconds" ? { name: "cores", size: 1e9 } : { name: "per second", size: 1 };
+/** How a counter's rate, or a level, is written. Nanoseconds a second are known as cores. */
+export function scaleOf({ unit, aggregation }: CounterSeries): {
+  name: string;
+  format: Chart["format"];
+} {
+  const format = (value: number | null) => amount(value, unit);
+  if (aggregation === "level") return { name: "on average", format };
+  if (unit === "nanoseconds") return { name: "cores", format: (rate) => count(rate && rate / 1e9) };
+  return { name: "per second", format };
+}
+
+function drawnValues({ aggregation, values, rates }: CounterSeries): Series {
+  return aggregation === "level" ? values : rates;
 }
 
 export function metricFormat({ is_share }: Metric): Chart["format"] {
@@ -29,7 +39,7 @@ export function groupBy<T>(items: T[], key: (item: T) => string): T[][] {
 /** A counter that was never scheduled is as missing as a host that sent nothing. */
 function stretchesOf(counters: Counters, group: CounterSeries[]): (Stretch | null)[] {
   const hosts = counters.times.map((_, i) =>
-    group.reduce((sum, { rates, hosts }) => sum + (rates[i] === null ? 0 : hosts[i]), 0),
+    group.reduce((sum, row) => sum + (drawnValues(row)[i] === null ? 0 : row.hosts[i]), 0),
   );
   return absences(counters, hosts).map((absence, i) =>
     absence !== "missing" && group.some(({ scaled }) => scaled[i]) ? "scaled" : absence,
@@ -43,7 +53,7 @@ export function panelsOf(counters: Counters): Panel[] {
     unit: string,
     stretches: Chart["stretches"],
     rows: { labels: Labels; values: Series }[],
-    format = count,
+    format: Chart["format"],
   ): Panel => {
     // The rest of a large fleet, summed, would flatten every line that it is drawn beside.
     const drawn = inOrder(rows).filter(({ labels }) => !isRest(labels));
@@ -59,16 +69,13 @@ export function panelsOf(counters: Counters): Panel[] {
 
   const counted = series.filter(({ state }) => state !== "not_supported");
   const events = groupBy(counted, ({ event }) => event).map((group) => {
-    const { name, size } = rateUnit(group[0]);
-    const rows = group.map(({ labels, rates }) => ({
-      labels,
-      values: rates.map((rate) => rate && rate / size),
-    }));
+    const { name, format } = scaleOf(group[0]);
+    const rows = group.map((row) => ({ labels: row.labels, values: drawnValues(row) }));
     // On a whole host the clock runs on idle CPUs too, so its chart is flat.
     const audited = counters.audit.events.find(({ event }) => event === group[0].event);
     const withIdle = name === "cores" && audited?.ledger?.excluded;
     const unit = withIdle ? "cores, busy or idle" : name;
-    return panel(group[0].event, unit, stretchesOf(counters, group), rows);
+    return panel(group[0].event, unit, stretchesOf(counters, group), rows, format);
   });
   const derived = groupBy(metrics, ({ name }) => name).map((group) => {
     const known = times.map((_, i) => Number(group.some(({ values }) => values[i] !== null)));

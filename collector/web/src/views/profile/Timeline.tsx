@@ -10,21 +10,26 @@ import { absences, inOrder, lineOf, MAX_LINES, trimmed } from "../../charts/seri
 import { TimeChart } from "../../charts/TimeChart";
 import { Name } from "../../controls/Name";
 import type { View } from "../../state/view";
-import { count, percent } from "../../text/quantity";
+import { bytes, count, percent } from "../../text/quantity";
 import type { Range } from "../../text/time";
 import { visible } from "../../text/visible";
 
 const HEIGHT = 104;
 
-function titleOf({ unit, event }: Answer): string {
+function titleOf({ unit, event, aggregation }: Answer): string {
+  if (aggregation === "level") return unit === "samples" ? "Samples" : event;
   if (unit === "nanoseconds") return "CPU cores";
   return `${unit === "samples" ? "Samples" : event} per second`;
 }
 
-/** Rates are over the time that was covered, so windows that straddle buckets make no ripple. */
+/**
+ * Rates are over the time that was covered, so windows that straddle buckets make no ripple.
+ * A level is drawn as it is.
+ */
 function chartOf(answer: Answer): Chart {
   const scale = answer.unit === "nanoseconds" ? 1 : 1e9;
   const rate = (value: number | null, i: number) => {
+    if (answer.aggregation === "level") return value;
     const covered = answer.covered_ns[i] / answer.hosts[i] || answer.step_ns;
     return value === null ? null : (scale * value) / covered;
   };
@@ -37,7 +42,7 @@ function chartOf(answer: Answer): Chart {
       values: (series.function_totals ?? series.values).map(rate),
     })),
     stretches: absences(answer, answer.hosts),
-    format: count,
+    format: answer.unit === "bytes" ? bytes : count,
   };
 }
 
