@@ -4,6 +4,7 @@ CPUs and sysctls the tests may change. Instructions are counted exactly, and eac
 """
 
 import json
+import re
 
 import pytest
 from harness import guest as emulated
@@ -28,14 +29,15 @@ stat multiplexed -e cycles:u,{EIGHT} -- steps loop={LONG // 2}
 stat pinned -e {EIGHT_PINNED} -- $loop
 stat ipc -e '{{cycles,instructions}}:u' -- $loop
 stat large -e '{{{EIGHT}}},cycles' -- true
-stat spelled -e instructions:u,r8:u,inst_retired:u,$(basename /sys/devices/armv8*)/event=0x8/u \
-    -- $loop
+pmu=$(basename /sys/bus/event_source/devices/armv8*)
+stat spelled -e instructions:u,r8:u,inst_retired:u,$pmu/event=0x8/u -- $loop
 record overflows -e '{{instructions/period=1000000/,instructions/period=2000000/}}:uD' \
     --call-graph fp -- $loop
 record moving -e instructions:u -c 1000000 --call-graph fp \
     -- steps cpu=0 spin=10 cpu=1 spin=10
 record reads -e '{{cycles,instructions}}:uS' -c 1000000 --call-graph fp -- $loop
 tally-agent list >list
+uname -r >release
 
 # Another program holds every counter for a while, and then lets go.
 mkfifo /tmp/held /tmp/release
@@ -148,7 +150,9 @@ def test_group_reads_carry_the_members_progress(result):
     cycles, instructions = run.events
     assert instructions["ledger"]["sampled"] == near(INSTRUCTIONS, 5)
     assert instructions["ledger"]["unexplained"] == 0 and cycles["samples"]["kept"] > 10
-    assert "does not follow new threads" in run.text
+    # Linux 6.12 lets a group that is read in samples be inherited.
+    linux = tuple(map(int, re.match(r"(\d+)\.(\d+)", result.text("release")).groups()))
+    assert ("does not follow new threads" in run.text) == (linux < (6, 12))
 
 
 def test_a_cgroup_is_measured_alone(result):
