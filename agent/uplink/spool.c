@@ -127,7 +127,11 @@ static void insert_stub(Spool *spool, GList *link, GBytes *stub)
 	made.synced = store(spool, made.id, joined ?: stub, true);
 	joins = joined && (made.synced || earlier->held);
 	made.bytes = g_bytes_get_size(joins ? joined : stub);
-	made.batches = 1 + (joins ? earlier->batches : 0);
+	/* Not one expression with ?:, from which GCC 14.2 makes an unconditional read of `earlier`.
+	 */
+	made.batches = 1;
+	if (joins)
+		made.batches += earlier->batches;
 	made.held = made.synced ? NULL : g_bytes_ref(joins ? joined : stub);
 	insert(spool, link, made);
 	if (joins)
