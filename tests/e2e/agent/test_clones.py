@@ -163,3 +163,5 @@ def test_released_clones_that_share_an_id_are_counted_apart(collector):
     answer = collector.json("/v1/profile", **selection)
     assert answer["audit"]["coverage"]["hosts"] == 3
     assert collector.json("/v1/hosts", **selection)["count"] == 3
+    (series,) = collector.json("/v1/counters", event="cpu-clock", step="10s", **selection)["series"]
+    assert (series["hosts"], series["rates"]) == ([3], [pytest.approx(6e9)])
