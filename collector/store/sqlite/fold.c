@@ -10,6 +10,7 @@
 /* What one fold and one step take on. A bucket with more is folded in several goes. */
 #define MAX_INPUTS 128
 #define MAX_INPUT_BYTES (8 * MIB)
+#define MAX_SERIES_FACTS_BYTES (32 * MIB) /* in memory */
 #define MAX_FOLDS 128
 
 /* Tiles that stay for the whole retention are worth more effort. */
@@ -80,7 +81,9 @@ static void gather(Link *link, struct fold *fold, unsigned tier, struct gathered
 		VALUES(INTEGER(fold->key.source), INTEGER(tiles_start_folded(tier)), INTEGER(tier),
 		       INTEGER(fold->key.start_ns), INTEGER(end_ns)));
 
-	while (fold->n_inputs < MAX_INPUTS && link_next(link, rows)) {
+	while (fold->n_inputs < MAX_INPUTS &&
+	       series_facts_bytes(gathered->series_facts) < MAX_SERIES_FACTS_BYTES &&
+	       link_next(link, rows)) {
 		struct input input = { tier, rows_integer(rows, 0), rows_integer(rows, 1) };
 
 		if (!fold->n_inputs)
