@@ -183,7 +183,8 @@ static bool evict(Vault *vault, Link *link, struct horizons *horizons, int64_t n
 		evict_raw(link, horizons, now_ns));
 }
 
-static bool measure_shares(Vault *vault, int64_t now_ns, GError **error)
+/* Sets `is_short` if space is short, which is when the shares are brought up to date. */
+static bool measure_shares(Vault *vault, int64_t now_ns, bool *is_short, GError **error)
 {
 	Link *link = database_read(vault->database, error);
 	struct space space;
@@ -192,10 +193,9 @@ static bool measure_shares(Vault *vault, int64_t now_ns, GError **error)
 		return false;
 	space = database_space(vault->database, link);
 	database_end_read(vault->database, link);
-	return shares_update(vault->shares, vault->database, space.used_bytes,
-			     is_above(vault, space.used_bytes, STORE_EVICT_ABOVE) ||
-				     is_disk_short(&space),
-			     now_ns, error);
+	*is_short = is_above(vault, space.used_bytes, STORE_EVICT_ABOVE) || is_disk_short(&space);
+	return shares_update(vault->shares, vault->database, space.used_bytes, *is_short, now_ns,
+			     error);
 }
 
 static bool give_space_back(Vault *vault, Link *link)
@@ -244,7 +244,9 @@ bool expiry_rewind(void *self, const struct horizons *horizons, int64_t now_ns, 
 
 bool expiry_step(Vault *vault, const struct store_clock *clock, bool *more, GError **error)
 {
-	if (!measure_shares(vault, clock->now_ns, error))
+	bool is_short;
+
+	if (!measure_shares(vault, clock->now_ns, &is_short, error))
 		return false;
 
 	struct horizons before = vault_horizons(vault), after = before, behind = unneeded(vault);
@@ -257,7 +259,7 @@ bool expiry_step(Vault *vault, const struct store_clock *clock, bool *more, GErr
 		sweep_records(vault, link, swept_ns);
 	}
 	/* How much more must go is known only once all that was given up has gone. */
-	if (!swept && memcmp(&behind, &before, sizeof(before)) == 0)
+	if (is_short && !swept && memcmp(&behind, &before, sizeof(before)) == 0)
 		swept = evict(vault, link, &after, clock->trusted_ns);
 	if (!clock->held)
 		horizons_advance(&after, vault->options, clock->trusted_ns);
