@@ -191,34 +191,6 @@ bool tally_selector_accepts(const TallySelector *selector, const char *name, con
 	return true;
 }
 
-bool tally_label_is_of_sample(const char *name)
-{
-	static const char *const names[] = { "comm", "cgroup", "unit", "container",
-					     "pod",  "cpu",    NULL };
-
-	return g_strv_contains(names, name);
-}
-
-bool tally_selector_accepts_source(const TallySelector *selector, GHashTable *labels)
-{
-	for (size_t i = 0; selector && i < selector->n_terms; i++) {
-		const char *name = selector->labels[i];
-
-		if (!tally_label_is_of_sample(name) &&
-		    !term_accepts(&selector->terms[i], g_hash_table_lookup(labels, name)))
-			return false;
-	}
-	return true;
-}
-
-bool tally_selector_filters_samples(const TallySelector *selector)
-{
-	for (const char *const *name = tally_selector_labels(selector); *name; name++)
-		if (tally_label_is_of_sample(*name))
-			return true;
-	return false;
-}
-
 bool tally_selector_matches_source(const TallySelector *selector, GHashTable *labels,
 				   const char *const *sample_labels)
 {

@@ -230,15 +230,6 @@ uint32_t tally_builder_find_label_set(const TallyBuilder *builder, const char *c
 	return index == TALLY_ABSENT ? TALLY_NO_LABEL_SET : index;
 }
 
-uint32_t tally_builder_add_context(TallyBuilder *builder, const struct tally_context *context)
-{
-	if (!builder->message.n_label_names)
-		tally_builder_declare_labels(builder,
-					     (const char *const[]){ "comm", "cgroup", "unit",
-								    "container", "pod", NULL });
-	return tally_builder_add_label_set(builder, (const char *const *)context);
-}
-
 void tally_builder_add_count(TallyBuilder *builder, unsigned reading,
 			     const struct tally_count *count)
 {

@@ -194,26 +194,11 @@ static bool read_label_sets(TallyBatch *batch, GError **error)
 	return true;
 }
 
-static bool fill_contexts(TallyBatch *batch, GError **error)
-{
-	struct tally_context *rows =
-		decode_new_table(batch, batch->n_label_sets, sizeof(*rows), error);
-
-	for (size_t i = 0; rows && i < batch->n_label_sets; i++)
-		for (size_t j = 0; j < N_CONTEXT_LABELS; j++)
-			((const char **)&rows[i])[j] =
-				tally_label_set_value(&batch->label_sets[i], context_labels[j]);
-	batch->contexts = rows;
-	batch->n_contexts = batch->n_label_sets;
-	return rows;
-}
-
 bool decode_labels(TallyBatch *batch, GError **error)
 {
 	if (!check_own_labels(batch->message, error))
 		return false;
 	if (batch->message->version == 1)
-		return read_contexts(batch, error) && fill_contexts(batch, error);
-	return check_sample_labels(batch->message, error) && read_label_sets(batch, error) &&
-	       fill_contexts(batch, error);
+		return read_contexts(batch, error);
+	return check_sample_labels(batch->message, error) && read_label_sets(batch, error);
 }

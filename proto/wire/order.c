@@ -85,7 +85,7 @@ static const struct tally_option *find_field(const char *name, GError **error)
 
 	const char *nearest = tally_text_nearest(name, names);
 	g_autofree char *all = g_strjoinv(", ", (char **)names);
-	tally_error_set(error, TALLY_ERROR_UNKNOWN_FIELD, TALLY_ORDER_NO_FIELD " '%.64s'\n  %s %s",
+	tally_error_set(error, TALLY_ERROR_UNKNOWN_FIELD, "a capture has no field '%.64s'\n  %s %s",
 			name, nearest ? "the nearest is" : "it has", nearest ?: all);
 	return NULL;
 }

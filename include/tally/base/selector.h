@@ -24,17 +24,6 @@ const char *const *tally_selector_labels(const TallySelector *selector);
 bool tally_selector_accepts(const TallySelector *selector, const char *name, const char *value);
 
 /*
- * A sample's labels are comm, cgroup, unit, container, pod and cpu. All others belong to its
- * source: host, agent, capture and the agent's own.
- */
-bool tally_label_is_of_sample(const char *name);
-
-/* Judges the terms about a source. `labels` maps names to values. */
-bool tally_selector_accepts_source(const TallySelector *selector, GHashTable *labels);
-/* Whether any term is about a sample's own labels. */
-bool tally_selector_filters_samples(const TallySelector *selector);
-
-/*
  * Which terms are about samples depends on the source, which lists the names of its samples' labels
  * in `sample_labels`, NULL-terminated. Every other term is about the source itself. A sample is
  * selected if its source, its label set and its CPU all are.

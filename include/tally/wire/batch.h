@@ -63,11 +63,6 @@ struct tally_function {
 	struct tally_mapping mapping; /* of `file`; no part of the function's identity */
 };
 
-/* The labels that a sample has of its own, but for `cpu`. NULL reads as "". */
-struct tally_context {
-	const char *comm, *cgroup, *unit, *container, *pod;
-};
-
 struct tally_location {
 	uint32_t function;
 	uint32_t line; /* 0 where unknown */
@@ -83,10 +78,7 @@ struct tally_node {
 
 struct tally_sample {
 	uint32_t node;
-	union {
-		uint32_t label_set;
-		uint32_t context;
-	};
+	uint32_t label_set;
 	int32_t cpu; /* -1 where unknown */
 	Tally__Ending ending;
 	uint64_t count;
@@ -116,12 +108,11 @@ typedef struct TallyBatch {
 	const struct tally_function *functions;
 	const struct tally_location *locations;
 	const struct tally_node *nodes;
-	const struct tally_context *contexts;
 	/* The names of its samples' labels, "cpu" among them, sorted and NULL-terminated. */
 	const char *const *sample_labels;
 	const struct tally_label_set *label_sets;
 	const struct tally_samples *samples; /* one for each reading */
-	size_t n_functions, n_locations, n_nodes, n_label_sets, n_contexts;
+	size_t n_functions, n_locations, n_nodes, n_label_sets;
 	struct TallyArena *arena;
 } TallyBatch;
 
@@ -151,7 +142,6 @@ const char *tally_ending_marker(Tally__Ending ending);
 
 /* True for host, agent and capture, which every source has. */
 bool tally_label_is_builtin(const char *name);
-#define tally_label_is_reserved tally_label_is_builtin
 /* The sample labels of every batch of version 1, in the form of TallyBatch.sample_labels. */
 extern const char *const tally_version_1_labels[];
 /* Whether it is letters, digits and _, with no digit first, so that a selector can name it. */

@@ -53,7 +53,6 @@ uint32_t tally_builder_find_label_set(const TallyBuilder *builder, const char *c
 /* Adds what one label set counted. The reading's own totals are the caller's to set. */
 void tally_builder_add_count(TallyBuilder *builder, unsigned reading,
 			     const struct tally_count *count);
-uint32_t tally_builder_add_context(TallyBuilder *builder, const struct tally_context *context);
 
 /*
  * Also keeps the reading's kept, kept_weight, period_min, period_max, weight_squares,

@@ -11,8 +11,6 @@
 #define TALLY_MAX_ORDER_NS (NS_PER_S * 3600 * 24)
 #define TALLY_DEFAULT_ORDER_NS (30 * NS_PER_S)
 #define TALLY_DEFAULT_CAPTURE "default"
-/* How the error for an unknown field starts. */
-#define TALLY_ORDER_NO_FIELD "a capture has no field"
 
 /* What was not asked for is 0 or NULL. */
 typedef struct TallyOrder {

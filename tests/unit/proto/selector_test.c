@@ -39,11 +39,12 @@ static void a_missing_label_is_empty(void **state)
 	g_autoptr(GHashTable) labels = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(TallySelector) absent = tally_selector_parse("zone=,comm=x", NULL);
 	g_autoptr(TallySelector) present = tally_selector_parse("zone!=", NULL);
+	const char *const of_samples[] = { "comm", NULL };
 
-	assert_true(tally_selector_accepts_source(absent, labels));
-	assert_false(tally_selector_accepts_source(present, labels));
-	assert_true(tally_selector_filters_samples(absent));
-	assert_false(tally_selector_filters_samples(present));
+	assert_true(tally_selector_matches_source(absent, labels, of_samples));
+	assert_false(tally_selector_matches_source(present, labels, of_samples));
+	assert_true(tally_selector_narrows_samples(absent, of_samples));
+	assert_false(tally_selector_narrows_samples(present, of_samples));
 }
 
 static void mistakes_are_named(void **state)
