@@ -99,6 +99,8 @@ struct access access_of_process(pid_t pid)
 	struct access access = anybody;
 	char path[32];
 
+	if (!proc_exists(pid))
+		return anybody;
 	snprintf(path, sizeof(path), "/proc/%d", pid);
 	reader_run(&(struct reader_call){ describe_job, &pid, sizeof(pid), path },
 		   &(struct reader_reply){ &access, sizeof(access) });

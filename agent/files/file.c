@@ -209,6 +209,9 @@ enum read_result file_open(const struct access *access, const char *path, enum a
 {
 	struct open_request request = { *access, flags };
 
+	*file = NULL;
+	if (!access->shares_root && !(flags & ACCESS_AGENT_ROOT) && !proc_exists(access->pid))
+		return READ_FAILED;
 	set_target(&request, path, identity);
 	return ask_to_open(open_path_job, &request, path, file);
 }
@@ -219,6 +222,9 @@ static enum read_result open_in_proc(reader_job job, pid_t pid, const char *name
 	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
 	struct open_request request = { .access.pid = pid };
 
+	*file = NULL;
+	if (!proc_exists(pid))
+		return READ_FAILED;
 	set_target(&request, name, identity);
 	return ask_to_open(job, &request, path, file);
 }

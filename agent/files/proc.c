@@ -5,6 +5,7 @@
 #include "agent/files/proc.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -23,6 +24,14 @@ struct proc_request {
 static void format_path(pid_t pid, const char *name, char path[PROC_PATH_SIZE])
 {
 	snprintf(path, PROC_PATH_SIZE, "/proc/%d/%s", pid, name);
+}
+
+bool proc_exists(pid_t pid)
+{
+	char path[PROC_PATH_SIZE];
+
+	format_path(pid, "", path);
+	return faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) == 0 || errno != ENOENT;
 }
 
 uint64_t proc_resource(pid_t pid, const char *name)
@@ -77,6 +86,9 @@ static ssize_t ask_for_text(reader_job job, pid_t pid, const char *name, char *t
 	struct reader_reply reply = { text, size };
 	char path[PROC_PATH_SIZE];
 
+	text[0] = '\0';
+	if (!proc_exists(pid))
+		return 0;
 	g_strlcpy(request.name, name, sizeof(request.name));
 	format_path(pid, name, path);
 
