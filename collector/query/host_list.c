@@ -1,32 +1,8 @@
 #include "collector/query/host_list.h"
 
-#define RETIRED_KIND "retired"
-#define RETIRED_VERSION 1
+#include "collector/store/retired.h"
+
 #define SHORT_ID "%.8s"
-
-bool host_retire(Store *store, const char *agent, int64_t now_unix_ns, GError **error)
-{
-	g_autoptr(json_t) record =
-		json_pack("{sisI}", "version", RETIRED_VERSION, "unix_ns", (json_int_t)now_unix_ns);
-	GString *text = g_string_new(NULL);
-	g_autoptr(GBytes) body = NULL;
-
-	tally_json_dump(text, record, false);
-	body = g_string_free_to_bytes(text);
-	return store_put_documents(store, &(struct store_document){ RETIRED_KIND, agent, body }, 1,
-				   error);
-}
-
-static bool add_retirement(void *retired, const struct store_document *document, GError **error)
-{
-	size_t size;
-	const char *text = g_bytes_get_data(document->body, &size);
-	g_autoptr(json_t) record = json_loadb(text, size, 0, NULL);
-	int64_t unix_ns = json_integer_value(json_object_get(record, "unix_ns"));
-
-	g_hash_table_insert(retired, g_strdup(document->key), g_memdup2(&unix_ns, sizeof(unix_ns)));
-	return true;
-}
 
 /* Consecutive sources that have something in common. */
 struct slice {
@@ -221,8 +197,7 @@ static void name_hosts(HostList *hosts)
 
 HostList *host_list_new(const SourceList *sources, GError **error)
 {
-	g_autoptr(GHashTable) retired =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	g_autoptr(GHashTable) retired = retired_read(sources->selection->context->store, error);
 	struct slice rest = { (struct source_info *const *)sources->items->pdata,
 			      sources->items->len };
 	g_autoptr(HostList) hosts = g_new(HostList, 1);
@@ -230,8 +205,7 @@ HostList *host_list_new(const SourceList *sources, GError **error)
 
 	hosts->items = g_array_new(false, false, sizeof(struct host));
 	hosts->text = g_string_chunk_new(KIB);
-	if (!store_documents(sources->selection->context->store, RETIRED_KIND, "", add_retirement,
-			     retired, error))
+	if (!retired)
 		return NULL;
 	while (rest.n && next_slice(&rest, same_agent, &agent)) {
 		add_agent(hosts, sources->selection, agent, retired);

@@ -41,6 +41,3 @@ bool host_includes(const struct host *host, const struct source_info *source);
 /* Adds its facts and its coverage. False if the host neither sent nor owes data in the range. */
 bool host_add_to_audit(const struct host *host, TallyAudit *audit);
 const char *host_state_name(enum host_state state);
-
-/* The agent is no longer expected, until it next sends something. */
-bool host_retire(Store *store, const char *agent, int64_t now_unix_ns, GError **error);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "collector/store/retired.h"
+
 static double share_of(u128 part, u128 whole)
 {
 	return whole ? (double)part / (double)whole : NAN;
@@ -169,7 +171,7 @@ bool hosts_retire(Selection *selection, const char *id, char **agent, char **nam
 		return false;
 	}
 	/* Another collector, whose clock is ahead of this one's, may have had the last contact. */
-	if (!host_retire(selection->context->store, host->latest->identity.agent,
+	if (!retired_add(selection->context->store, host->latest->identity.agent,
 			 MAX(selection->now_unix_ns, host->received_unix_ns), error))
 		return false;
 	*agent = g_strdup(host->latest->identity.agent);
