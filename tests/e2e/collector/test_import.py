@@ -115,6 +115,19 @@ def test_go_profiles_import_with_the_figures_that_pprof_gives(collector, go, tmp
         ).json()
         assert answer["event"] == params.get("event", "cpu-clock") and "main.main" in expected
         assert {row["name"]: (row["self"], row["total"]) for row in answer["functions"]} == expected
+        assert answer["unit"] == ("bytes" if params else "nanoseconds")
+
+    # Memory in use is a level, so the same snapshot twice is no more, but a second host is.
+    top = go("tool", "pprof", "-top", "-unit=B", "-inuse_space", heap).stdout
+    in_use = int(re.search(r"of (\d+)B total", top)[1])
+    place = {"capture": "heap", "event": "inuse_space"}
+    for host, hosts in [("a", 1), ("a", 1), ("b", 2)]:
+        params = place | {"format": "pprof", "host": host, "time": "-1m"}
+        collector.post("/v1/import", heap.read_bytes(), **params).ok()
+        answer = collector.json("/v1/profile", **place)
+        assert (answer["aggregation"], answer["total"]) == ("level", hosts * in_use)
+    message = collector.post("/v1/import", FOLDED, format="folded", **place).error(409)
+    assert "bytes" in message and "count" in message
 
 
 @needs_command("go")
