@@ -30,7 +30,9 @@ def with_a_pmu(guest):
     loop = f"steps cpu=0 loop={INSTRUCTIONS // 2}"
     pair = "{instructions/period=1000000/u,instructions/period=2000000/u}:D"
     script = f"""
-        tally-agent stat -e cycles:u{",instructions:u" * 8} -I 100 --json copies -- {loop} 2>table
+        # The emulator counts both CPUs' instructions on each, so the agent stays on the loop's.
+        taskset 1 tally-agent stat -e cycles:u{",instructions:u" * 8} -I 100 --json copies \
+            -- {loop} 2>table
         tally-agent record -e '{pair}' {" ".join(NO_STACKS)} --json pair -- {loop}
         tally-agent doctor --json doctor || echo $? >doctor-status
     """
