@@ -24,10 +24,21 @@ struct tally_count tally_reading_count(const Tally__Reading *reading, size_t row
 #undef COLUMN
 }
 
+u128 tally_reading_estimated_weight(const Tally__Reading *reading)
+{
+	u128 weight = 0;
+
+	for (size_t i = 0; i < reading->n_estimated_weight; i++)
+		weight += reading->estimated_weight[i];
+	return weight;
+}
+
+/* Nothing is left to stand for the thinned samples, so they too are dropped for good. */
 static void drop_samples(Tally__Reading *reading)
 {
 	reading->dropped += reading->kept;
-	reading->dropped_weight += reading->kept_weight;
+	reading->dropped_weight += reading->kept_weight - tally_reading_estimated_weight(reading);
+	reading->thinned_weight = reading->n_estimated_label_set = reading->n_estimated_weight = 0;
 	reading->kept = reading->kept_weight = reading->unnamed_weight = 0;
 	reading->overflowed = reading->overflowed_weight = 0;
 	reading->weight_squares = 0;

@@ -25,6 +25,8 @@ TallyBuilder *tally_builder_new(void)
 	tally_intern_init(&builder->keys, sizeof(uint64_t), sizeof(struct key_row));
 	tally_intern_init(&builder->samples, offsetof(struct sample_row, count),
 			  sizeof(struct sample_row));
+	tally_intern_init(&builder->estimated, offsetof(struct estimated_row, weight),
+			  sizeof(struct estimated_row));
 	builder->readings = g_ptr_array_new();
 	builder->arena = tally_arena_new(SIZE_MAX);
 	tally__batch__init(&builder->message);
@@ -41,6 +43,7 @@ void builder_drop_tables(TallyBuilder *builder)
 	tally_intern_clear(&builder->label_sets);
 	g_clear_pointer(&builder->counts, g_array_unref);
 	tally_intern_clear(&builder->samples);
+	tally_intern_clear(&builder->estimated);
 	g_clear_pointer(&builder->known_text, g_hash_table_unref);
 }
 
@@ -61,6 +64,7 @@ size_t tally_builder_bytes(const TallyBuilder *builder)
 	       tally_intern_bytes(&builder->functions) + tally_intern_bytes(&builder->locations) +
 	       tally_intern_bytes(&builder->keys) + tally_intern_bytes(&builder->nodes) +
 	       tally_intern_bytes(&builder->label_sets) + tally_intern_bytes(&builder->samples) +
+	       tally_intern_bytes(&builder->estimated) +
 	       (builder->counts ? builder->counts->len * sizeof(struct count_row) : 0);
 }
 
@@ -301,4 +305,13 @@ bool tally_builder_add_sample(TallyBuilder *builder, unsigned reading,
 		facts->unnamed_weight += sample->weight;
 	note_periods(facts, sample);
 	return true;
+}
+
+void tally_builder_add_estimated(TallyBuilder *builder, unsigned reading, uint32_t label_set,
+				 uint64_t weight)
+{
+	struct estimated_row key = { reading, label_set };
+	uint32_t index = tally_intern_add(&builder->estimated, &key);
+
+	((struct estimated_row *)tally_intern_row(&builder->estimated, index))->weight += weight;
 }

@@ -114,6 +114,18 @@ static bool check_spreads(const TallyBatch *batch, const Tally__Reading *reading
 				error);
 }
 
+static bool check_estimates(const TallyBatch *batch, const Tally__Reading *reading, GError **error)
+{
+	if (reading->n_estimated_weight != reading->n_estimated_label_set)
+		return refuse(error, "a reading's estimated arrays differ in length");
+	if (tally_reading_estimated_weight(reading) > reading->kept_weight)
+		return refuse(error, "a reading has more estimated weight than it kept");
+	if ((u128)reading->thinned_weight + reading->filtered_weight > reading->dropped_weight)
+		return refuse(error, "a reading has thinned and filtered more than it dropped");
+	return check_label_sets(batch, reading->estimated_label_set, reading->n_estimated_label_set,
+				error);
+}
+
 static bool check_counts(const TallyBatch *batch, const Tally__Reading *reading, GError **error)
 {
 	size_t n = reading->n_counter_label_set;
@@ -151,6 +163,7 @@ bool decode_readings(TallyBatch *batch, GError **error)
 		Tally__Reading *reading = message->readings[i];
 
 		if (!check_reading(reading, error) || !check_spreads(batch, reading, error) ||
+		    !check_estimates(batch, reading, error) ||
 		    !check_counts(batch, reading, error) ||
 		    !read_samples(batch, reading, &samples[i], error))
 			return false;

@@ -33,6 +33,10 @@ static const struct {
 	{ SUM_FILTERED, FIELD(filtered) },
 	{ SUM_OVERFLOWED, FIELD(overflowed) },
 	{ SUM_OVERFLOWED_WEIGHT, FIELD(overflowed_weight) },
+	{ SUM_THINNED_WEIGHT, FIELD(thinned_weight) },
+	{ SUM_FILTERED_WEIGHT, FIELD(filtered_weight) },
+	{ SUM_THROTTLED_WEIGHT, FIELD(throttled_weight) },
+	{ SUM_IDLE_THROTTLED_NS, FIELD(idle_throttled_ns) },
 };
 
 static void take_window(struct tally_facts *facts, const Tally__Batch *batch)
@@ -51,6 +55,9 @@ static void take_window(struct tally_facts *facts, const Tally__Batch *batch)
 	facts->sum[SUM_STATE_NS] = batch->duration_ns;
 	facts->sum[SUM_CAPACITY_NS] = (u128)batch->duration_ns * batch->state->cpus;
 	facts->sum[SUM_BUSY_NS] = batch->state->busy_ns;
+	facts->sum[SUM_IDLE_NS] = batch->state->idle_ns;
+	facts->sum[SUM_STEAL_NS] = batch->state->steal_ns;
+	facts->sum[SUM_IRQ_NS] = batch->state->irq_ns;
 	facts->sum[SUM_AGENT_CPU_NS] = batch->state->agent_cpu_ns;
 	facts->high[HIGH_AGENT_RSS_BYTES] = batch->state->agent_rss_bytes;
 }
@@ -67,6 +74,10 @@ void tally_facts_of(struct tally_facts *facts, const Tally__Batch *batch, size_t
 			G_STRUCT_MEMBER(uint64_t, from, plain_sums[i].field);
 	for (size_t i = 0; i < MIN(from->n_endings, TALLY_ENDINGS); i++)
 		facts->sum[SUM_ENDING + i] = from->endings[i];
+	facts->sum[SUM_ESTIMATED_WEIGHT] = tally_reading_estimated_weight(from);
+	facts->sum[SUM_THINNED] = from->thinned_weight ? from->shed : 0;
+	if (from->flags & TALLY_FLAG(INTERPOLATED))
+		facts->sum[SUM_INTERPOLATED_NS] = batch->duration_ns;
 	/* An import is one snapshot, however many batches it takes. */
 	facts->sum[SUM_SNAPSHOTS] = from->aggregation == TALLY_AGGREGATION(LEVEL) &&
 				    (!batch->imported || batch->window == 1);
@@ -99,10 +110,37 @@ void tally_facts_add(struct tally_facts *total, const struct tally_facts *more)
 	total->flags |= more->flags;
 }
 
+/* Senders' facts can contradict each other, so a difference stops at 0. */
+static u128 less(u128 whole, u128 part)
+{
+	return whole - MIN(part, whole);
+}
+
+u128 tally_facts_sampled_weight(const struct tally_facts *facts)
+{
+	return less(facts->sum[SUM_KEPT_WEIGHT], facts->sum[SUM_ESTIMATED_WEIGHT]);
+}
+
+struct tally_discarded tally_facts_discarded(const struct tally_facts *facts)
+{
+	const u128 *sum = facts->sum;
+	u128 dropped = less(sum[SUM_DROPPED], sum[SUM_THINNED]);
+	u128 weight = less(sum[SUM_DROPPED_WEIGHT], sum[SUM_THINNED_WEIGHT]);
+	u128 samples = less(dropped, sum[SUM_FILTERED]);
+
+	if (!samples)
+		return (struct tally_discarded){ 0 };
+	if (sum[SUM_FILTERED] && !sum[SUM_FILTERED_WEIGHT])
+		weight = weight / dropped * samples +
+			 (u128)((long double)(weight % dropped) * samples / dropped);
+	return (struct tally_discarded){ samples, less(weight, sum[SUM_FILTERED_WEIGHT]) };
+}
+
 /* A label set's facts while they are added up: a batch can have too many for the full struct. */
 struct label_set_sums {
 	uint64_t label_set;
 	uint64_t kept, kept_weight, unnamed_weight, period_max, endings[TALLY_ENDINGS];
+	uint64_t estimated_weight;
 	double weight_squares;
 	u128 counted[SUM_UNSCHEDULED_NS - SUM_COUNT + 1];
 	bool has_count;
@@ -142,6 +180,9 @@ static void add_samples(struct tally_intern *table, const TallyBatch *batch, siz
 	for (size_t i = 0; i < from->n_spread_label_set; i++)
 		sums_of(table, from->spread_label_set[i])->weight_squares +=
 			from->spread_squares[i];
+	for (size_t i = 0; i < from->n_estimated_label_set; i++)
+		sums_of(table, from->estimated_label_set[i])->estimated_weight +=
+			from->estimated_weight[i];
 }
 
 static void add_counts(struct tally_intern *table, const Tally__Reading *reading)
@@ -171,6 +212,8 @@ void tally_facts_of_label_sets(const TallyBatch *batch, size_t reading, tally_fa
 		struct tally_facts facts = {
 			.sum = { [SUM_KEPT] = sums->kept,
 				 [SUM_KEPT_WEIGHT] = sums->kept_weight,
+				 [SUM_ESTIMATED_WEIGHT] =
+					 MIN(sums->estimated_weight, sums->kept_weight),
 				 [SUM_UNNAMED_WEIGHT] = sums->unnamed_weight },
 			.high[HIGH_PERIOD] = sums->period_max,
 			.real[REAL_WEIGHT_SQUARES] = sums->weight_squares,

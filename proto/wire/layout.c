@@ -223,6 +223,23 @@ static void lay_spreads(TallyBuilder *builder, Tally__Reading *reading, const st
 	}
 }
 
+static void lay_estimated(TallyBuilder *builder, Tally__Reading *reading, unsigned index)
+{
+	const struct estimated_row *rows = (const struct estimated_row *)builder->estimated.rows;
+	size_t n = 0;
+
+	for (size_t i = 0; i < builder->estimated.n_rows; i++)
+		n += rows[i].reading == index;
+	NEW(builder, reading->estimated_label_set, n);
+	NEW(builder, reading->estimated_weight, n);
+	for (size_t i = 0; i < builder->estimated.n_rows; i++) {
+		if (rows[i].reading != index)
+			continue;
+		reading->estimated_label_set[reading->n_estimated_label_set++] = rows[i].label_set;
+		reading->estimated_weight[reading->n_estimated_weight++] = rows[i].weight;
+	}
+}
+
 static void lay_counts(TallyBuilder *builder, unsigned index)
 {
 	Tally__Reading *reading = tally_builder_reading(builder, index);
@@ -274,6 +291,7 @@ static void lay_readings(TallyBuilder *builder, const uint32_t *nodes)
 			end++;
 		lay_samples(builder, reading, keys + first, end - first);
 		lay_spreads(builder, reading, keys + first, end - first);
+		lay_estimated(builder, reading, keys[first].major);
 	}
 	for (unsigned i = 0; i < builder->readings->len; i++)
 		lay_counts(builder, i);

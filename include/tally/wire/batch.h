@@ -125,6 +125,8 @@ const char *tally_infer_unit(const char *event, u128 kept, u128 kept_weight);
 
 /* Row `row` of a reading's counts by label set, of which there are `n_counter_label_set`. */
 struct tally_count tally_reading_count(const Tally__Reading *reading, size_t row);
+/* The part of its kept weight that scaling added, over all label sets. */
+u128 tally_reading_estimated_weight(const Tally__Reading *reading);
 
 GBytes *tally_batch_pack(const Tally__Batch *message);
 

@@ -60,6 +60,9 @@ void tally_builder_add_count(TallyBuilder *builder, unsigned reading,
  */
 bool tally_builder_add_sample(TallyBuilder *builder, unsigned reading,
 			      const struct tally_sample *sample);
+/* Says that so much of the weight just added for a label set came from scaling it up. */
+void tally_builder_add_estimated(TallyBuilder *builder, unsigned reading, uint32_t label_set,
+				 uint64_t weight);
 
 /* About how much memory it holds, which is more than the batch will take. The caller limits it. */
 size_t tally_builder_bytes(const TallyBuilder *builder);

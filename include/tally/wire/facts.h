@@ -44,6 +44,16 @@ enum tally_sum {
 	SUM_OVERFLOWED,
 	SUM_OVERFLOWED_WEIGHT,
 	SUM_SNAPSHOTS, /* of a level, which is its sums over this; 0 for an event that adds up */
+	SUM_ESTIMATED_WEIGHT, /* of the kept weight, what scaling added for thinned samples */
+	SUM_THINNED,	      /* of the shed samples, those that the kept ones stand for */
+	SUM_THINNED_WEIGHT,
+	SUM_FILTERED_WEIGHT, /* 0 in data of version 1 */
+	SUM_INTERPOLATED_NS, /* covered by windows whose counts are parts of one late read */
+	SUM_IDLE_NS,
+	SUM_STEAL_NS,
+	SUM_IRQ_NS,
+	SUM_THROTTLED_WEIGHT,
+	SUM_IDLE_THROTTLED_NS,
 	TALLY_SUMS
 };
 
@@ -83,12 +93,27 @@ void tally_facts_of(struct tally_facts *facts, const Tally__Batch *batch, size_t
 		    int64_t skew_ns);
 void tally_facts_add(struct tally_facts *total, const struct tally_facts *more);
 
+/* What the kept samples weighed as they were taken, before any scaling: the ledger's `sampled`. */
+u128 tally_facts_sampled_weight(const struct tally_facts *facts);
+
+struct tally_discarded {
+	u128 samples, weight;
+};
+
+/*
+ * What Tally dropped and cannot scale back: neither thinned, nor rejected by a filter. Version 1
+ * did not weigh what a filter rejected, so there each dropped sample is taken to weigh the mean.
+ * For that reason, ask for each source and add up the answers.
+ */
+struct tally_discarded tally_facts_discarded(const struct tally_facts *facts);
+
 /*
  * Calls `each` once for every label set that has samples or a count in the reading. A label set's
  * facts are only those that can be told apart by label, and the rest are 0:
  *
- * - of its samples: SUM_KEPT, SUM_KEPT_WEIGHT, SUM_UNNAMED_WEIGHT, the endings, HIGH_PERIOD and
- *   REAL_WEIGHT_SQUARES, which for version 1 takes the samples of a row to have equal weights;
+ * - of its samples: SUM_KEPT, SUM_KEPT_WEIGHT, SUM_ESTIMATED_WEIGHT, SUM_UNNAMED_WEIGHT, the
+ *   endings, HIGH_PERIOD and REAL_WEIGHT_SQUARES, which for version 1 takes the samples of a row
+ *   to have equal weights;
  * - of its count: SUM_COUNT to SUM_UNSCHEDULED_NS, and the flag OPENED to say that it has one.
  */
 typedef void (*tally_facts_fn)(void *context, uint32_t label_set, const struct tally_facts *facts);
