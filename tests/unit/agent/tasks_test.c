@@ -140,6 +140,23 @@ static void in_perf_data_an_older_process_must_bear_its_executables_name(void **
 	assert_true(!find(tasks, 2).exe && !find(tasks, 2).cgroup);
 }
 
+/* /proc is not asked, although it would tell of this process. */
+static void on_a_host_with_only_cgroup_v2_the_samples_id_decides(void **state)
+{
+	g_autoptr(Tasks) tasks = tasks_new(NULL, &(struct cgroup_layout){ true, true });
+	struct record made = { PERF_RECORD_CGROUP, .cgroup = { 7, "/a.service" } };
+	struct task_id id = { getpid(), getpid(), tally_monotonic_ns(), .cgroup_id = 7 };
+	struct task task;
+
+	feed(tasks, made);
+	tasks_find(tasks, &id, &task)->window = 1;
+	assert_string_equal(task.cgroup->unit, "a.service");
+	assert_int_equal(tasks_find(tasks, &id, &task)->window, 1);
+	id.cgroup_id = 1;
+	assert_int_equal(tasks_find(tasks, &id, &task)->window, 0);
+	assert_string_equal(task.cgroup->text, "/");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -148,6 +165,7 @@ int main(void)
 		cmocka_unit_test(a_reused_pid_has_its_new_parents_program),
 		cmocka_unit_test(lost_records_void_what_cannot_be_read_again),
 		cmocka_unit_test(in_perf_data_an_older_process_must_bear_its_executables_name),
+		cmocka_unit_test(on_a_host_with_only_cgroup_v2_the_samples_id_decides),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
