@@ -12,6 +12,14 @@
 #define FIRST_CGROUP_AGE_NS (2 * NS_PER_MS)
 #define AGE_FACTOR 5
 #define LAST_AGE_NS (250 * NS_PER_MS)
+/*
+ * /proc/PID/cgroup waits for a lock that each move of any task holds for many milliseconds. So the
+ * worker gives such reads a tenth of its time, after a burst, and the sideband thread returns to
+ * its rings after each slow one.
+ */
+#define WAIT_FACTOR 10
+#define WAIT_BURST_NS (500 * NS_PER_MS)
+#define MAX_ROUND_NS (10 * NS_PER_MS)
 #define NEVER UINT64_MAX
 
 struct Change {
@@ -29,6 +37,7 @@ struct Lookahead {
 	bool watch_cgroups;
 	void (*refresh)(void *context);
 	void *context;
+	int64_t waits_paid_ns; /* when the worker will have earned the time that it has waited */
 
 	GMutex lock;	     /* also of each Change; never held during a read */
 	GHashTable *ahead;   /* by tid, a GQueue of those whose records wait for the worker */
@@ -202,11 +211,13 @@ int64_t lookahead_read(Lookahead *lookahead)
 	g_autoptr(GPtrArray) due = g_ptr_array_new_with_free_func((GDestroyNotify)change_unref);
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lookahead->lock);
 	uint64_t next_ns = list_due(lookahead, due);
+	int64_t end_ns = tally_monotonic_ns() + MAX_ROUND_NS;
 
 	for (unsigned i = 0; i < due->len; i++) {
 		Change *change = due->pdata[i];
 
-		read_due(lookahead, change);
+		if (tally_monotonic_ns() < end_ns)
+			read_due(lookahead, change);
 		next_ns = MIN(next_ns, MIN(change->environment_due_ns, change->cgroup_due_ns));
 	}
 	return next_ns == NEVER ? -1 : (int64_t)next_ns;
@@ -272,6 +283,20 @@ struct environment *lookahead_environment(Lookahead *lookahead, const Change *ex
 	    lookahead_has_change(lookahead, exec->tid, CHANGE_FORK | CHANGE_EXEC, read_ns))
 		return NULL;
 	return environment_ref(environment);
+}
+
+CgroupPath *lookahead_cgroup_now(Lookahead *lookahead, uint32_t tid)
+{
+	int64_t start_ns = tally_monotonic_ns();
+
+	if (lookahead->waits_paid_ns - start_ns > WAIT_FACTOR * WAIT_BURST_NS ||
+	    lookahead_has_exited(lookahead, tid))
+		return NULL;
+	CgroupPath *path = inspect_cgroup(tid);
+
+	lookahead->waits_paid_ns = MAX(lookahead->waits_paid_ns, start_ns) +
+				   WAIT_FACTOR * (tally_monotonic_ns() - start_ns);
+	return path;
 }
 
 bool lookahead_cgroups(Lookahead *lookahead, const Change *start, struct membership *membership)

@@ -39,6 +39,9 @@ bool lookahead_has_exited(Lookahead *lookahead, uint32_t tid);
 /* A reference to the environment that an exec set up, or NULL. Ask before the next exec is taken.
  */
 struct environment *lookahead_environment(Lookahead *lookahead, const Change *exec);
+/* Reads a thread's cgroup. NULL if it has gone, or if such reads have held the worker up of late.
+ */
+CgroupPath *lookahead_cgroup_now(Lookahead *lookahead, uint32_t tid);
 /* Adds the cgroups that the process has been seen in. False if no more readings will follow. */
 bool lookahead_cgroups(Lookahead *lookahead, const Change *start, struct membership *membership);
 

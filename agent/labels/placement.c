@@ -1,6 +1,5 @@
 #include "agent/labels/placement.h"
 
-#include "agent/labels/inspect.h"
 #include "tally/base/units.h"
 
 /* A reading holds for a quarter of the process's age, and for this long at most. */
@@ -73,19 +72,14 @@ static bool is_stale(const struct placement *placement, uint64_t time_ns)
 	       time_ns > read_ns + MIN((read_ns - placement->start_ns) / 4, MAX_READING_AGE_NS);
 }
 
-static CgroupPath *read_cgroup(Lookahead *lookahead, uint32_t tid)
-{
-	return lookahead_has_exited(lookahead, tid) ? NULL : inspect_cgroup(tid);
-}
-
 static void read_again(struct placement *placement, Lookahead *lookahead,
 		       const struct task_id *task)
 {
-	g_autoptr(CgroupPath) path = read_cgroup(lookahead, task->tid);
+	g_autoptr(CgroupPath) path = lookahead_cgroup_now(lookahead, task->tid);
 
 	/* The thread may have ended while its process goes on. */
 	if (!path && task->tid != task->pid)
-		path = read_cgroup(lookahead, task->pid);
+		path = lookahead_cgroup_now(lookahead, task->pid);
 	placement->confirmed_ns = tally_monotonic_ns();
 	placement->is_gone =
 		!path || lookahead_has_change(lookahead, task->pid, CHANGE_FORK, UINT64_MAX);
