@@ -1,5 +1,7 @@
 #include "agent/process/maps.h"
 
+#include "agent/files/proc.h"
+
 #define PIECE_BYTES (32 * KIB) /* more than any line */
 #define MOST_ADDED 2
 
@@ -199,7 +201,7 @@ enum read_result maps_read(Binaries *binaries, uint32_t pid, Maps **maps, size_t
 	}
 	if (file_failures(file)) {
 		maps_unref(g_steal_pointer(maps), total);
-		return READ_ABANDONED;
+		return proc_exists((pid_t)pid) ? READ_ABANDONED : READ_FAILED;
 	}
 	return *maps || result != READ_OK ? result : READ_FAILED;
 }
