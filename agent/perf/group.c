@@ -3,6 +3,10 @@
  * that is bound to one CPU stays enabled while the task runs elsewhere, and a pinned group that
  * loses its place stops both its clocks. Such a group gets a witness: a dummy event at the same
  * place, which needs no counter, and whose running time is the time that should have been covered.
+ *
+ * Nor is a sampled event's count always whole. One hit of a tracepoint can be worth many periods,
+ * which gets it throttled, and recent kernels then stop its count as well. If its task leaves the
+ * CPU meanwhile, they may never start it again. Such a tracepoint gets a twin, which only counts.
  */
 #include "agent/perf/group.h"
 
@@ -17,6 +21,10 @@
 /* A witness is switched in and out just before or after its group, so their clocks drift apart. */
 #define WITNESS_DRIFT_PERCENT 1
 
+/* A twin may see a few more hits than its member as the kernel switches the two, or ends a task. */
+#define TWIN_DRIFT_PERCENT 1
+#define TWIN_DRIFT_HITS 100
+
 /* A group cannot be read while a child is half way through inheriting it or exiting. */
 #define READ_ATTEMPTS 200
 #define READ_RETRY_US 100
@@ -29,6 +37,8 @@ struct member {
 	int fd;
 	uint64_t read_format;
 	struct value last;
+	int twin_fd;
+	uint64_t twin_count, twin_lead; /* its total, and the most by which that has been ahead */
 };
 
 struct Group {
@@ -53,6 +63,24 @@ static bool open_witness(Group *group, const struct perf_event_attr *leader, str
 	return group->witness.fd >= 0;
 }
 
+/* It is outside the group, because a throttle stops a whole group. */
+static bool open_twin(struct member *member, const struct perf_event_attr *sampled,
+		      const struct perf_event_attr *leader, struct place place)
+{
+	struct perf_event_attr attr = descriptor_dummy();
+
+	if (sampled->type != PERF_TYPE_TRACEPOINT || (!sampled->freq && sampled->sample_period < 2))
+		return true;
+	attr.type = sampled->type;
+	attr.config = sampled->config;
+	attr.exclude_user = sampled->exclude_user;
+	attr.exclude_kernel = sampled->exclude_kernel;
+	attr.inherit = leader->inherit;
+	attr.enable_on_exec = leader->enable_on_exec;
+	member->twin_fd = descriptor_open(&attr, place, -1);
+	return member->twin_fd >= 0;
+}
+
 Group *group_open(const struct perf_event_attr *attrs, unsigned n_members, struct place place,
 		  unsigned *failed)
 {
@@ -65,8 +93,11 @@ Group *group_open(const struct perf_event_attr *attrs, unsigned n_members, struc
 		*failed = i;
 		if (fd < 0)
 			return NULL;
-		group->members[group->n_members++] = (struct member){ fd, attrs[i].read_format };
+		group->members[group->n_members++] =
+			(struct member){ fd, attrs[i].read_format, .twin_fd = -1 };
 		group->software &= event_is_software(attrs[i].type);
+		if (!open_twin(&group->members[i], &attrs[i], attrs, place))
+			return NULL;
 	}
 	return open_witness(group, attrs, place) ? g_steal_pointer(&group) : NULL;
 }
@@ -77,8 +108,10 @@ void group_free(Group *group)
 		return;
 	descriptor_close(&group->witness.fd);
 	/* The leader goes last, or each member would become a group of its own first. */
-	while (group->n_members)
-		descriptor_close(&group->members[--group->n_members].fd);
+	while (group->n_members--) {
+		descriptor_close(&group->members[group->n_members].twin_fd);
+		descriptor_close(&group->members[group->n_members].fd);
+	}
 	g_free(group);
 }
 
@@ -94,17 +127,25 @@ static void switch_leader(const Group *group, unsigned long request)
 	ioctl(group->members[0].fd, request, 0);
 }
 
+/* These start after the group and stop before it, so that they never see more by that alone. */
+static void switch_witness_and_twins(const Group *group, unsigned long request)
+{
+	if (group->witness.fd >= 0)
+		ioctl(group->witness.fd, request, 0);
+	for (unsigned i = 0; i < group->n_members; i++)
+		if (group->members[i].twin_fd >= 0)
+			ioctl(group->members[i].twin_fd, request, 0);
+}
+
 void group_enable(Group *group)
 {
 	switch_leader(group, PERF_EVENT_IOC_ENABLE);
-	if (group->witness.fd >= 0)
-		ioctl(group->witness.fd, PERF_EVENT_IOC_ENABLE, 0);
+	switch_witness_and_twins(group, PERF_EVENT_IOC_ENABLE);
 }
 
 void group_disable(Group *group)
 {
-	if (group->witness.fd >= 0)
-		ioctl(group->witness.fd, PERF_EVENT_IOC_DISABLE, 0);
+	switch_witness_and_twins(group, PERF_EVENT_IOC_DISABLE);
 	switch_leader(group, PERF_EVENT_IOC_DISABLE);
 	group->stopped = true;
 }
@@ -161,6 +202,30 @@ static void rearm(const Group *group)
 		switch_leader(group, PERF_EVENT_IOC_DISABLE);
 }
 
+/* They are read before their members, for the same reason as they stop before them. */
+static void read_twins(Group *group)
+{
+	for (unsigned i = 0; i < group->n_members; i++) {
+		struct member *member = &group->members[i];
+		uint64_t count;
+
+		if (member->twin_fd >= 0 &&
+		    read(member->twin_fd, &count, sizeof(count)) == sizeof(count))
+			member->twin_count = count;
+	}
+}
+
+static void add_throttled(struct member *member, struct interval *interval)
+{
+	uint64_t lead = member->twin_count - MIN(member->last.count, member->twin_count);
+	uint64_t missed = advance(&member->twin_lead, lead);
+
+	if (missed <= interval->count / 100 * TWIN_DRIFT_PERCENT + TWIN_DRIFT_HITS)
+		return;
+	interval->throttled = missed;
+	interval->count += missed;
+}
+
 static void read_members(Group *group, struct interval *intervals)
 {
 	struct value values[TALLY_MAX_READINGS];
@@ -177,6 +242,7 @@ static void read_members(Group *group, struct interval *intervals)
 		if (i >= n_read && !(n_read && read_values(member, &values[i], 1)))
 			values[i] = member->last;
 		intervals[i] = take_difference(member, &values[i]);
+		add_throttled(member, &intervals[i]);
 	}
 }
 
@@ -216,6 +282,7 @@ void group_read(Group *group, struct interval *intervals)
 	bool witnessed = group->witness.fd >= 0;
 	uint64_t due_ns = 0, tolerance_ns = 0;
 
+	read_twins(group);
 	read_members(group, intervals);
 	if (witnessed)
 		due_ns = ask_witness(group, began_ns, &tolerance_ns);
@@ -250,4 +317,5 @@ void interval_add(struct interval *total, const struct interval *more)
 	total->estimate += more->estimate;
 	total->unscheduled_ns += more->unscheduled_ns;
 	total->lost += more->lost;
+	total->throttled += more->throttled;
 }

@@ -16,6 +16,8 @@ struct interval {
 	uint64_t estimate;	 /* the count, scaled up to the enabled time */
 	uint64_t unscheduled_ns; /* enabled time that the estimate leaves out */
 	uint64_t lost;
+	uint64_t
+		throttled; /* of the count, what a sampled tracepoint missed while it was stopped */
 };
 
 /*
