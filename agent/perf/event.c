@@ -65,18 +65,22 @@ bool event_unname_pmus(struct event *event)
 	return named;
 }
 
-void event_set_modes(struct event *event, bool user, bool kernel, bool hypervisor)
+void event_name_modes(struct event *event, bool user, bool kernel, bool hypervisor)
 {
 	char *plain = event->name;
 
-	event->exclude_user = !user;
-	event->exclude_kernel = !kernel;
-	event->exclude_hv = !hypervisor;
-	if (user && kernel)
-		return;
 	event->name = g_strconcat(plain, g_str_has_suffix(plain, "/") ? "" : ":", user ? "u" : "",
 				  kernel ? "k" : "", hypervisor ? "h" : "", NULL);
 	g_free(plain);
+}
+
+void event_set_modes(struct event *event, bool user, bool kernel, bool hypervisor)
+{
+	event->exclude_user = !user;
+	event->exclude_kernel = !kernel;
+	event->exclude_hv = !hypervisor;
+	if (!user || !kernel)
+		event_name_modes(event, user, kernel, hypervisor);
 }
 
 bool event_is_clock(uint32_t type, uint64_t config)

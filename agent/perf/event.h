@@ -55,6 +55,8 @@ void event_encode(const struct event *event, const struct encoding *encoding,
  * opened on, as Arm's driver needs before Linux 6.6. False if they named none.
  */
 bool event_unname_pmus(struct event *event);
+/* Adds these modifiers to its name, as in ":u". */
+void event_name_modes(struct event *event, bool user, bool kernel, bool hypervisor);
 /* Makes an event that counts every mode count only these, and says so in its name. */
 void event_set_modes(struct event *event, bool user, bool kernel, bool hypervisor);
 

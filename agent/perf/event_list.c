@@ -22,7 +22,7 @@
 #define ENDS_EVENT ",{}" SPACE
 #define MAX_PRECISE 3
 #define SHOWN_BYTES 40	    /* of the list, on each side of a mistake */
-#define MODE_SUFFIX_BYTES 3 /* the most that event_set_modes() adds to a name */
+#define MODE_SUFFIX_BYTES 4 /* the most that event_name_modes() adds to a name */
 
 struct parser {
 	const char *text, *at, *sysfs;
@@ -44,6 +44,7 @@ struct terms {
 	char *pmu_event;   /* the one of them that names an event of the PMU */
 	char *name;
 	uint64_t period, frequency_hz;
+	struct vendor_modes vendor; /* the modifiers that were part of a vendor's name */
 };
 
 static struct event *event_at(const struct parser *parser, unsigned index)
@@ -128,12 +129,36 @@ static bool parse_modifiers(struct parser *parser, struct modifiers *modifiers)
 	return true;
 }
 
-static void apply_modifiers(struct event *event, const struct modifiers *modifiers)
+/* The modes in a vendor's name add to ours, as an event's add to its group's. */
+static void apply_modes(struct event *event, const struct modifiers *ours,
+			const struct terms *terms)
 {
-	if (modifiers->user || modifiers->kernel || modifiers->hypervisor)
-		event_set_modes(event, modifiers->user, modifiers->kernel, modifiers->hypervisor);
-	event->exclude_host = modifiers->guest && !modifiers->host;
-	event->exclude_guest = modifiers->host && !modifiers->guest;
+	bool user = ours->user || terms->vendor.user, kernel = ours->kernel || terms->vendor.kernel;
+	bool hypervisor = ours->hypervisor || terms->vendor.hypervisor;
+
+	if (!user && !kernel && !hypervisor)
+		return;
+	if (!terms->vendor.has_privileges || terms->name) {
+		event_set_modes(event, user, kernel, hypervisor);
+		return;
+	}
+	/* The name already shows the vendor's. */
+	if (ours->user || ours->kernel || ours->hypervisor)
+		event_name_modes(event, ours->user, ours->kernel, ours->hypervisor);
+	event->exclude_user = !user;
+	event->exclude_kernel = !kernel;
+	event->exclude_hv = !hypervisor;
+}
+
+static void apply_modifiers(struct event *event, const struct modifiers *modifiers,
+			    const struct terms *terms)
+{
+	bool host = modifiers->host || terms->vendor.host;
+	bool guest = modifiers->guest || terms->vendor.guest;
+
+	apply_modes(event, modifiers, terms);
+	event->exclude_host = guest && !host;
+	event->exclude_guest = host && !guest;
 	event->precise = modifiers->precise;
 	event->most_precise = modifiers->most_precise;
 	event->pinned = modifiers->pinned;
@@ -374,7 +399,7 @@ static bool parse_named(struct parser *parser, struct terms *terms)
 		return parse_pmu_events(parser, pmus, terms);
 	cut_modifiers(name);
 	parser->at = start + strlen(name);
-	if (lookup_name(parser->events, name, parser->sysfs, &cause))
+	if (lookup_name(parser->events, name, parser->sysfs, &terms->vendor, &cause))
 		return parse_terms(parser, terms);
 	if (cause->code != TALLY_ERROR_INVALID) {
 		g_propagate_error(parser->error, g_steal_pointer(&cause));
@@ -398,6 +423,10 @@ static bool parse_event(struct parser *parser, struct modifiers shared)
 		return false;
 	if (!parse_modifiers(parser, &shared))
 		return false;
+	if (terms.vendor.has_privileges && !terms.vendor.user && !terms.vendor.kernel &&
+	    !terms.vendor.hypervisor && !shared.user && !shared.kernel && !shared.hypervisor)
+		return point_at(parser, start, parser->at - start,
+				"this would count in no mode; add :u=1 or :k=1");
 	if (parser->events->len > TALLY_MAX_READINGS)
 		return point_at(parser, start, parser->at - start,
 				"a capture may have at most %d events", TALLY_MAX_READINGS);
@@ -418,7 +447,7 @@ static bool parse_event(struct parser *parser, struct modifiers shared)
 					"this event's name is too long; give it one with name=");
 		event->period = terms.period;
 		event->frequency_hz = terms.frequency_hz;
-		apply_modifiers(event, &shared);
+		apply_modifiers(event, &shared, &terms);
 	}
 	return true;
 }

@@ -196,7 +196,24 @@ static char *suggest_event(const char *name, const char *tracefs, const char *sy
 	return lookup_suggest(name, (const char *const *)candidates);
 }
 
-bool lookup_name(GArray *events, const char *name, const char *sysfs, GError **error)
+/* libpfm4 names a PMU by its type alone. One that counts for a whole socket is opened once there.
+ */
+static void bind_to_pmu(struct event *event, const char *sysfs)
+{
+	g_auto(GStrv) names = event->encodings[0].type >= PERF_TYPE_MAX ? pmu_names(sysfs) : NULL;
+
+	for (char **name = names; name && *name && !event->whole_cpus; name++) {
+		g_autoptr(Pmu) pmu = pmu_open(sysfs, *name);
+
+		if (pmu && pmu->whole_cpus && pmu->type == event->encodings[0].type) {
+			event->encodings[0].cpus = pmu_encoding(pmu, false).cpus;
+			event->whole_cpus = true;
+		}
+	}
+}
+
+bool lookup_name(GArray *events, const char *name, const char *sysfs, struct vendor_modes *modes,
+		 GError **error)
 {
 	const char *colon = strchr(name, ':');
 	bool like_tracepoint = colon && colon == strrchr(name, ':');
@@ -209,8 +226,9 @@ bool lookup_name(GArray *events, const char *name, const char *sysfs, GError **e
 		return true;
 	if (tracefs && add_tracepoints(events, name, tracefs, sysfs))
 		return true;
-	if (vendor_encode(name, &encoding, &no_vendor)) {
+	if (vendor_encode(name, &encoding, modes, &no_vendor)) {
 		add_event(events, name, encoding, sysfs);
+		bind_to_pmu(&g_array_index(events, struct event, events->len - 1), sysfs);
 		return true;
 	}
 	if (no_vendor->code != TALLY_ERROR_NOT_FOUND)

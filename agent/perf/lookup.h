@@ -1,13 +1,15 @@
 /* From the name of an event to its encodings, and from a wrong name to the nearest right one. */
 #pragma once
 
-#include "agent/perf/event.h"
+#include "agent/perf/vendor.h"
 
 /*
  * Appends what `name` stands for to `events`: one event, or several for a glob of tracepoints.
- * `name` has no terms and no modifiers. An unknown name is TALLY_ERROR_INVALID.
+ * `name` has no terms, and no modifiers but a vendor's, which it sets in `modes`. An unknown name
+ * is TALLY_ERROR_INVALID.
  */
-bool lookup_name(GArray *events, const char *name, const char *sysfs, GError **error);
+bool lookup_name(GArray *events, const char *name, const char *sysfs, struct vendor_modes *modes,
+		 GError **error);
 /* Whether `name` is a generic event or a raw code, which nothing but modifiers can follow. */
 bool lookup_is_builtin(const char *name);
 /* "r00c0" and "r0xc0". */

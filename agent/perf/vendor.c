@@ -16,7 +16,37 @@ static bool start_library(void)
 	return started;
 }
 
-bool vendor_encode(const char *name, struct encoding *encoding, GError **error)
+/* The library takes a modifier after a colon or a dot, in any case, with or without a value. */
+static bool has_modifier(const char *name, const char *modifier)
+{
+	size_t length = strlen(modifier);
+
+	for (const char *at = name; (at = strpbrk(at, ":.")); at++)
+		if (g_ascii_strncasecmp(at + 1, modifier, length) == 0 &&
+		    strchr(":.=", at[1 + length]))
+			return true;
+	return false;
+}
+
+/* The library fills in defaults that are not perf's, so only what the name asks for is taken. */
+static struct vendor_modes modes_of(const char *name, const struct perf_event_attr *attr)
+{
+	bool has_privileges =
+		has_modifier(name, "u") || has_modifier(name, "k") || has_modifier(name, "h");
+	bool has_side = has_modifier(name, "mh") || has_modifier(name, "mg");
+
+	return (struct vendor_modes){
+		.has_privileges = has_privileges,
+		.user = has_privileges && !attr->exclude_user,
+		.kernel = has_privileges && !attr->exclude_kernel,
+		.hypervisor = has_modifier(name, "h") && !attr->exclude_hv,
+		.host = has_side && !attr->exclude_host,
+		.guest = has_side && !attr->exclude_guest,
+	};
+}
+
+bool vendor_encode(const char *name, struct encoding *encoding, struct vendor_modes *modes,
+		   GError **error)
 {
 	G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
 	struct perf_event_attr attr = { .size = sizeof(attr) };
@@ -32,6 +62,7 @@ bool vendor_encode(const char *name, struct encoding *encoding, GError **error)
 				  "libpfm4 cannot encode '%s': %s", name, pfm_strerror(status));
 	*encoding = (struct encoding){ .type = attr.type,
 				       .config = { attr.config, attr.config1, attr.config2 } };
+	*modes = modes_of(name, &attr);
 	return true;
 }
 

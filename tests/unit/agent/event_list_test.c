@@ -132,6 +132,39 @@ static void groups_share_their_modifiers_and_keep_their_own_periods(void **state
 	assert_int_equal(EVENT(events, 5)->encodings[0].bp_type, HW_BREAKPOINT_X);
 }
 
+static void the_modes_in_a_vendors_name_are_obeyed(void **state)
+{
+	/* What is typed, its name where that differs, and the modes that are left out. */
+	static const char *const cases[][3] = {
+		{ "perf::page-faults", NULL, "" },
+		{ "perf::page-faults:u=0:k=1", NULL, "uh" },
+		{ "perf::page-faults.U", NULL, "kh" },
+		{ "perf::page-faults:u=0:k", NULL, "uh" },
+		{ "perf::page-faults:k=1:u", NULL, "h" },
+		{ "{perf::page-faults:k=1}:u", "perf::page-faults:k=1:u", "h" },
+		{ "perf::page-faults:k=1/name=faults/", "faults:k", "uh" },
+		{ "perf::cycles:h=1", NULL, "uk" },
+		{ "perf::cycles:mg=1", NULL, "H" },
+		{ "perf::cycles:mh:u", NULL, "khG" },
+#ifdef __x86_64__
+		{ "skl::INST_RETIRED:ANY_P:u:c=1", NULL, "kh" },
+		{ "skl::INST_RETIRED:ANY_P:c=1", NULL, "" },
+#endif
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		g_autoptr(GArray) events = parse(cases[i][0]);
+		const struct event *event = EVENT(events, 0);
+		g_autofree char *excluded = g_strconcat(
+			event->exclude_user ? "u" : "", event->exclude_kernel ? "k" : "",
+			event->exclude_hv ? "h" : "", event->exclude_host ? "H" : "",
+			event->exclude_guest ? "G" : "", NULL);
+
+		assert_string_equal(event->name, cases[i][1] ?: cases[i][0]);
+		assert_string_equal(excluded, cases[i][2]);
+	}
+}
+
 static void a_mistake_is_pointed_at(void **state)
 {
 	static const char *const cases[][3] = {
@@ -142,6 +175,8 @@ static void a_mistake_is_pointed_at(void **state)
 #ifdef __x86_64__
 		{ "skl::inst_retird", "^^^^^^^^^^^^^^^^", "did you mean 'skl::INST_RETIRED'?" },
 #endif
+		{ "perf::cs:u=0", "^^^^^^^^^^^^", "would count in no mode" },
+		{ "perf::cs:period=5", "^^^^^^^^^^^^^^^^^", "invalid event attribute" },
 		{ "cs/perod=1/", "   ^^^^^", "did you mean 'period'?" },
 		{ "fualts/period=1/", "^^^^^^", "did you mean 'faults'?" },
 		{ "cpu_cor/inv/", "^^^^^^^", "no PMU 'cpu_cor'; did you mean 'cpu_core'?" },
@@ -267,6 +302,7 @@ int main(void)
 		cmocka_unit_test(each_copy_of_a_pmu_gets_an_event_of_its_own),
 		cmocka_unit_test(an_event_has_the_unit_that_sysfs_gives),
 		cmocka_unit_test(groups_share_their_modifiers_and_keep_their_own_periods),
+		cmocka_unit_test(the_modes_in_a_vendors_name_are_obeyed),
 		cmocka_unit_test(a_mistake_is_pointed_at),
 		cmocka_unit_test(limits_and_a_missing_tracefs_are_named),
 		cmocka_unit_test(names_of_random_lists_parse_to_the_same_events),
