@@ -7,9 +7,10 @@ import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import load
-from footprint import MB, resident_mb, running_agent
+from footprint import MB, children, resident_mb, running_agent
 
 
 def finish(process):
@@ -37,8 +38,11 @@ def measure(folder, seconds):
         subprocess.run(work, check=True)
         perf.send_signal(signal.SIGINT)
         peak = resident_mb(agent.process.pid, "VmHWM")
+        readers = children(agent.process.pid)
         agent.process.terminate()
         ours, _ = finish(agent.process)
+        # wait4() counts a child's CPU time only if the agent has reaped it.
+        assert not any(Path(f"/proc/{pid}").exists() for pid in readers), "tally-files is left"
         recording, _ = finish(perf)
         samples = collector.json("/v1/audit")["events"][0]["samples"]
         metrics = collector.get("/metrics").text

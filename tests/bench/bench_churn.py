@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import time
 
-from footprint import cpu_seconds, resident_mb, running_agent
+from footprint import cpu_seconds, open_descriptors, resident_mb, running_agent
 from harness import workloads
 
 ROUND_SECONDS = 0.2
@@ -38,7 +38,7 @@ def run(bench):
             churn(bench.scratch, program, number)
             if number % 5 == 0:
                 resident.append(resident_mb(pid))
-                descriptors.append(len(os.listdir(f"/proc/{pid}/fd")))
+                descriptors.append(open_descriptors(pid))
             time.sleep(ROUND_SECONDS)
             if (elapsed := time.monotonic() - started) > 120 * bench.scale:
                 break

@@ -13,6 +13,7 @@
 
 #include "agent/capture/capture.h"
 #include "agent/capture/counters.h"
+#include "agent/capture/host.h"
 #include "agent/capture/sampling.h"
 #include "agent/perf/sysfs.h"
 #include "tests/unit/agent/kernel_records.h"
@@ -167,7 +168,7 @@ int main(int argc, char **argv)
 	printf("{\"kept\": %" PRIu64 ", \"overflowed\": %" PRIu64 ", \"wire_bytes\": %" PRIu64
 	       ", \"cpu_seconds\": %f, \"ring_bytes\": %zu, \"peak_bytes\": %" PRIu64 "}\n",
 	       host.kept, host.overflowed, host.wire_bytes,
-	       seconds_of(CLOCK_PROCESS_CPUTIME_ID) - host.dealer_seconds, rings_bytes(host.dealt),
-	       peak);
+	       (double)host_agent_cpu_ns() / NS_PER_S - host.dealer_seconds,
+	       rings_bytes(host.dealt), peak);
 	return 0;
 }

@@ -8,7 +8,9 @@ from itertools import accumulate
 from harness import AGENT, batches
 
 USER, KERNEL, JIT = 1, 2, 3
-ENDINGS = "root no_user_stack not_wanted missing copy_end depth no_rule no_file bad_frame".split()
+ENDINGS = (
+    "root no_user_stack not_wanted missing copy_end depth no_rule no_file bad_frame file_timeout"
+).split()
 
 
 @dataclass(frozen=True)
