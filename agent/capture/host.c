@@ -8,26 +8,27 @@
 #include "agent/perf/sysfs.h"
 #include "tally/base/version.h"
 
-enum { STAT_USER, STAT_NICE, STAT_SYSTEM, STAT_IDLE, STAT_IOWAIT, STAT_IRQ, STAT_SOFTIRQ };
+enum { USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, STEAL, STAT_FIELDS };
 
-/* The first line of /proc/stat sums all CPUs, in ticks. */
-static uint64_t read_busy_ns(void)
+/* The first line of /proc/stat sums all CPUs, in ticks. All is 0 if it cannot be read. */
+static struct host_totals read_cpu_times(void)
 {
 	g_autofree char *text = sysfs_text("/proc/stat");
-	uint64_t ticks = 0;
+	uint64_t ns[STAT_FIELDS];
 
 	if (!text || !g_str_has_prefix(text, "cpu "))
-		return 0;
+		return (struct host_totals){ 0 };
 
 	char *at = text + strlen("cpu ");
 
-	for (int field = STAT_USER; field <= STAT_SOFTIRQ; field++) {
-		uint64_t value = g_ascii_strtoull(at, &at, 10);
-
-		if (field != STAT_IDLE && field != STAT_IOWAIT)
-			ticks += value;
-	}
-	return ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
+	for (int field = 0; field < STAT_FIELDS; field++)
+		ns[field] = g_ascii_strtoull(at, &at, 10) * (NS_PER_S / sysconf(_SC_CLK_TCK));
+	return (struct host_totals){
+		.busy_ns = ns[USER] + ns[NICE] + ns[SYSTEM] + ns[IRQ] + ns[SOFTIRQ],
+		.idle_ns = ns[IDLE] + ns[IOWAIT],
+		.steal_ns = ns[STEAL],
+		.irq_ns = ns[IRQ] + ns[SOFTIRQ],
+	};
 }
 
 uint64_t host_agent_cpu_ns(void)
@@ -60,7 +61,16 @@ static const struct utsname *system_names(void)
 
 struct host_totals host_totals_now(void)
 {
-	return (struct host_totals){ read_busy_ns(), host_agent_cpu_ns() };
+	struct host_totals totals = read_cpu_times();
+
+	totals.agent_cpu_ns = host_agent_cpu_ns();
+	return totals;
+}
+
+/* The kernel's totals can fall, as when a CPU goes offline. */
+static uint64_t gain(uint64_t before, uint64_t now)
+{
+	return now - MIN(before, now);
 }
 
 Tally__HostState host_state_since(struct host_totals *totals)
@@ -69,7 +79,10 @@ Tally__HostState host_state_since(struct host_totals *totals)
 	Tally__HostState state = TALLY__HOST_STATE__INIT;
 
 	state.cpus = sysconf(_SC_NPROCESSORS_ONLN);
-	state.busy_ns = now.busy_ns > totals->busy_ns ? now.busy_ns - totals->busy_ns : 0;
+	state.busy_ns = gain(totals->busy_ns, now.busy_ns);
+	state.idle_ns = gain(totals->idle_ns, now.idle_ns);
+	state.steal_ns = gain(totals->steal_ns, now.steal_ns);
+	state.irq_ns = gain(totals->irq_ns, now.irq_ns);
 	state.agent_cpu_ns = now.agent_cpu_ns - totals->agent_cpu_ns;
 	state.agent_rss_bytes = host_agent_rss_bytes();
 	state.agent_version = tally_bytes(TALLY_VERSION);

@@ -1,15 +1,14 @@
 /*
- * Four terms are measured. The rest of the count is offered to pending, throttled and short_lived
- * in turn, each up to a bound that the facts justify, and what is left is unexplained.
+ * Four terms are measured. The rest of the count is offered to pending, excluded, throttled and
+ * short_lived in turn, each up to a bound that the facts justify, and what is left is unexplained.
  */
 #include "proto/audit/ledger.h"
 
 #include <math.h>
 
-#define BIT(term) (1u << TERM_##term)
+#include "proto/audit/host_time.h"
 
-/* The longest scheduler tick, at CONFIG_HZ=100. */
-#define TICK_NS (10 * NS_PER_MS)
+#define BIT(term) (1u << TERM_##term)
 
 uint64_t ledger_holes(const struct tally_facts *facts)
 {
@@ -46,6 +45,20 @@ static i128 take_pending(i128 *rest, const struct tally_facts *facts)
 }
 
 /*
+ * A clock also counts idle time that gives no samples: while it is throttled on an idle CPU, and
+ * when its timer comes late. The kernel's account tells how much of the count cannot be work.
+ */
+static long double unsampled_idle_bound(const struct tally_facts *facts)
+{
+	struct host_time host = host_time_of(facts);
+	long double idle_ns = (long double)facts->sum[SUM_COUNT] - host.least_busy_ns;
+	bool known = host.known && facts->flags & TALLY_FLAG(CLOCK);
+
+	return fmaxl(known ? idle_ns - facts->sum[SUM_EXCLUDED_WEIGHT] : 0,
+		     facts->sum[SUM_IDLE_THROTTLED_NS]);
+}
+
+/*
  * A throttle also cuts short the burst that set it off, which is up to a tick's worth. Bursts
  * outrun the mean rate, so the rate is taken as no less than a clock's.
  */
@@ -54,7 +67,8 @@ static long double throttled_bound(const struct tally_facts *facts)
 	long double running_ns = facts->sum[SUM_RUNNING_NS];
 	long double per_ns = running_ns ? fmaxl(facts->sum[SUM_COUNT] / running_ns, 1) : 1;
 
-	return per_ns * (facts->sum[SUM_THROTTLED_NS] + facts->sum[SUM_THROTTLES] * TICK_NS);
+	return per_ns * (facts->sum[SUM_THROTTLED_NS] + facts->sum[SUM_THROTTLES] * TICK_NS) +
+	       facts->sum[SUM_THROTTLED_WEIGHT];
 }
 
 /* At one fixed period only whole overflows can go missing, and the fraction is pending. */
@@ -96,6 +110,7 @@ struct ledger ledger_of(const struct tally_facts *facts)
 	for (int term = 0; term < LEDGER_TERMS; term++)
 		rest -= ledger.term[term];
 	ledger.term[TERM_PENDING] = take_pending(&rest, facts);
+	ledger.term[TERM_EXCLUDED] += take(&rest, unsampled_idle_bound(facts));
 	ledger.term[TERM_THROTTLED] = take(&rest, throttled_bound(facts));
 	ledger.term[TERM_SHORT_LIVED] = take(&rest, facts->sum[SUM_EXITED_BOUND]);
 	ledger.term[TERM_UNEXPLAINED] = rest;

@@ -3,6 +3,9 @@
 
 #include "tally/audit/result.h"
 
+/* The longest scheduler tick, at CONFIG_HZ=100. */
+#define TICK_NS (10 * NS_PER_MS)
+
 struct ledger {
 	i128 term[LEDGER_TERMS];
 	unsigned unknown; /* a bit for each term */

@@ -1,30 +1,49 @@
 /* Rules about the part of a count that no sample stands for. */
 #include <math.h>
 
+#include "proto/audit/host_time.h"
 #include "proto/audit/sample_rules.h"
 
-/* How far a timer or a varying period may be from its counter, as a share of the count. */
+/* How far a timer or a varying period may be from its counter, as a share of the busy count. */
 #define DRIFT 0.10
 /* A hypervisor may hold a CPU up for this long, and its timer then fires once. */
 #define CLOCK_PAUSE_NS (50 * NS_PER_MS)
 /* One period may be on its way at each end of a range. */
 #define PERIODS_IN_FLIGHT 2
+/* Sums of doubles that differ by no more than this share are the same. */
+#define ROUNDING 1e-6
 
 /* A task that outlives its period leaves half of one on average. One that leaves less was brief. */
 #define BRIEF_PERIODS 0.25
 #define MOSTLY_SHORT_LIVED 0.5
 #define LEAST_SHORT_LIVED_PERIODS 3
 
+/* The count without idle time, which would water any error down. */
+static double busy_count(const struct account *account)
+{
+	double count = account->facts.sum[SUM_COUNT];
+	double wanted = fmax(count - account->ledger.term[TERM_EXCLUDED], 0);
+
+	if (account->facts.flags & TALLY_FLAG(PER_TASK))
+		return count;
+	if (!books_is_clock(account) || !rule_excludes_modes(account))
+		return wanted;
+	return fmax(wanted, fmin(host_time_of(&account->facts).least_busy_ns, count));
+}
+
 static struct harm measure_unexplained(const struct account *account)
 {
 	const struct tally_facts *facts = &account->facts;
-	double rest = account->ledger.term[TERM_UNEXPLAINED], count = facts->sum[SUM_COUNT];
+	double rest = account->ledger.term[TERM_UNEXPLAINED], count = busy_count(account);
 	bool is_clock = books_is_clock(account);
 	double slack =
 		fmax(PERIODS_IN_FLIGHT * rule_mean_period(facts), is_clock ? CLOCK_PAUSE_NS : 0);
 
 	if (is_clock || facts->flags & TALLY_FLAG(FREQUENCY))
 		slack = fmax(slack, DRIFT * count);
+	/* A timer does not fire while a hypervisor has its CPU. */
+	if (is_clock && rest > 0)
+		slack += facts->sum[SUM_STEAL_NS];
 	/* What is missing may be excluded time, but nothing excuses too many samples. */
 	if (rest > 0 && facts->flags & TALLY_FLAG(EXCLUDED_UNKNOWN))
 		rest = 0;
@@ -37,7 +56,8 @@ static void explain_unexplained(const struct evidence *evidence, struct tally_fi
 {
 	const struct account *worst = evidence->worst;
 	i128 rest = worst->ledger.term[TERM_UNEXPLAINED], size = rest < 0 ? -rest : rest;
-	double period = rule_mean_period(&worst->facts);
+	double period = rule_mean_period(&worst->facts), busy = busy_count(worst);
+	bool has_idle = busy < (double)worst->facts.sum[SUM_COUNT];
 	g_autofree char *overflows =
 		period ? g_strdup_printf(", or %s samples,", NUMBER(roundl(size / period))) : NULL;
 	g_autofree char *fleet =
@@ -47,10 +67,13 @@ static void explain_unexplained(const struct evidence *evidence, struct tally_fi
 					  PERCENT(evidence->share));
 
 	finding->message = g_strdup_printf(
-		"samples stand for %s%s %s than the %s counted%s",
+		"samples stand for %s%s %s than the %s%s counted%s",
 		tally_amount_text(worst->weight_unit, size).text, overflows ?: "",
 		rest < 0 ? "more" : "less",
-		tally_amount_text(worst->weight_unit, worst->facts.sum[SUM_COUNT]).text, fleet);
+		tally_amount_text(worst->weight_unit,
+				  has_idle ? (u128)busy : worst->facts.sum[SUM_COUNT])
+			.text,
+		has_idle ? " of busy time" : "", fleet);
 	finding->advice = "trust the count over the samples, and try a longer period; "
 			  "tally-agent doctor tests this kernel's sampling";
 }
@@ -77,29 +100,65 @@ static void explain_unchecked(const struct evidence *evidence, struct tally_find
 	}
 }
 
-/* Some counters stop while throttled and some go on, so take the larger of time and weight. */
+/* A throttle that outlasts a tick is on a CPU with nothing to sample. Version 1 timed it whole. */
+static double throttled_ns(const struct tally_facts *facts)
+{
+	return fmin(facts->sum[SUM_THROTTLED_NS], (double)facts->sum[SUM_THROTTLES] * TICK_NS);
+}
+
+/* The share of the time in which the event could happen that it was throttled for. */
+static double throttled_time_share(const struct tally_facts *facts)
+{
+	const u128 *sum = facts->sum;
+	struct host_time host = host_time_of(facts);
+	double whole_ns = sum[SUM_ENABLED_NS] ?: sum[SUM_CAPACITY_NS] ?: sum[SUM_COVERED_NS];
+
+	if (host.known && host.most_busy_ns)
+		whole_ns = fmin(whole_ns, host.most_busy_ns);
+	return whole_ns ? fmin(throttled_ns(facts) / whole_ns, 1) : 0;
+}
+
+/*
+ * Where the count goes on through a throttle, the ledger has what was hidden. Where it stops, as a
+ * hardware counter's does, only the time can tell.
+ */
 static struct harm measure_throttled(const struct account *account)
 {
-	const u128 *sum = account->facts.sum;
+	const struct tally_facts *facts = &account->facts;
 	double weight = fmax(rule_wanted_weight(account), 1);
-	double whole_ns = sum[SUM_ENABLED_NS] ?: sum[SUM_CAPACITY_NS] ?: sum[SUM_COVERED_NS];
-	double by_time = whole_ns ? weight * fmin(sum[SUM_THROTTLED_NS] / whole_ns, 1) : 0;
+	double counted = account->ledger.term[TERM_THROTTLED];
 
-	if (!sum[SUM_THROTTLES])
+	if (facts->sum[SUM_THROTTLED_WEIGHT])
+		return (struct harm){ counted, weight };
+	if (!facts->sum[SUM_THROTTLES])
 		return (struct harm){ 0, weight };
-	return (struct harm){ fmax(fmax(account->ledger.term[TERM_THROTTLED], by_time), 1e-9),
+	return (struct harm){ fmax(fmax(counted, weight * throttled_time_share(facts)), 1e-9),
 			      weight };
 }
 
+/* It gives the figures that the share comes from, and no others. */
 static void explain_throttled(const struct evidence *evidence, struct tally_finding *finding)
 {
-	const u128 *sum = evidence->total->facts.sum;
+	const struct total *total = evidence->total;
+	u128 throttles = total->facts.sum[SUM_THROTTLES];
+	i128 counted = total->ledger.term[TERM_THROTTLED];
+	g_autofree char *when = throttles ? g_strdup_printf("%s time%s", NUMBER(throttles),
+							    throttles == 1 ? "" : "s")
+					  : g_strdup("earlier on");
 
-	finding->message = g_strdup_printf(
-		"the kernel stopped sampling %s time%s, for %.1f ms in all, which hides %s of the "
-		"event",
-		NUMBER(sum[SUM_THROTTLES]), sum[SUM_THROTTLES] == 1 ? "" : "s",
-		(double)sum[SUM_THROTTLED_NS] / NS_PER_MS, PERCENT(evidence->share));
+	if (counted && evidence->amount <= (double)counted * (1 + ROUNDING))
+		finding->message =
+			g_strdup_printf("the kernel stopped sampling %s, which hides %s of %s (%s)",
+					when, tally_amount_text(total->weight_unit, counted).text,
+					tally_amount_text(total->weight_unit,
+							  round(evidence->amount / evidence->share))
+						.text,
+					PERCENT(evidence->share));
+	else
+		finding->message = g_strdup_printf(
+			"the kernel stopped sampling %s, for %.1f ms in all, which hides %s of the "
+			"event",
+			when, throttled_ns(&total->facts) / NS_PER_MS, PERCENT(evidence->share));
 	finding->advice = "sample less often than kernel.perf_event_max_sample_rate";
 }
 

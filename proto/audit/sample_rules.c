@@ -1,9 +1,11 @@
 #include "proto/audit/sample_rules.h"
 
+#include "tally/wire/event.h"
+
 const struct rule *const sample_rules[] = {
-	&period_rule,	 &unexplained_rule, &lost_rule,	     &dropped_rule,
-	&throttled_rule, &short_lived_rule, &stacks_rule,    &symbols_rule,
-	&overflow_rule,	 &few_rule,	    &unchecked_rule, NULL,
+	&period_rule,	 &unexplained_rule, &accounts_rule, &lost_rule,	   &dropped_rule,
+	&throttled_rule, &short_lived_rule, &stacks_rule,   &symbols_rule, &overflow_rule,
+	&few_rule,	 &unchecked_rule,   &wakeups_rule,  NULL,
 };
 
 double rule_wanted_weight(const struct account *account)
@@ -16,6 +18,12 @@ double rule_wanted_weight(const struct account *account)
 	return weight;
 }
 
+/* Only modes are kept in a clock's name. A vendor's may follow a dot. */
+bool rule_excludes_modes(const struct account *account)
+{
+	return strpbrk(tally_event_split(account->event).name, ":.");
+}
+
 u128 rule_samples_taken(const struct tally_facts *facts)
 {
 	return facts->sum[SUM_KEPT] + facts->sum[SUM_LOST] + facts->sum[SUM_DROPPED];
@@ -24,7 +32,7 @@ u128 rule_samples_taken(const struct tally_facts *facts)
 double rule_mean_period(const struct tally_facts *facts)
 {
 	double samples = facts->sum[SUM_KEPT] + facts->sum[SUM_EXCLUDED];
+	u128 weight = tally_facts_sampled_weight(facts) + facts->sum[SUM_EXCLUDED_WEIGHT];
 
-	return samples ? (facts->sum[SUM_KEPT_WEIGHT] + facts->sum[SUM_EXCLUDED_WEIGHT]) / samples
-		       : 0;
+	return samples ? weight / samples : 0;
 }

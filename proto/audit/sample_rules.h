@@ -8,11 +8,14 @@
 
 extern const struct rule period_rule, few_rule;
 extern const struct rule unexplained_rule, unchecked_rule, throttled_rule, short_lived_rule;
+extern const struct rule accounts_rule, wakeups_rule;
 extern const struct rule lost_rule, dropped_rule;
 extern const struct rule stacks_rule, symbols_rule, overflow_rule;
 
 /* The weight that a full profile would have. Idle time is no part of it. */
 double rule_wanted_weight(const struct account *account);
+/* For a clock: whether its excluded time has work in it as well as idleness, as under :u. */
+bool rule_excludes_modes(const struct account *account);
 u128 rule_samples_taken(const struct tally_facts *facts);
 /* The usual period, or 0 where no sample tells it. */
 double rule_mean_period(const struct tally_facts *facts);

@@ -16,9 +16,10 @@ static const struct threshold {
 	{ "page-faults", "samples_unexplained", "sound", { .sum = { [SUM_COUNT] = 4000 } } },
 	{ "page-faults", "samples_unexplained", "suspect", { .sum = { [SUM_COUNT] = 6000 } } },
 	{ "cpu-clock", NULL, "sound", { .sum = { [SUM_COUNT] = 49 * NS_PER_MS } } },
+	/* Idle time must not widen the slack. */
 	{ "cpu-clock",
-	  NULL,
-	  "sound",
+	  "samples_unexplained",
+	  "suspect",
 	  { .sum = { [SUM_COUNT] = 11 * NS_PER_S,
 		     [SUM_EXCLUDED_WEIGHT] = 10 * NS_PER_S,
 		     [SUM_EXCLUDED] = 1000 } } },

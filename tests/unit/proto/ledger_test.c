@@ -56,7 +56,8 @@ static void the_ledger_always_adds_up(void **state)
 				      0, 0, facts);
 			count += facts.sum[SUM_COUNT];
 			exited_bound += facts.sum[SUM_EXITED_BOUND];
-			throttling += facts.sum[SUM_THROTTLES] + facts.sum[SUM_THROTTLED_NS];
+			throttling += facts.sum[SUM_THROTTLES] + facts.sum[SUM_THROTTLED_NS] +
+				      facts.sum[SUM_THROTTLED_WEIGHT];
 		}
 
 		g_autoptr(json_t) json = figures_json(audit);

@@ -1,0 +1,138 @@
+/* Rules that hold the samples of a clock against the kernel's other accounts of CPU time. */
+#include <math.h>
+
+#include "proto/audit/host_time.h"
+#include "proto/audit/sample_rules.h"
+#include "tally/wire/event.h"
+
+/* How far the two may be apart, as a share of the larger, beside what chance allows. */
+#define TOLERANCE 0.05
+#define TOLERANCE_OF_TICKS_ALONE 0.5
+#define STANDARD_ERRORS 4
+/* At each end of a range a CPU may be a period behind, and /proc/stat a hundredth of a second. */
+#define STAT_RESOLUTION_NS (10 * NS_PER_MS)
+#define RANGE_ENDS 2
+
+/* A wake-up makes two switches, and was seen to be charged 12 µs: this many make a gap of 5%. */
+#define MANY_SWITCHES_PER_BUSY_S 8000
+#define LEAST_BUSY_CPUS 0.25
+
+/* The two figures that are nearest to each other. They are equal if the accounts overlap. */
+struct comparison {
+	double sampled_ns, kernel_ns;
+};
+
+static struct comparison compare(const struct account *account, const struct host_time *host)
+{
+	const u128 *sum = account->facts.sum;
+	const i128 *term = account->ledger.term;
+	/* A filter's rejects were busy time too. What was lost or throttled may have been idle. */
+	double least_ns = term[TERM_SAMPLED] + term[TERM_DROPPED];
+	double most_ns = least_ns + term[TERM_LOST] + term[TERM_THROTTLED] +
+			 (rule_excludes_modes(account) ? term[TERM_EXCLUDED] : 0);
+	/* A capture of some CPUs, or of a cgroup, does not see what the rest of the host did. */
+	double unseen_ns = fmax((double)sum[SUM_CAPACITY_NS] - sum[SUM_COUNT], 0);
+
+	if (least_ns > host->most_busy_ns)
+		return (struct comparison){ least_ns, host->most_busy_ns };
+	return (struct comparison){ most_ns, fmax(host->least_busy_ns - unseen_ns, most_ns) };
+}
+
+static double slack_ns(const struct tally_facts *facts, const struct host_time *host,
+		       double larger_ns)
+{
+	double cpus = (double)facts->sum[SUM_CAPACITY_NS] / fmax(facts->sum[SUM_STATE_NS], 1);
+	double period_ns = rule_mean_period(facts) ?: (double)facts->high[HIGH_PENDING_BOUND];
+	double edges_ns =
+		RANGE_ENDS * (1 + ledger_holes(facts)) * cpus * (period_ns + STAT_RESOLUTION_NS);
+
+	return (host->exact ? TOLERANCE : TOLERANCE_OF_TICKS_ALONE) * larger_ns +
+	       STANDARD_ERRORS * sqrt(period_ns * larger_ns) + edges_ns;
+}
+
+static struct harm measure_accounts(const struct account *account)
+{
+	struct host_time host = host_time_of(&account->facts);
+
+	if (!host.known || !books_is_clock(account) || account->ledger.unknown)
+		return (struct harm){ 0, rule_wanted_weight(account) };
+
+	struct comparison times = compare(account, &host);
+	double gap_ns = fabs(times.sampled_ns - times.kernel_ns);
+	double larger_ns = fmax(times.sampled_ns, times.kernel_ns);
+
+	if (gap_ns <= slack_ns(&account->facts, &host, larger_ns))
+		return (struct harm){ 0, rule_wanted_weight(account) };
+	return (struct harm){ gap_ns, larger_ns };
+}
+
+static void explain_accounts(const struct evidence *evidence, struct tally_finding *finding)
+{
+	const struct account *worst = evidence->worst;
+	struct host_time host = host_time_of(&worst->facts);
+	struct comparison times = compare(worst, &host);
+	g_autofree char *share =
+		evidence->total->accounts->len == 1
+			? g_strdup_printf(", a gap of %s", PERCENT(evidence->share))
+			: g_strdup_printf(" on the worst host; the gaps are %s of all hosts' time",
+					  PERCENT(evidence->share));
+
+	finding->message =
+		g_strdup_printf("samples stand for %s of CPU time, but /proc/stat has %s %s%s",
+				tally_amount_text(TALLY_UNIT_NS, times.sampled_ns).text,
+				times.sampled_ns < times.kernel_ns ? "at least" : "at most",
+				tally_amount_text(TALLY_UNIT_NS, times.kernel_ns).text, share);
+	finding->advice = "the samples may keep step with periodic work, so try another period; "
+			  "tally-agent doctor tests this kernel's sampling";
+}
+
+/* The count of context switches in the same capture and windows; 0 if it has none. */
+static double switches_beside(const struct account *account)
+{
+	for (size_t i = 0; i < account->n_peers; i++) {
+		const struct account *peer = account->peers[i];
+		struct tally_event_parts name = tally_event_split(peer->event);
+
+		if ((tally_event_is_named(name, "context-switches") ||
+		     tally_event_is_named(name, "cs")) &&
+		    peer->facts.sum[SUM_COVERED_NS] == account->facts.sum[SUM_COVERED_NS])
+			return peer->facts.sum[SUM_COUNT];
+	}
+	return 0;
+}
+
+/*
+ * The scheduler starts to charge a task when it is woken, and not when it starts to run. Samples
+ * see what really ran in between, so a task that wakes often reads below its cgroup's account.
+ */
+static struct harm measure_wakeups(const struct account *account)
+{
+	double busy_ns = rule_wanted_weight(account);
+	double least_ns = fmax(LEAST_BUSY_CPUS * account->facts.sum[SUM_COVERED_NS], NS_PER_S);
+	bool many = books_is_clock(account) && !rule_excludes_modes(account) &&
+		    busy_ns >= least_ns &&
+		    switches_beside(account) >= MANY_SWITCHES_PER_BUSY_S * busy_ns / NS_PER_S;
+
+	return (struct harm){ many ? busy_ns : 0, busy_ns };
+}
+
+static void explain_wakeups(const struct evidence *evidence, struct tally_finding *finding)
+{
+	const struct account *worst = evidence->worst;
+
+	finding->share = NAN;
+	finding->message = g_strdup_printf(
+		"tasks were switched %s times for each second of CPU time%s; the scheduler charges "
+		"a task from its wake-up, before it runs, so top and a cgroup's cpu.stat will read "
+		"higher than the samples of one that wakes often",
+		NUMBER(round(switches_beside(worst) * NS_PER_S / rule_wanted_weight(worst))),
+		evidence->total->accounts->len == 1 ? "" : " on the busiest such host");
+	finding->advice = "the samples show what really ran; fewer wake-ups, as from batching "
+			  "requests, narrow the gap";
+}
+
+const struct rule accounts_rule = { "accounts_disagree", 0, 0.01, VERDICT_SUSPECT, measure_accounts,
+				    explain_accounts };
+
+const struct rule wakeups_rule = { "accounts_disagree", 0, NEVER, VERDICT_SOUND, measure_wakeups,
+				   explain_wakeups };
