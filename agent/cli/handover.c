@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "agent/uplink/upload.h"
+#include "tally/wire/order.h"
 
 /* A long recording is sent in parts of this size, so that it does not grow in memory. */
 #define PART_BYTES (4 * MIB)
@@ -23,6 +24,17 @@ struct Handover {
 	int64_t from_ns, to_ns;
 };
 
+/* Added to the always-on samples, a recording would count its host and its CPU time twice. */
+static bool check_capture(const char *name, GError **error)
+{
+	if (g_str_equal(name, TALLY_DEFAULT_CAPTURE))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "the capture '%s' is for always-on agents' samples\n"
+				  "  give another --capture, or none to have one named for you",
+				  name);
+	return tally_capture_name_check(name, error);
+}
+
 Handover *handover_new(const struct handover_settings *settings, GError **error)
 {
 	struct client_options options = { settings->collector, settings->token_file,
@@ -32,7 +44,7 @@ Handover *handover_new(const struct handover_settings *settings, GError **error)
 	handover->unsent = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
 	handover->sent_ns = tally_monotonic_ns();
 	handover->from_ns = INT64_MAX;
-	if (settings->capture && !tally_capture_name_check(settings->capture, error))
+	if (settings->capture && !check_capture(settings->capture, error))
 		return NULL;
 	if (settings->collector && !(handover->client = client_new(&options, error)))
 		return NULL;

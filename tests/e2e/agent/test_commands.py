@@ -69,6 +69,8 @@ def test_help_and_version():
         ("record -c 0 touch ran", "-c takes"),
         ("record --call-graph lbr touch ran", "auto, fp or none"),
         ("record --capture a/b touch ran", "capture"),
+        ("record --capture default touch ran", "always-on"),
+        ("report perf.data --capture default", "always-on"),
         ("record --collector ftp://127.0.0.1 touch ran", "http"),
         ("record -o - --json - touch ran", "different files"),
         ("report", "one file"),
