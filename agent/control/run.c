@@ -85,15 +85,33 @@ static bool start_captures(struct run *run, GError **error)
 	return false;
 }
 
+/* Or the token of any one clone would open them all. A running server takes up the new file. */
+static void replace_token(const Settings *settings)
+{
+	if (settings->token_file)
+		return;
+
+	g_autofree char *path = g_build_filename(settings->state, "token", NULL);
+	g_autoptr(GError) error = NULL;
+	g_autofree char *token = tally_token_make(&error);
+	g_autofree char *line = token ? g_strconcat(token, "\n", NULL) : NULL;
+
+	/* First, so that even on a full disk the next start does not find the old one. */
+	unlink(path);
+	if (line &&
+	    g_file_set_contents_full(path, line, -1,
+				     G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
+				     0600, &error))
+		g_message("there is a new token in %s", path);
+	else
+		g_warning("cannot replace the token that clones share: %s", error->message);
+}
+
 /* A clone keeps the spool: the collector counts each batch once, whichever clone sends it. */
 static void forget_original(const Settings *settings)
 {
-	g_autofree char *token = g_build_filename(settings->state, "token", NULL);
-
 	commands_forget_started(settings->state);
-	/* Or the token of any one clone would open them all. */
-	if (!settings->token_file)
-		unlink(token);
+	replace_token(settings);
 }
 
 static bool start(struct run *run, GError **error)
@@ -137,6 +155,8 @@ static void configure(struct run *run, Identity *identity)
 {
 	g_autoptr(GError) problem = NULL;
 
+	if (identity->cloned)
+		replace_token(run->settings);
 	if (!roster_configure(run->agent.roster, run->reloaded ?: run->settings, identity,
 			      &problem))
 		g_warning("the default capture will be tried again: %s", problem->message);

@@ -132,7 +132,10 @@ Identity *identity_new_agent(const Identity *identity, const char *state_dir)
 	}
 
 	g_autofree char *agent = id_on_this_machine(seed);
-	return assemble(agent, identity->host, identity->label_texts);
+	Identity *next = assemble(agent, identity->host, identity->label_texts);
+
+	next->cloned = true;
+	return next;
 }
 
 Identity *identity_new_run(const Identity *identity)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -98,6 +99,32 @@ def test_a_clone_has_a_token_of_its_own(start_server, tmp_path):
 
     original = token_in(tmp_path / "state")
     assert token_in(copy_of(tmp_path / "state", "copy")) != original == token_in(tmp_path / "state")
+
+
+@pytest.mark.parametrize("found_by", ["the collector", "a reload"])
+def test_so_has_a_clone_that_is_found_while_it_runs(start_server, collector, tmp_path, found_by):
+    state = tmp_path / "state"
+    flags = ["--default-capture=off", "--state", state, "--collector", collector.url]
+    agent = start_server(Server, [AGENT, "run", "--host", "web", *flags])
+    shared = (state / "token").read_text().strip()
+
+    def answer_to(token):
+        return agent.request("GET", "/v1/captures", token=token).status
+
+    assert answer_to(shared) == 200
+    first = status(agent)
+
+    def poll_as_the_copy():
+        collector.json("/v1/commands", agent=first["agent"], run=first["run"], host="web")
+        return status(agent)["agent"] != first["agent"]
+
+    if found_by == "the collector":
+        wait_for(poll_as_the_copy, "a new id", every=0.2)
+    else:
+        shutil.copy(state / "agent-id", state / "copy").replace(state / "agent-id")
+        agent.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: answer_to(shared) == 401, "the shared token to stop working", seconds=30)
+    assert answer_to((state / "token").read_text().strip()) == 200
 
 
 def test_a_renamed_host_keeps_its_id(collector, watch):
