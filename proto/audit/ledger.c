@@ -91,7 +91,7 @@ static void round_to_overflows(struct ledger *ledger, const struct tally_facts *
 struct ledger ledger_of(const struct tally_facts *facts)
 {
 	struct ledger ledger = { .term = {
-					 [TERM_SAMPLED] = facts->sum[SUM_KEPT_WEIGHT],
+					 [TERM_SAMPLED] = tally_facts_sampled_weight(facts),
 					 [TERM_LOST] = facts->sum[SUM_LOST_WEIGHT],
 					 [TERM_DROPPED] = facts->sum[SUM_DROPPED_WEIGHT],
 					 [TERM_EXCLUDED] = facts->sum[SUM_EXCLUDED_WEIGHT],
