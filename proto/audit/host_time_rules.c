@@ -28,10 +28,11 @@ static struct comparison compare(const struct account *account, const struct hos
 	const i128 *term = account->ledger.term;
 	/* A filter's rejects were busy time too. What was lost or throttled may have been idle. */
 	double least_ns = term[TERM_SAMPLED] + term[TERM_DROPPED];
-	double most_ns = least_ns + term[TERM_LOST] + term[TERM_THROTTLED] +
+	double most_ns = least_ns + term[TERM_LOST] +
+			 fmax(term[TERM_THROTTLED], sum[SUM_THROTTLED_NS]) +
 			 (rule_excludes_modes(account) ? term[TERM_EXCLUDED] : 0);
 	/* A capture of some CPUs, or of a cgroup, does not see what the rest of the host did. */
-	double unseen_ns = fmax((double)sum[SUM_CAPACITY_NS] - sum[SUM_COUNT], 0);
+	double unseen_ns = fmax((double)sum[SUM_CAPACITY_NS] - sum[SUM_ENABLED_NS], 0);
 
 	if (least_ns > host->most_busy_ns)
 		return (struct comparison){ least_ns, host->most_busy_ns };

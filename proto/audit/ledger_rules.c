@@ -1,6 +1,7 @@
 /* Rules about the part of a count that no sample stands for. */
 #include <math.h>
 
+#include "proto/audit/advice.h"
 #include "proto/audit/host_time.h"
 #include "proto/audit/sample_rules.h"
 
@@ -183,7 +184,7 @@ static void explain_short_lived(const struct evidence *evidence, struct tally_fi
 		facts->flags & TALLY_FLAG(EXCLUDED_UNKNOWN) ? "up to " : "",
 		PERCENT(evidence->share), NUMBER(facts->sum[SUM_EXITED_TASKS]),
 		facts->sum[SUM_EXITED_TASKS] == 1 ? "" : "s");
-	finding->advice = "record system-wide with -a, or use a shorter period";
+	finding->advice = advice_text(ADVICE_SHORT_LIVED);
 }
 
 const struct rule unexplained_rule = {
