@@ -8,7 +8,7 @@
 #include "agent/cli/ratios.h"
 #include "agent/cli/summary.h"
 #include "agent/perfdata/replay.h"
-#include "tally/audit/audit.h"
+#include "tally/audit/selection.h"
 #include "tally/base/options.h"
 #include "tally/profile/profile.h"
 
@@ -341,6 +341,16 @@ static bool open_outputs(Report *report, GError **error)
 	return true;
 }
 
+/* Lets the audits judge the stacks that are shown. A table of ratios shows none. */
+static void set_profiled(Report *report)
+{
+	if (!report->format)
+		return;
+	tally_audit_set_profiled(report->whole, report->render.event);
+	for (size_t i = 0; i < report->audits->len; i++)
+		tally_audit_set_profiled(report->audits->pdata[i], report->render.event);
+}
+
 /* Repeats of one measurement are compared. Anything else is just added up. */
 static TallyRunsResult *evaluate(const Report *report)
 {
@@ -376,6 +386,7 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 	    !open_outputs(&report, error) || !read_file(&report, error) ||
 	    !choose_event(&report, error))
 		return EXIT_FAILURE;
+	set_profiled(&report);
 
 	g_autoptr(TallyRunsResult) runs = evaluate(&report);
 	g_autoptr(json_t) result = tally_runs_write_json(runs);

@@ -2,15 +2,40 @@
 
 #include "collector/query/levels.h"
 #include "collector/query/matching.h"
+#include "collector/query/plausible.h"
 #include "collector/query/text_set.h"
+#include "tally/audit/plausible.h"
+#include "tally/base/text.h"
+
+void answer_check_labels(const Answer *answer, const char *parameter, const char *const *labels)
+{
+	GHashTable *known = answer->sources->label_names;
+	g_auto(GStrv) names = text_set_sorted(known, SIZE_MAX);
+	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+
+	/* With no source at all, the answer says what has data instead. */
+	for (; *names && *labels; labels++)
+		if (!g_hash_table_contains(known, *labels) &&
+		    g_hash_table_add(seen, (char *)*labels))
+			tally_audit_note_unknown_label(
+				answer->auditing, parameter, *labels,
+				tally_text_nearest(*labels, (const char *const *)names));
+}
 
 bool answer_begin_listing(Answer *answer, Selection *selection, GError **error)
 {
+	struct tally_ranges range = selection_ranges(selection);
+
 	answer->selection = selection;
 	answer->event = selection->query.event;
 	answer->sources = source_list_read(selection, error);
 	if (!answer->sources)
 		return false;
+	plausible_keep_only(selection, answer->sources);
+	answer->auditing = tally_audit_new();
+	tally_audit_note_range(answer->auditing, &range);
+	if (selection->match)
+		answer_check_labels(answer, "match", tally_selector_labels(selection->match));
 	answer->filtered = source_list_is_narrowed(answer->sources);
 	if (answer->event)
 		measure_of_event(&answer->measure, answer->sources, answer->event, NULL);
@@ -57,7 +82,7 @@ static bool read_matching_facts(Answer *answer, GError **error)
 
 static bool run_audit(Answer *answer, GError **error)
 {
-	g_autoptr(TallyAudit) audit = tally_audit_new();
+	g_autoptr(TallyAudit) audit = g_steal_pointer(&answer->auditing);
 
 	if (answer->filtered && !answer->has_matching && !read_matching_facts(answer, error))
 		return false;
@@ -87,6 +112,7 @@ bool answer_query(Answer *answer, Selection *selection, GError **error)
 
 void answer_clear(Answer *answer)
 {
+	g_clear_pointer(&answer->auditing, tally_audit_free);
 	g_clear_pointer(&answer->audit, tally_audit_result_free);
 	g_clear_pointer(&answer->available, g_array_unref);
 	g_clear_pointer(&answer->hosts, host_list_free);
@@ -103,12 +129,15 @@ struct unfiltered {
 static bool add_to_unfiltered(void *context, const struct store_facts *row, GError **error)
 {
 	struct unfiltered *sum = context;
-	const u128 *facts = row->facts.sum;
-	u128 value = sum->value == VALUE_SAMPLES ? facts[SUM_KEPT] + facts[SUM_LOST]
-						 : facts[SUM_KEPT_WEIGHT] + facts[SUM_LOST_WEIGHT];
+	const struct source_info *source = source_list_find(sum->answer->sources, row->source->id);
+	u128 value = row->facts.sum[sum->value == VALUE_SAMPLES ? SUM_KEPT : SUM_KEPT_WEIGHT];
 
 	if (!row->primary || !measure_equal(row->measure, sum->answer->measure))
 		return true;
+	if (!(source && source->selected) && !tally_facts_are_plausible(&row->facts, row->event))
+		return true;
+	for (int loss = 0; loss < TALLY_LOSSES; loss++)
+		value += tally_loss_value(&row->facts, loss, sum->value);
 	if (measure_is_level(row->measure))
 		value = snapshots_divide(&sum->snapshots, row->source->id, row->event, WHOLE_RANGE,
 					 value);

@@ -22,13 +22,16 @@ typedef struct Answer {
 
 	SourceList *sources;
 	HostList *hosts;
-	bool has_matching; /* the caller has read the matching facts of `event` */
+	TallyAudit *auditing; /* what answer_finish() will judge; a query may add to it */
+	bool has_matching;    /* the caller has read the matching facts of `event` */
 } Answer;
 
 /* Reads the selection's sources and their facts. Fails if they give its event several units. */
 bool answer_begin(Answer *answer, Selection *selection, GError **error);
 /* The same for a query that adds no values, and so can leave the unit unknown instead. */
 bool answer_begin_listing(Answer *answer, Selection *selection, GError **error);
+/* Has the audit warn of each of `labels`, as `parameter` gave them, that no source has. */
+void answer_check_labels(const Answer *answer, const char *parameter, const char *const *labels);
 /* Groups the sources into hosts and audits them. An `empty` answer also lists what has data. */
 bool answer_finish(Answer *answer, bool empty, GError **error);
 /* Both steps, for a query that has no figures of its own. */

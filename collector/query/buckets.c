@@ -18,21 +18,22 @@ int64_t buckets_round_step(int64_t length_ns, unsigned most)
 	return (least_ns + day_ns - 1) / day_ns * day_ns;
 }
 
-/* A step shorter than the windows would leave buckets empty between them. */
+/* A step shorter than any source's windows would leave buckets empty between them. */
 static int64_t automatic_step(const SourceList *sources)
 {
 	const struct store_query *query = &sources->selection->query;
-	u128 covered_ns = 0, windows = 0;
+	u128 longest_ns = 0;
 	int64_t window_ns;
 
 	for (size_t i = 0; i < sources->items->len; i++) {
-		const struct tally_facts *facts =
-			source_info_fullest_facts(sources->items->pdata[i]);
+		const struct source_info *source = sources->items->pdata[i];
+		const struct tally_facts *facts = source_info_fullest_facts(source);
 
-		covered_ns += facts ? facts->sum[SUM_COVERED_NS] : 0;
-		windows += facts ? facts->sum[SUM_WINDOWS] : 0;
+		if (facts && !source->left_out)
+			longest_ns = MAX(longest_ns, facts->sum[SUM_COVERED_NS] /
+							     MAX(facts->sum[SUM_WINDOWS], 1));
 	}
-	window_ns = MIN(covered_ns / MAX(windows, 1), MAX_TYPICAL_WINDOW_NS);
+	window_ns = MIN(longest_ns, MAX_TYPICAL_WINDOW_NS);
 	/* Both are taken as a little less, since neither ranges nor windows are exactly round. */
 	return MAX(buckets_round_step(query->to_ns - query->from_ns, DEFAULT_BUCKETS + 5),
 		   buckets_round_step(window_ns / 100 * 95, 1));

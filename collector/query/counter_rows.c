@@ -9,7 +9,7 @@
 struct windows {
 	uint64_t source_id, event;
 	int64_t bucket_ns;
-	uint64_t covered_ns, snapshots;
+	uint64_t covered_ns, snapshots, start_ns, end_ns;
 };
 
 /* The sum of the current source's label sets that fall into one group. */
@@ -102,6 +102,9 @@ static bool add_reading(void *context, const struct store_facts *facts, GError *
 
 		windows->covered_ns += facts->facts.sum[SUM_COVERED_NS];
 		windows->snapshots += facts->facts.sum[SUM_SNAPSHOTS];
+		windows->start_ns =
+			MIN(windows->start_ns ?: UINT64_MAX, facts->facts.low[LOW_START_NS]);
+		windows->end_ns = MAX(windows->end_ns, facts->facts.high[HIGH_END_NS]);
 		return check_size(pass, error);
 	}
 	/* A whole host's count must not be added to that of one label set of other hosts. */
@@ -131,6 +134,8 @@ static void flush_cells(Pass *pass)
 		row.facts.flags = TALLY_FLAG(OPENED);
 		row.facts.sum[SUM_COVERED_NS] = windows->covered_ns;
 		row.facts.sum[SUM_SNAPSHOTS] = windows->snapshots;
+		row.facts.low[LOW_START_NS] = windows->start_ns;
+		row.facts.high[HIGH_END_NS] = windows->end_ns;
 		memcpy(&row.facts.sum[SUM_COUNT], cell->sums, sizeof(cell->sums));
 		pass->each(pass->context, &row);
 	}

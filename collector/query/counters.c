@@ -6,11 +6,13 @@
 
 #include <math.h>
 
+#include "collector/query/counter_gaps.h"
 #include "collector/query/counter_rows.h"
 #include "collector/query/levels.h"
+#include "collector/query/rates.h"
 
 /* About what one point of one series takes, with its JSON. */
-#define POINT_BYTES 320
+#define POINT_BYTES 352
 
 /* The buckets in which one capture of one machine has added to one series. */
 struct reporter {
@@ -33,6 +35,8 @@ typedef struct CounterTable {
 
 	struct counter_sum
 		*points; /* by row, then event, then bucket, with the total after those */
+	Rates *rates;
+	struct rate *point_rates; /* by row, then event, then bucket */
 	struct tally_intern reporters;
 } CounterTable;
 
@@ -60,6 +64,8 @@ static void table_clear(CounterTable *table)
 	g_hash_table_unref(table->sums_of_source);
 	g_clear_pointer(&table->ranked, g_array_unref);
 	g_free(table->points);
+	g_clear_pointer(&table->rates, rates_free);
+	g_free(table->point_rates);
 	tally_intern_clear(&table->reporters);
 }
 
@@ -134,6 +140,24 @@ static struct counter_sum *points_of(const CounterTable *table, size_t series)
 	return &table->points[series * (table->buckets.n + 1)];
 }
 
+static bool is_counted(const struct tally_facts *facts)
+{
+	return tally_estimate_of(facts).known;
+}
+
+static void add_to_rates(CounterTable *table, const struct counter_row *row, size_t series)
+{
+	struct rate *rates = &table->point_rates[series * table->buckets.n];
+	double value = tally_estimate_of(&row->facts).scaled;
+	size_t n_parts;
+	const struct rate_part *parts =
+		rates_split(table->rates, row->source,
+			    counter_events_name(&table->events, row->event), &row->facts, &n_parts);
+
+	for (size_t i = 0; i < n_parts; i++)
+		rate_add(&rates[parts[i].bucket], &parts[i], value);
+}
+
 static void add_to_points(void *context, const struct counter_row *row)
 {
 	CounterTable *table = context;
@@ -147,11 +171,13 @@ static void add_to_points(void *context, const struct counter_row *row)
 
 	counter_sum_add(&points[bucket], &row->facts);
 	counter_sum_add(total, &row->facts);
-	if (!tally_estimate_of(&row->facts).known)
+	if (!is_counted(&row->facts))
 		return;
 	if (is_level(table, row->event)) {
 		points[bucket].level += level_of(table, row, row->bucket_ns);
 		total->level += level_of(table, row, WHOLE_RANGE);
+	} else {
+		add_to_rates(table, row, key.series);
 	}
 	index = tally_intern_add(&table->reporters, &key);
 	reporter = tally_intern_row(&table->reporters, index);
@@ -169,6 +195,8 @@ static void add_series(GArray *all, const CounterTable *table, size_t row, size_
 {
 	const struct counter_sum *sums = points_of(table, series_index(table, row, event));
 	const struct counter_sum *total = &sums[table->buckets.n];
+	const struct rate *rates =
+		&table->point_rates[series_index(table, row, event) * table->buckets.n];
 	bool level = is_level(table, event);
 	struct counter_series series = {
 		.event = counter_events_name(&table->events, event),
@@ -186,7 +214,7 @@ static void add_series(GArray *all, const CounterTable *table, size_t row, size_
 	for (size_t i = 0; i < table->buckets.n; i++)
 		series.points[i] = (struct counter_point){
 			.value = level ? level_round(sums[i].level) : sums[i].value,
-			.rate = level ? NAN : counter_sum_rate(&sums[i]) * sums[i].hosts,
+			.rate = rates[i].amount / rate_seconds(&rates[i]),
 			.running = counter_sum_running(&sums[i]),
 			.n_hosts = sums[i].hosts,
 			.known = sums[i].known,
@@ -322,7 +350,10 @@ static bool read_points(CounterTable *table, GError **error)
 			     error))
 		return false;
 	table->points = g_new0(struct counter_sum, n_points + 1);
-	return counter_rows_read(&by_row, &table->buckets.query, add_to_points, table, error);
+	table->point_rates = g_new0(struct rate, n_points + 1);
+	table->rates = rates_read(table->reader.sources, &table->buckets, is_counted, error);
+	return table->rates &&
+	       counter_rows_read(&by_row, &table->buckets.query, add_to_points, table, error);
 }
 
 static bool fill_result(Counters *result, const struct series_options *options, GError **error)
@@ -335,6 +366,8 @@ static bool fill_result(Counters *result, const struct series_options *options, 
 	    !buckets_plan(&table.buckets, sources, options->step_ns, error))
 		return false;
 	drop_mismatched_ratios(&table);
+	answer_check_labels(&result->answer, "by", options->by);
+	counter_gaps_note(result->answer.auditing, &table.reader);
 	if (!read_points(&table, error) || !answer_finish(&result->answer, !table.n_rows, error))
 		return false;
 	list_series(result, &table);

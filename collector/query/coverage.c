@@ -41,10 +41,15 @@ static int64_t next_window_of(const struct run *run)
 	return MAX(window_of(run), alone ? DEFAULT_WINDOW_NS : 0);
 }
 
+int64_t coverage_patience_ns(int64_t window_ns)
+{
+	return 2 * window_ns + UPLOAD_GRACE_NS;
+}
+
 /* Windows that start before this should have come. */
 static int64_t due_ns(const struct run *run, const struct run_clock *clock)
 {
-	return clock->now_ns - 2 * next_window_of(run) - UPLOAD_GRACE_NS;
+	return clock->now_ns - coverage_patience_ns(next_window_of(run));
 }
 
 enum host_state run_state(const struct run *run, const struct run_clock *clock)

@@ -46,7 +46,7 @@ static GArray *list_changes(const TallyProfile *profile, enum tally_value value)
 		if (names[name].kind == KIND_PROCESS || (!totals[SIDE_MAIN] && !totals[SIDE_BASE]))
 			continue;
 		all[kept] = all[name];
-		all[kept].skip_test = g_str_equal(names[name].text, TALLY_LOST);
+		all[kept].skip_test = tally_name_is_loss(&names[name]);
 		all[kept++].id = name;
 	}
 	g_array_sort_with_data(g_array_set_size(changes, kept), compare_samples, (void *)names);

@@ -231,17 +231,18 @@ bool host_add_to_audit(const struct host *host, TallyAudit *audit)
 
 	for (size_t i = 0; i < host->n_sources; i++) {
 		const struct source_info *source = host->sources[i];
+		void (*add)(TallyAudit *, const struct tally_audit_entry *) =
+			source->left_out ? tally_audit_leave_out : tally_audit_add;
 
 		for (size_t r = 0;
 		     host_includes(host, source) && r < source_info_n_readings(source); r++) {
 			const struct reading *reading = source_info_reading(source, r);
 
-			tally_audit_add(audit, &(struct tally_audit_entry){
-						       source->identity.id, host->display_name,
-						       reading->event, reading->position,
-						       reading->group, &reading->facts,
-						       .weight_unit = reading->measure.unit,
-						       .selected = reading->matching });
+			add(audit, &(struct tally_audit_entry){
+					   source->identity.id, host->display_name, reading->event,
+					   reading->position, reading->group, &reading->facts,
+					   .weight_unit = reading->measure.unit,
+					   .selected = reading->matching });
 			present = true;
 		}
 	}

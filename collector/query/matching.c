@@ -29,7 +29,7 @@ bool matching_count_samples(const SourceList *sources, const char *event, u128 *
 
 static struct reading *find_reading(const struct source_info *source, const char *event)
 {
-	for (size_t i = 0; source && i < source_info_n_readings(source); i++) {
+	for (size_t i = 0; source && !source->left_out && i < source_info_n_readings(source); i++) {
 		struct reading *reading = &g_array_index(source->readings, struct reading, i);
 
 		if (reading->primary && g_str_equal(reading->event, event))

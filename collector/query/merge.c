@@ -187,23 +187,20 @@ bool merge_stacks(Symbolizer *symbolizer, enum tally_side side, const Selection 
 	return copy_stacks(symbolizer_profile(symbolizer), side, &stacks, &frames, error);
 }
 
-/* Sets the lost samples in `facts` to those that the selector accepts. */
-static void set_losses(struct tally_facts *facts, const Answer *answer)
+/* Losses have no sample labels, so they are drawn only if the selector accepts that. */
+static void add_losses(TallyProfile *profile, enum tally_side side, const Answer *answer)
 {
-	facts->sum[SUM_LOST] = facts->sum[SUM_LOST_WEIGHT] = 0;
 	for (size_t i = 0; i < answer->sources->items->len; i++) {
 		const struct source_info *source = answer->sources->items->pdata[i];
 
-		if (!source->readings ||
-		    !selection_accepts_unlabelled(answer->selection, &source->identity))
-			continue;
-		for (size_t r = 0; r < source_info_n_readings(source); r++) {
+		for (size_t r = 0; !source->left_out && r < source_info_n_readings(source); r++) {
 			const struct reading *reading = source_info_reading(source, r);
 
-			if (!reading->primary)
-				continue;
-			facts->sum[SUM_LOST] += reading->facts.sum[SUM_LOST];
-			facts->sum[SUM_LOST_WEIGHT] += reading->facts.sum[SUM_LOST_WEIGHT];
+			if (reading->primary)
+				tally_profile_add_losses(
+					profile, side, &reading->facts,
+					selection_accepts_unlabelled(answer->selection,
+								     &source->identity));
 		}
 	}
 }
@@ -228,7 +225,8 @@ bool merge_stacks_and_losses(Symbolizer *symbolizer, enum tally_side side, Answe
 		return false;
 	answer->has_matching = true;
 	facts = matching_total(answer->sources, answer->event);
-	set_losses(&facts, answer);
-	tally_profile_add_facts(profile, side, &facts, !is_level);
+	tally_profile_add_facts(profile, side, &facts);
+	if (!is_level)
+		add_losses(profile, side, answer);
 	return true;
 }

@@ -51,6 +51,36 @@ static bool make_views(Profile *result, const struct profile_options *options, G
 	return true;
 }
 
+static bool have_same_sources(const Selection *a, const Selection *b)
+{
+	return g_str_equal(a->match_text ?: "", b->match_text ?: "") &&
+	       g_strv_equal(a->query.captures, b->query.captures);
+}
+
+/* Tells each side's audit what that side shows. */
+static void describe_sides(Profile *result)
+{
+	const Answer *answers = result->answers;
+
+	for (size_t side = 0; side < result->n_sides; side++) {
+		tally_audit_set_profiled(answers[side].auditing, answers[side].event);
+		if (!measure_is_level(answers[side].measure))
+			tally_audit_set_shown_weight(
+				answers[side].auditing,
+				tally_profile_kept(result->stacks, side, VALUE_WEIGHT));
+	}
+	if (result->n_sides == 1)
+		return;
+
+	const Selection *selection = answers[SIDE_MAIN].selection,
+			*base = answers[SIDE_BASE].selection;
+	struct tally_ranges range = selection_ranges(selection),
+			    base_range = selection_ranges(base);
+
+	tally_audit_note_sides(answers[SIDE_MAIN].auditing, &range, &base_range,
+			       have_same_sources(selection, base));
+}
+
 bool profile_query(Profile *result, Selection *selection, Selection *base,
 		   const struct profile_options *options, GError **error)
 {
@@ -66,6 +96,7 @@ bool profile_query(Profile *result, Selection *selection, Selection *base,
 	}
 	if (!merge(result, options, error) || !make_views(result, options, error))
 		return false;
+	describe_sides(result);
 	for (size_t side = 0; side < n_sides; side++) {
 		Answer *answer = &result->answers[side];
 		u128 total = tally_profile_total(result->merged, side, options->value);

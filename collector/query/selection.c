@@ -62,6 +62,17 @@ static void read_events(Selection *selection, const char *const *events)
 	selection->query.event = events[1] ? NULL : selection->events[0];
 }
 
+static bool plan_range(Selection *selection, GError **error)
+{
+	selection->asked = (struct tally_range){ selection->query.from_ns, selection->query.to_ns };
+	return store_plan(selection->context->store, &selection->query, error);
+}
+
+static bool keeps_source(const void *left_out, uint64_t id)
+{
+	return !g_hash_table_contains((GHashTable *)left_out, &id);
+}
+
 Selection *selection_new(const struct query_context *context, const struct selection_text *text,
 			 int64_t now_unix_ns, GError **error)
 {
@@ -71,6 +82,9 @@ Selection *selection_new(const struct query_context *context, const struct selec
 	selection->now_unix_ns = now_unix_ns;
 	selection->query.deadline_ns = tally_monotonic_ns() + context->timeout_ns;
 	selection->query.max_bytes = context->max_bytes;
+	selection->left_out = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	selection->query.keeps_source = keeps_source;
+	selection->query.keeps_context = selection->left_out;
 	selection->imports = text->imports;
 	selection->match_text = g_strdup(text->match);
 	read_events(selection, text->events);
@@ -81,8 +95,7 @@ Selection *selection_new(const struct query_context *context, const struct selec
 			return NULL;
 	}
 	if (!read_range(&selection->query, text, now_unix_ns, error) ||
-	    !read_captures(selection, text, error) ||
-	    !store_plan(context->store, &selection->query, error))
+	    !read_captures(selection, text, error) || !plan_range(selection, error))
 		return NULL;
 	return g_steal_pointer(&selection);
 }
@@ -92,6 +105,7 @@ void selection_free(Selection *selection)
 	g_clear_pointer(&selection->match, tally_selector_free);
 	g_strfreev(selection->captures);
 	g_strfreev(selection->events);
+	g_hash_table_unref(selection->left_out);
 	g_free(selection->match_text);
 	g_free(selection);
 }
@@ -116,7 +130,26 @@ bool selection_move_before(Selection *selection, const char *from, GError **erro
 				  "is not before that\n"
 				  "  give an earlier base_from, or base_to as well",
 				  tally_time_text(query->to_ns).text);
-	return store_plan(selection->context->store, query, error);
+	return plan_range(selection, error);
+}
+
+struct tally_ranges selection_ranges(const Selection *selection)
+{
+	return (struct tally_ranges){ selection->asked,
+				      { selection->query.from_ns, selection->query.to_ns } };
+}
+
+void selection_leave_out(Selection *selection, uint64_t source_id)
+{
+	g_hash_table_add(selection->left_out, g_memdup2(&source_id, sizeof(source_id)));
+}
+
+struct store_query selection_with_left_out(const Selection *selection)
+{
+	struct store_query query = selection->query;
+
+	query.keeps_source = NULL;
+	return query;
 }
 
 bool selection_has_event(const Selection *selection, const char *event)

@@ -3,6 +3,7 @@
 
 #include "collector/store/store.h"
 #include "collector/symbols/symbols.h"
+#include "tally/audit/selection.h"
 
 #define DEFAULT_CAPTURE "default"
 #define DEFAULT_EVENT "cpu-clock"
@@ -36,6 +37,8 @@ struct selection_text {
 typedef struct Selection {
 	const struct query_context *context;
 	struct store_query query; /* after store_plan(), with no step */
+	struct tally_range asked; /* before store_plan() */
+	GHashTable *left_out;	  /* the ids of sources that `query` skips */
 	int64_t now_unix_ns;
 	GStrv events; /* NULL for all */
 	char *match_text;
@@ -56,6 +59,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
 void selection_allow_cuts(Selection *selection, size_t drawn);
 /* Moves the range to end where it now starts. It keeps its length if `from` is NULL. */
 bool selection_move_before(Selection *selection, const char *from, GError **error);
+
+struct tally_ranges selection_ranges(const Selection *selection);
+/* Makes the store skip this source from here on. */
+void selection_leave_out(Selection *selection, uint64_t source_id);
+/* The selection's query, without skipping any source. */
+struct store_query selection_with_left_out(const Selection *selection);
 
 bool selection_has_event(const Selection *selection, const char *event);
 /* The same selection, but of imports. It borrows from `selection`, and needs no freeing. */

@@ -49,9 +49,18 @@ static struct store_measure copy_measure(SourceList *sources, struct store_measu
 	return (struct store_measure){ intern(sources, measure.unit), measure.aggregation };
 }
 
+static void add_label_name(void *name, void *value, void *context)
+{
+	SourceList *sources = context;
+
+	if (!g_hash_table_contains(sources->label_names, name))
+		g_hash_table_add(sources->label_names, (char *)intern(sources, name));
+}
+
 static struct source_info *add_source(SourceList *sources, const struct store_source *identity)
 {
 	struct source_info *source = g_new0(struct source_info, 1);
+	struct store_query query = selection_with_left_out(sources->selection);
 
 	source->identity = (struct store_source){
 		.id = identity->id,
@@ -62,7 +71,11 @@ static struct source_info *add_source(SourceList *sources, const struct store_so
 		.imported = identity->imported,
 	};
 	source->machine = source->identity.agent;
-	source->selected = source_is_selected(identity, &sources->selection->query);
+	source->selected = source_is_selected(identity, &query);
+	source->left_out = g_hash_table_contains(sources->selection->left_out, &identity->id);
+	g_hash_table_foreach(identity->labels, add_label_name, sources);
+	for (const char *const *name = identity->sample_labels; *name; name++)
+		add_label_name((char *)*name, NULL, sources);
 	if (source->selected) {
 		source->identity.labels = copy_labels(sources, identity->labels);
 		source->identity.sample_labels = copy_names(sources, identity->sample_labels);
@@ -162,11 +175,12 @@ SourceList *source_list_read_spans(Selection *selection, GError **error)
 {
 	g_autoptr(GPtrArray) captures = g_ptr_array_new_null_terminated(2, NULL, true);
 	g_autoptr(SourceList) sources = g_new0(SourceList, 1);
-	struct store_query query = selection->query;
+	struct store_query query = selection_with_left_out(selection);
 
 	sources->selection = selection;
 	sources->items = g_ptr_array_new_with_free_func(source_info_free);
 	sources->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
+	sources->label_names = g_hash_table_new(g_str_hash, g_str_equal);
 	sources->text = g_string_chunk_new(16 * KIB);
 
 	/* The default capture shows whether an agent has started again. */
@@ -246,6 +260,7 @@ static bool add_facts(void *context, const struct store_facts *row, GError **err
 bool source_list_read_facts(SourceList *sources, GError **error)
 {
 	const Selection *selection = sources->selection;
+	struct store_query query = selection_with_left_out(selection);
 	size_t n_known = sources->items->len;
 
 	for (size_t i = 0; i < n_known; i++) {
@@ -254,7 +269,7 @@ bool source_list_read_facts(SourceList *sources, GError **error)
 		sources->bytes -= source_info_n_readings(source) * 3 * sizeof(struct reading);
 		g_clear_pointer(&source->readings, g_array_unref);
 	}
-	if (!store_facts(selection->context->store, &selection->query, add_facts, sources, error))
+	if (!store_facts(selection->context->store, &query, add_facts, sources, error))
 		return false;
 	for (size_t i = 0; i < sources->items->len; i++) {
 		struct source_info *source = sources->items->pdata[i];
@@ -277,6 +292,7 @@ SourceList *source_list_read(Selection *selection, GError **error)
 void source_list_free(SourceList *sources)
 {
 	g_hash_table_unref(sources->by_id);
+	g_hash_table_unref(sources->label_names);
 	g_ptr_array_unref(sources->items);
 	g_string_chunk_free(sources->text);
 	g_free(sources);
@@ -316,7 +332,8 @@ struct tally_facts source_list_total(const SourceList *sources, const char *even
 		for (size_t r = 0; r < source_info_n_readings(source); r++) {
 			const struct reading *reading = source_info_reading(source, r);
 
-			if (reading->primary && g_str_equal(reading->event, event))
+			if (!source->left_out && reading->primary &&
+			    g_str_equal(reading->event, event))
 				tally_facts_add(&total, &reading->facts);
 		}
 	}

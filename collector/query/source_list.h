@@ -24,6 +24,7 @@ struct source_info {
 	/* Equal for the sources of one machine. It is the agent's id, unless clones share that. */
 	const char *machine;
 	bool selected;		      /* by the captures, the selector and the choice of imports */
+	bool left_out;		      /* it is selected, but implausible; see plausible.h */
 	bool has_event;		      /* it has ever had a selected event */
 	struct store_measure measure; /* of that event */
 	GArray *readings;	      /* in order of position; NULL if it has none in the range */
@@ -33,7 +34,8 @@ typedef struct SourceList {
 	const Selection *selection;
 	GPtrArray *items; /* struct source_info, in order of agent, host, capture, run and time */
 	GHashTable *by_id;
-	GStringChunk *text; /* holds each string once, so equal strings have equal addresses */
+	GStringChunk *text;	 /* holds each string once, so equal strings have equal addresses */
+	GHashTable *label_names; /* of every source and its samples, selected or not */
 	size_t bytes;
 	bool imports_gave_way;	   /* it selected imports too, but is about the agents */
 	size_t n_imports_left_out; /* those of them that are in the range */
@@ -54,7 +56,7 @@ const struct source_info *source_list_find(const SourceList *sources, uint64_t i
 bool source_list_is_empty(const SourceList *sources);
 /* Whether the selector accepts only some of the samples of any selected source. */
 bool source_list_is_narrowed(const SourceList *sources);
-/* The sum of the primary readings of `event`. */
+/* The sum of the primary readings of `event`, less those that are left out. */
 struct tally_facts source_list_total(const SourceList *sources, const char *event);
 
 static inline size_t source_info_n_readings(const struct source_info *source)

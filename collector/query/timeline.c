@@ -1,10 +1,14 @@
 #include "collector/query/timeline.h"
 
+#include <math.h>
+
 #include "collector/query/function_costs.h"
 #include "collector/query/levels.h"
+#include "collector/query/timeline_rates.h"
 
 struct series {
-	struct timeline_point *points; /* NULL until it has a weight */
+	struct timeline_point
+		*points; /* NULL until it has a weight; rates are not yet divided by time */
 	struct timeline_point average; /* over the whole range, if the weights are levels */
 };
 
@@ -15,6 +19,11 @@ struct series {
 struct reporters {
 	uint32_t mask, group;
 	struct bucket_set buckets;
+};
+
+struct drawn_loss {
+	size_t group, bucket;
+	struct timeline_point point;
 };
 
 typedef struct Builder {
@@ -28,7 +37,9 @@ typedef struct Builder {
 	bool masks[1 << MAX_BY_LABELS]; /* those that any reporters have */
 	GHashTable *machines;		/* each one's struct bucket_set */
 	size_t *hosts;			/* for each bucket */
-	u128 *covered_ns;
+	u128 *covered_ns, *losses[TALLY_LOSSES];
+	TimelineRates *rates;
+	GArray *drawn_losses; /* of the current pass */
 
 	const char *function;
 	TallyProfile *names;
@@ -53,6 +64,9 @@ static void builder_init(Builder *builder, const char *const *by)
 	builder->machines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	builder->hosts = g_new0(size_t, MAX_BUCKETS);
 	builder->covered_ns = g_new0(u128, MAX_BUCKETS);
+	for (int loss = 0; loss < TALLY_LOSSES; loss++)
+		builder->losses[loss] = g_new0(u128, MAX_BUCKETS);
+	builder->drawn_losses = g_array_new(false, false, sizeof(struct drawn_loss));
 	builder->names = tally_profile_new();
 	builder->symbolizer = symbolizer_new(builder->names);
 	builder->slot_of_name[0] = builder->slot_of_name[1] = TALLY_NO_SLOT;
@@ -71,6 +85,10 @@ static void builder_clear(Builder *builder)
 	g_hash_table_unref(builder->machines);
 	g_free(builder->hosts);
 	g_free(builder->covered_ns);
+	for (int loss = 0; loss < TALLY_LOSSES; loss++)
+		g_free(builder->losses[loss]);
+	g_clear_pointer(&builder->rates, timeline_rates_free);
+	g_array_unref(builder->drawn_losses);
 	symbolizer_free(builder->symbolizer);
 	tally_profile_free(builder->names);
 	function_costs_clear(&builder->costs);
@@ -99,19 +117,11 @@ static bool check_size(const Builder *builder, GError **error)
 	size_t each = sizeof(struct series) + builder->buckets.n * sizeof(struct timeline_point);
 
 	return selection_check(builder->sources->selection,
-			       builder->series->len * each +
+			       builder->series->len * each + timeline_rates_bytes(builder->rates) +
+				       builder->drawn_losses->len * sizeof(struct drawn_loss) +
 				       tally_intern_bytes(&builder->reporters) +
 				       tally_tree_bytes(builder->costs.tree),
 			       error);
-}
-
-static void add_lost(const Builder *builder, struct timeline_point *point, u128 lost)
-{
-	point->value += lost;
-	if (g_strcmp0(builder->function, TALLY_LOST) == 0) {
-		point->function.self += lost;
-		point->function.total += lost;
-	}
 }
 
 static void note_report(Builder *builder, const struct store_facts *row, size_t bucket)
@@ -128,15 +138,35 @@ static void note_report(Builder *builder, const struct store_facts *row, size_t 
 	builder->covered_ns[bucket] += row->facts.sum[SUM_COVERED_NS];
 }
 
+/* Counts a row's losses, which have no sample labels, and lists those to draw. Returns their sum.
+ */
+static u128 note_losses(Builder *builder, const struct store_facts *row, size_t group,
+			size_t bucket)
+{
+	struct drawn_loss drawn = { group, bucket };
+
+	for (int loss = 0; loss < TALLY_LOSSES; loss++) {
+		u128 value = tally_loss_value(&row->facts, loss, builder->value);
+
+		builder->losses[loss][bucket] += value;
+		drawn.point.value += value;
+		if (g_strcmp0(builder->function, tally_loss_name(loss)) == 0)
+			drawn.point.function = (struct tally_cost){ value, value };
+	}
+	if (drawn.point.value && !builder->is_level &&
+	    selection_accepts_unlabelled(builder->sources->selection, row->source))
+		g_array_append_val(builder->drawn_losses, drawn);
+	return drawn.point.value;
+}
+
 static bool add_facts(void *context, const struct store_facts *row, GError **error)
 {
 	Builder *builder = context;
 	size_t bucket = buckets_index(&builder->buckets, row->bucket_ns);
-	u128 lost = row->facts.sum[builder->value == VALUE_SAMPLES ? SUM_LOST : SUM_LOST_WEIGHT];
+	u128 weight = row->facts.sum[builder->value == VALUE_SAMPLES ? SUM_KEPT : SUM_KEPT_WEIGHT];
 	struct reporters key, *reporters;
 
-	/* A window that was only counted says nothing about weight. */
-	if (!row->primary || !(row->facts.flags & (TALLY_FLAG(SAMPLED) | TALLY_FLAG(GROUP_READ))))
+	if (!row->primary || !timeline_is_sampled(&row->facts))
 		return true;
 	note_report(builder, row, bucket);
 	key.group = grouping_add_labels(&builder->grouping, row->source, NULL);
@@ -148,9 +178,8 @@ static bool add_facts(void *context, const struct store_facts *row, GError **err
 	/* An idle host has a series of zeros. */
 	if (!key.mask)
 		points_of(builder, key.group);
-	if (lost && !builder->is_level &&
-	    selection_accepts_unlabelled(builder->sources->selection, row->source))
-		add_lost(builder, &points_of(builder, key.group)[bucket], lost);
+	weight += note_losses(builder, row, key.group, bucket);
+	timeline_rates_add(builder->rates, row, weight);
 	return check_size(builder, error);
 }
 
@@ -167,6 +196,24 @@ static void point_add(struct timeline_point *sum, const struct timeline_point *m
 	sum->value += more->value;
 	sum->function.self += more->function.self;
 	sum->function.total += more->function.total;
+	sum->rate += more->rate;
+	sum->function_rate += more->function_rate;
+}
+
+/* Adds what is filed under one bucket to its value, and to the rates of those that it covers. */
+static void file_point(Builder *builder, size_t group, size_t bucket,
+		       const struct timeline_point *point)
+{
+	const struct spread *spread = timeline_rates_spread(builder->rates, bucket);
+	struct timeline_point *points = points_of(builder, group);
+
+	point_add(&points[bucket], point);
+	for (size_t i = 0; spread->weight && i < spread->n; i++) {
+		double factor = spread->factors[i] / spread->weight;
+
+		points[spread->first + i].rate += factor * point->value;
+		points[spread->first + i].function_rate += factor * point->function.total;
+	}
 }
 
 static bool add_to_bucket(void *context, const struct store_group *group, GError **error)
@@ -178,7 +225,7 @@ static bool add_to_bucket(void *context, const struct store_group *group, GError
 
 	add_rows(builder, group, &sum);
 	if (sum.value)
-		point_add(&points_of(builder, index)[bucket], &sum);
+		file_point(builder, index, bucket, &sum);
 	return check_size(builder, error);
 }
 
@@ -255,6 +302,18 @@ static void add_to_series(Builder *builder, size_t group, struct timeline_series
 	}
 }
 
+static void finish_rates(const Builder *builder, struct timeline_series *series)
+{
+	for (size_t bucket = 0; bucket < builder->buckets.n; bucket++) {
+		struct timeline_point *point = &series->points[bucket];
+		bool known = point->rate || bucket_set_has(&series->reported, bucket);
+		double seconds = timeline_rates_seconds(builder->rates, bucket);
+
+		point->rate /= known && !builder->is_level ? seconds : NAN;
+		point->function_rate /= known && !builder->is_level ? seconds : NAN;
+	}
+}
+
 /* Appends one series for the sum of `groups`, under the labels of the group `shown`. */
 static void append_series(Timeline *result, Builder *builder, const size_t *groups, size_t n_groups,
 			  size_t shown)
@@ -266,6 +325,7 @@ static void append_series(Timeline *result, Builder *builder, const size_t *grou
 
 	for (size_t i = 0; i < n_groups; i++)
 		add_to_series(builder, groups[i], &series);
+	finish_rates(builder, &series);
 	result->total += series.total.value;
 	g_array_append_val(result->series, series);
 }
@@ -304,23 +364,47 @@ static void list_series(Timeline *result, Builder *builder, size_t limit)
 		append_series(result, builder, &groups[limit], n_series - limit, GROUP_OTHER);
 }
 
+static bool read_pass(Builder *builder, const struct store_query *query,
+		      struct store_measure measure, TallyTree *tree, GError **error)
+{
+	Store *store = builder->sources->selection->context->store;
+
+	g_array_set_size(builder->drawn_losses, 0);
+	if (!store_facts(store, query, add_facts, builder, error))
+		return false;
+	for (size_t i = 0; i < builder->drawn_losses->len; i++) {
+		const struct drawn_loss *loss =
+			&g_array_index(builder->drawn_losses, struct drawn_loss, i);
+
+		file_point(builder, loss->group, loss->bucket, &loss->point);
+	}
+	return check_size(builder, error) &&
+	       levels_read_stacks(store, query, measure, builder->grouping.by, tree, add_to_bucket,
+				  builder, error);
+}
+
 static bool read_points(Builder *builder, struct store_measure measure, GError **error)
 {
 	const Selection *selection = builder->sources->selection;
 	const char *const *by = builder->grouping.by;
 	TallyTree *tree = builder->function ? builder->costs.tree : NULL;
 	Store *store = selection->context->store;
+	struct store_query query;
 
 	builder->is_level = measure_is_level(measure);
-	if (builder->function && !fetch_symbols(builder, error))
+	builder->rates = timeline_rates_read(builder->sources, &builder->buckets, error);
+	if (!builder->rates || (builder->function && !fetch_symbols(builder, error)))
 		return false;
-	/* A level's buckets do not add up to its total, which is an average of its own. */
-	if (builder->is_level && !levels_read_stacks(store, &selection->query, measure, by, tree,
-						     add_to_average, builder, error))
-		return false;
-	return levels_read_stacks(store, &builder->buckets.query, measure, by, tree, add_to_bucket,
-				  builder, error) &&
-	       store_facts(store, &builder->buckets.query, add_facts, builder, error);
+	/* A level has no rates, and its buckets do not add up to its total, which is an average
+	 * too. */
+	if (builder->is_level)
+		return levels_read_stacks(store, &selection->query, measure, by, tree,
+					  add_to_average, builder, error) &&
+		       read_pass(builder, &builder->buckets.query, measure, tree, error);
+	while (timeline_rates_next_pass(builder->rates, &query))
+		if (!read_pass(builder, &query, measure, tree, error))
+			return false;
+	return true;
 }
 
 bool timeline_query(Timeline *result, Selection *selection, const struct timeline_options *options,
@@ -341,6 +425,10 @@ bool timeline_query(Timeline *result, Selection *selection, const struct timelin
 	result->buckets = builder.buckets;
 	result->n_hosts = g_steal_pointer(&builder.hosts);
 	result->covered_ns = g_steal_pointer(&builder.covered_ns);
+	for (int loss = 0; loss < TALLY_LOSSES; loss++)
+		result->losses[loss] = g_steal_pointer(&builder.losses[loss]);
+	answer_check_labels(&result->answer, "by", series->by);
+	tally_audit_set_profiled(result->answer.auditing, result->answer.event);
 	return answer_unfiltered_total(&result->answer, options->value, result->total,
 				       &result->whole, error) &&
 	       answer_finish(&result->answer, !result->total, error);
@@ -351,5 +439,7 @@ void timeline_clear(Timeline *result)
 	g_clear_pointer(&result->series, g_array_unref);
 	g_free(result->n_hosts);
 	g_free(result->covered_ns);
+	for (int loss = 0; loss < TALLY_LOSSES; loss++)
+		g_free(result->losses[loss]);
 	answer_clear(&result->answer);
 }

@@ -15,6 +15,9 @@ struct timeline_options {
 struct timeline_point {
 	u128 value;
 	struct tally_cost function;
+	/* Of `value` and of the function's total, per second. NaN where unknown, and for a level.
+	 */
+	double rate, function_rate;
 };
 
 struct timeline_series {
@@ -27,8 +30,9 @@ typedef struct Timeline {
 	Answer answer;
 	struct timeline_options options;
 	struct buckets buckets;
-	size_t *n_hosts;  /* that reported in each bucket */
-	u128 *covered_ns; /* by them */
+	size_t *n_hosts;	    /* that reported in each bucket */
+	u128 *covered_ns;	    /* by them */
+	u128 *losses[TALLY_LOSSES]; /* of theirs, whether or not any series holds them */
 	u128 total, whole;
 	GArray *series; /* struct timeline_series, the largest first */
 } Timeline;

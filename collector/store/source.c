@@ -141,6 +141,7 @@ bool source_is_selected(const Source *source, const struct store_query *query)
 {
 	return (!query->captures || g_strv_contains(query->captures, source->capture)) &&
 	       !(source->imported ? query->without_imports : query->only_imports) &&
+	       (!query->keeps_source || query->keeps_source(query->keeps_context, source->id)) &&
 	       tally_selector_matches_source(query->match, source->labels, source->sample_labels);
 }
 

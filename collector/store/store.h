@@ -74,6 +74,9 @@ struct store_query {
 	size_t max_bytes;    /* or 0. Past it, TALLY_ERROR_MEMORY_LIMIT with advice to narrow it */
 	size_t max_nodes;    /* or 0 for all. Lets store_stacks() cut a larger tree to about this */
 	bool without_imports, only_imports;
+	/* If set, a source is selected only if this returns true for its id. */
+	bool (*keeps_source)(const void *context, uint64_t id);
+	const void *keeps_context;
 };
 
 /*

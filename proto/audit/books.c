@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "proto/audit/findings.h"
+
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 static guint account_hash(gconstpointer key)
@@ -32,6 +34,7 @@ TallyAudit *tally_audit_new(void)
 	audit->accounts = g_hash_table_new_full(account_hash, account_equal, account_free, NULL);
 	audit->coverage = g_array_new(false, false, sizeof(struct tally_audit_coverage));
 	audit->text = g_string_chunk_new(1024);
+	audit->noted = findings_new();
 	return audit;
 }
 
@@ -42,6 +45,8 @@ void tally_audit_free(TallyAudit *audit)
 	g_hash_table_unref(audit->accounts);
 	g_array_unref(audit->coverage);
 	g_string_chunk_free(audit->text);
+	g_array_unref(audit->noted);
+	tally_audit_free(audit->left_out);
 	g_free(audit);
 }
 

@@ -31,6 +31,13 @@ struct TallyAudit {
 	size_t imports_left_out;
 	int64_t expired_before_ns;
 	GStringChunk *text;
+
+	/* What the answer shows; see tally/audit/selection.h. */
+	GArray *noted;	      /* struct tally_finding */
+	TallyAudit *left_out; /* may be NULL */
+	const char *profiled; /* in `text`, or NULL */
+	bool has_shown_weight;
+	u128 shown_weight;
 };
 
 /* One event across all sources. An event that was asked for twice, or is in two units, has two. */

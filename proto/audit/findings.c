@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "proto/audit/selection.h"
+
 #define MOST_HOSTS_NAMED 5
 
 static void finding_clear(gpointer data)
@@ -63,7 +65,8 @@ GStrv blame_worst(Blame *blame)
 	return g_strdupv((char **)hosts->pdata);
 }
 
-static void apply(const struct rule *rule, const struct total *total, GArray *findings)
+static void apply(const Books *books, const struct rule *rule, const struct total *total,
+		  GArray *findings)
 {
 	g_autoptr(GHashTable) blame = blame_new();
 	struct evidence evidence = { total };
@@ -99,15 +102,18 @@ static void apply(const struct rule *rule, const struct total *total, GArray *fi
 	};
 
 	rule->explain(&evidence, &finding);
-	if (finding.message)
-		g_array_append_val(findings, finding);
-	else
+	if (!finding.message) {
 		finding_clear(&finding);
+		return;
+	}
+	selection_judge_loss(books->audit, rule, &evidence, &finding);
+	g_array_append_val(findings, finding);
 }
 
 /* Applies the rule to copies of the accounts that have only the facts of their selected label sets.
  */
-static void apply_to_selection(const struct rule *rule, const struct total *total, GArray *findings)
+static void apply_to_selection(const Books *books, const struct rule *rule,
+			       const struct total *total, GArray *findings)
 {
 	g_autoptr(GPtrArray) accounts = g_ptr_array_new_with_free_func(g_free);
 	struct total selected = { total->event, .accounts = accounts };
@@ -121,16 +127,18 @@ static void apply_to_selection(const struct rule *rule, const struct total *tota
 		g_ptr_array_add(accounts, copy);
 	}
 	selected.facts.sum[SUM_SIDEBAND_LOST] = total->facts.sum[SUM_SIDEBAND_LOST];
-	apply(rule, &selected, findings);
+	apply(books, rule, &selected, findings);
 }
 
 GArray *findings_of(const Books *books)
 {
 	GArray *findings = findings_new();
 
+	for (size_t i = 0; i < books->totals->len; i++)
+		apply(books, &implausible_rule, books->totals->pdata[i], findings);
 	for (const struct rule *rule = counter_rules; rule->code; rule++)
 		for (size_t i = 0; i < books->totals->len; i++)
-			apply(rule, books->totals->pdata[i], findings);
+			apply(books, rule, books->totals->pdata[i], findings);
 	for (const struct rule *const *rule = sample_rules; *rule; rule++) {
 		for (size_t i = 0; i < books->totals->len; i++) {
 			const struct total *total = books->totals->pdata[i];
@@ -138,12 +146,13 @@ GArray *findings_of(const Books *books)
 			if (!(total->facts.flags & TALLY_FLAG(SAMPLED)))
 				continue;
 			if ((*rule)->of_selection)
-				apply_to_selection(*rule, total, findings);
+				apply_to_selection(books, *rule, total, findings);
 			else
-				apply(*rule, total, findings);
+				apply(books, *rule, total, findings);
 		}
 	}
 	delivery_check(books, findings);
+	selection_add_findings(books, findings);
 	return findings;
 }
 
@@ -167,6 +176,8 @@ struct tally_digits percent_text(double share)
 
 	if (share > 0 && share < 0.0005)
 		g_strlcpy(digits.text, "under 0.1%", sizeof(digits.text));
+	else if (share > 0.9995 && share < 1)
+		g_strlcpy(digits.text, "over 99.9%", sizeof(digits.text));
 	else
 		g_snprintf(digits.text, sizeof(digits.text), "%.1f%%", 100 * share);
 	return digits;

@@ -28,6 +28,8 @@ struct rule {
 
 /* The first ends with a row of zeros, and the second with NULL. */
 extern const struct rule counter_rules[], *const sample_rules[];
+/* It applies to every event, whether counted or sampled. */
+extern const struct rule implausible_rule;
 /* Adds the findings that are about batches rather than one event. */
 void delivery_check(const Books *books, GArray *findings);
 struct tally_coverage_result delivery_coverage(const Books *books);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "proto/profile/model.h"
+#include "tally/audit/selection.h"
 
 #define Z_95 1.959964
 
@@ -93,7 +94,7 @@ double tally_profile_effective_samples(const TallyProfile *profile, enum tally_s
 				       enum tally_value value)
 {
 	const struct sampling *sampling = &profile->sampling[side];
-	double samples = MIN(profile->sides[side].total[VALUE_SAMPLES], sampling->kept);
+	double samples = MIN(tally_profile_kept(profile, side, VALUE_SAMPLES), sampling->kept);
 	double weight = sampling->kept_weight, worth;
 
 	if (sampling->unknown)
@@ -109,17 +110,44 @@ double tally_profile_effective_samples(const TallyProfile *profile, enum tally_s
 struct scale {
 	u128 total, whole;
 	double samples;
+	double missing; /* what the sources measured and did not keep, any of which may belong here
+			 */
+	double undrawn; /* the part of that which is not in `total` */
 	size_t max_rows;
 };
+
+/* What the kernel's throttling hid of the event, which only the audit's ledger can tell. */
+static double throttled_value(const struct sampling *sampling, const struct tally_render *render)
+{
+	for (size_t i = 0; render->audit && i < render->audit->n_events; i++) {
+		const struct tally_event_result *event = &render->audit->events[i];
+		double weight = event->figures[FIGURE_LEDGER + TERM_THROTTLED].value;
+
+		if (!event->figures[FIGURE_KEPT].known || !g_str_equal(event->event, render->event))
+			continue;
+		if (render->value == VALUE_WEIGHT)
+			return weight;
+		return weight * sampling->kept / fmax(sampling->kept_weight, 1);
+	}
+	return 0;
+}
 
 static struct scale scale_of(const TallyProfile *profile, const struct tally_render *render)
 {
 	u128 total = tally_profile_total(profile, SIDE_MAIN, render->value);
+	const struct sampling *sampling = &profile->sampling[SIDE_MAIN];
+	double missing = sampling->losses[render->value] + throttled_value(sampling, render);
+	double drawn = total - tally_profile_kept(profile, SIDE_MAIN, render->value);
+	bool of_leader = render->audit && tally_audit_shows_leader_stacks(render->audit);
 
 	return (struct scale){
 		.total = total,
 		.whole = MAX(render->whole, total),
-		.samples = tally_profile_effective_samples(profile, SIDE_MAIN, render->value),
+		.samples = of_leader ? 0
+				     : tally_profile_effective_samples(profile, SIDE_MAIN,
+								       render->value),
+		.missing = missing,
+		.undrawn = fmax(missing - drawn, 0),
 		.max_rows = render->max_rows ? render->max_rows : TALLY_DEFAULT_ROWS,
 	};
 }
@@ -146,11 +174,27 @@ static struct tally_share share_of(u128 part, const struct scale *scale)
 	return result;
 }
 
+/* Widens the interval to hold if none of the missing samples are the function's, or all of them. */
+static struct tally_share share_allowing_for_loss(u128 part, const struct scale *scale)
+{
+	struct tally_share result = share_of(part, scale);
+	double total = scale->total, most = total + scale->undrawn;
+
+	if (isnan(result.low) || !scale->missing)
+		return result;
+	result.low *= total / most;
+	result.high = fmin((result.high * total + scale->missing) / most, 1);
+	return result;
+}
+
 static struct tally_function_row row_of(const struct tally_name *name, struct tally_cost cost,
 					const struct scale *scale)
 {
-	return (struct tally_function_row){ name, share_of(cost.self, scale),
-					    share_of(cost.total, scale), true };
+	struct tally_share (*share)(u128, const struct scale *) =
+		name && tally_name_is_loss(name) ? share_of : share_allowing_for_loss;
+
+	return (struct tally_function_row){ name, share(cost.self, scale), share(cost.total, scale),
+					    true };
 }
 
 static const struct tally_name other = { TALLY_OTHER, KIND_MARKER };
@@ -181,9 +225,10 @@ GArray *tally_costs_top(const TallyProfile *profile, const struct tally_render *
 		g_array_append_val(rows, row);
 	}
 	if (hidden)
-		g_array_append_vals(
-			rows, (&(struct tally_function_row){ &other, share_of(hidden, &scale) }),
-			1);
+		g_array_append_vals(rows,
+				    (&(struct tally_function_row){
+					    &other, share_allowing_for_loss(hidden, &scale) }),
+				    1);
 	return rows;
 }
 

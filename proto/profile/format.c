@@ -77,9 +77,9 @@ struct tally_digits amount_text(u128 value, const char *unit)
 		{ TALLY_UNIT_NS, "d", 86400e9 },     { TALLY_UNIT_NS, "h", 3600e9 },
 		{ TALLY_UNIT_NS, "min", 60e9 },	     { TALLY_UNIT_NS, "s", 1e9 },
 		{ TALLY_UNIT_NS, "ms", 1e6 },	     { TALLY_UNIT_NS, "us", 1e3 },
-		{ TALLY_UNIT_BYTES, "TiB", 0x1p40 }, { TALLY_UNIT_BYTES, "GiB", 0x1p30 },
-		{ TALLY_UNIT_BYTES, "MiB", 0x1p20 }, { TALLY_UNIT_BYTES, "KiB", 0x1p10 },
-		{ TALLY_UNIT_BYTES, "B", 1 },
+		{ TALLY_UNIT_NS, "ns", 1 },	     { TALLY_UNIT_BYTES, "TiB", 0x1p40 },
+		{ TALLY_UNIT_BYTES, "GiB", 0x1p30 }, { TALLY_UNIT_BYTES, "MiB", 0x1p20 },
+		{ TALLY_UNIT_BYTES, "KiB", 0x1p10 }, { TALLY_UNIT_BYTES, "B", 1 },
 	};
 	struct tally_digits amount = tally_digits_grouped(value);
 

@@ -22,6 +22,8 @@ struct side {
 /* The sampling behind a side, before any filter. */
 struct sampling {
 	u128 kept, kept_weight;
+	u128 estimated_weight;	   /* the part of that which comes from scaling up */
+	u128 losses[TALLY_VALUES]; /* of its sources, whether or not they are drawn */
 	double weight_squares;
 	bool unknown; /* as in an import */
 };
@@ -45,6 +47,9 @@ static inline const struct tally_name *profile_name_at(const TallyProfile *profi
 
 /* The node's own samples or weight. */
 u128 profile_self(const TallyProfile *profile, enum tally_side side, uint32_t node,
+		  enum tally_value value);
+/* What the frame of a loss holds. */
+u128 profile_loss(const TallyProfile *profile, enum tally_side side, enum tally_loss loss,
 		  enum tally_value value);
 /* Each node's self plus its children. The caller frees it. */
 u128 *profile_node_totals(const TallyProfile *profile, enum tally_side side,

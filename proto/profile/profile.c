@@ -130,7 +130,7 @@ void tally_profile_add(TallyProfile *profile, enum tally_side side, uint32_t nod
 }
 
 void tally_profile_add_facts(TallyProfile *profile, enum tally_side side,
-			     const struct tally_facts *facts, bool with_lost)
+			     const struct tally_facts *facts)
 {
 	struct sampling *sampling = &profile->sampling[side];
 
@@ -139,9 +139,7 @@ void tally_profile_add_facts(TallyProfile *profile, enum tally_side side,
 	sampling->kept_weight += facts->sum[SUM_KEPT_WEIGHT];
 	sampling->weight_squares += facts->real[REAL_WEIGHT_SQUARES];
 	sampling->unknown |= (facts->flags & TALLY_FLAG(LOSS_UNKNOWN)) != 0;
-	if (with_lost && (facts->sum[SUM_LOST] || facts->sum[SUM_LOST_WEIGHT]))
-		tally_profile_add(profile, side, tally_profile_stem(profile, NULL, TALLY_LOST),
-				  facts->sum[SUM_LOST], facts->sum[SUM_LOST_WEIGHT]);
+	sampling->estimated_weight += facts->sum[SUM_ESTIMATED_WEIGHT];
 }
 
 /* `names` remembers each function's name, with 0 for not yet known. */
@@ -183,7 +181,8 @@ bool tally_profile_add_batch(TallyProfile *profile, const TallyBatch *batch, con
 				  sample->count, sample->weight);
 	}
 	tally_facts_of(&facts, batch->message, reading, 0);
-	tally_profile_add_facts(profile, SIDE_MAIN, &facts, true);
+	tally_profile_add_facts(profile, SIDE_MAIN, &facts);
+	tally_profile_add_losses(profile, SIDE_MAIN, &facts, true);
 	return true;
 }
 

@@ -79,15 +79,18 @@ json_t *tally_costs_function_json(const TallyProfile *profile, const char *funct
 			 neighbours_json(found.callees, total));
 }
 
-static u128 lost_value(const TallyProfile *profile, enum tally_side side, enum tally_value value)
+/* No stack says how far it was scaled, so those that `function` picks are taken to be like the
+ * rest. */
+static u128 estimated_value(const TallyProfile *profile, enum tally_side side,
+			    enum tally_value value)
 {
-	uint32_t lost = tally_profile_find(profile, TALLY_LOST);
-	u128 sum = 0;
+	const struct sampling *sampling = &profile->sampling[side];
+	u128 all = sampling->kept_weight;
+	/* Numbers of samples are never scaled. */
+	u128 estimated = value == VALUE_WEIGHT ? sampling->estimated_weight : 0;
+	u128 shown = estimated ? tally_profile_kept(profile, side, value) : 0;
 
-	for (size_t node = 1; lost != TALLY_NO_NAME && node < profile->trie.n_nodes; node++)
-		if (profile->trie.nodes[node].function == lost)
-			sum += profile_self(profile, side, node, value);
-	return sum;
+	return shown >= all ? estimated : (u128)roundl((long double)estimated * shown / all);
 }
 
 json_t *tally_costs_summary_json(const TallyProfile *profile, enum tally_side side,
@@ -96,13 +99,21 @@ json_t *tally_costs_summary_json(const TallyProfile *profile, enum tally_side si
 	u128 total = tally_profile_total(profile, side, render->value),
 	     whole = MAX(render->whole, total);
 	bool unknown = profile->sampling[side].unknown;
-
-	return json_pack(
-		"{so so ss ss so so so so so}", "event", tally_json_text(render->event), "unit",
-		tally_json_text(render_unit(profile, render, render->value)), "aggregation",
+	json_t *lost = tally_json_sum(profile_loss(profile, side, LOSS_LOST, render->value));
+	json_t *dropped = tally_json_sum(profile_loss(profile, side, LOSS_DROPPED, render->value));
+	json_t *summary = json_pack(
+		"{so so ss ss so so so so so so so}", "event", tally_json_text(render->event),
+		"unit", tally_json_text(render_unit(profile, render, render->value)), "aggregation",
 		tally_aggregation_name(render->aggregation), "value",
 		tally_value_text(render->value), "total", tally_json_sum(total), "samples",
-		tally_json_sum(tally_profile_total(profile, side, VALUE_SAMPLES)), "lost",
-		unknown ? json_null() : tally_json_sum(lost_value(profile, side, render->value)),
-		"whole", tally_json_sum(whole), "share_of_whole", tally_json_share(total, whole));
+		tally_json_sum(tally_profile_total(profile, side, VALUE_SAMPLES)), "lost", lost,
+		"dropped", dropped, "estimated",
+		tally_json_sum(estimated_value(profile, side, render->value)), "whole",
+		tally_json_sum(whole), "share_of_whole", tally_json_share(total, whole));
+
+	if (unknown) {
+		json_object_set_new(summary, "lost", json_null());
+		json_object_set_new(summary, "dropped", json_null());
+	}
+	return summary;
 }

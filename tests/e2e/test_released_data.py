@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from harness import AGENT, released
 from harness.clickhouse import Cluster
+from harness.released_changes import reconcile
 
 pytestmark = pytest.mark.skipif(not released.FAKETIME, reason="needs libfaketime")
 
@@ -13,7 +14,8 @@ def test_a_recording_in_report():
     for flags, output_format, answer in released.recorded_answers("report"):
         command = [AGENT, "report", released.RECORDING, *flags]
         output = subprocess.run(command, capture_output=True, check=True).stdout
-        found = list(released.differences(answer, released.content(output, output_format)))
+        old, new, _ = reconcile(answer, released.content(output, output_format), output_format)
+        found = list(released.differences(old, new))
         assert not found, flags
 
 

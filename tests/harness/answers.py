@@ -1,6 +1,7 @@
 """Readers for the collector's formats, each of which checks that its answer adds up."""
 
 import gzip
+import re
 import time
 from collections import Counter
 from xml.etree import ElementTree
@@ -10,6 +11,7 @@ import pprof_pb2
 from harness.batches import Batch
 
 SVG = "{http://www.w3.org/2000/svg}"
+TIME_UNITS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9, "min": 60e9, "h": 3600e9, "d": 86400e9}
 
 
 def minutes_ago(minutes):
@@ -63,11 +65,17 @@ def pprof_stacks(profile, column):
     return stacks
 
 
+def top_cost(text):
+    """A count as it is, and a time such as "1.52s" in nanoseconds, to the digits that it has."""
+    digits, unit = re.fullmatch(r"([\d.]+)(\D*)", text).groups()
+    return float(digits) * TIME_UNITS[unit] if unit else int(digits)
+
+
 def top_rows(text):
     """{name: (self, total)}, where the total of [other] is None."""
     skip = 7 if "of whole" in text else 6
     rows = [line.split(None, skip) for line in text.splitlines() if not line.startswith("#")]
-    return {row[-1]: (int(row[0]), None if row[3] == "-" else int(row[3])) for row in rows}
+    return {r[-1]: (top_cost(r[0]), None if r[3] == "-" else top_cost(r[3])) for r in rows}
 
 
 def svg_boxes(body):

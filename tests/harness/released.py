@@ -10,6 +10,7 @@ import shutil
 
 from harness import ROOT, wait_for
 from harness.answers import pprof_stacks, read_pprof, svg_boxes
+from harness.released_changes import reconcile
 from harness.servers import Agent
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -125,10 +126,22 @@ def _still_promised(path, answer):
     return answer
 
 
+def _unintended_differences(old, new, output_format):
+    if old["status"] != 200 or new["status"] != 200:
+        return differences(old, new)
+    old_body, new_body, judged_anew = reconcile(old["body"], new["body"], output_format)
+    verdict = new["verdict"] if judged_anew else old["verdict"]
+    return differences(old | {"body": old_body, "verdict": verdict}, new | {"body": new_body})
+
+
 def expect_released_answers(collector, name):
     found = [
         f"{path} {params} {difference}"
         for path, params, answer in recorded_answers(name)
-        for difference in differences(_still_promised(path, answer), ask(collector, path, params))
+        for difference in _unintended_differences(
+            _still_promised(path, answer),
+            ask(collector, path, params),
+            params.get("format", "json"),
+        )
     ]
     assert not found, f"{len(found)} fields differ:\n" + "\n".join(found[:25])

@@ -29,6 +29,7 @@ static json_t *sum_if_known(bool known, u128 sum)
 static json_t *timeline_series_json(const Timeline *timeline, const struct timeline_series *series)
 {
 	g_autoptr(json_t) values = json_array(), totals = json_array(), selfs = json_array();
+	g_autoptr(json_t) rates = json_array(), function_rates = json_array();
 	json_t *row = json_object();
 
 	for (size_t bucket = 0; bucket < timeline->buckets.n; bucket++) {
@@ -36,8 +37,10 @@ static json_t *timeline_series_json(const Timeline *timeline, const struct timel
 		bool known = bucket_set_has(&series->reported, bucket);
 
 		json_array_append_new(values, sum_if_known(known, point->value));
+		json_array_append_new(rates, tally_json_real(point->rate));
 		if (!timeline->options.function)
 			continue;
+		json_array_append_new(function_rates, tally_json_real(point->function_rate));
 		json_array_append_new(totals, sum_if_known(known, point->function.total));
 		json_array_append_new(selfs, sum_if_known(known, point->function.self));
 	}
@@ -45,15 +48,28 @@ static json_t *timeline_series_json(const Timeline *timeline, const struct timel
 			    labels_json(timeline->options.series.by, series->labels));
 	json_object_set_new(row, "total", tally_json_sum(series->total.value));
 	json_object_set(row, "values", values);
+	json_object_set(row, "rates", rates);
 	if (timeline->options.function) {
 		json_object_set_new(row, "function_total",
 				    tally_json_sum(series->total.function.total));
 		json_object_set(row, "function_totals", totals);
+		json_object_set(row, "function_rates", function_rates);
 		json_object_set_new(row, "function_self",
 				    tally_json_sum(series->total.function.self));
 		json_object_set(row, "function_selfs", selfs);
 	}
 	return row;
+}
+
+static json_t *losses_json(const Timeline *timeline, enum tally_loss loss)
+{
+	bool known = !timeline->answer.selection->query.only_imports;
+	json_t *values = json_array();
+
+	for (size_t bucket = 0; bucket < timeline->buckets.n; bucket++)
+		json_array_append_new(values, sum_if_known(known && timeline->n_hosts[bucket],
+							   timeline->losses[loss][bucket]));
+	return values;
 }
 
 json_t *timeline_json(const Timeline *timeline)
@@ -82,6 +98,8 @@ json_t *timeline_json(const Timeline *timeline)
 	set_buckets(object, &timeline->buckets);
 	json_object_set_new(object, "hosts", hosts);
 	json_object_set_new(object, "covered_ns", covered);
+	json_object_set_new(object, "lost", losses_json(timeline, LOSS_LOST));
+	json_object_set_new(object, "dropped", losses_json(timeline, LOSS_DROPPED));
 	json_object_set_new(object, "series", series);
 	return object;
 }

@@ -3,7 +3,8 @@
  *
  * Frames merge by the name that they are shown under: C++ and Rust demangled, a nameless function
  * as file+0xstart. The process name is outermost, then "[no stack]" or "[truncated]" where a stack
- * is not whole. Lost samples are the stack "[lost]". Sums have 128 bits, and no output depends on
+ * is not whole. Samples that the kernel lost are the stack "[lost]", and those that Tally discarded
+ * and cannot scale back are "[dropped]". Sums have 128 bits, and no output depends on
  * the order in which things were added. One thread at a time.
  */
 #pragma once
@@ -12,6 +13,7 @@
 #include "tally/profile/tree.h"
 
 #define TALLY_LOST "[lost]"
+#define TALLY_DROPPED "[dropped]"
 #define TALLY_OTHER "[other]"
 
 typedef struct TallyProfile TallyProfile;
@@ -97,11 +99,25 @@ uint32_t tally_profile_child(TallyProfile *profile, uint32_t parent, uint32_t na
 uint32_t tally_profile_stem(TallyProfile *profile, const char *comm, const char *marker);
 void tally_profile_add(TallyProfile *profile, enum tally_side side, uint32_t node, u128 samples,
 		       u128 weight);
-/* Takes from facts how unequal the periods were, and with `with_lost` the stack "[lost]". */
+/* Takes from the facts of the samples how unequal their periods were, and how far they are scaled.
+ */
 void tally_profile_add_facts(TallyProfile *profile, enum tally_side side,
-			     const struct tally_facts *facts, bool with_lost);
+			     const struct tally_facts *facts);
+
+/* The ways in which a sample that was taken can be missing from every stack. */
+enum tally_loss { LOSS_LOST, LOSS_DROPPED, TALLY_LOSSES };
+
+/* The frame that stands for it. */
+const char *tally_loss_name(enum tally_loss loss);
+u128 tally_loss_value(const struct tally_facts *facts, enum tally_loss loss,
+		      enum tally_value value);
+/* Widens intervals by the losses of a whole source, and with `drawn` adds them as stacks. */
+void tally_profile_add_losses(TallyProfile *profile, enum tally_side side,
+			      const struct tally_facts *facts, bool drawn);
 
 u128 tally_profile_total(const TallyProfile *profile, enum tally_side side, enum tally_value value);
+/* The total less the frames of losses. */
+u128 tally_profile_kept(const TallyProfile *profile, enum tally_side side, enum tally_value value);
 size_t tally_profile_bytes(const TallyProfile *profile);
 
 /* Reading one. */
@@ -119,6 +135,7 @@ const struct tally_name *tally_profile_names(const TallyProfile *profile, size_t
 uint32_t tally_profile_find(const TallyProfile *profile, const char *text);
 /* By text, then kind: the order that breaks every tie. */
 int tally_name_compare(const struct tally_name *a, const struct tally_name *b);
+bool tally_name_is_loss(const struct tally_name *name);
 const char *tally_kind_text(enum tally_kind kind);
 
 enum tally_view { VIEW_CALLS, VIEW_INVERTED, VIEW_CALLERS, VIEW_CALLEES };

@@ -240,7 +240,7 @@ static void assert_interval(double weight_squares, double low, double high)
 	g_autoptr(json_t) rows = NULL;
 	const json_t *interval;
 
-	tally_profile_add_facts(profile, SIDE_MAIN, &facts, true);
+	tally_profile_add_facts(profile, SIDE_MAIN, &facts);
 	rows = tally_costs_json(profile, &(struct tally_render){ "e" });
 	interval = json_object_get(json_array_get(rows, 0), "self_interval");
 	assert_float_equal(json_real_value(json_array_get(interval, 0)), low, 1e-3);

@@ -117,12 +117,16 @@ export interface Buckets extends Answer {
 export interface Timeline extends Buckets {
   hosts: number[];
   covered_ns: number[];
+  lost: Series;
+  dropped: Series;
   series: {
     labels: Labels;
     total: number;
     values: Series;
+    rates: Series;
     function_total?: number;
     function_totals?: Series;
+    function_rates?: Series;
   }[];
 }
 

@@ -7,6 +7,7 @@ export const STRETCHES = {
   missing: "No data",
   partial: "Fewer hosts reported",
   scaled: "Scaled estimate",
+  lossy: "Samples lost or dropped",
 };
 export type Stretch = keyof typeof STRETCHES;
 
@@ -76,12 +77,12 @@ function markStretches({ ctx: context, bbox }: uPlot, { stretches }: Chart): voi
     context.clip(area);
     context.beginPath();
     // Each kind slants its own way, so they differ in more than colour.
-    const slant = { missing: 1, scaled: -1 }[kind] ?? 0;
+    const slant = { missing: 1, scaled: -1, lossy: -1 }[kind] ?? 0;
     for (let x = -bbox.height; x < bbox.width + bbox.height; x += 6 * devicePixelRatio) {
       context.moveTo(bbox.left + x, bbox.top + bbox.height);
       context.lineTo(bbox.left + x + slant * bbox.height, bbox.top);
     }
-    context.strokeStyle = themeValue(kind);
+    context.strokeStyle = themeValue(kind === "lossy" ? "scaled" : kind);
     context.lineWidth = devicePixelRatio;
     context.stroke();
     context.restore();

@@ -2,10 +2,10 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useMemo } from "preact/hooks";
 import { query } from "../../api/call";
-import type { Timeline as Answer } from "../../api/types";
+import type { Series, Timeline as Answer } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { Legend, StretchKey } from "../../charts/Legend";
-import { peakOf, type Chart } from "../../charts/plot";
+import { peakOf, type Chart, type Stretch } from "../../charts/plot";
 import { absences, inOrder, lineOf, MAX_LINES, trimmed } from "../../charts/series";
 import { TimeChart } from "../../charts/TimeChart";
 import { Name } from "../../controls/Name";
@@ -22,26 +22,40 @@ function titleOf({ unit, event, aggregation }: Answer): string {
   return `${unit === "samples" ? "Samples" : event} per second`;
 }
 
-/**
- * Rates are over the time that was covered, so windows that straddle buckets make no ripple.
- * A level is drawn as it is.
- */
+/** The share of a bucket from which missing samples are marked, as the audit warns of them. */
+const LOSS_MARKED = 0.01;
+
+/** Samples that were lost or dropped may be any series', so a dip there is not idle time. */
+function stretchesOf(answer: Answer): (Stretch | null)[] {
+  return absences(answer, answer.hosts).map((absence, i) => {
+    const missing = (answer.lost[i] ?? 0) + (answer.dropped[i] ?? 0);
+    const drawn = answer.series.reduce((sum, { values }) => sum + (values[i] ?? 0), 0);
+    return absence ?? (missing > LOSS_MARKED * drawn ? "lossy" : null);
+  });
+}
+
+/** A level is drawn as it is. An import covers no time, so it is spread over its bucket. */
+function valuesOf(answer: Answer, series: Answer["series"][number]): Series {
+  const values = series.function_totals ?? series.values;
+  if (answer.aggregation === "level") return values;
+  const scale = answer.unit === "nanoseconds" ? 1e-9 : 1;
+  return (series.function_rates ?? series.rates).map((rate, i) => {
+    const value = values[i];
+    if (rate !== null) return scale * rate;
+    return value === null ? null : (scale * value * 1e9) / answer.step_ns;
+  });
+}
+
 function chartOf(answer: Answer): Chart {
-  const scale = answer.unit === "nanoseconds" ? 1 : 1e9;
-  const rate = (value: number | null, i: number) => {
-    if (answer.aggregation === "level") return value;
-    const covered = answer.covered_ns[i] / answer.hosts[i] || answer.step_ns;
-    return value === null ? null : (scale * value) / covered;
-  };
   return {
     times: answer.times,
     step: answer.step_ns / 1e9,
     stacked: true,
     lines: inOrder(answer.series).map((series, i) => ({
       ...lineOf(series.labels, i, titleOf(answer)),
-      values: (series.function_totals ?? series.values).map(rate),
+      values: valuesOf(answer, series),
     })),
-    stretches: absences(answer, answer.hosts),
+    stretches: stretchesOf(answer),
     format: answer.unit === "bytes" ? bytes : count,
   };
 }
