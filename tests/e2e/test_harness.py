@@ -151,7 +151,8 @@ def test_tsan_sees_through_glib(way, is_race):
     wrappers = ROOT / "tests/tsan/glib_sync.c"
     wraps = re.findall(r"^WRAPPER\([^,]*, (\w+)", wrappers.read_text(), re.M)
     glib = subprocess.check_output(["pkg-config", "--cflags", "--libs", "glib-2.0"], text=True)
-    flags = ["-O0", "-fsanitize=thread", wrappers, *(f"-Wl,--wrap={name}" for name in wraps)]
+    flags = ["-O0", "-fsanitize=thread", f"-I{ROOT}", wrappers]
+    flags += [f"-Wl,--wrap={name}" for name in wraps]
     program = workloads.build("races.c", *flags, *glib.split())
     env = {"G_SLICE": "always-malloc"}
     done = subprocess.run([program, way], env=env, capture_output=True, text=True)

@@ -1,4 +1,4 @@
-# Under TSan, every program is linked with the wrappers that show it GLib's locks.
+# Under TSan, every program is linked with the wrappers that show it the order that it cannot see.
 ifeq ($(SANITIZE),thread)
 TSAN_SOURCES := $(wildcard tests/tsan/*.c)
 $(BUILD)/libproto.a: $(call objects,$(TSAN_SOURCES))

@@ -9,11 +9,7 @@
 #include <glib.h>
 #include <sanitizer/tsan_interface.h>
 
-/* Declares both the real function and its wrapper, and begins the wrapper's definition. */
-#define WRAPPER(type, name, ...)                                                                   \
-	type __real_##name(__VA_ARGS__);                                                           \
-	type __wrap_##name(__VA_ARGS__);                                                           \
-	type __wrap_##name(__VA_ARGS__)
+#include "tests/tsan/wrapper.h"
 
 /*
  * TSan does see the malloc() and free() calls that GLib makes, such as for the links of a queue,
