@@ -15,7 +15,7 @@ void capture_stop(Capture *capture);
 void capture_free(Capture *capture);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Capture, capture_free)
 
-/* From any thread: sample only this share, in (0, 1], of the usual rate. The ledger says so. */
+/* From any thread: keep only this share, in (0, 1], of the samples, and scale their weights up. */
 void capture_set_share(Capture *capture, double share);
 
 /* From any thread. */

@@ -1,5 +1,6 @@
 #include "agent/capture/counters.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "agent/capture/sampling.h"
@@ -29,6 +30,7 @@ struct Counters {
 	size_t *ring_bytes;
 	struct total *totals;
 	struct cpus *active;
+	uint64_t *periods_ns; /* 0 until it is changed */
 
 	struct cpus opened; /* where the scope is not per task */
 	char *hotplug_mark;
@@ -248,6 +250,7 @@ Counters *counters_open(Plan *plan, Scope *scope, unsigned ring_pages, GError **
 				.ring_bytes = g_new0(size_t, plan->n_events + 1),
 				.totals = g_new0(struct total, plan->n_events + 1),
 				.active = g_new0(struct cpus, plan->n_events + 1),
+				.periods_ns = g_new0(uint64_t, plan->n_events + 1),
 				.hotplug_mark = read_hotplug_mark() };
 	g_array_set_clear_func(counters->instances, clear_instance);
 	for (unsigned next = 0; plan_next_group(plan, &next, &members);)
@@ -275,6 +278,7 @@ void counters_free(Counters *counters)
 	g_free(counters->ring_bytes);
 	g_free(counters->totals);
 	g_free(counters->active);
+	g_free(counters->periods_ns);
 	g_free(counters->hotplug_mark);
 	g_free(counters);
 }
@@ -361,6 +365,32 @@ static void close_dead_cpus(Counters *counters)
 			close_cpu(counters, cpu);
 }
 
+static void set_period_from(Counters *counters, unsigned first, unsigned event)
+{
+	for (unsigned i = first; counters->periods_ns[event] && i < counters->instances->len; i++) {
+		const struct instance *instance = instance_at(counters, i);
+
+		for (unsigned member = 0; member < instance->members->n; member++)
+			if (instance->members->index[member] == event)
+				ioctl(group_fd(instance->group, member), PERF_EVENT_IOC_PERIOD,
+				      &counters->periods_ns[event]);
+	}
+}
+
+void counters_set_period(Counters *counters, unsigned event, uint64_t period_ns)
+{
+	counters->periods_ns[event] = period_ns;
+	set_period_from(counters, 0, event);
+}
+
+void counters_note_restart(Counters *counters, unsigned event, uint64_t progress_ns)
+{
+	struct cpus running = counters->opened;
+
+	cpus_intersect(&running, &counters->scope->cpus);
+	counters->totals[event].restart_bound += cpus_count(&running) * progress_ns;
+}
+
 /* Events do not come back with their CPU. */
 static void follow_cpus(Counters *counters)
 {
@@ -378,6 +408,8 @@ static void follow_cpus(Counters *counters)
 		if (cpus_has(&counters->opened, cpu))
 			continue;
 		if (open_cpu(counters, cpu, &error)) {
+			for (unsigned event = 0; event < counters->plan->n_events; event++)
+				set_period_from(counters, first, event);
 			enable_from(counters, first);
 		} else {
 			g_warning("CPU %d came online, but is not measured: %s", cpu,

@@ -14,8 +14,9 @@ typedef struct Counters Counters;
 struct total {
 	struct interval sum;
 	unsigned instances;
-	unsigned active_cpus; /* on which it has counted anything since it was opened there */
-	unsigned closed_cpus; /* the same, but which have gone offline */
+	unsigned active_cpus;	/* on which it has counted anything since it was opened there */
+	unsigned closed_cpus;	/* the same, but which have gone offline */
+	uint64_t restart_bound; /* the most progress that its timers lost by starting again */
 };
 
 /* Opens everything, disabled. Borrows `plan`, which gets notes, and `scope`. */
@@ -32,5 +33,10 @@ void counters_disable(Counters *counters);
 
 /* Call it about once a second. It follows CPUs that come and go, and re-arms pinned groups. */
 void counters_tend(Counters *counters);
+/* Starts a clock's timers again with this period, on whole CPUs. It does not reach tasks' children.
+ */
+void counters_set_period(Counters *counters, unsigned event, uint64_t period_ns);
+/* Says that each of its timers lost up to so much progress by that. */
+void counters_note_restart(Counters *counters, unsigned event, uint64_t progress_ns);
 /* Reads every group, and gives a total for each row of the plan, the dummy's included. */
 void counters_take(Counters *counters, struct total *totals);

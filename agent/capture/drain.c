@@ -2,6 +2,8 @@
 
 #include <stdatomic.h>
 
+#include "agent/capture/apportion.h"
+#include "agent/capture/dither.h"
 #include "agent/capture/host.h"
 #include "agent/capture/merge.h"
 #include "agent/capture/sampling.h"
@@ -27,6 +29,21 @@
 /* A record gets its time a moment before it can be read. */
 #define IN_FLIGHT_NS (10 * NS_PER_MS)
 
+/* A window that is overdue by a quarter of its length, within these limits, has met a stall. */
+#define LEAST_STALL_NS (250 * NS_PER_MS)
+#define MOST_STALL_NS NS_PER_S
+/* A wall clock that gains this much on the monotonic one was set, or the host was suspended. */
+#define LEAP_NS NS_PER_S
+
+#define LEAST_SHARE 1e-6
+
+/* A clock whose period changes between windows. */
+struct dithered {
+	unsigned event;
+	struct dither dither;
+	int64_t due_ns; /* INT64_MAX once it has had its turn in this window */
+};
+
 struct Drain {
 	const Plan *plan;
 	Counters *counters;
@@ -36,53 +53,182 @@ struct Drain {
 	GThread *thread;
 	int64_t window_ns;
 	bool aligned;
+	bool keeps_length; /* of its windows through a stall; counts alone are better left whole */
+	GArray *dithered;
 
 	int64_t round_ns;
 	int64_t pace_ns; /* 0 where only the rings can tell when they need emptying */
 	int64_t window_start_ns, window_start_unix_ns;
 	int64_t window_end_ns, capture_end_ns, next_tend_ns;
+	int64_t drained_ns; /* the end of the latest round */
+	int64_t read_ns;    /* when the counters were last read */
 	struct host_totals host;
-	struct cut *cut; /* waiting for the records before it to fit the queue */
+	Tally__HostState unfiled; /* read, and in no window yet */
+	struct cut *cut;	  /* waiting for the records before it to fit the queue */
 
 	atomic_bool stop_wanted, cut_wanted;
 	_Atomic double share;
 };
 
-/* Windows end on a grid, so that the lateness of one does not add up over the next. */
-static void begin_window(Drain *drain, int64_t now_ns)
+static struct dithered *dithered_at(const Drain *drain, unsigned index)
 {
-	int64_t length_ns = drain->window_ns;
+	return &g_array_index(drain->dithered, struct dithered, index);
+}
 
-	drain->window_start_ns = now_ns;
-	drain->window_start_unix_ns = tally_unix_ns();
+static void plan_dithering(Drain *drain)
+{
+	for (unsigned i = 0; i < drain->dithered->len; i++) {
+		struct dithered *clock = dithered_at(drain, i);
+
+		clock->due_ns = drain->window_end_ns < drain->capture_end_ns
+					? dither_due_ns(&clock->dither, drain->window_end_ns)
+					: INT64_MAX;
+	}
+}
+
+static void change_period(Drain *drain, struct dithered *clock)
+{
+	int64_t began_ns = tally_monotonic_ns();
+	uint64_t period_ns = dither_next_period(&clock->dither, &drain->plan->rows[clock->event],
+						began_ns, drain->window_end_ns);
+
+	if (!period_ns)
+		return;
+	counters_set_period(drain->counters, clock->event, period_ns);
+
+	int64_t ended_ns = tally_monotonic_ns();
+	uint64_t progress_ns = dither_progress_ns(&clock->dither, began_ns) + ended_ns - began_ns;
+
+	counters_note_restart(drain->counters, clock->event,
+			      MIN(progress_ns, clock->dither.period_ns));
+	merge_set_period(drain->merge, clock->event, period_ns, began_ns + period_ns);
+	clock->dither = (struct dither){ period_ns, began_ns, ended_ns };
+}
+
+static void change_due_periods(Drain *drain, int64_t now_ns)
+{
+	for (unsigned i = 0; i < drain->dithered->len; i++) {
+		struct dithered *clock = dithered_at(drain, i);
+
+		if (now_ns < clock->due_ns)
+			continue;
+		clock->due_ns = INT64_MAX;
+		change_period(drain, clock);
+	}
+}
+
+/* Windows end on a grid, so that the lateness of one does not add up over the next. */
+static void begin_window(Drain *drain, int64_t start_ns)
+{
+	int64_t length_ns = drain->window_ns, now_ns = tally_monotonic_ns();
+
+	drain->window_start_ns = start_ns;
+	/* In this order, a delay between the two clocks makes the window end late, never early. */
+	drain->window_start_unix_ns = tally_unix_ns() - (now_ns - start_ns);
 	if (!length_ns)
 		drain->window_end_ns = INT64_MAX;
 	else if (drain->aligned)
-		drain->window_end_ns =
-			tally_monotonic_ns() + length_ns - drain->window_start_unix_ns % length_ns;
-	else if (now_ns >= drain->window_end_ns)
+		drain->window_end_ns = start_ns + (tally_monotonic_ns() - now_ns) + length_ns -
+				       drain->window_start_unix_ns % length_ns;
+	else if (start_ns >= drain->window_end_ns)
 		drain->window_end_ns +=
-			((now_ns - drain->window_end_ns) / length_ns + 1) * length_ns;
+			((start_ns - drain->window_end_ns) / length_ns + 1) * length_ns;
+	plan_dithering(drain);
 }
 
-static struct cut *make_cut(Drain *drain, bool last)
+/* A cut that lacks its times. It reads the counters unless a read already reaches to `end_ns`. */
+static struct cut *new_cut(Drain *drain, int64_t end_ns)
 {
 	struct cut *cut =
-		g_malloc(sizeof(*cut) + (drain->plan->n_events + 1) * sizeof(struct total));
+		g_malloc0(sizeof(*cut) + (drain->plan->n_events + 1) * sizeof(struct total));
 
+	cut->has_totals = end_ns > drain->read_ns;
+	if (cut->has_totals) {
+		counters_take(drain->counters, cut->totals);
+		drain->read_ns = tally_monotonic_ns();
+
+		Tally__HostState state = host_state_since(&drain->host);
+
+		apportion_add_state(&drain->unfiled, &state);
+	}
+	end_ns = MIN(end_ns, drain->read_ns);
+	cut->time_ns = end_ns;
+	cut->start_unix_ns = drain->window_start_unix_ns;
+	cut->duration_ns = end_ns - drain->window_start_ns;
+	cut->part = end_ns < drain->read_ns
+			    ? (double)cut->duration_ns / (drain->read_ns - drain->window_start_ns)
+			    : 1;
+	cut->state = apportion_state(&drain->unfiled, cut->part);
+	return cut;
+}
+
+static struct cut *cut_now(Drain *drain, bool last)
+{
 	if (last)
 		counters_disable(drain->counters);
-	counters_take(drain->counters, cut->totals);
 
-	int64_t now_ns = tally_monotonic_ns();
+	struct cut *cut = new_cut(drain, INT64_MAX);
 
+	begin_window(drain, cut->time_ns);
 	cut->last = last;
-	cut->time_ns = last ? UINT64_MAX : (uint64_t)now_ns;
-	cut->start_unix_ns = drain->window_start_unix_ns;
-	cut->duration_ns = now_ns - drain->window_start_ns;
-	begin_window(drain, now_ns);
-	cut->state = host_state_since(&drain->host);
+	if (last)
+		cut->time_ns = UINT64_MAX;
 	return cut;
+}
+
+static bool has_stalled(const Drain *drain, int64_t now_ns)
+{
+	int64_t late_ns = CLAMP(drain->window_ns / 4, LEAST_STALL_NS, MOST_STALL_NS);
+
+	return drain->keeps_length &&
+	       (drain->window_end_ns < drain->read_ns || drain->window_end_ns <= now_ns - late_ns);
+}
+
+/* Ends the window where it should have ended, so that samples are filed at their own time. */
+static struct cut *cut_overdue(Drain *drain)
+{
+	struct cut *cut = new_cut(drain, drain->window_end_ns);
+
+	drain->window_start_ns += cut->duration_ns;
+	drain->window_start_unix_ns += cut->duration_ns;
+	drain->window_end_ns += drain->window_ns;
+	plan_dithering(drain);
+	return cut;
+}
+
+static bool has_leapt(const Drain *drain)
+{
+	int64_t by_wall_ns = tally_unix_ns() - drain->window_start_unix_ns;
+
+	return drain->keeps_length &&
+	       by_wall_ns - (tally_monotonic_ns() - drain->window_start_ns) >= LEAP_NS;
+}
+
+/* The leap came after the latest round. What follows that round is filed at the new time. */
+static struct cut *cut_at_leap(Drain *drain)
+{
+	int64_t end_ns = MAX(drain->drained_ns, drain->window_start_ns);
+	struct cut *cut = end_ns > drain->window_start_ns ? new_cut(drain, end_ns) : NULL;
+
+	begin_window(drain, end_ns);
+	return cut;
+}
+
+/* The end of the open window, or NULL if it goes on. */
+static struct cut *next_cut(Drain *drain, int64_t now_ns)
+{
+	bool over = drain->stop_wanted || now_ns >= drain->capture_end_ns;
+	struct cut *cut = has_leapt(drain) ? cut_at_leap(drain) : NULL;
+
+	if (cut)
+		return cut;
+	if (has_stalled(drain, now_ns))
+		return cut_overdue(drain);
+	if (!over)
+		change_due_periods(drain, now_ns);
+	if (atomic_exchange(&drain->cut_wanted, false) || over || now_ns >= drain->window_end_ns)
+		return cut_now(drain, over);
+	return NULL;
 }
 
 static void run_round(Drain *drain, int64_t now_ns)
@@ -94,6 +240,7 @@ static void run_round(Drain *drain, int64_t now_ns)
 			    .record.time_ns =
 				    cut && cut->last ? limit_ns : limit_ns - IN_FLIGHT_NS };
 
+	drain->drained_ns = MIN(limit_ns, (uint64_t)now_ns);
 	if (!cut && !drain->plan->n_sampling)
 		return;
 	queue_begin(drain->queue);
@@ -102,10 +249,19 @@ static void run_round(Drain *drain, int64_t now_ns)
 	queue_end(drain->queue);
 }
 
+static int64_t next_due_ns(const Drain *drain)
+{
+	int64_t due_ns = MIN(drain->window_end_ns, drain->capture_end_ns);
+
+	for (unsigned i = 0; i < drain->dithered->len; i++)
+		due_ns = MIN(due_ns, dithered_at(drain, i)->due_ns);
+	return due_ns;
+}
+
 /* True once the target has ended. */
 static bool wait_for_round(Drain *drain)
 {
-	int64_t due_ns = MIN(drain->window_end_ns, drain->capture_end_ns) - tally_monotonic_ns();
+	int64_t due_ns = next_due_ns(drain) - tally_monotonic_ns();
 	bool working = merge_saw_work(drain->merge);
 
 	if (drain->cut || drain->stop_wanted)
@@ -142,20 +298,48 @@ static void *run(void *context)
 			drain->stop_wanted = true;
 
 		int64_t now_ns = tally_monotonic_ns();
-		bool over = drain->stop_wanted || now_ns >= drain->capture_end_ns;
 
 		if (!ending && now_ns >= drain->next_tend_ns) {
 			counters_tend(drain->counters);
 			drain->next_tend_ns = now_ns + TEND_NS;
 		}
-		if (!drain->cut && (atomic_exchange(&drain->cut_wanted, false) || over ||
-				    now_ns >= drain->window_end_ns)) {
-			drain->cut = make_cut(drain, over);
-			ending = over;
+		if (!drain->cut) {
+			bool was_due = now_ns >= next_due_ns(drain);
+
+			drain->cut = next_cut(drain, now_ns);
+			ending = drain->cut && drain->cut->last;
+			/* It woke to change a period. The window's end will bring a round soon
+			 * enough. */
+			if (was_due && !drain->cut)
+				continue;
 		}
 		run_round(drain, now_ns);
 	}
 	return NULL;
+}
+
+/*
+ * A clock that follows a task or a cgroup keeps its first period. How far it is from its next
+ * sample is not known, and a change would not reach the threads and children that exist.
+ */
+static void enable_counters(Drain *drain, const Scope *scope)
+{
+	int64_t began_ns = tally_monotonic_ns();
+
+	counters_enable(drain->counters);
+
+	int64_t ended_ns = tally_monotonic_ns();
+
+	if (scope->per_task || scope->cgroup_fd >= 0)
+		return;
+	for (unsigned event = 0; event < drain->plan->n_events; event++) {
+		const struct perf_row *row = &drain->plan->rows[event];
+		struct dithered clock = { event, { row->attr.sample_period, began_ns, ended_ns } };
+
+		if (row->nominal_ns && plan_is_sampling(drain->plan, event))
+			g_array_append_val(drain->dithered, clock);
+	}
+	plan_dithering(drain);
 }
 
 Drain *drain_start(const struct capture_spec *spec, const Plan *plan, const Scope *scope,
@@ -169,10 +353,12 @@ Drain *drain_start(const struct capture_spec *spec, const Plan *plan, const Scop
 			  .queue = queue,
 			  .window_ns = spec->window_ns,
 			  .aligned = spec->aligned,
+			  .keeps_length = spec->window_ns && (plan->n_sampling || spec->aligned),
+			  .dithered = g_array_new(false, false, sizeof(struct dithered)),
 			  .round_ns = plan->n_sampling ? FIRST_ROUND_NS : TEND_NS,
 			  .host = host_totals_now(),
 			  .share = 1 };
-	drain->merge = merge_new(drain->rings, plan->rows, queue);
+	drain->merge = merge_new(drain->rings, plan->rows, plan->n_events, queue);
 	drain->pace_ns = choose_pace_ns(drain);
 	if (scope->exit_fd >= 0)
 		rings_watch(drain->rings, scope->exit_fd);
@@ -184,7 +370,7 @@ Drain *drain_start(const struct capture_spec *spec, const Plan *plan, const Scop
 	drain->capture_end_ns =
 		spec->duration_ns ? now_ns + MIN(spec->duration_ns, INT64_MAX / 2) : INT64_MAX;
 	begin_window(drain, now_ns);
-	counters_enable(counters);
+	enable_counters(drain, scope);
 	drain->thread = g_thread_new("tally-drain", run, drain);
 	return drain;
 }
@@ -195,6 +381,7 @@ void drain_free(Drain *drain)
 		return;
 	g_thread_join(drain->thread);
 	merge_free(drain->merge);
+	g_array_unref(drain->dithered);
 	g_free(drain);
 }
 
@@ -217,5 +404,5 @@ void drain_cut_early(Drain *drain)
 
 void drain_set_share(Drain *drain, double share)
 {
-	drain->share = CLAMP(share, 0, 1);
+	drain->share = CLAMP(share, LEAST_SHARE, 1);
 }

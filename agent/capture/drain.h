@@ -15,7 +15,13 @@ struct cut {
 	int64_t start_unix_ns, duration_ns;
 	bool last;
 	Tally__HostState state;
-	struct total totals[]; /* for each row of the plan */
+	/*
+	 * One late read can span several windows, and comes with the first of them. This is the
+	 * window's part of what has been read and is in no earlier window: 1 if the read ends it.
+	 */
+	double part;
+	bool has_totals;
+	struct total totals[]; /* for each row of the plan, since the previous read */
 };
 
 /* Enables the counters. Reads `spec` only during the call, and borrows the rest. */

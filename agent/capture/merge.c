@@ -1,11 +1,18 @@
 #include "agent/capture/merge.h"
 
+#include "agent/capture/perf_source.h"
 #include "agent/capture/sampling.h"
+#include "agent/capture/thinning.h"
 
 /* A ring, under the time of its next record. */
 struct head {
 	uint64_t time_ns;
 	unsigned ring;
+};
+
+/* The latest change of a dithered clock's period. */
+struct period_change {
+	uint64_t before_ns, after_ns, from_ns;
 };
 
 struct Merge {
@@ -14,19 +21,24 @@ struct Merge {
 	Queue *queue;
 	unsigned n_rings, n_heads;
 	struct head *heap;
-	/* For each ring, so that shedding cannot fall into step with the order of the CPUs. */
-	double *credit;
+	struct period_change *changes; /* for each event */
+	struct thinning *thinnings;    /* for each ring */
+	GRand *dice;
 	bool saw_work;
 	uint64_t scratch[RING_MAX_RECORD_BYTES / sizeof(uint64_t)];
 };
 
-Merge *merge_new(Rings *rings, const struct perf_row *events, Queue *queue)
+Merge *merge_new(Rings *rings, const struct perf_row *events, unsigned n_events, Queue *queue)
 {
 	Merge *merge = g_new0(Merge, 1);
 
 	merge->rings = rings;
 	merge->events = events;
 	merge->queue = queue;
+	merge->dice = g_rand_new_with_seed(g_random_int());
+	merge->changes = g_new0(struct period_change, n_events);
+	for (unsigned i = 0; i < n_events; i++)
+		merge->changes[i].after_ns = events[i].attr.sample_period;
 	return merge;
 }
 
@@ -35,8 +47,17 @@ void merge_free(Merge *merge)
 	if (!merge)
 		return;
 	g_free(merge->heap);
-	g_free(merge->credit);
+	g_free(merge->changes);
+	g_free(merge->thinnings);
+	g_rand_free(merge->dice);
 	g_free(merge);
+}
+
+void merge_set_period(Merge *merge, unsigned event, uint64_t period_ns, uint64_t from_ns)
+{
+	struct period_change *change = &merge->changes[event];
+
+	*change = (struct period_change){ change->after_ns, period_ns, from_ns };
 }
 
 static void sift_down(Merge *merge, unsigned at)
@@ -72,8 +93,8 @@ static void build_heap(Merge *merge, uint64_t limit_ns)
 
 	if (n_rings > merge->n_rings) {
 		merge->heap = g_renew(struct head, merge->heap, n_rings);
-		g_free(merge->credit);
-		merge->credit = g_new0(double, n_rings);
+		g_free(merge->thinnings);
+		merge->thinnings = g_new0(struct thinning, n_rings);
 		merge->n_rings = n_rings;
 	}
 	merge->n_heads = 0;
@@ -86,28 +107,57 @@ static void build_heap(Merge *merge, uint64_t limit_ns)
 		sift_down(merge, i);
 }
 
+/*
+ * After a change of period the kernel goes on reporting the one that the clock was opened with, or
+ * a multiple of it where the timer was late. So that is taken as a number of periods.
+ */
+static void correct_period(const Merge *merge, struct item *item)
+{
+	const struct period_change *change = &merge->changes[item->event];
+	uint64_t opened_ns = merge->events[item->event].attr.sample_period;
+	uint64_t *weight = &item->record.sample.period;
+
+	item->period_ns =
+		item->record.time_ns < change->from_ns ? change->before_ns : change->after_ns;
+	if (*weight % item->period_ns)
+		*weight = MAX((*weight + opened_ns / 2) / opened_ns, 1) * item->period_ns;
+}
+
+/* Excluded samples cost next to nothing, and thinning them would only add noise to the others. */
+static void thin(Merge *merge, struct thinning *thinning, struct item *item, double share)
+{
+	if (share >= 1 || perf_source_excludes(&merge->events[item->event], &item->record))
+		return;
+	item->chance = share;
+	if (thinning_keeps(thinning, share, merge->dice))
+		return;
+	item->kind = ITEM_SHED;
+	item->record.sample.stack_bytes = 0;
+}
+
 static bool move_record(Merge *merge, unsigned index, double share)
 {
 	struct event_ring *source = rings_at(merge->rings, index);
+	const struct perf_row *event = &merge->events[source->event];
 	const struct perf_event_header *header = ring_record(&source->ring, merge->scratch);
 	struct item item = { .kind = ITEM_RECORD, .event = source->event };
-	double credit = merge->credit[index];
 
 	/* The ledger shows a record that cannot be read as unexplained. */
-	if (record_parse(&merge->events[source->event].attr, header, header->size, &item.record)) {
+	if (record_parse(&event->attr, header, header->size, &item.record)) {
+		bool is_sample = item.record.type == PERF_RECORD_SAMPLE;
+
 		item.record.cpu = source->cpu;
-		merge->saw_work |= item.record.pid || (item.record.type == PERF_RECORD_SAMPLE &&
-						       item.record.sample.stack_bytes);
-		if (item.record.type == PERF_RECORD_SAMPLE && (credit += share) >= 1) {
-			credit--;
-		} else if (item.record.type == PERF_RECORD_SAMPLE) {
-			item.kind = ITEM_SHED;
-			item.record.sample.stack_bytes = 0;
-		}
-		if (!queue_push(merge->queue, &item))
+		merge->saw_work |= item.record.pid || (is_sample && item.record.sample.stack_bytes);
+		/* Asked before thinning, which would otherwise shed whatever found the queue full.
+		 */
+		if (!queue_has_room(merge->queue, &item))
 			return false;
+		if (is_sample && event->nominal_ns)
+			correct_period(merge, &item);
+		if (is_sample)
+			thin(merge, &merge->thinnings[index], &item, share);
+		queue_push(merge->queue, &item);
 	}
-	merge->credit[index] = credit;
 	ring_consume(&source->ring);
 	return true;
 }

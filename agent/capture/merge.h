@@ -8,8 +8,14 @@
 typedef struct Merge Merge;
 
 /* Borrows its arguments. `events` says how to read the ring of each. */
-Merge *merge_new(Rings *rings, const struct perf_row *events, Queue *queue);
+Merge *merge_new(Rings *rings, const struct perf_row *events, unsigned n_events, Queue *queue);
 void merge_free(Merge *merge);
+
+/*
+ * Says that a dithered clock's samples have this period from `from_ns` on. All records from before
+ * the previous change must have been moved.
+ */
+void merge_set_period(Merge *merge, unsigned event, uint64_t period_ns, uint64_t from_ns);
 
 /*
  * Moves every record up to `limit_ns`, and sheds all but `share` of the samples. False if the queue

@@ -10,6 +10,8 @@ struct perf_row {
 	unsigned group;
 	uint64_t flags; /* of TALLY_FLAG() */
 	struct perf_event_attr attr;
+	/* For a clock whose period is dithered: the one asked for, and the shortest allowed. */
+	uint64_t nominal_ns, least_period_ns;
 	/* Samples that are tallied as excluded. */
 	bool skip_idle, skip_user, skip_kernel;
 	/*

@@ -1,17 +1,18 @@
 #include "agent/capture/perf_source.h"
 
 #include "agent/perf/event.h"
+#include "agent/perf/throttles.h"
 #include "tally/wire/event.h"
-
-/* A throttle ends at the next tick, and a tick is at most this long. */
-#define TICK_NS (10 * NS_PER_MS)
 
 /* What is known of one event, beyond what its reading holds. */
 struct account {
+	u128 seen_weight; /* of this window's samples, whatever became of them, and unscaled */
 	/* Since the capture began. */
 	uint64_t lost_in_records, lost_in_reads, lost_in_hardware, lost_reported;
 	uint64_t longest_period;
-	GArray *throttled_since_ns; /* by CPU, plus one; 0 while it is not throttled */
+	uint64_t
+		nominal_period; /* that each sample should have now; 0 where the kernel varies it */
+	Throttles *throttles;
 	/* A clock's overlong samples, less the losses that they have been set against. */
 	uint64_t carried_weight;
 };
@@ -44,6 +45,15 @@ static struct window_event describe(const struct perf_row *row)
 				      TALLY__AGGREGATION__AGGREGATION_SUM };
 }
 
+static uint64_t nominal_period(const struct perf_event_attr *attr)
+{
+	if (!attr->freq)
+		return attr->sample_period;
+	return event_is_clock(attr->type, attr->config) && attr->sample_freq
+		       ? NS_PER_S / attr->sample_freq
+		       : 0;
+}
+
 PerfSource *perf_source_new(const struct perf_row *rows, size_t n_rows, Window *window,
 			    Resolver *resolver, Tasks *tasks)
 {
@@ -58,7 +68,8 @@ PerfSource *perf_source_new(const struct perf_row *rows, size_t n_rows, Window *
 		struct window_event event = describe(&rows[i]);
 
 		window_add_event(window, &event);
-		source->accounts[i].throttled_since_ns = g_array_new(false, true, sizeof(uint64_t));
+		source->accounts[i].nominal_period = nominal_period(&rows[i].attr);
+		source->accounts[i].throttles = throttles_new();
 	}
 	return source;
 }
@@ -68,26 +79,21 @@ void perf_source_free(PerfSource *source)
 	if (!source)
 		return;
 	for (size_t i = 0; i < source->n_rows; i++)
-		g_array_unref(source->accounts[i].throttled_since_ns);
+		throttles_free(source->accounts[i].throttles);
 	g_free(source->accounts);
 	g_free(source->weights);
 	g_hash_table_unref(source->last_reads);
 	g_free(source);
 }
 
-/* The period that each sample should have; 0 where the kernel varies it. */
-static uint64_t nominal_period(const struct perf_event_attr *attr)
+void perf_source_set_period(PerfSource *source, unsigned event, uint64_t period)
 {
-	if (!attr->freq)
-		return attr->sample_period;
-	return event_is_clock(attr->type, attr->config) && attr->sample_freq
-		       ? NS_PER_S / attr->sample_freq
-		       : 0;
+	source->accounts[event].nominal_period = period;
 }
 
 uint64_t perf_source_longest_period(const PerfSource *source, unsigned event)
 {
-	uint64_t nominal = nominal_period(&source->rows[event].attr);
+	uint64_t nominal = source->accounts[event].nominal_period;
 
 	return nominal ? nominal : MAX(source->accounts[event].longest_period, 1);
 }
@@ -106,7 +112,7 @@ static bool is_idle(const struct record *record)
 	return true;
 }
 
-static bool is_unwanted(const struct perf_row *event, const struct record *record)
+bool perf_source_excludes(const struct perf_row *event, const struct record *record)
 {
 	if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER)
 		return event->skip_user;
@@ -167,57 +173,41 @@ static uint32_t add_stack(void *context, TallyBuilder *builder, Tally__Ending *e
 }
 
 static void add_sample(PerfSource *source, unsigned index, const struct record *record,
-		       enum sample_intent intent)
+		       enum sample_intent intent, double chance)
 {
 	const struct perf_row *event = &source->rows[index];
 	struct account *account = &source->accounts[index];
-	uint64_t nominal = nominal_period(&event->attr), weight = record->sample.period;
+	uint64_t nominal = account->nominal_period, weight = record->sample.period;
 	struct sample sample = {
 		.task = { record->pid, record->tid, record->time_ns, record->sample.cgroup_id,
 			  is_idle(record) },
 		.cpu = record->cpu < TALLY_MAX_CPUS ? record->cpu : -1,
-		.intent = is_unwanted(event, record) ? SAMPLE_EXCLUDED : intent,
+		.intent = perf_source_excludes(event, record) ? SAMPLE_EXCLUDED : intent,
+		.chance = chance,
 		.weights = source->weights,
 		.n_weights = 1,
 		.add_stack = add_stack,
 		.context = source,
 	};
 
+	throttles_see_sample(account->throttles, record->cpu, event->skip_idle && is_idle(record));
 	account->longest_period = MAX(account->longest_period, weight);
 	if (event_is_clock(event->attr.type, event->attr.config) && weight > nominal)
 		account->carried_weight += weight - nominal;
 	source->weights[0] = (struct sample_weight){ index, weight };
 	if (event->followers)
 		sample.n_weights += weigh_followers(source, index, record, source->weights + 1);
+	for (size_t i = 0; i < sample.n_weights; i++)
+		source->accounts[source->weights[i].event].seen_weight += source->weights[i].weight;
 	source->sampled = record;
 	window_add_sample(source->window, &sample);
-}
-
-/* A throttle that no record ends belongs to a task that left the CPU before the tick. */
-static void add_throttle(PerfSource *source, unsigned event, const struct record *record)
-{
-	GArray *by_cpu = source->accounts[event].throttled_since_ns;
-	unsigned slot = record->cpu < TALLY_MAX_CPUS ? record->cpu + 1 : 0;
-	Tally__Reading *reading = window_reading(source->window, event);
-	bool begins = record->type == PERF_RECORD_THROTTLE;
-
-	if (slot >= by_cpu->len)
-		g_array_set_size(by_cpu, slot + 1);
-
-	uint64_t *since_ns = &g_array_index(by_cpu, uint64_t, slot);
-
-	if (*since_ns && record->time_ns > *since_ns)
-		reading->throttled_ns += begins ? MIN(record->time_ns - *since_ns, TICK_NS)
-						: record->time_ns - *since_ns;
-	reading->throttles += begins;
-	*since_ns = begins ? record->time_ns : 0;
 }
 
 void perf_source_add(PerfSource *source, unsigned event, const struct record *record)
 {
 	switch (record->type) {
 	case PERF_RECORD_SAMPLE:
-		add_sample(source, event, record, SAMPLE_WANTED);
+		add_sample(source, event, record, SAMPLE_WANTED, 0);
 		break;
 	case PERF_RECORD_LOST:
 		source->accounts[event].lost_in_records += record->lost;
@@ -227,16 +217,22 @@ void perf_source_add(PerfSource *source, unsigned event, const struct record *re
 		break;
 	case PERF_RECORD_THROTTLE:
 	case PERF_RECORD_UNTHROTTLE:
-		add_throttle(source, event, record);
+		throttles_add(source->accounts[event].throttles, record);
 		break;
 	default:
 		break;
 	}
 }
 
+void perf_source_add_thinned(PerfSource *source, unsigned event, const struct record *sample,
+			     double chance)
+{
+	add_sample(source, event, sample, SAMPLE_WANTED, chance);
+}
+
 void perf_source_shed(PerfSource *source, unsigned event, const struct record *sample)
 {
-	add_sample(source, event, sample, SAMPLE_SHED);
+	add_sample(source, event, sample, SAMPLE_SHED, 0);
 }
 
 static void distrust(PerfSource *source)
@@ -273,16 +269,19 @@ static uint64_t take_lost(struct account *account)
 	return fresh;
 }
 
-/* Where periods vary, a lost sample is taken to weigh as much as the mean of those that came. */
-static uint64_t weigh_lost(const PerfSource *source, unsigned event, const Tally__Reading *reading)
+uint64_t perf_source_seen_weight(const PerfSource *source, unsigned event)
 {
-	uint64_t nominal = nominal_period(&source->rows[event].attr);
+	return MIN(source->accounts[event].seen_weight, UINT64_MAX);
+}
+
+/* Where periods vary, a lost sample is taken to weigh as much as the mean of those that came. */
+uint64_t perf_source_weigh_lost(const PerfSource *source, unsigned event, uint64_t lost)
+{
+	const Tally__Reading *reading = window_reading(source->window, event);
 	u128 seen = (u128)reading->kept + reading->dropped + reading->excluded;
-	u128 seen_weight =
-		(u128)reading->kept_weight + reading->dropped_weight + reading->excluded_weight;
-	u128 weight = seen && nominal <= 1
-			      ? seen_weight * reading->lost / seen
-			      : (u128)reading->lost * perf_source_longest_period(source, event);
+	u128 weight = seen && source->accounts[event].nominal_period <= 1
+			      ? (u128)perf_source_seen_weight(source, event) * lost / seen
+			      : (u128)lost * perf_source_longest_period(source, event);
 
 	return MIN(weight, UINT64_MAX);
 }
@@ -293,7 +292,7 @@ static void settle_losses(PerfSource *source, unsigned event)
 	Tally__Reading *reading = window_reading(source->window, event);
 
 	reading->lost = take_lost(account);
-	reading->lost_weight = weigh_lost(source, event, reading);
+	reading->lost_weight = perf_source_weigh_lost(source, event, reading->lost);
 
 	uint64_t carried = MIN(account->carried_weight, reading->lost_weight);
 
@@ -301,12 +300,22 @@ static void settle_losses(PerfSource *source, unsigned event)
 	account->carried_weight -= carried;
 }
 
-/* From Linux 6.16 a throttle stops a whole group, and only its leader tells. */
-static void share_throttles(PerfSource *source, unsigned event)
+void perf_source_pass_time(PerfSource *source, uint64_t now_ns)
+{
+	for (size_t i = 0; i < source->n_rows; i++)
+		throttles_advance(source->accounts[i].throttles, now_ns);
+}
+
+static void settle_throttles(PerfSource *source, unsigned event)
 {
 	Tally__Reading *reading = window_reading(source->window, event);
+	struct throttle_totals totals = throttles_take(source->accounts[event].throttles);
 	unsigned leader = event;
 
+	reading->throttles = totals.count;
+	reading->throttled_ns = totals.duration_ns;
+	reading->idle_throttled_ns = totals.idle_ns;
+	/* From Linux 6.16 a throttle stops a whole group, and only its leader tells. */
 	while (leader && source->rows[leader - 1].group == reading->group)
 		leader--;
 	if (reading->throttles)
@@ -323,7 +332,8 @@ void perf_source_end_window(PerfSource *source)
 		if (!(source->rows[i].flags & TALLY_FLAG(SAMPLED)))
 			continue;
 		settle_losses(source, i);
-		share_throttles(source, i);
+		source->accounts[i].seen_weight = 0;
+		settle_throttles(source, i);
 		window_reading(source->window, i)->sideband_lost = sideband_lost;
 	}
 	if (sideband_lost)

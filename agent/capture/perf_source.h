@@ -18,8 +18,16 @@ PerfSource *perf_source_new(const struct perf_row *rows, size_t n_rows, Window *
 void perf_source_free(PerfSource *source);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfSource, perf_source_free)
 
+/* Whether a sample is of time that was not asked for, such as a CPU's idle time. */
+bool perf_source_excludes(const struct perf_row *event, const struct record *record);
+
+/* The period of the event's samples and losses from here on, in place of its row's. */
+void perf_source_set_period(PerfSource *source, unsigned event, uint64_t period);
 /* A SAMPLE, LOST, LOST_SAMPLES, THROTTLE or UNTHROTTLE record of that event. */
 void perf_source_add(PerfSource *source, unsigned event, const struct record *record);
+/* A sample that thinning kept, with that chance. It stands for those that were shed as well. */
+void perf_source_add_thinned(PerfSource *source, unsigned event, const struct record *sample,
+			     double chance);
 /* A sample that was given up to stay within a budget. */
 void perf_source_shed(PerfSource *source, unsigned event, const struct record *sample);
 /* A record about tasks, mappings, cgroups or kernel symbols, or a LOST record of those. */
@@ -32,5 +40,11 @@ void perf_source_set_lost(PerfSource *source, unsigned event, uint64_t total);
 
 /* The longest period that the event has had, in this window or before. */
 uint64_t perf_source_longest_period(const PerfSource *source, unsigned event);
+/* What the open window's samples weighed as they were taken, whether they were kept or not. */
+uint64_t perf_source_seen_weight(const PerfSource *source, unsigned event);
+/* What so many lost samples of the open window would have weighed. */
+uint64_t perf_source_weigh_lost(const PerfSource *source, unsigned event, uint64_t lost);
 /* Adds the window's losses and throttles to its readings. Call it before window_finish(). */
 void perf_source_end_window(PerfSource *source);
+/* Call before that with the window's end on the records' clock, to time throttles that go on. */
+void perf_source_pass_time(PerfSource *source, uint64_t now_ns);

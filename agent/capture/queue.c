@@ -78,20 +78,44 @@ static const void *append(uint8_t **end, const void *bytes, size_t size)
 	return copy;
 }
 
+/* The sizes of what an item points to. */
+struct payload {
+	size_t chain, regs, read, stack;
+};
+
+static struct payload payload_of(const struct item *item)
+{
+	const struct record_sample *sample = &item->record.sample;
+
+	if (item->record.type != PERF_RECORD_SAMPLE)
+		return (struct payload){ 0 };
+	return (struct payload){ sample->chain_length * sizeof(uint64_t),
+				 __builtin_popcountll(sample->regs_mask) * sizeof(uint64_t),
+				 sample->read_words * sizeof(uint64_t), sample->stack_bytes };
+}
+
+static size_t size_with(struct payload payload)
+{
+	return sizeof(struct item) + payload.chain + payload.regs + payload.read +
+	       padded(payload.stack);
+}
+
+bool queue_has_room(Queue *queue, const struct item *item)
+{
+	bool has_room = size_with(payload_of(item)) <= queue->half_bytes - queue->filling.used;
+
+	queue->refused |= !has_room;
+	return has_room;
+}
+
 bool queue_push(Queue *queue, const struct item *item)
 {
-	static const struct record_sample none;
-	bool is_sample = item->record.type == PERF_RECORD_SAMPLE;
-	const struct record_sample *sample = is_sample ? &item->record.sample : &none;
-	size_t chain = sample->chain_length * sizeof(uint64_t);
-	size_t regs = __builtin_popcountll(sample->regs_mask) * sizeof(uint64_t);
-	size_t read = sample->read_words * sizeof(uint64_t);
-	size_t size = sizeof(*item) + chain + regs + read + padded(sample->stack_bytes);
+	const struct record_sample *sample = &item->record.sample;
+	struct payload payload = payload_of(item);
+	size_t size = size_with(payload);
 
-	if (size > queue->half_bytes - queue->filling.used) {
-		queue->refused = true;
+	if (!queue_has_room(queue, item))
 		return false;
-	}
 
 	struct item *copy = (struct item *)(queue->filling.bytes + queue->filling.used);
 	uint8_t *end = (uint8_t *)(copy + 1);
@@ -99,11 +123,11 @@ bool queue_push(Queue *queue, const struct item *item)
 	*copy = *item;
 	copy->size = size;
 	queue->filling.used += size;
-	if (is_sample) {
-		copy->record.sample.chain = append(&end, sample->chain, chain);
-		copy->record.sample.regs = append(&end, sample->regs, regs);
-		copy->record.sample.read = append(&end, sample->read, read);
-		copy->record.sample.stack = append(&end, sample->stack, sample->stack_bytes);
+	if (item->record.type == PERF_RECORD_SAMPLE) {
+		copy->record.sample.chain = append(&end, sample->chain, payload.chain);
+		copy->record.sample.regs = append(&end, sample->regs, payload.regs);
+		copy->record.sample.read = append(&end, sample->read, payload.read);
+		copy->record.sample.stack = append(&end, sample->stack, payload.stack);
 	}
 	return true;
 }

@@ -21,6 +21,8 @@ struct item {
 	unsigned event;
 	size_t size; /* with what its record points to, which follows it */
 	struct cut *cut;
+	double chance;	      /* that thinning had of keeping this sample */
+	uint64_t period_ns;   /* of a dithered clock, when this sample was taken; else 0 */
 	struct record record; /* only its time, for the last two kinds */
 };
 
@@ -30,6 +32,8 @@ void queue_free(Queue *queue);
 /* The drain thread pushes between these two. */
 void queue_begin(Queue *queue);
 void queue_end(Queue *queue);
+/* Whether queue_push() would take the item. If not, that counts as a push that failed. */
+bool queue_has_room(Queue *queue, const struct item *item);
 /* Copies the item, and of a stack only the bytes that are real. False if there is no room. */
 bool queue_push(Queue *queue, const struct item *item);
 

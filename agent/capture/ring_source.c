@@ -1,5 +1,6 @@
 #include "agent/capture/ring_source.h"
 
+#include "agent/capture/apportion.h"
 #include "agent/capture/perf_source.h"
 #include "agent/capture/sideband.h"
 
@@ -8,6 +9,7 @@
 
 /* Of one row of the plan, since the capture began. */
 struct history {
+	struct total unfiled; /* read, and in no window yet */
 	uint64_t lost;
 	uint64_t unread; /* what a member of a group read has counted since the leader's samples */
 };
@@ -20,6 +22,7 @@ typedef struct {
 	struct history *histories;
 	bool began, has_items; /* taken from the queue, and not yet handled */
 	int64_t next_trim_ns;
+	bool began_in_read; /* the open window has the rest of a read that an earlier one shared */
 
 	/* The target's own process always counts as one live task: its remainder is pending. */
 	uint64_t live_tasks, exited_tasks;
@@ -62,15 +65,13 @@ static void set_bounds(RingSource *rings, unsigned event, const struct cut *cut)
 		reading->exited_bound = bound(exits * total->active_cpus, period);
 		reading->pending_bound = bound(rings->live_tasks * total->active_cpus, period);
 	} else {
-		reading->closed_bound = bound(total->closed_cpus, period);
+		reading->closed_bound = bound(total->closed_cpus, period) + total->restart_bound;
 		reading->pending_bound = bound(total->active_cpus, period);
 	}
 }
 
-static void set_follower_bound(Tally__Reading *reading, struct history *history)
+static void set_follower_bound(Tally__Reading *reading, struct history *history, uint64_t read)
 {
-	uint64_t read = reading->kept_weight + reading->dropped_weight + reading->excluded_weight;
-
 	history->unread += reading->count;
 	history->unread -= MIN(read, history->unread);
 	reading->pending_bound = history->unread;
@@ -90,7 +91,10 @@ static void set_facts(RingSource *rings, unsigned event, const struct cut *cut)
 	reading->running_ns = total->sum.running_ns;
 	reading->estimate = total->sum.estimate;
 	reading->unscheduled_ns = total->sum.unscheduled_ns;
+	reading->throttled_weight = total->sum.throttled;
 	reading->instances = total->instances;
+	if (cut->part < 1 || rings->began_in_read)
+		reading->flags |= TALLY_FLAG(INTERPOLATED);
 	/* The host has such an event, so it is a counter that was wanted and never ran. */
 	if (plan->refusals[event].unfit) {
 		reading->flags |= TALLY_FLAG(OPENED);
@@ -99,21 +103,67 @@ static void set_facts(RingSource *rings, unsigned event, const struct cut *cut)
 	if (plan_is_sampling(plan, event))
 		set_bounds(rings, event, cut);
 	else if (reading->flags & TALLY_FLAG(GROUP_READ))
-		set_follower_bound(reading, &rings->histories[event]);
+		set_follower_bound(reading, &rings->histories[event],
+				   perf_source_seen_weight(rings->perf, event));
 }
 
-static void end_window(RingSource *rings, const struct cut *cut, struct window_end *end)
+static struct interval take_part(RingSource *rings, unsigned event, double part)
+{
+	const Plan *plan = rings->parts.plan;
+	const Scope *scope = rings->parts.scope;
+	const struct perf_row *row = &plan->rows[event];
+	struct interval *unfiled = &rings->histories[event].unfiled.sum;
+
+	/* Records about tasks that were lost at any time in a stall may matter from its start. */
+	if (event == plan->n_events)
+		return apportion_count(unfiled, 1);
+	if (!(row->flags & TALLY_FLAG(SAMPLED)))
+		return apportion_count(unfiled, part);
+
+	bool is_steady = event_is_clock(row->attr.type, row->attr.config) && !scope->per_task &&
+			 scope->cgroup_fd < 0;
+	const struct sampled_part samples = {
+		.weight = perf_source_seen_weight(rings->perf, event),
+		.period = MAX(perf_source_weigh_lost(rings->perf, event, 1), 1),
+		.leads = !is_steady && row->attr.read_format & PERF_FORMAT_LOST,
+	};
+
+	return apportion_sampled(unfiled, part, &samples);
+}
+
+/* Replaces the cut's totals, which may span several windows, with this window's own. */
+static void narrow_totals(RingSource *rings, struct cut *cut)
+{
+	for (unsigned i = 0; i <= rings->parts.plan->n_events; i++) {
+		struct total *unfiled = &rings->histories[i].unfiled;
+
+		if (cut->has_totals) {
+			interval_add(&cut->totals[i].sum, &unfiled->sum);
+			*unfiled = cut->totals[i];
+		}
+		cut->totals[i] = *unfiled;
+		cut->totals[i].sum = take_part(rings, i, cut->part);
+		*unfiled = (struct total){ .sum = unfiled->sum,
+					   .instances = unfiled->instances,
+					   .active_cpus = unfiled->active_cpus };
+	}
+}
+
+static void end_window(RingSource *rings, struct cut *cut, struct window_end *end)
 {
 	const Plan *plan = rings->parts.plan;
 
+	narrow_totals(rings, cut);
 	for (unsigned i = 0; i <= plan->n_events; i++) {
 		rings->histories[i].lost += cut->totals[i].sum.lost;
 		perf_source_set_lost(rings->perf, i, rings->histories[i].lost);
 	}
 	for (unsigned i = 0; i < plan->n_events; i++)
 		set_facts(rings, i, cut);
+	perf_source_pass_time(rings->perf, MIN(cut->time_ns, (uint64_t)tally_monotonic_ns()));
 	perf_source_end_window(rings->perf);
 	*end = (struct window_end){ cut->start_unix_ns, cut->duration_ns, cut->last, cut->state };
+	rings->began_in_read = cut->part < 1;
 	rings->exited_tasks = 0;
 	rings->next_trim_ns = 0;
 }
@@ -126,7 +176,11 @@ static bool handle(RingSource *rings, const struct item *item, struct window_end
 	apply_sideband(rings, item->record.time_ns);
 	if (item->record.type == PERF_RECORD_LOST)
 		rings->source.lost += item->record.lost;
-	if (item->kind == ITEM_RECORD)
+	if (item->period_ns)
+		perf_source_set_period(rings->perf, item->event, item->period_ns);
+	if (item->kind == ITEM_RECORD && item->chance)
+		perf_source_add_thinned(rings->perf, item->event, &item->record, item->chance);
+	else if (item->kind == ITEM_RECORD)
 		perf_source_add(rings->perf, item->event, &item->record);
 	else if (item->kind == ITEM_SHED)
 		perf_source_shed(rings->perf, item->event, &item->record);

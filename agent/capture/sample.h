@@ -15,7 +15,7 @@ struct window_event {
 enum sample_intent {
 	SAMPLE_WANTED,
 	SAMPLE_EXCLUDED, /* of time that was not asked for, such as a CPU's idle time */
-	SAMPLE_SHED,	 /* given up to stay within a budget */
+	SAMPLE_SHED,	 /* given up to stay within a budget; those that are kept stand for it */
 };
 
 /* What a sample weighs in one event. */
@@ -28,6 +28,8 @@ struct sample {
 	struct task_id task;
 	int cpu; /* -1 where unknown */
 	enum sample_intent intent;
+	/* Its chance of escaping thinning, by which its weights are divided; 0 without thinning. */
+	double chance;
 	/* A sample counts in several events if their counters were read as it was taken. */
 	const struct sample_weight *weights;
 	size_t n_weights;

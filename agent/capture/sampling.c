@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "agent/capture/dither.h"
 #include "agent/perf/probe.h"
 
 #define DEFAULT_RATE_HZ 99
@@ -62,18 +63,49 @@ static uint64_t usual_per_second(const struct perf_event_attr *attr)
 }
 
 /* The kernel lowers its maximum by itself when samples take long, and refuses any higher rate. */
-static char *limit_rate(uint64_t *rate_hz)
+static uint64_t most_rate_hz(void)
 {
-	uint64_t asked_hz = *rate_hz;
 	int64_t most_hz;
 
-	if (!probe_sysctl("perf_event_max_sample_rate", &most_hz) || most_hz < 1 ||
-	    asked_hz <= (uint64_t)most_hz)
+	return probe_sysctl("perf_event_max_sample_rate", &most_hz) && most_hz > 0
+		       ? (uint64_t)most_hz
+		       : UINT64_MAX;
+}
+
+static char *set_period(struct perf_row *row, uint64_t period)
+{
+	row->attr.sample_period = period;
+	if (!is_clock(&row->attr) || period >= TIMER_FLOOR_NS)
 		return NULL;
-	*rate_hz = most_hz;
-	return g_strdup_printf("sampling at %" PRId64 " Hz, not %" PRIu64
+	row->attr.sample_period = TIMER_FLOOR_NS;
+	return g_strdup_printf("the period of '%s' is %d ns, the shortest that its timer has",
+			       row->name, TIMER_FLOOR_NS);
+}
+
+/* For a clock the kernel's frequency mode is only a fixed period, so Tally chooses that itself. */
+static char *set_rate(struct perf_row *row, uint64_t asked_hz, bool frequency_mode)
+{
+	struct perf_event_attr *attr = &row->attr;
+	uint64_t most_hz = most_rate_hz(), rate_hz = MIN(asked_hz, most_hz);
+	char *note = NULL;
+
+	if (frequency_mode && !is_clock(attr)) {
+		row->flags |= TALLY_FLAG(FREQUENCY);
+		attr->freq = 1;
+		attr->sample_freq = rate_hz;
+	} else {
+		note = set_period(row, MAX(usual_per_second(attr) / rate_hz, 1));
+	}
+	if (is_clock(attr)) {
+		row->nominal_ns = attr->sample_period;
+		row->least_period_ns = MAX(NS_PER_S / most_hz, TIMER_FLOOR_NS);
+		attr->sample_period = dither_first_period(row);
+	}
+	if (note || rate_hz == asked_hz)
+		return note;
+	return g_strdup_printf("sampling at %" PRIu64 " Hz, not %" PRIu64
 			       ": that is kernel.perf_event_max_sample_rate",
-			       most_hz, asked_hz);
+			       rate_hz, asked_hz);
 }
 
 char *sampling_set_period(struct perf_row *row, const struct event *event,
@@ -82,29 +114,13 @@ char *sampling_set_period(struct perf_row *row, const struct event *event,
 	bool own = event->period || event->frequency_hz;
 	uint64_t period = own ? event->period : spec->period;
 	uint64_t frequency_hz = own ? event->frequency_hz : spec->frequency_hz;
-	struct perf_event_attr *attr = &row->attr;
-	g_autofree char *note = NULL;
 
 	row->flags |= TALLY_FLAG(SAMPLED);
-	if (frequency_hz) {
-		note = limit_rate(&frequency_hz);
-		row->flags |= TALLY_FLAG(FREQUENCY);
-		attr->freq = 1;
-		attr->sample_freq = frequency_hz;
-		return g_steal_pointer(&note);
-	}
-	if (!period) {
-		uint64_t rate_hz = spec->rate_hz ? spec->rate_hz : DEFAULT_RATE_HZ;
-
-		note = limit_rate(&rate_hz);
-		period = MAX(usual_per_second(attr) / rate_hz, 1);
-	}
-	attr->sample_period = period;
-	if (!is_clock(attr) || period >= TIMER_FLOOR_NS)
-		return g_steal_pointer(&note);
-	attr->sample_period = TIMER_FLOOR_NS;
-	return g_strdup_printf("the period of '%s' is %d ns, the shortest that its timer has",
-			       row->name, TIMER_FLOOR_NS);
+	if (frequency_hz)
+		return set_rate(row, frequency_hz, true);
+	if (period)
+		return set_period(row, period);
+	return set_rate(row, spec->rate_hz ? spec->rate_hz : DEFAULT_RATE_HZ, false);
 }
 
 void sampling_set_fields(struct perf_row *row, enum call_graph call_graph, unsigned stack_bytes,
@@ -196,7 +212,7 @@ size_t sampling_ring_bytes(const struct perf_event_attr *attr, unsigned n_rings)
 
 int64_t sampling_fill_ns(const struct perf_event_attr *attr, size_t ring_bytes)
 {
-	uint64_t period_ns = attr->freq ? NS_PER_S / attr->sample_freq : attr->sample_period;
-
-	return is_clock(attr) ? ring_bytes / sample_bytes(attr) * MIN(period_ns, NS_PER_S) : 0;
+	if (!is_clock(attr))
+		return 0;
+	return ring_bytes / sample_bytes(attr) * MIN(attr->sample_period, NS_PER_S);
 }

@@ -28,8 +28,8 @@ struct capture_spec {
 	struct target target;
 	/* For events with no period of their own. At most one of the first two is set. */
 	uint64_t period;
-	uint64_t frequency_hz; /* the kernel's frequency mode */
-	uint64_t rate_hz;      /* otherwise, a fixed period that gives about this rate; 0 for 99 */
+	uint64_t frequency_hz; /* the kernel's frequency mode, or for a clock the same as rate_hz */
+	uint64_t rate_hz;      /* otherwise, a period that gives about this rate; 0 for 99 */
 	unsigned ring_pages;   /* 0 to fit the rate and the budget */
 	enum call_graph call_graph;
 	unsigned stack_bytes; /* 0 for the default */

@@ -1,11 +1,16 @@
 #include "agent/capture/window.h"
 
+/* From this weight up, rounding a scaled weight to the nearest whole one errs too little to matter.
+ */
+#define HEAVY_WEIGHT 10000
+
 enum fate { FATE_KEPT, FATE_EXCLUDED, FATE_SHED, FATE_FILTERED, FATE_DROPPED };
 
 struct Window {
 	GArray *events; /* of struct window_event */
 	Labeller *labeller;
 	TallyBuilder *builder;
+	bool has_filter;
 };
 
 static void add_reading(Window *window, const struct window_event *event)
@@ -32,6 +37,7 @@ Window *window_new(Tasks *tasks, const struct label_options *labels)
 
 	window->events = g_array_new(false, false, sizeof(struct window_event));
 	window->labeller = labeller_new(tasks, labels);
+	window->has_filter = labels->include && *labels->include;
 	open_builder(window);
 	return window;
 }
@@ -70,12 +76,17 @@ bool window_is_full(const Window *window)
 
 static enum fate decide(Window *window, const struct sample *sample)
 {
-	if (sample->intent != SAMPLE_WANTED)
-		return sample->intent == SAMPLE_SHED ? FATE_SHED : FATE_EXCLUDED;
-	if (!labeller_selects(window->labeller, &sample->task, sample->cpu))
+	bool shed = sample->intent == SAMPLE_SHED;
+
+	if (sample->intent == SAMPLE_EXCLUDED)
+		return FATE_EXCLUDED;
+	/* No kept sample stands for a shed one that the filter would have rejected. */
+	if ((!shed || window->has_filter) &&
+	    !labeller_selects(window->labeller, &sample->task, sample->cpu))
 		return FATE_FILTERED;
-	return tally_builder_bytes(window->builder) > WINDOW_FULL_BYTES / 2 * 3 ? FATE_DROPPED
-										: FATE_KEPT;
+	if (tally_builder_bytes(window->builder) > WINDOW_FULL_BYTES / 2 * 3)
+		return FATE_DROPPED;
+	return shed ? FATE_SHED : FATE_KEPT;
 }
 
 static void count_unkept(Tally__Reading *reading, enum fate fate, uint64_t weight)
@@ -87,8 +98,25 @@ static void count_unkept(Tally__Reading *reading, enum fate fate, uint64_t weigh
 	}
 	reading->dropped++;
 	reading->dropped_weight += weight;
-	reading->shed += fate == FATE_SHED;
-	reading->filtered += fate == FATE_FILTERED;
+	if (fate == FATE_SHED) {
+		reading->shed++;
+		reading->thinned_weight += weight;
+	} else if (fate == FATE_FILTERED) {
+		reading->filtered++;
+		reading->filtered_weight += weight;
+	}
+}
+
+/* A light weight is rounded up or down at random, so that it is right on average. */
+static uint64_t scale_up(uint64_t weight, double chance)
+{
+	if (chance <= 0 || chance >= 1)
+		return weight;
+
+	long double scaled =
+		(long double)weight / chance + (weight < HEAVY_WEIGHT ? g_random_double() : 0.5);
+
+	return scaled < (long double)UINT64_MAX ? (uint64_t)scaled : UINT64_MAX;
 }
 
 void window_add_sample(Window *window, const struct sample *sample)
@@ -103,12 +131,18 @@ void window_add_sample(Window *window, const struct sample *sample)
 	}
 	for (size_t i = 0; i < sample->n_weights; i++) {
 		unsigned event = sample->weights[i].event;
+		uint64_t weight = sample->weights[i].weight;
 		Tally__Reading *reading = window_reading(window, event);
 
-		row.weight = sample->weights[i].weight;
+		row.weight = scale_up(weight, sample->chance);
 		if (fate != FATE_KEPT || !tally_builder_add_sample(window->builder, event, &row)) {
-			count_unkept(reading, fate, row.weight);
-		} else if (overflowed) {
+			count_unkept(reading, fate, weight);
+			continue;
+		}
+		if (row.weight > weight)
+			tally_builder_add_estimated(window->builder, event, row.label_set,
+						    row.weight - weight);
+		if (overflowed) {
 			reading->overflowed++;
 			reading->overflowed_weight += row.weight;
 		}

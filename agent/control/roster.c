@@ -415,8 +415,8 @@ void roster_tick(Roster *roster)
 	double most_per_s = RATE_TOLERANCE * (double)roster->limits.rate_hz * usage.cpus;
 
 	if (was_whole && share < 1)
-		g_warning("past its %s, the agent samples less; the ledger counts the rest as "
-			  "dropped",
+		g_warning("past its %s, the agent keeps fewer samples, and scales their weights "
+			  "up",
 			  roster->budget.over_memory ? "memory-limit" : "cpu-budget");
 	else if (!was_whole && share == 1)
 		g_message("the agent keeps every sample again");

@@ -130,6 +130,8 @@ void meter_add_item(Meter *meter, const struct store_item *item)
 		    tally_batch_find_reading(message, event) != (int)i)
 			continue;
 		tally_facts_of(&facts, message, i, item->skew_ns);
+		/* The ledger's term leaves out what scaling added. */
+		facts.sum[SUM_KEPT_WEIGHT] = tally_facts_sampled_weight(&facts);
 		tally_facts_add(totals_of(meter, event), &facts);
 	}
 }

@@ -255,6 +255,22 @@ static void explain_multiplexed(const struct evidence *evidence, struct tally_fi
 	finding->advice = "count fewer events at once, and take ratios from within one {group}";
 }
 
+static struct harm measure_interpolated(const struct account *account)
+{
+	const u128 *sum = account->facts.sum;
+
+	return (struct harm){ sum[SUM_INTERPOLATED_NS], sum[SUM_COVERED_NS] };
+}
+
+static void explain_interpolated(const struct evidence *evidence, struct tally_finding *finding)
+{
+	finding->message = g_strdup_printf("the agent was stalled, so for %s of the time its "
+					   "counts were read late and divided "
+					   "among the windows; samples are at their own time",
+					   PERCENT(evidence->share));
+	finding->advice = "ask for a range that holds the whole stall, whose count is exact";
+}
+
 const struct rule counter_rules[] = {
 	{ "group_skew", 0, 0.01, VERDICT_SUSPECT, measure_group_skew, explain_group_skew },
 	{ "duplicates_disagree", 0, 0.01, VERDICT_SUSPECT, measure_duplicates, explain_duplicates },
@@ -262,5 +278,7 @@ const struct rule counter_rules[] = {
 	{ "not_scheduled", 0, 0.01, VERDICT_DEGRADED, measure_not_scheduled,
 	  explain_not_scheduled },
 	{ "multiplexed", 0.0005, 0.01, VERDICT_DEGRADED, measure_multiplexed, explain_multiplexed },
+	{ "counts_interpolated", 0, INFINITY, VERDICT_SOUND, measure_interpolated,
+	  explain_interpolated },
 	{ 0 },
 };

@@ -1,6 +1,7 @@
 /* Rules about samples that were taken, and then lost by the kernel or dropped by Tally. */
 #include <math.h>
 
+#include "proto/audit/advice.h"
 #include "proto/audit/sample_rules.h"
 
 /* Loss that later periods already carry has no weight, but still deserves its note. */
@@ -23,43 +24,67 @@ static void explain_lost(const struct evidence *evidence, struct tally_finding *
 					   carried ? "were missed, and later samples carry most of "
 						     "their weight"
 						   : "did not fit the ring");
-	finding->advice = carried ? "sample less often" : "raise -m, or sample less often";
+	finding->advice = carried ? "sample less often" : advice_text(ADVICE_RING_FULL);
 }
 
-/* A filter's drops were asked for. */
-static u128 unwanted_drops(const struct tally_facts *facts)
+/* A filter's drops were asked for, so they are no part of what a full profile would have. */
+static double wanted_less_filtered(const struct account *account)
 {
-	return facts->sum[SUM_DROPPED] - MIN(facts->sum[SUM_FILTERED], facts->sum[SUM_DROPPED]);
+	const struct tally_facts *facts = &account->facts;
+
+	return rule_wanted_weight(account) - (double)account->ledger.term[TERM_DROPPED] +
+	       (double)(tally_facts_discarded(facts).weight + facts->sum[SUM_THINNED_WEIGHT]);
+}
+
+static u128 samples_less_filtered(const struct tally_facts *facts)
+{
+	return rule_samples_taken(facts) - MIN(facts->sum[SUM_FILTERED], facts->sum[SUM_DROPPED]);
 }
 
 static struct harm measure_dropped(const struct account *account)
 {
-	const struct tally_facts *facts = &account->facts;
-	double drops = unwanted_drops(facts), weight = account->ledger.term[TERM_DROPPED];
-	double amount = drops ? weight * drops / facts->sum[SUM_DROPPED] : 0;
-
-	return (struct harm){ amount, rule_wanted_weight(account) - (weight - amount) };
+	return (struct harm){ tally_facts_discarded(&account->facts).weight,
+			      wanted_less_filtered(account) };
 }
 
 static void explain_dropped(const struct evidence *evidence, struct tally_finding *finding)
 {
 	const struct tally_facts *facts = &evidence->total->facts;
+	u128 dropped = tally_facts_discarded(facts).samples, taken = samples_less_filtered(facts);
 	const char *cause = "because it could not keep up";
 
-	finding->advice = "sample less often, or use --call-graph fp";
-	if (facts->sum[SUM_SHED] * 2 > unwanted_drops(facts)) {
-		cause = "to stay within its budget";
-		finding->advice =
-			"shares still hold, but totals are low: raise the agent's budget, "
-			"or sample less often";
-	} else if (facts->sum[SUM_STUBS]) {
+	finding->advice = advice_text(ADVICE_FELL_BEHIND);
+	if (facts->sum[SUM_STUBS]) {
 		cause = "when its spool was full";
 		finding->advice =
 			"check that the agent can reach the collector, or enlarge its spool";
+	} else if ((facts->sum[SUM_SHED] - facts->sum[SUM_THINNED]) * 2 > dropped) {
+		cause = "to stay within its budget, and did not scale the others up";
+		finding->advice = "totals are low, and so are the shares of what ran meanwhile: "
+				  "upgrade the agent, which then scales them";
 	}
+	finding->message =
+		g_strdup_printf("the agent dropped %s of %s samples (%s) %s", NUMBER(dropped),
+				NUMBER(taken), PERCENT((double)dropped / taken), cause);
+}
+
+static struct harm measure_thinned(const struct account *account)
+{
+	return (struct harm){ account->facts.sum[SUM_THINNED_WEIGHT],
+			      wanted_less_filtered(account) };
+}
+
+static void explain_thinned(const struct evidence *evidence, struct tally_finding *finding)
+{
+	const struct tally_facts *facts = &evidence->total->facts;
+	u128 thinned = facts->sum[SUM_THINNED], taken = samples_less_filtered(facts);
+
 	finding->message = g_strdup_printf(
-		"the agent dropped %s of %s samples (%s) %s", NUMBER(unwanted_drops(facts)),
-		NUMBER(rule_samples_taken(facts)), PERCENT(evidence->share), cause);
+		"the agent dropped %s of %s samples (%s) at random to stay within its budget, and "
+		"scaled the others up, so totals and shares are estimates with wider intervals",
+		NUMBER(thinned), NUMBER(taken), PERCENT((double)thinned / taken));
+	finding->advice = "for more precision, raise the agent's cpu-budget, memory-limit or "
+			  "max-rate, whichever it has reached";
 }
 
 const struct rule lost_rule = { "samples_lost", 0,	     0.01, VERDICT_DEGRADED,
@@ -67,3 +92,6 @@ const struct rule lost_rule = { "samples_lost", 0,	     0.01, VERDICT_DEGRADED,
 
 const struct rule dropped_rule = { "samples_lost", 0, 0.01, VERDICT_DEGRADED, measure_dropped,
 				   explain_dropped };
+
+const struct rule thinned_rule = { "samples_lost", 0, NEVER, VERDICT_SOUND, measure_thinned,
+				   explain_thinned };

@@ -59,7 +59,7 @@ def test_the_default_capture(collector, start_agent, busy):
         *("cpu-clock", "context-switches", "page-faults"),
         *("cycles", "instructions", "cache-misses", "branch-misses"),
     ]
-    assert 1e9 / events()[0]["period"]["min"] == pytest.approx(19, rel=0.01)
+    assert 1e9 / events()[0]["period"]["min"] == pytest.approx(19, rel=0.06)
     agent.stop()
     (host,) = collector.json("/v1/hosts")["hosts"]
     assert (host["host"], host["labels"]) == (os.uname().nodename, {"role": "web"})

@@ -41,7 +41,7 @@ static int set_up(void **state)
 	for (int cpu = 0; cpu < N_CPUS; cpu++)
 		assert_true(rings_attach(rig->rings, 0, cpu, RING_BYTES, -1, NULL));
 	rig->queue = queue_new(2 * RING_BYTES);
-	rig->merge = merge_new(rig->rings, &rig->event, rig->queue);
+	rig->merge = merge_new(rig->rings, &rig->event, 1, rig->queue);
 	return 0;
 }
 

@@ -17,10 +17,13 @@ static void the_period_is_the_events_own_or_the_captures_within_the_kernels_limi
 		const char *event;
 		struct capture_spec spec;
 		uint64_t period; /* or frequency */
-		bool frequency, asks_for_period, noted;
+		bool frequency, asks_for_period, noted, dithered;
 	} cases[] = {
-		{ "cpu-clock", { 0 }, 10101010, false, true },
-		{ "cpu-clock", { .rate_hz = 5000 }, 1000000, false, true, true },
+		{ "cpu-clock", { 0 }, 10101010, false, true, false, true },
+		{ "cpu-clock", { .frequency_hz = 100 }, 10000000, false, true, false, true },
+		{ "task-clock/freq=100/", { 0 }, 10000000, false, true, false, true },
+		{ "cpu-clock", { .period = 10000000 }, 10000000, false, true },
+		{ "cpu-clock", { .rate_hz = 5000 }, 1000000, false, true, true, true },
 		{ "task-clock", { .period = 1 }, 10000, false, true, true },
 		{ "cycles", { .rate_hz = 100 }, 30000000 },
 		{ "cycles", { .frequency_hz = 4000 }, 1000, true, true, true },
@@ -43,7 +46,8 @@ static void the_period_is_the_events_own_or_the_captures_within_the_kernels_limi
 		g_autofree char *note = sampling_set_period(&row, event, &cases[i].spec);
 
 		sampling_set_fields(&row, CALL_GRAPH_NONE, 0, false);
-		assert_int_equal(row.attr.sample_period, cases[i].period);
+		assert_int_equal(row.nominal_ns ?: row.attr.sample_period, cases[i].period);
+		assert_int_equal(row.attr.sample_period != cases[i].period, cases[i].dithered);
 		assert_int_equal(row.attr.freq, cases[i].frequency);
 		assert_int_equal(!!(row.attr.sample_type & PERF_SAMPLE_PERIOD),
 				 cases[i].asks_for_period);
