@@ -41,6 +41,16 @@ struct handle_request {
 	uint64_t offset; /* of a read */
 };
 
+#define MAX_CLOSES 256
+
+struct close_request {
+	unsigned count, process;
+	struct handle handles[MAX_CLOSES];
+};
+
+/* Set while this thread is in file_unref_all(). */
+static _Thread_local struct close_request *gathered;
+
 struct File {
 	struct opened opened;
 	unsigned process;
@@ -165,11 +175,12 @@ static bool stat_job(const void *request, struct reader_reply *reply)
 	return job_wait_for(handle->resource) && fstat(handle->fd, reply->bytes) == 0;
 }
 
-static bool close_job(const void *request, struct reader_reply *reply)
+static bool close_job(const void *bytes, struct reader_reply *reply)
 {
-	const struct handle *handle = &((const struct handle_request *)request)->handle;
+	const struct close_request *request = bytes;
 
-	job_close(handle->fd, handle->resource);
+	for (unsigned i = 0; i < request->count; i++)
+		job_close(request->handles[i].fd, request->handles[i].resource);
 	return true;
 }
 
@@ -252,15 +263,38 @@ static enum read_result ask(File *file, reader_job job, uint64_t offset, struct 
 	return result;
 }
 
+static void ask_to_close(struct close_request *request, const char *path)
+{
+	size_t size = offsetof(struct close_request, handles[request->count]);
+
+	if (request->count)
+		reader_run(
+			&(struct reader_call){ close_job, request, size, path, request->process },
+			&(struct reader_reply){ 0 });
+	request->count = 0;
+}
+
+static void add_close(struct close_request *request, const File *file)
+{
+	if (request->count == MAX_CLOSES || request->process != file->process)
+		ask_to_close(request, "local files");
+	request->process = file->process;
+	request->handles[request->count++] = file->opened.handle;
+}
+
 /* The reader closes last, since the last close of a deleted file writes to its disk. */
 static void close_file(void *pointer)
 {
 	File *file = pointer;
+	struct close_request alone = { 0 };
 
 	if (file->fd >= 0)
 		close(file->fd);
-	if (!file_is_lost(file))
-		ask(file, close_job, 0, &(struct reader_reply){ 0 });
+	if (file_is_lost(file))
+		return;
+	/* A close that waits for a server goes alone, so that it holds up no other. */
+	add_close(gathered && file->fd >= 0 ? gathered : &alone, file);
+	ask_to_close(&alone, file->path);
 }
 
 File *file_ref(File *file)
@@ -272,6 +306,18 @@ void file_unref(File *file)
 {
 	if (file)
 		g_atomic_rc_box_release_full(file, close_file);
+}
+
+void file_unref_all(GSList *files)
+{
+	if (!files)
+		return;
+	struct close_request request = { 0 };
+
+	gathered = &request;
+	g_slist_free_full(files, (GDestroyNotify)file_unref);
+	gathered = NULL;
+	ask_to_close(&request, "local files");
 }
 
 const struct stat *file_status(const File *file)

@@ -39,6 +39,8 @@ enum read_result file_open_proc(pid_t pid, const char *name, File **file);
 /* These take NULL. Dropping the last reference closes the file, which is a call on it. */
 File *file_ref(File *file);
 void file_unref(File *file);
+/* Frees the list too. It closes all the local files in one call to the reader process. */
+void file_unref_all(GSList *files);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(File, file_unref)
 
 /* As it was when it was opened. */

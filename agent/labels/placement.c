@@ -2,7 +2,11 @@
 
 #include "tally/base/units.h"
 
-/* A reading holds for a quarter of the process's age, and for this long at most. */
+/*
+ * A reading holds for a quarter of a young process's age, while a launcher may still be moving it.
+ * Later it holds for twice the age, and for MAX_READING_AGE_NS at most.
+ */
+#define YOUNG_NS (250 * NS_PER_MS)
 #define MAX_READING_AGE_NS (2 * NS_PER_S)
 
 void placement_clear(struct placement *placement)
@@ -66,10 +70,10 @@ void placement_note_id(struct placement *placement, const struct task_id *task)
 
 static bool is_stale(const struct placement *placement, uint64_t time_ns)
 {
-	uint64_t read_ns = placement->confirmed_ns;
+	uint64_t read_ns = placement->confirmed_ns, age_ns = read_ns - placement->start_ns;
+	uint64_t holds_ns = age_ns < YOUNG_NS ? age_ns / 4 : MIN(2 * age_ns, MAX_READING_AGE_NS);
 
-	return read_ns <= placement->start_ns ||
-	       time_ns > read_ns + MIN((read_ns - placement->start_ns) / 4, MAX_READING_AGE_NS);
+	return read_ns <= placement->start_ns || time_ns > read_ns + holds_ns;
 }
 
 static void read_again(struct placement *placement, Lookahead *lookahead,

@@ -64,7 +64,7 @@ static void unlock(Binaries *binaries)
 	GSList *closing = g_steal_pointer(&binaries->closing);
 
 	g_mutex_unlock(&binaries->lock);
-	g_slist_free_full(closing, (GDestroyNotify)file_unref);
+	file_unref_all(closing);
 }
 
 static void close_binary(Binaries *binaries, Binary *binary)
@@ -322,8 +322,9 @@ static bool has_file(const struct record_mmap *map)
 	       !g_str_has_prefix(map->path, "/SYSV");
 }
 
-Binary *binaries_find(Binaries *binaries, const struct record *mapping, bool live)
+Binary *binaries_find(Binaries *binaries, const struct record *mapping, struct access *mapper)
 {
+	bool live = mapper;
 	const struct record_mmap *map = &mapping->mmap;
 	struct mapped_at at = { mapping->pid, map->start, map->start + map->length };
 	char path[PATH_MAX], id[TALLY_ELF_ID_SIZE];
@@ -345,7 +346,9 @@ Binary *binaries_find(Binaries *binaries, const struct record *mapping, bool liv
 	}
 	if ((binary = find_known(binaries, &key)))
 		return binary;
-	key.source.mapper = live ? access_of_process((pid_t)mapping->pid) : access_of_agent();
+	if (live && mapper->pid != (pid_t)mapping->pid)
+		*mapper = access_of_process((pid_t)mapping->pid);
+	key.source.mapper = live ? *mapper : access_of_agent();
 
 	bool abandoned =
 		!binary_is_vdso(&key) && mapped_file_open(&key.source, at, &file) == READ_ABANDONED;

@@ -54,8 +54,11 @@ void binaries_free(Binaries *binaries);
 /*
  * A reference to what an MMAP2 record maps, even if it cannot be opened. NULL for memory with no
  * file. A record with no time stands for a line of /proc/PID/maps.
+ *
+ * `mapper` is NULL for a record from a file. Otherwise it is filled in when the process has to be
+ * described, unless it already has the record's pid, so that one description serves many files.
  */
-Binary *binaries_find(Binaries *binaries, const struct record *mapping, bool live);
+Binary *binaries_find(Binaries *binaries, const struct record *mapping, struct access *mapper);
 /* Closes the files that nothing maps and that could block an unmount. They stay known. */
 void binaries_release(Binaries *binaries);
 /* Forgets the files that nothing has mapped for a while. */

@@ -9,6 +9,10 @@ struct EarlyRecords {
 	GHashTable *by_pid; /* of GQueue */
 	unsigned count;
 	uint32_t last_jit_pid; /* a JIT maps in bursts; the adding thread's alone */
+	/* Also that thread's: the last process described, which is good for its records until then.
+	 */
+	struct access mapper;
+	uint64_t mapper_ns;
 };
 
 void early_record_free(struct early_record *prepared)
@@ -58,7 +62,11 @@ static struct early_record *prepare(EarlyRecords *early, const struct record *re
 		return prepared;
 	prepared->start = record->mmap.start;
 	prepared->end = record->mmap.start + record->mmap.length;
-	prepared->binary = binaries_find(early->binaries, record, true);
+	if (early->mapper.pid != (pid_t)record->pid || record->time_ns > early->mapper_ns) {
+		early->mapper.pid = 0;
+		early->mapper_ns = tally_monotonic_ns();
+	}
+	prepared->binary = binaries_find(early->binaries, record, &early->mapper);
 	if (!prepared->binary && record->pid != early->last_jit_pid) {
 		struct access access = access_of_process((pid_t)record->pid);
 

@@ -167,7 +167,8 @@ bool maps_parse_line(char *line, struct record_mmap *map)
 	return true;
 }
 
-static void add_line(Binaries *binaries, uint32_t pid, char *line, Maps **maps, size_t *total)
+static void add_line(Binaries *binaries, uint32_t pid, struct access *mapper, char *line,
+		     Maps **maps, size_t *total)
 {
 	struct record record = { .pid = pid };
 	const struct record_mmap *map = &record.mmap;
@@ -175,7 +176,7 @@ static void add_line(Binaries *binaries, uint32_t pid, char *line, Maps **maps, 
 	if (maps_parse_line(line, &record.mmap))
 		maps_add(maps,
 			 (struct mapping){ map->start, map->start + map->length, map->file_offset,
-					   binaries_find(binaries, &record, true) },
+					   binaries_find(binaries, &record, mapper) },
 			 total);
 }
 
@@ -184,6 +185,7 @@ enum read_result maps_read(Binaries *binaries, uint32_t pid, Maps **maps, size_t
 	g_autoptr(File) file = NULL;
 	enum read_result result = file_open_proc((pid_t)pid, "maps", &file);
 	g_autofree char *piece = g_malloc(PIECE_BYTES);
+	struct access mapper = { 0 };
 	size_t held = 0, wanted = 0, got = 0;
 
 	*maps = NULL;
@@ -194,7 +196,7 @@ enum read_result maps_read(Binaries *binaries, uint32_t pid, Maps **maps, size_t
 		got = file_read(file, offset, piece + held, wanted);
 		for (held += got; (end = memchr(line, '\n', piece + held - line)); line = end + 1) {
 			*end = '\0';
-			add_line(binaries, pid, line, maps, total);
+			add_line(binaries, pid, &mapper, line, maps, total);
 		}
 		held -= line - piece;
 		memmove(piece, line, held);

@@ -217,8 +217,9 @@ static void apply_mmap(Processes *processes, const struct record *record,
 	if (record->misc & PERF_RECORD_MISC_MMAP_DATA)
 		return;
 	struct process *process = find_or_add(processes, record->pid);
+	struct access *mapper = processes->early ? &(struct access){ 0 } : NULL;
 	Binary *binary = prepared ? g_steal_pointer(&prepared->binary)
-				  : binaries_find(processes->binaries, record, processes->early);
+				  : binaries_find(processes->binaries, record, mapper);
 
 	maps_add(&process->maps,
 		 (struct mapping){ map->start, map->start + map->length, map->file_offset, binary },
