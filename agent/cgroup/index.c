@@ -3,10 +3,13 @@
 #include <limits.h>
 
 #include "agent/files/proc.h"
+#include "agent/files/wait_limit.h"
 #include "tally/base/units.h"
 
 /* Scans for unknown IDs may take one part in this many of the time. */
 #define SCAN_RATION 100
+/* Past this a scan is cut short, and a search finds nothing until a later try. */
+#define WAIT_BURST_NS (2 * NS_PER_S)
 /* Removed cgroups are looked for once the index has doubled, and has grown by this much more. */
 #define TRIM_SLACK 256
 
@@ -22,6 +25,7 @@ struct CgroupIndex {
 	GHashTable *entries; /* by ID */
 	unsigned n_present;  /* in the latest scan */
 	int64_t next_search_ns;
+	struct wait_limit waits;
 };
 
 struct scan {
@@ -80,18 +84,20 @@ static void scan_child(void *context, const char *name, uint64_t id, bool is_lea
 
 static void scan_all(CgroupIndex *index, uint64_t wanted_id)
 {
-	g_autoptr(GPtrArray) unlisted = g_ptr_array_new();
+	g_autoptr(GPtrArray) unlisted = g_ptr_array_new_with_free_func(g_free);
 	struct scan scan = { index, wanted_id, .unlisted = unlisted };
 
 	index->n_present = 0;
 	if (index->complete)
 		g_ptr_array_add(unlisted, g_strdup(""));
-	while (unlisted->len) {
+	while (unlisted->len && !wait_limit_is_reached(&index->waits)) {
 		g_autofree char *parent = g_ptr_array_steal_index(unlisted, unlisted->len - 1);
 		g_autofree char *folder = g_strconcat(index->mount, parent, NULL);
+		int64_t start_ns = tally_monotonic_ns();
 
 		scan.parent = parent;
 		cgroupfs_list(folder, scan_child, &scan);
+		wait_limit_charge(&index->waits, start_ns);
 	}
 }
 
@@ -100,6 +106,7 @@ CgroupIndex *cgroup_index_new(const char *mount)
 	CgroupIndex *index = g_new0(CgroupIndex, 1);
 
 	index->mount = g_strdup(mount);
+	index->waits.burst_ns = WAIT_BURST_NS;
 	index->complete = mount && cgroupfs_inode(mount) == CGROUP_ROOT_ID;
 	index->entries = g_hash_table_new_full(NULL, NULL, NULL, free_entry);
 	scan_all(index, 0);
@@ -141,7 +148,12 @@ CgroupPath *cgroup_index_search(CgroupIndex *index, uint64_t id, CgroupPath *gue
 		guess && index->mount ? g_strconcat(index->mount, guess->text, NULL) : NULL;
 	int64_t start_ns = tally_monotonic_ns();
 
-	if (folder && cgroupfs_inode(folder) == id) {
+	if (wait_limit_is_reached(&index->waits))
+		return cgroup_index_find(index, id);
+	bool is_guess = folder && cgroupfs_inode(folder) == id;
+
+	wait_limit_charge(&index->waits, start_ns);
+	if (is_guess) {
 		insert(index, id, cgroup_path_ref(guess));
 	} else if (start_ns >= index->next_search_ns) {
 		scan_all(index, id);

@@ -105,7 +105,9 @@ static void switch_to(uint64_t resource)
 bool job_wait_for(uint64_t resource)
 {
 	switch_to(resource);
-	if (!is_stuck(resource) && (reader.patient || !is_too_slow(resource, reader.since_ns)))
+	bool may_be_slow = reader.patient || resource == JOB_CGROUP_LOCK;
+
+	if (!is_stuck(resource) && (may_be_slow || !is_too_slow(resource, reader.since_ns)))
 		return true;
 	switch_to(0);
 	reader.refused = true;

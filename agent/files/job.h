@@ -7,6 +7,12 @@
 
 #include "agent/files/channel.h"
 
+/*
+ * Every /proc/PID/cgroup waits for this one lock. It is never refused for being slow: a host that
+ * keeps moving tasks is where it is needed most, and its callers limit their own waits.
+ */
+#define JOB_CGROUP_LOCK UINT64_MAX
+
 /* The resource of a file system is its device number. This makes one for anything else. */
 uint64_t job_resource(uint64_t owner, const char *name);
 /* False if it is refused. A job that then fails counts as abandoned. */

@@ -34,8 +34,26 @@ bool proc_exists(pid_t pid)
 	return faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) == 0 || errno != ENOENT;
 }
 
+GArray *proc_threads(pid_t pid)
+{
+	GArray *threads = g_array_new(false, false, sizeof(pid_t));
+	char path[PROC_PATH_SIZE];
+
+	format_path(pid, "task", path);
+	g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+
+	for (const char *name; folder && (name = g_dir_read_name(folder));) {
+		pid_t thread = (pid_t)g_ascii_strtoll(name, NULL, 10);
+
+		g_array_append_val(threads, thread);
+	}
+	return threads;
+}
+
 uint64_t proc_resource(pid_t pid, const char *name)
 {
+	if (strcmp(name, "cgroup") == 0)
+		return JOB_CGROUP_LOCK;
 	return job_resource(pid, g_str_has_prefix(name, "map_files/") ? "maps" : name);
 }
 

@@ -7,6 +7,9 @@
 
 /* This never waits. Short-lived processes are often gone, and then no reader need be woken. */
 bool proc_exists(pid_t pid);
+/* The pid_t of each thread. This never waits either: the kernel lists them under no sleeping lock.
+ */
+GArray *proc_threads(pid_t pid);
 /*
  * Reads the start of /proc/PID/`name`, up to 64 KiB, and adds a terminator. Returns its length: 0
  * if it is empty or the process has gone, and -1 if the read was abandoned.

@@ -1,5 +1,7 @@
 #include "agent/labels/lookahead.h"
 
+#include "agent/files/proc.h"
+#include "agent/files/wait_limit.h"
 #include "agent/labels/environment.h"
 #include "agent/labels/inspect.h"
 #include "tally/base/units.h"
@@ -17,7 +19,6 @@
  * worker gives such reads a tenth of its time, after a burst, and the sideband thread returns to
  * its rings after each slow one.
  */
-#define WAIT_FACTOR 10
 #define WAIT_BURST_NS (500 * NS_PER_MS)
 #define MAX_ROUND_NS (10 * NS_PER_MS)
 #define NEVER UINT64_MAX
@@ -37,7 +38,7 @@ struct Lookahead {
 	bool watch_cgroups;
 	void (*refresh)(void *context);
 	void *context;
-	int64_t waits_paid_ns; /* when the worker will have earned the time that it has waited */
+	struct wait_limit cgroup_waits; /* the worker's */
 
 	GMutex lock;	     /* also of each Change; never held during a read */
 	GHashTable *ahead;   /* by tid, a GQueue of those whose records wait for the worker */
@@ -81,6 +82,7 @@ Lookahead *lookahead_new(bool watch_cgroups)
 	Lookahead *lookahead = g_new0(Lookahead, 1);
 
 	lookahead->watch_cgroups = watch_cgroups;
+	lookahead->cgroup_waits.burst_ns = WAIT_BURST_NS;
 	g_mutex_init(&lookahead->lock);
 	lookahead->ahead = g_hash_table_new_full(NULL, NULL, NULL, free_queue);
 	lookahead->watched = g_hash_table_new_full(NULL, NULL, NULL, stop_watching);
@@ -170,6 +172,8 @@ static void read_due(Lookahead *lookahead, Change *change)
 	struct environment *environment = for_environment ? inspect_environment(change->tid) : NULL;
 	uint64_t now_ns = tally_monotonic_ns();
 	g_autoptr(CgroupPath) cgroup = for_cgroup ? inspect_cgroup(change->tid) : NULL;
+	/* The read may have been given up, and then the next is still worth making. */
+	bool lives = for_cgroup && (cgroup || proc_exists((pid_t)change->tid));
 
 	g_mutex_lock(&lookahead->lock);
 	if (for_environment) {
@@ -181,7 +185,7 @@ static void read_due(Lookahead *lookahead, Change *change)
 	membership_observe(&change->cgroups, cgroup, now_ns);
 	if (for_cgroup && change->cgroup_due_ns != NEVER)
 		change->cgroup_due_ns =
-			cgroup ? next_due_ns(change, FIRST_CGROUP_AGE_NS, now_ns) : NEVER;
+			lives ? next_due_ns(change, FIRST_CGROUP_AGE_NS, now_ns) : NEVER;
 }
 
 /* Lists the changes that have a read due, and returns when the first of the others has. */
@@ -289,13 +293,11 @@ CgroupPath *lookahead_cgroup_now(Lookahead *lookahead, uint32_t tid)
 {
 	int64_t start_ns = tally_monotonic_ns();
 
-	if (lookahead->waits_paid_ns - start_ns > WAIT_FACTOR * WAIT_BURST_NS ||
-	    lookahead_has_exited(lookahead, tid))
+	if (wait_limit_is_reached(&lookahead->cgroup_waits) || lookahead_has_exited(lookahead, tid))
 		return NULL;
 	CgroupPath *path = inspect_cgroup(tid);
 
-	lookahead->waits_paid_ns = MAX(lookahead->waits_paid_ns, start_ns) +
-				   WAIT_FACTOR * (tally_monotonic_ns() - start_ns);
+	wait_limit_charge(&lookahead->cgroup_waits, start_ns);
 	return path;
 }
 

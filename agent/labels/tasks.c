@@ -1,5 +1,6 @@
 #include "agent/labels/tasks.h"
 
+#include "agent/files/wait_limit.h"
 #include "agent/labels/cgroups.h"
 #include "agent/labels/inspect.h"
 #include "agent/labels/program.h"
@@ -12,6 +13,8 @@
 #define AFTER_EXIT_NS NS_PER_S
 /* What could not be read from /proc is tried again after this long. */
 #define RETRY_NS (5 * NS_PER_S)
+/* For reads of names and programs. Past it a sample lacks them, and a later one tries again. */
+#define WAIT_BURST_NS (2 * NS_PER_S)
 /* The ID of a task that has been reaped, but is still leaving the CPU. */
 #define REAPED UINT32_MAX
 
@@ -51,6 +54,7 @@ struct Tasks {
 	GQueue running, exited; /* the least recently seen first */
 	unsigned generation;
 	uint64_t now_ns;
+	struct wait_limit waits;
 	struct thread *found; /* by the latest tasks_find() */
 };
 
@@ -59,6 +63,7 @@ Tasks *tasks_new(Resolver *resolver, const struct cgroup_layout *layout)
 	Tasks *tasks = g_new0(Tasks, 1);
 
 	tasks->resolver = resolver;
+	tasks->waits.burst_ns = WAIT_BURST_NS;
 	tasks->lookahead = layout ? lookahead_new(!layout->ids_suffice) : NULL;
 	tasks->groups = g_hash_table_new(NULL, NULL);
 	tasks->threads = g_hash_table_new(NULL, NULL);
@@ -229,10 +234,21 @@ static void read_name(Tasks *tasks, uint32_t pid, uint32_t tid, char name[TASK_N
 	name[0] = '\0';
 	if (lookahead_has_exited(tasks->lookahead, tid) && tid != pid)
 		return;
+	int64_t start_ns = tally_monotonic_ns();
+
 	inspect_name(tid, name);
+	wait_limit_charge(&tasks->waits, start_ns);
 	if (lookahead_has_change(tasks->lookahead, tid, CHANGE_RENAME, UINT64_MAX) ||
 	    lookahead_has_change(tasks->lookahead, pid, CHANGE_FORK | CHANGE_EXEC, UINT64_MAX))
 		name[0] = '\0';
+}
+
+static void read_program(Tasks *tasks, struct task_group *group, uint32_t tid)
+{
+	int64_t start_ns = tally_monotonic_ns();
+
+	program_read(group->program, tasks->lookahead, group->pid, tid);
+	wait_limit_charge(&tasks->waits, start_ns);
 }
 
 /* Asks /proc for whatever no record has told. */
@@ -243,14 +259,15 @@ static void complete(Tasks *tasks, struct thread *thread)
 
 	if (!tasks->lookahead || !group->pid || group->pid == REAPED)
 		return;
-	if (!thread->name[0] && tasks->now_ns >= thread->retry_ns) {
+	if (!thread->name[0] && tasks->now_ns >= thread->retry_ns &&
+	    !wait_limit_is_reached(&tasks->waits)) {
 		thread->retry_ns = tasks->now_ns + RETRY_NS;
 		read_name(tasks, group->pid, thread->tid, name);
 		if (name[0])
 			set_name(thread, name);
 	}
 	program_collect(group->program, tasks->lookahead, false);
-	if (tasks->now_ns < group->retry_ns)
+	if (tasks->now_ns < group->retry_ns || wait_limit_is_reached(&tasks->waits))
 		return;
 	group->retry_ns = tasks->now_ns + RETRY_NS;
 	if (!group->comm[0]) {
@@ -258,9 +275,9 @@ static void complete(Tasks *tasks, struct thread *thread)
 		group->version++;
 	}
 	/* A process's first thread may have left, or the sampled one may have. */
-	program_read(group->program, tasks->lookahead, group->pid, group->pid);
+	read_program(tasks, group, group->pid);
 	if (thread->tid != group->pid)
-		program_read(group->program, tasks->lookahead, group->pid, thread->tid);
+		read_program(tasks, group, thread->tid);
 }
 
 /* Returns the record's change, once its process's program has all that was read before it. */
