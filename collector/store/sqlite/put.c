@@ -49,9 +49,12 @@ static void parcel_free(void *data)
 
 static bool is_of_flood(Vault *vault, const struct parcel *parcel)
 {
+	const struct store_item *item = parcel->item;
+
 	/* An identity starts with its agent's ID. */
 	return shares_count_batch(vault->shares, g_bytes_get_data(parcel->identity, NULL),
-				  g_bytes_get_size(parcel->item->batch->packed));
+				  g_bytes_get_size(item->batch->packed),
+				  item->batch->message->start_unix_ns, item->received_unix_ns);
 }
 
 static void pack_series_facts(struct parcel *parcel, const Digest *digest)

@@ -21,6 +21,7 @@ struct Shares {
 
 	GMutex lock;
 	GHashTable *senders;  /* agent to the bytes that it has sent since they were compared */
+	GHashTable *ahead;    /* those of them that dated a batch ahead */
 	GHashTable *flooding; /* the agents that sent far more than their share before that */
 	uint64_t sent_bytes, compare_at_bytes;
 };
@@ -38,6 +39,7 @@ Shares *shares_new(uint64_t max_bytes)
 	g_array_set_clear_func(shares->agents, share_clear);
 	shares->compare_at_bytes = max_bytes / RECENT_SHARE;
 	shares->senders = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	shares->ahead = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	shares->flooding = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_mutex_init(&shares->lock);
 	return shares;
@@ -47,6 +49,7 @@ void shares_free(Shares *shares)
 {
 	g_array_unref(shares->agents);
 	g_hash_table_unref(shares->senders);
+	g_hash_table_unref(shares->ahead);
 	g_hash_table_unref(shares->flooding);
 	g_mutex_clear(&shares->lock);
 	g_free(shares);
@@ -156,8 +159,12 @@ static void compare_senders(Shares *shares)
 	void *agent, *bytes;
 
 	for (g_hash_table_iter_init(&at, shares->senders);
-	     g_hash_table_iter_next(&at, &agent, &bytes);)
-		g_array_append_vals(senders, &(struct share){ agent, GPOINTER_TO_SIZE(bytes) }, 1);
+	     g_hash_table_iter_next(&at, &agent, &bytes);) {
+		struct share sender = { agent, GPOINTER_TO_SIZE(bytes),
+					g_hash_table_contains(shares->ahead, agent) };
+
+		g_array_append_val(senders, sender);
+	}
 	bounds = find_bounds(senders);
 	g_hash_table_remove_all(shares->flooding);
 	for (unsigned i = 0; i < senders->len; i++) {
@@ -168,10 +175,12 @@ static void compare_senders(Shares *shares)
 			g_hash_table_add(shares->flooding, g_strdup(sender->agent));
 	}
 	g_hash_table_remove_all(shares->senders);
+	g_hash_table_remove_all(shares->ahead);
 	shares->sent_bytes = 0;
 }
 
-bool shares_count_batch(Shares *shares, const char *agent, size_t bytes)
+bool shares_count_batch(Shares *shares, const char *agent, size_t bytes, int64_t start_ns,
+			int64_t now_ns)
 {
 	if (!shares->compare_at_bytes)
 		return false;
@@ -180,6 +189,8 @@ bool shares_count_batch(Shares *shares, const char *agent, size_t bytes)
 	size_t before = GPOINTER_TO_SIZE(g_hash_table_lookup(shares->senders, agent));
 
 	g_hash_table_insert(shares->senders, g_strdup(agent), GSIZE_TO_POINTER(before + bytes));
+	if (start_ns > now_ns + AHEAD_NS)
+		g_hash_table_add(shares->ahead, g_strdup(agent));
 	shares->sent_bytes += bytes;
 	if (shares->sent_bytes >= shares->compare_at_bytes ||
 	    g_hash_table_size(shares->senders) >= MAX_SENDERS)

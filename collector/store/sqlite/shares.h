@@ -22,7 +22,8 @@ bool shares_update(Shares *shares, Database *database, uint64_t used_bytes, bool
  * Counts a batch that is about to be stored, and says whether its agent has lately sent far more
  * than its share. Any thread. `agent` is an ID in hex.
  */
-bool shares_count_batch(Shares *shares, const char *agent, size_t bytes);
+bool shares_count_batch(Shares *shares, const char *agent, size_t bytes, int64_t start_ns,
+			int64_t now_ns);
 
 enum shares_reach {
 	SHARES_EXCESS_RAW, /* only the raw batches of an agent that takes far more than its share */

@@ -317,6 +317,16 @@ def test_a_host_that_fills_the_store_harms_only_itself(start_collector, ahead):
     assert "more than its share" in lines.error(410)
 
 
+def test_hosts_with_a_wrong_clock_harm_only_themselves_even_as_a_majority(start_collector):
+    collector = start_collector("--max-size", "4M")
+    fill(collector)
+    start = time.time() + 8 * HOUR
+    for i in range(40):
+        send(collector, bulky("fast-1", start + i), bulky("fast-2", start + i), batch(200 - i))
+    assert "data_expired" in findings(collector, match="host=~fast-.*")
+    assert samples(collector, match="host=web") == 29 + 40
+
+
 def test_an_answer_says_that_its_range_was_given_up(start_collector):
     collector = start_collector("--max-size", "0")
     now = time.time()
