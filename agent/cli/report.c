@@ -8,6 +8,7 @@
 #include "agent/cli/ratios.h"
 #include "agent/cli/summary.h"
 #include "agent/perfdata/replay.h"
+#include "tally/audit/advice.h"
 #include "tally/audit/selection.h"
 #include "tally/base/options.h"
 #include "tally/profile/profile.h"
@@ -290,7 +291,7 @@ static bool write_profile(Report *report, GError **error)
 	g_autoptr(GPtrArray) events = g_ptr_array_new_null_terminated(1, NULL, true);
 	g_autoptr(GPtrArray) profiles =
 		g_ptr_array_new_with_free_func((GDestroyNotify)tally_profile_free);
-	g_autoptr(TallyAuditResult) audit = tally_audit_evaluate(report->whole);
+	g_autoptr(TallyAuditResult) audit = tally_audit_evaluate_recording(report->whole);
 
 	g_ptr_array_add(events, (char *)report->render.event);
 	for (size_t i = 0; !report->format && i < report->events->len; i++)

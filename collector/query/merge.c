@@ -2,6 +2,7 @@
 
 #include "collector/query/matching.h"
 #include "collector/query/stack_set.h"
+#include "collector/query/unnamed.h"
 #include "tally/profile/costs.h"
 
 /* Working out costs and a layout takes about this much again for each byte of a profile. */
@@ -171,7 +172,7 @@ static bool copy_stacks(TallyProfile *profile, enum tally_side side, const Stack
 }
 
 bool merge_stacks(Symbolizer *symbolizer, enum tally_side side, const Selection *selection,
-		  struct store_measure measure, bool lines, GError **error)
+		  struct store_measure measure, bool lines, TallyAudit *audit, GError **error)
 {
 	g_auto(StackSet) stacks = stack_set_new(selection, measure);
 	g_auto(Frames) frames = { g_array_new(false, false, sizeof(uint32_t)),
@@ -180,6 +181,8 @@ bool merge_stacks(Symbolizer *symbolizer, enum tally_side side, const Selection 
 	if (!(lines ? stack_set_read_locations : stack_set_read_functions)(&stacks, error) ||
 	    !symbolizer_fetch_symbols(symbolizer, selection, stacks.tree, error))
 		return false;
+	if (audit)
+		unnamed_tell_audit(audit, &stacks, symbolizer);
 	if (!lines)
 		symbolizer_name_functions(symbolizer, stacks.tree, frames.names);
 	else if (!name_lines(symbolizer, &stacks, &frames, error))
@@ -213,7 +216,9 @@ bool merge_stacks_and_losses(Symbolizer *symbolizer, enum tally_side side, Answe
 	struct tally_facts facts = source_list_total(answer->sources, answer->event);
 	u128 n_samples;
 
-	if (!merge_stacks(symbolizer, side, answer->selection, answer->measure, lines, error))
+	/* A level's stacks are averaged and its facts are not, so they cannot be compared. */
+	if (!merge_stacks(symbolizer, side, answer->selection, answer->measure, lines,
+			  is_level ? NULL : answer->auditing, error))
 		return false;
 	if (!answer->filtered && !is_level &&
 	    tally_profile_total(profile, side, VALUE_WEIGHT) != facts.sum[SUM_KEPT_WEIGHT] &&

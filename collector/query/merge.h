@@ -4,9 +4,10 @@
 #include "collector/query/answer.h"
 #include "collector/query/symbolizer.h"
 
-/* Adds the samples that were kept to one side of the symbolizer's profile. */
+/* Adds the kept samples to one side of the symbolizer's profile. `audit` may be NULL; it is told
+ * which of them have no name. */
 bool merge_stacks(Symbolizer *symbolizer, enum tally_side side, const Selection *selection,
-		  struct store_measure measure, bool lines, GError **error);
+		  struct store_measure measure, bool lines, TallyAudit *audit, GError **error);
 /* Like merge_stacks(), but adds lost samples, and rereads the facts if a batch came meanwhile. */
 bool merge_stacks_and_losses(Symbolizer *symbolizer, enum tally_side side, Answer *answer,
 			     bool lines, GError **error);

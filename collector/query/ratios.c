@@ -54,7 +54,7 @@ static TallyProfile *profile_of(const Answer *answer, const char *event, GError 
 	selection_allow_cuts(&one, 0);
 	if (!measure_of_event(&measure, answer->sources, event, error))
 		return NULL;
-	return merge_stacks(symbolizer, SIDE_MAIN, &one, measure, false, error)
+	return merge_stacks(symbolizer, SIDE_MAIN, &one, measure, false, NULL, error)
 		       ? g_steal_pointer(&profile)
 		       : NULL;
 }

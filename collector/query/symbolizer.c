@@ -66,6 +66,16 @@ bool symbolizer_fetch_symbols(Symbolizer *symbolizer, const Selection *selection
 	return answers;
 }
 
+const char *symbolizer_found(Symbolizer *symbolizer, const struct tally_function *function)
+{
+	if (!wants_name(function))
+		return NULL;
+
+	uint32_t asked = tally_tree_add_function(symbolizer->nameless, function);
+
+	return asked < symbolizer->found->len ? symbolizer->found->pdata[asked] : NULL;
+}
+
 void symbolizer_name_functions(Symbolizer *symbolizer, const TallyTree *tree, GArray *names)
 {
 	size_t n_functions;
@@ -75,12 +85,7 @@ void symbolizer_name_functions(Symbolizer *symbolizer, const TallyTree *tree, GA
 		struct tally_function function = functions[names->len];
 		uint32_t name;
 
-		if (wants_name(&function)) {
-			uint32_t asked = tally_tree_add_function(symbolizer->nameless, &function);
-
-			if (asked < symbolizer->found->len && symbolizer->found->pdata[asked])
-				function.name = symbolizer->found->pdata[asked];
-		}
+		function.name = symbolizer_found(symbolizer, &function) ?: function.name;
 		name = tally_profile_function(symbolizer->profile, &function);
 		g_array_append_val(names, name);
 	}

@@ -16,6 +16,8 @@ TallyProfile *symbolizer_profile(const Symbolizer *symbolizer);
 /* Looks up the tree's nameless functions. It reads the store, so no store callback may call it. */
 bool symbolizer_fetch_symbols(Symbolizer *symbolizer, const Selection *selection,
 			      const TallyTree *tree, GError **error);
+/* The raw name that was found for a function that had none, or NULL. */
+const char *symbolizer_found(Symbolizer *symbolizer, const struct tally_function *function);
 /* Extends `names`, an array of uint32_t, to hold the name of each of the tree's functions. */
 void symbolizer_name_functions(Symbolizer *symbolizer, const TallyTree *tree, GArray *names);
 

@@ -35,6 +35,7 @@ TallyAudit *tally_audit_new(void)
 	audit->coverage = g_array_new(false, false, sizeof(struct tally_audit_coverage));
 	audit->text = g_string_chunk_new(1024);
 	audit->noted = findings_new();
+	audit->unnamed = unnamed_new();
 	return audit;
 }
 
@@ -47,6 +48,7 @@ void tally_audit_free(TallyAudit *audit)
 	g_string_chunk_free(audit->text);
 	g_array_unref(audit->noted);
 	tally_audit_free(audit->left_out);
+	unnamed_free(audit->unnamed);
 	g_free(audit);
 }
 
@@ -105,6 +107,7 @@ void tally_audit_add_batch(TallyAudit *audit, const Tally__Batch *batch)
 		tally_facts_of(&facts, batch, i, 0);
 		tally_audit_add(audit, &entry);
 	}
+	unnamed_add_batch(audit->unnamed, batch);
 }
 
 void tally_audit_add_coverage(TallyAudit *audit, const struct tally_audit_coverage *coverage)

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "proto/audit/ledger.h"
+#include "proto/audit/unnamed.h"
 #include "tally/audit/audit.h"
 #include "tally/audit/counter.h"
 
@@ -31,6 +32,7 @@ struct TallyAudit {
 	size_t imports_left_out;
 	int64_t expired_before_ns;
 	GStringChunk *text;
+	Unnamed *unnamed;
 
 	/* What the answer shows; see tally/audit/selection.h. */
 	GArray *noted;	      /* struct tally_finding */

@@ -1,6 +1,7 @@
 /* Rules about whole batches: whether they all arrived, and at the right time. */
 #include <math.h>
 
+#include "proto/audit/advice.h"
 #include "proto/audit/findings.h"
 
 #define WARNING_SHARE 0.01
@@ -84,8 +85,7 @@ static void check_batches(const Books *books, GArray *findings)
 		.message = g_string_free(message, false),
 		.advice = gaps.silent_hosts ? "check the agent on those hosts, or retire one with "
 					      "DELETE /v1/hosts/ID"
-					    : "totals are low by that share; the agent's log and "
-					      "/v1/status say what became of them",
+					    : advice_text(ADVICE_BATCHES_MISSING),
 		.share = share,
 		.hosts = blame_worst(blame),
 	};

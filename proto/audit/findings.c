@@ -69,7 +69,7 @@ static void apply(const Books *books, const struct rule *rule, const struct tota
 		  GArray *findings)
 {
 	g_autoptr(GHashTable) blame = blame_new();
-	struct evidence evidence = { total };
+	struct evidence evidence = { total, .audit = books->audit };
 	double out_of = 0, most = 0;
 
 	for (size_t i = 0; i < total->accounts->len; i++) {

@@ -13,6 +13,7 @@ struct evidence {
 	const struct total *total;
 	const struct account *worst;
 	double amount, share;
+	const TallyAudit *audit;
 };
 
 struct rule {

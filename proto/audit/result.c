@@ -3,7 +3,9 @@
 
 #include <math.h>
 
+#include "proto/audit/advice.h"
 #include "proto/audit/findings.h"
+#include "tally/audit/advice.h"
 
 const char *tally_verdict_name(enum tally_verdict verdict)
 {
@@ -140,6 +142,14 @@ TallyAuditResult *tally_audit_evaluate(const TallyAudit *audit)
 	g_autoptr(Books) books = books_close(audit);
 
 	return result_of(books);
+}
+
+TallyAuditResult *tally_audit_evaluate_recording(const TallyAudit *audit)
+{
+	TallyAuditResult *result = tally_audit_evaluate(audit);
+
+	advice_reword_for_recording(result->findings);
+	return result;
 }
 
 void tally_audit_result_free(TallyAuditResult *result)

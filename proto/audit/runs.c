@@ -1,6 +1,7 @@
 /* Repeats of one measurement: their findings merged, and the rule that compares them. */
 #include <math.h>
 
+#include "proto/audit/advice.h"
 #include "proto/audit/findings.h"
 #include "proto/audit/result.h"
 
@@ -87,7 +88,7 @@ static void check_variance(const GPtrArray *runs, size_t position, GArray *findi
 					   PERCENT(series_spread(&samples)),
 					   PERCENT(series_spread(&counts))),
 		.advice = first->facts.flags & TALLY_FLAG(FREQUENCY)
-				  ? "sample at a fixed period, with -c in place of -F"
+				  ? advice_text(ADVICE_FIXED_PERIOD)
 				  : "compare runs by their counts, not by their samples",
 		.share = series_spread(&samples),
 	};
@@ -180,11 +181,13 @@ TallyRunsResult *tally_audit_evaluate_runs(const TallyAudit *const *audits, size
 	for (size_t i = 0; i < n_runs; i++) {
 		g_ptr_array_add(runs, books_close(audits[i]));
 		result->runs[i] = result_of(runs->pdata[i]);
+		advice_reword_for_recording(result->runs[i]->findings);
 		g_ptr_array_add(by_run, result->runs[i]->findings);
 	}
 	result->findings = n_runs == 1 ? g_array_ref(by_run->pdata[0]) : merge_findings(by_run);
 	for (size_t i = 0; n_runs > 1 && i < result->runs[0]->n_events; i++)
 		check_variance(runs, i, result->findings);
+	advice_reword_for_recording(result->findings);
 	result->verdict = findings_rank(result->findings);
 	return result;
 }

@@ -1,6 +1,7 @@
-/* Rules about what the kept samples lack: callers, names and labels. */
+/* Rules about what the kept samples lack: callers and labels. */
 #include <math.h>
 
+#include "proto/audit/advice.h"
 #include "proto/audit/sample_rules.h"
 
 #define LEAST_BAD_STACKS 20
@@ -16,26 +17,57 @@ static struct harm measure_stacks(const struct account *account)
 			      weight };
 }
 
+static const char *advice_for(int ending, bool from_perf)
+{
+	switch (ending) {
+	case TALLY_ENDING(MISSING):
+		return from_perf
+			       ? "see them under [no stack]; perf record --call-graph dwarf leaves "
+				 "fewer there than frame pointers"
+			       : advice_text(ADVICE_NO_STACK);
+	case TALLY_ENDING(COPY_END):
+		return from_perf
+			       ? "most are deeper than the stack copy: copy more, with perf record "
+				 "--call-graph dwarf,65528"
+			       : advice_text(ADVICE_DEEP_STACK);
+	case TALLY_ENDING(DEPTH):
+		return "most are at the limit on frames, as in deep recursion";
+	case TALLY_ENDING(NO_RULE):
+		return "most end in code with no unwind rule: build it with unwind tables or frame "
+		       "pointers";
+	case TALLY_ENDING(BAD_FRAME):
+		return from_perf ? "most end at a broken frame: use perf record --call-graph dwarf "
+				   "on "
+				   "code without frame pointers"
+				 : advice_text(ADVICE_BROKEN_FRAME);
+	case TALLY_ENDING(FILE_TIMEOUT):
+		return "most end in a file whose file system, such as NFS or FUSE, does not "
+		       "answer: "
+		       "they return when it does";
+	default:
+		return "most end in a file that could not be read, or outside any";
+	}
+}
+
+/* "12 of 100 samples (12.0%)", with their share of the weight too if that is another. */
+static char *part_text(u128 samples, u128 kept, double weight_share)
+{
+	struct tally_digits by_number = percent_text((double)samples / fmax(kept, 1));
+	struct tally_digits by_weight = percent_text(weight_share);
+
+	if (g_str_equal(by_number.text, by_weight.text))
+		return g_strdup_printf("%s of %s samples (%s)", NUMBER(samples), NUMBER(kept),
+				       by_number.text);
+	return g_strdup_printf("%s of %s samples (%s, with %s of the weight)", NUMBER(samples),
+			       NUMBER(kept), by_number.text, by_weight.text);
+}
+
 static void explain_stacks(const struct evidence *evidence, struct tally_finding *finding)
 {
-	static const char *const advice[TALLY_ENDINGS] = {
-		[TALLY_ENDING(MISSING)] = "see them under [no stack]; frame pointers leave more "
-					  "there than --call-graph auto, or dwarf in perf",
-		[TALLY_ENDING(COPY_END)] = "most are deeper than the stack copy: build with "
-					   "-fno-omit-frame-pointer, or copy more",
-		[TALLY_ENDING(DEPTH)] = "most are at the limit on frames, as in deep recursion",
-		[TALLY_ENDING(NO_RULE)] = "most end in code with no unwind rule: build it with "
-					  "unwind tables or frame pointers",
-		[TALLY_ENDING(NO_FILE)] =
-			"most end in a file that could not be read, or outside any",
-		[TALLY_ENDING(BAD_FRAME)] = "most end at a broken frame: use --call-graph auto on "
-					    "code without frame pointers",
-		[TALLY_ENDING(FILE_TIMEOUT)] =
-			"most end in a file whose file system, such as NFS or "
-			"FUSE, does not answer: they return when it does",
-	};
 	const struct tally_facts *facts = &evidence->total->facts;
 	struct stack_counts stacks = books_stacks(facts);
+	g_autofree char *part =
+		part_text(stacks.missing + stacks.truncated, facts->sum[SUM_KEPT], evidence->share);
 	int commonest = TALLY_ENDING(MISSING);
 
 	for (int ending = commonest; ending < TALLY_ENDINGS; ending++)
@@ -43,38 +75,10 @@ static void explain_stacks(const struct evidence *evidence, struct tally_finding
 			commonest = ending;
 	if (stacks.missing + stacks.truncated < LEAST_BAD_STACKS)
 		finding->verdict = VERDICT_SOUND;
-	finding->message = g_strdup_printf(
-		"%s of %s samples (%s) lack callers: %s with no stack, %s truncated",
-		NUMBER(stacks.missing + stacks.truncated), NUMBER(facts->sum[SUM_KEPT]),
-		PERCENT(evidence->share), NUMBER(stacks.missing), NUMBER(stacks.truncated));
-	finding->advice = advice[commonest];
-}
-
-static struct harm measure_symbols(const struct account *account)
-{
-	return (struct harm){ account->facts.sum[SUM_UNNAMED_WEIGHT],
-			      account->facts.sum[SUM_KEPT_WEIGHT] };
-}
-
-/* A stripped function still has the right size and place. It misleads only if its file is lost. */
-static void explain_symbols(const struct evidence *evidence, struct tally_finding *finding)
-{
-	u128 records_lost = evidence->total->facts.sum[SUM_SIDEBAND_LOST];
-
-	if (records_lost) {
-		finding->message = g_strdup_printf(
-			"%s of the weight is in functions with no name, and %s records of "
-			"processes and their files were lost",
-			PERCENT(evidence->share), NUMBER(records_lost));
-		finding->advice = "record again when fewer processes are starting";
-		return;
-	}
-	finding->verdict = VERDICT_SOUND;
-	finding->message = g_strdup_printf("%s of the weight is in functions that had no name on "
-					   "the host",
-					   PERCENT(evidence->share));
+	finding->message = g_strdup_printf("%s lack callers: %s with no stack, %s truncated", part,
+					   NUMBER(stacks.missing), NUMBER(stacks.truncated));
 	finding->advice =
-		"install debug symbols, or send them to the collector with PUT /v1/symbols";
+		advice_for(commonest, evidence->worst->facts.flags & TALLY_FLAG(COUNT_UNKNOWN));
 }
 
 static struct harm measure_overflow(const struct account *account)
@@ -85,19 +89,17 @@ static struct harm measure_overflow(const struct account *account)
 
 static void explain_overflow(const struct evidence *evidence, struct tally_finding *finding)
 {
-	finding->message = g_strdup_printf("a label had more values than one window may hold, so "
-					   "%s samples (%s) have [other] for it",
-					   NUMBER(evidence->total->facts.sum[SUM_OVERFLOWED]),
-					   PERCENT(evidence->share));
-	finding->advice = "totals are whole, but a selection by that label misses those samples: "
-			  "narrow the capture with include, or shorten its windows";
+	const u128 *sum = evidence->total->facts.sum;
+	g_autofree char *part = part_text(sum[SUM_OVERFLOWED], sum[SUM_KEPT], evidence->share);
+
+	finding->message = g_strdup_printf(
+		"a label had more values than one window may hold, so %s have [other] for it",
+		part);
+	finding->advice = advice_text(ADVICE_LABEL_LIMIT);
 }
 
 const struct rule stacks_rule = { "stacks_missing", 0.005,	    0.20, VERDICT_DEGRADED,
 				  measure_stacks,   explain_stacks, true };
-
-const struct rule symbols_rule = { "symbols_missing", 0.05, 0.20, VERDICT_DEGRADED, measure_symbols,
-				   explain_symbols,   true };
 
 const struct rule overflow_rule = { "limit_reached", 0, 0.20, VERDICT_DEGRADED, measure_overflow,
 				    explain_overflow };

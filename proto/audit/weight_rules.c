@@ -1,6 +1,7 @@
 /* Rules about the weights of samples: whether they are possible, and how much they can tell. */
 #include <math.h>
 
+#include "proto/audit/advice.h"
 #include "proto/audit/sample_rules.h"
 
 /* No counter advances faster: sixteen a cycle at 8 GHz. */
@@ -39,26 +40,34 @@ static struct harm measure_period(const struct account *account)
 static void explain_period(const struct evidence *evidence, struct tally_finding *finding)
 {
 	const struct tally_facts *facts = &evidence->worst->facts;
+	const char *unit = evidence->worst->weight_unit;
+	bool thinned = facts->sum[SUM_ESTIMATED_WEIGHT] && !weight_is_impossible(facts);
 
-	/* A late timer folds the periods that it missed into one sample, which is their due. */
-	if (!weight_is_impossible(facts) && !(facts->flags & TALLY_FLAG(FREQUENCY)))
+	/* A late timer's sample is due the periods that it missed, and a scaled one those dropped.
+	 */
+	if (thinned || (!weight_is_impossible(facts) && !(facts->flags & TALLY_FLAG(FREQUENCY))))
 		finding->verdict = VERDICT_SOUND;
 	if (weight_is_impossible(facts))
 		finding->message =
 			g_strdup_printf("one sample weighs %s, which no counter reaches in %.3g s",
-					NUMBER(facts->high[HIGH_PERIOD]),
+					tally_amount_text(unit, facts->high[HIGH_PERIOD]).text,
 					(double)facts->sum[SUM_COVERED_NS] / NS_PER_S);
 	else
 		finding->message = g_strdup_printf(
 			"periods run from %s to %s: the heaviest sample carries %s of the weight, "
 			"and all %s are worth %.0f",
-			NUMBER(facts->low[LOW_PERIOD]), NUMBER(facts->high[HIGH_PERIOD]),
+			tally_amount_text(unit, facts->low[LOW_PERIOD]).text,
+			tally_amount_text(unit, facts->high[HIGH_PERIOD]).text,
 			PERCENT((double)facts->high[HIGH_PERIOD] / facts->sum[SUM_KEPT_WEIGHT]),
 			NUMBER(facts->sum[SUM_KEPT]), samples_worth(facts));
-	finding->advice = facts->flags & TALLY_FLAG(FREQUENCY)
-				  ? "sample at a fixed period, with -c in place of -F"
-				  : "the timer was held up, as on a paused or overloaded virtual "
-				    "machine: record again, for longer";
+	if (thinned)
+		finding->advice = "the agent thinned its samples at a changing rate: raise its "
+				  "cpu-budget, or sample less often";
+	else if (facts->flags & TALLY_FLAG(FREQUENCY))
+		finding->advice = advice_text(ADVICE_FIXED_PERIOD);
+	else
+		finding->advice = "the timer was held up, as on a paused or overloaded virtual "
+				  "machine: measure again, for longer";
 }
 
 static struct harm measure_few(const struct account *account)

@@ -11,6 +11,7 @@ from harness.answers import json_stacks, top_cost
 DROPPED = "[dropped]"
 SIDES = ("value", "base_value")
 NEW_FINDINGS = {"leader_stacks", "selection_ignored", "hosts_lack_event", "range_widened"}
+REWORDED_ADVICE = ("raise -m", "install debug symbols")
 
 
 def _forget(names, *objects):
@@ -93,13 +94,31 @@ def _rates_are_spread_over_windows(old, new):
         _forget(["rates"], *old["series"])
 
 
+def _findings_say_more(old, new):
+    """Advice suits its reader, nameless files are listed, and a share says what it is of."""
+    for each in old["findings"]:
+        if each["advice"].startswith(REWORDED_ADVICE):
+            del each["advice"]
+    for each in new["findings"]:
+        if each["code"] == "symbols_missing":
+            each["message"] = each["message"].split(": ")[0]
+        if each["message"].endswith("and still have none"):
+            # Functions that uploaded symbols have named no longer count.
+            (was,) = (found for found in old["findings"] if found["code"] == each["code"])
+            assert each["share"] < was["share"]
+            _forget(["message", "share"], was)
+        if each["code"] == "stacks_missing":
+            each["message"] = re.sub(r"\(.*, with (.*) of the weight\)", r"(\1)", each["message"])
+
+
 def _audit_is_of_the_selection(old, new):
     """There are new findings, and a loss is held against what is selected, and 100% means all."""
     old, new = old.get("audit", old), new.get("audit", new)
     if "findings" not in old:
         return False
+    _findings_say_more(old, new)
     for each in old["findings"]:
-        if 0.9995 < (each["share"] or 0) < 1:
+        if 0.9995 < (each.get("share") or 0) < 1:
             each["message"] = each["message"].replace("100.0%", "over 99.9%")
     was = copy.deepcopy(new["findings"])
     new["findings"] = [each for each in new["findings"] if each["code"] not in NEW_FINDINGS]
@@ -122,6 +141,11 @@ def _text(old, new, output_format):
         old, new = _table(old), _table(new)
         rounded = {name for name in old if abs(new.get(name, 0) - old[name]) <= 0.005 * old[name]}
         return old, new | {name: old[name] for name in rounded}
+    if any(line == "#     raise -m, or sample less often" for line in old):
+        return tuple(
+            [line for line in lines if " -m" not in line and "(-m)" not in line]
+            for lines in (old, new)
+        )
     if output_format == "folded":
         # The sources that gave this stack a weight of 2^63 are implausible, and so left out.
         old = [re.sub(r"^app;huge \d{20,}$", "app;huge", line) for line in old]
