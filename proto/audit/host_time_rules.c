@@ -17,6 +17,12 @@
 #define MANY_SWITCHES_PER_BUSY_S 8000
 #define LEAST_BUSY_CPUS 0.25
 
+/* A clock that is only read on another event's samples cannot tell work from idleness. */
+static bool is_timed(const struct account *account)
+{
+	return books_is_clock(account) && !(account->facts.flags & TALLY_FLAG(GROUP_READ));
+}
+
 /* The two figures that are nearest to each other. They are equal if the accounts overlap. */
 struct comparison {
 	double sampled_ns, kernel_ns;
@@ -46,16 +52,18 @@ static double slack_ns(const struct tally_facts *facts, const struct host_time *
 	double period_ns = rule_mean_period(facts) ?: (double)facts->high[HIGH_PENDING_BOUND];
 	double edges_ns =
 		RANGE_ENDS * (1 + ledger_holes(facts)) * cpus * (period_ns + STAT_RESOLUTION_NS);
+	/* After a stall of the agent, the kernel's figures are spread evenly over its windows. */
+	double guessed_ns = cpus * (double)facts->sum[SUM_INTERPOLATED_NS];
 
 	return (host->exact ? TOLERANCE : TOLERANCE_OF_TICKS_ALONE) * larger_ns +
-	       STANDARD_ERRORS * sqrt(period_ns * larger_ns) + edges_ns;
+	       STANDARD_ERRORS * sqrt(period_ns * larger_ns) + edges_ns + guessed_ns;
 }
 
 static struct harm measure_accounts(const struct account *account)
 {
 	struct host_time host = host_time_of(&account->facts);
 
-	if (!host.known || !books_is_clock(account) || account->ledger.unknown)
+	if (!host.known || !is_timed(account) || account->ledger.unknown)
 		return (struct harm){ 0, rule_wanted_weight(account) };
 
 	struct comparison times = compare(account, &host);
@@ -110,8 +118,7 @@ static struct harm measure_wakeups(const struct account *account)
 {
 	double busy_ns = rule_wanted_weight(account);
 	double least_ns = fmax(LEAST_BUSY_CPUS * account->facts.sum[SUM_COVERED_NS], NS_PER_S);
-	bool many = books_is_clock(account) && !rule_excludes_modes(account) &&
-		    busy_ns >= least_ns &&
+	bool many = is_timed(account) && !rule_excludes_modes(account) && busy_ns >= least_ns &&
 		    switches_beside(account) >= MANY_SWITCHES_PER_BUSY_S * busy_ns / NS_PER_S;
 
 	return (struct harm){ many ? busy_ns : 0, busy_ns };

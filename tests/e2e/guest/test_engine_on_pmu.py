@@ -64,6 +64,8 @@ record latecomer -e {GETPPID} --call-graph none -- sh -c "echo 1 >$online; exec 
 
 echo 500 >/proc/sys/kernel/perf_event_max_sample_rate
 record lowered -F 4000 --call-graph fp -- steps spin=100
+record idle -a --call-graph none -- sleep 10
+record too_fast -a -c 200000 --call-graph none -- steps spin=50
 """
 
 
@@ -181,3 +183,18 @@ def test_a_frequency_above_the_kernels_maximum_is_lowered(result):
     run = Run(result, "lowered")
     assert "sampling at 500 Hz, not 4000" in run.text
     assert run.events[0]["period"]["min"] == 2_000_000
+
+
+def test_an_idle_host_has_nothing_throttled_at_a_lowered_maximum(result):
+    """The kernel does throttle the clock, but only on CPUs that are idle and have no tick."""
+    run = Run(result, "idle")
+    (event,) = run.events
+    assert (event["throttles"], event["throttled_ns"], event["ledger"]["throttled"]) == (0, 0, 0)
+    assert run.audit["verdict"] == "sound" and event["ledger"]["unexplained"] == 0
+
+
+def test_work_that_is_really_throttled_is_reported(result):
+    """Of the 20 samples in a tick of 4 ms, the kernel lets two through."""
+    run = Run(result, "too_fast")
+    (finding,) = [f for f in run.audit["findings"] if f["severity"] == "warning"]
+    assert (finding["code"], finding["share"]) == ("throttled", pytest.approx(0.9, abs=0.1))

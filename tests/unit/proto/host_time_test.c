@@ -88,6 +88,21 @@ static void samples_are_held_against_the_kernels_account(void **state)
 	}
 }
 
+static void figures_that_were_not_measured_together_are_not_compared(void **state)
+{
+	struct host host = { DISAGREE, 4000, 1000, 3000, .busy = 400, .idle = 3600 };
+	struct tally_facts stalled = facts_of(&host), member = stalled;
+
+	stalled.sum[SUM_INTERPOLATED_NS] = 200 * NS_PER_S;
+	member.flags |= TALLY_FLAG(GROUP_READ);
+
+	g_autoptr(json_t) of_stalled = figures_audit(host.event, stalled);
+	g_autoptr(json_t) of_member = figures_audit(host.event, member);
+
+	assert_null(figures_finding(of_stalled, "accounts_disagree"));
+	assert_null(figures_finding(of_member, "accounts_disagree"));
+}
+
 static void a_findings_share_follows_from_its_figures(void **state)
 {
 	struct host host = { SOUND, 4000, 300, 3600, .busy = 400, .idle = 3600 };
@@ -172,6 +187,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(samples_are_held_against_the_kernels_account),
+		cmocka_unit_test(figures_that_were_not_measured_together_are_not_compared),
 		cmocka_unit_test(a_findings_share_follows_from_its_figures),
 		cmocka_unit_test(a_throttle_of_an_idle_cpu_hides_nothing),
 		cmocka_unit_test(what_a_stopped_tracepoint_missed_is_throttled),
