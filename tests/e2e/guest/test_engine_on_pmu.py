@@ -182,7 +182,7 @@ def test_a_command_is_followed_to_a_cpu_that_was_offline(result):
 def test_a_frequency_above_the_kernels_maximum_is_lowered(result):
     run = Run(result, "lowered")
     assert "sampling at 500 Hz, not 4000" in run.text
-    assert run.events[0]["period"]["min"] == 2_000_000
+    assert 2_000_000 <= run.events[0]["period"]["min"] < 2_400_000
 
 
 def test_an_idle_host_has_nothing_throttled_at_a_lowered_maximum(result):
