@@ -6,6 +6,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "agent/files/proc.h"
 #include "agent/perf/probe.h"
 #include "agent/perf/sysfs.h"
 
@@ -26,17 +27,13 @@ bool scope_refresh_threads(Scope *scope)
 	if (scope->kind != TARGET_PROCESS)
 		return false;
 
-	g_auto(GStrv) names = sysfs_list("/proc/%d/task", scope->pid);
 	g_autoptr(GArray) known = g_steal_pointer(&scope->threads);
 	bool any_new = false;
 
-	scope->threads = g_array_new(false, false, sizeof(pid_t));
-	for (char **name = names; *name; name++) {
-		pid_t thread = (pid_t)g_ascii_strtoll(*name, NULL, 10);
-
-		any_new |= !g_array_binary_search(known, &thread, compare_threads, NULL);
-		g_array_append_val(scope->threads, thread);
-	}
+	scope->threads = proc_threads(scope->pid);
+	for (unsigned i = 0; i < scope->threads->len; i++)
+		any_new |= !g_array_binary_search(known, &g_array_index(scope->threads, pid_t, i),
+						  compare_threads, NULL);
 	g_array_sort(scope->threads, compare_threads);
 	return any_new;
 }

@@ -212,8 +212,11 @@ static uint64_t list_due(Lookahead *lookahead, GPtrArray *due)
 
 int64_t lookahead_read(Lookahead *lookahead)
 {
-	g_autoptr(GPtrArray) due = g_ptr_array_new_with_free_func((GDestroyNotify)change_unref);
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lookahead->lock);
+
+	if (!g_hash_table_size(lookahead->watched))
+		return -1;
+	g_autoptr(GPtrArray) due = g_ptr_array_new_with_free_func((GDestroyNotify)change_unref);
 	uint64_t next_ns = list_due(lookahead, due);
 	int64_t end_ns = tally_monotonic_ns() + MAX_ROUND_NS;
 
