@@ -14,10 +14,11 @@ struct usage {
 	int64_t at_ns; /* monotonic */
 	int64_t cpu_ns;
 	uint64_t rss_bytes;
-	unsigned cpus; /* of the host, online */
+	unsigned cpus;	  /* of the host, online */
+	uint64_t samples; /* that reached it since the previous update, kept or not */
 };
 
-/* This process, now. */
+/* This process, now. The caller adds the samples. */
 struct usage usage_read(void);
 
 struct budget {

@@ -281,6 +281,18 @@ void job_follow_cgroup(Job *job)
 	job->progress = (struct capture_progress){ 0 };
 }
 
+uint64_t job_fresh_samples(Job *job)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) control = g_mutex_locker_new(&job->control);
+
+	if (!job->capture)
+		return 0;
+
+	struct capture_progress now = capture_progress(job->capture);
+
+	return now.kept + now.dropped - job->progress.kept - job->progress.dropped;
+}
+
 double job_throttle(Job *job, double share, double most_per_s)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) control = g_mutex_locker_new(&job->control);

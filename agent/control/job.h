@@ -55,6 +55,8 @@ void job_follow_cgroup(Job *job);
  * Returns how many times that limit the kernel has taken since the last call.
  */
 double job_throttle(Job *job, double share, double most_per_s);
+/* The samples that have reached it since then, whether it kept them or not. */
+uint64_t job_fresh_samples(Job *job);
 
 const char *job_id(const Job *job);
 const TallyOrder *job_order(const Job *job);

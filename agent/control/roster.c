@@ -410,6 +410,10 @@ void roster_tick(Roster *roster)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
 	struct usage usage = usage_read();
+
+	for (unsigned i = 0; i < roster->entries->len; i++)
+		usage.samples += job_fresh_samples(entry_at(roster, i)->job);
+
 	bool was_whole = roster->budget.shed == 0;
 	double share = budget_update(&roster->budget, usage);
 	double most_per_s = RATE_TOLERANCE * (double)roster->limits.rate_hz * usage.cpus;

@@ -4,12 +4,14 @@
 #include "tests/support/unit.h"
 
 #define TICK_NS (2 * NS_PER_S)
+#define SAMPLE_NS (50 * NS_PER_US)
 
 /* An agent on four CPUs with a budget of 1%, which is 0.04 of a core. */
 struct host {
 	struct budget budget;
 	struct usage usage;
 	double share;
+	double fixed_cores; /* what it costs whatever the share */
 };
 
 static struct host new_host(void)
@@ -24,7 +26,9 @@ static double pass(struct host *host, int seconds, double cores)
 
 	for (int64_t ns = 0; ns < seconds * NS_PER_S; ns += TICK_NS) {
 		host->usage.at_ns += TICK_NS;
-		host->usage.cpu_ns += (int64_t)(cores * host->share * TICK_NS);
+		host->usage.cpu_ns +=
+			(int64_t)((host->fixed_cores + cores * host->share) * TICK_NS);
+		host->usage.samples = (uint64_t)(cores * TICK_NS / SAMPLE_NS);
 		host->share = budget_update(&host->budget, host->usage);
 	}
 	return (double)(host->usage.cpu_ns - before_ns) / NS_PER_S / seconds;
@@ -54,6 +58,18 @@ static void past_the_budget_it_settles_just_under_and_recovers(void **state)
 		pass(&host, 600, 0.01);
 		assert_true(host.share == 1);
 	}
+}
+
+static void a_cost_that_thinning_cannot_cut_does_not_take_the_profile(void **state)
+{
+	struct host host = new_host();
+
+	host.fixed_cores = 0.05;
+
+	double cost = pass(&host, 600, 0.004);
+
+	assert_true(host.share > 0.45 && host.share < 0.55);
+	assert_true(cost < host.fixed_cores + 0.004);
 }
 
 static void past_the_memory_limit_it_sheds_until_clear_of_it(void **state)
@@ -93,6 +109,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(within_the_budget_nothing_is_shed_even_in_a_burst),
 		cmocka_unit_test(past_the_budget_it_settles_just_under_and_recovers),
+		cmocka_unit_test(a_cost_that_thinning_cannot_cut_does_not_take_the_profile),
 		cmocka_unit_test(past_the_memory_limit_it_sheds_until_clear_of_it),
 		cmocka_unit_test(backoff_doubles_with_jitter_and_honours_retry_after),
 	};
