@@ -24,10 +24,10 @@ def busy_cpu(spawn):
     return cpu
 
 
-def start_periodic(spawn, cycle_ns, seconds):
+def start_periodic(spawn, *arguments):
     """It starts its work in communicate()."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    return spawn(workloads.build("periodic.c"), cycle_ns, seconds, **pipes)
+    return spawn(workloads.build("periodic.c"), *arguments, **pipes)
 
 
 def measured(output):
@@ -53,6 +53,20 @@ def test_work_that_repeats_at_the_sampling_frequency_is_seen_whole(tmp_path, tar
     for job in JOBS:
         share = weights[job] / sum(weights.values())
         assert share == pytest.approx(truth[job] / sum(truth.values()), abs=0.1)
+
+
+@pytest.mark.long
+def test_jobs_on_a_one_second_timer_get_equal_shares_by_default(collector, start_agent, spawn):
+    machine.need("whole_host")
+    agent = start_agent(collector.url, "--cpu-budget", "100")
+    jobs = start_periodic(spawn, 10**9, 6, 10**7)
+    truth = measured(jobs.communicate()[0])
+    agent.stop()
+    weights = weights_by_job(collector.get("/v1/profile", format="folded").ok().text)
+    # About 114 samples, so that a share has a standard error of under 4 points.
+    assert sum(weights.values()) == pytest.approx(sum(truth.values()), rel=0.3)
+    for job in JOBS:
+        assert weights[job] / sum(weights.values()) == pytest.approx(0.2, abs=0.13)
 
 
 def test_a_host_s_period_changes_between_windows_and_the_weights_follow_it(tmp_path, busy_cpu):
