@@ -3,9 +3,9 @@
 #include <stdatomic.h>
 
 #include "agent/capture/apportion.h"
-#include "agent/capture/dither.h"
 #include "agent/capture/host.h"
 #include "agent/capture/merge.h"
+#include "agent/capture/retune.h"
 #include "agent/capture/sampling.h"
 
 /*
@@ -37,24 +37,17 @@
 
 #define LEAST_SHARE 1e-6
 
-/* A clock whose period changes between windows. */
-struct dithered {
-	unsigned event;
-	struct dither dither;
-	int64_t due_ns; /* INT64_MAX once it has had its turn in this window */
-};
-
 struct Drain {
 	const Plan *plan;
 	Counters *counters;
 	Rings *rings;
 	Queue *queue;
 	Merge *merge;
+	Retune *retune;
 	GThread *thread;
 	int64_t window_ns;
 	bool aligned;
 	bool keeps_length; /* of its windows through a stall; counts alone are better left whole */
-	GArray *dithered;
 
 	int64_t round_ns;
 	int64_t pace_ns; /* 0 where only the rings can tell when they need emptying */
@@ -69,53 +62,6 @@ struct Drain {
 	atomic_bool stop_wanted, cut_wanted;
 	_Atomic double share;
 };
-
-static struct dithered *dithered_at(const Drain *drain, unsigned index)
-{
-	return &g_array_index(drain->dithered, struct dithered, index);
-}
-
-static void plan_dithering(Drain *drain)
-{
-	for (unsigned i = 0; i < drain->dithered->len; i++) {
-		struct dithered *clock = dithered_at(drain, i);
-
-		clock->due_ns = drain->window_end_ns < drain->capture_end_ns
-					? dither_due_ns(&clock->dither, drain->window_end_ns)
-					: INT64_MAX;
-	}
-}
-
-static void change_period(Drain *drain, struct dithered *clock)
-{
-	int64_t began_ns = tally_monotonic_ns();
-	uint64_t period_ns = dither_next_period(&clock->dither, &drain->plan->rows[clock->event],
-						began_ns, drain->window_end_ns);
-
-	if (!period_ns)
-		return;
-	counters_set_period(drain->counters, clock->event, period_ns);
-
-	int64_t ended_ns = tally_monotonic_ns();
-	uint64_t progress_ns = dither_progress_ns(&clock->dither, began_ns) + ended_ns - began_ns;
-
-	counters_note_restart(drain->counters, clock->event,
-			      MIN(progress_ns, clock->dither.period_ns));
-	merge_set_period(drain->merge, clock->event, period_ns, began_ns + period_ns);
-	clock->dither = (struct dither){ period_ns, began_ns, ended_ns };
-}
-
-static void change_due_periods(Drain *drain, int64_t now_ns)
-{
-	for (unsigned i = 0; i < drain->dithered->len; i++) {
-		struct dithered *clock = dithered_at(drain, i);
-
-		if (now_ns < clock->due_ns)
-			continue;
-		clock->due_ns = INT64_MAX;
-		change_period(drain, clock);
-	}
-}
 
 /* Windows end on a grid, so that the lateness of one does not add up over the next. */
 static void begin_window(Drain *drain, int64_t start_ns)
@@ -133,7 +79,7 @@ static void begin_window(Drain *drain, int64_t start_ns)
 	else if (start_ns >= drain->window_end_ns)
 		drain->window_end_ns +=
 			((start_ns - drain->window_end_ns) / length_ns + 1) * length_ns;
-	plan_dithering(drain);
+	retune_begin_window(drain->retune, drain->window_end_ns);
 }
 
 /* A cut that lacks its times. It reads the counters unless a read already reaches to `end_ns`. */
@@ -192,7 +138,7 @@ static struct cut *cut_overdue(Drain *drain)
 	drain->window_start_ns += cut->duration_ns;
 	drain->window_start_unix_ns += cut->duration_ns;
 	drain->window_end_ns += drain->window_ns;
-	plan_dithering(drain);
+	retune_begin_window(drain->retune, drain->window_end_ns);
 	return cut;
 }
 
@@ -225,7 +171,7 @@ static struct cut *next_cut(Drain *drain, int64_t now_ns)
 	if (has_stalled(drain, now_ns))
 		return cut_overdue(drain);
 	if (!over)
-		change_due_periods(drain, now_ns);
+		retune_run(drain->retune, now_ns);
 	if (atomic_exchange(&drain->cut_wanted, false) || over || now_ns >= drain->window_end_ns)
 		return cut_now(drain, over);
 	return NULL;
@@ -251,11 +197,9 @@ static void run_round(Drain *drain, int64_t now_ns)
 
 static int64_t next_due_ns(const Drain *drain)
 {
-	int64_t due_ns = MIN(drain->window_end_ns, drain->capture_end_ns);
+	int64_t retune_ns = retune_due_ns(drain->retune);
 
-	for (unsigned i = 0; i < drain->dithered->len; i++)
-		due_ns = MIN(due_ns, dithered_at(drain, i)->due_ns);
-	return due_ns;
+	return MIN(retune_ns, MIN(drain->window_end_ns, drain->capture_end_ns));
 }
 
 /* True once the target has ended. */
@@ -318,30 +262,6 @@ static void *run(void *context)
 	return NULL;
 }
 
-/*
- * A clock that follows a task or a cgroup keeps its first period. How far it is from its next
- * sample is not known, and a change would not reach the threads and children that exist.
- */
-static void enable_counters(Drain *drain, const Scope *scope)
-{
-	int64_t began_ns = tally_monotonic_ns();
-
-	counters_enable(drain->counters);
-
-	int64_t ended_ns = tally_monotonic_ns();
-
-	if (scope->per_task || scope->cgroup_fd >= 0)
-		return;
-	for (unsigned event = 0; event < drain->plan->n_events; event++) {
-		const struct perf_row *row = &drain->plan->rows[event];
-		struct dithered clock = { event, { row->attr.sample_period, began_ns, ended_ns } };
-
-		if (row->nominal_ns && plan_is_sampling(drain->plan, event))
-			g_array_append_val(drain->dithered, clock);
-	}
-	plan_dithering(drain);
-}
-
 Drain *drain_start(const struct capture_spec *spec, const Plan *plan, const Scope *scope,
 		   Counters *counters, Queue *queue)
 {
@@ -354,7 +274,6 @@ Drain *drain_start(const struct capture_spec *spec, const Plan *plan, const Scop
 			  .window_ns = spec->window_ns,
 			  .aligned = spec->aligned,
 			  .keeps_length = spec->window_ns && (plan->n_sampling || spec->aligned),
-			  .dithered = g_array_new(false, false, sizeof(struct dithered)),
 			  .round_ns = plan->n_sampling ? FIRST_ROUND_NS : TEND_NS,
 			  .host = host_totals_now(),
 			  .share = 1 };
@@ -369,8 +288,9 @@ Drain *drain_start(const struct capture_spec *spec, const Plan *plan, const Scop
 	drain->next_tend_ns = now_ns + TEND_NS;
 	drain->capture_end_ns =
 		spec->duration_ns ? now_ns + MIN(spec->duration_ns, INT64_MAX / 2) : INT64_MAX;
+	counters_enable(counters);
+	drain->retune = retune_new(plan, scope, counters, drain->merge, now_ns);
 	begin_window(drain, now_ns);
-	enable_counters(drain, scope);
 	drain->thread = g_thread_new("tally-drain", run, drain);
 	return drain;
 }
@@ -381,7 +301,7 @@ void drain_free(Drain *drain)
 		return;
 	g_thread_join(drain->thread);
 	merge_free(drain->merge);
-	g_array_unref(drain->dithered);
+	retune_free(drain->retune);
 	g_free(drain);
 }
 

@@ -24,18 +24,18 @@ def busy_cpu(spawn):
     return cpu
 
 
-def start_periodic(spawn, *arguments):
+def start_periodic(spawn, *arguments, name="periodic"):
     """It starts its work in communicate()."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    return spawn(workloads.build("periodic.c"), *arguments, **pipes)
+    return spawn(workloads.build("periodic.c", name=name), *arguments, **pipes)
 
 
 def measured(output):
     return {job: int(ns) for job, ns in map(str.split, output.splitlines()) if job in JOBS}
 
 
-def weights_by_job(folded):
-    stacks = workloads.read_folded(folded).items()
+def weights_by_job(folded, comm="periodic"):
+    stacks = [stack for stack in workloads.read_folded(folded).items() if stack[0][0] == comm]
     return {job: sum(weight for frames, weight in stacks if job in frames) for job in JOBS}
 
 
@@ -46,10 +46,11 @@ def readings(path):
 @pytest.mark.parametrize("target", [["-a"], []], ids=["host", "command"])
 def test_work_that_repeats_at_the_sampling_frequency_is_seen_whole(tmp_path, target):
     machine.need("whole_host" if target else "kernel_mode")
-    path, program = tmp_path / "r.tally", workloads.build("periodic.c", name="in-step")
+    path, name = tmp_path / "r.tally", "in-step" + "".join(target)
+    program = workloads.build("periodic.c", name=name)
     done = tally("record", *target, "-F", 500, "-o", path, "--", program, 2_000_000, 0.8, input="")
     truth = measured(done.stdout)
-    weights = weights_by_job(tally("report", path, "--format", "folded").stdout)
+    weights = weights_by_job(tally("report", path, "--format", "folded").stdout, name)
     for job in JOBS:
         share = weights[job] / sum(weights.values())
         assert share == pytest.approx(truth[job] / sum(truth.values()), abs=0.1)
@@ -59,10 +60,10 @@ def test_work_that_repeats_at_the_sampling_frequency_is_seen_whole(tmp_path, tar
 def test_jobs_on_a_one_second_timer_get_equal_shares_by_default(collector, start_agent, spawn):
     machine.need("whole_host")
     agent = start_agent(collector.url, "--cpu-budget", "100")
-    jobs = start_periodic(spawn, 10**9, 6, 10**7)
+    jobs = start_periodic(spawn, 10**9, 6, 10**7, name="on-timer")
     truth = measured(jobs.communicate()[0])
     agent.stop()
-    weights = weights_by_job(collector.get("/v1/profile", format="folded").ok().text)
+    weights = weights_by_job(collector.get("/v1/profile", format="folded").ok().text, "on-timer")
     # About 114 samples, so that a share has a standard error of under 4 points.
     assert sum(weights.values()) == pytest.approx(sum(truth.values()), rel=0.3)
     for job in JOBS:
@@ -109,6 +110,7 @@ def test_thinned_samples_are_scaled_back_in_every_phase(collector, start_agent, 
     slack = 2 * math.sqrt(os.cpu_count()) * heaviest
     for job in JOBS:
         assert weights[job] == pytest.approx(truth[job], abs=slack + 0.1 * truth[job])
+    assert profile["total"] == ledger["sampled"] + profile["estimated"]
     assert profile["total"] == pytest.approx(ledger["sampled"] + ledger["dropped"], abs=slack)
 
 

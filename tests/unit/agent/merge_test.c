@@ -139,6 +139,36 @@ static void shedding_is_even_across_cpus(void **state)
 		assert_int_equal(rig->shed[cpu], 75);
 }
 
+/* The kernel reports the period that the clock was opened with, whatever it has become. */
+static void samples_weigh_the_period_that_they_were_taken_at(void **state)
+{
+	static const uint64_t reported[] = { 1000, 1000, 3000, 2080 };
+	static const uint64_t weights[] = { 1000, 1040, 3120, 2080 };
+	static struct draft draft;
+	struct rig *rig = *state;
+
+	rig->event.attr.sample_type =
+		PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD;
+	rig->event.nominal_ns = rig->event.attr.sample_period = 1000;
+	merge_set_period(rig->merge, 0, 1000, 0);
+	merge_set_period(rig->merge, 0, 1040, 1);
+	for (size_t i = 0; i < G_N_ELEMENTS(reported); i++) {
+		draft_begin(&draft, PERF_RECORD_SAMPLE, 0);
+		draft_word(&draft, 0);
+		draft_pair(&draft, 1, 1);
+		draft_word(&draft, i);
+		draft_word(&draft, reported[i]);
+		assert_true(fake_ring_write(&rings_at(rig->rings, 0)->ring, draft.words,
+					    draft_end(&draft)));
+	}
+	queue_begin(rig->queue);
+	assert_true(merge_until(rig->merge, UINT64_MAX, 1));
+	queue_end(rig->queue);
+	queue_take(rig->queue);
+	for (size_t i = 0; i < G_N_ELEMENTS(weights); i++)
+		assert_int_equal(queue_next(rig->queue)->record.sample.period, weights[i]);
+}
+
 static void a_header_of_no_size_does_not_stall_its_ring(void **state)
 {
 	struct rig *rig = *state;
@@ -157,6 +187,8 @@ int main(void)
 		cmocka_unit_test_setup_teardown(records_that_wrap_come_out_whole_once_and_in_order,
 						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(shedding_is_even_across_cpus, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(samples_weigh_the_period_that_they_were_taken_at,
+						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_header_of_no_size_does_not_stall_its_ring, set_up,
 						tear_down),
 	};

@@ -1,5 +1,6 @@
 /* The accounting of samples, losses and throttles, with a resolver that knows one function. */
 #include "agent/capture/perf_source.h"
+#include "tally/wire/facts.h"
 #include "tests/support/unit.h"
 
 #define SAMPLED (TALLY_FLAG(OPENED) | TALLY_FLAG(SAMPLED))
@@ -101,6 +102,57 @@ static void each_sample_is_kept_dropped_or_excluded(void **state)
 	assert_true(reading->excluded == 1 && reading->excluded_weight == 10);
 	assert_true(reading->dropped == 2 && reading->dropped_weight == 102);
 	assert_true(reading->filtered == 1 && reading->shed == 1);
+}
+
+static void a_kept_sample_stands_for_those_thinned_but_not_for_those_filtered(void **state)
+{
+	struct perf_row event = { "cpu-clock", 0, SAMPLED, CLOCK_ATTR };
+	g_autoptr(TallySelector) app = tally_selector_parse("comm=app", NULL);
+	const TallySelector *include[] = { app, NULL };
+	g_auto(Rig) rig = rig_of(&event, 1, include);
+	struct record ours = sample_of(1, PERF_RECORD_MISC_USER, 1000);
+	struct record other = sample_of(2, PERF_RECORD_MISC_USER, 1000);
+	struct tally_facts facts;
+
+	for (int i = 0; i < 3; i++) {
+		perf_source_shed(rig.source, 0, &ours);
+		perf_source_shed(rig.source, 0, &other);
+	}
+	perf_source_add_thinned(rig.source, 0, &ours, 0.25);
+	perf_source_add_thinned(rig.source, 0, &other, 0.25);
+
+	Tally__Batch *batch = finish(&rig);
+
+	tally_facts_of(&facts, batch, 0, 0);
+	assert_true(facts.sum[SUM_KEPT] == 1 && facts.sum[SUM_KEPT_WEIGHT] == 4000);
+	assert_true(facts.sum[SUM_ESTIMATED_WEIGHT] == 3000 &&
+		    facts.sum[SUM_THINNED_WEIGHT] == 3000);
+	assert_true(facts.sum[SUM_DROPPED_WEIGHT] == 7000 &&
+		    facts.sum[SUM_FILTERED_WEIGHT] == 4000);
+	assert_true(tally_facts_discarded(&facts).weight == 0);
+
+	/* In a stub nothing stands for them any more. */
+	g_autoptr(GBytes) packed = tally_batch_pack_stub(batch);
+	Tally__Batch *stub = tally__batch__unpack(NULL, g_bytes_get_size(packed),
+						  g_bytes_get_data(packed, NULL));
+
+	tally_facts_of(&facts, stub, 0, 0);
+	tally__batch__free_unpacked(stub, NULL);
+	assert_true(facts.sum[SUM_DROPPED_WEIGHT] == 8000 && !facts.sum[SUM_ESTIMATED_WEIGHT]);
+	assert_true(tally_facts_discarded(&facts).samples == 4);
+	assert_true(tally_facts_discarded(&facts).weight == 4000);
+}
+
+static void a_light_weight_is_scaled_up_without_bias(void **state)
+{
+	struct perf_row event = { "cs", 0, SAMPLED, { .config = 3, .sample_period = 1 } };
+	g_auto(Rig) rig = rig_of(&event, 1, NULL);
+	struct record sample = sample_of(1, PERF_RECORD_MISC_USER, 1);
+
+	g_random_set_seed(1);
+	for (int i = 0; i < 7000; i++)
+		perf_source_add_thinned(rig.source, 0, &sample, 0.7);
+	assert_in_range(finish(&rig)->readings[0]->kept_weight, 9850, 10150);
 }
 
 static void a_loss_told_twice_is_counted_once(void **state)
@@ -263,6 +315,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_sample_is_kept_dropped_or_excluded),
+		cmocka_unit_test(a_kept_sample_stands_for_those_thinned_but_not_for_those_filtered),
+		cmocka_unit_test(a_light_weight_is_scaled_up_without_bias),
 		cmocka_unit_test(a_loss_told_twice_is_counted_once),
 		cmocka_unit_test(a_late_timer_is_not_weighed_twice_even_across_windows),
 		cmocka_unit_test(throttles_are_timed_on_each_cpu_and_reach_the_group),
