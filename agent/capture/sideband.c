@@ -28,7 +28,9 @@ struct Sideband {
 
 	GMutex lock; /* of the rings and what follows; never held while a file is read */
 	GPtrArray *unprepared, *fresh;
-	bool preparing; /* one thread at a time does that */
+	GPtrArray *in_hand; /* used with no lock, by the thread that is preparing */
+	bool preparing;	    /* one thread at a time does that */
+	bool awaited;	    /* a signal is a system call, even if nobody waits for it */
 	GCond prepared;
 
 	/* The worker's. */
@@ -72,26 +74,31 @@ static void read_rings(void *context)
 /* When it returns, every record that had been written before the call is in `fresh`. */
 static void prepare_records(Sideband *sideband)
 {
-	size_t n_records;
-
 	read_rings(sideband);
 	g_mutex_lock(&sideband->lock);
-	while (sideband->preparing)
+	while (sideband->preparing) {
+		sideband->awaited = true;
 		g_cond_wait(&sideband->prepared, &sideband->lock);
+	}
 	sideband->preparing = true;
-	g_autofree struct held **records =
-		(struct held **)g_ptr_array_steal(sideband->unprepared, &n_records);
+	GPtrArray *taken = sideband->unprepared;
+	struct held **records = (struct held **)taken->pdata;
+
+	sideband->unprepared = sideband->in_hand;
+	sideband->in_hand = taken;
 	g_mutex_unlock(&sideband->lock);
 
-	for (size_t i = 0; i < n_records; i++)
+	for (size_t i = 0; i < taken->len; i++)
 		if (records[i]->record.type != PERF_RECORD_LOST)
 			resolver_prepare(sideband->resolver, &records[i]->record);
 
 	g_mutex_lock(&sideband->lock);
-	for (size_t i = 0; i < n_records; i++)
-		g_ptr_array_add(sideband->fresh, records[i]);
+	g_ptr_array_extend(sideband->fresh, taken, NULL, NULL);
+	g_ptr_array_set_size(taken, 0);
 	sideband->preparing = false;
-	g_cond_signal(&sideband->prepared);
+	if (sideband->awaited)
+		g_cond_broadcast(&sideband->prepared);
+	sideband->awaited = false;
 	g_mutex_unlock(&sideband->lock);
 }
 
@@ -134,6 +141,7 @@ Sideband *sideband_start(Rings *rings, const struct perf_event_attr *attr, Resol
 				lookahead,
 				.unprepared = g_ptr_array_new(),
 				.fresh = g_ptr_array_new(),
+				.in_hand = g_ptr_array_new(),
 				.ordered = g_ptr_array_new() };
 	g_mutex_init(&sideband->lock);
 	g_cond_init(&sideband->prepared);
@@ -155,6 +163,7 @@ void sideband_free(Sideband *sideband)
 	g_ptr_array_extend_and_steal(sideband->fresh, sideband->unprepared);
 	g_ptr_array_set_free_func(sideband->fresh, g_free);
 	g_ptr_array_unref(sideband->fresh);
+	g_ptr_array_unref(sideband->in_hand);
 	g_ptr_array_unref(sideband->ordered);
 	g_cond_clear(&sideband->prepared);
 	g_mutex_clear(&sideband->lock);
