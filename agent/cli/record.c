@@ -46,7 +46,7 @@ static const struct tally_option options[] = {
 static const struct tally_usage usage = {
 	.synopsis = "[-- COMMAND...]",
 	.summary = "Sample the stacks of a command and its children, or of a target.\n"
-		   "The default is cpu-clock, at a fixed period that gives 99 Hz.",
+		   "The default is cpu-clock, at about 99 Hz.",
 	.examples = "  tally-agent record -- ./app && tally-agent report " DEFAULT_FILE "\n"
 		    "  tally-agent record -e page-faults -c 100 -r 8 -o faults.tally -- ./app\n"
 		    "  tally-agent record -a --duration 30s --collector http://127.0.0.1:7470",
