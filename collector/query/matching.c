@@ -61,6 +61,7 @@ static void reset_facts(SourceList *sources, const char *event, bool known)
 			continue;
 		reading->matching = g_new0(struct tally_facts, 1);
 		reading->matching->flags = reading->facts.flags;
+		reading->matching->low[LOW_PERIOD] = reading->facts.low[LOW_PERIOD];
 	}
 }
 

@@ -1,11 +1,7 @@
 #include "tally/profile/costs.h"
 
-#include <math.h>
-
 #include "proto/profile/model.h"
-#include "tally/audit/selection.h"
-
-#define Z_95 1.959964
+#include "proto/profile/shares.h"
 
 void tally_profile_add_cut(TallyProfile *profile, enum tally_side side, enum tally_value value,
 			   uint32_t name, struct tally_cost cost)
@@ -89,112 +85,20 @@ GArray *tally_costs_rank(const TallyProfile *profile, const struct tally_cost *c
 	return ranked;
 }
 
-/* Kish's formula: unequal weights carry less information than their number suggests. */
-double tally_profile_effective_samples(const TallyProfile *profile, enum tally_side side,
-				       enum tally_value value)
+static size_t max_rows_of(const struct tally_render *render)
 {
-	const struct sampling *sampling = &profile->sampling[side];
-	double samples = MIN(tally_profile_kept(profile, side, VALUE_SAMPLES), sampling->kept);
-	double weight = sampling->kept_weight, worth;
-
-	if (sampling->unknown)
-		return 0;
-	if (value == VALUE_SAMPLES || sampling->weight_squares <= 0)
-		return samples;
-	worth = weight * weight / (sampling->weight_squares * (double)sampling->kept);
-	/* A float forgets the last bits of the squares, which depend on the order of their sum. */
-	return samples * MIN((float)worth, 1);
+	return render->max_rows ?: TALLY_DEFAULT_ROWS;
 }
 
-/* What shares are taken of. */
-struct scale {
-	u128 total, whole;
-	double samples;
-	double missing; /* what the sources measured and did not keep, any of which may belong here
-			 */
-	double undrawn; /* the part of that which is not in `total` */
-	size_t max_rows;
-};
-
-/* What the kernel's throttling hid of the event, which only the audit's ledger can tell. */
-static double throttled_value(const struct sampling *sampling, const struct tally_render *render)
-{
-	for (size_t i = 0; render->audit && i < render->audit->n_events; i++) {
-		const struct tally_event_result *event = &render->audit->events[i];
-		double weight = event->figures[FIGURE_LEDGER + TERM_THROTTLED].value;
-
-		if (!event->figures[FIGURE_KEPT].known || !g_str_equal(event->event, render->event))
-			continue;
-		if (render->value == VALUE_WEIGHT)
-			return weight;
-		return weight * sampling->kept / fmax(sampling->kept_weight, 1);
-	}
-	return 0;
-}
-
-static struct scale scale_of(const TallyProfile *profile, const struct tally_render *render)
-{
-	u128 total = tally_profile_total(profile, SIDE_MAIN, render->value);
-	const struct sampling *sampling = &profile->sampling[SIDE_MAIN];
-	double missing = sampling->losses[render->value] + throttled_value(sampling, render);
-	double drawn = total - tally_profile_kept(profile, SIDE_MAIN, render->value);
-	bool of_leader = render->audit && tally_audit_shows_leader_stacks(render->audit);
-
-	return (struct scale){
-		.total = total,
-		.whole = MAX(render->whole, total),
-		.samples = of_leader ? 0
-				     : tally_profile_effective_samples(profile, SIDE_MAIN,
-								       render->value),
-		.missing = missing,
-		.undrawn = fmax(missing - drawn, 0),
-		.max_rows = render->max_rows ? render->max_rows : TALLY_DEFAULT_ROWS,
-	};
-}
-
-/* The interval is Wilson's score interval, which stays inside [0, 1] and holds for rare functions.
- */
-static struct tally_share share_of(u128 part, const struct scale *scale)
-{
-	struct tally_share result = { part, NAN, NAN, NAN, NAN };
-
-	if (scale->whole)
-		result.share_of_whole = (double)part / (double)scale->whole;
-	if (scale->total)
-		result.share = (double)part / (double)scale->total;
-	if (scale->samples <= 0 || !scale->total)
-		return result;
-
-	double share = result.share, pull = Z_95 * Z_95 / scale->samples;
-	double centre = (share + pull / 2) / (1 + pull);
-	double reach = sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull);
-
-	result.low = part ? centre - reach : 0;
-	result.high = part < scale->total ? centre + reach : 1;
-	return result;
-}
-
-/* Widens the interval to hold if none of the missing samples are the function's, or all of them. */
-static struct tally_share share_allowing_for_loss(u128 part, const struct scale *scale)
-{
-	struct tally_share result = share_of(part, scale);
-	double total = scale->total, most = total + scale->undrawn;
-
-	if (isnan(result.low) || !scale->missing)
-		return result;
-	result.low *= total / most;
-	result.high = fmin((result.high * total + scale->missing) / most, 1);
-	return result;
-}
-
+/* `samples` is the same cost in samples. */
 static struct tally_function_row row_of(const struct tally_name *name, struct tally_cost cost,
-					const struct scale *scale)
+					struct tally_cost samples, const struct scale *scale)
 {
-	struct tally_share (*share)(u128, const struct scale *) =
-		name && tally_name_is_loss(name) ? share_of : share_allowing_for_loss;
-
-	return (struct tally_function_row){ name, share(cost.self, scale), share(cost.total, scale),
-					    true };
+	if (name && tally_name_is_loss(name))
+		return (struct tally_function_row){ name, share_of_loss(cost.self, scale),
+						    share_of_loss(cost.total, scale), true };
+	return (struct tally_function_row){ name, share_of(cost.self, samples.self, scale),
+					    share_of(cost.total, samples.total, scale), true };
 }
 
 static const struct tally_name other = { TALLY_OTHER, KIND_MARKER };
@@ -214,20 +118,24 @@ GArray *tally_costs_top(const TallyProfile *profile, const struct tally_render *
 		tally_profile_costs(profile, SIDE_MAIN, render->value);
 	g_autoptr(GArray) ranked = tally_costs_rank(profile, costs);
 	struct scale scale = scale_of(profile, render);
-	u128 hidden = self_past(ranked, costs, scale.max_rows);
+	g_autofree struct tally_cost *samples =
+		scale.uneven ? tally_profile_costs(profile, SIDE_MAIN, VALUE_SAMPLES)
+			     : g_new0(struct tally_cost, profile->names->len);
+	u128 hidden = self_past(ranked, costs, max_rows_of(render));
+	u128 hidden_samples = self_past(ranked, samples, max_rows_of(render));
 	GArray *rows = g_array_new(false, false, sizeof(struct tally_function_row));
 
-	for (size_t i = 0; i < MIN(ranked->len, scale.max_rows); i++) {
+	for (size_t i = 0; i < MIN(ranked->len, max_rows_of(render)); i++) {
 		uint32_t name = g_array_index(ranked, uint32_t, i);
 		struct tally_function_row row =
-			row_of(profile_name_at(profile, name), costs[name], &scale);
+			row_of(profile_name_at(profile, name), costs[name], samples[name], &scale);
 
 		g_array_append_val(rows, row);
 	}
 	if (hidden)
 		g_array_append_vals(rows,
 				    (&(struct tally_function_row){
-					    &other, share_allowing_for_loss(hidden, &scale) }),
+					    &other, share_of(hidden, hidden_samples, &scale) }),
 				    1);
 	return rows;
 }
@@ -279,7 +187,7 @@ TallyNeighbours tally_costs_neighbours(const TallyProfile *profile, const char *
 	const GArray *leaves = profile->sides[SIDE_MAIN].leaves;
 	struct scale scale = scale_of(profile, render);
 	uint32_t wanted = tally_profile_find(profile, function);
-	struct tally_cost own = { 0 };
+	struct tally_cost own = { 0 }, samples = { 0 };
 
 	for (size_t i = 0; i < leaves->len; i++) {
 		const struct leaf *leaf = &g_array_index(leaves, struct leaf, i);
@@ -289,6 +197,8 @@ TallyNeighbours tally_costs_neighbours(const TallyProfile *profile, const char *
 		if (found.caller == TALLY_NO_NAME)
 			continue;
 		own.total += value;
+		samples.total += leaf->value[VALUE_SAMPLES];
+		samples.self += found.callee == TALLY_NO_NAME ? leaf->value[VALUE_SAMPLES] : 0;
 		callers[found.caller].self += value;
 		if (found.callee == TALLY_NO_NAME)
 			own.self += value;
@@ -296,10 +206,10 @@ TallyNeighbours tally_costs_neighbours(const TallyProfile *profile, const char *
 			callees[found.callee].self += value;
 	}
 	return (TallyNeighbours){
-		.function =
-			row_of(own.total ? profile_name_at(profile, wanted) : NULL, own, &scale),
-		.callers = rank_neighbours(profile, callers, scale.max_rows),
-		.callees = rank_neighbours(profile, callees, scale.max_rows),
+		.function = row_of(own.total ? profile_name_at(profile, wanted) : NULL, own,
+				   samples, &scale),
+		.callers = rank_neighbours(profile, callers, max_rows_of(render)),
+		.callees = rank_neighbours(profile, callees, max_rows_of(render)),
 	};
 }
 

@@ -25,7 +25,8 @@ struct sampling {
 	u128 estimated_weight;	   /* the part of that which comes from scaling up */
 	u128 losses[TALLY_VALUES]; /* of its sources, whether or not they are drawn */
 	double weight_squares;
-	bool unknown; /* as in an import */
+	uint64_t least_weight, most_weight; /* of one sample; 0 where unknown */
+	bool unknown;			    /* as in an import */
 };
 
 struct TallyProfile {

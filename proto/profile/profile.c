@@ -138,6 +138,10 @@ void tally_profile_add_facts(TallyProfile *profile, enum tally_side side,
 	sampling->kept += facts->sum[SUM_KEPT];
 	sampling->kept_weight += facts->sum[SUM_KEPT_WEIGHT];
 	sampling->weight_squares += facts->real[REAL_WEIGHT_SQUARES];
+	if (facts->low[LOW_PERIOD])
+		sampling->least_weight =
+			MIN(sampling->least_weight ?: UINT64_MAX, facts->low[LOW_PERIOD]);
+	sampling->most_weight = MAX(sampling->most_weight, facts->high[HIGH_PERIOD]);
 	sampling->unknown |= (facts->flags & TALLY_FLAG(LOSS_UNKNOWN)) != 0;
 	sampling->estimated_weight += facts->sum[SUM_ESTIMATED_WEIGHT];
 }
