@@ -26,12 +26,13 @@ double tally_profile_effective_samples(const TallyProfile *profile, enum tally_s
 	return samples * MIN((float)worth, 1);
 }
 
-/* What the kernel's throttling hid of the event, which only the audit's ledger can tell. */
-static double throttled_value(const struct sampling *sampling, const struct tally_render *render)
+/* What was never sampled, through throttling or because its task exited. The ledger tells. */
+static double unsampled_value(const struct sampling *sampling, const struct tally_render *render)
 {
 	for (size_t i = 0; render->audit && i < render->audit->n_events; i++) {
 		const struct tally_event_result *event = &render->audit->events[i];
-		double weight = event->figures[FIGURE_LEDGER + TERM_THROTTLED].value;
+		double weight = event->figures[FIGURE_LEDGER + TERM_THROTTLED].value +
+				event->figures[FIGURE_LEDGER + TERM_SHORT_LIVED].value;
 
 		if (!event->figures[FIGURE_KEPT].known || !g_str_equal(event->event, render->event))
 			continue;
@@ -47,7 +48,7 @@ struct scale scale_of(const TallyProfile *profile, const struct tally_render *re
 	const struct sampling *sampling = &profile->sampling[SIDE_MAIN];
 	struct scale scale = {
 		.total = tally_profile_total(profile, SIDE_MAIN, render->value),
-		.missing = sampling->losses[render->value] + throttled_value(sampling, render),
+		.missing = sampling->losses[render->value] + unsampled_value(sampling, render),
 		.sampling = sampling,
 		.kept = tally_profile_kept(profile, SIDE_MAIN, render->value),
 		.kept_samples = tally_profile_kept(profile, SIDE_MAIN, VALUE_SAMPLES),
