@@ -10,6 +10,10 @@
 
 /* No CPU takes, copies and hands over a sample in less. */
 #define LEAST_NS_PER_SAMPLE 500
+/* Nor does one reader keep more than this many CPUs can give at that rate. */
+#define MOST_CPUS_READ 16
+/* Even a sample that is lost takes an interrupt. */
+#define LEAST_NS_PER_LOSS 10
 /* A clock cannot outrun time. The rest allows for a late read, and for samples from before it. */
 #define MOST_CLOCK_PER_NS 4
 /* Above the fastest counters, which are those of energy: a kilowatt is 4,295 of their units. */
@@ -41,13 +45,14 @@ static u128 weight_of(const struct tally_facts *facts)
 static enum excess excess_of(const struct tally_facts *facts, const char *event)
 {
 	const u128 *sum = facts->sum;
-	double cpu_ns = cpus_of(facts) * ((double)sum[SUM_COVERED_NS] + SPARE_NS);
+	double ns = (double)sum[SUM_COVERED_NS] + SPARE_NS, cpu_ns = cpus_of(facts) * ns;
 	bool is_clock = facts->flags & TALLY_FLAG(CLOCK) || tally_event_is_clock(event);
 
 	/* An import does not say how long it took, and a level does not grow with time. */
 	if (facts->flags & TALLY_FLAG(LOSS_UNKNOWN) || sum[SUM_SNAPSHOTS])
 		return EXCESS_NONE;
-	if (sum[SUM_KEPT] > cpu_ns / LEAST_NS_PER_SAMPLE)
+	if (sum[SUM_KEPT] > fmin(cpu_ns, MOST_CPUS_READ * ns) / LEAST_NS_PER_SAMPLE ||
+	    sum[SUM_LOST] + sum[SUM_DROPPED] > cpu_ns / LEAST_NS_PER_LOSS)
 		return EXCESS_SAMPLES;
 	if (weight_of(facts) > cpu_ns * (is_clock ? MOST_CLOCK_PER_NS : MOST_COUNT_PER_NS))
 		return EXCESS_WEIGHT;
@@ -77,13 +82,13 @@ static void explain_implausible(const struct evidence *evidence, struct tally_fi
 	bool of_samples = excess_of(&worst->facts, worst->event) == EXCESS_SAMPLES;
 	u128 weight = MAX(weight_of(&worst->facts), MAX(sum[SUM_KEPT_WEIGHT], sum[SUM_ESTIMATE]));
 
-	finding->message =
-		g_strdup_printf("%s reports %s%s in %s, which is more than it could have measured",
-				*worst->host ? worst->host : "the host",
-				of_samples ? NUMBER(sum[SUM_KEPT])
-					   : tally_amount_text(worst->weight_unit, weight).text,
-				of_samples ? " samples" : "",
-				tally_amount_text(TALLY_UNIT_NS, sum[SUM_COVERED_NS]).text);
+	finding->message = g_strdup_printf(
+		"%s reports %s%s in %s, which is more than it could have measured",
+		*worst->host ? worst->host : "the host",
+		of_samples ? NUMBER(sum[SUM_KEPT] + sum[SUM_LOST] + sum[SUM_DROPPED])
+			   : tally_amount_text(worst->weight_unit, weight).text,
+		of_samples ? " samples" : "",
+		tally_amount_text(TALLY_UNIT_NS, sum[SUM_COVERED_NS]).text);
 	finding->advice =
 		"do not trust this data; tally-agent doctor tests the counters of its host";
 }

@@ -90,6 +90,15 @@ def test_an_implausible_host_is_named_and_left_out(collector, count, weight):
     assert (verdicts["bad"], verdicts["web-0"]) == ("suspect", "sound")
 
 
+def test_too_many_samples_are_implausible_even_on_a_host_of_unknown_size(collector):
+    kept = Batch("kept", START).add("x", 10**9, 10**9)
+    lost = Batch("lost", START).add("x").reading(lost=10**15)
+    store(collector, [kept, lost, Batch("good", START).add("x", 500)])
+    answer = collector.json("/v1/profile", **RANGE)
+    assert finding(answer, "implausible_weight")["hosts"] == ["kept", "lost"]
+    assert answer["samples"] == 500
+
+
 def test_a_counter_that_cannot_be_narrowed_says_so(collector):
     batch = Batch("a", START).reading("page-faults", count=900)
     store(collector, [batch.count("cgroup-cpu", 7, unit="x").count("cgroup-cpu", 9, unit="y")])
