@@ -15,7 +15,7 @@ static GList *first_readings(const SourceList *sources)
 	for (size_t i = 0; i < sources->items->len; i++) {
 		const struct source_info *source = sources->items->pdata[i];
 
-		for (size_t r = 0; r < source_info_n_readings(source); r++) {
+		for (size_t r = 0; !source->left_out && r < source_info_n_readings(source); r++) {
 			const struct reading *reading = source_info_reading(source, r);
 
 			if (reading->primary && !g_hash_table_contains(firsts, reading->event))

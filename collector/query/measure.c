@@ -56,7 +56,7 @@ bool measure_of_event(struct store_measure *measure, const SourceList *sources, 
 	for (size_t i = 0; i < sources->items->len; i++) {
 		const struct source_info *source = sources->items->pdata[i];
 
-		for (size_t r = 0; r < source_info_n_readings(source); r++) {
+		for (size_t r = 0; !source->left_out && r < source_info_n_readings(source); r++) {
 			const struct reading *reading = source_info_reading(source, r);
 			struct witness witness = { &source->identity, reading->measure };
 

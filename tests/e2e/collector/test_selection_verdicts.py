@@ -95,7 +95,8 @@ def test_too_many_samples_are_implausible_even_on_a_host_of_unknown_size(collect
     lost = Batch("lost", START).add("x").reading(lost=10**15)
     store(collector, [kept, lost, Batch("good", START).add("x", 500)])
     answer = collector.json("/v1/profile", **RANGE)
-    assert finding(answer, "implausible_weight")["hosts"] == ["kept", "lost"]
+    named = [f["hosts"] for f in answer["audit"]["findings"] if f["code"] == "implausible_weight"]
+    assert sorted(named) == [["kept"], ["lost"]]
     assert answer["samples"] == 500
 
 
