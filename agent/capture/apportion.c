@@ -3,7 +3,7 @@
 static const size_t state_times[] = {
 	offsetof(Tally__HostState, busy_ns),	  offsetof(Tally__HostState, idle_ns),
 	offsetof(Tally__HostState, steal_ns),	  offsetof(Tally__HostState, irq_ns),
-	offsetof(Tally__HostState, agent_cpu_ns),
+	offsetof(Tally__HostState, agent_cpu_ns), offsetof(Tally__HostState, context_switches),
 };
 
 #define STATE_TIME(state, i) G_STRUCT_MEMBER(uint64_t, state, state_times[i])

@@ -11,15 +11,17 @@
 enum { USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, STEAL, STAT_FIELDS };
 
 /* The first line of /proc/stat sums all CPUs, in ticks. All is 0 if it cannot be read. */
-static struct host_totals read_cpu_times(void)
+static struct host_totals read_proc_stat(void)
 {
-	g_autofree char *text = sysfs_text("/proc/stat");
+	g_autofree char *text = NULL;
 	uint64_t ns[STAT_FIELDS];
 
-	if (!text || !g_str_has_prefix(text, "cpu "))
+	if (!g_file_get_contents("/proc/stat", &text, NULL, NULL) ||
+	    !g_str_has_prefix(text, "cpu "))
 		return (struct host_totals){ 0 };
 
 	char *at = text + strlen("cpu ");
+	const char *switches = strstr(text, "\nctxt ");
 
 	for (int field = 0; field < STAT_FIELDS; field++)
 		ns[field] = g_ascii_strtoull(at, &at, 10) * (NS_PER_S / sysconf(_SC_CLK_TCK));
@@ -28,6 +30,8 @@ static struct host_totals read_cpu_times(void)
 		.idle_ns = ns[IDLE] + ns[IOWAIT],
 		.steal_ns = ns[STEAL],
 		.irq_ns = ns[IRQ] + ns[SOFTIRQ],
+		.context_switches =
+			switches ? g_ascii_strtoull(switches + strlen("\nctxt "), NULL, 10) : 0,
 	};
 }
 
@@ -61,7 +65,7 @@ static const struct utsname *system_names(void)
 
 struct host_totals host_totals_now(void)
 {
-	struct host_totals totals = read_cpu_times();
+	struct host_totals totals = read_proc_stat();
 
 	totals.agent_cpu_ns = host_agent_cpu_ns();
 	return totals;
@@ -83,6 +87,7 @@ Tally__HostState host_state_since(struct host_totals *totals)
 	state.idle_ns = gain(totals->idle_ns, now.idle_ns);
 	state.steal_ns = gain(totals->steal_ns, now.steal_ns);
 	state.irq_ns = gain(totals->irq_ns, now.irq_ns);
+	state.context_switches = gain(totals->context_switches, now.context_switches);
 	state.agent_cpu_ns = now.agent_cpu_ns - totals->agent_cpu_ns;
 	state.agent_rss_bytes = host_agent_rss_bytes();
 	state.agent_version = tally_bytes(TALLY_VERSION);

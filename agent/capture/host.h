@@ -5,7 +5,7 @@
 
 /* Totals at one moment. */
 struct host_totals {
-	uint64_t busy_ns, idle_ns, steal_ns, irq_ns, agent_cpu_ns;
+	uint64_t busy_ns, idle_ns, steal_ns, irq_ns, context_switches, agent_cpu_ns;
 };
 
 uint64_t host_agent_cpu_ns(void);

@@ -3,7 +3,6 @@
 
 #include "proto/audit/host_time.h"
 #include "proto/audit/sample_rules.h"
-#include "tally/wire/event.h"
 
 /* How far the two may be apart, as a share of the larger, beside what chance allows. */
 #define TOLERANCE 0.05
@@ -95,19 +94,9 @@ static void explain_accounts(const struct evidence *evidence, struct tally_findi
 			  "tally-agent doctor tests this kernel's sampling";
 }
 
-/* The count of context switches in the same capture and windows; 0 if it has none. */
-static double switches_beside(const struct account *account)
+static double switches_per_busy_s(const struct tally_facts *facts, const struct host_time *host)
 {
-	for (size_t i = 0; i < account->n_peers; i++) {
-		const struct account *peer = account->peers[i];
-		struct tally_event_parts name = tally_event_split(peer->event);
-
-		if ((tally_event_is_named(name, "context-switches") ||
-		     tally_event_is_named(name, "cs")) &&
-		    peer->facts.sum[SUM_COVERED_NS] == account->facts.sum[SUM_COVERED_NS])
-			return peer->facts.sum[SUM_COUNT];
-	}
-	return 0;
+	return (double)facts->sum[SUM_CONTEXT_SWITCHES] * NS_PER_S / host->most_busy_ns;
 }
 
 /*
@@ -116,24 +105,27 @@ static double switches_beside(const struct account *account)
  */
 static struct harm measure_wakeups(const struct account *account)
 {
-	double busy_ns = rule_wanted_weight(account);
-	double least_ns = fmax(LEAST_BUSY_CPUS * account->facts.sum[SUM_COVERED_NS], NS_PER_S);
-	bool many = is_timed(account) && !rule_excludes_modes(account) && busy_ns >= least_ns &&
-		    switches_beside(account) >= MANY_SWITCHES_PER_BUSY_S * busy_ns / NS_PER_S;
+	const struct tally_facts *facts = &account->facts;
+	struct host_time host = host_time_of(facts);
+	double weight = rule_wanted_weight(account);
+	double least_ns = fmax(LEAST_BUSY_CPUS * facts->sum[SUM_COVERED_NS], NS_PER_S);
+	bool many = is_timed(account) && host.most_busy_ns >= least_ns &&
+		    switches_per_busy_s(facts, &host) >= MANY_SWITCHES_PER_BUSY_S;
 
-	return (struct harm){ many ? busy_ns : 0, busy_ns };
+	return (struct harm){ many ? weight : 0, weight };
 }
 
 static void explain_wakeups(const struct evidence *evidence, struct tally_finding *finding)
 {
-	const struct account *worst = evidence->worst;
+	const struct tally_facts *facts = &evidence->worst->facts;
+	struct host_time host = host_time_of(facts);
 
 	finding->share = NAN;
 	finding->message = g_strdup_printf(
 		"tasks were switched %s times for each second of CPU time%s; the scheduler charges "
 		"a task from its wake-up, before it runs, so top and a cgroup's cpu.stat will read "
 		"higher than the samples of one that wakes often",
-		NUMBER(round(switches_beside(worst) * NS_PER_S / rule_wanted_weight(worst))),
+		NUMBER(round(switches_per_busy_s(facts, &host))),
 		evidence->total->accounts->len == 1 ? "" : " on the busiest such host");
 	finding->advice = "the samples show what really ran; fewer wake-ups, as from batching "
 			  "requests, narrow the gap";

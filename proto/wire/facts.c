@@ -58,6 +58,7 @@ static void take_window(struct tally_facts *facts, const Tally__Batch *batch)
 	facts->sum[SUM_IDLE_NS] = batch->state->idle_ns;
 	facts->sum[SUM_STEAL_NS] = batch->state->steal_ns;
 	facts->sum[SUM_IRQ_NS] = batch->state->irq_ns;
+	facts->sum[SUM_CONTEXT_SWITCHES] = batch->state->context_switches;
 	facts->sum[SUM_AGENT_CPU_NS] = batch->state->agent_cpu_ns;
 	facts->high[HIGH_AGENT_RSS_BYTES] = batch->state->agent_rss_bytes;
 }

@@ -1,4 +1,4 @@
-/* paced ROUNDS PERIOD_NS LOOPS: on each beat of an absolute timer, goes round a loop LOOPS times. */
+/* paced ROUNDS PERIOD_NS LOOPS: on each beat of an absolute timer, loops LOOPS times. */
 #include <stdlib.h>
 #include <time.h>
 

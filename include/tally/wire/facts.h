@@ -54,6 +54,7 @@ enum tally_sum {
 	SUM_IRQ_NS,
 	SUM_THROTTLED_WEIGHT,
 	SUM_IDLE_THROTTLED_NS,
+	SUM_CONTEXT_SWITCHES, /* of the whole host */
 	TALLY_SUMS
 };
 

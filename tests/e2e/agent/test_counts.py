@@ -1,13 +1,16 @@
 """Counts that once came out wrong on the real kernel, each against a second way to know them."""
 
+import os
 import re
+from pathlib import Path
 
 import pytest
-from harness import workloads
+from harness import batches, workloads
 from harness.commands import audited, codes, events
 from harness.machine import need
 from harness.marks import needs_root
 
+TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
 MOUNT_TRACEFS = 'mount -t tracefs nodev /sys/kernel/tracing && exec "$@"'
 WITH_TRACEFS = ["unshare", "--mount", "sh", "-c", MOUNT_TRACEFS, "sh"]
 
@@ -55,3 +58,16 @@ def test_a_tracepoint_that_is_not_throttled_is_counted_once(steps):
     result = audited("record", "-o", "/dev/null", *sampling, "--", *work, prefix=WITH_TRACEFS)
     (event,) = events(result)
     assert (event["count"], event["ledger"]["throttled"]) == (10_000, 0)
+
+
+def test_a_recording_has_the_kernels_account_of_the_host(steps, tmp_path):
+    def kernels():
+        lines = dict(line.split(None, 1) for line in Path("/proc/stat").read_text().splitlines())
+        return sum(map(int, lines["cpu"].split()[:8])) * TICK_NS, int(lines["ctxt"])
+
+    before = kernels()
+    audited("record", "-o", tmp_path / "run", "--", steps, "naps=200", "spin=100")
+    all_ns, switches = (now - then for now, then in zip(kernels(), before, strict=True))
+    states = [batch.state for batch in batches.decode((tmp_path / "run").read_bytes())]
+    assert 200 <= sum(state.context_switches for state in states) <= switches
+    assert 100_000_000 <= sum(s.busy_ns + s.idle_ns + s.steal_ns for s in states) <= all_ns

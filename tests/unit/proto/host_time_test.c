@@ -165,12 +165,10 @@ static void a_stopped_counter_is_judged_on_busy_time(void **state)
 static json_t *audit_with_switches(uint64_t switches)
 {
 	struct host host = { SOUND, 4000, 400, 3600, .busy = 400, .idle = 3600 };
-	g_autoptr(TallyAudit) audit = tally_audit_new();
+	struct tally_facts facts = facts_of(&host);
 
-	figures_enter(audit, "host", host.event, 0, 0, facts_of(&host));
-	figures_enter(audit, "host", "context-switches", 1, 1,
-		      figures_counted(switches, SECONDS * NS_PER_S));
-	return figures_json(audit);
+	facts.sum[SUM_CONTEXT_SWITCHES] = switches;
+	return figures_audit(host.event, facts);
 }
 
 static void many_wakeups_are_a_note(void **state)
