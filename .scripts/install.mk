@@ -23,7 +23,7 @@ $(BUILD)/man/tally-agent.1: $(BUILD)/tally-agent agent/dist/manual.h2m
 $(BUILD)/man/tally-collector.1: $(BUILD)/tally-collector collector/dist/manual.h2m
 	@$(call man_page)
 
-.PHONY: install install-agent install-collector deb
+.PHONY: install install-agent install-collector deb deb-agent deb-collector
 install: install-agent install-collector ## Install both, honouring PREFIX and DESTDIR
 install-agent: $(BUILD)/tally-agent $(MAN_agent) ## Install the agent alone
 install-collector: $(BUILD)/tally-collector $(MAN_collector)
@@ -45,10 +45,11 @@ install-agent install-collector: install-%:
 		install -v -D -m 644 $*/dist/$*.conf "$$config" 2>/dev/null || \
 		echo "Cannot write $$config. Its sample is in $(PREFIX)/share/doc/tally-$*."
 
-deb: all $(MAN_agent) $(MAN_collector) ## Build the two Debian packages into build/
-	@for part in agent collector; do \
-		rm -rf $(BUILD)/deb/$$part && \
-		$(MAKE) --silent install-$$part DESTDIR=$(BUILD)/deb/$$part/debian/root PREFIX=/usr \
-			SYSCONFDIR=/etc UNITDIR=/lib/systemd/system >/dev/null && \
-		.scripts/make-deb $$part $(VERSION) $(BUILD) || exit; \
-	done
+deb: deb-agent deb-collector ## Build the two Debian packages into build/
+
+# The inner make has a line of its own, since `make -n` runs any line that has one.
+deb-agent deb-collector: deb-%: all $(MAN_agent) $(MAN_collector)
+	@rm -rf $(BUILD)/deb/$*
+	@$(MAKE) --silent install-$* DESTDIR=$(BUILD)/deb/$*/debian/root PREFIX=/usr \
+		SYSCONFDIR=/etc UNITDIR=/lib/systemd/system >/dev/null
+	@.scripts/make-deb $* $(VERSION) $(BUILD)
