@@ -95,13 +95,13 @@ size_t name_frames(const struct stack_sources *sources, const struct frames *fra
 		   TallyBuilder *builder, uint32_t *locations)
 {
 	uint64_t keys[TALLY_MAX_STACK_DEPTH];
-	size_t count = 0;
+	size_t depth = frames->depth, count = 0;
 
-	for (size_t i = 0; i < frames->depth; i++) {
+	for (size_t i = 0; i < depth; i++) {
 		keys[i] = key_of(sources, &frames->at[i]);
 		tally_builder_expect_location(builder, keys[i]);
 	}
-	for (size_t i = 0; i < frames->depth; i++) {
+	for (size_t i = 0; i < depth; i++) {
 		const struct frame *frame = &frames->at[i];
 		uint32_t location =
 			keys[i] ? tally_builder_find_location(builder, keys[i]) : TALLY_NO_LOCATION;
