@@ -45,8 +45,6 @@ bool imports_check_capture(const struct query_context *context, const char *capt
 	struct store_query query = { .captures = captures,
 				     .deadline_ns = tally_monotonic_ns() + context->timeout_ns };
 
-	if (g_str_equal(capture, DEFAULT_CAPTURE))
-		return fail_for_agents(capture, error);
 	return store_spans(context->store, &query, check_source,
 			   &(struct new_import){ event, measure }, error);
 }

@@ -96,6 +96,8 @@ def hostile(collector, start):
         if name == HOSTILE[0]:
             batch.reading(lost=900, lost_weight=900 * PERIOD)
         collector.upload(batch.reading(HOSTILE[0], count=60))
+    # A fleet capture draws only hosts with a recent window.
+    collector.upload(*(Batch(name, capture="recent").reading() for name in HOSTILE))
     collector.post("/v1/captures", {"match": 'host!="<b id=x>"', "duration": "10m"}).ok()
 
 

@@ -278,12 +278,9 @@ def test_a_bad_key_names_its_line(tmp_path, line):
 
 def test_the_sample_config_has_every_flag_and_works_as_it_stands(start_collector):
     sample = ROOT / "collector" / "dist" / "collector.conf"
-    flags = set(
-        re.findall(
-            r"^ {6}--([a-z-]+) [A-Z]", run_collector("--help").stdout.split("Examples")[0], re.M
-        )
-    )
+    usage = run_collector("--help").stdout.split("Examples")[0]
+    flags = set(re.findall(r"^ +(?:-\w, )?--([a-z-]+)", usage, re.M))
     keys = set(re.findall(r"^#?([a-z-]+) = ", sample.read_text(), re.M))
     assert len(keys) > 15
-    assert flags - {"config"} == keys
+    assert flags - {"config", "help", "version", "migrate"} == keys
     assert start_collector("--config", sample).get("/healthz").ok()

@@ -21,10 +21,10 @@ def codes(audit):
 
 
 def test_an_import_into_agents_captures_is_refused(collector):
+    store(collector, agent("default"))
     assert "agents" in send(collector, host="h1", capture="default").error(409)
-    store(collector, agent("spike"))
-    assert "agents" in send(collector, host="h2", capture="spike", event="other").error(409)
-    assert [row["capture"] for row in collector.json("/v1/labels")["available"]] == ["spike"]
+    assert "agents" in send(collector, host="h2", capture="default", event="other").error(409)
+    assert collector.json("/v1/profile", imports="only", **RANGE)["total"] == 0
 
 
 def test_an_agent_that_takes_an_imports_capture_is_answered_alone(collector):
