@@ -41,7 +41,8 @@ def kept_by(messages):
 def expect_samples(collector, count):
     profile = collector.json("/v1/profile", value="samples", **WEEK)
     (event,) = profile["audit"]["events"]
-    assert event["samples"]["kept"] == profile["total"] - profile["lost"] == count
+    assert event["samples"]["kept"] == profile["total"] - profile["lost"] - profile["dropped"]
+    assert event["samples"]["kept"] == count
 
 
 def expect_receipts_and_stubs(collector, old_stub):
