@@ -33,7 +33,7 @@ def with_a_pmu(guest):
         # The emulator counts both CPUs' instructions on each, so the agent stays on the loop's.
         taskset 1 tally-agent stat -e cycles:u{",instructions:u" * 8} -I 100 --json copies \
             -- {loop} 2>table
-        tally-agent record -e '{pair}' {" ".join(NO_STACKS)} --json pair -- {loop}
+        taskset 1 tally-agent record -e '{pair}' {" ".join(NO_STACKS)} --json pair -- {loop}
         tally-agent doctor --json doctor || echo $? >doctor-status
     """
     return guest(script, files=[emulated.build("steps.c")])
