@@ -81,7 +81,7 @@ static bool run_pass(struct pass *pass, TallyClusters *clusters, GError **error)
 	g_auto(FunctionCosts) functions =
 		function_costs_new(pass->query->symbolizer, pass->query->index_of_name,
 				   pass->query->n_names, pass->query->n_functions);
-	struct store_query query = pass->ranks ? selection->query : pass->buckets->query;
+	struct store_query query = pass->buckets ? pass->buckets->query : selection->query;
 	bool done;
 
 	/* The store does not say which cluster a cut branch came from. */
