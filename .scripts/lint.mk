@@ -9,6 +9,9 @@ build/tools/ruff/bin/ruff:
 	@echo "Installing ruff into $(@D)"
 	@micromamba create --quiet --yes --prefix $(CURDIR)/build/tools/ruff -c conda-forge 'ruff=0.16'
 
+# A workload's functions are global so that they keep their names and frames, and have no header.
+build/tidy/tests/workloads/%.ok: SOURCE_FLAGS += -Wno-missing-prototypes
+
 build/tidy/%.ok: %.c .clang-tidy | $(SCHEMA_HEADERS)
 	@mkdir -p $(@D)
 	@echo "  TIDY  $<"

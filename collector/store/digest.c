@@ -255,7 +255,7 @@ static void copy_stacks(Digest *digest, const struct load_block *block, struct r
 {
 	digest->n_nodes = used->nodes.n_rows;
 	digest->nodes = g_new0(struct digest_node, digest->n_nodes);
-	digest->functions = g_new(struct digest_function, digest->n_nodes);
+	digest->functions = g_new0(struct digest_function, digest->n_nodes);
 	for (uint32_t i = 1; i < digest->n_nodes; i++) {
 		struct tally_tree_node node = block->nodes[old_index(&used->nodes, i)];
 		const struct tally_function *original = &block->functions[node.function];

@@ -272,13 +272,16 @@ static void explain_interpolated(const struct evidence *evidence, struct tally_f
 }
 
 const struct rule counter_rules[] = {
-	{ "group_skew", 0, 0.01, VERDICT_SUSPECT, measure_group_skew, explain_group_skew },
-	{ "duplicates_disagree", 0, 0.01, VERDICT_SUSPECT, measure_duplicates, explain_duplicates },
-	{ "implausible_ratio", 0, 0.01, VERDICT_SUSPECT, measure_ratio, explain_ratio },
-	{ "not_scheduled", 0, 0.01, VERDICT_DEGRADED, measure_not_scheduled,
+	{ "group_skew", 0, 0.01, VERDICT_SUSPECT, OF_HOSTS, measure_group_skew,
+	  explain_group_skew },
+	{ "duplicates_disagree", 0, 0.01, VERDICT_SUSPECT, OF_HOSTS, measure_duplicates,
+	  explain_duplicates },
+	{ "implausible_ratio", 0, 0.01, VERDICT_SUSPECT, OF_HOSTS, measure_ratio, explain_ratio },
+	{ "not_scheduled", 0, 0.01, VERDICT_DEGRADED, OF_HOSTS, measure_not_scheduled,
 	  explain_not_scheduled },
-	{ "multiplexed", 0.0005, 0.01, VERDICT_DEGRADED, measure_multiplexed, explain_multiplexed },
-	{ "counts_interpolated", 0, INFINITY, VERDICT_SOUND, measure_interpolated,
+	{ "multiplexed", 0.0005, 0.01, VERDICT_DEGRADED, OF_HOSTS, measure_multiplexed,
+	  explain_multiplexed },
+	{ "counts_interpolated", 0, INFINITY, VERDICT_SOUND, OF_HOSTS, measure_interpolated,
 	  explain_interpolated },
 	{ 0 },
 };

@@ -145,7 +145,7 @@ GArray *findings_of(const Books *books)
 
 			if (!(total->facts.flags & TALLY_FLAG(SAMPLED)))
 				continue;
-			if ((*rule)->of_selection)
+			if ((*rule)->scope == OF_SELECTION)
 				apply_to_selection(books, *rule, total, findings);
 			else
 				apply(books, *rule, total, findings);

@@ -16,15 +16,17 @@ struct evidence {
 	const TallyAudit *audit;
 };
 
+/* Whose facts a rule is judged on. The selection's are used only where they are known. */
+enum rule_scope { OF_HOSTS, OF_SELECTION };
+
 struct rule {
 	const char *code;
 	double note_share, warning_share;
 	enum tally_verdict verdict; /* from warning_share up */
+	enum rule_scope scope;
 	struct harm (*measure)(const struct account *account);
 	/* Sets the message and advice, or neither to withdraw. It may lower the verdict. */
 	void (*explain)(const struct evidence *evidence, struct tally_finding *finding);
-	bool of_selection; /* it is judged on the selected label sets, where their facts are known
-			    */
 };
 
 /* The first ends with a row of zeros, and the second with NULL. */

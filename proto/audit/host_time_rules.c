@@ -131,8 +131,10 @@ static void explain_wakeups(const struct evidence *evidence, struct tally_findin
 			  "requests, narrow the gap";
 }
 
-const struct rule accounts_rule = { "accounts_disagree", 0, 0.01, VERDICT_SUSPECT, measure_accounts,
+const struct rule accounts_rule = { "accounts_disagree", 0,	   0.01,
+				    VERDICT_SUSPECT,	 OF_HOSTS, measure_accounts,
 				    explain_accounts };
 
-const struct rule wakeups_rule = { "accounts_disagree", 0, NEVER, VERDICT_SOUND, measure_wakeups,
+const struct rule wakeups_rule = { "accounts_disagree", 0,	  NEVER,
+				   VERDICT_SOUND,	OF_HOSTS, measure_wakeups,
 				   explain_wakeups };

@@ -187,17 +187,18 @@ static void explain_short_lived(const struct evidence *evidence, struct tally_fi
 	finding->advice = advice_text(ADVICE_SHORT_LIVED);
 }
 
-const struct rule unexplained_rule = {
-	"samples_unexplained", 0, 0.005, VERDICT_SUSPECT, measure_unexplained, explain_unexplained
-};
+const struct rule unexplained_rule = { "samples_unexplained", 0,	0.005,
+				       VERDICT_SUSPECT,	      OF_HOSTS, measure_unexplained,
+				       explain_unexplained };
 
-const struct rule unchecked_rule = {
-	"samples_unexplained", 0, NEVER, VERDICT_SOUND, measure_unchecked, explain_unchecked
-};
+const struct rule unchecked_rule = { "samples_unexplained", 0,	      NEVER,
+				     VERDICT_SOUND,	    OF_HOSTS, measure_unchecked,
+				     explain_unchecked };
 
-const struct rule throttled_rule = { "throttled",      0, 0.01, VERDICT_DEGRADED, measure_throttled,
+const struct rule throttled_rule = { "throttled",      0,	 0.01,
+				     VERDICT_DEGRADED, OF_HOSTS, measure_throttled,
 				     explain_throttled };
 
-const struct rule short_lived_rule = {
-	"short_lived_tasks", 0.05, 0.20, VERDICT_DEGRADED, measure_short_lived, explain_short_lived
-};
+const struct rule short_lived_rule = { "short_lived_tasks", 0.05,     0.20,
+				       VERDICT_DEGRADED,    OF_HOSTS, measure_short_lived,
+				       explain_short_lived };

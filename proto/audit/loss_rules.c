@@ -87,11 +87,13 @@ static void explain_thinned(const struct evidence *evidence, struct tally_findin
 			  "max-rate, whichever it has reached";
 }
 
-const struct rule lost_rule = { "samples_lost", 0,	     0.01, VERDICT_DEGRADED,
+const struct rule lost_rule = { "samples_lost", 0,	     0.01, VERDICT_DEGRADED, OF_HOSTS,
 				measure_lost,	explain_lost };
 
-const struct rule dropped_rule = { "samples_lost", 0, 0.01, VERDICT_DEGRADED, measure_dropped,
+const struct rule dropped_rule = { "samples_lost",   0,	       0.01,
+				   VERDICT_DEGRADED, OF_HOSTS, measure_dropped,
 				   explain_dropped };
 
-const struct rule thinned_rule = { "samples_lost", 0, NEVER, VERDICT_SOUND, measure_thinned,
+const struct rule thinned_rule = { "samples_lost", 0,	     NEVER,
+				   VERDICT_SOUND,  OF_HOSTS, measure_thinned,
 				   explain_thinned };

@@ -93,6 +93,6 @@ static void explain_implausible(const struct evidence *evidence, struct tally_fi
 		"do not trust this data; tally-agent doctor tests the counters of its host";
 }
 
-const struct rule implausible_rule = {
-	"implausible_weight", 0, 0, VERDICT_SUSPECT, measure_implausible, explain_implausible
-};
+const struct rule implausible_rule = { "implausible_weight", 0,	       0,
+				       VERDICT_SUSPECT,	     OF_HOSTS, measure_implausible,
+				       explain_implausible };

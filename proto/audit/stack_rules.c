@@ -98,8 +98,9 @@ static void explain_overflow(const struct evidence *evidence, struct tally_findi
 	finding->advice = advice_text(ADVICE_LABEL_LIMIT);
 }
 
-const struct rule stacks_rule = { "stacks_missing", 0.005,	    0.20, VERDICT_DEGRADED,
-				  measure_stacks,   explain_stacks, true };
+const struct rule stacks_rule = { "stacks_missing", 0.005,	    0.20,	   VERDICT_DEGRADED,
+				  OF_SELECTION,	    measure_stacks, explain_stacks };
 
-const struct rule overflow_rule = { "limit_reached", 0, 0.20, VERDICT_DEGRADED, measure_overflow,
+const struct rule overflow_rule = { "limit_reached",  0,	0.20,
+				    VERDICT_DEGRADED, OF_HOSTS, measure_overflow,
 				    explain_overflow };

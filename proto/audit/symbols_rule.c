@@ -91,5 +91,6 @@ static void explain_symbols(const struct evidence *evidence, struct tally_findin
 	finding->message = g_string_free(message, false);
 }
 
-const struct rule symbols_rule = { "symbols_missing", 0.05, 0.20, VERDICT_DEGRADED, measure_symbols,
-				   explain_symbols,   true };
+const struct rule symbols_rule = { "symbols_missing", 0.05,	    0.20,
+				   VERDICT_DEGRADED,  OF_SELECTION, measure_symbols,
+				   explain_symbols };

@@ -91,7 +91,9 @@ static void explain_few(const struct evidence *evidence, struct tally_finding *f
 	finding->advice = "measure for longer, or sample more often";
 }
 
-const struct rule period_rule = { "period_unstable", 0, 0.10, VERDICT_SUSPECT, measure_period,
+const struct rule period_rule = { "period_unstable", 0,	       0.10,
+				  VERDICT_SUSPECT,   OF_HOSTS, measure_period,
 				  explain_period };
 
-const struct rule few_rule = { "few_samples", 0, NEVER, VERDICT_SOUND, measure_few, explain_few };
+const struct rule few_rule = { "few_samples", 0,	   NEVER,      VERDICT_SOUND,
+			       OF_HOSTS,      measure_few, explain_few };

@@ -29,7 +29,7 @@ static int64_t now_ns(clockid_t clock)
 	{                                                                                          \
 		while (now_ns(CLOCK_MONOTONIC) < until_ns)                                         \
 			for (int i = 0; i < 1000; i++)                                             \
-				sink += n;                                                         \
+				sink += (n);                                                       \
 	}
 
 JOB(0)

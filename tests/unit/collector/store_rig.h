@@ -17,14 +17,14 @@ struct recipe {
 	int64_t start_ns;
 	unsigned rows;
 	bool stub, last;
+	bool released; /* with only what release 1 could say */
+	bool imported;
 	const char *capture; /* NULL for "default" */
 	uint64_t period;     /* 0 for 100 */
 	unsigned run;
 	unsigned vocabulary; /* how many functions its stacks draw on; 0 for a dozen */
-	bool released;	     /* with only what release 1 could say */
-	bool imported;
-	const char *unit; /* of page-faults, which is then a level; NULL for a count */
-	unsigned cgroups; /* how many more have six counters each */
+	const char *unit;    /* of page-faults, which is then a level; NULL for a count */
+	unsigned cgroups;    /* how many more have six counters each */
 };
 
 /*
