@@ -66,7 +66,7 @@ class Batch:
         return self._declare(sample.keys() - {"ending", "cpu"})
 
     def count(self, event, count, running=1.0, **labels):
-        """What one label set counted, while it had a counter for the share `running` of the time."""
+        """What one label set counted, with a counter for the share `running` of the time."""
         self.reading(event).counts.setdefault(event, []).append((count, running, labels))
         return self._declare(labels)
 

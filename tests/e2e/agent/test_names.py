@@ -329,7 +329,9 @@ def test_labels_come_from_the_cgroup(tmp_path):
         folder.rmdir()
         folder.parent.rmdir()
     expected = {"comm": "steps", "cgroup": path, "unit": unit, "container": container, "pod": pod}
-    assert all(stack.labels.items() >= expected.items() for stack in stacks.through(recorded, "work"))
+    assert all(
+        stack.labels.items() >= expected.items() for stack in stacks.through(recorded, "work")
+    )
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="builds for i386")

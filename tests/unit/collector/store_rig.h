@@ -13,7 +13,7 @@
 /* Says what batch to make. Equal recipes give equal batches. */
 struct recipe {
 	unsigned host; /* host-N, with an agent and a run of its own; odd ones are in zone b */
-	uint64_t sequence;
+	unsigned sequence;
 	int64_t start_ns;
 	unsigned rows;
 	bool stub, last;
