@@ -100,7 +100,8 @@ $(call objects,agent/control/routes.c): agent/control/openapi.json
 $(call objects,collector/api/v1/api.c): collector/api/v1/openapi.json
 
 # An archive depends on its folders too, since only their times show that a source was removed.
-folders = $(sort $(dir $(call sources,$(1))))
+# The dashboard's is left out, since npm changes it while the programs are being linked.
+folders = $(filter-out collector/web/,$(sort $(dir $(call sources,$(1)))))
 $(BUILD)/libproto.a: $(PROTO_OBJECTS) $(call folders,proto)
 $(BUILD)/libagent.a: $(AGENT_OBJECTS) $(call folders,agent)
 $(BUILD)/libcollector.a: $(COLLECTOR_OBJECTS) $(call folders,collector)
