@@ -11,6 +11,10 @@
 #define BURST_WAKES 256
 #define PACE_NS (20 * NS_PER_MS)
 
+/* Opening a file takes longer than mapping it, so the rings would fill during a long run of opens.
+ */
+#define RECORDS_BETWEEN_READS 16
+
 struct held {
 	struct record record;
 	size_t size;
@@ -71,8 +75,11 @@ static void read_rings(void *context)
 	}
 }
 
-/* When it returns, every record that had been written before the call is in `fresh`. */
-static void prepare_records(Sideband *sideband)
+/*
+ * When it returns, every record that had been written before the call is in `fresh`. True if later
+ * ones have been taken out of the rings meanwhile, and wait for another call.
+ */
+static bool prepare_records(Sideband *sideband)
 {
 	read_rings(sideband);
 	g_mutex_lock(&sideband->lock);
@@ -88,9 +95,12 @@ static void prepare_records(Sideband *sideband)
 	sideband->in_hand = taken;
 	g_mutex_unlock(&sideband->lock);
 
-	for (size_t i = 0; i < taken->len; i++)
+	for (size_t i = 0; i < taken->len; i++) {
 		if (records[i]->record.type != PERF_RECORD_LOST)
 			resolver_prepare(sideband->resolver, &records[i]->record);
+		if ((i + 1) % RECORDS_BETWEEN_READS == 0)
+			read_rings(sideband);
+	}
 
 	g_mutex_lock(&sideband->lock);
 	g_ptr_array_extend(sideband->fresh, taken, NULL, NULL);
@@ -99,7 +109,11 @@ static void prepare_records(Sideband *sideband)
 	if (sideband->awaited)
 		g_cond_broadcast(&sideband->prepared);
 	sideband->awaited = false;
+
+	bool more = sideband->unprepared->len;
+
 	g_mutex_unlock(&sideband->lock);
+	return more;
 }
 
 /* A bucket of BURST_WAKES that gains one for each PACE_NS. It is empty until `*empty_until_ns`. */
@@ -121,8 +135,12 @@ static void *serve(void *context)
 		keep_pace(&empty_until_ns);
 		rings_wait(sideband->rings,
 			   next_read_ns < 0 ? -1 : MAX(next_read_ns - tally_monotonic_ns(), 0));
-		prepare_records(sideband);
+
+		bool more = prepare_records(sideband);
+
 		next_read_ns = lookahead_read(sideband->lookahead);
+		if (more)
+			next_read_ns = 0;
 		if (sideband->held_bytes > HELD_MAX_BYTES / 4)
 			rings_wake(sideband->drain);
 	}
