@@ -65,7 +65,7 @@ record latecomer -e {GETPPID} --call-graph none -- sh -c "echo 1 >$online; exec 
 echo 500 >/proc/sys/kernel/perf_event_max_sample_rate
 record lowered -F 4000 --call-graph fp -- steps spin=100
 record idle -a --call-graph none -- sleep 10
-record too_fast -a -c 200000 --call-graph none -- steps spin=50
+record too_fast -a -c 200000 --call-graph none -- steps spin=300
 """
 
 
