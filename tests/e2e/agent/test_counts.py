@@ -41,7 +41,8 @@ def test_the_share_that_throttling_hides_is_the_true_one(steps, period):
     result = audited("record", "-o", "/dev/null", *sampling, "--", *work, prefix=WITH_TRACEFS)
     (event,) = events(result)
     ledger = event["ledger"]
-    assert used_ns <= event["count"] < 1.3 * used_ns
+    # The workload's clock also has the time between its fork and its exec, before counting starts.
+    assert 0.98 * used_ns <= event["count"] < 1.3 * used_ns
     assert codes(result) == {"throttled"}
 
     finding = result["findings"][0]

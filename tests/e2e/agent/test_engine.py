@@ -147,6 +147,7 @@ def test_counts_equal_those_of_perf_stat(tally, steps):
     work = [steps, "forks=2", "threads=3", "heavy=100", "syscalls=777"]
     perf = [*WITH_TRACEFS, "perf", "stat", "-x;", "-e", events, "--", *work]
     lines = subprocess.run(perf, capture_output=True, text=True, check=True).stderr.splitlines()
+    lines = [line for line in lines if not line.startswith("WARNING")]
     ours = tally.run("stat", "-e", events, "--", *work, prefix=WITH_TRACEFS)
     assert [event["count"] for event in ours] == [int(line.split(";")[0]) for line in lines]
     assert [event["count"] for event in ours] == [1200, 6000, 12 * 777, 0, 11]
