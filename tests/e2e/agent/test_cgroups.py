@@ -114,6 +114,7 @@ def test_three_thousand_cgroups(tmp_path, v2):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_three_thousand_busy_cgroups(tmp_path, v2):
     units = [f"busy{number}.service" for number in range(3000)]
     v2.make(*units)

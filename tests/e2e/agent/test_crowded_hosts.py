@@ -56,7 +56,8 @@ def test_idle_libraries_do_not_crowd_out_a_busy_program(tmp_path, count):
 
 
 @pytest.mark.parametrize(
-    "lines, duration", [(3_000_000, "2s"), pytest.param(30_000_000, "40s", marks=LONG)]
+    "lines, duration",
+    [(3_000_000, "2s"), pytest.param(30_000_000, "40s", marks=[LONG, pytest.mark.alone])],
 )
 def test_the_hot_function_of_a_huge_jit_map_is_named(tmp_path, start_crowd, lines, duration):
     recorded = attach(tmp_path, start_crowd("jit", lines), duration)
