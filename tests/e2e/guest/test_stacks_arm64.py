@@ -25,7 +25,8 @@ in_user static plain in_signal in_thread
 tally-agent record -e page-faults/period=1/u -o loader -- bare
 record jit steps jit made shell 'sleep 1'
 load='cd /bin; insmod af_alg.ko; insmod algif_hash.ko; insmod rmd160.ko'
-record module steps work - shell "sleep 1; $load; sleep 2" hash rmd160
+# The agent looks for modules 2 s after it last read the symbols, which takes seconds in the guest.
+record module steps work - shell "sleep 1; $load; sleep 2" hash rmd160 shell "sleep 4" hash rmd160
 echo 2 >/proc/sys/kernel/kptr_restrict
 record hidden steps hash rmd160
 """
