@@ -7,7 +7,7 @@
 #include "collector/fleet/fleet.h"
 #include "collector/ingest/ingest.h"
 #include "collector/settings.h"
-#include "collector/store/keeper.h"
+#include "collector/store/maintenance.h"
 #include "collector/store/migrate/migrate.h"
 #include "collector/symbols/child.h"
 #include "collector/tokens/tokens.h"
@@ -79,7 +79,7 @@ static TallyServer *make_server(const Settings *settings, GError **error)
 /* The parts that have metrics. */
 struct parts {
 	TallyServer *server;
-	Keeper *keeper;
+	Maintenance *maintenance;
 	Ingest *ingest;
 	Fleet *fleet;
 	const struct api *api;
@@ -94,7 +94,7 @@ static bool get_metrics(TallyRequest *request, void *context, GError **error)
 	tally_metric_value(out, "tally_collector_build_info", 1, "version", TALLY_VERSION, NULL);
 	tally_server_metrics(parts->server, out, "tally_collector");
 	ingest_metrics(parts->ingest, out);
-	keeper_metrics(parts->keeper, out);
+	maintenance_metrics(parts->maintenance, out);
 	fleet_metrics(parts->fleet, out);
 	api_metrics(parts->api, out);
 	tally_reply(request, 200, TALLY_METRICS_TYPE, g_string_free_to_bytes(out));
@@ -129,9 +129,9 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	if (!symbols)
 		return false;
 
-	g_autoptr(Keeper) keeper = keeper_new(store, error);
+	g_autoptr(Maintenance) maintenance = maintenance_new(store, error);
 
-	if (!keeper)
+	if (!maintenance)
 		return false;
 
 	g_autoptr(Ingest) ingest = ingest_new(store);
@@ -140,7 +140,7 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	struct api api = { { store, symbols, settings->host_expiry_ns, settings->query_timeout_ns,
 			     settings->query_memory },
 			   ingest };
-	struct parts parts = { server, keeper, ingest, fleet, &api };
+	struct parts parts = { server, maintenance, ingest, fleet, &api };
 
 	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), &parts);
 	ingest_add_routes(ingest, server);

@@ -1,6 +1,6 @@
 #include "collector/fleet/reports.h"
 
-#include "collector/store/convoy.h"
+#include "collector/store/group_commit.h"
 #include "tally/base/text.h"
 
 #define FORMAT_VERSION 1
@@ -19,7 +19,7 @@ static const char *const step_names[STEPS] = { "pending", "running", "failed", "
 
 struct Reports {
 	Store *store;
-	Convoy *convoy; /* a fleet reports all at once */
+	GroupCommit *group_commit; /* a fleet reports all at once */
 };
 
 static enum step step_of(const char *name)
@@ -45,13 +45,13 @@ Reports *reports_new(Store *store)
 	Reports *reports = g_new0(Reports, 1);
 
 	reports->store = store;
-	reports->convoy = convoy_new(commit, store);
+	reports->group_commit = group_commit_new(commit, store);
 	return reports;
 }
 
 void reports_free(Reports *reports)
 {
-	convoy_free(reports->convoy);
+	group_commit_free(reports->group_commit);
 	g_free(reports);
 }
 
@@ -110,7 +110,7 @@ bool reports_expect(Reports *reports, const Plan *plan, GHashTable *hosts, GErro
 			     &(struct report){ plan->id, agent, host, step_names[STEP_PENDING] },
 			     plan->created_ns);
 	}
-	return convoy_join(reports->convoy, documents, error);
+	return group_commit_join(reports->group_commit, documents, error);
 }
 
 bool reports_is_id(const char *text)
@@ -160,7 +160,7 @@ bool reports_take(Reports *reports, const json_t *body, GError **error)
 {
 	g_autoptr(GArray) documents = reports_parse(body, tally_unix_ns(), error);
 
-	return documents && convoy_join(reports->convoy, documents, error);
+	return documents && group_commit_join(reports->group_commit, documents, error);
 }
 
 struct host_status {

@@ -81,7 +81,7 @@ struct store_query {
 
 /*
  * Cuts the range to the retention, then widens it and the step to what the tiers still kept can
- * tile. Call it first, with `captures` and `match` already set. A step that is a multiple of 1m,
+ * cover. Call it first, with `captures` and `match` already set. A step that is a multiple of 1m,
  * 10m, 1h or 1d reads far less than others.
  */
 bool store_plan(Store *store, struct store_query *query, GError **error);

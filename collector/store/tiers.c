@@ -26,7 +26,7 @@ static int64_t grain_at(const struct horizons *horizons, int64_t ns)
 }
 
 /*
- * Restores what tiling relies on: no tier reaches further back than a coarser one, and where a
+ * Restores what cover relies on: no tier reaches further back than a coarser one, and where a
  * tier ends before the data does, whole buckets of the next cover the rest.
  */
 static void settle(struct horizons *horizons)
@@ -82,8 +82,8 @@ void tiers_plan(const struct horizons *horizons, struct store_query *query)
 	query->step_ns = align_up(CLAMP(query->step_ns, 0, LATEST_NS), query->resolution_ns);
 }
 
-static void cover(struct tiling *tiling, int64_t from_ns, int64_t to_ns, unsigned tier,
-		  int64_t step_ns)
+static void add_segments(struct cover *cover, int64_t from_ns, int64_t to_ns, unsigned tier,
+			 int64_t step_ns)
 {
 	int64_t width_ns = tiers[tier].width_ns;
 	struct segment whole = { tier, from_ns, to_ns };
@@ -94,24 +94,24 @@ static void cover(struct tiling *tiling, int64_t from_ns, int64_t to_ns, unsigne
 		whole.from_ns = align_up(from_ns, width_ns);
 		whole.to_ns = align_down(to_ns, width_ns);
 		if (whole.from_ns >= whole.to_ns || step_ns % width_ns) {
-			cover(tiling, from_ns, to_ns, tier - 1, step_ns);
+			add_segments(cover, from_ns, to_ns, tier - 1, step_ns);
 			return;
 		}
-		cover(tiling, from_ns, whole.from_ns, tier - 1, step_ns);
+		add_segments(cover, from_ns, whole.from_ns, tier - 1, step_ns);
 	}
-	tiling->segments[tiling->n_segments++] = whole;
+	cover->segments[cover->n_segments++] = whole;
 	if (tier > 0)
-		cover(tiling, whole.to_ns, to_ns, tier - 1, step_ns);
+		add_segments(cover, whole.to_ns, to_ns, tier - 1, step_ns);
 }
 
-bool tiers_tile(const struct horizons *horizons, const struct store_query *query,
-		struct tiling *tiling, GError **error)
+bool tiers_cover(const struct horizons *horizons, const struct store_query *query,
+		 struct cover *cover, GError **error)
 {
-	tiling->n_segments = 0;
-	cover(tiling, MAX(query->from_ns, horizons_oldest(horizons)), query->to_ns, TOP_TIER,
-	      query->step_ns);
-	for (size_t i = 0; i < tiling->n_segments; i++) {
-		const struct segment *segment = &tiling->segments[i];
+	cover->n_segments = 0;
+	add_segments(cover, MAX(query->from_ns, horizons_oldest(horizons)), query->to_ns, TOP_TIER,
+		     query->step_ns);
+	for (size_t i = 0; i < cover->n_segments; i++) {
+		const struct segment *segment = &cover->segments[i];
 
 		if (segment->from_ns < horizons->tier_ns[segment->tier])
 			return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
@@ -121,12 +121,12 @@ bool tiers_tile(const struct horizons *horizons, const struct store_query *query
 	return true;
 }
 
-struct tiling tiers_narrow(const struct tiling *tiling, int64_t first_ns, int64_t last_ns)
+struct cover tiers_narrow(const struct cover *cover, int64_t first_ns, int64_t last_ns)
 {
-	struct tiling part = { 0 };
+	struct cover part = { 0 };
 
-	for (size_t i = 0; i < tiling->n_segments; i++) {
-		struct segment segment = tiling->segments[i];
+	for (size_t i = 0; i < cover->n_segments; i++) {
+		struct segment segment = cover->segments[i];
 		int64_t width_ns = tiers[segment.tier].width_ns;
 
 		segment.from_ns = MAX(segment.from_ns, align_down(first_ns, width_ns));

@@ -58,7 +58,7 @@ struct segment {
 	int64_t from_ns, to_ns;
 };
 
-struct tiling {
+struct cover {
 	struct segment segments[TIERS_MAX_SEGMENTS]; /* in order of time, with no gaps */
 	size_t n_segments;
 };
@@ -67,11 +67,11 @@ struct tiling {
  * Covers a planned query with the coarsest buckets that lie within its range and its steps.
  * UNAVAILABLE if a tier that it needs has expired since it was planned.
  */
-bool tiers_tile(const struct horizons *horizons, const struct store_query *query,
-		struct tiling *tiling, GError **error);
+bool tiers_cover(const struct horizons *horizons, const struct store_query *query,
+		 struct cover *cover, GError **error);
 
-/* The part of a tiling that can hold windows that start from `first_ns` to `last_ns`. */
-struct tiling tiers_narrow(const struct tiling *tiling, int64_t first_ns, int64_t last_ns);
+/* The part of a cover that can hold windows that start from `first_ns` to `last_ns`. */
+struct cover tiers_narrow(const struct cover *cover, int64_t first_ns, int64_t last_ns);
 
 /* The `bucket_ns` of a result: a multiple of the step, or without one the start of the range. */
 static inline int64_t tiers_bucket(const struct store_query *query, int64_t start_ns)

@@ -6,7 +6,7 @@
 #include "collector/tokens/ownership.h"
 
 #include "collector/store/admission.h"
-#include "collector/store/convoy.h"
+#include "collector/store/group_commit.h"
 #include "collector/store/source.h"
 
 #define MAX_REMEMBERED 200000
@@ -15,7 +15,7 @@
 
 struct Ownership {
 	Store *store;
-	Convoy *convoy;
+	GroupCommit *group_commit;
 	GMutex lock;
 	GHashTable *stored; /* keys of sources that were seen in the store */
 };
@@ -146,7 +146,7 @@ Ownership *ownership_new(Store *store)
 	Ownership *ownership = g_new0(Ownership, 1);
 
 	ownership->store = store;
-	ownership->convoy = convoy_new(look_up_claims, ownership);
+	ownership->group_commit = group_commit_new(look_up_claims, ownership);
 	g_mutex_init(&ownership->lock);
 	ownership->stored = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	return ownership;
@@ -154,7 +154,7 @@ Ownership *ownership_new(Store *store)
 
 void ownership_free(Ownership *ownership)
 {
-	convoy_free(ownership->convoy);
+	group_commit_free(ownership->group_commit);
 	g_mutex_clear(&ownership->lock);
 	g_hash_table_unref(ownership->stored);
 	g_free(ownership);
@@ -210,7 +210,7 @@ bool ownership_check(Ownership *ownership, const Scope *scope, const GPtrArray *
 			g_array_append_vals(claims,
 					    &(struct claim){ g_steal_pointer(&source), scope }, 1);
 	}
-	if (claims->len && !convoy_join(ownership->convoy, claims, error))
+	if (claims->len && !group_commit_join(ownership->group_commit, claims, error))
 		return false;
 	for (unsigned i = 0; i < claims->len; i++)
 		if (!judge(&g_array_index(claims, struct claim, i), ids_are_trusted, error))

@@ -19,7 +19,7 @@ FLEETS = [10_000, 100_000]
 
 
 def in_tier(number):
-    return f"table = 'rollups_v2' AND partition LIKE '({number},%'"
+    return f"table = 'blocks_v2' AND partition LIKE '({number},%'"
 
 
 # Where each is, and for how long it stays on disk by default: its keep, and one partition more.
@@ -82,7 +82,7 @@ def batch_cost(backend, row):
         what, note = f"Flame graph of {hosts} hosts over an hour", f"{sent['samples']:,} samples"
         row(what, "s", [seconds for seconds, _ in runs], note=note)
 
-        backend.server.sql("OPTIMIZE TABLE tally.rollups_v2 FINAL")
+        backend.server.sql("OPTIMIZE TABLE tally.blocks_v2 FINAL")
         for what, (which, _) in PARTS.items():
             size = backend.server.sql(
                 f"SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND {which}"

@@ -5,7 +5,7 @@ The fleet's stacks come from a recording of the standard load, made on the spot.
 about the longest tail of stacks that there is, so these figures are for a hard fleet.
 
 Ingest gets every batch as an agent sends it. The stores that are only queried are filled with
---merge, which leaves the tiles that 10 s windows would leave, in a fraction of the time.
+--merge, which leaves the blocks that 10 s windows would leave, in a fraction of the time.
 """
 
 import json

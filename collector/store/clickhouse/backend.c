@@ -2,7 +2,7 @@
 
 #include "collector/store/backend.h"
 #include "collector/store/clickhouse/compact.h"
-#include "collector/store/clickhouse/crew.h"
+#include "collector/store/clickhouse/compactors.h"
 #include "collector/store/clickhouse/documents.h"
 #include "collector/store/clickhouse/expire.h"
 #include "collector/store/clickhouse/load.h"
@@ -16,9 +16,9 @@ void ch_disconnect(void *backend)
 {
 	ClickHouse *self = backend;
 
-	ch_crew_leave(self);
-	convoy_free(self->puts);
-	convoy_free(self->document_puts);
+	ch_compactors_leave(self);
+	group_commit_free(self->puts);
+	group_commit_free(self->document_puts);
 	ch_words_free(self->words);
 	ch_horizons_free(self->horizons);
 	ch_client_free(self->client);
@@ -36,8 +36,8 @@ ClickHouse *ch_connect(const struct store_options *options, GError **error)
 	self->client = client;
 	self->horizons = ch_horizons_new(client, options->clickhouse_cluster);
 	self->words = ch_words_new(client);
-	self->puts = convoy_new(ch_put_commit, self);
-	self->document_puts = convoy_new(ch_documents_commit, self);
+	self->puts = group_commit_new(ch_put_commit, self);
+	self->document_puts = group_commit_new(ch_documents_commit, self);
 	if (!ch_schema_open(&self->schema, client, options->clickhouse_cluster, error))
 		g_clear_pointer(&self, ch_disconnect);
 	return self;
@@ -113,7 +113,7 @@ static bool get_status(void *backend, struct store_status *status, GError **erro
 
 static bool maintain(void *self, const struct store_clock *clock, bool *more, GError **error)
 {
-	return ch_expire(self, clock, error) && ch_crew_sign(self, error) &&
+	return ch_expire(self, clock, error) && ch_compactors_sign(self, error) &&
 	       ch_compact(self, clock->now_ns, more, error);
 }
 

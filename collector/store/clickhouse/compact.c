@@ -1,7 +1,7 @@
 #include "collector/store/clickhouse/compact.h"
 
+#include "collector/store/clickhouse/blocks.h"
 #include "collector/store/clickhouse/layout.h"
-#include "collector/store/clickhouse/rollups.h"
 
 /* A bucket waits this long past its end, for the windows that start in it to be sent. */
 #define SETTLE_NS (30 * NS_PER_S)
@@ -13,7 +13,7 @@
 
 struct step {
 	ChClient *client;
-	const struct ch_crew *crew;
+	const struct ch_compactors *compactors;
 	struct store_query limits;
 	unsigned tier;
 	GString *buckets; /* each a start and a source */
@@ -38,7 +38,7 @@ static bool take_marks(struct step *step, unsigned n_buckets, int64_t now_unix_n
 		") AND bitShiftRight(source, 32) %% %u = %u GROUP BY tier, bucket, source, token "
 		"HAVING n > 0) GROUP BY tier, bucket, source ORDER BY tier, bucket, source LIMIT "
 		"%u",
-		step->crew->size, step->crew->place, n_buckets);
+		step->compactors->size, step->compactors->place, n_buckets);
 	if (!ch_select_run(select, step->client, &step->limits, error))
 		return false;
 	for (step->tier = rows->left ? rows->at[0] : 0; rows->left && rows->at[0] == step->tier;) {
@@ -96,7 +96,7 @@ static struct ch_place read_place(const struct step *step, struct cursor *rows)
 static bool sum_facts(struct step *step, GError **error)
 {
 	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT period, source, " CH_SUM_FACTS " FROM rollups_v2 FINAL");
+		ch_select_new("SELECT period, source, " CH_SUM_FACTS " FROM blocks_v2 FINAL");
 	g_autoptr(GStringChunk) text = g_string_chunk_new(KIB);
 
 	if (!sum_below(step, select, CH_FACTS, "GROUP BY period, source, position, event", error))
@@ -116,7 +116,7 @@ static bool sum_series_facts(struct step *step, GError **error)
 {
 	g_autoptr(ChSelect) select = ch_select_new(
 		"SELECT period, source, any(event_name), any(unit), any(aggregation), "
-		"sum(version), groupArray(series_facts) FROM rollups_v2 FINAL");
+		"sum(version), groupArray(series_facts) FROM blocks_v2 FINAL");
 	g_autoptr(GStringChunk) text = g_string_chunk_new(KIB);
 	struct cursor *rows = &select->rows;
 
@@ -141,7 +141,7 @@ static bool sum_samples(struct step *step, GError **error)
 	g_autoptr(GArray) samples = g_array_new(false, false, sizeof(struct ch_sample));
 	g_autoptr(ChSelect) select = ch_select_new("SELECT period, source, event, a_series, "
 						   "a_stack, a_cpu, sum(a_count), sum(a_weight) "
-						   "FROM rollups_v2 FINAL ARRAY JOIN series AS "
+						   "FROM blocks_v2 FINAL ARRAY JOIN series AS "
 						   "a_series, stacks AS a_stack, cpus AS a_cpu, "
 						   "counts AS a_count, weights AS a_weight");
 	struct cursor *rows = &select->rows;
@@ -175,7 +175,7 @@ bool ch_compact(ClickHouse *self, int64_t now_unix_ns, bool *more, GError **erro
 {
 	g_autoptr(GString) buckets = g_string_new(NULL);
 	g_autoptr(ChRows) rows = ch_rows_new();
-	struct step step = { self->client, &self->crew, .buckets = buckets, .rows = rows };
+	struct step step = { self->client, &self->compactors, .buckets = buckets, .rows = rows };
 	unsigned n_buckets = self->step_buckets ?: FIRST_STEP_BUCKETS;
 
 	step.limits.deadline_ns = tally_monotonic_ns() + CH_WORK_TIMEOUT_NS;

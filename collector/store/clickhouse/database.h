@@ -14,9 +14,9 @@
 
 #include "collector/store/clickhouse/dictionary.h"
 #include "collector/store/clickhouse/horizons.h"
-#include "collector/store/convoy.h"
+#include "collector/store/group_commit.h"
 
-struct ch_crew {
+struct ch_compactors {
 	char *name;
 	unsigned place, size;
 	int64_t signed_ns; /* monotonic */
@@ -27,7 +27,7 @@ typedef struct {
 	ChClient *client;
 	ChSchema schema;
 	ChHorizons *horizons;
-	Convoy *puts, *document_puts;
+	GroupCommit *puts, *document_puts;
 	bool has_receipt_ranges;
 
 	/* Of the thread that commits batches: */
@@ -35,7 +35,7 @@ typedef struct {
 	int64_t paced_until_ns;
 
 	/* Of the thread that maintains: */
-	struct ch_crew crew;
+	struct ch_compactors compactors;
 	unsigned step_buckets;
 	int64_t swept_unix_ns;
 	struct horizons clear; /* what the last sweep found nothing to be waiting for */

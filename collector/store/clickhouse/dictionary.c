@@ -147,7 +147,7 @@ struct entry {
 	uint32_t in_tree; /* its node or function, plus one */
 };
 
-struct ChGlossary {
+struct ChDictionaryReader {
 	ChClient *client;
 	const struct store_query *query;
 	struct tally_intern entries[KINDS];
@@ -156,72 +156,74 @@ struct ChGlossary {
 	size_t bytes;
 };
 
-ChGlossary *ch_glossary_new(ChClient *client, const struct store_query *query)
+ChDictionaryReader *ch_dictionary_reader_new(ChClient *client, const struct store_query *query)
 {
-	ChGlossary *glossary = g_new0(ChGlossary, 1);
+	ChDictionaryReader *dictionary = g_new0(ChDictionaryReader, 1);
 
-	glossary->client = client;
-	glossary->query = query;
-	glossary->selects = g_ptr_array_new_with_free_func((GDestroyNotify)ch_select_free);
+	dictionary->client = client;
+	dictionary->query = query;
+	dictionary->selects = g_ptr_array_new_with_free_func((GDestroyNotify)ch_select_free);
 	for (unsigned kind = 0; kind < KINDS; kind++)
-		tally_intern_init(&glossary->entries[kind], sizeof(uint64_t), sizeof(struct entry));
-	return glossary;
+		tally_intern_init(&dictionary->entries[kind], sizeof(uint64_t),
+				  sizeof(struct entry));
+	return dictionary;
 }
 
-void ch_glossary_free(ChGlossary *glossary)
+void ch_dictionary_reader_free(ChDictionaryReader *dictionary)
 {
 	for (unsigned kind = 0; kind < KINDS; kind++)
-		tally_intern_clear(&glossary->entries[kind]);
-	g_ptr_array_unref(glossary->selects);
-	g_free(glossary);
+		tally_intern_clear(&dictionary->entries[kind]);
+	g_ptr_array_unref(dictionary->selects);
+	g_free(dictionary);
 }
 
-static void want(ChGlossary *glossary, unsigned kind, uint64_t hash)
+static void want(ChDictionaryReader *dictionary, unsigned kind, uint64_t hash)
 {
 	if (hash)
-		tally_intern_add(&glossary->entries[kind], &hash);
+		tally_intern_add(&dictionary->entries[kind], &hash);
 }
 
-void ch_glossary_want_stack(ChGlossary *glossary, uint64_t hash)
+void ch_dictionary_reader_want_stack(ChDictionaryReader *dictionary, uint64_t hash)
 {
-	want(glossary, KIND_STACK, hash);
+	want(dictionary, KIND_STACK, hash);
 }
 
-void ch_glossary_want_series(ChGlossary *glossary, uint64_t hash)
+void ch_dictionary_reader_want_series(ChDictionaryReader *dictionary, uint64_t hash)
 {
-	want(glossary, KIND_SERIES, hash);
+	want(dictionary, KIND_SERIES, hash);
 }
 
-static struct entry *find(const ChGlossary *glossary, unsigned kind, uint64_t hash)
+static struct entry *find(const ChDictionaryReader *dictionary, unsigned kind, uint64_t hash)
 {
-	uint32_t index = tally_intern_find(&glossary->entries[kind], &hash);
+	uint32_t index = tally_intern_find(&dictionary->entries[kind], &hash);
 
-	return index == TALLY_ABSENT ? NULL : tally_intern_row(&glossary->entries[kind], index);
+	return index == TALLY_ABSENT ? NULL : tally_intern_row(&dictionary->entries[kind], index);
 }
 
 /* A trunk is always shallower than what stands on it, so no chain of them is a loop. */
-static bool want_parts(ChGlossary *glossary, unsigned kind, struct cursor body)
+static bool want_parts(ChDictionaryReader *dictionary, unsigned kind, struct cursor body)
 {
 	unsigned trunk_kind = cursor_u8(&body);
 	uint64_t trunk = cursor_u64(&body);
 
 	if (trunk_kind < KIND_TRUNK + !!trunk || trunk_kind >= (kind == KIND_STACK ? KINDS : kind))
 		return false;
-	want(glossary, trunk_kind, trunk);
+	want(dictionary, trunk_kind, trunk);
 	while (body.left) {
 		uint64_t function = cursor_u64(&body);
 
 		if (!function)
 			return false;
-		want(glossary, KIND_FUNCTION, function);
+		want(dictionary, KIND_FUNCTION, function);
 	}
 	return !body.failed;
 }
 
-static bool fetch_kind(ChGlossary *glossary, unsigned kind, size_t other_bytes, GError **error)
+static bool fetch_kind(ChDictionaryReader *dictionary, unsigned kind, size_t other_bytes,
+		       GError **error)
 {
-	const struct tally_intern *entries = &glossary->entries[kind];
-	uint32_t *n_fetched = &glossary->n_fetched[kind];
+	const struct tally_intern *entries = &dictionary->entries[kind];
+	uint32_t *n_fetched = &dictionary->n_fetched[kind];
 
 	if (*n_fetched == entries->n_rows)
 		return true;
@@ -229,19 +231,19 @@ static bool fetch_kind(ChGlossary *glossary, unsigned kind, size_t other_bytes, 
 	ChSelect *select = ch_select_new(
 		"SELECT id, any(body) FROM dictionary_v2 PREWHERE kind = %u AND id IN wanted AND "
 		"period >= %" PRId64 " AND period < %" PRId64 " GROUP BY id",
-		kind, align_down(glossary->query->from_ns, CH_DAY_NS), glossary->query->to_ns);
+		kind, align_down(dictionary->query->from_ns, CH_DAY_NS), dictionary->query->to_ns);
 	GString *wanted = ch_select_list(select, "wanted", "id UInt64");
 
-	g_ptr_array_add(glossary->selects, select);
+	g_ptr_array_add(dictionary->selects, select);
 	for (uint32_t i = *n_fetched; i < entries->n_rows; i++)
 		row_u64(wanted, ((struct entry *)tally_intern_row(entries, i))->hash);
-	if (!ch_select_run(select, glossary->client, glossary->query, error))
+	if (!ch_select_run(select, dictionary->client, dictionary->query, error))
 		return false;
 	for (; select->rows.left; ++*n_fetched) {
-		struct entry *entry = find(glossary, kind, cursor_u64(&select->rows));
+		struct entry *entry = find(dictionary, kind, cursor_u64(&select->rows));
 		struct cursor body = row_read_bytes(&select->rows);
 
-		if (!entry || (kind >= KIND_STACK && !want_parts(glossary, kind, body)))
+		if (!entry || (kind >= KIND_STACK && !want_parts(dictionary, kind, body)))
 			return unpack_fail(error, "dictionary");
 		entry->body = body.at;
 		entry->size = body.left;
@@ -250,23 +252,23 @@ static bool fetch_kind(ChGlossary *glossary, unsigned kind, size_t other_bytes, 
 		return tally_fail(error, TALLY_ERROR_DAMAGED,
 				  "ClickHouse lacks stacks or labels that its samples refer to\n"
 				  "  a shard has lost data: restore it, or ask for another range");
-	glossary->bytes += select->result->len + wanted->len + tally_intern_bytes(entries);
+	dictionary->bytes += select->result->len + wanted->len + tally_intern_bytes(entries);
 	return ch_select_check(select, error) &&
-	       store_query_check(glossary->query, glossary->bytes + other_bytes, error);
+	       store_query_check(dictionary->query, dictionary->bytes + other_bytes, error);
 }
 
-bool ch_glossary_fetch(ChGlossary *glossary, size_t other_bytes, GError **error)
+bool ch_dictionary_reader_fetch(ChDictionaryReader *dictionary, size_t other_bytes, GError **error)
 {
-	bool fetched = fetch_kind(glossary, KIND_STACK, other_bytes, error);
+	bool fetched = fetch_kind(dictionary, KIND_STACK, other_bytes, error);
 
 	for (unsigned kind = KINDS; fetched && kind--;)
-		fetched = fetch_kind(glossary, kind, other_bytes, error);
+		fetched = fetch_kind(dictionary, kind, other_bytes, error);
 	return fetched;
 }
 
-static uint32_t function_in(ChGlossary *glossary, uint64_t hash, TallyTree *tree)
+static uint32_t function_in(ChDictionaryReader *dictionary, uint64_t hash, TallyTree *tree)
 {
-	struct entry *entry = find(glossary, KIND_FUNCTION, hash);
+	struct entry *entry = find(dictionary, KIND_FUNCTION, hash);
 
 	if (!entry->in_tree) {
 		struct cursor body = cursor_over(entry->body, entry->size);
@@ -284,34 +286,35 @@ static uint32_t function_in(ChGlossary *glossary, uint64_t hash, TallyTree *tree
 	return entry->in_tree - 1;
 }
 
-static uint32_t node_in(ChGlossary *glossary, unsigned kind, uint64_t hash, TallyTree *tree)
+static uint32_t node_in(ChDictionaryReader *dictionary, unsigned kind, uint64_t hash,
+			TallyTree *tree)
 {
 	if (!hash)
 		return 0;
 
-	struct entry *entry = find(glossary, kind, hash);
+	struct entry *entry = find(dictionary, kind, hash);
 	if (!entry->in_tree) {
 		struct cursor body = cursor_over(entry->body, entry->size);
 		unsigned trunk_kind = cursor_u8(&body);
-		uint32_t node = node_in(glossary, trunk_kind, cursor_u64(&body), tree);
+		uint32_t node = node_in(dictionary, trunk_kind, cursor_u64(&body), tree);
 
 		while (body.left)
-			node = tally_tree_add_node(tree, node,
-						   function_in(glossary, cursor_u64(&body), tree));
+			node = tally_tree_add_node(
+				tree, node, function_in(dictionary, cursor_u64(&body), tree));
 		entry->in_tree = node + 1;
 	}
 	return entry->in_tree - 1;
 }
 
-uint32_t ch_glossary_node(ChGlossary *glossary, uint64_t hash, TallyTree *tree)
+uint32_t ch_dictionary_reader_node(ChDictionaryReader *dictionary, uint64_t hash, TallyTree *tree)
 {
-	return node_in(glossary, KIND_STACK, hash, tree);
+	return node_in(dictionary, KIND_STACK, hash, tree);
 }
 
-struct series ch_glossary_series(const ChGlossary *glossary, uint64_t hash,
-				 struct tally_label labels[static TALLY_MAX_LABELS])
+struct series ch_dictionary_reader_series(const ChDictionaryReader *dictionary, uint64_t hash,
+					  struct tally_label labels[static TALLY_MAX_LABELS])
 {
-	const struct entry *entry = find(glossary, KIND_SERIES, hash);
+	const struct entry *entry = find(dictionary, KIND_SERIES, hash);
 	struct cursor body = cursor_over(entry ? entry->body : NULL, entry ? entry->size : 0);
 
 	return series_unpack(&body, labels);

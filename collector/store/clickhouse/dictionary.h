@@ -1,5 +1,5 @@
 /*
- * What the hashes in rollups stand for: functions, stacks and series.
+ * What the hashes in blocks stand for: functions, stacks and series.
  *
  * An entry is written for each day in which it is used, so it expires with its data. A stack is
  * stored as its last few frames and the hash of the trunk below them, which many stacks share.
@@ -22,18 +22,18 @@ void ch_words_add(ChWords *words, const Digest *digest, int64_t ns);
 bool ch_words_insert(ChWords *words, const struct store_query *limits, GError **error);
 
 /* Looks up hashes for one query: first name those wanted, then fetch them, then use them. */
-typedef struct ChGlossary ChGlossary;
+typedef struct ChDictionaryReader ChDictionaryReader;
 
-ChGlossary *ch_glossary_new(ChClient *client, const struct store_query *query);
-void ch_glossary_free(ChGlossary *glossary);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChGlossary, ch_glossary_free)
+ChDictionaryReader *ch_dictionary_reader_new(ChClient *client, const struct store_query *query);
+void ch_dictionary_reader_free(ChDictionaryReader *dictionary);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChDictionaryReader, ch_dictionary_reader_free)
 
-void ch_glossary_want_stack(ChGlossary *glossary, uint64_t hash);
-void ch_glossary_want_series(ChGlossary *glossary, uint64_t hash);
+void ch_dictionary_reader_want_stack(ChDictionaryReader *dictionary, uint64_t hash);
+void ch_dictionary_reader_want_series(ChDictionaryReader *dictionary, uint64_t hash);
 /* `other_bytes` is what else the query holds. */
-bool ch_glossary_fetch(ChGlossary *glossary, size_t other_bytes, GError **error);
+bool ch_dictionary_reader_fetch(ChDictionaryReader *dictionary, size_t other_bytes, GError **error);
 
-uint32_t ch_glossary_node(ChGlossary *glossary, uint64_t hash, TallyTree *tree);
+uint32_t ch_dictionary_reader_node(ChDictionaryReader *dictionary, uint64_t hash, TallyTree *tree);
 /* Keeps the labels in `labels`. A hash that was not fetched gives a series with none. */
-struct series ch_glossary_series(const ChGlossary *glossary, uint64_t hash,
-				 struct tally_label labels[static TALLY_MAX_LABELS]);
+struct series ch_dictionary_reader_series(const ChDictionaryReader *dictionary, uint64_t hash,
+					  struct tally_label labels[static TALLY_MAX_LABELS]);

@@ -18,7 +18,8 @@ bool ch_put_documents(void *backend, const struct store_document *documents, siz
 {
 	ClickHouse *self = backend;
 
-	return convoy_join(self->document_puts, &(struct load){ documents, n_documents }, error) ||
+	return group_commit_join(self->document_puts, &(struct load){ documents, n_documents },
+				 error) ||
 	       ch_push_back(error);
 }
 

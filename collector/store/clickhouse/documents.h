@@ -5,7 +5,7 @@
 
 bool ch_put_documents(void *self, const struct store_document *documents, size_t n_documents,
 		      GError **error);
-/* What the convoy of documents calls. */
+/* What the group_commit of documents calls. */
 bool ch_documents_commit(void *self, void *const *loads, size_t n_loads, GError **error);
 
 /* Appends a row of the table. */

@@ -1,6 +1,6 @@
 #include "collector/store/clickhouse/expire.h"
 
-#include "collector/store/clickhouse/rollups.h"
+#include "collector/store/clickhouse/blocks.h"
 
 #define DECLARE_EVERY_NS (60 * NS_PER_S)
 #define MAX_DELETED_ROWS 5000 /* in one statement, which spells them out */
@@ -148,7 +148,7 @@ static bool sweep(ClickHouse *self, const struct horizons *droppable, int64_t no
 	self->clear = clear;
 	for (unsigned tier = 0; tier < TIERS; tier++) {
 		gone.tier_ns[tier] = MIN(gone.tier_ns[tier], clear.tier_ns[tier]);
-		if (!drop_before(self, "rollups_v2", tier, gone.tier_ns[tier], error))
+		if (!drop_before(self, "blocks_v2", tier, gone.tier_ns[tier], error))
 			return false;
 	}
 	return drop_before(self, "batches_v2", 0, clear.raw_ns, error) &&

@@ -1,9 +1,9 @@
 #include "collector/store/clickhouse/load.h"
 
+#include "collector/store/clickhouse/blocks.h"
 #include "collector/store/clickhouse/documents.h"
 #include "collector/store/clickhouse/raw.h"
 #include "collector/store/clickhouse/receipts.h"
-#include "collector/store/clickhouse/rollups.h"
 #include "collector/store/clickhouse/spans.h"
 
 #define PROGRESS_KEY "progress"
@@ -18,7 +18,7 @@ static const char *const table_names[PLAIN_TABLES] = { "spans_v2", "batches_v2",
 struct ChLoad {
 	ClickHouse *target;
 	GString *rows[PLAIN_TABLES];
-	ChRows *rollups;
+	ChRows *blocks;
 	struct horizons horizons;
 	bool has_horizons;
 };
@@ -28,7 +28,7 @@ ChLoad *ch_load_new(ClickHouse *target)
 	ChLoad *load = g_new0(ChLoad, 1);
 
 	load->target = target;
-	load->rollups = ch_rows_new();
+	load->blocks = ch_rows_new();
 	for (unsigned i = 0; i < PLAIN_TABLES; i++)
 		load->rows[i] = g_string_new(NULL);
 	return load;
@@ -38,7 +38,7 @@ void ch_load_free(ChLoad *load)
 {
 	for (unsigned i = 0; i < PLAIN_TABLES; i++)
 		g_string_free(load->rows[i], true);
-	ch_rows_free(load->rollups);
+	ch_rows_free(load->blocks);
 	g_free(load);
 }
 
@@ -83,7 +83,7 @@ static void add_block(void *self, const struct load_block *block, unsigned tier)
 	struct ch_place place = { tier, block->start_ns, source_id_of(block->source), block->part };
 
 	ch_words_add(load->target->words, digest, block->start_ns);
-	ch_rows_add_data(load->rollups, &place, facts, merge_facts(block, facts), digest);
+	ch_rows_add_data(load->blocks, &place, facts, merge_facts(block, facts), digest);
 }
 
 static void add_batch(void *self, const struct load_batch *batch)
@@ -154,7 +154,7 @@ static bool insert_rows(ChLoad *load, GError **error)
 	ChClient *client = load->target->client;
 
 	if (!ch_words_insert(load->target->words, NULL, error) ||
-	    !ch_rows_insert(load->rollups, client, NULL, error))
+	    !ch_rows_insert(load->blocks, client, NULL, error))
 		return false;
 	for (unsigned i = 0; i < PLAIN_TABLES; i++)
 		if (!ch_insert(client, NULL, table_names[i], load->rows[i], error))
@@ -189,8 +189,8 @@ static bool commit(void *self, struct load_progress *progress, GError **error)
 	progress->pieces = MAX(progress->pieces, stored.pieces);
 	for (unsigned i = 0; i < PLAIN_TABLES; i++)
 		g_string_truncate(load->rows[i], 0);
-	ch_rows_free(load->rollups);
-	load->rollups = ch_rows_new();
+	ch_rows_free(load->blocks);
+	load->blocks = ch_rows_new();
 	return true;
 }
 

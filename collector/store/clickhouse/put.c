@@ -1,9 +1,9 @@
 #include "collector/store/clickhouse/put.h"
 
 #include "collector/store/admission.h"
+#include "collector/store/clickhouse/blocks.h"
 #include "collector/store/clickhouse/raw.h"
 #include "collector/store/clickhouse/receipts.h"
-#include "collector/store/clickhouse/rollups.h"
 #include "collector/store/clickhouse/spans.h"
 
 /* Each insert makes a part that ClickHouse must merge, so a steady stream of commits is paced. */
@@ -83,7 +83,7 @@ bool ch_put(void *backend, struct store_item *const *items, size_t n_items, GErr
 
 	for (size_t i = 0; i < n_items; i++)
 		g_ptr_array_add(load, prepare(items[i]));
-	if (convoy_join(self->puts, load, error))
+	if (group_commit_join(self->puts, load, error))
 		return true;
 	for (size_t i = 0; i < n_items; i++) {
 		items[i]->outcome = TALLY_OUTCOME(RETRY);

@@ -1,7 +1,7 @@
 #include "collector/store/clickhouse/raw.h"
 
 #include "collector/store/backend.h"
-#include "collector/store/clickhouse/rollups.h"
+#include "collector/store/clickhouse/blocks.h"
 #include "collector/store/clickhouse/spans.h"
 
 #define COMPRESSION_LEVEL 1

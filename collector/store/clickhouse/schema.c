@@ -17,7 +17,7 @@ static const struct table {
 	const char *shard_key;
 	unsigned granularity; /* small where rows are large, or are read one by one */
 } tables[] = {
-	{ "rollups_v2",
+	{ "blocks_v2",
 	  "tier UInt8, period Int64, kind UInt8, source UInt64, event UInt64, position UInt32, "
 	  "bucket Int64, part UInt64, version UInt64, "
 	  "event_name String, unit String, aggregation UInt8, "

@@ -1,8 +1,8 @@
 #include "collector/store/clickhouse/sums.h"
 
 #include "collector/store/backend.h"
-#include "collector/store/clickhouse/reach.h"
-#include "collector/store/clickhouse/rollups.h"
+#include "collector/store/clickhouse/blocks.h"
+#include "collector/store/clickhouse/scan.h"
 #include "collector/store/clickhouse/spans.h"
 #include "collector/store/labels.h"
 
@@ -18,22 +18,22 @@ bool ch_facts(void *backend, const struct store_query *query, store_facts_fn eac
 	      GError **error)
 {
 	ClickHouse *self = backend;
-	g_autoptr(ChReach) reach = ch_reach_new(self, query, error);
+	g_autoptr(ChScan) scan = ch_scan_new(self, query, error);
 	g_autoptr(ChSelect) select = ch_select_new("SELECT source, ");
 	g_autoptr(GStringChunk) text = g_string_chunk_new(KIB);
 
-	if (!reach || ch_reach_is_empty(reach))
-		return reach != NULL;
+	if (!scan || ch_scan_is_empty(scan))
+		return scan != NULL;
 	add_step(select, query);
-	ch_select_add(select, ", " CH_SUM_FACTS " FROM rollups_v2 FINAL");
-	ch_reach_restrict(reach, CH_FACTS, select);
+	ch_select_add(select, ", " CH_SUM_FACTS " FROM blocks_v2 FINAL");
+	ch_scan_restrict(scan, CH_FACTS, select);
 	ch_select_add(select, " GROUP BY source, step, position, event");
 	if (!ch_select_run(select, self->client, query, error))
 		return false;
 	while (select->rows.left) {
 		uint64_t id = cursor_u64(&select->rows);
 		int64_t step = cursor_u64(&select->rows);
-		struct store_facts row = { .source = g_hash_table_lookup(reach->sources, &id),
+		struct store_facts row = { .source = g_hash_table_lookup(scan->sources, &id),
 					   .bucket_ns =
 						   tiers_bucket(query, step * query->step_ns) };
 
@@ -47,7 +47,7 @@ bool ch_facts(void *backend, const struct store_query *query, store_facts_fn eac
 
 struct series_query {
 	const struct store_query *query;
-	ChGlossary *glossary;
+	ChDictionaryReader *dictionary;
 	store_series_facts_fn each;
 	void *context;
 	struct store_series_facts row;
@@ -56,7 +56,7 @@ struct series_query {
 static bool want_series(void *context, const char *event, uint64_t hash,
 			const struct tally_facts *facts, GError **error)
 {
-	ch_glossary_want_series(((struct series_query *)context)->glossary, hash);
+	ch_dictionary_reader_want_series(((struct series_query *)context)->dictionary, hash);
 	return true;
 }
 
@@ -66,13 +66,13 @@ static bool give_series(void *context, const char *event, uint64_t hash,
 	struct series_query *work = context;
 	struct tally_label labels[TALLY_MAX_LABELS];
 
-	work->row.labels = ch_glossary_series(work->glossary, hash, labels).labels;
+	work->row.labels = ch_dictionary_reader_series(work->dictionary, hash, labels).labels;
 	work->row.facts = *facts;
 	return !labels_accept_set(work->query, work->row.source, &work->row.labels) ||
 	       work->each(work->context, &work->row, error);
 }
 
-static bool visit_series(struct series_query *work, const ChReach *reach, ChSelect *select,
+static bool visit_series(struct series_query *work, const ChScan *scan, ChSelect *select,
 			 series_facts_fn visit, GError **error)
 {
 	g_autoptr(GStringChunk) text = g_string_chunk_new(KIB);
@@ -83,7 +83,7 @@ static bool visit_series(struct series_query *work, const ChReach *reach, ChSele
 		uint64_t id = cursor_u64(&rows);
 		int64_t step = cursor_u64(&rows);
 
-		work->row.source = g_hash_table_lookup(reach->sources, &id);
+		work->row.source = g_hash_table_lookup(scan->sources, &id);
 		work->row.bucket_ns = tiers_bucket(work->query, step * work->query->step_ns);
 		work->row.event = ch_event_read(&rows, &work->row.measure, text);
 		if (!ch_series_facts_read(&rows, table, error))
@@ -101,22 +101,22 @@ bool ch_series_facts(void *backend, const struct store_query *query, store_serie
 		     void *context, GError **error)
 {
 	ClickHouse *self = backend;
-	g_autoptr(ChReach) reach = ch_reach_new(self, query, error);
-	g_autoptr(ChGlossary) glossary = ch_glossary_new(self->client, query);
+	g_autoptr(ChScan) scan = ch_scan_new(self, query, error);
+	g_autoptr(ChDictionaryReader) dictionary = ch_dictionary_reader_new(self->client, query);
 	g_autoptr(ChSelect) select = ch_select_new("SELECT source, ");
-	struct series_query work = { query, glossary, each, context };
+	struct series_query work = { query, dictionary, each, context };
 
-	if (!reach || ch_reach_is_empty(reach))
-		return reach != NULL;
+	if (!scan || ch_scan_is_empty(scan))
+		return scan != NULL;
 	add_step(select, query);
 	ch_select_add(select, ", any(event_name), any(unit), any(aggregation), "
-			      "groupArray(series_facts) FROM rollups_v2 FINAL");
-	ch_reach_restrict(reach, CH_SERIES_FACTS, select);
+			      "groupArray(series_facts) FROM blocks_v2 FINAL");
+	ch_scan_restrict(scan, CH_SERIES_FACTS, select);
 	ch_select_add(select, " GROUP BY source, step, event ORDER BY source");
 	return ch_select_run(select, self->client, query, error) &&
-	       visit_series(&work, reach, select, want_series, error) &&
-	       ch_glossary_fetch(glossary, select->result->len, error) &&
-	       visit_series(&work, reach, select, give_series, error);
+	       visit_series(&work, scan, select, want_series, error) &&
+	       ch_dictionary_reader_fetch(dictionary, select->result->len, error) &&
+	       visit_series(&work, scan, select, give_series, error);
 }
 
 /* What tells one group from the next. Fields that the query does not group by are 0. */
@@ -130,28 +130,28 @@ struct stack_query {
 	const char *const *by;
 	TallyTree *tree;
 	bool by_source, by_series, by_cpu;
-	ChReach *reach;	      /* whose sources all judge label sets alike */
+	ChScan *scan;	      /* whose sources all judge label sets alike */
 	const Source *source; /* one of them */
-	ChGlossary *glossary;
+	ChDictionaryReader *dictionary;
 };
 
 /* Labels are judged here, as for every back end, and ClickHouse gets only the hashes that pass. */
 static bool list_series(struct stack_query *work, GString *accepted, GError **error)
 {
 	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT DISTINCT arrayJoin(series) FROM rollups_v2");
+		ch_select_new("SELECT DISTINCT arrayJoin(series) FROM blocks_v2");
 
-	ch_reach_restrict(work->reach, CH_SAMPLES, select);
+	ch_scan_restrict(work->scan, CH_SAMPLES, select);
 	if (!ch_select_run(select, work->self->client, work->query, error))
 		return false;
 	for (struct cursor rows = select->rows; rows.left;)
-		ch_glossary_want_series(work->glossary, cursor_u64(&rows));
-	if (!ch_glossary_fetch(work->glossary, select->result->len, error))
+		ch_dictionary_reader_want_series(work->dictionary, cursor_u64(&rows));
+	if (!ch_dictionary_reader_fetch(work->dictionary, select->result->len, error))
 		return false;
 	while (select->rows.left) {
 		uint64_t hash = cursor_u64(&select->rows);
 		struct tally_label labels[TALLY_MAX_LABELS];
-		struct series series = ch_glossary_series(work->glossary, hash, labels);
+		struct series series = ch_dictionary_reader_series(work->dictionary, hash, labels);
 
 		if (labels_accept_series(work->query, work->source, &series))
 			row_u64(accepted, hash);
@@ -179,12 +179,12 @@ static void write_sums(const struct stack_query *work, ChSelect *select, bool fi
 	const char *stack = work->tree ? ", a_stack" : "";
 	add_step(select, work->query);
 	ch_select_add(select,
-		      "%s%s, sum(a_count), sum(a_weight) FROM rollups_v2 FINAL "
+		      "%s%s, sum(a_count), sum(a_weight) FROM blocks_v2 FINAL "
 		      "ARRAY JOIN counts AS a_count, weights AS a_weight%s%s%s",
 		      keys->str + strlen("step"), stack, work->tree ? ", stacks AS a_stack" : "",
 		      work->by_series || filters_series ? ", series AS a_series" : "",
 		      work->by_cpu || filters_cpus ? ", cpus AS a_cpu" : "");
-	ch_reach_restrict(work->reach, CH_SAMPLES, select);
+	ch_scan_restrict(work->scan, CH_SAMPLES, select);
 	if (filters_series)
 		ch_select_add(select, " WHERE a_series IN accepted_series");
 	if (filters_cpus)
@@ -236,22 +236,23 @@ static bool look_up_hashes(struct stack_query *work, ChSelect *select, GError **
 		struct group_key key;
 		struct store_weight weight;
 
-		ch_glossary_want_stack(work->glossary, read_row(work, &rows, &key, &weight));
-		ch_glossary_want_series(work->glossary, key.series);
-		rows.failed |= work->by_source &&
-			       !g_hash_table_contains(work->reach->sources, &key.source);
+		ch_dictionary_reader_want_stack(work->dictionary,
+						read_row(work, &rows, &key, &weight));
+		ch_dictionary_reader_want_series(work->dictionary, key.series);
+		rows.failed |=
+			work->by_source && !g_hash_table_contains(work->scan->sources, &key.source);
 	}
 	select->rows.failed = rows.failed;
 	return ch_select_check(select, error) &&
-	       ch_glossary_fetch(work->glossary, select->result->len, error);
+	       ch_dictionary_reader_fetch(work->dictionary, select->result->len, error);
 }
 
 static bool hand_over(const struct stack_query *work, const struct group_key *key, GArray *rows,
 		      store_group_fn each, void *context, GError **error)
 {
-	const Source *source = g_hash_table_lookup(work->reach->sources, &key->source);
+	const Source *source = g_hash_table_lookup(work->scan->sources, &key->source);
 	struct tally_label labels[TALLY_MAX_LABELS];
-	struct series series = ch_glossary_series(work->glossary, key->series, labels);
+	struct series series = ch_dictionary_reader_series(work->dictionary, key->series, labels);
 	struct tally_digits cpu = labels_cpu_text((int32_t)key->cpu - 1);
 	g_autoptr(GPtrArray) values = g_ptr_array_new_null_terminated(1, NULL, true);
 
@@ -293,8 +294,8 @@ static bool sum_sources(struct stack_query *work, store_group_fn each, void *con
 		struct group_key key;
 		struct store_weight weight;
 
-		weight.node = ch_glossary_node(
-			work->glossary, read_row(work, &select->rows, &key, &weight), work->tree);
+		weight.node = ch_dictionary_reader_node(
+			work->dictionary, read_row(work, &select->rows, &key, &weight), work->tree);
 		if (rows->len == GROUP_ROWS ||
 		    (rows->len && memcmp(&key, &group, sizeof(key)) != 0)) {
 			if (!hand_over(work, &group, rows, each, context, error))
@@ -311,19 +312,19 @@ bool ch_stacks(void *backend, const struct store_query *query, const char *const
 	       TallyTree *tree, store_group_fn each, void *context, GError **error)
 {
 	ClickHouse *self = backend;
-	g_autoptr(ChReach) reach = ch_reach_new(self, query, error);
-	g_autoptr(ChGlossary) glossary = ch_glossary_new(self->client, query);
+	g_autoptr(ChScan) scan = ch_scan_new(self, query, error);
+	g_autoptr(ChDictionaryReader) dictionary = ch_dictionary_reader_new(self->client, query);
 
 	/* A term can be about samples on some sources only. Each such kind takes one round. */
-	while (reach && !ch_reach_is_empty(reach)) {
+	while (scan && !ch_scan_is_empty(scan)) {
 		g_autoptr(GHashTable) alike = ch_sources_new();
-		ChReach part = { query, alike, reach->tiling, reach->stale };
-		struct stack_query work = { self, query,	  by,
-					    tree, .reach = &part, .glossary = glossary };
+		ChScan part = { query, alike, scan->cover, scan->stale };
+		struct stack_query work = { self, query,	 by,
+					    tree, .scan = &part, .dictionary = dictionary };
 		GHashTableIter next;
 		Source *source;
 
-		g_hash_table_iter_init(&next, reach->sources);
+		g_hash_table_iter_init(&next, scan->sources);
 		while (g_hash_table_iter_next(&next, NULL, (void **)&source)) {
 			if (work.source && labels_sample_terms(query, source) !=
 						   labels_sample_terms(query, work.source))
@@ -336,5 +337,5 @@ bool ch_stacks(void *backend, const struct store_query *query, const char *const
 		if (!sum_sources(&work, each, context, error))
 			return false;
 	}
-	return reach != NULL;
+	return scan != NULL;
 }

@@ -1,4 +1,4 @@
-/* All of version 1 but its rollups. */
+/* All of version 1 but its blocks. */
 #include <xxhash.h>
 
 #include "collector/store/migrate/clickhouse_v1_parts.h"
@@ -285,7 +285,7 @@ static bool read_all(void *self, Load *load, GError **error)
 	return read_documents(reader, load, error) &&
 	       v1_select_partitions(reader, "receipts", read_receipts, load, error) &&
 	       v1_select_partitions(reader, "batches", read_batches, load, error) &&
-	       v1_select_partitions(reader, "rollups", v1_read_rollups, load, error) &&
+	       v1_select_partitions(reader, "rollups", v1_read_blocks, load, error) &&
 	       read_fingerprint(reader->client, &fingerprint, error) &&
 	       (fingerprint == reader->view.fingerprint ||
 		tally_fail(error, TALLY_ERROR_CONFLICT, "its tables changed while they were read"));

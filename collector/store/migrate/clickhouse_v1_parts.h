@@ -45,15 +45,15 @@ typedef bool (*v1_partition_fn)(ClickHouseV1 *reader, unsigned tier, int64_t fro
 bool v1_select_partitions(ClickHouseV1 *reader, const char *table, v1_partition_fn each, Load *load,
 			  GError **error);
 
-/* clickhouse_v1_rollups.c */
+/* clickhouse_v1_blocks.c */
 
 /* Fill `reader->imports` and `reader->stale`. */
 bool v1_read_imports(ClickHouseV1 *reader, GError **error);
 bool v1_read_marks(ClickHouseV1 *reader, GError **error);
-bool v1_read_rollups(ClickHouseV1 *reader, unsigned tier, int64_t from_ns, int64_t to_ns,
-		     Load *load, GError **error);
+bool v1_read_blocks(ClickHouseV1 *reader, unsigned tier, int64_t from_ns, int64_t to_ns, Load *load,
+		    GError **error);
 
-/* clickhouse_v1_dictionary.c: looks up what the hashes in one day's rollups stand for. */
+/* clickhouse_v1_dictionary.c: looks up what the hashes in one day's blocks stand for. */
 
 typedef struct V1Dictionary V1Dictionary;
 

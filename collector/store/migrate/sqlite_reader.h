@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collector/store/load.h"
-#include "collector/store/sqlite/link.h"
+#include "collector/store/sqlite/connection.h"
 
 typedef struct SqliteReader SqliteReader;
 

@@ -1,17 +1,17 @@
 /* The sources and dictionaries of an SQLite store of format 1. */
-#include "collector/store/migrate/sqlite_tile.h"
+#include "collector/store/migrate/sqlite_block.h"
 #include "collector/store/migrate/v1.h"
 
-/* NULL unless the source is an import, which its first tile already shows. */
-static V1Import *read_import(Link *link, int64_t id)
+/* NULL unless the source is an import, which its first block already shows. */
+static V1Import *read_import(Connection *connection, int64_t id)
 {
-	g_autoptr(Rows) rows =
-		link_select(link, "SELECT facts FROM tiles WHERE source = ?", VALUES(INTEGER(id)));
+	g_autoptr(Rows) rows = connection_select(
+		connection, "SELECT facts FROM tiles WHERE source = ?", VALUES(INTEGER(id)));
 	g_autoptr(GArray) facts = g_array_new(false, false, sizeof(struct store_facts));
 	V1Import *import = NULL;
 
-	while (link_next(link, rows) &&
-	       sqlite_tile_facts(rows_blob(rows, 0), facts, &link->failure)) {
+	while (connection_next(connection, rows) &&
+	       sqlite_block_facts(rows_blob(rows, 0), facts, &connection->failure)) {
 		for (unsigned i = 0; i < facts->len; i++) {
 			const struct store_facts *row =
 				&g_array_index(facts, struct store_facts, i);
@@ -28,12 +28,13 @@ static V1Import *read_import(Link *link, int64_t id)
 	return import;
 }
 
-static struct load_source *read_source(Link *link, int64_t id, struct cursor identity,
+static struct load_source *read_source(Connection *connection, int64_t id, struct cursor identity,
 				       struct cursor span)
 {
-	V1Import *import = read_import(link, id);
+	V1Import *import = read_import(connection, id);
 	struct load_source *source =
-		link->failure ? NULL : v1_source_new(identity, span, import, &link->failure);
+		connection->failure ? NULL
+				    : v1_source_new(identity, span, import, &connection->failure);
 
 	g_clear_pointer(&import, v1_import_free);
 	return source;
@@ -111,7 +112,7 @@ static bool read_chunk(struct tables *tables, struct cursor chunk)
 	return read_nodes(tables, parents, v1_section(&chunk, other));
 }
 
-static struct sqlite_dictionary read_dictionary(Link *link, Rows *chunks)
+static struct sqlite_dictionary read_dictionary(Connection *connection, Rows *chunks)
 {
 	struct tables *tables = g_new(struct tables, 1);
 
@@ -121,9 +122,9 @@ static struct sqlite_dictionary read_dictionary(Link *link, Rows *chunks)
 				   g_ptr_array_new_with_free_func(g_free),
 				   g_string_chunk_new(64 * KIB) };
 	g_array_set_size(tables->nodes, 1); /* the empty stack */
-	while (link_next(link, chunks))
+	while (connection_next(connection, chunks))
 		if (!read_chunk(tables, rows_blob(chunks, 0)))
-			v1_damaged(&link->failure, "dictionary");
+			v1_damaged(&connection->failure, "dictionary");
 	return (struct sqlite_dictionary){ (const void *)tables->functions->data,
 					   (const void *)tables->series->data,
 					   (const void *)tables->nodes->data,
@@ -132,5 +133,9 @@ static struct sqlite_dictionary read_dictionary(Link *link, Rows *chunks)
 					   tables };
 }
 
-const struct sqlite_format sqlite_format_v1 = { read_source, v1_source_free, read_dictionary,
-						free_tables };
+const struct sqlite_format sqlite_format_v1 = {
+	read_source, v1_source_free, read_dictionary, free_tables,
+	.views =
+		"CREATE TEMP VIEW blocks AS"
+		" SELECT source, folded AS compacted, tier, start, id, dictionary, facts FROM tiles"
+};

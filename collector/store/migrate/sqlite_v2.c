@@ -1,8 +1,8 @@
 /* The current format, which is read only to move it to ClickHouse. The back end decodes it. */
 #include "collector/store/migrate/sqlite_format.h"
 #include "collector/store/span.h"
+#include "collector/store/sqlite/blocks.h"
 #include "collector/store/sqlite/dictionary.h"
-#include "collector/store/sqlite/tiles.h"
 
 struct stored_source {
 	struct load_source life;
@@ -10,11 +10,11 @@ struct stored_source {
 	Span *span;
 };
 
-static struct load_source *read_source(Link *link, int64_t id, struct cursor identity,
+static struct load_source *read_source(Connection *connection, int64_t id, struct cursor identity,
 				       struct cursor packed)
 {
-	g_autoptr(Source) source = source_new(identity.at, identity.left, &link->failure);
-	Span *span = source ? span_unpack(packed.at, packed.left, &link->failure) : NULL;
+	g_autoptr(Source) source = source_new(identity.at, identity.left, &connection->failure);
+	Span *span = source ? span_unpack(packed.at, packed.left, &connection->failure) : NULL;
 	struct stored_source *stored;
 
 	if (!span)
@@ -36,22 +36,22 @@ static void free_source(void *data)
 	g_free(stored);
 }
 
-static struct sqlite_dictionary read_dictionary(Link *link, Rows *chunks)
+static struct sqlite_dictionary read_dictionary(Connection *connection, Rows *chunks)
 {
 	Dictionary *dictionary = dictionary_new(0, 0);
 
-	while (link_next(link, chunks))
-		dictionary_unpack(dictionary, rows_blob(chunks, 0), true, &link->failure);
+	while (connection_next(connection, chunks))
+		dictionary_unpack(dictionary, rows_blob(chunks, 0), true, &connection->failure);
 	return (struct sqlite_dictionary){ dictionary->functions,    dictionary->series,
 					   dictionary->nodes,	     dictionary->extent.series,
 					   dictionary->extent.nodes, dictionary };
 }
 
-static SeriesFacts *read_series_facts(Link *link, int64_t tile)
+static SeriesFacts *read_series_facts(Connection *connection, int64_t block)
 {
 	SeriesFacts *table = series_facts_new();
 
-	tiles_read_series_facts(link, tile, NULL, table);
+	blocks_read_series_facts(connection, block, NULL, table);
 	return table;
 }
 

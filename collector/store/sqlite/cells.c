@@ -217,7 +217,7 @@ struct run *cell_reader_next(CellReader *reader)
 
 bool cell_reader_check(const CellReader *reader, GError **error)
 {
-	return !reader->damaged || unpack_fail(error, "tile");
+	return !reader->damaged || unpack_fail(error, "block");
 }
 
 bool run_next_cell(struct run *run, struct cell *cell)

@@ -1,5 +1,5 @@
 /*
- * A tile's samples, as cells in order of series, stack and CPU, packed in three blobs so that a
+ * A block's samples, as cells in order of series, stack and CPU, packed in three blobs so that a
  * query reads only as much as it needs:
  *
  *   runs  for each series: its totals, the usual weight of a sample, and its share of the rest
@@ -52,7 +52,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Cells, cells_free)
 /* Packs cells that come in any order, and leaves them in another. Equal keys add. */
 Cells *cells_pack(struct cell *cells, size_t n_cells);
 
-/* The samples of one series in one tile. */
+/* The samples of one series in one block. */
 struct run {
 	uint32_t series;
 	u128 count, weight;
@@ -69,7 +69,7 @@ CellReader *cell_reader_new(void);
 void cell_reader_free(CellReader *reader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CellReader, cell_reader_free)
 
-/* Starts on the first `n_blobs` blobs of a tile, which it borrows. Other columns are empty. */
+/* Starts on the first `n_blobs` blobs of a block, which it borrows. Other columns are empty. */
 void cell_reader_open(CellReader *reader, const struct cursor *blobs, unsigned n_blobs);
 /* The next run, valid until the call after. NULL at the end, and on damage. */
 struct run *cell_reader_next(CellReader *reader);
@@ -97,5 +97,5 @@ static inline bool run_next_row(struct run *run, struct cell *row)
 /* Reads it by stack and CPU instead. */
 bool run_next_cell(struct run *run, struct cell *cell);
 
-/* The sum of the tiles that the readers have just opened whole. */
+/* The sum of the blocks that the readers have just opened whole. */
 Cells *cells_merge(CellReader *const *readers, size_t n_readers, int zstd_level, GError **error);

@@ -16,7 +16,7 @@ struct branch {
 	float mass;    /* its share of the samples plus its share of the weight, roughly */
 	uint32_t size; /* in nodes that have any */
 	/* While laying out, the next free place. Then its first spill, plus one. */
-	uint32_t link;
+	uint32_t connection;
 };
 
 struct sums {
@@ -34,7 +34,7 @@ struct frame {
 };
 
 struct cutter {
-	const Pile *pile;
+	const Accumulator *accumulator;
 	Projection *projection;
 	const struct tally_tree_node *nodes;
 	struct branch *branches;
@@ -47,7 +47,7 @@ struct cutter {
 	uint32_t *names;	 /* by function: its namesake in the tree plus one, or 0 */
 	uint32_t *open_until;	 /* by name: the end of its outermost frame on the stack */
 	struct store_cut *costs; /* by function */
-	Pile *result;
+	Accumulator *result;
 };
 
 static uint32_t grade_of(const struct branch *branch)
@@ -61,24 +61,25 @@ static uint32_t grade_of(const struct branch *branch)
 static void weigh(struct cutter *cutter, size_t max_nodes)
 {
 	g_autofree size_t *graded = g_new0(size_t, GRADES);
-	const Pile *pile = cutter->pile;
-	const struct amount *spills = (const void *)pile->spills.rows;
+	const Accumulator *accumulator = cutter->accumulator;
+	const struct amount *spills = (const void *)accumulator->spills.rows;
 	struct branch *branches = cutter->branches;
 	uint32_t n_nodes = cutter->projection->extent.nodes;
 	double count = 1, weight = 1;
 	float usual;
 
 	/* Any few rows tell the usual weight of a sample well enough. */
-	for (size_t i = 0; i < pile_size(pile); i += 1 + pile_size(pile) / 1000) {
-		count += (double)pile_amount(pile, i).count;
-		weight += (double)pile_amount(pile, i).weight;
+	for (size_t i = 0; i < accumulator_size(accumulator);
+	     i += 1 + accumulator_size(accumulator) / 1000) {
+		count += (double)accumulator_amount(accumulator, i).count;
+		weight += (double)accumulator_amount(accumulator, i).weight;
 	}
 	usual = weight / count;
-	for (size_t i = 0; i < pile->spills.n_rows; i++)
+	for (size_t i = 0; i < accumulator->spills.n_rows; i++)
 		branches[spills[i].node].mass +=
 			1 + (float)spills[i].count + (float)spills[i].weight / usual;
 	for (uint32_t node = n_nodes - 1; node > 0; node--) {
-		struct amount own = pile_slot(pile, node);
+		struct amount own = accumulator_slot(accumulator, node);
 		struct branch *branch = &branches[node], *parent;
 
 		if (node > LOOK_AHEAD)
@@ -101,12 +102,12 @@ static void weigh(struct cutter *cutter, size_t max_nodes)
 
 static void lay_out(struct cutter *cutter)
 {
-	const struct tally_intern *spills = &cutter->pile->spills;
+	const struct tally_intern *spills = &cutter->accumulator->spills;
 	uint32_t n_nodes = cutter->projection->extent.nodes;
 	struct branch *branches = cutter->branches;
 
 	cutter->order = pages_new0(branches[0].size + LOOK_AHEAD, sizeof(uint32_t));
-	branches[0].link = 1;
+	branches[0].connection = 1;
 	for (uint32_t node = 1; node < n_nodes; node++) {
 		uint32_t *place;
 
@@ -114,20 +115,20 @@ static void lay_out(struct cutter *cutter)
 			__builtin_prefetch(&branches[cutter->nodes[node + LOOK_AHEAD].parent], 1);
 		if (!branches[node].size)
 			continue;
-		place = &branches[cutter->nodes[node].parent].link;
+		place = &branches[cutter->nodes[node].parent].connection;
 		cutter->order[*place] = node;
-		branches[node].link = *place + 1;
+		branches[node].connection = *place + 1;
 		*place += branches[node].size;
 	}
 	for (uint32_t node = 0; node < n_nodes; node++)
 		if (branches[node].size)
-			branches[node].link = 0;
+			branches[node].connection = 0;
 	cutter->next_spills = g_new(uint32_t, spills->n_rows);
 	for (uint32_t i = 0; i < spills->n_rows; i++) {
 		uint32_t node = ((const struct amount *)tally_intern_row(spills, i))->node;
 
-		cutter->next_spills[i] = branches[node].link;
-		branches[node].link = i + 1;
+		cutter->next_spills[i] = branches[node].connection;
+		branches[node].connection = i + 1;
 	}
 }
 
@@ -206,13 +207,13 @@ static inline void take(struct cutter *cutter, struct amount amount)
 		cutter->costs[frame->function].self_weight += amount.weight;
 	}
 	amount.node = frame->target;
-	pile_extend(cutter->result, amount.node + 1);
-	pile_add(cutter->result, &amount);
+	accumulator_extend(cutter->result, amount.node + 1);
+	accumulator_add(cutter->result, &amount);
 }
 
 static void walk(struct cutter *cutter)
 {
-	const Pile *pile = cutter->pile;
+	const Accumulator *accumulator = cutter->accumulator;
 	uint32_t n_places = cutter->branches[0].size;
 
 	cutter->stack[0] = (struct frame){ .end = n_places, .kept = true };
@@ -221,33 +222,35 @@ static void walk(struct cutter *cutter)
 
 		__builtin_prefetch(&cutter->branches[soon]);
 		__builtin_prefetch(&cutter->nodes[soon]);
-		__builtin_prefetch(&pile->slots[soon]);
+		__builtin_prefetch(&accumulator->slots[soon]);
 		leave_frames(cutter, place);
 		if (node)
 			enter_frame(cutter, node, place);
-		if (pile->slots[node].tagged_count)
-			take(cutter, pile_slot(pile, node));
-		for (uint32_t at = cutter->branches[node].link; at;
+		if (accumulator->slots[node].tagged_count)
+			take(cutter, accumulator_slot(accumulator, node));
+		for (uint32_t at = cutter->branches[node].connection; at;
 		     at = cutter->next_spills[at - 1])
-			take(cutter, pile_amount(pile, pile->n_filled + at - 1));
+			take(cutter,
+			     accumulator_amount(accumulator, accumulator->n_filled + at - 1));
 	}
 	leave_frames(cutter, n_places);
 }
 
-Pile *cut_pile(const Pile *pile, Projection *projection, size_t max_nodes, GArray *cuts)
+Accumulator *cut_accumulator(const Accumulator *accumulator, Projection *projection,
+			     size_t max_nodes, GArray *cuts)
 {
 	struct extent extent = projection->extent;
 	g_autofree struct branch *branches = pages_new0(extent.nodes, sizeof(*branches));
 	g_autofree uint32_t *names = g_new0(uint32_t, extent.functions);
 	g_autofree struct store_cut *costs = g_new0(struct store_cut, extent.functions);
-	struct cutter cutter = { .pile = pile,
+	struct cutter cutter = { .accumulator = accumulator,
 				 .projection = projection,
 				 .nodes = projection->dictionary->nodes,
 				 .branches = branches,
 				 .room = 64,
 				 .names = names,
 				 .costs = costs,
-				 .result = pile_new() };
+				 .result = accumulator_new() };
 	size_t in_tree;
 
 	tally_tree_functions(projection->tree, &in_tree);

@@ -16,7 +16,7 @@
 
 struct Database {
 	char *path, *log_path;
-	Link *writer;
+	Connection *writer;
 	int log_limit;		  /* in pages, between checkpoints */
 	int log_pages, log_saved; /* the writer's: its length now and at the last checkpoint */
 
@@ -76,12 +76,12 @@ static bool prepare_writer(Database *database, GError **error)
 		2 * database->log_limit * PAGE_BYTES);
 
 	make_private(database->path);
-	database->writer = link_open(database->path, error);
+	database->writer = connection_open(database->path, error);
 	if (!database->writer || !schema_ensure(database->writer, database->path, error))
 		return false;
-	link_script(database->writer, settings);
+	connection_script(database->writer, settings);
 	sqlite3_wal_hook(database->writer->db, note_log, database);
-	return link_check(database->writer, error);
+	return connection_check(database->writer, error);
 }
 
 Database *database_open(const char *folder, uint64_t max_bytes, GError **error)
@@ -100,8 +100,8 @@ Database *database_open(const char *folder, uint64_t max_bytes, GError **error)
 
 void database_close(Database *database)
 {
-	g_queue_clear_full(&database->idle, (GDestroyNotify)link_close);
-	g_clear_pointer(&database->writer, link_close);
+	g_queue_clear_full(&database->idle, (GDestroyNotify)connection_close);
+	g_clear_pointer(&database->writer, connection_close);
 	g_cond_clear(&database->changed);
 	g_mutex_clear(&database->lock);
 	g_free(database->path);
@@ -143,7 +143,7 @@ static bool trim(Database *database)
 
 	sqlite3_busy_timeout(db, 0);
 	result = sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-	sqlite3_busy_timeout(db, LINK_BUSY_TIMEOUT_MS);
+	sqlite3_busy_timeout(db, CONNECTION_BUSY_TIMEOUT_MS);
 	if (result == SQLITE_OK)
 		database->log_pages = database->log_saved = 0;
 	return result == SQLITE_OK;
@@ -159,17 +159,17 @@ bool database_trim(Database *database)
 	return trimmed;
 }
 
-Link *database_write(Database *database)
+Connection *database_write(Database *database)
 {
 	take_turn(database);
-	link_run(database->writer, "BEGIN IMMEDIATE", NULL);
+	connection_run(database->writer, "BEGIN IMMEDIATE", NULL);
 	return database->writer;
 }
 
 bool database_commit(Database *database, GError **error)
 {
-	link_run(database->writer, "COMMIT", NULL);
-	if (!link_check(database->writer, error)) {
+	connection_run(database->writer, "COMMIT", NULL);
+	if (!connection_check(database->writer, error)) {
 		database_roll_back(database);
 		return false;
 	}
@@ -182,14 +182,14 @@ bool database_commit(Database *database, GError **error)
 
 void database_roll_back(Database *database)
 {
-	link_roll_back(database->writer);
-	link_check(database->writer, NULL);
+	connection_roll_back(database->writer);
+	connection_check(database->writer, NULL);
 	/* The likeliest cause is a lack of space, and the log may be holding some. */
 	trim(database);
 	end_turn(database);
 }
 
-static void enter(Database *database, Link *link)
+static void enter(Database *database, Connection *connection)
 {
 	int64_t limit_us = g_get_monotonic_time() + STEP_ASIDE_US;
 
@@ -200,14 +200,14 @@ static void enter(Database *database, Link *link)
 		continue;
 	database->reading++;
 	g_mutex_unlock(&database->lock);
-	link_run(link, "BEGIN", NULL);
+	connection_run(connection, "BEGIN", NULL);
 }
 
-static void leave(Database *database, Link *link)
+static void leave(Database *database, Connection *connection)
 {
 	bool last;
 
-	link_roll_back(link);
+	connection_roll_back(connection);
 	g_mutex_lock(&database->lock);
 	last = --database->reading == 0 && database->crowded;
 	g_mutex_unlock(&database->lock);
@@ -215,24 +215,24 @@ static void leave(Database *database, Link *link)
 		database_trim(database);
 }
 
-Link *database_read(Database *database, GError **error)
+Connection *database_read(Database *database, GError **error)
 {
-	Link *link;
+	Connection *connection;
 
 	g_mutex_lock(&database->lock);
-	link = g_queue_pop_head(&database->idle);
+	connection = g_queue_pop_head(&database->idle);
 	g_mutex_unlock(&database->lock);
-	if (!link) {
-		link = link_open(database->path, error);
-		if (!link)
+	if (!connection) {
+		connection = connection_open(database->path, error);
+		if (!connection)
 			return NULL;
-		link_script(link, "PRAGMA query_only = ON");
+		connection_script(connection, "PRAGMA query_only = ON");
 	}
-	enter(database, link);
-	return link;
+	enter(database, connection);
+	return connection;
 }
 
-void database_step_aside(Database *database, Link *link)
+void database_step_aside(Database *database, Connection *connection)
 {
 	bool crowded;
 
@@ -240,26 +240,26 @@ void database_step_aside(Database *database, Link *link)
 	crowded = database->crowded;
 	g_mutex_unlock(&database->lock);
 	if (crowded) {
-		leave(database, link);
-		enter(database, link);
+		leave(database, connection);
+		enter(database, connection);
 	}
 }
 
-void database_end_read(Database *database, Link *link)
+void database_end_read(Database *database, Connection *connection)
 {
-	leave(database, link);
-	link_check(link, NULL);
+	leave(database, connection);
+	connection_check(connection, NULL);
 	g_mutex_lock(&database->lock);
 	if (database->idle.length < IDLE_READERS)
-		g_queue_push_head(&database->idle, g_steal_pointer(&link));
+		g_queue_push_head(&database->idle, g_steal_pointer(&connection));
 	g_mutex_unlock(&database->lock);
-	g_clear_pointer(&link, link_close);
+	g_clear_pointer(&connection, connection_close);
 }
 
-struct space database_space(Database *database, Link *link)
+struct space database_space(Database *database, Connection *connection)
 {
-	int64_t pages = link_integer(link, "PRAGMA page_count", NULL, 0);
-	int64_t free_pages = link_integer(link, "PRAGMA freelist_count", NULL, 0);
+	int64_t pages = connection_integer(connection, "PRAGMA page_count", NULL, 0);
+	int64_t free_pages = connection_integer(connection, "PRAGMA freelist_count", NULL, 0);
 	struct space space = { (pages - free_pages) * PAGE_BYTES, free_pages * PAGE_BYTES,
 			       .disk_bytes = INT64_MAX,
 			       .reserve_bytes = (uint64_t)4 * database->log_limit * PAGE_BYTES };

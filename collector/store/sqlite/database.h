@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "collector/store/sqlite/link.h"
+#include "collector/store/sqlite/connection.h"
 
 #define DATABASE_FILE "tally.db"
 
@@ -16,16 +16,17 @@ Database *database_open(const char *folder, uint64_t max_bytes, GError **error);
 void database_close(Database *database);
 
 /* Waits its turn, and begins a transaction that one of the next two calls must end. */
-Link *database_write(Database *database);
-/* Durable if true. Rolls back if anything has failed on the link. */
+Connection *database_write(Database *database);
+/* Durable if true. Rolls back if anything has failed on the connection. */
 bool database_commit(Database *database, GError **error);
 void database_roll_back(Database *database);
 
 /* Begins a transaction that sees one state of the store. */
-Link *database_read(Database *database, GError **error);
-/* Lets the log start over if it must, after which the link sees a later state. No rows are open. */
-void database_step_aside(Database *database, Link *link);
-void database_end_read(Database *database, Link *link);
+Connection *database_read(Database *database, GError **error);
+/* Lets the log start over if it must, after which the connection sees a later state. No rows are
+ * open. */
+void database_step_aside(Database *database, Connection *connection);
+void database_end_read(Database *database, Connection *connection);
 
 struct space {
 	uint64_t used_bytes, free_bytes; /* within the file */
@@ -34,6 +35,6 @@ struct space {
 	uint64_t reserve_bytes; /* what the log and the deletion of old data may need of that */
 };
 
-struct space database_space(Database *database, Link *link);
+struct space database_space(Database *database, Connection *connection);
 /* Empties the log into the file and cuts both to size, unless a reader is in the way. */
 bool database_trim(Database *database);

@@ -6,7 +6,7 @@
 /* The arrays are reserved whole, and take memory only as they fill. */
 #define MAX_FUNCTIONS (1U << 20)
 #define MAX_SERIES (1U << 20)
-#define MAX_NODES REGISTER_MAX_SIZE
+#define MAX_NODES HASH_INDEX_MAX_SIZE
 #define LOOK_AHEAD 48
 #define WANTED UINT32_MAX
 
@@ -129,20 +129,20 @@ static uint32_t add_function(Dictionary *dictionary, const struct digest_functio
  */
 static uint32_t *add_nodes(Dictionary *dictionary, const Digest *digest)
 {
-	struct hash_register *index = &dictionary->node_index;
+	struct hash_index *index = &dictionary->node_index;
 	const struct digest_node *nodes = digest->nodes;
 	uint32_t *numbers = g_new0(uint32_t, digest->n_nodes);
 	g_autofree uint32_t *functions = g_new0(uint32_t, digest->n_functions); /* plus one */
 
-	register_reserve(index, index->size + digest->n_nodes);
+	hash_index_reserve(index, index->size + digest->n_nodes);
 	for (size_t i = 0; i < digest->n_rows; i++)
 		numbers[digest->rows[i].node] = WANTED;
 	for (size_t i = digest->n_nodes - 1; i > 0; i--) {
 		if (i > LOOK_AHEAD)
-			register_prefetch(index, nodes[i - LOOK_AHEAD].hash);
+			hash_index_prefetch(index, nodes[i - LOOK_AHEAD].hash);
 		if (!numbers[i])
 			continue;
-		numbers[i] = register_find(index, nodes[i].hash) ?: WANTED;
+		numbers[i] = hash_index_find(index, nodes[i].hash) ?: WANTED;
 		if (numbers[i] == WANTED)
 			numbers[nodes[i].parent] = WANTED;
 	}
@@ -152,7 +152,7 @@ static uint32_t *add_nodes(Dictionary *dictionary, const Digest *digest)
 
 		if (numbers[i] != WANTED)
 			continue;
-		numbers[i] = register_add(index, nodes[i].hash);
+		numbers[i] = hash_index_add(index, nodes[i].hash);
 		if (numbers[i] < dictionary->extent.nodes)
 			continue;
 		if (!*function)
@@ -198,12 +198,12 @@ static void index_next(struct tally_intern *index, uint64_t hash)
 void dictionary_build_index(Dictionary *dictionary)
 {
 	struct tally_intern *functions = &dictionary->function_index;
-	struct hash_register *nodes = &dictionary->node_index;
+	struct hash_index *nodes = &dictionary->node_index;
 
 	tally_intern_init(functions, sizeof(uint64_t), sizeof(uint64_t));
 	tally_intern_init(&dictionary->series_index, sizeof(uint64_t), sizeof(uint64_t));
-	register_init(nodes);
-	register_reserve(nodes, dictionary->extent.nodes);
+	hash_index_init(nodes);
+	hash_index_reserve(nodes, dictionary->extent.nodes);
 	for (uint32_t i = 0; i < dictionary->extent.functions; i++)
 		index_next(functions, digest_function_hash(&dictionary->functions[i]));
 	for (uint32_t i = 0; i < dictionary->extent.series; i++)
@@ -212,7 +212,7 @@ void dictionary_build_index(Dictionary *dictionary)
 		uint64_t hash = digest_node_hash(nodes->hashes[dictionary->nodes[i].parent],
 						 hash_at(functions, dictionary->nodes[i].function));
 
-		while (register_add(nodes, hash) != i)
+		while (hash_index_add(nodes, hash) != i)
 			hash = digest_node_hash(hash, i);
 	}
 }
@@ -221,7 +221,7 @@ void dictionary_drop_index(Dictionary *dictionary)
 {
 	tally_intern_clear(&dictionary->function_index);
 	tally_intern_clear(&dictionary->series_index);
-	register_clear(&dictionary->node_index);
+	hash_index_clear(&dictionary->node_index);
 }
 
 static void end_section(GString *out, GString *section, int level)

@@ -1,5 +1,5 @@
 /*
- * Dense numbers for functions, stacks and series, so that tiles hold small integers and a query
+ * Dense numbers for functions, stacks and series, so that blocks hold small integers and a query
  * sums into an array. Entries are only ever appended, and never move: any thread may read those
  * within an extent that it has been given, while one thread at a time adds more.
  */
@@ -7,7 +7,7 @@
 
 #include "collector/store/digest.h"
 #include "collector/store/sqlite/cells.h"
-#include "collector/store/sqlite/register.h"
+#include "collector/store/sqlite/hash_index.h"
 #include "tally/base/intern.h"
 #include "tally/profile/tree.h"
 
@@ -30,7 +30,7 @@ typedef struct Dictionary {
 	GHashTable *label_text; /* the names and values of labels, each of which is kept once */
 	size_t text_bytes;
 	struct tally_intern function_index, series_index; /* by hash */
-	struct hash_register node_index;
+	struct hash_index node_index;
 } Dictionary;
 
 Dictionary *dictionary_new(int64_t id, int64_t created_ns);

@@ -1,27 +1,27 @@
 /* Documents: small state and uploaded symbols, by kind and key. */
 #include "collector/store/sqlite/schema.h"
-#include "collector/store/sqlite/vault.h"
+#include "collector/store/sqlite/state.h"
 
 /* Smaller ones, such as the state of a capture, are written however full the store is. */
 #define LARGE_BYTES (64 * KIB)
 
 /* Documents do not give way as old profiles do, so they may not crowd those out. */
-static bool check_room(Vault *vault, Link *link, GError **error)
+static bool check_room(SqliteStore *store, Connection *connection, GError **error)
 {
-	uint64_t max_bytes = vault->options->max_bytes;
+	uint64_t max_bytes = store->options->max_bytes;
 
-	if (max_bytes && (uint64_t)schema_total(link, "document_bytes") > max_bytes / 2)
+	if (max_bytes && (uint64_t)schema_total(connection, "document_bytes") > max_bytes / 2)
 		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
 				  "symbols would take more than half of the store\n"
 				  "  raise --max-size");
-	return expiry_check_room(vault, link, error);
+	return expiry_check_room(store, connection, error);
 }
 
 bool documents_put(void *self, const struct store_document *documents, size_t n_documents,
 		   GError **error)
 {
-	Vault *vault = self;
-	Link *link = database_write(vault->database);
+	SqliteStore *store = self;
+	Connection *connection = database_write(store->database);
 	int64_t now_ns = tally_unix_ns();
 	bool large = false;
 
@@ -29,32 +29,32 @@ bool documents_put(void *self, const struct store_document *documents, size_t n_
 		size_t size = 0;
 		const void *body = at->body ? g_bytes_get_data(at->body, &size) : NULL;
 
-		link_run(link, "DELETE FROM documents WHERE kind = ? AND key = ?",
-			 VALUES(TEXT(at->kind), TEXT(at->key)));
+		connection_run(connection, "DELETE FROM documents WHERE kind = ? AND key = ?",
+			       VALUES(TEXT(at->kind), TEXT(at->key)));
 		if (at->expires_unix_ns && at->expires_unix_ns <= now_ns)
 			continue;
-		link_run(link, "INSERT INTO documents VALUES (?, ?, ?, ?)",
-			 VALUES(TEXT(at->kind), TEXT(at->key), INTEGER(at->expires_unix_ns),
-				BLOB(body, size)));
+		connection_run(connection, "INSERT INTO documents VALUES (?, ?, ?, ?)",
+			       VALUES(TEXT(at->kind), TEXT(at->key), INTEGER(at->expires_unix_ns),
+				      BLOB(body, size)));
 		large |= size >= LARGE_BYTES;
 	}
-	if (large && !check_room(vault, link, error)) {
-		database_roll_back(vault->database);
+	if (large && !check_room(store, connection, error)) {
+		database_roll_back(store->database);
 		return false;
 	}
-	return database_commit(vault->database, error);
+	return database_commit(store->database, error);
 }
 
-static bool give_documents(Link *link, const char *kind, const char *prefix, store_document_fn each,
-			   void *context, GError **error)
+static bool give_documents(Connection *connection, const char *kind, const char *prefix,
+			   store_document_fn each, void *context, GError **error)
 {
-	g_autoptr(Rows) rows =
-		link_select(link,
-			    "SELECT key, expires, body FROM documents WHERE kind = ? AND key >= ?"
-			    " AND (expires = 0 OR expires > ?) ORDER BY key",
-			    VALUES(TEXT(kind), TEXT(prefix), INTEGER(tally_unix_ns())));
+	g_autoptr(Rows) rows = connection_select(
+		connection,
+		"SELECT key, expires, body FROM documents WHERE kind = ? AND key >= ?"
+		" AND (expires = 0 OR expires > ?) ORDER BY key",
+		VALUES(TEXT(kind), TEXT(prefix), INTEGER(tally_unix_ns())));
 
-	while (link_next(link, rows)) {
+	while (connection_next(connection, rows)) {
 		const char *key = (const char *)sqlite3_column_text(rows, 0);
 		g_autoptr(GBytes) body = NULL;
 		struct cursor bytes;
@@ -68,19 +68,19 @@ static bool give_documents(Link *link, const char *kind, const char *prefix, sto
 			  error))
 			return false;
 	}
-	return link_check(link, error);
+	return connection_check(connection, error);
 }
 
 bool documents_list(void *self, const char *kind, const char *prefix, store_document_fn each,
 		    void *context, GError **error)
 {
-	Vault *vault = self;
-	Link *link = database_read(vault->database, error);
+	SqliteStore *store = self;
+	Connection *connection = database_read(store->database, error);
 	bool done;
 
-	if (!link)
+	if (!connection)
 		return false;
-	done = give_documents(link, kind, prefix, each, context, error);
-	database_end_read(vault->database, link);
+	done = give_documents(connection, kind, prefix, each, context, error);
+	database_end_read(store->database, connection);
 	return done;
 }

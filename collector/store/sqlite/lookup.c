@@ -1,14 +1,14 @@
 /* The queries that sum no stacks: facts, raw batches and spans. */
 #include "collector/store/span.h"
+#include "collector/store/sqlite/block_facts.h"
 #include "collector/store/sqlite/scan.h"
-#include "collector/store/sqlite/sheet.h"
 
 /* `span` has the measures, and names the source. */
-static bool give_sheet(Sheet *sheet, const Span *span, int64_t bucket_ns, store_facts_fn each,
-		       void *context, GError **error)
+static bool give_block_facts(BlockFacts *block_facts, const Span *span, int64_t bucket_ns,
+			     store_facts_fn each, void *context, GError **error)
 {
-	for (unsigned i = 0; i < sheet->len; i++) {
-		struct store_facts *row = &g_array_index(sheet, struct store_facts, i);
+	for (unsigned i = 0; i < block_facts->len; i++) {
+		struct store_facts *row = &g_array_index(block_facts, struct store_facts, i);
 		const struct store_measure *measure = span_measure(span, row->event);
 
 		if (!measure)
@@ -19,43 +19,43 @@ static bool give_sheet(Sheet *sheet, const Span *span, int64_t bucket_ns, store_
 		if (!each(context, row, error))
 			return false;
 	}
-	g_array_set_size(sheet, 0);
+	g_array_set_size(block_facts, 0);
 	return true;
 }
 
 static bool give_facts(Scan *scan, const Source *source, store_facts_fn each, void *context,
 		       GError **error)
 {
-	const struct scanned_tile *tiles = (const void *)scan->tiles->data;
+	const struct scanned_block *blocks = (const void *)scan->blocks->data;
 	const struct store_query *query = scan->query;
-	g_autoptr(Sheet) sheet = sheet_new();
-	g_autoptr(Span) span = scan_find_span(scan->link, source->id);
+	g_autoptr(BlockFacts) block_facts = block_facts_new();
+	g_autoptr(Span) span = scan_find_span(scan->connection, source->id);
 
 	if (!span)
-		return link_check(scan->link, error);
+		return connection_check(scan->connection, error);
 	span->view.source = source;
-	for (unsigned i = 0; i < scan->tiles->len; i++) {
-		int64_t bucket_ns = tiers_bucket(query, tiles[i].start_ns);
-		bool last = i + 1 == scan->tiles->len ||
-			    tiers_bucket(query, tiles[i + 1].start_ns) != bucket_ns;
+	for (unsigned i = 0; i < scan->blocks->len; i++) {
+		int64_t bucket_ns = tiers_bucket(query, blocks[i].start_ns);
+		bool last = i + 1 == scan->blocks->len ||
+			    tiers_bucket(query, blocks[i + 1].start_ns) != bucket_ns;
 
-		if (!sheet_add(
-			    sheet,
-			    cursor_over(scan->facts->str + tiles[i].facts_at, tiles[i].facts_size),
-			    query->event, error) ||
-		    (last && !give_sheet(sheet, span, bucket_ns, each, context, error)))
+		if (!block_facts_add(block_facts,
+				     cursor_over(scan->facts->str + blocks[i].facts_at,
+						 blocks[i].facts_size),
+				     query->event, error) ||
+		    (last && !give_block_facts(block_facts, span, bucket_ns, each, context, error)))
 			return false;
 	}
 	return true;
 }
 
-bool lookup_facts(void *vault, const struct store_query *query, store_facts_fn each, void *context,
+bool lookup_facts(void *store, const struct store_query *query, store_facts_fn each, void *context,
 		  GError **error)
 {
-	g_autoptr(Scan) scan = scan_begin(vault, query, error);
+	g_autoptr(Scan) scan = scan_begin(store, query, error);
 
 	for (unsigned i = 0; scan && i < scan->sources->len; i++)
-		if (!scan_read_tiles(scan, scan->sources->pdata[i], true, error) ||
+		if (!scan_read_blocks(scan, scan->sources->pdata[i], true, error) ||
 		    !give_facts(scan, scan->sources->pdata[i], each, context, error))
 			return false;
 	return scan;
@@ -66,11 +66,11 @@ struct bookmark {
 	int64_t start_ns, sequence;
 };
 
-/* NULL at the end, and with the link's failure set if the batch is damaged. */
+/* NULL at the end, and with the connection's failure set if the batch is damaged. */
 static TallyBatch *next_batch(Scan *scan, const Source *source, struct bookmark *after)
 {
-	g_autoptr(Rows) rows = link_select(
-		scan->link,
+	g_autoptr(Rows) rows = connection_select(
+		scan->connection,
 		"SELECT start, sequence, body FROM raw WHERE source = ? AND"
 		" (start, sequence) > (?, ?) AND start < ? ORDER BY start, sequence LIMIT 1",
 		VALUES(INTEGER(source->id), INTEGER(after->start_ns), INTEGER(after->sequence),
@@ -80,7 +80,7 @@ static TallyBatch *next_batch(Scan *scan, const Source *source, struct bookmark 
 	struct cursor body;
 	TallyBatch *batch;
 
-	if (!link_next(scan->link, rows))
+	if (!connection_next(scan->connection, rows))
 		return NULL;
 	*after = (struct bookmark){ rows_integer(rows, 0), rows_integer(rows, 1) };
 	body = rows_blob(rows, 2);
@@ -88,31 +88,31 @@ static TallyBatch *next_batch(Scan *scan, const Source *source, struct bookmark 
 	packed = g_bytes_new(body.at, body.left);
 	batch = tally_batch_decode(packed, NULL);
 	if (!batch)
-		unpack_fail(&scan->link->failure, "raw batch");
+		unpack_fail(&scan->connection->failure, "raw batch");
 	return batch;
 }
 
 static bool give_batches(Scan *scan, const Source *source, store_batch_fn each, void *context,
 			 GError **error)
 {
-	struct bookmark after = { scan->tiling.segments[0].from_ns, -1 };
+	struct bookmark after = { scan->cover.segments[0].from_ns, -1 };
 
 	for (;;) {
 		g_autoptr(TallyBatch) batch = next_batch(scan, source, &after);
 
 		if (!batch)
-			return link_check(scan->link, error);
+			return connection_check(scan->connection, error);
 		if (!store_query_check(scan->query, scan->bytes, error) ||
 		    !each(context, source, batch, error))
 			return false;
-		database_step_aside(scan->vault->database, scan->link);
+		database_step_aside(scan->store->database, scan->connection);
 	}
 }
 
-bool lookup_batches(void *vault, const struct store_query *query, store_batch_fn each,
+bool lookup_batches(void *store, const struct store_query *query, store_batch_fn each,
 		    void *context, GError **error)
 {
-	g_autoptr(Scan) scan = scan_begin(vault, query, error);
+	g_autoptr(Scan) scan = scan_begin(store, query, error);
 
 	for (unsigned i = 0; scan && i < scan->sources->len; i++)
 		if (!give_batches(scan, scan->sources->pdata[i], each, context, error))
@@ -140,15 +140,15 @@ static bool give_span(void *context, Source *taken, struct cursor packed, GError
 bool lookup_spans(void *self, const struct store_query *query, store_span_fn each, void *context,
 		  GError **error)
 {
-	Vault *vault = self;
-	struct horizons horizons = vault_horizons(vault);
-	Link *link = database_read(vault->database, error);
+	SqliteStore *store = self;
+	struct horizons horizons = committed_horizons(store);
+	Connection *connection = database_read(store->database, error);
 	bool done;
 
-	if (!link)
+	if (!connection)
 		return false;
-	done = scan_sources(link, query, horizons_oldest(&horizons), INT64_MAX, give_span,
+	done = scan_sources(connection, query, horizons_oldest(&horizons), INT64_MAX, give_span,
 			    &(struct span_listener){ each, context }, error);
-	database_end_read(vault->database, link);
+	database_end_read(store->database, connection);
 	return done;
 }

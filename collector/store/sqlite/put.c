@@ -1,15 +1,15 @@
 /*
  * Stores batches. Each caller's thread packs its own, which is most of the work, and one of them
- * then writes for all in a single transaction: the receipt, the tile and the raw batch of each
+ * then writes for all in a single transaction: the receipt, the block and the raw batch of each
  * are durable together or not at all.
  */
 #include "collector/store/admission.h"
+#include "collector/store/sqlite/block_facts.h"
+#include "collector/store/sqlite/blocks.h"
 #include "collector/store/sqlite/records.h"
 #include "collector/store/sqlite/scan.h"
 #include "collector/store/sqlite/schema.h"
-#include "collector/store/sqlite/sheet.h"
-#include "collector/store/sqlite/tiles.h"
-#include "collector/store/sqlite/vault.h"
+#include "collector/store/sqlite/state.h"
 
 #define ZSTD_LEVEL 1
 /* Room is checked between commits, so one ends at this part of --max-size. The rest go next. */
@@ -21,9 +21,9 @@ struct parcel {
 	const Tally__Batch *message;
 	struct value run;
 	GBytes *identity;
-	struct tile_key key;
+	struct block_key key;
 	Span *span;
-	Sheet *sheet;
+	BlockFacts *block_facts;
 	Dictionary *dictionary;
 	uint64_t *series;      /* the dictionary's number for each series of the digest */
 	GString *series_facts; /* packed, and keyed by those numbers */
@@ -37,7 +37,7 @@ static void parcel_free(void *data)
 
 	g_bytes_unref(parcel->identity);
 	span_free(parcel->span);
-	g_array_unref(parcel->sheet);
+	g_array_unref(parcel->block_facts);
 	dictionary_unref(parcel->dictionary);
 	g_free(parcel->series);
 	g_string_free(parcel->series_facts, true);
@@ -47,12 +47,12 @@ static void parcel_free(void *data)
 	g_free(parcel);
 }
 
-static bool is_of_flood(Vault *vault, const struct parcel *parcel)
+static bool is_of_flood(SqliteStore *store, const struct parcel *parcel)
 {
 	const struct store_item *item = parcel->item;
 
 	/* An identity starts with its agent's ID. */
-	return shares_count_batch(vault->shares, g_bytes_get_data(parcel->identity, NULL),
+	return shares_count_batch(store->shares, g_bytes_get_data(parcel->identity, NULL),
 				  g_bytes_get_size(item->batch->packed),
 				  item->batch->message->start_unix_ns, item->received_unix_ns);
 }
@@ -64,7 +64,8 @@ static void pack_series_facts(struct parcel *parcel, const Digest *digest)
 	series_facts_pack(table, NULL, ZSTD_LEVEL, g_string_truncate(parcel->series_facts, 0));
 }
 
-static struct parcel *parcel_new(Vault *vault, struct store_item *item, int64_t raw_horizon_ns)
+static struct parcel *parcel_new(SqliteStore *store, struct store_item *item,
+				 int64_t raw_horizon_ns)
 {
 	const Tally__Batch *message = item->batch->message;
 	struct parcel *parcel = g_new0(struct parcel, 1);
@@ -75,13 +76,13 @@ static struct parcel *parcel_new(Vault *vault, struct store_item *item, int64_t 
 	parcel->message = message;
 	parcel->run = BLOB(message->run_id.data, message->run_id.len);
 	parcel->identity = source_identity_of_batch(item->batch);
-	parcel->key = (struct tile_key){ source_id(parcel->identity), 0, message->start_unix_ns };
+	parcel->key = (struct block_key){ source_id(parcel->identity), 0, message->start_unix_ns };
 	parcel->span = span_of(item);
-	parcel->sheet = sheet_of(item);
+	parcel->block_facts = block_facts_of(item);
 	parcel->series = g_new(uint64_t, digest->n_series);
-	parcel->dictionary =
-		shelf_add(vault->shelf, digest, is_of_flood(vault, parcel), item->received_unix_ns,
-			  &(struct numbered){ cells, parcel->series });
+	parcel->dictionary = dictionaries_add(store->dictionaries, digest,
+					      is_of_flood(store, parcel), item->received_unix_ns,
+					      &(struct numbered){ cells, parcel->series });
 	parcel->series_facts = g_string_new(NULL);
 	pack_series_facts(parcel, digest);
 	parcel->cells = cells_pack(cells, digest->n_rows);
@@ -98,27 +99,29 @@ struct receipt {
 	int64_t first, last;
 };
 
-static struct receipt find_receipt(Link *link, const struct parcel *parcel)
+static struct receipt find_receipt(Connection *connection, const struct parcel *parcel)
 {
-	g_autoptr(Rows) rows = link_select(link,
-					   "SELECT first, last FROM receipts WHERE run = ? AND"
-					   " first <= ? ORDER BY first DESC LIMIT 1",
-					   VALUES(parcel->run, INTEGER(parcel->message->sequence)));
+	g_autoptr(Rows) rows =
+		connection_select(connection,
+				  "SELECT first, last FROM receipts WHERE run = ? AND"
+				  " first <= ? ORDER BY first DESC LIMIT 1",
+				  VALUES(parcel->run, INTEGER(parcel->message->sequence)));
 
-	if (!link_next(link, rows))
+	if (!connection_next(connection, rows))
 		return (struct receipt){ 0, INT64_MIN };
 	return (struct receipt){ rows_integer(rows, 0), rows_integer(rows, 1) };
 }
 
-static void add_receipt(Link *link, const struct parcel *parcel, struct receipt before)
+static void add_receipt(Connection *connection, const struct parcel *parcel, struct receipt before)
 {
 	int64_t sequence = parcel->message->sequence;
 
-	link_run(link,
-		 "INSERT INTO receipts VALUES (?1, ?2, ?3, ?4)"
-		 " ON CONFLICT DO UPDATE SET last = ?3, last_start = max(last_start, ?4)",
-		 VALUES(parcel->run, INTEGER(before.last == sequence - 1 ? before.first : sequence),
-			INTEGER(sequence), INTEGER(parcel->key.start_ns)));
+	connection_run(connection,
+		       "INSERT INTO receipts VALUES (?1, ?2, ?3, ?4)"
+		       " ON CONFLICT DO UPDATE SET last = ?3, last_start = max(last_start, ?4)",
+		       VALUES(parcel->run,
+			      INTEGER(before.last == sequence - 1 ? before.first : sequence),
+			      INTEGER(sequence), INTEGER(parcel->key.start_ns)));
 }
 
 static bool subtract_series_facts(struct parcel *parcel, struct cursor of_stub, GError **error)
@@ -138,108 +141,112 @@ static bool subtract_series_facts(struct parcel *parcel, struct cursor of_stub, 
 
 /*
  * If the batch was stored as a stub, turns its facts into the difference that it makes to those
- * of the stub, which may have been folded into every tier by now. False if there is no stub.
+ * of the stub, which may have been compacted into every tier by now. False if there is no stub.
  */
-static bool replace_stub(Link *link, struct parcel *parcel)
+static bool replace_stub(Connection *connection, struct parcel *parcel)
 {
 	const struct value *batch =
 		VALUES(INTEGER(parcel->key.source), INTEGER(parcel->key.start_ns),
 		       INTEGER(parcel->message->sequence));
 	g_autoptr(Rows) rows =
-		link_select(link,
-			    "DELETE FROM stubs WHERE source = ? AND start = ? AND"
-			    " sequence = ? AND run = ? RETURNING facts, series_facts",
-			    VALUES(batch[0], batch[1], batch[2], parcel->run));
+		connection_select(connection,
+				  "DELETE FROM stubs WHERE source = ? AND start = ? AND"
+				  " sequence = ? AND run = ? RETURNING facts, series_facts",
+				  VALUES(batch[0], batch[1], batch[2], parcel->run));
 
-	if (!link_next(link, rows) ||
-	    !sheet_subtract(parcel->sheet, rows_blob(rows, 0), &link->failure) ||
-	    !subtract_series_facts(parcel, rows_blob(rows, 1), &link->failure))
+	if (!connection_next(connection, rows) ||
+	    !block_facts_subtract(parcel->block_facts, rows_blob(rows, 0), &connection->failure) ||
+	    !subtract_series_facts(parcel, rows_blob(rows, 1), &connection->failure))
 		return false;
-	link_next(link, rows);
-	link_run(link, "DELETE FROM raw WHERE source = ? AND start = ? AND sequence = ?", batch);
+	connection_next(connection, rows);
+	connection_run(connection,
+		       "DELETE FROM raw WHERE source = ? AND start = ? AND sequence = ?", batch);
 	return true;
 }
 
-static bool add_source(Vault *vault, Link *link, const struct parcel *parcel)
+static bool add_source(SqliteStore *store, Connection *connection, const struct parcel *parcel)
 {
 	size_t size;
 	const void *identity = g_bytes_get_data(parcel->identity, &size);
 	g_autoptr(Source) source = source_new(identity, size, NULL);
-	int64_t of_agent = link_integer(link, "SELECT count(*) FROM sources WHERE agent = ?",
-					VALUES(TEXT(source->agent)), 0);
+	int64_t of_agent =
+		connection_integer(connection, "SELECT count(*) FROM sources WHERE agent = ?",
+				   VALUES(TEXT(source->agent)), 0);
 
-	if (!admission_check_source(parcel->item, of_agent, schema_total(link, "sources"),
-				    vault->options->max_sources))
+	if (!admission_check_source(parcel->item, of_agent, schema_total(connection, "sources"),
+				    store->options->max_sources))
 		return false;
-	records_insert_source(link, source, parcel->identity);
+	records_insert_source(connection, source, parcel->identity);
 	return true;
 }
 
 /* False if the batch is refused, with nothing written. */
-static bool extend_source(Vault *vault, Link *link, struct parcel *parcel)
+static bool extend_source(SqliteStore *store, Connection *connection, struct parcel *parcel)
 {
-	g_autoptr(Span) known = scan_find_span(link, parcel->key.source);
+	g_autoptr(Span) known = scan_find_span(connection, parcel->key.source);
 	const Span *span = known ? known : parcel->span;
 
 	if (known && !span_check_measures(known, parcel->item))
 		return false;
 	if (known)
 		span_merge(known, parcel->span);
-	else if (!add_source(vault, link, parcel))
+	else if (!add_source(store, connection, parcel))
 		return false;
 	if (span->events->len > ADMISSION_MAX_SOURCE_EVENTS)
 		return admission_refuse(parcel->item,
 					"its capture has had more than %d events in this run",
 					ADMISSION_MAX_SOURCE_EVENTS);
-	records_update_span(link, parcel->key.source, span);
+	records_update_span(connection, parcel->key.source, span);
 	return true;
 }
 
 /* Its label sets are keyed by hash, since its full batch may come to another dictionary. */
-static void write_stub(Link *link, const struct parcel *parcel, const GString *facts)
+static void write_stub(Connection *connection, const struct parcel *parcel, const GString *facts)
 {
 	g_autoptr(Digest) digest = digest_new(parcel->item->batch);
 	g_autoptr(SeriesFacts) table = digest_series_facts_by_hash(digest);
 	g_autoptr(GString) series_facts = g_string_new(NULL);
 
 	series_facts_pack(table, NULL, ZSTD_LEVEL, series_facts);
-	link_run(link, "INSERT OR REPLACE INTO stubs VALUES (?, ?, ?, ?, ?, ?)",
-		 VALUES(parcel->run, INTEGER(parcel->message->sequence),
-			INTEGER(parcel->key.source), INTEGER(parcel->key.start_ns), PACKED(facts),
-			PACKED(series_facts)));
+	connection_run(connection, "INSERT OR REPLACE INTO stubs VALUES (?, ?, ?, ?, ?, ?)",
+		       VALUES(parcel->run, INTEGER(parcel->message->sequence),
+			      INTEGER(parcel->key.source), INTEGER(parcel->key.start_ns),
+			      PACKED(facts), PACKED(series_facts)));
 }
 
-static void write_data(Vault *vault, Link *link, const struct parcel *parcel)
+static void write_data(SqliteStore *store, Connection *connection, const struct parcel *parcel)
 {
 	g_autoptr(GString) facts = g_string_new(NULL);
 
-	sheet_pack(parcel->sheet, facts);
-	shelf_save(vault->shelf, link, parcel->dictionary, parcel->key.start_ns);
-	tiles_insert(link, parcel->key, parcel->dictionary->id, facts, parcel->series_facts,
-		     parcel->cells, parcel->item->received_unix_ns);
+	block_facts_pack(parcel->block_facts, facts);
+	dictionaries_save(store->dictionaries, connection, parcel->dictionary,
+			  parcel->key.start_ns);
+	blocks_insert(connection, parcel->key, parcel->dictionary->id, facts, parcel->series_facts,
+		      parcel->cells, parcel->item->received_unix_ns);
 	if (parcel->message->stub)
-		write_stub(link, parcel, facts);
+		write_stub(connection, parcel, facts);
 	if (parcel->raw)
-		records_insert_raw(link, parcel->key.source, parcel->key.start_ns,
+		records_insert_raw(connection, parcel->key.source, parcel->key.start_ns,
 				   parcel->message->sequence, parcel->raw);
 }
 
-static Tally__Outcome write_parcel(Vault *vault, Link *link, struct parcel *parcel)
+static Tally__Outcome write_parcel(SqliteStore *store, Connection *connection,
+				   struct parcel *parcel)
 {
-	struct receipt receipt = find_receipt(link, parcel);
-	struct horizons horizons = vault_horizons(vault);
+	struct receipt receipt = find_receipt(connection, parcel);
+	struct horizons horizons = committed_horizons(store);
 
 	/* Again: its receipt may have expired while it waited. */
 	if (!admission_check(parcel->item, &horizons))
 		return TALLY_OUTCOME(REJECTED);
 	if (receipt.last < (int64_t)parcel->message->sequence) {
-		if (!extend_source(vault, link, parcel))
+		if (!extend_source(store, connection, parcel))
 			return TALLY_OUTCOME(REJECTED);
-		add_receipt(link, parcel, receipt);
-	} else if (parcel->message->stub || !replace_stub(link, parcel)) {
+		add_receipt(connection, parcel, receipt);
+	} else if (parcel->message->stub || !replace_stub(connection, parcel)) {
 		return TALLY_OUTCOME(DUPLICATE);
 	}
-	write_data(vault, link, parcel);
+	write_data(store, connection, parcel);
 	return TALLY_OUTCOME(STORED);
 }
 
@@ -260,12 +267,12 @@ static size_t parcel_bytes(const struct parcel *parcel)
 
 bool put_commit(void *self, void *const *loads, size_t n_loads, GError **error)
 {
-	Vault *vault = self;
-	Link *link = database_write(vault->database);
-	uint64_t bytes = 0, max_bytes = vault->options->max_bytes / COMMIT_SHARE ?: UINT64_MAX;
+	SqliteStore *store = self;
+	Connection *connection = database_write(store->database);
+	uint64_t bytes = 0, max_bytes = store->options->max_bytes / COMMIT_SHARE ?: UINT64_MAX;
 
-	if (!expiry_check_room(vault, link, error)) {
-		database_roll_back(vault->database);
+	if (!expiry_check_room(store, connection, error)) {
+		database_roll_back(store->database);
 		return false;
 	}
 	for (size_t i = 0; i < n_loads; i++) {
@@ -274,24 +281,24 @@ bool put_commit(void *self, void *const *loads, size_t n_loads, GError **error)
 		while (load->n_written < load->parcels->len && bytes < max_bytes) {
 			struct parcel *parcel = load->parcels->pdata[load->n_written++];
 
-			parcel->item->outcome = write_parcel(vault, link, parcel);
+			parcel->item->outcome = write_parcel(store, connection, parcel);
 			bytes += parcel_bytes(parcel);
 		}
 	}
-	return database_commit(vault->database, error);
+	return database_commit(store->database, error);
 }
 
 bool put_items(void *self, struct store_item *const *items, size_t n_items, GError **error)
 {
-	Vault *vault = self;
+	SqliteStore *store = self;
 	g_autoptr(GPtrArray) parcels = g_ptr_array_new_with_free_func(parcel_free);
-	int64_t raw_horizon_ns = vault_horizons(vault).raw_ns;
+	int64_t raw_horizon_ns = committed_horizons(store).raw_ns;
 	struct load load = { parcels };
 	size_t n_committed = 0;
 
 	for (size_t i = 0; i < n_items; i++)
-		g_ptr_array_add(parcels, parcel_new(vault, items[i], raw_horizon_ns));
-	while (n_committed < n_items && convoy_join(vault->convoy, &load, error))
+		g_ptr_array_add(parcels, parcel_new(store, items[i], raw_horizon_ns));
+	while (n_committed < n_items && group_commit_join(store->group_commit, &load, error))
 		n_committed = load.n_written;
 	for (size_t i = n_committed; i < n_items; i++) {
 		items[i]->outcome = TALLY_OUTCOME(RETRY);

@@ -1,25 +1,29 @@
 #include "collector/store/sqlite/records.h"
 
-void records_insert_source(Link *link, const Source *source, GBytes *identity)
+void records_insert_source(Connection *connection, const Source *source, GBytes *identity)
 {
-	link_run(link, "INSERT INTO sources (id, agent, capture, identity) VALUES (?, ?, ?, ?)",
-		 VALUES(INTEGER(source_id(identity)), TEXT(source->agent), TEXT(source->capture),
-			BLOB(g_bytes_get_data(identity, NULL), g_bytes_get_size(identity))));
+	connection_run(connection,
+		       "INSERT INTO sources (id, agent, capture, identity) VALUES (?, ?, ?, ?)",
+		       VALUES(INTEGER(source_id(identity)), TEXT(source->agent),
+			      TEXT(source->capture),
+			      BLOB(g_bytes_get_data(identity, NULL), g_bytes_get_size(identity))));
 }
 
-void records_update_span(Link *link, uint64_t source, const Span *span)
+void records_update_span(Connection *connection, uint64_t source, const Span *span)
 {
 	g_autoptr(GString) packed = g_string_new(NULL);
 
 	span_pack(span, packed);
-	link_run(link, "UPDATE sources SET first_start = ?, last_start = ?, span = ? WHERE id = ?",
-		 VALUES(INTEGER(span->view.first_start_ns), INTEGER(span->last_start_ns),
-			PACKED(packed), INTEGER(source)));
+	connection_run(connection,
+		       "UPDATE sources SET first_start = ?, last_start = ?, span = ? WHERE id = ?",
+		       VALUES(INTEGER(span->view.first_start_ns), INTEGER(span->last_start_ns),
+			      PACKED(packed), INTEGER(source)));
 }
 
-void records_insert_raw(Link *link, uint64_t source, int64_t start_ns, uint64_t sequence,
-			const GString *body)
+void records_insert_raw(Connection *connection, uint64_t source, int64_t start_ns,
+			uint64_t sequence, const GString *body)
 {
-	link_run(link, "INSERT INTO raw (source, start, sequence, body) VALUES (?, ?, ?, ?)",
-		 VALUES(INTEGER(source), INTEGER(start_ns), INTEGER(sequence), PACKED(body)));
+	connection_run(connection,
+		       "INSERT INTO raw (source, start, sequence, body) VALUES (?, ?, ?, ?)",
+		       VALUES(INTEGER(source), INTEGER(start_ns), INTEGER(sequence), PACKED(body)));
 }

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "collector/store/span.h"
-#include "collector/store/sqlite/link.h"
+#include "collector/store/sqlite/connection.h"
 
 /* records_update_span() must follow. */
-void records_insert_source(Link *link, const Source *source, GBytes *identity);
-void records_update_span(Link *link, uint64_t source, const Span *span);
+void records_insert_source(Connection *connection, const Source *source, GBytes *identity);
+void records_update_span(Connection *connection, uint64_t source, const Span *span);
 /* `body` is a section of the packed batch. */
-void records_insert_raw(Link *link, uint64_t source, int64_t start_ns, uint64_t sequence,
-			const GString *body);
+void records_insert_raw(Connection *connection, uint64_t source, int64_t start_ns,
+			uint64_t sequence, const GString *body);

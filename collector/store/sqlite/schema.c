@@ -30,18 +30,18 @@ static const char tables[] =
 	"BLOB);"
 	"CREATE INDEX chunks_by_dictionary ON chunks (dictionary, sealed);"
 
-	/* A tile's facts lie with its key, and its much larger parts apart, under its id. */
-	"CREATE TABLE tiles (source INTEGER, folded INTEGER, tier INTEGER, start INTEGER,"
+	/* A block's facts lie with its key, and its much larger parts apart, under its id. */
+	"CREATE TABLE blocks (source INTEGER, compacted INTEGER, tier INTEGER, start INTEGER,"
 	"  id INTEGER, dictionary INTEGER, facts BLOB,"
-	"  PRIMARY KEY (source, folded, tier, start, id)) WITHOUT ROWID;"
-	"CREATE INDEX tiles_by_age ON tiles (folded, tier, start);"
+	"  PRIMARY KEY (source, compacted, tier, start, id)) WITHOUT ROWID;"
+	"CREATE INDEX blocks_by_age ON blocks (compacted, tier, start);"
 	"CREATE TABLE cells (id INTEGER PRIMARY KEY, runs BLOB, rows BLOB, cpus BLOB);"
 	"CREATE TABLE series_facts (id INTEGER PRIMARY KEY, body BLOB);"
 
-	/* Buckets that have something to fold in, and when to do it. */
-	"CREATE TABLE folds (tier INTEGER, start INTEGER, source INTEGER, due INTEGER,"
+	/* Buckets that have something to compact in, and when to do it. */
+	"CREATE TABLE compactions (tier INTEGER, start INTEGER, source INTEGER, due INTEGER,"
 	"  PRIMARY KEY (tier, start, source)) WITHOUT ROWID;"
-	"CREATE INDEX folds_by_due ON folds (tier, due);"
+	"CREATE INDEX compactions_by_due ON compactions (tier, due);"
 
 	"CREATE TABLE documents (kind TEXT, key TEXT, expires INTEGER, body BLOB,"
 	"  PRIMARY KEY (kind, key));"
@@ -63,35 +63,35 @@ static const char tables[] =
 	"  UPDATE totals SET value = value + length(new.body) WHERE name = 'document_bytes'; END;"
 	"CREATE TRIGGER document_removed AFTER DELETE ON documents BEGIN"
 	"  UPDATE totals SET value = value - length(old.body) WHERE name = 'document_bytes'; END;"
-	"CREATE TRIGGER window_added AFTER INSERT ON tiles WHEN new.tier = 0 BEGIN"
+	"CREATE TRIGGER window_added AFTER INSERT ON blocks WHEN new.tier = 0 BEGIN"
 	"  UPDATE totals SET value = value + 1 WHERE name = 'backlog'; END;"
-	"CREATE TRIGGER window_folded AFTER UPDATE ON tiles WHEN new.tier = 0 BEGIN"
+	"CREATE TRIGGER window_compacted AFTER UPDATE ON blocks WHEN new.tier = 0 BEGIN"
 	"  UPDATE totals SET value = value - 1 WHERE name = 'backlog'; END;"
-	"CREATE TRIGGER tile_removed AFTER DELETE ON tiles BEGIN"
+	"CREATE TRIGGER block_removed AFTER DELETE ON blocks BEGIN"
 	"  DELETE FROM cells WHERE id = old.id;"
 	"  DELETE FROM series_facts WHERE id = old.id;"
 	"  UPDATE totals SET value = value - 1"
-	"    WHERE name = 'backlog' AND old.tier = 0 AND NOT old.folded; END;";
+	"    WHERE name = 'backlog' AND old.tier = 0 AND NOT old.compacted; END;";
 
-static void create(Link *link)
+static void create(Connection *connection)
 {
 	g_autofree char *script = g_strdup_printf(
 		"PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; %s"
 		"PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
 		tables, APPLICATION_ID, SCHEMA_VERSION);
 
-	link_script(link, script);
+	connection_script(connection, script);
 }
 
-bool schema_ensure(Link *link, const char *path, GError **error)
+bool schema_ensure(Connection *connection, const char *path, GError **error)
 {
 	int64_t application, version;
 
-	if (link_integer(link, "SELECT count(*) FROM sqlite_schema", NULL, -1) == 0)
-		create(link);
-	application = link_integer(link, "PRAGMA application_id", NULL, 0);
-	version = link_integer(link, "PRAGMA user_version", NULL, 0);
-	if (!link_check(link, error))
+	if (connection_integer(connection, "SELECT count(*) FROM sqlite_schema", NULL, -1) == 0)
+		create(connection);
+	application = connection_integer(connection, "PRAGMA application_id", NULL, 0);
+	version = connection_integer(connection, "PRAGMA user_version", NULL, 0);
+	if (!connection_check(connection, error))
 		return false;
 	if (application != APPLICATION_ID)
 		return tally_fail(error, TALLY_ERROR_FAILED,
@@ -110,7 +110,8 @@ bool schema_ensure(Link *link, const char *path, GError **error)
 	return true;
 }
 
-int64_t schema_total(Link *link, const char *name)
+int64_t schema_total(Connection *connection, const char *name)
 {
-	return link_integer(link, "SELECT value FROM totals WHERE name = ?", VALUES(TEXT(name)), 0);
+	return connection_integer(connection, "SELECT value FROM totals WHERE name = ?",
+				  VALUES(TEXT(name)), 0);
 }

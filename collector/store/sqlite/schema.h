@@ -1,12 +1,12 @@
 /* The tables of the SQLite store, and the version of its format. */
 #pragma once
 
-#include "collector/store/sqlite/link.h"
+#include "collector/store/sqlite/connection.h"
 
 #define SCHEMA_VERSION 2
 
 /* Creates the tables in an empty file. Refuses any other file but a store that it can read. */
-bool schema_ensure(Link *link, const char *path, GError **error);
+bool schema_ensure(Connection *connection, const char *path, GError **error);
 
 /* A running total that triggers keep: "sources", "backlog", "raw_bytes" or "document_bytes". */
-int64_t schema_total(Link *link, const char *name);
+int64_t schema_total(Connection *connection, const char *name);

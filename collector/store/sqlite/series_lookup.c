@@ -1,7 +1,7 @@
 /* Answers store_series_facts(). */
 #include "collector/store/labels.h"
+#include "collector/store/sqlite/blocks.h"
 #include "collector/store/sqlite/scan.h"
-#include "collector/store/sqlite/tiles.h"
 
 #define SERIES_BYTES 300 /* about what one takes in a dictionary */
 /* A bucket's rows are handed over in parts once they take this much. */
@@ -46,21 +46,23 @@ static struct held_dictionary *held_dictionary(Lookup *lookup)
 static const struct series *find_series(Lookup *lookup, uint64_t number, GError **error)
 {
 	struct held_dictionary *held = held_dictionary(lookup);
-	Shelf *shelf = lookup->scan->vault->shelf;
+	Dictionaries *dictionaries = lookup->scan->store->dictionaries;
 
 	/* The dictionary may have grown since the scan last moved to a later transaction. */
 	if (number >= held->n_series) {
 		clear_held(held);
-		held->dictionary =
-			shelf_get(shelf, lookup->scan->link, lookup->dictionary, false, error);
+		held->dictionary = dictionaries_get(dictionaries, lookup->scan->connection,
+						    lookup->dictionary, false, error);
 		if (!held->dictionary)
 			return NULL;
 		lookup->bytes -= (size_t)held->n_series * SERIES_BYTES;
-		held->n_series = shelf_extent(shelf, lookup->scan->link, held->dictionary).series;
+		held->n_series = dictionaries_extent(dictionaries, lookup->scan->connection,
+						     held->dictionary)
+					 .series;
 		lookup->bytes += (size_t)held->n_series * SERIES_BYTES;
 	}
 	if (number >= held->n_series) {
-		unpack_fail(error, "tile");
+		unpack_fail(error, "block");
 		return NULL;
 	}
 	return &held->dictionary->series[number];
@@ -85,21 +87,23 @@ static bool give_row(void *context, const char *event, uint64_t key,
 			    error);
 }
 
-/* Sums the tiles from `*next` on that share a bucket and a dictionary, and moves past them. */
-static bool give_tiles(Lookup *lookup, unsigned *next, GError **error)
+/* Sums the blocks from `*next` on that share a bucket and a dictionary, and moves past them. */
+static bool give_blocks(Lookup *lookup, unsigned *next, GError **error)
 {
 	Scan *scan = lookup->scan;
-	const struct scanned_tile *tiles = (const void *)scan->tiles->data;
+	const struct scanned_block *blocks = (const void *)scan->blocks->data;
 	g_autoptr(SeriesFacts) table = series_facts_new();
 
-	lookup->dictionary = tiles[*next].dictionary;
-	lookup->bucket_ns = tiers_bucket(scan->query, tiles[*next].start_ns);
+	lookup->dictionary = blocks[*next].dictionary;
+	lookup->bucket_ns = tiers_bucket(scan->query, blocks[*next].start_ns);
 	do
-		tiles_read_series_facts(scan->link, tiles[*next].id, scan->query->event, table);
-	while (++*next < scan->tiles->len && tiles[*next].dictionary == lookup->dictionary &&
-	       tiers_bucket(scan->query, tiles[*next].start_ns) == lookup->bucket_ns &&
+		blocks_read_series_facts(scan->connection, blocks[*next].id, scan->query->event,
+					 table);
+	while (++*next < scan->blocks->len && blocks[*next].dictionary == lookup->dictionary &&
+	       tiers_bucket(scan->query, blocks[*next].start_ns) == lookup->bucket_ns &&
 	       series_facts_bytes(table) < TABLE_BYTES);
-	return link_check(scan->link, error) && series_facts_each(table, give_row, lookup, error) &&
+	return connection_check(scan->connection, error) &&
+	       series_facts_each(table, give_row, lookup, error) &&
 	       store_query_check(scan->query, scan->bytes + lookup->bytes, error);
 }
 
@@ -107,23 +111,23 @@ static bool give_source(Lookup *lookup, const Source *source, GError **error)
 {
 	g_autoptr(Span) span = NULL;
 
-	if (!scan_read_tiles(lookup->scan, source, false, error))
+	if (!scan_read_blocks(lookup->scan, source, false, error))
 		return false;
-	span = scan_find_span(lookup->scan->link, source->id);
+	span = scan_find_span(lookup->scan->connection, source->id);
 	if (!span)
-		return link_check(lookup->scan->link, error);
+		return connection_check(lookup->scan->connection, error);
 	span->view.source = source;
 	lookup->span = span;
-	for (unsigned next = 0; next < lookup->scan->tiles->len;)
-		if (!give_tiles(lookup, &next, error))
+	for (unsigned next = 0; next < lookup->scan->blocks->len;)
+		if (!give_blocks(lookup, &next, error))
 			return false;
 	return true;
 }
 
-bool lookup_series_facts(void *vault, const struct store_query *query, store_series_facts_fn each,
+bool lookup_series_facts(void *store, const struct store_query *query, store_series_facts_fn each,
 			 void *context, GError **error)
 {
-	g_autoptr(Scan) scan = scan_begin(vault, query, error);
+	g_autoptr(Scan) scan = scan_begin(store, query, error);
 	g_autoptr(GArray) dictionaries = g_array_new(false, true, sizeof(struct held_dictionary));
 	Lookup lookup = { scan, each, context, dictionaries };
 

@@ -89,38 +89,41 @@ static bool is_excessive(const struct share *share, struct bounds bounds)
 
 /* One row in ?1, picked by a hash, since agents that take turns would alias with a plain stride. */
 #define IN_SAMPLE(id) "(" id " % 1000003 * 2654435761 >> 12) % ?1 = 0"
-#define TILE_BYTES                                                                                 \
+#define BLOCK_BYTES                                                                                \
 	"(length(facts) + length(runs) + length(rows) + length(cpus) +"                            \
 	" ifnull((SELECT length(body) FROM series_facts WHERE series_facts.id = cells.id), 0))"
 
-/* A dictionary is charged to the sources that use it, in proportion to their tiles. */
+/* A dictionary is charged to the sources that use it, in proportion to their blocks. */
 static const char select_shares[] =
-	"WITH tiled AS MATERIALIZED (SELECT source, dictionary, sum(" TILE_BYTES ") * ?1 AS bytes"
-	"  FROM tiles INDEXED BY tiles_by_age CROSS JOIN cells USING (id)"
+	"WITH covered AS MATERIALIZED (SELECT source, dictionary, sum(" BLOCK_BYTES
+	") * ?1 AS bytes"
+	"  FROM blocks INDEXED BY blocks_by_age CROSS JOIN cells USING (id)"
 	"  WHERE " IN_SAMPLE(
-		"tiles.id") " GROUP BY source, dictionary),"
-			    " rates AS MATERIALIZED (SELECT dictionary, 1 + (SELECT "
-			    "total(length(body)) FROM chunks"
-			    "  WHERE chunks.dictionary = tiled.dictionary) / sum(bytes) AS rate"
-			    "  FROM tiled GROUP BY dictionary),"
-			    " parts AS (SELECT source, bytes * rate AS bytes FROM tiled JOIN rates "
-			    "USING (dictionary)"
-			    "  UNION ALL SELECT source, sum(length(body)) * ?1 FROM raw INDEXED BY "
-			    "raw_by_source"
-			    "  WHERE " IN_SAMPLE(
-				    "id") " GROUP BY source"
-					  "  UNION ALL SELECT id, 0 FROM sources)"
-					  " SELECT agent, sum(bytes), max(last_start) FROM parts"
-					  " CROSS JOIN sources ON sources.id = source GROUP BY "
-					  "agent";
+		"blocks.id") " GROUP BY source, dictionary),"
+			     " rates AS MATERIALIZED (SELECT dictionary, 1 + (SELECT "
+			     "total(length(body)) FROM chunks"
+			     "  WHERE chunks.dictionary = covered.dictionary) / sum(bytes) AS rate"
+			     "  FROM covered GROUP BY dictionary),"
+			     " parts AS (SELECT source, bytes * rate AS bytes FROM covered JOIN "
+			     "rates "
+			     "USING (dictionary)"
+			     "  UNION ALL SELECT source, sum(length(body)) * ?1 FROM raw INDEXED "
+			     "BY "
+			     "raw_by_source"
+			     "  WHERE " IN_SAMPLE(
+				     "id") " GROUP BY source"
+					   "  UNION ALL SELECT id, 0 FROM sources)"
+					   " SELECT agent, sum(bytes), max(last_start) FROM parts"
+					   " CROSS JOIN sources ON sources.id = source GROUP BY "
+					   "agent";
 
-static void measure(Shares *shares, Link *link, int64_t now_ns)
+static void measure(Shares *shares, Connection *connection, int64_t now_ns)
 {
-	g_autoptr(Rows) rows = link_select(link, select_shares,
-					   VALUES(INTEGER(1 + shares->used_bytes / SAMPLED_BYTES)));
+	g_autoptr(Rows) rows = connection_select(
+		connection, select_shares, VALUES(INTEGER(1 + shares->used_bytes / SAMPLED_BYTES)));
 
 	g_array_set_size(shares->agents, 0);
-	while (link_next(link, rows)) {
+	while (connection_next(connection, rows)) {
 		struct share share = { g_strdup((const char *)sqlite3_column_text(rows, 0)),
 				       rows_integer(rows, 1),
 				       rows_integer(rows, 2) > now_ns + AHEAD_NS, true };
@@ -132,7 +135,7 @@ static void measure(Shares *shares, Link *link, int64_t now_ns)
 bool shares_update(Shares *shares, Database *database, uint64_t used_bytes, bool wanted,
 		   int64_t now_ns, GError **error)
 {
-	Link *link;
+	Connection *connection;
 	bool done;
 
 	shares->changed_bytes +=
@@ -140,12 +143,12 @@ bool shares_update(Shares *shares, Database *database, uint64_t used_bytes, bool
 	shares->used_bytes = used_bytes;
 	if (!wanted || shares->changed_bytes < used_bytes / MEASURE_EVERY_SHARE)
 		return true;
-	link = database_read(database, error);
-	if (!link)
+	connection = database_read(database, error);
+	if (!connection)
 		return false;
-	measure(shares, link, now_ns);
-	done = link_check(link, error);
-	database_end_read(database, link);
+	measure(shares, connection, now_ns);
+	done = connection_check(connection, error);
+	database_end_read(database, connection);
 	if (done)
 		shares->changed_bytes = 0;
 	return done;
@@ -198,58 +201,60 @@ bool shares_count_batch(Shares *shares, const char *agent, size_t bytes, int64_t
 	return g_hash_table_contains(shares->flooding, agent);
 }
 
-struct loss shares_read_loss(Link *link, const char *agent)
+struct loss shares_read_loss(Connection *connection, const char *agent)
 {
-	g_autoptr(Rows) rows =
-		link_select(link, "SELECT body FROM documents WHERE kind = ? AND key = ?",
-			    VALUES(TEXT(LOSS_KIND), TEXT(agent)));
+	g_autoptr(Rows) rows = connection_select(
+		connection, "SELECT body FROM documents WHERE kind = ? AND key = ?",
+		VALUES(TEXT(LOSS_KIND), TEXT(agent)));
 
-	return link_next(link, rows) ? loss_unpack(rows_blob(rows, 0)) : (struct loss){ 0 };
+	return connection_next(connection, rows) ? loss_unpack(rows_blob(rows, 0))
+						 : (struct loss){ 0 };
 }
 
-void shares_write_loss(Link *link, const char *agent, const struct loss *loss)
+void shares_write_loss(Connection *connection, const char *agent, const struct loss *loss)
 {
 	g_autoptr(GBytes) body = loss_pack(loss);
 	const struct value kind = TEXT(LOSS_KIND);
 
-	link_run(link, "DELETE FROM documents WHERE kind = ? AND key = ?",
-		 VALUES(kind, TEXT(agent)));
-	link_run(link, "INSERT INTO documents VALUES (?, ?, 0, ?)",
-		 VALUES(kind, TEXT(agent),
-			BLOB(g_bytes_get_data(body, NULL), g_bytes_get_size(body))));
+	connection_run(connection, "DELETE FROM documents WHERE kind = ? AND key = ?",
+		       VALUES(kind, TEXT(agent)));
+	connection_run(connection, "INSERT INTO documents VALUES (?, ?, 0, ?)",
+		       VALUES(kind, TEXT(agent),
+			      BLOB(g_bytes_get_data(body, NULL), g_bytes_get_size(body))));
 }
 
 #define OF_AGENT "source IN (SELECT id FROM sources WHERE agent = ?1)"
 /* Spelled out, so that the primary key can find a range of starts. */
-#define ANY_TILE "folded IN (0, 1) AND tier IN (0, 1, 2, 3, 4)"
+#define ANY_BLOCK "compacted IN (0, 1) AND tier IN (0, 1, 2, 3, 4)"
 G_STATIC_ASSERT(TIERS == 5);
 
 /* Deletes the agent's oldest raw batches. False if it has none. */
-static bool evict_raw(Link *link, const char *agent, struct loss *loss)
+static bool evict_raw(Connection *connection, const char *agent, struct loss *loss)
 {
-	int64_t start_ns = link_integer(link,
-					"SELECT min((SELECT min(start) FROM raw WHERE source ="
-					" sources.id)) FROM sources WHERE agent = ?",
-					VALUES(TEXT(agent)), -1);
+	int64_t start_ns =
+		connection_integer(connection,
+				   "SELECT min((SELECT min(start) FROM raw WHERE source ="
+				   " sources.id)) FROM sources WHERE agent = ?",
+				   VALUES(TEXT(agent)), -1);
 
 	if (start_ns < 0)
 		return false;
-	link_run(link, "DELETE FROM raw WHERE " OF_AGENT " AND start = ?2",
-		 VALUES(TEXT(agent), INTEGER(start_ns)));
+	connection_run(connection, "DELETE FROM raw WHERE " OF_AGENT " AND start = ?2",
+		       VALUES(TEXT(agent), INTEGER(start_ns)));
 	loss->raw_before_ns = MAX(loss->raw_before_ns, start_ns + 1);
 	return true;
 }
 
-/* The oldest bucket that has a tile of the agent, and of those that start together the widest. */
-static bool find_oldest_bucket(Link *link, const char *agent, struct segment *bucket)
+/* The oldest bucket that has a block of the agent, and of those that start together the widest. */
+static bool find_oldest_bucket(Connection *connection, const char *agent, struct segment *bucket)
 {
 	*bucket = (struct segment){ .from_ns = INT64_MAX };
 	for (unsigned i = 0; i < 2 * TIERS; i++) {
 		unsigned tier = i / 2;
-		int64_t start_ns = link_integer(
-			link,
-			"SELECT min((SELECT min(start) FROM tiles WHERE source = sources.id AND"
-			" folded = ?2 AND tier = ?3)) FROM sources WHERE agent = ?1",
+		int64_t start_ns = connection_integer(
+			connection,
+			"SELECT min((SELECT min(start) FROM blocks WHERE source = sources.id AND"
+			" compacted = ?2 AND tier = ?3)) FROM sources WHERE agent = ?1",
 			VALUES(TEXT(agent), INTEGER(i % 2), INTEGER(tier)), -1);
 
 		if (start_ns >= 0 && start_ns <= bucket->from_ns)
@@ -259,18 +264,19 @@ static bool find_oldest_bucket(Link *link, const char *agent, struct segment *bu
 	return bucket->to_ns;
 }
 
-static bool is_in_use(Link *link, int64_t dictionary)
+static bool is_in_use(Connection *connection, int64_t dictionary)
 {
-	/* A tile starts at most a bucket's width before the first window in it. */
+	/* A block starts at most a bucket's width before the first window in it. */
 	for (unsigned tier = 0; tier < TIERS; tier++)
-		if (link_integer(link,
-				 "SELECT 1 FROM dictionaries AS d CROSS JOIN tiles INDEXED BY"
-				 " tiles_by_age WHERE d.id = ?1 AND folded IN (0, 1) AND tier = ?2"
-				 " AND start > first_start - ?3 AND start <= last_start"
-				 " AND dictionary = ?1 LIMIT 1",
-				 VALUES(INTEGER(dictionary), INTEGER(tier),
-					INTEGER(tiers[tier].width_ns)),
-				 0))
+		if (connection_integer(
+			    connection,
+			    "SELECT 1 FROM dictionaries AS d CROSS JOIN blocks INDEXED BY"
+			    " blocks_by_age WHERE d.id = ?1 AND compacted IN (0, 1) AND tier = ?2"
+			    " AND start > first_start - ?3 AND start <= last_start"
+			    " AND dictionary = ?1 LIMIT 1",
+			    VALUES(INTEGER(dictionary), INTEGER(tier),
+				   INTEGER(tiers[tier].width_ns)),
+			    0))
 			return true;
 	return false;
 }
@@ -279,51 +285,57 @@ static bool is_in_use(Link *link, int64_t dictionary)
  * Deletes the agent's oldest bucket from every tier at once, so that the tiers go on agreeing.
  * Its receipts stay, and a repeat of a deleted batch is still a duplicate. False if it has none.
  */
-static bool evict_bucket(Link *link, Shelf *shelf, const char *agent, struct loss *loss)
+static bool evict_bucket(Connection *connection, Dictionaries *dictionaries, const char *agent,
+			 struct loss *loss)
 {
-	g_autoptr(GArray) dictionaries = g_array_new(false, false, sizeof(int64_t));
+	g_autoptr(GArray) ids = g_array_new(false, false, sizeof(int64_t));
 	struct segment bucket;
 
-	if (!find_oldest_bucket(link, agent, &bucket))
+	if (!find_oldest_bucket(connection, agent, &bucket))
 		return false;
 
 	const struct value *before = VALUES(TEXT(agent), INTEGER(bucket.to_ns));
-	g_autoptr(Rows) rows = link_select(link,
-					   "SELECT DISTINCT dictionary FROM tiles WHERE " OF_AGENT
-					   " AND " ANY_TILE " AND start < ?2",
-					   before);
+	g_autoptr(Rows) rows =
+		connection_select(connection,
+				  "SELECT DISTINCT dictionary FROM blocks WHERE " OF_AGENT
+				  " AND " ANY_BLOCK " AND start < ?2",
+				  before);
 
-	while (link_next(link, rows))
-		g_array_append_vals(dictionaries, &(int64_t){ rows_integer(rows, 0) }, 1);
-	link_run(link, "DELETE FROM tiles WHERE " OF_AGENT " AND " ANY_TILE " AND start < ?2",
-		 before);
-	link_run(link, "DELETE FROM stubs WHERE " OF_AGENT " AND start < ?2", before);
-	for (unsigned i = 0; i < dictionaries->len; i++)
-		if (!is_in_use(link, g_array_index(dictionaries, int64_t, i)))
-			shelf_delete(shelf, link, g_array_index(dictionaries, int64_t, i));
+	while (connection_next(connection, rows))
+		g_array_append_vals(ids, &(int64_t){ rows_integer(rows, 0) }, 1);
+	connection_run(connection,
+		       "DELETE FROM blocks WHERE " OF_AGENT " AND " ANY_BLOCK " AND start < ?2",
+		       before);
+	connection_run(connection, "DELETE FROM stubs WHERE " OF_AGENT " AND start < ?2", before);
+	for (unsigned i = 0; i < ids->len; i++)
+		if (!is_in_use(connection, g_array_index(ids, int64_t, i)))
+			dictionaries_delete(dictionaries, connection,
+					    g_array_index(ids, int64_t, i));
 	loss_extend(loss, bucket.from_ns, bucket.to_ns);
 	return true;
 }
 
-static int64_t used_bytes(Link *link)
+static int64_t used_bytes(Connection *connection)
 {
-	return link_integer(link,
-			    "SELECT (page_count - freelist_count) * page_size FROM"
-			    " pragma_page_count, pragma_freelist_count, pragma_page_size",
-			    NULL, 0);
+	return connection_integer(connection,
+				  "SELECT (page_count - freelist_count) * page_size FROM"
+				  " pragma_page_count, pragma_freelist_count, pragma_page_size",
+				  NULL, 0);
 }
 
-static bool evict_share(struct share *share, Link *link, Shelf *shelf, bool history)
+static bool evict_share(struct share *share, Connection *connection, Dictionaries *dictionaries,
+			bool history)
 {
-	int64_t before = used_bytes(link);
+	int64_t before = used_bytes(connection);
 	int64_t wanted = MIN(before / EVICTED_SHARE, (int64_t)MAX_EVICTED_BYTES);
-	struct loss loss = shares_read_loss(link, share->agent);
+	struct loss loss = shares_read_loss(connection, share->agent);
 	bool had_lost = loss.before_ns;
 	unsigned rounds = 0;
 
-	while (rounds < MAX_ROUNDS && before - used_bytes(link) < wanted) {
-		share->has_raw = evict_raw(link, share->agent, &loss);
-		if (!share->has_raw && !(history && evict_bucket(link, shelf, share->agent, &loss)))
+	while (rounds < MAX_ROUNDS && before - used_bytes(connection) < wanted) {
+		share->has_raw = evict_raw(connection, share->agent, &loss);
+		if (!share->has_raw &&
+		    !(history && evict_bucket(connection, dictionaries, share->agent, &loss)))
 			break;
 		rounds++;
 	}
@@ -331,8 +343,8 @@ static bool evict_share(struct share *share, Link *link, Shelf *shelf, bool hist
 		share->bytes = history ? 0 : share->bytes;
 		return false;
 	}
-	share->bytes -= MIN(share->bytes - 1, before - used_bytes(link));
-	shares_write_loss(link, share->agent, &loss);
+	share->bytes -= MIN(share->bytes - 1, before - used_bytes(connection));
+	shares_write_loss(connection, share->agent, &loss);
 	if (loss.before_ns && !had_lost)
 		g_warning("the store is near --max-size, so it gives up the oldest data of the "
 			  "agent %s, which is among the largest",
@@ -340,16 +352,18 @@ static bool evict_share(struct share *share, Link *link, Shelf *shelf, bool hist
 	return true;
 }
 
-bool shares_evict(Shares *shares, Link *link, Shelf *shelf, enum shares_reach reach)
+bool shares_evict(Shares *shares, Connection *connection, Dictionaries *dictionaries,
+		  enum shares_scope scope)
 {
 	struct bounds bounds = find_bounds(shares->agents);
-	bool history = reach != SHARES_EXCESS_RAW;
+	bool history = scope != SHARES_EXCESS_RAW;
 
 	for (unsigned i = 0; i < shares->agents->len; i++) {
 		struct share *share = &g_array_index(shares->agents, struct share, i);
 
-		if ((reach == SHARES_LARGEST || is_excessive(share, bounds)) &&
-		    (history || share->has_raw) && evict_share(share, link, shelf, history))
+		if ((scope == SHARES_LARGEST || is_excessive(share, bounds)) &&
+		    (history || share->has_raw) &&
+		    evict_share(share, connection, dictionaries, history))
 			return true;
 	}
 	return false;

@@ -7,7 +7,7 @@
 
 #include "collector/store/losses.h"
 #include "collector/store/sqlite/database.h"
-#include "collector/store/sqlite/shelf.h"
+#include "collector/store/sqlite/dictionaries.h"
 
 typedef struct Shares Shares;
 
@@ -25,15 +25,16 @@ bool shares_update(Shares *shares, Database *database, uint64_t used_bytes, bool
 bool shares_count_batch(Shares *shares, const char *agent, size_t bytes, int64_t start_ns,
 			int64_t now_ns);
 
-enum shares_reach {
+enum shares_scope {
 	SHARES_EXCESS_RAW, /* only the raw batches of an agent that takes far more than its share */
 	SHARES_EXCESS,	   /* its history too */
 	SHARES_LARGEST,	   /* the same of the largest agent, whatever its share */
 };
 
 /* Deletes some of one agent's oldest data, and records the loss. False if there is none to take. */
-bool shares_evict(Shares *shares, Link *link, Shelf *shelf, enum shares_reach reach);
+bool shares_evict(Shares *shares, Connection *connection, Dictionaries *dictionaries,
+		  enum shares_scope scope);
 
 /* The stored loss of an agent, or of LOSS_OF_ALL. */
-struct loss shares_read_loss(Link *link, const char *agent);
-void shares_write_loss(Link *link, const char *agent, const struct loss *loss);
+struct loss shares_read_loss(Connection *connection, const char *agent);
+void shares_write_loss(Connection *connection, const char *agent, const struct loss *loss);

@@ -1,77 +1,79 @@
-/* The embedded back end: one SQLite file in the data folder. tiles.h has its central rule. */
+/* The embedded back end: one SQLite file in the data folder. blocks.h has its central rule. */
 #include "collector/store/sqlite/schema.h"
-#include "collector/store/sqlite/vault.h"
+#include "collector/store/sqlite/state.h"
 
 static void sqlite_close(void *self)
 {
-	Vault *vault = self;
+	SqliteStore *store = self;
 
-	g_clear_pointer(&vault->shelf, shelf_free);
-	g_clear_pointer(&vault->database, database_close);
-	shares_free(vault->shares);
-	convoy_free(vault->convoy);
-	g_mutex_clear(&vault->lock);
-	g_free(vault);
+	g_clear_pointer(&store->dictionaries, dictionaries_free);
+	g_clear_pointer(&store->database, database_close);
+	shares_free(store->shares);
+	group_commit_free(store->group_commit);
+	g_mutex_clear(&store->lock);
+	g_free(store);
 }
 
 static void *sqlite_open(const struct store_options *options, GError **error)
 {
-	Vault *vault = g_new0(Vault, 1);
-	Link *link;
+	SqliteStore *store = g_new0(SqliteStore, 1);
+	Connection *connection;
 
-	g_mutex_init(&vault->lock);
-	vault->options = options;
-	vault->shares = shares_new(options->max_bytes);
-	vault->convoy = convoy_new(put_commit, vault);
-	vault->database = database_open(options->data_dir, options->max_bytes, error);
-	link = vault->database ? database_read(vault->database, error) : NULL;
-	if (link) {
-		expiry_load_horizons(link, &vault->horizons);
-		vault->shelf = shelf_open(link, options, error);
-		database_end_read(vault->database, link);
+	g_mutex_init(&store->lock);
+	store->options = options;
+	store->shares = shares_new(options->max_bytes);
+	store->group_commit = group_commit_new(put_commit, store);
+	store->database = database_open(options->data_dir, options->max_bytes, error);
+	connection = store->database ? database_read(store->database, error) : NULL;
+	if (connection) {
+		expiry_load_horizons(connection, &store->horizons);
+		store->dictionaries = dictionaries_open(connection, options, error);
+		database_end_read(store->database, connection);
 	}
-	if (!vault->shelf)
-		g_clear_pointer(&vault, sqlite_close);
-	return vault;
+	if (!store->dictionaries)
+		g_clear_pointer(&store, sqlite_close);
+	return store;
 }
 
-static bool sqlite_horizons(void *vault, struct horizons *horizons, GError **error)
+static bool sqlite_horizons(void *store, struct horizons *horizons, GError **error)
 {
-	*horizons = vault_horizons(vault);
+	*horizons = committed_horizons(store);
 	return true;
 }
 
 static bool sqlite_status(void *self, struct store_status *status, GError **error)
 {
-	Vault *vault = self;
-	struct horizons horizons = vault_horizons(vault);
-	Link *link = database_read(vault->database, error);
+	SqliteStore *store = self;
+	struct horizons horizons = committed_horizons(store);
+	Connection *connection = database_read(store->database, error);
 	struct space space;
 	bool done;
 
-	if (!link)
+	if (!connection)
 		return false;
-	space = database_space(vault->database, link);
+	space = database_space(store->database, connection);
 	status->bytes = space.used_bytes + space.free_bytes + space.log_bytes;
 	status->used_bytes = space.used_bytes;
-	status->raw_bytes = schema_total(link, "raw_bytes");
-	status->backlog = schema_total(link, "backlog");
-	status->oldest_ns = link_integer(
-		link, "SELECT max(min(first_start), ?1) FROM dictionaries WHERE last_start >= ?1",
+	status->raw_bytes = schema_total(connection, "raw_bytes");
+	status->backlog = schema_total(connection, "backlog");
+	status->oldest_ns = connection_integer(
+		connection,
+		"SELECT max(min(first_start), ?1) FROM dictionaries WHERE last_start >= ?1",
 		VALUES(INTEGER(horizons_oldest(&horizons))), 0);
-	status->oldest_raw_ns = link_integer(link, "SELECT min(start) FROM raw WHERE start >= ?",
-					     VALUES(INTEGER(horizons.raw_ns)), 0);
-	done = link_check(link, error);
-	database_end_read(vault->database, link);
+	status->oldest_raw_ns =
+		connection_integer(connection, "SELECT min(start) FROM raw WHERE start >= ?",
+				   VALUES(INTEGER(horizons.raw_ns)), 0);
+	done = connection_check(connection, error);
+	database_end_read(store->database, connection);
 	return done;
 }
 
-static bool sqlite_maintain(void *vault, const struct store_clock *clock, bool *more,
+static bool sqlite_maintain(void *store, const struct store_clock *clock, bool *more,
 			    GError **error)
 {
-	/* Expiry first: on a full disk it is what lets folding go on. */
-	return expiry_step(vault, clock, more, error) &&
-	       fold_step(vault, clock->now_ns, more, error);
+	/* Expiry first: on a full disk it is what lets compaction go on. */
+	return expiry_step(store, clock, more, error) &&
+	       compaction_step(store, clock->now_ns, more, error);
 }
 
 const struct store_backend sqlite_backend = {

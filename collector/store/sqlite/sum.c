@@ -1,12 +1,12 @@
 /*
- * Sums stacks. Rows fall into one pile for as long as their bucket and the labels of their source
- * in `by` stay the same, so a flame graph of any number of hosts is handed over once. Dictionaries
- * are taken one at a time, which bounds memory by the largest.
+ * Sums stacks. Rows fall into one accumulator for as long as their bucket and the labels of their
+ * source in `by` stay the same, so a flame graph of any number of hosts is handed over once.
+ * Dictionaries are taken one at a time, which bounds memory by the largest.
  */
+#include "collector/store/sqlite/blocks.h"
 #include "collector/store/sqlite/cut.h"
 #include "collector/store/sqlite/scan.h"
 #include "collector/store/sqlite/tags.h"
-#include "collector/store/sqlite/tiles.h"
 
 /* What is known of a series or a CPU: one of these, or else its tag. */
 #define UNJUDGED 0
@@ -24,9 +24,9 @@ typedef struct {
 	/* Of the dictionary in hand: */
 	int64_t id;
 	bool shared;		/* others add to the same tree */
-	Dictionary *dictionary; /* NULL until a tile needs it */
+	Dictionary *dictionary; /* NULL until a block needs it */
 	Projection *projection;
-	Pile *pile;
+	Accumulator *accumulator;
 	GArray *series_verdicts;
 	const Source *source;  /* the one in hand */
 	uint32_t sample_terms; /* of the sources for which the verdicts hold */
@@ -34,7 +34,7 @@ typedef struct {
 
 static void put_dictionary_down(Sum *sum)
 {
-	g_clear_pointer(&sum->pile, pile_free);
+	g_clear_pointer(&sum->accumulator, accumulator_free);
 	g_clear_pointer(&sum->projection, projection_free);
 	g_clear_pointer(&sum->dictionary, dictionary_unref);
 	g_array_set_size(sum->series_verdicts, 0);
@@ -53,16 +53,18 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sum, sum_clear)
 static bool check_limits(const Sum *sum, size_t more_bytes, GError **error)
 {
 	return store_query_check(sum->scan->query,
-				 sum->scan->bytes + pile_bytes(sum->pile) + tags_bytes(sum->tags) +
+				 sum->scan->bytes + accumulator_bytes(sum->accumulator) +
+					 tags_bytes(sum->tags) +
 					 (sum->tree ? tally_tree_bytes(sum->tree) : 0) + more_bytes,
 				 error);
 }
 
-/* `projection` is NULL if the pile's nodes are those of the tree already. */
-static bool give_pile(Sum *sum, const Pile *pile, Projection *projection, GError **error)
+/* `projection` is NULL if the accumulator's nodes are those of the tree already. */
+static bool give_accumulator(Sum *sum, const Accumulator *accumulator, Projection *projection,
+			     GError **error)
 {
-	for (size_t i = 0; i < pile_size(pile); i++) {
-		struct amount amount = pile_amount(pile, i);
+	for (size_t i = 0; i < accumulator_size(accumulator); i++) {
+		struct amount amount = accumulator_amount(accumulator, i);
 		struct store_weight row = { projection ? projection_node(projection, amount.node)
 						       : amount.node,
 					    amount.count, amount.weight };
@@ -78,15 +80,17 @@ static bool hand_over(Sum *sum, GError **error)
 {
 	size_t max_nodes = sum->scan->query->max_nodes;
 	g_autoptr(GArray) cuts = g_array_new(false, false, sizeof(struct store_cut));
-	g_autoptr(Pile) cut = NULL;
+	g_autoptr(Accumulator) cut = NULL;
 
 	/* A row brings a few nodes with it. */
-	if (sum->tree && max_nodes && pile_size(sum->pile) > max_nodes / 2) {
-		if (!check_limits(sum, (size_t)sum->pile->n_nodes * CUT_BYTES_PER_NODE, error))
+	if (sum->tree && max_nodes && accumulator_size(sum->accumulator) > max_nodes / 2) {
+		if (!check_limits(sum, (size_t)sum->accumulator->n_nodes * CUT_BYTES_PER_NODE,
+				  error))
 			return false;
-		cut = cut_pile(sum->pile, sum->projection, max_nodes, cuts);
+		cut = cut_accumulator(sum->accumulator, sum->projection, max_nodes, cuts);
 	}
-	return give_pile(sum, cut ?: sum->pile, cut ? NULL : sum->projection, error) &&
+	return give_accumulator(sum, cut ?: sum->accumulator, cut ? NULL : sum->projection,
+				error) &&
 	       tags_flush(sum->tags, cuts, error) && check_limits(sum, 0, error);
 }
 
@@ -105,7 +109,7 @@ static bool add_cells(Sum *sum, uint32_t tag, struct run *run)
 		if (*verdict == UNWANTED)
 			continue;
 		amount.tag = tags_on_cpu(sum->tags, tag, cpu);
-		if (!pile_add(sum->pile, &amount))
+		if (!accumulator_add(sum->accumulator, &amount))
 			return false;
 	}
 	return true;
@@ -130,24 +134,25 @@ static bool add_run(Sum *sum, struct run *run)
 	if (sum->by_cpu)
 		return add_cells(sum, *tag, run);
 	if (sum->tree)
-		return pile_add_run(sum->pile, *tag, run);
-	return pile_add(sum->pile, &(struct amount){ 0, *tag, run->count, run->weight });
+		return accumulator_add_run(sum->accumulator, *tag, run);
+	return accumulator_add(sum->accumulator,
+			       &(struct amount){ 0, *tag, run->count, run->weight });
 }
 
-static bool add_tile(Sum *sum, int64_t id, GError **error)
+static bool add_block(Sum *sum, int64_t id, GError **error)
 {
 	unsigned n_blobs = 1 + (sum->by_cpu ? BLOB_CPUS : sum->tree ? BLOB_ROWS : BLOB_RUNS);
 	struct cursor blobs[CELLS_BLOBS];
 	G_GNUC_UNUSED g_autoptr(Rows) rows =
-		tiles_select_cells(sum->scan->link, id, n_blobs, blobs);
+		blocks_select_cells(sum->scan->connection, id, n_blobs, blobs);
 
-	if (!link_check(sum->scan->link, error))
+	if (!connection_check(sum->scan->connection, error))
 		return false;
 	cell_reader_open(sum->reader, blobs, n_blobs);
 	for (struct run *run; (run = cell_reader_next(sum->reader));)
 		if (!add_run(sum, run))
-			return unpack_fail(error, "tile");
-	if (tags_count(sum->tags) > PILE_MAX_TAG)
+			return unpack_fail(error, "block");
+	if (tags_count(sum->tags) > ACCUMULATOR_MAX_TAG)
 		return tally_fail(error, TALLY_ERROR_MEMORY_LIMIT,
 				  "the query has too many groups\n  group it by fewer labels");
 	return cell_reader_check(sum->reader, error) && check_limits(sum, 0, error);
@@ -156,25 +161,25 @@ static bool add_tile(Sum *sum, int64_t id, GError **error)
 /* The dictionary may have grown, but only what the transaction can see needs room. */
 static void extend(Sum *sum)
 {
-	struct extent extent =
-		shelf_extent(sum->scan->vault->shelf, sum->scan->link, sum->dictionary);
+	struct extent extent = dictionaries_extent(sum->scan->store->dictionaries,
+						   sum->scan->connection, sum->dictionary);
 
 	if (extent.series > sum->series_verdicts->len)
 		g_array_set_size(sum->series_verdicts, extent.series);
 	if (sum->tree && extent.nodes > sum->projection->extent.nodes) {
-		pile_extend(sum->pile, extent.nodes);
+		accumulator_extend(sum->accumulator, extent.nodes);
 		projection_extend(sum->projection, extent);
 	}
 }
 
 static bool take_dictionary_up(Sum *sum, GError **error)
 {
-	sum->dictionary =
-		shelf_get(sum->scan->vault->shelf, sum->scan->link, sum->id, sum->tree, error);
+	sum->dictionary = dictionaries_get(sum->scan->store->dictionaries, sum->scan->connection,
+					   sum->id, sum->tree, error);
 	if (!sum->dictionary)
 		return false;
 	sum->projection = projection_new(sum->dictionary, sum->tree, sum->shared);
-	sum->pile = pile_new();
+	sum->accumulator = accumulator_new();
 	return true;
 }
 
@@ -187,14 +192,14 @@ static bool add_source(Sum *sum, const Source *source, GError **error)
 		g_array_set_size(sum->series_verdicts, 0);
 	sum->source = source;
 	sum->sample_terms = sample_terms;
-	if (!scan_read_tiles(sum->scan, source, false, error))
+	if (!scan_read_blocks(sum->scan, source, false, error))
 		return false;
-	for (unsigned i = 0; i < sum->scan->tiles->len; i++) {
-		const struct scanned_tile *tile =
-			&g_array_index(sum->scan->tiles, struct scanned_tile, i);
-		int64_t bucket_ns = tiers_bucket(sum->scan->query, tile->start_ns);
+	for (unsigned i = 0; i < sum->scan->blocks->len; i++) {
+		const struct scanned_block *block =
+			&g_array_index(sum->scan->blocks, struct scanned_block, i);
+		int64_t bucket_ns = tiers_bucket(sum->scan->query, block->start_ns);
 
-		if (tile->dictionary != sum->id)
+		if (block->dictionary != sum->id)
 			continue;
 		if (!sum->dictionary && !take_dictionary_up(sum, error))
 			return false;
@@ -204,10 +209,10 @@ static bool add_source(Sum *sum, const Source *source, GError **error)
 		if (!tags_match(sum->tags, source, bucket_ns)) {
 			if (!hand_over(sum, error))
 				return false;
-			pile_empty(sum->pile);
+			accumulator_empty(sum->accumulator);
 		}
 		tags_enter(sum->tags, source, bucket_ns);
-		if (!add_tile(sum, tile->id, error))
+		if (!add_block(sum, block->id, error))
 			return false;
 	}
 	return true;
@@ -216,7 +221,7 @@ static bool add_source(Sum *sum, const Source *source, GError **error)
 /* The part of a query that one dictionary may have numbered. */
 struct share {
 	int64_t dictionary;
-	struct tiling tiling;
+	struct cover cover;
 };
 
 static bool add_share(Sum *sum, const struct share *share, GError **error)
@@ -225,7 +230,7 @@ static bool add_share(Sum *sum, const struct share *share, GError **error)
 
 	put_dictionary_down(sum);
 	sum->id = share->dictionary;
-	scan->tiling = share->tiling;
+	scan->cover = share->cover;
 	for (unsigned i = 0; i < scan->sources->len; i++)
 		if (!add_source(sum, scan->sources->pdata[i], error))
 			return false;
@@ -235,15 +240,15 @@ static bool add_share(Sum *sum, const struct share *share, GError **error)
 static GArray *list_shares(Scan *scan)
 {
 	GArray *shares = g_array_new(false, false, sizeof(struct share));
-	g_autoptr(Rows) rows = link_select(
-		scan->link, "SELECT id, first_start, last_start FROM dictionaries", NULL);
+	g_autoptr(Rows) rows = connection_select(
+		scan->connection, "SELECT id, first_start, last_start FROM dictionaries", NULL);
 
-	while (link_next(scan->link, rows)) {
+	while (connection_next(scan->connection, rows)) {
 		struct share share = { rows_integer(rows, 0),
-				       tiers_narrow(&scan->tiling, rows_integer(rows, 1),
+				       tiers_narrow(&scan->cover, rows_integer(rows, 1),
 						    rows_integer(rows, 2)) };
 
-		if (share.tiling.n_segments)
+		if (share.cover.n_segments)
 			g_array_append_val(shares, share);
 	}
 	return shares;
@@ -260,10 +265,10 @@ static int compare_sources(const void *a, const void *b, void *by)
 	return order;
 }
 
-bool sum_stacks(void *vault, const struct store_query *query, const char *const *by,
+bool sum_stacks(void *store, const struct store_query *query, const char *const *by,
 		TallyTree *tree, store_group_fn each, void *context, GError **error)
 {
-	g_autoptr(Scan) scan = scan_begin(vault, query, error);
+	g_autoptr(Scan) scan = scan_begin(store, query, error);
 	g_autoptr(GArray) shares = scan ? list_shares(scan) : NULL;
 	g_auto(Sum) sum = {
 		.scan = scan,
@@ -274,7 +279,7 @@ bool sum_stacks(void *vault, const struct store_query *query, const char *const 
 		.series_verdicts = g_array_new(false, true, sizeof(uint32_t)),
 	};
 
-	if (!scan || !link_check(scan->link, error))
+	if (!scan || !connection_check(scan->connection, error))
 		return false;
 	g_ptr_array_sort_with_data(scan->sources, compare_sources, (void *)by);
 	sum.shared = shares->len > 1;

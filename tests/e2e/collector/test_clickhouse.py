@@ -171,9 +171,7 @@ def wait_for_compaction(target, now):
         return target.server.sql(f"{marks}, token HAVING sum(pending) > 0")
 
     wait_for(lambda: not pending(), "compaction", seconds=180, every=0.2)
-    assert int(
-        target.server.sql(f"SELECT count() FROM {target.database}.rollups_v2 WHERE tier = 4")
-    )
+    assert int(target.server.sql(f"SELECT count() FROM {target.database}.blocks_v2 WHERE tier = 4"))
 
 
 @pytest.mark.parametrize("target", ["one-server", "two-shards", "current-engine"], indirect=True)
@@ -232,7 +230,7 @@ def test_a_put_cut_short_before_its_receipts_counts_once(start_collector, cluste
     first.upload(*batches)
     wait_for_compaction(target, now)
     for server in cluster.servers:
-        server.sql(f"SYSTEM STOP MERGES {target.database}.rollups_v2_local")
+        server.sql(f"SYSTEM STOP MERGES {target.database}.blocks_v2_local")
         server.sql(f"TRUNCATE TABLE {target.database}.receipts_v2_local")
     assert outcomes(second, batches) == {"stored"}
     assert total(first, **week) == 24

@@ -89,7 +89,7 @@ def test_a_damaged_sqlite_store_is_left_as_it_is(tmp_path):
     store.execute("UPDATE cells SET rows = substr(rows, 1, 9)")
     store.close()
     before = path.read_bytes()
-    assert "damaged tile" in refusal(tmp_path)
+    assert "damaged block" in refusal(tmp_path)
     assert path.read_bytes() == before
 
 

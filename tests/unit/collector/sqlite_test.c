@@ -97,9 +97,9 @@ static void assert_sound(struct rig *rig)
 	rig_check_all(rig);
 	assert_answer(rig, "PRAGMA integrity_check", "ok");
 	assert_answer(rig,
-		      "SELECT (SELECT count(*) FROM cells) = (SELECT count(*) FROM tiles) AND"
+		      "SELECT (SELECT count(*) FROM cells) = (SELECT count(*) FROM blocks) AND"
 		      " (SELECT value FROM totals WHERE name = 'backlog') ="
-		      " (SELECT count(*) FROM tiles WHERE tier = 0 AND NOT folded)",
+		      " (SELECT count(*) FROM blocks WHERE tier = 0 AND NOT compacted)",
 		      "1");
 }
 
@@ -228,7 +228,7 @@ static void compaction_survives_being_killed_at_any_write(void **state)
 		assert_sound(rig);
 		assert_true(store_status(rig->store, &status, NULL));
 		assert_int_equal(status.backlog, 0);
-		assert_answer(rig, "SELECT min(tier) FROM tiles", "3");
+		assert_answer(rig, "SELECT min(tier) FROM blocks", "3");
 	}
 	assert_true(at > 50);
 }
@@ -257,7 +257,7 @@ static void expiry_gives_the_space_back(void **state)
 	assert_int_equal(status.raw_bytes + status.oldest_ns + status.backlog, 0);
 	assert_answer(rig,
 		      "SELECT count(*) FROM (SELECT 1 FROM chunks UNION ALL SELECT 1 FROM receipts"
-		      " UNION ALL SELECT 1 FROM sources UNION ALL SELECT 1 FROM folds)",
+		      " UNION ALL SELECT 1 FROM sources UNION ALL SELECT 1 FROM compactions)",
 		      "0");
 	rig_put(rig, &(struct recipe){ 1, 99, rig->now_ns, 5 }, NULL);
 	rig_reopen(rig);
@@ -353,7 +353,7 @@ static void a_query_sums_across_dictionaries(void **state)
 	}
 	rig->now_ns = began_ns + 25 * DAY;
 	rig_settle(rig);
-	assert_answer(rig, "SELECT count(DISTINCT dictionary) FROM tiles WHERE tier = 4", "3");
+	assert_answer(rig, "SELECT count(DISTINCT dictionary) FROM blocks WHERE tier = 4", "3");
 	rig_reopen(rig);
 	assert_sound(rig);
 }
@@ -417,7 +417,7 @@ static void a_stub_is_replaced_after_it_has_reached_every_tier(void **state)
 	}
 }
 
-static void a_crowded_bucket_is_folded_in_several_goes(void **state)
+static void a_crowded_bucket_is_compacted_in_several_goes(void **state)
 {
 	struct rig *rig = *state;
 
@@ -425,7 +425,7 @@ static void a_crowded_bucket_is_folded_in_several_goes(void **state)
 		rig_put(rig, &(struct recipe){ 1, i, rig->now_ns / DAY * DAY + i, 2 }, NULL);
 	rig->now_ns += 2 * DAY;
 	rig_settle(rig);
-	assert_answer(rig, "SELECT count(*) FROM tiles WHERE tier = 3", "1");
+	assert_answer(rig, "SELECT count(*) FROM blocks WHERE tier = 3", "1");
 	assert_sound(rig);
 }
 
@@ -661,7 +661,7 @@ int main(void)
 		rig_test(each_dictionary_is_looked_for_only_in_its_own_time),
 		rig_test(a_query_loads_no_dictionary_that_its_hosts_do_not_use),
 		rig_test(a_stub_is_replaced_after_it_has_reached_every_tier),
-		rig_test(a_crowded_bucket_is_folded_in_several_goes),
+		rig_test(a_crowded_bucket_is_compacted_in_several_goes),
 		rig_test(a_long_query_neither_stalls_ingest_nor_grows_the_log),
 		rig_test(what_a_running_query_needs_does_not_expire),
 		rig_test(an_upgrade_survives_a_fault_at_any_write),

@@ -4,14 +4,14 @@
 
 #define NOON (20000 * DAY + 12 * HOUR)
 
-static void assert_tiles(const struct horizons *horizons, const struct store_query *query)
+static void assert_covers(const struct horizons *horizons, const struct store_query *query)
 {
-	struct tiling tiling;
+	struct cover cover;
 	int64_t reached_ns = query->from_ns;
 
-	assert_true(tiers_tile(horizons, query, &tiling, NULL));
-	assert_in_range(tiling.n_segments, 0, TIERS_MAX_SEGMENTS);
-	for (const struct segment *at = tiling.segments; at < tiling.segments + tiling.n_segments;
+	assert_true(tiers_cover(horizons, query, &cover, NULL));
+	assert_in_range(cover.n_segments, 0, TIERS_MAX_SEGMENTS);
+	for (const struct segment *at = cover.segments; at < cover.segments + cover.n_segments;
 	     at++) {
 		int64_t width_ns = tiers[at->tier].width_ns;
 
@@ -31,7 +31,7 @@ static int64_t some_span(GRand *random)
 			     (double)(INT64_C(1) << g_rand_int_range(random, 28, 53)));
 }
 
-static void every_plan_can_be_tiled_however_the_horizons_moved(void **state)
+static void every_plan_can_be_covered_however_the_horizons_moved(void **state)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 
@@ -55,7 +55,7 @@ static void every_plan_can_be_tiled_however_the_horizons_moved(void **state)
 				assert_true(horizons.tier_ns[tier] >= before.tier_ns[tier]);
 			query.to_ns = query.from_ns + some_span(random);
 			tiers_plan(&horizons, &query);
-			assert_tiles(&horizons, &query);
+			assert_covers(&horizons, &query);
 		}
 	}
 }
@@ -66,16 +66,16 @@ static void a_week_is_read_as_days_and_a_few_finer_buckets(void **state)
 	struct store_query query = { NOON - 7 * DAY + 75 * NS_PER_S, NOON + 75 * NS_PER_S };
 	static const unsigned expected[] = { 3, 4, 3, 1, 0 };
 	struct horizons horizons = { 0 };
-	struct tiling tiling;
+	struct cover cover;
 
 	horizons_advance(&horizons, &options, query.to_ns);
 	tiers_plan(&horizons, &query);
 	assert_int_equal(query.from_ns, NOON - 7 * DAY);
 	assert_int_equal(query.resolution_ns, HOUR);
-	assert_true(tiers_tile(&horizons, &query, &tiling, NULL));
-	assert_int_equal(tiling.n_segments, G_N_ELEMENTS(expected));
-	for (size_t i = 0; i < tiling.n_segments; i++)
-		assert_int_equal(tiling.segments[i].tier, expected[i]);
+	assert_true(tiers_cover(&horizons, &query, &cover, NULL));
+	assert_int_equal(cover.n_segments, G_N_ELEMENTS(expected));
+	for (size_t i = 0; i < cover.n_segments; i++)
+		assert_int_equal(cover.segments[i].tier, expected[i]);
 }
 
 static void the_widest_range_and_step_do_not_overflow(void **state)
@@ -85,13 +85,13 @@ static void the_widest_range_and_step_do_not_overflow(void **state)
 
 	tiers_plan(&horizons, &query);
 	assert_true(query.from_ns == 0 && query.to_ns > NOON && query.step_ns > NOON);
-	assert_tiles(&horizons, &query);
+	assert_covers(&horizons, &query);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(every_plan_can_be_tiled_however_the_horizons_moved),
+		cmocka_unit_test(every_plan_can_be_covered_however_the_horizons_moved),
 		cmocka_unit_test(a_week_is_read_as_days_and_a_few_finer_buckets),
 		cmocka_unit_test(the_widest_range_and_step_do_not_overflow),
 	};

@@ -224,7 +224,7 @@ static bool take_rows(void *context, ChSelect *select, Load *load, GError **erro
 	return done;
 }
 
-bool v1_read_rollups(ClickHouseV1 *reader, unsigned tier, int64_t from_ns, int64_t to_ns,
+bool v1_read_blocks(ClickHouseV1 *reader, unsigned tier, int64_t from_ns, int64_t to_ns,
 		     Load *load, GError **error)
 {
 	const struct horizons *horizons = &reader->view.horizons;

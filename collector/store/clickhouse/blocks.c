@@ -1,4 +1,4 @@
-#include "collector/store/clickhouse/rollups.h"
+#include "collector/store/clickhouse/blocks.h"
 
 #include <xxhash.h>
 
@@ -23,7 +23,7 @@ ChRows *ch_rows_new(void)
 
 void ch_rows_free(ChRows *rows)
 {
-	g_string_free(rows->rollups, true);
+	g_string_free(rows->blocks, true);
 	g_string_free(rows->marks, true);
 	g_free(rows);
 }
@@ -74,7 +74,7 @@ static uint64_t version_of(const struct tally_facts *facts)
 void ch_rows_add_facts(ChRows *rows, const struct ch_place *place, const struct store_facts *row)
 {
 	const struct tally_facts *facts = &row->facts;
-	GString *out = rows->rollups;
+	GString *out = rows->blocks;
 
 	write_key(out, place, CH_FACTS, ch_event_id(row->event), row->position, version_of(facts));
 	write_event(out, row->event, &row->measure);
@@ -100,10 +100,10 @@ void ch_rows_add_series_facts(ChRows *rows, const struct ch_place *place, const 
 	series_facts_pack(table, event, SERIES_FACTS_LEVEL, packed);
 	if (!packed->len)
 		return;
-	write_key(rows->rollups, place, CH_SERIES_FACTS, ch_event_id(event), 0, version);
-	write_event(rows->rollups, event, measure);
-	write_zeros(rows->rollups, FACTS_COLUMNS + SAMPLES_COLUMNS);
-	row_bytes(rows->rollups, packed->str, packed->len);
+	write_key(rows->blocks, place, CH_SERIES_FACTS, ch_event_id(event), 0, version);
+	write_event(rows->blocks, event, measure);
+	write_zeros(rows->blocks, FACTS_COLUMNS + SAMPLES_COLUMNS);
+	row_bytes(rows->blocks, packed->str, packed->len);
 }
 
 const char *ch_event_read(struct cursor *rows, struct store_measure *measure, GStringChunk *text)
@@ -226,7 +226,7 @@ void ch_rows_add_samples(ChRows *rows, const struct ch_place *place, GArray *sam
 	for (size_t first = 0, end = 0; first < n_distinct; first = end) {
 		while (end < n_distinct && all[end].event == all[first].event)
 			end++;
-		write_slices(rows->rollups, place, all + first, end - first);
+		write_slices(rows->blocks, place, all + first, end - first);
 	}
 	g_array_set_size(samples, 0);
 }
@@ -283,6 +283,6 @@ void ch_rows_unmark(ChRows *rows, const struct ch_place *marked, uint64_t token,
 bool ch_rows_insert(const ChRows *rows, ChClient *client, const struct store_query *limits,
 		    GError **error)
 {
-	return ch_insert(client, limits, "rollups_v2", rows->rollups, error) &&
+	return ch_insert(client, limits, "blocks_v2", rows->blocks, error) &&
 	       ch_insert(client, limits, "marks_v2", rows->marks, error);
 }

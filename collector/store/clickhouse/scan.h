@@ -6,14 +6,14 @@
 typedef struct {
 	const struct store_query *query;
 	GHashTable *sources; /* as ch_sources_select() gives them */
-	struct tiling tiling;
+	struct cover cover;
 	struct tally_intern stale; /* the buckets whose summed part is out of date */
-} ChReach;
+} ChScan;
 
-ChReach *ch_reach_new(ClickHouse *self, const struct store_query *query, GError **error);
-void ch_reach_free(ChReach *reach);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChReach, ch_reach_free)
+ChScan *ch_scan_new(ClickHouse *self, const struct store_query *query, GError **error);
+void ch_scan_free(ChScan *scan);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChScan, ch_scan_free)
 
-bool ch_reach_is_empty(const ChReach *reach);
+bool ch_scan_is_empty(const ChScan *scan);
 /* Appends a PREWHERE clause for the rows of `kind`. */
-void ch_reach_restrict(const ChReach *reach, unsigned kind, ChSelect *select);
+void ch_scan_restrict(const ChScan *scan, unsigned kind, ChSelect *select);

@@ -1,9 +1,9 @@
 /* The store's own formats, as a damaged file would hold them. */
-#include "collector/store/migrate/sqlite_tile.h"
+#include "collector/store/migrate/sqlite_block.h"
 #include "collector/store/migrate/v1.h"
 #include "collector/store/span.h"
 #include "collector/store/sqlite/cut.h"
-#include "collector/store/sqlite/sheet.h"
+#include "collector/store/sqlite/block_facts.h"
 #include "tests/support/fuzz.h"
 
 static void read_cells(const Dictionary *dictionary, const struct cursor *blobs)
@@ -13,16 +13,16 @@ static void read_cells(const Dictionary *dictionary, const struct cursor *blobs)
 	g_autoptr(TallyTree) tree = tally_tree_new();
 	g_autoptr(Cells) merged = NULL;
 	g_autoptr(GArray) cuts = g_array_new(false, false, sizeof(struct store_cut));
-	g_autoptr(Pile) pile = pile_new();
+	g_autoptr(Accumulator) accumulator = accumulator_new();
 	Projection *projection = projection_new(dictionary, tree, false);
 	struct run *run;
 
-	pile_extend(pile, dictionary->extent.nodes);
+	accumulator_extend(accumulator, dictionary->extent.nodes);
 	projection_extend(projection, dictionary->extent);
 	cell_reader_open(reader, blobs, CELLS_BLOBS);
-	while ((run = cell_reader_next(reader)) && pile_add_run(pile, 1 + run->series % 3, run))
+	while ((run = cell_reader_next(reader)) && accumulator_add_run(accumulator, 1 + run->series % 3, run))
 		continue;
-	pile_free(cut_pile(pile, projection, 3, cuts));
+	accumulator_free(cut_accumulator(accumulator, projection, 3, cuts));
 	projection_free(projection);
 	cell_reader_open(reader, blobs, CELLS_BLOBS);
 	cell_reader_open(twin, blobs, CELLS_BLOBS);
@@ -47,8 +47,8 @@ static void read_version_1(const struct cursor *blobs)
 	struct load_source *source = v1_source_new(blobs[0], blobs[1], NULL, NULL);
 
 	g_clear_pointer(&source, v1_source_free);
-	sqlite_tile_facts(blobs[0], facts, NULL);
-	sqlite_tile_samples(blobs[0], blobs[1], blobs[2], &dictionary, samples, NULL);
+	sqlite_block_facts(blobs[0], facts, NULL);
+	sqlite_block_samples(blobs[0], blobs[1], blobs[2], &dictionary, samples, NULL);
 }
 
 /* One serves every input, since the sanitizer takes long over its large arrays. */
@@ -72,10 +72,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	Dictionary *dictionary = empty_dictionary();
 	G_GNUC_UNUSED g_autoptr(Source) source = source_new(data, size, NULL);
 	G_GNUC_UNUSED g_autoptr(Span) span = span_unpack(data, size, NULL);
-	g_autoptr(Sheet) sheet = sheet_new();
+	g_autoptr(BlockFacts) block_facts = block_facts_new();
 	struct cursor input = cursor_over(data, size), blobs[CELLS_BLOBS];
 
-	sheet_add(sheet, input, NULL, NULL);
+	block_facts_add(block_facts, input, NULL, NULL);
 	read_series_facts(input);
 	for (unsigned i = 0; i < CELLS_BLOBS; i++) {
 		size_t length = cursor_u8(&input);

@@ -3,12 +3,12 @@
 
 #include "collector/store/store.h"
 
-typedef struct Keeper Keeper;
+typedef struct Maintenance Maintenance;
 
 /* INVALID if the store's options would erase much of it at once, and that is not confirmed. */
-Keeper *keeper_new(Store *store, GError **error);
+Maintenance *maintenance_new(Store *store, GError **error);
 /* Waits for the step in hand. */
-void keeper_stop(Keeper *keeper);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Keeper, keeper_stop)
+void maintenance_stop(Maintenance *maintenance);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Maintenance, maintenance_stop)
 
-void keeper_metrics(Keeper *keeper, GString *out);
+void maintenance_metrics(Maintenance *maintenance, GString *out);

@@ -1,11 +1,11 @@
-#include "collector/store/keeper.h"
+#include "collector/store/maintenance.h"
 
 #include "collector/store/retention.h"
 #include "tally/http/metrics.h"
 
 #define REST_US (G_USEC_PER_SEC / 2)
 
-struct Keeper {
+struct Maintenance {
 	Store *store;
 	Retention *retention;
 	GThread *thread;
@@ -15,12 +15,12 @@ struct Keeper {
 
 static void *keep(void *context)
 {
-	Keeper *keeper = context;
+	Maintenance *maintenance = context;
 	bool more, failing = false;
 
 	do {
 		g_autoptr(GError) error = NULL;
-		bool done = retention_maintain(keeper->retention, &more, &error);
+		bool done = retention_maintain(maintenance->retention, &more, &error);
 
 		if (!done && !failing)
 			g_warning("maintenance failed, and will be retried: %s", error->message);
@@ -28,55 +28,55 @@ static void *keep(void *context)
 			g_message("maintenance works again");
 		failing = !done;
 		more = more && done;
-		g_atomic_int_add(&keeper->failures, failing);
-		g_atomic_int_set(&keeper->busy, more);
-	} while (!g_async_queue_timeout_pop(keeper->stop, more ? 0 : REST_US));
+		g_atomic_int_add(&maintenance->failures, failing);
+		g_atomic_int_set(&maintenance->busy, more);
+	} while (!g_async_queue_timeout_pop(maintenance->stop, more ? 0 : REST_US));
 	return NULL;
 }
 
-Keeper *keeper_new(Store *store, GError **error)
+Maintenance *maintenance_new(Store *store, GError **error)
 {
 	Retention *retention = retention_open(store, error);
-	Keeper *keeper;
+	Maintenance *maintenance;
 	bool more;
 
 	if (!retention)
 		return NULL;
 	/* The retention holds from the first request on. The thread reports a failure. */
 	retention_maintain(retention, &more, NULL);
-	keeper = g_new0(Keeper, 1);
-	keeper->store = store;
-	keeper->retention = retention;
-	keeper->stop = g_async_queue_new();
-	keeper->thread = g_thread_new("keeper", keep, keeper);
-	return keeper;
+	maintenance = g_new0(Maintenance, 1);
+	maintenance->store = store;
+	maintenance->retention = retention;
+	maintenance->stop = g_async_queue_new();
+	maintenance->thread = g_thread_new("maintenance", keep, maintenance);
+	return maintenance;
 }
 
-void keeper_stop(Keeper *keeper)
+void maintenance_stop(Maintenance *maintenance)
 {
-	g_async_queue_push(keeper->stop, keeper);
-	g_thread_join(keeper->thread);
-	retention_close(keeper->retention);
-	g_async_queue_unref(keeper->stop);
-	g_free(keeper);
+	g_async_queue_push(maintenance->stop, maintenance);
+	g_thread_join(maintenance->thread);
+	retention_close(maintenance->retention);
+	g_async_queue_unref(maintenance->stop);
+	g_free(maintenance);
 }
 
-void keeper_metrics(Keeper *keeper, GString *out)
+void maintenance_metrics(Maintenance *maintenance, GString *out)
 {
 	struct store_status status;
-	bool up = store_status(keeper->store, &status, NULL);
+	bool up = store_status(maintenance->store, &status, NULL);
 
 	tally_metric(out, "tally_collector_store_up", "Whether the store answers.", up);
 	tally_metric(out, "tally_collector_maintenance_failures_total",
 		     "Steps of compaction or expiry that failed.",
-		     g_atomic_int_get(&keeper->failures));
+		     g_atomic_int_get(&maintenance->failures));
 	tally_metric(out, "tally_collector_maintenance_busy",
 		     "Whether compaction or expiry has work that is due.",
-		     g_atomic_int_get(&keeper->busy));
+		     g_atomic_int_get(&maintenance->busy));
 	tally_metric(
 		out, "tally_collector_expiry_hold_seconds",
 		"For how much longer nothing expires, after a jump of the clock or a long stop.",
-		(double)retention_hold_left_ns(keeper->retention) / NS_PER_S);
+		(double)retention_hold_left_ns(maintenance->retention) / NS_PER_S);
 	if (!up)
 		return;
 	tally_metric(out, "tally_collector_store_bytes", "The store's size on disk.", status.bytes);

@@ -6,13 +6,13 @@
 
 #include "tally/base/error.h"
 
-typedef struct Convoy Convoy;
+typedef struct GroupCommit GroupCommit;
 
 /* Commits the loads of several threads, all or none. One call at a time. */
-typedef bool (*convoy_commit_fn)(void *context, void *const *loads, size_t n_loads, GError **error);
+typedef bool (*group_commit_fn)(void *context, void *const *loads, size_t n_loads, GError **error);
 
-Convoy *convoy_new(convoy_commit_fn commit, void *context);
-void convoy_free(Convoy *convoy);
+GroupCommit *group_commit_new(group_commit_fn commit, void *context);
+void group_commit_free(GroupCommit *group_commit);
 
 /* Returns once the commit that had `load` is over, with its result. */
-bool convoy_join(Convoy *convoy, void *load, GError **error);
+bool group_commit_join(GroupCommit *group_commit, void *load, GError **error);

@@ -23,7 +23,7 @@ struct ch_sample {
 
 /* Rows and marks that are yet to be written. */
 typedef struct {
-	GString *rollups, *marks;
+	GString *blocks, *marks;
 	uint64_t token; /* tells its marks from all others */
 } ChRows;
 

@@ -6,7 +6,7 @@
 
 #include "collector/store/clickhouse/database.h"
 
-/* Keeps `self->crew` up to date. For the thread that maintains. */
-bool ch_crew_sign(ClickHouse *self, GError **error);
+/* Keeps `self->compactors` up to date. For the thread that maintains. */
+bool ch_compactors_sign(ClickHouse *self, GError **error);
 /* Hands this collector's share to the others, without waiting for its signature to expire. */
-void ch_crew_leave(ClickHouse *self);
+void ch_compactors_leave(ClickHouse *self);

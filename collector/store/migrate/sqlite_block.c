@@ -1,4 +1,4 @@
-#include "collector/store/migrate/sqlite_tile.h"
+#include "collector/store/migrate/sqlite_block.h"
 
 #include "collector/store/migrate/v1.h"
 
@@ -22,7 +22,7 @@ static void read_words(struct cursor *packed, void *words, unsigned n_words)
 			memcpy((char *)words + 8 * i, &(uint64_t){ cursor_varint(packed) }, 8);
 }
 
-bool sqlite_tile_facts(struct cursor packed, GArray *facts, GError **error)
+bool sqlite_block_facts(struct cursor packed, GArray *facts, GError **error)
 {
 	struct store_facts row = { 0 };
 
@@ -44,7 +44,7 @@ bool sqlite_tile_facts(struct cursor packed, GArray *facts, GError **error)
 		read_words(&packed, &row.facts.flags, 1);
 		g_array_append_val(facts, row);
 	}
-	return !packed.failed || v1_damaged(error, "tile");
+	return !packed.failed || v1_damaged(error, "block");
 }
 
 /*
@@ -107,7 +107,7 @@ static bool read_series(struct cursor *runs, struct cursor *all, uint32_t series
 	return !count_left && !weight_left && !runs->failed && !columns[NODES].failed;
 }
 
-bool sqlite_tile_samples(struct cursor runs, struct cursor rows, struct cursor cpus,
+bool sqlite_block_samples(struct cursor runs, struct cursor rows, struct cursor cpus,
 			 const struct sqlite_dictionary *dictionary, GArray *samples,
 			 GError **error)
 {
@@ -130,5 +130,5 @@ bool sqlite_tile_samples(struct cursor runs, struct cursor rows, struct cursor c
 	}
 	for (unsigned i = 0; i < COLUMNS; i++)
 		g_string_free(buffers[i], true);
-	return sound || v1_damaged(error, "tile");
+	return sound || v1_damaged(error, "block");
 }

@@ -1,4 +1,4 @@
-#include "collector/store/sqlite/register.h"
+#include "collector/store/sqlite/hash_index.h"
 
 #include <glib.h>
 
@@ -7,23 +7,23 @@
 #define LEAST_SLOT_BITS 10
 #define LOOK_AHEAD 16
 
-void register_init(struct hash_register *table)
+void hash_index_init(struct hash_index *table)
 {
-	*table = (struct hash_register){
-		.hashes = pages_new0(REGISTER_MAX_SIZE, sizeof(*table->hashes)),
+	*table = (struct hash_index){
+		.hashes = pages_new0(HASH_INDEX_MAX_SIZE, sizeof(*table->hashes)),
 		.size = 1,
 		.multiplier = (uint64_t)g_random_int() << 32 | g_random_int() | 1,
 	};
-	register_reserve(table, 1);
+	hash_index_reserve(table, 1);
 }
 
-void register_clear(struct hash_register *table)
+void hash_index_clear(struct hash_index *table)
 {
 	g_clear_pointer(&table->hashes, g_free);
 	g_clear_pointer(&table->slots, g_free);
 }
 
-void register_reserve(struct hash_register *table, size_t size)
+void hash_index_reserve(struct hash_index *table, size_t size)
 {
 	unsigned slot_bits = MAX(LEAST_SLOT_BITS, g_bit_storage(2 * size - 1));
 	uint32_t n_hashes = table->size;
@@ -34,8 +34,8 @@ void register_reserve(struct hash_register *table, size_t size)
 	table->slots = pages_new0((size_t)1 << slot_bits, sizeof(*table->slots));
 	table->slot_bits = slot_bits;
 	for (table->size = 1; table->size < n_hashes;) {
-		register_prefetch(table,
+		hash_index_prefetch(table,
 				  table->hashes[MIN(table->size + LOOK_AHEAD, n_hashes - 1)]);
-		register_add(table, table->hashes[table->size]);
+		hash_index_add(table, table->hashes[table->size]);
 	}
 }

@@ -11,13 +11,13 @@
 #include "tally/base/cursor.h"
 #include "tally/base/units.h"
 
-#define LINK_BUSY_TIMEOUT_MS 2000
+#define CONNECTION_BUSY_TIMEOUT_MS 2000
 
-typedef struct Link {
+typedef struct Connection {
 	sqlite3 *db;
 	GHashTable *statements; /* by the address of their text */
 	GError *failure;
-} Link;
+} Connection;
 
 /* A statement's parameter, which is borrowed until its rows are closed. */
 struct value {
@@ -32,27 +32,27 @@ struct value {
 #define PACKED(string) BLOB((string)->str, (string)->len)
 #define VALUES(...) ((const struct value[]){ __VA_ARGS__, { VALUE_END } })
 
-Link *link_open(const char *path, GError **error);
-void link_close(Link *link);
+Connection *connection_open(const char *path, GError **error);
+void connection_close(Connection *connection);
 
 /* Whether all has gone well since the last call. */
-bool link_check(Link *link, GError **error);
+bool connection_check(Connection *connection, GError **error);
 
 typedef sqlite3_stmt Rows;
 
 /* `sql` is a string constant, and `values` may be NULL. */
-Rows *link_select(Link *link, const char *sql, const struct value *values);
-bool link_next(Link *link, Rows *rows);
+Rows *connection_select(Connection *connection, const char *sql, const struct value *values);
+bool connection_next(Connection *connection, Rows *rows);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rows, sqlite3_reset)
 
 /* Returns how many rows it changed. */
-int link_run(Link *link, const char *sql, const struct value *values);
+int connection_run(Connection *connection, const char *sql, const struct value *values);
 /* The first column of the first row, or `otherwise` if that is NULL or there is none. */
-int64_t link_integer(Link *link, const char *sql, const struct value *values, int64_t otherwise);
+int64_t connection_integer(Connection *connection, const char *sql, const struct value *values, int64_t otherwise);
 /* Several statements that are run once. */
-void link_script(Link *link, const char *sql);
+void connection_script(Connection *connection, const char *sql);
 /* Ends the transaction, if there is one, even after a failure. */
-void link_roll_back(Link *link);
+void connection_roll_back(Connection *connection);
 
 static inline int64_t rows_integer(Rows *rows, int column)
 {

@@ -1,0 +1,41 @@
+/*
+ * The store's dictionaries. New stacks never stop coming, so the one in use is retired when it is
+ * large or old, and is deleted once the last block that refers to it has expired. Any thread.
+ *
+ * Memory runs ahead of the file: each transaction that adds a block also saves whatever its
+ * dictionary has that the file lacks, so a failed one leaves nothing to undo.
+ */
+#pragma once
+
+#include "collector/store/sqlite/connection.h"
+#include "collector/store/sqlite/dictionary.h"
+#include "collector/store/store.h"
+
+typedef struct Dictionaries Dictionaries;
+
+Dictionaries *dictionaries_open(Connection *connection, const struct store_options *options,
+				GError **error);
+void dictionaries_free(Dictionaries *dictionaries);
+
+/*
+ * dictionary_add() on the one in use, which it returns a reference to. Agents that take far more
+ * than their share use one `apart`, which can be deleted with their data.
+ */
+Dictionary *dictionaries_add(Dictionaries *dictionaries, const Digest *digest, bool apart,
+			     int64_t now_ns, const struct numbered *numbered);
+/* In the transaction that stores a block of the window at `start_ns`. */
+void dictionaries_save(Dictionaries *dictionaries, Connection *connection, Dictionary *dictionary,
+		       int64_t start_ns);
+
+/* A reference to one that the connection's transaction can see. Without `stacks`, it may have only
+ * its series. */
+Dictionary *dictionaries_get(Dictionaries *dictionaries, Connection *connection, int64_t id,
+			     bool stacks, GError **error);
+/* As much of it as the blocks that the connection's transaction can see refer to. */
+struct extent dictionaries_extent(Dictionaries *dictionaries, Connection *connection,
+				  const Dictionary *dictionary);
+
+/* Deletes one that no block refers to. */
+void dictionaries_delete(Dictionaries *dictionaries, Connection *connection, int64_t id);
+/* Deletes those whose windows all start before `oldest_ns`. */
+void dictionaries_expire(Dictionaries *dictionaries, Connection *connection, int64_t oldest_ns);
