@@ -15,22 +15,11 @@ from contextlib import ExitStack
 import load
 from bench_agent import finish
 from bench_collector import HOUR, cpu_seconds, scaled, settle
-from harness import BUILD, ROOT
+from harness import BUILD
+from harness.history import build_release
 from harness.servers import Agent, Collector
 
-RELEASE = "1000deb"
 SIMULATOR = "tests/bench/fleet-simulator"
-
-
-def build_release():
-    tree = BUILD / "release"
-    if not (tree / "build" / SIMULATOR).exists():
-        tree.mkdir(exist_ok=True)
-        files = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
-        subprocess.run(["tar", "-x", "-C", tree], input=files, check=True)
-        make = ["make", "-s", "-C", tree, "TALLY_INSTALL=no", "all", f"build/{SIMULATOR}"]
-        subprocess.run(make, check=True)
-    return tree / "build"
 
 
 def start(stack, server, program):
@@ -74,7 +63,8 @@ def ingest(bench, build, recording):
 
 
 def run(bench):
-    builds, seconds = (BUILD, build_release()), 60 * bench.scale
+    builds = (BUILD, build_release("release", "all", f"build/{SIMULATOR}"))
+    seconds = 60 * bench.scale
 
     def row(what, unit, runs):
         bench.row(what, unit, *zip(*runs, strict=True), "the first release", ratio_at_most=1.1)

@@ -8,16 +8,14 @@ import sqlite3
 import stat
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from harness import COLLECTOR, wait_for
 from harness.batches import PERIOD, Batch
 from harness.clickhouse import PROGRAM, Cluster, new_database
+from harness.clock import Clock, needs_faketime
 
 HOUR, DAY, NS = 3600, 86400, 10**9
-FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-needs_faketime = pytest.mark.skipif(not FAKETIME, reason="needs libfaketime")
 
 
 @pytest.fixture(scope="module")
@@ -34,26 +32,6 @@ def store(request):
     if request.param == "sqlite":
         return []
     return ["--clickhouse", f"{request.getfixturevalue('clickhouse').url}/{new_database()}"]
-
-
-class Clock:
-    """The system clock of the programs that are given `env`."""
-
-    def __init__(self, folder):
-        self.file = folder / "faketime"
-        self.set(0)
-        self.env = os.environ | {
-            "LD_PRELOAD": str(FAKETIME),
-            "FAKETIME_TIMESTAMP_FILE": str(self.file),
-            "FAKETIME_NO_CACHE": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
-        }
-
-    def set(self, offset):
-        draft = self.file.with_suffix(".new")
-        draft.write_text(f"{offset:+d}\n")
-        draft.replace(self.file)
 
 
 @pytest.fixture
