@@ -42,53 +42,78 @@ static u128 weight_of(const struct tally_facts *facts)
 	return MAX(taken, sum[SUM_COUNT]);
 }
 
-static enum excess excess_of(const struct tally_facts *facts, const char *event)
+/* What a source reports of some stretch of time. */
+struct claim {
+	u128 duration_ns, kept, unkept, weight, scaled_weight;
+};
+
+static enum excess excess_of_claim(const struct claim *claim, double cpus, bool is_clock)
+{
+	double ns = (double)claim->duration_ns + SPARE_NS, cpu_ns = cpus * ns;
+
+	if (claim->kept > fmin(cpu_ns, MOST_CPUS_READ * ns) / LEAST_NS_PER_SAMPLE ||
+	    claim->unkept > cpu_ns / LEAST_NS_PER_LOSS)
+		return EXCESS_SAMPLES;
+	/* One sample can be scaled up far, so only the looser limit applies to scaled weights. */
+	if (claim->weight > cpu_ns * (is_clock ? MOST_CLOCK_PER_NS : MOST_COUNT_PER_NS) ||
+	    claim->scaled_weight > cpu_ns * MOST_COUNT_PER_NS)
+		return EXCESS_WEIGHT;
+	return EXCESS_NONE;
+}
+
+/*
+ * Judges the whole range, and then its fullest window. Leaves the one that failed in `claim`.
+ * Losses are judged only over the range, since older kernels report a whole stall's in one window.
+ */
+static enum excess excess_of(const struct tally_facts *facts, const char *event,
+			     struct claim *claim)
 {
 	const u128 *sum = facts->sum;
-	double ns = (double)sum[SUM_COVERED_NS] + SPARE_NS, cpu_ns = cpus_of(facts) * ns;
 	bool is_clock = facts->flags & TALLY_FLAG(CLOCK) || tally_event_is_clock(event);
+	enum excess excess;
 
+	*claim = (struct claim){ sum[SUM_COVERED_NS], sum[SUM_KEPT],
+				 sum[SUM_LOST] + sum[SUM_DROPPED], weight_of(facts),
+				 MAX(sum[SUM_KEPT_WEIGHT], sum[SUM_ESTIMATE]) };
 	/* An import does not say how long it took, and a level does not grow with time. */
 	if (facts->flags & TALLY_FLAG(LOSS_UNKNOWN) || sum[SUM_SNAPSHOTS])
 		return EXCESS_NONE;
-	if (sum[SUM_KEPT] > fmin(cpu_ns, MOST_CPUS_READ * ns) / LEAST_NS_PER_SAMPLE ||
-	    sum[SUM_LOST] + sum[SUM_DROPPED] > cpu_ns / LEAST_NS_PER_LOSS)
-		return EXCESS_SAMPLES;
-	if (weight_of(facts) > cpu_ns * (is_clock ? MOST_CLOCK_PER_NS : MOST_COUNT_PER_NS))
-		return EXCESS_WEIGHT;
-	/* One sample can be scaled up far, so only the looser limit applies to scaled weights. */
-	return MAX(sum[SUM_KEPT_WEIGHT], sum[SUM_ESTIMATE]) > cpu_ns * MOST_COUNT_PER_NS
-		       ? EXCESS_WEIGHT
-		       : EXCESS_NONE;
+	excess = excess_of_claim(claim, cpus_of(facts), is_clock);
+	if (excess)
+		return excess;
+	*claim = (struct claim){ .duration_ns = facts->high[HIGH_DURATION_NS],
+				 .kept = facts->high[HIGH_KEPT],
+				 .weight = facts->high[HIGH_COUNT] };
+	return excess_of_claim(claim, cpus_of(facts), is_clock);
 }
 
 bool tally_facts_are_plausible(const struct tally_facts *facts, const char *event)
 {
-	return excess_of(facts, event) == EXCESS_NONE;
+	return excess_of(facts, event, &(struct claim){ 0 }) == EXCESS_NONE;
 }
 
 static struct harm measure_implausible(const struct account *account)
 {
 	double covered_ns = fmax(account->facts.sum[SUM_COVERED_NS], 1);
+	bool plausible = tally_facts_are_plausible(&account->facts, account->event);
 
-	return (struct harm){ excess_of(&account->facts, account->event) ? covered_ns : 0,
-			      covered_ns };
+	return (struct harm){ plausible ? 0 : covered_ns, covered_ns };
 }
 
 static void explain_implausible(const struct evidence *evidence, struct tally_finding *finding)
 {
 	const struct account *worst = evidence->worst;
-	const u128 *sum = worst->facts.sum;
-	bool of_samples = excess_of(&worst->facts, worst->event) == EXCESS_SAMPLES;
-	u128 weight = MAX(weight_of(&worst->facts), MAX(sum[SUM_KEPT_WEIGHT], sum[SUM_ESTIMATE]));
+	struct claim claim;
+	bool of_samples = excess_of(&worst->facts, worst->event, &claim) == EXCESS_SAMPLES;
+	u128 weight = MAX(claim.weight, claim.scaled_weight);
 
-	finding->message = g_strdup_printf(
-		"%s reports %s%s in %s, which is more than it could have measured",
-		*worst->host ? worst->host : "the host",
-		of_samples ? NUMBER(sum[SUM_KEPT] + sum[SUM_LOST] + sum[SUM_DROPPED])
-			   : tally_amount_text(worst->weight_unit, weight).text,
-		of_samples ? " samples" : "",
-		tally_amount_text(TALLY_UNIT_NS, sum[SUM_COVERED_NS]).text);
+	finding->message =
+		g_strdup_printf("%s reports %s%s in %s, which is more than it could have measured",
+				*worst->host ? worst->host : "the host",
+				of_samples ? NUMBER(claim.kept + claim.unkept)
+					   : tally_amount_text(worst->weight_unit, weight).text,
+				of_samples ? " samples" : "",
+				tally_amount_text(TALLY_UNIT_NS, claim.duration_ns).text);
 	finding->advice =
 		"do not trust this data; tally-agent doctor tests the counters of its host";
 }

@@ -88,6 +88,8 @@ void tally_facts_of(struct tally_facts *facts, const Tally__Batch *batch, size_t
 	facts->high[HIGH_INSTANCES] = from->instances;
 	facts->high[HIGH_CLOCK_AHEAD_NS] = skew_ns > 0 ? (uint64_t)skew_ns : 0;
 	facts->high[HIGH_CLOCK_BEHIND_NS] = skew_ns < 0 ? -(uint64_t)skew_ns : 0;
+	facts->high[HIGH_KEPT] = from->kept;
+	facts->high[HIGH_COUNT] = from->flags & TALLY_FLAG(SAMPLED) ? from->count : 0;
 	facts->real[REAL_WEIGHT_SQUARES] = from->weight_squares;
 	if (from->enabled_ns > from->unscheduled_ns)
 		facts->real[REAL_RATE_SQUARES] = (double)from->estimate * (double)from->estimate /

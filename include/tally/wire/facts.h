@@ -71,6 +71,8 @@ enum tally_high {
 	HIGH_AGENT_RSS_BYTES,
 	HIGH_CLOCK_AHEAD_NS, /* of the agent's clock over the collector's, at upload */
 	HIGH_CLOCK_BEHIND_NS,
+	HIGH_KEPT,  /* of one window, so that a wild one cannot hide in a sum */
+	HIGH_COUNT, /* the same, for a sampled event */
 	TALLY_HIGHS
 };
 

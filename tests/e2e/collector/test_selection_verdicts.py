@@ -184,3 +184,25 @@ def test_a_table_shows_times_as_times(collector):
     lines = collector.get("/v1/profile", format="top", **RANGE).text.splitlines()
     rows = [line.split() for line in lines if not line.startswith("#")]
     assert [(r[0], r[3]) for r in rows] == [("1.52s", "1.52s"), ("30.00ms", "1.55s")]
+
+
+@pytest.mark.parametrize(
+    ("state", "count", "weight", "claim"),
+    [
+        (None, 10**9, 10**9 * PERIOD, "1,000,000,000 samples in 10"),
+        (pb.HostState(cpus=2), 500, 10**12, " in 10"),
+    ],
+    ids=["samples", "weight"],
+)
+def test_one_wild_window_does_not_hide_among_good_ones(collector, state, count, weight, claim):
+    start = minutes_ago(50)
+    windows = [Batch("bad", start + 10 * i, window=i + 1, state=state) for i in range(201)]
+    for window in windows[:100] + windows[101:]:
+        window.add("work", 500)
+    windows[100].add("junk", count, weight)
+    store(collector, [*windows, Batch("good", start, last=True).add("work", 500)])
+    answer = collector.json("/v1/profile")
+    assert answer["audit"]["verdict"] == "suspect"
+    assert finding(answer, "implausible_weight")["hosts"] == ["bad"]
+    assert claim in finding(answer, "implausible_weight")["message"]
+    assert answer["samples"] == 500
