@@ -84,8 +84,6 @@ static bool run_pass(struct pass *pass, TallyClusters *clusters, GError **error)
 	struct store_query query = pass->buckets ? pass->buckets->query : selection->query;
 	bool done;
 
-	/* The store does not say which cluster a cut branch came from. */
-	query.max_nodes = 0;
 	pass->seen = seen;
 	pass->functions = &functions;
 	done = levels_read_stacks(

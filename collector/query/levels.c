@@ -288,7 +288,6 @@ bool levels_read_stacks(Store *store, const struct store_query *query, struct st
 {
 	const char *by_source[MAX_BY_LABELS + 2] = { NULL };
 	g_autoptr(StackAverage) average = NULL;
-	struct store_query uncut = *query;
 	struct reader reader = { .tree = tree };
 
 	if (!measure_is_level(measure))
@@ -296,9 +295,7 @@ bool levels_read_stacks(Store *store, const struct store_query *query, struct st
 	for (; by && by[reader.n_labels]; reader.n_labels++)
 		by_source[reader.n_labels] = by[reader.n_labels];
 	by_source[reader.n_labels] = SOURCE_ID_LABEL;
-	/* The store does not say which source a cut branch came from. */
-	uncut.max_nodes = 0;
-	reader.average = average = stack_average_new(store, &uncut, error);
-	return average && store_stacks(store, &uncut, by_source, tree, add_group, &reader, error) &&
+	reader.average = average = stack_average_new(store, query, error);
+	return average && store_stacks(store, query, by_source, tree, add_group, &reader, error) &&
 	       stack_average_finish(average, each, context, error);
 }

@@ -159,15 +159,6 @@ static bool copy_stacks(TallyProfile *profile, enum tally_side side, const Stack
 	for (size_t i = 0; i < stacks->processes->len; i++)
 		if (!copy_process(&copier, side, stacks, stacks->processes->pdata[i], error))
 			return false;
-	for (size_t i = 0; i < stacks->cuts->len; i++) {
-		const struct store_cut *cut = &g_array_index(stacks->cuts, struct store_cut, i);
-		uint32_t name = g_array_index(frames->names, uint32_t, cut->function);
-
-		tally_profile_add_cut(profile, side, VALUE_SAMPLES, name,
-				      (struct tally_cost){ cut->self_samples, cut->total_samples });
-		tally_profile_add_cut(profile, side, VALUE_WEIGHT, name,
-				      (struct tally_cost){ cut->self_weight, cut->total_weight });
-	}
 	return true;
 }
 

@@ -90,9 +90,6 @@ bool profile_query(Profile *result, Selection *selection, Selection *base,
 	for (size_t side = 0; side < n_sides; side++) {
 		if (!answer_begin(&result->answers[side], selections[side], error))
 			return false;
-		/* A filter or another view can make a light branch a heavy one. */
-		if (options->may_cut && !options->function && options->view == VIEW_CALLS)
-			selection_allow_cuts(selections[side], options->max_nodes);
 	}
 	if (!merge(result, options, error) || !make_views(result, options, error))
 		return false;

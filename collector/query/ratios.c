@@ -51,7 +51,6 @@ static TallyProfile *profile_of(const Answer *answer, const char *event, GError 
 	struct store_measure measure;
 
 	one.query.event = event;
-	selection_allow_cuts(&one, 0);
 	if (!measure_of_event(&measure, answer->sources, event, error))
 		return NULL;
 	return merge_stacks(symbolizer, SIDE_MAIN, &one, measure, false, NULL, error)

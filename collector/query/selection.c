@@ -1,9 +1,6 @@
 #include "collector/query/selection.h"
 
 #define MAX_CAPTURES 64
-/* Light branches of several builds may merge into one that is drawn, so more are kept. */
-#define UNCUT_FACTOR 4
-#define MIN_UNCUT_NODES 100000
 
 static bool read_time(const char *name, const char *text, int64_t now_unix_ns, int64_t *unix_ns,
 		      GError **error)
@@ -108,11 +105,6 @@ void selection_free(Selection *selection)
 	g_hash_table_unref(selection->left_out);
 	g_free(selection->match_text);
 	g_free(selection);
-}
-
-void selection_allow_cuts(Selection *selection, size_t drawn)
-{
-	selection->query.max_nodes = MAX(UNCUT_FACTOR * drawn, MIN_UNCUT_NODES);
 }
 
 bool selection_move_before(Selection *selection, const char *from, GError **error)

@@ -52,11 +52,6 @@ Selection *selection_new(const struct query_context *context, const struct selec
 void selection_free(Selection *selection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
 
-/*
- * Lets the store leave out branches that are far too light to be among the `drawn` heaviest nodes.
- * Each function's self and total stay exact, but its callers and callees do not.
- */
-void selection_allow_cuts(Selection *selection, size_t drawn);
 /* Moves the range to end where it now starts. It keeps its length if `from` is NULL. */
 bool selection_move_before(Selection *selection, const char *from, GError **error);
 

@@ -34,7 +34,6 @@ StackSet stack_set_new(const Selection *selection, struct store_measure measure)
 		.measure = measure,
 		.tree = tally_tree_new(),
 		.processes = g_ptr_array_new_with_free_func(process_free),
-		.cuts = g_array_new(false, false, sizeof(struct store_cut)),
 		.process_of_comm = g_hash_table_new(g_str_hash, g_str_equal),
 		.first_rows = g_array_new(false, true, sizeof(struct first_row)),
 	};
@@ -51,7 +50,6 @@ void stack_set_clear(StackSet *stacks)
 	tally_tree_free(stacks->tree);
 	g_hash_table_unref(stacks->process_of_comm);
 	g_ptr_array_unref(stacks->processes);
-	g_array_unref(stacks->cuts);
 	g_array_unref(stacks->first_rows);
 	tally_intern_clear(&stacks->locations);
 	tally_intern_clear(&stacks->further_rows);
@@ -61,8 +59,7 @@ size_t stack_set_bytes(const StackSet *stacks)
 {
 	return tally_tree_bytes(stacks->tree) + stacks->n_rows * sizeof(struct store_weight) +
 	       stacks->first_rows->len * sizeof(struct first_row) +
-	       tally_intern_bytes(&stacks->locations) + tally_intern_bytes(&stacks->further_rows) +
-	       stacks->cuts->len * sizeof(struct store_cut);
+	       tally_intern_bytes(&stacks->locations) + tally_intern_bytes(&stacks->further_rows);
 }
 
 /* Its index plus one. */
@@ -120,7 +117,6 @@ static bool add_group(void *context, const struct store_group *group, GError **e
 
 	for (size_t i = 0; i < group->n_rows; i++)
 		add_weight(stacks, process, &group->rows[i]);
-	g_array_append_vals(stacks->cuts, group->cuts, group->n_cuts);
 	return selection_check(stacks->selection, stack_set_bytes(stacks), error);
 }
 

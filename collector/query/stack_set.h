@@ -23,7 +23,6 @@ typedef struct StackSet {
 	struct store_measure measure;
 	TallyTree *tree;
 	GPtrArray *processes;
-	GArray *cuts; /* struct store_cut */
 	struct tally_intern locations;
 
 	GHashTable *process_of_comm;	  /* an index plus one */

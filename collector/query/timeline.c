@@ -244,13 +244,12 @@ static bool ignore_group(void *context, const struct store_group *group, GError 
 	return true;
 }
 
-/* Symbols cannot be read while the store streams, so a cheaper query finds the functions first. */
+/* Symbols cannot be read while the store streams, so another query finds the functions first. */
 static bool fetch_symbols(Builder *builder, GError **error)
 {
 	Selection selection = *builder->sources->selection;
 	g_autoptr(TallyTree) tree = tally_tree_new();
 
-	selection_allow_cuts(&selection, 0);
 	return store_stacks(selection.context->store, &selection.query, NULL, tree, ignore_group,
 			    NULL, error) &&
 	       symbolizer_fetch_symbols(builder->symbolizer, &selection, tree, error);

@@ -28,11 +28,6 @@ static u128 *self_weights(const StackSet *stacks, size_t n_functions)
 				weights[function_at(stacks, &nodes[rows[r].node])] +=
 					rows[r].weight;
 	}
-	for (size_t i = 0; i < stacks->cuts->len; i++) {
-		const struct store_cut *cut = &g_array_index(stacks->cuts, struct store_cut, i);
-
-		weights[cut->function] += cut->self_weight;
-	}
 	return weights;
 }
 

@@ -39,6 +39,12 @@ struct store_backend {
 	/* `prefix` is never NULL. */
 	bool (*documents)(void *self, const char *kind, const char *prefix, store_document_fn each,
 			  void *context, GError **error);
+	bool (*put_rollups)(void *self, unsigned tier, int64_t start_ns, GBytes *const *slots,
+			    size_t n_slots, GError **error);
+	/* There is at least one range. */
+	bool (*rollups)(void *self, const struct store_query *query,
+			const struct store_rollup_range *ranges, size_t n_ranges,
+			store_rollup_fn each, void *context, GError **error);
 	bool (*status)(void *self, struct store_status *status, GError **error);
 	/* One thread at a time. */
 	bool (*maintain)(void *self, const struct store_clock *clock, bool *more, GError **error);

@@ -12,6 +12,8 @@ struct Store {
 	GStringChunk *strings;
 	GMutex maintaining;
 	int clock_may_be_behind;
+	void (*stored)(void *context, int64_t start_ns);
+	void *stored_context;
 };
 
 static void keep_text(Store *store, const char **text)
@@ -63,12 +65,19 @@ void store_doubt_clock(Store *store, bool may_be_behind)
 	g_atomic_int_set(&store->clock_may_be_behind, may_be_behind);
 }
 
+void store_watch(Store *store, void (*stored)(void *context, int64_t start_ns), void *context)
+{
+	store->stored = stored;
+	store->stored_context = context;
+}
+
 bool store_put(Store *store, struct store_item *items, size_t n_items, GError **error)
 {
 	g_autofree struct store_item **admitted = g_new(struct store_item *, n_items);
 	struct horizons horizons;
 	bool may_be_behind = g_atomic_int_get(&store->clock_may_be_behind);
 	size_t n_admitted = 0;
+	bool done;
 
 	for (size_t i = 0; i < n_items; i++) {
 		items[i].outcome = TALLY_OUTCOME(RETRY);
@@ -80,7 +89,12 @@ bool store_put(Store *store, struct store_item *items, size_t n_items, GError **
 		if (!(may_be_behind && admission_put_off(&items[i])) &&
 		    admission_check(&items[i], &horizons))
 			admitted[n_admitted++] = &items[i];
-	return !n_admitted || store->backend->put(store->self, admitted, n_admitted, error);
+	done = !n_admitted || store->backend->put(store->self, admitted, n_admitted, error);
+	for (size_t i = 0; store->stored && i < n_admitted; i++)
+		if (admitted[i]->outcome == TALLY_OUTCOME(STORED))
+			store->stored(store->stored_context,
+				      admitted[i]->batch->message->start_unix_ns);
+	return done;
 }
 
 bool store_plan(Store *store, struct store_query *query, GError **error)
@@ -206,6 +220,21 @@ bool store_documents(Store *store, const char *kind, const char *prefix, store_d
 {
 	return store->backend->documents(store->self, kind, prefix ? prefix : "", each, context,
 					 error);
+}
+
+bool store_put_rollups(Store *store, unsigned tier, int64_t start_ns, GBytes *const *slots,
+		       size_t n_slots, GError **error)
+{
+	return !store->backend->put_rollups ||
+	       store->backend->put_rollups(store->self, tier, start_ns, slots, n_slots, error);
+}
+
+bool store_rollups(Store *store, const struct store_query *query,
+		   const struct store_rollup_range *ranges, size_t n_ranges, store_rollup_fn each,
+		   void *context, GError **error)
+{
+	return !n_ranges || !store->backend->rollups ||
+	       store->backend->rollups(store->self, query, ranges, n_ranges, each, context, error);
 }
 
 bool store_status(Store *store, struct store_status *status, GError **error)

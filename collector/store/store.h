@@ -72,7 +72,6 @@ struct store_query {
 	const TallySelector *match;
 	int64_t deadline_ns; /* monotonic, or 0. Past it, TALLY_ERROR_TIMEOUT */
 	size_t max_bytes;    /* or 0. Past it, TALLY_ERROR_MEMORY_LIMIT with advice to narrow it */
-	size_t max_nodes;    /* or 0 for all. Lets store_stacks() cut a larger tree to about this */
 	bool without_imports, only_imports;
 	/* If set, a source is selected only if this returns true for its id. */
 	bool (*keeps_source)(const void *context, uint64_t id);
@@ -156,10 +155,6 @@ struct store_group {
  * group or a node may come more than once, and then adds. Each row's node is in `tree` by then,
  * with its tally_ending_marker() as an outermost function of no file. Without a tree, every node
  * is 0, which is much cheaper.
- *
- * A fleet's hour can have millions of stacks, nearly all too thin to draw. With `max_nodes`, a
- * back end may cut the lightest branches: their samples then end in a function of no file named
- * "[other]", and the cuts make up the difference, so that each function's costs stay exact.
  */
 typedef bool (*store_group_fn)(void *context, const struct store_group *group, GError **error);
 bool store_stacks(Store *store, const struct store_query *query, const char *const *by,
@@ -210,6 +205,43 @@ typedef bool (*store_document_fn)(void *context, const struct store_document *do
 				  GError **error);
 bool store_documents(Store *store, const char *kind, const char *prefix, store_document_fn each,
 		     void *context, GError **error);
+
+/*
+ * Rollups are a cache that collector/store/rollup builds and checks. The store only keeps their
+ * bytes, in numbered slots of a tier's buckets, and expires them with that tier.
+ */
+#define STORE_MAX_ROLLUP_BYTES (16 * MIB)
+#define STORE_MAX_ROLLUP_SLOTS 4096
+
+struct store_rollup {
+	unsigned tier; /* see tiers.h; never 0 */
+	int64_t start_ns;
+	uint32_t slot;
+	const void *body;
+	size_t size; /* never 0 */
+};
+
+/* One slot of each bucket of a tier that starts in [from, to). */
+struct store_rollup_range {
+	unsigned tier;
+	int64_t from_ns, to_ns;
+	uint32_t slot;
+};
+
+/* Replaces all the slots of a bucket; none removes it. It need not be atomic or durable. */
+bool store_put_rollups(Store *store, unsigned tier, int64_t start_ns, GBytes *const *slots,
+		       size_t n_slots, GError **error);
+/* In any order. The ranges do not overlap, and of the query only the deadline counts. */
+typedef bool (*store_rollup_fn)(void *context, const struct store_rollup *rollup, GError **error);
+bool store_rollups(Store *store, const struct store_query *query,
+		   const struct store_rollup_range *ranges, size_t n_ranges, store_rollup_fn each,
+		   void *context, GError **error);
+
+/*
+ * Has store_put() call `stored` with the start of each window that it stores. NULL stops that. No
+ * put may be running.
+ */
+void store_watch(Store *store, void (*stored)(void *context, int64_t start_ns), void *context);
 
 struct store_status {
 	const char *backend;

@@ -3,7 +3,6 @@
 #include <xxhash.h>
 
 #include "proto/profile/trie.h"
-#include "tally/profile/profile.h"
 
 struct TallyTree {
 	struct trie trie;
@@ -12,8 +11,6 @@ struct TallyTree {
 	GStringChunk *text;
 	GString *key;
 	size_t text_bytes;
-	GHashTable *shown; /* a name to the first function that has it */
-	GArray *namesakes; /* of as many functions as were asked about */
 };
 
 /* A key is its own length, the kind, the starts, and the four strings with their terminators. */
@@ -49,8 +46,6 @@ TallyTree *tally_tree_new(void)
 	tree->index = g_hash_table_new(key_hash, key_equal);
 	tree->text = g_string_chunk_new(64 * KIB);
 	tree->key = g_string_new(NULL);
-	tree->shown = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	tree->namesakes = g_array_new(false, false, sizeof(uint32_t));
 	return tree;
 }
 
@@ -61,8 +56,6 @@ void tally_tree_free(TallyTree *tree)
 	g_hash_table_unref(tree->index);
 	g_string_chunk_free(tree->text);
 	g_string_free(tree->key, true);
-	g_hash_table_unref(tree->shown);
-	g_array_unref(tree->namesakes);
 	g_free(tree);
 }
 
@@ -112,23 +105,6 @@ uint32_t tally_tree_add_node(TallyTree *tree, uint32_t parent, uint32_t function
 uint32_t tally_tree_append_node(TallyTree *tree, uint32_t parent, uint32_t function)
 {
 	return trie_append(&tree->trie, parent, function);
-}
-
-uint32_t tally_tree_namesake(TallyTree *tree, uint32_t function)
-{
-	for (uint32_t next = tree->namesakes->len; next <= function; next++) {
-		GString *name = g_string_truncate(tree->key, 0);
-		void *first;
-
-		tally_function_display(
-			name, &g_array_index(tree->functions, struct tally_function, next));
-		if (!g_hash_table_lookup_extended(tree->shown, name->str, NULL, &first)) {
-			first = GUINT_TO_POINTER(next);
-			g_hash_table_insert(tree->shown, g_strdup(name->str), first);
-		}
-		g_array_append_vals(tree->namesakes, &(uint32_t){ GPOINTER_TO_UINT(first) }, 1);
-	}
-	return g_array_index(tree->namesakes, uint32_t, function);
 }
 
 const struct tally_function *tally_tree_functions(const TallyTree *tree, size_t *n_functions)

@@ -3,8 +3,9 @@
  * source in `by` stay the same, so a flame graph of any number of hosts is handed over once.
  * Dictionaries are taken one at a time, which bounds memory by the largest.
  */
+#include "collector/store/sqlite/accumulator.h"
 #include "collector/store/sqlite/blocks.h"
-#include "collector/store/sqlite/cut.h"
+#include "collector/store/sqlite/projection.h"
 #include "collector/store/sqlite/scan.h"
 #include "collector/store/sqlite/tags.h"
 
@@ -50,48 +51,27 @@ static void sum_clear(Sum *sum)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sum, sum_clear)
 
-static bool check_limits(const Sum *sum, size_t more_bytes, GError **error)
+static bool check_limits(const Sum *sum, GError **error)
 {
 	return store_query_check(sum->scan->query,
 				 sum->scan->bytes + accumulator_bytes(sum->accumulator) +
 					 tags_bytes(sum->tags) +
-					 (sum->tree ? tally_tree_bytes(sum->tree) : 0) + more_bytes,
+					 (sum->tree ? tally_tree_bytes(sum->tree) : 0),
 				 error);
-}
-
-/* `projection` is NULL if the accumulator's nodes are those of the tree already. */
-static bool give_accumulator(Sum *sum, const Accumulator *accumulator, Projection *projection,
-			     GError **error)
-{
-	for (size_t i = 0; i < accumulator_size(accumulator); i++) {
-		struct amount amount = accumulator_amount(accumulator, i);
-		struct store_weight row = { projection ? projection_node(projection, amount.node)
-						       : amount.node,
-					    amount.count, amount.weight };
-
-		if (!tags_give(sum->tags, amount.tag, &row, error) ||
-		    (i % ROWS_PER_CHECK == ROWS_PER_CHECK - 1 && !check_limits(sum, 0, error)))
-			return false;
-	}
-	return true;
 }
 
 static bool hand_over(Sum *sum, GError **error)
 {
-	size_t max_nodes = sum->scan->query->max_nodes;
-	g_autoptr(GArray) cuts = g_array_new(false, false, sizeof(struct store_cut));
-	g_autoptr(Accumulator) cut = NULL;
+	for (size_t i = 0; i < accumulator_size(sum->accumulator); i++) {
+		struct amount amount = accumulator_amount(sum->accumulator, i);
+		struct store_weight row = { projection_node(sum->projection, amount.node),
+					    amount.count, amount.weight };
 
-	/* A row brings a few nodes with it. */
-	if (sum->tree && max_nodes && accumulator_size(sum->accumulator) > max_nodes / 2) {
-		if (!check_limits(sum, (size_t)sum->accumulator->n_nodes * CUT_BYTES_PER_NODE,
-				  error))
+		if (!tags_give(sum->tags, amount.tag, &row, error) ||
+		    (i % ROWS_PER_CHECK == ROWS_PER_CHECK - 1 && !check_limits(sum, error)))
 			return false;
-		cut = cut_accumulator(sum->accumulator, sum->projection, max_nodes, cuts);
 	}
-	return give_accumulator(sum, cut ?: sum->accumulator, cut ? NULL : sum->projection,
-				error) &&
-	       tags_flush(sum->tags, cuts, error) && check_limits(sum, 0, error);
+	return tags_flush(sum->tags, NULL, error) && check_limits(sum, error);
 }
 
 static bool add_cells(Sum *sum, uint32_t tag, struct run *run)
@@ -155,7 +135,7 @@ static bool add_block(Sum *sum, int64_t id, GError **error)
 	if (tags_count(sum->tags) > ACCUMULATOR_MAX_TAG)
 		return tally_fail(error, TALLY_ERROR_MEMORY_LIMIT,
 				  "the query has too many groups\n  group it by fewer labels");
-	return cell_reader_check(sum->reader, error) && check_limits(sum, 0, error);
+	return cell_reader_check(sum->reader, error) && check_limits(sum, error);
 }
 
 /* The dictionary may have grown, but only what the transaction can see needs room. */

@@ -25,12 +25,6 @@ uint32_t tally_tree_add_node(TallyTree *tree, uint32_t parent, uint32_t function
 /* Appends without a look-up, for a caller with a map of its own. Equal nodes do no harm. */
 uint32_t tally_tree_append_node(TallyTree *tree, uint32_t parent, uint32_t function);
 
-/*
- * The first function that is shown under the same name, as overloads are. Whatever counts a
- * function once in a stack must count these once too.
- */
-uint32_t tally_tree_namesake(TallyTree *tree, uint32_t function);
-
 /* Valid until the next addition. */
 const struct tally_function *tally_tree_functions(const TallyTree *tree, size_t *n_functions);
 const struct tally_tree_node *tally_tree_nodes(const TallyTree *tree, size_t *n_nodes);

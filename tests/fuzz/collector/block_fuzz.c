@@ -2,8 +2,9 @@
 #include "collector/store/migrate/sqlite_block.h"
 #include "collector/store/migrate/v1.h"
 #include "collector/store/span.h"
-#include "collector/store/sqlite/cut.h"
+#include "collector/store/sqlite/accumulator.h"
 #include "collector/store/sqlite/block_facts.h"
+#include "collector/store/sqlite/projection.h"
 #include "tests/support/fuzz.h"
 
 static void read_cells(const Dictionary *dictionary, const struct cursor *blobs)
@@ -12,7 +13,6 @@ static void read_cells(const Dictionary *dictionary, const struct cursor *blobs)
 	g_autoptr(CellReader) twin = cell_reader_new();
 	g_autoptr(TallyTree) tree = tally_tree_new();
 	g_autoptr(Cells) merged = NULL;
-	g_autoptr(GArray) cuts = g_array_new(false, false, sizeof(struct store_cut));
 	g_autoptr(Accumulator) accumulator = accumulator_new();
 	Projection *projection = projection_new(dictionary, tree, false);
 	struct run *run;
@@ -20,9 +20,11 @@ static void read_cells(const Dictionary *dictionary, const struct cursor *blobs)
 	accumulator_extend(accumulator, dictionary->extent.nodes);
 	projection_extend(projection, dictionary->extent);
 	cell_reader_open(reader, blobs, CELLS_BLOBS);
-	while ((run = cell_reader_next(reader)) && accumulator_add_run(accumulator, 1 + run->series % 3, run))
+	while ((run = cell_reader_next(reader)) &&
+	       accumulator_add_run(accumulator, 1 + run->series % 3, run))
 		continue;
-	accumulator_free(cut_accumulator(accumulator, projection, 3, cuts));
+	for (size_t i = 0; i < accumulator_size(accumulator); i++)
+		projection_node(projection, accumulator_amount(accumulator, i).node);
 	projection_free(projection);
 	cell_reader_open(reader, blobs, CELLS_BLOBS);
 	cell_reader_open(twin, blobs, CELLS_BLOBS);

@@ -189,86 +189,6 @@ static void sums_stay_exact_past_64_bits(void **state)
 	}
 }
 
-struct costs {
-	TallyTree *tree;
-	struct store_cut of[256]; /* by a function's start over 256, and the markers last */
-	u128 weight, cut_weight;
-};
-
-static struct store_cut *cost_of(struct costs *costs, uint32_t index)
-{
-	size_t n;
-	const struct tally_function *function = &tally_tree_functions(costs->tree, &n)[index];
-
-	if (g_str_equal(function->name, "[other]"))
-		return NULL;
-	return &costs->of[function->kind ? function->start / 256 + function->start_line
-					 : 255 - strlen(function->name)];
-}
-
-static void add_row_costs(struct costs *costs, const struct store_weight *row)
-{
-	g_autoptr(GPtrArray) seen = g_ptr_array_new();
-	size_t n;
-
-	costs->weight += row->weight;
-	for (uint32_t at = row->node; at; at = tally_tree_nodes(costs->tree, &n)[at].parent) {
-		struct store_cut *cost =
-			cost_of(costs, tally_tree_nodes(costs->tree, &n)[at].function);
-
-		if (!cost)
-			costs->cut_weight += row->weight;
-		if (!cost || g_ptr_array_find(seen, cost, NULL))
-			continue;
-		g_ptr_array_add(seen, cost);
-		cost->total_samples += row->samples;
-		cost->total_weight += row->weight;
-		cost->self_samples += at == row->node ? row->samples : 0;
-		cost->self_weight += at == row->node ? row->weight : 0;
-	}
-}
-
-static bool add_costs(void *costs, const struct store_group *group, GError **error)
-{
-	for (size_t i = 0; i < group->n_rows; i++)
-		add_row_costs(costs, &group->rows[i]);
-	for (const struct store_cut *cut = group->cuts; cut && cut < group->cuts + group->n_cuts;
-	     cut++) {
-		struct store_cut *cost = cost_of(costs, cut->function);
-
-		cost->self_samples += cut->self_samples;
-		cost->self_weight += cut->self_weight;
-		cost->total_samples += cut->total_samples;
-		cost->total_weight += cut->total_weight;
-	}
-	return true;
-}
-
-static void cutting_branches_changes_no_total_and_no_functions_cost(void **state)
-{
-	struct rig *rig = *state;
-	struct store_query query = rig_query(rig, 0, rig->now_ns + HOUR, 0);
-	g_autofree struct costs *whole = g_new0(struct costs, 2);
-	struct costs *cut = whole + 1;
-	size_t n_nodes;
-
-	for (unsigned i = 1; i <= 6; i++)
-		rig_put(rig, &(struct recipe){ i + 1, 1, rig->now_ns, 400, .vocabulary = 9 }, NULL);
-	fill(rig, 8, NS_PER_S, UINT64_MAX / 4);
-	for (struct costs *costs = whole; costs <= cut; costs++, query.max_nodes = 150) {
-		g_autoptr(TallyTree) tree = costs->tree = tally_tree_new();
-
-		assert_true(store_stacks(rig->store, &query, (const char *[]){ "comm", NULL }, tree,
-					 add_costs, costs, NULL));
-		tally_tree_nodes(tree, &n_nodes);
-	}
-	assert_memory_equal(cut->of, whole->of, sizeof(whole->of));
-	assert_true(cut->weight == whole->weight && !whole->cut_weight);
-	/* A back end may decline to cut. */
-	if (!rig->options.clickhouse_url)
-		assert_true(cut->cut_weight > 0 && n_nodes > 50 && n_nodes <= 2 * 151);
-}
-
 static void a_batch_sent_twice_in_one_call_counts_once(void **state)
 {
 	struct rig *rig = *state;
@@ -588,7 +508,6 @@ int main(int argc, char **argv)
 		rig_test(answers_match_a_naive_model_whatever_happens),
 		rig_test(the_parts_of_a_range_add_up_to_it),
 		rig_test(sums_stay_exact_past_64_bits),
-		rig_test(cutting_branches_changes_no_total_and_no_functions_cost),
 		rig_test(a_batch_sent_twice_in_one_call_counts_once),
 		rig_test(threads_that_race_with_the_same_batches_store_each_once),
 		rig_test(expired_data_goes_and_cannot_come_back),

@@ -54,11 +54,6 @@ static void the_tree_interns(void **state)
 	assert_int_equal(tally_tree_add_function(tree, &f), 0);
 	assert_int_equal(tally_tree_add_function(tree, &g), 1);
 	assert_int_equal(tally_tree_add_function(tree, &f), 0);
-	f.name = "_Z1fi";
-	g.name = "_Z1fl";
-	tally_tree_add_function(tree, &f);
-	assert_int_equal(tally_tree_namesake(tree, tally_tree_add_function(tree, &g)), 2);
-	assert_int_equal(tally_tree_namesake(tree, 1), 1);
 	for (int pass = 0; pass < 2; pass++)
 		for (uint32_t i = 0; i < 20000; i++)
 			assert_int_equal(tally_tree_add_node(tree, i / 7, i % 7), i + 1);
