@@ -31,6 +31,16 @@ struct run {
 	int signal_fd, ended_fd;
 };
 
+/* A SIGHUP that comes during the start waits, and reloads once the agent is running. */
+static void hold_hangups(void)
+{
+	sigset_t hangup;
+
+	sigemptyset(&hangup);
+	sigaddset(&hangup, SIGHUP);
+	sigprocmask(SIG_BLOCK, &hangup, NULL);
+}
+
 /* Before any thread starts, so that all of them inherit the mask. */
 static bool open_wakers(struct run *run, GError **error)
 {
@@ -285,6 +295,7 @@ int run_main(char **argv)
 		.ended_fd = -1,
 	};
 
+	hold_hangups();
 	/* Each further arena keeps its own free memory, and these threads seldom meet in malloc. */
 	mallopt(M_ARENA_MAX, 2);
 	/* The service is given this because some kernels insist on it. Most do not. */
