@@ -12,6 +12,12 @@
 #define RETRY_US (G_USEC_PER_SEC / 2)
 #define DELETED " (deleted)"
 
+static const size_t max_table_bytes[] = {
+	[NEED_UNLIKELY] = MAX_TABLE_BYTES / 4 * 3,
+	[NEED_LIKELY] = MAX_TABLE_BYTES / 16 * 15,
+	[NEED_CERTAIN] = MAX_TABLE_BYTES,
+};
+
 struct Binaries {
 	GMutex lock;
 	GPtrArray *all;
@@ -21,7 +27,7 @@ struct Binaries {
 	size_t bytes, swept_bytes;
 	int64_t swept_us;
 	uint32_t serial;
-	Binary overflow; /* stands for every file that did not fit */
+	Binary overflow;
 };
 
 static guint hash_binary(const void *pointer)
@@ -50,6 +56,7 @@ Binaries *binaries_new(void)
 	binaries->all = g_ptr_array_new();
 	binaries->current = g_hash_table_new(hash_binary, equal_binaries);
 	binaries->overflow.name = binaries->overflow.source.path = overflow_name;
+	binaries->overflow.is_overflow = true;
 	binaries->overflow.serial = ++binaries->serial;
 	return binaries;
 }
@@ -237,25 +244,27 @@ bool binaries_verify(Binaries *binaries, Binary *binary, File *file)
 	return false;
 }
 
-static bool has_room(Binaries *binaries)
+static bool has_room(Binaries *binaries, size_t max_bytes)
 {
 	int64_t now_us = g_get_monotonic_time();
 
 	if (binaries->bytes > binaries->swept_bytes + MAX_UNMAPPED_BYTES ||
-	    (binaries->bytes >= MAX_TABLE_BYTES && now_us - binaries->swept_us > G_USEC_PER_SEC)) {
+	    (binaries->bytes >= max_bytes && now_us - binaries->swept_us > G_USEC_PER_SEC)) {
 		sweep(binaries, INT64_MAX);
 		binaries->swept_bytes = binaries->bytes;
 		binaries->swept_us = now_us;
 	}
-	return binaries->bytes < MAX_TABLE_BYTES;
+	return binaries->bytes < max_bytes;
 }
 
-static Binary *add_binary(Binaries *binaries, const struct mapped_file *source)
+static Binary *add_binary(Binaries *binaries, const Binary *key)
 {
+	const struct mapped_file *source = &key->source;
 	Binary *binary = g_new0(Binary, 1);
 	char *path = g_strdup(source->path);
 
 	binary->source = *source;
+	binary->deferred = key->deferred;
 	binary->source.path = path;
 	binary->source.recorded_id = g_strdup(source->recorded_id);
 	/* It may be opened much later, and must then be no newer than it is now. */
@@ -293,7 +302,7 @@ static Binary *find_known(Binaries *binaries, const Binary *key)
 }
 
 /* A file that would not open must not pass for one that did, nor the reverse. */
-static Binary *find_or_add(Binaries *binaries, const Binary *key, File *file)
+static Binary *find_or_add(Binaries *binaries, const Binary *key, File *file, enum file_need need)
 {
 	lock(binaries);
 	Binary *binary = g_hash_table_lookup(binaries->current, key);
@@ -301,7 +310,8 @@ static Binary *find_or_add(Binaries *binaries, const Binary *key, File *file)
 	if (binary && (file ? !binary->version.inode : binary->version.inode))
 		binary = NULL;
 	if (!binary || (file && !attach(binaries, binary, file))) {
-		binary = has_room(binaries) ? add_binary(binaries, &key->source) : NULL;
+		binary = has_room(binaries, max_table_bytes[need]) ? add_binary(binaries, key)
+								   : NULL;
 		if (binary && file)
 			attach(binaries, binary, file);
 	}
@@ -322,7 +332,8 @@ static bool has_file(const struct record_mmap *map)
 	       !g_str_has_prefix(map->path, "/SYSV");
 }
 
-Binary *binaries_find(Binaries *binaries, const struct record *mapping, struct access *mapper)
+Binary *binaries_find(Binaries *binaries, const struct record *mapping, struct access *mapper,
+		      enum file_need need)
 {
 	bool live = mapper;
 	const struct record_mmap *map = &mapping->mmap;
@@ -346,6 +357,9 @@ Binary *binaries_find(Binaries *binaries, const struct record *mapping, struct a
 	}
 	if ((binary = find_known(binaries, &key)))
 		return binary;
+	key.deferred = need == NEED_UNLIKELY && !binary_is_vdso(&key);
+	if (key.deferred)
+		return find_or_add(binaries, &key, NULL, need);
 	if (live && mapper->pid != (pid_t)mapping->pid)
 		*mapper = access_of_process((pid_t)mapping->pid);
 	key.source.mapper = live ? *mapper : access_of_agent();
@@ -353,8 +367,8 @@ Binary *binaries_find(Binaries *binaries, const struct record *mapping, struct a
 	bool abandoned =
 		!binary_is_vdso(&key) && mapped_file_open(&key.source, at, &file) == READ_ABANDONED;
 
-	binary = find_or_add(binaries, &key, file);
-	if (abandoned && binary != &binaries->overflow)
+	binary = find_or_add(binaries, &key, file, need);
+	if (abandoned && !binary->is_overflow)
 		binary_postpone(binary);
 	return binary;
 }
@@ -363,7 +377,7 @@ File *binaries_open(Binaries *binaries, Binary *binary, struct mapped_at at)
 {
 	int64_t retry_us = binary->retry_us;
 
-	if (retry_us > g_get_monotonic_time() || binary->overwritten)
+	if (retry_us > g_get_monotonic_time() || binary->overwritten || binary->is_overflow)
 		return NULL;
 	g_autoptr(File) file = file_if_open(binaries, binary);
 
@@ -378,8 +392,10 @@ File *binaries_open(Binaries *binaries, Binary *binary, struct mapped_at at)
 
 	unlock(binaries);
 	/* If it was refused then, a file that opens only now may be a successor. */
-	if (!was_open && !retry_us)
+	if (!was_open && !retry_us && !binary->deferred)
 		return NULL;
+	if (wanted.live && !wanted.mapper.pid)
+		wanted.mapper = access_of_process((pid_t)at.pid);
 	/* Its version is a better test than its times, which a rename or an unlink changes. */
 	if (was_open)
 		wanted.mapped_ns = 0;
@@ -388,6 +404,7 @@ File *binaries_open(Binaries *binaries, Binary *binary, struct mapped_at at)
 		return NULL;
 	}
 	binary->retry_us = 0;
+	binary->deferred = false;
 	lock(binaries);
 	bool attached = file && attach(binaries, binary, file);
 

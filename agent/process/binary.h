@@ -12,6 +12,16 @@
 
 typedef struct Binaries Binaries;
 
+/* Of the mappings that a process makes at once, only this many have their files opened at once. */
+#define MAX_PROMPT_MAPPINGS 512
+
+/* How much a mapped file is needed. Each level leaves room in the table for those after it. */
+enum file_need {
+	NEED_UNLIKELY, /* one of very many of a live process: it is opened only if it is sampled */
+	NEED_LIKELY,
+	NEED_CERTAIN, /* a sample has needed it */
+};
+
 /* Enough of a file's status to tell that it has been written to or replaced. */
 struct file_version {
 	uint64_t device, inode, size;
@@ -29,12 +39,15 @@ typedef struct Binary {
 	struct mapped_file source;
 	const char *name;
 	uint32_t serial;
+	bool is_overflow; /* it stands for every file that the table had no room for */
 
 	atomic_int references;
 	struct elf_summary *_Atomic elf; /* NULL until the file has been read */
 	atomic_bool is_not_elf;
-	atomic_bool overwritten; /* its content is no longer what was mapped */
-	atomic_bool was_evicted; /* from the cache of indexes */
+	atomic_bool overwritten;  /* its content is no longer what was mapped */
+	atomic_bool was_evicted;  /* from the cache of indexes */
+	atomic_bool awaits_index; /* there was no CPU time left to build it again */
+	atomic_bool deferred;	  /* no attempt has been made to open it yet */
 	/* After an abandoned call, when the file may be tried again. 0 once it has answered. */
 	_Atomic int64_t retry_us;
 
@@ -58,7 +71,8 @@ void binaries_free(Binaries *binaries);
  * `mapper` is NULL for a record from a file. Otherwise it is filled in when the process has to be
  * described, unless it already has the record's pid, so that one description serves many files.
  */
-Binary *binaries_find(Binaries *binaries, const struct record *mapping, struct access *mapper);
+Binary *binaries_find(Binaries *binaries, const struct record *mapping, struct access *mapper,
+		      enum file_need need);
 /* Closes the files that nothing maps and that could block an unmount. They stay known. */
 void binaries_release(Binaries *binaries);
 /* Forgets the files that nothing has mapped for a while. */

@@ -66,7 +66,7 @@ static struct early_record *prepare(EarlyRecords *early, const struct record *re
 		early->mapper.pid = 0;
 		early->mapper_ns = tally_monotonic_ns();
 	}
-	prepared->binary = binaries_find(early->binaries, record, &early->mapper);
+	prepared->binary = binaries_find(early->binaries, record, &early->mapper, NEED_LIKELY);
 	if (!prepared->binary && record->pid != early->last_jit_pid) {
 		struct access access = access_of_process((pid_t)record->pid);
 
@@ -76,9 +76,18 @@ static struct early_record *prepare(EarlyRecords *early, const struct record *re
 	return prepared;
 }
 
+/* A process that maps files faster than they can be opened must not hold up the others' records. */
+static bool is_one_of_many(EarlyRecords *early, const struct record *record)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&early->lock);
+	const GQueue *queue = g_hash_table_lookup(early->by_pid, GUINT_TO_POINTER(record->pid));
+
+	return record->type == PERF_RECORD_MMAP2 && queue && queue->length >= MAX_PROMPT_MAPPINGS;
+}
+
 void early_records_add(EarlyRecords *early, const struct record *record)
 {
-	if (!record->pid || !is_wanted(record))
+	if (!record->pid || !is_wanted(record) || is_one_of_many(early, record))
 		return;
 	struct early_record *prepared = prepare(early, record);
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&early->lock);

@@ -61,6 +61,11 @@ const struct mapping *maps_find(const Maps *maps, uint64_t address)
 									       : NULL;
 }
 
+bool maps_are_full(const Maps *maps)
+{
+	return maps && maps->count >= MAX_PROCESS_MAPPINGS;
+}
+
 /*
  * One that nobody else has, with room at each end for a mapping that splits another. The kernel
  * hands out addresses downward and /proc lists them upward, so both ends must be cheap to add to.
@@ -167,25 +172,38 @@ bool maps_parse_line(char *line, struct record_mmap *map)
 	return true;
 }
 
-static void add_line(Binaries *binaries, uint32_t pid, struct access *mapper, char *line,
-		     Maps **maps, size_t *total)
+struct maps_reading {
+	Binaries *binaries;
+	uint32_t pid;
+	uint64_t pc;
+	struct access mapper;
+};
+
+static void add_line(struct maps_reading *reading, char *line, Maps **maps, size_t *total)
 {
-	struct record record = { .pid = pid };
+	struct record record = { .pid = reading->pid };
 	const struct record_mmap *map = &record.mmap;
 
-	if (maps_parse_line(line, &record.mmap))
-		maps_add(maps,
-			 (struct mapping){ map->start, map->start + map->length, map->file_offset,
-					   binaries_find(binaries, &record, mapper) },
-			 total);
+	if (!maps_parse_line(line, &record.mmap))
+		return;
+	bool has_many = *maps && (*maps)->count >= MAX_PROMPT_MAPPINGS;
+	enum file_need need = reading->pc - map->start < map->length ? NEED_CERTAIN
+			      : has_many			     ? NEED_UNLIKELY
+								     : NEED_LIKELY;
+	Binary *binary = binaries_find(reading->binaries, &record, &reading->mapper, need);
+
+	maps_add(maps,
+		 (struct mapping){ map->start, map->start + map->length, map->file_offset, binary },
+		 total);
 }
 
-enum read_result maps_read(Binaries *binaries, uint32_t pid, Maps **maps, size_t *total)
+enum read_result maps_read(Binaries *binaries, uint32_t pid, uint64_t pc, Maps **maps,
+			   size_t *total)
 {
 	g_autoptr(File) file = NULL;
 	enum read_result result = file_open_proc((pid_t)pid, "maps", &file);
 	g_autofree char *piece = g_malloc(PIECE_BYTES);
-	struct access mapper = { 0 };
+	struct maps_reading reading = { binaries, pid, pc };
 	size_t held = 0, wanted = 0, got = 0;
 
 	*maps = NULL;
@@ -196,7 +214,7 @@ enum read_result maps_read(Binaries *binaries, uint32_t pid, Maps **maps, size_t
 		got = file_read(file, offset, piece + held, wanted);
 		for (held += got; (end = memchr(line, '\n', piece + held - line)); line = end + 1) {
 			*end = '\0';
-			add_line(binaries, pid, &mapper, line, maps, total);
+			add_line(&reading, line, maps, total);
 		}
 		held -= line - piece;
 		memmove(piece, line, held);

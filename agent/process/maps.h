@@ -32,8 +32,14 @@ void maps_unref(Maps *maps, size_t *total);
  */
 void maps_add(Maps **slot, struct mapping mapping, size_t *total);
 const struct mapping *maps_find(const Maps *maps, uint64_t address);
+/* Whether mappings may have been left out for want of room. */
+bool maps_are_full(const Maps *maps);
 
 /* Parses a line of /proc/PID/maps. False unless it is executable. The path stays in `line`. */
 bool maps_parse_line(char *line, struct record_mmap *map);
-/* Sets `*maps`, to NULL if it fails, as it does for a process that has gone or has no memory. */
-enum read_result maps_read(Binaries *binaries, uint32_t pid, Maps **maps, size_t *total);
+/*
+ * Sets `*maps`, to NULL if it fails, as it does for a process that has gone or has no memory. The
+ * file at `pc` is opened however many others there are.
+ */
+enum read_result maps_read(Binaries *binaries, uint32_t pid, uint64_t pc, Maps **maps,
+			   size_t *total);

@@ -143,7 +143,7 @@ static struct process *find_or_add(Processes *processes, uint32_t pid)
 }
 
 /* /proc shows the present, and records are of the past: what has changed since is left unknown. */
-static bool read_process(Processes *processes, struct process *process, uint32_t tid)
+static bool read_process(Processes *processes, struct process *process, uint32_t tid, uint64_t pc)
 {
 	uint32_t pid = process->pid;
 
@@ -152,11 +152,11 @@ static bool read_process(Processes *processes, struct process *process, uint32_t
 		return false;
 	Maps *maps;
 	enum read_result result =
-		maps_read(processes->binaries, pid, &maps, &processes->n_mappings);
+		maps_read(processes->binaries, pid, pc, &maps, &processes->n_mappings);
 
 	/* A process whose first thread has left shows its memory only through the others. */
 	if (result == READ_FAILED && tid != pid)
-		result = maps_read(processes->binaries, tid, &maps, &processes->n_mappings);
+		result = maps_read(processes->binaries, tid, pc, &maps, &processes->n_mappings);
 	process->maps_timed_out = result == READ_ABANDONED;
 	g_autoptr(GArray) changes = early_records_changes(processes->early, pid, processes->now_ns);
 
@@ -177,7 +177,7 @@ static void restore_trust(Processes *processes, struct process *process, uint32_
 	if (process->generation == processes->generation)
 		return;
 	/* A lost record may have been an exec, after which the old maps would give wrong names. */
-	if (!read_process(processes, process, tid) && process->generation)
+	if (!read_process(processes, process, tid, 0) && process->generation)
 		forget_code(processes, process);
 	process->generation = processes->generation;
 }
@@ -218,8 +218,10 @@ static void apply_mmap(Processes *processes, const struct record *record,
 		return;
 	struct process *process = find_or_add(processes, record->pid);
 	struct access *mapper = processes->early ? &(struct access){ 0 } : NULL;
+	/* A live record was not prepared only if it came among very many. */
 	Binary *binary = prepared ? g_steal_pointer(&prepared->binary)
-				  : binaries_find(processes->binaries, record, mapper);
+				  : binaries_find(processes->binaries, record, mapper,
+						  mapper ? NEED_UNLIKELY : NEED_CERTAIN);
 
 	maps_add(&process->maps,
 		 (struct mapping){ map->start, map->start + map->length, map->file_offset, binary },
@@ -262,9 +264,11 @@ struct process *processes_sampled(Processes *processes, const struct record *sam
 void processes_expect_code(Processes *processes, struct process *process,
 			   const struct record *sample, uint64_t pc)
 {
-	if (process->read_ns < ago(processes, REREAD_MAPS_NS) &&
-	    (process->maps_timed_out || !maps_find(process->maps, pc)))
-		read_process(processes, process, sample->tid);
+	if (process->read_ns >= ago(processes, REREAD_MAPS_NS))
+		return;
+	if (process->maps_timed_out || process->overflow_pc || !maps_find(process->maps, pc))
+		read_process(processes, process, sample->tid, process->overflow_pc ?: pc);
+	process->overflow_pc = 0;
 }
 
 JitMap *processes_jit_map(Processes *processes, struct process *process)

@@ -10,7 +10,8 @@ typedef struct Processes Processes;
 struct process {
 	uint32_t pid;
 	Maps *maps;
-	bool maps_timed_out; /* so some may be missing */
+	bool maps_timed_out;  /* so some may be missing */
+	uint64_t overflow_pc; /* a frame in a file for which there was no room, or 0 */
 
 	/* The table's own. */
 	unsigned generation; /* of trust in its maps; 0 if they were never known */
@@ -34,7 +35,10 @@ void processes_trim(Processes *processes);
 
 /* The sampled process, borrowed until the next record. */
 struct process *processes_sampled(Processes *processes, const struct record *sample);
-/* Reads its maps again, now and then, if they lack `pc`: no record tells of mremap. */
+/*
+ * Reads its maps again, now and then, if they lack `pc`, since no record tells of mremap. It does
+ * so for `overflow_pc` too, so that a file that was left out gets its place once it is busy.
+ */
 void processes_expect_code(Processes *processes, struct process *process,
 			   const struct record *sample, uint64_t pc);
 /* Its JIT map, as it is now; or NULL. */

@@ -41,6 +41,8 @@ static bool find_rule(void *context, struct code_point point, struct rule *rule)
 	const struct address_info *info = address_cache_get(walk->sources->addresses, &code);
 
 	*rule = info ? info->rule : (struct rule){ .kind = RULE_NONE };
+	if (!info && code.mapping && code.mapping->binary && code.mapping->binary->is_overflow)
+		walk->sources->process->overflow_pc = point.address;
 	return code.mapping;
 }
 
@@ -69,6 +71,15 @@ static const char *name_at(struct native_walk *walk, struct code_point point)
 	return info ? address_cache_name(walk->sources->addresses, info) : "";
 }
 
+static Tally__Ending why_unreadable(const Binary *binary)
+{
+	if (binary->is_overflow)
+		return TALLY_ENDING(FILE_LIMIT);
+	if (binary->retry_us)
+		return TALLY_ENDING(FILE_TIMEOUT);
+	return binary->awaits_index ? TALLY_ENDING(INDEX_LIMIT) : TALLY_ENDING(NO_FILE);
+}
+
 /* The walk knows only that it could not go on. The last frames may say why, or that it was done. */
 static Tally__Ending explain_ending(struct native_walk *walk, const struct walk_frames *walked,
 				    Tally__Ending ending)
@@ -83,13 +94,16 @@ static Tally__Ending explain_ending(struct native_walk *walk, const struct walk_
 	     strcmp(name_at(walk, *last), "main") != 0))
 		return TALLY_ENDING(ROOT);
 	struct code_location code = locate(walk, *last);
+	const struct process *process = walk->sources->process;
 
+	if (!code.mapping && process->maps_timed_out)
+		return TALLY_ENDING(FILE_TIMEOUT);
 	if (!code.mapping)
-		return walk->sources->process->maps_timed_out ? TALLY_ENDING(FILE_TIMEOUT) : ending;
+		return maps_are_full(process->maps) ? TALLY_ENDING(FILE_LIMIT) : ending;
 	if (mapping_is_generated(code.mapping) ||
 	    address_cache_get(walk->sources->addresses, &code))
 		return ending;
-	return code.mapping->binary->retry_us ? TALLY_ENDING(FILE_TIMEOUT) : TALLY_ENDING(NO_FILE);
+	return why_unreadable(code.mapping->binary);
 }
 
 static Tally__Ending add_native_frames(struct stack_sources *sources, const struct record *sample,

@@ -178,7 +178,10 @@ static struct index *load(Indexes *indexes, const struct mapping *mapping, uint3
 
 static struct index *reload(Indexes *indexes, const struct mapping *mapping, uint32_t pid)
 {
-	if (cpu_limit_is_reached(&indexes->rebuilding))
+	bool waits = cpu_limit_is_reached(&indexes->rebuilding);
+
+	mapping->binary->awaits_index = waits;
+	if (waits)
 		return NULL;
 	int64_t before_us = thread_cpu_us();
 	struct index *index = load(indexes, mapping, pid);

@@ -44,6 +44,9 @@ static const char *advice_for(int ending, bool from_perf)
 		return "most end in a file whose file system, such as NFS or FUSE, does not "
 		       "answer: "
 		       "they return when it does";
+	case TALLY_ENDING(FILE_LIMIT):
+	case TALLY_ENDING(INDEX_LIMIT):
+		return "most end where the agent met one of its limits: see limit_reached";
 	default:
 		return "most end in a file that could not be read, or outside any";
 	}
@@ -98,9 +101,44 @@ static void explain_overflow(const struct evidence *evidence, struct tally_findi
 	finding->advice = advice_text(ADVICE_LABEL_LIMIT);
 }
 
+static u128 samples_at_file_limits(const struct tally_facts *facts)
+{
+	return facts->sum[SUM_ENDING + TALLY_ENDING(FILE_LIMIT)] +
+	       facts->sum[SUM_ENDING + TALLY_ENDING(INDEX_LIMIT)];
+}
+
+static struct harm measure_file_limits(const struct account *account)
+{
+	const struct tally_facts *facts = &account->facts;
+	double weight = facts->sum[SUM_KEPT_WEIGHT], kept = facts->sum[SUM_KEPT];
+
+	return (struct harm){ kept ? weight * samples_at_file_limits(facts) / kept : 0, weight };
+}
+
+static void explain_file_limits(const struct evidence *evidence, struct tally_finding *finding)
+{
+	const struct tally_facts *facts = &evidence->total->facts;
+	u128 samples = samples_at_file_limits(facts);
+	u128 unknown = facts->sum[SUM_ENDING + TALLY_ENDING(FILE_LIMIT)];
+	g_autofree char *part = part_text(samples, facts->sum[SUM_KEPT], evidence->share);
+
+	finding->message = g_strdup_printf(
+		"%s lack names or callers, because %s%s%s", part,
+		unknown ? "processes map more files than the agent's limit on files known" : "",
+		unknown && unknown < samples ? ", and " : "",
+		unknown < samples ? "more files are busy than the agent's limit on files indexed"
+				  : "");
+	finding->advice = "totals are whole; a recording of one process has these limits to itself";
+}
+
 const struct rule stacks_rule = { "stacks_missing", 0.005,	    0.20,	   VERDICT_DEGRADED,
 				  OF_SELECTION,	    measure_stacks, explain_stacks };
 
 const struct rule overflow_rule = { "limit_reached",  0,	0.20,
 				    VERDICT_DEGRADED, OF_HOSTS, measure_overflow,
 				    explain_overflow };
+
+const struct rule file_limits_rule = {
+	"limit_reached",    0, 0.20, VERDICT_DEGRADED, OF_SELECTION, measure_file_limits,
+	explain_file_limits
+};

@@ -14,6 +14,8 @@ static const char *const ending_names[TALLY_ENDINGS] = {
 	[TALLY_ENDING(NO_FILE)] = "no_file",
 	[TALLY_ENDING(BAD_FRAME)] = "bad_frame",
 	[TALLY_ENDING(FILE_TIMEOUT)] = "file_timeout",
+	[TALLY_ENDING(FILE_LIMIT)] = "file_limit",
+	[TALLY_ENDING(INDEX_LIMIT)] = "index_limit",
 };
 
 /* Rounded, so that the order in which hosts were added does not show. null for NaN. */

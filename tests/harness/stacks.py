@@ -9,7 +9,8 @@ from harness import AGENT, batches
 
 USER, KERNEL, JIT = 1, 2, 3
 ENDINGS = (
-    "root no_user_stack not_wanted missing copy_end depth no_rule no_file bad_frame file_timeout"
+    "root no_user_stack not_wanted missing copy_end depth no_rule no_file bad_frame file_timeout "
+    "file_limit index_limit"
 ).split()
 
 

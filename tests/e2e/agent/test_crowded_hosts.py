@@ -55,6 +55,27 @@ def test_idle_libraries_do_not_crowd_out_a_busy_program(tmp_path, count):
     assert_whole(in_user_mode(stacks.through(recorded, "work")), f"{START};take_steps;work.*")
 
 
+def library():
+    return workloads.build("stacks/crowd.c", *chains.FLAGS, "-shared", "-fPIC")
+
+
+def test_a_library_that_is_mapped_among_very_many_is_named(tmp_path):
+    script = f"""{crowd()} late 4500 {tmp_path} {library()} | {{ read ready; sleep 0.5
+        kill $(cut -d' ' -f1 /proc/$$/task/$$/children); }}; true"""
+    recorded = in_user_mode(stacks.record(tmp_path, "sh", "-c", script))
+    assert_whole(stacks.through(recorded, "work"), f"{START};call_library;work.*")
+
+
+@LONG
+def test_busy_files_get_a_place_among_too_many(tmp_path, start_crowd):
+    """The C library comes last in /proc/PID/maps, when the table of files is full."""
+    recorded = attach(tmp_path, start_crowd("late", 50000, tmp_path, library()), "6s")
+    assert {stack.ending for stack in in_user_mode(recorded)} == {"root", "file_limit"}
+    assert stacks.through(recorded, "__libc_start_main")
+    report = subprocess.run([AGENT, "report", tmp_path / "attached.tally"], capture_output=True)
+    assert b"limit on files known" in b" ".join((report.stdout + report.stderr).split())
+
+
 @pytest.mark.parametrize(
     "lines, duration",
     [(3_000_000, "2s"), pytest.param(30_000_000, "40s", marks=[LONG, pytest.mark.alone])],

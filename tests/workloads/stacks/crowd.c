@@ -3,8 +3,10 @@
  *
  *   mappings N        makes N executable mappings, and works
  *   libraries N DIR   maps N new files in DIR as code, and sleeps
+ *   late N DIR LIB    does the same, and then loads LIB and calls its `work` for ever
  *   jit N             runs generated code that is named in the middle of a JIT map of N lines
  */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -60,9 +62,15 @@ FRAME void crowd_libraries(long count, const char *folder)
 		map_code(0, fd);
 		close(fd);
 	}
+}
+
+FRAME void call_library(const char *path)
+{
+	void (*its_work)(void) = (void (*)(void))dlsym(dlopen(path, RTLD_NOW), "work");
+
 	say_ready();
-	for (;;)
-		pause();
+	while (its_work)
+		its_work();
 }
 
 FRAME void crowd_jit_map(long count)
@@ -91,8 +99,15 @@ int main(int argc, char **argv)
 
 	if (argc == 3 && strcmp(argv[1], "mappings") == 0)
 		crowd_mappings(count);
-	if (argc == 4 && strcmp(argv[1], "libraries") == 0)
+	if (argc == 4 && strcmp(argv[1], "libraries") == 0) {
 		crowd_libraries(count, argv[3]);
+		say_ready();
+		pause();
+	}
+	if (argc == 5 && strcmp(argv[1], "late") == 0) {
+		crowd_libraries(count, argv[3]);
+		call_library(argv[4]);
+	}
 	if (argc == 3 && strcmp(argv[1], "jit") == 0)
 		crowd_jit_map(count);
 	return EXIT_FAILURE;
