@@ -105,7 +105,7 @@ size_t rings_bytes(const Rings *rings)
 
 void rings_watch(Rings *rings, int fd)
 {
-	listen_to(rings, fd, EPOLLIN | EPOLLONESHOT, SOURCE_WATCHED);
+	listen_to(rings, fd, EPOLLIN | EPOLLET, SOURCE_WATCHED);
 	rings->watched_fd = fd;
 }
 

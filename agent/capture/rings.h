@@ -31,7 +31,7 @@ unsigned rings_count(const Rings *rings);
 struct event_ring *rings_at(Rings *rings, unsigned index);
 size_t rings_bytes(const Rings *rings);
 
-/* Makes rings_wait() return true once `fd` is readable. */
+/* Makes rings_wait() return true each time that `fd` gets something to read. */
 void rings_watch(Rings *rings, int fd);
 /* Waits for a ring, for rings_wake() or for the watched descriptor. -1 is for ever. */
 bool rings_wait(Rings *rings, int64_t timeout_ns);

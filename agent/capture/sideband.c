@@ -15,6 +15,9 @@
  */
 #define RECORDS_BETWEEN_READS 16
 
+/* To stop listening for moves between cgroups takes the kernel a while, which a brief run skips. */
+#define LISTEN_AFTER_NS (500 * NS_PER_MS)
+
 struct held {
 	struct record record;
 	size_t size;
@@ -126,19 +129,32 @@ static void keep_pace(int64_t *empty_until_ns)
 		g_usleep((*empty_until_ns - now_ns) / NS_PER_US);
 }
 
+static void listen_for_moves(Sideband *sideband)
+{
+	int fd = lookahead_listen_for_moves(sideband->lookahead);
+
+	if (fd >= 0)
+		rings_watch(sideband->rings, fd);
+}
+
 static void *serve(void *context)
 {
 	Sideband *sideband = context;
 	int64_t empty_until_ns = 0, next_read_ns = -1;
+	int64_t listen_ns = tally_monotonic_ns() + LISTEN_AFTER_NS;
 
 	while (!sideband->stopping) {
 		keep_pace(&empty_until_ns);
-		rings_wait(sideband->rings,
-			   next_read_ns < 0 ? -1 : MAX(next_read_ns - tally_monotonic_ns(), 0));
-
+		bool moved = rings_wait(
+			sideband->rings,
+			next_read_ns < 0 ? -1 : MAX(next_read_ns - tally_monotonic_ns(), 0));
 		bool more = prepare_records(sideband);
 
-		next_read_ns = lookahead_read(sideband->lookahead);
+		if (tally_monotonic_ns() > listen_ns) {
+			listen_ns = INT64_MAX;
+			listen_for_moves(sideband);
+		}
+		next_read_ns = lookahead_read(sideband->lookahead, moved);
 		if (more)
 			next_read_ns = 0;
 		if (sideband->held_bytes > HELD_MAX_BYTES / 4)

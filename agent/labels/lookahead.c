@@ -1,10 +1,13 @@
 #include "agent/labels/lookahead.h"
 
+#include <stdatomic.h>
+
+#include "agent/cgroup/moves.h"
 #include "agent/files/proc.h"
 #include "agent/files/wait_limit.h"
 #include "agent/labels/environment.h"
 #include "agent/labels/inspect.h"
-#include "tally/base/units.h"
+#include "agent/perf/descriptor.h"
 
 /* Past this many young processes, a new one is read only if it is sampled. */
 #define MAX_WATCHED 1024
@@ -39,6 +42,8 @@ struct Lookahead {
 	void (*refresh)(void *context);
 	void *context;
 	struct wait_limit cgroup_waits; /* the worker's */
+	int moves_fd;
+	_Atomic uint64_t last_move_ns; /* NEVER while a move could go unheard */
 
 	GMutex lock;	     /* also of each Change; never held during a read */
 	GHashTable *ahead;   /* by tid, a GQueue of those whose records wait for the worker */
@@ -82,6 +87,8 @@ Lookahead *lookahead_new(bool watch_cgroups)
 	Lookahead *lookahead = g_new0(Lookahead, 1);
 
 	lookahead->watch_cgroups = watch_cgroups;
+	lookahead->moves_fd = -1;
+	lookahead->last_move_ns = NEVER;
 	lookahead->cgroup_waits.burst_ns = WAIT_BURST_NS;
 	g_mutex_init(&lookahead->lock);
 	lookahead->ahead = g_hash_table_new_full(NULL, NULL, NULL, free_queue);
@@ -91,6 +98,7 @@ Lookahead *lookahead_new(bool watch_cgroups)
 
 void lookahead_free(Lookahead *lookahead)
 {
+	descriptor_close(&lookahead->moves_fd);
 	g_hash_table_unref(lookahead->ahead);
 	g_hash_table_unref(lookahead->watched);
 	g_mutex_clear(&lookahead->lock);
@@ -161,12 +169,42 @@ static uint64_t next_due_ns(const Change *change, uint64_t first_age_ns, uint64_
 	return NEVER;
 }
 
+int lookahead_listen_for_moves(Lookahead *lookahead)
+{
+	return lookahead->moves_fd = lookahead->watch_cgroups ? moves_open() : -1;
+}
+
+bool lookahead_may_have_moved(const Lookahead *lookahead, uint64_t since_ns)
+{
+	return lookahead->last_move_ns >= since_ns - MIN(since_ns, MAX_READING_AGE_NS);
+}
+
+/*
+ * A new process is in its parent's cgroup, of which the worker has a true reading if nothing has
+ * moved for long enough. Its reads then wait for a move, and lapse if none comes while it is young.
+ */
+static uint64_t cgroup_due_ns(const Lookahead *lookahead, Change *change, uint64_t now_ns)
+{
+	if (lookahead_may_have_moved(lookahead, change->time_ns))
+		return change->cgroup_due_ns;
+	if (now_ns > change->time_ns + LAST_AGE_NS)
+		change->cgroup_due_ns = NEVER;
+	return NEVER;
+}
+
+static uint64_t due_at_ns(const Lookahead *lookahead, Change *change, uint64_t now_ns)
+{
+	uint64_t cgroup_ns = cgroup_due_ns(lookahead, change, now_ns);
+
+	return MIN(change->environment_due_ns, cgroup_ns);
+}
+
 /* Called with the lock held, which it lets go of while it reads. */
 static void read_due(Lookahead *lookahead, Change *change)
 {
 	uint64_t start_ns = tally_monotonic_ns();
 	bool for_environment = change->environment_due_ns <= start_ns;
-	bool for_cgroup = change->cgroup_due_ns <= start_ns;
+	bool for_cgroup = cgroup_due_ns(lookahead, change, start_ns) <= start_ns;
 
 	g_mutex_unlock(&lookahead->lock);
 	struct environment *environment = for_environment ? inspect_environment(change->tid) : NULL;
@@ -198,9 +236,9 @@ static uint64_t list_due(Lookahead *lookahead, GPtrArray *due)
 	g_hash_table_iter_init(&iterator, lookahead->watched);
 	while (g_hash_table_iter_next(&iterator, NULL, &value)) {
 		Change *change = value;
-		uint64_t due_ns = MIN(change->environment_due_ns, change->cgroup_due_ns);
+		uint64_t due_ns = due_at_ns(lookahead, change, now_ns);
 
-		if (due_ns == NEVER)
+		if (change->environment_due_ns == NEVER && change->cgroup_due_ns == NEVER)
 			g_hash_table_iter_remove(&iterator);
 		else if (due_ns <= now_ns)
 			g_ptr_array_add(due, change_ref(change));
@@ -210,8 +248,12 @@ static uint64_t list_due(Lookahead *lookahead, GPtrArray *due)
 	return first_ns;
 }
 
-int64_t lookahead_read(Lookahead *lookahead)
+int64_t lookahead_read(Lookahead *lookahead, bool moved)
 {
+	if (lookahead->moves_fd >= 0 && (moved || lookahead->last_move_ns == NEVER))
+		lookahead->last_move_ns =
+			moves_take(lookahead->moves_fd) ? (uint64_t)tally_monotonic_ns() : NEVER;
+
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lookahead->lock);
 
 	if (!g_hash_table_size(lookahead->watched))
@@ -225,7 +267,7 @@ int64_t lookahead_read(Lookahead *lookahead)
 
 		if (tally_monotonic_ns() < end_ns)
 			read_due(lookahead, change);
-		next_ns = MIN(next_ns, MIN(change->environment_due_ns, change->cgroup_due_ns));
+		next_ns = MIN(next_ns, due_at_ns(lookahead, change, tally_monotonic_ns()));
 	}
 	return next_ns == NEVER ? -1 : (int64_t)next_ns;
 }

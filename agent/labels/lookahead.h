@@ -9,6 +9,10 @@
 #include "agent/cgroup/membership.h"
 #include "agent/labels/task.h"
 #include "agent/perf/record.h"
+#include "tally/base/units.h"
+
+/* A reading of a process's cgroup is believed for this long, unless it is known that none moved. */
+#define MAX_READING_AGE_NS (2 * NS_PER_S)
 
 typedef struct Lookahead Lookahead;
 /* One change to a task and, for a fork or an exec, what was read after it. Counted by references.
@@ -25,8 +29,16 @@ void lookahead_set_source(Lookahead *lookahead, void (*refresh)(void *context), 
 
 /* For each record as soon as it is seen, in any order. It reads no file. */
 void lookahead_add(Lookahead *lookahead, const struct record *record);
-/* Does the reads that are due, and returns when the next is, or -1. One thread. */
-int64_t lookahead_read(Lookahead *lookahead);
+/*
+ * From now on cgroups are read only around a move, if moves can be heard of. Returns a descriptor
+ * to wait on for them, or -1. For the thread of lookahead_read().
+ */
+int lookahead_listen_for_moves(Lookahead *lookahead);
+/*
+ * Does the reads that are due, and returns when the next is, or -1. `moved` is whether that
+ * descriptor has become readable. One thread.
+ */
+int64_t lookahead_read(Lookahead *lookahead, bool moved);
 
 /* The rest is for the worker. */
 
@@ -42,6 +54,8 @@ struct environment *lookahead_environment(Lookahead *lookahead, const Change *ex
 /* Reads a thread's cgroup. NULL if it has gone, or if such reads have held the worker up of late.
  */
 CgroupPath *lookahead_cgroup_now(Lookahead *lookahead, uint32_t tid);
+/* False if no task on the host has changed its cgroup since MAX_READING_AGE_NS before that time. */
+bool lookahead_may_have_moved(const Lookahead *lookahead, uint64_t since_ns);
 /* Adds the cgroups that the process has been seen in. False if no more readings will follow. */
 bool lookahead_cgroups(Lookahead *lookahead, const Change *start, struct membership *membership);
 

@@ -1,13 +1,12 @@
 #include "agent/labels/placement.h"
 
-#include "tally/base/units.h"
-
 /*
  * A reading holds for a quarter of a young process's age, while a launcher may still be moving it.
  * Later it holds for twice the age, and for MAX_READING_AGE_NS at most.
  */
 #define YOUNG_NS (250 * NS_PER_MS)
-#define MAX_READING_AGE_NS (2 * NS_PER_S)
+/* While no task moves it holds for this long, since a cgroup of v1 can still be renamed. */
+#define MAX_UNMOVED_NS (30 * NS_PER_S)
 
 void placement_clear(struct placement *placement)
 {
@@ -68,12 +67,16 @@ void placement_note_id(struct placement *placement, const struct task_id *task)
 	}
 }
 
-static bool is_stale(const struct placement *placement, uint64_t time_ns)
+static bool is_stale(const struct placement *placement, const Lookahead *lookahead,
+		     uint64_t time_ns)
 {
 	uint64_t read_ns = placement->confirmed_ns, age_ns = read_ns - placement->start_ns;
 	uint64_t holds_ns = age_ns < YOUNG_NS ? age_ns / 4 : MIN(2 * age_ns, MAX_READING_AGE_NS);
 
-	return read_ns <= placement->start_ns || time_ns > read_ns + holds_ns;
+	if (read_ns <= placement->start_ns || time_ns > read_ns + MAX_UNMOVED_NS)
+		return true;
+	return time_ns > read_ns + holds_ns &&
+	       (placement->is_gone || lookahead_may_have_moved(lookahead, read_ns));
 }
 
 static void read_again(struct placement *placement, Lookahead *lookahead,
@@ -97,7 +100,7 @@ CgroupPath *placement_find(struct placement *placement, Lookahead *lookahead,
 {
 	if (placement->start)
 		placement_collect(placement, lookahead);
-	if (is_stale(placement, task->time_ns))
+	if (is_stale(placement, lookahead, task->time_ns))
 		read_again(placement, lookahead, task);
 	/* It ended before it could be read again, and its like are known to leave their parent. */
 	if (placement->is_gone && task->time_ns > placement->seen.latest_ns &&

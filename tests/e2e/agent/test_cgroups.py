@@ -103,6 +103,14 @@ def test_short_jobs_that_join_older_cgroups(tmp_path, either):
     assert_accounted(record_host(tmp_path, *jobs(either, 100, units)), either, units)
 
 
+def test_short_jobs_that_move_after_a_time_with_no_moves(tmp_path, v1):
+    """By then the agent has stopped reading each new process's cgroup, and waits to hear of one."""
+    units = [f"job{number}.service" for number in range(4)]
+    v1.make(*units)
+    script = f"sleep 0.6; sleep 2.3; {shlex.join(jobs(v1, 100, units))}"
+    assert_accounted(record_host(tmp_path, "sh", "-c", script), v1, units)
+
+
 def test_three_thousand_cgroups(tmp_path, v2):
     """Half are older than the capture. Jobs go to the first and last of each half."""
     units = [f"many{number}.service" for number in range(3000)]

@@ -87,7 +87,7 @@ static void an_environment_read_after_the_next_exec_is_not_the_first_programs(vo
 
 	first.time_ns -= NS_PER_S;
 	feed(tasks, first);
-	lookahead_read(tasks_lookahead(tasks));
+	lookahead_read(tasks_lookahead(tasks), false);
 	lookahead_add(tasks_lookahead(tasks), &next);
 	assert_null(find(tasks, getpid()).environment);
 	tasks_apply(tasks, &next);
