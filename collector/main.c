@@ -7,6 +7,7 @@
 #include "collector/fleet/fleet.h"
 #include "collector/ingest/ingest.h"
 #include "collector/settings.h"
+#include "collector/store/check.h"
 #include "collector/store/maintenance.h"
 #include "collector/store/migrate/migrate.h"
 #include "collector/symbols/child.h"
@@ -21,12 +22,11 @@
 #define RELOAD_S 1	      /* between readings of the token files and the certificate */
 #define MAX_BUFFERED_BYTES (256 * MIB)
 
-static bool claim_data_dir(Settings *settings, GError **error)
+static void default_data_dir(Settings *settings)
 {
 	if (!settings->data)
 		settings->data = g_build_filename(geteuid() ? g_get_user_data_dir() : "/var/lib",
 						  "tally-collector", NULL);
-	return tally_folder_claim(settings->data, "data", "collector", error);
 }
 
 /* Raises the limit on descriptors, and returns how many connections it leaves room for. */
@@ -101,8 +101,21 @@ static bool get_metrics(TallyRequest *request, void *context, GError **error)
 	return true;
 }
 
+/* A damaged store still serves, and a restart would not help it, so the status stays 200. */
+static bool get_health(TallyRequest *request, void *context, GError **error)
+{
+	static const char damaged[] = "damaged: run tally-collector --check\n";
+	const struct parts *parts = context;
+
+	if (!maintenance_count_damage(parts->maintenance))
+		return tally_get_health(request, NULL, error);
+	tally_reply(request, 200, "text/plain; charset=utf-8",
+		    g_bytes_new_static(damaged, strlen(damaged)));
+	return true;
+}
+
 static const struct tally_route routes[] = {
-	{ "GET", "/healthz", ACCESS_PUBLIC, POOL_QUICK, .handler = tally_get_health },
+	{ "GET", "/healthz", ACCESS_PUBLIC, POOL_QUICK, .handler = get_health },
 	{ "GET", "/metrics", ACCESS_READ, POOL_QUICK, .handler = get_metrics },
 };
 
@@ -166,10 +179,16 @@ static bool run(char **argv, GError **error)
 	g_autoptr(Store) store = NULL;
 	sigset_t signals;
 
-	if (!settings_parse(&settings, argv, error) || !claim_data_dir(&settings, error))
+	if (!settings_parse(&settings, argv, error))
 		return false;
+	default_data_dir(&settings);
 
 	const struct store_options store_options = settings_store_options(&settings);
+	/* It only reads, so it may run beside the collector that has claimed the folder. */
+	if (settings.check)
+		return check_store(&store_options, error);
+	if (!tally_folder_claim(settings.data, "data", "collector", error))
+		return false;
 	if (settings.migrate)
 		return migrate_to_clickhouse(&store_options, error);
 	/* It may take long, and a signal may safely end it. */

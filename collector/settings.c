@@ -78,6 +78,8 @@ static const struct tally_option options[] = {
 	  "The CA that signed ClickHouse's certificate" },
 	{ "migrate", 0, OPTION_SWITCH, AT(migrate), NULL, NULL,
 	  "Copy the SQLite store in --data into ClickHouse, and exit" },
+	{ "check", 0, OPTION_SWITCH, AT(check), NULL, NULL,
+	  "Verify the whole store, name what is damaged, and exit" },
 	{ 0 },
 };
 
@@ -133,6 +135,7 @@ static bool check_companions(const Settings *settings, GError **error)
 		{ !settings->tls_cert != !settings->tls_key,
 		  "--tls-cert and --tls-key go together" },
 		{ settings->migrate && !settings->clickhouse, "--migrate needs --clickhouse URL" },
+		{ settings->migrate && settings->check, "give --check or --migrate, not both" },
 		{ !settings->clickhouse &&
 			  (settings->clickhouse_cluster || settings->clickhouse_credentials_file ||
 			   settings->clickhouse_ca_file),

@@ -9,7 +9,7 @@ typedef struct {
 	int64_t retention_ns, raw_retention_ns, host_expiry_ns, query_timeout_ns;
 	uint64_t max_size, max_sources, max_connections, query_memory;
 	char *token_file, *ingest_token_file, *read_token_file, *tls_cert, *tls_key;
-	bool plain_http, migrate;
+	bool plain_http, migrate, check;
 	bool confirm_expiry, confirmed_by_flag;
 } Settings;
 

@@ -42,6 +42,23 @@ groups:
           summary: "{{ $labels.instance }} is rejecting batches, which their agents then discard"
           description: The agents' logs give the reason, such as a wrong clock or --max-sources.
 
+      - alert: TallyStoreDamaged
+        expr: tally_collector_store_damaged > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The store of {{ $labels.instance }} is damaged, so some answers lack data
+          description: tally-collector --check names the damage. Restore a backup to get the data back.
+
+      - alert: TallyStoreRepaired
+        expr: tally_collector_store_repairs_total > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has repaired damage to its store since it started"
+          description: Its log says what was damaged. Check its disk and its memory.
+
       - alert: TallyExpiryHeld
         expr: tally_collector_expiry_hold_seconds > 0
         labels:

@@ -4,6 +4,7 @@
 #include "collector/query/matching.h"
 #include "collector/query/plausible.h"
 #include "collector/query/text_set.h"
+#include "collector/store/damage.h"
 #include "tally/audit/plausible.h"
 #include "tally/base/text.h"
 
@@ -80,6 +81,18 @@ static bool read_matching_facts(Answer *answer, GError **error)
 	return true;
 }
 
+/* After all reading, since a repair may drop data while the query runs. */
+static bool audit_damage(const Selection *selection, TallyAudit *audit, GError **error)
+{
+	struct store_query query = selection_with_left_out(selection);
+
+	if (!damage_find(selection->context->store, &query, false, query.damaged, error))
+		return false;
+	if (*query.damaged)
+		tally_audit_set_damaged(audit);
+	return true;
+}
+
 static bool run_audit(Answer *answer, GError **error)
 {
 	g_autoptr(TallyAudit) audit = g_steal_pointer(&answer->auditing);
@@ -90,6 +103,8 @@ static bool run_audit(Answer *answer, GError **error)
 		answer->n_hosts += host_add_to_audit(host_list_at(answer->hosts, i), audit);
 	tally_audit_set_imports_left_out(audit, answer->sources->n_imports_left_out);
 	tally_audit_set_expired(audit, answer->selection->query.expired_before_ns);
+	if (!audit_damage(answer->selection, audit, error))
+		return false;
 	answer->audit = tally_audit_evaluate(audit);
 	return true;
 }

@@ -82,6 +82,7 @@ Selection *selection_new(const struct query_context *context, const struct selec
 	selection->left_out = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
 	selection->query.keeps_source = keeps_source;
 	selection->query.keeps_context = selection->left_out;
+	selection->query.damaged = &selection->damaged;
 	selection->imports = text->imports;
 	selection->match_text = g_strdup(text->match);
 	read_events(selection, text->events);

@@ -39,6 +39,7 @@ typedef struct Selection {
 	struct store_query query; /* after store_plan(), with no step */
 	struct tally_range asked; /* before store_plan() */
 	GHashTable *left_out;	  /* the ids of sources that `query` skips */
+	bool damaged;		  /* what `query`, and each copy of it, points to */
 	int64_t now_unix_ns;
 	GStrv events; /* NULL for all */
 	char *match_text;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "collector/store/check.h"
 #include "collector/store/tiers.h"
 
 struct store_backend {
@@ -46,6 +47,14 @@ struct store_backend {
 			const struct store_rollup_range *ranges, size_t n_ranges,
 			store_rollup_fn each, void *context, GError **error);
 	bool (*status)(void *self, struct store_status *status, GError **error);
+	struct store_repairs (*repairs)(void *self);
+	/* Never at the same time as maintain(), and quick if there is nothing to do. */
+	bool (*repair)(void *self, GError **error);
+	/*
+	 * Reads all of a store that is not open, changing nothing, and reports its damage and its
+	 * documents of DAMAGE_KIND. False only if it could not look.
+	 */
+	bool (*check)(const struct store_options *options, Check *check, GError **error);
 	/* One thread at a time. */
 	bool (*maintain)(void *self, const struct store_clock *clock, bool *more, GError **error);
 	/* Never at the same time as maintain(). */
@@ -53,3 +62,8 @@ struct store_backend {
 };
 
 extern const struct store_backend sqlite_backend, clickhouse_backend;
+
+static inline const struct store_backend *store_backend_for(const struct store_options *options)
+{
+	return options->clickhouse_url ? &clickhouse_backend : &sqlite_backend;
+}

@@ -1,5 +1,6 @@
 #include "collector/store/losses.h"
 
+#include "collector/store/damage.h"
 #include "tally/base/varint.h"
 
 GBytes *loss_pack(const struct loss *loss)
@@ -79,9 +80,14 @@ bool losses_find(Store *store, const struct store_query *query, int64_t since_ns
 	g_autoptr(GHashTable) by_agent =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	struct search search = { MAX(query->from_ns, since_ns), query->to_ns, by_agent, found };
+	GError *failure = NULL;
 
 	*found = (struct loss){ 0 };
-	return store_documents(store, LOSS_KIND, NULL, take_document, &search, error) &&
-	       (!g_hash_table_size(by_agent) ||
-		store_spans(store, query, take_span, &search, error));
+	if (store_documents(store, LOSS_KIND, NULL, take_document, &search, &failure) &&
+	    g_hash_table_size(by_agent))
+		store_spans(store, query, take_span, &search, &failure);
+	if (!failure || damage_skip(query, &failure))
+		return true;
+	g_propagate_error(error, failure);
+	return false;
 }

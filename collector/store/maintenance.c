@@ -1,9 +1,13 @@
 #include "collector/store/maintenance.h"
 
+#include <stdatomic.h>
+
+#include "collector/store/damage.h"
 #include "collector/store/retention.h"
 #include "tally/http/metrics.h"
 
 #define REST_US (G_USEC_PER_SEC / 2)
+#define COUNT_HOLES_EVERY_NS (30 * NS_PER_S) /* another collector may have recorded one */
 
 struct Maintenance {
 	Store *store;
@@ -11,9 +15,27 @@ struct Maintenance {
 	GThread *thread;
 	GAsyncQueue *stop;
 	int failures, busy;
+	_Atomic uint64_t n_holes;
+	uint64_t n_repairs_counted; /* the repairs whose holes are in `n_holes` */
+	int64_t counted_ns;	    /* monotonic */
 };
 
-static void *keep(void *context)
+static void count_holes(Maintenance *maintenance)
+{
+	uint64_t n_repairs = store_repairs(maintenance->store).n_done, n_holes;
+	int64_t now_ns = tally_monotonic_ns();
+
+	if (maintenance->counted_ns && now_ns - maintenance->counted_ns < COUNT_HOLES_EVERY_NS &&
+	    n_repairs == maintenance->n_repairs_counted)
+		return;
+	if (!damage_count(maintenance->store, &n_holes, NULL))
+		return;
+	maintenance->n_holes = n_holes;
+	maintenance->n_repairs_counted = n_repairs;
+	maintenance->counted_ns = now_ns;
+}
+
+static void *maintain(void *context)
 {
 	Maintenance *maintenance = context;
 	bool more, failing = false;
@@ -27,6 +49,7 @@ static void *keep(void *context)
 		if (done && failing)
 			g_message("maintenance works again");
 		failing = !done;
+		count_holes(maintenance);
 		more = more && done;
 		g_atomic_int_add(&maintenance->failures, failing);
 		g_atomic_int_set(&maintenance->busy, more);
@@ -36,19 +59,27 @@ static void *keep(void *context)
 
 Maintenance *maintenance_new(Store *store, GError **error)
 {
-	Retention *retention = retention_open(store, error);
+	GError *failure = NULL;
+	Retention *retention = retention_open(store, &failure);
 	Maintenance *maintenance;
 	bool more;
 
-	if (!retention)
+	if (!retention && tally_error_cause(failure) == TALLY_ERROR_DAMAGED) {
+		g_clear_error(&failure);
+		retention = store_repair(store, &failure) ? retention_open(store, &failure) : NULL;
+	}
+	if (!retention) {
+		g_propagate_error(error, failure);
 		return NULL;
+	}
 	/* The retention holds from the first request on. The thread reports a failure. */
 	retention_maintain(retention, &more, NULL);
 	maintenance = g_new0(Maintenance, 1);
 	maintenance->store = store;
 	maintenance->retention = retention;
 	maintenance->stop = g_async_queue_new();
-	maintenance->thread = g_thread_new("maintenance", keep, maintenance);
+	count_holes(maintenance);
+	maintenance->thread = g_thread_new("maintenance", maintain, maintenance);
 	return maintenance;
 }
 
@@ -59,6 +90,11 @@ void maintenance_stop(Maintenance *maintenance)
 	retention_close(maintenance->retention);
 	g_async_queue_unref(maintenance->stop);
 	g_free(maintenance);
+}
+
+uint64_t maintenance_count_damage(Maintenance *maintenance)
+{
+	return store_repairs(maintenance->store).n_pending + maintenance->n_holes;
 }
 
 void maintenance_metrics(Maintenance *maintenance, GString *out)
@@ -77,6 +113,12 @@ void maintenance_metrics(Maintenance *maintenance, GString *out)
 		out, "tally_collector_expiry_hold_seconds",
 		"For how much longer nothing expires, after a jump of the clock or a long stop.",
 		(double)retention_hold_left_ns(maintenance->retention) / NS_PER_S);
+	tally_metric(out, "tally_collector_store_damaged",
+		     "Parts of the store that await repair, or that damage has cost.",
+		     maintenance_count_damage(maintenance));
+	tally_metric(out, "tally_collector_store_repairs_total",
+		     "Damaged parts that were corrected, rebuilt or dropped.",
+		     store_repairs(maintenance->store).n_done);
 	if (!up)
 		return;
 	tally_metric(out, "tally_collector_store_bytes", "The store's size on disk.", status.bytes);

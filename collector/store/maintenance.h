@@ -11,4 +11,6 @@ Maintenance *maintenance_new(Store *store, GError **error);
 void maintenance_stop(Maintenance *maintenance);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Maintenance, maintenance_stop)
 
+/* The parts that await repair, plus the holes that damage has left. Never waits for the store. */
+uint64_t maintenance_count_damage(Maintenance *maintenance);
 void maintenance_metrics(Maintenance *maintenance, GString *out);

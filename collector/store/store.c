@@ -3,6 +3,7 @@
 
 #include "collector/store/admission.h"
 #include "collector/store/backend.h"
+#include "collector/store/damage.h"
 #include "collector/store/losses.h"
 
 struct Store {
@@ -34,7 +35,7 @@ Store *store_open(const struct store_options *options, GError **error)
 	keep_text(store, &store->options.clickhouse_cluster);
 	keep_text(store, &store->options.clickhouse_credentials_file);
 	keep_text(store, &store->options.clickhouse_ca_file);
-	store->backend = options->clickhouse_url ? &clickhouse_backend : &sqlite_backend;
+	store->backend = store_backend_for(options);
 	store->self = store->backend->open(&store->options, error);
 	return store->self ? g_steal_pointer(&store) : NULL;
 }
@@ -193,7 +194,8 @@ bool store_batches(Store *store, const struct store_query *query, store_batch_fn
 	/* Again afterwards, since the horizon may have moved into the range meanwhile. */
 	return has_raw(store, query, error) &&
 	       store->backend->batches(store->self, query, each, context, error) &&
-	       has_raw(store, query, error);
+	       has_raw(store, query, error) &&
+	       (!query->damaged || damage_find(store, query, true, query->damaged, error));
 }
 
 bool store_spans(Store *store, const struct store_query *query, store_span_fn each, void *context,
@@ -243,12 +245,28 @@ bool store_status(Store *store, struct store_status *status, GError **error)
 	return store->backend->status(store->self, status, error);
 }
 
-bool store_maintain_by(Store *store, const struct store_clock *clock, bool *more, GError **error)
+struct store_repairs store_repairs(Store *store)
+{
+	return store->backend->repairs ? store->backend->repairs(store->self)
+				       : (struct store_repairs){ 0 };
+}
+
+bool store_repair(Store *store, GError **error)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->maintaining);
 
+	return !store->backend->repair || store->backend->repair(store->self, error);
+}
+
+bool store_maintain_by(Store *store, const struct store_clock *clock, bool *more, GError **error)
+{
+	/* Damage that cannot be repaired yet must not stop the rest. */
+	bool repaired = store_repair(store, error);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->maintaining);
+
 	*more = false;
-	return store->backend->maintain(store->self, clock, more, error);
+	return store->backend->maintain(store->self, clock, more, repaired ? error : NULL) &&
+	       repaired;
 }
 
 bool store_rewind(Store *store, const struct horizons *horizons, int64_t now_ns, GError **error)

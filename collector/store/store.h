@@ -76,6 +76,8 @@ struct store_query {
 	/* If set, a source is selected only if this returns true for its id. */
 	bool (*keeps_source)(const void *context, uint64_t id);
 	const void *keeps_context;
+	/* If not NULL, damaged data is skipped and this is set. Else it is TALLY_ERROR_DAMAGED. */
+	bool *damaged;
 };
 
 /*
@@ -135,19 +137,11 @@ struct store_weight {
 	u128 samples, weight;
 };
 
-/* What a function costs in frames that were cut, and in no frame that was kept. */
-struct store_cut {
-	uint32_t function; /* in the tree */
-	u128 self_samples, self_weight, total_samples, total_weight;
-};
-
 struct store_group {
 	const char *const *values; /* one for each label of `by`; "" where there is none */
 	int64_t bucket_ns;
 	const struct store_weight *rows;
 	size_t n_rows;
-	const struct store_cut *cuts; /* of the whole query, not of this group alone; they add */
-	size_t n_cuts;
 };
 
 /*
@@ -252,6 +246,17 @@ struct store_status {
 };
 
 bool store_status(Store *store, struct store_status *status, GError **error);
+
+/* What this collector has found damaged since it started; see damage.h. */
+struct store_repairs {
+	uint64_t n_pending; /* not yet rebuilt or dropped */
+	uint64_t n_done;
+};
+
+/* Quick, and never waits for the store. */
+struct store_repairs store_repairs(Store *store);
+/* Repairs the damage that has been met, if any. Each step of maintenance does so too. */
+bool store_repair(Store *store, GError **error);
 
 /* The time, and how much of it expiry may believe. */
 struct store_clock {

@@ -123,6 +123,11 @@ void tally_audit_set_imports_left_out(TallyAudit *audit, size_t n_imports)
 	audit->imports_left_out = n_imports;
 }
 
+void tally_audit_set_damaged(TallyAudit *audit)
+{
+	audit->damaged = true;
+}
+
 void tally_audit_set_expired(TallyAudit *audit, int64_t before_unix_ns)
 {
 	audit->expired_before_ns = before_unix_ns;

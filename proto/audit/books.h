@@ -31,6 +31,7 @@ struct TallyAudit {
 	GArray *coverage; /* struct tally_audit_coverage */
 	size_t imports_left_out;
 	int64_t expired_before_ns;
+	bool damaged;
 	GStringChunk *text;
 	Unnamed *unnamed;
 

@@ -166,6 +166,25 @@ static void check_expiry(const TallyAudit *audit, GArray *findings)
 	g_array_append_val(findings, finding);
 }
 
+static void check_damage(const TallyAudit *audit, GArray *findings)
+{
+	if (!audit->damaged)
+		return;
+
+	struct tally_finding finding = {
+		.code = "data_damaged",
+		.verdict = VERDICT_DEGRADED,
+		.message = g_strdup("data that this answer may need was damaged in the store, and "
+				    "is left out"),
+		.advice =
+			"run tally-collector --check to see what is damaged, and restore a backup "
+			"to get it back",
+		.share = NAN,
+	};
+
+	g_array_append_val(findings, finding);
+}
+
 static void check_imports(const TallyAudit *audit, GArray *findings)
 {
 	if (!audit->imports_left_out)
@@ -189,6 +208,7 @@ void delivery_check(const Books *books, GArray *findings)
 	check_batches(books, findings);
 	check_clocks(books, findings);
 	check_expiry(books->audit, findings);
+	check_damage(books->audit, findings);
 	check_imports(books->audit, findings);
 }
 

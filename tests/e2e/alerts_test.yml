@@ -64,3 +64,16 @@ tests:
       - expr: ALERTS
         eval_time: 80m
         exp_samples: []
+
+  - interval: 1m
+    input_series:
+      - { series: 'tally_collector_store_damaged{instance="sick"}', values: 0+0x10 2+0x30 }
+      - { series: 'tally_collector_store_damaged{instance="mended"}', values: 0+0x10 1 0+0x30 }
+      - { series: 'tally_collector_store_repairs_total{instance="mended"}', values: 0+0x11 1+0x30 }
+      - { series: 'tally_collector_store_repairs_total{instance="well"}', values: 0+0x40 }
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="TallyStoreDamaged",instance="sick"}', value: 1 }
+          - { labels: '{alertname="TallyStoreRepaired",instance="mended"}', value: 1 }

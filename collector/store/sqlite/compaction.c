@@ -4,7 +4,7 @@
  * so ingest waits only for the swap. Nothing else changes or deletes blocks meanwhile: maintenance
  * has one thread.
  */
-#include "collector/store/sqlite/block_facts.h"
+#include "collector/store/block_facts.h"
 #include "collector/store/sqlite/blocks.h"
 #include "collector/store/sqlite/state.h"
 

@@ -94,6 +94,11 @@ static bool sweep(Connection *connection, const struct horizons *horizons, int64
 	for (unsigned tier = 0; tier < TIERS; tier++) {
 		left -= delete_blocks(connection, true, tier, horizons->tier_ns[tier], left);
 		left -= delete_blocks(connection, false, tier, horizons_oldest(horizons), left);
+		left -= connection_run(
+			connection,
+			"DELETE FROM rollups WHERE rowid IN (SELECT rowid FROM rollups"
+			" WHERE tier = ? AND start < ? LIMIT ?)",
+			VALUES(INTEGER(tier), INTEGER(horizons->tier_ns[tier]), INTEGER(left)));
 	}
 	return left < ROWS_PER_STEP;
 }

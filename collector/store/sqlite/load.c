@@ -1,7 +1,7 @@
 /* All that is added between two commits is one transaction, which also stores the progress. */
 #include "collector/store/sqlite/load.h"
 
-#include "collector/store/sqlite/block_facts.h"
+#include "collector/store/block_facts.h"
 #include "collector/store/sqlite/blocks.h"
 #include "collector/store/sqlite/records.h"
 #include "collector/store/sqlite/scan.h"

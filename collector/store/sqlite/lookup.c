@@ -1,6 +1,6 @@
 /* The queries that sum no stacks: facts, raw batches and spans. */
+#include "collector/store/block_facts.h"
 #include "collector/store/span.h"
-#include "collector/store/sqlite/block_facts.h"
 #include "collector/store/sqlite/scan.h"
 
 /* `span` has the measures, and names the source. */

@@ -4,7 +4,7 @@
  * are durable together or not at all.
  */
 #include "collector/store/admission.h"
-#include "collector/store/sqlite/block_facts.h"
+#include "collector/store/block_facts.h"
 #include "collector/store/sqlite/blocks.h"
 #include "collector/store/sqlite/records.h"
 #include "collector/store/sqlite/scan.h"

@@ -43,6 +43,10 @@ static const char tables[] =
 	"  PRIMARY KEY (tier, start, source)) WITHOUT ROWID;"
 	"CREATE INDEX compactions_by_due ON compactions (tier, due);"
 
+	/* A cache of sums across hosts, which is rebuilt if it is deleted. */
+	"CREATE TABLE rollups (tier INTEGER, start INTEGER, slot INTEGER, body BLOB,"
+	"  PRIMARY KEY (tier, start, slot));"
+
 	"CREATE TABLE documents (kind TEXT, key TEXT, expires INTEGER, body BLOB,"
 	"  PRIMARY KEY (kind, key));"
 	"CREATE INDEX documents_by_expiry ON documents (expires) WHERE expires > 0;"

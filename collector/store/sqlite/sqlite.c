@@ -1,4 +1,5 @@
 /* The embedded back end: one SQLite file in the data folder. blocks.h has its central rule. */
+#include "collector/store/sqlite/rollups.h"
 #include "collector/store/sqlite/schema.h"
 #include "collector/store/sqlite/state.h"
 
@@ -89,6 +90,8 @@ const struct store_backend sqlite_backend = {
 	.spans = lookup_spans,
 	.put_documents = documents_put,
 	.documents = documents_list,
+	.put_rollups = rollups_put,
+	.rollups = rollups_list,
 	.status = sqlite_status,
 	.maintain = sqlite_maintain,
 	.rewind = expiry_rewind,

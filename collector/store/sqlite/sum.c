@@ -71,7 +71,7 @@ static bool hand_over(Sum *sum, GError **error)
 		    (i % ROWS_PER_CHECK == ROWS_PER_CHECK - 1 && !check_limits(sum, error)))
 			return false;
 	}
-	return tags_flush(sum->tags, NULL, error) && check_limits(sum, error);
+	return tags_flush(sum->tags, error) && check_limits(sum, error);
 }
 
 static bool add_cells(Sum *sum, uint32_t tag, struct run *run)

@@ -106,7 +106,7 @@ void tags_enter(Tags *tags, const Source *source, int64_t bucket_ns)
 	tags->bucket_ns = bucket_ns;
 }
 
-static bool call(Tags *tags, const struct group *group, const GArray *cuts, GError **error)
+static bool call(Tags *tags, const struct group *group, GError **error)
 {
 	g_autofree const char **values = g_new0(const char *, g_strv_length((GStrv)tags->by) + 1);
 	const char *of_series = tags->values->pdata[group->values];
@@ -121,9 +121,8 @@ static bool call(Tags *tags, const struct group *group, const GArray *cuts, GErr
 	}
 	return tags->each(tags->context,
 			  &(struct store_group){ values, tags->bucket_ns,
-						 (const void *)group->rows->data, group->rows->len,
-						 cuts ? (const void *)cuts->data : NULL,
-						 cuts ? cuts->len : 0 },
+						 (const void *)group->rows->data,
+						 group->rows->len },
 			  error);
 }
 
@@ -136,7 +135,7 @@ bool tags_give(Tags *tags, uint32_t tag, const struct store_weight *row, GError 
 		g_array_append_val(tags->waiting, tag);
 	}
 	if (group->rows->len == ROWS_PER_CALL) {
-		if (!call(tags, group, NULL, error))
+		if (!call(tags, group, error))
 			return false;
 		g_array_set_size(group->rows, 0);
 	}
@@ -144,12 +143,12 @@ bool tags_give(Tags *tags, uint32_t tag, const struct store_weight *row, GError 
 	return true;
 }
 
-bool tags_flush(Tags *tags, const GArray *cuts, GError **error)
+bool tags_flush(Tags *tags, GError **error)
 {
 	for (unsigned i = 0; i < tags->waiting->len; i++) {
 		struct group *group = group_of(tags, g_array_index(tags->waiting, uint32_t, i));
 
-		if (!call(tags, group, i ? NULL : cuts, error))
+		if (!call(tags, group, error))
 			return false;
 		g_clear_pointer(&group->rows, g_array_unref);
 	}

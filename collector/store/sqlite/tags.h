@@ -25,5 +25,4 @@ void tags_enter(Tags *tags, const Source *source, int64_t bucket_ns);
 
 /* Rows are held back until their group has many, or until tags_flush(). */
 bool tags_give(Tags *tags, uint32_t tag, const struct store_weight *row, GError **error);
-/* `cuts` holds struct store_cut, and may be empty. */
-bool tags_flush(Tags *tags, const GArray *cuts, GError **error);
+bool tags_flush(Tags *tags, GError **error);

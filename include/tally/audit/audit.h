@@ -42,6 +42,8 @@ void tally_audit_add_coverage(TallyAudit *audit, const struct tally_audit_covera
 void tally_audit_set_imports_left_out(TallyAudit *audit, size_t n_imports);
 /* Says that data of the range from before that time was erased sooner than the retention says. */
 void tally_audit_set_expired(TallyAudit *audit, int64_t before_unix_ns);
+/* Says that the answer may lack data, because that was damaged in the store. */
+void tally_audit_set_damaged(TallyAudit *audit);
 
 TallyAuditResult *tally_audit_evaluate(const TallyAudit *audit);
 /* For repeats of one measurement, which are also compared with each other. */

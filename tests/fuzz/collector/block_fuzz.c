@@ -1,9 +1,9 @@
 /* The store's own formats, as a damaged file would hold them. */
+#include "collector/store/block_facts.h"
 #include "collector/store/migrate/sqlite_block.h"
 #include "collector/store/migrate/v1.h"
 #include "collector/store/span.h"
 #include "collector/store/sqlite/accumulator.h"
-#include "collector/store/sqlite/block_facts.h"
 #include "collector/store/sqlite/projection.h"
 #include "tests/support/fuzz.h"
 

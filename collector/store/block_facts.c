@@ -2,7 +2,7 @@
  * Packed, an entry is its position, group, primary flag and event, then the facts in which it
  * differs from the entry before. Readings of one window share most of them.
  */
-#include "collector/store/sqlite/block_facts.h"
+#include "collector/store/block_facts.h"
 
 #include "collector/store/digest.h"
 #include "collector/store/pack.h"
