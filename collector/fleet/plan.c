@@ -65,7 +65,8 @@ static const json_t *take_field(const json_t *request, const char *field, json_t
 	return NULL;
 }
 
-static Plan *read_request(const json_t *request, GError **error)
+/* A stored request may have a pattern that only the first release took. It then has no selector. */
+static Plan *read_request(const json_t *request, bool is_stored, GError **error)
 {
 	g_autoptr(Plan) plan = g_new0(Plan, 1);
 	g_autoptr(json_t) order = json_copy((json_t *)request);
@@ -81,14 +82,14 @@ static Plan *read_request(const json_t *request, GError **error)
 					: "");
 		return NULL;
 	}
-	return read_match(plan, match, error) && read_fraction(plan, fraction, error)
-		       ? g_steal_pointer(&plan)
-		       : NULL;
+	if (!read_match(plan, match, is_stored ? NULL : error) && !is_stored)
+		return NULL;
+	return read_fraction(plan, fraction, error) ? g_steal_pointer(&plan) : NULL;
 }
 
 Plan *plan_new(const json_t *request, int64_t now_unix_ns, GError **error)
 {
-	g_autoptr(Plan) plan = read_request(request, error);
+	g_autoptr(Plan) plan = read_request(request, false, error);
 
 	/* Every agent has these labels, so this much can be judged before any host is known. */
 	if (!plan || !check_sample_terms(plan, tally_version_1_labels, error))
@@ -170,7 +171,7 @@ bool plan_selects(const Plan *plan, const struct plan_host *host)
 {
 	g_autofree char *key = key_of(host);
 
-	return rank_of(plan, key) <= plan->cutoff &&
+	return (plan->selector || !plan->match) && rank_of(plan, key) <= plan->cutoff &&
 	       tally_selector_matches_source(plan->selector, host->labels, host->sample_labels);
 }
 
@@ -209,7 +210,7 @@ static bool add_plan(void *plans, const struct store_document *document, GError 
 					   g_bytes_get_size(document->body), 0, NULL);
 	json_int_t version = json_integer_value(json_object_get(all, "version"));
 	bool known = version >= 1 && version <= FORMAT_VERSION;
-	Plan *plan = known ? read_request(json_object_get(all, "request"), NULL) : NULL;
+	Plan *plan = known ? read_request(json_object_get(all, "request"), true, NULL) : NULL;
 
 	if (!plan)
 		return true;

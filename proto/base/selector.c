@@ -2,13 +2,14 @@
 
 #include <string.h>
 
+#include "tally/base/regex.h"
+#include "tally/base/units.h"
+
 #define SPACE " \t\r\n"
-/* The pattern is the user's, so its backtracking must be bounded. Past this it does not match. */
-#define MATCH_LIMIT "(*LIMIT_MATCH=100000)"
 
 struct term {
 	char *value;
-	GRegex *pattern; /* NULL for = and != */
+	TallyRegex *pattern; /* NULL for = and != */
 	bool negated;
 };
 
@@ -16,6 +17,8 @@ struct TallySelector {
 	char *labels[TALLY_MAX_SELECTOR_TERMS + 1];
 	struct term terms[TALLY_MAX_SELECTOR_TERMS];
 	size_t n_terms;
+	size_t patterns_size;
+	int64_t deadline_ns; /* 0 for none */
 };
 
 void tally_selector_free(TallySelector *selector)
@@ -25,7 +28,7 @@ void tally_selector_free(TallySelector *selector)
 	for (size_t i = 0; i < selector->n_terms; i++) {
 		g_free(selector->labels[i]);
 		g_free(selector->terms[i].value);
-		g_clear_pointer(&selector->terms[i].pattern, g_regex_unref);
+		g_clear_pointer(&selector->terms[i].pattern, tally_regex_free);
 	}
 	g_free(selector);
 }
@@ -38,26 +41,46 @@ static bool expected(const char *what, const char *at, GError **error)
 		what, at);
 }
 
-/* Undoes one escape, with `at` just past its backslash. Unknown ones are a pattern's own. */
-static const char *read_escape(const char *at, GString *value)
+/* The number that exactly `digits` digits spell, or 0. */
+static gunichar read_number(const char *at, size_t digits, unsigned base)
 {
-	bool hex = at[0] == 'x' && g_ascii_isxdigit(at[1]) && g_ascii_isxdigit(at[2]);
-	int byte = hex ? g_ascii_xdigit_value(at[1]) * 16 + g_ascii_xdigit_value(at[2]) : 0;
-	const char *plain = *at ? strchr("\\\\\"\"''n\nt\tr\r", *at) : NULL;
+	g_autofree char *text = g_strndup(at, digits);
+	guint64 number = 0;
 
-	if (byte) {
+	if (strlen(text) == digits)
+		g_ascii_string_to_unsigned(text, base, 0, UINT32_MAX, &number, NULL);
+	return number;
+}
+
+/*
+ * Undoes one of Prometheus's escapes, with `at` just past its backslash. Any other stays as it is,
+ * for a pattern to read. So does \b in a pattern, where nobody means a backspace by it.
+ */
+static const char *read_escape(const char *at, bool is_pattern, GString *value)
+{
+	static const char letters[] = "\\\"'abfnrtv", meanings[] = "\\\"'\a\b\f\n\r\t\v";
+	const char *letter = *at && !(is_pattern && *at == 'b') ? strchr(letters, *at) : NULL;
+	size_t digits = *at == 'u' ? 4 : *at == 'U' ? 8 : 0;
+	gunichar character = digits ? read_number(at + 1, digits, 16) : 0;
+	gunichar byte = *at == 'x' ? read_number(at + 1, 2, 16) : read_number(at, 3, 8);
+
+	if (letter) {
+		g_string_append_c(value, meanings[letter - letters]);
+		return at + 1;
+	}
+	if (character && g_unichar_validate(character)) {
+		g_string_append_unichar(value, character);
+		return at + 1 + digits;
+	}
+	if (byte && byte <= UINT8_MAX) {
 		g_string_append_c(value, (char)byte);
 		return at + 3;
-	}
-	if (plain && !g_ascii_iscntrl(*at)) {
-		g_string_append_c(value, plain[1]);
-		return at + 1;
 	}
 	g_string_append_c(value, '\\');
 	return at;
 }
 
-static char *read_quoted(const char **text)
+static char *read_quoted(const char **text, bool is_pattern)
 {
 	g_autoptr(GString) value = g_string_new(NULL);
 	const char *at = *text;
@@ -67,7 +90,7 @@ static char *read_quoted(const char **text)
 		if (!*at)
 			return NULL;
 		if (*at == '\\' && quote != '`')
-			at = read_escape(at + 1, value);
+			at = read_escape(at + 1, is_pattern, value);
 		else
 			g_string_append_c(value, *at++);
 	}
@@ -90,18 +113,18 @@ static char *read_bare(const char **text, bool is_pattern)
 	return g_strchomp(g_strndup(start, at - start));
 }
 
-static bool compile(struct term *term, GError **error)
+static bool compile(TallySelector *selector, struct term *term, GError **error)
 {
-	g_autofree char *anchored = g_strdup_printf(MATCH_LIMIT "\\A(?:%s)\\z", term->value);
-	g_autoptr(GError) cause = NULL;
-	/* Alone first: "a)|(b" is only valid once wrapped, and would then not be anchored. */
-	g_autoptr(GRegex) alone = g_regex_new(term->value, G_REGEX_RAW, 0, &cause);
-
-	if (alone)
-		term->pattern = g_regex_new(anchored, G_REGEX_RAW | G_REGEX_DOTALL, 0, &cause);
-	if (!term->pattern)
-		return tally_fail(error, TALLY_ERROR_INVALID, "bad selector: %s", cause->message);
-	return true;
+	term->pattern = tally_regex_new(term->value, error);
+	if (!term->pattern) {
+		g_prefix_error(error, "bad selector: ");
+		return false;
+	}
+	selector->patterns_size += tally_regex_size(term->pattern);
+	return selector->patterns_size <= TALLY_MAX_REGEX_SIZE ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "bad selector: its regular expressions are too large together\n"
+			  "  use * or + in place of large counts");
 }
 
 static bool read_term(TallySelector *selector, const char **text, GError **error)
@@ -129,7 +152,8 @@ static bool read_term(TallySelector *selector, const char **text, GError **error
 
 	at += term->negated || is_pattern ? 2 : 1;
 	at += strspn(at, SPACE);
-	term->value = *at && strchr("\"'`", *at) ? read_quoted(&at) : read_bare(&at, is_pattern);
+	term->value = *at && strchr("\"'`", *at) ? read_quoted(&at, is_pattern)
+						 : read_bare(&at, is_pattern);
 	if (!term->value)
 		return expected("a closing quote", at, error);
 	at += strspn(at, SPACE);
@@ -137,7 +161,7 @@ static bool read_term(TallySelector *selector, const char **text, GError **error
 		return expected("a comma", at, error);
 	at += *at == ',';
 	*text = at + strspn(at, SPACE);
-	return !is_pattern || compile(term, error);
+	return !is_pattern || compile(selector, term, error);
 }
 
 static bool read_terms(TallySelector *selector, const char *text, GError **error)
@@ -173,20 +197,35 @@ const char *const *tally_selector_labels(const TallySelector *selector)
 	return selector ? (const char *const *)selector->labels : none;
 }
 
-static bool term_accepts(const struct term *term, const char *value)
+const char *tally_selector_required_value(const TallySelector *selector, size_t index)
 {
+	const struct term *term = &selector->terms[index];
+
+	return term->pattern || term->negated ? NULL : term->value;
+}
+
+void tally_selector_set_deadline(TallySelector *selector, int64_t monotonic_ns)
+{
+	selector->deadline_ns = monotonic_ns;
+}
+
+static bool term_accepts(const TallySelector *selector, size_t index, const char *value)
+{
+	const struct term *term = &selector->terms[index];
+
 	if (!value)
 		value = "";
-	if (term->pattern)
-		return !!g_regex_match(term->pattern, value, 0, NULL) != term->negated;
-	return g_str_equal(term->value, value) != term->negated;
+	if (!term->pattern)
+		return g_str_equal(term->value, value) != term->negated;
+	if (selector->deadline_ns && tally_monotonic_ns() > selector->deadline_ns)
+		return false;
+	return tally_regex_matches(term->pattern, value) != term->negated;
 }
 
 bool tally_selector_accepts(const TallySelector *selector, const char *name, const char *value)
 {
 	for (size_t i = 0; selector && i < selector->n_terms; i++)
-		if (g_str_equal(selector->labels[i], name) &&
-		    !term_accepts(&selector->terms[i], value))
+		if (g_str_equal(selector->labels[i], name) && !term_accepts(selector, i, value))
 			return false;
 	return true;
 }
@@ -198,7 +237,7 @@ bool tally_selector_matches_source(const TallySelector *selector, GHashTable *la
 		const char *name = selector->labels[i];
 
 		if (!g_strv_contains(sample_labels, name) &&
-		    !term_accepts(&selector->terms[i], g_hash_table_lookup(labels, name)))
+		    !term_accepts(selector, i, g_hash_table_lookup(labels, name)))
 			return false;
 	}
 	return true;
@@ -212,7 +251,7 @@ bool tally_selector_matches_label_set(const TallySelector *selector,
 		const char *name = selector->labels[i];
 
 		if (g_strv_contains(sample_labels, name) && !g_str_equal(name, TALLY_CPU_LABEL) &&
-		    !term_accepts(&selector->terms[i], tally_label_set_value(set, name)))
+		    !term_accepts(selector, i, tally_label_set_value(set, name)))
 			return false;
 	}
 	return true;

@@ -60,6 +60,9 @@ Selection *parameter_selection(const TallyRequest *request, const struct api *ap
 	selection = selection_new(&api->context, &text, tally_request_unix_ns(request), error);
 	if (!selection && (flags & SELECT_BASE))
 		g_prefix_error(error, "in the base, ");
+	/* reply_bytes() refuses an answer that is past this deadline. */
+	if (selection && selection->match)
+		tally_selector_set_deadline(selection->match, selection->query.deadline_ns);
 	if (selection && goes_before &&
 	    !selection_move_before(selection, tally_request_parameter(request, "base_from"), error))
 		return NULL;

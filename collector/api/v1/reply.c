@@ -34,6 +34,15 @@ static bool should_gzip(const TallyRequest *request, const char *content_type, s
 bool reply_bytes(TallyRequest *request, const Answer *answer, const char *content_type,
 		 GBytes *body)
 {
+	g_autoptr(GError) late = NULL;
+
+	/* Past the deadline a selector stops matching, so the answer may lack something. */
+	if (!selection_check(answer->selection, 0, &late)) {
+		g_bytes_unref(body);
+		tally_reply_error(request, late);
+		return true;
+	}
+
 	GBytes *packed = should_gzip(request, content_type, g_bytes_get_size(body))
 				 ? tally_gzip(body)
 				 : NULL;

@@ -1,9 +1,11 @@
 /*
  * Prometheus selectors whose braces and quotes are optional: host=web-1,comm=~python.*
- * A missing label has the value "", and a pattern must match the whole value.
+ * A missing label has the value "", and a pattern must match the whole value; see regex.h.
  * A selector is read-only once parsed, and NULL selects everything.
  */
 #pragma once
+
+#include <stdint.h>
 
 #include "tally/base/error.h"
 #include "tally/base/labels.h"
@@ -17,8 +19,16 @@ TallySelector *tally_selector_parse(const char *text, GError **error);
 void tally_selector_free(TallySelector *selector);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallySelector, tally_selector_free)
 
+/*
+ * From that time on, a term with a pattern accepts nothing, so that a long search ends at once. Its
+ * result is then wrong: the caller must check the deadline after its last use of the selector.
+ */
+void tally_selector_set_deadline(TallySelector *selector, int64_t monotonic_ns);
+
 /* The label of each term, NULL-terminated. */
 const char *const *tally_selector_labels(const TallySelector *selector);
+/* The value that term `index` requires with "=", or NULL if it has another operator. */
+const char *tally_selector_required_value(const TallySelector *selector, size_t index);
 
 /* Whether every term about label `name` accepts `value`. */
 bool tally_selector_accepts(const TallySelector *selector, const char *name, const char *value);

@@ -34,6 +34,17 @@ static void a_pattern_matches_the_whole_value(void **state)
 	assert_false(accepts("comm!~a.*,comm!=b", "comm", "b"));
 }
 
+static void escapes_are_those_of_prometheus(void **state)
+{
+	assert_true(accepts("a='\\a\\b\\f\\v\\101\\u00fc\\U0001f600'", "a", "\a\b\f\vAü😀"));
+	assert_true(accepts("a=`\\n`", "a", "\\n"));
+	assert_true(accepts("a='\\q\\u12\\400\\ud800'", "a", "\\q\\u12\\400\\ud800"));
+	assert_true(accepts("a=~'.*\\bweb\\b.*'", "a", "eu-web-1"));
+	/* As the dashboard writes a byte that is not text. */
+	assert_true(accepts("a=~\"\\\\\\xff.\"", "a", "\xff\xfe"));
+	assert_false(accepts("a=~\"\\xff\"", "a", "\xfe"));
+}
+
 static void a_missing_label_is_empty(void **state)
 {
 	g_autoptr(GHashTable) labels = g_hash_table_new(g_str_hash, g_str_equal);
@@ -91,6 +102,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(braces_and_quotes_are_optional),
 		cmocka_unit_test(a_pattern_matches_the_whole_value),
+		cmocka_unit_test(escapes_are_those_of_prometheus),
 		cmocka_unit_test(a_missing_label_is_empty),
 		cmocka_unit_test(mistakes_are_named),
 		cmocka_unit_test(any_value_can_be_quoted),
