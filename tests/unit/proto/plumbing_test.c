@@ -74,7 +74,8 @@ static void collect_line(const char *domain, GLogLevelFlags level, const char *l
 static void a_repeated_warning_is_summarised(void **state)
 {
 	g_autoptr(GString) log = g_string_new(NULL);
-	unsigned handler = g_log_set_handler(NULL, G_LOG_LEVEL_WARNING, collect_line, log);
+	unsigned handler =
+		g_log_set_handler(TALLY_LIMITED_LOG_DOMAIN, G_LOG_LEVEL_WARNING, collect_line, log);
 	struct tally_log_limit limit = { 0 };
 
 	assert_false(tally_log_limit_reset(&limit));
@@ -86,7 +87,7 @@ static void a_repeated_warning_is_summarised(void **state)
 	tally_warn_limited(&limit, "within the doubled pause");
 	assert_true(tally_log_limit_reset(&limit));
 	tally_warn_limited(&limit, "anew");
-	g_log_remove_handler(NULL, handler);
+	g_log_remove_handler(TALLY_LIMITED_LOG_DOMAIN, handler);
 	assert_true(g_pattern_match_simple(
 		"fault 0|again (and 1,000 more in the last *)\n  remedy|anew|", log->str));
 }
