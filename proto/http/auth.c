@@ -116,6 +116,7 @@ static bool check_host_token(const struct auth *auth, TallyRequest *request, con
 	enum tally_access access = request->route->spec->access;
 
 	request->host_scope = auth->host_token_lookup(auth->host_token_context, token, error);
+	request->identified = request->host_scope;
 	return request->host_scope &&
 	       (access == ACCESS_INGEST ||
 		tally_fail(error, TALLY_ERROR_DENIED, "this route needs %s, not a host token",
@@ -164,7 +165,8 @@ bool auth_check(const struct auth *auth, TallyRequest *request, struct peer *pee
 
 	g_autofree char *token = presented_token(request);
 
-	if (grants(auth, access, token) || grants(auth, ACCESS_ADMIN, token))
+	request->identified = grants(auth, access, token) || grants(auth, ACCESS_ADMIN, token);
+	if (request->identified)
 		return true;
 	/* Whoever sends a host token is held to it, even a caller who would need none. */
 	if (token && auth->host_token_lookup && g_str_has_prefix(token, TALLY_HOST_TOKEN_PREFIX))
@@ -172,6 +174,7 @@ bool auth_check(const struct auth *auth, TallyRequest *request, struct peer *pee
 
 	const char *why = why_not_tokenless(auth, request, peer);
 
+	request->identified = !why && auth->tokenless == TOKENLESS_OWNER;
 	if (!why)
 		return check_not_rebound(request, error);
 	if (grants(auth, ACCESS_READ, token) || grants(auth, ACCESS_INGEST, token))

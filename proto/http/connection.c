@@ -4,6 +4,9 @@
  * libmicrohttpd's timeout counts only silence, which a trickle defeats, so each stage has a
  * deadline here. It can send a reply only before or after a body, and the first way resets clients
  * that are still sending, so a refused body is read and thrown away where that is cheap.
+ *
+ * A connection is anonymous until a request on it shows a valid token. When connections run out,
+ * the oldest anonymous one is closed, so only clients with a token can keep others out.
  */
 #include <string.h>
 #include <sys/socket.h>
@@ -20,6 +23,8 @@
 #define MIN_BYTES_PER_S (8 * KIB)
 #define MAX_DISCARDED_BYTES (128 * MIB)
 #define RETRY_AFTER_S "2"
+/* Larger bodies leave a quarter of the buffers free, so that a few cannot keep all agents out. */
+#define SMALL_BODY_BYTES (2 * MIB)
 
 enum stage { IDLE, HEADERS, BODY, HANDLING, REPLYING };
 
@@ -28,7 +33,9 @@ static const size_t max_queued[TALLY_POOLS] = {
 };
 
 struct connection {
-	GList link;
+	GList link, standing_link;
+	GQueue *standing; /* the server's anonymous or identified ones; NULL once it is being closed
+			   */
 	TallyServer *server;
 	struct MHD_Connection *handle;
 	TallyRequest *request;
@@ -36,8 +43,8 @@ struct connection {
 	int64_t deadline_ns;
 	struct peer peer;
 	Certificate *certificate; /* in use by its TLS session, which a reload must not free */
-	bool over_limit;
-	bool abandoned; /* its handler has not answered, and the server is stopping */
+	bool over_limit;	  /* it is closed after its reply */
+	bool abandoned;		  /* its handler has not answered, and the server is stopping */
 };
 
 static void count(uint64_t *counter, int change)
@@ -67,6 +74,37 @@ static int socket_of(const struct connection *connection)
 		->connect_fd;
 }
 
+static void set_standing(struct connection *connection, GQueue *standing)
+{
+	if (connection->standing)
+		g_queue_unlink(connection->standing, &connection->standing_link);
+	connection->standing = standing;
+	if (standing)
+		g_queue_push_tail_link(standing, &connection->standing_link);
+}
+
+/* libmicrohttpd then sees the socket's end, and frees the connection. */
+static void hang_up(struct connection *connection)
+{
+	shutdown(socket_of(connection), SHUT_RDWR);
+	connection->deadline_ns = INT64_MAX;
+	set_standing(connection, NULL);
+}
+
+static bool is_crowded(const TallyServer *server, unsigned spare)
+{
+	return server->anonymous.length + server->identified.length >
+	       server->options.max_connections + spare;
+}
+
+static void make_room(TallyServer *server, unsigned spare)
+{
+	if (is_crowded(server, spare) && server->anonymous.length) {
+		hang_up(g_queue_peek_head(&server->anonymous));
+		count(&server->displaced, 1);
+	}
+}
+
 void connection_changed(void *data, struct MHD_Connection *handle, void **context,
 			enum MHD_ConnectionNotificationCode code)
 {
@@ -75,13 +113,14 @@ void connection_changed(void *data, struct MHD_Connection *handle, void **contex
 
 	if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
 		g_queue_unlink(&server->connections, &connection->link);
+		set_standing(connection, NULL);
 		count(&server->n_connections, -1);
 		g_clear_pointer(&connection->certificate, certificate_unref);
 		g_free(connection);
 		return;
 	}
 	*context = connection = g_new0(struct connection, 1);
-	connection->link.data = connection;
+	connection->link.data = connection->standing_link.data = connection;
 	connection->server = server;
 	connection->handle = handle;
 	connection->peer.fd = socket_of(connection);
@@ -90,7 +129,9 @@ void connection_changed(void *data, struct MHD_Connection *handle, void **contex
 			server->tls,
 			MHD_get_connection_info(handle, MHD_CONNECTION_INFO_GNUTLS_SESSION)
 				->tls_session);
-	connection->over_limit = server->connections.length >= server->options.max_connections;
+	/* The other half is for those that are being closed, so that accepting never stops. */
+	make_room(server, SPARE_CONNECTIONS / 2);
+	set_standing(connection, &server->anonymous);
 	enter(connection, HEADERS, HEADER_NS);
 	g_queue_push_tail_link(&server->connections, &connection->link);
 	count(&server->n_connections, 1);
@@ -231,7 +272,8 @@ static bool admit(struct connection *connection, bool has_nul, uint64_t length, 
 	TallyServer *server = connection->server;
 	TallyRequest *request = connection->request;
 
-	if (connection->over_limit) {
+	if (connection->standing != &server->identified &&
+	    server->identified.length >= server->options.max_connections) {
 		count(&server->over_limit, 1);
 		return tally_fail(
 			error, TALLY_ERROR_UNAVAILABLE,
@@ -246,6 +288,20 @@ static bool admit(struct connection *connection, bool has_nul, uint64_t length, 
 	if (request_is_admin_action(request))
 		request->peer = peer_describe(&connection->peer);
 	return router_check_parameters(request, error) && check_size(request, length, error);
+}
+
+static void update_standing(struct connection *connection)
+{
+	TallyServer *server = connection->server;
+
+	if (connection->standing != &server->anonymous)
+		return;
+	if (connection->request->identified) {
+		set_standing(connection, &server->identified);
+		make_room(server, 0);
+	} else {
+		connection->over_limit = is_crowded(server, 0);
+	}
 }
 
 static enum MHD_Result begin(struct connection *connection, const char *method, const char *path,
@@ -265,9 +321,10 @@ static enum MHD_Result begin(struct connection *connection, const char *method, 
 
 	const char *declared = tally_request_header(request, "content-length");
 	uint64_t length = declared ? g_ascii_strtoull(declared, NULL, 10) : 0;
+	bool admitted = admit(connection, has_nul, length, &request->refusal);
 
-	if (!admit(connection, has_nul, length, &request->refusal) &&
-	    (tally_request_header(request, "expect") || length > MAX_DISCARDED_BYTES))
+	update_standing(connection);
+	if (!admitted && (tally_request_header(request, "expect") || length > MAX_DISCARDED_BYTES))
 		return refuse(connection);
 	return MHD_YES;
 }
@@ -276,8 +333,11 @@ static bool reserve(TallyServer *server, TallyRequest *request, size_t size, GEr
 {
 	/* A body that is alone always fits, whatever the two limits are. */
 	bool alone = server->buffered_bytes == request->reserved_bytes;
+	size_t room = server->options.max_buffered_bytes;
 
-	if (!alone && server->buffered_bytes + size > server->options.max_buffered_bytes)
+	if (request->received_bytes > SMALL_BODY_BYTES)
+		room -= room / 4;
+	if (!alone && server->buffered_bytes + size > room)
 		return tally_fail(error, TALLY_ERROR_OVERLOADED,
 				  "too much is being uploaded at once\n  try again shortly");
 	server->buffered_bytes += size;
@@ -371,8 +431,7 @@ static void drop_slow(struct connection *connection)
 	count(&connection->server->slow_clients, connection->stage != IDLE);
 	if ((connection->stage == HEADERS || connection->stage == BODY) && !connection->server->tls)
 		send(fd, reply, sizeof(reply) - 1, MSG_NOSIGNAL | MSG_DONTWAIT);
-	shutdown(fd, SHUT_RDWR);
-	connection->deadline_ns = INT64_MAX;
+	hang_up(connection);
 }
 
 void connection_sweep(TallyServer *server)

@@ -29,6 +29,7 @@ struct TallyRequest {
 	struct public_address public;
 	char *peer;	  /* ADDRESS:PORT, for an admin action alone */
 	char *host_scope; /* the selector of its host token, or NULL */
+	bool identified;  /* by a token, or as a user who needs none */
 	const char *id;
 	GHashTable *headers;	/* by lower-case name */
 	GHashTable *parameters; /* name to NULL-terminated GPtrArray */

@@ -13,8 +13,6 @@
 
 #define DEFAULT_CONNECTIONS 64
 #define DEFAULT_BUFFERED_BYTES (16 * MIB)
-/* Connections past the limit that are still accepted, to be told so. */
-#define SPARE_CONNECTIONS 64
 /* libmicrohttpd's memory for a connection holds the headers, their index, and those of the reply.
  */
 #define CONNECTION_BYTES (MAX_HEADER_BYTES + 4 * KIB)
@@ -290,6 +288,9 @@ void tally_server_metrics(TallyServer *server, GString *out, const char *prefix)
 	append_metric(out, prefix, "_http_over_limit_total",
 		      "Requests refused because too many connections were open.",
 		      &server->over_limit);
+	append_metric(out, prefix, "_http_displaced_total",
+		      "Connections that had shown no token, closed to make room for others.",
+		      &server->displaced);
 	append_metric(out, prefix, "_http_slow_clients_total",
 		      "Connections closed for being too slow.", &server->slow_clients);
 }

@@ -8,6 +8,9 @@
 
 /* Bounds a request's first line and headers. */
 #define MAX_HEADER_BYTES (24 * KIB)
+/* Connections past the limit that are still accepted, to show a token or to be told of the limit.
+ */
+#define SPARE_CONNECTIONS 64
 
 struct TallyServer {
 	struct tally_server_options options; /* the numbers only */
@@ -26,9 +29,12 @@ struct TallyServer {
 
 	/* Written by the I/O thread alone. */
 	GQueue connections;
+	/* Each that is not being closed is in one of these, oldest first. */
+	GQueue anonymous, identified;
 	size_t buffered_bytes;
 	unsigned n_requests;
-	uint64_t n_connections, unrouted, slow_clients, over_limit; /* atomic, for metrics */
+	uint64_t n_connections, unrouted, slow_clients, over_limit,
+		displaced; /* atomic, for metrics */
 };
 
 /* libmicrohttpd's callbacks, and the I/O thread's other work on connections. */

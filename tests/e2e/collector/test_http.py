@@ -130,17 +130,6 @@ def test_clients_that_trickle_are_told_and_dropped(collector):
     wait_for(all_refused, "the slow clients to be dropped", every=0.7)
 
 
-def test_past_its_connection_limit_it_says_so_and_recovers(start_collector):
-    collector = start_collector("--max-connections", "8")
-    idle = [connect(collector) for _ in range(8)]
-    refused = collector.get("/healthz")
-    assert "limit of 8 connections" in refused.error(503)
-    assert refused.headers["Retry-After"]
-    for client in idle:
-        client.close()
-    wait_for(lambda: collector.get("/healthz").status == 200, "a free connection")
-
-
 def test_tls_serves_those_who_trust_it(start_collector, tmp_path):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     make_certificate(cert, key)
