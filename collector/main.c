@@ -147,7 +147,7 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	if (!maintenance)
 		return false;
 
-	g_autoptr(Ingest) ingest = ingest_new(store);
+	g_autoptr(Ingest) ingest = ingest_new(store, settings->max_host_rate);
 	g_autoptr(Fleet) fleet = fleet_new(store);
 	g_autoptr(Tokens) tokens = tokens_new(store);
 	struct api api = { { store, symbols, settings->host_expiry_ns, settings->query_timeout_ns,
@@ -191,7 +191,7 @@ static bool run(char **argv, GError **error)
 		return false;
 	if (settings.migrate)
 		return migrate_to_clickhouse(&store_options, error);
-	/* It may take long, and a signal may safely end it. */
+	/* It may take long, and SIGINT or SIGTERM may safely end it. */
 	if (!migrate_upgrade(&store_options, error))
 		return false;
 	/* Before any thread starts, so that all inherit the mask. */
@@ -208,9 +208,14 @@ static bool run(char **argv, GError **error)
 int main(int argc, char **argv)
 {
 	g_autoptr(GError) error = NULL;
+	sigset_t reload;
 
 	if (g_strcmp0(argv[1], SYMBOL_CHILD_ARGUMENT) == 0)
 		return symbol_child_main();
+	/* A reload that is asked for during the start waits for it. */
+	sigemptyset(&reload);
+	sigaddset(&reload, SIGHUP);
+	pthread_sigmask(SIG_BLOCK, &reload, NULL);
 	tally_log_init("tally-collector");
 	/* Both then come back as errors of the write that caused them. */
 	signal(SIGPIPE, SIG_IGN);

@@ -51,6 +51,8 @@ static const struct tally_option options[] = {
 	  "The most runs of a capture on a host that are kept; 0 for no limit" },
 	{ "max-connections", 0, OPTION_NUMBER, AT(max_connections), "25000", "N",
 	  "The most clients at once; each host needs two" },
+	{ "max-host-rate", 0, OPTION_SIZE, AT(max_host_rate), "4M", "SIZE",
+	  "The most that one host may upload in a second, decompressed; 0 for no limit" },
 	{ "query-timeout", 0, OPTION_DURATION, AT(query_timeout_ns), "30s", "TIME",
 	  "How long a query may run" },
 	{ "query-memory", 0, OPTION_SIZE, AT(query_memory), "512M", "SIZE",

@@ -5,14 +5,17 @@
  */
 #include "collector/ingest/ingest.h"
 
+#include "collector/ingest/expansion.h"
 #include "collector/ingest/meter.h"
+#include "collector/ingest/rate_limit.h"
 #include "collector/ingest/receipts.h"
 #include "collector/tokens/ownership.h"
 #include "tally/base/log.h"
 
-#define CHUNK_BYTES (4 * MIB) /* decompressed; a chunk ends with the batch that passes it */
+#define CHUNK_BYTES (4 * MIB) /* once expanded; a chunk ends with the batch that passes it */
 #define CHUNK_BATCHES 256
 #define MAX_UPLOAD_BATCHES 100000
+#define MAX_EXPANDED_BYTES (2 * TALLY_MAX_UNPACKED_BYTES)
 #define LARGE_SLOTS 2
 #define LARGE_WAIT_US (5 * G_USEC_PER_SEC)
 
@@ -21,7 +24,8 @@ struct Ingest {
 	Meter *meter;
 	GAsyncQueue *large_slots; /* an item for each large upload that may yet be let in */
 	Ownership *ownership;
-	struct tally_log_limit rejections, pushbacks, denials;
+	RateLimit *rate_limit;
+	struct tally_log_limit rejections, pushbacks, denials, fast_hosts;
 };
 
 /* One upload on its way into the store. */
@@ -31,8 +35,11 @@ typedef struct {
 	bool made_here; /* by ingest_upload()'s caller, and not by the client */
 	TallyUpload *reader;
 	GPtrArray *chunk;
-	size_t n_read;
+	size_t expanded[CHUNK_BATCHES]; /* the bytes of each batch of the chunk */
+	size_t n_read, expanded_bytes;
 	bool at_end, has_slot;
+	bool accepted;	 /* all of it has been checked, and it is being read again to be stored */
+	int64_t wait_ns; /* if a host in it is past its rate */
 	int64_t received_unix_ns, skew_ns;
 } Upload;
 
@@ -47,13 +54,14 @@ static void upload_clear(Upload *upload)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Upload, upload_clear)
 
-Ingest *ingest_new(Store *store)
+Ingest *ingest_new(Store *store, uint64_t host_bytes_per_s)
 {
 	Ingest *ingest = g_new0(Ingest, 1);
 
 	ingest->store = store;
 	ingest->meter = meter_new();
 	ingest->ownership = ownership_new(store);
+	ingest->rate_limit = rate_limit_new(host_bytes_per_s);
 	ingest->large_slots = g_async_queue_new();
 	for (unsigned i = 0; i < LARGE_SLOTS; i++)
 		g_async_queue_push(ingest->large_slots, ingest);
@@ -65,6 +73,7 @@ void ingest_free(Ingest *ingest)
 	g_async_queue_unref(ingest->large_slots);
 	meter_free(ingest->meter);
 	ownership_free(ingest->ownership);
+	rate_limit_free(ingest->rate_limit);
 	g_free(ingest);
 }
 
@@ -73,7 +82,7 @@ static void rewind_to(Upload *upload, GBytes *body)
 	g_clear_pointer(&upload->reader, tally_upload_free);
 	upload->reader =
 		tally_upload_open(body, upload->has_slot ? TALLY_MAX_UNPACKED_BYTES : CHUNK_BYTES);
-	upload->n_read = 0;
+	upload->n_read = upload->expanded_bytes = 0;
 	upload->at_end = false;
 }
 
@@ -85,6 +94,51 @@ static bool wait_for_slot(Upload *upload, GError **error)
 			  "the collector is busy with other large uploads\n  try again shortly");
 }
 
+static uint64_t host_of(const Upload *upload, const TallyBatch *batch)
+{
+	return rate_limit_host(batch->message, upload->scope.match);
+}
+
+/* Imports are no host's, and their own few workers limit them. */
+static bool check_rate(Upload *upload, const TallyBatch *batch, GError **error)
+{
+	if (upload->accepted || upload->made_here)
+		return true;
+	/* A token for one host must not learn of another's rate. */
+	if (!scope_check_host(&upload->scope, tally_str(batch->message->host), NULL))
+		return true;
+	upload->wait_ns = rate_limit_wait_ns(upload->ingest->rate_limit, host_of(upload, batch),
+					     tally_monotonic_ns());
+	return !upload->wait_ns ||
+	       tally_fail(error, TALLY_ERROR_OVERLOADED,
+			  "host '%s' sends faster than one host may\n"
+			  "  sample less there, or raise the collector's --max-host-rate",
+			  tally_str(batch->message->host));
+}
+
+/* Adds the batch to the chunk, and its expanded size to `chunk_bytes`. */
+static bool read_batch(Upload *upload, GBytes *packed, size_t *chunk_bytes, GError **error)
+{
+	g_autoptr(TallyBatch) batch = tally_batch_decode(packed, error);
+	size_t *bytes = &upload->expanded[upload->chunk->len];
+
+	if (!batch || !expansion_measure(batch, bytes, error)) {
+		g_prefix_error(error, "batch %zu: ", upload->n_read);
+		return false;
+	}
+	*chunk_bytes += *bytes;
+	upload->expanded_bytes += *bytes;
+	if (upload->expanded_bytes > MAX_EXPANDED_BYTES)
+		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
+				  "the upload's names and labels take more than %zu MiB once each "
+				  "function and series has its own copy\n  send it in parts",
+				  MAX_EXPANDED_BYTES / MIB);
+	if (!check_rate(upload, batch, error))
+		return false;
+	g_ptr_array_add(upload->chunk, g_steal_pointer(&batch));
+	return true;
+}
+
 static bool read_chunk(Upload *upload, GError **error)
 {
 	size_t bytes = 0;
@@ -93,7 +147,6 @@ static bool read_chunk(Upload *upload, GError **error)
 	while (bytes <= CHUNK_BYTES && upload->chunk->len < CHUNK_BATCHES) {
 		g_autoptr(GError) malformed = NULL;
 		g_autoptr(GBytes) packed = tally_upload_next(upload->reader, &malformed);
-		TallyBatch *batch;
 
 		if (malformed) {
 			g_propagate_error(error, g_steal_pointer(&malformed));
@@ -106,13 +159,8 @@ static bool read_chunk(Upload *upload, GError **error)
 			return tally_fail(error, TALLY_ERROR_TOO_LARGE,
 					  "the upload has more than %d batches\n  send it in parts",
 					  MAX_UPLOAD_BATCHES);
-		bytes += g_bytes_get_size(packed);
-		batch = tally_batch_decode(packed, error);
-		if (!batch) {
-			g_prefix_error(error, "batch %zu: ", upload->n_read);
+		if (!read_batch(upload, packed, &bytes, error))
 			return false;
-		}
-		g_ptr_array_add(upload->chunk, batch);
 	}
 	return ownership_check(upload->ingest->ownership, &upload->scope, upload->chunk,
 			       upload->made_here, error);
@@ -134,6 +182,9 @@ static bool store_chunk(Upload *upload, Receipts *receipts, GError **error)
 			tally_warn_limited(&ingest->rejections, "rejected a batch of host %s: %s",
 					   tally_str(items[i].batch->message->host),
 					   items[i].reason);
+		if (items[i].outcome != TALLY_OUTCOME(RETRY) && !upload->made_here)
+			rate_limit_charge(ingest->rate_limit, host_of(upload, items[i].batch),
+					  upload->expanded[i], tally_monotonic_ns());
 		meter_add_item(ingest->meter, &items[i]);
 		receipts_add(receipts, &items[i]);
 	}
@@ -149,6 +200,7 @@ static bool store_large_upload(Upload *upload, GBytes *body, Receipts *receipts,
 	for (rewind_to(upload, body); !upload->at_end;)
 		if (!read_chunk(upload, error))
 			return false;
+	upload->accepted = true;
 	for (rewind_to(upload, body); !upload->at_end;)
 		if (!read_chunk(upload, error) || !store_chunk(upload, receipts, error))
 			return false;
@@ -199,6 +251,26 @@ static bool read_skew(Upload *upload, const TallyRequest *request, GError **erro
 	return true;
 }
 
+static void note_failure(const Upload *upload, TallyRequest *request, const GError *failure)
+{
+	Ingest *ingest = upload->ingest;
+	bool ours = tally_error_is_transient(failure);
+
+	if (upload->wait_ns) {
+		meter_add(ingest->meter, METER_RATE_LIMITED, 1);
+		tally_warn_limited(&ingest->fast_hosts, "%s", failure->message);
+		tally_reply_header(request, "Retry-After",
+				   tally_digits(upload->wait_ns / NS_PER_S + 1).text);
+		return;
+	}
+	meter_add(ingest->meter, ours ? METER_PUSHED_BACK : METER_MALFORMED, 1);
+	if (tally_error_cause(failure) == TALLY_ERROR_DENIED)
+		tally_warn_limited(&ingest->denials, "refused an upload: %s", failure->message);
+	else if (ours)
+		tally_warn_limited(&ingest->pushbacks, "pushing back on uploads: %s",
+				   failure->message);
+}
+
 static bool serve_upload(Ingest *ingest, TallyRequest *request, GBytes *body, bool made_here,
 			 GError **error)
 {
@@ -210,7 +282,6 @@ static bool serve_upload(Ingest *ingest, TallyRequest *request, GBytes *body, bo
 	};
 	g_autoptr(Receipts) receipts = receipts_new();
 	GError *failure = NULL;
-	bool ours;
 
 	meter_add(ingest->meter, METER_BYTES, g_bytes_get_size(body));
 	if (scope_of_request(request, &upload.scope, &failure) &&
@@ -220,13 +291,7 @@ static bool serve_upload(Ingest *ingest, TallyRequest *request, GBytes *body, bo
 		receipts_reply(receipts, request);
 		return true;
 	}
-	ours = tally_error_is_transient(failure);
-	meter_add(ingest->meter, ours ? METER_PUSHED_BACK : METER_MALFORMED, 1);
-	if (tally_error_cause(failure) == TALLY_ERROR_DENIED)
-		tally_warn_limited(&ingest->denials, "refused an upload: %s", failure->message);
-	else if (ours)
-		tally_warn_limited(&ingest->pushbacks, "pushing back on uploads: %s",
-				   failure->message);
+	note_failure(&upload, request, failure);
 	g_propagate_error(error, failure);
 	return false;
 }

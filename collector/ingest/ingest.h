@@ -6,7 +6,8 @@
 
 typedef struct Ingest Ingest;
 
-Ingest *ingest_new(Store *store);
+/* `host_bytes_per_s` limits each host's rate of upload; 0 for no limit. */
+Ingest *ingest_new(Store *store, uint64_t host_bytes_per_s);
 void ingest_free(Ingest *ingest);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ingest, ingest_free)
 

@@ -20,6 +20,8 @@ static const struct {
 			      "Uploads refused as malformed or too large." },
 	[METER_PUSHED_BACK] = { "tally_collector_uploads_pushed_back_total",
 				"Uploads put off by overload, a full disk or a failing store." },
+	[METER_RATE_LIMITED] = { "tally_collector_uploads_rate_limited_total",
+				 "Uploads put off because their host was past --max-host-rate." },
 	[METER_STUBS] = { "tally_collector_stubs_total",
 			  "Batches stored without stacks, which an agent's spool had to discard." },
 };

@@ -5,7 +5,14 @@
 
 typedef struct Meter Meter;
 
-enum meter_count { METER_BYTES, METER_MALFORMED, METER_PUSHED_BACK, METER_STUBS, METER_COUNTS };
+enum meter_count {
+	METER_BYTES,
+	METER_MALFORMED,
+	METER_PUSHED_BACK,
+	METER_RATE_LIMITED,
+	METER_STUBS,
+	METER_COUNTS
+};
 
 Meter *meter_new(void);
 void meter_free(Meter *meter);
