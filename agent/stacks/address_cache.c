@@ -3,7 +3,7 @@
 #define SET_BITS 13
 #define WAYS 4
 #define MAX_NAMES_BYTES MIB
-#define FUNCTION_BITS 12
+#define FUNCTION_BITS 14
 
 enum call { CALL_UNKNOWN, AFTER_CALL, NOT_AFTER_CALL };
 

@@ -12,7 +12,7 @@
 
 #define CFI_MAX_COMMON_BYTES 256
 #define CFI_MAX_ENTRY_BYTES (60 * KIB)
-#define CFI_CACHE_SLOT_BITS 13
+#define CFI_CACHE_SLOT_BITS 14
 #define CFI_CACHE_BYTES (512 * KIB)
 
 typedef struct CfiCache {
