@@ -210,6 +210,7 @@ static bool attach(Binaries *binaries, Binary *binary, File *file)
 	binary->ambiguous = status->st_dev != binary->source.device &&
 			    file_system_type(file) == BTRFS_SUPER_MAGIC;
 	binary->file = file_ref(file);
+	binary->was_opened = true;
 	g_queue_push_tail_link(&binaries->open, &binary->open_link);
 	return true;
 }
@@ -386,11 +387,8 @@ File *binaries_open(Binaries *binaries, Binary *binary, struct mapped_at at)
 		return binaries_verify(binaries, binary, file) ? g_steal_pointer(&file) : NULL;
 	}
 	struct mapped_file wanted = binary->source;
+	bool was_open = binary->was_opened;
 
-	lock(binaries);
-	bool was_open = binary->version.inode;
-
-	unlock(binaries);
 	/* If it was refused then, a file that opens only now may be a successor. */
 	if (!was_open && !retry_us && !binary->deferred)
 		return NULL;

@@ -47,7 +47,8 @@ typedef struct Binary {
 	atomic_bool overwritten;  /* its content is no longer what was mapped */
 	atomic_bool was_evicted;  /* from the cache of indexes */
 	atomic_bool awaits_index; /* there was no CPU time left to build it again */
-	atomic_bool deferred;	  /* no attempt has been made to open it yet */
+	atomic_bool was_opened;
+	atomic_bool deferred; /* no attempt has been made to open it yet */
 	/* After an abandoned call, when the file may be tried again. 0 once it has answered. */
 	_Atomic int64_t retry_us;
 

@@ -1,5 +1,7 @@
 #include "agent/process/maps.h"
 
+#include <sys/sysmacros.h>
+
 #include "agent/files/proc.h"
 
 #define PIECE_BYTES (32 * KIB) /* more than any line */
@@ -176,8 +178,28 @@ struct maps_reading {
 	Binaries *binaries;
 	uint32_t pid;
 	uint64_t pc;
+	const Maps *known;
 	struct access mapper;
 };
+
+/* Looking at each file again is surer, and is skipped only where there are too many to keep open.
+ */
+static Binary *find_unchanged(const Maps *known, const struct record_mmap *map)
+{
+	if (!known || known->count < MAX_PROMPT_MAPPINGS)
+		return NULL;
+	const struct mapping *mapping = maps_find(known, map->start);
+	Binary *binary = mapping && mapping->start == map->start ? mapping->binary : NULL;
+
+	/* One that could not be opened may be within reach by now. */
+	if (!binary || binary->overwritten || !(binary->deferred || binary->was_opened))
+		return NULL;
+	return map->inode && binary->source.inode == map->inode &&
+			       binary->source.device == makedev(map->major, map->minor) &&
+			       g_str_has_prefix(map->path, binary->source.path)
+		       ? binary_ref(binary)
+		       : NULL;
+}
 
 static void add_line(struct maps_reading *reading, char *line, Maps **maps, size_t *total)
 {
@@ -190,20 +212,22 @@ static void add_line(struct maps_reading *reading, char *line, Maps **maps, size
 	enum file_need need = reading->pc - map->start < map->length ? NEED_CERTAIN
 			      : has_many			     ? NEED_UNLIKELY
 								     : NEED_LIKELY;
-	Binary *binary = binaries_find(reading->binaries, &record, &reading->mapper, need);
+	Binary *binary =
+		find_unchanged(reading->known, map)
+			?: binaries_find(reading->binaries, &record, &reading->mapper, need);
 
 	maps_add(maps,
 		 (struct mapping){ map->start, map->start + map->length, map->file_offset, binary },
 		 total);
 }
 
-enum read_result maps_read(Binaries *binaries, uint32_t pid, uint64_t pc, Maps **maps,
-			   size_t *total)
+enum read_result maps_read(Binaries *binaries, uint32_t pid, uint64_t pc, const Maps *known,
+			   Maps **maps, size_t *total)
 {
 	g_autoptr(File) file = NULL;
 	enum read_result result = file_open_proc((pid_t)pid, "maps", &file);
 	g_autofree char *piece = g_malloc(PIECE_BYTES);
-	struct maps_reading reading = { binaries, pid, pc };
+	struct maps_reading reading = { binaries, pid, pc, known };
 	size_t held = 0, wanted = 0, got = 0;
 
 	*maps = NULL;

@@ -39,7 +39,7 @@ bool maps_are_full(const Maps *maps);
 bool maps_parse_line(char *line, struct record_mmap *map);
 /*
  * Sets `*maps`, to NULL if it fails, as it does for a process that has gone or has no memory. The
- * file at `pc` is opened however many others there are.
+ * file at `pc` is opened however many others there are. `known` is an earlier reading, or NULL.
  */
-enum read_result maps_read(Binaries *binaries, uint32_t pid, uint64_t pc, Maps **maps,
-			   size_t *total);
+enum read_result maps_read(Binaries *binaries, uint32_t pid, uint64_t pc, const Maps *known,
+			   Maps **maps, size_t *total);

@@ -151,12 +151,13 @@ static bool read_process(Processes *processes, struct process *process, uint32_t
 	if (!processes->early || !pid)
 		return false;
 	Maps *maps;
-	enum read_result result =
-		maps_read(processes->binaries, pid, pc, &maps, &processes->n_mappings);
+	enum read_result result = maps_read(processes->binaries, pid, pc, process->maps, &maps,
+					    &processes->n_mappings);
 
 	/* A process whose first thread has left shows its memory only through the others. */
 	if (result == READ_FAILED && tid != pid)
-		result = maps_read(processes->binaries, tid, pc, &maps, &processes->n_mappings);
+		result = maps_read(processes->binaries, tid, pc, process->maps, &maps,
+				   &processes->n_mappings);
 	process->maps_timed_out = result == READ_ABANDONED;
 	g_autoptr(GArray) changes = early_records_changes(processes->early, pid, processes->now_ns);
 
