@@ -19,6 +19,8 @@
 #include "tally/base/log.h"
 
 #define TICK_NS (2 * NS_PER_S)
+/* With the uplink's farewell, this lets the agent end within 10 s whatever hangs. */
+#define LAST_READS_NS (1500 * NS_PER_MS)
 
 struct run {
 	char **argv;
@@ -269,6 +271,7 @@ static void finish(struct run *run)
 {
 	const int fds[] = { run->signal_fd, run->ended_fd };
 
+	reader_stop_after(LAST_READS_NS);
 	if (run->agent.roster)
 		roster_close(run->agent.roster);
 	if (run->agent.server)

@@ -44,6 +44,7 @@ static struct {
 	struct reader idle[MAX_READERS];
 	unsigned n_idle;
 	atomic_bool patient;
+	_Atomic int64_t stop_ns; /* 0 until the agent is ending */
 	_Atomic uint64_t abandoned;
 	struct tally_log_limit start_warnings, deadline_warnings;
 } readers;
@@ -249,6 +250,11 @@ static bool is_runnable(const struct reader *reader)
 	return runnable;
 }
 
+static bool has_stopped(void)
+{
+	return readers.stop_ns && tally_monotonic_ns() > readers.stop_ns;
+}
+
 static bool wait_for_reply(const struct reader *reader)
 {
 	struct pollfd reply = { reader->socket, POLLIN };
@@ -257,7 +263,7 @@ static bool wait_for_reply(const struct reader *reader)
 	do {
 		if (TEMP_FAILURE_RETRY(poll(&reply, 1, reader->deadline_ms)) > 0)
 			return true;
-	} while (tally_monotonic_ns() < end_ns && is_runnable(reader));
+	} while (tally_monotonic_ns() < end_ns && !has_stopped() && is_runnable(reader));
 	return false;
 }
 
@@ -306,7 +312,7 @@ enum read_result reader_run(const struct reader_call *call, struct reader_reply 
 	struct reader reader;
 
 	reply->fd = -1;
-	if (take_reader(call->process, &reader)) {
+	if (!has_stopped() && take_reader(call->process, &reader)) {
 		result = exchange(&reader, call, reply);
 		return_reader(&reader);
 	}
@@ -332,6 +338,11 @@ unsigned reader_process_number(void)
 void reader_be_patient(void)
 {
 	readers.patient = true;
+}
+
+void reader_stop_after(int64_t wait_ns)
+{
+	readers.stop_ns = tally_monotonic_ns() + wait_ns;
 }
 
 struct reader_totals reader_totals(void)

@@ -55,6 +55,8 @@ void reader_start(void);
 unsigned reader_process_number(void);
 /* Waits far longer for each job from now on, for work that has no samples to keep up with. */
 void reader_be_patient(void);
+/* Refuses every job that starts after `wait_ns` from now, so that the agent can end on time. */
+void reader_stop_after(int64_t wait_ns);
 
 struct reader_totals {
 	uint64_t abandoned; /* jobs that missed the deadline, or were refused because of one */

@@ -9,7 +9,7 @@
 #define INBOX_DROP_BYTES (12 * MIB)
 #define FIRST_RETRY_NS (500 * NS_PER_MS)
 #define LONGEST_RETRY_NS (30 * NS_PER_S)
-#define FAREWELL_NS (8 * NS_PER_S)
+#define FAREWELL_NS (7 * NS_PER_S)
 /* A request that is refused is halved, and each that gets through lets the next be larger. */
 #define MAX_PARCEL_BYTES (1 * MIB)
 #define NEVER INT64_MAX

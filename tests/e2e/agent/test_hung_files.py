@@ -141,6 +141,56 @@ def test_hung_before_the_agent_starts(fuse, watch, spawn, tmp_path, through):
     seen.stop()
 
 
+def test_a_process_that_holds_its_memory_lock(fuse, watch, spawn, tmp_path):
+    program = workloads.build("stacks/locked.c", *chains.FLAGS, "-pthread")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    locked = spawn(*fuse.enter, program, fuse.path / "page", **pipes)
+    assert locked.stdout.readline() == b"ready\n"
+    fuse.hang()
+    locked.stdin.write(b"\n")
+
+    def reading_it_blocks():
+        return subprocess.call(["timeout", "-sKILL", "0.5", "cmp", "-s", environ, os.devnull]) < 0
+
+    environ = f"/proc/{locked.pid}/environ"
+    if not any(reading_it_blocks() or time.sleep(0.1) for _ in range(20)):
+        pytest.skip("this kernel does not hold mmap_lock while FUSE writes a page back")
+    healthy = install(tmp_path, "healthy")
+    start_spinning(spawn, healthy)
+    seen = watch()
+    seen.wait_for_more("locked", None)
+    seen.wait_for_more(healthy.name, "work")
+    assert seen.metric("abandoned_reads_total") >= 1
+    seen.stop()
+
+
+@pytest.mark.long
+def test_it_stops_in_time_when_its_collector_hangs_too(fuse, watch, spawn):
+    start_spinning(spawn, install_on(fuse, "victim"), *fuse.enter)
+    seen = watch()
+    seen.collector.process.send_signal(signal.SIGSTOP)
+    fuse.hang()
+    try:
+        seen.stop()
+    finally:
+        seen.collector.process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.long
+@pytest.mark.alone
+def test_windows_keep_coming_while_a_process_maps_very_many_files(watch, spawn, tmp_path):
+    healthy = install(tmp_path, "healthy")
+    seen = watch()
+    crowd = workloads.build("stacks/crowd.c", *chains.FLAGS)
+    library = workloads.build("stacks/crowd.c", *chains.FLAGS, "-shared", "-fPIC")
+    flood = spawn(crowd, "late", 50000, tmp_path, library, stdout=subprocess.PIPE)
+    assert flood.stdout.readline() == b"ready\n"
+    start_spinning(spawn, healthy)
+    seen.wait_for_more(healthy.name, "work")
+    seen.wait_for_more("crowd", "work")
+    seen.stop()
+
+
 def test_hung_in_mid_run(fuse, watch, spawn, tmp_path):
     victim, healthy = install_on(fuse, "victim"), install(tmp_path, "healthy")
     start_spinning(spawn, victim, *fuse.enter)
