@@ -1,16 +1,12 @@
 #include "collector/fleet/fleet.h"
 
-#include "collector/fleet/polls.h"
-#include "collector/fleet/reports.h"
+#include "collector/fleet/candidates.h"
 #include "collector/tokens/scope.h"
 #include "tally/http/metrics.h"
 
 #define MAX_RUNNING 32
 #define USUAL_LISTED "50"
 #define MAX_LISTED 1000
-/* A host is drawn if it has sent a batch within this, plus a few of its windows. */
-#define LIVE_NS (120 * NS_PER_S)
-#define LIVE_WINDOWS 3
 
 struct Fleet {
 	Store *store;
@@ -23,8 +19,8 @@ Fleet *fleet_new(Store *store)
 	Fleet *fleet = g_new0(Fleet, 1);
 
 	fleet->store = store;
-	fleet->polls = polls_new(store);
 	fleet->reports = reports_new(store);
+	fleet->polls = polls_new(store, fleet->reports);
 	return fleet;
 }
 
@@ -37,64 +33,45 @@ void fleet_free(Fleet *fleet)
 	g_free(fleet);
 }
 
-struct candidates {
-	const Plan *plan;
-	GHashTable *hosts;
-};
-
-static bool add_candidate(void *context, const struct store_span *span, GError **error)
+static bool has_room(const GPtrArray *plans, const Plan *plan, GError **error)
 {
-	const struct candidates *candidates = context;
-	const Plan *plan = candidates->plan;
-	const struct plan_host host = { span->source->labels, span->source->sample_labels };
-	/* An old window is no sign of life: a clone may have sent it from a copied spool. */
-	i128 seen_ns = MIN(span->received_unix_ns, (i128)span->last_end_ns - span->skew_ns);
-	i128 quiet_ns = plan->created_ns - seen_ns;
-
-	/* It may be always on somewhere, and then hosts that lack it would add to its totals. */
-	if (strcmp(span->source->capture, plan->order->name) == 0)
-		return tally_fail(error, TALLY_ERROR_CONFLICT,
-				  "a capture named '%s' already has data, which this one would add "
-				  "to\n  choose another name, or none",
-				  plan->order->name);
-	return span->ended || quiet_ns >= LIVE_NS + LIVE_WINDOWS * span->window_ns ||
-	       plan_add_if_matching(plan, &host, candidates->hosts, error);
-}
-
-static bool check_room(const Fleet *fleet, const Plan *plan, GError **error)
-{
-	g_autoptr(GPtrArray) plans = plan_load_current(fleet->store, error);
 	unsigned running = 0;
 
-	for (unsigned i = 0; plans && i < plans->len; i++) {
+	for (unsigned i = 0; i < plans->len; i++) {
 		const Plan *other = plans->pdata[i];
 
 		if (!other->stopped_ns && strcmp(other->order->name, plan->order->name) == 0)
 			return tally_fail(
 				error, TALLY_ERROR_CONFLICT,
 				"the name '%s' is taken until the deadline of capture %s\n"
-				"  choose another, or DELETE that capture",
+				"  choose another, or stop that capture",
 				plan->order->name, other->id);
 		running += !other->stopped_ns;
 	}
-	return plans && (running < MAX_RUNNING ||
-			 tally_fail(error, TALLY_ERROR_OVERLOADED,
-				    "%d fleet captures are running, which is the limit\n"
-				    "  stop one, or wait",
-				    MAX_RUNNING));
+	return running < MAX_RUNNING ||
+	       tally_fail(error, TALLY_ERROR_OVERLOADED,
+			  "%d fleet captures are running, which is the limit\n"
+			  "  stop one, or wait",
+			  MAX_RUNNING);
+}
+
+/* A capture that is in the way may have failed only just now, or through another collector. */
+static bool check_room(const Fleet *fleet, const Plan *plan, GError **error)
+{
+	g_autoptr(GPtrArray) plans = plan_load_current(fleet->store, error);
+
+	return plans &&
+	       (has_room(plans, plan, NULL) || (reports_stop_failed(fleet->reports, plans, error) &&
+						has_room(plans, plan, error)));
 }
 
 static bool start_plan(Fleet *fleet, Plan *plan, GError **error)
 {
-	g_autoptr(GHashTable) hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	struct candidates candidates = { plan, hosts };
-
-	if (!check_room(fleet, plan, error) ||
-	    !store_spans(fleet->store, &(struct store_query){ 0 }, add_candidate, &candidates,
-			 error))
+	if (!check_room(fleet, plan, error))
 		return false;
-	/* Those that have only just started have sent no batch yet. */
-	if (!polls_add_hosts(fleet->polls, plan, hosts, error))
+
+	g_autoptr(GHashTable) hosts = candidates_find(fleet->store, fleet->polls, plan, error);
+	if (!hosts)
 		return false;
 	plan_draw(plan, hosts);
 	if (!reports_expect(fleet->reports, plan, hosts, error))
@@ -106,11 +83,24 @@ static bool start_plan(Fleet *fleet, Plan *plan, GError **error)
 	return true;
 }
 
+static json_t *describe(TallyRequest *request, const Fleet *fleet, const Plan *plan,
+			GHashTable *results, bool with_hosts, GError **error)
+{
+	const struct capture_result *result = g_hash_table_lookup(results, plan->order->name);
+
+	/* A capture that stopped with no data gives up its name, and a later one may have taken it.
+	 */
+	if (result && result->began_ns > (plan->stopped_ns ?: plan->deadline_ns))
+		result = NULL;
+	return reports_describe(fleet->reports, plan, result, tally_request_base_url(request),
+				with_hosts, error);
+}
+
 static bool reply_plan(TallyRequest *request, const Fleet *fleet, const Plan *plan, unsigned status,
 		       GError **error)
 {
-	json_t *capture = reports_describe(fleet->reports, plan, tally_request_base_url(request),
-					   true, error);
+	g_autoptr(GHashTable) results = results_read(fleet->store, &plan, 1, error);
+	json_t *capture = results ? describe(request, fleet, plan, results, true, error) : NULL;
 
 	if (capture)
 		tally_reply_json(request, status, capture);
@@ -131,6 +121,29 @@ static bool start_capture(TallyRequest *request, void *fleet, GError **error)
 	g_message("started fleet capture %s: %s", plan->id, text);
 	tally_reply_location(request, location);
 	return reply_plan(request, fleet, plan, 201, error);
+}
+
+/* How many hosts a capture would run on, if it were started now. */
+static bool preview_capture(TallyRequest *request, void *context, GError **error)
+{
+	const Fleet *fleet = context;
+	const char *match = tally_request_parameter(request, "match");
+	const char *fraction = tally_request_parameter(request, "fraction");
+	g_autoptr(json_t) body = json_pack("{so so}", "match", tally_json_text(match), "fraction",
+					   tally_json_text(fraction));
+	g_autoptr(Plan) plan = plan_new(body, tally_unix_ns(), error);
+	g_autoptr(GHashTable) hosts =
+		plan ? candidates_find(fleet->store, fleet->polls, plan, error) : NULL;
+
+	if (!hosts)
+		return false;
+
+	json_int_t matching = g_hash_table_size(hosts);
+	plan_draw(plan, hosts);
+	tally_reply_json(request, 200,
+			 json_pack("{sI sI}", "matching", matching, "drawn",
+				   (json_int_t)g_hash_table_size(hosts)));
+	return true;
 }
 
 static bool get_capture(TallyRequest *request, void *context, GError **error)
@@ -169,18 +182,26 @@ static bool list_captures(TallyRequest *request, void *context, GError **error)
 		return tally_fail(error, TALLY_ERROR_INVALID, "limit must be from 1 to %d",
 				  MAX_LISTED);
 
-	g_autoptr(GPtrArray) plans = plan_load_latest(fleet->store, limit, error);
-	if (!plans)
+	g_autoptr(GPtrArray) all =
+		plan_load_latest(fleet->store, tally_request_parameter(request, "before"), error);
+	if (!all)
 		return false;
-	for (unsigned i = 0; i < plans->len; i++) {
-		json_t *capture = reports_describe(fleet->reports, plans->pdata[i],
-						   tally_request_base_url(request), false, error);
+
+	const Plan *const *plans = (const Plan *const *)all->pdata;
+	size_t n_listed = MIN(all->len, limit);
+	g_autoptr(GHashTable) results = results_read(fleet->store, plans, n_listed, error);
+	if (!results)
+		return false;
+	for (size_t i = 0; i < n_listed; i++) {
+		json_t *capture = describe(request, fleet, plans[i], results, false, error);
 
 		if (!capture)
 			return false;
 		json_array_append_new(captures, capture);
 	}
-	tally_reply_json(request, 200, json_pack("{sO}", "captures", captures));
+	tally_reply_json(request, 200,
+			 json_pack("{sO ss*}", "captures", captures, "next",
+				   n_listed < all->len ? plans[n_listed - 1]->id : NULL));
 	return true;
 }
 
@@ -205,7 +226,9 @@ static bool take_reports(TallyRequest *request, void *context, GError **error)
 
 /* Starting and stopping stay off the query pool, where they could wait behind heavy queries. */
 static const struct tally_route routes[] = {
-	{ "GET", "/v1/captures", ACCESS_READ, POOL_QUERY, "limit", 0, list_captures },
+	{ "GET", "/v1/captures", ACCESS_READ, POOL_QUERY, "limit,before", 0, list_captures },
+	{ "GET", "/v1/captures/preview", ACCESS_READ, POOL_QUERY, "match,fraction", 0,
+	  preview_capture },
 	{ "POST", "/v1/captures", ACCESS_ADMIN, POOL_INGEST, NULL, TALLY_MAX_ORDER_BYTES,
 	  start_capture },
 	{ "GET", "/v1/captures/{id}", ACCESS_READ, POOL_QUERY, NULL, 0, get_capture },

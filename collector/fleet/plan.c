@@ -111,7 +111,7 @@ Plan *plan_new(const json_t *request, int64_t now_unix_ns, GError **error)
 	return g_steal_pointer(&plan);
 }
 
-static char *key_of(const struct plan_host *host)
+char *plan_host_key(const struct plan_host *host)
 {
 	return g_strconcat(g_hash_table_lookup(host->labels, "agent"),
 			   g_hash_table_lookup(host->labels, "host"), NULL);
@@ -122,7 +122,7 @@ bool plan_add_if_matching(const Plan *plan, const struct plan_host *host, GHashT
 {
 	if (!tally_selector_matches_source(plan->selector, host->labels, host->sample_labels))
 		return true;
-	g_hash_table_add(hosts, key_of(host));
+	g_hash_table_add(hosts, plan_host_key(host));
 	return check_sample_terms(plan, host->sample_labels, error);
 }
 
@@ -169,7 +169,7 @@ void plan_draw(Plan *plan, GHashTable *hosts)
 
 bool plan_selects(const Plan *plan, const struct plan_host *host)
 {
-	g_autofree char *key = key_of(host);
+	g_autofree char *key = plan_host_key(host);
 
 	return (plan->selector || !plan->match) && rank_of(plan, key) <= plan->cutoff &&
 	       tally_selector_matches_source(plan->selector, host->labels, host->sample_labels);
@@ -189,10 +189,10 @@ json_t *plan_request_json(const Plan *plan)
 bool plan_save(const Plan *plan, Store *store, GError **error)
 {
 	g_autoptr(json_t) all = json_pack(
-		"{si so sI sI sI sI}", "version", plan->version, "request", plan_request_json(plan),
-		"cutoff", (json_int_t)plan->cutoff, "created_ns", (json_int_t)plan->created_ns,
-		"deadline_ns", (json_int_t)plan->deadline_ns, "stopped_ns",
-		(json_int_t)plan->stopped_ns);
+		"{si so sI sI sI sI sb}", "version", plan->version, "request",
+		plan_request_json(plan), "cutoff", (json_int_t)plan->cutoff, "created_ns",
+		(json_int_t)plan->created_ns, "deadline_ns", (json_int_t)plan->deadline_ns,
+		"stopped_ns", (json_int_t)plan->stopped_ns, "failed", plan->failed);
 	g_autofree char *text = json_dumps(all, JSON_COMPACT);
 	g_autoptr(GBytes) body = g_bytes_new_static(text, strlen(text));
 	const struct store_document copies[] = {
@@ -220,6 +220,7 @@ static bool add_plan(void *plans, const struct store_document *document, GError 
 	plan->created_ns = json_integer_value(json_object_get(all, "created_ns"));
 	plan->deadline_ns = json_integer_value(json_object_get(all, "deadline_ns"));
 	plan->stopped_ns = json_integer_value(json_object_get(all, "stopped_ns"));
+	plan->failed = json_is_true(json_object_get(all, "failed"));
 	g_ptr_array_add(plans, plan);
 	return true;
 }
@@ -233,6 +234,12 @@ static GPtrArray *load(Store *store, const char *kind, const char *prefix, GErro
 		       : NULL;
 }
 
+static void set_not_found(const char *id, GError **error)
+{
+	tally_error_set(error, TALLY_ERROR_NOT_FOUND,
+			"there is no fleet capture '%.100s'\n  GET /v1/captures lists them", id);
+}
+
 Plan *plan_load(Store *store, const char *id, GError **error)
 {
 	g_autoptr(GPtrArray) plans = load(store, KIND_ALL, id, error);
@@ -241,26 +248,31 @@ Plan *plan_load(Store *store, const char *id, GError **error)
 		return NULL;
 	if (plans->len && strcmp(((Plan *)plans->pdata[0])->id, id) == 0)
 		return g_ptr_array_steal_index(plans, 0);
-	tally_error_set(error, TALLY_ERROR_NOT_FOUND,
-			"there is no fleet capture '%.100s'\n  GET /v1/captures lists them", id);
+	set_not_found(id, error);
 	return NULL;
 }
 
 static int newest_first(const void *left, const void *right)
 {
-	return compare_numbers(&(*(Plan *const *)right)->created_ns,
-			       &(*(Plan *const *)left)->created_ns);
+	const Plan *a = *(Plan *const *)left, *b = *(Plan *const *)right;
+
+	return compare_numbers(&b->created_ns, &a->created_ns) ?: strcmp(a->id, b->id);
 }
 
-GPtrArray *plan_load_latest(Store *store, unsigned limit, GError **error)
+GPtrArray *plan_load_latest(Store *store, const char *before, GError **error)
 {
-	GPtrArray *plans = load(store, KIND_ALL, "", error);
+	g_autoptr(GPtrArray) plans = load(store, KIND_ALL, "", error);
 
-	if (plans) {
-		g_ptr_array_sort(plans, newest_first);
-		g_ptr_array_set_size(plans, (int)MIN(plans->len, limit));
-	}
-	return plans;
+	if (!plans)
+		return NULL;
+	g_ptr_array_sort(plans, newest_first);
+	if (!before)
+		return g_steal_pointer(&plans);
+	for (unsigned i = 0; i < plans->len; i++)
+		if (strcmp(((Plan *)plans->pdata[i])->id, before) == 0)
+			return g_ptr_array_remove_range(g_steal_pointer(&plans), 0, i + 1);
+	set_not_found(before, error);
+	return NULL;
 }
 
 GPtrArray *plan_load_current(Store *store, GError **error)

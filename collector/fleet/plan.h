@@ -24,6 +24,7 @@ typedef struct Plan {
 	int64_t cutoff; /* a matching host takes part if its random rank is no higher */
 	int64_t created_ns, deadline_ns;
 	int64_t stopped_ns; /* or 0 */
+	bool failed;	    /* it was stopped because every host had failed, and not by an admin */
 } Plan;
 
 /* From the body of POST /v1/captures. */
@@ -38,9 +39,13 @@ struct plan_host {
 };
 
 /*
- * A host is an agent id and a host name together, since cloned machines may share either. If this
- * one matches, it is added to `hosts`, a set that frees its keys: each is the id's PLAN_ID_DIGITS
- * digits, then the name. Fails if `match` would filter its samples, and the capture cannot do that.
+ * A host is an agent id and a host name together, since cloned machines may share either. Its key
+ * is the id's PLAN_ID_DIGITS digits, then the name. The caller frees it.
+ */
+char *plan_host_key(const struct plan_host *host);
+/*
+ * If the host matches, its key is added to `hosts`, a set that frees its keys. Fails if `match`
+ * would filter its samples, and the capture cannot do that.
  */
 bool plan_add_if_matching(const Plan *plan, const struct plan_host *host, GHashTable *hosts,
 			  GError **error);
@@ -56,7 +61,7 @@ json_t *plan_request_json(const Plan *plan);
 
 bool plan_save(const Plan *plan, Store *store, GError **error);
 Plan *plan_load(Store *store, const char *id, GError **error);
-/* Of Plan: the latest `limit`, newest first. */
-GPtrArray *plan_load_latest(Store *store, unsigned limit, GError **error);
+/* Of Plan: newest first. With the id of a plan in `before`, only those that are older. */
+GPtrArray *plan_load_latest(Store *store, const char *before, GError **error);
 /* Of Plan: those whose deadline has not passed. Cheap, however many there have been. */
 GPtrArray *plan_load_current(Store *store, GError **error);

@@ -18,6 +18,7 @@ struct waiter {
 
 struct Polls {
 	Store *store;
+	Reports *reports;
 	GThread *thread;
 
 	GMutex lock;
@@ -116,10 +117,14 @@ static bool answer_if_due(const Polls *polls, struct waiter *waiter)
 static bool read_plans(Polls *polls)
 {
 	g_autofree char *before = g_steal_pointer(&polls->digest);
+	g_autoptr(GError) failure = NULL;
 
 	g_clear_pointer(&polls->plans, g_ptr_array_unref);
 	g_clear_error(&polls->problem);
 	polls->plans = plan_load_current(polls->store, &polls->problem);
+	if (polls->plans && reports_take_failure_flag(polls->reports) &&
+	    !reports_stop_failed(polls->reports, polls->plans, &failure))
+		g_message("cannot stop the fleet captures that have failed: %s", failure->message);
 	polls->digest = polls->plans ? digest_of(polls->plans, NULL) : NULL;
 	return g_strcmp0(before, polls->digest) != 0;
 }
@@ -178,11 +183,12 @@ static void *watch(void *context)
 	return NULL;
 }
 
-Polls *polls_new(Store *store)
+Polls *polls_new(Store *store, Reports *reports)
 {
 	Polls *polls = g_new0(Polls, 1);
 
 	polls->store = store;
+	polls->reports = reports;
 	g_mutex_init(&polls->lock);
 	g_cond_init(&polls->changed);
 	polls->waiters = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -295,16 +301,19 @@ static void lock_and_sweep(Polls *polls)
 	g_hash_table_foreach_remove(polls->waiters, answer_if_disconnected, polls);
 }
 
-bool polls_add_hosts(Polls *polls, const Plan *plan, GHashTable *hosts, GError **error)
+bool polls_each_host(Polls *polls, polls_host_fn each, void *context, GError **error)
 {
-	GHashTableIter each;
-	void *waiter = NULL;
+	GHashTableIter waiters;
+	void *value = NULL;
 	bool valid = true;
 
 	lock_and_sweep(polls);
-	g_hash_table_iter_init(&each, polls->waiters);
-	while (valid && g_hash_table_iter_next(&each, NULL, &waiter))
-		valid = plan_add_if_matching(plan, &((struct waiter *)waiter)->host, hosts, error);
+	g_hash_table_iter_init(&waiters, polls->waiters);
+	while (valid && g_hash_table_iter_next(&waiters, NULL, &value)) {
+		const struct waiter *waiter = value;
+
+		valid = each(context, &waiter->host, tally_request_unix_ns(waiter->request), error);
+	}
 	g_mutex_unlock(&polls->lock);
 	return valid;
 }

@@ -1,18 +1,18 @@
 /*
  * Where agents' long polls wait. A waiting poll costs a table entry and no thread. One thread reads
  * the current plans twice a second, however many wait, and so sees what other collectors started.
- * Any thread may call.
+ * It also stops the plans whose hosts have all failed. Any thread may call.
  */
 #pragma once
 
-#include "collector/fleet/plan.h"
+#include "collector/fleet/reports.h"
 #include "tally/http/http.h"
 
 #define POLLS_PARAMETERS "agent,run,host,label*,known,wait"
 
 typedef struct Polls Polls;
 
-Polls *polls_new(Store *store);
+Polls *polls_new(Store *store, Reports *reports);
 /* After the server has stopped. */
 void polls_free(Polls *polls);
 
@@ -26,6 +26,8 @@ void polls_free(Polls *polls);
 bool polls_add(Polls *polls, TallyRequest *request, GError **error);
 /* The plans have changed, so there is no need to wait for the next reading. */
 void polls_refresh(Polls *polls);
-/* Calls plan_add_if_matching() for each waiting host. */
-bool polls_add_hosts(Polls *polls, const Plan *plan, GHashTable *hosts, GError **error);
+/* Calls `each` for each waiting host, with the time at which its poll came, until a call fails. */
+typedef bool (*polls_host_fn)(void *context, const struct plan_host *host, int64_t polled_unix_ns,
+			      GError **error);
+bool polls_each_host(Polls *polls, polls_host_fn each, void *context, GError **error);
 unsigned polls_count(Polls *polls);

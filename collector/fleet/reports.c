@@ -20,6 +20,7 @@ static const char *const step_names[STEPS] = { "pending", "running", "failed", "
 struct Reports {
 	Store *store;
 	GroupCommit *group_commit; /* a fleet reports all at once */
+	int failure_flag;	   /* atomic */
 };
 
 static enum step step_of(const char *name)
@@ -160,7 +161,20 @@ bool reports_take(Reports *reports, const json_t *body, GError **error)
 {
 	g_autoptr(GArray) documents = reports_parse(body, tally_unix_ns(), error);
 
-	return documents && group_commit_join(reports->group_commit, documents, error);
+	if (!documents || !group_commit_join(reports->group_commit, documents, error))
+		return false;
+	for (unsigned i = 0; i < documents->len; i++) {
+		const char *key = g_array_index(documents, struct store_document, i).key;
+
+		if (step_of(strrchr(key, '/') + 1) == STEP_FAILED)
+			g_atomic_int_set(&reports->failure_flag, true);
+	}
+	return true;
+}
+
+bool reports_take_failure_flag(Reports *reports)
+{
+	return g_atomic_int_compare_and_exchange(&reports->failure_flag, true, false);
 }
 
 struct host_status {
@@ -202,6 +216,45 @@ static bool add_status(void *context, const struct store_document *document, GEr
 	return true;
 }
 
+/* Of struct host_status: each host's furthest step. */
+static GArray *read_statuses(const Reports *reports, const Plan *plan, GError **error)
+{
+	g_autoptr(GArray) statuses = g_array_new(false, false, sizeof(struct host_status));
+	g_autofree char *prefix = g_strconcat(plan->id, "/", NULL);
+
+	g_array_set_clear_func(statuses, host_status_clear);
+	if (!store_documents(reports->store, KIND, prefix, add_status, statuses, error))
+		return NULL;
+	return g_steal_pointer(&statuses);
+}
+
+static bool stop_if_failed(const Reports *reports, Plan *plan, GError **error)
+{
+	g_autoptr(GArray) statuses = read_statuses(reports, plan, error);
+	unsigned failed = 0;
+
+	if (!statuses)
+		return false;
+	for (unsigned i = 0; i < statuses->len; i++)
+		failed += g_array_index(statuses, struct host_status, i).step == STEP_FAILED;
+	if (!failed || failed < statuses->len)
+		return true;
+	plan->stopped_ns = tally_unix_ns();
+	plan->failed = true;
+	return plan_save(plan, reports->store, error);
+}
+
+bool reports_stop_failed(Reports *reports, GPtrArray *plans, GError **error)
+{
+	for (unsigned i = 0; i < plans->len; i++) {
+		Plan *plan = plans->pdata[i];
+
+		if (!plan->stopped_ns && !stop_if_failed(reports, plan, error))
+			return false;
+	}
+	return true;
+}
+
 /* Why a host that has not said so must have failed, or NULL. */
 static const char *presumed_failure(const Plan *plan, enum step step, int64_t now_ns)
 {
@@ -217,7 +270,7 @@ static const char *presumed_failure(const Plan *plan, enum step step, int64_t no
 static const char *overall_state(const Plan *plan, const json_int_t *counts, size_t hosts,
 				 int64_t now_ns)
 {
-	if (plan->stopped_ns)
+	if (plan->stopped_ns && !plan->failed)
 		return "stopped";
 	if (counts[STEP_PENDING] || counts[STEP_RUNNING] || (!hosts && now_ns <= plan->deadline_ns))
 		return "running";
@@ -239,8 +292,17 @@ static json_t *host_json(const struct host_status *status, const char *presumed)
 			 presumed ?: text_of(body, "reason"));
 }
 
-static json_t *describe(const Plan *plan, const GArray *statuses, const char *base_url,
-			bool with_hosts)
+static json_t *result_json(const struct capture_result *result)
+{
+	if (!result)
+		return json_null();
+	return json_pack("{so so sb}", "from", tally_json_time(result->from_ns), "to",
+			 tally_json_time(result->to_ns), "sampled",
+			 g_hash_table_size(result->sampled_events) > 0);
+}
+
+static json_t *describe(const Plan *plan, const GArray *statuses,
+			const struct capture_result *result, const char *base_url, bool with_hosts)
 {
 	g_autoptr(json_t) hosts = with_hosts ? json_array() : NULL;
 	g_autoptr(json_t) finished = NULL;
@@ -266,21 +328,21 @@ static json_t *describe(const Plan *plan, const GArray *statuses, const char *ba
 		statuses->len ? NULL : "no live host matches; GET /v1/hosts shows their labels",
 		"counts", "pending", counts[STEP_PENDING], "running", counts[STEP_RUNNING], "done",
 		counts[STEP_DONE], "failed", counts[STEP_FAILED]);
-	tally_order_add_links(plan->order, base_url, text_of(finished, "event"), plan->created_ns,
-			      plan->deadline_ns, capture);
+	json_object_set_new(capture, "stopped",
+			    plan->stopped_ns ? tally_json_time(plan->stopped_ns) : json_null());
+	json_object_set_new(capture, "data", result_json(result));
+	tally_order_add_links(plan->order, base_url,
+			      result_event(result, plan, text_of(finished, "event")),
+			      plan->created_ns, plan->deadline_ns, capture);
 	if (hosts)
 		json_object_set(capture, "hosts", hosts);
 	return capture;
 }
 
-json_t *reports_describe(Reports *reports, const Plan *plan, const char *base_url, bool with_hosts,
-			 GError **error)
+json_t *reports_describe(Reports *reports, const Plan *plan, const struct capture_result *result,
+			 const char *base_url, bool with_hosts, GError **error)
 {
-	g_autoptr(GArray) statuses = g_array_new(false, false, sizeof(struct host_status));
-	g_autofree char *prefix = g_strconcat(plan->id, "/", NULL);
+	g_autoptr(GArray) statuses = read_statuses(reports, plan, error);
 
-	g_array_set_clear_func(statuses, host_status_clear);
-	if (!store_documents(reports->store, KIND, prefix, add_status, statuses, error))
-		return NULL;
-	return describe(plan, statuses, base_url, with_hosts);
+	return statuses ? describe(plan, statuses, result, base_url, with_hosts) : NULL;
 }

@@ -7,7 +7,7 @@
 #include <math.h>
 
 #include "collector/query/counter_gaps.h"
-#include "collector/query/counter_rows.h"
+#include "collector/query/counter_peaks.h"
 #include "collector/query/levels.h"
 #include "collector/query/rates.h"
 
@@ -30,6 +30,7 @@ typedef struct CounterTable {
 
 	GArray *group_totals;	    /* u128, by group and then event */
 	GHashTable *sums_of_source; /* a struct counter_sum for each event, for the outliers */
+	enum counter_rank rank;
 	GArray *ranked;
 	size_t limit, n_rows; /* a last row past the limit holds all other groups */
 
@@ -41,7 +42,7 @@ typedef struct CounterTable {
 } CounterTable;
 
 static void table_init(CounterTable *table, const SourceList *sources,
-		       const struct series_options *options)
+		       const struct series_options *options, enum counter_rank rank)
 {
 	*table = (CounterTable){
 		.reader = { sources, &table->events, &table->grouping },
@@ -49,6 +50,7 @@ static void table_init(CounterTable *table, const SourceList *sources,
 		.snapshots = snapshots_new(),
 		.group_totals = g_array_new(false, true, sizeof(u128)),
 		.sums_of_source = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.rank = rank,
 		.limit = options->limit,
 	};
 	tally_intern_init(&table->reporters, offsetof(struct reporter, buckets),
@@ -105,14 +107,13 @@ static void add_to_totals(void *context, const struct counter_row *row)
 					    : tally_estimate_of(&row->facts).scaled;
 }
 
-/* Ranks the groups by their greatest share of any one event. Returns the row of each. */
-static size_t *choose_rows(CounterTable *table)
+/* Each group's greatest share of any one event. */
+static long double *score_totals(CounterTable *table)
 {
 	size_t n_groups = table->grouping.groups->len, n_events = table->events.inputs->len;
 	const u128 *totals =
 		(const u128 *)g_array_set_size(table->group_totals, n_groups * n_events)->data;
-	g_autofree long double *scores = g_new0(long double, n_groups + 1);
-	size_t *rows = g_new0(size_t, n_groups + 1);
+	long double *scores = g_new0(long double, n_groups + 1);
 
 	for (size_t event = 0; event < n_events; event++) {
 		u128 all = 0;
@@ -123,6 +124,23 @@ static size_t *choose_rows(CounterTable *table)
 			scores[group] = fmaxl(scores[group],
 					      (long double)totals[group * n_events + event] / all);
 	}
+	return scores;
+}
+
+/* Ranks the groups, and returns the row of each. */
+static size_t *choose_rows(CounterTable *table, GError **error)
+{
+	bool by_peak = table->rank == RANK_PEAK && table->grouping.groups->len > table->limit;
+	g_autofree long double *scores =
+		by_peak ? counter_peaks_score(&table->reader, &table->buckets, error)
+			: score_totals(table);
+
+	if (!scores)
+		return NULL;
+
+	size_t n_groups = table->grouping.groups->len;
+	size_t *rows = g_new0(size_t, n_groups + 1);
+
 	table->ranked = grouping_rank(&table->grouping, scores);
 	table->n_rows = MIN(n_groups, table->limit + 1);
 	for (size_t rank = 0; rank < n_groups; rank++)
@@ -343,7 +361,9 @@ static bool read_points(CounterTable *table, GError **error)
 					   &table->buckets.query, error)) ||
 	    !counter_rows_read(&table->reader, &selection->query, add_to_totals, table, error))
 		return false;
-	by_row.slots = rows = choose_rows(table);
+	by_row.slots = rows = choose_rows(table, error);
+	if (!rows)
+		return false;
 	by_row.n_slots = table->ranked->len;
 	n_points = series_index(table, table->n_rows, 0) * (table->buckets.n + 1);
 	if (!selection_check(selection, table->reader.sources->bytes + n_points * POINT_BYTES,
@@ -356,12 +376,13 @@ static bool read_points(CounterTable *table, GError **error)
 	       counter_rows_read(&by_row, &table->buckets.query, add_to_points, table, error);
 }
 
-static bool fill_result(Counters *result, const struct series_options *options, GError **error)
+static bool fill_result(Counters *result, const struct series_options *options,
+			enum counter_rank rank, GError **error)
 {
 	const SourceList *sources = result->answer.sources;
 	g_auto(CounterTable) table = { 0 };
 
-	table_init(&table, sources, options);
+	table_init(&table, sources, options, rank);
 	if (!counter_events_init(&table.events, sources, error) || !check_grouping(&table, error) ||
 	    !buckets_plan(&table.buckets, sources, options->step_ns, error))
 		return false;
@@ -377,11 +398,11 @@ static bool fill_result(Counters *result, const struct series_options *options, 
 }
 
 bool counters_query(Counters *result, Selection *selection, const struct series_options *options,
-		    GError **error)
+		    enum counter_rank rank, GError **error)
 {
 	result->by = options->by;
 	return answer_begin(&result->answer, selection, error) &&
-	       fill_result(result, options, error);
+	       fill_result(result, options, rank, error);
 }
 
 void counters_clear(Counters *result)

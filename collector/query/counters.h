@@ -45,7 +45,13 @@ typedef struct Counters {
 	GArray *outliers; /* struct outlier */
 } Counters;
 
+/* Which groups get a series of their own, when there are more than the limit. */
+enum counter_rank {
+	RANK_TOTAL, /* those with the greatest share of any one event */
+	RANK_PEAK,  /* those that reach the highest in any bucket; see counter_peaks.h */
+};
+
 bool counters_query(Counters *result, Selection *selection, const struct series_options *options,
-		    GError **error);
+		    enum counter_rank rank, GError **error);
 void counters_clear(Counters *result);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Counters, counters_clear)

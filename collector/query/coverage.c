@@ -46,10 +46,15 @@ int64_t coverage_patience_ns(int64_t window_ns)
 	return 2 * window_ns + UPLOAD_GRACE_NS;
 }
 
+int64_t run_patience_ns(const struct run *run)
+{
+	return coverage_patience_ns(next_window_of(run));
+}
+
 /* Windows that start before this should have come. */
 static int64_t due_ns(const struct run *run, const struct run_clock *clock)
 {
-	return clock->now_ns - coverage_patience_ns(next_window_of(run));
+	return clock->now_ns - run_patience_ns(run);
 }
 
 enum host_state run_state(const struct run *run, const struct run_clock *clock)

@@ -38,6 +38,8 @@ struct coverage {
 
 /* How long after the end of one window the next is overdue. */
 int64_t coverage_patience_ns(int64_t window_ns);
+/* The same for the run's next window. */
+int64_t run_patience_ns(const struct run *run);
 void run_add_facts(struct run *run, const struct tally_facts *facts);
 enum host_state run_state(const struct run *run, const struct run_clock *clock);
 /* For how much of the range it really ran, given that its clock is `skew_ns` ahead. */

@@ -3,10 +3,33 @@
 #include <math.h>
 
 #include "collector/store/retired.h"
+#include "tally/profile/profile.h"
 
 static double share_of(u128 part, u128 whole)
 {
 	return whole ? (double)part / (double)whole : NAN;
+}
+
+/* Of one event, since the weights of two cannot be added. */
+static double lost_share_of(const struct host *host)
+{
+	u128 kept = 0, lost = 0;
+
+	for (size_t i = 0; i < host->n_sources; i++) {
+		const struct source_info *source = host->sources[i];
+
+		for (size_t r = 0;
+		     host_includes(host, source) && r < source_info_n_readings(source); r++) {
+			const struct reading *reading = source_info_reading(source, r);
+
+			if (!reading->primary || reading->event != host->latest->sampled_event)
+				continue;
+			kept += reading->facts.sum[SUM_KEPT_WEIGHT];
+			for (int loss = 0; loss < TALLY_LOSSES; loss++)
+				lost += tally_loss_value(&reading->facts, loss, VALUE_WEIGHT);
+		}
+	}
+	return host->latest->identity.imported ? NAN : share_of(lost, kept + lost);
 }
 
 static struct host_report report_on(const struct host *host)
@@ -26,6 +49,7 @@ static struct host_report report_on(const struct host *host)
 		.load = share_of(total.sum[SUM_BUSY_NS], total.sum[SUM_CAPACITY_NS]),
 		.coverage = share_of(coverage->covered_ns,
 				     (u128)coverage->covered_ns + coverage->missing_ns),
+		.lost_share = lost_share_of(host),
 		.agent_cpu = share_of(total.sum[SUM_AGENT_CPU_NS], total.sum[SUM_STATE_NS]),
 		.agent_rss_bytes = total.high[HIGH_AGENT_RSS_BYTES],
 		.audit = host_add_to_audit(host, audit) ? tally_audit_evaluate(audit) : NULL,

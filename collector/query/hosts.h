@@ -6,8 +6,9 @@
 struct host_report {
 	const struct host *host;
 	double load, coverage, agent_cpu; /* NaN where unknown */
-	uint64_t agent_rss_bytes;	  /* 0 where unknown */
-	TallyAuditResult *audit;	  /* NULL if it neither sent nor owes data in the range */
+	double lost_share; /* of its samples' weight, lost or dropped; NaN if it sampled none */
+	uint64_t agent_rss_bytes; /* 0 where unknown */
+	TallyAuditResult *audit;  /* NULL if it neither sent nor owes data in the range */
 };
 
 typedef struct Hosts {

@@ -99,6 +99,9 @@ static bool add_span(void *context, const struct store_span *span, GError **erro
 	source->span.agent_version = intern(sources, span->agent_version);
 	source->span.kernel = intern(sources, span->kernel);
 	source->span.arch = intern(sources, span->arch);
+	for (const char *const *event = span->sampled_events; *event; event++)
+		if (!source->sampled_event || g_str_has_prefix(*event, DEFAULT_EVENT))
+			source->sampled_event = intern(sources, *event);
 	for (size_t i = 0; span->events[i]; i++) {
 		if (!selection_has_event(sources->selection, span->events[i]))
 			continue;

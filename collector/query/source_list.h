@@ -27,6 +27,7 @@ struct source_info {
 	bool left_out;		      /* it is selected, but implausible; see plausible.h */
 	bool has_event;		      /* it has ever had a selected event */
 	struct store_measure measure; /* of that event */
+	const char *sampled_event;    /* cpu-clock if it has ever sampled that, else any, or NULL */
 	GArray *readings;	      /* in order of position; NULL if it has none in the range */
 };
 

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import time
 
 from harness.batches import PERIOD, Batch, pb
 
@@ -97,7 +98,7 @@ def hostile(collector, start):
             batch.reading(lost=900, lost_weight=900 * PERIOD)
         collector.upload(batch.reading(HOSTILE[0], count=60))
     # A fleet capture draws only hosts with a recent window.
-    collector.upload(*(Batch(name, capture="recent").reading() for name in HOSTILE))
+    collector.upload(*(Batch(name, time.time() - 300, 300, "recent").reading() for name in HOSTILE))
     collector.post("/v1/captures", {"match": 'host!="<b id=x>"', "duration": "10m"}).ok()
 
 

@@ -39,6 +39,7 @@ static void set_identity(json_t *row, const struct host *host)
 	json_object_set_new(row, "labels", own_labels_json(source));
 	json_object_set_new(row, "state", json_string(host_state_name(host->state)));
 	json_object_set_new(row, "capture", tally_json_text(source->capture));
+	json_object_set_new(row, "sampled_event", tally_json_text(host->latest->sampled_event));
 	json_object_set_new(row, "last_contact", tally_json_time(host->received_unix_ns));
 	json_object_set_new(row, "last_data", tally_json_time(span->last_end_ns));
 	json_object_set_new(row, "clock_skew_ns", json_integer(span->skew_ns));
@@ -68,6 +69,7 @@ static json_t *report_json(const struct host_report *report)
 	set_identity(row, report->host);
 	json_object_set_new(row, "load", tally_json_real(report->load));
 	json_object_set_new(row, "coverage", tally_json_real(report->coverage));
+	json_object_set_new(row, "lost_share", tally_json_real(report->lost_share));
 	json_object_set_new(row, "batches_missing",
 			    tally_json_sum(report->host->coverage.batches_missing));
 	json_object_set_new(row, "agent_cpu", tally_json_real(report->agent_cpu));
@@ -106,7 +108,8 @@ bool get_hosts(TallyRequest *request, void *api, GError **error)
 	if (!parameter_count(request, "limit", MAX_ROWS, &limit, error) ||
 	    !parameter_choice(request, "retired", booleans, &retired, error))
 		return false;
-	selection = parameter_selection(request, api, SELECT_ALL_CAPTURES, error);
+	selection =
+		parameter_selection(request, api, SELECT_ALL_CAPTURES | SELECT_MANY_EVENTS, error);
 	return selection && hosts_query(&hosts, selection, limit, retired, error) &&
 	       reply_json(request, &hosts.answer, hosts_json(&hosts));
 }

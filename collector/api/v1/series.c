@@ -55,17 +55,19 @@ bool get_timeline(TallyRequest *request, void *api, GError **error)
 bool get_counters(TallyRequest *request, void *api, GError **error)
 {
 	static const char *const formats[] = { "json", "csv", NULL };
+	static const char *const ranks[] = { [RANK_TOTAL] = "total", [RANK_PEAK] = "peak", NULL };
 	g_autoptr(Selection) selection = NULL;
 	g_auto(GStrv) by = NULL;
 	g_auto(Counters) counters = { 0 };
 	struct series_options options;
-	int as_csv = false;
+	int as_csv = false, rank = RANK_TOTAL;
 
 	if (!read_options(request, &options, &by, error) ||
+	    !parameter_choice(request, "rank", ranks, &rank, error) ||
 	    !parameter_choice(request, "format", formats, &as_csv, error))
 		return false;
 	selection = parameter_selection(request, api, SELECT_MANY_EVENTS, error);
-	if (!selection || !counters_query(&counters, selection, &options, error))
+	if (!selection || !counters_query(&counters, selection, &options, rank, error))
 		return false;
 	if (as_csv)
 		return reply_bytes(request, &counters.answer, "text/csv; charset=utf-8",

@@ -79,7 +79,8 @@ def test_made_up_agents_cannot_take_every_source(collector):
 
 
 def test_it_polls_and_reports_only_as_its_hosts(collector):
-    collector.upload(Batch("db-1").add("main"), Batch("web-1").add("main"))
+    # With windows this long, both hosts are still live.
+    collector.upload(*(Batch(host, seconds=60).add("main") for host in ("db-1", "web-1")))
     web = make(collector, "host=web-1")
     secret = collector.post("/v1/captures", {"match": "host=db-1"}).ok().json()["id"]
     poll(collector, web, "db-1").error(403)
