@@ -86,15 +86,23 @@ bool admission_check(struct store_item *item, const struct horizons *horizons)
 bool admission_check_source(struct store_item *item, uint64_t of_agent, uint64_t in_all,
 			    uint64_t max_in_all)
 {
-	if (of_agent >= ADMISSION_MAX_AGENT_SOURCES)
+	bool agent_is_full = of_agent >= ADMISSION_MAX_AGENT_SOURCES;
+
+	if (item->has_room || (!agent_is_full && (!max_in_all || in_all < max_in_all)))
+		return true;
+	/* An import has somebody waiting to hear of it, so nothing is erased to make room. */
+	if (!item->batch->message->imported) {
+		item->outcome = TALLY_OUTCOME(RETRY);
+		item->needs_room = true;
+		return false;
+	}
+	if (agent_is_full)
 		return admission_refuse(item,
-					"its agent already has %d sources, which is the limit; "
-					"each restart, capture and change of labels makes one",
+					"its host already has %d imports, which is the limit; "
+					"give another host, or erase some with DELETE /v1/data",
 					ADMISSION_MAX_AGENT_SOURCES);
-	if (max_in_all && in_all >= max_in_all)
-		return admission_refuse(item,
-					"the store already has %s sources, which is the limit; "
-					"raise --max-sources or shorten --retention",
-					tally_digits(max_in_all).text);
-	return true;
+	return admission_refuse(item,
+				"the store already has %s sources, which is the limit; "
+				"raise --max-sources or shorten --retention",
+				tally_digits(max_in_all).text);
 }

@@ -18,7 +18,10 @@ bool admission_check(struct store_item *item, const struct horizons *horizons);
 /* If the batch is too far ahead of the collector's clock, asks for it again later, and is true. */
 bool admission_put_off(struct store_item *item);
 
-/* Judges a batch of a source that is new, given how many are retained of its agent and in all. */
+/*
+ * Judges a batch of a source that is new, given how many are retained of its agent and in all. Past
+ * a limit it leaves the outcome RETRY, and store_put() makes room and puts the item again.
+ */
 bool admission_check_source(struct store_item *item, uint64_t of_agent, uint64_t in_all,
 			    uint64_t max_in_all);
 

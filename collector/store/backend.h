@@ -5,7 +5,7 @@
 #pragma once
 
 #include "collector/store/check.h"
-#include "collector/store/tiers.h"
+#include "collector/store/eraser.h"
 
 struct store_backend {
 	const char *name;
@@ -59,6 +59,10 @@ struct store_backend {
 	bool (*maintain)(void *self, const struct store_clock *clock, bool *more, GError **error);
 	/* Never at the same time as maintain(). */
 	bool (*rewind)(void *self, const struct horizons *horizons, int64_t now_ns, GError **error);
+	/* Each takes one bounded step, never at the same time as maintain(). See eraser.h. */
+	enum step_result (*erase)(void *self, struct erasure *erasure, GError **error);
+	enum step_result (*purge)(void *self, struct purge *purge, GError **error);
+	bool is_shared; /* other collectors may use the store at the same time */
 };
 
 extern const struct store_backend sqlite_backend, clickhouse_backend;

@@ -5,6 +5,10 @@
 #include "collector/store/backend.h"
 #include "collector/store/damage.h"
 #include "collector/store/losses.h"
+#include "collector/store/source_limit.h"
+#include "collector/store/tombstones.h"
+
+#define MAKE_ROOM_NS (15 * NS_PER_S) /* in one put */
 
 struct Store {
 	const struct store_backend *backend;
@@ -12,6 +16,8 @@ struct Store {
 	struct store_options options;
 	GStringChunk *strings;
 	GMutex maintaining;
+	Tombstones *tombstones;
+	Eraser *eraser;
 	int clock_may_be_behind;
 	void (*stored)(void *context, int64_t start_ns);
 	void *stored_context;
@@ -37,6 +43,8 @@ Store *store_open(const struct store_options *options, GError **error)
 	keep_text(store, &store->options.clickhouse_ca_file);
 	store->backend = store_backend_for(options);
 	store->self = store->backend->open(&store->options, error);
+	store->tombstones = tombstones_new(store, store->backend->is_shared);
+	store->eraser = eraser_new(store, store->backend, store->self);
 	return store->self ? g_steal_pointer(&store) : NULL;
 }
 
@@ -44,6 +52,8 @@ void store_close(Store *store)
 {
 	if (!store)
 		return;
+	eraser_free(store->eraser);
+	tombstones_free(store->tombstones);
 	if (store->self)
 		store->backend->close(store->self);
 	g_string_chunk_free(store->strings);
@@ -54,6 +64,11 @@ void store_close(Store *store)
 const struct store_options *store_options(const Store *store)
 {
 	return &store->options;
+}
+
+Tombstones *store_tombstones(Store *store)
+{
+	return store->tombstones;
 }
 
 bool store_horizons(Store *store, struct horizons *horizons, GError **error)
@@ -72,13 +87,68 @@ void store_watch(Store *store, void (*stored)(void *context, int64_t start_ns), 
 	store->stored_context = context;
 }
 
+/* Leaves in `items` those that need room. */
+static bool put_once(Store *store, struct store_item **items, size_t *n_items, GError **error)
+{
+	unsigned turn = eraser_begin_put(store->eraser);
+	g_autoptr(GPtrArray) tombstones = tombstones_get(store->tombstones, error);
+	size_t n_put = 0;
+	bool done;
+
+	for (size_t i = 0; tombstones && i < *n_items; i++) {
+		items[i]->needs_room = false;
+		if (!tombstones_refuse(tombstones, items[i]))
+			items[n_put++] = items[i];
+	}
+	done = tombstones && (!n_put || store->backend->put(store->self, items, n_put, error));
+	eraser_end_put(store->eraser, turn);
+	*n_items = 0;
+	for (size_t i = 0; i < n_put; i++) {
+		if (store->stored && items[i]->outcome == TALLY_OUTCOME(STORED))
+			store->stored(store->stored_context,
+				      items[i]->batch->message->start_unix_ns);
+		if (items[i]->needs_room)
+			items[(*n_items)++] = items[i];
+	}
+	return done;
+}
+
+/* If no room can be made, the item keeps the outcome RETRY and gets the reason. */
+static bool make_room_for(Store *store, struct store_item *item, int64_t deadline_ns)
+{
+	g_autoptr(GBytes) identity = source_identity_of_batch(item->batch);
+	g_autoptr(Source) source =
+		source_new(g_bytes_get_data(identity, NULL), g_bytes_get_size(identity), NULL);
+	g_autoptr(GError) failure = NULL;
+
+	item->has_room = tally_monotonic_ns() < deadline_ns &&
+			 source_limit_make_room(store, source, item->batch->message->start_unix_ns,
+						false, &failure);
+	if (!item->has_room)
+		item->reason = g_strdup(failure ? failure->message
+						: "old sources are being erased to make room");
+	return item->has_room;
+}
+
+static bool put_admitted(Store *store, struct store_item **items, size_t n_items, GError **error)
+{
+	int64_t deadline_ns = tally_monotonic_ns() + MAKE_ROOM_NS;
+
+	while (n_items) {
+		if (!put_once(store, items, &n_items, error))
+			return false;
+		for (; n_items && !make_room_for(store, items[0], deadline_ns); n_items--)
+			items++;
+	}
+	return true;
+}
+
 bool store_put(Store *store, struct store_item *items, size_t n_items, GError **error)
 {
 	g_autofree struct store_item **admitted = g_new(struct store_item *, n_items);
 	struct horizons horizons;
 	bool may_be_behind = g_atomic_int_get(&store->clock_may_be_behind);
 	size_t n_admitted = 0;
-	bool done;
 
 	for (size_t i = 0; i < n_items; i++) {
 		items[i].outcome = TALLY_OUTCOME(RETRY);
@@ -90,20 +160,16 @@ bool store_put(Store *store, struct store_item *items, size_t n_items, GError **
 		if (!(may_be_behind && admission_put_off(&items[i])) &&
 		    admission_check(&items[i], &horizons))
 			admitted[n_admitted++] = &items[i];
-	done = !n_admitted || store->backend->put(store->self, admitted, n_admitted, error);
-	for (size_t i = 0; store->stored && i < n_admitted; i++)
-		if (admitted[i]->outcome == TALLY_OUTCOME(STORED))
-			store->stored(store->stored_context,
-				      admitted[i]->batch->message->start_unix_ns);
-	return done;
+	return put_admitted(store, admitted, n_admitted, error);
 }
 
 bool store_plan(Store *store, struct store_query *query, GError **error)
 {
+	g_autoptr(GPtrArray) tombstones = tombstones_get_latest(store->tombstones, error);
 	struct horizons horizons;
 	struct loss loss;
 
-	if (!store_horizons(store, &horizons, error) ||
+	if (!tombstones || !store_horizons(store, &horizons, error) ||
 	    !losses_find(store, query, tally_unix_ns() - store->options.retention_ns, &loss, error))
 		return false;
 	query->expired_before_ns = MAX(query->expired_before_ns, loss.before_ns);
@@ -128,12 +194,18 @@ bool store_query_check(const struct store_query *query, size_t bytes, GError **e
 bool store_facts(Store *store, const struct store_query *query, store_facts_fn each, void *context,
 		 GError **error)
 {
+	g_auto(VisibleQuery) visible = { 0 };
+
+	query = visible_query_init(&visible, store->tombstones, query);
 	return store->backend->facts(store->self, query, each, context, error);
 }
 
 bool store_series_facts(Store *store, const struct store_query *query, store_series_facts_fn each,
 			void *context, GError **error)
 {
+	g_auto(VisibleQuery) visible = { 0 };
+
+	query = visible_query_init(&visible, store->tombstones, query);
 	return store->backend->series_facts(store->self, query, each, context, error);
 }
 
@@ -141,7 +213,9 @@ bool store_stacks(Store *store, const struct store_query *query, const char *con
 		  TallyTree *tree, store_group_fn each, void *context, GError **error)
 {
 	static const char *const nothing[] = { NULL };
+	g_auto(VisibleQuery) visible = { 0 };
 
+	query = visible_query_init(&visible, store->tombstones, query);
 	if (!query->event)
 		return tally_fail(error, TALLY_ERROR_INVALID, "stacks are of one event: name it");
 	return store->backend->stacks(store->self, query, by ? by : nothing, tree, each, context,
@@ -191,6 +265,9 @@ static bool has_raw(Store *store, const struct store_query *query, GError **erro
 bool store_batches(Store *store, const struct store_query *query, store_batch_fn each,
 		   void *context, GError **error)
 {
+	g_auto(VisibleQuery) visible = { 0 };
+
+	query = visible_query_init(&visible, store->tombstones, query);
 	/* Again afterwards, since the horizon may have moved into the range meanwhile. */
 	return has_raw(store, query, error) &&
 	       store->backend->batches(store->self, query, each, context, error) &&
@@ -201,6 +278,9 @@ bool store_batches(Store *store, const struct store_query *query, store_batch_fn
 bool store_spans(Store *store, const struct store_query *query, store_span_fn each, void *context,
 		 GError **error)
 {
+	g_auto(VisibleQuery) visible = { 0 };
+
+	query = visible_query_init(&visible, store->tombstones, query);
 	return store->backend->spans(store->self, query, each, context, error);
 }
 
@@ -258,15 +338,28 @@ bool store_repair(Store *store, GError **error)
 	return !store->backend->repair || store->backend->repair(store->self, error);
 }
 
-bool store_maintain_by(Store *store, const struct store_clock *clock, bool *more, GError **error)
+enum step_result store_erase_step(Store *store, GError **error)
 {
-	/* Damage that cannot be repaired yet must not stop the rest. */
-	bool repaired = store_repair(store, error);
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->maintaining);
 
+	return eraser_step(store->eraser, error);
+}
+
+bool store_maintain_by(Store *store, const struct store_clock *clock, bool *more, GError **error)
+{
+	/* A repair or an erasure that fails must not stop the rest. */
+	bool sound = store_repair(store, error);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->maintaining);
+	enum step_result erased = eraser_step(store->eraser, sound ? error : NULL);
+	struct store_clock allowed = *clock;
+
+	sound = sound && erased != STEP_FAILED;
+	allowed.held |= eraser_holds_expiry(store->eraser);
 	*more = false;
-	return store->backend->maintain(store->self, clock, more, repaired ? error : NULL) &&
-	       repaired;
+	sound = store->backend->maintain(store->self, &allowed, more, sound ? error : NULL) &&
+		sound;
+	*more |= erased == STEP_MORE;
+	return sound;
 }
 
 bool store_rewind(Store *store, const struct horizons *horizons, int64_t now_ns, GError **error)

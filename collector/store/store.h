@@ -41,6 +41,8 @@ struct store_item {
 	int64_t skew_ns; /* the agent's clock less the collector's; 0 where unknown */
 	Tally__Outcome outcome;
 	char *reason; /* for REJECTED and RETRY; the caller frees it */
+	/* The store's own: its new source is past a limit; and room has since been made for it. */
+	bool needs_room, has_room;
 };
 
 /* Sets each outcome. Concurrent calls commit as a group. A transient error means push back. */

@@ -70,6 +70,11 @@ void horizons_raise(struct horizons *horizons, unsigned tier, int64_t ns)
 	settle(horizons);
 }
 
+int64_t tiers_precision_ns(const struct horizons *horizons, int64_t ns)
+{
+	return ns >= horizons->tier_ns[0] ? 1 : grain_at(horizons, ns);
+}
+
 void tiers_plan(const struct horizons *horizons, struct store_query *query)
 {
 	int64_t from_ns = CLAMP(query->from_ns, horizons_oldest(horizons), LATEST_NS);

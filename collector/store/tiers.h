@@ -49,6 +49,9 @@ void horizons_advance(struct horizons *horizons, const struct store_options *opt
 /* Moves one tier's horizon to `ns` or just past it, and the others as far as that requires. */
 void horizons_raise(struct horizons *horizons, unsigned tier, int64_t ns);
 
+/* How finely the data at `ns` can be split: 1 among single windows, else a bucket's width. */
+int64_t tiers_precision_ns(const struct horizons *horizons, int64_t ns);
+
 /* The body of store_plan(). */
 void tiers_plan(const struct horizons *horizons, struct store_query *query);
 

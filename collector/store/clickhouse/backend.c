@@ -3,6 +3,7 @@
 #include "collector/store/backend.h"
 #include "collector/store/clickhouse/compact.h"
 #include "collector/store/clickhouse/compactors.h"
+#include "collector/store/clickhouse/deletion.h"
 #include "collector/store/clickhouse/documents.h"
 #include "collector/store/clickhouse/expire.h"
 #include "collector/store/clickhouse/load.h"
@@ -133,4 +134,7 @@ const struct store_backend clickhouse_backend = {
 	.status = get_status,
 	.maintain = maintain,
 	.rewind = ch_rewind,
+	.erase = ch_erase,
+	.purge = ch_purge,
+	.is_shared = true,
 };

@@ -71,7 +71,7 @@ static void make_private(const char *path)
 static bool prepare_writer(Database *database, GError **error)
 {
 	g_autofree char *settings = g_strdup_printf(
-		"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
+		"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST;"
 		"PRAGMA cache_size = -32768; PRAGMA journal_size_limit = %d",
 		2 * database->log_limit * PAGE_BYTES);
 

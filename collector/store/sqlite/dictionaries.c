@@ -223,12 +223,7 @@ Dictionary *dictionaries_get(Dictionaries *dictionaries, Connection *connection,
 static void delete_chunks(Dictionaries *dictionaries, Connection *connection, int64_t id)
 {
 	connection_run(connection, "DELETE FROM chunks WHERE dictionary = ?", VALUES(INTEGER(id)));
-	g_mutex_lock(&dictionaries->lock);
-	if (dictionaries->current && dictionaries->current->id == id)
-		retire(dictionaries, &dictionaries->current);
-	if (dictionaries->apart && dictionaries->apart->id == id)
-		retire(dictionaries, &dictionaries->apart);
-	g_mutex_unlock(&dictionaries->lock);
+	dictionaries_close(dictionaries, id);
 }
 
 void dictionaries_delete(Dictionaries *dictionaries, Connection *connection, int64_t id)
@@ -245,4 +240,73 @@ void dictionaries_expire(Dictionaries *dictionaries, Connection *connection, int
 
 	while (connection_next(connection, rows))
 		delete_chunks(dictionaries, connection, rows_integer(rows, 0));
+}
+
+bool dictionaries_close(Dictionaries *dictionaries, int64_t id)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&dictionaries->lock);
+	bool is_current = dictionaries->current && dictionaries->current->id == id;
+
+	if (is_current)
+		retire(dictionaries, &dictionaries->current);
+	if (dictionaries->apart && dictionaries->apart->id == id)
+		retire(dictionaries, &dictionaries->apart);
+	return is_current;
+}
+
+Dictionary *dictionaries_read(Connection *connection, int64_t id, GError **error)
+{
+	g_autoptr(GError) failure = NULL;
+	Dictionary *dictionary = load(connection, id, true, &failure);
+
+	if (!dictionary)
+		g_propagate_error(error, g_steal_pointer(&failure));
+	return dictionary;
+}
+
+static void forget(Dictionaries *dictionaries, int64_t id)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&dictionaries->lock);
+
+	if (dictionaries->retired && dictionaries->retired->id == id)
+		g_clear_pointer(&dictionaries->retired, dictionary_unref);
+	if (dictionaries->loaded && dictionaries->loaded->id == id)
+		g_clear_pointer(&dictionaries->loaded, dictionary_unref);
+}
+
+bool dictionaries_replace(Dictionaries *dictionaries, Database *database, const Dictionary *copy,
+			  bool is_used, GError **error)
+{
+	g_autoptr(GString) chunk = g_string_new(NULL);
+	Connection *connection;
+
+	if (is_used)
+		dictionary_pack(copy, EXTENT_EMPTY, copy->extent, SEAL_LEVEL, chunk);
+	connection = database_write(database);
+	/* It may have expired since it was read. */
+	if (is_used && connection_run(connection,
+				      "UPDATE dictionaries SET sealed_functions = functions,"
+				      " sealed_series = series, sealed_nodes = nodes WHERE id = ?",
+				      VALUES(INTEGER(copy->id)))) {
+		delete_chunks(dictionaries, connection, copy->id);
+		connection_run(connection,
+			       "INSERT INTO chunks (dictionary, sealed, body) VALUES (?, 1, ?)",
+			       VALUES(INTEGER(copy->id), PACKED(chunk)));
+	} else {
+		dictionaries_delete(dictionaries, connection, copy->id);
+	}
+	if (!database_commit(database, error))
+		return false;
+	forget(dictionaries, copy->id);
+	return true;
+}
+
+void dictionaries_resume(Dictionaries *dictionaries, Dictionary *copy)
+{
+	dictionary_build_index(copy);
+	g_mutex_lock(&dictionaries->lock);
+	if (dictionaries->current)
+		retire(dictionaries, &dictionaries->current);
+	dictionaries->current = dictionary_ref(copy);
+	g_mutex_unlock(&dictionaries->lock);
 }

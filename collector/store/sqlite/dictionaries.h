@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "collector/store/sqlite/connection.h"
+#include "collector/store/sqlite/database.h"
 #include "collector/store/sqlite/dictionary.h"
 #include "collector/store/store.h"
 
@@ -39,3 +39,16 @@ struct extent dictionaries_extent(Dictionaries *dictionaries, Connection *connec
 void dictionaries_delete(Dictionaries *dictionaries, Connection *connection, int64_t id);
 /* Deletes those whose windows all start before `oldest_ns`. */
 void dictionaries_expire(Dictionaries *dictionaries, Connection *connection, int64_t oldest_ns);
+
+/*
+ * To change a dictionary's entries: close it to new batches, wait for the puts that were using it,
+ * read a private copy, and put that in its place with the same extent.
+ */
+/* Returns whether it was the one in use. */
+bool dictionaries_close(Dictionaries *dictionaries, int64_t id);
+Dictionary *dictionaries_read(Connection *connection, int64_t id, GError **error);
+/* In a transaction of its own. Unless it `is_used`, it is deleted instead. */
+bool dictionaries_replace(Dictionaries *dictionaries, Database *database, const Dictionary *copy,
+			  bool is_used, GError **error);
+/* Makes the copy the one in use. */
+void dictionaries_resume(Dictionaries *dictionaries, Dictionary *copy);

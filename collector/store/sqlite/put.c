@@ -241,7 +241,7 @@ static Tally__Outcome write_parcel(SqliteStore *store, Connection *connection,
 		return TALLY_OUTCOME(REJECTED);
 	if (receipt.last < (int64_t)parcel->message->sequence) {
 		if (!extend_source(store, connection, parcel))
-			return TALLY_OUTCOME(REJECTED);
+			return parcel->item->outcome;
 		add_receipt(connection, parcel, receipt);
 	} else if (parcel->message->stub || !replace_stub(connection, parcel)) {
 		return TALLY_OUTCOME(DUPLICATE);

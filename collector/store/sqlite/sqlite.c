@@ -1,4 +1,5 @@
 /* The embedded back end: one SQLite file in the data folder. blocks.h has its central rule. */
+#include "collector/store/sqlite/deletion.h"
 #include "collector/store/sqlite/rollups.h"
 #include "collector/store/sqlite/schema.h"
 #include "collector/store/sqlite/state.h"
@@ -95,4 +96,6 @@ const struct store_backend sqlite_backend = {
 	.status = sqlite_status,
 	.maintain = sqlite_maintain,
 	.rewind = expiry_rewind,
+	.erase = deletion_erase,
+	.purge = deletion_purge,
 };
