@@ -153,9 +153,11 @@ static const char **sample_label_names(const Identity *identity)
 static bool add_sample_terms(TallyOrder *order, const char *match, const Identity *identity,
 			     GError **error)
 {
-	g_autoptr(TallySelector) selector = match ? tally_selector_parse(match, NULL) : NULL;
+	g_autoptr(TallySelector) selector = tally_selector_parse(match, error);
 	g_autofree const char **names = sample_label_names(identity);
 
+	if (!selector)
+		return false;
 	for (char **text = order->include; text && *text; text++)
 		if (!labeller_check_include(*text, false, error))
 			return false;

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "agent/perf/event.h"
+#include "tally/base/log.h"
 
 /* Primes, so that sampling does not fall into step with periodic work. */
 #define ALWAYS_ON_HZ 19
@@ -34,6 +35,7 @@ struct Roster {
 	struct limits limits;
 	struct budget budget;
 	unsigned ticks_over_memory;
+	struct tally_log_limit thinning, restarts;
 	bool closed;
 };
 
@@ -375,7 +377,8 @@ static void retry_always_on(Roster *roster)
 		g_autoptr(Job) failed = entry->job;
 		entry->job = make_job(roster, JOB_ALWAYS_ON, job_id(failed), job_order(failed));
 		if (job_start(entry->job, NULL))
-			log_start(entry->job);
+			tally_warn_limited(&roster->restarts,
+					   "capture %s had failed, and runs again", job_id(failed));
 	}
 }
 
@@ -414,15 +417,16 @@ void roster_tick(Roster *roster)
 	for (unsigned i = 0; i < roster->entries->len; i++)
 		usage.samples += job_fresh_samples(entry_at(roster, i)->job);
 
-	bool was_whole = roster->budget.shed == 0;
+	double last_shed = roster->budget.shed;
 	double share = budget_update(&roster->budget, usage);
 	double most_per_s = RATE_TOLERANCE * (double)roster->limits.rate_hz * usage.cpus;
 
-	if (was_whole && share < 1)
-		g_warning("past its %s, the agent keeps fewer samples, and scales their weights "
-			  "up",
-			  roster->budget.over_memory ? "memory-limit" : "cpu-budget");
-	else if (!was_whole && share == 1)
+	if (share < 1 && roster->budget.shed >= last_shed)
+		tally_warn_limited(
+			&roster->thinning,
+			"past its %s, the agent keeps fewer samples, and scales their weights up",
+			roster->budget.over_memory ? "memory-limit" : "cpu-budget");
+	else if (share == 1 && tally_log_limit_reset(&roster->thinning))
 		g_message("the agent keeps every sample again");
 	if (roster->budget.over_memory)
 		free_memory(roster);

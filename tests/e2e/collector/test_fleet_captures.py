@@ -123,6 +123,23 @@ def test_match_can_also_filter_samples(collector, join, bursts):
     assert follow(collector, done["profile"])["total"] == 7
 
 
+def test_a_match_that_the_agent_cannot_read_is_refused(collector, start_agent, bursts):
+    """An older collector offers such patterns. To ignore one would sample every process."""
+
+    def with_look_ahead(request):
+        reply = proxy.forward(request)
+        if reply is not HANG_UP:
+            reply.body = reply.body.replace(b"comm=~wanted", b"comm=~(?!db).*")
+        return reply
+
+    with Proxy(collector) as proxy:
+        proxy.rule = with_look_ahead
+        start_agent(proxy.url, "--host", "a", "--default-capture=off")
+        wait_for(lambda: waiting(collector), "the agent's poll")
+        capture = launch(collector, **hit_request(bursts, match="comm=~wanted"))
+        assert "look-ahead" in reasons(wait_for_hosts(collector, capture, a="failed"))["a"]
+
+
 def test_a_host_is_done_only_once_its_result_is_stored(collector, start_agent, bursts):
     def polls():
         return sum(request.method == "GET" for request in proxy.requests)
