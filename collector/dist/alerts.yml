@@ -14,15 +14,18 @@ groups:
           summary: The fleet loses {{ $value | humanizePercentage }} of its {{ $labels.event }} samples
           description: /v1/audit names the worst hosts and the remedy.
 
-      # Collectors that share a ClickHouse each count every host, hence max.
+      # Collectors that share a ClickHouse each count every host, hence max. After the first 100
+      # names, the rest make one alert whose host is [other].
       - alert: TallyHostsSilent
-        expr: max(tally_collector_hosts{state="silent"}) > 0
+        expr: max by (host) (tally_collector_silent_hosts) > 0
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value }} hosts stopped reporting without a clean stop"
-          description: /v1/hosts lists them. Retire one that is gone for good with DELETE /v1/hosts/ID.
+          summary: >-
+            {{ if eq $labels.host "[other]" }}{{ $value }} more hosts{{ else }}{{ $labels.host }}{{ end }}
+            stopped reporting without a clean stop
+          description: /v1/hosts lists all. Retire one that is gone for good with DELETE /v1/hosts/ID.
 
       - alert: TallyCollectorPushingBack
         expr: rate(tally_collector_uploads_pushed_back_total[5m]) > 0

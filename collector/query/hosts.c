@@ -138,13 +138,19 @@ void hosts_clear(Hosts *result)
 	answer_clear(&result->imports);
 }
 
-bool hosts_count_states(Selection *selection, size_t n_in_state[HOST_STATES], GError **error)
+bool hosts_count_states(Selection *selection, size_t n_in_state[HOST_STATES], GPtrArray *silent,
+			GError **error)
 {
 	g_autoptr(SourceList) sources = source_list_read_spans(selection, error);
 	g_autoptr(HostList) hosts = sources ? host_list_new(sources, error) : NULL;
 
-	for (size_t i = 0; hosts && i < hosts->items->len; i++)
-		n_in_state[host_list_at(hosts, i)->state]++;
+	for (size_t i = 0; hosts && i < hosts->items->len; i++) {
+		const struct host *host = host_list_at(hosts, i);
+
+		n_in_state[host->state]++;
+		if (host->state == HOST_SILENT)
+			g_ptr_array_add(silent, g_strdup(host->latest->identity.host));
+	}
 	return hosts;
 }
 

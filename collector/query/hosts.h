@@ -27,8 +27,9 @@ bool hosts_query(Hosts *result, Selection *selection, size_t limit, bool with_re
 void hosts_clear(Hosts *result);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Hosts, hosts_clear)
 
-/* Cheaper than hosts_query(), since it reads no facts. */
-bool hosts_count_states(Selection *selection, size_t n_in_state[HOST_STATES], GError **error);
+/* Cheaper than hosts_query(), since it reads no facts. Adds the silent hosts' names, in order. */
+bool hosts_count_states(Selection *selection, size_t n_in_state[HOST_STATES], GPtrArray *silent,
+			GError **error);
 
 /*
  * Retires a host. `id` is an agent's id, or a host name that only one agent has. Gives the id and

@@ -34,8 +34,6 @@ tests:
     input_series:
       - { series: 'tally_collector_samples_total{event="a",state="kept"}', values: 0+1000x90 }
       - { series: 'tally_collector_samples_total{event="a",state="lost"}', values: 0+0x40 0+50x50 }
-      - { series: 'tally_collector_hosts{state="live"}', values: 9+0x90 }
-      - { series: 'tally_collector_hosts{state="silent"}', values: 0+0x20 1+0x3 0+0x15 2+0x50 }
       - { series: tally_collector_uploads_pushed_back_total, values: 0+0x20 9+0x19 9+9x50 }
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[40m])
@@ -45,7 +43,6 @@ tests:
         eval_time: 80m
         exp_samples:
           - { labels: '{alertname="TallyFleetLosingSamples"}', value: 1 }
-          - { labels: '{alertname="TallyHostsSilent"}', value: 1 }
           - { labels: '{alertname="TallyCollectorPushingBack"}', value: 1 }
 
   - interval: 1m
@@ -77,3 +74,28 @@ tests:
         exp_samples:
           - { labels: '{alertname="TallyStoreDamaged",instance="sick"}', value: 1 }
           - { labels: '{alertname="TallyStoreRepaired",instance="mended"}', value: 1 }
+
+  - interval: 1m
+    input_series:
+      - { series: 'tally_collector_silent_hosts{instance="a",host="web-1"}', values: _x10 1+0x30 }
+      - { series: 'tally_collector_silent_hosts{instance="b",host="web-1"}', values: _x10 1+0x30 }
+      - { series: 'tally_collector_silent_hosts{instance="a",host="rebooted"}', values: _x15 1+0x3 stale }
+      - { series: 'tally_collector_silent_hosts{instance="a",host="[other]"}', values: 0+0x20 30+0x20 }
+    alert_rule_test:
+      - { alertname: TallyHostsSilent, eval_time: 15m }
+      - alertname: TallyHostsSilent
+        eval_time: 25m
+        exp_alerts:
+          - &web
+            exp_labels: { host: web-1, severity: warning }
+            exp_annotations:
+              summary: web-1 stopped reporting without a clean stop
+              description: &advice /v1/hosts lists all. Retire one that is gone for good with DELETE /v1/hosts/ID.
+      - alertname: TallyHostsSilent
+        eval_time: 35m
+        exp_alerts:
+          - *web
+          - exp_labels: { host: "[other]", severity: warning }
+            exp_annotations:
+              summary: 30 more hosts stopped reporting without a clean stop
+              description: *advice

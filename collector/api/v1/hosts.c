@@ -1,13 +1,17 @@
-/* The routes that list and retire hosts, and the metric that counts them. */
+/* The routes that list and retire hosts, and the metrics that count them. */
 #include "collector/query/hosts.h"
 
 #include "collector/api/v1/handlers.h"
 #include "collector/api/v1/parameters.h"
 #include "collector/api/v1/reply.h"
 #include "collector/api/v1/write_answer.h"
+#include "tally/base/text.h"
 #include "tally/http/metrics.h"
+#include "tally/profile/profile.h"
 
 #define DEFAULT_HOSTS 20000
+/* Each is a series, and an outage can silence the whole fleet. */
+#define MAX_SILENT_NAMES 100
 
 static json_t *text_if_known(const char *text)
 {
@@ -128,19 +132,47 @@ bool delete_host(TallyRequest *request, void *api, GError **error)
 	return true;
 }
 
+/* Hosts are counted by the text that is shown, since a repeated series would fail the scrape. */
+static void write_silent_hosts(GString *out, const GPtrArray *names)
+{
+	const char *metric = "tally_collector_silent_hosts";
+	g_autoptr(GHashTable) counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	GHashTableIter iterator;
+	void *name, *count;
+
+	g_hash_table_insert(counts, g_strdup(TALLY_OTHER), NULL);
+	for (size_t i = 0; i < names->len; i++) {
+		g_autofree char *shown = tally_text_printable(names->pdata[i]);
+		bool fits = g_hash_table_size(counts) <= MAX_SILENT_NAMES ||
+			    g_hash_table_contains(counts, shown);
+		const char *key = fits ? shown : TALLY_OTHER;
+		size_t before = GPOINTER_TO_SIZE(g_hash_table_lookup(counts, key));
+
+		g_hash_table_insert(counts, g_strdup(key), GSIZE_TO_POINTER(before + 1));
+	}
+	tally_metric_family(out, metric, "gauge",
+			    "Silent hosts by name. Past the first " G_STRINGIFY(
+				    MAX_SILENT_NAMES) " names they count as " TALLY_OTHER ".");
+	g_hash_table_iter_init(&iterator, counts);
+	while (g_hash_table_iter_next(&iterator, &name, &count))
+		tally_metric_value(out, metric, GPOINTER_TO_SIZE(count), "host", name, NULL);
+}
+
 void api_metrics(const struct api *api, GString *out)
 {
 	g_autoptr(Selection) selection =
 		selection_new(&api->context, &(struct selection_text){ .imports = IMPORTS_NONE },
 			      tally_unix_ns(), NULL);
+	g_autoptr(GPtrArray) silent = g_ptr_array_new_with_free_func(g_free);
 	size_t counts[HOST_STATES] = { 0 };
 
 	/* If the store fails the series are left out, since zeros would be wrong. */
-	if (!selection || !hosts_count_states(selection, counts, NULL))
+	if (!selection || !hosts_count_states(selection, counts, silent, NULL))
 		return;
 	tally_metric_family(out, "tally_collector_hosts", "gauge",
 			    "Hosts that have run the default capture, by state.");
 	for (int state = 0; state < HOST_STATES; state++)
 		tally_metric_value(out, "tally_collector_hosts", counts[state], "state",
 				   host_state_name(state), NULL);
+	write_silent_hosts(out, silent);
 }

@@ -139,6 +139,15 @@ def test_the_metrics_name_the_first_silent_hosts(collector):
     assert silent == {f"web-{n:03}": "1" for n in range(100)} | {"[other]": "30"}
 
 
+def test_silent_hosts_that_are_shown_alike_are_one_series(collector):
+    names = ["twin", "twin", b"\xff", r"\xff", "[other]"]
+    batches = [Batch(name, time.time() - 1800, agent=str(n)) for n, name in enumerate(names)]
+    collector.upload(*(batch.add("main") for batch in batches))
+    page = collector.get("/metrics").text
+    silent = re.findall(r'^tally_collector_silent_hosts{host="(.*)"} (\d+)', page, re.M)
+    assert sorted(silent) == [("[other]", "1"), (r"\\xff", "2"), ("twin", "2")]
+
+
 def test_sighup_during_the_start_is_a_reload(spawn, tmp_path):
     """The config is a pipe, which holds the collector at the first step of its start."""
     config, log = tmp_path / "config", tmp_path / "log"
