@@ -15,6 +15,7 @@ from contextlib import ExitStack
 
 import pytest
 from harness import BUILD, history, wait_for, workloads
+from harness.batches import encode
 from harness.clock import Clock, needs_faketime
 from harness.fleet import Bursts, Disk, audit, hits_of, wait_for_hits
 from harness.marks import needs_root
@@ -304,6 +305,20 @@ def check(collector, host):
     )
 
 
+def check_batches(collector, host):
+    """Most windows have no hit, so batches are also accounted for by length and by receipt."""
+    sure, possible = host.proxy.acknowledged.values(), host.proxy.at_most().values()
+    held_ns = audit(collector, match=f"host={host.name}", **EVER)["coverage"]["covered_ns"]
+    lacking_ns = max(sum(batch.duration_ns for batch in sure) - held_ns, 0)
+    doubled_ns = max(held_ns - sum(batch.duration_ns for batch in possible), 0)
+    lost = len(sure) - collector.post("/v1/batches", encode(*sure)).ok().json()["duplicate"]
+    print(
+        f"{host.name}: {len(sure)} batches acknowledged, {lost} lost, "
+        f"{lacking_ns} ns lacking, {doubled_ns} ns doubled"
+    )
+    assert (lost, lacking_ns, doubled_ns) == (0, 0, 0)
+
+
 def play(spawn, folder, rounds, release=None):
     with ExitStack() as stack:
         chaos = Chaos(stack, spawn, folder)
@@ -317,6 +332,7 @@ def play(spawn, folder, rounds, release=None):
         assert not chaos.released
         for host in chaos.hosts:
             check(chaos.collector, host)
+            check_batches(chaos.collector, host)
 
 
 def test_chaos(spawn, tmp_path):

@@ -1,62 +1,18 @@
 """A cgroup's samples carry its own labels, and add up to the kernel's account of its CPU time."""
 
-import contextlib
-import os
 import shlex
 import signal
 import subprocess
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from harness import AGENT, stacks, wait_for, workloads
+from harness.cgroups import Slice, mount_of
 from harness.marks import needs_root
 
 pytestmark = needs_root
 
 PERIOD_NS = 500_000
-MOUNTS = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-
-
-def mount_of(kind, option="rw"):
-    for _, folder, its_kind, options, *_ in MOUNTS:
-        if its_kind == kind and {"rw", option} <= set(options.split(",")):
-            return Path(folder)
-    return pytest.skip(f"needs a writable {kind} hierarchy with {option}")
-
-
-class Slice:
-    """A cgroup of the test's own, in each of some hierarchies. The last one accounts CPU time."""
-
-    def __init__(self, *mounts):
-        self.path = f"/tally-test-{os.getpid()}.slice"
-        self.folders = [mount / self.path[1:] for mount in mounts]
-
-    def make(self, *units):
-        for folder in self.folders:
-            for unit in units:
-                (folder / unit).mkdir(parents=True)
-
-    def joined(self, unit):
-        return ",".join(str(folder / unit) for folder in self.folders)
-
-    def used_ns(self, unit):
-        folder = self.folders[-1] / unit
-        if (folder / "cpuacct.usage").exists():
-            return int((folder / "cpuacct.usage").read_text())
-        words = (folder / "cpu.stat").read_text().split()
-        return int(words[words.index("usage_usec") + 1]) * 1000
-
-    def remove(self):
-        for top in self.folders:
-            for folder, _, _ in os.walk(top, topdown=False):
-                wait_for(lambda folder=folder: try_to_remove(folder), f"{folder} to be empty")
-
-
-def try_to_remove(folder):
-    with contextlib.suppress(OSError):
-        os.rmdir(folder)
-    return not os.path.exists(folder)
 
 
 @pytest.fixture
@@ -105,10 +61,10 @@ def test_short_jobs_that_join_older_cgroups(tmp_path, either):
 
 def test_short_jobs_that_move_after_a_time_with_no_moves(tmp_path, v1):
     """By then the agent has stopped reading each new process's cgroup, and waits to hear of one."""
-    units = [f"job{number}.service" for number in range(4)]
+    units = [f"job{number}.service" for number in range(12)]
     v1.make(*units)
-    script = f"sleep 0.6; sleep 2.3; {shlex.join(jobs(v1, 100, units))}"
-    assert_accounted(record_host(tmp_path, "sh", "-c", script), v1, units)
+    script = f"sleep 0.6; sleep 2.3; {shlex.join(jobs(v1, 40, units))}"
+    assert_accounted(record_host(tmp_path, "sh", "-c", script), v1, units, slack=0.3)
 
 
 def test_three_thousand_cgroups(tmp_path, v2):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import chains, wait_for, workloads
+from harness.cgroups import Slice, mount_of
 from harness.machine import need
 from harness.marks import needs_command, needs_root
 
@@ -161,6 +162,56 @@ def test_a_process_that_holds_its_memory_lock(fuse, watch, spawn, tmp_path):
     seen.wait_for_more("locked", None)
     seen.wait_for_more(healthy.name, "work")
     assert seen.metric("abandoned_reads_total") >= 1
+    seen.stop()
+
+
+class Freezer:
+    def __init__(self, version):
+        self.cgroup = Slice(mount_of("cgroup2") if version == 2 else mount_of("cgroup", "freezer"))
+        self.cgroup.make("")
+        self.version, self.folder = version, self.cgroup.folders[0]
+
+    def add(self, process):
+        (self.folder / "cgroup.procs").write_text(str(process.pid))
+
+    def set(self, frozen):
+        if self.version == 2:
+            (self.folder / "cgroup.freeze").write_text(f"{frozen:d}")
+            state, wanted = self.folder / "cgroup.events", f"frozen {frozen:d}"
+        else:
+            state, wanted = self.folder / "freezer.state", "FROZEN" if frozen else "THAWED"
+            state.write_text(wanted)
+        wait_for(lambda: wanted in state.read_text(), wanted, every=0.01)
+
+
+@pytest.fixture(params=[2, pytest.param(1, marks=pytest.mark.long)])
+def freezer(request):
+    yield (made := Freezer(request.param))
+    made.set(frozen=False)
+    for pid in (made.folder / "cgroup.procs").read_text().split():
+        os.kill(int(pid), signal.SIGKILL)
+    made.cgroup.remove()
+
+
+def test_a_frozen_cgroup(fuse, freezer, watch, spawn, tmp_path):
+    """As in a paused container, it holds a program and the server of another's file system."""
+    victim = install_on(fuse, "victim")
+    paused, healthy = install(tmp_path, "paused"), install(tmp_path, "healthy")
+    start_spinning(spawn, victim, *fuse.enter)
+    start_spinning(spawn, healthy)
+    freezer.add(start_spinning(spawn, paused))
+    freezer.add(fuse.server)
+    freezer.set(frozen=True)
+    seen = watch()
+    wait_for(lambda: seen.timeouts(victim.name), "the audit to say so")
+    seen.wait_for_more(healthy.name, "work")
+    assert not seen.samples(paused.name)
+
+    freezer.set(frozen=False)
+    seen.wait_for_more(victim.name, "work")
+    seen.wait_for_more(paused.name, "work")
+    freezer.set(frozen=True)
+    seen.wait_for_more(healthy.name, "work")
     seen.stop()
 
 

@@ -3,6 +3,7 @@
 #include <glib/gstdio.h>
 #include <malloc.h>
 #include <sys/sysmacros.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "agent/files/proc.h"
@@ -17,6 +18,21 @@
 
 static char *folder;
 static uint64_t in_work; /* an address in the library's function `work`, once it is at BASE */
+
+static bool indexing_is_slow;
+
+int __real_clock_gettime(clockid_t clock, struct timespec *time);
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time);
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+	static time_t spent_s;
+
+	if (clock != CLOCK_THREAD_CPUTIME_ID || !indexing_is_slow)
+		return __real_clock_gettime(clock, time);
+	*time = (struct timespec){ spent_s += 60 };
+	return 0;
+}
 
 static int set_up(void **state)
 {
@@ -261,6 +277,42 @@ static void churn_stays_within_the_limits(void **state)
 	assert_int_equal(count_descriptors(), descriptors);
 }
 
+static Tally__Ending ending_at(Resolver *resolver, uint32_t pid, uint64_t ip)
+{
+	struct record sample = resolved_sample(pid, ip);
+	const uint64_t chain[] = { PERF_CONTEXT_USER, ip, ip + 1 };
+
+	sample.sample.chain = chain;
+	sample.sample.chain_length = G_N_ELEMENTS(chain);
+	g_auto(Resolved) got = resolve(resolver, &sample);
+
+	return got.ending;
+}
+
+static void files_that_are_indexed_over_and_over_give_way_to_a_busy_one(void **state)
+{
+	const uint32_t busy = GONE, files = 400;
+	g_autoptr(Resolver) resolver = resolver_new(CALL_GRAPH_AUTO, true);
+
+	indexing_is_slow = true;
+	for (uint32_t i = 0; i < files; i++) {
+		g_autofree char *name = g_strdup_printf("i%03u", i);
+		g_autofree char *path = write_library(name, name, 0);
+
+		feed(resolver, mapping_of(GONE + i, path));
+		assert_resolves(resolver, GONE + i, in_work, name);
+		/* A new address each time, which only the index can answer. */
+		ending_at(resolver, busy, BASE + i);
+	}
+	/* The first that is indexed again uses up the time for that. */
+	assert_resolves(resolver, GONE + 1, in_work + 1, "i001");
+	indexing_is_slow = false;
+	assert_int_equal(ending_at(resolver, GONE + 2, in_work + 1), TALLY_ENDING(INDEX_LIMIT));
+	assert_resolves(resolver, busy, in_work + 1, "i000");
+	assert_int_not_equal(ending_at(resolver, busy, BASE + files + 1),
+			     TALLY_ENDING(INDEX_LIMIT));
+}
+
 /* Words that are stack addresses and code addresses at random must never lead a walk astray. */
 static void any_stack_ends(void **state)
 {
@@ -309,6 +361,7 @@ int main(void)
 		cmocka_unit_test(lost_records_void_what_cannot_be_read_again),
 		cmocka_unit_test(a_recording_is_named_only_by_its_build_id),
 		cmocka_unit_test(churn_stays_within_the_limits),
+		cmocka_unit_test(files_that_are_indexed_over_and_over_give_way_to_a_busy_one),
 		cmocka_unit_test(any_stack_ends),
 	};
 
