@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "agent/capture/dither.h"
 #include "agent/capture/sampling.h"
 #include "agent/perf/sysfs.h"
 
@@ -18,6 +19,7 @@ struct instance {
 	Group *group;
 	const struct members *members;
 	int cpu;
+	bool has_run;
 };
 
 struct Counters {
@@ -31,6 +33,7 @@ struct Counters {
 	struct total *totals;
 	struct cpus *active;
 	uint64_t *periods_ns; /* 0 until it is changed */
+	struct progress *progress;
 
 	struct cpus opened; /* where the scope is not per task */
 	char *hotplug_mark;
@@ -64,6 +67,18 @@ static bool fail_open(const Counters *counters, unsigned event, GError **error)
 	return descriptor_fail(error, action);
 }
 
+static void set_period_from(Counters *counters, unsigned first, unsigned event)
+{
+	for (unsigned i = first; counters->periods_ns[event] && i < counters->instances->len; i++) {
+		const struct instance *instance = instance_at(counters, i);
+
+		for (unsigned member = 0; member < instance->members->n; member++)
+			if (instance->members->index[member] == event)
+				ioctl(group_fd(instance->group, member), PERF_EVENT_IOC_PERIOD,
+				      &counters->periods_ns[event]);
+	}
+}
+
 static bool open_instance(Counters *counters, const struct members *members, struct place place,
 			  GError **error)
 {
@@ -85,6 +100,7 @@ static bool open_instance(Counters *counters, const struct members *members, str
 	for (unsigned i = 0; i < members->n; i++) {
 		size_t bytes = counters->ring_bytes[members->index[i]];
 
+		set_period_from(counters, counters->instances->len - 1, members->index[i]);
 		if (bytes && !rings_attach(rings, members->index[i], place.cpu, bytes,
 					   group_fd(instance.group, i), error))
 			return false;
@@ -251,10 +267,14 @@ Counters *counters_open(Plan *plan, Scope *scope, unsigned ring_pages, GError **
 				.totals = g_new0(struct total, plan->n_events + 1),
 				.active = g_new0(struct cpus, plan->n_events + 1),
 				.periods_ns = g_new0(uint64_t, plan->n_events + 1),
+				.progress = g_new0(struct progress, plan->n_events + 1),
 				.hotplug_mark = read_hotplug_mark() };
 	g_array_set_clear_func(counters->instances, clear_instance);
 	for (unsigned next = 0; plan_next_group(plan, &next, &members);)
 		g_ptr_array_add(counters->groups, g_memdup2(&members, sizeof(members)));
+	for (unsigned event = 0; scope->per_task && event < plan->n_events; event++)
+		if (plan->rows[event].nominal_ns && plan_is_sampling(plan, event))
+			counters->periods_ns[event] = dither_inherited_period(&plan->rows[event]);
 	if (!size_rings(counters, ring_pages, error))
 		return NULL;
 	/* Whether a thread born meanwhile has inherited events cannot be told, so start again. */
@@ -279,6 +299,7 @@ void counters_free(Counters *counters)
 	g_free(counters->totals);
 	g_free(counters->active);
 	g_free(counters->periods_ns);
+	g_free(counters->progress);
 	g_free(counters->hotplug_mark);
 	g_free(counters);
 }
@@ -319,15 +340,21 @@ void counters_disable(Counters *counters)
 	switch_from(counters, 0, true, group_disable);
 }
 
-static void read_instance(Counters *counters, const struct instance *instance)
+static void read_instance(Counters *counters, struct instance *instance)
 {
 	struct interval intervals[TALLY_MAX_READINGS];
 
 	group_read(instance->group, intervals);
+
+	bool first_run = !instance->has_run && intervals[0].running_ns;
+
+	instance->has_run |= first_run;
 	for (unsigned i = 0; i < instance->members->n; i++) {
 		unsigned event = instance->members->index[i];
 
 		interval_add(&counters->totals[event].sum, &intervals[i]);
+		counters->progress[event].count += intervals[i].count;
+		counters->progress[event].instances += first_run;
 		if (intervals[i].count && instance->cpu >= 0)
 			cpus_add(&counters->active[event], instance->cpu);
 	}
@@ -365,16 +392,9 @@ static void close_dead_cpus(Counters *counters)
 			close_cpu(counters, cpu);
 }
 
-static void set_period_from(Counters *counters, unsigned first, unsigned event)
+struct progress counters_progress(const Counters *counters, unsigned event)
 {
-	for (unsigned i = first; counters->periods_ns[event] && i < counters->instances->len; i++) {
-		const struct instance *instance = instance_at(counters, i);
-
-		for (unsigned member = 0; member < instance->members->n; member++)
-			if (instance->members->index[member] == event)
-				ioctl(group_fd(instance->group, member), PERF_EVENT_IOC_PERIOD,
-				      &counters->periods_ns[event]);
-	}
+	return counters->progress[event];
 }
 
 void counters_set_period(Counters *counters, unsigned event, uint64_t period_ns)
@@ -388,7 +408,11 @@ void counters_note_restart(Counters *counters, unsigned event, uint64_t progress
 	struct cpus running = counters->opened;
 
 	cpus_intersect(&running, &counters->scope->cpus);
-	counters->totals[event].restart_bound += cpus_count(&running) * progress_ns;
+
+	unsigned timers = counters->scope->per_task ? counters->progress[event].instances
+						    : cpus_count(&running);
+
+	counters->totals[event].restart_bound += timers * progress_ns;
 }
 
 /* Events do not come back with their CPU. */
@@ -408,8 +432,6 @@ static void follow_cpus(Counters *counters)
 		if (cpus_has(&counters->opened, cpu))
 			continue;
 		if (open_cpu(counters, cpu, &error)) {
-			for (unsigned event = 0; event < counters->plan->n_events; event++)
-				set_period_from(counters, first, event);
 			enable_from(counters, first);
 		} else {
 			g_warning("CPU %d came online, but is not measured: %s", cpu,
@@ -424,7 +446,7 @@ void counters_tend(Counters *counters)
 	if (!counters->scope->per_task)
 		follow_cpus(counters);
 	for (unsigned i = 0; i < counters->instances->len; i++) {
-		const struct instance *instance = instance_at(counters, i);
+		struct instance *instance = instance_at(counters, i);
 
 		if (counters->plan->rows[instance->members->index[0]].attr.pinned)
 			read_instance(counters, instance);
@@ -434,7 +456,7 @@ void counters_tend(Counters *counters)
 void counters_take(Counters *counters, struct total *totals)
 {
 	for (unsigned i = 0; i < counters->instances->len; i++) {
-		const struct instance *instance = instance_at(counters, i);
+		struct instance *instance = instance_at(counters, i);
 
 		read_instance(counters, instance);
 		for (unsigned member = 0; member < instance->members->n; member++)

@@ -33,7 +33,17 @@ void counters_disable(Counters *counters);
 
 /* Call it about once a second. It follows CPUs that come and go, and re-arms pinned groups. */
 void counters_tend(Counters *counters);
-/* Starts a clock's timers again with this period, on whole CPUs. It does not reach tasks' children.
+
+/* What an event has counted since it was opened, as of the latest read. */
+struct progress {
+	uint64_t count;
+	unsigned instances; /* that have counted anything */
+};
+
+struct progress counters_progress(const Counters *counters, unsigned event);
+/*
+ * Starts a clock's timers again with this period. Tasks that inherited the clock keep the period
+ * that they have, and those that inherit it later get this one.
  */
 void counters_set_period(Counters *counters, unsigned event, uint64_t period_ns);
 /* Says that each of its timers lost up to so much progress by that. */

@@ -5,6 +5,9 @@
  * A change starts the timer again, and the progress since its last sample is never sampled. Made at
  * the end of a window, it would also put the next sample a whole period after a round time on the
  * wall clock, and hide the work that starts then. So the change is made right after a sample.
+ *
+ * The timer of a task or a cgroup runs only while that does, so when it will fire is not known. It
+ * is changed at a random moment, and seldom enough that losing a whole period does not matter.
  */
 #include "agent/capture/dither.h"
 
@@ -22,6 +25,8 @@
 #define ENDED_NS (2 * NS_PER_MS)
 /* Changes may leave at most one part in so many of the time unsampled. */
 #define LOSS_PARTS 2000
+/* The same for a task's timer, which on average loses half of what is allowed for. */
+#define TASK_LOSS_PARTS 400
 
 /* The periods of schedulers' ticks, of frames, and of the timers that people set. */
 static const uint64_t common_periods_ns[] = {
@@ -80,6 +85,21 @@ static uint64_t draw_period(const struct perf_row *row, double spread)
 uint64_t dither_first_period(const struct perf_row *row)
 {
 	return draw_period(row, FIRST_SPREAD);
+}
+
+uint64_t dither_inherited_period(const struct perf_row *row)
+{
+	return row->attr.sample_period + 1;
+}
+
+uint64_t dither_next_task_period(const struct perf_row *row, uint64_t counted_ns, unsigned timers)
+{
+	if (counted_ns / TASK_LOSS_PARTS / MAX(timers, 1) < row->nominal_ns)
+		return 0;
+
+	uint64_t period_ns = draw_period(row, LATER_SPREAD);
+
+	return period_ns == row->attr.sample_period ? dither_inherited_period(row) : period_ns;
 }
 
 /* The time from their start to the latest sample that every timer has taken by `at_ns`. */

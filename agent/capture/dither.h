@@ -9,6 +9,17 @@
 /* The period with which to open a clock whose row has a `nominal_ns`. */
 uint64_t dither_first_period(const struct perf_row *row);
 
+/*
+ * The period that a task's clock is given as soon as it is open. The kernel goes on reporting the
+ * first one for it, so this tells its samples from those of the tasks that inherit it.
+ */
+uint64_t dither_inherited_period(const struct perf_row *row);
+/*
+ * The period to change to for the clock of a task or a cgroup, whose `timers` have together counted
+ * `counted_ns` since the last change. 0 if it is too soon.
+ */
+uint64_t dither_next_task_period(const struct perf_row *row, uint64_t counted_ns, unsigned timers);
+
 /* A clock that runs on whole CPUs, whose timers were all started between two known times. */
 struct dither {
 	uint64_t period_ns;

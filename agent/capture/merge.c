@@ -109,18 +109,24 @@ static void build_heap(Merge *merge, uint64_t limit_ns)
 
 /*
  * After a change of period the kernel goes on reporting the one that the clock was opened with, or
- * a multiple of it where the timer was late. So that is taken as a number of periods.
+ * a multiple of it where the timer was late. So that is taken as a number of periods. A task
+ * that inherited the clock keeps the period that it got then, and reports that one.
  */
 static void correct_period(const Merge *merge, struct item *item)
 {
 	const struct period_change *change = &merge->changes[item->event];
-	uint64_t opened_ns = merge->events[item->event].attr.sample_period;
-	uint64_t *weight = &item->record.sample.period;
+	const struct perf_event_attr *attr = &merge->events[item->event].attr;
+	uint64_t *weight = &item->record.sample.period, opened_ns = attr->sample_period;
+	uint64_t periods = MAX((*weight + opened_ns / 2) / opened_ns, 1);
 
+	if (attr->inherit && *weight % opened_ns) {
+		item->period_ns = *weight / periods;
+		return;
+	}
 	item->period_ns =
 		item->record.time_ns < change->from_ns ? change->before_ns : change->after_ns;
 	if (*weight % item->period_ns)
-		*weight = MAX((*weight + opened_ns / 2) / opened_ns, 1) * item->period_ns;
+		*weight = periods * item->period_ns;
 }
 
 /* Excluded samples cost next to nothing, and thinning them would only add noise to the others. */

@@ -1,9 +1,5 @@
 /*
- * Changes the periods of a capture's dithered clocks between its windows, when dither.h says so.
- * Drain thread only.
- *
- * Only clocks on whole CPUs are changed. How far a task's or a cgroup's clock is from its next
- * sample is not known, and a change would not reach the threads and children that exist.
+ * Changes the periods of a capture's dithered clocks, when dither.h says so. Drain thread only.
  */
 #pragma once
 

@@ -6,12 +6,16 @@
 
 /* Within a long window, the resolver is still told to let go this often. */
 #define TRIM_NS (10 * NS_PER_S)
+/* Tasks whose exits were lost stay in the set of sampled ones, so it starts afresh at this size. */
+#define MOST_SAMPLED_TASKS 65536
 
 /* Of one row of the plan, since the capture began. */
 struct history {
 	struct total unfiled; /* read, and in no window yet */
 	uint64_t lost;
 	uint64_t unread; /* what a member of a group read has counted since the leader's samples */
+	GHashTable *sampled_tasks; /* the live ones that have had a sample, where it is per task */
+	uint64_t exited_sampled;   /* those of them that exited in this window */
 };
 
 typedef struct {
@@ -28,6 +32,29 @@ typedef struct {
 	uint64_t live_tasks, exited_tasks;
 } RingSource;
 
+static void note_sample(RingSource *rings, unsigned event, uint32_t tid)
+{
+	GHashTable **tasks = &rings->histories[event].sampled_tasks;
+
+	*tasks = *tasks ?: g_hash_table_new(NULL, NULL);
+	if (g_hash_table_size(*tasks) >= MOST_SAMPLED_TASKS)
+		g_hash_table_remove_all(*tasks);
+	g_hash_table_add(*tasks, GUINT_TO_POINTER(tid));
+}
+
+static void note_exit(RingSource *rings, uint32_t tid)
+{
+	rings->live_tasks -= rings->live_tasks > 1;
+	rings->exited_tasks++;
+	for (unsigned event = 0; event < rings->parts.plan->n_events; event++) {
+		struct history *history = &rings->histories[event];
+
+		if (history->sampled_tasks &&
+		    g_hash_table_remove(history->sampled_tasks, GUINT_TO_POINTER(tid)))
+			history->exited_sampled++;
+	}
+}
+
 static void apply_sideband(RingSource *rings, uint64_t limit_ns)
 {
 	const Scope *scope = rings->parts.scope;
@@ -35,10 +62,8 @@ static void apply_sideband(RingSource *rings, uint64_t limit_ns)
 
 	while (rings->sideband && (record = sideband_next(rings->sideband, limit_ns))) {
 		rings->live_tasks += record->type == PERF_RECORD_FORK;
-		if (record->type == PERF_RECORD_EXIT && record->tid != (uint32_t)scope->pid) {
-			rings->live_tasks -= rings->live_tasks > 1;
-			rings->exited_tasks++;
-		}
+		if (record->type == PERF_RECORD_EXIT && record->tid != (uint32_t)scope->pid)
+			note_exit(rings, record->tid);
 		perf_source_apply(rings->perf, record);
 	}
 }
@@ -62,7 +87,10 @@ static void set_bounds(RingSource *rings, unsigned event, const struct cut *cut)
 
 	if (rings->parts.scope->per_task) {
 		reading->exited_tasks = rings->exited_tasks;
+		reading->exited_sampled = rings->histories[event].exited_sampled;
+		rings->histories[event].exited_sampled = 0;
 		reading->exited_bound = bound(exits * total->active_cpus, period);
+		reading->closed_bound = total->restart_bound;
 		reading->pending_bound = bound(rings->live_tasks * total->active_cpus, period);
 	} else {
 		reading->closed_bound = bound(total->closed_cpus, period) + total->restart_bound;
@@ -176,6 +204,8 @@ static bool handle(RingSource *rings, const struct item *item, struct window_end
 	apply_sideband(rings, item->record.time_ns);
 	if (item->record.type == PERF_RECORD_LOST)
 		rings->source.lost += item->record.lost;
+	if (item->record.type == PERF_RECORD_SAMPLE && rings->parts.scope->per_task)
+		note_sample(rings, item->event, item->record.tid);
 	if (item->period_ns)
 		perf_source_set_period(rings->perf, item->event, item->period_ns);
 	if (item->kind == ITEM_RECORD && item->chance)
@@ -278,6 +308,8 @@ void ring_source_free(struct source *source)
 		return;
 	sideband_free(rings->sideband);
 	perf_source_free(rings->perf);
+	for (unsigned event = 0; event < rings->parts.plan->n_events; event++)
+		g_clear_pointer(&rings->histories[event].sampled_tasks, g_hash_table_unref);
 	g_free(rings->histories);
 	g_free(rings);
 }

@@ -26,6 +26,7 @@ static const struct {
 	{ SUM_THROTTLED_NS, FIELD(throttled_ns) },
 	{ SUM_EXITED_TASKS, FIELD(exited_tasks) },
 	{ SUM_EXITED_BOUND, FIELD(exited_bound) },
+	{ SUM_EXITED_SAMPLED, FIELD(exited_sampled) },
 	{ SUM_CLOSED_BOUND, FIELD(closed_bound) },
 	{ SUM_UNNAMED_WEIGHT, FIELD(unnamed_weight) },
 	{ SUM_SIDEBAND_LOST, FIELD(sideband_lost) },

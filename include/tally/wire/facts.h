@@ -55,6 +55,7 @@ enum tally_sum {
 	SUM_THROTTLED_WEIGHT,
 	SUM_IDLE_THROTTLED_NS,
 	SUM_CONTEXT_SWITCHES, /* of the whole host */
+	SUM_EXITED_SAMPLED,
 	TALLY_SUMS
 };
 
