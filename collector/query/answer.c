@@ -4,6 +4,7 @@
 #include "collector/query/matching.h"
 #include "collector/query/plausible.h"
 #include "collector/query/text_set.h"
+#include "collector/query/unnamed_files.h"
 #include "collector/store/damage.h"
 #include "tally/audit/plausible.h"
 #include "tally/base/text.h"
@@ -121,7 +122,7 @@ bool answer_finish(Answer *answer, bool empty, GError **error)
 
 bool answer_query(Answer *answer, Selection *selection, GError **error)
 {
-	return answer_begin(answer, selection, error) &&
+	return answer_begin(answer, selection, error) && unnamed_files_read(answer, error) &&
 	       answer_finish(answer, source_list_is_empty(answer->sources), error);
 }
 

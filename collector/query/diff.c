@@ -75,6 +75,38 @@ static GArray *name_changes(const TallyProfile *profile, const GArray *changes, 
 	return named;
 }
 
+/* Tells the test what one side's sources measured and its profile may lack. */
+static void set_missing(struct tally_diff_input *input, const TallyProfile *profile,
+			enum tally_side side, const Answer *answer, enum tally_value value)
+{
+	u128 drawn = input->totals[side] - tally_profile_kept(profile, side, value);
+
+	for (size_t i = 0; i < answer->sources->items->len; i++) {
+		const struct source_info *source = answer->sources->items->pdata[i];
+
+		for (size_t r = 0; !source->left_out && r < source_info_n_readings(source); r++) {
+			const struct reading *reading = source_info_reading(source, r);
+			const u128 *sum = reading->facts.sum;
+
+			if (!reading->primary)
+				continue;
+
+			struct tally_doubt doubt = tally_facts_doubt(&reading->facts);
+			double per_weight =
+				value == VALUE_WEIGHT
+					? 1
+					: (double)sum[SUM_KEPT] / MAX(sum[SUM_KEPT_WEIGHT], 1);
+
+			input->missing[side] += doubt.unsampled * per_weight;
+			input->misplaced[side] += doubt.misplaced * per_weight;
+			for (int loss = 0; loss < TALLY_LOSSES; loss++)
+				input->missing[side] +=
+					tally_loss_value(&reading->facts, loss, value);
+		}
+	}
+	input->undrawn[side] = MAX(input->missing[side] - (double)drawn, 0);
+}
+
 bool diff_compare(Diff *diff, Symbolizer *symbolizer, const Answer answers[TALLY_SIDES],
 		  enum tally_value value, size_t limit, GError **error)
 {
@@ -99,6 +131,8 @@ bool diff_compare(Diff *diff, Symbolizer *symbolizer, const Answer answers[TALLY
 		input.effective_samples[side] =
 			tally_profile_effective_samples(profile, side, value)
 				?: (double)tally_profile_total(profile, side, VALUE_SAMPLES);
+		if (!measure_is_level(answers[side].measure))
+			set_missing(&input, profile, side, &answers[side], value);
 	}
 	diff->summary = tally_diff_test(changes, &input);
 	diff->changes = name_changes(profile, changes, limit);

@@ -65,8 +65,9 @@ static void describe_sides(Profile *result)
 	for (size_t side = 0; side < result->n_sides; side++) {
 		tally_audit_set_profiled(answers[side].auditing, answers[side].event);
 		if (!measure_is_level(answers[side].measure))
-			tally_audit_set_shown_weight(
+			tally_audit_set_shown(
 				answers[side].auditing,
+				tally_profile_kept(result->stacks, side, VALUE_SAMPLES),
 				tally_profile_kept(result->stacks, side, VALUE_WEIGHT));
 	}
 	if (result->n_sides == 1)

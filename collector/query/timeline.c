@@ -5,6 +5,7 @@
 #include "collector/query/function_costs.h"
 #include "collector/query/levels.h"
 #include "collector/query/timeline_rates.h"
+#include "collector/query/unnamed_files.h"
 
 struct series {
 	struct timeline_point
@@ -428,7 +429,8 @@ bool timeline_query(Timeline *result, Selection *selection, const struct timelin
 		result->losses[loss] = g_steal_pointer(&builder.losses[loss]);
 	answer_check_labels(&result->answer, "by", series->by);
 	tally_audit_set_profiled(result->answer.auditing, result->answer.event);
-	return answer_unfiltered_total(&result->answer, options->value, result->total,
+	return unnamed_files_read(&result->answer, error) &&
+	       answer_unfiltered_total(&result->answer, options->value, result->total,
 				       &result->whole, error) &&
 	       answer_finish(&result->answer, !result->total, error);
 }

@@ -7,13 +7,21 @@ static const struct {
 } wordings[ADVICE_KINDS] = {
 	[ADVICE_RING_FULL] = {
 		"sample less often, with the capture's frequency or period, or make its samples "
-		"smaller, with call_graph fp",
+		"smaller, with call_graph fp, if the code has frame pointers",
 		"record again with larger rings (-m), or a longer period (-c)",
+	},
+	[ADVICE_STALLED] = {
+		"the agent was stopped, or starved of CPU time, for longer than its rings last: "
+		"let it run, or make its samples smaller, with call_graph fp, if the code has "
+		"frame pointers",
+		"the recording was stopped, or starved of CPU time, for longer than its rings "
+		"last: record again with larger rings (-m)",
 	},
 	[ADVICE_FELL_BEHIND] = {
 		"sample less often, with the capture's frequency or period, or make its samples "
-		"cheaper, with call_graph fp",
-		"record again with a longer period (-c), or with --call-graph fp",
+		"cheaper, with call_graph fp, if the code has frame pointers",
+		"record again with a longer period (-c), or with --call-graph fp if the code has "
+		"frame pointers",
 	},
 	[ADVICE_SHORT_LIVED] = {
 		"capture the whole host or a cgroup in place of one process, or use a shorter "

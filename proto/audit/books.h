@@ -39,8 +39,8 @@ struct TallyAudit {
 	GArray *noted;	      /* struct tally_finding */
 	TallyAudit *left_out; /* may be NULL */
 	const char *profiled; /* in `text`, or NULL */
-	bool has_shown_weight;
-	u128 shown_weight;
+	bool has_shown;
+	u128 shown_samples, shown_weight;
 };
 
 /* One event across all sources. An event that was asked for twice, or is in two units, has two. */

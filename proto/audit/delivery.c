@@ -88,6 +88,7 @@ static void check_batches(const Books *books, GArray *findings)
 					    : advice_text(ADVICE_BATCHES_MISSING),
 		.share = share,
 		.hosts = blame_worst(blame),
+		.n_hosts = g_hash_table_size(blame),
 	};
 
 	g_array_append_val(findings, finding);
@@ -142,6 +143,7 @@ static void check_clocks(const Books *books, GArray *findings)
 		.advice = "synchronise the clocks of those hosts and of the collector",
 		.share = share,
 		.hosts = blame_worst(blame),
+		.n_hosts = g_hash_table_size(blame),
 	};
 
 	g_array_append_val(findings, finding);

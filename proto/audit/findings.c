@@ -99,6 +99,7 @@ static void apply(const Books *books, const struct rule *rule, const struct tota
 		.event = g_strdup(total->event),
 		.share = evidence.share,
 		.hosts = blame_worst(blame),
+		.n_hosts = g_hash_table_size(blame),
 	};
 
 	rule->explain(&evidence, &finding);

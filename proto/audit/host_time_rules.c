@@ -27,6 +27,20 @@ struct comparison {
 	double sampled_ns, kernel_ns;
 };
 
+/*
+ * A capture of some CPUs, or of a cgroup, does not see what the rest of the host did. The kernel
+ * can overstate the time for which a cgroup's clock was enabled, so there the count says what it
+ * saw.
+ */
+static double unseen_ns(const u128 *sum)
+{
+	bool is_whole_host = sum[SUM_ENABLED_NS] >= (1 - TOLERANCE) * sum[SUM_CAPACITY_NS];
+	u128 seen_ns =
+		is_whole_host ? sum[SUM_ENABLED_NS] : MIN(sum[SUM_ENABLED_NS], sum[SUM_COUNT]);
+
+	return fmax((double)sum[SUM_CAPACITY_NS] - seen_ns, 0);
+}
+
 static struct comparison compare(const struct account *account, const struct host_time *host)
 {
 	const u128 *sum = account->facts.sum;
@@ -36,12 +50,10 @@ static struct comparison compare(const struct account *account, const struct hos
 	double most_ns = least_ns + term[TERM_LOST] +
 			 fmax(term[TERM_THROTTLED], sum[SUM_THROTTLED_NS]) +
 			 (rule_excludes_modes(account) ? term[TERM_EXCLUDED] : 0);
-	/* A capture of some CPUs, or of a cgroup, does not see what the rest of the host did. */
-	double unseen_ns = fmax((double)sum[SUM_CAPACITY_NS] - sum[SUM_ENABLED_NS], 0);
 
 	if (least_ns > host->most_busy_ns)
 		return (struct comparison){ least_ns, host->most_busy_ns };
-	return (struct comparison){ most_ns, fmax(host->least_busy_ns - unseen_ns, most_ns) };
+	return (struct comparison){ most_ns, fmax(host->least_busy_ns - unseen_ns(sum), most_ns) };
 }
 
 static double slack_ns(const struct tally_facts *facts, const struct host_time *host,

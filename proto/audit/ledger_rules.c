@@ -1,7 +1,6 @@
 /* Rules about the part of a count that no sample stands for. */
 #include <math.h>
 
-#include "proto/audit/advice.h"
 #include "proto/audit/host_time.h"
 #include "proto/audit/sample_rules.h"
 
@@ -13,11 +12,6 @@
 #define PERIODS_IN_FLIGHT 2
 /* Sums of doubles that differ by no more than this share are the same. */
 #define ROUNDING 1e-6
-
-/* A task that outlives its period leaves half of one on average. One that leaves less was brief. */
-#define BRIEF_PERIODS 0.25
-#define MOSTLY_SHORT_LIVED 0.5
-#define LEAST_SHORT_LIVED_PERIODS 3
 
 /* The count without idle time, which would water any error down. */
 static double busy_count(const struct account *account)
@@ -163,30 +157,6 @@ static void explain_throttled(const struct evidence *evidence, struct tally_find
 	finding->advice = "sample less often than kernel.perf_event_max_sample_rate";
 }
 
-static struct harm measure_short_lived(const struct account *account)
-{
-	return (struct harm){ account->ledger.term[TERM_SHORT_LIVED], rule_wanted_weight(account) };
-}
-
-static void explain_short_lived(const struct evidence *evidence, struct tally_finding *finding)
-{
-	const struct tally_facts *facts = &evidence->total->facts;
-	double period = rule_mean_period(facts)
-				?: (double)facts->high[HIGH_PENDING_BOUND] /
-					   MAX(facts->high[HIGH_INSTANCES], 1);
-	bool brief = evidence->amount < BRIEF_PERIODS * period * facts->sum[SUM_EXITED_TASKS];
-
-	if (evidence->amount < LEAST_SHORT_LIVED_PERIODS * period ||
-	    facts->sum[SUM_EXITED_TASKS] < 2 || (!brief && evidence->share < MOSTLY_SHORT_LIVED))
-		finding->verdict = VERDICT_SOUND;
-	finding->message = g_strdup_printf(
-		"%s%s of the count is in no sample, as %s task%s exited before the next was due",
-		facts->flags & TALLY_FLAG(EXCLUDED_UNKNOWN) ? "up to " : "",
-		PERCENT(evidence->share), NUMBER(facts->sum[SUM_EXITED_TASKS]),
-		facts->sum[SUM_EXITED_TASKS] == 1 ? "" : "s");
-	finding->advice = advice_text(ADVICE_SHORT_LIVED);
-}
-
 const struct rule unexplained_rule = { "samples_unexplained", 0,	0.005,
 				       VERDICT_SUSPECT,	      OF_HOSTS, measure_unexplained,
 				       explain_unexplained };
@@ -198,7 +168,3 @@ const struct rule unchecked_rule = { "samples_unexplained", 0,	      NEVER,
 const struct rule throttled_rule = { "throttled",      0,	 0.01,
 				     VERDICT_DEGRADED, OF_HOSTS, measure_throttled,
 				     explain_throttled };
-
-const struct rule short_lived_rule = { "short_lived_tasks", 0.05,     0.20,
-				       VERDICT_DEGRADED,    OF_HOSTS, measure_short_lived,
-				       explain_short_lived };

@@ -24,7 +24,11 @@ static void explain_lost(const struct evidence *evidence, struct tally_finding *
 					   carried ? "were missed, and later samples carry most of "
 						     "their weight"
 						   : "did not fit the ring");
-	finding->advice = carried ? "sample less often" : advice_text(ADVICE_RING_FULL);
+	/* Rings are sized to last a certain time, so a lower rate does not outlast a stall. */
+	bool stalled = evidence->worst->facts.sum[SUM_INTERPOLATED_NS];
+
+	finding->advice = carried ? "sample less often"
+				  : advice_text(stalled ? ADVICE_STALLED : ADVICE_RING_FULL);
 }
 
 /* A filter's drops were asked for, so they are no part of what a full profile would have. */

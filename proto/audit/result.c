@@ -70,6 +70,13 @@ static void set_sampling(struct tally_event_result *event, const struct total *t
 		    total->ledger.term[term]);
 	if (both)
 		memcpy(event->endings, &facts->sum[SUM_ENDING], sizeof(event->endings));
+	for (size_t i = 0; sampled && i < total->accounts->len; i++) {
+		const struct account *account = total->accounts->pdata[i];
+		struct tally_doubt doubt = tally_facts_doubt(&account->facts);
+
+		event->doubt.unsampled += doubt.unsampled;
+		event->doubt.misplaced += doubt.misplaced;
+	}
 }
 
 static struct tally_event_result event_of(const struct total *total)

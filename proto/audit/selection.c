@@ -111,9 +111,10 @@ void tally_audit_set_profiled(TallyAudit *audit, const char *event)
 	audit->profiled = g_string_chunk_insert_const(audit->text, event);
 }
 
-void tally_audit_set_shown_weight(TallyAudit *audit, u128 weight)
+void tally_audit_set_shown(TallyAudit *audit, u128 samples, u128 weight)
 {
-	audit->has_shown_weight = true;
+	audit->has_shown = true;
+	audit->shown_samples = samples;
 	audit->shown_weight = weight;
 }
 
@@ -142,7 +143,7 @@ static u128 shown_weight(const TallyAudit *audit, const struct total *total)
 {
 	u128 weight = 0;
 
-	if (audit->has_shown_weight && total->event == audit->profiled)
+	if (audit->has_shown && total->event == audit->profiled)
 		return audit->shown_weight;
 	for (size_t i = 0; i < total->accounts->len; i++) {
 		const struct account *account = total->accounts->pdata[i];
@@ -215,6 +216,7 @@ static struct tally_finding *add_copy(GArray *findings, const struct tally_findi
 	copy->event = g_strdup(finding->event);
 	copy->share = finding->share;
 	copy->hosts = g_strdupv(finding->hosts);
+	copy->n_hosts = finding->n_hosts;
 	return copy;
 }
 

@@ -77,12 +77,15 @@ static struct harm measure_few(const struct account *account)
 
 static void explain_few(const struct evidence *evidence, struct tally_finding *finding)
 {
-	u128 kept = evidence->total->facts.sum[SUM_KEPT];
+	const TallyAudit *audit = evidence->audit;
+	bool is_shown = audit->has_shown && evidence->total->event == audit->profiled;
+	u128 kept = is_shown ? audit->shown_samples : evidence->total->facts.sum[SUM_KEPT];
 
 	if (kept >= ENOUGH_SAMPLES)
 		return;
 	finding->share = NAN;
 	g_clear_pointer(&finding->hosts, g_strfreev);
+	finding->n_hosts = 0;
 	/* The 95% interval of a share near one half. */
 	finding->message =
 		kept ? g_strdup_printf("with %s sample%s, a share may be off by %.0f points",
@@ -96,4 +99,4 @@ const struct rule period_rule = { "period_unstable", 0,	       0.10,
 				  explain_period };
 
 const struct rule few_rule = { "few_samples", 0,	   NEVER,      VERDICT_SOUND,
-			       OF_HOSTS,      measure_few, explain_few };
+			       OF_SELECTION,  measure_few, explain_few };

@@ -112,11 +112,12 @@ static json_t *findings_json(const GArray *findings)
 			json_array_append_new(hosts, tally_json_text(*host));
 		json_array_append_new(
 			list,
-			json_pack("{ss ss so so ss so so}", "code", finding->code, "severity",
+			json_pack("{ss ss so so ss so so so}", "code", finding->code, "severity",
 				  finding->verdict == VERDICT_SOUND ? "note" : "warning", "event",
 				  tally_json_text(finding->event), "message",
 				  tally_json_text(finding->message), "advice", finding->advice,
-				  "share", share_json(finding->share), "hosts", hosts));
+				  "share", share_json(finding->share), "hosts", hosts, "host_count",
+				  tally_json_sum(finding->n_hosts)));
 	}
 	return list;
 }

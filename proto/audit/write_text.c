@@ -16,6 +16,9 @@ static void write_finding(GString *out, const struct tally_finding *finding, boo
 		g_string_append(out, host == finding->hosts ? "; worst on " : ", ");
 		tally_text_append_printable(out, *host);
 	}
+	if (name_hosts && finding->hosts && finding->n_hosts > g_strv_length(finding->hosts))
+		g_string_append_printf(out, " and %zu more",
+				       finding->n_hosts - g_strv_length(finding->hosts));
 	g_string_append_c(out, '\n');
 }
 

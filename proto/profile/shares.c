@@ -26,29 +26,32 @@ double tally_profile_effective_samples(const TallyProfile *profile, enum tally_s
 	return samples * MIN((float)worth, 1);
 }
 
-/* What was never sampled, through throttling or because its task exited. The ledger tells. */
-static double unsampled_value(const struct sampling *sampling, const struct tally_render *render)
+/* The audit's doubt about the rendered event, in the rendered value. */
+static struct tally_doubt doubt_of(const struct sampling *sampling,
+				   const struct tally_render *render)
 {
+	double per_weight =
+		render->value == VALUE_WEIGHT ? 1 : sampling->kept / fmax(sampling->kept_weight, 1);
+
 	for (size_t i = 0; render->audit && i < render->audit->n_events; i++) {
 		const struct tally_event_result *event = &render->audit->events[i];
-		double weight = event->figures[FIGURE_LEDGER + TERM_THROTTLED].value +
-				event->figures[FIGURE_LEDGER + TERM_SHORT_LIVED].value;
 
-		if (!event->figures[FIGURE_KEPT].known || !g_str_equal(event->event, render->event))
-			continue;
-		if (render->value == VALUE_WEIGHT)
-			return weight;
-		return weight * sampling->kept / fmax(sampling->kept_weight, 1);
+		if (event->figures[FIGURE_KEPT].known && g_str_equal(event->event, render->event))
+			return (struct tally_doubt){ event->doubt.unsampled * per_weight,
+						     event->doubt.misplaced * per_weight };
 	}
-	return 0;
+	return (struct tally_doubt){ 0 };
 }
 
 struct scale scale_of(const TallyProfile *profile, const struct tally_render *render)
 {
 	const struct sampling *sampling = &profile->sampling[SIDE_MAIN];
+	struct tally_doubt doubt = doubt_of(sampling, render);
 	struct scale scale = {
 		.total = tally_profile_total(profile, SIDE_MAIN, render->value),
-		.missing = sampling->losses[render->value] + unsampled_value(sampling, render),
+		.missing = sampling->losses[render->value] + doubt.unsampled,
+		.unsampled = doubt.unsampled,
+		.misplaced = doubt.misplaced,
 		.sampling = sampling,
 		.kept = tally_profile_kept(profile, SIDE_MAIN, render->value),
 		.kept_samples = tally_profile_kept(profile, SIDE_MAIN, VALUE_SAMPLES),
@@ -104,6 +107,22 @@ static double worth_for(double part, double samples, const struct scale *scale)
 	return fmin(scale->worth, (float)(share * rest / variance));
 }
 
+/*
+ * Wilson's low end is too high for a function that has only one, two or three samples. Brown, Cai
+ * and DasGupta mend that with the one-sided Poisson limits, which lead up to Wilson's at four here.
+ */
+static double low_of_few(double samples, double worth)
+{
+	static const double limits[] = { 0, 0.0513, 0.3554, 0.8177, 1.5555 };
+
+	if (samples >= G_N_ELEMENTS(limits) - 1)
+		return 1;
+
+	size_t whole = (size_t)samples;
+
+	return (limits[whole] + (samples - whole) * (limits[whole + 1] - limits[whole])) / worth;
+}
+
 /* Wilson's score interval stays inside [0, 1], and holds for rare functions. */
 static struct tally_share wilson_share(u128 part, double worth, const struct scale *scale)
 {
@@ -120,7 +139,7 @@ static struct tally_share wilson_share(u128 part, double worth, const struct sca
 	double centre = (share + pull / 2) / (1 + pull);
 	double reach = sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull);
 
-	result.low = part ? centre - reach : 0;
+	result.low = part ? fmin(centre - reach, low_of_few(share * worth, worth)) : 0;
 	result.high = part < scale->total ? centre + reach : 1;
 	return result;
 }
@@ -134,12 +153,14 @@ struct tally_share share_of(u128 part, u128 samples, const struct scale *scale)
 {
 	struct tally_share result = wilson_share(part, worth_for(part, samples, scale), scale);
 	double total = scale->total, most = total + scale->undrawn;
+	/* A task can understate a function by one period, which includes what it left unsampled. */
+	double more = scale->missing + fmax(scale->misplaced - scale->unsampled, 0);
 
-	if (isnan(result.low) || !scale->missing)
+	if (isnan(result.low) || !more)
 		return result;
 	/* It must hold if none of the missing samples are the function's, and if all of them are.
 	 */
-	result.low *= total / most;
-	result.high = fmin((result.high * total + scale->missing) / most, 1);
+	result.low = fmax(result.low * total - scale->misplaced, 0) / most;
+	result.high = fmin((result.high * total + more) / most, 1);
 	return result;
 }

@@ -9,6 +9,7 @@ struct scale {
 	double worth;	/* in independent samples of equal weight; 0 where that is unknown */
 	double missing; /* what the sources measured and did not keep; any of it may belong here */
 	double undrawn; /* the part of that which is not in `total` */
+	double unsampled, misplaced; /* as in struct tally_doubt; `missing` includes the first */
 
 	/* Only if the weights are uneven does a share need its number of samples, and the rest. */
 	bool uneven;

@@ -4,6 +4,9 @@
 #include "proto/profile/format.h"
 #include "tally/profile/costs.h"
 
+/* The most that dithering makes one period of a clock longer than another. */
+#define LIKE_PERIODS 1.11
+
 json_t *tally_json_share(u128 part, u128 whole)
 {
 	return tally_json_real(whole ? (double)part / (double)whole : NAN);
@@ -79,18 +82,31 @@ json_t *tally_costs_function_json(const TallyProfile *profile, const char *funct
 			 neighbours_json(found.callees, total));
 }
 
-/* No stack says how far it was scaled, so those that `function` picks are taken to be like the
- * rest. */
+/*
+ * No stack says how far it was scaled. But where all samples were taken at about one period, what
+ * the stacks that `function` picks weigh beyond that period each must come from scaling. Otherwise
+ * they are taken to be like the rest.
+ */
 static u128 estimated_value(const TallyProfile *profile, enum tally_side side,
 			    enum tally_value value)
 {
 	const struct sampling *sampling = &profile->sampling[side];
 	u128 all = sampling->kept_weight;
 	/* Numbers of samples are never scaled. */
-	u128 estimated = value == VALUE_WEIGHT ? sampling->estimated_weight : 0;
+	u128 estimated = value == VALUE_WEIGHT ? MIN(sampling->estimated_weight, all) : 0;
 	u128 shown = estimated ? tally_profile_kept(profile, side, value) : 0;
 
-	return shown >= all ? estimated : (u128)roundl((long double)estimated * shown / all);
+	if (shown >= all || !shown)
+		return shown ? estimated : 0;
+
+	long double period = (long double)(all - estimated) / MAX(sampling->kept, 1);
+
+	if (period > sampling->least_weight * LIKE_PERIODS)
+		return (u128)roundl((long double)estimated * shown / all);
+
+	u128 taken = (u128)roundl(period * tally_profile_kept(profile, side, VALUE_SAMPLES));
+
+	return MIN(shown - MIN(taken, shown), estimated);
 }
 
 json_t *tally_costs_summary_json(const TallyProfile *profile, enum tally_side side,

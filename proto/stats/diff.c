@@ -63,6 +63,26 @@ static double sampling_variance(const struct tally_share_change *change, const d
 	return pooled * (1 - pooled) * (1 / samples[0] + 1 / samples[1]);
 }
 
+/*
+ * A full ring loses the samples of whatever filled it. So a share may be as it would be if none of
+ * its side's missing samples were the function's, or all of them, or anything between.
+ */
+static void set_bias(struct tally_share_change *change, const struct tally_diff_input *input)
+{
+	double below[2], above[2];
+
+	for (int side = 0; side < 2; side++) {
+		double value = change->values[side], share = change->shares[side];
+		double most = fmax((double)input->totals[side] + input->undrawn[side], 1);
+		double more = fmax(input->missing[side], input->misplaced[side]);
+
+		below[side] = share - fmax(value - input->misplaced[side], 0) / most;
+		above[side] = fmin((value + more) / most, 1) - share;
+	}
+	change->bias[0] = below[0] + above[1];
+	change->bias[1] = above[0] + below[1];
+}
+
 static void test_share(struct tally_share_change *change, size_t index, enum tally_measure measure,
 		       const struct tally_diff_input *input,
 		       const struct tally_diff_summary *summary)
@@ -76,7 +96,11 @@ static void test_share(struct tally_share_change *change, size_t index, enum tal
 	change->variance = tally_variance_add(hosts, times);
 	change->variance.value =
 		fmax(change->variance.value, sampling_variance(change, input->effective_samples));
-	change->p = tally_t_test(change->variance, tally_share_change_size(change));
+	set_bias(change, input);
+
+	double size = tally_share_change_size(change);
+
+	change->p = tally_t_test(change->variance, fmax(fabs(size) - change->bias[size < 0], 0));
 }
 
 bool tally_share_change_interval(const struct tally_share_change *change, double interval[2])
@@ -86,8 +110,8 @@ bool tally_share_change_interval(const struct tally_share_change *change, double
 	if (isnan(change->p))
 		return false;
 	margin = tally_t_margin(change->variance, TALLY_DIFF_LEVEL);
-	interval[0] = fmax(size - margin, -1);
-	interval[1] = fmin(size + margin, 1);
+	interval[0] = fmax(size - change->bias[0] - margin, -1);
+	interval[1] = fmin(size + change->bias[1] + margin, 1);
 	return true;
 }
 

@@ -44,7 +44,7 @@ def test_every_flag_and_key_in_advice_exists_for_its_reader():
     of_collector = flags(subprocess.check_output([COLLECTOR, "--help"], text=True))
     for text in served:
         text = re.sub(r"perf record --call-graph|node --perf-basic-prof", "", text)
-        assert flags(text) <= (of_collector if "collector's -" in text else set()), text
+        assert flags(text) <= (of_collector if re.search("collector('s)? -", text) else set()), text
 
     of_run = flags(tally("run", "--help").stdout)
     keys = re.findall(r"\b(call_graph|flush|\w+-(?:budget|limit|size))\b", " ".join(served))

@@ -15,8 +15,9 @@ struct tally_finding {
 	char *event;		    /* NULL if it is about no one event */
 	char *message;
 	const char *advice;
-	double share; /* NaN where unknown */
-	GStrv hosts;  /* the worst first; may be NULL */
+	double share;	/* NaN where unknown */
+	GStrv hosts;	/* the worst first; may be NULL */
+	size_t n_hosts; /* that it is about, of which `hosts` names the first few */
 };
 
 /* Where every counted event went. The terms add up to the count. */
@@ -52,6 +53,15 @@ enum tally_figure {
 	TALLY_FIGURES = FIGURE_LEDGER + LEDGER_TERMS
 };
 
+/* The weight that a profile may have wrong, other than by chance or by lost and dropped samples. */
+struct tally_doubt {
+	double unsampled; /* counted and never sampled, so it may be any function's */
+	double misplaced; /* sampled in step with tasks' starts, so perhaps on the wrong function */
+};
+
+/* For one event of one source. */
+struct tally_doubt tally_facts_doubt(const struct tally_facts *facts);
+
 /* One event over all sources. An event that was asked for twice has two. */
 struct tally_event_result {
 	char *event;
@@ -65,6 +75,7 @@ struct tally_event_result {
 	} figures[TALLY_FIGURES];
 	u128 endings[TALLY_ENDINGS]; /* samples kept, by why their stack ends */
 	double spread;		     /* of a scaled event's rate; else NaN */
+	struct tally_doubt doubt;
 	/* Where its PMU gives a scale: the scaled count in `pmu_unit`, which may be NULL. */
 	bool has_amount;
 	double amount;

@@ -6,8 +6,8 @@
 
 /* Says that the answer shows the stacks of `event`. */
 void tally_audit_set_profiled(TallyAudit *audit, const char *event);
-/* Says what the kept samples in those stacks weigh, after every filter. */
-void tally_audit_set_shown_weight(TallyAudit *audit, u128 weight);
+/* Says how many kept samples those stacks hold after every filter, and what they weigh. */
+void tally_audit_set_shown(TallyAudit *audit, u128 samples, u128 weight);
 /* Whether the profiled event was only read on the samples of its group's leader. */
 bool tally_audit_shows_leader_stacks(const TallyAuditResult *result);
 

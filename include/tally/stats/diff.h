@@ -22,7 +22,8 @@ struct tally_share_change {
 	u128 samples; /* of both sides together */
 	double shares[2];
 	struct tally_variance variance;
-	double p; /* NaN if it was not tested */
+	double bias[2]; /* how far below and above the measured change missing samples may put it */
+	double p;	/* NaN if it was not tested */
 };
 
 struct tally_change {
@@ -46,6 +47,9 @@ struct tally_diff_input {
 	const TallyClusters *hosts, *times;
 	u128 totals[2];
 	double effective_samples[2];
+	double missing[2];   /* what each side lacks, any of which may be any function's */
+	double undrawn[2];   /* the part of that which is not in its total */
+	double misplaced[2]; /* what it may have on the wrong function */
 };
 
 /* What the test as a whole was based on, and what it found. */

@@ -10,6 +10,7 @@ struct host {
 	const char *event, *verdict, *warnings;
 	unsigned count, sampled, excluded, filtered, lost;
 	unsigned busy, idle, steal, irq;
+	unsigned overstated; /* enabled time beyond the count */
 };
 
 static struct tally_facts facts_of(const struct host *host)
@@ -20,7 +21,7 @@ static struct tally_facts facts_of(const struct host *host)
 
 	figures_add_samples(&facts, host->sampled * samples_per_s, PERIOD_NS);
 	facts.flags |= TALLY_FLAG(CLOCK);
-	sum[SUM_ENABLED_NS] = sum[SUM_RUNNING_NS] = sum[SUM_COUNT];
+	sum[SUM_ENABLED_NS] = sum[SUM_RUNNING_NS] = sum[SUM_COUNT] + host->overstated * NS_PER_S;
 	sum[SUM_EXCLUDED] = host->excluded * samples_per_s;
 	sum[SUM_EXCLUDED_WEIGHT] = host->excluded * NS_PER_S;
 	sum[SUM_DROPPED] = sum[SUM_FILTERED] = host->filtered * samples_per_s;
@@ -69,6 +70,8 @@ static void samples_are_held_against_the_kernels_account(void **state)
 		{ "cpu-clock:u", "sound", "", 4000, 100, 3900, .busy = 400, .idle = 3600 },
 		{ SOUND, 1000, 10, 990, .busy = 400, .idle = 3600 },
 		{ SOUND, 100, 100, .busy = 400, .idle = 3600 },
+		/* Linux 7.3 gave a cgroup's clock more enabled time than it counted. */
+		{ SOUND, 1300, 1300, .busy = 4000, .overstated = 800 },
 		/* A loss is reported once. */
 		{ "cpu-clock", "degraded", "samples_lost", 4000, 200, 1800, .lost = 2000,
 		  .busy = 400, .idle = 3600 },
