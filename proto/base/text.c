@@ -14,6 +14,12 @@ static bool is_printable(gunichar c)
 
 static void append_escaped(GString *out, const char *bytes, bool keep_controls)
 {
+	const char *plain = bytes;
+
+	/* Most text is ASCII throughout. */
+	while (*bytes >= ' ' && *bytes <= '~')
+		bytes++;
+	g_string_append_len(out, plain, bytes - plain);
 	while (*bytes) {
 		gunichar c = g_utf8_get_char_validated(bytes, -1);
 

@@ -52,10 +52,14 @@ static struct tally_digits digits(i128 value, bool grouped)
 	u128 rest = value < 0 ? -(u128)value : (u128)value;
 	size_t length = 0;
 
-	for (unsigned n = 0; n == 0 || rest; n++, rest /= 10) {
+	for (unsigned n = 0; n == 0 || rest; n++) {
+		/* Dividing 128 bits is many times slower. */
+		u128 tenth = rest >> 64 ? rest / 10 : (uint64_t)rest / 10;
+
 		if (grouped && n && n % 3 == 0)
 			out.text[length++] = ',';
-		out.text[length++] = (char)('0' + rest % 10);
+		out.text[length++] = (char)('0' + (rest - 10 * tenth));
+		rest = tenth;
 	}
 	if (value < 0)
 		out.text[length] = '-';
