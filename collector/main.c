@@ -10,6 +10,7 @@
 #include "collector/store/check.h"
 #include "collector/store/maintenance.h"
 #include "collector/store/migrate/migrate.h"
+#include "collector/store/rollup/rollups.h"
 #include "collector/symbols/child.h"
 #include "collector/tokens/tokens.h"
 #include "collector/web/dashboard.h"
@@ -80,6 +81,7 @@ static TallyServer *make_server(const Settings *settings, GError **error)
 struct parts {
 	TallyServer *server;
 	Maintenance *maintenance;
+	Rollups *rollups;
 	Ingest *ingest;
 	Fleet *fleet;
 	const struct api *api;
@@ -95,6 +97,7 @@ static bool get_metrics(TallyRequest *request, void *context, GError **error)
 	tally_server_metrics(parts->server, out, "tally_collector");
 	ingest_metrics(parts->ingest, out);
 	maintenance_metrics(parts->maintenance, out);
+	rollups_metrics(parts->rollups, out);
 	fleet_metrics(parts->fleet, out);
 	api_metrics(parts->api, out);
 	tally_reply(request, 200, TALLY_METRICS_TYPE, g_string_free_to_bytes(out));
@@ -142,6 +145,7 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	if (!symbols)
 		return false;
 
+	g_autoptr(Rollups) rollups = rollups_new(store, symbols, ROLLUP_LIMITS);
 	g_autoptr(Maintenance) maintenance = maintenance_new(store, error);
 
 	if (!maintenance)
@@ -150,10 +154,10 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	g_autoptr(Ingest) ingest = ingest_new(store, settings->max_host_rate);
 	g_autoptr(Fleet) fleet = fleet_new(store);
 	g_autoptr(Tokens) tokens = tokens_new(store);
-	struct api api = { { store, symbols, settings->host_expiry_ns, settings->query_timeout_ns,
-			     settings->query_memory },
+	struct api api = { { store, symbols, rollups_cache(rollups), settings->host_expiry_ns,
+			     settings->query_timeout_ns, settings->query_memory },
 			   ingest };
-	struct parts parts = { server, maintenance, ingest, fleet, &api };
+	struct parts parts = { server, maintenance, rollups, ingest, fleet, &api };
 
 	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), &parts);
 	ingest_add_routes(ingest, server);
@@ -165,6 +169,7 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 
 	if (!tally_server_start(server, error))
 		return false;
+	rollups_start(rollups);
 	g_message("listening on %s", tally_server_url(server));
 	wait_for_stop(server, signals);
 	g_message("stopping");

@@ -1,6 +1,7 @@
 #include "collector/query/merge.h"
 
 #include "collector/query/matching.h"
+#include "collector/query/pruned.h"
 #include "collector/query/stack_set.h"
 #include "collector/query/unnamed.h"
 #include "tally/profile/costs.h"
@@ -54,7 +55,7 @@ static bool name_lines(Symbolizer *symbolizer, const StackSet *stacks, Frames *f
 		const struct stack_set_location *location = tally_intern_row(&stacks->locations, i);
 		const struct tally_function *function = &functions[location->function];
 
-		questions[i].build_id = symbolizer_can_look_up(function) ? function->build_id : "";
+		questions[i].build_id = symbols_may_know(function) ? function->build_id : "";
 		questions[i].address = location->address;
 	}
 	answers = symbols_answer(stacks->selection->context->symbols, SYMBOL_LINES, questions,
@@ -200,16 +201,20 @@ static void add_losses(TallyProfile *profile, enum tally_side side, const Answer
 }
 
 bool merge_stacks_and_losses(Symbolizer *symbolizer, enum tally_side side, Answer *answer,
-			     bool lines, GError **error)
+			     enum merge_detail detail, GError **error)
 {
 	TallyProfile *profile = symbolizer_profile(symbolizer);
-	bool is_level = measure_is_level(answer->measure);
+	bool is_level = measure_is_level(answer->measure), pruned = false;
 	struct tally_facts facts = source_list_total(answer->sources, answer->event);
 	u128 n_samples;
 
+	if (detail == MERGE_PRUNED && !is_level &&
+	    !pruned_add_stacks(profile, answer, &pruned, error))
+		return false;
 	/* A level's stacks are averaged and its facts are not, so they cannot be compared. */
-	if (!merge_stacks(symbolizer, side, answer->selection, answer->measure, lines,
-			  is_level ? NULL : answer->auditing, error))
+	if (!pruned &&
+	    !merge_stacks(symbolizer, side, answer->selection, answer->measure,
+			  detail == MERGE_LINES, is_level ? NULL : answer->auditing, error))
 		return false;
 	if (!answer->filtered && !is_level &&
 	    tally_profile_total(profile, side, VALUE_WEIGHT) != facts.sum[SUM_KEPT_WEIGHT] &&

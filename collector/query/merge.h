@@ -8,6 +8,13 @@
  * which of them have no name. */
 bool merge_stacks(Symbolizer *symbolizer, enum tally_side side, const Selection *selection,
 		  struct store_measure measure, bool lines, TallyAudit *audit, GError **error);
+
+enum merge_detail {
+	MERGE_PRUNED, /* rollups may serve; for the main side only */
+	MERGE_FUNCTIONS,
+	MERGE_LINES,
+};
+
 /* Like merge_stacks(), but adds lost samples, and rereads the facts if a batch came meanwhile. */
 bool merge_stacks_and_losses(Symbolizer *symbolizer, enum tally_side side, Answer *answer,
-			     bool lines, GError **error);
+			     enum merge_detail detail, GError **error);

@@ -3,8 +3,8 @@
 #include "collector/query/merge.h"
 
 /* Merges every side into a new profile. With `compare`, also finds what changed between them. */
-static bool merge_sides(Profile *result, const struct profile_options *options, bool lines,
-			bool compare, GError **error)
+static bool merge_sides(Profile *result, const struct profile_options *options,
+			enum merge_detail detail, bool compare, GError **error)
 {
 	g_autoptr(Symbolizer) symbolizer = NULL;
 
@@ -12,7 +12,7 @@ static bool merge_sides(Profile *result, const struct profile_options *options, 
 	result->merged = tally_profile_new();
 	symbolizer = symbolizer_new(result->merged);
 	for (size_t side = 0; side < result->n_sides; side++)
-		if (!merge_stacks_and_losses(symbolizer, side, &result->answers[side], lines,
+		if (!merge_stacks_and_losses(symbolizer, side, &result->answers[side], detail,
 					     error))
 			return false;
 	return !compare || diff_compare(&result->diff, symbolizer, result->answers, options->value,
@@ -21,11 +21,18 @@ static bool merge_sides(Profile *result, const struct profile_options *options, 
 
 static bool merge(Profile *result, const struct profile_options *options, GError **error)
 {
+	/* A view is made from the stacks, and so needs them all. */
+	bool may_prune = options->may_prune && !options->function && options->view == VIEW_CALLS;
+
 	if (result->n_sides == 1)
-		return merge_sides(result, options, options->lines, false, error);
+		return merge_sides(result, options,
+				   options->lines ? MERGE_LINES
+				   : may_prune	  ? MERGE_PRUNED
+						  : MERGE_FUNCTIONS,
+				   false, error);
 	/* Lines move from one build to the next, so changes are always those of functions. */
-	return merge_sides(result, options, false, true, error) &&
-	       (!options->lines || merge_sides(result, options, true, false, error));
+	return merge_sides(result, options, MERGE_FUNCTIONS, true, error) &&
+	       (!options->lines || merge_sides(result, options, MERGE_LINES, false, error));
 }
 
 static bool make_view(const Selection *selection, const TallyProfile *from, enum tally_view view,

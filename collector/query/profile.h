@@ -9,9 +9,7 @@ struct profile_options {
 	bool lines;	      /* frames are source lines and not functions */
 	const char *function; /* keeps only the stacks that hold it; may be NULL */
 	enum tally_view view;
-	/* With `may_cut`, only this many of the heaviest nodes are wanted, besides all costs. */
-	size_t max_nodes;
-	bool may_cut;
+	bool may_prune;	    /* the tree may have an error; see tally/profile/prune.h */
 	size_t max_changes; /* of a diff */
 };
 

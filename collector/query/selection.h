@@ -15,6 +15,7 @@
 struct query_context {
 	Store *store;
 	Symbols *symbols;
+	struct RollupCache *rollups;
 	int64_t host_expiry_ns, timeout_ns;
 	size_t max_bytes;
 };

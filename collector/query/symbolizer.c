@@ -27,16 +27,6 @@ TallyProfile *symbolizer_profile(const Symbolizer *symbolizer)
 	return symbolizer->profile;
 }
 
-bool symbolizer_can_look_up(const struct tally_function *function)
-{
-	return function->kind == TALLY_FILE(USER) && *function->build_id;
-}
-
-static bool wants_name(const struct tally_function *function)
-{
-	return !*function->name && symbolizer_can_look_up(function);
-}
-
 bool symbolizer_fetch_symbols(Symbolizer *symbolizer, const Selection *selection,
 			      const TallyTree *tree, GError **error)
 {
@@ -46,7 +36,7 @@ bool symbolizer_fetch_symbols(Symbolizer *symbolizer, const Selection *selection
 	const struct tally_function *functions = tally_tree_functions(tree, &n_functions);
 
 	for (size_t i = 0; i < n_functions; i++)
-		if (wants_name(&functions[i]))
+		if (symbols_may_name(&functions[i]))
 			tally_tree_add_function(symbolizer->nameless, &functions[i]);
 	functions = tally_tree_functions(symbolizer->nameless, &n_functions);
 	for (size_t i = symbolizer->found->len; i < n_functions; i++)
@@ -68,7 +58,7 @@ bool symbolizer_fetch_symbols(Symbolizer *symbolizer, const Selection *selection
 
 const char *symbolizer_found(Symbolizer *symbolizer, const struct tally_function *function)
 {
-	if (!wants_name(function))
+	if (!symbols_may_name(function))
 		return NULL;
 
 	uint32_t asked = tally_tree_add_function(symbolizer->nameless, function);

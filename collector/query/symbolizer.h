@@ -20,6 +20,3 @@ bool symbolizer_fetch_symbols(Symbolizer *symbolizer, const Selection *selection
 const char *symbolizer_found(Symbolizer *symbolizer, const struct tally_function *function);
 /* Extends `names`, an array of uint32_t, to hold the name of each of the tree's functions. */
 void symbolizer_name_functions(Symbolizer *symbolizer, const TallyTree *tree, GArray *names);
-
-/* Whether symbols that are uploaded later can say anything about the function. */
-bool symbolizer_can_look_up(const struct tally_function *function);

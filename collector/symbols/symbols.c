@@ -1,5 +1,7 @@
 #include "collector/symbols/symbols.h"
 
+#include <xxhash.h>
+
 #include "collector/symbols/debuginfod.h"
 #include "collector/symbols/missing.h"
 #include "collector/symbols/routes.h"
@@ -87,6 +89,28 @@ static GHashTable *find_indexes(Symbols *symbols, enum symbol_detail detail,
 			return catalog_indexes(symbols->catalog, error);
 	}
 	return g_steal_pointer(&indexes);
+}
+
+bool symbols_versions(Symbols *symbols, struct symbol_version *files, size_t n_files,
+		      int64_t deadline_ns, GError **error)
+{
+	g_autofree struct symbol_question *questions = g_new0(struct symbol_question, n_files);
+	g_autoptr(GHashTable) indexes = NULL;
+
+	for (size_t i = 0; i < n_files; i++) {
+		questions[i].build_id = files[i].build_id;
+		files[i].version = 0;
+	}
+	if (!symbols || !n_files)
+		return true;
+	indexes = find_indexes(symbols, SYMBOL_FUNCTIONS, questions, n_files, deadline_ns, error);
+	for (size_t i = 0; indexes && i < n_files; i++) {
+		const SymbolIndex *index = g_hash_table_lookup(indexes, files[i].build_id);
+
+		if (index)
+			files[i].version = XXH3_64bits(index->digest, strlen(index->digest)) | 1;
+	}
+	return indexes;
 }
 
 /* A question, and the page that answers it. */

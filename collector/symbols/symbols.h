@@ -57,3 +57,24 @@ SymbolAnswers *symbols_answer(Symbols *symbols, enum symbol_detail detail,
 			      int64_t deadline_ns, GError **error);
 void symbol_answers_free(SymbolAnswers *answers);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SymbolAnswers, symbol_answers_free)
+
+/* Whether symbols that are uploaded later can say anything about the function. */
+static inline bool symbols_may_know(const struct tally_function *function)
+{
+	return function->kind == TALLY_FILE(USER) && *function->build_id;
+}
+
+static inline bool symbols_may_name(const struct tally_function *function)
+{
+	return !*function->name && symbols_may_know(function);
+}
+
+/* The symbols that name one file's functions. */
+struct symbol_version {
+	const char *build_id;
+	uint64_t version; /* 0 while there are none. Equal versions give equal names */
+};
+
+/* Sets each version to that which symbols_answer() would now use. It fails as that does. */
+bool symbols_versions(Symbols *symbols, struct symbol_version *files, size_t n_files,
+		      int64_t deadline_ns, GError **error);

@@ -3,55 +3,66 @@
 #include "proto/profile/model.h"
 #include "proto/profile/shares.h"
 
-void tally_profile_add_cut(TallyProfile *profile, enum tally_side side, enum tally_value value,
-			   uint32_t name, struct tally_cost cost)
+/*
+ * Gives the nodes their places in depth-first order, where a branch is a run of places. A name
+ * recurs if it is met again before the branch of its outermost frame has ended.
+ */
+bool *profile_outermost_nodes(const TallyProfile *profile)
 {
-	GArray **cuts = &profile->sides[side].cuts[value];
+	const struct tally_tree_node *nodes = profile->trie.nodes;
+	size_t n_nodes = profile->trie.n_nodes;
+	g_autofree uint32_t *ends = profile_node_sizes(profile);
+	g_autofree uint32_t *order = g_new(uint32_t, n_nodes);
+	g_autofree uint32_t *open_until = g_new0(uint32_t, profile->names->len);
+	bool *outermost = g_new0(bool, n_nodes);
 
-	if (!*cuts)
-		*cuts = g_array_new(false, true, sizeof(cost));
-	if (name >= (*cuts)->len)
-		g_array_set_size(*cuts, name + 1);
-	g_array_index(*cuts, struct tally_cost, name).self += cost.self;
-	g_array_index(*cuts, struct tally_cost, name).total += cost.total;
+	/* A node's size is replaced by its next free place, which in the end is its branch's end.
+	 */
+	ends[0] = 1;
+	for (size_t node = 1; node < n_nodes; node++) {
+		uint32_t place = ends[nodes[node].parent];
+
+		order[place] = node;
+		ends[nodes[node].parent] += ends[node];
+		ends[node] = place + 1;
+	}
+	for (size_t place = 1; place < n_nodes; place++) {
+		uint32_t node = order[place], *until = &open_until[nodes[node].function];
+
+		outermost[node] = place >= *until;
+		*until = MAX(*until, ends[node]);
+	}
+	return outermost;
 }
 
-/* Moves what "[other]" stands in for back to the functions that it came from. */
-static void restore_cuts(const TallyProfile *profile, const GArray *cuts, u128 total,
-			 struct tally_cost *costs)
+struct tally_cost *profile_costs_from(const TallyProfile *profile, enum tally_side side,
+				      enum tally_value value, const u128 *totals,
+				      const bool *outermost)
 {
-	uint32_t other = tally_profile_find(profile, TALLY_OTHER);
-	u128 restored = 0;
+	const struct tally_tree_node *nodes = profile->trie.nodes;
+	const GArray *leaves = profile->sides[side].leaves;
+	struct tally_cost *costs = g_new(struct tally_cost, profile->names->len);
 
-	for (size_t name = 0; name < cuts->len; name++) {
-		const struct tally_cost *cut = &g_array_index(cuts, struct tally_cost, name);
+	for (size_t name = 0; name < profile->names->len; name++)
+		costs[name] = profile_correction(profile, side, value, name);
+	for (size_t i = 0; i < leaves->len; i++) {
+		const struct leaf *leaf = &g_array_index(leaves, struct leaf, i);
 
-		costs[name].self += cut->self;
-		/* Two nameless functions of one stack may have been given one name since. */
-		costs[name].total = MIN(costs[name].total + cut->total, total);
-		restored += cut->self;
+		costs[nodes[leaf->node].function].self += leaf->value[value];
 	}
-	if (other != TALLY_NO_NAME)
-		costs[other].total = costs[other].self -= MIN(restored, costs[other].self);
+	for (size_t node = 1; node < profile->trie.n_nodes; node++)
+		if (outermost[node])
+			costs[nodes[node].function].total += totals[node];
+	return costs;
 }
 
 struct tally_cost *tally_profile_costs(const TallyProfile *profile, enum tally_side side,
 				       enum tally_value value)
 {
-	const GArray *leaves = profile->sides[side].leaves;
-	struct tally_cost *costs = g_new0(struct tally_cost, profile->names->len);
-	g_autoptr(TallyCostWalk) walk = tally_cost_walk_new(profile->names->len);
+	g_autofree bool *outermost = profile_outermost_nodes(profile);
+	g_autofree u128 *totals = profile_node_totals(profile, side, value);
 
-	tally_cost_walk_extend(walk, profile->trie.nodes, profile->trie.n_nodes, NULL);
-	for (size_t i = 0; i < leaves->len; i++) {
-		const struct leaf *leaf = &g_array_index(leaves, struct leaf, i);
-
-		tally_cost_walk_add(walk, leaf->node, leaf->value[value], costs);
-	}
-	if (profile->sides[side].cuts[value])
-		restore_cuts(profile, profile->sides[side].cuts[value],
-			     profile->sides[side].total[value], costs);
-	return costs;
+	return profile_costs_from(profile, side, value, totals, outermost);
 }
 
 struct ranking {

@@ -45,7 +45,7 @@ GBytes *tally_profile_render(const TallyProfile *profile, const struct tally_for
 	full.listed = render->listed ? render->listed : profile;
 	full.max_bytes = render->max_bytes ? render->max_bytes : SIZE_MAX;
 	if (max_nodes && profile->trie.n_nodes > max_nodes)
-		pruned = profile_prune(profile, render->value, max_nodes);
+		pruned = profile_prune_to_draw(profile, render->value, max_nodes);
 	format->write(out, pruned ? pruned : profile, &full);
 	return out->len > full.max_bytes ? NULL : g_string_free_to_bytes(g_steal_pointer(&out));
 }

@@ -36,7 +36,7 @@ u128 profile_loss(const TallyProfile *profile, enum tally_side side, enum tally_
 		  enum tally_value value)
 {
 	uint32_t name = tally_profile_find(profile, tally_loss_name(loss));
-	u128 sum = 0;
+	u128 sum = profile_correction(profile, side, value, name).self;
 
 	for (size_t node = 1; name != TALLY_NO_NAME && node < profile->trie.n_nodes; node++)
 		if (profile->trie.nodes[node].function == name)

@@ -3,6 +3,7 @@
 
 #include "proto/profile/trie.h"
 #include "tally/profile/profile.h"
+#include "tally/profile/walk.h"
 
 #define NAME_ROOT "all"
 
@@ -16,7 +17,9 @@ struct side {
 	GArray *leaves;
 	GArray *leaf_of_node; /* a leaf's index plus one, or 0. May be shorter than the tree */
 	u128 total[TALLY_VALUES];
-	GArray *cuts[TALLY_VALUES]; /* struct tally_cost for some first names, or NULL */
+	/* See prune.h. */
+	GArray *corrections[TALLY_VALUES]; /* struct tally_cost. May be shorter than the names */
+	u128 tree_error[TALLY_VALUES];
 };
 
 /* The sampling behind a side, before any filter. */
@@ -46,6 +49,16 @@ static inline const struct tally_name *profile_name_at(const TallyProfile *profi
 	return &g_array_index(profile->names, struct tally_name, name);
 }
 
+static inline struct tally_cost profile_correction(const TallyProfile *profile,
+						   enum tally_side side, enum tally_value value,
+						   uint32_t name)
+{
+	const GArray *corrections = profile->sides[side].corrections[value];
+
+	return name < corrections->len ? g_array_index(corrections, struct tally_cost, name)
+				       : (struct tally_cost){ 0 };
+}
+
 /* The node's own samples or weight. */
 u128 profile_self(const TallyProfile *profile, enum tally_side side, uint32_t node,
 		  enum tally_value value);
@@ -57,6 +70,13 @@ u128 *profile_node_totals(const TallyProfile *profile, enum tally_side side,
 			  enum tally_value value);
 /* Each node's count of nodes, itself included. The caller frees it. */
 uint32_t *profile_node_sizes(const TallyProfile *profile);
+/* For each node, whether no ancestor has its name. The caller frees it. */
+bool *profile_outermost_nodes(const TallyProfile *profile);
+/* tally_profile_costs(), for a caller that has the nodes' totals and the array above. */
+struct tally_cost *profile_costs_from(const TallyProfile *profile, enum tally_side side,
+				      enum tally_value value, const u128 *totals,
+				      const bool *outermost);
 
 /* The `max_nodes` heaviest nodes at most, each with an "[other]" child for what it lost. */
-TallyProfile *profile_prune(const TallyProfile *profile, enum tally_value value, size_t max_nodes);
+TallyProfile *profile_prune_to_draw(const TallyProfile *profile, enum tally_value value,
+				    size_t max_nodes);

@@ -24,6 +24,9 @@ TallyProfile *tally_profile_new(void)
 	for (int side = 0; side < TALLY_SIDES; side++) {
 		profile->sides[side].leaves = g_array_new(false, false, sizeof(struct leaf));
 		profile->sides[side].leaf_of_node = g_array_new(false, true, sizeof(uint32_t));
+		for (int value = 0; value < TALLY_VALUES; value++)
+			profile->sides[side].corrections[value] =
+				g_array_new(false, true, sizeof(struct tally_cost));
 	}
 	append_name(profile, NAME_ROOT, KIND_MARKER);
 	return profile;
@@ -42,7 +45,7 @@ void tally_profile_free(TallyProfile *profile)
 		g_array_unref(profile->sides[side].leaves);
 		g_array_unref(profile->sides[side].leaf_of_node);
 		for (int value = 0; value < TALLY_VALUES; value++)
-			g_clear_pointer(&profile->sides[side].cuts[value], g_array_unref);
+			g_array_unref(profile->sides[side].corrections[value]);
 	}
 	g_free(profile);
 }
@@ -51,10 +54,13 @@ uint32_t tally_profile_name(TallyProfile *profile, const char *text, enum tally_
 {
 	GHashTable *index = kind == KIND_PROCESS ? profile->processes : profile->functions;
 	struct tally_name *known;
-	uint32_t name;
+	uint32_t name = GPOINTER_TO_UINT(g_hash_table_lookup(index, text));
 
-	tally_text_append_printable(g_string_truncate(profile->printable, 0), text);
-	name = GPOINTER_TO_UINT(g_hash_table_lookup(index, profile->printable->str));
+	/* Text that is known is printable already. */
+	if (!name) {
+		tally_text_append_printable(g_string_truncate(profile->printable, 0), text);
+		name = GPOINTER_TO_UINT(g_hash_table_lookup(index, profile->printable->str));
+	}
 	if (!name) {
 		name = append_name(profile, profile->printable->str, kind);
 		g_hash_table_insert(index, (char *)profile_name_at(profile, name)->text,
@@ -202,7 +208,9 @@ size_t tally_profile_bytes(const TallyProfile *profile)
 
 	for (int side = 0; side < TALLY_SIDES; side++)
 		bytes += profile->sides[side].leaves->len * sizeof(struct leaf) +
-			 profile->sides[side].leaf_of_node->len * sizeof(uint32_t);
+			 profile->sides[side].leaf_of_node->len * sizeof(uint32_t) +
+			 profile->sides[side].corrections[0]->len *
+				 sizeof(struct tally_cost[TALLY_VALUES]);
 	return bytes;
 }
 

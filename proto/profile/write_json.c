@@ -1,6 +1,7 @@
 /* A profile as JSON. Nodes are parallel arrays, which have no depth for a parser to refuse. */
 #include "proto/profile/format.h"
 #include "tally/profile/costs.h"
+#include "tally/profile/prune.h"
 
 static json_t *finish_array(GString *items)
 {
@@ -52,6 +53,9 @@ void write_json(GString *out, const TallyProfile *profile, const struct tally_re
 	json_t *names = json_array(), *kinds = json_array(), *nodes = json_object();
 	g_auto(Layout) layout = layout_of(profile);
 
+	json_object_set_new(
+		answer, "tree_error",
+		tally_json_sum(tally_profile_tree_error(render->listed, SIDE_MAIN, render->value)));
 	if (render->to_ns) {
 		json_object_set_new(answer, "from", tally_json_time(render->from_ns));
 		json_object_set_new(answer, "to", tally_json_time(render->to_ns));

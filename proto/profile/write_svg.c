@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "proto/profile/format.h"
+#include "tally/profile/prune.h"
 
 #define WIDTH 1200
 #define MARGIN 10
@@ -159,9 +160,26 @@ static size_t append_boxes(GString *out, const TallyProfile *profile,
 	return bottom;
 }
 
+static char *note_with_tree_error(const struct tally_render *render)
+{
+	u128 error = tally_profile_tree_error(render->listed, SIDE_MAIN, render->value);
+
+	if (!error)
+		return g_strdup(render->note);
+	return g_strdup_printf(
+		"%seach frame may be short by up to %s; exact=true reads every stack\n",
+		render->note ?: "",
+		amount_text(error, render_unit(render->listed, render, render->value)).text);
+}
+
 void write_svg(GString *out, const TallyProfile *profile, const struct tally_render *render)
 {
-	g_auto(GStrv) heading = heading_lines(profile, render);
+	g_autofree char *note = note_with_tree_error(render);
+	struct tally_render noted = *render;
+
+	noted.note = note;
+
+	g_auto(GStrv) heading = heading_lines(profile, &noted);
 	g_autoptr(GString) body = g_string_new(NULL);
 	size_t top = 2 * MARGIN + append_heading(body, heading) * ROW;
 	size_t height = append_boxes(body, profile, render, top) + MARGIN;

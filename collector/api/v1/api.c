@@ -76,7 +76,7 @@ static bool get_missing_symbols(TallyRequest *request, void *api, GError **error
 
 #define RANGE "from,to,match,capture,imports"
 #define SELECTION "event," RANGE
-#define PROFILE SELECTION ",format,value,detail,view,function,max_nodes,limit"
+#define PROFILE SELECTION ",format,value,detail,view,function,max_nodes,limit,exact"
 #define QUERY(path, parameters, handler)                                                           \
 	{                                                                                          \
 		"GET", path, ACCESS_READ, POOL_QUERY, parameters, 0, handler                       \

@@ -5,6 +5,7 @@
 #include "collector/api/v1/write_answer.h"
 #include "collector/api/v1/write_diff.h"
 #include "collector/query/profile.h"
+#include "collector/store/rollup/cache.h"
 #include "tally/profile/costs.h"
 
 #define MAX_NODES 1000000
@@ -21,17 +22,25 @@ static bool is_table(const struct profile_request *options)
 	return g_str_equal(options->format->name, "top");
 }
 
+/* Folded text and pprof list stacks, and a reader would add up the wrong costs from pruned ones. */
+static bool suits_rollups(const struct profile_request *options)
+{
+	return is_table(options) ||
+	       (options->format->max_nodes && options->max_nodes <= ROLLUP_LIMITS.most_nodes);
+}
+
 static bool read_options(struct profile_request *options, const TallyRequest *request,
 			 GError **error)
 {
 	static const char *const details[] = { "functions", "lines", NULL };
+	static const char *const truths[] = { "false", "true", NULL };
 	static const char *const views[] = { [VIEW_CALLS] = "calls",
 					     [VIEW_INVERTED] = "inverted",
 					     [VIEW_CALLERS] = "callers",
 					     [VIEW_CALLEES] = "callees",
 					     NULL };
 	struct profile_options *query = &options->query;
-	int lines = false, view = VIEW_CALLS;
+	int lines = false, exact = false, view = VIEW_CALLS;
 
 	*options = (struct profile_request){ .max_rows = TALLY_DEFAULT_ROWS };
 	options->format =
@@ -40,14 +49,14 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 	    !tally_value_parse(tally_request_parameter(request, "value"), &query->value, error) ||
 	    !parameter_choice(request, "detail", details, &lines, error) ||
 	    !parameter_choice(request, "view", views, &view, error) ||
+	    !parameter_choice(request, "exact", truths, &exact, error) ||
 	    !parameter_count(request, "max_nodes", MAX_NODES, &options->max_nodes, error) ||
 	    !parameter_count(request, "limit", MAX_ROWS, &options->max_rows, error))
 		return false;
 	query->function = tally_request_parameter(request, "function");
 	query->lines = lines;
 	query->view = view;
-	query->max_nodes = options->max_nodes ?: options->format->max_nodes;
-	query->may_cut = query->max_nodes || is_table(options);
+	query->may_prune = !exact && suits_rollups(options);
 	query->max_changes = options->max_rows;
 	if (view >= VIEW_CALLERS && !query->function)
 		return tally_fail(
@@ -185,9 +194,9 @@ bool get_function(TallyRequest *request, void *api, GError **error)
 
 	if (!read_options(&options, request, error))
 		return false;
-	/* Shares are of the whole selection, and callers need the stacks uncut. */
+	/* Shares are of the whole selection, and callers need every stack. */
 	function = g_steal_pointer(&options.query.function);
-	options.query.may_cut = false;
+	options.query.may_prune = false;
 	if (!function)
 		return tally_fail(
 			error, TALLY_ERROR_INVALID,

@@ -4,13 +4,6 @@
 #include "tally/profile/profile.h"
 #include "tally/profile/walk.h"
 
-/*
- * Adds what a function costs in frames that were cut to "[other]" before they reached the profile,
- * so that its costs are whole although its stacks are not. Views do not inherit it.
- */
-void tally_profile_add_cut(TallyProfile *profile, enum tally_side side, enum tally_value value,
-			   uint32_t name, struct tally_cost cost);
-
 /* One for each of tally_profile_names(). The caller frees it. */
 struct tally_cost *tally_profile_costs(const TallyProfile *profile, enum tally_side side,
 				       enum tally_value value);

@@ -15,8 +15,9 @@ static void declare_labels(TallyBuilder *builder, const struct recipe *recipe)
 {
 	const char *role = recipe->released || has_role(recipe) ? NULL : "role";
 
-	tally_builder_declare_labels(builder, (const char *[]){ "comm", "cgroup", "unit",
-								"container", "pod", role, NULL });
+	tally_builder_declare_labels(
+		builder, (const char *[]){ "comm", recipe->services ? "service_name" : "cgroup",
+					   "unit", "container", "pod", role, NULL });
 }
 
 /* Samples have the first three. */

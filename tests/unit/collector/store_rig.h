@@ -25,6 +25,7 @@ struct recipe {
 	unsigned vocabulary; /* how many functions its stacks draw on; 0 for a dozen */
 	const char *unit;    /* of page-faults, which is then a level; NULL for a count */
 	unsigned cgroups;    /* how many more have six counters each */
+	bool services;	     /* its samples have service_name in place of cgroup */
 };
 
 /*

@@ -196,28 +196,6 @@ static void views_and_pruning_give_the_right_stacks(void **state)
 	assert_folded(VIEW_CALLS, "absent", 0, "");
 }
 
-static void costs_that_were_cut_return_to_their_functions(void **state)
-{
-	g_autoptr(TallyProfile) profile = known_profile();
-	uint32_t other = tally_profile_name(profile, TALLY_OTHER, KIND_MARKER);
-	uint32_t outer = tally_profile_find(profile, "main"),
-		 walk = tally_profile_find(profile, "walk");
-	uint32_t deep = tally_profile_name(profile, "deep", KIND_USER);
-	g_autofree struct tally_cost *costs = NULL;
-
-	/* It was main;walk;deep. */
-	tally_profile_add(
-		profile, SIDE_MAIN,
-		tally_profile_child(profile, tally_profile_child(profile, 0, outer), other), 1, 10);
-	tally_profile_add_cut(profile, SIDE_MAIN, VALUE_WEIGHT, walk, (struct tally_cost){ 0, 10 });
-	tally_profile_add_cut(profile, SIDE_MAIN, VALUE_WEIGHT, deep,
-			      (struct tally_cost){ 10, 10 });
-	costs = tally_profile_costs(profile, SIDE_MAIN, VALUE_WEIGHT);
-	assert_true(costs[other].self == 0 && costs[other].total == 0);
-	assert_true(costs[deep].self == 10 && costs[walk].total == 910 &&
-		    costs[outer].total == 970);
-}
-
 static void limits_stop_views_and_formats(void **state)
 {
 	g_autoptr(TallyProfile) profile = known_profile();
@@ -277,7 +255,6 @@ int main(void)
 		cmocka_unit_test(costs_equal_a_plain_count),
 		cmocka_unit_test(pruned_trees_add_up),
 		cmocka_unit_test(views_and_pruning_give_the_right_stacks),
-		cmocka_unit_test(costs_that_were_cut_return_to_their_functions),
 		cmocka_unit_test(limits_stop_views_and_formats),
 		cmocka_unit_test(intervals_widen_with_unequal_periods),
 		cmocka_unit_test(no_format_depends_on_the_order_of_adding),

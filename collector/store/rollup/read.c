@@ -1,0 +1,201 @@
+/*
+ * The coarsest rollups of the range come first. The sources of a stale one are looked for in the
+ * tier below, and all that is left in the end is read from the stacks.
+ */
+#include "collector/store/rollup/read.h"
+
+#include "collector/store/labels.h"
+#include "collector/store/rollup/choice.h"
+#include "collector/store/rollup/stacks.h"
+
+#define BLOBS_AT_ONCE 128
+
+static enum rollup_selects what_selects(const struct store_query *query,
+					const struct store_source *source)
+{
+	enum rollup_selects selects = SELECTS_ALL;
+
+	if (!query->match)
+		return selects;
+	if (labels_need_cpu(query, (const char *[]){ NULL }))
+		return SELECTS_OTHERWISE;
+	for (const char *const *name = tally_selector_labels(query->match); *name; name++) {
+		if (!g_strv_contains(source->sample_labels, *name))
+			continue;
+		if (!g_str_equal(*name, SERVICE_LABEL) || *source_label(source, SERVICE_LABEL))
+			return SELECTS_OTHERWISE;
+		selects = SELECTS_SERVICES;
+	}
+	return selects;
+}
+
+struct rollup_source rollup_source_of(const struct store_query *query,
+				      const struct store_source *source)
+{
+	return (struct rollup_source){ source->id, .selects = what_selects(query, source) };
+}
+
+void rollup_source_add(struct rollup_source *source, const struct tally_facts *facts)
+{
+	source->stamp += manifest_stamp(facts);
+	source->samples += facts->sum[SUM_KEPT];
+	source->weight += facts->sum[SUM_KEPT_WEIGHT];
+}
+
+static GPtrArray *new_parts(void)
+{
+	return g_ptr_array_new_with_free_func((GDestroyNotify)part_free);
+}
+
+struct reader {
+	SummarySet *into;
+	GPtrArray *left;       /* the parts that no rollup serves */
+	Schedule *suggestions; /* NULL to make none */
+	bool served;
+};
+
+static void suggest(const struct reader *reader, const Part *part)
+{
+	if (reader->suggestions)
+		schedule_suggest(reader->suggestions, part->from_ns, part->to_ns);
+}
+
+static void leave_gap(struct reader *reader, const Part *gap)
+{
+	if (part_samples(gap) >= gap->selected->cache->limits.least_samples)
+		suggest(reader, gap);
+	g_ptr_array_add(reader->left, part_copy(gap));
+}
+
+static bool add_rollups(struct reader *reader, const Part *part, GError **error);
+
+static bool add_bucket(struct reader *reader, Choice *choice, const Part *bucket,
+		       const Blobs *blobs, GError **error)
+{
+	g_autoptr(Part) finer =
+		part_new(bucket->selected, bucket->from_ns, bucket->to_ns, bucket->top_tier - 1);
+
+	if (!choice_add(choice, blobs, finer, &reader->served, error))
+		return false;
+	if (choice_suspects_stale(choice))
+		suggest(reader, bucket);
+	if (part_samples(bucket))
+		g_ptr_array_add(reader->left, part_copy(bucket));
+	return !part_samples(finer) || add_rollups(reader, finer, error);
+}
+
+/* Fetches the summaries of many buckets at a time. */
+static bool add_buckets(struct reader *reader, const GPtrArray *manifests, const GPtrArray *buckets,
+			GError **error)
+{
+	for (size_t first = 0; first < buckets->len;) {
+		g_autoptr(GPtrArray) choices =
+			g_ptr_array_new_with_free_func((GDestroyNotify)choice_free);
+		const Selected *selected = ((Part *)buckets->pdata[first])->selected;
+		g_autoptr(Blobs) blobs = blobs_new();
+
+		for (size_t i = first; i < buckets->len && blobs_count(blobs) < BLOBS_AT_ONCE;
+		     i++) {
+			Choice *choice =
+				choice_new(manifests->pdata[i], buckets->pdata[i], reader->into);
+
+			g_ptr_array_add(choices, choice);
+			choice_want_blobs(choice, blobs);
+		}
+		if (!blobs_fetch(blobs, selected->cache->store, selected->query, error))
+			return false;
+		for (size_t i = 0; i < choices->len; i++)
+			if (!add_bucket(reader, choices->pdata[i], buckets->pdata[first++], blobs,
+					error))
+				return false;
+	}
+	return true;
+}
+
+static bool add_rollups(struct reader *reader, const Part *part, GError **error)
+{
+	const RollupCache *cache = part->selected->cache;
+	struct store_query query = part_query(part);
+	g_autoptr(GPtrArray) gaps = new_parts(), buckets = new_parts();
+	g_auto(Found) found = { 0 };
+
+	if (!find_manifests(&found, cache->store, &query, part->top_tier, error))
+		return false;
+	if (!found.manifests->len) {
+		leave_gap(reader, part);
+		return true;
+	}
+	if (!manifest_check_symbols(cache->symbols, found.manifests, query.deadline_ns, error) ||
+	    !part_divide(part, &found, gaps, buckets, error))
+		return false;
+	for (size_t i = 0; i < gaps->len; i++)
+		leave_gap(reader, gaps->pdata[i]);
+	return add_buckets(reader, found.manifests, buckets, error);
+}
+
+/* Reads the sources a few at a time, which bounds the memory. */
+static bool add_stacks(const Part *part, uint64_t samples_at_once, SummarySet *into, GError **error)
+{
+	const RollupCache *cache = part->selected->cache;
+	size_t n_sources = part->selected->n_sources;
+
+	for (size_t next = 0; next < n_sources;) {
+		g_autoptr(Part) some = part_new(part->selected, part->from_ns, part->to_ns, 0);
+		struct store_query query = part_query(some);
+		uint64_t samples = 0;
+
+		if (cache->stopping)
+			return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
+					  "the collector is stopping");
+		for (; next < n_sources && samples < samples_at_once; next++) {
+			some->has[next] = part->facts[next].samples;
+			samples += part->facts[next].samples;
+		}
+		if (samples && !stacks_summarize(cache->store, cache->symbols, &query, into, error))
+			return false;
+	}
+	return true;
+}
+
+bool rollup_read(RollupCache *cache, const struct store_query *query, const GArray *sources,
+		 SummarySet **sum, GError **error)
+{
+	g_auto(Selected) selected = selected_new(cache, query, sources);
+	g_autoptr(Part) all = part_of_everything(&selected, TOP_TIER);
+	g_autoptr(SummarySet) into = summary_set_new(false, 2 * cache->limits.most_nodes);
+	g_autoptr(GPtrArray) left = new_parts();
+	struct reader reader = { into, left, cache->schedule };
+
+	if (part_samples(all) < cache->limits.least_query_samples)
+		return true;
+	if (!add_rollups(&reader, all, error))
+		return false;
+	if (!reader.served)
+		return true;
+	parts_join(left);
+	for (size_t i = 0; i < left->len; i++)
+		if (!add_stacks(left->pdata[i], UINT64_MAX, into, error))
+			return false;
+	cache->n_queries++;
+	*sum = g_steal_pointer(&into);
+	return true;
+}
+
+bool rollup_read_group(const RollupCache *cache, const struct store_query *query, unsigned top_tier,
+		       const GArray *sources, SummarySet *into, GError **error)
+{
+	g_auto(Selected) selected = selected_new(cache, query, sources);
+	g_autoptr(Part) all = part_of_everything(&selected, top_tier);
+	g_autoptr(GPtrArray) left = new_parts();
+	uint64_t at_once = cache->limits.samples_at_once;
+
+	if (!add_rollups(&(struct reader){ into, left }, all, error))
+		return false;
+	parts_join(left);
+	/* A manifest does not say how many samples a source has. */
+	for (size_t i = 0; i < left->len; i++)
+		if ((part_samples(all) > at_once && !part_read_facts(left->pdata[i], error)) ||
+		    !add_stacks(left->pdata[i], at_once, into, error))
+			return false;
+	return true;
+}
