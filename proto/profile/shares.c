@@ -108,22 +108,19 @@ static double worth_for(double part, double samples, const struct scale *scale)
 }
 
 /*
- * Wilson's low end is too high for a function that has only one, two or three samples. Brown, Cai
- * and DasGupta mend that with the one-sided Poisson limits, which lead up to Wilson's at four here.
+ * The low end of Wilson's score interval, which stays inside [0, 1] and holds for rare functions.
+ * Without the continuity correction of half a sample, a function with few samples misses too often
+ * and by too much.
  */
-static double low_of_few(double samples, double worth)
+static double wilson_low(double share, double worth)
 {
-	static const double limits[] = { 0, 0.0513, 0.3554, 0.8177, 1.5555 };
+	double least = share - 0.5 / worth, pull = Z_95 * Z_95 / worth;
 
-	if (samples >= G_N_ELEMENTS(limits) - 1)
-		return 1;
-
-	size_t whole = (size_t)samples;
-
-	return (limits[whole] + (samples - whole) * (limits[whole + 1] - limits[whole])) / worth;
+	if (least <= 0)
+		return 0;
+	return (least + pull / 2 - sqrt(pull * least * (1 - least) + pull * pull / 4)) / (1 + pull);
 }
 
-/* Wilson's score interval stays inside [0, 1], and holds for rare functions. */
 static struct tally_share wilson_share(u128 part, double worth, const struct scale *scale)
 {
 	struct tally_share result = { part, NAN, NAN, NAN, NAN };
@@ -134,13 +131,8 @@ static struct tally_share wilson_share(u128 part, double worth, const struct sca
 		result.share = (double)part / (double)scale->total;
 	if (worth <= 0 || !scale->total)
 		return result;
-
-	double share = result.share, pull = Z_95 * Z_95 / worth;
-	double centre = (share + pull / 2) / (1 + pull);
-	double reach = sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull);
-
-	result.low = part ? fmin(centre - reach, low_of_few(share * worth, worth)) : 0;
-	result.high = part < scale->total ? centre + reach : 1;
+	result.low = wilson_low(result.share, worth);
+	result.high = 1 - wilson_low(1 - result.share, worth);
 	return result;
 }
 
@@ -158,8 +150,7 @@ struct tally_share share_of(u128 part, u128 samples, const struct scale *scale)
 
 	if (isnan(result.low) || !more)
 		return result;
-	/* It must hold if none of the missing samples are the function's, and if all of them are.
-	 */
+	/* It must hold if none of the missing samples are the function's, and if all are. */
 	result.low = fmax(result.low * total - scale->misplaced, 0) / most;
 	result.high = fmin((result.high * total + more) / most, 1);
 	return result;

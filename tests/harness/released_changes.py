@@ -4,6 +4,7 @@ answers, and removes one such difference after checking what it still can.
 """
 
 import copy
+import itertools
 import re
 
 from harness.answers import json_stacks, top_cost
@@ -87,6 +88,16 @@ def _intervals_allow_for_loss(old, new):
     codes = {finding["code"] for finding in new.get("audit", {}).get("findings", [])}
     if "leader_stacks" in codes or any(s.get("lost") or s.get("dropped") for s in samples):
         _forget(["self_interval", "total_interval"], *_rows(old))
+
+
+def _intervals_have_a_continuity_correction(old, new):
+    """Each holds the old one, and is under twice as wide."""
+    rows = {(row["name"], row["kind"]): row for row in _rows(new)}
+    for was, field in itertools.product(_rows(old), ["self_interval", "total_interval"]):
+        if was.get(field) and (now := rows.get((was["name"], was["kind"]))):
+            (low, high), (new_low, new_high) = was.pop(field), now[field]
+            assert new_low <= low + 1e-6 and high <= new_high + 1e-6
+            assert new_high - new_low <= 2 * (high - low)
 
 
 def _rates_are_spread_over_windows(old, new):
@@ -178,6 +189,7 @@ def reconcile(old, new, output_format):
         _profile_holds_dropped_samples,
         _timeline_holds_dropped_samples,
         _intervals_allow_for_loss,
+        _intervals_have_a_continuity_correction,
         _rates_are_spread_over_windows,
     ):
         change(old, new)

@@ -91,8 +91,8 @@ def test_an_interval_follows_the_weights_of_the_matching_samples(collector):
         for match in ["host=a,comm=even", "host=b"]
     )
     assert json_stacks(narrowed) == json_stacks(alone)
-    # Wilson's interval for 300 of 400.
-    assert narrowed["functions"][0]["self_interval"] == pytest.approx([0.7053, 0.7899], abs=1e-4)
+    # Wilson's interval for 300 of 400, with the continuity correction.
+    assert narrowed["functions"][0]["self_interval"] == pytest.approx([0.704, 0.7911], abs=1e-4)
 
 
 EVENTS = ["cgroup-cpu", "cgroup-throttled", "cgroup-io", "instructions", "cycles", "cgroup-memory"]

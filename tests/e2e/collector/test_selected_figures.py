@@ -26,10 +26,10 @@ def test_few_samples_counts_those_that_are_shown(collector):
         assert few(route, match="comm=small") == "with 9 samples"
 
 
-def test_an_interval_of_very_few_samples_reaches_the_poisson_limit(collector):
+def test_an_interval_of_very_few_samples_has_the_continuity_correction(collector):
     store(collector, [Batch(start=START).add("work", 2)])
     (row,) = collector.json("/v1/profile")["functions"]
-    assert row["self_interval"] == pytest.approx([0.3554 / 2, 1], abs=1e-3)
+    assert row["self_interval"] == pytest.approx([0.1979, 1], abs=1e-3)
 
 
 def test_only_a_function_that_was_thinned_is_estimated(collector):

@@ -220,11 +220,11 @@ static void assert_interval(double weight_squares, double low, double high)
 	assert_float_equal(json_real_value(json_array_get(interval, 1)), high, 1e-3);
 }
 
-/* Wilson's intervals for 70 of 100, and for 7 of 10 where the periods were that unequal. */
+/* Wilson's corrected intervals for 70 of 100, and for 7 of 10 where the periods were unequal. */
 static void intervals_widen_with_unequal_periods(void **state)
 {
-	assert_interval(1e4, 0.6042, 0.7811);
-	assert_interval(1e5, 0.3968, 0.8922);
+	assert_interval(1e4, 0.5989, 0.7855);
+	assert_interval(1e5, 0.3537, 0.9191);
 }
 
 static void no_format_depends_on_the_order_of_adding(void **state)
