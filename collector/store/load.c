@@ -2,10 +2,13 @@
 
 #include <inttypes.h>
 
+#include "collector/store/damage.h"
 #include "collector/store/pack.h"
+#include "collector/store/source.h"
 
 #define COMMIT_BYTES (16 * MIB)
-#define RECORD_BYTES 1024 /* what a record counts as, besides its samples or body */
+#define RECORD_BYTES 1024   /* what a record counts as, besides its samples or body */
+#define MAX_EXACT_HOLES 100 /* later ones are recorded by the day, and are not logged */
 #define REPORT_EVERY_NS (5 * NS_PER_S)
 
 struct Load {
@@ -16,6 +19,7 @@ struct Load {
 	uint64_t piece, n_pieces; /* the one in hand, from 1, and all */
 	size_t bytes;		  /* added since the last commit */
 	int64_t reported_ns;
+	uint64_t n_holes;
 };
 
 bool load_wants_piece(Load *load)
@@ -101,6 +105,31 @@ void load_add_document(Load *load, const struct store_document *document)
 		load->loader->add_document(load->self, document);
 }
 
+static bool add_hole(void *load, const struct store_document *document, GError **error)
+{
+	load_add_document(load, document);
+	return true;
+}
+
+void load_add_damage(Load *load, const struct store_source *source, int64_t from_ns, int64_t to_ns,
+		     bool raw_only)
+{
+	struct damage hole = { source ? source_id_of(source) : DAMAGE_ANY_SOURCE, from_ns, to_ns,
+			       raw_only };
+	g_autofree char *what = damage_describe(&hole);
+	g_autoptr(DamageSet) set = damage_set_new();
+	int64_t day_ns = tiers[TOP_TIER].width_ns;
+
+	if (++load->n_holes <= MAX_EXACT_HOLES)
+		g_warning("left out as damaged: %s%s%s", what, source ? ", of the host " : "",
+			  source ? source->host : "");
+	else
+		hole = (struct damage){ DAMAGE_ANY_SOURCE, align_down(from_ns, day_ns),
+					align_up(to_ns, day_ns), raw_only };
+	damage_set_add(set, hole);
+	damage_set_documents(set, add_hole, load, NULL);
+}
+
 bool load_read_progress(void *progress, const struct store_document *document, GError **error)
 {
 	if (g_bytes_get_size(document->body) != sizeof(struct load_progress))
@@ -137,6 +166,10 @@ bool load_run(const struct load_reader *reader, const struct loader *loader, voi
 	if (!commit(&load, 0, error) || !count_pieces(&load, error) ||
 	    !reader->read(reader->self, &load, error))
 		return false;
+	if (load.n_holes)
+		g_warning("damaged parts that were left out: %" PRIu64 "\n"
+			  "  answers that need them say data_damaged, and --check lists them",
+			  load.n_holes);
 	loader->set_horizons(self, &reader->horizons);
 	return commit(&load, LOAD_COMPLETE, error);
 }

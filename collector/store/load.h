@@ -128,6 +128,17 @@ void load_add_batch(Load *load, const struct load_batch *batch);
 void load_add_receipt(Load *load, const struct load_receipt *receipt);
 void load_add_partial(Load *load, const struct load_partial *partial);
 void load_add_document(Load *load, const struct store_document *document);
+/*
+ * Logs that the windows which start in [from, to) are left out, and records that for answers and
+ * --check. `source` is NULL if it is not known. With `raw_only`, only raw batches are missing.
+ */
+void load_add_damage(Load *load, const struct store_source *source, int64_t from_ns, int64_t to_ns,
+		     bool raw_only);
+/* Then something is wrong that a backup may mend, so the old store must not be given up. */
+static inline bool load_is_mostly_damaged(size_t n_damaged, size_t n_blocks)
+{
+	return n_damaged > MAX(n_blocks / 2, 1);
+}
 
 /* A store_document_fn that reads a progress that a loader stored as the struct's bytes. */
 bool load_read_progress(void *progress, const struct store_document *document, GError **error);

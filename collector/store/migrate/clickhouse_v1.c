@@ -180,9 +180,10 @@ static bool take_batches(void *reader, ChSelect *select, Load *load, GError **er
 		batch.stub = !cursor_u8(&select->rows);
 		body = row_read_bytes(&select->rows);
 		batch.packed = v1_section(&body, buffer);
-		if (batch.packed.failed)
-			return v1_damaged(error, "raw batch");
-		if (batch.source)
+		if (batch.source && batch.packed.failed)
+			load_add_damage(load, batch.source, batch.start_ns, batch.start_ns + 1,
+					true);
+		else if (batch.source)
 			load_add_batch(load, &batch);
 	}
 	return true;

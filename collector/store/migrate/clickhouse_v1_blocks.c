@@ -176,16 +176,25 @@ static void read_row(const struct partition *partition, struct cursor *rows, con
 	}
 }
 
-/* `block` has the tables already. */
-static void add_block(const struct partition *partition, const struct stored_block *stored,
+/* `block` has the tables already. False if they lack what it needs, and it is left out. */
+static bool add_block(const struct partition *partition, const struct stored_block *stored,
 		      V1Dictionary *dictionary, struct load_block block, Load *load)
 {
 	struct load_sample *samples = (struct load_sample *)stored->samples->data;
 	const struct block_key *key = &stored->key;
 
-	for (size_t i = 0; i < stored->samples->len; i++)
-		samples[i].node = v1_dictionary_node(dictionary, samples[i].node);
 	block.source = v1_find_source(partition->reader, key->source);
+	for (size_t i = 0; i < stored->samples->len; i++) {
+		samples[i].node = v1_dictionary_node(dictionary, samples[i].node);
+		if (samples[i].node != TALLY_ABSENT &&
+		    v1_dictionary_has_series(dictionary, samples[i].series))
+			continue;
+		load_add_damage(load, block.source, key->start_ns,
+				key->start_ns +
+					(partition->tier ? tiers[partition->tier].width_ns : 1),
+				false);
+		return false;
+	}
 	block.start_ns = key->start_ns;
 	/* Sums of several tiers may go to one bucket, which lies within one day. */
 	block.part =
@@ -195,6 +204,7 @@ static void add_block(const struct partition *partition, const struct stored_blo
 	block.samples = samples;
 	block.n_samples = stored->samples->len;
 	load_add_block(load, &block);
+	return true;
 }
 
 static bool take_rows(void *context, ChSelect *select, Load *load, GError **error)
@@ -204,6 +214,7 @@ static bool take_rows(void *context, ChSelect *select, Load *load, GError **erro
 	g_autoptr(GStringChunk) text = g_string_chunk_new(4 * KIB);
 	struct load_block tables = { 0 };
 	struct tally_intern blocks;
+	size_t n_damaged = 0;
 	bool done;
 
 	tally_intern_init(&blocks, sizeof(struct block_key), sizeof(struct stored_block));
@@ -216,16 +227,23 @@ static bool take_rows(void *context, ChSelect *select, Load *load, GError **erro
 		struct stored_block *stored = tally_intern_row(&blocks, i);
 
 		if (done)
-			add_block(partition, stored, dictionary, tables, load);
+			n_damaged += !add_block(partition, stored, dictionary, tables, load);
 		g_array_unref(stored->facts);
 		g_array_unref(stored->samples);
 	}
+	if (load_is_mostly_damaged(n_damaged, blocks.n_rows))
+		done = tally_fail(
+			error, TALLY_ERROR_DAMAGED,
+			"it lacks stacks or labels that its samples of %s refer to\n"
+			"  restore the shard that lost them, or drop that day's partitions "
+			"of the table rollups",
+			tally_time_text(partition->day_ns).text);
 	tally_intern_clear(&blocks);
 	return done;
 }
 
-bool v1_read_blocks(ClickHouseV1 *reader, unsigned tier, int64_t from_ns, int64_t to_ns,
-		     Load *load, GError **error)
+bool v1_read_blocks(ClickHouseV1 *reader, unsigned tier, int64_t from_ns, int64_t to_ns, Load *load,
+		    GError **error)
 {
 	const struct horizons *horizons = &reader->view.horizons;
 	struct partition partition = { reader, tier, align_down(from_ns, V1_DAY_NS) };

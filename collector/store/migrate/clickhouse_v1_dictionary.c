@@ -8,7 +8,7 @@ enum { KIND_FUNCTION, KIND_SERIES, KIND_STACK, KIND_EMPTY_TRUNK };
 
 struct entry {
 	uint64_t kind, hash; /* the key */
-	struct cursor body;  /* at NULL until it is fetched */
+	struct cursor body;  /* at NULL until it is fetched, and if it is lost or damaged */
 	uint32_t index;	     /* of its function, series or node */
 	bool has_index;
 };
@@ -19,6 +19,7 @@ struct V1Dictionary {
 	GPtrArray *selects; /* which hold the bodies */
 	TallyTree *tree;
 	struct series *series;
+	bool *has_series;
 	struct tally_label *labels;
 	GStringChunk *text;
 };
@@ -40,6 +41,7 @@ void v1_dictionary_free(V1Dictionary *dictionary)
 	g_ptr_array_unref(dictionary->selects);
 	tally_tree_free(dictionary->tree);
 	g_free(dictionary->series);
+	g_free(dictionary->has_series);
 	g_free(dictionary->labels);
 	g_string_chunk_free(dictionary->text);
 	g_free(dictionary);
@@ -96,7 +98,6 @@ static bool fetch_from(V1Dictionary *dictionary, uint32_t first, ChClient *clien
 			      "period = %" PRId64 " AND (kind, id) IN wanted GROUP BY kind, id",
 			      day_ns);
 	GString *wanted = ch_select_list(select, "wanted", "a UInt8, b UInt64");
-	size_t n_missing = 0;
 
 	g_ptr_array_add(dictionary->selects, select);
 	for (uint32_t i = first; i < dictionary->entries.n_rows; i++) {
@@ -105,27 +106,19 @@ static bool fetch_from(V1Dictionary *dictionary, uint32_t first, ChClient *clien
 		if (entry->hash || entry->kind < KIND_STACK) {
 			row_number(wanted, entry->kind, 1);
 			row_u64(wanted, entry->hash);
-			n_missing++;
 		}
 	}
-	if (n_missing && !v1_select(client, select, error))
+	if (wanted->len && !v1_select(client, select, error))
 		return false;
-	for (; select->rows.left; n_missing--) {
+	while (select->rows.left) {
 		unsigned kind = cursor_u8(&select->rows);
 		uint32_t number = want(dictionary, kind, cursor_u64(&select->rows));
 		struct cursor body = row_read_bytes(&select->rows);
 
-		entry_at(dictionary, number)->body = body;
-		if (kind >= KIND_STACK && !want_parts(dictionary, kind, body))
-			return v1_damaged(error, "dictionary");
+		if (kind < KIND_STACK || want_parts(dictionary, kind, body))
+			entry_at(dictionary, number)->body = body;
 	}
-	return ch_select_check(select, error) &&
-	       (!n_missing ||
-		tally_fail(error, TALLY_ERROR_DAMAGED,
-			   "it lacks stacks or labels that its samples of %s refer to\n"
-			   "  restore the shard that lost them, or drop that day's partitions of "
-			   "the table rollups",
-			   tally_time_text(day_ns).text));
+	return ch_select_check(select, error);
 }
 
 static uint32_t function_of(V1Dictionary *dictionary, uint64_t hash)
@@ -140,7 +133,8 @@ static uint32_t function_of(V1Dictionary *dictionary, uint64_t hash)
 		function.build_id = cursor_string(&body);
 		function.file = cursor_string(&body);
 		function.name = cursor_string(&body);
-		entry->index = tally_tree_add_function(dictionary->tree, &function);
+		entry->index = body.failed ? TALLY_ABSENT
+					   : tally_tree_add_function(dictionary->tree, &function);
 		entry->has_index = true;
 	}
 	return entry->index;
@@ -152,16 +146,28 @@ uint32_t v1_dictionary_node(V1Dictionary *dictionary, uint32_t stack)
 
 	if (!entry_at(dictionary, stack)->has_index) {
 		unsigned trunk_kind = cursor_u8(&body);
-		uint32_t node = v1_dictionary_node(dictionary,
-						   want(dictionary, trunk_kind, cursor_u64(&body)));
+		uint64_t trunk = cursor_u64(&body);
+		uint32_t node = body.failed
+					? TALLY_ABSENT
+					: v1_dictionary_node(dictionary,
+							     want(dictionary, trunk_kind, trunk));
 
-		while (body.left)
-			node = tally_tree_add_node(dictionary->tree, node,
-						   function_of(dictionary, cursor_u64(&body)));
+		while (body.left && node != TALLY_ABSENT) {
+			uint32_t function = function_of(dictionary, cursor_u64(&body));
+
+			node = function == TALLY_ABSENT
+				       ? TALLY_ABSENT
+				       : tally_tree_add_node(dictionary->tree, node, function);
+		}
 		entry_at(dictionary, stack)->index = node;
 		entry_at(dictionary, stack)->has_index = true;
 	}
 	return entry_at(dictionary, stack)->index;
+}
+
+bool v1_dictionary_has_series(const V1Dictionary *dictionary, uint32_t series)
+{
+	return dictionary->has_series[series];
 }
 
 bool v1_dictionary_fetch(V1Dictionary *dictionary, ChClient *client, int64_t day_ns,
@@ -173,16 +179,19 @@ bool v1_dictionary_fetch(V1Dictionary *dictionary, ChClient *client, int64_t day
 		if (!fetch_from(dictionary, first, client, day_ns, error))
 			return false;
 	dictionary->series = g_new(struct series, dictionary->n_series);
+	dictionary->has_series = g_new(bool, dictionary->n_series);
 	dictionary->labels = g_new(struct tally_label, (size_t)dictionary->n_series * V1_LABELS);
 	for (uint32_t i = 0; i < dictionary->entries.n_rows; i++) {
 		struct entry entry = *entry_at(dictionary, i);
 
 		if (entry.kind == KIND_STACK)
 			v1_dictionary_node(dictionary, i);
-		if (entry.kind == KIND_SERIES)
-			dictionary->series[entry.index] =
-				v1_series(&entry.body, dictionary->text,
-					  dictionary->labels + (size_t)entry.index * V1_LABELS);
+		if (entry.kind != KIND_SERIES)
+			continue;
+		dictionary->series[entry.index] =
+			v1_series(&entry.body, dictionary->text,
+				  dictionary->labels + (size_t)entry.index * V1_LABELS);
+		dictionary->has_series[entry.index] = !entry.body.failed;
 	}
 	block->series = dictionary->series;
 	block->functions = tally_tree_functions(dictionary->tree, &unused);

@@ -68,4 +68,5 @@ uint32_t v1_dictionary_want_stack(V1Dictionary *dictionary, uint64_t hash);
 bool v1_dictionary_fetch(V1Dictionary *dictionary, ChClient *client, int64_t day_ns,
 			 struct load_block *block, GError **error);
 /* The node of a stack, by its number. */
-uint32_t v1_dictionary_node(V1Dictionary *dictionary, uint32_t stack);
+uint32_t v1_dictionary_node(V1Dictionary *dictionary, uint32_t stack); /* or TALLY_ABSENT */
+bool v1_dictionary_has_series(const V1Dictionary *dictionary, uint32_t series);

@@ -23,6 +23,8 @@ struct SqliteReader {
 	GArray *facts, *samples;
 	struct sqlite_dictionary dictionary; /* with no owner until a block needs it */
 	int64_t dictionary_id;
+	unsigned tier; /* of the blocks being read */
+	size_t n_blocks, n_damaged_blocks;
 };
 
 static const struct load_source *find_source(SqliteReader *reader, int64_t id)
@@ -35,9 +37,26 @@ static const char *text_at(Rows *rows, int column)
 	return (const char *)sqlite3_column_text(rows, column) ?: "";
 }
 
+/* Clears the reader's failure if that is damage, and says whether it was. */
+static bool forgive_damage(SqliteReader *reader)
+{
+	GError **failure = &reader->connection->failure;
+	bool is_damage = *failure && (*failure)->code == TALLY_ERROR_DAMAGED;
+
+	if (is_damage)
+		g_clear_error(failure);
+	return is_damage;
+}
+
 static void read_source(SqliteReader *reader, Rows *rows, Load *load)
 {
-	load_add_source(load, find_source(reader, rows_integer(rows, 0)));
+	const struct load_source *life = find_source(reader, rows_integer(rows, 0));
+
+	if (life)
+		load_add_source(load, life);
+	else
+		load_add_damage(load, NULL, rows_integer(rows, 1), rows_integer(rows, 2) + 1,
+				false);
 }
 
 static void read_receipt(SqliteReader *reader, Rows *rows, Load *load)
@@ -75,7 +94,7 @@ static bool read_facts(SqliteReader *reader, struct cursor packed, const struct 
 	return true;
 }
 
-/* Here and below, a row whose source is gone had expired, and was about to be deleted. */
+/* Here and below, a row whose source is gone had expired, or is covered by its damage. */
 static void read_stub(SqliteReader *reader, Rows *rows, Load *load)
 {
 	const struct load_source *life = find_source(reader, rows_integer(rows, 0));
@@ -86,6 +105,8 @@ static void read_stub(SqliteReader *reader, Rows *rows, Load *load)
 							 rows_integer(rows, 2), 0, true,
 							 (const void *)reader->facts->data,
 							 reader->facts->len });
+	/* Its full batch will count as a repeat, and answers go on saying that it has no stacks. */
+	forgive_damage(reader);
 }
 
 /* The run, as the table of stubs has it. */
@@ -113,8 +134,10 @@ static void read_batch(SqliteReader *reader, Rows *rows, Load *load)
 		return;
 	batch.source = life->span.source;
 	batch.packed = v1_section(&body, buffer);
-	if (batch.packed.failed)
-		v1_damaged(&reader->connection->failure, "raw batch");
+	if (batch.packed.failed) {
+		load_add_damage(load, batch.source, batch.start_ns, batch.start_ns + 1, true);
+		return;
+	}
 	batch.stub = connection_integer(reader->connection,
 					"SELECT 1 FROM stubs WHERE run = ? AND sequence = ?",
 					VALUES(RUN(run), INTEGER(batch.sequence)), 0);
@@ -152,6 +175,8 @@ static bool read_samples(SqliteReader *reader, int64_t id)
 			VALUES(INTEGER(reader->dictionary_id)));
 
 		reader->dictionary = reader->format->read_dictionary(connection, chunks);
+		/* It has the entries before the damage, which is all that some blocks need. */
+		forgive_damage(reader);
 	}
 	rows = connection_select(connection, "SELECT runs, rows, cpus FROM cells WHERE id = ?",
 				 VALUES(INTEGER(id)));
@@ -168,14 +193,13 @@ static bool check_key(void *reader, const char *event, uint64_t key,
 	return key < ((SqliteReader *)reader)->dictionary.n_series || v1_damaged(error, "block");
 }
 
-static void read_block(SqliteReader *reader, Rows *rows, Load *load)
+static void copy_block(SqliteReader *reader, const struct load_source *life, Rows *rows, Load *load)
 {
-	const struct load_source *life = find_source(reader, rows_integer(rows, 0));
 	g_autoptr(SeriesFacts) series_facts = NULL;
 	Connection *connection = reader->connection;
 	struct load_block block;
 
-	if (!life || !read_facts(reader, rows_blob(rows, 3), &life->span) ||
+	if (!read_facts(reader, rows_blob(rows, 3), &life->span) ||
 	    !read_samples(reader, rows_integer(rows, 2)))
 		return;
 	if (reader->format->read_series_facts)
@@ -195,6 +219,22 @@ static void read_block(SqliteReader *reader, Rows *rows, Load *load)
 	block.part = part_of(reader, &block, rows);
 	if (!connection->failure)
 		load_add_block(load, &block);
+}
+
+static void read_block(SqliteReader *reader, Rows *rows, Load *load)
+{
+	const struct load_source *life = find_source(reader, rows_integer(rows, 0));
+	int64_t start_ns = rows_integer(rows, 1);
+
+	if (!life)
+		return;
+	reader->n_blocks++;
+	copy_block(reader, life, rows, load);
+	if (!forgive_damage(reader))
+		return;
+	reader->n_damaged_blocks++;
+	load_add_damage(load, life->span.source, start_ns,
+			start_ns + (reader->tier ? tiers[reader->tier].width_ns : 1), false);
 }
 
 typedef void (*row_fn)(SqliteReader *reader, Rows *rows, Load *load);
@@ -223,6 +263,7 @@ static bool read_blocks(SqliteReader *reader, int64_t first_ns, int64_t last_ns,
 	for (unsigned tier = TIERS; tier--;) {
 		int64_t to_ns = MIN(tier ? since[tier - 1] : INT64_MAX, last_ns + 1);
 
+		reader->tier = tier;
 		for (int compacted = 1; compacted >= 0; compacted--) {
 			int64_t from_ns = MAX(since[compacted ? tier : TOP_TIER],
 					      align_down(first_ns, tiers[tier].width_ns));
@@ -265,7 +306,7 @@ static bool read_all(void *self, Load *load, GError **error)
 		const char *sql;
 		row_fn read_row;
 	} tables[] = {
-		{ "SELECT id FROM sources ORDER BY id", read_source },
+		{ "SELECT id, first_start, last_start FROM sources ORDER BY id", read_source },
 		{ "SELECT lower(hex(run)), first, last, last_start FROM receipts ORDER BY run, "
 		  "first",
 		  read_receipt },
@@ -274,11 +315,19 @@ static bool read_all(void *self, Load *load, GError **error)
 		{ "SELECT kind, key, expires, body FROM documents ORDER BY rowid", read_document },
 		{ "SELECT source, start, sequence, body FROM raw ORDER BY id", read_batch },
 	};
+	SqliteReader *reader = self;
 
+	reader->n_blocks = reader->n_damaged_blocks = 0;
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
-		if (!read_rows(self, tables[i].sql, NULL, tables[i].read_row, load, error))
+		if (!read_rows(reader, tables[i].sql, NULL, tables[i].read_row, load, error))
 			return false;
-	return read_dictionaries(self, load, error);
+	if (!read_dictionaries(reader, load, error))
+		return false;
+	return !load_is_mostly_damaged(reader->n_damaged_blocks, reader->n_blocks) ||
+	       tally_fail(error, TALLY_ERROR_DAMAGED,
+			  "it holds %zu damaged blocks, which is most of them\n"
+			  "  restore it from a backup, or move it away to start afresh",
+			  reader->n_damaged_blocks);
 }
 
 /* Storing, compacting or expiring anything changes what one of these gives. */
@@ -331,6 +380,8 @@ static void read_sources(SqliteReader *reader)
 
 		if (source)
 			g_hash_table_insert(reader->sources, GSIZE_TO_POINTER(id), source);
+		else
+			forgive_damage(reader);
 	}
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "collector/store/migrate/sqlite_reader.h"
@@ -88,13 +89,22 @@ static bool replace_old_file(const Paths *paths, GError **error)
 	return synced;
 }
 
+/* SQLite reports only an I/O error where there is no room for the index of its log. */
+static bool is_disk_full(const Paths *paths)
+{
+	struct statvfs disk;
+
+	return statvfs(paths->folder, &disk) == 0 && disk.f_bavail * disk.f_frsize < MIB;
+}
+
 static bool explain(const Paths *paths, const GError *failure, GError **error)
 {
 	g_autofree char *cause = g_strndup(failure->message, strcspn(failure->message, "\n"));
 	struct stat old = { 0 };
 
 	stat(paths->old_file, &old);
-	if (failure->code == TALLY_ERROR_NO_SPACE)
+	if (failure->code == TALLY_ERROR_NO_SPACE ||
+	    (failure->code == TALLY_ERROR_UNAVAILABLE && is_disk_full(paths)))
 		return tally_fail(
 			error, TALLY_ERROR_NO_SPACE,
 			"cannot upgrade %s, which is unchanged: %s\n"
@@ -111,14 +121,21 @@ bool sqlite_upgrade(const struct store_options *options, GError **error)
 	g_auto(Paths) paths = { realpath(path, NULL) };
 	g_autoptr(SqliteReader) from = NULL;
 	g_autoptr(GError) failure = NULL;
+	int version;
 
 	if (!paths.old_file)
 		return true;
 	paths.folder = g_path_get_dirname(paths.old_file);
 	paths.work_folder = g_build_filename(paths.folder, WORK_FOLDER, NULL);
 	paths.new_file = g_build_filename(paths.work_folder, DATABASE_FILE, NULL);
+	version = sqlite_reader_version(paths.old_file);
+	if (!version && is_disk_full(&paths))
+		return tally_fail(
+			error, TALLY_ERROR_NO_SPACE,
+			"cannot open %s, since its disk is full\n  make room, and start again",
+			paths.old_file);
 	/* store_open() says what is wrong with a file that is no store. */
-	if (sqlite_reader_version(paths.old_file) != 1) {
+	if (version != 1) {
 		rmdir(paths.work_folder);
 		return true;
 	}

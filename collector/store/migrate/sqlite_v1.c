@@ -10,8 +10,11 @@ static V1Import *read_import(Connection *connection, int64_t id)
 	g_autoptr(GArray) facts = g_array_new(false, false, sizeof(struct store_facts));
 	V1Import *import = NULL;
 
-	while (connection_next(connection, rows) &&
-	       sqlite_block_facts(rows_blob(rows, 0), facts, &connection->failure)) {
+	while (connection_next(connection, rows)) {
+		g_array_set_size(facts, 0);
+		/* A damaged block is reported when its turn comes. */
+		if (!sqlite_block_facts(rows_blob(rows, 0), facts, NULL))
+			continue;
 		for (unsigned i = 0; i < facts->len; i++) {
 			const struct store_facts *row =
 				&g_array_index(facts, struct store_facts, i);
@@ -23,7 +26,6 @@ static V1Import *read_import(Connection *connection, int64_t id)
 		}
 		if (!import)
 			break;
-		g_array_set_size(facts, 0);
 	}
 	return import;
 }
@@ -122,9 +124,15 @@ static struct sqlite_dictionary read_dictionary(Connection *connection, Rows *ch
 				   g_ptr_array_new_with_free_func(g_free),
 				   g_string_chunk_new(64 * KIB) };
 	g_array_set_size(tables->nodes, 1); /* the empty stack */
-	while (connection_next(connection, chunks))
-		if (!read_chunk(tables, rows_blob(chunks, 0)))
-			v1_damaged(&connection->failure, "dictionary");
+	while (connection_next(connection, chunks)) {
+		unsigned n_series = tables->series->len, n_nodes = tables->nodes->len;
+
+		if (read_chunk(tables, rows_blob(chunks, 0)))
+			continue;
+		g_array_set_size(tables->series, n_series);
+		g_array_set_size(tables->nodes, n_nodes);
+		v1_damaged(&connection->failure, "dictionary");
+	}
 	return (struct sqlite_dictionary){ (const void *)tables->functions->data,
 					   (const void *)tables->series->data,
 					   (const void *)tables->nodes->data,

@@ -5,13 +5,16 @@ import itertools
 import re
 import sqlite3
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from harness import COLLECTOR, released, wait_for
 from harness.batches import decode
 from harness.clickhouse import CHDB, Chdb, Cluster, new_database
+from harness.marks import needs_command, needs_root
 from harness.network import HANG_UP, Proxy
 
 pytestmark = pytest.mark.skipif(not released.FAKETIME, reason="needs libfaketime")
@@ -82,7 +85,7 @@ def test_an_sqlite_store_waits_for_its_backup_and_is_carried_on(start_collector,
     expect_receipts_and_stubs(collector, "stored")
 
 
-def test_a_damaged_sqlite_store_is_left_as_it_is(tmp_path):
+def test_a_mostly_damaged_sqlite_store_is_left_as_it_is(tmp_path):
     path = tmp_path / "data" / "tally.db"
     released.place_sqlite_store(path.parent)
     store = sqlite3.connect(path, isolation_level=None)
@@ -91,6 +94,135 @@ def test_a_damaged_sqlite_store_is_left_as_it_is(tmp_path):
     before = path.read_bytes()
     assert "damaged block" in refusal(tmp_path)
     assert path.read_bytes() == before
+
+
+LATE = 1767313500 * 10**9  # from here on, each batch is a block of its own
+
+
+def batch_to_damage():
+    """One of the default capture, with samples, that alone starts at its time on its host."""
+    return next(m for m in decode(SENT) if m.start_unix_ns > LATE and kept_by([m]) and not m.stub)
+
+
+def expect_one_hole(collector, lost):
+    assert f"of the host {lost.host.decode()}" in collector.log
+    expect_samples(collector, kept_by(decode(SENT)) - kept_by([lost]))
+    assert "data_damaged" in finding_codes(collector, **WEEK)
+    assert "data_damaged" not in finding_codes(collector, **WEEK | {"to": released.NOW - 86400})
+    assert set(outcomes(collector, SENT)) == {"duplicate"}
+
+
+def finding_codes(collector, **params):
+    return {finding["code"] for finding in collector.json("/v1/audit", **params)["findings"]}
+
+
+def damage_sqlite_store(folder, statement, batch):
+    released.place_sqlite_store(folder)
+    with contextlib.closing(sqlite3.connect(folder / "tally.db", isolation_level=None)) as store:
+        source = "SELECT id FROM sources WHERE instr(identity, :run) AND capture = 'default'"
+        window = f"source IN ({source}) AND start = :start"
+        values = {"run": batch.run_id.hex().encode(), "start": batch.start_unix_ns}
+        assert store.execute(statement.format(source=source, window=window), values).rowcount == 1
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE cells SET rows = substr(rows, 1, 3) "
+        "WHERE id IN (SELECT id FROM tiles WHERE tier = 0 AND {window})",
+        "DELETE FROM cells WHERE id IN (SELECT id FROM tiles WHERE tier = 0 AND {window})",
+        "UPDATE tiles SET facts = substr(facts, 1, 5) WHERE tier = 0 AND {window}",
+    ],
+    ids=["samples", "row", "facts"],
+)
+def test_a_damaged_block_is_left_out_and_reported(start_collector, tmp_path, statement):
+    lost = batch_to_damage()
+    damage_sqlite_store(tmp_path / "data", statement, lost)
+    expect_one_hole(start_collector("--data", tmp_path / "data", env=released.clock_at()), lost)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE raw SET body = substr(body, 1, 9) WHERE {window}",
+        "UPDATE sources SET span = substr(span, 1, 9) WHERE id = ({source})",
+        "UPDATE chunks SET body = substr(body, 1, 9) WHERE id = 7",
+    ],
+    ids=["raw", "source", "dictionary"],
+)
+def test_other_damage_does_not_stop_an_upgrade(start_collector, tmp_path, statement):
+    damage_sqlite_store(tmp_path / "data", statement, batch_to_damage())
+    collector = start_collector("--data", tmp_path / "data", env=released.clock_at())
+    assert "left out as damaged" in collector.log
+    if "raw" in statement:
+        expect_samples(collector, kept_by(decode(SENT)))
+    else:
+        assert "data_damaged" in finding_codes(collector, capture="default", **WEEK)
+
+
+def test_a_damaged_block_of_clickhouse_is_left_out_and_reported(start_collector, cluster):
+    server, database, lost = cluster.servers[0], new_database(), batch_to_damage()
+    released.load_clickhouse_tables([server], database)
+    its_row = f"tier = 0 AND bucket = {lost.start_unix_ns} AND part = {lost.sequence}"
+    source = f"SELECT source FROM {database}.spans WHERE identity LIKE '%{lost.run_id.hex()}%'"
+    server.sql(
+        f"ALTER TABLE {database}.rollups UPDATE stacks = arrayMap(x -> bitXor(x, 1), stacks) "
+        f"WHERE {its_row} AND source IN ({','.join(server.sql(source).split())})"
+    )
+    running = f"SELECT count() FROM system.mutations WHERE database = '{database}' AND NOT is_done"
+    wait_for(lambda: server.sql(running) == "0", "the damage")
+    flags = ["--clickhouse", f"{server.url}/{database}"]
+    expect_one_hole(start_collector(*flags, env=released.clock_at()), lost)
+
+
+def test_an_upgrade_that_is_killed_again_and_again_ends_whole(start_collector, tmp_path):
+    released.place_sqlite_store(tmp_path / "data")
+    for attempt in itertools.count():
+        with run(tmp_path) as process:
+            line = next(line for line in process.stderr if re.search("upgrading|listening", line))
+            time.sleep(0.001 * 1.3**attempt)
+            process.kill()
+        if "listening" in line:
+            break
+    collector = start_collector("--data", tmp_path / "data", env=released.clock_at())
+    released.expect_released_answers(collector, "sqlite")
+    expect_receipts_and_stubs(collector, "stored")
+
+
+@needs_root
+@needs_command("unshare")
+def test_an_upgrade_that_is_short_of_disk_changes_nothing(start_collector, spawn, tmp_path):
+    if subprocess.run(["unshare", "--mount", "true"], check=False).returncode:
+        pytest.skip("needs a mount namespace")
+    data, token = tmp_path / "data", tmp_path / "token"
+    data.mkdir()
+    token.write_text("admin-token-for-tests")
+    mount = f"mount -t tmpfs -o size=16M tmpfs {data} && echo && exec cat"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    holder = spawn("unshare", "--mount", "sh", "-c", mount, **pipes)
+    assert holder.stdout.readline()
+    inside = ["nsenter", "--mount", "--target", str(holder.pid)]
+    disk = Path(f"/proc/{holder.pid}/root{data}")
+    flags = ["--data", data, "--token-file", token]
+    released.place_sqlite_store(disk)
+    before = (disk / "tally.db").read_bytes()
+
+    for n_refusals in itertools.count():
+        (disk / "filler").write_bytes(bytes((16 << 20) - len(before) - n_refusals**2 * 4096))
+        command = [*inside, COLLECTOR, "--listen", "127.0.0.1:0", *flags]
+        process = spawn(*command, stderr=subprocess.PIPE, text=True, env=released.clock_at())
+        log = [*itertools.takewhile(lambda line: "is complete" not in line, process.stderr)]
+        if (disk / "tally.db").read_bytes() != before:
+            break
+        assert process.wait() != 0 and "make room" in "".join(log), log
+        assert not (disk / "upgrade").exists()
+    process.kill()
+    process.wait()
+    assert n_refusals > 5
+    (disk / "filler").unlink()
+    collector = start_collector(*flags, prefix=inside, env=released.clock_at())
+    released.expect_released_answers(collector, "sqlite")
+    expect_receipts_and_stubs(collector, "stored")
 
 
 def test_a_released_sqlite_store_moves_to_clickhouse(start_collector, cluster, tmp_path):
