@@ -1,5 +1,6 @@
 #include "collector/query/host_list.h"
 
+#include "collector/query/restarts.h"
 #include "collector/store/retired.h"
 
 #define SHORT_ID "%.8s"
@@ -43,31 +44,6 @@ bool host_includes(const struct host *host, const struct source_info *source)
 	return source->selected && (!host->capture || host->capture == source->identity.capture);
 }
 
-/* Looks among the agent's sources for what came after `last`, under any name or labels. */
-static void find_restart(struct run *run, const struct source_info *last, struct slice agent)
-{
-	for (size_t i = 0; i < agent.n; i++) {
-		const struct source_info *other = agent.sources[i];
-		int64_t start_ns = other->span.first_start_ns;
-		bool same_capture = other->identity.capture == last->identity.capture;
-
-		/* One that began well before this ended runs beside it. */
-		if (other->machine != last->machine || start_ns <= last->span.first_start_ns ||
-		    start_ns < run->last_end_ns - run->window_ns)
-			continue;
-		if (!same_capture && (other->identity.run == last->identity.run ||
-				      !g_str_equal(other->identity.capture, DEFAULT_CAPTURE)))
-			continue;
-		if (run->restart_ns &&
-		    (start_ns > run->restart_ns || (start_ns == run->restart_ns && !same_capture)))
-			continue;
-		run->restart_ns = start_ns;
-		run->abandoned = !same_capture;
-		/* Only its name changed. */
-		run->ended |= other->identity.run == last->identity.run;
-	}
-}
-
 /* A run has several sources if its labels changed. Returns the last that the host includes. */
 static const struct source_info *describe_run(const struct host *host, struct slice sources,
 					      struct run *run)
@@ -94,7 +70,7 @@ static const struct source_info *describe_run(const struct host *host, struct sl
 	return last;
 }
 
-static void add_run(struct host *host, struct slice sources, struct slice agent,
+static void add_run(struct host *host, struct slice sources, const Restarts *restarts,
 		    struct run_clock clock)
 {
 	const struct source_info *newest = sources.sources[0];
@@ -109,7 +85,7 @@ static void add_run(struct host *host, struct slice sources, struct slice agent,
 	/* It left the selection when its labels changed. */
 	run.ended |= newest != last;
 	if (!run.ended)
-		find_restart(&run, last, agent);
+		restarts_find(restarts, last, &run);
 
 	int64_t skew_ns = CLAMP(last->span.skew_ns, -clock.now_ns, clock.now_ns);
 	int64_t misfiled_ns = run_misfiled_ns(&run, &clock, skew_ns);
@@ -150,6 +126,7 @@ static void add_agent(HostList *hosts, const Selection *selection, struct slice 
 	const int64_t *retired_ns = g_hash_table_lookup(retired, agent.sources[0]->identity.agent);
 	struct run_clock clock = { selection->query.from_ns, selection->query.to_ns,
 				   selection->now_unix_ns, selection->context->host_expiry_ns };
+	g_autoptr(Restarts) restarts = restarts_new(agent.sources, agent.n);
 	struct slice rest = agent, runs, sources;
 
 	while (next_slice(&rest, same_host, &runs)) {
@@ -162,7 +139,7 @@ static void add_agent(HostList *hosts, const Selection *selection, struct slice 
 		if (!selection->captures)
 			host.capture = describing_capture(runs);
 		while (next_slice(&runs, same_run, &sources))
-			add_run(&host, sources, agent, clock);
+			add_run(&host, sources, restarts, clock);
 		if (host.latest)
 			g_array_append_val(hosts->items, host);
 	}
