@@ -9,13 +9,14 @@
 #include "collector/ingest/meter.h"
 #include "collector/ingest/rate_limit.h"
 #include "collector/ingest/receipts.h"
+#include "collector/store/staging.h"
 #include "collector/tokens/ownership.h"
 #include "tally/base/log.h"
 
 #define CHUNK_BYTES (4 * MIB) /* once expanded; a chunk ends with the batch that passes it */
 #define CHUNK_BATCHES 256
 #define MAX_UPLOAD_BATCHES 100000
-#define MAX_EXPANDED_BYTES (2 * TALLY_MAX_UNPACKED_BYTES)
+#define EXPANDED_PER_UNPACKED 2
 #define LARGE_SLOTS 2
 #define LARGE_WAIT_US (5 * G_USEC_PER_SEC)
 
@@ -33,6 +34,8 @@ typedef struct {
 	Ingest *ingest;
 	Scope scope;
 	bool made_here; /* by ingest_upload()'s caller, and not by the client */
+	uint64_t max_unpacked_bytes;
+	Staging *staging; /* if it is made here */
 	TallyUpload *reader;
 	GPtrArray *chunk;
 	size_t expanded[CHUNK_BATCHES]; /* the bytes of each batch of the chunk */
@@ -46,6 +49,7 @@ typedef struct {
 static void upload_clear(Upload *upload)
 {
 	g_clear_pointer(&upload->reader, tally_upload_free);
+	g_clear_pointer(&upload->staging, staging_free);
 	g_ptr_array_unref(upload->chunk);
 	scope_clear(&upload->scope);
 	if (upload->has_slot)
@@ -80,8 +84,8 @@ void ingest_free(Ingest *ingest)
 static void rewind_to(Upload *upload, GBytes *body)
 {
 	g_clear_pointer(&upload->reader, tally_upload_free);
-	upload->reader =
-		tally_upload_open(body, upload->has_slot ? TALLY_MAX_UNPACKED_BYTES : CHUNK_BYTES);
+	upload->reader = tally_upload_open(body, upload->has_slot ? upload->max_unpacked_bytes
+								  : CHUNK_BYTES);
 	upload->n_read = upload->expanded_bytes = 0;
 	upload->at_end = false;
 }
@@ -121,6 +125,7 @@ static bool read_batch(Upload *upload, GBytes *packed, size_t *chunk_bytes, GErr
 {
 	g_autoptr(TallyBatch) batch = tally_batch_decode(packed, error);
 	size_t *bytes = &upload->expanded[upload->chunk->len];
+	size_t max_bytes = EXPANDED_PER_UNPACKED * upload->max_unpacked_bytes;
 
 	if (!batch || !expansion_measure(batch, bytes, error)) {
 		g_prefix_error(error, "batch %zu: ", upload->n_read);
@@ -128,13 +133,15 @@ static bool read_batch(Upload *upload, GBytes *packed, size_t *chunk_bytes, GErr
 	}
 	*chunk_bytes += *bytes;
 	upload->expanded_bytes += *bytes;
-	if (upload->expanded_bytes > MAX_EXPANDED_BYTES)
+	if (upload->expanded_bytes > max_bytes)
 		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
 				  "the upload's names and labels take more than %zu MiB once each "
 				  "function and series has its own copy\n  send it in parts",
-				  MAX_EXPANDED_BYTES / MIB);
+				  max_bytes / MIB);
 	if (!check_rate(upload, batch, error))
 		return false;
+	if (upload->staging)
+		staging_add(upload->staging, batch);
 	g_ptr_array_add(upload->chunk, g_steal_pointer(&batch));
 	return true;
 }
@@ -176,6 +183,8 @@ static bool store_chunk(Upload *upload, Receipts *receipts, GError **error)
 	for (size_t i = 0; i < n_items; i++)
 		items[i] = (struct store_item){ upload->chunk->pdata[i], upload->received_unix_ns,
 						upload->skew_ns };
+	if (upload->staging && !staging_hold(upload->staging, error))
+		return false;
 	stored = store_put(ingest->store, items, n_items, error);
 	for (size_t i = 0; i < n_items; i++) {
 		if (items[i].outcome == TALLY_OUTCOME(REJECTED))
@@ -188,7 +197,14 @@ static bool store_chunk(Upload *upload, Receipts *receipts, GError **error)
 		meter_add_item(ingest->meter, &items[i]);
 		receipts_add(receipts, &items[i]);
 	}
-	return stored;
+	return stored && (!upload->made_here || receipts_check(receipts, error));
+}
+
+/* One batch is stored whole as it is. */
+static void stage_only_several(Upload *upload)
+{
+	if (upload->n_read == 1)
+		g_clear_pointer(&upload->staging, staging_free);
 }
 
 static bool store_large_upload(Upload *upload, GBytes *body, Receipts *receipts, GError **error)
@@ -201,6 +217,7 @@ static bool store_large_upload(Upload *upload, GBytes *body, Receipts *receipts,
 		if (!read_chunk(upload, error))
 			return false;
 	upload->accepted = true;
+	stage_only_several(upload);
 	for (rewind_to(upload, body); !upload->at_end;)
 		if (!read_chunk(upload, error) || !store_chunk(upload, receipts, error))
 			return false;
@@ -222,6 +239,7 @@ static bool store_upload(Upload *upload, GBytes *body, Receipts *receipts, GErro
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "the upload holds no batch\n"
 				  "  send a recording with curl --data-binary @FILE");
+	stage_only_several(upload);
 	return store_chunk(upload, receipts, error);
 }
 
@@ -277,6 +295,8 @@ static bool serve_upload(Ingest *ingest, TallyRequest *request, GBytes *body, bo
 	g_auto(Upload) upload = {
 		.ingest = ingest,
 		.made_here = made_here,
+		.max_unpacked_bytes = made_here ? INGEST_MAX_MADE_BYTES : TALLY_MAX_UNPACKED_BYTES,
+		.staging = made_here ? staging_new(ingest->store) : NULL,
 		.chunk = g_ptr_array_new_with_free_func((GDestroyNotify)tally_batch_free),
 		.received_unix_ns = tally_request_unix_ns(request),
 	};
@@ -287,7 +307,7 @@ static bool serve_upload(Ingest *ingest, TallyRequest *request, GBytes *body, bo
 	if (scope_of_request(request, &upload.scope, &failure) &&
 	    read_skew(&upload, request, &failure) &&
 	    store_upload(&upload, body, receipts, &failure) &&
-	    (!made_here || receipts_check(receipts, &failure))) {
+	    (!upload.staging || staging_commit(upload.staging, &failure))) {
 		receipts_reply(receipts, request);
 		return true;
 	}

@@ -14,10 +14,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ingest, ingest_free)
 /* POST /v1/batches. */
 void ingest_add_routes(Ingest *ingest, TallyServer *server);
 
+/* Of ingest_upload()'s batches together, decompressed. They are decoded a few at a time. */
+#define INGEST_MAX_MADE_BYTES (1024 * MIB)
+
 /*
  * Stores an upload, which is tally_upload_encode()'s output or several joined, and replies to
- * `request` as POST /v1/batches does, except that a batch which is not stored is an error. For
- * routes that make batches of something else, and choose their ids. A host token's scope applies.
+ * `request` as POST /v1/batches does, except that all of it is stored or none, which is an error.
+ * For routes that make batches of something else, under a new run id. A host token's scope applies.
  */
 bool ingest_upload(Ingest *ingest, TallyRequest *request, GBytes *body, GError **error);
 

@@ -1,5 +1,6 @@
 #include "collector/query/answer.h"
 
+#include "collector/query/erased.h"
 #include "collector/query/levels.h"
 #include "collector/query/matching.h"
 #include "collector/query/plausible.h"
@@ -104,6 +105,7 @@ static bool run_audit(Answer *answer, GError **error)
 		answer->n_hosts += host_add_to_audit(host_list_at(answer->hosts, i), audit);
 	tally_audit_set_imports_left_out(audit, answer->sources->n_imports_left_out);
 	tally_audit_set_expired(audit, answer->selection->query.expired_before_ns);
+	erased_audit(answer->selection, audit);
 	if (!audit_damage(answer->selection, audit, error))
 		return false;
 	answer->audit = tally_audit_evaluate(audit);

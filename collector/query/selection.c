@@ -26,25 +26,32 @@ static bool read_range(struct store_query *query, const struct selection_text *t
 	return true;
 }
 
-static bool read_captures(Selection *selection, const struct selection_text *text, GError **error)
+GStrv selection_parse_captures(const char *text, GError **error)
 {
 	g_autoptr(GPtrArray) unique = g_ptr_array_new_null_terminated(1, NULL, true);
-	g_auto(GStrv) names = g_strsplit(text->captures ?: DEFAULT_CAPTURE, ",", MAX_CAPTURES + 1);
+	g_auto(GStrv) names = g_strsplit(text, ",", MAX_CAPTURES + 1);
 
-	if (!text->captures && text->all_captures)
-		return true;
-	if (g_strv_length(names) > MAX_CAPTURES)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "a query may list at most %d captures", MAX_CAPTURES);
+	if (g_strv_length(names) > MAX_CAPTURES) {
+		tally_error_set(error, TALLY_ERROR_INVALID, "a query may list at most %d captures",
+				MAX_CAPTURES);
+		return NULL;
+	}
 	for (char **name = names; *name; name++) {
 		if (!tally_capture_name_check(g_strstrip(*name), error))
-			return false;
+			return NULL;
 		if (!g_ptr_array_find_with_equal_func(unique, *name, g_str_equal, NULL))
 			g_ptr_array_add(unique, *name);
 	}
-	selection->captures = g_strdupv((char **)unique->pdata);
+	return g_strdupv((char **)unique->pdata);
+}
+
+static bool read_captures(Selection *selection, const struct selection_text *text, GError **error)
+{
+	if (!text->captures && text->all_captures)
+		return true;
+	selection->captures = selection_parse_captures(text->captures ?: DEFAULT_CAPTURE, error);
 	selection->query.captures = (const char *const *)selection->captures;
-	return true;
+	return selection->captures;
 }
 
 static void read_events(Selection *selection, const char *const *events)

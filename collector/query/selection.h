@@ -77,3 +77,6 @@ static inline bool selection_check(const Selection *selection, size_t bytes, GEr
 {
 	return store_query_check(&selection->query, bytes, error);
 }
+
+/* The names in a list with commas between, each once. */
+GStrv selection_parse_captures(const char *text, GError **error);

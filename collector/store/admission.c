@@ -97,12 +97,7 @@ bool admission_check_source(struct store_item *item, uint64_t of_agent, uint64_t
 		return false;
 	}
 	if (agent_is_full)
-		return admission_refuse(item,
-					"its host already has %d imports, which is the limit; "
-					"give another host, or erase some with DELETE /v1/data",
+		return admission_refuse(item, ADMISSION_TOO_MANY_IMPORTS,
 					ADMISSION_MAX_AGENT_SOURCES);
-	return admission_refuse(item,
-				"the store already has %s sources, which is the limit; "
-				"raise --max-sources or shorten --retention",
-				tally_digits(max_in_all).text);
+	return admission_refuse(item, ADMISSION_STORE_IS_FULL, tally_digits(max_in_all).text);
 }

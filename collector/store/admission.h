@@ -18,6 +18,13 @@ bool admission_check(struct store_item *item, const struct horizons *horizons);
 /* If the batch is too far ahead of the collector's clock, asks for it again later, and is true. */
 bool admission_put_off(struct store_item *item);
 
+#define ADMISSION_STORE_IS_FULL                                                                    \
+	"the store already has %s sources, which is the limit; "                                   \
+	"raise --max-sources or shorten --retention"
+#define ADMISSION_TOO_MANY_IMPORTS                                                                 \
+	"its host already has %d imports, which is the limit; "                                    \
+	"give another host, or erase some with DELETE /v1/data"
+
 /*
  * Judges a batch of a source that is new, given how many are retained of its agent and in all. Past
  * a limit it leaves the outcome RETRY, and store_put() makes room and puts the item again.

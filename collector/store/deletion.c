@@ -1,7 +1,8 @@
 /*
- * A selector that is harmless in a query can be ruinous here, since a missing label reads as "" and
- * a term about samples selects every source that has such samples. So the request is judged against
- * the sources that the store has, and the tombstone lists those that it selects by id.
+ * A selector that is harmless in a query can be ruinous here: a missing label reads as "", a slip
+ * in a term with != selects everything, and a term about samples selects every source that has such
+ * samples. So each term must say what to erase, the request is judged against the sources that the
+ * store has, and the tombstone lists those that it selects by id.
  */
 #include "collector/store/deletion.h"
 
@@ -74,13 +75,24 @@ static bool check_no_sample_label(const TallySelector *match, const Source *sour
 	return true;
 }
 
-static bool has_a_label_of(const Source *source, const TallySelector *match)
+static bool check_request(const struct deletion_request *request, GError **error)
 {
-	const char *const *name = tally_selector_labels(match);
+	const char *const *labels = tally_selector_labels(request->match);
 
-	while (*name && !g_hash_table_contains(source->labels, *name))
-		name++;
-	return *name || !*tally_selector_labels(match);
+	if (request->match ? !*labels : !request->captures)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "say whose data to erase, with match or capture\n"
+				  "  for that of every host, give match=host=~.+");
+	for (size_t i = 0; labels[i]; i++)
+		if (!tally_selector_term_is_positive(request->match, i))
+			return tally_fail(error, TALLY_ERROR_INVALID,
+					  "the term about '%s' has != or !~, or accepts an empty "
+					  "value, so a slip in it could erase everything\n"
+					  "  name what to erase, as in host=web-1 or host=~web-.+",
+					  labels[i]);
+	return request->from_ns < request->to_ns ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "the range is empty\n  put 'from' before 'to'");
 }
 
 static bool note_labels(void *context, const struct store_span *span, GError **error)
@@ -127,12 +139,6 @@ static bool select_source(void *context, const struct store_span *span, GError *
 		return false;
 	if (span->first_start_ns >= plan->to_ns || span->last_end_ns < plan->from_ns)
 		return true;
-	if (!has_a_label_of(source, match))
-		return tally_fail(
-			error, TALLY_ERROR_INVALID,
-			"match selects the host %s only because that lacks the label '%s'\n"
-			"  if that is meant, add the term host=~.+",
-			source->host, *tally_selector_labels(match));
 	selected = g_new(struct selected, 1);
 	*selected = (struct selected){ erased_source_of(source), span->first_start_ns,
 				       span->last_end_ns, span->ended };
@@ -271,17 +277,13 @@ bool deletion_run(Store *store, const struct deletion_request *request, Deletion
 			      report,
 			      tally_unix_ns(),
 			      CLAMP(request->from_ns, 0, FOR_EVER_NS),
-			      CLAMP(request->to_ns ?: FOR_EVER_NS, 0, FOR_EVER_NS),
+			      CLAMP(request->to_ns, 0, FOR_EVER_NS),
 			      .label_names = names_new(),
 			      .selected = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL,
 								selected_free) };
 
 	*report = (DeletionReport){ .hosts = names_new(), .captures = names_new() };
-	if (!request->captures && !*tally_selector_labels(request->match))
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "say whose data to erase, with match or capture\n"
-				  "  for that of every host, give match=host=~.+");
-	return check_labels_exist(store, &plan, error) &&
+	return check_request(request, error) && check_labels_exist(store, &plan, error) &&
 	       store_spans(store, &selection, select_source, &plan, error) &&
 	       count_data(store, &plan, error) && (request->dry_run || erase(store, &plan, error));
 }

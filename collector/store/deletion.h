@@ -4,9 +4,9 @@
 #include "collector/store/tombstone.h"
 
 struct deletion_request {
-	const TallySelector *match;
+	const TallySelector *match;  /* NULL for all */
 	const char *const *captures; /* NULL-terminated; NULL for all */
-	int64_t from_ns, to_ns;	     /* windows that start in [from, to); 0 for no bound */
+	int64_t from_ns, to_ns; /* windows that start in [from, to); `to_ns` may be FOR_EVER_NS */
 	bool dry_run;
 	int64_t deadline_ns; /* monotonic, or 0. Past it, maintenance finishes the work */
 };

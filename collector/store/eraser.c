@@ -235,6 +235,10 @@ static enum step_result work_on(Eraser *eraser, const Tombstone *tombstone,
 	if (result != STEP_DONE)
 		return result;
 	eraser->holds_expiry = false;
+	if (job->state == TOMBSTONE_PURGING)
+		store_report_erased(eraser->store,
+				    MAX(tombstone->gap_from_ns, horizons_oldest(horizons)),
+				    tombstone->gap_to_ns);
 	return advance(eraser, tombstone, error) ? STEP_MORE : STEP_FAILED;
 }
 

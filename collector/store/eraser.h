@@ -64,6 +64,8 @@ bool eraser_holds_expiry(const Eraser *eraser);
 
 /* eraser_step(), from any thread. */
 enum step_result store_erase_step(Store *store, GError **error);
+/* Tells the watcher of store_watch(). Only within a step. */
+void store_report_erased(Store *store, int64_t from_ns, int64_t to_ns);
 
 /* Saves a new tombstone, which this collector's puts and queries heed from then on. */
 bool eraser_submit(Store *store, Tombstone *tombstone, GError **error);

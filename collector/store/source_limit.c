@@ -8,8 +8,8 @@
 #include "tally/base/log.h"
 
 #define EVICTED_SHARE 10 /* of a host's sources at a time, so that the search is rarely needed */
-#define UNFAIR_FACTOR 4	 /* a host with this many times the newcomer's sources gives way */
-#define LIVE_GRACE_NS (60 * NS_PER_S)
+#define CRASH_LOOP_SOURCES 1000		 /* a host with fewer never gives way to --max-sources */
+#define SHORTEST_LIFE_NS (60 * NS_PER_S) /* shorter ones count as equal */
 #define WAIT_NS (15 * NS_PER_S)
 /* A search reads every source, so in a large store each is followed by a rest. */
 #define QUICK_SEARCH_NS NS_PER_S
@@ -18,7 +18,6 @@
 struct candidate {
 	uint64_t id, agent, host, capture; /* all but the id by tombstone_hash() */
 	int64_t first_start_ns, last_end_ns;
-	bool may_be_live;
 };
 
 struct census {
@@ -27,6 +26,7 @@ struct census {
 	GHashTable *by_host; /* how many of those each has */
 	uint64_t in_all, of_agent, of_host;
 	uint64_t largest_host;
+	char largest_name[TALLY_MAX_LABEL_BYTES + 1];
 	size_t of_largest_host;
 };
 
@@ -40,9 +40,12 @@ static struct candidate candidate_of(const Source *source)
 				   tombstone_hash(source->host), tombstone_hash(source->capture) };
 }
 
-static size_t count_of(const struct census *census, uint64_t host)
+static size_t count_one_more(GHashTable *counts, uint64_t key)
 {
-	return GPOINTER_TO_SIZE(g_hash_table_lookup(census->by_host, GSIZE_TO_POINTER(host)));
+	size_t count = GPOINTER_TO_SIZE(g_hash_table_lookup(counts, GSIZE_TO_POINTER(key))) + 1;
+
+	g_hash_table_insert(counts, GSIZE_TO_POINTER(key), GSIZE_TO_POINTER(count));
+	return count;
 }
 
 static bool count_source(void *context, const struct store_span *span, GError **error)
@@ -50,8 +53,7 @@ static bool count_source(void *context, const struct store_span *span, GError **
 	struct census *census = context;
 	const struct candidate *newcomer = &census->newcomer;
 	struct candidate source = candidate_of(span->source);
-	bool is_replaced = source.agent == newcomer->agent && source.capture == newcomer->capture;
-	size_t count = count_of(census, source.host) + 1;
+	size_t count;
 
 	census->in_all++;
 	census->of_agent += source.agent == newcomer->agent;
@@ -60,14 +62,11 @@ static bool count_source(void *context, const struct store_span *span, GError **
 		return true;
 	source.first_start_ns = span->first_start_ns;
 	source.last_end_ns = span->last_end_ns;
-	source.may_be_live =
-		!span->ended && !is_replaced &&
-		newcomer->first_start_ns - span->last_end_ns < 2 * span->window_ns + LIVE_GRACE_NS;
 	g_array_append_val(census->candidates, source);
-	g_hash_table_insert(census->by_host, GSIZE_TO_POINTER(source.host),
-			    GSIZE_TO_POINTER(count));
+	count = count_one_more(census->by_host, source.host);
 	if (count > census->of_largest_host) {
 		census->largest_host = source.host;
+		g_strlcpy(census->largest_name, span->source->host, sizeof(census->largest_name));
 		census->of_largest_host = count;
 	}
 	return true;
@@ -85,33 +84,58 @@ static int compare_lives(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;
 
-	return (int)g_bit_storage((a->last_end_ns - a->first_start_ns) / LIVE_GRACE_NS) -
+	return (int)g_bit_storage((a->last_end_ns - a->first_start_ns) / SHORTEST_LIFE_NS) -
 			       (int)g_bit_storage((b->last_end_ns - b->first_start_ns) /
-						  LIVE_GRACE_NS)
+						  SHORTEST_LIFE_NS)
 		       ?: compare_ends(left, right);
 }
 
-/*
- * Keeps those to be erased, among the sources of `agent`, or of `host` if that is 0. They are the
- * shortest of the older half, so that the long run before a crash loop outlasts it.
- */
-static void choose(GArray *candidates, uint64_t agent, uint64_t host)
+/* Keeps those whose field at `offset` has this value. */
+static void keep_only(GArray *candidates, size_t offset, uint64_t value)
 {
 	struct candidate *all = (struct candidate *)candidates->data;
 	unsigned n = 0;
 
 	for (unsigned i = 0; i < candidates->len; i++)
-		if (agent ? all[i].agent == agent : all[i].host == host)
+		if (G_STRUCT_MEMBER(uint64_t, &all[i], offset) == value)
 			all[n++] = all[i];
 	g_array_set_size(candidates, n);
-	/* Among many, those that still run are in the newer half. */
-	for (unsigned i = n < EVICTED_SHARE ? n : 0; i--;)
-		if (all[i].may_be_live)
-			g_array_remove_index_fast(candidates, i);
+}
+
+/* If one capture has a good share of the sources, captures on demand are spared. */
+static void keep_commonest_capture(GArray *candidates)
+{
+	g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
+	uint64_t commonest = 0;
+	size_t most = 0;
+
+	for (unsigned i = 0; i < candidates->len; i++) {
+		uint64_t capture = g_array_index(candidates, struct candidate, i).capture;
+		size_t count = count_one_more(counts, capture);
+
+		if (count > most) {
+			commonest = capture;
+			most = count;
+		}
+	}
+	if (most >= CRASH_LOOP_SOURCES)
+		keep_only(candidates, offsetof(struct candidate, capture), commonest);
+}
+
+/*
+ * Keeps those to be erased. They are the shortest of the older half, so that whatever still runs,
+ * and the long run before a crash loop, outlast it.
+ */
+static void choose(GArray *candidates)
+{
+	unsigned n;
+
+	keep_commonest_capture(candidates);
+	n = candidates->len;
 	g_array_sort(candidates, compare_ends);
-	g_array_set_size(candidates, (candidates->len + 1) / 2);
+	g_array_set_size(candidates, n / 2);
 	g_array_sort(candidates, compare_lives);
-	g_array_set_size(candidates, MIN(candidates->len, MAX(n / EVICTED_SHARE, 1)));
+	g_array_set_size(candidates, n / EVICTED_SHARE);
 }
 
 /* Widens the host's one record of evictions, from which answers learn of them. */
@@ -147,6 +171,7 @@ static bool evict(Store *store, const GArray *victims, GError **error)
 		tombstone_add(tombstone, &(struct erased_source){ all[i].id, 0, FOR_EVER_NS,
 								  all[i].first_start_ns,
 								  all[i].last_end_ns + 1 });
+		gap.host = all[i].host == gap.host ? gap.host : 0;
 		gap.capture = all[i].capture == gap.capture ? gap.capture : 0;
 	}
 	gap.gap_from_ns = tombstone->gap_from_ns;
@@ -188,8 +213,7 @@ static bool take_census(Store *store, struct census *census, GError **error)
 	return true;
 }
 
-bool source_limit_make_room(Store *store, const Source *source, int64_t start_ns, bool limit_host,
-			    GError **error)
+bool source_limit_make_room(Store *store, const Source *source, bool limit_host, GError **error)
 {
 	static struct tally_log_limit log_limit;
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&searching);
@@ -198,32 +222,30 @@ bool source_limit_make_room(Store *store, const Source *source, int64_t start_ns
 	struct census census = { candidate_of(source), victims, by_host };
 	uint64_t max_in_all = store_options(store)->max_sources, host = census.newcomer.host;
 
-	census.newcomer.first_start_ns = start_ns;
 	if (!take_census(store, &census, error))
 		return false;
 	if (census.of_agent >= ADMISSION_MAX_AGENT_SOURCES)
-		choose(victims, census.newcomer.agent, 0);
+		keep_only(victims, offsetof(struct candidate, agent), census.newcomer.agent);
 	else if (limit_host && census.of_host >= ADMISSION_MAX_AGENT_SOURCES)
-		choose(victims, 0, host);
+		keep_only(victims, offsetof(struct candidate, host), host);
 	else if (!max_in_all || census.in_all < max_in_all)
 		return true;
-	else if (census.of_largest_host > UNFAIR_FACTOR * (count_of(&census, host) + 1))
-		choose(victims, 0, census.largest_host);
+	else if (census.of_largest_host >= CRASH_LOOP_SOURCES)
+		keep_only(victims, offsetof(struct candidate, host), census.largest_host);
 	else
-		choose(victims, 0, host);
+		return tally_fail(error, TALLY_ERROR_DENIED, ADMISSION_STORE_IS_FULL,
+				  tally_digits(max_in_all).text);
+	choose(victims);
 	if (!victims->len)
-		return tally_fail(
-			error, TALLY_ERROR_NO_SPACE,
-			"the store is at its limit of sources, and this host has none "
-			"that could give way; raise --max-sources or shorten --retention");
+		return tally_fail(error, TALLY_ERROR_DENIED, ADMISSION_TOO_MANY_IMPORTS,
+				  ADMISSION_MAX_AGENT_SOURCES);
 	tally_warn_limited(
 		&log_limit,
-		"a new source of the host %s is past a limit, so %u short, old ones of %s "
-		"are erased\n  look for an agent that keeps restarting, or raise "
-		"--max-sources",
+		"a new source of the host %s is past a limit, so %u short, old runs of %s "
+		"are erased\n  look for an agent that keeps restarting, or raise --max-sources",
 		source->host, victims->len,
-		g_array_index(victims, struct candidate, 0).host == host
-			? "that host"
-			: "the host that has the most");
+		g_array_index(victims, struct candidate, 0).host == census.largest_host
+			? census.largest_name
+			: "that host");
 	return evict(store, victims, error);
 }

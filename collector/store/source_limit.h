@@ -7,9 +7,7 @@
 #include "collector/store/source.h"
 
 /*
- * Makes room for a new source whose first window starts at `start_ns`. With `limit_host`, all the
- * agents of its host count together toward ADMISSION_MAX_AGENT_SOURCES. Fails with a transient
- * error if nothing may be erased for it.
+ * Makes room for a new source. With `limit_host`, all the agents of its host count together toward
+ * ADMISSION_MAX_AGENT_SOURCES. Fails with DENIED if nothing may be erased for it.
  */
-bool source_limit_make_room(Store *store, const Source *source, int64_t start_ns, bool limit_host,
-			    GError **error);
+bool source_limit_make_room(Store *store, const Source *source, bool limit_host, GError **error);

@@ -83,8 +83,18 @@ void store_doubt_clock(Store *store, bool may_be_behind)
 
 void store_watch(Store *store, void (*stored)(void *context, int64_t start_ns), void *context)
 {
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->maintaining);
+
 	store->stored = stored;
 	store->stored_context = context;
+}
+
+void store_report_erased(Store *store, int64_t from_ns, int64_t to_ns)
+{
+	const int64_t hour_ns = 3600 * NS_PER_S;
+
+	for (int64_t ns = from_ns; store->stored && ns < to_ns; ns = align_up(ns + 1, hour_ns))
+		store->stored(store->stored_context, ns);
 }
 
 /* Leaves in `items` those that need room. */
@@ -113,7 +123,7 @@ static bool put_once(Store *store, struct store_item **items, size_t *n_items, G
 	return done;
 }
 
-/* If no room can be made, the item keeps the outcome RETRY and gets the reason. */
+/* If no room is made, the item gets the reason. It is rejected unless waiting may help. */
 static bool make_room_for(Store *store, struct store_item *item, int64_t deadline_ns)
 {
 	g_autoptr(GBytes) identity = source_identity_of_batch(item->batch);
@@ -122,8 +132,9 @@ static bool make_room_for(Store *store, struct store_item *item, int64_t deadlin
 	g_autoptr(GError) failure = NULL;
 
 	item->has_room = tally_monotonic_ns() < deadline_ns &&
-			 source_limit_make_room(store, source, item->batch->message->start_unix_ns,
-						false, &failure);
+			 source_limit_make_room(store, source, false, &failure);
+	if (failure && failure->code == TALLY_ERROR_DENIED)
+		return admission_refuse(item, "%s", failure->message);
 	if (!item->has_room)
 		item->reason = g_strdup(failure ? failure->message
 						: "old sources are being erased to make room");
@@ -165,11 +176,17 @@ bool store_put(Store *store, struct store_item *items, size_t n_items, GError **
 
 bool store_plan(Store *store, struct store_query *query, GError **error)
 {
-	g_autoptr(GPtrArray) tombstones = tombstones_get_latest(store->tombstones, error);
+	GError *failure = NULL;
+	G_GNUC_UNUSED g_autoptr(GPtrArray) tombstones =
+		tombstones_get_latest(store->tombstones, &failure);
 	struct horizons horizons;
 	struct loss loss;
 
-	if (!tombstones || !store_horizons(store, &horizons, error) ||
+	if (failure && !damage_skip(query, &failure)) {
+		g_propagate_error(error, failure);
+		return false;
+	}
+	if (!store_horizons(store, &horizons, error) ||
 	    !losses_find(store, query, tally_unix_ns() - store->options.retention_ns, &loss, error))
 		return false;
 	query->expired_before_ns = MAX(query->expired_before_ns, loss.before_ns);

@@ -234,8 +234,8 @@ bool store_rollups(Store *store, const struct store_query *query,
 		   void *context, GError **error);
 
 /*
- * Has store_put() call `stored` with the start of each window that it stores. NULL stops that. No
- * put may be running.
+ * Has store_put() call `stored` with the start of each window that it stores. It also gets a time
+ * in each hour from which data is erased. NULL stops that. No put may be running.
  */
 void store_watch(Store *store, void (*stored)(void *context, int64_t start_ns), void *context);
 

@@ -109,6 +109,8 @@ bool erased_source_may_match(const struct erased_source *source, const struct st
 {
 	bool may = !query->captures || !source->capture;
 
+	if (source->imported ? query->without_imports : query->only_imports)
+		return false;
 	for (size_t i = 0; !may && query->captures[i]; i++)
 		may = tombstone_hash(query->captures[i]) == source->capture;
 	for (size_t i = 0; may && tally_selector_labels(query->match)[i]; i++)

@@ -33,7 +33,7 @@ struct erased_source {
 	uint64_t id;
 	int64_t from_ns, to_ns;		/* the windows that start in this range are erased */
 	int64_t gap_from_ns, gap_to_ns; /* the part of the range in which it had data */
-	uint64_t host, capture;		/* by tombstone_hash(); a capture of 0 stands for any */
+	uint64_t host, capture;		/* by tombstone_hash(); 0 stands for any */
 	bool imported;
 	GBytes *labels; /* see erased_source_of(); NULL if only the host and capture are known */
 };

@@ -7,7 +7,7 @@
 
 #include "collector/store/admission.h"
 #include "collector/store/group_commit.h"
-#include "collector/store/source.h"
+#include "collector/store/source_limit.h"
 
 #define MAX_REMEMBERED 200000
 /* Otherwise a host could make up agent ids until it had all of --max-sources. */
@@ -166,7 +166,7 @@ static bool is_foreign(struct usage usage)
 	return usage.outside_scope && !usage.within_scope;
 }
 
-static bool judge(const struct claim *claim, bool ids_are_trusted, GError **error)
+static bool judge(Store *store, const struct claim *claim, bool ids_are_trusted, GError **error)
 {
 	if (claim->is_stored)
 		return true;
@@ -178,10 +178,13 @@ static bool judge(const struct claim *claim, bool ids_are_trusted, GError **erro
 			"this token's %s\n"
 			"  if the host was renamed, give it a token for both names",
 			claim->source->host, claim->scope->match);
-	return claim->n_host_sources < MAX_HOST_SOURCES ||
-	       tally_fail(error, TALLY_ERROR_DENIED,
+	if (claim->n_host_sources < MAX_HOST_SOURCES)
+		return true;
+	if (!claim->source->imported)
+		return source_limit_make_room(store, claim->source, true, error);
+	return tally_fail(error, TALLY_ERROR_DENIED,
 			  "host '%s' already has %d sources, which is the limit for a host token\n"
-			  "  each restart, capture and change of labels makes one",
+			  "  each restart, capture, import and change of labels makes one",
 			  claim->source->host, MAX_HOST_SOURCES);
 }
 
@@ -213,7 +216,8 @@ bool ownership_check(Ownership *ownership, const Scope *scope, const GPtrArray *
 	if (claims->len && !group_commit_join(ownership->group_commit, claims, error))
 		return false;
 	for (unsigned i = 0; i < claims->len; i++)
-		if (!judge(&g_array_index(claims, struct claim, i), ids_are_trusted, error))
+		if (!judge(ownership->store, &g_array_index(claims, struct claim, i),
+			   ids_are_trusted, error))
 			return false;
 	return true;
 }

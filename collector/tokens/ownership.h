@@ -17,7 +17,8 @@ void ownership_free(Ownership *ownership);
 
 /*
  * Fails with DENIED unless each of `batches`, which are TallyBatch, is within the scope, has ids
- * that are free or of a host in the scope, and leaves its host within the limit on sources.
+ * that are free or of a host in the scope, and leaves its host within the limit on sources,
+ * for which it may erase that host's old ones.
  * `ids_are_trusted` says that the collector chose the ids, as it does for an import.
  */
 bool ownership_check(Ownership *ownership, const Scope *scope, const GPtrArray *batches,

@@ -222,6 +222,11 @@ static bool term_accepts(const TallySelector *selector, size_t index, const char
 	return tally_regex_matches(term->pattern, value) != term->negated;
 }
 
+bool tally_selector_term_is_positive(const TallySelector *selector, size_t index)
+{
+	return !selector->terms[index].negated && !term_accepts(selector, index, "");
+}
+
 bool tally_selector_accepts(const TallySelector *selector, const char *name, const char *value)
 {
 	for (size_t i = 0; selector && i < selector->n_terms; i++)

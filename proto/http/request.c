@@ -80,6 +80,7 @@ static void request_clear(void *data)
 	g_free(request->host_scope);
 	g_hash_table_unref(request->headers);
 	g_hash_table_unref(request->parameters);
+	g_free(request->empty_parameter);
 	g_clear_pointer(&request->incoming, g_byte_array_unref);
 	g_bytes_unref(request->body);
 	g_ptr_array_unref(request->reply_headers);
@@ -113,6 +114,13 @@ void request_add_parameter(TallyRequest *request, const char *name, const char *
 	}
 	if (value && *value)
 		g_ptr_array_add(values, g_strdup(value));
+	else if (*name && !request->empty_parameter)
+		request->empty_parameter = g_strdup(name);
+}
+
+const char *tally_request_empty_parameter(const TallyRequest *request)
+{
+	return request->empty_parameter;
 }
 
 const char *const *tally_request_parameters(const TallyRequest *request, const char *name)

@@ -33,6 +33,7 @@ struct TallyRequest {
 	const char *id;
 	GHashTable *headers;	/* by lower-case name */
 	GHashTable *parameters; /* name to NULL-terminated GPtrArray */
+	char *empty_parameter;
 	GByteArray *incoming;
 	GBytes *body;
 	int64_t unix_ns;

@@ -7,7 +7,7 @@
 
 /* Well inside the limits of one batch, at the wire and at the store. */
 #define BUILDER_BYTES (12 * MIB)
-#define MAX_BUILDERS 24
+#define MAX_BATCHES 4096     /* several times what the largest file of the shortest names makes */
 #define MAX_LABEL_SETS 10000 /* in a batch. Past it, new ones keep only their process's name */
 
 static const struct {
@@ -79,22 +79,36 @@ static TallyBuilder *new_builder(struct importer *importer)
 	reading->aggregation = import->aggregation;
 	tally_builder_declare_labels(builder, importer->labels);
 	importer->n_label_sets = 0;
-	g_ptr_array_add(import->builders, builder);
+	importer->n_batches++;
 	return builder;
 }
 
-static TallyBuilder *builder_with_room(struct importer *importer,
-				       const struct imported_stack *stack)
+static bool hand_over(struct importer *importer, bool last, GError **error)
 {
-	GPtrArray *builders = importer->import->builders;
-	TallyBuilder *builder = builders->len ? builders->pdata[builders->len - 1] : NULL;
+	g_autoptr(TallyBuilder) builder = g_steal_pointer(&importer->builder);
+
+	return importer->options->take_batch(importer->options->context, importer->import, builder,
+					     last, error);
+}
+
+static bool make_room(struct importer *importer, const struct imported_stack *stack, GError **error)
+{
+	TallyBuilder *builder = importer->builder;
 	const Tally__Reading *reading = builder ? tally_builder_reading(builder, 0) : NULL;
 
 	if (builder && tally_builder_bytes(builder) < BUILDER_BYTES &&
 	    stack->samples <= UINT64_MAX - reading->kept &&
 	    stack->weight <= UINT64_MAX - reading->kept_weight)
-		return builder;
-	return builders->len < MAX_BUILDERS ? new_builder(importer) : NULL;
+		return true;
+	if (importer->n_batches == MAX_BATCHES)
+		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
+				  "the profile needs more than %d batches\n"
+				  "  import it in parts, under one capture",
+				  MAX_BATCHES);
+	if (builder && !hand_over(importer, false, error))
+		return false;
+	importer->builder = new_builder(importer);
+	return true;
 }
 
 bool import_add(struct importer *importer, const struct imported_stack *stack, GError **error)
@@ -107,12 +121,9 @@ bool import_add(struct importer *importer, const struct imported_stack *stack, G
 
 	if (!stack->samples && !stack->weight)
 		return true;
-	builder = builder_with_room(importer, stack);
-	if (!builder)
-		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
-				  "the profile needs more than %d batches\n"
-				  "  import it in parts, under one capture",
-				  MAX_BUILDERS);
+	if (!make_room(importer, stack, error))
+		return false;
+	builder = importer->builder;
 	for (size_t i = 0; i < stack->depth; i++)
 		locations[i] = add_frame(builder, &stack->frames[i]);
 	sample.node = tally_builder_add_stack(builder, locations, stack->depth);
@@ -144,22 +155,22 @@ TallyImport *tally_import_parse(const struct tally_import_options *options, GByt
 					  ? tally_gunzip(file, TALLY_MAX_IMPORT_BYTES, error)
 					  : g_bytes_ref(file);
 
-	import->builders = g_ptr_array_new_with_free_func((GDestroyNotify)tally_builder_free);
 	import->event = g_strdup(options->event);
-	if (!plain || !read_plain(&importer, plain, error))
+	if (!plain || !read_plain(&importer, plain, error)) {
+		g_clear_pointer(&importer.builder, tally_builder_free);
 		return NULL;
-	if (!import->builders->len) {
+	}
+	if (!importer.builder) {
 		tally_error_set(error, TALLY_ERROR_INVALID,
 				"the profile has no samples\n"
 				"  send the file with curl --data-binary @FILE");
 		return NULL;
 	}
-	return g_steal_pointer(&import);
+	return hand_over(&importer, true, error) ? g_steal_pointer(&import) : NULL;
 }
 
 void tally_import_free(TallyImport *import)
 {
-	g_ptr_array_unref(import->builders);
 	g_free(import->event);
 	g_free(import->unit);
 	g_free(import);

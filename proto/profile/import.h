@@ -30,7 +30,9 @@ struct importer {
 	TallyImport *import;
 	const struct tally_import_options *options;
 	const char *labels[TALLY_MAX_LABELS + 1]; /* of its samples; the first is "comm" */
-	uint32_t n_label_sets;			  /* in the latest builder */
+	TallyBuilder *builder; /* the latest batch; NULL before the first stack */
+	size_t n_batches;
+	uint32_t n_label_sets; /* in the latest builder */
 };
 
 /* Puts a frame outside the others. */

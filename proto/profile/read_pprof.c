@@ -1,14 +1,21 @@
-/* A profile in pprof's format: one column of its values, with inlined functions as frames. */
+/*
+ * A profile in pprof's format: one column of its values, with inlined functions as frames. Its
+ * samples are most of it, and take several times their size once decoded, so they are decoded apart
+ * from its tables and a slice at a time.
+ */
 #include "pprof.pb-c.h"
 #include "proto/profile/import.h"
 #include "proto/profile/pprof_columns.h"
 #include "tally/base/arena.h"
+#include "tally/base/cursor.h"
 
 #define MAX_DECODED_BYTES (384 * MIB)
 #define MAX_EXPANSION 40
+#define SLICE_BYTES MIB
+#define SAMPLE_TAG (2 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
 #define MAX_DURATION_NS (NS_PER_S * 3600 * 12)
 /* A location of many lines that many samples share could cost far more than the file's size. */
-#define MAX_FRAMES 100000000
+#define MAX_FRAMES TALLY_MAX_IMPORT_BYTES
 #define MAX_NAME_BYTES (4 * GIB)
 
 #define refuse(error, ...) tally_fail(error, TALLY_ERROR_INVALID, __VA_ARGS__)
@@ -21,6 +28,7 @@ typedef struct Reader {
 	size_t weight_column, samples_column;
 	uint64_t scale;	    /* from the file's unit to the import's */
 	GHashTable *labels; /* from a label's name in the file to its place in the importer's */
+	GHashTable *seen_labels;
 	GStringChunk *label_names;
 	size_t n_frames, name_bytes;
 	struct imported_stack stack;
@@ -33,6 +41,7 @@ static void reader_free(Reader *reader)
 	g_hash_table_unref(reader->functions);
 	g_hash_table_unref(reader->addresses);
 	g_hash_table_unref(reader->labels);
+	g_hash_table_unref(reader->seen_labels);
 	g_string_chunk_free(reader->label_names);
 	g_free(reader);
 }
@@ -117,20 +126,15 @@ static void declare_label(Reader *reader, const char *name)
 }
 
 /* Only labels of text: those of numbers are measurements, such as the size of an allocation. */
-static void declare_labels(Reader *reader)
+static bool declare_labels(Reader *reader, const Pprof__Sample *sample, GError **error)
 {
-	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	for (size_t i = 0; i < sample->n_labels; i++) {
+		const char *name = string_at(reader, sample->labels[i]->name);
 
-	for (size_t i = 0; i < reader->profile->n_samples; i++) {
-		const Pprof__Sample *sample = reader->profile->samples[i];
-
-		for (size_t j = 0; j < sample->n_labels; j++) {
-			const char *name = string_at(reader, sample->labels[j]->name);
-
-			if (sample->labels[j]->text && g_hash_table_add(seen, (char *)name))
-				declare_label(reader, name);
-		}
+		if (sample->labels[i]->text && g_hash_table_add(reader->seen_labels, (char *)name))
+			declare_label(reader, name);
 	}
+	return true;
 }
 
 /* The offset is into the file, which is no ELF address, so the frame gets no build ID. */
@@ -235,12 +239,77 @@ static bool read_sample(Reader *reader, const Pprof__Sample *sample, GError **er
 	return import_add(reader->importer, stack, error);
 }
 
-static bool read_profile(struct importer *importer, const Pprof__Profile *profile, GError **error)
+static bool refuse_file(GError **error)
+{
+	return refuse(error, "this is not a pprof profile\n"
+			     "  send the file with curl --data-binary @FILE");
+}
+
+/* Appends the file's next samples, or else its other fields, until `out` has `enough` bytes. */
+static void take_fields(struct cursor *file, bool samples, size_t enough, GByteArray *out)
+{
+	while (file->left && !file->failed && out->len < enough) {
+		struct cursor field = *file;
+		uint64_t tag = cursor_varint(file), type = tag % 8;
+
+		if (type == PROTOBUF_C_WIRE_TYPE_VARINT)
+			cursor_varint(file);
+		else if (type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
+			cursor_take(file, cursor_varint(file));
+		else
+			cursor_take(file, type == PROTOBUF_C_WIRE_TYPE_64BIT ? 8 : 4);
+		if (!file->failed && (tag == SAMPLE_TAG) == samples)
+			g_byte_array_append(out, field.at, field.left - file->left);
+	}
+}
+
+/* Decodes what take_fields() gives into a new arena, which the caller frees in any case. */
+static const Pprof__Profile *decode(struct cursor *file, bool samples, TallyArena **arena,
+				    GError **error)
+{
+	g_autoptr(GByteArray) fields = g_byte_array_new();
+	const Pprof__Profile *profile;
+
+	take_fields(file, samples, samples ? SLICE_BYTES : SIZE_MAX, fields);
+	*arena = tally_arena_new(MIN(MAX_EXPANSION * (size_t)fields->len + MIB, MAX_DECODED_BYTES));
+	profile = pprof__profile__unpack(tally_arena_allocator(*arena), fields->len, fields->data);
+	if (tally_arena_exhausted(*arena))
+		tally_error_set(error, TALLY_ERROR_TOO_LARGE,
+				"the profile takes too much memory to decode");
+	else if (file->failed || !profile)
+		refuse_file(error);
+	else
+		return profile;
+	return NULL;
+}
+
+static bool each_sample(Reader *reader, struct cursor file,
+			bool (*visit)(Reader *, const Pprof__Sample *, GError **), GError **error)
+{
+	for (size_t number = 1; file.left;) {
+		g_autoptr(TallyArena) arena = NULL;
+		const Pprof__Profile *slice = decode(&file, true, &arena, error);
+
+		if (!slice)
+			return false;
+		for (size_t i = 0; i < slice->n_samples; i++, number++) {
+			if (!visit(reader, slice->samples[i], error)) {
+				g_prefix_error(error, "sample %zu: ", number);
+				return false;
+			}
+		}
+	}
+	return true;
+}
+
+static bool read_profile(struct importer *importer, const Pprof__Profile *profile,
+			 struct cursor file, GError **error)
 {
 	g_autoptr(Reader) reader = g_new0(Reader, 1);
 
 	reader->importer = importer;
 	reader->labels = g_hash_table_new(NULL, NULL);
+	reader->seen_labels = g_hash_table_new(NULL, NULL);
 	reader->label_names = g_string_chunk_new(KIB);
 	reader->profile = profile;
 	reader->mappings = INDEX(profile, mappings, Pprof__Mapping);
@@ -248,33 +317,24 @@ static bool read_profile(struct importer *importer, const Pprof__Profile *profil
 	reader->functions = INDEX(profile, functions, Pprof__Function);
 	reader->addresses = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	choose_columns(reader);
-	declare_labels(reader);
 	importer->import->duration_ns = CLAMP(profile->duration_ns, 0, MAX_DURATION_NS);
-	for (size_t i = 0; i < profile->n_samples; i++) {
-		if (!read_sample(reader, profile->samples[i], error)) {
-			g_prefix_error(error, "sample %zu: ", i + 1);
-			return false;
-		}
-	}
-	return true;
+	return each_sample(reader, file, declare_labels, error) &&
+	       each_sample(reader, file, read_sample, error);
 }
 
 bool read_pprof(struct importer *importer, const char *data, size_t size, GError **error)
 {
-	g_autoptr(TallyArena) arena =
-		tally_arena_new(MIN(MAX_EXPANSION * size + MIB, MAX_DECODED_BYTES));
-	const Pprof__Profile *profile =
-		pprof__profile__unpack(tally_arena_allocator(arena), size, (const uint8_t *)data);
+	struct cursor file = cursor_over(data, size);
+	g_autoptr(TallyArena) arena = NULL;
+	const Pprof__Profile *profile = decode(&file, false, &arena, error);
 
-	if (tally_arena_exhausted(arena))
-		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
-				  "the profile takes too much memory to decode");
-	if (!profile || !profile->n_columns || !profile->n_strings || profile->strings[0].len)
-		return refuse(error, "this is not a pprof profile\n"
-				     "  send the file with curl --data-binary @FILE");
+	if (!profile)
+		return false;
+	if (!profile->n_columns || !profile->n_strings || profile->strings[0].len)
+		return refuse_file(error);
 	/* Cut once, so that no later use of a string costs more than the limit. */
 	for (size_t i = 0; i < profile->n_strings; i++)
 		if (profile->strings[i].len > TALLY_MAX_STRING_BYTES)
 			profile->strings[i].data[TALLY_MAX_STRING_BYTES] = '\0';
-	return read_profile(importer, profile, error);
+	return read_profile(importer, profile, cursor_over(data, size), error);
 }

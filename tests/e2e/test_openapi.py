@@ -131,6 +131,7 @@ def test_the_collectors_description_is_true(described):
         described.call(method, "/v1/captures/{id}", id=capture["id"])
     described.call("DELETE", "/v1/symbols/{id}", id=symbols["build_id"])
     described.call("DELETE", "/v1/hosts/{id}", id="h2")
+    assert described.call("DELETE", "/v1/data", match="host=h2")["erased"]
     token = described.call("POST", "/v1/tokens", {"match": "host=h1"})
     assert described.call("GET", "/v1/tokens")["tokens"]
     described.call("DELETE", "/v1/tokens/{id}", id=token["id"])

@@ -2,30 +2,35 @@
 
 #include "tally/profile/import.h"
 
-TallyProfile *reimport(const char *format, const void *data, size_t size, GError **error)
+static bool add_batch(void *profile, const TallyImport *import, TallyBuilder *builder, bool last,
+		      GError **error)
 {
 	static uint8_t id[TALLY_ID_BYTES];
+	Tally__Batch *message = tally_builder_finish(builder);
+	g_autoptr(GError) invalid = NULL;
+	g_autoptr(TallyBatch) batch = NULL;
+	g_autoptr(GBytes) packed = NULL;
+
+	message->version = TALLY_WIRE_VERSION;
+	message->agent_id = message->run_id = (ProtobufCBinaryData){ sizeof(id), id };
+	message->sequence = message->window = message->start_unix_ns = 1;
+	message->host = message->capture = tally_bytes("x");
+	packed = tally_batch_pack(message);
+	batch = tally_batch_decode(packed, &invalid);
+	g_assert_no_error(invalid);
+	tally_profile_add_batch(profile, batch, import->event);
+	return true;
+}
+
+TallyProfile *reimport(const char *format, const void *data, size_t size, GError **error)
+{
 	g_autoptr(GBytes) file = g_bytes_new(data, size);
-	g_autoptr(TallyImport) import = tally_import_parse(
-		&(struct tally_import_options){ format, "cpu-clock" }, file, error);
-	TallyProfile *profile = import ? tally_profile_new() : NULL;
+	g_autoptr(TallyProfile) profile = tally_profile_new();
+	const struct tally_import_options options = { format, "cpu-clock", NULL, add_batch,
+						      profile };
+	g_autoptr(TallyImport) import = tally_import_parse(&options, file, error);
 
-	for (size_t i = 0; import && i < import->builders->len; i++) {
-		Tally__Batch *message = tally_builder_finish(import->builders->pdata[i]);
-		g_autoptr(GError) invalid = NULL;
-		g_autoptr(TallyBatch) batch = NULL;
-		g_autoptr(GBytes) packed = NULL;
-
-		message->version = TALLY_WIRE_VERSION;
-		message->agent_id = message->run_id = (ProtobufCBinaryData){ sizeof(id), id };
-		message->sequence = message->window = message->start_unix_ns = 1;
-		message->host = message->capture = tally_bytes("x");
-		packed = tally_batch_pack(message);
-		batch = tally_batch_decode(packed, &invalid);
-		g_assert_no_error(invalid);
-		tally_profile_add_batch(profile, batch, import->event);
-	}
-	return profile;
+	return import ? g_steal_pointer(&profile) : NULL;
 }
 
 void reimport_exercise(const char *format, const void *data, size_t size)

@@ -5,6 +5,7 @@
 #include "collector/api/v1/write_answer.h"
 #include "collector/query/label_list.h"
 #include "tally/base/embed.h"
+#include "tally/profile/import.h"
 
 #define DEFAULT_VALUES 1000
 
@@ -102,8 +103,10 @@ static const struct tally_route routes[] = {
 	QUERY("/v1/labels", SELECTION ",label,contains,limit", get_labels),
 	QUERY("/v1/symbols/missing", SELECTION ",limit", get_missing_symbols),
 	{ "DELETE", "/v1/hosts/{id}", ACCESS_ADMIN, POOL_QUERY, NULL, 0, delete_host },
+	{ "DELETE", "/v1/data", ACCESS_ADMIN, POOL_SLOW, "match,capture,from,to,dry_run", 0,
+	  delete_data },
 	{ "POST", "/v1/import", ACCESS_INGEST, POOL_SLOW, "format,host,event,time,capture,label*",
-	  MAX_IMPORT_BYTES, post_import },
+	  TALLY_MAX_IMPORT_BYTES, post_import },
 };
 
 void api_add_routes(struct api *api, TallyServer *server)

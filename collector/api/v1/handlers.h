@@ -3,8 +3,6 @@
 
 #include "collector/api/v1/api.h"
 
-#define MAX_IMPORT_BYTES TALLY_MAX_UPLOAD_BYTES
-
 bool get_profile(TallyRequest *request, void *api, GError **error);
 bool get_function(TallyRequest *request, void *api, GError **error);
 bool get_diff(TallyRequest *request, void *api, GError **error);
@@ -17,4 +15,5 @@ bool get_counters(TallyRequest *request, void *api, GError **error);
 bool get_hosts(TallyRequest *request, void *api, GError **error);
 bool delete_host(TallyRequest *request, void *api, GError **error);
 
+bool delete_data(TallyRequest *request, void *api, GError **error);
 bool post_import(TallyRequest *request, void *api, GError **error);

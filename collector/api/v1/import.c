@@ -92,31 +92,44 @@ static bool read_origin(Origin *origin, const TallyRequest *request, GError **er
 	       (!origin->capture || tally_capture_name_check(origin->capture, error));
 }
 
-static GBytes *make_upload(const TallyImport *import, Origin *origin)
+/* The batches so far, compressed, so that memory follows the file's size and not its stacks'. */
+struct packing {
+	Origin *origin;
+	GByteArray *upload;
+	size_t n_batches, unpacked_bytes;
+};
+
+static bool pack_batch(void *context, const TallyImport *import, TallyBuilder *builder, bool last,
+		       GError **error)
 {
-	GByteArray *upload = g_byte_array_new();
+	struct packing *packing = context;
+	Origin *origin = packing->origin;
+	Tally__Batch *batch = tally_builder_finish(builder);
+	g_autoptr(GBytes) packed = NULL, frame = NULL;
 
-	for (size_t i = 0; i < import->builders->len; i++) {
-		Tally__Batch *batch = tally_builder_finish(import->builders->pdata[i]);
-		g_autoptr(GBytes) packed = NULL, frame = NULL;
-
-		batch->version = TALLY_WIRE_VERSION;
-		batch->agent_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, origin->agent_id.digest };
-		batch->run_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, origin->run_id };
-		batch->sequence = batch->window = i + 1;
-		batch->host = tally_bytes(origin->host);
-		batch->capture = tally_bytes(origin->capture);
-		batch->imported = true;
-		batch->labels = origin->label_list;
-		batch->n_labels = origin->n_labels;
-		batch->start_unix_ns = origin->start_unix_ns;
-		batch->duration_ns = i ? 0 : import->duration_ns;
-		batch->last = i + 1 == import->builders->len;
-		packed = tally_batch_pack(batch);
-		frame = tally_upload_encode(packed);
-		g_byte_array_append(upload, g_bytes_get_data(frame, NULL), g_bytes_get_size(frame));
-	}
-	return g_byte_array_free_to_bytes(upload);
+	batch->version = TALLY_WIRE_VERSION;
+	batch->agent_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, origin->agent_id.digest };
+	batch->run_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, origin->run_id };
+	batch->sequence = batch->window = ++packing->n_batches;
+	batch->host = tally_bytes(origin->host);
+	batch->capture = tally_bytes(origin->capture);
+	batch->imported = true;
+	batch->labels = origin->label_list;
+	batch->n_labels = origin->n_labels;
+	batch->start_unix_ns = origin->start_unix_ns;
+	batch->duration_ns = packing->n_batches == 1 ? import->duration_ns : 0;
+	batch->last = last;
+	packed = tally_batch_pack(batch);
+	packing->unpacked_bytes += g_bytes_get_size(packed);
+	if (packing->unpacked_bytes > INGEST_MAX_MADE_BYTES)
+		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
+				  "the profile's stacks take more than %zu MiB once they are "
+				  "written out\n  import it in parts, under one capture",
+				  INGEST_MAX_MADE_BYTES / MIB);
+	frame = tally_upload_encode(packed);
+	g_byte_array_append(packing->upload, g_bytes_get_data(frame, NULL),
+			    g_bytes_get_size(frame));
+	return true;
 }
 
 bool post_import(TallyRequest *request, void *context, GError **error)
@@ -126,8 +139,11 @@ bool post_import(TallyRequest *request, void *context, GError **error)
 	g_autoptr(GBytes) upload = NULL;
 	g_autofree char *capture = NULL;
 	g_auto(Origin) origin = { 0 };
+	g_autoptr(GByteArray) frames = g_byte_array_new();
 	struct tally_import_options options = { tally_request_parameter(request, "format"),
-						tally_request_parameter(request, "event") };
+						tally_request_parameter(request, "event"),
+						.take_batch = pack_batch,
+						.context = &(struct packing){ &origin, frames } };
 
 	if (!read_origin(&origin, request, error))
 		return false;
@@ -139,6 +155,6 @@ bool post_import(TallyRequest *request, void *context, GError **error)
 			       &api->context, origin.capture, import->event,
 			       (struct store_measure){ import->unit, import->aggregation }, error))
 		return false;
-	upload = make_upload(import, &origin);
+	upload = g_byte_array_free_to_bytes(g_steal_pointer(&frames));
 	return ingest_upload(api->ingest, request, upload, error);
 }

@@ -29,6 +29,8 @@ void tally_selector_set_deadline(TallySelector *selector, int64_t monotonic_ns);
 const char *const *tally_selector_labels(const TallySelector *selector);
 /* The value that term `index` requires with "=", or NULL if it has another operator. */
 const char *tally_selector_required_value(const TallySelector *selector, size_t index);
+/* Whether term `index` has "=" or "=~", and does not accept a missing label. */
+bool tally_selector_term_is_positive(const TallySelector *selector, size_t index);
 
 /* Whether every term about label `name` accepts `value`. */
 bool tally_selector_accepts(const TallySelector *selector, const char *name, const char *value);

@@ -99,6 +99,8 @@ void tally_server_metrics(TallyServer *server, GString *out, const char *prefix)
 
 /* NULL when absent or empty. One that is given twice is refused, unless listed as "name*". */
 const char *tally_request_parameter(const TallyRequest *request, const char *name);
+/* The name of the first parameter that was given with no value, or NULL. */
+const char *tally_request_empty_parameter(const TallyRequest *request);
 /* Every value of a "name*" parameter, NULL-terminated. */
 const char *const *tally_request_parameters(const TallyRequest *request, const char *name);
 const char *tally_request_header(const TallyRequest *request, const char *lower_case_name);

@@ -9,11 +9,6 @@
 #define TALLY_MAX_IMPORT_BYTES (128 * MIB) /* decompressed */
 
 typedef struct TallyImport {
-	/*
-	 * Each has one reading. There are several if one batch would pass a limit or 64 bits. The
-	 * caller finishes them, and marks each message as imported.
-	 */
-	GPtrArray *builders;
 	char *event;
 	char *unit; /* times are in nanoseconds and sizes in bytes, whatever the file had */
 	Tally__Aggregation aggregation;
@@ -27,6 +22,14 @@ struct tally_import_options {
 	/* The names of the import's own labels, which win over its samples'. NULL-terminated, or
 	 * NULL. */
 	const char *const *own_labels;
+	/*
+	 * Borrows each batch as it fills, to finish it and mark its message as imported. Each has
+	 * one reading. There are several if one would pass a limit or 64 bits. The file may yet be
+	 * refused after some were taken.
+	 */
+	bool (*take_batch)(void *context, const TallyImport *import, TallyBuilder *builder,
+			   bool last, GError **error);
+	void *context;
 };
 
 TallyImport *tally_import_parse(const struct tally_import_options *options, GBytes *file,

@@ -74,8 +74,8 @@ def test_it_cannot_use_another_hosts_ids(collector):
 def test_made_up_agents_cannot_take_every_source(collector):
     web = make(collector, "host=web-1")
     send(collector, web, *(Batch("web-1", agent=f"made-up-{i}") for i in range(10_000))).ok()
-    assert "10000 sources" in send(collector, web, Batch("web-1", agent="more")).error(403)
-    send(collector, web, Batch("web-1", agent="made-up-7")).ok()
+    assert send(collector, web, Batch("web-1", agent="more")).ok().json()["stored"] == 1
+    assert samples(collector, "web-1") == 9001
 
 
 def test_it_polls_and_reports_only_as_its_hosts(collector):

@@ -416,7 +416,7 @@ static void documents_are_replaced_listed_and_expired(void **state)
 	assert_string_equal(out->str, "a%/'=1 a%/z= ");
 }
 
-static void a_new_host_waits_while_the_store_has_all_its_sources(void **state)
+static void sources_past_the_limit_are_refused(void **state)
 {
 	struct rig *rig = *state;
 	GError *error = NULL;
@@ -424,8 +424,7 @@ static void a_new_host_waits_while_the_store_has_all_its_sources(void **state)
 	rig->options.max_sources = 2;
 	rig_reopen(rig);
 	fill(rig, 4, MINUTE, 0);
-	assert_int_equal(rig_put(rig, &(struct recipe){ 2, 1, rig->now_ns, 5 }, &error),
-			 TALLY_OUTCOME(RETRY));
+	assert_int_equal(rig_put(rig, &(struct recipe){ 2, 1, rig->now_ns, 5 }, &error), REJECTED);
 	assert_error(error, "--max-sources");
 	assert_int_equal(rig_put(rig, &(struct recipe){ 1, 9, rig->now_ns, 5 }, NULL), STORED);
 	rig_check_all(rig);
@@ -518,7 +517,7 @@ int main(int argc, char **argv)
 		rig_test(a_span_does_not_depend_on_the_order_of_arrival),
 		rig_test(a_query_past_its_limits_fails_and_says_what_to_do),
 		rig_test(documents_are_replaced_listed_and_expired),
-		rig_test(a_new_host_waits_while_the_store_has_all_its_sources),
+		rig_test(sources_past_the_limit_are_refused),
 		rig_test(an_event_keeps_its_unit_for_a_whole_run),
 		rig_test(six_counters_of_500_cgroups_reach_every_tier),
 	};

@@ -64,20 +64,28 @@ static GBytes *make_file(const char *column, const char *unit, size_t n)
 	return g_byte_array_free_to_bytes(g_steal_pointer(&file));
 }
 
-static TallyBatch *import_file(const char *column, const char *unit, size_t n)
+static bool pack_batch(void *packed, const TallyImport *import, TallyBuilder *builder, bool last,
+		       GError **error)
 {
-	const struct tally_import_options options = { "pprof", NULL,
-						      (const char *const[]){ "zone", NULL } };
-	g_autoptr(GBytes) file = make_file(column, unit, n);
-	g_autoptr(TallyImport) import = tally_import_parse(&options, file, NULL);
-	Tally__Batch *message = tally_builder_finish(import->builders->pdata[0]);
+	Tally__Batch *message = tally_builder_finish(builder);
 
+	assert_true(last);
 	message->agent_id = message->run_id = tally_bytes("0123456789abcdef");
 	message->host = message->capture = tally_bytes("name");
 	message->sequence = message->window = message->start_unix_ns = 1;
+	*(GBytes **)packed = tally_batch_pack(message);
+	return true;
+}
 
-	g_autoptr(GBytes) packed = tally_batch_pack(message);
+static TallyBatch *import_file(const char *column, const char *unit, size_t n)
+{
+	g_autoptr(GBytes) file = make_file(column, unit, n), packed = NULL;
+	const struct tally_import_options options = { "pprof", NULL,
+						      (const char *const[]){ "zone", NULL },
+						      pack_batch, &packed };
+	g_autoptr(TallyImport) import = tally_import_parse(&options, file, NULL);
 
+	assert_non_null(import);
 	return tally_batch_decode(packed, NULL);
 }
 
