@@ -32,6 +32,9 @@ void blocks_insert(Connection *connection, struct block_key key, int64_t diction
 		   const GString *facts, const GString *series_facts, const Cells *cells,
 		   int64_t received_ns);
 
+/* Deletes a bucket's blocks, and has compaction make them again from the tier below. */
+void blocks_reopen_bucket(Connection *connection, struct block_key key);
+
 /* Adds the rows of a block's label sets that are about `event`, or all if that is NULL. */
 void blocks_read_series_facts(Connection *connection, int64_t id, const char *event,
 			      SeriesFacts *table);

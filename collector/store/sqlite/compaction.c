@@ -13,6 +13,7 @@
 #define MAX_INPUT_BYTES (8 * MIB)
 #define MAX_SERIES_FACTS_BYTES (32 * MIB) /* in memory */
 #define MAX_COMPACTIONS 128
+#define DAMAGED_RETRY_NS (60 * NS_PER_S)
 
 /* Blocks that stay for the whole retention are worth more effort. */
 static int zstd_level(unsigned tier)
@@ -32,6 +33,7 @@ struct compaction {
 	size_t n_inputs, input_bytes;
 	GString *facts, *series_facts;
 	Cells *cells; /* NULL if there was nothing to compact */
+	bool damaged;
 };
 
 /* What a compaction has read, until it is merged. */
@@ -104,7 +106,7 @@ static void gather(Connection *connection, struct compaction *compaction, unsign
 	}
 }
 
-static bool compute(Connection *connection, struct compaction *compaction, GError **error)
+static void compute(Connection *connection, struct compaction *compaction)
 {
 	g_autoptr(BlockFacts) block_facts = block_facts_new();
 	g_autoptr(GPtrArray) readers =
@@ -115,17 +117,16 @@ static bool compute(Connection *connection, struct compaction *compaction, GErro
 
 	gather(connection, compaction, compaction->key.tier - 1, &gathered);
 	if (!compaction->n_inputs)
-		return connection_check(connection, error);
+		return;
 	gather(connection, compaction, compaction->key.tier, &gathered);
-	if (!connection_check(connection, error))
-		return false;
+	if (connection->failure)
+		return;
 	block_facts_pack(block_facts, compaction->facts);
 	series_facts_pack(series_facts, NULL, zstd_level(compaction->key.tier),
 			  compaction->series_facts);
 	compaction->input_bytes += series_facts_bytes(series_facts);
 	compaction->cells = cells_merge((CellReader *const *)readers->pdata, readers->len,
-					zstd_level(compaction->key.tier), error);
-	return compaction->cells;
+					zstd_level(compaction->key.tier), &connection->failure);
 }
 
 /* All of one tier, the finest that has any due, so that none needs another's result. */
@@ -166,7 +167,9 @@ static bool compute_due(SqliteStore *store, int64_t now_ns, GPtrArray *compactio
 		struct compaction *compaction = compactions->pdata[n_done++];
 
 		database_step_aside(store->database, connection);
-		done = compute(connection, compaction, error);
+		compute(connection, compaction);
+		compaction->damaged = connection_forget_damage(connection);
+		done = connection_check(connection, error);
 		bytes += compaction->input_bytes;
 	}
 	g_ptr_array_set_size(compactions, n_done);
@@ -202,6 +205,15 @@ static void apply(Connection *connection, const struct compaction *compaction)
 		       INTEGER(tiers[key->tier].width_ns)));
 }
 
+/* Until the repair, so that the other buckets go on. */
+static void postpone(Connection *connection, struct block_key key, int64_t now_ns)
+{
+	connection_run(connection,
+		       "UPDATE compactions SET due = ? WHERE tier = ? AND start = ? AND source = ?",
+		       VALUES(INTEGER(now_ns + DAMAGED_RETRY_NS), INTEGER(key.tier),
+			      INTEGER(key.start_ns), INTEGER(key.source)));
+}
+
 bool compaction_step(SqliteStore *store, int64_t now_ns, bool *more, GError **error)
 {
 	g_autoptr(GPtrArray) compactions = g_ptr_array_new_with_free_func(compaction_free);
@@ -213,7 +225,13 @@ bool compaction_step(SqliteStore *store, int64_t now_ns, bool *more, GError **er
 		return true;
 	*more = true;
 	connection = database_write(store->database);
-	for (unsigned i = 0; i < compactions->len; i++)
-		apply(connection, compactions->pdata[i]);
+	for (unsigned i = 0; i < compactions->len; i++) {
+		const struct compaction *compaction = compactions->pdata[i];
+
+		if (compaction->damaged)
+			postpone(connection, compaction->key, now_ns);
+		else
+			apply(connection, compaction);
+	}
 	return database_commit(store->database, error);
 }

@@ -1,23 +1,33 @@
 #include "collector/store/sqlite/connection.h"
 
-static void note_failure(Connection *connection)
-{
-	int code = sqlite3_errcode(connection->db) & 0xff;
-	const char *path = sqlite3_db_filename(connection->db, "main");
+#include "collector/store/sqlite/checksum_vfs.h"
 
-	if (connection->failure)
+void connection_note_result(Connection *connection, int result)
+{
+	const char *path = sqlite3_db_filename(connection->db, "main");
+	const char *cause = result == sqlite3_errcode(connection->db)
+				    ? sqlite3_errmsg(connection->db)
+				    : sqlite3_errstr(result);
+
+	if (connection->failure || result == SQLITE_OK)
 		return;
-	if (code == SQLITE_FULL)
+	if (result == SQLITE_FULL ||
+	    sqlite3_extended_errcode(connection->db) == SQLITE_IOERR_SHMSIZE)
 		tally_error_set(&connection->failure, TALLY_ERROR_NO_SPACE,
 				"the collector's disk is full\n  free some space under %s", path);
-	else if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+	else if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB)
 		tally_error_set(&connection->failure, TALLY_ERROR_DAMAGED,
 				"%s is damaged or is no store: %s\n"
-				"  restore it from a backup, or move it away to start afresh",
-				path, sqlite3_errmsg(connection->db));
+				"  tally-collector --check names the damage",
+				path, cause);
 	else
 		tally_error_set(&connection->failure, TALLY_ERROR_UNAVAILABLE,
-				"cannot use the store: %s", sqlite3_errmsg(connection->db));
+				"cannot use the store: %s", cause);
+}
+
+static void note_failure(Connection *connection)
+{
+	connection_note_result(connection, sqlite3_errcode(connection->db));
 }
 
 static void finalize(void *statement)
@@ -25,13 +35,13 @@ static void finalize(void *statement)
 	sqlite3_finalize(statement);
 }
 
-Connection *connection_open(const char *path, GError **error)
+static Connection *open_with(const char *path, int flags, GError **error)
 {
-	const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
 	Connection *connection = g_new0(Connection, 1);
 
 	connection->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
-	if (sqlite3_open_v2(path, &connection->db, flags, NULL) != SQLITE_OK) {
+	if (sqlite3_open_v2(path, &connection->db, flags | SQLITE_OPEN_NOMUTEX, checksum_vfs()) !=
+	    SQLITE_OK) {
 		tally_error_set(error, TALLY_ERROR_UNAVAILABLE, "cannot open %s: %s", path,
 				sqlite3_errmsg(connection->db));
 		connection_close(connection);
@@ -43,6 +53,16 @@ Connection *connection_open(const char *path, GError **error)
 	return connection;
 }
 
+Connection *connection_open(const char *path, GError **error)
+{
+	return open_with(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, error);
+}
+
+Connection *connection_open_read_only(const char *path, GError **error)
+{
+	return open_with(path, SQLITE_OPEN_READONLY, error);
+}
+
 void connection_close(Connection *connection)
 {
 	g_hash_table_unref(connection->statements);
@@ -51,10 +71,28 @@ void connection_close(Connection *connection)
 	g_free(connection);
 }
 
+bool connection_note_damage(Connection *connection, const GError *failure)
+{
+	bool is_damage = failure && tally_error_cause(failure) == TALLY_ERROR_DAMAGED;
+
+	if (is_damage && connection->damaged)
+		*connection->damaged = true;
+	return is_damage;
+}
+
+bool connection_forget_damage(Connection *connection)
+{
+	if (!connection_note_damage(connection, connection->failure))
+		return false;
+	g_clear_error(&connection->failure);
+	return true;
+}
+
 bool connection_check(Connection *connection, GError **error)
 {
 	if (!connection->failure)
 		return true;
+	connection_note_damage(connection, connection->failure);
 	g_propagate_error(error, g_steal_pointer(&connection->failure));
 	return false;
 }
@@ -115,6 +153,16 @@ int64_t connection_integer(Connection *connection, const char *sql, const struct
 	if (!connection_next(connection, rows) || sqlite3_column_type(rows, 0) == SQLITE_NULL)
 		return otherwise;
 	return rows_integer(rows, 0);
+}
+
+GPtrArray *connection_texts(Connection *connection, const char *sql, const struct value *values)
+{
+	GPtrArray *texts = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(Rows) rows = connection_select(connection, sql, values);
+
+	while (connection_next(connection, rows))
+		g_ptr_array_add(texts, g_strdup((const char *)sqlite3_column_text(rows, 0)));
+	return texts;
 }
 
 void connection_script(Connection *connection, const char *sql)

@@ -17,6 +17,7 @@ typedef struct Connection {
 	sqlite3 *db;
 	GHashTable *statements; /* by the address of their text */
 	GError *failure;
+	_Atomic bool *damaged; /* if not NULL, set once damage has been met */
 } Connection;
 
 /* A statement's parameter, which is borrowed until its rows are closed. */
@@ -33,10 +34,18 @@ struct value {
 #define VALUES(...) ((const struct value[]){ __VA_ARGS__, { VALUE_END } })
 
 Connection *connection_open(const char *path, GError **error);
+Connection *connection_open_read_only(const char *path, GError **error);
 void connection_close(Connection *connection);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_close)
 
 /* Whether all has gone well since the last call. */
 bool connection_check(Connection *connection, GError **error);
+/* Clears the failure if it is damage, and returns whether it was. */
+bool connection_forget_damage(Connection *connection);
+/* Sets `damaged` if that is the cause of a failure, as the two functions above do. */
+bool connection_note_damage(Connection *connection, const GError *failure);
+/* Sets the failure from the result of a call on `db`, unless that is SQLITE_OK. */
+void connection_note_result(Connection *connection, int result);
 
 typedef sqlite3_stmt Rows;
 
@@ -48,7 +57,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rows, sqlite3_reset)
 /* Returns how many rows it changed. */
 int connection_run(Connection *connection, const char *sql, const struct value *values);
 /* The first column of the first row, or `otherwise` if that is NULL or there is none. */
-int64_t connection_integer(Connection *connection, const char *sql, const struct value *values, int64_t otherwise);
+int64_t connection_integer(Connection *connection, const char *sql, const struct value *values,
+			   int64_t otherwise);
+/* The first column of each row, as strings that the array owns. */
+GPtrArray *connection_texts(Connection *connection, const char *sql, const struct value *values);
 /* Several statements that are run once. */
 void connection_script(Connection *connection, const char *sql);
 /* Ends the transaction, if there is one, even after a failure. */

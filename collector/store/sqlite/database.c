@@ -1,31 +1,37 @@
 #include "collector/store/sqlite/database.h"
 
-#include <errno.h>
-#include <fcntl.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <unistd.h>
 
+#include "collector/store/sqlite/checksum_vfs.h"
+#include "collector/store/sqlite/files.h"
 #include "collector/store/sqlite/schema.h"
+#include "collector/store/sqlite/wal.h"
 
-#define PAGE_BYTES 4096
 #define MAX_LOG_BYTES (32 * MIB)
 #define LOG_SHARE 32 /* the log's usual length is at most this part of the room that there is */
 #define IDLE_READERS 8
 #define STEP_ASIDE_US G_USEC_PER_SEC
+#define OUTSIDER_RETRY_US ((int64_t)5 * G_USEC_PER_SEC)
 
 struct Database {
 	char *path, *log_path;
 	Connection *writer;
-	int log_limit;		  /* in pages, between checkpoints */
-	int log_pages, log_saved; /* the writer's: its length now and at the last checkpoint */
+	int log_limit;	       /* in pages, between checkpoints */
+	_Atomic int log_pages; /* its length */
+	int log_saved;	       /* the writer's: its length at the last checkpoint */
 
 	GMutex lock;
 	GCond changed;
 	uint64_t next_turn, turn;
 	GQueue idle;
 	unsigned reading;
-	bool crowded; /* readers have kept the log from starting over */
+	bool crowded;		   /* readers have kept the log from starting over */
+	int64_t outsider_until_us; /* another program's reader has, so ours need not step aside */
+
+	_Atomic bool damaged, lost_commits;
+	unsigned n_corrected; /* bits of the log, at the start */
 };
 
 static int note_log(void *context, sqlite3 *db, const char *name, int pages)
@@ -38,6 +44,11 @@ static int note_log(void *context, sqlite3 *db, const char *name, int pages)
 	return SQLITE_OK;
 }
 
+static bool is_log_long(const Database *database)
+{
+	return database->log_pages >= 2 * database->log_limit;
+}
+
 static int log_limit(const char *folder, uint64_t max_bytes)
 {
 	uint64_t room = max_bytes ? max_bytes : UINT64_MAX;
@@ -48,24 +59,16 @@ static int log_limit(const char *folder, uint64_t max_bytes)
 	return MIN(MAX_LOG_BYTES, room / LOG_SHARE) / PAGE_BYTES;
 }
 
-/* SQLite gives the files that it makes beside a database the mode of the database. */
-static void make_private(const char *path)
+/* Before SQLite reads a log that a crash has left. */
+static void inspect_log(Database *database)
 {
-	static const char *const suffixes[] = { "", "-wal", "-shm", "-journal" };
-	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	struct wal_damage damage = wal_inspect(database->log_path, true);
 
-	if (fd >= 0)
-		close(fd);
-	for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
-		g_autofree char *name = g_strconcat(path, suffixes[i], NULL);
-		struct stat file;
-
-		if (stat(name, &file) == 0 && file.st_mode & 0077 &&
-		    chmod(name, file.st_mode & 0700) != 0)
-			g_warning("cannot keep other users from reading %s: %s\n"
-				  "  give it to the collector's user",
-				  name, g_strerror(errno));
-	}
+	if (damage.n_corrected)
+		g_warning("corrected a flipped bit in %s\n  check the disk and the memory",
+			  database->log_path);
+	database->n_corrected = damage.n_corrected;
+	database->damaged = database->lost_commits = damage.cut_short;
 }
 
 static bool prepare_writer(Database *database, GError **error)
@@ -74,26 +77,41 @@ static bool prepare_writer(Database *database, GError **error)
 		"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST;"
 		"PRAGMA cache_size = -32768; PRAGMA journal_size_limit = %d",
 		2 * database->log_limit * PAGE_BYTES);
+	Connection *writer = database->writer = connection_open(database->path, error);
 
-	make_private(database->path);
-	database->writer = connection_open(database->path, error);
-	if (!database->writer || !schema_ensure(database->writer, database->path, error))
+	if (!writer || !schema_ensure(writer, database->path, error))
 		return false;
-	connection_script(database->writer, settings);
-	sqlite3_wal_hook(database->writer->db, note_log, database);
-	return connection_check(database->writer, error);
+	if (!checksum_vfs_file(writer->db))
+		return tally_fail(error, TALLY_ERROR_DAMAGED,
+				  "the header of %s is damaged\n"
+				  "  restore it from a backup, or move it away to start afresh",
+				  database->path);
+	connection_script(writer, settings);
+	sqlite3_db_release_memory(writer->db);
+	sqlite3_wal_hook(writer->db, note_log, database);
+	writer->damaged = &database->damaged;
+	return connection_check(writer, error);
 }
 
 Database *database_open(const char *folder, uint64_t max_bytes, GError **error)
 {
 	Database *database = g_new0(Database, 1);
+	g_autofree char *real_path = NULL;
+	bool opened;
 
 	g_mutex_init(&database->lock);
 	g_cond_init(&database->changed);
 	database->path = g_build_filename(folder, DATABASE_FILE, NULL);
-	database->log_path = g_strconcat(database->path, "-wal", NULL);
+	files_make_private(database->path);
+	real_path = realpath(database->path, NULL);
+	database->log_path = g_strconcat(real_path ?: database->path, "-wal", NULL);
 	database->log_limit = log_limit(folder, max_bytes);
-	if (!prepare_writer(database, error))
+	inspect_log(database);
+	/* A repair needs the writer, even if the schema is damaged. The first reader finds that. */
+	checksum_vfs_tolerate(true);
+	opened = files_add_checksums(database->path, error) && prepare_writer(database, error);
+	checksum_vfs_tolerate(false);
+	if (!opened)
 		g_clear_pointer(&database, database_close);
 	return database;
 }
@@ -124,29 +142,37 @@ static void end_turn(Database *database)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&database->lock);
 
-	database->crowded = database->log_pages >= 2 * database->log_limit && database->reading;
+	database->crowded = is_log_long(database) && database->reading &&
+			    g_get_monotonic_time() >= database->outsider_until_us;
 	database->turn++;
 	g_cond_broadcast(&database->changed);
-}
-
-/* A passive checkpoint waits for nobody. If it fails, the log still has everything. */
-static void save_log(Database *database)
-{
-	database->log_saved = database->log_pages;
-	sqlite3_wal_checkpoint(database->writer->db, NULL);
 }
 
 static bool trim(Database *database)
 {
 	sqlite3 *db = database->writer->db;
-	int result;
+	int result, pages = -1;
 
 	sqlite3_busy_timeout(db, 0);
-	result = sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+	result = sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, &pages, NULL);
 	sqlite3_busy_timeout(db, CONNECTION_BUSY_TIMEOUT_MS);
-	if (result == SQLITE_OK)
-		database->log_pages = database->log_saved = 0;
+	if (pages >= 0)
+		database->log_pages = database->log_saved = pages;
+	g_mutex_lock(&database->lock);
+	if (result == SQLITE_BUSY && !database->reading)
+		database->outsider_until_us = g_get_monotonic_time() + OUTSIDER_RETRY_US;
+	g_mutex_unlock(&database->lock);
 	return result == SQLITE_OK;
+}
+
+/* It waits for nobody. If it fails, the log still has everything. */
+static void save_log(Database *database)
+{
+	database->log_saved = database->log_pages;
+	if (is_log_long(database))
+		trim(database);
+	else
+		sqlite3_wal_checkpoint(database->writer->db, NULL);
 }
 
 bool database_trim(Database *database)
@@ -157,6 +183,18 @@ bool database_trim(Database *database)
 	trimmed = trim(database);
 	end_turn(database);
 	return trimmed;
+}
+
+Connection *database_lock(Database *database)
+{
+	take_turn(database);
+	return database->writer;
+}
+
+void database_unlock(Database *database)
+{
+	trim(database);
+	end_turn(database);
 }
 
 Connection *database_write(Database *database)
@@ -185,8 +223,7 @@ void database_roll_back(Database *database)
 	connection_roll_back(database->writer);
 	connection_check(database->writer, NULL);
 	/* The likeliest cause is a lack of space, and the log may be holding some. */
-	trim(database);
-	end_turn(database);
+	database_unlock(database);
 }
 
 static void enter(Database *database, Connection *connection)
@@ -226,6 +263,7 @@ Connection *database_read(Database *database, GError **error)
 		connection = connection_open(database->path, error);
 		if (!connection)
 			return NULL;
+		connection->damaged = &database->damaged;
 		connection_script(connection, "PRAGMA query_only = ON");
 	}
 	enter(database, connection);
@@ -268,7 +306,19 @@ struct space database_space(Database *database, Connection *connection)
 
 	if (stat(database->log_path, &log) == 0)
 		space.log_bytes = log.st_size;
+	space.log_is_long = is_log_long(database);
 	if (statvfs(database->path, &disk) == 0 && disk.f_blocks)
 		space.disk_bytes = (uint64_t)disk.f_bavail * disk.f_frsize;
 	return space;
+}
+
+struct database_damage database_damage(Database *database)
+{
+	return (struct database_damage){ database->damaged, database->lost_commits,
+					 database->n_corrected + checksum_vfs_count_corrected() };
+}
+
+void database_clear_damage(Database *database)
+{
+	database->damaged = database->lost_commits = false;
 }

@@ -2,7 +2,8 @@
  * The store's file: one connection that writes, in turns, and a pool of others that read.
  *
  * Readers never hold up the writer. Overlapping readers would keep the write-ahead log from ever
- * starting over, so when it has grown long they all step aside for a moment instead.
+ * starting over, so when it has grown long they all step aside for a moment instead. Another
+ * program's reader, such as a backup, does not, and the log then grows until expiry.c stops writes.
  */
 #pragma once
 
@@ -21,6 +22,10 @@ Connection *database_write(Database *database);
 bool database_commit(Database *database, GError **error);
 void database_roll_back(Database *database);
 
+/* Waits its turn, and gives the writer outside a transaction. Unlocking also trims the log. */
+Connection *database_lock(Database *database);
+void database_unlock(Database *database);
+
 /* Begins a transaction that sees one state of the store. */
 Connection *database_read(Database *database, GError **error);
 /* Lets the log start over if it must, after which the connection sees a later state. No rows are
@@ -31,6 +36,7 @@ void database_end_read(Database *database, Connection *connection);
 struct space {
 	uint64_t used_bytes, free_bytes; /* within the file */
 	uint64_t log_bytes;
+	bool log_is_long;	/* a reader has kept it from starting over */
 	uint64_t disk_bytes;	/* what the file system has left */
 	uint64_t reserve_bytes; /* what the log and the deletion of old data may need of that */
 };
@@ -38,3 +44,13 @@ struct space {
 struct space database_space(Database *database, Connection *connection);
 /* Empties the log into the file and cuts both to size, unless a reader is in the way. */
 bool database_trim(Database *database);
+
+struct database_damage {
+	bool found;	      /* by any of its connections */
+	bool lost_commits;    /* with a part of the log that a crash had left */
+	uint64_t n_corrected; /* flipped bits */
+};
+
+struct database_damage database_damage(Database *database);
+/* After a repair. */
+void database_clear_damage(Database *database);

@@ -36,33 +36,14 @@ static int delete_within(Connection *connection, uint64_t source, const struct e
 	return limit - left;
 }
 
-/* Deletes the bucket's blocks, and has compaction make them again from the tier below. */
-static void reopen_bucket(Connection *connection, struct block_key key)
-{
-	const struct value *bucket =
-		VALUES(INTEGER(key.source), INTEGER(key.tier), INTEGER(key.start_ns),
-		       INTEGER(key.start_ns + tiers[key.tier].width_ns));
-
-	if (!connection_run(connection,
-			    "DELETE FROM blocks WHERE source = ?1 AND compacted IN (0, 1) AND"
-			    " tier = ?2 AND start >= ?3 AND start < ?4",
-			    bucket))
-		return;
-	connection_run(connection,
-		       "UPDATE blocks SET compacted = 0 WHERE source = ?1 AND compacted = 1 AND"
-		       " tier = ?2 - 1 AND start >= ?3 AND start < ?4",
-		       bucket);
-	connection_run(connection, "INSERT OR IGNORE INTO compactions VALUES (?2, ?3, ?1, ?4)",
-		       bucket);
-}
-
 static void finish_source(Connection *connection, uint64_t source, const struct erasure *erasure)
 {
 	for (unsigned tier = 1; tier < TIERS; tier++) {
 		int64_t starts[2];
 
 		for (size_t i = erasure_cut_buckets(erasure, tier, starts); i--;)
-			reopen_bucket(connection, (struct block_key){ source, tier, starts[i] });
+			blocks_reopen_bucket(connection,
+					     (struct block_key){ source, tier, starts[i] });
 	}
 	connection_run(connection,
 		       "DELETE FROM sources WHERE id = ?1 AND"

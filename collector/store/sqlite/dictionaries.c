@@ -48,42 +48,60 @@ static struct saved find_saved(Connection *connection, int64_t id)
 	return (struct saved){ rows_integer(rows, 0), extent_at(rows, 1), extent_at(rows, 4) };
 }
 
+/* Sets `intact` to the extent of the chunks that it could unpack. */
+static bool unpack_chunks(Connection *connection, Dictionary *dictionary, bool stacks,
+			  struct extent *intact)
+{
+	g_autoptr(Rows) rows = connection_select(
+		connection, "SELECT body FROM chunks WHERE dictionary = ? ORDER BY sealed DESC, id",
+		VALUES(INTEGER(dictionary->id)));
+
+	*intact = EXTENT_EMPTY;
+	while (connection_next(connection, rows) &&
+	       dictionary_unpack(dictionary, rows_blob(rows, 0), stacks, &connection->failure))
+		*intact = dictionary->extent;
+	return !connection->failure;
+}
+
+static bool extent_equal(struct extent a, struct extent b)
+{
+	return extent_covers(a, b) && extent_covers(b, a);
+}
+
 static Dictionary *load(Connection *connection, int64_t id, bool stacks, GError **error)
 {
 	struct saved saved = find_saved(connection, id);
 	g_autoptr(Dictionary) dictionary = dictionary_new(id, saved.created_ns);
-	g_autoptr(Rows) rows = connection_select(
-		connection, "SELECT body FROM chunks WHERE dictionary = ? ORDER BY sealed DESC, id",
-		VALUES(INTEGER(id)));
+	struct extent extent;
 
-	while (connection_next(connection, rows))
-		if (!dictionary_unpack(dictionary, rows_blob(rows, 0), stacks, error))
-			return NULL;
-	if (!connection_check(connection, error))
-		return NULL;
-	if (stacks && memcmp(&dictionary->extent, &saved.extent, sizeof(saved.extent)) != 0) {
-		unpack_fail(error, "dictionary");
-		return NULL;
-	}
-	return g_steal_pointer(&dictionary);
+	if (unpack_chunks(connection, dictionary, stacks, &extent) && stacks &&
+	    !extent_equal(extent, saved.extent))
+		unpack_fail(&connection->failure, "dictionary");
+	return connection_check(connection, error) ? g_steal_pointer(&dictionary) : NULL;
 }
 
-Dictionaries *dictionaries_open(Connection *connection, const struct store_options *options,
-				GError **error)
+Dictionaries *dictionaries_new(const struct store_options *options)
+{
+	Dictionaries *dictionaries = g_new(Dictionaries, 1);
+
+	*dictionaries = (Dictionaries){ options, .next_id = 1 };
+	g_mutex_init(&dictionaries->lock);
+	return dictionaries;
+}
+
+bool dictionaries_load(Dictionaries *dictionaries, Connection *connection, GError **error)
 {
 	int64_t last_id =
 		connection_integer(connection, "SELECT max(id) FROM dictionaries", NULL, 0);
-	Dictionary *current = last_id ? load(connection, last_id, true, error) : NULL;
-	Dictionaries *dictionaries;
+	g_autoptr(Dictionary) last = NULL;
 
-	if (last_id ? !current : !connection_check(connection, error))
-		return NULL;
-	if (current)
-		dictionary_build_index(current);
-	dictionaries = g_new(Dictionaries, 1);
-	*dictionaries = (Dictionaries){ options, .next_id = last_id + 1, .current = current };
-	g_mutex_init(&dictionaries->lock);
-	return dictionaries;
+	dictionaries->next_id = last_id + 1;
+	if (!last_id)
+		return connection_check(connection, error);
+	last = load(connection, last_id, true, error);
+	if (last)
+		dictionaries_resume(dictionaries, last);
+	return last;
 }
 
 void dictionaries_free(Dictionaries *dictionaries)
@@ -264,6 +282,22 @@ Dictionary *dictionaries_read(Connection *connection, int64_t id, GError **error
 	return dictionary;
 }
 
+/* Puts the entries within `extent` in the place of its chunks. False if it has no row. */
+static bool rewrite(Connection *connection, int64_t id, struct extent extent, const GString *chunk)
+{
+	if (!connection_run(connection,
+			    "UPDATE dictionaries SET functions = ?2, series = ?3, nodes = ?4,"
+			    " sealed_functions = ?2, sealed_series = ?3, sealed_nodes = ?4"
+			    " WHERE id = ?1",
+			    VALUES(INTEGER(id), INTEGER(extent.functions), INTEGER(extent.series),
+				   INTEGER(extent.nodes))))
+		return false;
+	connection_run(connection, "DELETE FROM chunks WHERE dictionary = ?", VALUES(INTEGER(id)));
+	connection_run(connection, "INSERT INTO chunks (dictionary, sealed, body) VALUES (?, 1, ?)",
+		       VALUES(INTEGER(id), PACKED(chunk)));
+	return true;
+}
+
 static void forget(Dictionaries *dictionaries, int64_t id)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&dictionaries->lock);
@@ -284,17 +318,8 @@ bool dictionaries_replace(Dictionaries *dictionaries, Database *database, const 
 		dictionary_pack(copy, EXTENT_EMPTY, copy->extent, SEAL_LEVEL, chunk);
 	connection = database_write(database);
 	/* It may have expired since it was read. */
-	if (is_used && connection_run(connection,
-				      "UPDATE dictionaries SET sealed_functions = functions,"
-				      " sealed_series = series, sealed_nodes = nodes WHERE id = ?",
-				      VALUES(INTEGER(copy->id)))) {
-		delete_chunks(dictionaries, connection, copy->id);
-		connection_run(connection,
-			       "INSERT INTO chunks (dictionary, sealed, body) VALUES (?, 1, ?)",
-			       VALUES(INTEGER(copy->id), PACKED(chunk)));
-	} else {
+	if (!is_used || !rewrite(connection, copy->id, copy->extent, chunk))
 		dictionaries_delete(dictionaries, connection, copy->id);
-	}
 	if (!database_commit(database, error))
 		return false;
 	forget(dictionaries, copy->id);
@@ -309,4 +334,47 @@ void dictionaries_resume(Dictionaries *dictionaries, Dictionary *copy)
 		retire(dictionaries, &dictionaries->current);
 	dictionaries->current = dictionary_ref(copy);
 	g_mutex_unlock(&dictionaries->lock);
+}
+
+/* Reads as far as the first damaged chunk, and returns whether that was all of it. */
+static bool read_intact(Connection *connection, Dictionary *dictionary, struct extent *intact)
+{
+	struct extent saved = find_saved(connection, dictionary->id).extent;
+
+	if (!unpack_chunks(connection, dictionary, true, intact)) {
+		connection_forget_damage(connection);
+		return false;
+	}
+	if (extent_equal(*intact, saved))
+		return true;
+	/* A chunk is missing, so any number may be wrong. A row that a repair made has no extent.
+	 */
+	if (saved.nodes)
+		*intact = EXTENT_EMPTY;
+	return false;
+}
+
+bool dictionaries_verify(Connection *connection, int64_t id, struct extent *intact)
+{
+	g_autoptr(Dictionary) dictionary = dictionary_new(id, 0);
+
+	return read_intact(connection, dictionary, intact);
+}
+
+bool dictionaries_repair(Dictionaries *dictionaries, Connection *connection, int64_t id)
+{
+	g_autoptr(Dictionary) on_disk = dictionary_new(id, 0);
+	g_autoptr(Dictionary) held = find_held(dictionaries, id, find_saved(connection, id).extent);
+	g_autoptr(GString) chunk = g_string_new(NULL);
+	struct extent extent;
+
+	dictionaries->next_id = MAX(dictionaries->next_id, id + 1);
+	if (read_intact(connection, on_disk, &extent))
+		return false;
+	if (held && !extent_covers(extent_held(dictionaries, held), extent))
+		g_clear_pointer(&held, dictionary_unref);
+	if (held)
+		extent = extent_held(dictionaries, held);
+	dictionary_pack(held ?: on_disk, EXTENT_EMPTY, extent, SEAL_LEVEL, chunk);
+	return rewrite(connection, id, extent, chunk);
 }

@@ -13,8 +13,9 @@
 
 typedef struct Dictionaries Dictionaries;
 
-Dictionaries *dictionaries_open(Connection *connection, const struct store_options *options,
-				GError **error);
+Dictionaries *dictionaries_new(const struct store_options *options);
+/* Reads the newest one, to carry it on. No other thread may be using them. */
+bool dictionaries_load(Dictionaries *dictionaries, Connection *connection, GError **error);
 void dictionaries_free(Dictionaries *dictionaries);
 
 /*
@@ -52,3 +53,11 @@ bool dictionaries_replace(Dictionaries *dictionaries, Database *database, const 
 			  bool is_used, GError **error);
 /* Makes the copy the one in use. */
 void dictionaries_resume(Dictionaries *dictionaries, Dictionary *copy);
+
+/* False if it is damaged. `intact` is the extent before the damage. */
+bool dictionaries_verify(Connection *connection, int64_t id, struct extent *intact);
+/*
+ * If it is damaged, writes it again from memory, or else cuts it to its intact extent, and returns
+ * true. No batch may be put meanwhile.
+ */
+bool dictionaries_repair(Dictionaries *dictionaries, Connection *connection, int64_t id);

@@ -17,26 +17,29 @@ static bool check_room(SqliteStore *store, Connection *connection, GError **erro
 	return expiry_check_room(store, connection, error);
 }
 
+void documents_write(Connection *connection, const struct store_document *document)
+{
+	size_t size = 0;
+	const void *body = document->body ? g_bytes_get_data(document->body, &size) : NULL;
+
+	connection_run(connection, "DELETE FROM documents WHERE kind = ? AND key = ?",
+		       VALUES(TEXT(document->kind), TEXT(document->key)));
+	if (!document->expires_unix_ns || document->expires_unix_ns > tally_unix_ns())
+		connection_run(connection, "INSERT INTO documents VALUES (?, ?, ?, ?)",
+			       VALUES(TEXT(document->kind), TEXT(document->key),
+				      INTEGER(document->expires_unix_ns), BLOB(body, size)));
+}
+
 bool documents_put(void *self, const struct store_document *documents, size_t n_documents,
 		   GError **error)
 {
 	SqliteStore *store = self;
 	Connection *connection = database_write(store->database);
-	int64_t now_ns = tally_unix_ns();
 	bool large = false;
 
 	for (const struct store_document *at = documents; at < documents + n_documents; at++) {
-		size_t size = 0;
-		const void *body = at->body ? g_bytes_get_data(at->body, &size) : NULL;
-
-		connection_run(connection, "DELETE FROM documents WHERE kind = ? AND key = ?",
-			       VALUES(TEXT(at->kind), TEXT(at->key)));
-		if (at->expires_unix_ns && at->expires_unix_ns <= now_ns)
-			continue;
-		connection_run(connection, "INSERT INTO documents VALUES (?, ?, ?, ?)",
-			       VALUES(TEXT(at->kind), TEXT(at->key), INTEGER(at->expires_unix_ns),
-				      BLOB(body, size)));
-		large |= size >= LARGE_BYTES;
+		documents_write(connection, at);
+		large |= at->body && g_bytes_get_size(at->body) >= LARGE_BYTES;
 	}
 	if (large && !check_room(store, connection, error)) {
 		database_roll_back(store->database);
@@ -45,8 +48,8 @@ bool documents_put(void *self, const struct store_document *documents, size_t n_
 	return database_commit(store->database, error);
 }
 
-static bool give_documents(Connection *connection, const char *kind, const char *prefix,
-			   store_document_fn each, void *context, GError **error)
+bool documents_read(Connection *connection, const char *kind, const char *prefix,
+		    store_document_fn each, void *context, GError **error)
 {
 	g_autoptr(Rows) rows = connection_select(
 		connection,
@@ -80,7 +83,7 @@ bool documents_list(void *self, const char *kind, const char *prefix, store_docu
 
 	if (!connection)
 		return false;
-	done = give_documents(connection, kind, prefix, each, context, error);
+	done = documents_read(connection, kind, prefix, each, context, error);
 	database_end_read(store->database, connection);
 	return done;
 }

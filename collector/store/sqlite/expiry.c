@@ -7,10 +7,16 @@
 
 /* A percentage of --max-size. The rest is for the log, and for the commit in hand. */
 #define REFUSE_ABOVE 90
-#define EVICTED_SHARE 32 /* of the time that a kind of data reaches back, at each step */
+#define LOG_FULL_ABOVE 95 /* the file and a long log together */
+#define EVICTED_SHARE 32  /* of the time that a kind of data reaches back, at each step */
 #define ROWS_PER_STEP 500
 /* Fewer free pages than this part of the file will soon be used again. */
 #define FREE_SHARE 16
+
+#define LOG_FULL_MESSAGE                                                                           \
+	"a reader of the store, such as a backup, has made the write-ahead log grow to %s bytes, " \
+	"and there is no room for more\n"                                                          \
+	"  agents spool until the reader ends; for more room, raise --max-size or free some disk"
 
 /* They are stored by position: the tiers', then the raw one. */
 static int64_t *horizon_at(struct horizons *horizons, int64_t position)
@@ -37,10 +43,41 @@ static uint64_t room_on_disk(const struct space *space)
 	return space->disk_bytes + space->free_bytes + space->log_bytes;
 }
 
+/* Deleting would only lengthen the log, so this pushes back and costs no data. */
+static bool is_log_full(const SqliteStore *store, const struct space *space)
+{
+	return space->log_is_long &&
+	       (is_above(store, space->used_bytes + space->free_bytes + space->log_bytes,
+			 LOG_FULL_ABOVE) ||
+		space->disk_bytes < space->reserve_bytes);
+}
+
+bool expiry_waits_for_log(SqliteStore *store)
+{
+	Connection *connection = database_read(store->database, NULL);
+	struct space space = { 0 };
+	bool is_full;
+
+	if (connection) {
+		space = database_space(store->database, connection);
+		database_end_read(store->database, connection);
+	}
+	is_full = is_log_full(store, &space) && !database_trim(store->database);
+	if (is_full && !store->log_was_full)
+		g_warning(LOG_FULL_MESSAGE, tally_digits_grouped(space.log_bytes).text);
+	if (!is_full && store->log_was_full)
+		g_message("the write-ahead log has room again");
+	store->log_was_full = is_full;
+	return is_full;
+}
+
 bool expiry_check_room(SqliteStore *store, Connection *connection, GError **error)
 {
 	struct space space = database_space(store->database, connection);
 
+	if (is_log_full(store, &space))
+		return tally_fail(error, TALLY_ERROR_NO_SPACE, LOG_FULL_MESSAGE,
+				  tally_digits_grouped(space.log_bytes).text);
 	if (is_above(store, space.used_bytes, REFUSE_ABOVE))
 		return tally_fail(error, TALLY_ERROR_NO_SPACE,
 				  "the store is at its size limit while old data is being deleted\n"

@@ -1,6 +1,7 @@
 /* The queries that sum no stacks: facts, raw batches and spans. */
 #include "collector/store/block_facts.h"
 #include "collector/store/span.h"
+#include "collector/store/sqlite/records.h"
 #include "collector/store/sqlite/scan.h"
 
 /* `span` has the measures, and names the source. */
@@ -23,14 +24,27 @@ static bool give_block_facts(BlockFacts *block_facts, const Span *span, int64_t 
 	return true;
 }
 
-static bool give_facts(Scan *scan, const Source *source, store_facts_fn each, void *context,
-		       GError **error)
-{
-	const struct scanned_block *blocks = (const void *)scan->blocks->data;
-	const struct store_query *query = scan->query;
-	g_autoptr(BlockFacts) block_facts = block_facts_new();
-	g_autoptr(Span) span = scan_find_span(scan->connection, source->id);
+struct listener {
+	Scan *scan;
+	store_facts_fn facts;
+	store_batch_fn batch;
+	store_span_fn span;
+	void *context;
+};
 
+static bool give_facts(void *context, const Source *source, GError **error)
+{
+	const struct listener *listener = context;
+	Scan *scan = listener->scan;
+	const struct store_query *query = scan->query;
+	const struct scanned_block *blocks;
+	g_autoptr(BlockFacts) block_facts = block_facts_new();
+	g_autoptr(Span) span = NULL;
+
+	if (!scan_read_blocks(scan, source, true, error))
+		return false;
+	blocks = (const void *)scan->blocks->data;
+	span = scan_find_span(scan->connection, source->id);
 	if (!span)
 		return connection_check(scan->connection, error);
 	span->view.source = source;
@@ -43,7 +57,8 @@ static bool give_facts(Scan *scan, const Source *source, store_facts_fn each, vo
 				     cursor_over(scan->facts->str + blocks[i].facts_at,
 						 blocks[i].facts_size),
 				     query->event, error) ||
-		    (last && !give_block_facts(block_facts, span, bucket_ns, each, context, error)))
+		    (last && !give_block_facts(block_facts, span, bucket_ns, listener->facts,
+					       listener->context, error)))
 			return false;
 	}
 	return true;
@@ -54,11 +69,9 @@ bool lookup_facts(void *store, const struct store_query *query, store_facts_fn e
 {
 	g_autoptr(Scan) scan = scan_begin(store, query, error);
 
-	for (unsigned i = 0; scan && i < scan->sources->len; i++)
-		if (!scan_read_blocks(scan, scan->sources->pdata[i], true, error) ||
-		    !give_facts(scan, scan->sources->pdata[i], each, context, error))
-			return false;
-	return scan;
+	return scan &&
+	       scan_visit(scan, give_facts,
+			  &(struct listener){ scan, .facts = each, .context = context }, error);
 }
 
 /* A place among one source's raw batches, which does not depend on a transaction. */
@@ -75,26 +88,17 @@ static TallyBatch *next_batch(Scan *scan, const Source *source, struct bookmark 
 		" (start, sequence) > (?, ?) AND start < ? ORDER BY start, sequence LIMIT 1",
 		VALUES(INTEGER(source->id), INTEGER(after->start_ns), INTEGER(after->sequence),
 		       INTEGER(scan->query->to_ns)));
-	g_autoptr(GString) buffer = g_string_new(NULL);
-	g_autoptr(GBytes) packed = NULL;
-	struct cursor body;
-	TallyBatch *batch;
 
 	if (!connection_next(scan->connection, rows))
 		return NULL;
 	*after = (struct bookmark){ rows_integer(rows, 0), rows_integer(rows, 1) };
-	body = rows_blob(rows, 2);
-	body = unpack_section(&body, buffer);
-	packed = g_bytes_new(body.at, body.left);
-	batch = tally_batch_decode(packed, NULL);
-	if (!batch)
-		unpack_fail(&scan->connection->failure, "raw batch");
-	return batch;
+	return records_unpack_raw(rows_blob(rows, 2), &scan->connection->failure);
 }
 
-static bool give_batches(Scan *scan, const Source *source, store_batch_fn each, void *context,
-			 GError **error)
+static bool give_batches(void *context, const Source *source, GError **error)
 {
+	const struct listener *listener = context;
+	Scan *scan = listener->scan;
 	struct bookmark after = { scan->cover.segments[0].from_ns, -1 };
 
 	for (;;) {
@@ -103,7 +107,7 @@ static bool give_batches(Scan *scan, const Source *source, store_batch_fn each, 
 		if (!batch)
 			return connection_check(scan->connection, error);
 		if (!store_query_check(scan->query, scan->bytes, error) ||
-		    !each(context, source, batch, error))
+		    !listener->batch(listener->context, source, batch, error))
 			return false;
 		database_step_aside(scan->store->database, scan->connection);
 	}
@@ -114,27 +118,21 @@ bool lookup_batches(void *store, const struct store_query *query, store_batch_fn
 {
 	g_autoptr(Scan) scan = scan_begin(store, query, error);
 
-	for (unsigned i = 0; scan && i < scan->sources->len; i++)
-		if (!give_batches(scan, scan->sources->pdata[i], each, context, error))
-			return false;
-	return scan;
+	return scan &&
+	       scan_visit(scan, give_batches,
+			  &(struct listener){ scan, .batch = each, .context = context }, error);
 }
-
-struct span_listener {
-	store_span_fn each;
-	void *context;
-};
 
 static bool give_span(void *context, Source *taken, struct cursor packed, GError **error)
 {
-	const struct span_listener *listener = context;
+	const struct listener *listener = context;
 	g_autoptr(Source) source = taken;
 	g_autoptr(Span) span = span_unpack(packed.at, packed.left, error);
 
 	if (!span)
 		return false;
 	span->view.source = source;
-	return listener->each(listener->context, &span->view, error);
+	return listener->span(listener->context, &span->view, error);
 }
 
 bool lookup_spans(void *self, const struct store_query *query, store_span_fn each, void *context,
@@ -148,7 +146,7 @@ bool lookup_spans(void *self, const struct store_query *query, store_span_fn eac
 	if (!connection)
 		return false;
 	done = scan_sources(connection, query, horizons_oldest(&horizons), INT64_MAX, give_span,
-			    &(struct span_listener){ each, context }, error);
+			    &(struct listener){ .span = each, .context = context }, error);
 	database_end_read(store->database, connection);
 	return done;
 }

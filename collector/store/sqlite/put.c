@@ -1,7 +1,7 @@
 /*
- * Stores batches. Each caller's thread packs its own, which is most of the work, and one of them
- * then writes for all in a single transaction: the receipt, the block and the raw batch of each
- * are durable together or not at all.
+ * Stores batches. Each caller's thread hashes and compresses its own, and one of them then writes
+ * for all in a single transaction: the receipt, the block and the raw batch of each are durable
+ * together or not at all. A batch reaches the dictionary only there, once it is accepted.
  */
 #include "collector/store/admission.h"
 #include "collector/store/block_facts.h"
@@ -24,10 +24,7 @@ struct parcel {
 	struct block_key key;
 	Span *span;
 	BlockFacts *block_facts;
-	Dictionary *dictionary;
-	uint64_t *series;      /* the dictionary's number for each series of the digest */
-	GString *series_facts; /* packed, and keyed by those numbers */
-	Cells *cells;
+	Digest *digest;
 	GString *raw; /* NULL for one from before the raw horizon */
 };
 
@@ -38,10 +35,7 @@ static void parcel_free(void *data)
 	g_bytes_unref(parcel->identity);
 	span_free(parcel->span);
 	g_array_unref(parcel->block_facts);
-	dictionary_unref(parcel->dictionary);
-	g_free(parcel->series);
-	g_string_free(parcel->series_facts, true);
-	cells_free(parcel->cells);
+	digest_free(parcel->digest);
 	if (parcel->raw)
 		g_string_free(parcel->raw, true);
 	g_free(parcel);
@@ -57,20 +51,10 @@ static bool is_of_flood(SqliteStore *store, const struct parcel *parcel)
 				  item->batch->message->start_unix_ns, item->received_unix_ns);
 }
 
-static void pack_series_facts(struct parcel *parcel, const Digest *digest)
-{
-	g_autoptr(SeriesFacts) table = series_facts_rekeyed(digest->series_facts, parcel->series);
-
-	series_facts_pack(table, NULL, ZSTD_LEVEL, g_string_truncate(parcel->series_facts, 0));
-}
-
-static struct parcel *parcel_new(SqliteStore *store, struct store_item *item,
-				 int64_t raw_horizon_ns)
+static struct parcel *parcel_new(struct store_item *item, int64_t raw_horizon_ns)
 {
 	const Tally__Batch *message = item->batch->message;
 	struct parcel *parcel = g_new0(struct parcel, 1);
-	g_autoptr(Digest) digest = digest_new(item->batch);
-	g_autofree struct cell *cells = g_new(struct cell, digest->n_rows);
 
 	parcel->item = item;
 	parcel->message = message;
@@ -79,13 +63,7 @@ static struct parcel *parcel_new(SqliteStore *store, struct store_item *item,
 	parcel->key = (struct block_key){ source_id(parcel->identity), 0, message->start_unix_ns };
 	parcel->span = span_of(item);
 	parcel->block_facts = block_facts_of(item);
-	parcel->series = g_new(uint64_t, digest->n_series);
-	parcel->dictionary = dictionaries_add(store->dictionaries, digest,
-					      is_of_flood(store, parcel), item->received_unix_ns,
-					      &(struct numbered){ cells, parcel->series });
-	parcel->series_facts = g_string_new(NULL);
-	pack_series_facts(parcel, digest);
-	parcel->cells = cells_pack(cells, digest->n_rows);
+	parcel->digest = digest_new(item->batch);
 	if (message->start_unix_ns >= raw_horizon_ns) {
 		parcel->raw = g_string_new(NULL);
 		pack_section(parcel->raw, g_bytes_get_data(item->batch->packed, NULL),
@@ -127,15 +105,12 @@ static void add_receipt(Connection *connection, const struct parcel *parcel, str
 static bool subtract_series_facts(struct parcel *parcel, struct cursor of_stub, GError **error)
 {
 	g_autoptr(SeriesFacts) table = series_facts_new();
-	g_autoptr(Digest) digest = NULL;
 
 	if (!of_stub.left)
 		return true;
 	if (!series_facts_add_packed(table, of_stub, NULL, error))
 		return false;
-	digest = digest_new(parcel->item->batch);
-	digest_subtract_stub(digest, table);
-	pack_series_facts(parcel, digest);
+	digest_subtract_stub(parcel->digest, table);
 	return true;
 }
 
@@ -201,12 +176,13 @@ static bool extend_source(SqliteStore *store, Connection *connection, struct par
 }
 
 /* Its label sets are keyed by hash, since its full batch may come to another dictionary. */
-static void write_stub(Connection *connection, const struct parcel *parcel, const GString *facts)
+static void write_stub(Connection *connection, const struct parcel *parcel)
 {
-	g_autoptr(Digest) digest = digest_new(parcel->item->batch);
-	g_autoptr(SeriesFacts) table = digest_series_facts_by_hash(digest);
+	g_autoptr(GString) facts = g_string_new(NULL);
+	g_autoptr(SeriesFacts) table = digest_series_facts_by_hash(parcel->digest);
 	g_autoptr(GString) series_facts = g_string_new(NULL);
 
+	block_facts_pack(parcel->block_facts, facts);
 	series_facts_pack(table, NULL, ZSTD_LEVEL, series_facts);
 	connection_run(connection, "INSERT OR REPLACE INTO stubs VALUES (?, ?, ?, ?, ?, ?)",
 		       VALUES(parcel->run, INTEGER(parcel->message->sequence),
@@ -214,24 +190,57 @@ static void write_stub(Connection *connection, const struct parcel *parcel, cons
 			      PACKED(facts), PACKED(series_facts)));
 }
 
-static void write_data(SqliteStore *store, Connection *connection, const struct parcel *parcel)
+/* Returns about how many bytes that takes. */
+static size_t write_block(SqliteStore *store, Connection *connection, const struct parcel *parcel,
+			  bool apart)
 {
-	g_autoptr(GString) facts = g_string_new(NULL);
+	const Digest *digest = parcel->digest;
+	int64_t received_ns = parcel->item->received_unix_ns;
+	g_autofree struct cell *rows = g_new(struct cell, digest->n_rows);
+	g_autofree uint64_t *series = g_new(uint64_t, digest->n_series);
+	g_autoptr(Dictionary) dictionary =
+		dictionaries_add(store->dictionaries, digest, apart, received_ns,
+				 &(struct numbered){ rows, series });
+	g_autoptr(Cells) cells = cells_pack(rows, digest->n_rows);
+	g_autoptr(SeriesFacts) table = series_facts_rekeyed(digest->series_facts, series);
+	g_autoptr(GString) facts = g_string_new(NULL), series_facts = g_string_new(NULL);
+	size_t bytes;
 
 	block_facts_pack(parcel->block_facts, facts);
-	dictionaries_save(store->dictionaries, connection, parcel->dictionary,
-			  parcel->key.start_ns);
-	blocks_insert(connection, parcel->key, parcel->dictionary->id, facts, parcel->series_facts,
-		      parcel->cells, parcel->item->received_unix_ns);
-	if (parcel->message->stub)
-		write_stub(connection, parcel, facts);
-	if (parcel->raw)
-		records_insert_raw(connection, parcel->key.source, parcel->key.start_ns,
-				   parcel->message->sequence, parcel->raw);
+	series_facts_pack(table, NULL, ZSTD_LEVEL, series_facts);
+	dictionaries_save(store->dictionaries, connection, dictionary, parcel->key.start_ns);
+	blocks_insert(connection, parcel->key, dictionary->id, facts, series_facts, cells,
+		      received_ns);
+	bytes = series_facts->len;
+	for (unsigned i = 0; i < CELLS_BLOBS; i++)
+		bytes += cells->blobs[i]->len;
+	return bytes;
 }
 
-static Tally__Outcome write_parcel(SqliteStore *store, Connection *connection,
-				   struct parcel *parcel)
+void put_block_again(SqliteStore *store, Connection *connection, struct store_item *item)
+{
+	struct parcel *parcel = parcel_new(item, INT64_MAX);
+
+	write_block(store, connection, parcel, false);
+	parcel_free(parcel);
+}
+
+static size_t write_data(SqliteStore *store, Connection *connection, const struct parcel *parcel)
+{
+	size_t bytes = write_block(store, connection, parcel, is_of_flood(store, parcel));
+
+	if (parcel->message->stub)
+		write_stub(connection, parcel);
+	if (!parcel->raw)
+		return bytes;
+	records_insert_raw(connection, parcel->key.source, parcel->key.start_ns,
+			   parcel->message->sequence, parcel->raw);
+	return bytes + parcel->raw->len;
+}
+
+/* Writes its receipt and its source if it is to be stored. */
+static Tally__Outcome accept_parcel(SqliteStore *store, Connection *connection,
+				    struct parcel *parcel)
 {
 	struct receipt receipt = find_receipt(connection, parcel);
 	struct horizons horizons = committed_horizons(store);
@@ -246,7 +255,6 @@ static Tally__Outcome write_parcel(SqliteStore *store, Connection *connection,
 	} else if (parcel->message->stub || !replace_stub(connection, parcel)) {
 		return TALLY_OUTCOME(DUPLICATE);
 	}
-	write_data(store, connection, parcel);
 	return TALLY_OUTCOME(STORED);
 }
 
@@ -255,15 +263,6 @@ struct load {
 	GPtrArray *parcels;
 	unsigned n_written;
 };
-
-static size_t parcel_bytes(const struct parcel *parcel)
-{
-	size_t bytes = parcel->series_facts->len + (parcel->raw ? parcel->raw->len : 0);
-
-	for (unsigned i = 0; i < CELLS_BLOBS; i++)
-		bytes += parcel->cells->blobs[i]->len;
-	return bytes;
-}
 
 bool put_commit(void *self, void *const *loads, size_t n_loads, GError **error)
 {
@@ -281,10 +280,15 @@ bool put_commit(void *self, void *const *loads, size_t n_loads, GError **error)
 		while (load->n_written < load->parcels->len && bytes < max_bytes) {
 			struct parcel *parcel = load->parcels->pdata[load->n_written++];
 
-			parcel->item->outcome = write_parcel(store, connection, parcel);
-			bytes += parcel_bytes(parcel);
+			parcel->item->outcome = accept_parcel(store, connection, parcel);
+			if (parcel->item->outcome == TALLY_OUTCOME(STORED) && !connection->failure)
+				bytes += write_data(store, connection, parcel);
 		}
 	}
+	/* Agents are to send it again. */
+	if (connection_forget_damage(connection))
+		tally_error_set(&connection->failure, TALLY_ERROR_UNAVAILABLE,
+				"the store is damaged, and is about to be repaired");
 	return database_commit(store->database, error);
 }
 
@@ -297,7 +301,7 @@ bool put_items(void *self, struct store_item *const *items, size_t n_items, GErr
 	size_t n_committed = 0;
 
 	for (size_t i = 0; i < n_items; i++)
-		g_ptr_array_add(parcels, parcel_new(store, items[i], raw_horizon_ns));
+		g_ptr_array_add(parcels, parcel_new(items[i], raw_horizon_ns));
 	while (n_committed < n_items && group_commit_join(store->group_commit, &load, error))
 		n_committed = load.n_written;
 	for (size_t i = n_committed; i < n_items; i++) {

@@ -1,5 +1,7 @@
 #include "collector/store/sqlite/records.h"
 
+#include "collector/store/pack.h"
+
 void records_insert_source(Connection *connection, const Source *source, GBytes *identity)
 {
 	connection_run(connection,
@@ -26,4 +28,16 @@ void records_insert_raw(Connection *connection, uint64_t source, int64_t start_n
 	connection_run(connection,
 		       "INSERT INTO raw (source, start, sequence, body) VALUES (?, ?, ?, ?)",
 		       VALUES(INTEGER(source), INTEGER(start_ns), INTEGER(sequence), PACKED(body)));
+}
+
+TallyBatch *records_unpack_raw(struct cursor body, GError **error)
+{
+	g_autoptr(GString) buffer = g_string_new(NULL);
+	struct cursor section = unpack_section(&body, buffer);
+	g_autoptr(GBytes) packed = g_bytes_new(section.at, section.left);
+	TallyBatch *batch = section.left ? tally_batch_decode(packed, NULL) : NULL;
+
+	if (!batch)
+		unpack_fail(error, "raw batch");
+	return batch;
 }

@@ -10,3 +10,5 @@ void records_update_span(Connection *connection, uint64_t source, const Span *sp
 /* `body` is a section of the packed batch. */
 void records_insert_raw(Connection *connection, uint64_t source, int64_t start_ns,
 			uint64_t sequence, const GString *body);
+/* The batch in such a body. NULL if it is damaged. */
+TallyBatch *records_unpack_raw(struct cursor body, GError **error);

@@ -40,7 +40,8 @@ static bool give_range(Connection *connection, const struct store_rollup_range *
 		if (body.left && !each(context, &rollup, error))
 			return false;
 	}
-	return connection_check(connection, error);
+	/* A rollup that is not given is read around. */
+	return connection_forget_damage(connection) || connection_check(connection, error);
 }
 
 bool rollups_list(void *self, const struct store_query *query,

@@ -1,21 +1,37 @@
 #include "collector/store/sqlite/scan.h"
 
+#include "collector/store/damage.h"
+
 #define SOURCE_BYTES 800 /* about what one takes in memory */
+
+/* Takes `failure`, which may be NULL. False unless the query can go on. */
+static bool survive(Connection *connection, const struct store_query *query, GError *failure,
+		    GError **error)
+{
+	if (!failure)
+		connection_check(connection, &failure);
+	connection_note_damage(connection, failure);
+	if (!failure || damage_skip(query, &failure))
+		return true;
+	g_propagate_error(error, failure);
+	return false;
+}
 
 static bool scan_rows(Connection *connection, Rows *rows, const struct store_query *query,
 		      scan_source_fn each, void *context, GError **error)
 {
 	while (connection_next(connection, rows)) {
 		struct cursor identity = rows_blob(rows, 0);
-		g_autoptr(Source) source = source_new(identity.at, identity.left, error);
+		GError *failure = NULL;
+		g_autoptr(Source) source = source_new(identity.at, identity.left, &failure);
+		bool done = source && store_query_check(query, 0, &failure) &&
+			    (!source_is_selected(source, query) ||
+			     each(context, g_steal_pointer(&source), rows_blob(rows, 1), &failure));
 
-		if (!source || !store_query_check(query, 0, error))
-			return false;
-		if (source_is_selected(source, query) &&
-		    !each(context, g_steal_pointer(&source), rows_blob(rows, 1), error))
+		if ((!done && !failure) || !survive(connection, query, failure, error))
 			return false;
 	}
-	return connection_check(connection, error);
+	return survive(connection, query, NULL, error);
 }
 
 #define SELECT_SOURCES                                                                             \
@@ -169,4 +185,21 @@ bool scan_read_blocks(Scan *scan, const Source *source, bool with_facts, GError 
 	g_array_sort(scan->blocks, compare_blocks);
 	return connection_check(scan->connection, error) &&
 	       store_query_check(scan->query, scan->bytes + scan->facts->len, error);
+}
+
+bool scan_check(Scan *scan, GError **error)
+{
+	return survive(scan->connection, scan->query, NULL, error);
+}
+
+bool scan_visit(Scan *scan, scan_visit_fn visit, void *context, GError **error)
+{
+	for (unsigned i = 0; i < scan->sources->len; i++) {
+		GError *failure = NULL;
+		bool done = visit(context, scan->sources->pdata[i], &failure);
+
+		if ((!done && !failure) || !survive(scan->connection, scan->query, failure, error))
+			return false;
+	}
+	return true;
 }

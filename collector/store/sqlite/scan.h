@@ -30,6 +30,13 @@ Scan *scan_begin(SqliteStore *store, const struct store_query *query, GError **e
 void scan_end(Scan *scan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scan, scan_end)
 
+/* connection_check(), but damage fails only a query that cannot do without the data. */
+bool scan_check(Scan *scan, GError **error);
+
+/* Calls `visit` for each source. If it meets damage, the rest of that source is skipped. */
+typedef bool (*scan_visit_fn)(void *context, const Source *source, GError **error);
+bool scan_visit(Scan *scan, scan_visit_fn visit, void *context, GError **error);
+
 /* Reads the blocks that make up a source's part of the range. */
 bool scan_read_blocks(Scan *scan, const Source *source, bool with_facts, GError **error);
 

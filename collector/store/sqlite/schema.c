@@ -1,6 +1,6 @@
 #include "collector/store/sqlite/schema.h"
 
-#define APPLICATION_ID 0x54414c59 /* "TALY" */
+#include "collector/store/sqlite/page_checksum.h"
 
 /* Times are Unix nanoseconds. `start` is that of a window or of a bucket. */
 static const char tables[] =
@@ -68,7 +68,7 @@ static const char tables[] =
 	"CREATE TRIGGER document_removed AFTER DELETE ON documents BEGIN"
 	"  UPDATE totals SET value = value - length(old.body) WHERE name = 'document_bytes'; END;"
 	"CREATE TRIGGER window_added AFTER INSERT ON blocks WHEN new.tier = 0 BEGIN"
-	"  UPDATE totals SET value = value + 1 WHERE name = 'backlog'; END;"
+	"  UPDATE totals SET value = value + 1 - new.compacted WHERE name = 'backlog'; END;"
 	"CREATE TRIGGER window_compacted AFTER UPDATE ON blocks WHEN new.tier = 0 BEGIN"
 	"  UPDATE totals SET value = value + old.compacted - new.compacted"
 	"    WHERE name = 'backlog'; END;"
@@ -80,25 +80,32 @@ static const char tables[] =
 
 static void create(Connection *connection)
 {
-	g_autofree char *script = g_strdup_printf(
-		"PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; %s"
-		"PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
-		tables, APPLICATION_ID, SCHEMA_VERSION);
+	g_autofree char *script =
+		g_strdup_printf("PRAGMA auto_vacuum = INCREMENTAL; BEGIN; %s"
+				"PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
+				tables, SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
+	int reserved_bytes = PAGE_TRAILER_BYTES;
 
+	connection_script(connection, "PRAGMA page_size = " G_STRINGIFY(PAGE_BYTES));
+	sqlite3_file_control(connection->db, "main", SQLITE_FCNTL_RESERVE_BYTES, &reserved_bytes);
 	connection_script(connection, script);
 }
 
 bool schema_ensure(Connection *connection, const char *path, GError **error)
 {
-	int64_t application, version;
-
 	if (connection_integer(connection, "SELECT count(*) FROM sqlite_schema", NULL, -1) == 0)
 		create(connection);
-	application = connection_integer(connection, "PRAGMA application_id", NULL, 0);
-	version = connection_integer(connection, "PRAGMA user_version", NULL, 0);
+	return schema_check(connection, path, error);
+}
+
+bool schema_check(Connection *connection, const char *path, GError **error)
+{
+	int64_t application = connection_integer(connection, "PRAGMA application_id", NULL, 0);
+	int64_t version = connection_integer(connection, "PRAGMA user_version", NULL, 0);
+
 	if (!connection_check(connection, error))
 		return false;
-	if (application != APPLICATION_ID)
+	if (application != SCHEMA_APPLICATION_ID)
 		return tally_fail(error, TALLY_ERROR_FAILED,
 				  "%s is another program's database\n  choose another --data",
 				  path);

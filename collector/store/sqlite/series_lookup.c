@@ -53,8 +53,11 @@ static const struct series *find_series(Lookup *lookup, uint64_t number, GError 
 		clear_held(held);
 		held->dictionary = dictionaries_get(dictionaries, lookup->scan->connection,
 						    lookup->dictionary, false, error);
-		if (!held->dictionary)
+		if (!held->dictionary) {
+			g_array_set_size(lookup->dictionaries, 0);
+			lookup->bytes = 0;
 			return NULL;
+		}
 		lookup->bytes -= (size_t)held->n_series * SERIES_BYTES;
 		held->n_series = dictionaries_extent(dictionaries, lookup->scan->connection,
 						     held->dictionary)
@@ -107,8 +110,9 @@ static bool give_blocks(Lookup *lookup, unsigned *next, GError **error)
 	       store_query_check(scan->query, scan->bytes + lookup->bytes, error);
 }
 
-static bool give_source(Lookup *lookup, const Source *source, GError **error)
+static bool give_source(void *context, const Source *source, GError **error)
 {
+	Lookup *lookup = context;
 	g_autoptr(Span) span = NULL;
 
 	if (!scan_read_blocks(lookup->scan, source, false, error))
@@ -132,8 +136,5 @@ bool lookup_series_facts(void *store, const struct store_query *query, store_ser
 	Lookup lookup = { scan, each, context, dictionaries };
 
 	g_array_set_clear_func(dictionaries, clear_held);
-	for (unsigned i = 0; scan && i < scan->sources->len; i++)
-		if (!give_source(&lookup, scan->sources->pdata[i], error))
-			return false;
-	return scan;
+	return scan && scan_visit(scan, give_source, &lookup, error);
 }

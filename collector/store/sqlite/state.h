@@ -21,6 +21,10 @@ typedef struct SqliteStore {
 	/* For maintenance: */
 	int64_t swept_ns; /* the oldest horizon that all tables were cleared to */
 	bool untrimmed;	  /* the file has shrunk, but so far only in the log */
+	bool log_was_full;
+	bool loaded;				  /* `horizons` have been read */
+	int64_t repair_after_ns, repair_pause_ns; /* monotonic */
+	_Atomic uint64_t n_repairs;
 } SqliteStore;
 
 static inline struct horizons committed_horizons(SqliteStore *store)
@@ -33,6 +37,8 @@ static inline struct horizons committed_horizons(SqliteStore *store)
 /* put.c */
 bool put_items(void *store, struct store_item *const *items, size_t n_items, GError **error);
 bool put_commit(void *store, void *const *loads, size_t n_loads, GError **error);
+/* Writes the block of a batch that has been stored before. */
+void put_block_again(SqliteStore *store, Connection *connection, struct store_item *item);
 
 /* lookup.c */
 bool lookup_facts(void *store, const struct store_query *query, store_facts_fn each, void *context,
@@ -56,6 +62,14 @@ bool documents_put(void *store, const struct store_document *documents, size_t n
 bool documents_list(void *store, const char *kind, const char *prefix, store_document_fn each,
 		    void *context, GError **error);
 
+/* The same two within a transaction. */
+void documents_write(Connection *connection, const struct store_document *document);
+bool documents_read(Connection *connection, const char *kind, const char *prefix,
+		    store_document_fn each, void *context, GError **error);
+
+/* check.c */
+bool check_file(const struct store_options *options, Check *check, GError **error);
+
 /* compaction.c: compacts some of the buckets that are due, and sets `more` if there were any. */
 bool compaction_step(SqliteStore *store, int64_t now_ns, bool *more, GError **error);
 
@@ -65,5 +79,7 @@ void expiry_save_horizons(Connection *connection, struct horizons horizons);
 /* Moves the horizons, deletes some of what is behind them, and gives space back. */
 bool expiry_step(SqliteStore *store, const struct store_clock *clock, bool *more, GError **error);
 bool expiry_rewind(void *store, const struct horizons *horizons, int64_t now_ns, GError **error);
+/* Whether a reader holds a log that has no room to grow, so that maintenance must wait. */
+bool expiry_waits_for_log(SqliteStore *store);
 /* NO_SPACE if more data would take the store past its size, or fill the disk. */
 bool expiry_check_room(SqliteStore *store, Connection *connection, GError **error);

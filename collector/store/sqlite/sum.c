@@ -12,6 +12,7 @@
 /* What is known of a series or a CPU: one of these, or else its tag. */
 #define UNJUDGED 0
 #define UNWANTED UINT32_MAX
+#define NO_DICTIONARY 0
 #define ROWS_PER_CHECK 65536
 
 typedef struct {
@@ -156,15 +157,18 @@ static bool take_dictionary_up(Sum *sum, GError **error)
 {
 	sum->dictionary = dictionaries_get(sum->scan->store->dictionaries, sum->scan->connection,
 					   sum->id, sum->tree, error);
-	if (!sum->dictionary)
+	if (!sum->dictionary) {
+		sum->id = NO_DICTIONARY; /* so that the other sources do not try again */
 		return false;
+	}
 	sum->projection = projection_new(sum->dictionary, sum->tree, sum->shared);
 	sum->accumulator = accumulator_new();
 	return true;
 }
 
-static bool add_source(Sum *sum, const Source *source, GError **error)
+static bool add_source(void *context, const Source *source, GError **error)
 {
+	Sum *sum = context;
 	uint32_t sample_terms = labels_sample_terms(sum->scan->query, source);
 	bool extended = false;
 
@@ -211,10 +215,8 @@ static bool add_share(Sum *sum, const struct share *share, GError **error)
 	put_dictionary_down(sum);
 	sum->id = share->dictionary;
 	scan->cover = share->cover;
-	for (unsigned i = 0; i < scan->sources->len; i++)
-		if (!add_source(sum, scan->sources->pdata[i], error))
-			return false;
-	return !sum->dictionary || hand_over(sum, error);
+	return scan_visit(scan, add_source, sum, error) &&
+	       (!sum->dictionary || hand_over(sum, error));
 }
 
 static GArray *list_shares(Scan *scan)
@@ -259,7 +261,7 @@ bool sum_stacks(void *store, const struct store_query *query, const char *const 
 		.series_verdicts = g_array_new(false, true, sizeof(uint32_t)),
 	};
 
-	if (!scan || !connection_check(scan->connection, error))
+	if (!scan || !scan_check(scan, error))
 		return false;
 	g_ptr_array_sort_with_data(scan->sources, compare_sources, (void *)by);
 	sum.shared = shares->len > 1;

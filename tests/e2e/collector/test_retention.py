@@ -89,8 +89,9 @@ def refusal(collector, *flags):
 
 
 def sql(collector, statement):
-    with contextlib.closing(sqlite3.connect(collector.data / "tally.db")) as database, database:
-        return database.execute(statement).fetchall()
+    """Changes a stopped collector's store. After VACUUM, the next start renews its checksums."""
+    with contextlib.closing(sqlite3.connect(collector.data / "tally.db")) as database:
+        database.executescript(f"{statement}; VACUUM")
 
 
 def forget_the_last_run(collector):

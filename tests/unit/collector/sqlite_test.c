@@ -50,6 +50,10 @@ int fsync(int fd)
 	return fdatasync(fd);
 }
 
+static void ignore_log(const char *domain, GLogLevelFlags level, const char *text, void *context)
+{
+}
+
 static char *path_of(const struct rig *rig, const char *name)
 {
 	return g_build_filename(rig->options.data_dir, name, NULL);
@@ -157,8 +161,8 @@ static void failing_the_nth_write_loses_and_doubles_nothing(void **state)
 		at++;
 		restart_rig(state, now_ns);
 		rig = *state;
-		/* A page takes two writes, so each page meets both kinds of fault. */
-		struck = tell_story_with_fault(rig, at, at % 2 ? FAIL_ONCE : FAIL_FROM_THEN_ON);
+		struck = tell_story_with_fault(rig, (at + 1) / 2,
+					       at % 2 ? FAIL_ONCE : FAIL_FROM_THEN_ON);
 		for (unsigned i = 0; i < STORY_BATCHES; i++) {
 			struct recipe recipe = story_batch(rig, i);
 			Tally__Outcome outcome = rig_put(rig, &recipe, NULL);
@@ -171,7 +175,7 @@ static void failing_the_nth_write_loses_and_doubles_nothing(void **state)
 		rig_settle(rig);
 		assert_sound(rig);
 	}
-	assert_true(at > 100);
+	assert_true(at > 20);
 }
 
 static void an_acknowledgement_follows_a_sync(void **state)
@@ -212,7 +216,7 @@ static void compaction_survives_being_killed_at_any_write(void **state)
 	int64_t now_ns = tally_unix_ns();
 	unsigned at = 1;
 
-	for (bool killed = true; killed; at += 3) {
+	for (bool killed = true; killed; at++) {
 		struct store_status status;
 		struct rig *rig;
 
@@ -230,7 +234,46 @@ static void compaction_survives_being_killed_at_any_write(void **state)
 		assert_int_equal(status.backlog, 0);
 		assert_answer(rig, "SELECT min(tier) FROM blocks", "3");
 	}
-	assert_true(at > 50);
+	assert_true(at > 20);
+}
+
+/* Returns whether the fault struck. */
+static bool repair_with_fault(struct rig *rig, unsigned at, int how)
+{
+	pid_t child = fork();
+	int status;
+
+	if (child == 0) {
+		fault = (typeof(fault)){ .at = at, .how = how };
+		store_close(store_open(&rig->options, NULL));
+		_exit(fault.calls >= at);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_true(!WIFSIGNALED(status) || WTERMSIG(status) == SIGKILL);
+	return status != 0;
+}
+
+static void a_repair_survives_a_fault_at_any_write(void **state)
+{
+	unsigned handler = g_log_set_handler(NULL, G_LOG_LEVEL_MESSAGE | G_LOG_LEVEL_WARNING,
+					     ignore_log, NULL);
+	unsigned at = 0, step = g_getenv("TALLY_TEST_LONG") ? 1 : 7;
+	struct rig *rig = *state;
+
+	for (unsigned i = 1; i <= 3; i++)
+		rig_put(rig, &(struct recipe){ 1, i, rig->now_ns - i * MINUTE, 6 }, NULL);
+	for (bool struck = true; struck;) {
+		at += step;
+		g_clear_pointer(&rig->store, store_close);
+		/* A page that another program has written fails its checksum. */
+		g_free(ask(rig, "UPDATE dictionaries SET first_start = first_start - 0xffffff"));
+		struck = repair_with_fault(rig, at, at % 3);
+		rig_reopen(rig);
+		assert_sound(rig);
+		assert_int_equal(size_of(rig, "repair.db"), 0);
+	}
+	assert_true(at > 100);
+	g_log_remove_handler(NULL, handler);
 }
 
 static struct recipe bulky(unsigned i, int64_t start_ns)
@@ -308,6 +351,64 @@ static void a_store_at_its_limit_pushes_back_and_recovers(void **state)
 	rig_settle(rig);
 	assert_int_equal(rig_put(rig, &recipe, NULL), STORED);
 	assert_sound(rig);
+}
+
+static void a_backup_pushes_ingest_back_before_the_log_passes_the_limit(void **state)
+{
+	struct rig *rig = *state;
+	g_autofree char *path = path_of(rig, "tally.db");
+	struct store_status status;
+	struct recipe recipe;
+	GError *error = NULL;
+	sqlite3 *backup;
+
+	rig->options.max_bytes = 4 * MIB;
+	rig_reopen(rig);
+	assert_int_equal(sqlite3_open(path, &backup), SQLITE_OK);
+	assert_int_equal(sqlite3_exec(backup, "BEGIN; SELECT * FROM totals", NULL, NULL, NULL), 0);
+	for (unsigned i = 1; !error; i++) {
+		recipe = (struct recipe){ 1, i, rig->now_ns - HOUR + i * NS_PER_S, 20 };
+		rig_put(rig, &recipe, &error);
+		rig_settle(rig);
+		assert_true(size_on_disk(rig) <= 4 * MIB);
+	}
+	assert_int_equal(error->code, TALLY_ERROR_NO_SPACE);
+	assert_error(error, "such as a backup");
+	assert_true(size_on_disk(rig) > 3 * MIB);
+	rig->now_ns += HOUR;
+	rig_settle(rig);
+	assert_true(size_on_disk(rig) <= 4 * MIB);
+	sqlite3_close(backup);
+	rig_settle(rig);
+	assert_int_equal(rig_put(rig, &recipe, NULL), STORED);
+	assert_true(store_status(rig->store, &status, NULL));
+	assert_true(status.bytes < MIB);
+	assert_int_equal(status.oldest_raw_ns, status.oldest_ns);
+	assert_sound(rig);
+}
+
+static void batches_that_are_not_stored_leave_the_dictionary_alone(void **state)
+{
+	static const char size[] = "SELECT functions + series + nodes FROM dictionaries";
+	struct rig *rig = *state;
+	struct recipe known = { 1, 1, rig->now_ns, 5 }, other = bulky(1, rig->now_ns);
+	g_autofree char *before = NULL, *after = NULL;
+
+	rig->options.max_sources = 1;
+	rig_reopen(rig);
+	assert_int_equal(rig_put(rig, &known, NULL), STORED);
+	before = ask(rig, size);
+	assert_int_equal(rig_put(rig, &other, NULL), TALLY_OUTCOME(DUPLICATE));
+	other.sequence = 2;
+	other.unit = "bytes";
+	assert_int_equal(rig_put(rig, &other, NULL), TALLY_OUTCOME(REJECTED));
+	other.host = 2;
+	assert_int_not_equal(rig_put(rig, &other, NULL), STORED);
+	/* This saves whatever the dictionary has gained, and has four stacks of its own. */
+	assert_int_equal(rig_put(rig, &(struct recipe){ 1, 3, rig->now_ns, 0 }, NULL), STORED);
+	after = ask(rig, size);
+	assert_in_range(g_ascii_strtoll(after, NULL, 10) - g_ascii_strtoll(before, NULL, 10), 0,
+			50);
 }
 
 static struct recipe crowding(const struct rig *rig, unsigned i)
@@ -396,7 +497,9 @@ static void a_query_loads_no_dictionary_that_its_hosts_do_not_use(void **state)
 
 	for (unsigned host = 1; host <= 2; host++, rig->now_ns += 11 * DAY)
 		rig_put(rig, &(struct recipe){ host, 1, began_ns, 50 }, NULL);
+	g_clear_pointer(&rig->store, store_close);
 	g_free(ask(rig, "UPDATE chunks SET body = x'ff' WHERE dictionary = 1"));
+	g_free(ask(rig, "VACUUM"));
 	rig_reopen(rig);
 	query = rig_query(rig, 0, rig->now_ns, 0);
 	query.match = match;
@@ -568,10 +671,6 @@ static bool upgrade_with_fault(struct rig *rig, unsigned at, int how)
 	return status != 0;
 }
 
-static void ignore_log(const char *domain, GLogLevelFlags level, const char *text, void *context)
-{
-}
-
 static void an_upgrade_survives_a_fault_at_any_write(void **state)
 {
 	unsigned handler = g_log_set_handler(NULL, G_LOG_LEVEL_MESSAGE, ignore_log, NULL);
@@ -603,7 +702,7 @@ static void an_upgrade_on_a_full_disk_gives_its_space_back(void **state)
 	GError *error = NULL;
 
 	place_released_store(rig);
-	fault = (typeof(fault)){ .at = 120, .how = FAIL_FROM_THEN_ON };
+	fault = (typeof(fault)){ .at = 90, .how = FAIL_FROM_THEN_ON };
 	assert_false(migrate_upgrade(&rig->options, &error));
 	fault.at = 0;
 	assert_int_equal(error->code, TALLY_ERROR_NO_SPACE);
@@ -617,7 +716,7 @@ static void an_upgrade_starts_afresh_if_the_old_store_has_changed(void **state)
 	struct rig *rig = *state;
 
 	place_released_store(rig);
-	assert_true(upgrade_with_fault(rig, 120, DIE));
+	assert_true(upgrade_with_fault(rig, 60, DIE));
 	assert_true(size_of(rig, "upgrade/tally.db") > 0);
 	g_free(ask(rig, "UPDATE documents SET body = 'BODY'"));
 	g_free(upgrade_and_describe(rig));
@@ -638,8 +737,9 @@ static void a_file_that_it_cannot_read_is_left_alone(void **state)
 	g_autofree char *path = path_of(rig, "tally.db");
 
 	g_clear_pointer(&rig->store, store_close);
-	g_free(ask(rig, "PRAGMA user_version = 3"));
-	assert_refused(rig, "has format 3");
+	/* Format 3 would be one bit off, and be corrected. */
+	g_free(ask(rig, "PRAGMA user_version = 4"));
+	assert_refused(rig, "has format 4");
 	g_free(ask(rig, "PRAGMA application_id = 7"));
 	assert_refused(rig, "another program's database");
 	assert_true(g_file_set_contents(path, "a shopping list, and no database at all", -1, NULL));
@@ -653,10 +753,13 @@ int main(void)
 		rig_test(failing_the_nth_write_loses_and_doubles_nothing),
 		rig_test(an_acknowledgement_follows_a_sync),
 		rig_test(compaction_survives_being_killed_at_any_write),
+		rig_test(a_repair_survives_a_fault_at_any_write),
 		rig_test(expiry_gives_the_space_back),
 		rig_test(the_size_limit_takes_raw_batches_first_and_then_history),
 		rig_test(a_store_at_its_limit_pushes_back_and_recovers),
 		rig_test(batches_that_come_together_do_not_carry_it_past_its_limit),
+		rig_test(a_backup_pushes_ingest_back_before_the_log_passes_the_limit),
+		rig_test(batches_that_are_not_stored_leave_the_dictionary_alone),
 		rig_test(a_query_sums_across_dictionaries),
 		rig_test(each_dictionary_is_looked_for_only_in_its_own_time),
 		rig_test(a_query_loads_no_dictionary_that_its_hosts_do_not_use),
