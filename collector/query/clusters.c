@@ -17,6 +17,7 @@ struct pass {
 	size_t first_cluster;
 
 	struct tally_cost *costs[TALLY_MAX_CLUSTERS]; /* for each function; or NULL */
+	size_t costs_bytes;
 	u128 totals[TALLY_MAX_CLUSTERS];
 	FunctionCosts *functions;
 };
@@ -33,6 +34,7 @@ static bool find_rank(const struct pass *pass, const char *source_id, void **ran
 static bool add_group(void *context, const struct store_group *group, GError **error)
 {
 	struct pass *pass = context;
+	const Selection *selection = pass->query->answers[pass->side].selection;
 	void *rank = NULL;
 	struct tally_cost **costs;
 	size_t cluster;
@@ -46,12 +48,17 @@ static bool add_group(void *context, const struct store_group *group, GError **e
 		g_hash_table_add(pass->seen, GSIZE_TO_POINTER(cluster));
 	cluster %= TALLY_MAX_CLUSTERS;
 	costs = &pass->costs[cluster];
-	if (!*costs)
+	if (!*costs) {
 		*costs = g_new0(struct tally_cost, pass->query->n_functions + 1);
-	function_costs_add(pass->functions, group, pass->query->value, *costs);
+		/* The other side's are as many, in half the room. */
+		pass->costs_bytes += pass->query->n_functions * sizeof(**costs) * 3 / 2;
+	}
 	pass->totals[cluster] += group_total(group, pass->query->value);
-	return selection_check(pass->query->answers[pass->side].selection,
-			       2 * tally_tree_bytes(pass->functions->tree), error);
+	return function_costs_add(pass->functions, selection, group, pass->query->value, *costs,
+				  error) &&
+	       selection_check(selection,
+			       2 * tally_tree_bytes(pass->functions->tree) + pass->costs_bytes,
+			       error);
 }
 
 /* Moves the pass's exact sums into `clusters`. */

@@ -25,15 +25,18 @@ static u128 value_of(const struct store_weight *row, enum tally_value value)
 	return value == VALUE_SAMPLES ? row->samples : row->weight;
 }
 
-void function_costs_add(FunctionCosts *functions, const struct store_group *group,
-			enum tally_value value, struct tally_cost *costs)
+bool function_costs_add(FunctionCosts *functions, const Selection *selection,
+			const struct store_group *group, enum tally_value value,
+			struct tally_cost *costs, GError **error)
 {
 	size_t n_nodes, n_known = functions->slots->len;
 	const struct tally_tree_node *nodes = tally_tree_nodes(functions->tree, &n_nodes);
 	uint32_t *slots;
 
 	/* This appends the new functions' names, which are then replaced by their slots. */
-	symbolizer_name_functions(functions->symbolizer, functions->tree, functions->slots);
+	if (!symbolizer_name_functions(functions->symbolizer, selection, functions->tree,
+				       functions->slots, error))
+		return false;
 	slots = (uint32_t *)functions->slots->data;
 	for (size_t i = n_known; i < functions->slots->len; i++)
 		slots[i] = slots[i] < functions->n_names ? functions->slot_of_name[slots[i]]
@@ -42,6 +45,7 @@ void function_costs_add(FunctionCosts *functions, const struct store_group *grou
 	for (size_t i = 0; i < group->n_rows; i++)
 		tally_cost_walk_add(functions->walk, group->rows[i].node,
 				    value_of(&group->rows[i], value), costs);
+	return true;
 }
 
 u128 group_total(const struct store_group *group, enum tally_value value)

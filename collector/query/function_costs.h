@@ -24,8 +24,9 @@ void function_costs_clear(FunctionCosts *functions);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(FunctionCosts, function_costs_clear)
 
 /* Adds the group's rows to `costs`, which has one for each slot. */
-void function_costs_add(FunctionCosts *functions, const struct store_group *group,
-			enum tally_value value, struct tally_cost *costs);
+bool function_costs_add(FunctionCosts *functions, const Selection *selection,
+			const struct store_group *group, enum tally_value value,
+			struct tally_cost *costs, GError **error);
 
 /* The samples or the weight of all the group's rows. */
 u128 group_total(const struct store_group *group, enum tally_value value);

@@ -3,7 +3,7 @@
 #include "collector/store/labels.h"
 #include "tally/profile/profile.h"
 
-#define VALUE_BYTES 128 /* about what one value of one group takes */
+#define VALUE_BYTES 96 /* about what one value of one group takes, besides its text */
 
 static guint values_hash(const void *key)
 {
@@ -29,7 +29,7 @@ void grouping_clear(Grouping *grouping)
 
 size_t grouping_bytes(const Grouping *grouping)
 {
-	return grouping->groups->len * grouping->n_labels * VALUE_BYTES;
+	return grouping->groups->len * grouping->n_labels * VALUE_BYTES + grouping->text_bytes;
 }
 
 size_t grouping_add(Grouping *grouping, const char *const *values)
@@ -42,6 +42,8 @@ size_t grouping_add(Grouping *grouping, const char *const *values)
 		key[i] = values[i];
 	if (g_hash_table_lookup_extended(grouping->index, key, NULL, &found))
 		return GPOINTER_TO_SIZE(found);
+	for (size_t i = 0; i < grouping->n_labels; i++)
+		grouping->text_bytes += strlen(key[i]);
 	copy = g_strdupv((char **)key);
 	g_hash_table_insert(grouping->index, copy, GSIZE_TO_POINTER(grouping->groups->len));
 	g_ptr_array_add(grouping->groups, copy);

@@ -18,6 +18,7 @@ typedef struct Grouping {
 	size_t n_labels;
 	GPtrArray *groups; /* of GStrv */
 	GHashTable *index;
+	size_t text_bytes;
 } Grouping;
 
 Grouping grouping_new(const char *const *by);

@@ -3,24 +3,27 @@
 #include "collector/query/text_set.h"
 #include "collector/store/labels.h"
 
-#define VALUE_BYTES 128 /* about what one takes */
+#define VALUE_BYTES 96 /* about what one takes, besides its text */
 
 struct finder {
 	const Selection *selection;
 	const char *label, *contains;
 	GHashTable *values;
+	size_t bytes;
 };
 
 static void add_value(struct finder *finder, const char *value)
 {
-	if (*value && (!finder->contains || strcasestr(value, finder->contains)))
-		text_set_add(finder->values, value);
+	if (!*value || (finder->contains && !strcasestr(value, finder->contains)) ||
+	    g_hash_table_contains(finder->values, value))
+		return;
+	text_set_add(finder->values, value);
+	finder->bytes += VALUE_BYTES + strlen(value);
 }
 
 static bool check_size(const struct finder *finder, GError **error)
 {
-	return selection_check(finder->selection,
-			       (size_t)g_hash_table_size(finder->values) * VALUE_BYTES, error);
+	return selection_check(finder->selection, finder->bytes, error);
 }
 
 static bool add_sampled(void *finder, const struct store_group *group, GError **error)

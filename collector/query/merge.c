@@ -8,7 +8,7 @@
 
 /* Working out costs and a layout takes about this much again for each byte of a profile. */
 #define RENDER_FACTOR 2
-#define ROWS_PER_CHECK 4096
+#define ROWS_PER_CHECK 256 /* each may add a whole stack */
 
 /* The names that stand for each key of a stack set's tree, outermost first. */
 typedef struct Frames {
@@ -60,8 +60,10 @@ static bool name_lines(Symbolizer *symbolizer, const StackSet *stacks, Frames *f
 	}
 	answers = symbols_answer(stacks->selection->context->symbols, SYMBOL_LINES, questions,
 				 n_locations, stacks->selection->query.deadline_ns, error);
-	symbolizer_name_functions(symbolizer, stacks->tree, plain);
-	for (size_t i = 0; answers && i < n_locations; i++) {
+	if (!answers ||
+	    !symbolizer_name_functions(symbolizer, stacks->selection, stacks->tree, plain, error))
+		return false;
+	for (size_t i = 0; i < n_locations; i++) {
 		const struct stack_set_location *location = tally_intern_row(&stacks->locations, i);
 		size_t n_frames = questions[i].n_frames;
 
@@ -76,8 +78,14 @@ static bool name_lines(Symbolizer *symbolizer, const StackSet *stacks, Frames *f
 			g_array_append_val(frames->names, name);
 		}
 		g_array_append_val(frames->ends, frames->names->len);
+		if (n_frames &&
+		    !selection_check(stacks->selection,
+				     stack_set_bytes(stacks) +
+					     tally_profile_bytes(symbolizer_profile(symbolizer)),
+				     error))
+			return false;
 	}
-	return answers;
+	return true;
 }
 
 /* The profile's node for a node of the tree, under the process that was last copied. */
@@ -175,9 +183,9 @@ bool merge_stacks(Symbolizer *symbolizer, enum tally_side side, const Selection 
 		return false;
 	if (audit)
 		unnamed_tell_audit(audit, &stacks, symbolizer);
-	if (!lines)
-		symbolizer_name_functions(symbolizer, stacks.tree, frames.names);
-	else if (!name_lines(symbolizer, &stacks, &frames, error))
+	if (lines ? !name_lines(symbolizer, &stacks, &frames, error)
+		  : !symbolizer_name_functions(symbolizer, selection, stacks.tree, frames.names,
+					       error))
 		return false;
 	return copy_stacks(symbolizer_profile(symbolizer), side, &stacks, &frames, error);
 }

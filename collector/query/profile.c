@@ -39,7 +39,8 @@ static bool make_view(const Selection *selection, const TallyProfile *from, enum
 		      const char *function, TallyProfile **made, GError **error)
 {
 	/* The rest of the memory is for the profile that it is made from, and for drawing it. */
-	*made = tally_profile_view(from, view, function, selection->query.max_bytes / 3);
+	*made = tally_profile_view(from, view, function, selection->query.max_bytes / 3,
+				   selection->query.deadline_ns);
 	return selection_check(selection, *made ? 0 : SIZE_MAX, error);
 }
 

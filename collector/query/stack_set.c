@@ -4,6 +4,8 @@
 #include "collector/query/measure.h"
 #include "collector/store/labels.h"
 
+#define SAMPLES_PER_CHECK 256 /* each may add a whole stack */
+
 /*
  * These find a process's row for a node. Nearly every node belongs to one program, so the row of
  * the first process to use a node is found by the node's index. Only further ones are hashed.
@@ -200,6 +202,9 @@ static bool add_batch(void *context, const struct store_source *source, const Ta
 		const struct tally_sample *sample = &batch->samples[reading].rows[i];
 		struct store_weight weight = { .samples = sample->count, .weight = sample->weight };
 
+		if (i % SAMPLES_PER_CHECK == 0 &&
+		    !selection_check(stacks->selection, stack_set_bytes(stacks), error))
+			return false;
 		if (!comms[sample->label_set] || (by_cpu && !labels_accept_cpu(query, sample->cpu)))
 			continue;
 		weight.node = add_stack(stacks, batch, sample, locations);

@@ -1,17 +1,20 @@
 #include "collector/query/symbolizer.h"
 
+#define NAMES_PER_CHECK 64
+
 struct Symbolizer {
 	TallyProfile *profile;
 	TallyTree *nameless; /* only its functions are used */
 	GPtrArray *found;    /* for each one that was looked up: a raw name, or NULL */
+	GStringChunk *text;
 };
 
 Symbolizer *symbolizer_new(TallyProfile *profile)
 {
 	Symbolizer *symbolizer = g_new(Symbolizer, 1);
 
-	*symbolizer =
-		(Symbolizer){ profile, tally_tree_new(), g_ptr_array_new_with_free_func(g_free) };
+	*symbolizer = (Symbolizer){ profile, tally_tree_new(), g_ptr_array_new(),
+				    g_string_chunk_new(16 * KIB) };
 	return symbolizer;
 }
 
@@ -19,6 +22,7 @@ void symbolizer_free(Symbolizer *symbolizer)
 {
 	tally_tree_free(symbolizer->nameless);
 	g_ptr_array_unref(symbolizer->found);
+	g_string_chunk_free(symbolizer->text);
 	g_free(symbolizer);
 }
 
@@ -51,7 +55,9 @@ bool symbolizer_fetch_symbols(Symbolizer *symbolizer, const Selection *selection
 			&g_array_index(questions, struct symbol_question, i);
 
 		g_ptr_array_add(symbolizer->found,
-				asked->n_frames ? g_strdup(asked->frames[0].name) : NULL);
+				asked->n_frames ? g_string_chunk_insert_const(symbolizer->text,
+									      asked->frames[0].name)
+						: NULL);
 	}
 	return answers;
 }
@@ -66,7 +72,9 @@ const char *symbolizer_found(Symbolizer *symbolizer, const struct tally_function
 	return asked < symbolizer->found->len ? symbolizer->found->pdata[asked] : NULL;
 }
 
-void symbolizer_name_functions(Symbolizer *symbolizer, const TallyTree *tree, GArray *names)
+/* Once demangled or escaped, a name can be many times its stored size. */
+bool symbolizer_name_functions(Symbolizer *symbolizer, const Selection *selection,
+			       const TallyTree *tree, GArray *names, GError **error)
 {
 	size_t n_functions;
 	const struct tally_function *functions = tally_tree_functions(tree, &n_functions);
@@ -78,5 +86,12 @@ void symbolizer_name_functions(Symbolizer *symbolizer, const TallyTree *tree, GA
 		function.name = symbolizer_found(symbolizer, &function) ?: function.name;
 		name = tally_profile_function(symbolizer->profile, &function);
 		g_array_append_val(names, name);
+		if (names->len % NAMES_PER_CHECK == 0 &&
+		    !selection_check(selection,
+				     tally_tree_bytes(tree) +
+					     tally_profile_bytes(symbolizer->profile),
+				     error))
+			return false;
 	}
+	return true;
 }

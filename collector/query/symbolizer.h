@@ -19,4 +19,5 @@ bool symbolizer_fetch_symbols(Symbolizer *symbolizer, const Selection *selection
 /* The raw name that was found for a function that had none, or NULL. */
 const char *symbolizer_found(Symbolizer *symbolizer, const struct tally_function *function);
 /* Extends `names`, an array of uint32_t, to hold the name of each of the tree's functions. */
-void symbolizer_name_functions(Symbolizer *symbolizer, const TallyTree *tree, GArray *names);
+bool symbolizer_name_functions(Symbolizer *symbolizer, const Selection *selection,
+			       const TallyTree *tree, GArray *names, GError **error);

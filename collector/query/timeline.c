@@ -121,6 +121,7 @@ static bool check_size(const Builder *builder, GError **error)
 			       builder->series->len * each + timeline_rates_bytes(builder->rates) +
 				       builder->drawn_losses->len * sizeof(struct drawn_loss) +
 				       tally_intern_bytes(&builder->reporters) +
+				       grouping_bytes(&builder->grouping) +
 				       tally_tree_bytes(builder->costs.tree),
 			       error);
 }
@@ -184,12 +185,13 @@ static bool add_facts(void *context, const struct store_facts *row, GError **err
 	return check_size(builder, error);
 }
 
-static void add_rows(Builder *builder, const struct store_group *group,
-		     struct timeline_point *point)
+static bool add_rows(Builder *builder, const struct store_group *group,
+		     struct timeline_point *point, GError **error)
 {
 	point->value += group_total(group, builder->value);
-	if (builder->function)
-		function_costs_add(&builder->costs, group, builder->value, &point->function);
+	return !builder->function ||
+	       function_costs_add(&builder->costs, builder->sources->selection, group,
+				  builder->value, &point->function, error);
 }
 
 static void point_add(struct timeline_point *sum, const struct timeline_point *more)
@@ -224,7 +226,8 @@ static bool add_to_bucket(void *context, const struct store_group *group, GError
 	size_t bucket = buckets_index(&builder->buckets, group->bucket_ns);
 	struct timeline_point sum = { 0 };
 
-	add_rows(builder, group, &sum);
+	if (!add_rows(builder, group, &sum, error))
+		return false;
 	if (sum.value)
 		file_point(builder, index, bucket, &sum);
 	return check_size(builder, error);
@@ -236,8 +239,8 @@ static bool add_to_average(void *context, const struct store_group *group, GErro
 	size_t index = grouping_add(&builder->grouping, group->values);
 
 	points_of(builder, index);
-	add_rows(builder, group, &series_at(builder, index)->average);
-	return check_size(builder, error);
+	return add_rows(builder, group, &series_at(builder, index)->average, error) &&
+	       check_size(builder, error);
 }
 
 static bool ignore_group(void *context, const struct store_group *group, GError **error)

@@ -4,12 +4,68 @@
  */
 #include "tally/base/json.h"
 
+#include <malloc.h>
 #include <math.h>
 #include <string.h>
 
 #include "tally/base/text.h"
 
 #define VERBATIM '\xff'
+
+static _Thread_local struct {
+	size_t room_bytes;
+	bool applies, passed;
+} limit;
+
+static bool take_room(size_t bytes)
+{
+	if (!limit.applies)
+		return true;
+	limit.passed |= bytes > limit.room_bytes;
+	limit.room_bytes -= MIN(bytes, limit.room_bytes);
+	return !limit.passed;
+}
+
+/* With malloc's own header, which is much of a small value. */
+static size_t block_bytes(void *block)
+{
+	return block ? malloc_usable_size(block) + sizeof(size_t) : 0;
+}
+
+static void *allocate(size_t size)
+{
+	void *block = limit.passed ? NULL : malloc(size);
+
+	if (limit.applies && !take_room(block_bytes(block)))
+		g_clear_pointer(&block, free);
+	return block;
+}
+
+static void release(void *block)
+{
+	if (limit.applies)
+		limit.room_bytes += block_bytes(block);
+	free(block);
+}
+
+__attribute__((constructor)) static void count_allocations(void)
+{
+	json_set_alloc_funcs(allocate, release);
+}
+
+void tally_json_limit_begin(size_t max_bytes)
+{
+	limit.room_bytes = MIN(max_bytes, SIZE_MAX / 2);
+	limit.applies = true;
+}
+
+bool tally_json_limit_end(void)
+{
+	bool passed = limit.passed;
+
+	limit.applies = limit.passed = false;
+	return !passed;
+}
 
 json_t *tally_json_verbatim(const char *json, size_t length)
 {
@@ -53,7 +109,7 @@ json_t *tally_json_text(const char *bytes)
 {
 	json_t *value = bytes ? json_string(bytes) : json_null();
 
-	if (value)
+	if (value || limit.passed)
 		return value;
 
 	g_autofree char *text = tally_text_utf8(bytes);
@@ -73,6 +129,8 @@ json_t *tally_json_time(int64_t unix_ns)
 
 static int append(const char *text, size_t length, void *out)
 {
+	if (!take_room(length))
+		return -1;
 	g_string_append_len(out, text, (gssize)length);
 	return 0;
 }
@@ -82,7 +140,7 @@ static void dump_scalar(GString *out, const json_t *value)
 	const char *verbatim = verbatim_of(value);
 
 	if (verbatim)
-		g_string_append(out, verbatim);
+		append(verbatim, strlen(verbatim), out);
 	else
 		json_dump_callback(value, append, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
 }
@@ -137,6 +195,8 @@ static void dump_array(GString *out, const json_t *array, int depth)
 
 static void dump(GString *out, const json_t *value, int depth)
 {
+	if (limit.passed)
+		return;
 	if (json_is_object(value))
 		dump_object(out, value, depth);
 	else if (json_is_array(value))

@@ -29,7 +29,12 @@ static void append_escaped(GString *out, const char *bytes, bool keep_controls)
 			while (bytes < next)
 				g_string_append_c(out, *bytes++);
 		} else {
-			g_string_append_printf(out, "\\x%02x", (unsigned char)*bytes++);
+			static const char digits[] = "0123456789abcdef";
+			unsigned char byte = *bytes++;
+
+			g_string_append_len(
+				out, (char[]){ '\\', 'x', digits[byte >> 4], digits[byte & 15] },
+				4);
 		}
 	}
 }

@@ -34,6 +34,12 @@ bool tally_value_parse(const char *text, enum tally_value *value, GError **error
 	return true;
 }
 
+bool render_may_go_on(const struct tally_render *render, const GString *out)
+{
+	return out->len <= render->max_bytes &&
+	       (!render->deadline_ns || tally_monotonic_ns() <= render->deadline_ns);
+}
+
 GBytes *tally_profile_render(const TallyProfile *profile, const struct tally_format *format,
 			     const struct tally_render *render)
 {
@@ -47,7 +53,7 @@ GBytes *tally_profile_render(const TallyProfile *profile, const struct tally_for
 	if (max_nodes && profile->trie.n_nodes > max_nodes)
 		pruned = profile_prune_to_draw(profile, render->value, max_nodes);
 	format->write(out, pruned ? pruned : profile, &full);
-	return out->len > full.max_bytes ? NULL : g_string_free_to_bytes(g_steal_pointer(&out));
+	return render_may_go_on(&full, out) ? g_string_free_to_bytes(g_steal_pointer(&out)) : NULL;
 }
 
 const char *tally_value_text(enum tally_value value)

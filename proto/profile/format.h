@@ -9,6 +9,8 @@ void write_folded(GString *out, const TallyProfile *profile, const struct tally_
 void write_pprof(GString *out, const TallyProfile *profile, const struct tally_render *render);
 void write_svg(GString *out, const TallyProfile *profile, const struct tally_render *render);
 
+/* Names and stacks are shared in a profile and spelled out in a format, so a writer asks often. */
+bool render_may_go_on(const struct tally_render *render, const GString *out);
 /* What was measured, the note and the audit, for a format that has room for text. */
 GStrv heading_lines(const TallyProfile *profile, const struct tally_render *render);
 /* The unit of the weights, or "samples". */

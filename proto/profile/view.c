@@ -40,7 +40,7 @@ static uint32_t copy_path(Copy *copy, const struct path *path, enum tally_view v
 }
 
 TallyProfile *tally_profile_view(const TallyProfile *profile, enum tally_view view,
-				 const char *function, size_t max_bytes)
+				 const char *function, size_t max_bytes, int64_t deadline_ns)
 {
 	uint32_t wanted = function ? tally_profile_find(profile, function) : TALLY_NO_NAME;
 	bool narrow = function || view == VIEW_CALLERS || view == VIEW_CALLEES;
@@ -54,6 +54,8 @@ TallyProfile *tally_profile_view(const TallyProfile *profile, enum tally_view vi
 		for (size_t i = 0; i < leaves->len; i++) {
 			const struct leaf *leaf = &g_array_index(leaves, struct leaf, i);
 
+			if (deadline_ns && tally_monotonic_ns() > deadline_ns)
+				return NULL;
 			trace_path(profile, leaf->node, wanted, &path);
 			if (narrow && path.innermost < 0)
 				continue;

@@ -13,7 +13,7 @@ void write_folded(GString *out, const TallyProfile *profile, const struct tally_
 	g_autofree uint32_t *lengths = g_new0(uint32_t, layout.n_places);
 	g_autoptr(GString) stack = g_string_new(NULL);
 
-	for (size_t i = 1; i < layout.n_places && out->len <= render->max_bytes; i++) {
+	for (size_t i = 1; i < layout.n_places && render_may_go_on(render, out); i++) {
 		const struct place *place = &layout.places[i];
 		u128 self = profile_self(profile, SIDE_MAIN, place->node, render->value);
 		u128 base = profile_self(profile, SIDE_BASE, place->node, render->value);

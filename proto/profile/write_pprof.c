@@ -137,7 +137,7 @@ static int64_t next_value(struct column *column, const TallyProfile *profile, en
 }
 
 static void emit_samples(struct writer *writer, const Layout *layout, enum tally_side side,
-			 size_t max_bytes)
+			 const struct tally_render *render)
 {
 	g_autoptr(GArray) stack = g_array_new(false, false, sizeof(uint64_t));
 	Pprof__Profile part = PPROF__PROFILE__INIT;
@@ -156,7 +156,7 @@ static void emit_samples(struct writer *writer, const Layout *layout, enum tally
 		label.text = emit_string(writer, "true");
 		sample.n_labels = 1;
 	}
-	for (size_t i = 1; i < layout->n_places && writer->out->len <= max_bytes; i++) {
+	for (size_t i = 1; i < layout->n_places && render_may_go_on(render, writer->out); i++) {
 		u128 samples = profile_self(profile, side, layout->places[i].node, VALUE_SAMPLES);
 		u128 weight = profile_self(profile, side, layout->places[i].node, VALUE_WEIGHT);
 
@@ -192,8 +192,8 @@ void write_pprof(GString *out, const TallyProfile *profile, const struct tally_r
 	emit_column(&writer, profile, VALUE_SAMPLES, render);
 	emit_column(&writer, profile, VALUE_WEIGHT, render);
 	emit_names(&writer, &layout);
-	emit_samples(&writer, &layout, SIDE_MAIN, render->max_bytes);
+	emit_samples(&writer, &layout, SIDE_MAIN, render);
 	if (profile->compared)
-		emit_samples(&writer, &layout, SIDE_BASE, render->max_bytes);
+		emit_samples(&writer, &layout, SIDE_BASE, render);
 	tally_gzip_end(writer.gzip);
 }

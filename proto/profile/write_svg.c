@@ -21,7 +21,10 @@ static void append_text(GString *out, const char *text, size_t most)
 			return;
 		}
 		if (character < 0x80 && strchr("<>&\"'", (int)character))
-			g_string_append_printf(out, "&#%u;", character);
+			g_string_append_len(out,
+					    (char[]){ '&', '#', '0' + character / 10,
+						      '0' + character % 10, ';' },
+					    5);
 		else
 			g_string_append_unichar(out, character);
 	}
@@ -137,7 +140,7 @@ static size_t append_boxes(GString *out, const TallyProfile *profile,
 	size_t bottom = top;
 
 	next_x[0] = MARGIN;
-	for (size_t i = 0; i < layout.n_places; i++) {
+	for (size_t i = 0; i < layout.n_places && render_may_go_on(render, out); i++) {
 		const struct place *place = &layout.places[i];
 		struct box box = {
 			.name = layout_name(&layout, place->name),
@@ -180,17 +183,17 @@ void write_svg(GString *out, const TallyProfile *profile, const struct tally_ren
 	noted.note = note;
 
 	g_auto(GStrv) heading = heading_lines(profile, &noted);
-	g_autoptr(GString) body = g_string_new(NULL);
-	size_t top = 2 * MARGIN + append_heading(body, heading) * ROW;
-	size_t height = append_boxes(body, profile, render, top) + MARGIN;
-
-	g_string_append_printf(
-		out,
+	size_t top = 2 * MARGIN + append_heading(out, heading) * ROW;
+	size_t height = append_boxes(out, profile, render, top) + MARGIN;
+	g_autofree char *head = g_strdup_printf(
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%zu\" "
 		"viewBox=\"0 0 %d %zu\" font-family=\"monospace\" font-size=\"12\" "
 		"fill=\"#1a1a1a\" "
 		"xml:space=\"preserve\">\n"
-		"<rect width=\"100%%\" height=\"100%%\" fill=\"#ffffff\"/>\n%s</svg>\n",
-		WIDTH, height, WIDTH, height, body->str);
+		"<rect width=\"100%%\" height=\"100%%\" fill=\"#ffffff\"/>\n",
+		WIDTH, height, WIDTH, height);
+
+	g_string_prepend(out, head);
+	g_string_append(out, "</svg>\n");
 }

@@ -51,7 +51,7 @@ void write_top(GString *out, const TallyProfile *profile, const struct tally_ren
 	g_string_append_printf(out, "#%*s %7s %11s %*s %7s %11s%s  function\n", width, "self",
 			       "share", "95% within", width, "total", "share", "95% within",
 			       filtered ? "   self of whole" : "");
-	for (size_t i = 0; i < rows->len; i++) {
+	for (size_t i = 0; i < rows->len && render_may_go_on(render, out); i++) {
 		const struct tally_function_row *row =
 			&g_array_index(rows, struct tally_function_row, i);
 

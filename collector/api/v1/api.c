@@ -19,6 +19,7 @@ static bool get_audit(TallyRequest *request, void *api, GError **error)
 
 	if (!selection || !answer_query(&answer, selection, error))
 		return false;
+	reply_begin(&answer);
 	fields = answer_json(&answer);
 	audit = json_incref(json_object_get(fields, "audit"));
 	json_object_del(fields, "audit");
@@ -52,6 +53,7 @@ static bool get_labels(TallyRequest *request, void *api, GError **error)
 		return false;
 	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
 	return selection && label_list_query(&labels, selection, &options, error) &&
+	       reply_begin(&labels.answer) &&
 	       reply_json(request, &labels.answer, labels_json(&labels));
 }
 
@@ -70,6 +72,7 @@ static bool get_missing_symbols(TallyRequest *request, void *api, GError **error
 	missing = symbols_missing(selection->context->symbols, &selection->query, limit, error);
 	if (!missing)
 		return false;
+	reply_begin(&answer);
 	object = answer_json(&answer);
 	json_object_update_new(object, missing);
 	return reply_json(request, &answer, object);

@@ -49,9 +49,9 @@ static void start_row(GString *out, const Counters *counters, size_t bucket, con
 }
 
 static void append_series(GString *out, const Counters *counters,
-			  const struct counter_series *series)
+			  const struct counter_series *series, size_t max_bytes)
 {
-	for (size_t bucket = 0; bucket < counters->buckets.n; bucket++) {
+	for (size_t bucket = 0; bucket < counters->buckets.n && out->len <= max_bytes; bucket++) {
 		const struct counter_point *point = &series->points[bucket];
 		const char *scaled = point->scaled ? "true" : "false";
 
@@ -66,27 +66,29 @@ static void append_series(GString *out, const Counters *counters,
 }
 
 static void append_metric(GString *out, const Counters *counters,
-			  const struct metric_series *metric)
+			  const struct metric_series *metric, size_t max_bytes)
 {
-	for (size_t bucket = 0; bucket < counters->buckets.n; bucket++) {
+	for (size_t bucket = 0; bucket < counters->buckets.n && out->len <= max_bytes; bucket++) {
 		start_row(out, counters, bucket, metric->kind->name, metric->labels);
 		append_real(out, metric->values[bucket]);
 		g_string_append(out, ",,,,\r\n");
 	}
 }
 
-GBytes *csv_of_counters(const Counters *counters)
+GBytes *csv_of_counters(const Counters *counters, size_t max_bytes)
 {
-	GString *out = g_string_new("time,event");
+	g_autoptr(GString) out = g_string_new("time,event");
 
 	for (const char *const *label = counters->by; *label; label++)
 		append_text(out, *label);
 	g_string_append(out, ",value,rate,running,scaled,hosts\r\n");
 	for (size_t i = 0; i < counters->series->len; i++)
 		append_series(out, counters,
-			      &g_array_index(counters->series, struct counter_series, i));
+			      &g_array_index(counters->series, struct counter_series, i),
+			      max_bytes);
 	for (size_t i = 0; i < counters->metrics->len; i++)
 		append_metric(out, counters,
-			      &g_array_index(counters->metrics, struct metric_series, i));
-	return g_string_free_to_bytes(out);
+			      &g_array_index(counters->metrics, struct metric_series, i),
+			      max_bytes);
+	return out->len > max_bytes ? NULL : g_string_free_to_bytes(g_steal_pointer(&out));
 }

@@ -3,5 +3,8 @@
 
 #include "collector/query/counters.h"
 
-/* One row for each bucket of each series and metric. What is unknown is left empty. */
-GBytes *csv_of_counters(const Counters *counters);
+/*
+ * One row for each bucket of each series and metric. What is unknown is left empty. NULL if that
+ * passes `max_bytes`.
+ */
+GBytes *csv_of_counters(const Counters *counters, size_t max_bytes);

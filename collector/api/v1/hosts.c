@@ -115,7 +115,7 @@ bool get_hosts(TallyRequest *request, void *api, GError **error)
 	selection =
 		parameter_selection(request, api, SELECT_ALL_CAPTURES | SELECT_MANY_EVENTS, error);
 	return selection && hosts_query(&hosts, selection, limit, retired, error) &&
-	       reply_json(request, &hosts.answer, hosts_json(&hosts));
+	       reply_begin(&hosts.answer) && reply_json(request, &hosts.answer, hosts_json(&hosts));
 }
 
 bool delete_host(TallyRequest *request, void *api, GError **error)

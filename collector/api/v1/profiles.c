@@ -80,7 +80,8 @@ static struct tally_render render_of(const Profile *profile, enum tally_side sid
 		.to_ns = answer->selection->query.to_ns,
 		.max_nodes = options->max_nodes,
 		.max_rows = options->max_rows,
-		.max_bytes = answer->selection->query.max_bytes / 2,
+		.max_bytes = reply_max_bytes(answer),
+		.deadline_ns = answer->selection->query.deadline_ns,
 		.whole = profile->wholes[side],
 		.listed = profile->stacks,
 	};
@@ -152,7 +153,6 @@ static bool serve_profile(TallyRequest *request, const struct api *api, bool is_
 	g_autoptr(Selection) selection = NULL, base = NULL;
 	g_auto(Profile) profile = { 0 };
 	struct profile_request options;
-	GBytes *body;
 
 	if (!read_options(&options, request, error))
 		return false;
@@ -163,14 +163,9 @@ static bool serve_profile(TallyRequest *request, const struct api *api, bool is_
 	    !profile_query(&profile, selection, base, &options.query, error) ||
 	    !selection_check(selection, 0, error))
 		return false;
-	body = write_profile(&profile, &options);
-	if (!body)
-		return tally_fail(error, TALLY_ERROR_MEMORY_LIMIT,
-				  "the answer would be larger than %s bytes\n"
-				  "  lower max_nodes, narrow the query, or raise --query-memory",
-				  tally_digits_grouped(selection->query.max_bytes / 2).text);
+	reply_begin(&profile.answers[SIDE_MAIN]);
 	return reply_bytes(request, &profile.answers[SIDE_MAIN], options.format->content_type,
-			   body);
+			   write_profile(&profile, &options));
 }
 
 bool get_profile(TallyRequest *request, void *api, GError **error)
@@ -204,6 +199,7 @@ bool get_function(TallyRequest *request, void *api, GError **error)
 	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
 	if (!selection || !profile_query(&profile, selection, NULL, &options.query, error))
 		return false;
+	reply_begin(&profile.answers[SIDE_MAIN]);
 	render = render_of(&profile, SIDE_MAIN, &options);
 	object = side_json(&profile, SIDE_MAIN, &options);
 	json_object_update_new(object,

@@ -68,5 +68,6 @@ bool get_ratios(TallyRequest *request, void *api, GError **error)
 		return false;
 	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
 	return selection && ratios_query(&ratios, selection, limit, error) &&
+	       reply_begin(&ratios.answer) &&
 	       reply_json(request, &ratios.answer, ratios_json(&ratios));
 }

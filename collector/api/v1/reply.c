@@ -31,15 +31,33 @@ static bool should_gzip(const TallyRequest *request, const char *content_type, s
 	       g_regex_match_simple(ACCEPTS_GZIP, accepted, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 
+bool reply_begin(const Answer *answer)
+{
+	tally_json_limit_begin(answer->selection->query.max_bytes);
+	return true;
+}
+
+static bool check_whole(const Answer *answer, const GBytes *body, GError **error)
+{
+	bool fits = tally_json_limit_end() && body;
+
+	/* Past the deadline a selector stops matching and a writer stops writing. */
+	if (!selection_check(answer->selection, 0, error))
+		return false;
+	return fits ||
+	       tally_fail(error, TALLY_ERROR_MEMORY_LIMIT,
+			  "the answer would be larger than a query may write\n"
+			  "  lower limit or max_nodes, narrow the query, or raise --query-memory");
+}
+
 bool reply_bytes(TallyRequest *request, const Answer *answer, const char *content_type,
 		 GBytes *body)
 {
-	g_autoptr(GError) late = NULL;
+	g_autoptr(GError) error = NULL;
 
-	/* Past the deadline a selector stops matching, so the answer may lack something. */
-	if (!selection_check(answer->selection, 0, &late)) {
+	if (!check_whole(answer, body, &error)) {
 		g_bytes_unref(body);
-		tally_reply_error(request, late);
+		tally_reply_error(request, error);
 		return true;
 	}
 

@@ -49,6 +49,7 @@ bool get_timeline(TallyRequest *request, void *api, GError **error)
 		return false;
 	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
 	return selection && timeline_query(&timeline, selection, &options, error) &&
+	       reply_begin(&timeline.answer) &&
 	       reply_json(request, &timeline.answer, timeline_json(&timeline));
 }
 
@@ -69,8 +70,9 @@ bool get_counters(TallyRequest *request, void *api, GError **error)
 	selection = parameter_selection(request, api, SELECT_MANY_EVENTS, error);
 	if (!selection || !counters_query(&counters, selection, &options, rank, error))
 		return false;
+	reply_begin(&counters.answer);
 	if (as_csv)
 		return reply_bytes(request, &counters.answer, "text/csv; charset=utf-8",
-				   csv_of_counters(&counters));
+				   csv_of_counters(&counters, reply_max_bytes(&counters.answer)));
 	return reply_json(request, &counters.answer, counters_json(&counters));
 }

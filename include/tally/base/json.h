@@ -22,3 +22,11 @@ json_t *tally_json_verbatim(const char *json, size_t length);
 
 /* Appends `value` and a newline. */
 void tally_json_dump(GString *out, const json_t *value, bool indented);
+
+/*
+ * Limits the memory that this thread spends on JSON values and on dumping them. Past it jansson's
+ * functions return NULL, which the others accept, and a dump ends early. The end returns false if
+ * that happened, and what was made in between must then be thrown away.
+ */
+void tally_json_limit_begin(size_t max_bytes);
+bool tally_json_limit_end(void);

@@ -60,6 +60,7 @@ struct tally_render {
 	size_t max_nodes;     /* 0 for the format's own limit */
 	size_t max_rows;      /* of top functions; 0 for TALLY_DEFAULT_ROWS */
 	size_t max_bytes;     /* of the result; 0 for any */
+	int64_t deadline_ns;  /* monotonic; 0 for none */
 	u128 whole;	      /* the total before any filter; 0 if there was none */
 	const json_t *fields; /* more for the JSON answer; they replace its own */
 	const char *note;     /* more lines for the heading of the others */
@@ -79,7 +80,7 @@ struct tally_format {
 
 /* json, top, folded, pprof or svg. */
 const struct tally_format *tally_format_find(const char *name, GError **error);
-/* NULL only if the result would pass `max_bytes`. */
+/* NULL only if the result would pass `max_bytes`, or the deadline has passed. */
 GBytes *tally_profile_render(const TallyProfile *profile, const struct tally_format *format,
 			     const struct tally_render *render);
 
@@ -143,7 +144,7 @@ enum tally_view { VIEW_CALLS, VIEW_INVERTED, VIEW_CALLERS, VIEW_CALLEES };
 /*
  * The stacks that hold `function`, or all if it is NULL, seen another way. VIEW_CALLERS starts from
  * its outermost frame and VIEW_CALLEES from its innermost, so recursion is never counted twice.
- * NULL if the result would pass `max_bytes`.
+ * NULL if the result would pass `max_bytes`, or at the monotonic `deadline_ns` unless that is 0.
  */
 TallyProfile *tally_profile_view(const TallyProfile *profile, enum tally_view view,
-				 const char *function, size_t max_bytes);
+				 const char *function, size_t max_bytes, int64_t deadline_ns);

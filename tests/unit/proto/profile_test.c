@@ -94,7 +94,7 @@ static void check_function(const TallyProfile *profile, const char *name, struct
 	assert_true(sum_rows(json_object_get(answer, "callees"), "total") + cost.self ==
 		    cost.total);
 	for (int view = VIEW_CALLS; view <= VIEW_CALLEES; view++) {
-		g_autoptr(TallyProfile) seen = tally_profile_view(profile, view, name, SIZE_MAX);
+		g_autoptr(TallyProfile) seen = tally_profile_view(profile, view, name, SIZE_MAX, 0);
 
 		assert_true(tally_profile_total(seen, SIDE_MAIN, VALUE_WEIGHT) == cost.total);
 	}
@@ -178,7 +178,7 @@ static void assert_folded(enum tally_view view, const char *function, size_t max
 			  const char *expected)
 {
 	g_autoptr(TallyProfile) profile = known_profile();
-	g_autoptr(TallyProfile) seen = tally_profile_view(profile, view, function, SIZE_MAX);
+	g_autoptr(TallyProfile) seen = tally_profile_view(profile, view, function, SIZE_MAX, 0);
 	g_autofree char *text = stacks_render_text(seen, "folded", max_nodes);
 
 	assert_string_equal(text, expected);
@@ -200,7 +200,8 @@ static void limits_stop_views_and_formats(void **state)
 {
 	g_autoptr(TallyProfile) profile = known_profile();
 
-	assert_null(tally_profile_view(profile, VIEW_INVERTED, NULL, 100));
+	assert_null(tally_profile_view(profile, VIEW_INVERTED, NULL, 100, 0));
+	assert_null(tally_profile_view(profile, VIEW_INVERTED, NULL, SIZE_MAX, 1));
 	assert_null(tally_profile_render(profile, tally_format_find("folded", NULL),
 					 &(struct tally_render){ "e", .max_bytes = 20 }));
 }
