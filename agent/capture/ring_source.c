@@ -135,6 +135,19 @@ static void set_facts(RingSource *rings, unsigned event, const struct cut *cut)
 				   perf_source_seen_weight(rings->perf, event));
 }
 
+static void set_unlabelled(RingSource *rings)
+{
+	struct unlabelled unlabelled = tasks_take_unlabelled(rings->parts.tasks);
+
+	for (unsigned event = 0; event < rings->parts.plan->n_events; event++) {
+		Tally__Reading *reading = window_reading(rings->parts.window, event);
+
+		reading->unlabelled = MIN(unlabelled.samples, reading->kept + reading->dropped);
+		if (reading->unlabelled && unlabelled.were_filtered)
+			reading->flags |= TALLY_FLAG(BY_LATE_LABEL);
+	}
+}
+
 static struct interval take_part(RingSource *rings, unsigned event, double part)
 {
 	const Plan *plan = rings->parts.plan;
@@ -188,6 +201,8 @@ static void end_window(RingSource *rings, struct cut *cut, struct window_end *en
 	}
 	for (unsigned i = 0; i < plan->n_events; i++)
 		set_facts(rings, i, cut);
+	if (rings->parts.tasks)
+		set_unlabelled(rings);
 	perf_source_pass_time(rings->perf, MIN(cut->time_ns, (uint64_t)tally_monotonic_ns()));
 	perf_source_end_window(rings->perf);
 	*end = (struct window_end){ cut->start_unix_ns, cut->duration_ns, cut->last, cut->state };

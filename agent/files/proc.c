@@ -65,15 +65,27 @@ int proc_open(pid_t pid, const char *name, int flags)
 	return job_wait_for(proc_resource(pid, name)) ? open(path, flags | O_CLOEXEC) : -1;
 }
 
-size_t proc_read_in_job(pid_t pid, const char *name, char *text, size_t size)
+static size_t read_and_close(int fd, char *text, size_t size)
 {
-	int fd = proc_open(pid, name, O_RDONLY);
 	ssize_t got = fd < 0 ? 0 : read(fd, text, size - 1);
 
 	if (fd >= 0)
 		close(fd);
 	text[MAX(got, 0)] = '\0';
 	return MAX(got, 0);
+}
+
+size_t proc_read_name(pid_t pid, char *text, size_t size)
+{
+	char path[PROC_PATH_SIZE];
+
+	format_path(pid, "comm", path);
+	return read_and_close(open(path, O_RDONLY | O_CLOEXEC), text, size);
+}
+
+size_t proc_read_in_job(pid_t pid, const char *name, char *text, size_t size)
+{
+	return read_and_close(proc_open(pid, name, O_RDONLY), text, size);
 }
 
 static bool read_job(const void *bytes, struct reader_reply *reply)

@@ -10,6 +10,9 @@ bool proc_exists(pid_t pid);
 /* The pid_t of each thread. This never waits either: the kernel lists them under no sleeping lock.
  */
 GArray *proc_threads(pid_t pid);
+/* Like proc_read() of "comm", but in the caller's thread, since that needs no lock of its process.
+ */
+size_t proc_read_name(pid_t pid, char *text, size_t size);
 /*
  * Reads the start of /proc/PID/`name`, up to 64 KiB, and adds a terminator. Returns its length: 0
  * if it is empty or the process has gone, and -1 if the read was abandoned.

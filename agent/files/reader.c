@@ -345,6 +345,13 @@ void reader_stop_after(int64_t wait_ns)
 	readers.stop_ns = tally_monotonic_ns() + wait_ns;
 }
 
+uint64_t reader_abandoned(void)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&readers.lock);
+
+	return readers.abandoned;
+}
+
 struct reader_totals reader_totals(void)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&readers.lock);

@@ -65,3 +65,5 @@ struct reader_totals {
 };
 
 struct reader_totals reader_totals(void);
+/* Its first field, without a system call. */
+uint64_t reader_abandoned(void);

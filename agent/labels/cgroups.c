@@ -52,5 +52,10 @@ CgroupPath *cgroups_find(struct cgroups *cgroups, struct placement *placement, L
 	placement_note_id(placement, task);
 	if (known || !lookahead || task->is_idle)
 		return known;
-	return find_live(cgroups, placement, lookahead, task, id_tells) ?: cgroups->unknown;
+	CgroupPath *found = find_live(cgroups, placement, lookahead, task, id_tells);
+
+	if (found)
+		return found;
+	cgroups->n_unlabelled += task->pid && lookahead_puts_off_cgroups(lookahead);
+	return cgroups->unknown;
 }

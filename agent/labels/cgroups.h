@@ -9,6 +9,7 @@ struct cgroups {
 	struct cgroup_layout layout;
 	CgroupIndex *index;
 	CgroupPath *root, *unknown;
+	uint64_t n_unlabelled; /* samples whose cgroup is unknown because its read was put off */
 };
 
 /* `layout` is NULL for records from a file. Takes the name of its mount. */

@@ -43,10 +43,10 @@ static bool read_status(uint32_t tid, struct status *status)
 void inspect_name(uint32_t tid, char name[TASK_NAME_SIZE])
 {
 	char text[128];
-	ssize_t length = proc_read((pid_t)tid, "comm", text, sizeof(text));
+	size_t length = proc_read_name((pid_t)tid, text, sizeof(text));
 
 	/* The terminator takes the place of the newline. */
-	g_strlcpy(name, length > 0 ? text : "", CLAMP(length, 1, TASK_NAME_SIZE));
+	g_strlcpy(name, text, CLAMP(length, 1, TASK_NAME_SIZE));
 }
 
 char *inspect_file_name(const char *path)

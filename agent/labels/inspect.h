@@ -9,7 +9,7 @@
 
 #define TASK_NAME_SIZE 16
 
-/* Leaves `name` empty if it fails. */
+/* This one never hangs. It leaves `name` empty if it fails. */
 void inspect_name(uint32_t tid, char name[TASK_NAME_SIZE]);
 /* The executable's file name, and an address at which it is mapped. NULL if it fails. */
 char *inspect_exe(uint32_t tid, uint64_t *address);

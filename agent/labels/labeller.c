@@ -5,6 +5,7 @@
 #include "agent/labels/limit.h"
 #include "agent/labels/table.h"
 #include "tally/base/text.h"
+#include "tally/wire/facts.h"
 
 /* One for each row of the table. */
 struct column {
@@ -99,9 +100,12 @@ Labeller *labeller_new(Tasks *tasks, const struct label_options *options)
 			!column->source_value && !(label->on_demand && options->always_on);
 		column->limit.limit = label->limit;
 	}
-	for (const TallySelector *const *at = labeller->include; at && *at; at++)
+	for (const TallySelector *const *at = labeller->include; at && *at; at++) {
 		labeller->includes_by_cpu |=
 			g_strv_contains(tally_selector_labels(*at), TALLY_CPU_LABEL);
+		if (tasks && tally_labels_may_be_late(tally_selector_labels(*at)))
+			tasks_note_filter(tasks);
+	}
 	return labeller;
 }
 

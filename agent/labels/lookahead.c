@@ -334,11 +334,16 @@ struct environment *lookahead_environment(Lookahead *lookahead, const Change *ex
 	return environment_ref(environment);
 }
 
+bool lookahead_puts_off_cgroups(const Lookahead *lookahead)
+{
+	return wait_limit_is_reached(&lookahead->cgroup_waits);
+}
+
 CgroupPath *lookahead_cgroup_now(Lookahead *lookahead, uint32_t tid)
 {
 	int64_t start_ns = tally_monotonic_ns();
 
-	if (wait_limit_is_reached(&lookahead->cgroup_waits) || lookahead_has_exited(lookahead, tid))
+	if (lookahead_puts_off_cgroups(lookahead) || lookahead_has_exited(lookahead, tid))
 		return NULL;
 	CgroupPath *path = inspect_cgroup(tid);
 

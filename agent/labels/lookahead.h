@@ -54,6 +54,8 @@ struct environment *lookahead_environment(Lookahead *lookahead, const Change *ex
 /* Reads a thread's cgroup. NULL if it has gone, or if such reads have held the worker up of late.
  */
 CgroupPath *lookahead_cgroup_now(Lookahead *lookahead, uint32_t tid);
+/* Whether they have. */
+bool lookahead_puts_off_cgroups(const Lookahead *lookahead);
 /* False if no task on the host has changed its cgroup since MAX_READING_AGE_NS before that time. */
 bool lookahead_may_have_moved(const Lookahead *lookahead, uint64_t since_ns);
 /* Adds the cgroups that the process has been seen in. False if no more readings will follow. */

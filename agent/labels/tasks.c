@@ -1,5 +1,6 @@
 #include "agent/labels/tasks.h"
 
+#include "agent/files/reader.h"
 #include "agent/files/wait_limit.h"
 #include "agent/labels/cgroups.h"
 #include "agent/labels/inspect.h"
@@ -13,7 +14,7 @@
 #define AFTER_EXIT_NS NS_PER_S
 /* What could not be read from /proc is tried again after this long. */
 #define RETRY_NS (5 * NS_PER_S)
-/* For reads of names and programs. Past it a sample lacks them, and a later one tries again. */
+/* For reads of programs. Past it a sample lacks their labels, and a later one tries again. */
 #define WAIT_BURST_NS (2 * NS_PER_S)
 /* The ID of a task that has been reaped, but is still leaving the CPU. */
 #define REAPED UINT32_MAX
@@ -28,6 +29,7 @@ struct task_group {
 	unsigned version;    /* of `comm` and `program` */
 	unsigned generation; /* of trust in records */
 	uint64_t retry_ns;
+	bool is_late; /* the read of `program` was put off or abandoned */
 };
 
 struct thread {
@@ -55,6 +57,8 @@ struct Tasks {
 	unsigned generation;
 	uint64_t now_ns;
 	struct wait_limit waits;
+	uint64_t n_unlabelled;
+	bool is_filtered;
 	struct thread *found; /* by the latest tasks_find() */
 };
 
@@ -142,6 +146,20 @@ static void advance(Tasks *tasks, uint64_t time_ns)
 void tasks_trim(Tasks *tasks)
 {
 	cgroup_index_trim(tasks->cgroups.index);
+}
+
+void tasks_note_filter(Tasks *tasks)
+{
+	tasks->is_filtered = true;
+}
+
+struct unlabelled tasks_take_unlabelled(Tasks *tasks)
+{
+	/* Both limits tend to be reached together, and then by the same samples. */
+	uint64_t samples = MAX(tasks->n_unlabelled, tasks->cgroups.n_unlabelled);
+
+	tasks->n_unlabelled = tasks->cgroups.n_unlabelled = 0;
+	return (struct unlabelled){ samples, samples && tasks->is_filtered };
 }
 
 void tasks_distrust(Tasks *tasks)
@@ -234,10 +252,7 @@ static void read_name(Tasks *tasks, uint32_t pid, uint32_t tid, char name[TASK_N
 	name[0] = '\0';
 	if (lookahead_has_exited(tasks->lookahead, tid) && tid != pid)
 		return;
-	int64_t start_ns = tally_monotonic_ns();
-
 	inspect_name(tid, name);
-	wait_limit_charge(&tasks->waits, start_ns);
 	if (lookahead_has_change(tasks->lookahead, tid, CHANGE_RENAME, UINT64_MAX) ||
 	    lookahead_has_change(tasks->lookahead, pid, CHANGE_FORK | CHANGE_EXEC, UINT64_MAX))
 		name[0] = '\0';
@@ -251,6 +266,33 @@ static void read_program(Tasks *tasks, struct task_group *group, uint32_t tid)
 	wait_limit_charge(&tasks->waits, start_ns);
 }
 
+static void complete_group(Tasks *tasks, struct task_group *group, uint32_t tid)
+{
+	bool is_whole = group->program->exe && group->program->environment;
+
+	if (!group->comm[0]) {
+		read_name(tasks, group->pid, group->pid, group->comm);
+		group->version++;
+	}
+	if (!is_whole && wait_limit_is_reached(&tasks->waits)) {
+		group->is_late |= !group->retry_ns;
+		return;
+	}
+	group->retry_ns = tasks->now_ns + RETRY_NS;
+	group->is_late = false;
+	if (is_whole)
+		return;
+
+	uint64_t abandoned = reader_abandoned();
+
+	/* A process's first thread may have left, or the sampled one may have. */
+	read_program(tasks, group, group->pid);
+	if (tid != group->pid)
+		read_program(tasks, group, tid);
+	group->is_late = reader_abandoned() != abandoned &&
+			 !(group->program->exe && group->program->environment);
+}
+
 /* Asks /proc for whatever no record has told. */
 static void complete(Tasks *tasks, struct thread *thread)
 {
@@ -259,25 +301,15 @@ static void complete(Tasks *tasks, struct thread *thread)
 
 	if (!tasks->lookahead || !group->pid || group->pid == REAPED)
 		return;
-	if (!thread->name[0] && tasks->now_ns >= thread->retry_ns &&
-	    !wait_limit_is_reached(&tasks->waits)) {
+	if (!thread->name[0] && tasks->now_ns >= thread->retry_ns) {
 		thread->retry_ns = tasks->now_ns + RETRY_NS;
 		read_name(tasks, group->pid, thread->tid, name);
 		if (name[0])
 			set_name(thread, name);
 	}
 	program_collect(group->program, tasks->lookahead, false);
-	if (tasks->now_ns < group->retry_ns || wait_limit_is_reached(&tasks->waits))
-		return;
-	group->retry_ns = tasks->now_ns + RETRY_NS;
-	if (!group->comm[0]) {
-		read_name(tasks, group->pid, group->pid, group->comm);
-		group->version++;
-	}
-	/* A process's first thread may have left, or the sampled one may have. */
-	read_program(tasks, group, group->pid);
-	if (thread->tid != group->pid)
-		read_program(tasks, group, thread->tid);
+	if (tasks->now_ns >= group->retry_ns)
+		complete_group(tasks, group, thread->tid);
 }
 
 /* Returns the record's change, once its process's program has all that was read before it. */
@@ -412,6 +444,7 @@ struct label_cache *tasks_find(Tasks *tasks, const struct task_id *id, struct ta
 	struct task_group *group = thread->group;
 
 	complete(tasks, thread);
+	tasks->n_unlabelled += group->is_late;
 
 	const Program *program = group->program;
 	CgroupPath *cgroup = cgroups_find(&tasks->cgroups, &group->placement, tasks->lookahead, id);

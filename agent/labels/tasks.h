@@ -36,5 +36,16 @@ void tasks_distrust(Tasks *tasks);
 /* Between windows: lets go of exited threads and removed cgroups. */
 void tasks_trim(Tasks *tasks);
 
+/* Samples that lack labels because reading those had held the worker up for too long. */
+struct unlabelled {
+	uint64_t samples;
+	bool were_filtered; /* by such a label, so that they may have been rejected wrongly */
+};
+
+/* Says that samples are filtered by a label that they may lack in that way. */
+void tasks_note_filter(Tasks *tasks);
+/* Since the last call. */
+struct unlabelled tasks_take_unlabelled(Tasks *tasks);
+
 /* Fills in `task`. It and the thread's cache are valid until the next call. */
 struct label_cache *tasks_find(Tasks *tasks, const struct task_id *id, struct task *task);

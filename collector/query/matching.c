@@ -51,6 +51,9 @@ static bool add_facts(void *sources, const struct store_series_facts *row, GErro
 /* Gives each reading empty matching facts, or with `known` false, none. */
 static void reset_facts(SourceList *sources, const char *event, bool known)
 {
+	bool by_late_label =
+		tally_labels_may_be_late(tally_selector_labels(sources->selection->match));
+
 	for (size_t i = 0; i < sources->items->len; i++) {
 		struct reading *reading = find_reading(sources->items->pdata[i], event);
 
@@ -60,7 +63,8 @@ static void reset_facts(SourceList *sources, const char *event, bool known)
 		if (!known)
 			continue;
 		reading->matching = g_new0(struct tally_facts, 1);
-		reading->matching->flags = reading->facts.flags;
+		reading->matching->flags =
+			reading->facts.flags | (by_late_label ? TALLY_FLAG(BY_LATE_LABEL) : 0);
 		reading->matching->low[LOW_PERIOD] = reading->facts.low[LOW_PERIOD];
 	}
 }

@@ -91,6 +91,33 @@ static void explain_thinned(const struct evidence *evidence, struct tally_findin
 			  "max-rate, whichever it has reached";
 }
 
+/* They are missing only from what is selected or filtered by a label that they lack. */
+static struct harm measure_unlabelled(const struct account *account)
+{
+	const struct tally_facts *facts = &account->facts;
+	const u128 *sum = facts->sum;
+	bool matters = (account->selected ?: facts)->flags & TALLY_FLAG(BY_LATE_LABEL);
+	double period = ((double)sum[SUM_KEPT_WEIGHT] + sum[SUM_FILTERED_WEIGHT]) /
+			fmax(sum[SUM_KEPT] + sum[SUM_FILTERED], 1);
+
+	return (struct harm){ matters ? sum[SUM_UNLABELLED] * period : 0,
+			      wanted_less_filtered(account) };
+}
+
+static void explain_unlabelled(const struct evidence *evidence, struct tally_finding *finding)
+{
+	finding->message = g_strdup_printf(
+		"reading /proc was slow, so %s samples lack their program's or their cgroup's "
+		"labels, and a selector or filter cannot match them by those",
+		NUMBER(evidence->total->facts.sum[SUM_UNLABELLED]));
+	finding->advice = "select by comm or thread, which are read at once, or give the agent "
+			  "more CPU time";
+}
+
+const struct rule unlabelled_rule = { "labels_missing",	 0,	   0.01,
+				      VERDICT_DEGRADED,	 OF_HOSTS, measure_unlabelled,
+				      explain_unlabelled };
+
 const struct rule lost_rule = { "samples_lost", 0,	     0.01, VERDICT_DEGRADED, OF_HOSTS,
 				measure_lost,	explain_lost };
 

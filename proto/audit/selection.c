@@ -135,7 +135,8 @@ bool tally_audit_shows_leader_stacks(const TallyAuditResult *result)
 
 static bool is_about_loss(const struct rule *rule)
 {
-	return rule == &lost_rule || rule == &dropped_rule || rule == &throttled_rule;
+	return rule == &lost_rule || rule == &dropped_rule || rule == &throttled_rule ||
+	       rule == &unlabelled_rule;
 }
 
 /* The weight of the kept samples that the answer shows. */

@@ -32,6 +32,7 @@ static const struct {
 	{ SUM_SIDEBAND_LOST, FIELD(sideband_lost) },
 	{ SUM_SHED, FIELD(shed) },
 	{ SUM_FILTERED, FIELD(filtered) },
+	{ SUM_UNLABELLED, FIELD(unlabelled) },
 	{ SUM_OVERFLOWED, FIELD(overflowed) },
 	{ SUM_OVERFLOWED_WEIGHT, FIELD(overflowed_weight) },
 	{ SUM_THINNED_WEIGHT, FIELD(thinned_weight) },
@@ -230,4 +231,16 @@ void tally_facts_of_label_sets(const TallyBatch *batch, size_t reading, tally_fa
 		each(context, sums->label_set, &facts);
 	}
 	tally_intern_clear(&table);
+}
+
+bool tally_labels_may_be_late(const char *const *names)
+{
+	/* They come from a process's program and its cgroup, whose reads can wait for a lock. */
+	static const char *const late[] = { "exe",    "build_id", "service_name", "service_version",
+					    "cgroup", "unit",	  "container",	  "pod",
+					    NULL };
+
+	while (*names && !g_strv_contains(late, *names))
+		names++;
+	return *names;
 }

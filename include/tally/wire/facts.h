@@ -56,6 +56,7 @@ enum tally_sum {
 	SUM_IDLE_THROTTLED_NS,
 	SUM_CONTEXT_SWITCHES, /* of the whole host */
 	SUM_EXITED_SAMPLED,
+	SUM_UNLABELLED,
 	TALLY_SUMS
 };
 
@@ -123,3 +124,6 @@ struct tally_discarded tally_facts_discarded(const struct tally_facts *facts);
 typedef void (*tally_facts_fn)(void *context, uint32_t label_set, const struct tally_facts *facts);
 void tally_facts_of_label_sets(const TallyBatch *batch, size_t reading, tally_facts_fn each,
 			       void *context);
+
+/* Whether any of these labels is one that the samples of SUM_UNLABELLED may lack. */
+bool tally_labels_may_be_late(const char *const *names);

@@ -84,3 +84,17 @@ def test_a_finding_counts_the_hosts_that_it_does_not_name(collector):
     found = finding(collector.json("/v1/audit"), "samples_lost")
     assert (len(found["hosts"]), found["host_count"]) == (5, 12)
     assert " and 7 more\n" in collector.get("/v1/profile", format="top").text
+
+
+def test_samples_that_lack_labels_count_against_a_selection_by_those(collector):
+    batch = Batch(start=START).add("work", 300, comm="db", unit="db.service")
+    store(collector, [batch.add("work", 100, comm="db").reading(unlabelled=100)])
+
+    def found(route, match):
+        answer = collector.json(f"/v1/{route}", match=match)
+        return finding(answer.get("audit", answer), "labels_missing")
+
+    for route in ["profile", "timeline", "audit"]:
+        assert found(route, "unit=db.service")["severity"] == "warning"
+        assert found(route, "unit=db.service")["share"] == pytest.approx(0.25)
+        assert not found(route, "comm=db") and not found(route, "")

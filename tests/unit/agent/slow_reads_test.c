@@ -83,8 +83,14 @@ static void labels_are_not_waited_for_without_end(void **state)
 	for (int i = 0; i < 100; i++)
 		is_labelled_afresh(tasks);
 	unsigned stuck = reader_totals().stuck;
+	struct task task;
 
+	tasks_distrust(tasks);
+	tasks_find(tasks, &(struct task_id){ getpid(), getpid(), tally_monotonic_ns() }, &task);
 	kill(reader, SIGCONT);
+	/* A name needs no reader, and samples that lack the other labels are counted. */
+	assert_string_equal(task.comm, "slow_reads_test");
+	assert_in_range(tasks_take_unlabelled(tasks).samples, 1, 101);
 	assert_in_range(stuck, 1, 48);
 	while (!is_labelled_afresh(tasks) && ++tries < 600)
 		g_usleep(100000);
