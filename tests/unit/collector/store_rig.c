@@ -260,6 +260,7 @@ struct answer {
 	GTree *lines;
 	TallyTree *tree;
 	size_t n_values;
+	bool migrated; /* release 1 did not store the facts from HIGH_KEPT on */
 };
 
 static int compare_text(const void *a, const void *b, void *unused)
@@ -291,7 +292,8 @@ static char *answer_finish(struct answer *answer, bool whole_facts)
 			g_string_append_printf(out, " %s", tally_digits(facts->sum[i]).text);
 		for (size_t i = 0; whole_facts && i < TALLY_LOWS; i++)
 			g_string_append_printf(out, " %s", tally_digits(facts->low[i]).text);
-		for (size_t i = 0; whole_facts && i < TALLY_HIGHS; i++)
+		for (size_t i = 0; whole_facts && i < (answer->migrated ? HIGH_KEPT : TALLY_HIGHS);
+		     i++)
 			g_string_append_printf(out, " %s", tally_digits(facts->high[i]).text);
 		if (whole_facts)
 			g_string_append_printf(out, " %x %.0f", (unsigned)facts->flags,
@@ -387,6 +389,7 @@ char *rig_facts(struct rig *rig, const struct store_query *query)
 	struct answer answer = answer_new();
 	GError *error = NULL;
 
+	answer.migrated = rig->migrated;
 	store_facts(rig->store, query, take_facts, &answer, &error);
 	assert_no_error(error);
 	return answer_finish(&answer, true);
@@ -576,6 +579,7 @@ void rig_check(struct rig *rig, const struct store_query *query, const char *con
 	g_autoptr(GList) batches = g_hash_table_get_values(rig->model);
 	struct answer facts = answer_new();
 
+	facts.migrated = rig->migrated;
 	for (GList *at = batches; at; at = at->next)
 		model_facts(&facts, query, at->data);
 	assert_same_lines(rig_facts(rig, query), answer_finish(&facts, true));
