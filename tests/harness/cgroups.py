@@ -50,3 +50,14 @@ def try_to_remove(folder):
     with contextlib.suppress(OSError):
         os.rmdir(folder)
     return not os.path.exists(folder)
+
+
+@contextlib.contextmanager
+def own_cgroup():
+    """The folder of a new cgroup of version 2."""
+    made = Slice(mount_of("cgroup2"))
+    made.make("work")
+    try:
+        yield made.folders[0] / "work"
+    finally:
+        made.remove()
