@@ -27,6 +27,7 @@ BUILD ?= build
 GENERATED := build/generated
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
+CLANG ?= clang
 PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
 
@@ -48,7 +49,7 @@ endif
 
 PROTO_LIBRARIES := glib-2.0 jansson libprotobuf-c libzstd zlib libxxhash libmicrohttpd inih libcurl \
 	gnutls
-AGENT_LIBRARIES := $(PROTO_LIBRARIES) libelf libdw liblzma
+AGENT_LIBRARIES := $(PROTO_LIBRARIES) libelf libdw liblzma libbpf
 COLLECTOR_LIBRARIES := $(AGENT_LIBRARIES) sqlite3
 AGENT_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --silence-errors --libs $(AGENT_LIBRARIES)) \
 	-lpfm -liberty -lm -pthread
@@ -62,7 +63,7 @@ SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -Iinclude -I$(GENERATED) $(SYSTEM_IN
 COMPILE = $(CC) $(SOURCE_FLAGS) $(if $(STRICT),-Werror) $(CPPFLAGS) $(CFLAGS) $(INSTRUMENT) -MMD -MP
 LINK = $(CC) $(CFLAGS) $(INSTRUMENT) $(LDFLAGS)
 
-sources = $(sort $(shell find $(1) -name node_modules -prune -o -name '*.c' -print))
+sources = $(sort $(shell find $(1) -name node_modules -prune -o -name '*.c' ! -name '*.bpf.c' -print))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 SCHEMAS := $(wildcard proto/schema/*.proto)
 SCHEMA_HEADERS := $(SCHEMAS:proto/schema/%.proto=$(GENERATED)/%.pb-c.h)
@@ -95,6 +96,17 @@ $(BUILD)/obj/%.o: %.c Makefile | $(SCHEMA_HEADERS)
 	@echo "  CC    $<"
 	@$(COMPILE) -c -o $@ $<
 
+# The BPF program is the same for every architecture. libbpf needs the types that -g gives.
+BPF_OBJECT := $(GENERATED)/runtimes.bpf.o
+$(BPF_OBJECT): agent/stacks/runtimes.bpf.c Makefile
+	@mkdir -p $(@D)
+	@echo "  BPF   $<"
+	@$(CLANG) -target bpf -mcpu=v2 -O2 -g -fdebug-compilation-dir=. -ffreestanding -I. \
+		-idirafter /usr/include/$(shell uname -m)-linux-gnu -Wall -Wno-gnu \
+		$(if $(STRICT),-Werror) -MMD -MP -c -o $@ $<
+-include $(BPF_OBJECT:.o=.d)
+
+$(call objects,agent/stacks/runtimes.c): $(BPF_OBJECT)
 $(call objects,proto/http/openapi.c): proto/http/openapi.json
 $(call objects,agent/control/routes.c): agent/control/openapi.json
 $(call objects,collector/api/v1/api.c): collector/api/v1/openapi.json

@@ -1,6 +1,6 @@
 C_FILES := $(shell find agent collector include proto tests -name node_modules -prune -o \
 	\( -name '*.[ch]' -o -name '*.cc' \) -print)
-TIDY_STAMPS := $(patsubst %.c,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
+TIDY_STAMPS := $(patsubst %.c,build/tidy/%.ok,$(filter-out %.bpf.c,$(filter %.c,$(C_FILES))))
 
 # Debian 12 has no ruff. One on PATH is used, or else conda-forge's.
 RUFF := $(or $(shell command -v ruff),build/tools/ruff/bin/ruff)

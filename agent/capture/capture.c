@@ -16,6 +16,12 @@
 #define QUEUE_MIN_BYTES (4 * MIB)
 #define QUEUE_MAX_BYTES (32 * MIB)
 
+/* BPF's buffer holds the walks of all the samples that the rings and the queue can, within these.
+ */
+#define WALKS_MIN_BYTES (512 * KIB)
+#define WALKS_MAX_BYTES (8 * MIB)
+#define STACK_COPY_TO_WALK 8
+
 struct Capture {
 	Scope *scope;
 	Plan *plan;
@@ -29,6 +35,21 @@ struct Capture {
 	Worker *worker;
 	GMutex stopping;
 };
+
+static void find_runtimes(Capture *capture, const struct capture_spec *spec, size_t ring_bytes)
+{
+	size_t bytes = ring_bytes / (spec->call_graph == CALL_GRAPH_AUTO ? STACK_COPY_TO_WALK : 1);
+
+	bytes = (size_t)1 << g_bit_storage(CLAMP(bytes, WALKS_MIN_BYTES, WALKS_MAX_BYTES) - 1);
+	counters_set_walkers(capture->counters, resolver_find_runtimes(capture->resolver, bytes));
+	if (spec->program)
+		resolver_expect_program(capture->resolver, spec->program);
+	if (capture->scope->kind != TARGET_PROCESS)
+		return;
+	/* Now, so that its first sample has its frames. It may map more before the events start. */
+	resolver_meet_process(capture->resolver, capture->scope->pid);
+	resolver_distrust(capture->resolver);
+}
 
 static void start_threads(Capture *capture, const struct capture_spec *spec, capture_sink sink,
 			  void *context)
@@ -71,6 +92,8 @@ Capture *capture_start(const struct capture_spec *spec, capture_sink sink, void 
 
 		capture->resolver = resolver_new(spec->call_graph, true);
 		capture->tasks = tasks_new(capture->resolver, &layout);
+		if (spec->runtimes)
+			find_runtimes(capture, spec, ring_bytes);
 	}
 	capture->window = window_new(capture->tasks, &spec->labels);
 	start_threads(capture, spec, sink, context);

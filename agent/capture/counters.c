@@ -28,6 +28,7 @@ struct Counters {
 	GPtrArray *groups; /* of struct members */
 	GArray *instances;
 	Rings *samples, *sideband;
+	Walkers *walkers; /* or NULL */
 	/* For each row of the plan. */
 	size_t *ring_bytes;
 	struct total *totals;
@@ -79,6 +80,21 @@ static void set_period_from(Counters *counters, unsigned first, unsigned event)
 	}
 }
 
+static void tell_walkers(const Counters *counters, const struct instance *instance, bool is_open)
+{
+	if (!counters->walkers || is_dummy(counters, instance->members))
+		return;
+	for (unsigned i = 0; i < instance->members->n; i++) {
+		unsigned event = instance->members->index[i];
+		int fd = group_fd(instance->group, i);
+
+		if (!is_open)
+			walkers_remove_event(counters->walkers, fd);
+		else if (plan_is_sampling(counters->plan, event))
+			walkers_add_event(counters->walkers, fd, &counters->plan->rows[event].attr);
+	}
+}
+
 static bool open_instance(Counters *counters, const struct members *members, struct place place,
 			  GError **error)
 {
@@ -97,6 +113,7 @@ static bool open_instance(Counters *counters, const struct members *members, str
 		       fail_open(counters, members->index[failed], error);
 	}
 	g_array_append_val(counters->instances, instance);
+	tell_walkers(counters, &instance, true);
 	for (unsigned i = 0; i < members->n; i++) {
 		size_t bytes = counters->ring_bytes[members->index[i]];
 
@@ -304,6 +321,13 @@ void counters_free(Counters *counters)
 	g_free(counters);
 }
 
+void counters_set_walkers(Counters *counters, Walkers *walkers)
+{
+	counters->walkers = walkers;
+	for (unsigned i = 0; i < counters->instances->len; i++)
+		tell_walkers(counters, instance_at(counters, i), true);
+}
+
 Rings *counters_sample_rings(const Counters *counters)
 {
 	return counters->samples;
@@ -367,6 +391,7 @@ static void close_cpu(Counters *counters, int cpu)
 			continue;
 		group_disable(instance_at(counters, i)->group);
 		read_instance(counters, instance_at(counters, i));
+		tell_walkers(counters, instance_at(counters, i), false);
 		g_array_remove_index(counters->instances, i);
 	}
 	for (unsigned event = 0; event < counters->plan->n_events; event++) {

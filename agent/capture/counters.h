@@ -27,6 +27,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Counters, counters_free)
 Rings *counters_sample_rings(const Counters *counters);
 Rings *counters_sideband_rings(const Counters *counters);
 
+/* Lends each sampled event to `walkers`, now and as CPUs come and go. */
+void counters_set_walkers(Counters *counters, Walkers *walkers);
+
 /* A command's events wait for its exec instead. */
 void counters_enable(Counters *counters);
 void counters_disable(Counters *counters);

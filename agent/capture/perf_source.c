@@ -33,6 +33,7 @@ struct PerfSource {
 	GHashTable *last_reads;	       /* by thread, then by counter */
 	const struct record *sampled;  /* while the window has its sample */
 	struct sample_weight *weights; /* of that sample */
+	const Tally__RuntimeGap *gap;  /* likewise */
 };
 
 static struct window_event describe(const struct perf_row *row)
@@ -60,6 +61,7 @@ PerfSource *perf_source_new(const struct perf_row *rows, size_t n_rows, Window *
 	PerfSource *source = g_new(PerfSource, 1);
 
 	*source = (PerfSource){ rows, n_rows, window, resolver, tasks };
+	source->gap = resolver ? resolver_runtime_gap(resolver) : NULL;
 	source->accounts = g_new0(struct account, n_rows + 1);
 	source->weights = g_new(struct sample_weight, n_rows);
 	source->last_reads =
@@ -188,6 +190,7 @@ static void add_sample(PerfSource *source, unsigned index, const struct record *
 		.n_weights = 1,
 		.add_stack = add_stack,
 		.context = source,
+		.gap = source->gap,
 	};
 
 	throttles_see_sample(account->throttles, record->cpu, event->skip_idle && is_idle(record));

@@ -39,4 +39,6 @@ struct sample {
 	 */
 	uint32_t (*add_stack)(void *context, TallyBuilder *builder, Tally__Ending *ending);
 	void *context;
+	/* NULL, or where add_stack() leaves the reason why the stack lacks its runtime's frames. */
+	const Tally__RuntimeGap *gap;
 };

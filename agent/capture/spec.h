@@ -33,6 +33,8 @@ struct capture_spec {
 	unsigned ring_pages;   /* 0 to fit the rate and the budget */
 	enum call_graph call_graph;
 	unsigned stack_bytes; /* 0 for the default */
+	bool runtimes;	      /* find language runtimes, and their frames */
+	const char *program;  /* that a command is about to run, or NULL */
 	struct label_options labels;
 	int64_t window_ns;   /* 0 for one window, unless that would grow too large */
 	bool aligned;	     /* windows end at multiples of window_ns on the wall clock */

@@ -142,6 +142,9 @@ void window_add_sample(Window *window, const struct sample *sample)
 		if (row.weight > weight)
 			tally_builder_add_estimated(window->builder, event, row.label_set,
 						    row.weight - weight);
+		if (sample->gap && *sample->gap)
+			tally_builder_add_runtime_gap(window->builder, event, row.label_set,
+						      *sample->gap);
 		if (overflowed) {
 			reading->overflowed++;
 			reading->overflowed_weight += row.weight;

@@ -198,6 +198,7 @@ static bool start(Watch *watch, GError **error)
 		return false;
 	if (spec.target.kind == TARGET_COMMAND)
 		spec.target.pid = child_pid(watch->child);
+	spec.program = plan->command ? plan->command[0] : NULL;
 	spec.labels.source_labels = plan->identity->label_texts;
 	watch->start_ns = tally_monotonic_ns();
 	watch->next_progress_ns = watch->start_ns + FIRST_PROGRESS_NS;

@@ -16,7 +16,7 @@
 struct settings {
 	struct experiment_settings experiment;
 	struct handover_settings handover;
-	char *period, *frequency, *pages, *call_graph, *output, *flush;
+	char *period, *frequency, *pages, *call_graph, *runtimes, *output, *flush;
 	uint64_t stack_bytes;
 	bool stacks;
 };
@@ -36,6 +36,9 @@ static const struct tally_option options[] = {
 	  "Changes nothing: unlike perf, Tally records stacks by default" },
 	{ "stack-size", 0, OPTION_SIZE, AT(stack_bytes), NULL, "SIZE",
 	  "How much of the stack to copy for unwinding, up to 63K" },
+	{ "runtimes", 0, OPTION_TEXT, AT(runtimes), "auto", "auto|off",
+	  "Whether to add the frames of language runtimes, such as Python",
+	  resolver_check_runtimes },
 	{ "output", 'o', OPTION_TEXT, AT(output), NULL, "FILE",
 	  "The recording; " DEFAULT_FILE " unless it goes to a collector" },
 	{ "flush", 0, OPTION_TEXT, AT(flush), "5s", "TIME", "How often it is written" },
@@ -116,6 +119,7 @@ static bool fill_spec(struct capture_spec *spec, const struct settings *settings
 		return false;
 	spec->sampled = (const char *const *)settings->experiment.events ?: default_events;
 	spec->ring_pages = pages;
+	spec->runtimes = g_str_equal(settings->runtimes, "auto");
 	spec->stack_bytes = MIN(settings->stack_bytes, UINT_MAX);
 	return parse_call_graph(settings->call_graph, &spec->call_graph, error);
 }

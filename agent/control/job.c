@@ -203,6 +203,7 @@ static Capture *open_capture(Job *job, GError **error)
 		.frequency_hz = order->frequency,
 		.rate_hz = job->setup.rate_hz,
 		.call_graph = call_graph_of(order),
+		.runtimes = job->setup.runtimes,
 		.labels = { .always_on = job->setup.origin == JOB_ALWAYS_ON,
 			    .source_labels = job->setup.identity->label_texts,
 			    .include = (const TallySelector *const *)job->include->pdata },

@@ -29,6 +29,7 @@ struct job_setup {
 	int64_t flush_ns;
 	uint64_t rate_hz; /* where the order has no period or frequency */
 	double share;
+	bool runtimes;
 	int ended_fd; /* an eventfd, written when its last window is out */
 };
 

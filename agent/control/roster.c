@@ -32,6 +32,7 @@ struct Roster {
 	Identity *identity;
 	json_t *always_on; /* all that would make those captures start again */
 	int64_t flush_ns, retry_ns;
+	bool runtimes;
 	struct limits limits;
 	struct budget budget;
 	unsigned ticks_over_memory;
@@ -116,6 +117,7 @@ static Job *make_job(const Roster *roster, enum job_origin origin, const char *i
 		.flush_ns = roster->flush_ns,
 		.rate_hz = always_on ? ALWAYS_ON_HZ : MIN(ON_DEMAND_HZ, roster->limits.rate_hz),
 		.share = 1 - roster->budget.shed,
+		.runtimes = roster->runtimes,
 		.ended_fd = roster->ended_fd,
 	});
 }
@@ -206,6 +208,7 @@ bool roster_configure(Roster *roster, const Settings *settings, Identity *identi
 	identity_unref(roster->identity);
 	roster->identity = identity_ref(identity);
 	roster->flush_ns = settings->flush_ns;
+	roster->runtimes = g_str_equal(settings->runtimes, "auto");
 
 	bool has_default = start_always_on(roster, settings->captures, error);
 	stop_namesakes(roster);

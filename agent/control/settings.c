@@ -4,6 +4,7 @@
 
 #include "agent/labels/labeller.h"
 #include "agent/perf/event.h"
+#include "agent/stacks/resolver.h"
 #include "agent/uplink/client.h"
 #include "agent/uplink/identity.h"
 #include "agent/uplink/spool.h"
@@ -149,6 +150,9 @@ static const struct tally_option options[] = {
 	{ "call-graph", 0, OPTION_TEXT, AT(default_order.call_graph), NULL, "auto|fp|none",
 	  "How to find stacks, if not auto", check_call_graph },
 
+	{ "runtimes", 0, OPTION_TEXT, AT(runtimes), "auto", "auto|off",
+	  "Whether all captures add the frames of language runtimes, such as Python",
+	  resolver_check_runtimes },
 	{ "remote-control", 0, OPTION_SWITCH, AT(limits.remote_control), "on", NULL,
 	  "With =off, refuse captures that are asked for over HTTP" },
 	{ "max-rate", 0, OPTION_NUMBER, AT(limits.rate_hz), "1000", "HZ",
@@ -173,6 +177,7 @@ static const char *const restart_keys[] = {
 	"read-token-file",
 	"tls-cert",
 	"tls-key",
+	"runtimes",
 	"state",
 	NULL,
 };

@@ -17,7 +17,7 @@ typedef struct Settings {
 	char *file;
 	char *collector, *collector_token_file, *collector_ca_file;
 	char *listen, *token_file, *read_token_file, *tls_cert, *tls_key;
-	char *state, *host;
+	char *state, *host, *runtimes;
 	GStrv labels;
 	int64_t flush_ns;
 	uint64_t spool_bytes;

@@ -42,6 +42,11 @@ static const char *build_id(const struct task *task, char buffer[LABEL_VALUE_SIZ
 	return task->exe ? task->build_id(task->context) : NULL;
 }
 
+static const char *runtime(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return task->runtime ? task->runtime(task->context) : NULL;
+}
+
 /* The threads of a pool share one value: "worker-12" gives "worker". */
 static const char *thread(const struct task *task, char buffer[LABEL_VALUE_SIZE])
 {
@@ -95,6 +100,7 @@ const struct label label_table[] = {
 	{ "pod", pod, MANY },
 	{ "exe", exe, FEW },
 	{ "build_id", build_id, FEW },
+	{ "runtime", runtime, FEW },
 	{ "thread", thread, FEW },
 	{ "pid", pid, MANY, .on_demand = true },
 	{ "tid", tid, MANY, .on_demand = true },

@@ -21,6 +21,7 @@ struct task {
 	const CgroupPath *cgroup;
 	/* It may have to open the executable, so it is called only for samples that need it. */
 	const char *(*build_id)(void *context);
+	const char *(*runtime)(void *context); /* likewise */
 	void *context;
 };
 

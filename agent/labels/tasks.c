@@ -5,6 +5,7 @@
 #include "agent/labels/cgroups.h"
 #include "agent/labels/inspect.h"
 #include "agent/labels/program.h"
+#include "agent/process/runtime_file.h"
 
 /* Past this the least recently seen thread is forgotten, and read again if it is sampled. */
 #define MAX_THREADS 16384
@@ -384,6 +385,9 @@ static void apply_mmap(Tasks *tasks, const struct record *record)
 {
 	struct task_group *group = find_group(tasks, record->pid);
 
+	/* It may be a runtime, which is a label. */
+	if (group && record->mmap.length >= RUNTIME_MIN_CODE_BYTES)
+		group->version++;
 	/* Of a live process whose exec was not seen, /proc tells more surely. */
 	if (group && group->generation == tasks->generation &&
 	    !(record->misc & PERF_RECORD_MISC_MMAP_DATA) &&
@@ -422,13 +426,25 @@ void tasks_apply(Tasks *tasks, const struct record *record)
 		apply_exit(tasks, record);
 }
 
+static struct record latest_sample(const Tasks *tasks)
+{
+	return (struct record){ PERF_RECORD_SAMPLE, .pid = tasks->found->group->pid,
+				.tid = tasks->found->tid, .time_ns = tasks->now_ns };
+}
+
+static const char *find_runtime(void *context)
+{
+	const Tasks *tasks = context;
+	struct record at = latest_sample(tasks);
+
+	return tasks->resolver ? resolver_runtime(tasks->resolver, &at) : NULL;
+}
+
 static const char *find_build_id(void *context)
 {
 	const Tasks *tasks = context;
-	const struct thread *thread = tasks->found;
-	Program *program = thread->group->program;
-	struct record at = { PERF_RECORD_SAMPLE, .pid = thread->group->pid, .tid = thread->tid,
-			     .time_ns = tasks->now_ns };
+	Program *program = tasks->found->group->program;
+	struct record at = latest_sample(tasks);
 
 	if (!program->build_id)
 		program->build_id = g_strdup(resolver_build_id(tasks->resolver, &at,
@@ -465,6 +481,7 @@ struct label_cache *tasks_find(Tasks *tasks, const struct task_id *id, struct ta
 			       .environment = program->environment,
 			       .cgroup = cgroup,
 			       .build_id = find_build_id,
+			       .runtime = find_runtime,
 			       .context = tasks };
 	return &thread->cache;
 }

@@ -107,6 +107,7 @@ static void sweep(Binaries *binaries, int64_t unused_since_us)
 		g_free(binary->source.path);
 		g_free(binary->source.recorded_id);
 		g_free(binary->elf);
+		g_free(binary->runtime);
 		g_free(binary);
 	}
 	binaries->swept_bytes = MIN(binaries->swept_bytes, binaries->bytes);

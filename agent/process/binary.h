@@ -9,6 +9,7 @@
 
 #include "agent/perf/record.h"
 #include "agent/process/mapped_file.h"
+#include "agent/process/runtime_file.h"
 
 typedef struct Binaries Binaries;
 
@@ -42,7 +43,9 @@ typedef struct Binary {
 	bool is_overflow; /* it stands for every file that the table had no room for */
 
 	atomic_int references;
-	struct elf_summary *_Atomic elf; /* NULL until the file has been read */
+	struct elf_summary *_Atomic elf;      /* NULL until the file has been read */
+	struct runtime_file *_Atomic runtime; /* the one in it, if `runtime_is_known` */
+	atomic_bool runtime_is_known;
 	atomic_bool is_not_elf;
 	atomic_bool overwritten;  /* its content is no longer what was mapped */
 	atomic_bool was_evicted;  /* from the cache of indexes */

@@ -85,23 +85,24 @@ static bool is_one_of_many(EarlyRecords *early, const struct record *record)
 	return record->type == PERF_RECORD_MMAP2 && queue && queue->length >= MAX_PROMPT_MAPPINGS;
 }
 
-void early_records_add(EarlyRecords *early, const struct record *record)
+Binary *early_records_add(EarlyRecords *early, const struct record *record)
 {
 	if (!record->pid || !is_wanted(record) || is_one_of_many(early, record))
-		return;
+		return NULL;
 	struct early_record *prepared = prepare(early, record);
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&early->lock);
 	GQueue *queue = g_hash_table_lookup(early->by_pid, GUINT_TO_POINTER(record->pid));
 
 	if (early->count == MAX_EARLY_RECORDS) {
 		early_record_free(prepared);
-		return;
+		return NULL;
 	}
 	if (!queue)
 		g_hash_table_insert(early->by_pid, GUINT_TO_POINTER(record->pid),
 				    queue = g_queue_new());
 	g_queue_push_tail(queue, prepared);
 	early->count++;
+	return binary_ref(prepared->binary);
 }
 
 struct early_record *early_records_take(EarlyRecords *early, const struct record *record)

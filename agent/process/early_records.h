@@ -20,7 +20,8 @@ struct early_record {
 EarlyRecords *early_records_new(Binaries *binaries);
 void early_records_free(EarlyRecords *early);
 
-void early_records_add(EarlyRecords *early, const struct record *record);
+/* Returns a reference to the file that the record maps, or NULL. */
+Binary *early_records_add(EarlyRecords *early, const struct record *record);
 /* Hands over the record's own, or is NULL if it had none. */
 struct early_record *early_records_take(EarlyRecords *early, const struct record *record);
 void early_record_free(struct early_record *prepared);

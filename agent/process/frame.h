@@ -8,6 +8,7 @@ enum frame_kind {
 	FRAME_GUEST,   /* somewhere in a virtual machine */
 	FRAME_NATIVE,  /* machine code of the process */
 	FRAME_RUNTIME, /* a function that a language runtime knows by `id`: see runtime.h */
+	FRAME_GAP,     /* native frames that are missing between a runtime's */
 };
 
 #define FRAME_ID_BITS 56
@@ -23,7 +24,11 @@ struct frame {
 
 /* Its mappings are borrowed until the next record. */
 struct frames {
-	Tally__Ending ending; /* why there are no more */
+	Tally__Ending ending;  /* why there are no more */
+	Tally__RuntimeGap gap; /* why its runtime's are missing */
 	size_t depth;
 	struct frame at[TALLY_MAX_STACK_DEPTH]; /* innermost first */
+	/* Each frame's stack pointer, or 0, as a runtime gets them. Only its processes have these.
+	 */
+	uint64_t sp[TALLY_MAX_STACK_DEPTH];
 };

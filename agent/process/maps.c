@@ -63,6 +63,11 @@ const struct mapping *maps_find(const Maps *maps, uint64_t address)
 									       : NULL;
 }
 
+const struct mapping *maps_at(const Maps *maps, size_t index)
+{
+	return maps && index < maps->count ? &maps->at[index] : NULL;
+}
+
 bool maps_are_full(const Maps *maps)
 {
 	return maps && maps->count >= MAX_PROCESS_MAPPINGS;

@@ -32,6 +32,8 @@ void maps_unref(Maps *maps, size_t *total);
  */
 void maps_add(Maps **slot, struct mapping mapping, size_t *total);
 const struct mapping *maps_find(const Maps *maps, uint64_t address);
+/* In order of address; NULL past the last. */
+const struct mapping *maps_at(const Maps *maps, size_t index);
 /* Whether mappings may have been left out for want of room. */
 bool maps_are_full(const Maps *maps);
 

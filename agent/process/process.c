@@ -42,8 +42,17 @@ static GQueue *queue_of(Processes *processes, const struct process *process)
 	return process->exited ? &processes->exited : &processes->running;
 }
 
+void process_forget_runtime(struct process *process)
+{
+	if (process->runtime.state)
+		process->runtime.free_state(process->runtime.state);
+	binary_unref(process->runtime.binary);
+	process->runtime = (struct process_runtime){ 0 };
+}
+
 static void forget_code(Processes *processes, struct process *process)
 {
+	process_forget_runtime(process);
 	maps_unref(g_steal_pointer(&process->maps), &processes->n_mappings);
 	g_clear_pointer(&process->jit, jit_free);
 	process->maps_timed_out = false;
@@ -170,6 +179,7 @@ static bool read_process(Processes *processes, struct process *process, uint32_t
 		maps_add(&maps, (struct mapping){ range[0], range[1] }, &processes->n_mappings);
 	maps_unref(process->maps, &processes->n_mappings);
 	process->maps = maps;
+	process->runtime.is_known = false;
 	return true;
 }
 
@@ -227,6 +237,8 @@ static void apply_mmap(Processes *processes, const struct record *record,
 	maps_add(&process->maps,
 		 (struct mapping){ map->start, map->start + map->length, map->file_offset, binary },
 		 &processes->n_mappings);
+	if (binary && map->length >= RUNTIME_MIN_CODE_BYTES)
+		process->runtime.is_known = false;
 	if (prepared && prepared->access && !process->jit)
 		process->jit = jit_new(&processes->jit_budget, prepared->access);
 }

@@ -12,6 +12,7 @@ struct process {
 	Maps *maps;
 	bool maps_timed_out;  /* so some may be missing */
 	uint64_t overflow_pc; /* a frame in a file for which there was no room, or 0 */
+	struct process_runtime runtime;
 
 	/* The table's own. */
 	unsigned generation; /* of trust in its maps; 0 if they were never known */
@@ -41,5 +42,7 @@ struct process *processes_sampled(Processes *processes, const struct record *sam
  */
 void processes_expect_code(Processes *processes, struct process *process,
 			   const struct record *sample, uint64_t pc);
+/* Lets go of its runtime, which is sought again when it is next needed. */
+void process_forget_runtime(struct process *process);
 /* Its JIT map, as it is now; or NULL. */
 JitMap *processes_jit_map(Processes *processes, struct process *process);

@@ -1,6 +1,6 @@
 #include "agent/stacks/acquire.h"
 
-#include "agent/stacks/runtimes.h"
+#include "agent/process/interleave.h"
 #include "agent/unwind/walk.h"
 
 /*
@@ -113,6 +113,11 @@ static Tally__Ending add_native_frames(struct stack_sources *sources, const stru
 	const struct walk_code code = { &walk, find_rule, find_entry, follows_call };
 	struct walk_frames walked = { .points = sources->walked,
 				      .max_depth = TALLY_MAX_STACK_DEPTH - frames->depth };
+
+	if (sources->process->runtime.file) {
+		memset(frames->sp, 0, frames->depth * sizeof(*frames->sp));
+		walked.sp = frames->sp + frames->depth;
+	}
 	Tally__Ending ending = walk_stack(&sample->sample, pc, &code, &walked);
 
 	for (const struct code_point *point = walked.points; point < walked.points + walked.depth;
@@ -134,6 +139,32 @@ static bool is_leaving_its_program(struct stack_sources *sources, const struct r
 	       kernel_stack_is_in_exit_or_exec(sources->kernel, kernel_frames);
 }
 
+static void add_frames_of(enum runtime_id id, struct stack_sources *sources,
+			  const struct record *sample, struct frames *frames)
+{
+	struct runtime_context context =
+		runtime_set_context(sources->runtimes, id, sources->processes, sources->process);
+
+	runtimes[id]->add_frames(&context, sample, frames);
+}
+
+static void add_language_frames(struct stack_sources *sources, const struct record *sample,
+				struct frames *frames)
+{
+	const struct process_runtime *runtime = &sources->process->runtime;
+
+	if (runtime->file->is_supported)
+		add_frames_of(runtime->file->runtime, sources, sample, frames);
+	else
+		frames->gap = TALLY_RUNTIME_GAP(VERSION);
+	if (!frames->gap)
+		return;
+	/* This is how BPF learns of a process that is older than the capture. */
+	runtime_set_follow(sources->runtimes, sample, runtime->file, runtime->bias, true);
+	if (!interleave_expects_frames(runtime, frames))
+		frames->gap = TALLY_RUNTIME_GAP(NONE);
+}
+
 void acquire_frames(struct stack_sources *sources, const struct record *sample,
 		    struct frames *frames)
 {
@@ -141,6 +172,7 @@ void acquire_frames(struct stack_sources *sources, const struct record *sample,
 	uint64_t pc;
 
 	frames->depth = 0;
+	frames->gap = TALLY_RUNTIME_GAP(NONE);
 	frames->ending = TALLY_ENDING(NO_USER_STACK);
 	/* These addresses are a virtual machine's, and would get the names of the host's code. */
 	if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER) {
@@ -157,6 +189,7 @@ void acquire_frames(struct stack_sources *sources, const struct record *sample,
 		return;
 	processes_expect_code(sources->processes, sources->process, sample, pc);
 	frames->ending = add_native_frames(sources, sample, pc, frames);
-	for (size_t i = 0; i < RUNTIMES; i++)
-		runtimes[i]->add_frames(sources->processes, sources->process, sample, frames);
+	if (sources->process->runtime.file && sources->runtimes->walkers)
+		add_language_frames(sources, sample, frames);
+	add_frames_of(RUNTIME_JIT_MAP, sources, sample, frames);
 }

@@ -4,6 +4,7 @@
 #include "agent/process/process.h"
 #include "agent/stacks/address_cache.h"
 #include "agent/stacks/kernel_stack.h"
+#include "agent/stacks/runtimes.h"
 
 /* What both stages work with, for one sample. */
 struct stack_sources {
@@ -11,6 +12,7 @@ struct stack_sources {
 	struct process *process;
 	AddressCache *addresses;
 	KernelStack *kernel;
+	struct runtime_set *runtimes;
 	struct code_point *walked; /* room for TALLY_MAX_STACK_DEPTH */
 };
 

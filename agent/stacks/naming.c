@@ -1,7 +1,5 @@
 #include "agent/stacks/naming.h"
 
-#include "agent/stacks/runtimes.h"
-
 /* The top two bits of a location's key keep the kinds apart. Both are clear for native code. */
 #define KERNEL_KEY (1ULL << 63)
 #define RUNTIME_KEY (1ULL << 62)
@@ -59,24 +57,31 @@ static uint32_t add_native(const struct stack_sources *sources, const struct fra
 static uint32_t add_of_runtime(const struct stack_sources *sources, const struct frame *frame,
 			       uint64_t key, TallyBuilder *builder)
 {
-	struct tally_function function;
-	char name[TALLY_MAX_STRING_BYTES];
+	struct runtime_context context = runtime_set_context(sources->runtimes, frame->runtime,
+							     sources->processes, sources->process);
+	struct frame_description found;
 
-	if (!runtimes[frame->runtime]->describe(sources->process, frame, &function, name))
+	found.line = 0;
+	found.inlined = false;
+	if (!runtimes[frame->runtime]->describe(&context, frame, &found))
 		return add_unnamed(frame->mapping, builder);
-	return tally_builder_add_location(builder, key, &function, 0);
+	return tally_builder_add_line(builder, key, &found.function, 0, found.line, found.inlined);
 }
 
 static uint32_t add_location(const struct stack_sources *sources, const struct frame *frame,
 			     uint64_t key, TallyBuilder *builder)
 {
 	static const struct tally_function guest = { TALLY_FILE(NONE), "", "", 0, "[guest]" };
+	static const struct tally_function gap = { TALLY_FILE(NONE), "", "", 0,
+						   "[native frames missing]" };
 
 	switch (frame->kind) {
 	case FRAME_KERNEL:
 		return kernel_stack_add_location(sources->kernel, frame->address, key, builder);
 	case FRAME_GUEST:
 		return tally_builder_add_location(builder, 0, &guest, 0);
+	case FRAME_GAP:
+		return tally_builder_add_location(builder, 0, &gap, 0);
 	case FRAME_RUNTIME:
 		return add_of_runtime(sources, frame, key, builder);
 	default:

@@ -1,6 +1,7 @@
 #include "agent/stacks/resolver.h"
 
 #include "agent/stacks/cache_pool.h"
+#include "agent/stacks/detect.h"
 #include "agent/stacks/naming.h"
 #include "agent/unwind/walk.h"
 
@@ -18,11 +19,19 @@ struct Resolver {
 	EarlyRecords *early; /* NULL for records from a file */
 	Processes *processes;
 	KernelStack *kernel_stack;
+	bool finds_runtimes;
+	struct runtime_set runtimes;
 	unsigned release_rounds;
 	struct code_point walked[TALLY_MAX_STACK_DEPTH];
 	struct frames frames;
 	uint32_t locations[TALLY_MAX_STACK_DEPTH];
 };
+
+bool resolver_check_runtimes(const char *value, GError **error)
+{
+	return g_str_equal(value, "auto") || g_str_equal(value, "off") ||
+	       tally_fail(error, TALLY_ERROR_INVALID, "it is auto or off, not '%.64s'", value);
+}
 
 Resolver *resolver_new(enum call_graph call_graph, bool live)
 {
@@ -51,6 +60,7 @@ void resolver_free(Resolver *resolver)
 		return;
 	kernel_stack_free(resolver->kernel_stack);
 	processes_free(resolver->processes);
+	runtime_set_close(&resolver->runtimes);
 	g_clear_pointer(&resolver->early, early_records_free);
 	g_free(resolver);
 	g_mutex_lock(&shared.lock);
@@ -66,6 +76,23 @@ void resolver_free(Resolver *resolver)
 	binaries_free(last.binaries);
 }
 
+Walkers *resolver_find_runtimes(Resolver *resolver, size_t buffer_bytes)
+{
+	resolver->finds_runtimes = true;
+	if (resolver->call_graph != CALL_GRAPH_NONE)
+		runtime_set_open(&resolver->runtimes, buffer_bytes);
+	return resolver->runtimes.walkers;
+}
+
+void resolver_expect_program(Resolver *resolver, const char *command)
+{
+	g_autofree char *name = g_path_get_basename(command);
+
+	for (enum runtime_id id = 0; resolver->runtimes.walkers && id < RUNTIMES; id++)
+		if (runtimes[id]->command && g_str_has_prefix(name, runtimes[id]->command))
+			walkers_load(resolver->runtimes.walkers, NULL);
+}
+
 uint64_t resolver_regs_mask(void)
 {
 	return SAMPLED_REGISTERS;
@@ -76,10 +103,37 @@ static unsigned mode_of(const struct record *record)
 	return record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 }
 
+/* BPF must know of an interpreter before its first sample, which is long before the worker does. */
+static void prepare_walkers(Resolver *resolver, const struct record *record, Binary *binary)
+{
+	walkers_apply(resolver->runtimes.walkers, record);
+	if (!binary)
+		return;
+	const struct record_mmap *map = &record->mmap;
+	struct mapping mapping = { map->start, map->start + map->length, map->file_offset, binary };
+	uint64_t bias = 0;
+	const struct runtime_file *file =
+		detect_in_mapping(shared.binaries, &mapping, record->pid, &bias);
+
+	runtime_set_follow(&resolver->runtimes, record, file, bias, false);
+}
+
 void resolver_prepare(Resolver *resolver, const struct record *record)
 {
-	if (resolver->early)
-		early_records_add(resolver->early, record);
+	Binary *binary = resolver->early ? early_records_add(resolver->early, record) : NULL;
+
+	if (resolver->runtimes.walkers)
+		prepare_walkers(resolver, record, binary);
+	binary_unref(binary);
+}
+
+static struct process *find_sampled(Resolver *resolver, const struct record *sample)
+{
+	struct process *process = processes_sampled(resolver->processes, sample);
+
+	if (!process->runtime.is_known && resolver->finds_runtimes)
+		detect_in_process(shared.binaries, process);
+	return process;
 }
 
 void resolver_apply(Resolver *resolver, const struct record *record)
@@ -101,8 +155,9 @@ void resolver_meet_kernel(Resolver *resolver)
 void resolver_meet_process(Resolver *resolver, uint32_t pid)
 {
 	struct record first = { .pid = pid, .tid = pid, .time_ns = tally_monotonic_ns() };
+	const struct process_runtime *runtime = &find_sampled(resolver, &first)->runtime;
 
-	processes_sampled(resolver->processes, &first);
+	runtime_set_follow(&resolver->runtimes, &first, runtime->file, runtime->bias, false);
 }
 
 void resolver_distrust(Resolver *resolver)
@@ -121,12 +176,28 @@ const char *resolver_build_id(Resolver *resolver, const struct record *sample, u
 	return binaries_id(shared.binaries, mapping->binary, mapping_at_pid(mapping, process->pid));
 }
 
+const char *resolver_runtime(Resolver *resolver, const struct record *sample)
+{
+	const struct runtime_file *file =
+		resolver->finds_runtimes ? find_sampled(resolver, sample)->runtime.file : NULL;
+
+	return file ? file->label : NULL;
+}
+
+const Tally__RuntimeGap *resolver_runtime_gap(const Resolver *resolver)
+{
+	return &resolver->frames.gap;
+}
+
 uint32_t resolver_stack(Resolver *resolver, const struct record *sample, TallyBuilder *builder,
 			Tally__Ending *ending)
 {
-	struct process *process = processes_sampled(resolver->processes, sample);
-	struct stack_sources sources = { resolver->processes, process,
-					 cache_pool_borrow(shared.caches), resolver->kernel_stack,
+	struct process *process = find_sampled(resolver, sample);
+	struct stack_sources sources = { resolver->processes,
+					 process,
+					 cache_pool_borrow(shared.caches),
+					 resolver->kernel_stack,
+					 &resolver->runtimes,
 					 resolver->walked };
 	struct frames *frames = &resolver->frames;
 
@@ -144,6 +215,8 @@ uint32_t resolver_stack(Resolver *resolver, const struct record *sample, TallyBu
 
 void resolver_release_files(Resolver *resolver, uint64_t time_ns)
 {
+	if (resolver->runtimes.walkers)
+		walkers_pass_time(resolver->runtimes.walkers, time_ns);
 	/* Another capture may have been using the cache, or the file, so it takes two rounds. */
 	if (processes_forget_exited(resolver->processes, time_ns))
 		resolver->release_rounds = 2;

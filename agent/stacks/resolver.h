@@ -4,17 +4,30 @@
  */
 #pragma once
 
-#include "agent/perf/record.h"
+#include "agent/bpf/walkers.h"
 #include "tally/wire/builder.h"
 
 typedef struct Resolver Resolver;
 
 enum call_graph { CALL_GRAPH_AUTO, CALL_GRAPH_FP, CALL_GRAPH_NONE };
 
+/* The check of the flag --runtimes, which is "auto" or "off". */
+bool resolver_check_runtimes(const char *value, GError **error);
+
 /* `live` is false for records from a file, whose pids mean nothing to this host's /proc. */
 Resolver *resolver_new(enum call_graph call_graph, bool live);
 void resolver_free(Resolver *resolver);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Resolver, resolver_free)
+
+/*
+ * Has it look for language runtimes. Call it before all else. It lends what the sampled events must
+ * be added to, or NULL if no stacks are wanted. `buffer_bytes` is as for runtime_set_open().
+ */
+Walkers *resolver_find_runtimes(Resolver *resolver, size_t buffer_bytes);
+
+/* If that command is an interpreter's, loads BPF now, so that it misses none of the first samples.
+ */
+void resolver_expect_program(Resolver *resolver, const char *command);
 
 /* The sample_regs_user that unwinding needs on this architecture. */
 uint64_t resolver_regs_mask(void);
@@ -43,9 +56,13 @@ void resolver_distrust(Resolver *resolver);
  */
 const char *resolver_build_id(Resolver *resolver, const struct record *sample, uint64_t address,
 			      const char *name);
+/* The sampled process's runtime, such as "python3.12", or NULL. Borrowed until the next call. */
+const char *resolver_runtime(Resolver *resolver, const struct record *sample);
 /* Adds the sample's stack to `builder`, and returns its node. */
 uint32_t resolver_stack(Resolver *resolver, const struct record *sample, TallyBuilder *builder,
 			Tally__Ending *ending);
+/* Why the latest stack lacks its runtime's frames. The pointer is good for the resolver's life. */
+const Tally__RuntimeGap *resolver_runtime_gap(const Resolver *resolver);
 /* Every record up to `time_ns` has come. Closes the files of exited processes, for an unmount. */
 void resolver_release_files(Resolver *resolver, uint64_t time_ns);
 /* Between windows: forgets unused processes and files. */

@@ -89,6 +89,8 @@ static bool keep_frame(struct walk *walk)
 
 	if (frames->depth == frames->max_depth)
 		return false;
+	if (frames->sp)
+		frames->sp[frames->depth] = walk->sp_doubtful ? 0 : walk->now.value[REGISTER_SP];
 	frames->points[frames->depth++] =
 		walk->rule.kind == RULE_SIGNAL
 			? (struct code_point){ .address =
@@ -301,6 +303,7 @@ static Tally__Ending follow_chain(struct walk *walk, size_t first, bool strict,
 	size_t length;
 	const uint64_t *chain = walk_chain(walk->sample, PERF_CONTEXT_USER, &length);
 
+	walk->sp_doubtful = true;
 	for (size_t i = first; walk->rule.kind != RULE_ROOT; i++) {
 		if (i >= length)
 			return chain_is_full(walk->sample) ? TALLY_ENDING(DEPTH) : ending;
@@ -333,6 +336,7 @@ static bool enter_root_nearby(struct walk *walk)
 			continue;
 		if (trial.rule.kind == RULE_ROOT)
 			*walk = trial;
+		walk->sp_doubtful = walk->rule.kind == RULE_ROOT;
 		break;
 	}
 	return walk->rule.kind == RULE_ROOT;
@@ -389,15 +393,14 @@ Tally__Ending walk_stack(const struct record_sample *sample, uint64_t pc,
 	struct walk walk = {
 		.sample = sample, .code = code, .frames = frames, .point.address = pc
 	};
-	bool mapped = enter(&walk, pc, false, false);
+	bool mapped = enter(&walk, pc, false, false), has_registers = load_registers(&walk);
 
 	if (!keep_frame(&walk))
 		return TALLY_ENDING(DEPTH);
 	if (!mapped)
 		return TALLY_ENDING(NO_FILE);
-	Tally__Ending ending = load_registers(&walk)
-				       ? follow_rules(&walk)
-				       : follow_chain(&walk, 1, false, TALLY_ENDING(NO_RULE));
+	Tally__Ending ending = has_registers ? follow_rules(&walk)
+					     : follow_chain(&walk, 1, false, TALLY_ENDING(NO_RULE));
 
 	if (ending != TALLY_ENDING(ROOT) && frames->depth == 1 && !walk.stack.size)
 		return TALLY_ENDING(MISSING);

@@ -19,6 +19,7 @@ struct walk_code {
 struct walk_frames {
 	struct code_point *points; /* innermost first */
 	size_t depth, max_depth;
+	uint64_t *sp; /* NULL, or for each point its stack pointer, or 0 where that is not known */
 };
 
 /* One side of the kernel's call chain. `context` is PERF_CONTEXT_KERNEL or PERF_CONTEXT_USER. */

@@ -85,16 +85,22 @@ static uint64_t word(const struct tally_facts *facts, size_t array, size_t index
 	return value;
 }
 
+static unsigned lowest_bit(u128 mask)
+{
+	return (uint64_t)mask ? __builtin_ctzll(mask) : 64 + __builtin_ctzll(mask >> 64);
+}
+
 void pack_facts(const struct tally_facts *facts, const struct tally_facts *before, GString *out)
 {
 	uint64_t mask = 0;
+	u128 sums = 0;
 
-	G_STATIC_ASSERT(TALLY_SUMS < 64);
-	for (size_t i = 0; i < TALLY_SUMS; i++)
-		mask |= (uint64_t)(facts->sum[i] != before->sum[i]) << i;
-	tally_varint_append(out, mask);
-	for (; mask; mask &= mask - 1)
-		pack_signed(out, facts->sum[__builtin_ctzll(mask)]);
+	G_STATIC_ASSERT(TALLY_SUMS < 128);
+	for (size_t i = TALLY_SUMS; i--;)
+		sums = sums << 1 | (facts->sum[i] != before->sum[i]);
+	tally_varint_append(out, sums);
+	for (; sums; sums &= sums - 1)
+		pack_signed(out, facts->sum[lowest_bit(sums)]);
 	for (size_t array = 0; array < G_N_ELEMENTS(arrays); array++) {
 		for (size_t i = 0; i < arrays[array].length; i++)
 			mask |= (uint64_t)(word(facts, array, i) != word(before, array, i)) << i;
@@ -104,9 +110,9 @@ void pack_facts(const struct tally_facts *facts, const struct tally_facts *befor
 	}
 }
 
-static uint64_t unpack_mask(struct cursor *cursor, size_t length)
+static u128 unpack_mask(struct cursor *cursor, size_t length)
 {
-	uint64_t mask = cursor_varint(cursor);
+	u128 mask = unpack_varint(cursor);
 
 	cursor->failed |= mask >> length != 0;
 	return cursor->failed ? 0 : mask;
@@ -114,8 +120,8 @@ static uint64_t unpack_mask(struct cursor *cursor, size_t length)
 
 void unpack_facts(struct cursor *cursor, struct tally_facts *facts)
 {
-	for (uint64_t mask = unpack_mask(cursor, TALLY_SUMS); mask; mask &= mask - 1)
-		facts->sum[__builtin_ctzll(mask)] = unpack_signed(cursor);
+	for (u128 mask = unpack_mask(cursor, TALLY_SUMS); mask; mask &= mask - 1)
+		facts->sum[lowest_bit(mask)] = unpack_signed(cursor);
 	for (size_t array = 0; array < G_N_ELEMENTS(arrays); array++) {
 		char *words = (char *)facts + arrays[array].offset;
 

@@ -36,6 +36,7 @@ TallyAudit *tally_audit_new(void)
 	audit->text = g_string_chunk_new(1024);
 	audit->noted = findings_new();
 	audit->unnamed = unnamed_new();
+	audit->gaps = runtime_gaps_new();
 	return audit;
 }
 
@@ -49,6 +50,7 @@ void tally_audit_free(TallyAudit *audit)
 	g_array_unref(audit->noted);
 	tally_audit_free(audit->left_out);
 	unnamed_free(audit->unnamed);
+	g_hash_table_unref(audit->gaps);
 	g_free(audit);
 }
 
@@ -108,6 +110,7 @@ void tally_audit_add_batch(TallyAudit *audit, const Tally__Batch *batch)
 		tally_audit_add(audit, &entry);
 	}
 	unnamed_add_batch(audit->unnamed, batch);
+	runtime_gaps_add_batch(audit, batch);
 }
 
 void tally_audit_add_coverage(TallyAudit *audit, const struct tally_audit_coverage *coverage)
@@ -259,12 +262,13 @@ struct stack_counts books_stacks(const struct tally_facts *facts)
 {
 	const u128 *endings = &facts->sum[SUM_ENDING];
 	struct stack_counts stacks = {
-		.complete = endings[TALLY_ENDING(ROOT)] + endings[TALLY_ENDING(NO_USER_STACK)],
+		.complete = endings[TALLY_ENDING(ROOT)] + endings[TALLY_ENDING(NO_USER_STACK)] +
+			    endings[TALLY_ENDING(LANGUAGE_ROOT)],
 		.missing = endings[TALLY_ENDING(MISSING)],
 		.not_wanted = endings[TALLY_ENDING(NOT_WANTED)],
 	};
 
-	for (int ending = TALLY_ENDING(COPY_END); ending < TALLY_ENDINGS; ending++)
+	for (int ending = TALLY_ENDING(COPY_END); ending <= LAST_TRUNCATED_ENDING; ending++)
 		stacks.truncated += endings[ending];
 	return stacks;
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "proto/audit/ledger.h"
+#include "proto/audit/runtime_gaps.h"
 #include "proto/audit/unnamed.h"
 #include "tally/audit/audit.h"
 #include "tally/audit/counter.h"
@@ -34,6 +35,7 @@ struct TallyAudit {
 	bool damaged;
 	GStringChunk *text;
 	Unnamed *unnamed;
+	GHashTable *gaps; /* see runtime_gaps.h */
 
 	/* What the answer shows; see tally/audit/selection.h. */
 	GArray *noted;	      /* struct tally_finding */
@@ -70,6 +72,9 @@ const struct account *books_fullest_peer(const struct account *account);
 
 /* Whether its unit is the nanosecond, and its samples come from a timer. */
 bool books_is_clock(const struct account *account);
+
+/* Endings from COPY_END up to this one are truncations. */
+#define LAST_TRUNCATED_ENDING TALLY_ENDING(INDEX_LIMIT)
 
 struct stack_counts {
 	u128 complete, truncated, missing, not_wanted;

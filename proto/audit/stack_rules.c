@@ -73,7 +73,7 @@ static void explain_stacks(const struct evidence *evidence, struct tally_finding
 		part_text(stacks.missing + stacks.truncated, facts->sum[SUM_KEPT], evidence->share);
 	int commonest = TALLY_ENDING(MISSING);
 
-	for (int ending = commonest; ending < TALLY_ENDINGS; ending++)
+	for (int ending = commonest; ending <= LAST_TRUNCATED_ENDING; ending++)
 		if (facts->sum[SUM_ENDING + ending] > facts->sum[SUM_ENDING + commonest])
 			commonest = ending;
 	if (stacks.missing + stacks.truncated < LEAST_BAD_STACKS)

@@ -19,6 +19,7 @@ _tally() {
 	done
 
 	case $prev in
+	--runtimes) COMPREPLY=($(compgen -W 'auto off' -- "$cur")) ;;
 	--call-graph) COMPREPLY=($(compgen -W 'auto fp none' -- "$cur")) ;;
 	--format) COMPREPLY=($(compgen -W 'top folded pprof svg json' -- "$cur")) ;;
 	--value) COMPREPLY=($(compgen -W 'weight samples' -- "$cur")) ;;

@@ -43,6 +43,7 @@ static void drop_samples(Tally__Reading *reading)
 	reading->overflowed = reading->overflowed_weight = 0;
 	reading->weight_squares = 0;
 	reading->n_endings = 0;
+	reading->n_gap_label_set = reading->n_gap_cause = reading->n_gap_count = 0;
 	reading->n_sample_node = reading->n_sample_context = reading->n_sample_cpu = 0;
 	reading->n_sample_ending = reading->n_sample_count = reading->n_sample_weight = 0;
 	reading->n_sample_label_set = reading->n_spread_label_set = reading->n_spread_squares = 0;
@@ -106,6 +107,7 @@ const char *tally_ending_marker(Tally__Ending ending)
 {
 	switch (ending) {
 	case TALLY_ENDING(ROOT):
+	case TALLY_ENDING(LANGUAGE_ROOT):
 	case TALLY_ENDING(NO_USER_STACK):
 	case TALLY_ENDING(NOT_WANTED):
 		return NULL;

@@ -27,6 +27,7 @@ TallyBuilder *tally_builder_new(void)
 			  sizeof(struct sample_row));
 	tally_intern_init(&builder->estimated, offsetof(struct estimated_row, weight),
 			  sizeof(struct estimated_row));
+	tally_intern_init(&builder->gaps, offsetof(struct gap_row, count), sizeof(struct gap_row));
 	builder->readings = g_ptr_array_new();
 	builder->arena = tally_arena_new(SIZE_MAX);
 	tally__batch__init(&builder->message);
@@ -44,6 +45,7 @@ void builder_drop_tables(TallyBuilder *builder)
 	g_clear_pointer(&builder->counts, g_array_unref);
 	tally_intern_clear(&builder->samples);
 	tally_intern_clear(&builder->estimated);
+	tally_intern_clear(&builder->gaps);
 	g_clear_pointer(&builder->known_text, g_hash_table_unref);
 }
 
@@ -64,7 +66,7 @@ size_t tally_builder_bytes(const TallyBuilder *builder)
 	       tally_intern_bytes(&builder->functions) + tally_intern_bytes(&builder->locations) +
 	       tally_intern_bytes(&builder->keys) + tally_intern_bytes(&builder->nodes) +
 	       tally_intern_bytes(&builder->label_sets) + tally_intern_bytes(&builder->samples) +
-	       tally_intern_bytes(&builder->estimated) +
+	       tally_intern_bytes(&builder->estimated) + tally_intern_bytes(&builder->gaps) +
 	       (builder->counts ? builder->counts->len * sizeof(struct count_row) : 0);
 }
 
@@ -305,6 +307,15 @@ bool tally_builder_add_sample(TallyBuilder *builder, unsigned reading,
 		facts->unnamed_weight += sample->weight;
 	note_periods(facts, sample);
 	return true;
+}
+
+void tally_builder_add_runtime_gap(TallyBuilder *builder, unsigned reading, uint32_t label_set,
+				   Tally__RuntimeGap cause)
+{
+	struct gap_row key = { reading, label_set, cause };
+	uint32_t index = tally_intern_add(&builder->gaps, &key);
+
+	((struct gap_row *)tally_intern_row(&builder->gaps, index))->count++;
 }
 
 void tally_builder_add_estimated(TallyBuilder *builder, unsigned reading, uint32_t label_set,

@@ -39,6 +39,12 @@ struct estimated_row {
 	uint64_t weight; /* not part of the key */
 };
 
+struct gap_row {
+	uint32_t reading, label_set;
+	uint64_t cause;
+	uint64_t count; /* not part of the key */
+};
+
 struct count_row {
 	unsigned reading;
 	struct tally_count count;
@@ -48,7 +54,7 @@ struct TallyBuilder {
 	GStringChunk *text;
 	GHashTable *known_text;
 	size_t text_bytes;
-	struct tally_intern files, functions, locations, keys, samples, estimated;
+	struct tally_intern files, functions, locations, keys, samples, estimated, gaps;
 	struct tally_intern label_sets; /* a value for each of the message's label_names */
 	GArray *counts;			/* of struct count_row */
 	struct tally_intern nodes;	/* of struct tally_node; row 0 is node 1 */

@@ -126,6 +126,23 @@ static bool check_estimates(const TallyBatch *batch, const Tally__Reading *readi
 				error);
 }
 
+static bool check_gaps(const TallyBatch *batch, const Tally__Reading *reading, GError **error)
+{
+	size_t n = reading->n_gap_label_set;
+	u128 samples = 0;
+
+	if (reading->n_gap_cause != n || reading->n_gap_count != n)
+		return refuse(error, "a reading's gap arrays differ in length");
+	for (size_t i = 0; i < n; i++) {
+		if (!reading->gap_cause[i] || reading->gap_cause[i] >= TALLY_RUNTIME_GAPS)
+			return refuse(error, "a reading has a gap of no known cause");
+		samples += reading->gap_count[i];
+	}
+	if (samples > reading->kept)
+		return refuse(error, "a reading has more samples with gaps than it kept");
+	return check_label_sets(batch, reading->gap_label_set, n, error);
+}
+
 static bool check_counts(const TallyBatch *batch, const Tally__Reading *reading, GError **error)
 {
 	size_t n = reading->n_counter_label_set;
@@ -163,7 +180,7 @@ bool decode_readings(TallyBatch *batch, GError **error)
 		Tally__Reading *reading = message->readings[i];
 
 		if (!check_reading(reading, error) || !check_spreads(batch, reading, error) ||
-		    !check_estimates(batch, reading, error) ||
+		    !check_estimates(batch, reading, error) || !check_gaps(batch, reading, error) ||
 		    !check_counts(batch, reading, error) ||
 		    !read_samples(batch, reading, &samples[i], error))
 			return false;

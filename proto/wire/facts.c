@@ -2,6 +2,8 @@
 
 #include "tally/base/intern.h"
 
+G_STATIC_ASSERT(SUM_RUNTIME_GAP + TALLY_RUNTIME_GAPS - 1 <= SUM_LAST_RUNTIME_GAP);
+
 #define FIELD(name) offsetof(Tally__Reading, name)
 
 /* The sums that are a field of the reading as it stands. */
@@ -77,6 +79,8 @@ void tally_facts_of(struct tally_facts *facts, const Tally__Batch *batch, size_t
 			G_STRUCT_MEMBER(uint64_t, from, plain_sums[i].field);
 	for (size_t i = 0; i < MIN(from->n_endings, TALLY_ENDINGS); i++)
 		facts->sum[SUM_ENDING + i] = from->endings[i];
+	for (size_t i = 0; i < from->n_gap_count; i++)
+		facts->sum[SUM_RUNTIME_GAP + from->gap_cause[i]] += from->gap_count[i];
 	facts->sum[SUM_ESTIMATED_WEIGHT] = tally_reading_estimated_weight(from);
 	facts->sum[SUM_THINNED] = from->thinned_weight ? from->shed : 0;
 	if (from->flags & TALLY_FLAG(INTERPOLATED))
@@ -145,7 +149,7 @@ struct tally_discarded tally_facts_discarded(const struct tally_facts *facts)
 struct label_set_sums {
 	uint64_t label_set;
 	uint64_t kept, kept_weight, unnamed_weight, period_max, endings[TALLY_ENDINGS];
-	uint64_t estimated_weight;
+	uint64_t estimated_weight, gaps[TALLY_RUNTIME_GAPS];
 	double weight_squares;
 	u128 counted[SUM_UNSCHEDULED_NS - SUM_COUNT + 1];
 	bool has_count;
@@ -188,6 +192,9 @@ static void add_samples(struct tally_intern *table, const TallyBatch *batch, siz
 	for (size_t i = 0; i < from->n_estimated_label_set; i++)
 		sums_of(table, from->estimated_label_set[i])->estimated_weight +=
 			from->estimated_weight[i];
+	for (size_t i = 0; i < from->n_gap_count; i++)
+		sums_of(table, from->gap_label_set[i])->gaps[from->gap_cause[i]] +=
+			from->gap_count[i];
 }
 
 static void add_counts(struct tally_intern *table, const Tally__Reading *reading)
@@ -228,6 +235,8 @@ void tally_facts_of_label_sets(const TallyBatch *batch, size_t reading, tally_fa
 		memcpy(&facts.sum[SUM_COUNT], sums->counted, sizeof(sums->counted));
 		for (size_t j = 0; j < TALLY_ENDINGS; j++)
 			facts.sum[SUM_ENDING + j] = sums->endings[j];
+		for (size_t j = 0; j < TALLY_RUNTIME_GAPS; j++)
+			facts.sum[SUM_RUNTIME_GAP + j] = sums->gaps[j];
 		each(context, sums->label_set, &facts);
 	}
 	tally_intern_clear(&table);

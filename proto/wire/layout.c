@@ -240,6 +240,25 @@ static void lay_estimated(TallyBuilder *builder, Tally__Reading *reading, unsign
 	}
 }
 
+static void lay_gaps(TallyBuilder *builder, Tally__Reading *reading, unsigned index)
+{
+	const struct gap_row *rows = (const struct gap_row *)builder->gaps.rows;
+	size_t n = 0;
+
+	for (size_t i = 0; i < builder->gaps.n_rows; i++)
+		n += rows[i].reading == index;
+	NEW(builder, reading->gap_label_set, n);
+	NEW(builder, reading->gap_cause, n);
+	NEW(builder, reading->gap_count, n);
+	for (size_t i = 0; i < builder->gaps.n_rows; i++) {
+		if (rows[i].reading != index)
+			continue;
+		reading->gap_label_set[reading->n_gap_label_set++] = rows[i].label_set;
+		reading->gap_cause[reading->n_gap_cause++] = rows[i].cause;
+		reading->gap_count[reading->n_gap_count++] = rows[i].count;
+	}
+}
+
 static void lay_counts(TallyBuilder *builder, unsigned index)
 {
 	Tally__Reading *reading = tally_builder_reading(builder, index);
@@ -292,6 +311,7 @@ static void lay_readings(TallyBuilder *builder, const uint32_t *nodes)
 		lay_samples(builder, reading, keys + first, end - first);
 		lay_spreads(builder, reading, keys + first, end - first);
 		lay_estimated(builder, reading, keys[first].major);
+		lay_gaps(builder, reading, keys[first].major);
 	}
 	for (unsigned i = 0; i < builder->readings->len; i++)
 		lay_counts(builder, i);

@@ -24,6 +24,22 @@ cpu = min(os.sched_getaffinity(0)) if pid < 0 else -1
 print(ctypes.CDLL(None).syscall(number, attr, pid, cpu, -1, ctypes.c_ulong(0)) >= 0)
 """
 
+BPF = {"x86_64": 321, "aarch64": 280}
+# Loads `return 0` as a program of the type BPF_PROG_TYPE_PERF_EVENT.
+LOAD_BPF = """
+import ctypes, os, struct, sys
+code = ctypes.create_string_buffer(struct.pack("QQ", 0xB7, 0x95))
+license = ctypes.create_string_buffer(b"GPL")
+attr = struct.pack("IIQQ", 7, 2, ctypes.addressof(code), ctypes.addressof(license))
+loaded = ctypes.CDLL(None).syscall(int(sys.argv[1]), 5, attr, len(attr)) >= 0
+print(loaded and os.path.exists("/sys/kernel/btf/vmlinux"))
+"""
+
+
+def _loads_bpf(prefix):
+    command = [*prefix, sys.executable, "-I", "-c", LOAD_BPF, str(BPF[platform.machine()])]
+    return subprocess.check_output(command, text=True) == "True\n"
+
 
 def _opens_clock(prefix, excluded, pid):
     words = [PERF_EVENT_OPEN[platform.machine()], DISABLED | EXCLUDE_HV | excluded, pid]
@@ -50,6 +66,7 @@ FEATURES = {
         "the right to measure a whole CPU",
         lambda prefix: _opens_clock(prefix, EXCLUDE_KERNEL, pid=-1),
     ),
+    "bpf": ("the right to load BPF, and a kernel with BTF", _loads_bpf),
     "kernel_names": ("the addresses in /proc/kallsyms", _sees_kernel_addresses),
 }
 

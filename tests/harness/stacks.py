@@ -1,5 +1,6 @@
 """Records a command with the agent, and reads the stacks as they are on the wire."""
 
+import math
 import subprocess
 from collections import Counter
 from dataclasses import dataclass
@@ -7,10 +8,10 @@ from itertools import accumulate
 
 from harness import AGENT, batches
 
-USER, KERNEL, JIT = 1, 2, 3
+USER, KERNEL, JIT, PYTHON, JAVA = 1, 2, 3, 4, 7
 ENDINGS = (
     "root no_user_stack not_wanted missing copy_end depth no_rule no_file bad_frame file_timeout "
-    "file_limit index_limit"
+    "file_limit index_limit language_root"
 ).split()
 
 
@@ -22,6 +23,9 @@ class Frame:
     start: int
     offset: int
     name: str
+    source_file: str = ""
+    start_line: int = 0
+    line: int = 0
 
 
 @dataclass
@@ -56,10 +60,13 @@ def _locations(batch, strings):
             batch.files[index],
         )
         functions.append(((file.kind, _text(file.name), _text(file.build_id), start), name))
+    sources = [strings[index] for index in batch.function_source_file] or [""] * len(functions)
+    starts = batch.function_start_line or [0] * len(functions)
+    lines = batch.location_line or [0] * len(batch.location_offset)
     return [
-        Frame(*functions[index][0], offset, strings[functions[index][1]])
-        for index, offset in zip(
-            accumulate(batch.location_function), batch.location_offset, strict=True
+        Frame(*functions[at][0], offset, strings[functions[at][1]], sources[at], starts[at], line)
+        for at, offset, line in zip(
+            accumulate(batch.location_function), batch.location_offset, lines, strict=True
         )
     ]
 
@@ -89,6 +96,23 @@ def record(folder, *command, flags=(), prefix=(), agent=AGENT):
     return read(path.read_bytes())
 
 
+def start_waiting(spawn, command):
+    """Starts a workload that says "waiting", and goes on when its input is closed."""
+    process = spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert process.stdout.readline() == b"waiting\n"
+    return process
+
+
+def record_running(spawn, recording, process, pid, agent=(AGENT,)):
+    """Attaches to `pid`, lets the waiting workload go on, and records until it exits."""
+    words = ["record", "-c", "500000", "-o", recording, "-p", pid]
+    recorder = spawn(*agent, *words, stderr=subprocess.PIPE, text=True)
+    assert any("measuring" in line for line in recorder.stderr)
+    process.stdin.close()
+    assert recorder.wait(60) == 0
+    return read(recording.read_bytes())
+
+
 def total(stacks):
     return sum(stack.count for stack in stacks)
 
@@ -106,3 +130,15 @@ def tally(stacks):
     for stack in stacks:
         counts[f"{stack.ending} {';'.join(stack.names)}"] += stack.count
     return counts
+
+
+def assert_nearly_all(found, is_right):
+    """At least 98% of the samples."""
+    wrong = [stack for stack in found if not is_right(stack)]
+    assert total(wrong) <= 0.02 * total(found), tally(wrong).most_common(3)
+
+
+def assert_split(heavy, light):
+    """The two counts of samples are as 75 to 25."""
+    assert heavy + light >= 200
+    assert abs(heavy / (heavy + light) - 0.75) < 0.03 + 4 * math.sqrt(0.19 / (heavy + light))

@@ -23,5 +23,7 @@ void checkup_describe(GString *out, const struct checkup *checkup);
 
 /* Who else holds counters. */
 void holders_check(struct checkup *checkup);
+/* The language runtimes that are running, and what each will get. */
+void runtimes_check(struct checkup *checkup);
 /* Workloads with known answers. They fork, so no other thread may be running. */
 void trials_check(struct checkup *checkup);

@@ -86,6 +86,8 @@ static bool examine(const struct settings *settings, bool *healthy, GError **err
 	checkup.section = "known answers";
 	if (probe_has(PROBE_OWN_TASKS))
 		trials_check(&checkup);
+	checkup.section = "language runtimes";
+	runtimes_check(&checkup);
 	*healthy = !checkup.failed;
 
 	g_autoptr(json_t) result =

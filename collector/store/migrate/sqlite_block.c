@@ -34,8 +34,8 @@ bool sqlite_block_facts(struct cursor packed, GArray *facts, GError **error)
 		row.group = group / 2;
 		row.primary = group % 2;
 		row.event = cursor_string(&packed);
-		mask = read_mask(&packed, TALLY_SUMS);
-		for (unsigned i = 0; i < TALLY_SUMS; i++)
+		mask = read_mask(&packed, V1_SUMS);
+		for (unsigned i = 0; i < V1_SUMS; i++)
 			if (mask >> i & 1)
 				row.facts.sum[i] = v1_signed(&packed);
 		read_words(&packed, row.facts.low, TALLY_LOWS);

@@ -6,6 +6,9 @@
 
 #include "collector/store/load.h"
 
+/* The sums that facts had then. Later ones follow them. */
+#define V1_SUMS (SUM_FILTERED + 1)
+
 u128 v1_varint(struct cursor *cursor);
 u128 v1_signed(struct cursor *cursor);
 /* Bytes that may be compressed, in which case they go to `buffer`. Failed if they are damaged. */

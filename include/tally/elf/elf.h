@@ -54,6 +54,9 @@ GBytes *tally_elf_read_section(const TallyElf *elf, const Elf64_Shdr *section, s
 size_t tally_elf_read_symbols(const TallyElf *elf, const Elf64_Shdr *table, uint64_t first,
 			      Elf64_Sym *symbols, size_t count);
 
+/* Finds a symbol that the file defines in its dynamic symbol table, which strip leaves in. */
+bool tally_elf_find_export(const TallyElf *elf, const char *name, Elf64_Sym *symbol);
+
 struct tally_symbol {
 	uint64_t start;
 	uint64_t size;

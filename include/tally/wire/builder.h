@@ -63,6 +63,9 @@ bool tally_builder_add_sample(TallyBuilder *builder, unsigned reading,
 /* Says that so much of the weight just added for a label set came from scaling it up. */
 void tally_builder_add_estimated(TallyBuilder *builder, unsigned reading, uint32_t label_set,
 				 uint64_t weight);
+/* Says that the sample just added for a label set lacks its runtime's frames. */
+void tally_builder_add_runtime_gap(TallyBuilder *builder, unsigned reading, uint32_t label_set,
+				   Tally__RuntimeGap cause);
 
 /* About how much memory it holds, which is more than the batch will take. The caller limits it. */
 size_t tally_builder_bytes(const TallyBuilder *builder);

@@ -57,6 +57,8 @@ enum tally_sum {
 	SUM_CONTEXT_SWITCHES, /* of the whole host */
 	SUM_EXITED_SAMPLED,
 	SUM_UNLABELLED,
+	SUM_RUNTIME_GAP, /* the first of 5, indexed by Tally__RuntimeGap: samples kept */
+	SUM_LAST_RUNTIME_GAP = SUM_RUNTIME_GAP + 4,
 	TALLY_SUMS
 };
 
@@ -117,8 +119,8 @@ struct tally_discarded tally_facts_discarded(const struct tally_facts *facts);
  * facts are only those that can be told apart by label, and the rest are 0:
  *
  * - of its samples: SUM_KEPT, SUM_KEPT_WEIGHT, SUM_ESTIMATED_WEIGHT, SUM_UNNAMED_WEIGHT, the
- *   endings, HIGH_PERIOD and REAL_WEIGHT_SQUARES, which for version 1 takes the samples of a row
- *   to have equal weights;
+ *   endings, the runtime gaps, HIGH_PERIOD and REAL_WEIGHT_SQUARES, which for version 1 takes the
+ *   samples of a row to have equal weights;
  * - of its count: SUM_COUNT to SUM_UNSCHEDULED_NS, and the flag OPENED to say that it has one.
  */
 typedef void (*tally_facts_fn)(void *context, uint32_t label_set, const struct tally_facts *facts);

@@ -1,0 +1,29 @@
+/* A language runtime, as found in a program or a library. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A runtime's code is larger than this, so files with no such mapping are never looked into. */
+#define RUNTIME_MIN_CODE_BYTES (1 << 20)
+
+/* Never changed once it is made. Addresses are the file's own. */
+struct runtime_file {
+	uint8_t runtime; /* an enum runtime_id */
+	bool is_supported;
+	char label[24]; /* such as "python3.12" */
+	/* The native function that interprets the language's code; no size if there is none. */
+	uint64_t loop_address, loop_size;
+	uint64_t segment_address, segment_offset; /* of its largest executable segment */
+};
+
+/* The runtime of one process. */
+struct process_runtime {
+	bool is_known; /* its mappings have been searched, and have gained no large one since */
+	const struct runtime_file *file; /* NULL if it has none */
+	struct Binary *binary;		 /* a reference, which keeps `file` alive */
+	uint64_t bias;			 /* from the file's addresses to the process's */
+	/* The runtime's own. It is freed at an exec or the exit, and a fork does not inherit it. */
+	void *state;
+	void (*free_state)(void *state);
+};

@@ -1,0 +1,301 @@
+/*
+ * Walks the Python frames of the sampled thread, in the kernel. The body of each loop is a global
+ * function, because the verifier checks one of those once, and not once for each turn.
+ */
+#pragma once
+
+#include "agent/bpf/walker.bpf.h"
+#include "agent/process/runtime_id.h"
+#include "agent/runtimes/python/objects.h"
+
+#define MAX_THREAD_STATES 2048
+#define KNOWN_THREAD_SLOTS 4096
+/* pthread_self() is the thread pointer on x86-64, and up to this far below it on arm64. */
+#define MAX_THREAD_BLOCK_BYTES 4096
+#define RECENT_SLOTS 128
+#define POINTER_TAG_BITS 3ULL
+
+/* Within one walk an address is an identity, so what was worked out from it is good again. */
+struct recent {
+	uint64_t walk_ns, address, value;
+};
+
+struct python_walk {
+	uint64_t thread_pointer;
+	uint64_t interpreter, thread; /* where the search has come to */
+	uint64_t frame, cframe;	      /* and the walk */
+	struct block frame_block, code_block;
+	struct recent recent[RECENT_SLOTS];
+	struct python_note note;
+	uint8_t room_for_lines[MAX_LINE_TABLE_BYTES];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(uint32_t));
+	__uint(value_size, sizeof(struct python_walk));
+} python_walks SEC(".maps");
+
+/* The latest search for a thread's state. */
+struct known_thread {
+	uint64_t tid, interpreter, thread;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, KNOWN_THREAD_SLOTS);
+	__type(key, uint32_t);
+	__type(value, struct known_thread);
+} python_threads SEC(".maps");
+
+enum progress { GO_ON, DONE, FAILED };
+
+OBJECTS_INLINE bool read_target(void *memory, void *buffer, uint64_t size, uint64_t room,
+				uint64_t address)
+{
+	return !bpf_probe_read_user(buffer, __builtin_constant_p(size) ? size : at_most(size, room),
+				    (const void *)address);
+}
+
+static __always_inline const struct python_target *target_of(const struct walk *walk)
+{
+	return (const struct python_target *)walk->target.details;
+}
+
+static __always_inline bool is_entry_frame(const struct python_layout *layout, uint64_t frame)
+{
+	return layout->entry_owner &&
+	       read_integer(NULL, frame + layout->frame_owner, 1) >= layout->entry_owner;
+}
+
+/*
+ * Whether the state is the sampled thread's, and is running code. The interpreter's own
+ * thread-local pointer would not do, since it is cleared while a C extension works without the GIL.
+ */
+static __always_inline bool enter_thread(const struct python_layout *layout,
+					 struct python_walk *python, uint64_t thread)
+{
+	if (python->thread_pointer - read_word(NULL, thread + layout->thread_id) >=
+	    MAX_THREAD_BLOCK_BYTES)
+		return false;
+	python->cframe =
+		layout->thread_cframe ? read_word(NULL, thread + layout->thread_cframe) : 0;
+	python->frame =
+		read_word(NULL, layout->thread_frame ? thread + layout->thread_frame
+						     : python->cframe + layout->cframe_frame);
+	/* From 3.15 an idle thread keeps one entry frame. */
+	return python->frame && (!is_entry_frame(layout, python->frame) ||
+				 read_word(NULL, python->frame + layout->frame_previous));
+}
+
+/* Looks at one thread state, and moves to the next of any interpreter. */
+__noinline int python_search_step(void)
+{
+	struct walk *walk = element(&walks, 0);
+	struct python_walk *python = element(&python_walks, 0);
+
+	if (!walk || !python || !python->interpreter)
+		return FAILED;
+	const struct python_layout *layout = &target_of(walk)->layout;
+
+	if (!python->thread) {
+		python->interpreter =
+			read_word(NULL, python->interpreter + layout->interpreter_next);
+		python->thread = read_word(NULL, python->interpreter + layout->interpreter_threads);
+		return GO_ON;
+	}
+	if (enter_thread(layout, python, python->thread))
+		return DONE;
+	python->thread = read_word(NULL, python->thread + layout->thread_next);
+	return GO_ON;
+}
+
+/* The frame's offset into its bytecode. */
+static __always_inline uint64_t position_of(const struct python_layout *layout,
+					    const struct block *frame, uint64_t code)
+{
+	uint64_t position = field(frame, layout->frame_position),
+		 start = code + layout->code_bytecode;
+	/* Without the GIL, each thread may run a copy of its own. */
+	uint64_t copy = layout->frame_bytecode_copy
+				? (uint32_t)field(frame, layout->frame_bytecode_copy)
+				: 0;
+
+	if (copy)
+		start = read_word(NULL, read_word(NULL, code + layout->code_bytecode_copies) +
+						layout->copies_entries + 8 * copy);
+	if (layout->code_bytecode)
+		position -= start;
+	else
+		position = (uint64_t)(uint32_t)position << (layout->minor >= 10);
+	return position < NO_POSITION ? position : NO_POSITION;
+}
+
+/* Its `value` is 0 unless this walk has set it. */
+static __always_inline struct recent *recall(const struct walk *walk, struct python_walk *python,
+					     uint64_t address)
+{
+	struct recent *recent =
+		&python->recent[at_most(mix(0, address) % RECENT_SLOTS, RECENT_SLOTS - 1)];
+
+	if (recent->walk_ns != walk->message.start_ns || recent->address != address)
+		*recent = (struct recent){ walk->message.start_ns, address };
+	return recent;
+}
+
+/* Sends the note of the frame's code, which has its `code` and its keys. */
+__noinline int python_send_note(void)
+{
+	struct walk *walk = element(&walks, 0);
+	struct python_walk *python = element(&python_walks, 0);
+
+	if (!walk || !python)
+		return FAILED;
+	const struct python_layout *layout = &target_of(walk)->layout;
+	struct python_note *note = &python->note;
+
+	note->header.runtime = RUNTIME_PYTHON;
+	note->globals = field(&python->frame_block, layout->frame_globals);
+	read_note(NULL, layout, note);
+	send_note(&note->header, sizeof(*note) + at_most(note->lines_size, MAX_LINE_TABLE_BYTES));
+	return DONE;
+}
+
+/* Sets the note's key for the code at `address`, and sends the note if that is new. */
+__noinline int python_meet_code(uint64_t address)
+{
+	struct walk *walk = element(&walks, 0);
+	struct python_walk *python = element(&python_walks, 0);
+
+	if (!walk || !python)
+		return FAILED;
+	const struct python_layout *layout = &target_of(walk)->layout;
+	struct python_note *note = &python->note;
+
+	if (!read_code(NULL, target_of(walk), address, &python->code_block, &note->code))
+		return FAILED;
+	/* From 3.13 a call of a class pushes a helper's frame, whose name is its file's too. */
+	if (layout->minor >= 13 && note->code.name == note->code.file)
+		return GO_ON;
+	struct recent *file = recall(walk, python, note->code.file);
+
+	file->value = file->value ?: hash_text(NULL, layout, note->code.file);
+
+	uint64_t name_hash = hash_text(NULL, layout, note->code.name);
+	uint64_t key = code_key(&note->code, name_hash, file->value);
+
+	note->text_key = name_hash && file->value ? key : 0;
+	/* Forked workers share their keys. No user's code can take the name of another's. */
+	note->header.key = mix(key, note->text_key ? bpf_get_current_uid_gid() : walk->pid);
+	if (!note_was_sent(note->header.key))
+		python_send_note();
+	return DONE;
+}
+
+static __always_inline int add_frame(struct walk *walk, struct python_walk *python)
+{
+	const struct python_layout *layout = &target_of(walk)->layout;
+	uint64_t code = field(&python->frame_block, layout->frame_code) & ~POINTER_TAG_BITS;
+	struct walk_step step = { recall(walk, python, code)->value };
+
+	if (!step.value) {
+		int progress = python_meet_code(code);
+
+		if (progress != DONE)
+			return progress;
+		step.value = recall(walk, python, code)->value = python->note.header.key;
+	}
+	step.position = position_of(layout, &python->frame_block, code);
+	return add_step(walk, step) ? GO_ON : DONE;
+}
+
+/* Adds the steps of one frame, and moves to its caller. */
+__noinline int python_frame_step(void)
+{
+	struct walk *walk = element(&walks, 0);
+	struct python_walk *python = element(&python_walks, 0);
+
+	if (!walk || !python)
+		return FAILED;
+	const struct python_layout *layout = &target_of(walk)->layout;
+	const struct block *frame = &python->frame_block;
+	struct walk_step end = { layout->entry_owner ? python->frame : python->cframe,
+				 .is_end = true };
+
+	if (!read_block(NULL, &python->frame_block, python->frame, layout->frame_bytes))
+		return FAILED;
+	bool is_entry = layout->entry_owner &&
+			(uint8_t)field(frame, layout->frame_owner) >= layout->entry_owner;
+	int progress = is_entry ? GO_ON : add_frame(walk, python);
+
+	if (progress != GO_ON)
+		return progress;
+	/* Up to 3.10 each frame has a native call of its own. 3.11 marks those that have. */
+	if (!layout->entry_owner)
+		is_entry = !layout->frame_is_entry || (uint8_t)field(frame, layout->frame_is_entry);
+	if (is_entry && !add_step(walk, end))
+		return DONE;
+	if (is_entry && !layout->entry_owner && python->cframe)
+		python->cframe = read_word(NULL, python->cframe + layout->cframe_previous);
+	python->frame = field(frame, layout->frame_previous);
+	return python->frame ? GO_ON : DONE;
+}
+
+__noinline int python_search(void)
+{
+	for (int i = 0; i < MAX_THREAD_STATES; i++) {
+		int progress = python_search_step();
+
+		if (progress != GO_ON)
+			return progress;
+	}
+	return FAILED;
+}
+
+__noinline int python_walk_frames(void)
+{
+	for (int i = 0; i <= MAX_WALK_STEPS; i++) {
+		int progress = python_frame_step();
+
+		if (progress != GO_ON)
+			return progress;
+	}
+	return FAILED;
+}
+
+/* A thread that runs no Python gets a walk with no steps. */
+__noinline int python_walk(void)
+{
+	struct walk *walk = element(&walks, 0);
+	struct python_walk *python = element(&python_walks, 0);
+
+	if (!walk || !python)
+		return FAILED;
+	const struct python_layout *layout = &target_of(walk)->layout;
+	struct known_thread *known =
+		element(&python_threads, walk->message.tid % KNOWN_THREAD_SLOTS);
+	uint64_t newest =
+		read_word(NULL, target_of(walk)->runtime_state + layout->runtime_interpreters);
+
+	if (!known)
+		return FAILED;
+	python->thread_pointer = current_thread_pointer();
+	/* A thread can have a state in several interpreters, and the newest is then the one
+	 * running.
+	 */
+	if (known->tid != walk->message.tid || known->interpreter != newest ||
+	    !enter_thread(layout, python, known->thread)) {
+		python->interpreter = newest;
+		python->thread = read_word(NULL, newest + layout->interpreter_threads);
+		if (python_search() != DONE)
+			return DONE;
+		*known = (struct known_thread){ walk->message.tid, python->interpreter,
+						python->thread };
+	}
+	if (python_walk_frames() == FAILED) {
+		walk->message.outcome = WALK_FAILED;
+		known->tid = 0;
+	}
+	return DONE;
+}

@@ -1,0 +1,7 @@
+/* The `python` command as a shared build has it, with the interpreter in libpython. */
+int Py_BytesMain(int argc, char **argv);
+
+int main(int argc, char **argv)
+{
+	return Py_BytesMain(argc, argv);
+}
