@@ -14,6 +14,9 @@
 #include "tally/base/log.h"
 
 #define CHUNK_BYTES (4 * MIB) /* once expanded; a chunk ends with the batch that passes it */
+/* An upload that unpacks to more than this counts as large. Real ones unpack to a few times. */
+#define USUAL_UNPACKED_BYTES (64 * KIB)
+#define USUAL_RATIO 32
 #define CHUNK_BATCHES 256
 #define MAX_UPLOAD_BATCHES 100000
 #define EXPANDED_PER_UNPACKED 2
@@ -83,9 +86,12 @@ void ingest_free(Ingest *ingest)
 
 static void rewind_to(Upload *upload, GBytes *body)
 {
+	size_t usual_bytes =
+		MIN(USUAL_UNPACKED_BYTES + USUAL_RATIO * g_bytes_get_size(body), CHUNK_BYTES);
+
 	g_clear_pointer(&upload->reader, tally_upload_free);
 	upload->reader = tally_upload_open(body, upload->has_slot ? upload->max_unpacked_bytes
-								  : CHUNK_BYTES);
+								  : usual_bytes);
 	upload->n_read = upload->expanded_bytes = 0;
 	upload->at_end = false;
 }

@@ -28,6 +28,15 @@ static size_t count_counts(const Tally__Batch *message)
 	return counts;
 }
 
+static size_t count_sample_rows(const TallyBatch *batch)
+{
+	size_t rows = 0;
+
+	for (size_t i = 0; i < batch->message->n_readings; i++)
+		rows += batch->samples[i].n_rows;
+	return rows;
+}
+
 /* At most this many. */
 static size_t count_series(const TallyBatch *batch)
 {
@@ -78,6 +87,8 @@ bool admission_check(struct store_item *item, const struct horizons *horizons)
 		return admission_refuse(item, "its sequence number does not fit in 63 bits");
 	return check_count(item, "stack nodes", batch->n_nodes, ADMISSION_MAX_BATCH_NODES) &&
 	       check_count(item, "functions", batch->n_functions, ADMISSION_MAX_BATCH_FUNCTIONS) &&
+	       check_count(item, "rows of samples", count_sample_rows(batch),
+			   ADMISSION_MAX_BATCH_SAMPLES) &&
 	       check_count(item, "counts by label set", count_counts(message),
 			   ADMISSION_MAX_BATCH_COUNTS) &&
 	       check_count(item, "series", count_series(batch), ADMISSION_MAX_BATCH_SERIES);

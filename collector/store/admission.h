@@ -7,8 +7,9 @@
 #define ADMISSION_MAX_AHEAD_NS (NS_PER_S * 24 * 3600)
 #define ADMISSION_MAX_BATCH_NODES 1000000
 #define ADMISSION_MAX_BATCH_FUNCTIONS 500000
-#define ADMISSION_MAX_BATCH_SERIES 65536  /* sampled ones, and label sets that are only counted */
-#define ADMISSION_MAX_BATCH_COUNTS 262144 /* by label set, of all events */
+#define ADMISSION_MAX_BATCH_SAMPLES 1000000 /* rows of them, of all events */
+#define ADMISSION_MAX_BATCH_SERIES 65536    /* sampled ones, and label sets that are only counted */
+#define ADMISSION_MAX_BATCH_COUNTS 262144   /* by label set, of all events */
 #define ADMISSION_MAX_SOURCE_EVENTS 512
 #define ADMISSION_MAX_AGENT_SOURCES 10000
 

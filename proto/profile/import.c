@@ -7,7 +7,9 @@
 
 /* Well inside the limits of one batch, at the wire and at the store. */
 #define BUILDER_BYTES (12 * MIB)
-#define MAX_BATCHES 4096     /* several times what the largest file of the shortest names makes */
+/* Compression and shared locations let a small file hold any number of frames. */
+#define USUAL_BATCHES 24
+#define FILE_BYTES_PER_FURTHER_BATCH (64 * KIB)
 #define MAX_LABEL_SETS 10000 /* in a batch. Past it, new ones keep only their process's name */
 
 static const struct {
@@ -100,11 +102,12 @@ static bool make_room(struct importer *importer, const struct imported_stack *st
 	    stack->samples <= UINT64_MAX - reading->kept &&
 	    stack->weight <= UINT64_MAX - reading->kept_weight)
 		return true;
-	if (importer->n_batches == MAX_BATCHES)
+	if (importer->n_batches == importer->max_batches)
 		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
-				  "the profile needs more than %d batches\n"
+				  "the profile needs more than the %zu batches that a file of its "
+				  "size may make\n"
 				  "  import it in parts, under one capture",
-				  MAX_BATCHES);
+				  importer->max_batches);
 	if (builder && !hand_over(importer, false, error))
 		return false;
 	importer->builder = new_builder(importer);
@@ -156,6 +159,8 @@ TallyImport *tally_import_parse(const struct tally_import_options *options, GByt
 					  : g_bytes_ref(file);
 
 	import->event = g_strdup(options->event);
+	importer.max_batches =
+		USUAL_BATCHES + g_bytes_get_size(file) / FILE_BYTES_PER_FURTHER_BATCH;
 	if (!plain || !read_plain(&importer, plain, error)) {
 		g_clear_pointer(&importer.builder, tally_builder_free);
 		return NULL;

@@ -31,7 +31,7 @@ struct importer {
 	const struct tally_import_options *options;
 	const char *labels[TALLY_MAX_LABELS + 1]; /* of its samples; the first is "comm" */
 	TallyBuilder *builder; /* the latest batch; NULL before the first stack */
-	size_t n_batches;
+	size_t n_batches, max_batches;
 	uint32_t n_label_sets; /* in the latest builder */
 };
 

@@ -16,7 +16,8 @@
 #define MAX_DURATION_NS (NS_PER_S * 3600 * 12)
 /* A location of many lines that many samples share could cost far more than the file's size. */
 #define MAX_FRAMES TALLY_MAX_IMPORT_BYTES
-#define MAX_NAME_BYTES (4 * GIB)
+#define MAX_TEXT_BYTES (4 * GIB)     /* of names and labels, at each use */
+#define MAX_ADDRESS_BYTES (64 * MIB) /* of the names that are made up for locations with none */
 
 #define refuse(error, ...) tally_fail(error, TALLY_ERROR_INVALID, __VA_ARGS__)
 
@@ -30,7 +31,7 @@ typedef struct Reader {
 	GHashTable *labels; /* from a label's name in the file to its place in the importer's */
 	GHashTable *seen_labels;
 	GStringChunk *label_names;
-	size_t n_frames, name_bytes;
+	size_t n_frames, text_bytes, address_bytes;
 	struct imported_stack stack;
 } Reader;
 
@@ -154,19 +155,28 @@ static const char *address_name(Reader *reader, const Pprof__Location *location)
 				       file, location->address - mapping->start + mapping->offset);
 	else
 		name = g_strdup_printf("0x%" G_GINT64_MODIFIER "x", location->address);
+	reader->address_bytes += strlen(name);
 	g_hash_table_insert(reader->addresses, (void *)location, name);
 	return name;
+}
+
+static bool check_size(const Reader *reader, GError **error)
+{
+	return (reader->n_frames <= MAX_FRAMES && reader->text_bytes <= MAX_TEXT_BYTES &&
+		reader->address_bytes <= MAX_ADDRESS_BYTES) ||
+	       tally_fail(
+		       error, TALLY_ERROR_TOO_LARGE,
+		       "the profile's stacks and labels are too large once they are spelled out\n"
+		       "  import it in parts, under one capture");
 }
 
 static bool push_frame(Reader *reader, const char *name, struct imported_frame frame,
 		       GError **error)
 {
 	frame.name = (struct frame_text){ name, strlen(name) };
-	reader->name_bytes += frame.name.length;
-	if (++reader->n_frames > MAX_FRAMES || reader->name_bytes > MAX_NAME_BYTES)
-		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
-				  "the profile's stacks are too large once they are spelled out");
-	return import_push(&reader->stack, frame, error);
+	reader->text_bytes += frame.name.length;
+	reader->n_frames++;
+	return check_size(reader, error) && import_push(&reader->stack, frame, error);
 }
 
 /* Profilers write 0 or a negative number where they know none. */
@@ -230,13 +240,15 @@ static bool read_sample(Reader *reader, const Pprof__Sample *sample, GError **er
 		size_t place = GPOINTER_TO_SIZE(
 			g_hash_table_lookup(reader->labels, string_at(reader, label->name)));
 
-		if (place && label->text)
-			stack->labels[place - 1] = string_at(reader, label->text);
+		if (!place || !label->text)
+			continue;
+		stack->labels[place - 1] = string_at(reader, label->text);
+		reader->text_bytes += strlen(stack->labels[place - 1]);
 	}
 	for (size_t i = 0; i < sample->n_locations; i++)
 		if (!push_location(reader, sample->locations[i], error))
 			return false;
-	return import_add(reader->importer, stack, error);
+	return check_size(reader, error) && import_add(reader->importer, stack, error);
 }
 
 static bool refuse_file(GError **error)

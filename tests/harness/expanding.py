@@ -157,3 +157,22 @@ def pprof_labels(count):
     profile = _profile()
     profile.strings.extend(b"label%d" % n for n in range(31))
     return _with_samples(profile, count, labels=[{"name": 4 + n, "text": 3} for n in range(31)])
+
+
+def pprof_distinct(count):
+    """Each sample has a caller of its own, so no two share a node of their deep stacks."""
+    profile = _profile()
+    profile.functions.add(id=1, name=1)
+    profile.locations.add(id=1, lines=[pprof.Line(function=1)] * DEPTH)
+    for n in range(2, count + 2):
+        profile.locations.add(id=n, address=n)
+        profile.samples.add(values=[1], locations=[1, n])
+    return _with_samples(profile, 0)
+
+
+def pprof_long_names(count):
+    return pprof_inlined(count, name=3)
+
+
+def folded_blanks(count):
+    return gzip.compress(b"\n" * 1_000_000) * count

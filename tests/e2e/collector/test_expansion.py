@@ -2,6 +2,7 @@
 
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -107,4 +108,43 @@ def test_functions_that_share_a_long_name_are_refused_quickly(collector, count):
     upload = expanding.shared_name(count)
     with within(collector, 16 + 200 * count / MIB, 10):
         assert "own copy" in collector.post("/v1/batches", upload).error(413)
+    assert not collector.json("/v1/hosts")["hosts"]
+
+
+@pytest.mark.parametrize("count", [1_100_000, pytest.param(6_000_000, marks=pytest.mark.long)])
+def test_a_batch_of_endless_rows_is_rejected(collector, count):
+    upload = expanding.repeated_samples(count)
+    with within(collector, 512, 10):
+        (receipt,) = collector.post("/v1/batches", upload).ok().json()["batches"]
+    assert receipt["outcome"] == "rejected" and "rows of samples" in receipt["reason"]
+
+
+def test_tiny_uploads_that_unpack_to_much_take_turns(collector):
+    """Each takes 100 MiB to store, and there is a worker for each."""
+    uploads = [expanding.repeated_samples(600_000) for _ in range(12)]
+    with within(collector, 800, 60), ThreadPoolExecutor(len(uploads)) as pool:
+        replies = list(pool.map(lambda upload: collector.post("/v1/batches", upload), uploads))
+    assert {200} <= {reply.status for reply in replies} <= {200, 429}
+
+
+@pytest.mark.parametrize(
+    "make, count, words",
+    [
+        (expanding.folded_blanks, 10_000, "once decompressed"),
+        (expanding.pprof_long_names, 100_000, "spelled out"),
+        *(
+            pytest.param(*row, marks=pytest.mark.long)
+            for row in [
+                (expanding.folded_lines, 60_000, "batches"),
+                (expanding.pprof_distinct, 100_000, "batches"),
+                (expanding.pprof_inlined, 6_000_000, "spelled out"),
+                (expanding.pprof_labels, 600_000, "spelled out"),
+            ]
+        ),
+    ],
+)
+def test_an_import_that_expands_too_far_is_refused(collector, make, count, words):
+    file, kind = make(count), make.__name__.split("_")[0]
+    with within(collector, 400, 60, make.__name__):
+        assert words in collector.post("/v1/import", file, format=kind).error(413)
     assert not collector.json("/v1/hosts")["hosts"]
