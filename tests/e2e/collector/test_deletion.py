@@ -8,6 +8,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pprof_pb2
 import pytest
 from harness import BUILD, wait_for
 from harness.batches import Batch
@@ -172,10 +173,10 @@ def test_the_space_comes_back_although_the_collector_is_killed(collector):
 
 @pytest.mark.long
 def test_the_model_holds_on_clickhouse(cluster):
-    flags = cluster.flags("x")
+    flags = cluster.flags("unnamed")
     settings = {
         "TALLY_TEST_SEEDS": os.environ.get("TALLY_TEST_SEEDS", "1"),
-        "TALLY_TEST_CLICKHOUSE": flags[1].removesuffix("/x"),
+        "TALLY_TEST_CLICKHOUSE": flags[1].replace("/unnamed", ""),
         "TALLY_TEST_CLICKHOUSE_CLUSTER": flags[3],
     }
     suite = BUILD / "tests" / "unit" / "collector" / "deletion_test"
@@ -242,10 +243,23 @@ def test_an_import_that_is_cut_short_leaves_nothing(collector):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    "pack", [bytes, lambda text: gzip.compress(text, 1)], ids=["plain", "gzip"]
-)
-def test_an_import_of_the_largest_size_is_stored(collector, pack):
-    text, n_lines = deep_stacks(128 * 2**20)
-    collector.post("/v1/import", pack(text), format="folded", capture="big", time=NOW).ok()
+def test_an_import_of_more_than_24_full_batches_is_stored(collector):
+    text, n_lines = deep_stacks(28 * 2**20)
+    params = {"format": "folded", "capture": "big", "time": NOW}
+    assert collector.post("/v1/import", gzip.compress(text, 1), **params).ok().json()["stored"] > 24
     assert imported(collector) == n_lines
+
+
+@pytest.mark.long
+def test_a_pprof_file_of_the_largest_size_is_stored(collector):
+    profile = pprof_pb2.Profile(strings=[b"", b"samples", b"count", b"f"])
+    profile.columns.add(name=1, unit=2)
+    profile.functions.add(id=1, name=3)
+    profile.locations.add(id=2**14).lines.add(function=1)
+    tables = profile.SerializeToString()
+    sample = pprof_pb2.Profile(samples=[{"locations": [2**14] * 16, "values": [1]}])
+    sample = sample.SerializeToString()
+    n_samples = (128 * 2**20 - len(tables)) // len(sample)
+    params = {"format": "pprof", "capture": "big", "time": NOW}
+    collector.post("/v1/import", sample * n_samples + tables, **params).ok()
+    assert imported(collector) == n_samples
