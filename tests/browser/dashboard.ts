@@ -29,7 +29,7 @@ export async function says(locator: Locator, expected: RegExp | string): Promise
 }
 
 /** Runs in the page. A canvas cannot be read, so each keeps the labels of its latest painting. */
-function recordLabels(): void {
+export function recordLabels(): void {
   const context = CanvasRenderingContext2D.prototype;
   for (const method of ["scale", "fillText"] as const) {
     const original = Reflect.get(context, method) as (...values: unknown[]) => void;
@@ -42,7 +42,7 @@ function recordLabels(): void {
   }
 }
 type Label = [text: string, x: number, y: number];
-type LabelledCanvas = HTMLCanvasElement & { labels?: Label[] };
+export type LabelledCanvas = HTMLCanvasElement & { labels?: Label[] };
 
 export class Flame {
   constructor(private readonly canvas: Locator) {}
@@ -110,13 +110,13 @@ export class Dashboard {
   }
 
   async blank(options: BrowserContextOptions = {}): Promise<Page> {
-    const page = await this.browser.newPage({
+    const context = await this.browser.newContext({
       viewport: { width: 1440, height: 1000 },
       permissions: ["clipboard-read", "clipboard-write"],
       ...options,
     });
-    page.setDefaultTimeout(PATIENCE_MS);
-    return (this.opened = page);
+    context.setDefaultTimeout(PATIENCE_MS);
+    return (this.opened = await context.newPage());
   }
 
   /** Opens a view, and from then on notes errors, refusals of the policy and outside requests. */
@@ -131,7 +131,7 @@ export class Dashboard {
     page.on("request", (request) => {
       if (new URL(request.url()).origin !== this.world.url) this.misdeeds.push(request.url());
     });
-    await page.addInitScript(recordLabels);
+    await page.context().addInitScript(recordLabels);
     await page.goto(`${this.world.url}/#${new URLSearchParams(view).toString()}`);
     return page;
   }
@@ -145,7 +145,7 @@ export class Dashboard {
   }
 
   async close(): Promise<void> {
-    await this.opened?.close();
+    await this.opened?.context().close();
   }
 
   /** The range between two minutes of the world's data. */
@@ -210,19 +210,38 @@ export class Dashboard {
     await this.page.mouse.up();
   }
 
-  async download(format: string): Promise<Buffer> {
+  async download(format: string, part?: string): Promise<Buffer> {
     await this.button("Export").click();
+    const within = part ? this.page.getByRole("group", { name: part, exact: true }) : this.page;
     const [file] = await Promise.all([
       this.page.waitForEvent("download"),
-      this.button(format).click(),
+      within.getByRole("button", { name: format, exact: true }).click(),
     ]);
     await this.page.keyboard.press("Escape");
     return readFile(await file.path());
   }
 
   async signIn(token: string): Promise<void> {
-    await this.page.getByLabel("Token").fill(token);
+    await this.page.getByLabel("Token", { exact: true }).fill(token);
     await this.page.keyboard.press("Enter");
+  }
+
+  filter(name = "Filter"): Locator {
+    return this.page.getByRole("combobox", { name, exact: true });
+  }
+
+  async applyFilter(text: string, name?: string): Promise<void> {
+    await this.filter(name).fill(text);
+    await this.page.keyboard.press("Enter");
+  }
+
+  /** Asks the collector without the page. */
+  async api<T>(path: string, parameters: Record<string, string> = {}): Promise<T> {
+    const query = new URLSearchParams(parameters).toString();
+    const headers = { Authorization: `Bearer ${this.world.token}` };
+    const reply = await fetch(`${this.world.url}/v1/${path}?${query}`, { headers });
+    if (!reply.ok) assert.fail(await reply.text());
+    return (await reply.json()) as T;
   }
 
   /** Adds data behind the page's back. */

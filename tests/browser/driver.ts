@@ -10,9 +10,13 @@ import "./scenarios/counters";
 import "./scenarios/fleet";
 import "./scenarios/hostile";
 import "./scenarios/logic";
+import "./scenarios/mistakes";
+import "./scenarios/names";
 import "./scenarios/profile";
 import "./scenarios/scale";
+import "./scenarios/session";
 import "./scenarios/shell";
+import "./scenarios/walk";
 
 interface Order {
   name: string;

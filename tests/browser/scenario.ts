@@ -10,6 +10,10 @@ export interface World {
   token: string;
   /** The start of its data, in Unix seconds. */
   start: number;
+  /** The collector's process and scratch folder, and the agent's program. */
+  pid: number;
+  folder: string;
+  agent: string;
 }
 
 type Body = (tally: Dashboard) => Promise<void> | void;
@@ -18,4 +22,11 @@ export const scenarios = new Map<string, Body>();
 
 export function scenario(_world: string, name: string, body: Body): void {
   scenarios.set(name, body);
+}
+
+/** One that only `make test-long` runs. */
+export const longScenario = scenario;
+
+export function seeded(seed: number): (below: number) => number {
+  return (below) => (seed = (seed * 48271) % 0x7fffffff) % below;
 }

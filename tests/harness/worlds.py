@@ -4,7 +4,7 @@ import itertools
 import random
 import time
 
-from harness.batches import PERIOD, Batch, pb
+from harness.batches import PERIOD, Batch, identifier, pb
 
 MINUTE_NS = 60 * 10**9
 
@@ -113,6 +113,94 @@ def large(collector, start):
     for number in range(8):
         batch = Batch(f"node-{number}", capture="vast")
         collector.upload(batch.add("most", 3, 3 << 60).add("rest", 1, 1 << 60))
+
+
+def _long_names():
+    scope = "std::__detail::_Hashtable<std::basic_string<char, std::char_traits<char>>"
+    for key, value in itertools.product(("Order", "Invoice"), ("Price", "Stock")):
+        yield f"{scope}, shop::{key}, std::allocator<std::pair<int, shop::{value}>>>::_M_insert"
+
+
+def odd(collector, start):
+    """A capture for each thing that is easily drawn wrong."""
+    names = Batch(start=start, capture="names", last=True)
+    for count, name in enumerate(_long_names(), 100):
+        names.add(["main", name], count)
+    lines = Batch(start=start, capture="lines", last=True)
+    for line in (1041, 1187):
+        lines.add([f"shop::Basket::recompute_every_discount src/basket/discounts.cc:{line}"], line)
+    recursive = Batch(start=start, capture="recursive", last=True)
+    for stack, count in {
+        "walk;visit;walk;leaf": 500,
+        "walk;visit;walk": 200,
+        "walk;visit": 300,
+    }.items():
+        recursive.add(f"main;{stack}", count)
+    collector.upload(names, lines, recursive)
+
+    began = int(time.time()) - 60
+    young = (
+        Batch(start=began + 2 * n, seconds=2, capture="young", window=n + 1) for n in range(30)
+    )
+    collector.upload(*(batch.add("work", 200) for batch in young))
+
+    # Always one core busy, but for minute 6. Nine tenths of minute 3 are dropped.
+    for minute in range(10):
+        batch = Batch("a", start + 60 * minute, 60, "dropping", window=minute + 1, last=minute == 9)
+        batch.add("work", 600 if minute in (3, 6) else 6000)
+        if minute == 3:
+            batch.reading(dropped=5400, dropped_weight=5400 * PERIOD)
+        collector.upload(batch)
+
+    # Twelve hosts that fault steadily and lose samples, and a quiet one with a spike in minute 7.
+    for minute in range(20):
+        fields = {"window": minute + 1, "last": minute == 19}
+        batches = [Batch(f"busy-{n}", start + 60 * minute, 60, "many", **fields) for n in range(12)]
+        for batch in batches:
+            batch.add("work", 900).reading(lost=100, lost_weight=100 * PERIOD)
+            batch.add("steady", 600, 60_000, "page-faults")
+        spiky = Batch("spiky", start + 60 * minute, 60, "many", **fields).add("work", 900)
+        spiky.add("remap", 600, 240_000 if minute == 7 else 600, "page-faults")
+        collector.upload(spiky, *batches)
+
+
+def _report(collector, capture, state, **more):
+    steps = [{"id": capture["id"], "state": state} | more]
+    body = {"agent": identifier("web-0").hex(), "host": "web-0", "captures": steps}
+    collector.post("/v1/commands", body).ok()
+
+
+def mixed(collector, start):
+    """Twelve live hosts, of which eight are role=web, a silent and a stopped one; 52 captures."""
+
+    def alive(host, **fields):
+        return Batch(host, time.time() - 600, 600, **fields)
+
+    def launch(name, **request):
+        asked = {"name": name, "match": "host=web-0", "duration": "10m"} | request
+        return collector.post("/v1/captures", asked).ok().json()
+
+    web = {"role": "web"}
+    collector.upload(
+        *(alive(f"web-{n}", labels=web).add("serve", 500) for n in range(8)),
+        alive("lossy-a").add("serve", 900).reading(lost=100, lost_weight=100 * PERIOD),
+        alive("lossy-b").add("serve", 600).reading(lost=400, lost_weight=400 * PERIOD),
+        alive("unprivileged").add("user_work", 500, event="cpu-clock:u"),
+        alive("batch", capture="nightly").add("nightly_work", 500, event="page-faults"),
+        Batch("mute", time.time() - 300, labels=web).add("serve", 500),
+        Batch("gone", start - 7200, last=True).add("last_work", 500),
+    )
+    for number in range(50):
+        collector.request("DELETE", f"/v1/captures/{launch(f'old-{number}')['id']}").ok()
+    no_pmu, crashed = launch("no-pmu", events="cycles,cpu-clock"), launch("crashed")
+    collector.upload(
+        Batch("web-0", time.time(), capture="no-pmu", last=True)
+        .reading("cycles", flags=0, problem=b"no PMU")
+        .add("clocked", 500),
+        Batch("web-0", time.time(), capture="crashed", last=True).add("before_crash", 500),
+    )
+    _report(collector, no_pmu, "done", event="cycles")
+    _report(collector, crashed, "failed", reason="the agent restarted")
 
 
 def locked(collector, start):

@@ -15,12 +15,14 @@ import { Header } from "./shell/Header";
 import { onShortcut } from "./shell/shortcuts";
 import { currentView } from "./state/location";
 import { useSignal } from "./state/signal";
+import { token } from "./state/token";
 import { titleOf, type Page, type View } from "./state/view";
 import { CapturesPage } from "./views/captures/CapturesPage";
 import { ComparePage } from "./views/compare/ComparePage";
 import { CountersPage } from "./views/counters/CountersPage";
 import { FleetPage } from "./views/fleet/FleetPage";
 import { ProfilePage } from "./views/profile/ProfilePage";
+import { SignedOut } from "./views/SignedOut";
 
 const BODIES: Record<Page, FunctionComponent<{ view: View }>> = {
   profile: ProfilePage,
@@ -45,15 +47,14 @@ function Main({ view }: { view: View }) {
 
 function App() {
   const view = useSignal(currentView);
+  const signedOut = useSignal(token) === null;
   useEffect(() => {
     document.title = `${titleOf(view.page)} · Tally`;
   }, [view.page]);
   return (
     <>
       <Header view={view} />
-      <main class="stack">
-        <Main key={view.page} view={view} />
-      </main>
+      <main class="stack">{signedOut ? <SignedOut /> : <Main key={view.page} view={view} />}</main>
     </>
   );
 }

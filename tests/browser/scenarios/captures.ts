@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { says } from "../dashboard";
+import type { Captures } from "../../../collector/web/src/api/types";
+import { says, type Dashboard } from "../dashboard";
 import { scenario } from "../scenario";
 
 scenario("live", "a fresh collector and agent show a flame graph at once", async (tally) => {
@@ -8,7 +9,7 @@ scenario("live", "a fresh collector and agent show a flame graph at once", async
   await tally.flame().find("main");
   await says(tally.trust, /Sampled \d/);
   await tally.link("Fleet").click();
-  await says(tally.rows("Hosts"), /^real-1 live \d+s ago/);
+  await says(tally.rows("Hosts"), /^real-1 live .*\d+s ago/);
   await tally.link("Counters").click();
   await tally.surface("context-switches").waitFor();
 });
@@ -30,17 +31,110 @@ scenario("live", "a capture starts, is watched and stopped, and opens", async (t
   await tally.flame().find("all");
 });
 
-scenario("live", "a capture that cannot run says why", async (tally) => {
+scenario("live", "a mistyped event is pointed at, and starts once mended", async (tally) => {
   const page = await tally.open({ view: "captures", token: tally.world.token });
   await page.getByLabel("Duration").fill("soon");
   await tally.button("Start capture").click();
   await says(page.getByRole("alert"), "soon");
 
   await page.getByLabel("Duration").fill("20s");
-  await page.getByLabel("Events", { exact: true }).fill("no-such-event");
+  await page.getByLabel("Name", { exact: true }).fill("twice");
+  await page.getByLabel("Events", { exact: true }).fill("cpu-clock,no-such-event");
   await tally.button("Start capture").click();
   await says(tally.rows("Hosts of the capture"), /real-1 failed .*no-such-event/);
-  await says(page.locator(".watch .caution"), "no-such-event");
+  assert.deepEqual((await page.locator(".watch pre").innerText()).split("\n"), [
+    "cpu-clock,no-such-event",
+    "          ^^^^^^^^^^^^^",
+  ]);
   await tally.link("Open profile").waitFor({ state: "detached" });
   assert(!(await tally.main.innerText()).includes(tally.world.token));
+
+  await page.getByLabel("Events", { exact: true }).fill("cpu-clock");
+  await tally.button("Start capture").click();
+  await says(tally.rows("Hosts of the capture"), /real-1 (running|done)/);
+});
+
+const openAsAdmin = (tally: Dashboard) =>
+  tally.open({ view: "captures", token: tally.world.token });
+
+async function started(tally: Dashboard): Promise<number> {
+  return (await tally.api<Captures>("captures", { limit: "1000" })).captures.length;
+}
+
+scenario("mixed", "a half-typed Hosts filter starts nothing", async (tally) => {
+  const page = await openAsAdmin(tally);
+  const before = await started(tally);
+  await says(tally.main, "It would run on 12 live hosts");
+  for (const [typed, complaint] of [
+    ["role=", "no value for role"],
+    ["{role=web", "closing brace"],
+    ["rloe!=web", "did you mean 'role'"],
+    ["role=we", "No live host matches"],
+  ]) {
+    await tally.filter("Hosts").fill(typed);
+    await tally.button("Start capture").dispatchEvent("click");
+    await says(page.locator(".new-capture"), complaint);
+    await says(page.locator(".problem"), /Nothing was started|cannot be read/);
+    assert.equal(await tally.filter("Hosts").inputValue(), typed);
+  }
+  assert.equal(await started(tally), before);
+});
+
+scenario("mixed", "a double click starts one capture, on a share of live hosts", async (tally) => {
+  const page = await openAsAdmin(tally);
+  const before = await started(tally);
+  await tally.filter("Hosts").fill("role=web");
+  await page.getByLabel("Percent of them").fill("50");
+  await page.getByLabel("Duration").fill("10m");
+  await says(tally.main, "It would run on 4 of 8 live hosts");
+  await tally.button("Start capture").dblclick();
+  await says(page.locator(".watch"), "on 50% of the live hosts with role=web for 10m");
+  await says(tally.rows("Hosts of the capture"), /^(web-\d pending ?){4}$/);
+  // As a second click that comes after the answer would.
+  await page.locator(".new-capture form").dispatchEvent("submit");
+  await tally.button("Stop").click();
+  await says(page.locator(".watch"), /stopped .* for \d+[sm] of 10m/);
+  assert.equal(await started(tally), before + 1);
+});
+
+scenario("mixed", "a mistyped admin token keeps the form", async (tally) => {
+  const page = await tally.open({ view: "captures" });
+  await page.getByLabel("Name", { exact: true }).fill("kept");
+  await tally.button("Start capture").click();
+  await tally.signIn("mistyped");
+  await says(page.getByRole("alert"), "Wrong token");
+  await tally.signIn(tally.world.token);
+  await says(page.locator(".watch h2"), "kept");
+});
+
+scenario("mixed", "a capture opens the data that it has, even if it failed", async (tally) => {
+  const page = await openAsAdmin(tally);
+  for (const [row, frame] of [
+    [/^no-pmu\s*done/, "clocked"],
+    [/^crashed\s*failed/, "before_crash"],
+  ] as const) {
+    await tally.rows("Captures").filter({ hasText: row }).click();
+    await tally.link("Open profile").click();
+    await tally.flame().find(frame);
+    await page.evaluate(() => history.go(-2));
+  }
+});
+
+scenario("mixed", "the list of captures goes on past the fiftieth", async (tally) => {
+  const page = await openAsAdmin(tally);
+  await tally.link("Older").click();
+  await page.reload();
+  await says(tally.rows("Captures").last(), /^old-0 stopped .* \d+s of 10m/);
+  await tally.link("Newest").click();
+  await says(tally.rows("Captures"), "crashed");
+});
+
+scenario("mixed", "Fleet after a capture's result is the fleet as it is now", async (tally) => {
+  await openAsAdmin(tally);
+  await tally.rows("Captures").filter({ hasText: "no-pmu" }).click();
+  await tally.rows("Hosts of the capture").click();
+  await tally.flame().find("clocked");
+  await tally.link("Fleet").click();
+  await tally.urlHas({ capture: null, event: null, match: null, from: null, to: null });
+  await says(tally.main, "14 Hosts 12 Live 1 Silent 1 Stopped");
 });

@@ -63,3 +63,22 @@ scenario(
     await says(tally.rows("Changes").first(), /^regex_compile /);
   },
 );
+
+scenario("shop", "a baseline keeps the filters, and an overlap is pointed out", async (tally) => {
+  const empty = tally.minutes(-90, -80);
+  const view = { ...tally.minutes(10, 30), base_from: empty.from, base_to: empty.to };
+  const page = await tally.open({ view: "compare", match: "comm=api,zone=a", ...view });
+  await tally.applyFilter("zone=b", "Baseline filter");
+  await tally.urlHas({ base_match: "comm=api,zone=b" });
+  await tally.link("Compare the selection's two halves").click();
+  await tally.urlHas({ match: "comm=api,zone=a", base_match: "comm=api,zone=b" });
+  await tally.urlHas({ ...tally.minutes(20, 30), base_to: tally.minutes(10, 20).to });
+  await tally.applyFilter("comm=postgres,zone=a");
+  await tally.urlHas({ base_match: "comm=postgres,zone=b" });
+
+  await page.getByLabel("When").selectOption("Same time");
+  await tally.urlHas({ base_to: null });
+  assert(!(await tally.main.innerText()).includes("overlaps"));
+  await tally.applyFilter("comm=postgres", "Baseline filter");
+  await says(tally.main, "The baseline overlaps the selection");
+});

@@ -11,9 +11,9 @@ scenario("shop", "counters mark scaled and missing stretches", async (tally) => 
   await says(tally.tooltip, "per second – No data");
   await tally.point("cycles", 7.5 / 40);
   await says(tally.tooltip, "per second 12 G Scaled estimate");
-  await tally.point("ipc", 2.5 / 40);
+  await tally.point("IPC", 2.5 / 40);
   await says(tally.tooltip, " 1.5 ");
-  await tally.point("cache_misses_per_instruction", 2.5 / 40);
+  await tally.point("Cache misses per instruction", 2.5 / 40);
   await says(tally.tooltip, "of instructions 0.50% ");
   await says(tally.main, "unknown rather than zero: branch-misses");
   assert((await tally.download("CSV")).includes("page-faults"));
@@ -27,7 +27,7 @@ scenario("shop", "selecting a spike opens its profile", async (tally) => {
     /web-2 ▲ page-faults [\d.]+ k per second \(median 40\d\)/,
   );
   await tally.drag("page-faults", 34.1 / 40, 35.9 / 40);
-  await tally.urlHas({ view: "profile", ...tally.minutes(34, 36) });
+  await tally.urlHas({ view: "profile", match: "host=web-2", ...tally.minutes(34, 36) });
   await says(tally.rows("Functions"), "rehash");
   await page.goBack();
   await tally.urlHas({ view: "counters", by: "host" });
@@ -35,4 +35,17 @@ scenario("shop", "selecting a spike opens its profile", async (tally) => {
   await page.getByRole("combobox", { name: "Filter" }).fill("comm=api");
   await page.keyboard.press("Enter");
   await says(tally.main, "terms on processes do not narrow them");
+});
+
+scenario("odd", "one host's spike among many is drawn, and opens that host", async (tally) => {
+  const view = { view: "counters", capture: "many", by: "host", ...tally.minutes(0, 20) };
+  const page = await tally.open(view);
+  await says(page.getByRole("region", { name: "page-faults chart" }), "spiky");
+  await tally.drag("page-faults", 7.1 / 20, 7.9 / 20);
+  await tally.urlHas({ match: "host=spiky", event: "page-faults", ...tally.minutes(7, 8) });
+  await says(tally.rows("Functions"), /^remap 100%/);
+
+  await page.goBack();
+  await tally.drag("page-faults", 12.1 / 20, 13.9 / 20);
+  await tally.urlHas({ view: "profile", match: null });
 });

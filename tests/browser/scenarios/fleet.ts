@@ -6,7 +6,7 @@ scenario("shop", "the fleet puts its worst host first, and opens its profile", a
   const rows = tally.rows("Hosts");
   await says(
     rows.first(),
-    /^web-5 stopped \d+[sm] ago 8 50\.0% 100% 0\.10% 20 MiB degraded samples_lost zone=b$/,
+    /^web-5 stopped degraded Samples lost 20\.0% \d+[sm] ago 8 50\.0% 100% 0\.10% 20 MiB zone=b$/,
   );
   await says(tally.trust, "Lost");
   await tally.button("Load").click();
@@ -20,7 +20,7 @@ scenario("shop", "the fleet puts its worst host first, and opens its profile", a
 
 scenario("shop", "a host with no data in the range has no load, not zero", async (tally) => {
   await tally.open({ view: "fleet", ...tally.minutes(4, 5), match: "host=web-1" });
-  await says(tally.rows("Hosts"), /^web-1 stopped \S+ ago \S+ – 0% – /);
+  await says(tally.rows("Hosts"), /^web-1 stopped .*– \S+ ago \S+ – 0% – /);
 });
 
 scenario("shop", "an audit that cannot be fetched is not called empty", async (tally) => {
@@ -28,4 +28,23 @@ scenario("shop", "an audit that cannot be fetched is not called empty", async (t
   await page.route(/v1\/audit/, (route) => route.fulfill({ status: 504 }));
   await tally.link("Fleet").click();
   await says(tally.trust, /^Unchecked .*status 504/);
+});
+
+scenario("mixed", "the worst hosts come first, and any event has a verdict", async (tally) => {
+  await tally.open({ view: "fleet" });
+  await says(
+    tally.rows("Hosts"),
+    /^mute silent .* lossy-b live degraded Samples lost 40\.0% .* lossy-a live degraded Samples lost 10\.0% .* gone stopped .* batch live /,
+  );
+  await says(tally.rows("Hosts"), "unprivileged live sound 0%");
+});
+
+scenario("mixed", "a host opens its own event, capture and time", async (tally) => {
+  const page = await tally.open({ view: "fleet" });
+  const work = { unprivileged: "user_work", batch: "nightly_work", gone: "last_work" };
+  for (const [host, frame] of Object.entries(work)) {
+    await tally.rows("Hosts").getByText(host, { exact: true }).click();
+    await tally.flame().find(frame);
+    await page.goBack();
+  }
 });

@@ -8,15 +8,17 @@ import { CallTree } from "../../../collector/web/src/flame/tree";
 import { formatView, parseView } from "../../../collector/web/src/state/view";
 import { fitted } from "../../../collector/web/src/text/fitted";
 import { duration, percent, points } from "../../../collector/web/src/text/quantity";
-import { complete, draft, withTerm } from "../../../collector/web/src/text/selector";
+import {
+  complete,
+  disjoint,
+  draft,
+  following,
+  withTerm,
+} from "../../../collector/web/src/text/selector";
 import { earlier, secondsAgo } from "../../../collector/web/src/text/time";
-import { scenario } from "../scenario";
+import { scenario, seeded } from "../scenario";
 
 const NAMES = ["all", "a", "b", "c", "d"];
-
-function seeded(seed: number): (below: number) => number {
-  return (below) => (seed = (seed * 48271) % 0x7fffffff) % below;
-}
 
 /** A tree with recursion, and the same profile as a list of stacks. */
 function randomProfile(seed: number) {
@@ -68,7 +70,7 @@ scenario("none", "every graph agrees with the stacks that it was made from", () 
     );
     assertDraws(
       callees,
-      cut(holding, (frames) => frames.slice(frames.indexOf("b") + 1)),
+      cut(holding, (frames) => frames.slice(frames.lastIndexOf("b") + 1)),
     );
   }
 });
@@ -102,6 +104,16 @@ scenario("none", "selectors are edited term by term", () => {
   assert.equal(withTerm("pod=~a{1,3}", "pod", "b"), "pod=b");
   assert.equal(complete(draft('zone=a,comm!="py'), "python3"), "zone=a,comm!=python3");
   assert.equal(complete(draft("comm=~g"), "g++"), 'comm=~"g\\\\+\\\\+"');
+});
+
+scenario("none", "a baseline's filter follows the selection's but for its own terms", () => {
+  assert.equal(following("app=a,v=1", "app=a,v=2", "app=b,v=3,comm=x"), "app=b,comm=x,v=1");
+  assert.equal(following("v=1", "host=canary", "host=other,comm=x"), "comm=x,v=1");
+  const others = ["zone=b", 'zone!="a"', 'zone="a"', "zone!=b", "zone=~a|b", "host=b", ""];
+  assert.deepEqual(
+    others.filter((other) => disjoint("zone=a", other)),
+    others.slice(0, 2),
+  );
 });
 
 scenario("none", "figures never round to none or all, and unknown is not zero", () => {

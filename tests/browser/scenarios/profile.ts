@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { gunzipSync } from "node:zlib";
+import type { Profile } from "../../../collector/web/src/api/types";
 import { eventually, says, type Dashboard } from "../dashboard";
 import { scenario } from "../scenario";
 
@@ -109,7 +110,7 @@ scenario("shop", "the trust bar draws the ledger and opens into advice", async (
     .evaluateAll((parts) => parts.map((part) => part.clientWidth));
   assert.equal(Math.round(widths[0] / widths[1]), 4);
   await tally.trust.getByRole("button").click();
-  await says(tally.trust.locator(".findings"), /warning samples_lost/);
+  await says(tally.trust.locator(".findings"), /warning Samples lost/);
   await says(tally.trust.locator(".advice"), /\w/);
 
   await tally.page.getByRole("combobox", { name: "Filter" }).fill("host=web-1");
@@ -158,4 +159,108 @@ scenario("shop", "speedscope opens the folded output", async (tally) => {
     const row = await page.getByRole("row").filter({ hasText: "memcpy" }).innerText();
     assert(row.includes(weight.toLocaleString("en")), row);
   });
+});
+
+scenario("odd", "data that has only just begun fills the timeline", async (tally) => {
+  const page = await tally.open({ capture: "young" });
+  await says(page.locator(".timeline[aria-busy=false]"), "Data begins at");
+  await tally.point("Timeline", 0.05);
+  await says(tally.tooltip, "CPU cores 1 ");
+  await tally.urlHas({ from: null });
+});
+
+scenario("odd", "the timeline draws dropped samples as such, not as idle time", async (tally) => {
+  await tally.open({ capture: "dropping", ...tally.minutes(0, 10) });
+  const minuteIs = async (minute: number, expected: string) => {
+    await tally.point("Timeline", (minute + 0.5) / 10);
+    await says(tally.tooltip, expected);
+  };
+  await minuteIs(3, "CPU cores 1 Samples lost or dropped");
+  await minuteIs(6, "CPU cores 0.1 Drag");
+
+  // A filter on processes leaves [dropped] out, so both minutes dip, and only hatching differs.
+  await tally.applyFilter("comm=app");
+  await minuteIs(3, "CPU cores 0.1 Samples lost or dropped");
+  const amber = await tally.page.locator(".timeline canvas").evaluate((canvas: HTMLCanvasElement) =>
+    [3, 6].map((minute) => {
+      const left = 52 + ((canvas.width - 80) * (minute + 0.3)) / 10;
+      const pixels = canvas.getContext("2d")?.getImageData(left, 20, 30, 30).data ?? [];
+      return pixels.some((red, i) => i % 4 === 0 && red > pixels[i + 2] + 100);
+    }),
+  );
+  assert.deepEqual(amber, [true, false]);
+});
+
+scenario("shop", "Back undoes a search, all its letters at once", async (tally) => {
+  const page = await tally.open(calm(tally));
+  await tally.button("Inverted").click();
+  await page.getByRole("searchbox").pressSequentially("memcpy");
+  await says(tally.main, "25.0% matches");
+  await page.goBack();
+  await tally.urlHas({ search: null, graph: "up" });
+  assert.equal(await page.getByRole("searchbox").inputValue(), "");
+});
+
+scenario("odd", "a recursive function's callees are the API's", async (tally) => {
+  const view = { capture: "recursive", function: "walk", ...tally.minutes(0, 1) };
+  type Callees = { callees: { name: string; share: number }[] };
+  const { callees } = await tally.api<Callees>("function", view);
+  assert.deepEqual(
+    callees.map(({ share }) => share),
+    [0.5, 0.3],
+  );
+  await tally.open(view);
+  await tally.flame("Callees").rowIs(1, ["leaf", "visit"]);
+  for (const { name, share } of callees) {
+    await tally.flame("Callees").hover(name);
+    await says(tally.tooltip, `${name} Total ${(100 * share).toFixed(2)}%`);
+  }
+});
+
+scenario("shop", "opening a process's frame filters on it", async (tally) => {
+  await tally.open(calm(tally));
+  await tally.flame().click("postgres", "right");
+  await tally.urlHas({ match: "zone=a,comm=postgres", function: null });
+  await tally.flame().rowIs(1, ["postgres"]);
+});
+
+scenario("odd", "a finding says how many more hosts it is about", async (tally) => {
+  const page = await tally.open({ capture: "many", ...tally.minutes(0, 20) });
+  await page.route(/v1\/profile/, async (route) => {
+    const json = (await (await route.fetch()).json()) as Profile;
+    Object.assign(json.audit.events[0].ledger ?? {}, { pending: -1e6 });
+    await route.fulfill({ json });
+  });
+  await page.reload();
+  await tally.trust.getByRole("button").click();
+  await says(tally.trust, /(busy-\d+ ){5}and 7 more/);
+  await says(tally.trust, "Pending ≈0%");
+  assert.doesNotMatch(await tally.trust.innerText(), /[-−]0\.0+%/);
+});
+
+scenario("shop", "an export is of the graph that is on the page", async (tally) => {
+  const page = await tally.open({ ...calm(tally), graph: "up" });
+  const folded = async (part: string) => (await tally.download("Folded stacks", part)).toString();
+  assert.match(await folded("Inverted flame graph"), /^memcpy;scan;main;postgres \d+$/m);
+  await tally.rows("Functions").getByText("parse").click();
+  assert.match(await folded("Callers"), /^parse;serve;main;api \d+\n$/);
+  assert.match(await folded("Callees"), /^parse \d+\nparse;memcpy \d+\nparse;regex_compile \d+\n$/);
+  await tally.link("Compare").click();
+  await says(page.locator("[aria-current]"), "Compare");
+  await tally.button("Inverted").click();
+  assert.match(await folded("Inverted flame graph"), /^memcpy;scan;main;postgres \d+ \d+$/m);
+});
+
+scenario("shop", "a paused range stays put for an export and a reload", async (tally) => {
+  const page = await tally.open({ from: "-1h" });
+  await tally.button("Live").click();
+  await tally.button("Paused").waitFor();
+  const at = Number(/at=(\d+)/.exec(page.url())?.[1]);
+  await page.clock.setSystemTime(1000 * (at + 7200));
+  await page.reload();
+  await tally.flame().find("render");
+  const { from, to } = JSON.parse((await tally.download("JSON")).toString()) as Profile;
+  assert.deepEqual([Date.parse(from) / 1000, Date.parse(to) / 1000], [at - 3600, at]);
+  await tally.button("Paused").click();
+  await tally.button("Last 1h").waitFor();
 });

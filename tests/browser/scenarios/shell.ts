@@ -59,7 +59,7 @@ scenario("shop", "every view has a trust bar and fits a phone", async (tally) =>
 
 scenario("shop", "a bad filter and an empty range each say what to do", async (tally) => {
   const page = await tally.open({ match: "host" });
-  await says(page.getByRole("alert"), /bad selector.*write it like/i);
+  await says(page.getByRole("alert"), /The filter cannot be read.*Write it like/);
   await tally.button("Clear").click();
   await page.getByTitle("Time range").click();
   await page.getByLabel("From").fill("-3d");
@@ -78,7 +78,7 @@ scenario("shop", "a collector that stops answering leaves the last picture up", 
   await says(page.getByRole("alert"), "does not answer");
   await tally.flame().find("render");
   await page.context().setOffline(false);
-  await page.getByRole("alert").waitFor({ state: "detached" });
+  await eventually(async () => assert.equal(await page.getByRole("alert").count(), 0));
 });
 
 scenario("empty", "an empty collector says how to start, then fills in live", async (tally) => {
@@ -96,7 +96,7 @@ scenario("locked", "a locked collector asks for a token and never shows it", asy
   const page = await tally.open();
   await says(page.getByRole("alert"), "Sign in to go on");
   await tally.signIn("wrong");
-  await says(page.getByRole("alert"), "wrong token");
+  await says(page.getByRole("alert"), "Wrong token");
   await tally.signIn(` ${tally.world.token} `);
   await tally.flame().find("secret_work");
   assert((await tally.download("Folded stacks")).includes("secret_work"));
@@ -104,7 +104,7 @@ scenario("locked", "a locked collector asks for a token and never shows it", asy
   await says(page.locator(".command"), "Bearer $TALLY_TOKEN");
 
   await tally.button("Sign out").click();
-  await says(page.getByRole("alert"), "Sign in to go on");
+  await says(tally.main, "You have signed out");
   assert.equal(await tally.rows("Functions").count(), 0);
   await page.goto(`${tally.world.url}/#token=${tally.world.token}`);
   await tally.flame().find("secret_work");

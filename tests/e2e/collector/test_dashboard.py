@@ -8,13 +8,16 @@ import subprocess
 import time
 
 import pytest
-from harness import ROOT, workloads, worlds
+from harness import AGENT, ROOT, workloads, worlds
 from harness.servers import ADMIN_TOKEN, Agent, Collector
 
+BASE64_TOKEN = "a+token/in+base64+for+tests="
+DECLARATION = re.compile(r'^(scenario|longScenario)\(\s*"(\w+)",\s*"([^"]+)"', re.M)
+MARKS = {"scenario": (), "longScenario": pytest.mark.long}
 SCENARIOS = [
-    pytest.param(world, name, id=name.replace(" ", "_"))
+    pytest.param(world, name, id=name.replace(" ", "_"), marks=MARKS[kind])
     for path in sorted((ROOT / "tests/browser/scenarios").glob("*.ts"))
-    for world, name in re.findall(r'^scenario\(\s*"(\w+)",\s*"([^"]+)"', path.read_text(), re.M)
+    for kind, world, name in DECLARATION.findall(path.read_text())
 ]
 # Scenarios of one world run together, so that each world is set up once.
 SCENARIOS.sort(key=lambda scenario: scenario.values[0])
@@ -51,18 +54,28 @@ def start_live(collector, folder, at_end):
 def world(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     flags = []
-    if request.param == "locked":
-        (folder / "token").write_text(ADMIN_TOKEN)
+    if request.param in ("locked", "unused"):
+        (folder / "token").write_text(BASE64_TOKEN)
         flags = ["--token-file", folder / "token"]
     collector = Collector(folder, *flags)
+    collector.token = BASE64_TOKEN
     request.addfinalizer(collector.kill)
     collector.start()
     start = int(time.time()) // 600 * 600 - 3000
+    if request.param == "unused" and os.geteuid() != 0:
+        pytest.skip("needs root, to profile the whole host")
     if request.param == "live":
         start_live(collector, folder, request.addfinalizer)
-    elif request.param not in ("none", "empty"):
+    elif request.param not in ("none", "empty", "unused"):
         getattr(worlds, request.param)(collector, start)
-    return {"url": collector.url, "token": collector.token, "start": start}
+    return {
+        "url": collector.url,
+        "token": collector.token,
+        "start": start,
+        "pid": collector.process.pid,
+        "folder": str(folder),
+        "agent": str(AGENT),
+    }
 
 
 @pytest.mark.parametrize(("world", "name"), SCENARIOS, indirect=["world"])

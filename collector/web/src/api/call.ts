@@ -1,5 +1,6 @@
 /** A request to the collector as plain data, so that it can be sent, saved or written as curl. */
-import type { View } from "../state/view";
+import { pausedAt, type View } from "../state/view";
+import { anchored } from "../text/time";
 
 export interface Call {
   path: string;
@@ -21,7 +22,8 @@ export function address(call: Call): string {
 
 /** A query of the view's selection. */
 export function query(path: string, view: View, more: Record<string, string> = {}): Call {
-  const { from, to, match, event, capture } = view;
+  const { match, event, capture } = view;
+  const { from, to } = anchored(view, pausedAt(view));
   return { path, parameters: { from, to, match, event, capture, ...more } };
 }
 
@@ -30,6 +32,7 @@ export function withParameters(call: Call, more: Record<string, string>): Call {
 }
 
 const quoted = (text: string) => `'${text.replaceAll("'", `'\\''`)}'`;
+export const shellWord = (text: string) => (/^[\w./:-]+$/.test(text) ? text : quoted(text));
 
 /** The token is named, never written: commands get pasted into tickets. */
 export function curl(call: Call, page: string, needsToken: boolean): string {

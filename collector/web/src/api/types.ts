@@ -15,7 +15,9 @@ export interface Finding {
   event: string | null;
   message: string;
   advice: string | null;
+  /** The worst few, of `host_count`. */
   hosts: string[];
+  host_count: number;
 }
 
 export interface EventAudit {
@@ -176,13 +178,17 @@ export interface Host {
   namesake: boolean;
   labels: Labels;
   state: string;
+  capture: string | null;
+  sampled_event: string | null;
   last_contact: string | null;
+  last_data: string | null;
   cpus: number | null;
   kernel: string | null;
   arch: string | null;
   agent_version: string | null;
   load: number | null;
   coverage: number | null;
+  lost_share: number | null;
   verdict: Verdict | null;
   findings: string[] | null;
   agent_cpu: number | null;
@@ -195,10 +201,14 @@ export interface Hosts {
   hosts: Host[];
 }
 
-export interface LabelList {
+export interface Catalogue {
   labels: string[];
   sample_labels: string[];
   available: Available[];
+}
+
+export interface LabelList extends Catalogue {
+  audit: Audit;
   values?: string[];
 }
 
@@ -213,13 +223,33 @@ export interface Capture {
   id: string;
   name: string;
   state: "running" | "done" | "stopped" | "failed";
-  request: { match?: string | null; events: string; mode: string; duration: string };
+  request: {
+    match?: string | null;
+    fraction?: number;
+    events: string;
+    mode: string;
+    duration: string;
+  };
   created: string;
   deadline: string;
+  stopped: string | null;
+  /** What it has stored. */
+  data: { from: string; to: string; sampled: boolean } | null;
   event: string | null;
   from: string;
   to: string;
   note: string | null;
   counts: Record<CaptureHost["state"], number>;
   hosts?: CaptureHost[];
+}
+
+export interface Captures {
+  captures: Capture[];
+  /** The `before` of the older ones, if there are any. */
+  next?: string;
+}
+
+export interface Preview {
+  matching: number;
+  drawn: number;
 }

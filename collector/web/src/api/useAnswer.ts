@@ -5,11 +5,15 @@ import { token } from "../state/token";
 import type { View } from "../state/view";
 import { lengthOf, secondsAgo, unixSeconds } from "../text/time";
 import type { Call } from "./call";
-import { ask, Failure } from "./client";
+import { ask } from "./client";
+import { Failure } from "./failure";
+import { useStaleSince } from "./staleness";
 
 export interface Asked<T> {
   /** While `loading`, the previous call's, so that the page does not flash empty. */
   answer: T | null;
+  /** When the answer came, in Unix seconds. */
+  came: number;
   /** Beside an answer when only its refresh failed. */
   failure: Failure | null;
   loading: boolean;
@@ -19,6 +23,8 @@ export interface Asked<T> {
 /** An open page keeps the collector busy for at most a fifth of the time. */
 const REST_FACTOR = 4;
 const RETRY_MS = 5000;
+/** An answer is overdue when it has taken this much longer than it usually does. */
+const OVERDUE_MS = 4000;
 /** Batches for a moment go on arriving for about this long after it. */
 const SETTLING_SECONDS = 120;
 
@@ -36,9 +42,15 @@ export function useAnswer<T>(call: Call | null, everyMs: number | null): Asked<T
   const [state, setState] = useState({
     key: "",
     answer: null as T | null,
+    came: 0,
     failure: null as Failure | null,
-    tookMs: 0,
+    tookMs: Infinity,
+    /** The shorter of the last two waits, so that one stall is not taken for the usual cost. */
+    usualMs: 0,
   });
+  /** When the request that is on its way was sent, in Unix seconds. */
+  const [sent, setSent] = useState<number | null>(null);
+  const [overdue, setOverdue] = useState(false);
   const loading = call !== null && state.key !== key;
 
   useEffect(() => {
@@ -48,12 +60,15 @@ export function useAnswer<T>(call: Call | null, everyMs: number | null): Asked<T
     const started = performance.now();
     const settle = (answer: T | null, failure: Failure | null) => {
       if (abort.signal.aborted) return;
+      const [tookMs, came] = [performance.now() - started, Date.now() / 1000];
+      setSent(null);
       setState((old) => {
-        const kept = failure?.passing && old.key === key ? old.answer : null;
-        return { key, answer: answer ?? kept, failure, tookMs: performance.now() - started };
+        if (failure?.passing && old.key === key) return { ...old, failure };
+        return { key, answer, came, failure, tookMs, usualMs: Math.min(tookMs, old.tookMs) };
       });
     };
-    ask<T>(current, abort.signal).then(
+    setSent(Date.now() / 1000);
+    ask<T>(current, abort).then(
       (answer) => settle(answer, null),
       (error: unknown) => settle(null, Failure.from(error)),
     );
@@ -61,18 +76,28 @@ export function useAnswer<T>(call: Call | null, everyMs: number | null): Asked<T
   }, [key, bearer, attempt]);
 
   useEffect(() => {
-    if (everyMs === null || loading || state.failure?.passing === false) return;
-    const wait = Math.max(state.failure ? RETRY_MS : everyMs, REST_FACTOR * state.tookMs);
+    setOverdue(false);
+    if (sent === null) return;
+    const timer = setTimeout(() => setOverdue(true), OVERDUE_MS + state.usualMs);
+    return () => clearTimeout(timer);
+  }, [sent, state.usualMs]);
+  const stale = call !== null && state.answer !== null && (overdue || state.failure !== null);
+  useStaleSince(stale ? (loading ? sent : state.came) : null);
+
+  useEffect(() => {
+    if (everyMs === null || loading || sent !== null || state.failure?.passing === false) return;
+    const wait = state.failure ? RETRY_MS : Math.max(everyMs, REST_FACTOR * state.usualMs);
     const timer = setInterval(() => {
       if (document.hidden) return;
       clearInterval(timer);
       setAttempt((count) => count + 1);
     }, wait);
     return () => clearInterval(timer);
-  }, [state, loading, everyMs]);
+  }, [state, loading, sent, everyMs]);
 
   return {
     answer: call && state.answer,
+    came: state.came,
     failure: call && !loading ? state.failure : null,
     loading,
     retry: () => setAttempt((count) => count + 1),

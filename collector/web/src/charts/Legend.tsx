@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { go } from "../state/location";
 import type { View } from "../state/view";
-import { withTerm } from "../text/selector";
+import { withLabels } from "../text/selector";
 import { visible } from "../text/visible";
 import type { Labels } from "../api/types";
 import { STRETCHES, type Chart } from "./plot";
@@ -30,8 +30,6 @@ interface Props {
 
 /** The series of a chart that is split by a label. Choosing one filters the page to it. */
 export function Legend({ view, entries }: Props) {
-  const narrowed = (labels: Labels) =>
-    Object.entries(labels).reduce((match, term) => withTerm(match, ...term), view.match);
   return (
     <div class="legend">
       {entries.map(({ label, colour, labels, note }) => (
@@ -40,7 +38,7 @@ export function Legend({ view, entries }: Props) {
           class="quiet"
           title="Show only this"
           disabled={isRest(labels)}
-          onClick={() => go({ match: narrowed(labels), zoom: [] })}
+          onClick={() => go({ match: withLabels(view.match, labels), zoom: [] })}
         >
           <i class="swatch" style={{ background: `var(--${colour})` }} />
           <span class="name">{visible(label)}</span> <b>{note}</b>

@@ -1,7 +1,9 @@
 /** Takes what is on the page away: as a file, or as the curl command that fetches it. */
+import { Fragment } from "preact";
 import { useState } from "preact/hooks";
 import { curl, withParameters, type Call } from "../api/call";
-import { download, Failure } from "../api/client";
+import { download } from "../api/client";
+import { useAction } from "../api/useAction";
 import { token } from "../state/token";
 import { Command } from "./Command";
 import { Menu } from "./Menu";
@@ -15,40 +17,54 @@ const FORMATS = {
   csv: ["CSV", "csv"],
   json: ["JSON", "json"],
 } as const;
+type Format = keyof typeof FORMATS;
 
-export type Format = keyof typeof FORMATS;
-export const PROFILE_FORMATS: Format[] = ["top", "folded", "pprof", "svg", "json"];
+/** One thing that is on the page. */
+export interface Exportable {
+  title: string;
+  call: Call;
+  formats: Format[];
+}
 
-/** The command asks for the first of `formats`. JSON is every route's default. */
-export function Export({ call, formats = ["json"] }: { call: Call; formats?: Format[] }) {
-  const [failure, setFailure] = useState<Failure | null>(null);
-  const as = (format: Format) => withParameters(call, { format: format === "json" ? "" : format });
-  const save = (format: Format) => {
-    setFailure(null);
-    download(as(format), `tally-${call.path.split("/")[0]}.${FORMATS[format][1]}`).catch(
-      (error: unknown) => setFailure(Failure.from(error)),
-    );
+/** JSON is every route's default. */
+const inFormat = ({ call }: Exportable, format: Format) =>
+  withParameters(call, { format: format === "json" ? "" : format });
+
+/** The command is for the file that was last downloaded, or else the first. */
+function Files({ parts }: { parts: Exportable[] }) {
+  const { run, failure } = useAction();
+  const [chosen, setChosen] = useState<{ title: string; format: Format } | null>(null);
+  const save = (part: Exportable, format: Format) => {
+    const filename = `tally-${part.call.path.split("/")[0]}.${FORMATS[format][1]}`;
+    setChosen({ title: part.title, format });
+    run(() => download(inFormat(part, format), filename));
   };
+  const part = parts.find(({ title }) => title === chosen?.title) ?? parts[0];
+  const format = part.formats.find((each) => each === chosen?.format) ?? part.formats[0];
   return (
-    <Menu label="Export">
-      {() => (
-        <div class="export">
-          <h3>Download</h3>
-          <div class="options">
-            {formats.map((format) => (
-              <button key={format} onClick={() => save(format)}>
+    <div class="export">
+      {parts.map((each) => (
+        <Fragment key={each.title}>
+          <h3>{each.title}</h3>
+          <div class="options" role="group" aria-label={each.title}>
+            {each.formats.map((format) => (
+              <button key={format} onClick={() => save(each, format)}>
                 {FORMATS[format][0]}
               </button>
             ))}
           </div>
-          {failure && <Problem failure={failure} />}
-          <h3>From a terminal</h3>
-          <Command
-            text={curl(as(formats[0]), location.href, token.value !== "")}
-            label="Copy as curl"
-          />
-        </div>
-      )}
-    </Menu>
+        </Fragment>
+      ))}
+      {failure && <Problem failure={failure} />}
+      <h3>From a terminal</h3>
+      <Command
+        text={curl(inFormat(part, format), location.href, Boolean(token.value))}
+        label="Copy as curl"
+      />
+    </div>
   );
+}
+
+export function Export({ parts }: { parts: Exportable[] }) {
+  return <Menu label="Export">{() => <Files parts={parts} />}</Menu>;
 }

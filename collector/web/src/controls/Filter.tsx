@@ -6,6 +6,8 @@ import { useAnswer } from "../api/useAnswer";
 import type { View } from "../state/view";
 import { complete, draft } from "../text/selector";
 import { visible } from "../text/visible";
+import { checkCall, unfinished, unknownLabel } from "./filterCheck";
+import { Mistake } from "./Mistake";
 
 const SUGGESTIONS = 12;
 
@@ -15,7 +17,10 @@ interface Props {
   value: string;
   /** The selection that values are suggested from. */
   view: View;
-  onChange: (selector: string) => void;
+  /** Gets a finished filter, on Enter or when the field is left. */
+  onApply?: (selector: string) => void;
+  /** Gets the text as it stands, finished or not. */
+  onEdit?: (text: string) => void;
 }
 
 function useSuggestions(view: View, text: string, open: boolean): string[] {
@@ -28,23 +33,37 @@ function useSuggestions(view: View, text: string, open: boolean): string[] {
   return (!loading && answer?.values) || [];
 }
 
-export function Filter({ label, placeholder, value, view, onChange }: Props) {
+function useMistake(view: View, text: string): string | null {
+  const unchecked = text === "" || unfinished(text) !== null;
+  const { answer, failure, loading } = useAnswer<LabelList>(
+    unchecked ? null : checkCall(view, text),
+    null,
+  );
+  if (failure?.blamesFilter) return failure.message;
+  return unfinished(text) ?? (answer && !loading ? unknownLabel(answer) : null);
+}
+
+export function Filter({ label, placeholder, value, view, onApply, onEdit }: Props) {
   const [text, setText] = useState(value);
+  /** Whether the reader is typing, and so is not yet to be corrected. */
   const [open, setOpen] = useState(false);
   const [cursor, setCursor] = useState(-1);
   const listId = useId();
   const suggestions = useSuggestions(view, text, open);
+  const mistake = useMistake(view, open ? "" : text);
   useLayoutEffect(() => setText(value), [value]);
 
-  const edit = (next: string) => {
+  const show = (next: string, typing: boolean) => {
     setText(next);
     setCursor(-1);
-    setOpen(true);
+    setOpen(typing);
+    onEdit?.(next);
   };
-  const apply = (next: string) => {
-    setText(next);
-    setOpen(false);
-    onChange(next.trim().replace(/,$/, ""));
+  const edit = (next: string) => show(next, true);
+  const apply = (typed: string) => {
+    const next = typed.trim().replace(/,$/, "");
+    show(next, false);
+    if (!unfinished(next)) onApply?.(next);
   };
   const accept = (suggestion: string) => {
     const typed = draft(text);
@@ -58,7 +77,7 @@ export function Filter({ label, placeholder, value, view, onChange }: Props) {
     else if (event.key === "ArrowUp") setCursor(Math.max(cursor - 1, -1));
     else if ((event.key === "Enter" || event.key === "Tab") && chosen) accept(suggestions[cursor]);
     else if (event.key === "Enter") apply(text);
-    else if (event.key === "Escape" && open) setOpen(false);
+    else if (event.key === "Escape" && open) show(onApply ? value : text, false);
     else return;
     event.preventDefault();
   };
@@ -71,6 +90,7 @@ export function Filter({ label, placeholder, value, view, onChange }: Props) {
         aria-label={label}
         aria-autocomplete="list"
         aria-expanded={listed}
+        aria-invalid={mistake !== null}
         aria-controls={listId}
         aria-activedescendant={listed && cursor >= 0 ? `${listId}-${cursor}` : undefined}
         placeholder={placeholder}
@@ -79,7 +99,7 @@ export function Filter({ label, placeholder, value, view, onChange }: Props) {
         value={text}
         onInput={(event) => edit(event.currentTarget.value)}
         onFocus={() => text === "" && edit(text)}
-        onBlur={() => apply(draft(text).operator && !draft(text).value ? value : text)}
+        onBlur={() => apply(text)}
         onKeyDown={onKeyDown}
       />
       {text !== "" && (
@@ -87,6 +107,7 @@ export function Filter({ label, placeholder, value, view, onChange }: Props) {
           ✕
         </button>
       )}
+      {mistake && <Mistake message={mistake} />}
       {listed && (
         <ul class="panel" id={listId} role="listbox" onMouseDown={(e) => e.preventDefault()}>
           {suggestions.map((suggestion, i) => (

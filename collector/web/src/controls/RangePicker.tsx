@@ -1,67 +1,94 @@
-import { describeRange, earlier, lengthOf, unixSeconds, widened, type Range } from "../text/time";
+import { useState } from "preact/hooks";
+import {
+  anchored,
+  describeRange,
+  moment,
+  secondsAgo,
+  stepped,
+  unixSeconds,
+  widened,
+  type Range,
+} from "../text/time";
+import { readTime } from "../text/typedTime";
 import { submitted } from "./form";
 import { Menu } from "./Menu";
+import { Mistake } from "./Mistake";
 
 const PRESETS = ["1m", "5m", "15m", "1h", "6h", "24h", "7d", "30d"];
-
-/** One length back (-1) or on (1), stopping at the present. */
-export function stepped(range: Range, direction: number): Range {
-  const length = lengthOf(range);
-  const room = Math.round(Date.now() / 1000 - unixSeconds(range.to));
-  return earlier(range, direction < 0 ? length : -Math.min(length, room));
-}
+const ZONE = new Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 interface Props {
   name: string;
   range: Range;
+  /** When the page was paused, if it is: what "now" then means. */
+  pausedAt: number | undefined;
   onChange: (range: Range) => void;
 }
 
-export function RangePicker({ name, range, onChange }: Props) {
+/** With its date and year, so that changing one end never changes how the other is read. */
+const editable = (time: string) =>
+  secondsAgo(time) === null ? moment(unixSeconds(time), 0) : time;
+
+function RangeForm({ range, pausedAt, onChange }: Omit<Props, "name">) {
+  const [mistake, setMistake] = useState("");
+  const apply = submitted((typed) => {
+    const from = readTime(typed.from, Date.now() / 1000);
+    const to = from && readTime(typed.to, unixSeconds(from, pausedAt));
+    if (!from || !to) setMistake(`'${from ? typed.to : typed.from}' is not a time`);
+    else if (unixSeconds(from, pausedAt) < unixSeconds(to, pausedAt)) onChange({ from, to });
+    else setMistake("From must be before To");
+  });
+  return (
+    <form onSubmit={apply}>
+      <label>
+        From <input name="from" defaultValue={editable(range.from)} required />
+      </label>
+      <label>
+        To <input name="to" defaultValue={editable(range.to)} required />
+      </label>
+      {mistake && <Mistake message={mistake} />}
+      <p class="aside">Such as now, -90m, 14:30 or 5 Jan 2026 14:30. Times are in {ZONE}.</p>
+      <button class="primary">Apply</button>
+    </form>
+  );
+}
+
+export function RangePicker({ name, range, pausedAt, onChange }: Props) {
   const panel = (close: () => void) => {
-    const choose = (from: string, to: string) => {
-      onChange({ from, to });
+    const choose = (chosen: Range) => {
+      onChange(chosen);
       close();
     };
     return (
       <div class="ranges">
         <div class="options">
           {PRESETS.map((length) => (
-            <button key={length} onClick={() => choose(`-${length}`, "now")}>
+            <button key={length} onClick={() => choose({ from: `-${length}`, to: "now" })}>
               Last {length}
             </button>
           ))}
         </div>
-        <form onSubmit={submitted(({ from, to }) => choose(from, to))}>
-          <label>
-            From <input name="from" defaultValue={range.from} required />
-          </label>
-          <label>
-            To <input name="to" defaultValue={range.to} required />
-          </label>
-          <p class="aside">now, -90m, Unix seconds or 2026-01-05T10:00:00Z</p>
-          <button class="primary">Apply</button>
-        </form>
+        <RangeForm key={range.from + range.to} {...{ range, pausedAt }} onChange={choose} />
       </div>
     );
   };
+  const step = (direction: number) => () => onChange(stepped(range, direction, pausedAt));
   return (
     <div class="joined" role="group" aria-label={name}>
-      <button aria-label="Earlier" title="Earlier" onClick={() => onChange(stepped(range, -1))}>
+      <button aria-label="Earlier" title="Earlier" onClick={step(-1)}>
         ‹
       </button>
-      <Menu label={describeRange(range)} name={name}>
+      <Menu label={describeRange(anchored(range, pausedAt))} name={name}>
         {panel}
       </Menu>
-      <button
-        aria-label="Later"
-        title="Later"
-        disabled={range.to === "now"}
-        onClick={() => onChange(stepped(range, 1))}
-      >
+      <button aria-label="Later" title="Later" disabled={range.to === "now"} onClick={step(1)}>
         ›
       </button>
-      <button aria-label="Widen" title="Widen the range" onClick={() => onChange(widened(range))}>
+      <button
+        aria-label="Widen"
+        title="Widen the range"
+        onClick={() => onChange(widened(range, pausedAt))}
+      >
         −
       </button>
     </div>

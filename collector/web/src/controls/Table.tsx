@@ -1,6 +1,7 @@
 /** A sortable table that keeps only the rows in view in the document. */
 import type { ComponentChildren } from "preact";
-import { useMemo, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useWidth } from "./size";
 
 export interface Column<Row> {
   key: string;
@@ -25,6 +26,8 @@ interface Props<Row> {
   onChoose: (row: Row) => void;
   isChosen?: (row: Row) => boolean;
   empty: string;
+  /** Told how wide the first column is, in pixels. */
+  onWidth?: (width: number) => void;
 }
 
 const ROW_HEIGHT = 30;
@@ -41,12 +44,19 @@ function sorted<Row>(rows: Row[], column: Column<Row> | undefined, sign: number)
   return keyed.map(({ row }) => row);
 }
 
-function Heading<Row>(props: { column: Column<Row>; sort: string; onSort: (to: string) => void }) {
+interface HeadingProps<Row> extends Pick<Props<Row>, "sort" | "onSort" | "onWidth"> {
+  column: Column<Row>;
+}
+
+function Heading<Row>({ onWidth, ...props }: HeadingProps<Row>) {
   const { key, title, hint, numeric } = props.column;
+  const cell = useRef<HTMLDivElement>(null);
+  const width = useWidth(cell);
+  useLayoutEffect(() => onWidth?.(width), [width, onWidth]);
   const [first, second] = numeric ? [`-${key}`, key] : [key, `-${key}`];
   const order = props.sort === key ? "ascending" : props.sort === `-${key}` ? "descending" : "none";
   return (
-    <div role="columnheader" aria-sort={order} class={numeric ? "numeric" : ""}>
+    <div ref={cell} role="columnheader" aria-sort={order} class={numeric ? "numeric" : ""}>
       <button title={hint} onClick={() => props.onSort(props.sort === first ? second : first)}>
         {title}
       </button>
@@ -106,8 +116,14 @@ export function Table<Row>(props: Props<Row>) {
       onKeyDown={onKeyDown}
     >
       <div role="row" class="headings" aria-rowindex={1}>
-        {columns.map((column) => (
-          <Heading key={column.key} column={column} sort={sort} onSort={props.onSort} />
+        {columns.map((column, i) => (
+          <Heading
+            key={column.key}
+            column={column}
+            sort={sort}
+            onSort={props.onSort}
+            onWidth={i ? undefined : props.onWidth}
+          />
         ))}
       </div>
       <div

@@ -132,7 +132,12 @@ export function FlameGraph(props: Props) {
       {box && anchor && (
         <Tooltip {...anchor}>
           <FrameCard frame={pointed} focus={focus} measure={props.measure} />
-          <div class="hint">{mouse ? "Right-click" : "Press C"} for callers and callees</div>
+          {pointed.parent && (
+            <div class="hint">
+              {mouse ? "Right-click" : "Press C"}{" "}
+              {pointed.kind === "process" ? "to show only this process" : "for callers and callees"}
+            </div>
+          )}
         </Tooltip>
       )}
       <div class="unseen" aria-live="polite">

@@ -134,11 +134,16 @@ export function inverted(tree: CallTree): Frame {
   return new Frame(walk, { nodes: origins.map(() => ROOT), origins }, "all", "process", null);
 }
 
-/** Both graphs have the function as their root, and its total as their width. */
+/**
+ * Both graphs have the function as their root, and its total as their width. As the collector has
+ * it, a recursive stack's caller is that of the outermost call, and its callee that of the innermost.
+ */
 export function neighbours(tree: CallTree, name: string): { callers: Frame; callees: Frame } {
-  const nodes = tree.outermost((other) => other === name);
   const kind = tree.kinds[tree.names.indexOf(name)];
-  const rooted = (step: Walk["step"], origins: number[]) =>
-    new Frame({ tree, carries: "total", step }, { nodes, origins }, name, kind, null);
-  return { callers: rooted(toCallers, [...nodes]), callees: rooted(toCallees, nodes) };
+  const rooted = (of: CallTree, step: Walk["step"]) => {
+    const nodes = of.outermost((other) => other === name);
+    const origins = step === toCallees ? nodes : [...nodes];
+    return new Frame({ tree: of, carries: "total", step }, { nodes, origins }, name, kind, null);
+  };
+  return { callers: rooted(tree, toCallers), callees: rooted(tree.uprooted(name), toCallees) };
 }

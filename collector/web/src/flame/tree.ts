@@ -16,9 +16,9 @@ export interface Columns {
   /** For each node, an index into `names`. */
   name: number[];
   parent: number[];
-  self: number[];
+  self: ArrayLike<number>;
   /** The baseline's weights, in a comparison. */
-  baseSelf?: number[];
+  baseSelf?: ArrayLike<number>;
 }
 
 export class CallTree {
@@ -46,7 +46,7 @@ export class CallTree {
     }
   }
 
-  private summed(column: number[]): Weights {
+  private summed(column: ArrayLike<number>): Weights {
     const self = Float64Array.from(column);
     const total = self.slice();
     for (let node = total.length - 1; node > ROOT; node--) total[this.parent[node]] += total[node];
@@ -68,6 +68,19 @@ export class CallTree {
       found.push(node);
     }
     return found;
+  }
+
+  /** The same weights, with every call of a function moved up to be a child of the root. */
+  uprooted(name: string): CallTree {
+    const wanted = this.names.map((other) => other === name);
+    return new CallTree({
+      names: this.names,
+      kinds: this.kinds,
+      name: this.name,
+      parent: this.parent.map((parent, node) => (node && wanted[this.name[node]] ? ROOT : parent)),
+      self: this.weights.self,
+      baseSelf: this.base?.self,
+    });
   }
 }
 

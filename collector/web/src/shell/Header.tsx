@@ -1,4 +1,5 @@
 import { useState } from "preact/hooks";
+import { staleSince } from "../api/staleness";
 import { refreshMs } from "../api/useAnswer";
 import { Dialog } from "../controls/Dialog";
 import { RangePicker } from "../controls/RangePicker";
@@ -6,8 +7,9 @@ import { SignIn } from "../controls/SignIn";
 import { go } from "../state/location";
 import { useSignal } from "../state/signal";
 import { theme, toggleTheme } from "../state/theme";
-import { setToken, token } from "../state/token";
-import { formatView, PAGES, titleOf, turnTo, type View } from "../state/view";
+import { signOut, token } from "../state/token";
+import { formatView, PAGES, pausedAt, tabOf, titleOf, type View } from "../state/view";
+import { moment } from "../text/time";
 import { helpIsOpen, SHORTCUTS, toggleLive } from "./shortcuts";
 
 function Help() {
@@ -34,11 +36,11 @@ function Help() {
 }
 
 function Account() {
-  const signedIn = useSignal(token) !== "";
+  const signedIn = Boolean(useSignal(token));
   const [asking, setAsking] = useState(false);
   return (
     <>
-      <button class="quiet" onClick={() => (signedIn ? setToken("") : setAsking(true))}>
+      <button class="quiet" onClick={() => (signedIn ? signOut() : setAsking(true))}>
         {signedIn ? "Sign out" : "Sign in"}
       </button>
       {asking && (
@@ -50,10 +52,30 @@ function Account() {
   );
 }
 
+function Freshness({ view }: { view: View }) {
+  const since = useSignal(staleSince);
+  const live = view.live === "on";
+  const state = since !== null ? "stale" : refreshMs(view) ? "beating" : "";
+  return (
+    <button
+      class={`live ${state}`}
+      title={
+        since === null
+          ? "Refresh while the range reaches the present"
+          : "An answer from the collector is overdue"
+      }
+      aria-pressed={live}
+      aria-live="polite"
+      onClick={() => toggleLive(view)}
+    >
+      {since !== null ? `Stale since ${moment(since)}` : live ? "Live" : "Paused"}
+    </button>
+  );
+}
+
 export function Header({ view }: { view: View }) {
   const dark = useSignal(theme) === "dark";
   const helping = useSignal(helpIsOpen);
-  const live = view.live === "on";
   return (
     <header>
       <a class="brand" href="#">
@@ -63,7 +85,7 @@ export function Header({ view }: { view: View }) {
         {PAGES.map((page) => (
           <a
             key={page}
-            href={formatView(turnTo(view, page))}
+            href={formatView(tabOf(view, page))}
             aria-current={page === view.page ? "page" : undefined}
           >
             {titleOf(page)}
@@ -71,15 +93,8 @@ export function Header({ view }: { view: View }) {
         ))}
       </nav>
       <div class="row tools">
-        <RangePicker name="Time range" range={view} onChange={go} />
-        <button
-          class={refreshMs(view) ? "live beating" : "live"}
-          title="Refresh while the range reaches the present"
-          aria-pressed={live}
-          onClick={() => toggleLive(view)}
-        >
-          {live ? "Live" : "Paused"}
-        </button>
+        <RangePicker name="Time range" range={view} pausedAt={pausedAt(view)} onChange={go} />
+        <Freshness view={view} />
         <button
           class="quiet"
           aria-label={dark ? "Light theme" : "Dark theme"}

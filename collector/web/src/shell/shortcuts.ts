@@ -1,16 +1,15 @@
 /** The keys that work anywhere outside a text field. The help dialog is drawn from this table. */
-import { stepped } from "../controls/RangePicker";
-import { amend, currentView, go } from "../state/location";
+import { currentView, go } from "../state/location";
 import { Signal } from "../state/signal";
 import { toggleTheme } from "../state/theme";
-import { PAGES, turnTo, type View } from "../state/view";
-import { widened } from "../text/time";
+import { PAGES, paused, pausedAt, tabOf, type View } from "../state/view";
+import { stepped, widened } from "../text/time";
 import { toggleTrust } from "../trust/TrustBar";
 
 export const helpIsOpen = new Signal(false);
 
 export function toggleLive(view: View): void {
-  amend({ live: view.live === "on" ? "off" : "on" });
+  go(view.live === "on" ? paused() : { live: "on", at: "" });
 }
 
 const focus = (selector: string) => document.querySelector<HTMLElement>(selector)?.focus();
@@ -18,13 +17,13 @@ const focus = (selector: string) => document.querySelector<HTMLElement>(selector
 function stepOut(view: View): void {
   if (view.function) go({ function: "" });
   else if (view.zoom.length) go({ zoom: [] });
-  else amend({ search: "" });
+  else go({ search: "" });
 }
 
 type Shortcut = [keys: string[], does: string, run: (view: View, which: number) => void];
 
 export const SHORTCUTS: Shortcut[] = [
-  [["1", "2", "3", "4", "5"], "Go to a page", (view, i) => go(turnTo(view, PAGES[i]))],
+  [["1", "2", "3", "4", "5"], "Go to a page", (view, i) => go(tabOf(view, PAGES[i]))],
   [["f"], "Filter by label", () => focus("[role=combobox]")],
   [["/"], "Search", () => focus("[type=search]")],
   [["g"], "Move to the flame graph", () => focus(".flame")],
@@ -34,8 +33,12 @@ export const SHORTCUTS: Shortcut[] = [
     ({ graph }) => go({ graph: graph === "up" ? "down" : "up", zoom: [], function: "" }),
   ],
   [["Escape"], "Leave the function, the zoom or the search", stepOut],
-  [["[", "]"], "An earlier or later range", (view, i) => go(stepped(view, i ? 1 : -1))],
-  [["-"], "Widen the range", (view) => go(widened(view))],
+  [
+    ["[", "]"],
+    "An earlier or later range",
+    (view, i) => go(stepped(view, i ? 1 : -1, pausedAt(view))),
+  ],
+  [["-"], "Widen the range", (view) => go(widened(view, pausedAt(view)))],
   [["t"], "Open the trust bar", toggleTrust],
   [["l"], "Pause or resume live refresh", toggleLive],
   [["d"], "Dark or light", toggleTheme],

@@ -1,33 +1,40 @@
-/** Keeps the view and the browser's history in step. */
+/** Keeps the view and the browser's history in step. `go`, or a link, is the only way to change it. */
 import { Signal } from "./signal";
-import { setToken } from "./token";
-import { formatView, parseView, type View } from "./view";
+import { signIn } from "./token";
+import { formatView, parseView, paused, type View } from "./view";
+
+/** Not read as a form's field is, since a token in base64 has plus signs. */
+function offeredToken(): string | undefined {
+  const text = /[#&]token=([^&]*)/.exec(location.hash)?.[1];
+  return text?.replace(/%([0-7][0-9a-f])/gi, decodeURIComponent);
+}
 
 /** A link may sign the page in with #token=, which then leaves the address bar and the history. */
 function readLocation(): View {
-  const view = parseView(location.hash);
-  const offered = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (offered !== null) {
-    setToken(offered);
-    history.replaceState(null, "", formatView(view));
-  }
+  const written = parseView(location.hash);
+  const view = written.live === "off" && !written.at ? { ...written, ...paused() } : written;
+  const offered = offeredToken();
+  if (offered !== undefined) signIn(offered);
+  if (offered !== undefined || view !== written) history.replaceState(null, "", formatView(view));
   return view;
 }
 
 export const currentView = new Signal(readLocation());
-addEventListener("popstate", () => currentView.set(readLocation()));
 
-/** Makes a change that Back undoes. */
-export function go(change: Partial<View>): void {
+/** The gesture that made the newest entry of the history, while it goes on. */
+let ongoing: object | undefined;
+
+addEventListener("popstate", () => {
+  ongoing = undefined;
+  currentView.set(readLocation());
+});
+
+/** Makes a change that Back undoes. Changes of one `gesture`, such as typing a word, are one step. */
+export function go(change: Partial<View>, gesture?: object): void {
   const next = formatView({ ...currentView.value, ...change });
   if (next === formatView(currentView.value)) return;
-  history.pushState(null, "", next);
-  currentView.set(parseView(next));
-}
-
-/** Makes a change too small for a history entry, such as one typed letter. */
-export function amend(change: Partial<View>): void {
-  const next = formatView({ ...currentView.value, ...change });
-  history.replaceState(null, "", next);
+  if (gesture && gesture === ongoing) history.replaceState(null, "", next);
+  else history.pushState(null, "", next);
+  ongoing = gesture;
   currentView.set(parseView(next));
 }

@@ -1,4 +1,5 @@
 /** Everything that decides what the page shows. It lives in the URL's fragment and nowhere else. */
+import { following } from "../text/selector";
 
 export const PAGES = ["profile", "compare", "counters", "fleet", "captures"] as const;
 export type Page = (typeof PAGES)[number];
@@ -16,6 +17,8 @@ const DEFAULTS = {
   event: "",
   capture: "default",
   live: "on",
+  // When it was paused, in Unix seconds. "now" and "-15m" then count from that moment.
+  at: "",
   trust: "closed",
   // The flame graph and its table.
   value: "weight",
@@ -31,9 +34,12 @@ const DEFAULTS = {
   base_to: "",
   base_capture: "",
   changes: "significant",
-  // The fleet's table, and the capture being watched.
+  // The fleet's table.
   show: "",
+  // The capture being watched, the order of its hosts, and the page of the list.
   id: "",
+  host_sort: "",
+  before: "",
 };
 type Field = keyof typeof DEFAULTS;
 const FIELDS = Object.keys(DEFAULTS) as Field[];
@@ -49,6 +55,7 @@ export function parseView(fragment: string): View {
   const page = PAGES.find((name) => name === parameters.get("view")) ?? "profile";
   const view: View = { ...DEFAULTS, page, zoom: parameters.getAll("zoom") };
   for (const field of FIELDS) view[field] = parameters.get(field) || DEFAULTS[field];
+  if (view.live !== "off" || !/^\d{1,11}$/.test(view.at)) view.at = "";
   return view;
 }
 
@@ -63,6 +70,24 @@ export function formatView(view: View): string {
 
 /** Another page on the same selection, without what belonged to the page being left. */
 export function turnTo(view: View, page: Page, change: Partial<View> = {}): View {
-  const { from, to, match, event, capture, live } = view;
-  return { ...DEFAULTS, zoom: [], page, from, to, match, event, capture, live, ...change };
+  const { from, to, match, event, capture, live, at } = view;
+  return { ...DEFAULTS, zoom: [], page, from, to, match, event, capture, live, at, ...change };
+}
+
+/** Where a page's tab leads. The fleet as it is now is not to be seen through a capture's result. */
+export function tabOf(view: View, page: Page): View {
+  const { from, to, match, event, capture } = DEFAULTS;
+  const leaves = view.capture !== capture && (page === "fleet" || page === "captures");
+  return turnTo(view, page, leaves ? { from, to, match, event, capture } : {});
+}
+
+export const hasDefaultRange = ({ from, to }: View) => from === DEFAULTS.from && to === DEFAULTS.to;
+
+export const paused = () => ({ live: "off", at: String(Math.floor(Date.now() / 1000)) });
+
+export const pausedAt = ({ at }: View) => (at ? Number(at) : undefined);
+
+/** The change to another filter. A baseline that has its own follows, so that the two stay alike. */
+export function refiltered(view: View, match: string): Pick<View, "match" | "base_match"> {
+  return { match, base_match: view.base_match && following(view.base_match, view.match, match) };
 }

@@ -66,6 +66,7 @@ export function percent(share: number | null, digits = 1): string {
   const step = 10 ** -digits;
   const value = share * 100;
   if (value === 0 || value === 100) return `${value}%`;
+  if (value < 0 && value > -step / 2) return "≈0%";
   if (value > 0 && value < step / 2) return `<${step.toFixed(digits)}%`;
   if (value < 100 && value >= 100 - step / 2) return `>${(100 - step).toFixed(digits)}%`;
   return `${value.toFixed(digits)}%`;

@@ -19,12 +19,45 @@ function split(selector: string): string[] {
   return terms;
 }
 
-/** Narrows a selector to one value of a label, in place of what it said of that label before. */
+export function termsOf(selector: string): string[] {
+  return split(selector.trim().replace(/^\{(.*)\}$/s, "$1")).filter((text) => text.trim() !== "");
+}
+
+const labelOf = (text: string) => draft(text).label;
+
+/** A selector with more terms, each in place of what it said of that label before. */
+export function overlaid(selector: string, more: string): string {
+  const added = termsOf(more);
+  const kept = termsOf(selector).filter((text) => !added.map(labelOf).includes(labelOf(text)));
+  return [...kept, ...added].join(",");
+}
+
+/** Narrows a selector to one value of a label. */
 export function withTerm(selector: string, label: string, value: string): string {
-  const others = split(selector.trim().replace(/^\{(.*)\}$/s, "$1")).filter(
-    (text) => text.trim() !== "" && /^\s*(\w*)/.exec(text)?.[1] !== label,
-  );
-  return [...others, term(label, value)].join(",");
+  return overlaid(selector, term(label, value));
+}
+
+export function withLabels(selector: string, labels: Record<string, string>): string {
+  return Object.entries(labels).reduce((match, label) => withTerm(match, ...label), selector);
+}
+
+/** `other` after `before` has become `after`: it follows, but for the labels in which it differed. */
+export function following(other: string, before: string, after: string): string {
+  const [its, old] = [other, before].map((selector) => termsOf(selector).map((t) => t.trim()));
+  const own = its.filter((text) => !old.includes(text));
+  const differing = [...own, ...old.filter((text) => !its.includes(text))].map(labelOf);
+  return [...termsOf(after).filter((text) => !differing.includes(labelOf(text))), ...own].join(",");
+}
+
+/** Whether two selectors plainly select nothing in common, as zone=a and zone=b do. */
+export function disjoint(one: string, other: string): boolean {
+  const read = (selector: string) =>
+    termsOf(selector).map((text) => draft(text.trim().replace(/"$/, "")));
+  const clash = (a: Draft, b: Draft) => {
+    const operators = [a.operator, b.operator].sort().join(" ");
+    return a.value === b.value ? ["!= =", "!~ =~"].includes(operators) : operators === "= =";
+  };
+  return read(one).some((a) => read(other).some((b) => a.label === b.label && clash(a, b)));
 }
 
 /** The term being typed at the end of a selector. */

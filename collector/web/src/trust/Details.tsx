@@ -2,28 +2,34 @@
 import type { Audit, EventAudit, Finding } from "../api/types";
 import { Badge } from "../controls/Badge";
 import { Link } from "../controls/Link";
-import type { View } from "../state/view";
+import { refiltered, type View } from "../state/view";
+import { findingTitle, worded } from "../text/messages";
 import { amount, percent, UNKNOWN, whole } from "../text/quantity";
 import { withTerm } from "../text/selector";
 import { visible } from "../text/visible";
 import { partsOf } from "./ledger";
 
 function FindingItem({ finding, view }: { finding: Finding; view: View }) {
+  const unnamed = finding.host_count - finding.hosts.length;
   return (
     <li>
       <div class="row">
         <Badge state={finding.severity} />
-        <code>{finding.code}</code>
+        <b title={finding.code}>{findingTitle(finding.code)}</b>
         {finding.event && <span class="aside">{visible(finding.event)}</span>}
       </div>
-      <p>{visible(finding.message)}</p>
-      {finding.advice && <p class="advice">{visible(finding.advice)}</p>}
+      <p>{worded(finding.message)}</p>
+      {finding.advice && <p class="advice">{worded(finding.advice)}</p>}
       <div class="row">
         {finding.hosts.map((host) => (
-          <Link key={host} to={{ ...view, match: withTerm(view.match, "host", host) }}>
+          <Link
+            key={host}
+            to={{ ...view, ...refiltered(view, withTerm(view.match, "host", host)) }}
+          >
             {visible(host)}
           </Link>
         ))}
+        {unnamed > 0 && <span class="aside">and {whole(unnamed)} more</span>}
       </div>
     </li>
   );

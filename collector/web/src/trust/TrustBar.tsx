@@ -1,7 +1,7 @@
 /** How far to trust the picture: the verdict, and the ledger as one stacked bar. */
 import type { Audit } from "../api/types";
 import { Badge } from "../controls/Badge";
-import { amend } from "../state/location";
+import { go } from "../state/location";
 import type { View } from "../state/view";
 import { percent, plural } from "../text/quantity";
 import { Details } from "./Details";
@@ -16,7 +16,7 @@ interface Props {
 }
 
 export function toggleTrust(view: View): void {
-  amend({ trust: view.trust === "open" ? "closed" : "open" });
+  go({ trust: view.trust === "open" ? "closed" : "open" });
 }
 
 function summary({ findings, coverage }: Audit): string {

@@ -1,24 +1,13 @@
 /** An empty answer: why it may be empty, and links to where there is data. */
 import type { Available } from "../api/types";
-import { Command } from "../controls/Command";
 import { Link } from "../controls/Link";
 import { turnTo, type View } from "../state/view";
 import { plural } from "../text/quantity";
 import { describeRange, fixedRange, unixSeconds } from "../text/time";
 import { visible } from "../text/visible";
+import { FirstAgent } from "./FirstAgent";
 
 const LISTED = 8;
-
-export function FirstAgent() {
-  const collector = new URL(".", location.href).href.replace(/\/$/, "");
-  return (
-    <div class="card notice">
-      <h2>No agent has reported yet</h2>
-      <p>Start one on a host. This page fills in by itself when its first window arrives.</p>
-      <Command text={`sudo tally-agent run --collector ${collector}`} />
-    </div>
-  );
-}
 
 function whereIs(view: View, { capture, sampled_events: sampled, from, to }: Available): View {
   const page = view.page === "counters" || sampled.length === 0 ? "counters" : "profile";

@@ -1,25 +1,44 @@
 /** The bar that chooses what a page is about: the capture, the event and the label filter. */
 import type { ComponentChildren } from "preact";
+import { useEffect, useState } from "preact/hooks";
 import { query } from "../api/call";
-import type { LabelList } from "../api/types";
+import type { Catalogue } from "../api/types";
 import { useAnswer } from "../api/useAnswer";
 import { plain, Select } from "../controls/Choice";
 import { Filter } from "../controls/Filter";
 import { go } from "../state/location";
-import { DEFAULT_EVENT, type View } from "../state/view";
+import { DEFAULT_EVENT, hasDefaultRange, pausedAt, refiltered, type View } from "../state/view";
+import { rfc3339, unixSeconds } from "../text/time";
 
 const CATALOGUE_REFRESH_MS = 30_000;
+/** While the capture has no data yet, so that its first is not missed. */
+const WAITING_REFRESH_MS = 2000;
+const EMPTY: Catalogue = { labels: [], sample_labels: [], available: [] };
+
+const entryOf = (view: View, { available }: Catalogue) =>
+  available.find(({ capture }) => capture === view.capture);
 
 /** The labels, captures and events that there are to choose from. */
-export function useCatalogue(view: View): LabelList {
+export function useCatalogue(view: View): Catalogue {
+  const [everyMs, setEveryMs] = useState(WAITING_REFRESH_MS);
   const call = query("labels", view, { match: "" });
-  const { answer } = useAnswer<LabelList>(call, view.live === "on" ? CATALOGUE_REFRESH_MS : null);
-  return answer ?? { labels: [], sample_labels: [], available: [] };
+  const catalogue = useAnswer<Catalogue>(call, view.live === "on" ? everyMs : null).answer ?? EMPTY;
+  const known = entryOf(view, catalogue) !== undefined;
+  useEffect(() => setEveryMs(known ? CATALOGUE_REFRESH_MS : WAITING_REFRESH_MS), [known]);
+  return catalogue;
+}
+
+/** The view for a chart. Until a range is chosen, it starts no earlier than the capture's data. */
+export function charted(view: View, catalogue: Catalogue): View {
+  const first = Math.floor(unixSeconds(entryOf(view, catalogue)?.from ?? ""));
+  const [from, to] = [view.from, view.to].map((time) => unixSeconds(time, pausedAt(view)));
+  const young = hasDefaultRange(view) && first > from && first < to;
+  return young ? { ...view, from: rfc3339(first) } : view;
 }
 
 interface Props {
   view: View;
-  catalogue: LabelList;
+  catalogue: Catalogue;
   /** Whether the page is about one sampled event. */
   sampled?: boolean;
   children?: ComponentChildren;
@@ -54,7 +73,7 @@ export function Selection({ view, catalogue: { available }, sampled, children }:
         placeholder={`Filter by label: ${sampled ? "host=web-1,comm=~python.*" : "host=~web.*"}`}
         value={view.match}
         view={view}
-        onChange={(match) => go({ match })}
+        onApply={(match) => go(refiltered(view, match))}
       />
       {children}
     </div>

@@ -1,27 +1,38 @@
-import { useState } from "preact/hooks";
-import type { Capture } from "../../api/types";
+import type { Capture, Captures } from "../../api/types";
 import { useAnswer } from "../../api/useAnswer";
 import { Badge } from "../../controls/Badge";
-import { Name } from "../../controls/Name";
+import { Link } from "../../controls/Link";
 import { Loaded } from "../../controls/States";
 import { Table, type Column } from "../../controls/Table";
 import { go } from "../../state/location";
 import type { View } from "../../state/view";
 import { moment, unixSeconds } from "../../text/time";
+import { visible } from "../../text/visible";
 import { SelectionTrust } from "../../trust/SelectionTrust";
+import { durationOf, resultOf, tally, targetOf } from "./describe";
 import { NewCapture } from "./NewCapture";
-import { resultOf, tally, Watch } from "./Watch";
+import { Watch } from "./Watch";
 
 const WATCH_MS = 1000;
 const LIST_MS = 3000;
 
 function named(key: string, title: string, value: (capture: Capture) => string): Column<Capture> {
-  const width = "minmax(130px, 1fr)";
-  return { key, title, width, value, cell: (capture) => <Name text={value(capture)} /> };
+  const width = "minmax(100px, 1fr)";
+  return {
+    key,
+    title,
+    width,
+    value,
+    cell: (capture) => (
+      <span class="cut" title={visible(value(capture))}>
+        {visible(value(capture))}
+      </span>
+    ),
+  };
 }
 
 const COLUMNS: Column<Capture>[] = [
-  { ...named("name", "Name", ({ name }) => name), width: "minmax(230px, 1fr)" },
+  { ...named("name", "Name", ({ name }) => name), width: "minmax(150px, 1.6fr)" },
   {
     key: "state",
     title: "State",
@@ -30,8 +41,9 @@ const COLUMNS: Column<Capture>[] = [
     cell: ({ state }) => <Badge state={state} />,
   },
   named("events", "Events", ({ request }) => request.events),
-  named("match", "Filter", ({ request }) => request.match ?? ""),
-  { key: "hosts", title: "Hosts", width: "minmax(130px, 1fr)", value: tally, cell: tally },
+  named("match", "On", targetOf),
+  named("hosts", "Hosts", tally),
+  named("duration", "Duration", durationOf),
   {
     key: "created",
     title: "Started",
@@ -42,59 +54,73 @@ const COLUMNS: Column<Capture>[] = [
   },
 ];
 
+function List({ view, list: { captures, next } }: { view: View; list: Captures }) {
+  return (
+    <section class="card">
+      <div class="row heading">
+        <h2>{view.before ? "Older captures" : "Recent captures"}</h2>
+        {view.before && (
+          <Link class="button" to={{ ...view, before: "" }}>
+            Newest
+          </Link>
+        )}
+        {next && (
+          <Link class="button" to={{ ...view, before: next }}>
+            Older
+          </Link>
+        )}
+      </div>
+      <Table
+        label="Captures"
+        columns={COLUMNS}
+        rows={captures}
+        sort={view.sort || "-created"}
+        onSort={(sort) => go({ sort })}
+        maxRows={12}
+        onChoose={({ id }) => go({ id })}
+        isChosen={({ id }) => id === view.id}
+        empty="None yet. A capture measures more closely, for a while, beside the always-on one."
+      />
+    </section>
+  );
+}
+
 export function CapturesPage({ view }: { view: View }) {
   const live = view.live === "on";
-  const [sort, setSort] = useState("-created");
-  const list = useAnswer<{ captures: Capture[] }>({ path: "captures" }, live ? LIST_MS : null);
-  const listed = list.answer?.captures.find(({ id }) => id === view.id);
+  const call = { path: "captures", parameters: { before: view.before } };
+  const list = useAnswer<Captures>(call, live ? LIST_MS : null);
+  const hasEnded = (id: string) =>
+    list.answer?.captures.some((each) => each.id === id && each.state !== "running") ?? false;
   const watched = useAnswer<Capture>(
     view.id ? { path: `captures/${encodeURIComponent(view.id)}` } : null,
-    live && (listed?.state ?? "running") === "running" ? WATCH_MS : live ? LIST_MS : null,
+    live ? (hasEnded(view.id) ? LIST_MS : WATCH_MS) : null,
   );
   const refresh = () => {
     list.retry();
     watched.retry();
   };
+  const onStart = (id: string) => {
+    go({ id, before: "" });
+    list.retry();
+  };
   const audited = watched.answer ? { ...resultOf(view, watched.answer), trust: view.trust } : view;
+  // The form is outside what is loaded, so that no failure takes away what was typed into it.
   return (
-    <Loaded asked={list}>
-      {({ captures }) => (
-        <>
-          <SelectionTrust view={audited} />
-          <div class="captures">
-            <NewCapture
-              view={view}
-              onStart={(id) => {
-                go({ id });
-                list.retry();
-              }}
-            />
-            <div class="stack">
-              {view.id && (
-                <Loaded asked={watched}>
-                  {(capture) => <Watch view={view} capture={capture} onStop={refresh} />}
-                </Loaded>
+    <>
+      <SelectionTrust view={audited} />
+      <div class="captures">
+        <NewCapture view={view} onStart={onStart} hasEnded={hasEnded} />
+        <div class="stack">
+          {view.id && !list.failure && (
+            <Loaded asked={watched}>
+              {(capture) => (
+                <Watch key={capture.id} view={view} capture={capture} onStop={refresh} />
               )}
-              <section class="card">
-                <div class="row heading">
-                  <h2>Recent captures</h2>
-                </div>
-                <Table
-                  label="Captures"
-                  columns={COLUMNS}
-                  rows={captures}
-                  sort={sort}
-                  onSort={setSort}
-                  maxRows={12}
-                  onChoose={({ id }) => go({ id })}
-                  isChosen={({ id }) => id === view.id}
-                  empty="None yet. A capture measures more closely, for a while, beside the always-on one."
-                />
-              </section>
-            </div>
-          </div>
-        </>
-      )}
-    </Loaded>
+            </Loaded>
+          )}
+          <Loaded asked={list}>{(answer) => <List view={view} list={answer} />}</Loaded>
+        </div>
+      </div>
+    </>
   );
 }

@@ -1,21 +1,22 @@
 /** One capture as it runs: its progress, each host's state, and the way to its result. */
-import { useMemo, useState } from "preact/hooks";
-import { ask, Failure } from "../../api/client";
+import { useMemo } from "preact/hooks";
+import { ask } from "../../api/client";
 import type { Capture, CaptureHost } from "../../api/types";
+import { useAction } from "../../api/useAction";
 import { Badge } from "../../controls/Badge";
 import { Export } from "../../controls/Export";
 import { Link } from "../../controls/Link";
+import { Mistake } from "../../controls/Mistake";
 import { Name } from "../../controls/Name";
 import { Problem } from "../../controls/States";
 import { collator, Table, type Column } from "../../controls/Table";
-import { amend, go } from "../../state/location";
-import { turnTo, type View } from "../../state/view";
-import { whole } from "../../text/quantity";
+import { go } from "../../state/location";
+import type { View } from "../../state/view";
+import { parseMessage } from "../../text/messages";
 import { term } from "../../text/selector";
 import { moment, unixSeconds } from "../../text/time";
 import { visible } from "../../text/visible";
-
-const oneLine = (reason: string) => reason.replace(/\n\s*/g, "; ");
+import { durationOf, resultOf, tally, targetOf } from "./describe";
 
 const COLUMNS: Column<CaptureHost>[] = [
   {
@@ -37,32 +38,16 @@ const COLUMNS: Column<CaptureHost>[] = [
     title: "Reason",
     width: "minmax(200px, 3fr)",
     value: ({ reason }) => reason,
-    cell: ({ reason }) => reason && <Name text={oneLine(reason)} />,
+    cell: ({ reason }) => reason && <Name text={parseMessage(reason).cause} />,
   },
 ];
-
-/** The page and the selection that show what a capture gathered. */
-export function resultOf(view: View, { name, event, from, to, request }: Capture): View {
-  const page = request.mode === "count" ? "counters" : "profile";
-  return turnTo(view, page, { capture: name, event: event ?? "", from, to, match: "" });
-}
-
-export function tally({ counts }: Capture): string {
-  const present = Object.entries(counts).filter(([, count]) => count > 0);
-  return present.map(([state, count]) => `${whole(count)} ${state}`).join(", ") || "no hosts";
-}
 
 export function Watch(props: { view: View; capture: Capture; onStop: () => void }) {
   const { view, capture } = props;
   const { request } = capture;
-  const [failure, setFailure] = useState<Failure | null>(null);
+  const { run, busy, failure } = useAction();
   const path = `captures/${encodeURIComponent(capture.id)}`;
-  const stop = () => {
-    setFailure(null);
-    ask({ method: "DELETE", path }).then(props.onStop, (error: unknown) =>
-      setFailure(Failure.from(error)),
-    );
-  };
+  const stop = () => run(() => ask({ method: "DELETE", path }).then(props.onStop));
   const [start, end] = [capture.created, capture.deadline].map((time) => unixSeconds(time));
   const running = capture.state === "running";
   const result = resultOf(view, capture);
@@ -78,9 +63,13 @@ export function Watch(props: { view: View; capture: Capture; onStop: () => void 
         <h2>
           <Name text={capture.name} /> <Badge state={capture.state} />
         </h2>
-        {running && <button onClick={stop}>Stop</button>}
-        <Export call={{ path }} />
-        {capture.state !== "failed" && (
+        {running && (
+          <button disabled={busy} onClick={stop}>
+            Stop
+          </button>
+        )}
+        <Export parts={[{ title: "Capture", call: { path }, formats: ["json"] }]} />
+        {(running || capture.data) && (
           <Link class="button primary" to={result}>
             Open {result.page}
           </Link>
@@ -88,21 +77,21 @@ export function Watch(props: { view: View; capture: Capture; onStop: () => void 
       </div>
       <p class="aside">
         {request.mode === "count" ? "Counts" : "Samples"} <code>{visible(request.events)}</code> on{" "}
-        {request.match ? <code>{visible(request.match)}</code> : "every host"} for{" "}
-        {request.duration} from {moment(start)}: <b>{tally(capture)}</b>
+        {visible(targetOf(capture))} for {durationOf(capture)} from {moment(start)}:{" "}
+        <b>{tally(capture)}</b>
       </p>
       {running && (
         <progress aria-label="Time elapsed" max={end - start} value={Date.now() / 1000 - start} />
       )}
-      {capture.note && <p class="caution">{visible(capture.note)}</p>}
-      {reason && <p class="caution">{visible(oneLine(reason))}</p>}
+      {capture.note && <Mistake message={capture.note} />}
+      {reason && <Mistake message={reason} />}
       {failure && <Problem failure={failure} retry={stop} />}
       <Table
         label="Hosts of the capture"
         columns={COLUMNS}
         rows={hosts}
-        sort={view.sort || "state"}
-        onSort={(sort) => amend({ sort })}
+        sort={view.host_sort || "state"}
+        onSort={(host_sort) => go({ host_sort })}
         maxRows={10}
         onChoose={({ agent }) => go({ ...result, match: term("agent", agent) })}
         empty="No host has taken this capture."

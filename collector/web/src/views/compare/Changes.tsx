@@ -5,9 +5,9 @@ import { Segments } from "../../controls/Choice";
 import { Table, type Column } from "../../controls/Table";
 import { go } from "../../state/location";
 import type { View } from "../../state/view";
+import { worded } from "../../text/messages";
 import { percent, plural, points } from "../../text/quantity";
-import { visible } from "../../text/visible";
-import { FUNCTION_COLUMN, useFunctionRows } from "../profile/Functions";
+import { useFunctionTable } from "../profile/Functions";
 
 /** An arrow for a change that is more than noise. */
 export function arrow({ significant, change }: Shift): string {
@@ -58,7 +58,6 @@ function changeColumn(key: "self" | "total", title: string): Column<Change> {
 }
 
 const COLUMNS = [
-  FUNCTION_COLUMN,
   shareColumn("base_share", "Self was", "Its self share in the baseline"),
   shareColumn("share", "Self is", "Its self share in the selection"),
   changeColumn("self", "Δ self"),
@@ -87,11 +86,10 @@ export function Changes({ view, diff: { changes, test } }: { view: View; diff: D
           />
         )}
       </div>
-      <p class={test.enough ? "aside verdict" : "caution verdict"}>{visible(test.message)}</p>
+      <p class={test.enough ? "aside verdict" : "caution verdict"}>{worded(test.message)}</p>
       <Table
-        {...useFunctionRows(view, listed)}
+        {...useFunctionTable(view, listed, COLUMNS)}
         label="Changes"
-        columns={COLUMNS}
         sort={view.sort}
         maxRows={19}
         empty={

@@ -3,21 +3,32 @@ import { query, withParameters } from "../../api/call";
 import type { Available, Diff } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { plain, Select } from "../../controls/Choice";
-import { Export, PROFILE_FORMATS } from "../../controls/Export";
+import { Export } from "../../controls/Export";
 import { Filter } from "../../controls/Filter";
 import { Link } from "../../controls/Link";
 import { RangePicker } from "../../controls/RangePicker";
 import { Loaded } from "../../controls/States";
 import type { Frame } from "../../flame/frame";
 import { go } from "../../state/location";
-import type { View } from "../../state/view";
+import { pausedAt, type View } from "../../state/view";
 import { extent } from "../../text/quantity";
+import { describeRange } from "../../text/time";
 import { TrustBar } from "../../trust/TrustBar";
 import { Nothing } from "../Nothing";
+import { exportables } from "../profile/exportables";
 import { GRAPH_LIMITS, Graphs } from "../profile/Graphs";
 import { Timeline } from "../profile/Timeline";
 import { Selection, useCatalogue } from "../Selection";
-import { baselineOf, baseParameters, baseRange, halved, presets } from "./baseline";
+import {
+  baselineOf,
+  baseParameters,
+  baseRange,
+  halved,
+  overlapOf,
+  presets,
+  withBaseCapture,
+  withBaseFilter,
+} from "./baseline";
 import { arrow, Changes } from "./Changes";
 
 function BaselineBar({ view, available }: { view: View; available: Available[] }) {
@@ -33,7 +44,14 @@ function BaselineBar({ view, available }: { view: View; available: Available[] }
         label="Against"
         value={view.base_capture}
         options={[["", "the same capture"], ...plain(available.map(({ capture }) => capture))]}
-        onChange={(base_capture) => go({ base_capture })}
+        onChange={(name) =>
+          go(
+            withBaseCapture(
+              view,
+              available.find(({ capture }) => capture === name),
+            ),
+          )
+        }
       />
       <Select
         label="When"
@@ -43,12 +61,17 @@ function BaselineBar({ view, available }: { view: View; available: Available[] }
       />
       <Filter
         label="Baseline filter"
-        placeholder="The same filter, or another: version=1.4"
+        placeholder="The same filter, except for: version=1.4"
         value={view.base_match}
         view={base}
-        onChange={(base_match) => go({ base_match })}
+        onApply={(typed) => go(withBaseFilter(view, typed))}
       />
-      <RangePicker name="Baseline range" range={base} onChange={(range) => go(baseRange(range))} />
+      <RangePicker
+        name="Baseline range"
+        range={base}
+        pausedAt={pausedAt(view)}
+        onChange={(range) => go(baseRange(range))}
+      />
     </div>
   );
 }
@@ -101,6 +124,7 @@ function EmptyBaseline({ view, diff }: { view: View; diff: Diff }) {
       <Link class="button" to={halved(view, diff, stored ?? diff)}>
         Compare the selection's two halves
       </Link>
+      {view.base_match && <Link to={{ ...view, base_match: "" }}>Clear the baseline's filter</Link>}
     </div>
   );
 }
@@ -130,12 +154,19 @@ export function ComparePage({ view }: { view: View }) {
   const call = query("diff", view, baseParameters(view));
   const asked = useAnswer<Diff>(withParameters(call, GRAPH_LIMITS), refreshMs(view));
   const catalogue = useCatalogue(view);
+  const overlap = overlapOf(view);
   return (
     <>
       <Selection view={view} catalogue={catalogue} sampled>
-        <Export call={call} formats={PROFILE_FORMATS} />
+        <Export parts={exportables(view, call)} />
       </Selection>
       <BaselineBar view={view} available={catalogue.available} />
+      {overlap && (
+        <p class="caution" role="status">
+          ▲ The baseline overlaps the selection: both cover {describeRange(overlap)}. Samples that
+          are on both sides make changes look smaller than they are.
+        </p>
+      )}
       <Loaded asked={asked}>
         {(diff) => (
           <>

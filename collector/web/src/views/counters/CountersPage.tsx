@@ -1,5 +1,5 @@
 import { useMemo } from "preact/hooks";
-import { query, withParameters } from "../../api/call";
+import { query } from "../../api/call";
 import type { Counters } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { Legend, StretchKey } from "../../charts/Legend";
@@ -9,24 +9,25 @@ import { plain, Select } from "../../controls/Choice";
 import { Export } from "../../controls/Export";
 import { Loaded } from "../../controls/States";
 import { go } from "../../state/location";
-import { turnTo, type View } from "../../state/view";
+import type { View } from "../../state/view";
+import { withLabels } from "../../text/selector";
 import type { Range } from "../../text/time";
 import { visible } from "../../text/visible";
 import { TrustBar } from "../../trust/TrustBar";
 import { Nothing } from "../Nothing";
-import { Selection, useCatalogue } from "../Selection";
+import { charted, Selection, useCatalogue } from "../Selection";
 import { Outliers } from "./Outliers";
-import { panelsOf } from "./panels";
+import { panelsOf, type Panel } from "./panels";
+import { profileOf, sampledEvents, spikingLine } from "./spike";
 
 function Charts({ view, counters }: { view: View; counters: Counters }) {
   const panels = useMemo(() => panelsOf(counters), [counters]);
   const { events, scope } = counters.audit;
   const absent = events.filter(({ state }) => state === "not_supported").map(({ event }) => event);
-  const sampled = events.filter(({ ledger }) => ledger).map(({ event }) => event);
-  // A spike opens the profile of its own event where that was sampled.
-  const open = (title: string, range: Range) => {
-    const event = [title, view.event].find((name) => sampled.includes(name)) ?? sampled.at(0);
-    go(event ? turnTo(view, "profile", { ...range, event }) : range);
+  const open = ({ name, chart, labels }: Panel, range: Range) => {
+    const line = view.by ? spikingLine(chart, range) : null;
+    const match = line === null ? view.match : withLabels(view.match, labels[line]);
+    go(profileOf({ ...view, ...range, match }, counters, name));
   };
   if (panels.length + absent.length === 0) {
     return <Nothing view={view} available={counters.available} />;
@@ -40,7 +41,7 @@ function Charts({ view, counters }: { view: View; counters: Counters }) {
       )}
       {counters.outliers.length > 0 && <Outliers view={view} counters={counters} />}
       <div class="halves">
-        {panels.map(({ title, unit, chart, labels }) => (
+        {panels.map(({ title, unit, chart, labels }, index) => (
           <section class="card" key={title} aria-label={`${visible(title)} chart`}>
             <div class="row heading">
               <h2>
@@ -52,8 +53,8 @@ function Charts({ view, counters }: { view: View; counters: Counters }) {
               label={visible(title)}
               chart={chart}
               height={170}
-              action={sampled.length ? "open its profile" : "zoom in"}
-              onSelect={(range) => open(title, range)}
+              action={sampledEvents(counters).length ? "open its profile" : "zoom in"}
+              onSelect={(range) => open(panels[index], range)}
             />
             {view.by && (
               <Legend
@@ -75,10 +76,10 @@ function Charts({ view, counters }: { view: View; counters: Counters }) {
 }
 
 export function CountersPage({ view }: { view: View }) {
-  const call = query("counters", view, { event: "*", by: view.by });
-  const largest = withParameters(call, { limit: String(MAX_LINES) });
-  const asked = useAnswer<Counters>(largest, refreshMs(view));
   const catalogue = useCatalogue(view);
+  const lines = { event: "*", by: view.by, rank: "peak", limit: String(MAX_LINES) };
+  const call = query("counters", charted(view, catalogue), lines);
+  const asked = useAnswer<Counters>(call, refreshMs(view));
   // Most counters belong to a whole host, and none is read for each CPU.
   const hasLabelSets = asked.answer?.series.some(({ by_label_set }) => by_label_set);
   const unusable = hasLabelSets ? ["cpu"] : catalogue.sample_labels;
@@ -92,7 +93,7 @@ export function CountersPage({ view }: { view: View }) {
           options={[["", "nothing"], ...plain(labels)]}
           onChange={(by) => go({ by })}
         />
-        <Export call={call} formats={["csv", "json"]} />
+        <Export parts={[{ title: "Counters", call, formats: ["csv", "json"] }]} />
       </Selection>
       <Loaded asked={asked}>
         {(counters) => (

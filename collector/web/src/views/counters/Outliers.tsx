@@ -1,11 +1,13 @@
 /** The hosts whose counters are far from their peers', the farthest first. */
 import type { Counters, Outlier } from "../../api/types";
 import { Link } from "../../controls/Link";
-import { turnTo, type View } from "../../state/view";
+import type { View } from "../../state/view";
+import { groupBy } from "../../text/groups";
 import { count, plural } from "../../text/quantity";
 import { withTerm } from "../../text/selector";
 import { visible } from "../../text/visible";
-import { groupBy, metricFormat, scaleOf } from "./panels";
+import { profileOf } from "./spike";
+import { metricFormat, metricTitle, scaleOf } from "./panels";
 
 const LISTED_HOSTS = 5;
 
@@ -17,8 +19,8 @@ function Figure({ counters, outlier }: { counters: Counters; outlier: Outlier })
   const format = metric ? metricFormat(metric) : (scale?.format ?? count);
   return (
     <span class="aside" title={`Among ${plural(peers, "peer")}`}>
-      {value > median ? "▲" : "▼"} {visible(of)} <b>{format(value)}</b> {scale?.name} (median{" "}
-      {format(median)})
+      {value > median ? "▲" : "▼"} {metric ? metricTitle(of) : visible(of)} <b>{format(value)}</b>{" "}
+      {scale?.name} (median {format(median)})
     </span>
   );
 }
@@ -37,10 +39,12 @@ export function Outliers({ view, counters }: { view: View; counters: Counters })
       </div>
       <ul class="elsewhere outliers">
         {hosts.slice(0, LISTED_HOSTS).map((figures) => {
-          const [{ host }] = figures;
+          const [{ host, of }] = figures;
           return (
             <li key={host}>
-              <Link to={turnTo(view, "profile", { match: withTerm(view.match, "host", host) })}>
+              <Link
+                to={profileOf({ ...view, match: withTerm(view.match, "host", host) }, counters, of)}
+              >
                 {visible(host)}
               </Link>
               {figures.map((outlier, i) => (

@@ -2,9 +2,12 @@
 import type { Counters, CounterSeries, Labels, Metric, Series } from "../../api/types";
 import type { Chart, Stretch } from "../../charts/plot";
 import { absences, inOrder, isRest, lineOf, trimmed } from "../../charts/series";
+import { groupBy } from "../../text/groups";
 import { amount, count, percent } from "../../text/quantity";
 
 export interface Panel {
+  /** The event, or the metric. */
+  name: string;
   title: string;
   unit: string;
   chart: Chart;
@@ -26,14 +29,14 @@ function drawnValues({ aggregation, values, rates }: CounterSeries): Series {
   return aggregation === "level" ? values : rates;
 }
 
-export function metricFormat({ is_share }: Metric): Chart["format"] {
-  return is_share ? (share) => percent(share, 2) : count;
+/** "llc_miss_rate" is "LLC miss rate". */
+export function metricTitle(name: string): string {
+  const words = name.replaceAll("_", " ");
+  return words.replace(/^(ipc|llc|l1[di]|dtlb|.)/, (start) => start.toUpperCase());
 }
 
-export function groupBy<T>(items: T[], key: (item: T) => string): T[][] {
-  const groups = new Map<string, T[]>();
-  for (const item of items) groups.set(key(item), [...(groups.get(key(item)) ?? []), item]);
-  return [...groups.values()];
+export function metricFormat({ is_share }: Metric): Chart["format"] {
+  return is_share ? (share) => percent(share, 2) : count;
 }
 
 /** A counter that was never scheduled is as missing as a host that sent nothing. */
@@ -49,7 +52,7 @@ function stretchesOf(counters: Counters, group: CounterSeries[]): (Stretch | nul
 export function panelsOf(counters: Counters): Panel[] {
   const { times, step_ns, series, metrics } = counters;
   const panel = (
-    title: string,
+    name: string,
     unit: string,
     stretches: Chart["stretches"],
     rows: { labels: Labels; values: Series }[],
@@ -60,8 +63,9 @@ export function panelsOf(counters: Counters): Panel[] {
     const lines = drawn.map(({ labels, values }, i) => ({ ...lineOf(labels, i, unit), values }));
     const chart = { times, step: step_ns / 1e9, stacked: false, lines, stretches, format };
     return {
-      title,
-      unit: drawn.length < rows.length ? `${unit}, the ${drawn.length} largest` : unit,
+      name,
+      title: metrics.some((metric) => metric.name === name) ? metricTitle(name) : name,
+      unit: drawn.length < rows.length ? `${unit}, ${drawn.length} chosen by their peaks` : unit,
       labels: drawn.map(({ labels }) => labels),
       chart: trimmed(chart, counters),
     };

@@ -6,14 +6,14 @@ import { Export } from "../../controls/Export";
 import { Search } from "../../controls/Search";
 import { Loaded } from "../../controls/States";
 import { collator, Table } from "../../controls/Table";
-import { amend, go } from "../../state/location";
-import { turnTo, type View } from "../../state/view";
+import { go } from "../../state/location";
+import { DEFAULT_EVENT, pausedAt, turnTo, type View } from "../../state/view";
 import { plural, whole } from "../../text/quantity";
 import { matcher } from "../../text/search";
 import { withTerm } from "../../text/selector";
-import { unixSeconds } from "../../text/time";
+import { fixedRange, lengthOf, unixSeconds } from "../../text/time";
 import { SelectionTrust } from "../../trust/SelectionTrust";
-import { FirstAgent } from "../Nothing";
+import { FirstAgent } from "../FirstAgent";
 import { Selection, useCatalogue } from "../Selection";
 import { columnsAt, concern, labelsOf } from "./columns";
 
@@ -25,6 +25,19 @@ const GROUPS: [key: string, title: string, holds: (host: Host) => boolean][] = [
   ["degraded", "Degraded", ({ verdict }) => verdict === "degraded"],
   ["suspect", "Suspect", ({ verdict }) => verdict === "suspect"],
 ];
+
+/** A host's own capture and event. If it has no data in the range, the range ends at its last. */
+function dataOf(view: View, host: Host): View {
+  const end = host.last_data && !host.coverage ? Math.ceil(unixSeconds(host.last_data)) + 1 : null;
+  return turnTo(view, host.sampled_event ? "profile" : "counters", {
+    ...(end && fixedRange(end - lengthOf(view, pausedAt(view)), end)),
+    match: host.namesake
+      ? withTerm(view.match, "agent", host.id)
+      : withTerm(view.match, "host", host.host),
+    capture: host.capture ?? view.capture,
+    event: host.sampled_event === DEFAULT_EVENT ? "" : (host.sampled_event ?? ""),
+  });
+}
 
 function Fleet({ view, fleet: { hosts, count, now } }: { view: View; fleet: Hosts }) {
   const columns = useMemo(() => columnsAt(unixSeconds(now)), [now]);
@@ -41,10 +54,6 @@ function Fleet({ view, fleet: { hosts, count, now } }: { view: View; fleet: Host
       (host) => holds(host) && (!matches || matches(host.host) || matches(labelsOf(host))),
     );
   }, [ranked, view.show, view.search]);
-  const open = ({ id, host, namesake }: Host) => {
-    const match = namesake ? withTerm(view.match, "agent", id) : withTerm(view.match, "host", host);
-    go(turnTo(view, "profile", { match }));
-  };
   return (
     <>
       <div class="tiles" role="group" aria-label="Show">
@@ -74,9 +83,9 @@ function Fleet({ view, fleet: { hosts, count, now } }: { view: View; fleet: Host
           columns={columns}
           rows={rows}
           sort={view.sort}
-          onSort={(sort) => amend({ sort })}
+          onSort={(sort) => go({ sort })}
           maxRows={20}
-          onChoose={open}
+          onChoose={(host) => go(dataOf(view, host))}
           empty="No host matches. Clear the filter or the search."
         />
       </section>
@@ -86,12 +95,13 @@ function Fleet({ view, fleet: { hosts, count, now } }: { view: View; fleet: Host
 
 export function FleetPage({ view }: { view: View }) {
   // Left to itself the route judges each host by the capture that it has, so none goes unlisted.
-  const call = query("hosts", view, { capture: view.capture === "default" ? "" : view.capture });
+  const capture = view.capture === "default" ? "" : view.capture;
+  const call = query("hosts", view, { capture, event: "*" });
   const asked = useAnswer<Hosts>(call, refreshMs(view));
   return (
     <>
       <Selection view={view} catalogue={useCatalogue(view)}>
-        <Export call={call} />
+        <Export parts={[{ title: "Hosts", call, formats: ["json"] }]} />
       </Selection>
       <Loaded asked={asked}>
         {(fleet) => (

@@ -3,6 +3,7 @@ import { Badge } from "../../controls/Badge";
 import { Meter } from "../../controls/Meter";
 import { Name } from "../../controls/Name";
 import type { Column } from "../../controls/Table";
+import { findingTitle } from "../../text/messages";
 import { bytes, percent, UNKNOWN, whole } from "../../text/quantity";
 import { age, unixSeconds } from "../../text/time";
 import { visible } from "../../text/visible";
@@ -12,19 +13,25 @@ export const labelsOf = ({ labels }: Host) =>
     .map((label) => label.join("="))
     .join(" ");
 
-/** Higher for a host that more needs a look. */
-export function concern({ state, verdict }: Host): number {
-  return state === "silent" ? 3 : verdict === "suspect" ? 2 : verdict === "degraded" ? 1 : 0;
+/** Higher for a host that more needs a look. Among those of one rank, more lost is worse. */
+export function concern({ state, verdict, lost_share }: Host): number {
+  const ranks = [
+    state !== "live",
+    verdict === "degraded",
+    verdict === "suspect",
+    state === "silent",
+  ];
+  return 2 * (ranks.lastIndexOf(true) + 1) + (lost_share ?? 0);
 }
 
 function figure(
-  key: "cpus" | "load" | "coverage" | "agent_cpu" | "agent_rss_bytes",
+  key: "cpus" | "load" | "coverage" | "lost_share" | "agent_cpu" | "agent_rss_bytes",
   title: string,
   hint: string,
   cell: (value: number | null) => ReturnType<Column<Host>["cell"]>,
 ): Column<Host> {
   const value = (host: Host) => host[key];
-  const width = `${Math.max(76, 10 * title.length + 14)}px`;
+  const width = `${Math.max(68, 10 * title.length + 14)}px`;
   return { key, title, hint, width, numeric: true, value, cell: (host) => cell(value(host)) };
 }
 
@@ -36,7 +43,7 @@ export const columnsAt = (now: number): Column<Host>[] => [
   {
     key: "host",
     title: "Host",
-    width: "minmax(170px, 1fr)",
+    width: "minmax(130px, 1fr)",
     value: ({ host }) => host,
     cell: ({ host, namesake, id }) => (
       <Name text={namesake ? `${host} (${id.slice(0, 6)})` : host} />
@@ -49,6 +56,21 @@ export const columnsAt = (now: number): Column<Host>[] => [
     value: ({ state }) => state,
     cell: ({ state }) => <Badge state={state} />,
   },
+  {
+    key: "verdict",
+    title: "Verdict",
+    width: "minmax(200px, 1.5fr)",
+    value: (host) => (host.verdict ? -concern(host) : null),
+    cell: ({ verdict, findings }) => (
+      <>
+        {verdict ? <Badge state={verdict} /> : <span title="No data in this range">{UNKNOWN}</span>}
+        <span class="aside cut" title={findings?.map(findingTitle).join(", ")}>
+          {findings?.map(findingTitle).join(", ")}
+        </span>
+      </>
+    ),
+  },
+  figure("lost_share", "Lost", "The share of its samples that was lost or dropped", percent),
   {
     key: "contact",
     title: "Last contact",
@@ -67,23 +89,9 @@ export const columnsAt = (now: number): Column<Host>[] => [
   figure("agent_cpu", "Agent CPU", "What the agent used, of one core", (used) => percent(used, 2)),
   figure("agent_rss_bytes", "Agent RSS", "The agent's peak resident memory", bytes),
   {
-    key: "verdict",
-    title: "Verdict",
-    width: "minmax(200px, 1.5fr)",
-    value: (host) => (host.verdict ? -concern(host) : null),
-    cell: ({ verdict, findings }) => (
-      <>
-        {verdict ? <Badge state={verdict} /> : <span title="No data in this range">{UNKNOWN}</span>}
-        <span class="aside cut" title={findings?.join(", ")}>
-          {findings?.join(", ")}
-        </span>
-      </>
-    ),
-  },
-  {
     key: "labels",
     title: "Labels",
-    width: "minmax(160px, 1.2fr)",
+    width: "minmax(120px, 1.2fr)",
     value: labelsOf,
     cell: (host) => {
       const about = [labelsOf(host), host.kernel, host.arch, host.agent_version].filter(Boolean);

@@ -1,34 +1,57 @@
 /** The top functions, each share with the margin that sampling leaves it. */
-import { useMemo } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import type { FunctionRow, Interval, Profile, Ratios } from "../../api/types";
 import { Meter } from "../../controls/Meter";
 import { Name } from "../../controls/Name";
 import { Table, type Column } from "../../controls/Table";
-import { amend, go } from "../../state/location";
+import { go } from "../../state/location";
 import type { View } from "../../state/view";
+import { fittedApart } from "../../text/fitted";
 import { amount, count, extent, percent } from "../../text/quantity";
 import { matcher } from "../../text/search";
 import { visible } from "../../text/visible";
+import { inspection } from "./inspection";
 
-export const FUNCTION_COLUMN: Column<{ name: string; kind: string }> = {
-  key: "name",
-  title: "Function",
-  width: "minmax(150px, 1fr)",
-  value: ({ name }) => name,
-  cell: ({ name, kind }) => <Name text={name} kind={kind} />,
-};
+/** In pixels: a letter of a name, and a cell's padding with the mark of the name's kind. */
+const LETTER_WIDTH = 7.3;
+const NAME_MARGINS = 26;
 
-/** The rows that the search leaves, and what choosing one does, for any table of functions. */
-export function useFunctionRows<Row extends { name: string }>(view: View, all: Row[]) {
+interface Named {
+  name: string;
+  kind: string;
+}
+
+/** What every table of functions has: names that fit, the search, and what choosing a row does. */
+export function useFunctionTable<Row extends Named>(view: View, all: Row[], others: Column<Row>[]) {
+  const [width, setWidth] = useState(0);
+  const letters = width ? Math.floor((width - NAME_MARGINS) / LETTER_WIDTH) : Infinity;
+  const columns = useMemo(() => {
+    const fitted = fittedApart(
+      all.map(({ name }) => visible(name)),
+      letters,
+    );
+    const labels = new Map(all.map(({ name }, i) => [name, fitted[i]]));
+    const names: Column<Row> = {
+      key: "name",
+      title: "Function",
+      width: "minmax(170px, 1fr)",
+      value: ({ name }) => name,
+      cell: ({ name, kind }) => <Name text={name} label={labels.get(name)} kind={kind} />,
+    };
+    return [names, ...others];
+  }, [all, others, letters]);
   const rows = useMemo(() => {
     const matches = matcher(view.search);
     return matches ? all.filter(({ name }) => matches(name)) : all;
   }, [all, view.search]);
   return {
     rows,
-    onSort: (sort: string) => amend({ sort }),
+    columns,
+    onWidth: setWidth,
+    onSort: (sort: string) => go({ sort }),
     isChosen: ({ name }: Row) => name === view.function,
-    onChoose: ({ name }: Row) => go({ function: name === view.function ? "" : name }),
+    onChoose: (row: Row) =>
+      go(row.name === view.function ? { function: "" } : inspection(view, row)),
   };
 }
 
@@ -63,7 +86,6 @@ function columnsOf(unit: string): Column<FunctionRow>[] {
     ),
   });
   return [
-    FUNCTION_COLUMN,
     share("self", "Self", "In the function itself, with its 95% margin"),
     share("total", "Total", "In the function and all that it calls, with its 95% margin"),
   ];
@@ -117,9 +139,8 @@ export function Functions(props: { view: View; profile: Profile; ratios: Ratios 
       </div>
       {ratios && <p class="aside verdict">The other events are given per {perOf(ratios).name}.</p>}
       <Table
-        {...useFunctionRows(view, profile.functions)}
+        {...useFunctionTable(view, profile.functions, columns)}
         label="Functions"
-        columns={columns}
         sort={view.sort || "-self"}
         maxRows={21}
         empty="No function matches the search."

@@ -15,6 +15,7 @@ import { theme } from "../../state/theme";
 import type { View } from "../../state/view";
 import { percent } from "../../text/quantity";
 import { matcher } from "../../text/search";
+import { inspection } from "./inspection";
 
 /** Past this the collector folds the lightest nodes into [other]. The table is never affected. */
 export const GRAPH_LIMITS = { max_nodes: "150000", limit: "20000" };
@@ -27,8 +28,6 @@ interface Props {
   /** Controls beside the graph's own. */
   children?: ComponentChildren;
 }
-
-const inspect = ({ name, parent }: Frame) => parent && go({ function: name });
 
 function ColourKey({ tree, searching }: { tree: CallTree; searching: boolean }) {
   const colours = useSignal(theme);
@@ -77,6 +76,7 @@ export function Graphs({ view, profile, badge, children }: Props) {
   const focus = root.follow(view.zoom);
   const filtered = profile.share_of_whole !== null && profile.share_of_whole < 1;
   const measure = { unit: profile.unit, shareOfWhole: filtered ? profile.share_of_whole : null };
+  const inspect = (frame: Frame) => frame.parent && go(inspection(view, frame));
   const shared = { measure, matches, badge, onInspect: inspect };
   const side = { ...shared, maxRows: MAX_ROWS / 2, onChoose: inspect };
   return (

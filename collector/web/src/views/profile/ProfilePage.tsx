@@ -1,20 +1,22 @@
 import { query, withParameters } from "../../api/call";
-import type { LabelList, Profile, Ratios } from "../../api/types";
+import type { Catalogue, Profile, Ratios } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { plain, Segments, Select } from "../../controls/Choice";
-import { Export, PROFILE_FORMATS } from "../../controls/Export";
+import { Export } from "../../controls/Export";
 import { Loaded } from "../../controls/States";
 import { go } from "../../state/location";
 import type { View } from "../../state/view";
+import { moment, unixSeconds } from "../../text/time";
 import { TrustBar } from "../../trust/TrustBar";
 import { Nothing } from "../Nothing";
-import { Selection, useCatalogue } from "../Selection";
+import { charted, Selection, useCatalogue } from "../Selection";
+import { exportables } from "./exportables";
 import { Functions } from "./Functions";
 import { GRAPH_LIMITS, Graphs } from "./Graphs";
 import { Timeline } from "./Timeline";
 
 /** Null unless the event was sampled in a group. Only a capture of several events is asked. */
-function useRatios(view: View, { available }: LabelList): Ratios | null {
+function useRatios(view: View, { available }: Catalogue): Ratios | null {
   const events = available.find(({ capture }) => capture === view.capture)?.sampled_events ?? [];
   const wanted = events.length > 1 && view.detail === "functions";
   const call = query("ratios", view, { limit: GRAPH_LIMITS.limit });
@@ -27,7 +29,7 @@ export function ProfilePage({ view }: { view: View }) {
   const asked = useAnswer<Profile>(withParameters(call, GRAPH_LIMITS), refreshMs(view));
   const catalogue = useCatalogue(view);
   const ratios = useRatios(view, catalogue);
-  const shown = { function: view.function, view: view.graph === "up" ? "inverted" : "" };
+  const timed = charted(view, catalogue);
   return (
     <>
       <Selection view={view} catalogue={catalogue} sampled>
@@ -49,7 +51,7 @@ export function ProfilePage({ view }: { view: View }) {
           ]}
           onChange={(detail) => go({ detail, zoom: [], function: "" })}
         />
-        <Export call={withParameters(call, shown)} formats={PROFILE_FORMATS} />
+        <Export parts={exportables(view, call)} />
       </Selection>
       <Loaded asked={asked}>
         {(profile) => (
@@ -57,7 +59,10 @@ export function ProfilePage({ view }: { view: View }) {
             <TrustBar audit={profile.audit} view={view} />
             {profile.available?.length !== 0 && (
               <section class="card">
-                <Timeline label="Timeline" view={view} onSelect={go}>
+                <Timeline label="Timeline" view={timed} onSelect={go}>
+                  {timed !== view && (
+                    <span class="aside">Data begins at {moment(unixSeconds(timed.from))}</span>
+                  )}
                   <Select
                     label="Split by"
                     value={view.by}
@@ -68,7 +73,7 @@ export function ProfilePage({ view }: { view: View }) {
               </section>
             )}
             {profile.total > 0 ? (
-              <div class={ratios ? "beside wide" : "beside"}>
+              <div class={ratios || view.detail === "lines" ? "beside wide" : "beside"}>
                 <Graphs view={view} profile={profile} />
                 <Functions view={view} profile={profile} ratios={ratios} />
               </div>

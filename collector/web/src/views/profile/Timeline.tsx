@@ -8,6 +8,7 @@ import { Legend, StretchKey } from "../../charts/Legend";
 import { peakOf, type Chart, type Stretch } from "../../charts/plot";
 import { absences, inOrder, lineOf, MAX_LINES, trimmed } from "../../charts/series";
 import { TimeChart } from "../../charts/TimeChart";
+import { Mistake } from "../../controls/Mistake";
 import { Name } from "../../controls/Name";
 import type { View } from "../../state/view";
 import { bytes, count, percent } from "../../text/quantity";
@@ -106,9 +107,7 @@ export function Timeline({ label, view, onSelect, ceiling, onPeak, children }: P
           onSelect={onSelect}
         />
       ) : (
-        <p class="aside" style={{ height: HEIGHT }}>
-          {failure && visible(failure.message.split("\n")[0])}
-        </p>
+        <div style={{ minHeight: HEIGHT }}>{failure && <Mistake message={failure.message} />}</div>
       )}
       {by && answer && (
         <Legend
