@@ -122,6 +122,19 @@ static bool is_leaf(const struct tally_change *change)
 		      sizeof(change->of[MEASURE_SELF].values)) == 0;
 }
 
+static bool is_undecided(const struct tally_change *change, size_t n_comparisons)
+{
+	for (int measure = 0; measure < TALLY_MEASURES; measure++) {
+		const struct tally_share_change *share = &change->of[measure];
+		double size = fabs(tally_share_change_size(share));
+
+		if (!isnan(share->p) &&
+		    tally_t_test(share->variance, size) * (double)n_comparisons < TALLY_DIFF_LEVEL)
+			return !tally_change_is_significant(change);
+	}
+	return false;
+}
+
 static void test_changes(struct tally_change *changes, size_t n_tested,
 			 const struct tally_diff_input *input, struct tally_diff_summary *summary)
 {
@@ -145,6 +158,7 @@ static void test_changes(struct tally_change *changes, size_t n_tested,
 		if (is_leaf(&changes[i]))
 			changes[i].of[MEASURE_TOTAL] = changes[i].of[MEASURE_SELF];
 		summary->n_significant += tally_change_is_significant(&changes[i]);
+		summary->n_undecided += is_undecided(&changes[i], summary->n_comparisons);
 	}
 }
 
@@ -223,6 +237,7 @@ struct tally_diff_summary tally_diff_test(GArray *changes, const struct tally_di
 char *tally_diff_summary_message(const struct tally_diff_summary *summary)
 {
 	const char *basis = "the variation between hosts and over time";
+	g_autofree char *undecided = NULL;
 
 	if (!summary->has_samples[0] || !summary->has_samples[1])
 		return g_strdup_printf("the %s has no samples, so there is nothing to compare",
@@ -237,8 +252,13 @@ char *tally_diff_summary_message(const struct tally_diff_summary *summary)
 	if (!summary->by_time)
 		basis = "the variation between hosts alone: too few time buckets to speak for any "
 			"other time";
+	if (summary->n_undecided)
+		undecided =
+			g_strdup_printf("; %zu more moved by what missing samples could explain, "
+					"so leave out the hosts that lost them",
+					summary->n_undecided);
 	return g_strdup_printf("%zu function%s changed by more than noise in %zu comparisons, "
-			       "judged by %s",
+			       "judged by %s%s",
 			       summary->n_significant, summary->n_significant == 1 ? "" : "s",
-			       summary->n_comparisons, basis);
+			       summary->n_comparisons, basis, undecided ? undecided : "");
 }

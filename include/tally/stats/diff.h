@@ -58,6 +58,7 @@ struct tally_diff_summary {
 	bool by_hosts, by_time; /* which variation was measured; with neither, nothing was tested */
 	size_t n_hosts[2], n_buckets[2];
 	size_t n_comparisons, n_significant;
+	size_t n_undecided; /* functions that would be significant if no samples were missing */
 };
 
 /* `changes` is an array of struct tally_change, here and below. */

@@ -88,7 +88,7 @@ scenario("mixed", "a double click starts one capture, on a share of live hosts",
   await page.getByLabel("Duration").fill("10m");
   await says(tally.main, "It would run on 4 of 8 live hosts");
   await tally.button("Start capture").dblclick();
-  await says(page.locator(".watch"), "on 50% of the live hosts with role=web for 10m");
+  await says(page.locator(".watch"), "on 50% of role=web for 10m");
   await says(tally.rows("Hosts of the capture"), /^(web-\d pending ?){4}$/);
   // As a second click that comes after the answer would.
   await page.locator(".new-capture form").dispatchEvent("submit");

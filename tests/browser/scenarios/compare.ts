@@ -2,6 +2,14 @@ import assert from "node:assert/strict";
 import { eventually, says } from "../dashboard";
 import { scenario } from "../scenario";
 
+scenario("shop", "a change that lost samples could explain is not called noise", async (tally) => {
+  await tally.open({ view: "compare", ...tally.minutes(20, 30) });
+  await says(tally.main, /\d more moved by what missing samples could explain/);
+  await tally.applyFilter("host!=web-5");
+  await says(tally.rows("Changes").first(), /^regex_compile/);
+  assert(!(await tally.main.innerText()).includes("missing samples"));
+});
+
 scenario("shop", "three clicks lead from a slower fleet to the function", async (tally) => {
   await tally.open({ ...tally.minutes(10, 30), match: "zone=a" });
   await tally.drag("Timeline", 0.501, 0.999);
@@ -34,7 +42,7 @@ scenario(
     await page.getByRole("combobox", { name: "Baseline filter" }).fill("zone=b,host!=web-5");
     await page.keyboard.press("Enter");
     await tally.urlHas({ base_match: "zone=b,host!=web-5" });
-    await says(tally.main, /0 significant changes.*No function moved by more than noise/);
+    await says(tally.main, /0 significant changes.*No change is beyond doubt/);
     assert.equal(await page.getByLabel("When").inputValue(), "Same time");
     await tally.button("All").click();
     await says(tally.rows("Changes"), "memcpy 25.0% 25.0%");

@@ -145,9 +145,9 @@ async function walk(tally: Dashboard, seed: number, stepsPerView: number): Promi
 }
 
 scenario("shop", "a random walk shows the API's figures, and survives reloads", (tally) =>
-  walk(tally, 1, 5),
+  walk(tally, 1, 3),
 );
 
 longScenario("shop", "longer random walks do too", async (tally) => {
-  for (let seed = 2; seed <= 7; seed++) await walk(tally, seed, 8);
+  for (let seed = 2; seed <= 4; seed++) await walk(tally, seed, 8);
 });

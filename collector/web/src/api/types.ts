@@ -27,7 +27,11 @@ export interface EventAudit {
   count: number | null;
   enabled_ns: number | null;
   running_ns: number | null;
-  samples: { kept: number | null; lost: number | null; dropped: number | null } | null;
+  samples: {
+    kept: number | null;
+    lost: number | null;
+    dropped: number | null;
+  } | null;
   ledger: Record<string, number | null> | null;
   stacks: { complete: number; truncated: number; missing: number } | null;
 }
@@ -74,9 +78,16 @@ export interface Profile extends Answer {
   total: number;
   samples: number;
   share_of_whole: number | null;
+  /** How far short any frame of the graph may be. Absent where every stack is always read. */
+  tree_error?: number;
   names: string[];
   kinds: string[];
-  nodes: { parent: number[]; name: number[]; self: number[]; base_self?: number[] };
+  nodes: {
+    parent: number[];
+    name: number[];
+    self: number[];
+    base_self?: number[];
+  };
   functions: FunctionRow[];
 }
 

@@ -17,7 +17,7 @@ const WATCH_MS = 1000;
 const LIST_MS = 3000;
 
 function named(key: string, title: string, value: (capture: Capture) => string): Column<Capture> {
-  const width = "minmax(100px, 1fr)";
+  const width = "minmax(88px, 1fr)";
   return {
     key,
     title,
@@ -32,7 +32,10 @@ function named(key: string, title: string, value: (capture: Capture) => string):
 }
 
 const COLUMNS: Column<Capture>[] = [
-  { ...named("name", "Name", ({ name }) => name), width: "minmax(150px, 1.6fr)" },
+  {
+    ...named("name", "Name", ({ name }) => name),
+    width: "minmax(120px, 1.2fr)",
+  },
   {
     key: "state",
     title: "State",

@@ -20,9 +20,10 @@ export function tally({ counts }: Capture): string {
   return present.map(([state, count]) => `${whole(count)} ${state}`).join(", ") || "no hosts";
 }
 
+/** What narrows it comes first, since a table may cut off the end. */
 export function targetOf({ request: { match, fraction = 1 } }: Capture): string {
-  const share = fraction < 1 ? `${Number((100 * fraction).toPrecision(6))}% of the` : "all";
-  return `${share} live hosts${match ? ` with ${match}` : ""}`;
+  const share = fraction < 1 ? `${Number((100 * fraction).toPrecision(6))}% of ` : "";
+  return share + (match || (share ? "the fleet" : "every host"));
 }
 
 /** How long it ran, where that is less than was planned. */

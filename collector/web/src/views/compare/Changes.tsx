@@ -92,9 +92,7 @@ export function Changes({ view, diff: { changes, test } }: { view: View; diff: D
         label="Changes"
         sort={view.sort}
         maxRows={19}
-        empty={
-          view.search ? "No change matches the search." : "No function moved by more than noise."
-        }
+        empty={view.search ? "No change matches the search." : "No change is beyond doubt."}
       />
     </section>
   );

@@ -60,8 +60,18 @@ export function panelsOf(counters: Counters): Panel[] {
   ): Panel => {
     // The rest of a large fleet, summed, would flatten every line that it is drawn beside.
     const drawn = inOrder(rows).filter(({ labels }) => !isRest(labels));
-    const lines = drawn.map(({ labels, values }, i) => ({ ...lineOf(labels, i, unit), values }));
-    const chart = { times, step: step_ns / 1e9, stacked: false, lines, stretches, format };
+    const lines = drawn.map(({ labels, values }, i) => ({
+      ...lineOf(labels, i, unit),
+      values,
+    }));
+    const chart = {
+      times,
+      step: step_ns / 1e9,
+      stacked: false,
+      lines,
+      stretches,
+      format,
+    };
     return {
       name,
       title: metrics.some((metric) => metric.name === name) ? metricTitle(name) : name,
@@ -74,7 +84,10 @@ export function panelsOf(counters: Counters): Panel[] {
   const counted = series.filter(({ state }) => state !== "not_supported");
   const events = groupBy(counted, ({ event }) => event).map((group) => {
     const { name, format } = scaleOf(group[0]);
-    const rows = group.map((row) => ({ labels: row.labels, values: drawnValues(row) }));
+    const rows = group.map((row) => ({
+      labels: row.labels,
+      values: drawnValues(row),
+    }));
     // On a whole host the clock runs on idle CPUs too, so its chart is flat.
     const audited = counters.audit.events.find(({ event }) => event === group[0].event);
     const withIdle = name === "cores" && audited?.ledger?.excluded;
@@ -84,7 +97,8 @@ export function panelsOf(counters: Counters): Panel[] {
   const derived = groupBy(metrics, ({ name }) => name).map((group) => {
     const known = times.map((_, i) => Number(group.some(({ values }) => values[i] !== null)));
     const [{ name, description }] = group;
-    return panel(name, description, absences(counters, known), group, metricFormat(group[0]));
+    const unit = name.includes("_per_") ? "" : description;
+    return panel(name, unit, absences(counters, known), group, metricFormat(group[0]));
   });
   return [...derived, ...events];
 }

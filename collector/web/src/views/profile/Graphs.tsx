@@ -72,10 +72,14 @@ export function Graphs({ view, profile, badge, children }: Props) {
   const matches = useMemo(() => matcher(view.search), [view.search]);
   const found = useMemo(() => matches && shareUnder(tree, matches), [tree, matches]);
   const folded = useMemo(() => shareUnder(tree, (name) => name === "[other]"), [tree]);
+  const error = (profile.tree_error ?? 0) / profile.total;
 
   const focus = root.follow(view.zoom);
   const filtered = profile.share_of_whole !== null && profile.share_of_whole < 1;
-  const measure = { unit: profile.unit, shareOfWhole: filtered ? profile.share_of_whole : null };
+  const measure = {
+    unit: profile.unit,
+    shareOfWhole: filtered ? profile.share_of_whole : null,
+  };
   const inspect = (frame: Frame) => frame.parent && go(inspection(view, frame));
   const shared = { measure, matches, badge, onInspect: inspect };
   const side = { ...shared, maxRows: MAX_ROWS / 2, onChoose: inspect };
@@ -90,7 +94,11 @@ export function Graphs({ view, profile, badge, children }: Props) {
             ["up", "Inverted"],
           ]}
           onChange={(graph) =>
-            go({ graph, function: "", zoom: graph === view.graph ? view.zoom : [] })
+            go({
+              graph,
+              function: "",
+              zoom: graph === view.graph ? view.zoom : [],
+            })
           }
         />
         <Search label="Search functions" value={view.search} />
@@ -135,6 +143,7 @@ export function Graphs({ view, profile, badge, children }: Props) {
           <span>
             {percent(folded)} is in frames too light to send, drawn as [other]. The table counts
             them in full.
+            {error > 0 && ` Any frame may be short by up to ${percent(error, 2)} of the whole.`}
           </span>
         )}
       </div>
