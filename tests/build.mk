@@ -43,7 +43,7 @@ check: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) ## Run the C tests and the main path,
 	@$(RUN_TESTS) $(UNIT_TESTS) --e2e $(CHECK_FILES)
 
 test: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) $(TEST_NEEDS) ## Run every test but the long ones
-	@$(RUN_TESTS) $(UNIT_TESTS) --e2e tests/e2e
+	@$(RUN_TESTS) $(UNIT_TESTS) --e2e tests/e2e tests/calibration
 
 # A C test has a long form if it reads TALLY_TEST_LONG.
 LONG_UNIT_TESTS = $(patsubst %.c,$(BUILD)/%,$(shell grep -l TALLY_TEST_LONG $(UNIT_SOURCES)))

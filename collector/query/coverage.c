@@ -133,5 +133,8 @@ void run_cover(const struct run *run, const struct run_clock *clock, struct cove
 	coverage->missing_ns = add_capped(coverage->missing_ns, holes_ns + owed_ns);
 	coverage->batches_missing =
 		add_capped(coverage->batches_missing, holes + windows_in(run, owed_ns));
+	if (run->ended && run->restart_ns && !run->abandoned)
+		coverage->stopped_ns = add_capped(coverage->stopped_ns,
+						  within(clock, run->last_end_ns, run->restart_ns));
 	coverage->silent |= owed_ns && run_state(run, clock) == HOST_SILENT;
 }

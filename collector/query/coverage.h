@@ -32,6 +32,7 @@ enum host_state { HOST_LIVE, HOST_SILENT, HOST_STOPPED, HOST_RETIRED, HOST_EXPIR
 
 struct coverage {
 	uint64_t covered_ns, missing_ns;
+	uint64_t stopped_ns; /* between a clean end and the next start, so not missing */
 	uint64_t batches_missing;
 	bool silent; /* now, and since before the range's end */
 };

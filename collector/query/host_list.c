@@ -84,8 +84,7 @@ static void add_run(struct host *host, struct slice sources, const Restarts *res
 			newest = sources.sources[i];
 	/* It left the selection when its labels changed. */
 	run.ended |= newest != last;
-	if (!run.ended)
-		restarts_find(restarts, last, &run);
+	restarts_find(restarts, last, &run);
 
 	int64_t skew_ns = CLAMP(last->span.skew_ns, -clock.now_ns, clock.now_ns);
 	int64_t misfiled_ns = run_misfiled_ns(&run, &clock, skew_ns);
@@ -223,13 +222,13 @@ bool host_add_to_audit(const struct host *host, TallyAudit *audit)
 			present = true;
 		}
 	}
-	if (present)
-		tally_audit_add_coverage(audit,
-					 &(struct tally_audit_coverage){
-						 host->display_name,
-						 coverage->covered_ns + coverage->missing_ns,
-						 coverage->covered_ns, coverage->batches_missing,
-						 coverage->silent });
+	if (present || coverage->stopped_ns)
+		tally_audit_add_coverage(audit, &(struct tally_audit_coverage){
+							host->display_name,
+							coverage->covered_ns + coverage->missing_ns,
+							coverage->covered_ns,
+							coverage->batches_missing, coverage->silent,
+							.stopped_ns = coverage->stopped_ns });
 	else if (host->misfiled_ns)
 		tally_audit_add_coverage(audit, &(struct tally_audit_coverage){
 							host->display_name, host->misfiled_ns,

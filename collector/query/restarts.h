@@ -1,4 +1,4 @@
-/* Finds what came after a run that did not end, among the sources of its agent. */
+/* Finds what came after a run, among the sources of its agent. */
 #pragma once
 
 #include "collector/query/coverage.h"

@@ -5,6 +5,7 @@
 #include "proto/audit/findings.h"
 
 #define WARNING_SHARE 0.01
+#define STOPPED_NOTE_SHARE 0.01
 
 struct gaps {
 	u128 windows, batches, stubs, silent_hosts;
@@ -86,6 +87,41 @@ static void check_batches(const Books *books, GArray *findings)
 		.advice = gaps.silent_hosts ? "check the agent on those hosts, or retire one with "
 					      "DELETE /v1/hosts/ID"
 					    : advice_text(ADVICE_BATCHES_MISSING),
+		.share = share,
+		.hosts = blame_worst(blame),
+		.n_hosts = g_hash_table_size(blame),
+	};
+
+	g_array_append_val(findings, finding);
+}
+
+/* Someone chose to stop the capture, so nothing is lost. But the host may have worked meanwhile. */
+static void check_stops(const Books *books, GArray *findings)
+{
+	g_autoptr(GHashTable) blame = blame_new();
+	double stopped_ns = 0, expected_ns = 0;
+
+	for (size_t i = 0; i < books->coverage->len; i++) {
+		const struct tally_audit_coverage *host =
+			&g_array_index(books->coverage, struct tally_audit_coverage, i);
+
+		stopped_ns += host->stopped_ns;
+		expected_ns += host->expected_ns;
+		blame_add(blame, host->host, host->stopped_ns);
+	}
+
+	double share = stopped_ns / fmax(stopped_ns + expected_ns, 1);
+
+	if (share < STOPPED_NOTE_SHARE)
+		return;
+
+	struct tally_finding finding = {
+		.code = "capture_stopped",
+		.message =
+			g_strdup_printf("the capture was stopped and started again, so %s of the "
+					"time has no profile",
+					PERCENT(share)),
+		.advice = "totals and shares are of the time when it ran; the timeline shows when",
 		.share = share,
 		.hosts = blame_worst(blame),
 		.n_hosts = g_hash_table_size(blame),
@@ -208,6 +244,7 @@ static void check_imports(const TallyAudit *audit, GArray *findings)
 void delivery_check(const Books *books, GArray *findings)
 {
 	check_batches(books, findings);
+	check_stops(books, findings);
 	check_clocks(books, findings);
 	check_expiry(books->audit, findings);
 	check_damage(books->audit, findings);

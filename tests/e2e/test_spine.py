@@ -71,8 +71,8 @@ def test_two_agents_report_a_known_split_that_survives_a_restart(collector, star
     assert totals() == [merged, alpha, beta]
 
 
-def run_demo(spawn, folder, command, cwd):
-    """Returns what it printed and the profile that its own curl line gave."""
+def run_demo(spawn, folder, command, cwd, check=lambda address: None):
+    """Returns what it printed."""
     output = folder / "output"
     env = os.environ | {"LISTEN": "127.0.0.1:0", "DEMO": str(folder / "demo")}
     with output.open("w") as log:
@@ -87,6 +87,7 @@ def run_demo(spawn, folder, command, cwd):
         spawn(workloads.build("split.c"), "3")
         wait_for(lambda: "three_quarters" in curl(url), "samples", every=0.3)
         assert "<html" in curl(f"{address}/")
+        check(address)
     finally:
         if demo.poll() is None:
             os.killpg(demo.pid, signal.SIGINT)
@@ -98,8 +99,24 @@ def run_demo(spawn, folder, command, cwd):
 
 @needs_root
 @pytest.mark.alone
-def test_make_run_profiles_this_host_until_ctrl_c(spawn, tmp_path):
-    text = run_demo(spawn, tmp_path, ["make", "run", f"BUILD={BUILD.relative_to(ROOT)}"], ROOT)
+def test_make_run_profiles_a_busy_host_at_its_full_rate_until_ctrl_c(spawn, tmp_path):
+    cpus = sorted(os.sched_getaffinity(0))
+
+    def check(address):
+        for cpu in cpus:
+            os.sched_setaffinity(spawn(workloads.build("split.c"), 60).pid, {cpu})
+
+        def three_windows():
+            profile = json.loads(curl(f"{address}/v1/profile?from=-5m"))
+            return profile["samples"] > 3 * 2 * 99 * len(cpus) and profile
+
+        profile = wait_for(three_windows, "three windows' samples", every=0.5)
+        assert profile["audit"]["verdict"] == "sound", profile["audit"]["findings"]
+        assert profile["estimated"] == 0
+        assert profile["total"] / profile["samples"] == pytest.approx(1e9 / 99, rel=0.1)
+
+    command = ["make", "run", f"BUILD={BUILD.relative_to(ROOT)}"]
+    text = run_demo(spawn, tmp_path, command, ROOT, check)
     assert "Profiling this host" in text
 
 

@@ -89,7 +89,8 @@ struct tally_audit_coverage {
 	uint64_t covered_ns;
 	uint64_t batches_missing; /* holes in its numbering */
 	bool silent;		  /* overdue, and neither stopped cleanly nor retired */
-	int64_t skew_ns; /* of a clock that has filed all of it outside the range; else 0 */
+	int64_t skew_ns;     /* of a clock that has filed all of it outside the range; else 0 */
+	uint64_t stopped_ns; /* between a clean stop and the next start; not in expected_ns */
 };
 
 #define TALLY_COVERAGE_LISTED 10

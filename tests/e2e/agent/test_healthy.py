@@ -58,6 +58,16 @@ def test_many_short_processes_system_wide(tmp_path):
     assert sum(broken) < 0.2 * sum(ours.values())
 
 
+@pytest.mark.alone
+def test_frequent_wakeups_are_said_to_part_samples_from_cpu_stat():
+    """The two ends of the pipe wake each other for every few bytes."""
+    need("whole_host")
+    pipe = ["sh", "-c", "timeout 2 dd if=/dev/zero bs=128K | dd of=/dev/null bs=4K; true"]
+    result = audited("record", "-a", "--call-graph", "none", "-o", "/dev/null", *pipe)
+    (note,) = [found for found in result["findings"] if "cpu.stat" in found["message"]]
+    assert (note["code"], note["severity"]) == ("accounts_disagree", "note")
+
+
 def test_children_too_brief_to_be_sampled_are_named():
     result = audited("record", "-o", "/dev/null", *BRIEF_CHILDREN, 400)
     [event] = events(result)

@@ -47,6 +47,23 @@ def test_a_crash_leaves_a_gap_and_a_clean_restart_does_not(collector):
     assert gaps(collector, match="host=restarted") == (0, 0)
 
 
+def test_the_time_between_a_clean_stop_and_the_next_start_is_a_note(collector):
+    store(collector, run("a", count=3, ended=True) + run("a", START + 70, 3, run="a2"))
+    store(collector, run("gone", count=3, ended=True) + run("crashed", count=3, ended=False))
+    store(collector, run("crashed", START + 70, 3, run="crashed2"))
+
+    def stops(**query):
+        findings = collector.json("/v1/audit", **(RANGE | query))["findings"]
+        found = [f for f in findings if f["code"] == "capture_stopped"]
+        return [(f["severity"], f["share"], f["hosts"]) for f in found]
+
+    assert stops(match="host=a") == [("note", pytest.approx(0.4), ["a"])]
+    assert stops(match="host=a", to=START + 40) == [("note", pytest.approx(0.25), ["a"])]
+    assert stops(match="host=a", from_=START + 40) == [("note", pytest.approx(0.5), ["a"])]
+    assert stops(match="host=a", from_=START + 40, to=START + 60) == [("note", 1, ["a"])]
+    assert stops(match="host=a", to=START + 30) == stops(match="host!=a") == []
+
+
 def test_a_silent_host_never_looks_idle(collector):
     live = windows("live", time.time() - 60, 1, seconds=3600, ended=False)[0].add("main")
     store(collector, [*run("stopped"), *run("silent", count=4, ended=False), live])
