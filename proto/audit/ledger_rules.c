@@ -10,6 +10,12 @@
 #define CLOCK_PAUSE_NS (50 * NS_PER_MS)
 /* One period may be on its way at each end of a range. */
 #define PERIODS_IN_FLIGHT 2
+/* Moving a timer was seen to take 8 µs on a virtual machine, and 29% of a server's count. */
+#define TIMER_MOVE_NS 10000
+#define MOST_MOVING_SHARE 0.4
+#define LONGEST_TICK_NS (10 * NS_PER_MS)
+/* A clock that counts this much of its host's time runs whatever task is on the CPU. */
+#define WHOLE_HOST 0.95
 /* Sums of doubles that differ by no more than this share are the same. */
 #define ROUNDING 1e-6
 
@@ -26,7 +32,8 @@ static double busy_count(const struct account *account)
 	return fmax(wanted, fmin(host_time_of(&account->facts).least_busy_ns, count));
 }
 
-static struct harm measure_unexplained(const struct account *account)
+/* The ledger's rest, if it is more than timers drift by. Otherwise 0. */
+static double rest_beyond_drift(const struct account *account)
 {
 	const struct tally_facts *facts = &account->facts;
 	double rest = account->ledger.term[TERM_UNEXPLAINED], count = busy_count(account);
@@ -42,9 +49,51 @@ static struct harm measure_unexplained(const struct account *account)
 	/* What is missing may be excluded time, but nothing excuses too many samples. */
 	if (rest > 0 && facts->flags & TALLY_FLAG(EXCLUDED_UNKNOWN))
 		rest = 0;
-	if (!(facts->flags & TALLY_FLAG(SAMPLED)) || fabs(rest) <= slack)
-		rest = 0;
-	return (struct harm){ fabs(rest), count };
+	return facts->flags & TALLY_FLAG(SAMPLED) && fabs(rest) > slack ? rest : 0;
+}
+
+/*
+ * The timer of a task's or a cgroup's clock stops and starts at each context switch. If it is due
+ * before the next tick, the kernel must then set the hardware's timer too, and the clock counts
+ * that time while its timer stands. Only the switches of the whole host are known.
+ */
+static bool is_from_moving_timers(const struct account *account, double rest)
+{
+	const struct tally_facts *facts = &account->facts;
+	double count = facts->sum[SUM_COUNT], period = rule_mean_period(facts);
+	bool follows_tasks = facts->flags & TALLY_FLAG(PER_TASK) ||
+			     count < WHOLE_HOST * facts->sum[SUM_CAPACITY_NS];
+	double most_ns = fmin((double)facts->sum[SUM_CONTEXT_SWITCHES] * TIMER_MOVE_NS,
+			      MOST_MOVING_SHARE * busy_count(account));
+
+	return books_is_clock(account) && follows_tasks && period && period < LONGEST_TICK_NS &&
+	       rest > 0 && rest <= most_ns + facts->sum[SUM_STEAL_NS];
+}
+
+static struct harm measure_unexplained(const struct account *account)
+{
+	double rest = rest_beyond_drift(account);
+
+	return (struct harm){ is_from_moving_timers(account, rest) ? 0 : fabs(rest),
+			      busy_count(account) };
+}
+
+static struct harm measure_moving_timers(const struct account *account)
+{
+	double rest = rest_beyond_drift(account);
+
+	return (struct harm){ is_from_moving_timers(account, rest) ? rest : 0,
+			      busy_count(account) };
+}
+
+static void explain_moving_timers(const struct evidence *evidence, struct tally_finding *finding)
+{
+	finding->message = g_strdup_printf(
+		"%s of the count is in no sample, which is no more than it can take to move the "
+		"sampling timer at each context switch",
+		PERCENT(evidence->share));
+	finding->advice = "trust the samples over the count; at 99 Hz or less, or on the whole "
+			  "host, the timer is seldom moved";
 }
 
 static void explain_unexplained(const struct evidence *evidence, struct tally_finding *finding)
@@ -160,6 +209,10 @@ static void explain_throttled(const struct evidence *evidence, struct tally_find
 const struct rule unexplained_rule = { "samples_unexplained", 0,	0.005,
 				       VERDICT_SUSPECT,	      OF_HOSTS, measure_unexplained,
 				       explain_unexplained };
+
+const struct rule moving_timers_rule = { "samples_unexplained", 0,	  NEVER,
+					 VERDICT_SOUND,		OF_HOSTS, measure_moving_timers,
+					 explain_moving_timers };
 
 const struct rule unchecked_rule = { "samples_unexplained", 0,	      NEVER,
 				     VERDICT_SOUND,	    OF_HOSTS, measure_unchecked,

@@ -7,7 +7,7 @@
 #define NEVER INFINITY
 
 extern const struct rule period_rule, few_rule;
-extern const struct rule unexplained_rule, unchecked_rule, throttled_rule;
+extern const struct rule unexplained_rule, moving_timers_rule, unchecked_rule, throttled_rule;
 extern const struct rule short_lived_rule, in_step_rule, waiting_rule;
 extern const struct rule accounts_rule, wakeups_rule;
 extern const struct rule lost_rule, dropped_rule, thinned_rule, unlabelled_rule;

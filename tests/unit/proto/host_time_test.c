@@ -184,6 +184,35 @@ static void many_wakeups_are_a_note(void **state)
 	assert_text(figures_finding(many, "accounts_disagree"), "message", "switched 20,000 times");
 }
 
+static void a_timer_that_moves_with_its_tasks_may_fall_behind(void **state)
+{
+	static const struct {
+		const char *verdict;
+		unsigned count, sampled, period_ms, switches_per_s;
+		bool per_task;
+	} captures[] = {
+		{ "sound", 400, 300, 1, 20000, true },	 { "sound", 400, 300, 1, 20000 },
+		{ "suspect", 400, 300, 1, 5000, true },	 { "suspect", 400, 300, 50, 20000, true },
+		{ "suspect", 400, 200, 1, 90000, true }, { "suspect", 400, 500, 1, 20000, true },
+		{ "suspect", 4000, 3000, 1, 200000 },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(captures); i++) {
+		struct tally_facts facts = facts_of(&(struct host){ .count = captures[i].count });
+
+		facts.flags |= captures[i].per_task ? TALLY_FLAG(PER_TASK) : 0;
+		facts.sum[SUM_CONTEXT_SWITCHES] = (u128)captures[i].switches_per_s * SECONDS;
+		figures_add_samples(&facts, captures[i].sampled * 1000 / captures[i].period_ms,
+				    captures[i].period_ms * NS_PER_MS);
+
+		g_autoptr(json_t) audit = figures_audit("cpu-clock", facts);
+
+		assert_string_equal(json_string_value(figures_at(audit, "verdict")),
+				    captures[i].verdict);
+		assert_non_null(figures_finding(audit, "samples_unexplained"));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -194,6 +223,7 @@ int main(void)
 		cmocka_unit_test(what_a_stopped_tracepoint_missed_is_throttled),
 		cmocka_unit_test(a_stopped_counter_is_judged_on_busy_time),
 		cmocka_unit_test(many_wakeups_are_a_note),
+		cmocka_unit_test(a_timer_that_moves_with_its_tasks_may_fall_behind),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
