@@ -366,7 +366,7 @@ static void a_deletion_makes_rollups_stale(void **state)
 	g_auto(World) world = world_new(*state, 4);
 	g_autoptr(GPtrArray) before = read_slots(&world, TOP_TIER, world.day_ns - DAY);
 
-	delete_host(&world, 1, 0, 0);
+	delete_host(&world, 1, 0, FOR_EVER_NS);
 	write_slots(&world, TOP_TIER, world.day_ns - DAY, before);
 	assert_stale_until_built(&world);
 }
