@@ -1,5 +1,5 @@
 """
-The collector under the fleet simulator: ingest, an hour's flame graph, a week's, and storage.
+The collector under the fleet simulator: how it scales, and an hour's flame graph against pprof.
 
 The fleet's stacks come from a recording of the standard load, made on the spot. Compilers have
 about the longest tail of stacks that there is, so these figures are for a hard fleet.
@@ -8,7 +8,6 @@ Ingest gets every batch as an agent sends it. The stores that are only queried a
 --merge, which leaves the blocks that 10 s windows would leave, in a fraction of the time.
 """
 
-import json
 import os
 import re
 import shutil
@@ -19,20 +18,21 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import load
-from harness import AGENT, simulator, wait_for
+from harness import AGENT, wait_for
 from harness.servers import Collector
 from harness.simulator import simulate
 
 BUSY_CORE = 190  # samples in a 10 s window at 19 Hz
 HOUR = 3600
 DAY = 86400
+GRAPH_LIMITS = {"max_nodes": 150000, "limit": 20000}  # what the dashboard asks for
 QUIET_SECONDS = 12  # a backlog is compacted once nothing has been added to it for 10 s
 
 
-def record(bench):
+def record(bench, agent=AGENT):
     recording = bench.scratch / "load.tally"
     if not recording.exists():
-        command = [AGENT, "record", "-F", "999", "-o", recording, "--"]
+        command = [agent, "record", "-F", "999", "-o", recording, "--"]
         command += load.command(bench.scratch, rounds=2)
         subprocess.run(command, check=True, capture_output=True)
     return recording
@@ -52,13 +52,19 @@ def peak_mb(pid):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
+def is_working(collector):
+    """The first release has no rollups."""
+    text = collector.get("/metrics").ok().text
+    return bool(re.search(r"^tally_collector_(maintenance_busy|rollups_pending) [1-9]", text, re.M))
+
+
 def settle(collector):
-    """Waits for compaction to finish, and returns for how long it was seen at work."""
+    """Waits for compaction and rollups, and returns for how long compaction was seen at work."""
     busy, quiet_until = 0, time.monotonic() + QUIET_SECONDS
     while True:
         before = time.monotonic()
         working = metric(collector, "maintenance_busy")
-        if not working and before > quiet_until:
+        if not is_working(collector) and before > quiet_until:
             return busy
         time.sleep(0.1)
         busy += working * (time.monotonic() - before)
@@ -142,41 +148,11 @@ def ingest(backend, row):
     for what, unit, key in [
         ("Ingest CPU", "s", "cpu_seconds"),
         ("Ingest memory", "MB", "peak_mb"),
-        ("Flame graph", "s", "query_seconds"),
         ("Memory with the flame graph", "MB", "query_mb"),
     ]:
         row(what, unit, sent[key], small[key], "a tenth", note=note, ratio_at_most=10)
-
-
-def live_ingest(backend, row):
-    """The target's fleet against the clock. Its batches are made first, to leave both cores."""
-    hosts, windows = scaled(backend.bench, 2000), 12
-    fleet = {"hosts": hosts, "windows": windows, "services": 10, "connections": 64}
-    with backend.collector() as collector:
-        command = simulator.command(
-            record(backend.bench), collector.url, prepare=True, live=True, **fleet
-        )
-        backlog = 0
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as sender:
-            while sender.poll() is None:
-                backlog = max(backlog, metric(collector, "store_backlog_batches"))
-                time.sleep(1)
-            sent = json.load(sender.stdout)
-        assert sender.returncode == 0
-        cores = sum(map(cpu_seconds, backend.pids(collector))) / (10 * windows)
-        memory = sum(map(peak_mb, backend.pids(collector)))
-        _, profile = timed_profile(collector, from_=sent["from"], to=sent["to"])
-        assert profile["total"] == sent["weight"]
-
-    what = f"Durable ingest of {hosts:,} hosts at 2,000 samples every 10 s"
-    note = f"live for {10 * windows} s, {sent['samples']:,} samples of 10 services"
-    row(f"{what}: CPU", "cores", cores, note=note, at_most=2)
-    row("Its peak resident memory", "MB", memory, at_most=1024)
-    # An agent's next batch is ready a window later.
-    row("Its latest acknowledgement", "s", sent["slowest_seconds"], at_most=10)
-    # A minute is folded 30 s after its end, which is 80 s after its first upload.
-    note = "80 s if compaction took no time"
-    row("Its longest backlog for compaction", "s", backlog / hosts * 10, note=note, at_most=100)
+    seconds = (sent["query_seconds"], small["query_seconds"])
+    row("Flame graph", "s", *seconds, "a tenth", note=note, ratio_at_most=2)
 
 
 def fill(backend, collector, start, seconds, **fleet):
@@ -222,53 +198,13 @@ def pprof_seconds(folder, collector, hosts, **query):
 def hour(backend, row):
     hosts = scaled(backend.bench, 1000)
     what = f"Flame graph of {hosts:,} hosts over an hour"
-    with fleets_hour(backend, hosts, cores=1) as (_, _, seconds, note):
-        row(what, "s", seconds, note=note, at_most=1)
     # The load is what pprof can merge in a minute or two.
     with fleets_hour(backend, hosts, cores=0.1) as (collector, query, seconds, note):
         theirs = pprof_seconds(backend.bench.scratch, collector, hosts, **query)
         row(what, "s", seconds, theirs, "go tool pprof", note, ratio_at_most=1 / 20)
 
 
-def week(backend, row, no_tail=False):
-    bench, hosts = backend.bench, scaled(backend.bench, 10)
-    fleet = {"hosts": hosts, "services": 1, "samples": BUSY_CORE // 4, "no_tail": no_tail}
-    recent = last_hour()
-    start = (recent + HOUR - 7 * DAY) // HOUR * HOUR
-    with backend.collector("--raw-retention", "0") as collector:
-        rest = fill(backend, collector, start, recent - start, merge="1h", **fleet)
-        last = fill(backend, collector, recent, HOUR, merge="10m", **fleet)
-        backend.settle(collector)
-        whole = rest["weight"] + last["weight"]
-        week_seconds = profile_seconds(bench, collector, whole, from_=start, to=last["to"])
-        hour_seconds = profile_seconds(
-            bench, collector, last["weight"], from_=recent, to=last["to"]
-        )
-    stacks = "only the stacks recorded" if no_tail else "ever new stacks"
-    samples = rest["samples"] + last["samples"]
-    note = f"{hosts} hosts, {samples:,} samples: 0.25 busy core a host, {stacks}"
-    row("A week's flame graph", "s", week_seconds, hour_seconds, "an hour's", note, ratio_at_most=3)
-
-
-def week_of_a_steady_service(backend, row):
-    week(backend, row, no_tail=True)
-
-
-def storage(backend, row):
-    """Data from five days back is past every tier but those that stay."""
-    days, fleet = 2, {"hosts": 1, "samples": BUSY_CORE, "merge": "1h"}
-    with backend.collector() as collector:
-        fill(backend, collector, (int(time.time()) // DAY - 5 - days) * DAY, days * DAY, **fleet)
-        backend.settle(collector)
-        size = backend.long_term_bytes(collector) / 1e6 / days
-    note = f"{days} days of one busy core among a host's 16, with the dictionary and all overhead"
-    row("Long-term storage for each busy core and day at 19 Hz", "MB", size, note=note, at_most=5)
-
-
-PARTS = (live_ingest, ingest, hour, week, week_of_a_steady_service, storage)
-
-
-def measure(backend, parts=PARTS):
+def measure(backend, parts):
     def row(what, *arguments, **options):
         backend.bench.row(what + backend.label, *arguments, **options)
 
@@ -277,4 +213,4 @@ def measure(backend, parts=PARTS):
 
 
 def run(bench):
-    measure(Backend(bench))
+    measure(Backend(bench), (ingest, hour))

@@ -22,6 +22,10 @@ from harness.servers import Agent, Collector
 SIMULATOR = "tests/bench/fleet-simulator"
 
 
+def first_release():
+    return build_release("release", "all", f"build/{SIMULATOR}")
+
+
 def start(stack, server, program):
     server.command[0] = str(program)
     stack.callback(server.kill)
@@ -63,7 +67,7 @@ def ingest(bench, build, recording):
 
 
 def run(bench):
-    builds = (BUILD, build_release("release", "all", f"build/{SIMULATOR}"))
+    builds = (BUILD, first_release())
     seconds = 60 * bench.scale
 
     def row(what, unit, runs):

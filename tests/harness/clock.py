@@ -1,12 +1,17 @@
 """A system clock that a test can set, for the programs that it starts and for nothing else."""
 
-import os
-
 import pytest
 
-from harness.released import FAKETIME
+from harness.released import FAKETIME, clock_at
 
 needs_faketime = pytest.mark.skipif(not FAKETIME, reason="needs libfaketime")
+
+
+def shifted(offset):
+    """The environment of a program whose wall clock is `offset` seconds ahead."""
+    env = clock_at(f"{offset:+d}")
+    del env["FAKETIME_FMT"]
+    return env
 
 
 class Clock:
@@ -15,14 +20,11 @@ class Clock:
     def __init__(self, folder):
         self.file = folder / "faketime"
         self.set(0)
-        self.env = os.environ | {
-            "LD_PRELOAD": str(FAKETIME),
+        self.env = shifted(0) | {
             "FAKETIME_TIMESTAMP_FILE": str(self.file),
             "FAKETIME_NO_CACHE": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            "FAKETIME_FORCE_MONOTONIC_FIX": "0",
-            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
         }
+        del self.env["FAKETIME"]
 
     def set(self, offset):
         """Puts it `offset` seconds ahead of the true time."""

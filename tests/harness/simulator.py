@@ -9,7 +9,7 @@ SIMULATOR = BUILD / "tests" / "bench" / "fleet-simulator"
 
 
 def command(recording, *urls, **options):
-    """Keywords are its flags: hosts=10, no_tail=True."""
+    """Keywords are its flags: hosts=10, live=True."""
     flags = [f"--collector={url}" for url in urls]
     for name, value in options.items():
         if value is not False:

@@ -136,7 +136,7 @@ static void add_samples(struct maker *maker, const struct fleet *fleet, uint64_t
 		for (; n + dither < so_far / all * maker->samples; n++) {
 			struct pool_sample drawn;
 
-			pool_draw(maker->pool, i, !fleet->no_tail, maker->random, &drawn);
+			pool_draw(maker->pool, i, maker->random, &drawn);
 			tally_builder_add_sample(
 				maker->builder, 0,
 				&(struct tally_sample){
@@ -206,8 +206,8 @@ static GBytes *pack(const struct fleet *fleet, uint64_t host, const struct windo
 	return tally_batch_pack(message);
 }
 
-GBytes *fleet_upload(const struct fleet *fleet, const Pool *pool, uint64_t host,
-		     const struct window *window, u128 *weight)
+GBytes *fleet_batch(const struct fleet *fleet, const Pool *pool, uint64_t host,
+		    const struct window *window, u128 *weight)
 {
 	g_autoptr(GRand) random =
 		g_rand_new_with_seed_array((uint32_t[]){ fleet->seed, host, window->number }, 3);
@@ -222,12 +222,10 @@ GBytes *fleet_upload(const struct fleet *fleet, const Pool *pool, uint64_t host,
 			       .addresses = window->duration_ns == fleet->window_ns,
 			       .locations = locations,
 			       .nodes = nodes };
-	g_autoptr(GBytes) packed = NULL;
 
 	tally_builder_declare_labels(builder, label_names);
 	add_readings(&maker, fleet, window->duration_ns);
 	add_samples(&maker, fleet, host, window->start_ns - fleet->start_ns);
 	*weight += tally_builder_reading(builder, 0)->kept_weight;
-	packed = pack(fleet, host, window, tally_builder_finish(builder));
-	return tally_upload_encode(packed);
+	return pack(fleet, host, window, tally_builder_finish(builder));
 }

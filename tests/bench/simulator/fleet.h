@@ -9,7 +9,6 @@
 struct fleet {
 	uint64_t hosts, services, cpus, samples, seed;
 	int64_t start_ns, window_ns;
-	bool no_tail;
 };
 
 /*
@@ -26,6 +25,6 @@ static inline uint64_t fleet_samples(const struct fleet *fleet, const struct win
 	return (u128)fleet->samples * window->duration_ns / fleet->window_ns;
 }
 
-/* Adds what its samples weigh to `weight`. */
-GBytes *fleet_upload(const struct fleet *fleet, const Pool *pool, uint64_t host,
-		     const struct window *window, u128 *weight);
+/* Returns it packed, and adds what its samples weigh to `weight`. */
+GBytes *fleet_batch(const struct fleet *fleet, const Pool *pool, uint64_t host,
+		    const struct window *window, u128 *weight);

@@ -8,16 +8,15 @@
 #include "tally/base/json.h"
 #include "tally/base/log.h"
 #include "tally/base/options.h"
-#include "tests/bench/simulator/fleet.h"
+#include "tests/bench/simulator/repeat.h"
 
 #define RETRY_US 50000
-#define TRIAL_BATCHES 100
 
 struct settings {
 	struct fleet fleet;
 	GStrv collectors;
 	char *start;
-	uint64_t windows, connections;
+	uint64_t windows, connections, repeat;
 	int64_t patience_ns, merge_ns;
 	bool prepare, live;
 };
@@ -37,14 +36,14 @@ static const struct tally_option options[] = {
 	  "When the first window starts (by default, so that the last has just ended,"
 	  " or with --live the first is running)" },
 	{ "seed", 0, OPTION_NUMBER, AT(fleet.seed), "1", "N", "Gives another fleet" },
-	{ "no-tail", 0, OPTION_SWITCH, AT(fleet.no_tail), NULL, NULL,
-	  "Send only stacks that were recorded" },
 	{ "connections", 0, OPTION_NUMBER, AT(connections), "16", "N",
 	  "Uploads in flight at once" },
 	{ "patience", 0, OPTION_DURATION, AT(patience_ns), "2m", "TIME",
 	  "How long to retry one batch" },
 	{ "prepare", 0, OPTION_SWITCH, AT(prepare), NULL, NULL,
 	  "Make every batch first, in memory, and time how long decoding them takes" },
+	{ "repeat", 0, OPTION_NUMBER, AT(repeat), "0", "N",
+	  "Make only each host's first N batches, beforehand, and send their samples in turn" },
 	{ "live", 0, OPTION_SWITCH, AT(live), NULL, NULL,
 	  "Keep to the clock: spread each window's uploads over the next window" },
 	{ "merge", 0, OPTION_DURATION, AT(merge_ns), "0", "TIME",
@@ -65,7 +64,8 @@ struct simulation {
 	GArray *windows;
 	int n_batches, next;
 	GBytes **prepared;
-	int64_t lag_ns; /* by which a live fleet is behind its windows from the start */
+	struct repeat *repeats;
+	int n_repeats;
 };
 
 struct totals {
@@ -113,9 +113,18 @@ static GBytes *make_upload(struct worker *worker, int number)
 {
 	const struct simulation *simulation = worker->simulation;
 	const struct fleet *fleet = &simulation->settings.fleet;
+	const struct window *window = window_of(simulation, number);
+	g_autoptr(GBytes) packed = NULL;
 
-	return fleet_upload(fleet, simulation->pool, number % fleet->hosts,
-			    window_of(simulation, number), &worker->totals.weight);
+	if (simulation->repeats) {
+		const struct repeat *repeat = &simulation->repeats[number % simulation->n_repeats];
+
+		worker->totals.weight += repeat->weight;
+		return repeat_upload(repeat, window);
+	}
+	packed = fleet_batch(fleet, simulation->pool, number % fleet->hosts, window,
+			     &worker->totals.weight);
+	return tally_upload_encode(packed);
 }
 
 static int64_t due_unix_ns(const struct simulation *simulation, int number)
@@ -124,7 +133,7 @@ static int64_t due_unix_ns(const struct simulation *simulation, int number)
 	int64_t hosts = simulation->settings.fleet.hosts;
 
 	return window->start_ns + window->duration_ns +
-	       window->duration_ns / hosts * (number % hosts) + simulation->lag_ns;
+	       window->duration_ns / hosts * (number % hosts);
 }
 
 /* Returns how late it is for the batch. */
@@ -167,6 +176,17 @@ static void *prepare(void *context)
 		decode(simulation->prepared[i]);
 		worker->totals.decode_ns += thread_cpu_ns() - began_ns;
 	}
+	return NULL;
+}
+
+static void *make_repeats(void *context)
+{
+	struct simulation *simulation = ((struct worker *)context)->simulation;
+	const struct fleet *fleet = &simulation->settings.fleet;
+
+	for (int i; (i = g_atomic_int_add(&simulation->next, 1)) < simulation->n_repeats;)
+		simulation->repeats[i] = repeat_make(fleet, simulation->pool, i % fleet->hosts,
+						     window_of(simulation, i));
 	return NULL;
 }
 
@@ -308,24 +328,23 @@ static bool complete_settings(struct settings *settings, GError **error)
 	    (u128)fleet->hosts * settings->windows > INT_MAX / 2)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "give --collector, and no number that is 0 or vast");
+	if ((settings->prepare && (settings->repeat || settings->live)) ||
+	    (settings->repeat && settings->merge_ns))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "--prepare goes with neither --repeat nor --live, and --repeat "
+				  "not with --merge");
 	fleet->start_ns = align_down(now_ns, fleet->window_ns) -
 			  (settings->live ? 0 : settings->windows * fleet->window_ns);
 	return !settings->start ||
 	       tally_parse_time(settings->start, now_ns, &fleet->start_ns, error);
 }
 
-/* Moves the windows to about when their batches will have been prepared. */
-static void postpone(struct simulation *simulation)
+/* Moves the windows on by the time that making the repeats took. */
+static void start_now(struct simulation *simulation)
 {
 	struct fleet *fleet = &simulation->settings.fleet;
-	struct worker trial = { simulation };
-	int n_trials = MIN(simulation->n_batches, TRIAL_BATCHES);
-	int64_t began_ns = thread_cpu_ns(), delay_ns;
+	int64_t delay_ns = align_down(tally_unix_ns(), fleet->window_ns) - fleet->start_ns;
 
-	for (int i = 0; i < n_trials; i++)
-		g_bytes_unref(make_upload(&trial, i));
-	delay_ns = (thread_cpu_ns() - began_ns) / MAX(n_trials, 1) * simulation->n_batches;
-	delay_ns = align_up(delay_ns / g_get_num_processors(), fleet->window_ns);
 	fleet->start_ns += delay_ns;
 	for (unsigned i = 0; i < simulation->windows->len; i++)
 		g_array_index(simulation->windows, struct window, i).start_ns += delay_ns;
@@ -337,6 +356,7 @@ static bool simulate(struct simulation *simulation, char *const *recordings, GEr
 	g_autoptr(Pool) pool = pool_load(recordings, error);
 	g_autoptr(GArray) windows = list_windows(settings);
 	g_autofree GBytes **prepared = NULL;
+	g_autofree struct repeat *repeats = NULL;
 	struct totals totals = { 0 };
 	double seconds;
 
@@ -345,16 +365,21 @@ static bool simulate(struct simulation *simulation, char *const *recordings, GEr
 	simulation->pool = pool;
 	simulation->windows = windows;
 	simulation->n_batches = settings->fleet.hosts * windows->len;
-	if (settings->prepare && settings->live && !settings->start)
-		postpone(simulation);
+	simulation->n_repeats = settings->fleet.hosts * MIN(settings->repeat, windows->len);
+	if (simulation->n_repeats) {
+		simulation->repeats = repeats = g_new(struct repeat, simulation->n_repeats);
+		run_workers(simulation, g_get_num_processors(), make_repeats, &totals);
+	}
 	if (settings->prepare) {
 		simulation->prepared = prepared = g_new(GBytes *, simulation->n_batches);
 		run_workers(simulation, g_get_num_processors(), prepare, &totals);
 	}
-	if (settings->live && simulation->n_batches)
-		simulation->lag_ns = MAX(0, tally_unix_ns() - due_unix_ns(simulation, 0));
+	if (settings->live && !settings->start)
+		start_now(simulation);
 	seconds = run_workers(simulation, settings->connections, send_all, &totals);
 	report(simulation, &totals, seconds);
+	for (int i = 0; i < simulation->n_repeats; i++)
+		g_bytes_unref(repeats[i].frame);
 	return totals.outcomes[TALLY_OUTCOME(STORED)] + totals.outcomes[TALLY_OUTCOME(DUPLICATE)] ==
 		       (u128)simulation->n_batches ||
 	       tally_fail(error, TALLY_ERROR_FAILED, "some batches were not stored");

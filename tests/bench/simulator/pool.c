@@ -273,13 +273,12 @@ static void splice(const Pool *pool, uint64_t dice, struct pool_sample *sample)
 	}
 }
 
-void pool_draw(const Pool *pool, size_t program, bool tail, GRand *random,
-	       struct pool_sample *sample)
+void pool_draw(const Pool *pool, size_t program, GRand *random, struct pool_sample *sample)
 {
 	const struct program *of = &g_array_index(pool->programs, struct program, program);
 	struct drawn drawn =
 		g_array_index(of->samples, struct drawn, g_rand_int(random) % of->samples->len);
-	uint64_t dice = tail && drawn.rare ? draw_from_tail(pool, of, random) : 0;
+	uint64_t dice = drawn.rare ? draw_from_tail(pool, of, random) : 0;
 
 	if (dice)
 		drawn = g_array_index(of->rare, struct drawn, (dice >> 40) % of->rare->len);

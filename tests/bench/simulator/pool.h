@@ -49,6 +49,4 @@ size_t pool_nodes(const Pool *pool);
 /* The number of distinct stacks grows as that of samples to this power. */
 double pool_growth(const Pool *pool);
 
-/* With `tail` false, only stacks that were recorded come up. */
-void pool_draw(const Pool *pool, size_t program, bool tail, GRand *random,
-	       struct pool_sample *sample);
+void pool_draw(const Pool *pool, size_t program, GRand *random, struct pool_sample *sample);

@@ -157,10 +157,11 @@ def test_the_simulator_merges_whole_buckets_and_keeps_every_sample(collector, re
 
 
 def test_a_live_simulator_keeps_to_the_clock(collector, recording):
-    fleet = {"hosts": 2, "windows": 2, "window": "200ms", "samples": 3, "prepare": True}
+    fleet = {"hosts": 2, "windows": 3, "window": "200ms", "samples": 3, "repeat": 2}
     started = time.monotonic()
     sent = simulator.simulate(recording, collector.url, live=True, **fleet)
-    assert time.monotonic() - started >= 0.3
+    assert time.monotonic() - started >= 0.5
+    assert sent["stored"] == 6
     assert total(collector, from_=sent["from"], to=sent["to"]) == sent["weight"]
 
 
