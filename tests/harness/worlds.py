@@ -4,6 +4,7 @@ import itertools
 import random
 import time
 
+from harness import wait_for
 from harness.batches import PERIOD, Batch, identifier, pb
 
 MINUTE_NS = 60 * 10**9
@@ -201,6 +202,16 @@ def mixed(collector, start):
     )
     _report(collector, no_pmu, "done", event="cycles")
     _report(collector, crashed, "failed", reason="the agent restarted")
+
+
+def rolled_up(collector, start):
+    """More stacks than a rollup keeps. `rare` has a tenth of the samples, all in light ones."""
+    batch = Batch("host-1", start).add("main;common", 270_000)
+    for n in range(10_000):
+        batch.add(f"main;a{n // 100};b{n % 100};rare", 1 + 4 * (n % 2))
+    collector.upload(batch)
+    query = {"from_": start, "to": start + 60}
+    wait_for(lambda: collector.json("/v1/profile", **query)["tree_error"], "a rollup", every=0.5)
 
 
 def locked(collector, start):

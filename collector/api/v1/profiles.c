@@ -5,7 +5,6 @@
 #include "collector/api/v1/write_answer.h"
 #include "collector/api/v1/write_diff.h"
 #include "collector/query/profile.h"
-#include "collector/store/rollup/cache.h"
 #include "tally/profile/costs.h"
 
 #define MAX_NODES 1000000
@@ -25,8 +24,7 @@ static bool is_table(const struct profile_request *options)
 /* Folded text and pprof list stacks, and a reader would add up the wrong costs from pruned ones. */
 static bool suits_rollups(const struct profile_request *options)
 {
-	return is_table(options) ||
-	       (options->format->max_nodes && options->max_nodes <= ROLLUP_LIMITS.most_nodes);
+	return is_table(options) || options->format->max_nodes;
 }
 
 static bool read_options(struct profile_request *options, const TallyRequest *request,

@@ -80,3 +80,19 @@ scenario("large", "totals past 64 bits keep their shares", async (tally) => {
   await says(tally.main, "1,170 y in");
   await says(tally.rows("Functions").first(), /^most 75\.0%/);
 });
+
+scenario(
+  "rolled_up",
+  "a graph from rollups says so, and callers read every stack",
+  async (tally) => {
+    const page = await tally.open(tally.minutes(0, 1));
+    const footing = page.locator(".graphs .footing");
+    await says(footing, /\[other\].*may be short by up to <?0\.0\d%/);
+    await tally.button("Read every stack").click();
+    await says(footing, /^[^%]*Use rollups$/);
+    await tally.button("Use rollups").click();
+    await says(footing, "may be short");
+    await tally.rows("Functions").filter({ hasText: "rare" }).click();
+    await says(page.locator(".neighbours h2"), "in 10.0% of the selection");
+  },
+);

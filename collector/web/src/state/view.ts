@@ -24,6 +24,7 @@ const DEFAULTS = {
   value: "weight",
   detail: "functions",
   graph: "down",
+  exact: "",
   search: "",
   function: "",
   sort: "",

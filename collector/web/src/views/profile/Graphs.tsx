@@ -146,6 +146,8 @@ export function Graphs({ view, profile, badge, children }: Props) {
             {error > 0 && ` Any frame may be short by up to ${percent(error, 2)} of the whole.`}
           </span>
         )}
+        {error > 0 && <button onClick={() => go({ exact: "true" })}>Read every stack</button>}
+        {view.exact === "true" && <button onClick={() => go({ exact: "" })}>Use rollups</button>}
       </div>
     </section>
   );

@@ -1,6 +1,7 @@
-import { query, withParameters } from "../../api/call";
+import { useEffect, useState } from "preact/hooks";
+import { query, withParameters, type Call } from "../../api/call";
 import type { Catalogue, Profile, Ratios } from "../../api/types";
-import { refreshMs, useAnswer } from "../../api/useAnswer";
+import { refreshMs, useAnswer, type Asked } from "../../api/useAnswer";
 import { plain, Segments, Select } from "../../controls/Choice";
 import { Export } from "../../controls/Export";
 import { Loaded } from "../../controls/States";
@@ -24,9 +25,21 @@ function useRatios(view: View, { available }: Catalogue): Ratios | null {
   return answer && answer.events.length > 1 ? answer : null;
 }
 
+/** Inverting a tree, or finding callers in it, needs the light branches that rollups have lost. */
+function useProfile(view: View, call: Call): Asked<Profile> {
+  const [pruned, setPruned] = useState(false);
+  const exact = view.exact === "true" || (pruned && (view.graph === "up" || view.function));
+  const parameters = exact ? { ...GRAPH_LIMITS, exact: "true" } : GRAPH_LIMITS;
+  const asked = useAnswer<Profile>(withParameters(call, parameters), refreshMs(view));
+  useEffect(() => {
+    if (asked.answer?.tree_error) setPruned(true);
+  }, [asked.answer]);
+  return asked;
+}
+
 export function ProfilePage({ view }: { view: View }) {
   const call = query("profile", view, { value: view.value, detail: view.detail });
-  const asked = useAnswer<Profile>(withParameters(call, GRAPH_LIMITS), refreshMs(view));
+  const asked = useProfile(view, call);
   const catalogue = useCatalogue(view);
   const ratios = useRatios(view, catalogue);
   const timed = charted(view, catalogue);
