@@ -26,7 +26,7 @@ from harness.servers import Agent, Collector
 KINDS = ["steady", "periodic", "bursty", "sleepy", "many-threaded", "short-lived"]
 COPIES = 2
 FUNCTIONS = ["work0", "work1", "work2", "work3"]
-# Time for the agents to read the kernel's symbols.
+# Time for the workloads to learn when to begin.
 LEAD_SECONDS = 1
 
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from calibration.recording import KINDS
 
 HEALTHY = ["default capture", "whole CPUs", "a cgroup", "a process"]
-# By then, each of the many threads has run for a period on each of two CPUs.
-YOUNG_SECONDS = 10
+# At first all the agents read symbols at once, and on a busy machine they really lose samples. Nor
+# has each of the many threads yet run for a period on each of two CPUs.
+SETTLING_SECONDS = 10
 Z_95 = 1.96
 
 
@@ -58,11 +59,9 @@ def widening(answer, share):
 
 
 def is_healthy(answer):
-    """A capture of one process misses much of tasks that have run little, and is right to warn."""
-    young_tasks = answer.kind == "short-lived" or (
-        answer.kind == "many-threaded" and answer.seconds_in < YOUNG_SECONDS
-    )
-    return answer.condition in HEALTHY and not (answer.condition == "a process" and young_tasks)
+    """A capture of one process misses much of its brief children, and is right to warn."""
+    brief_tasks = answer.condition == "a process" and answer.kind == "short-lived"
+    return answer.condition in HEALTHY and answer.seconds_in >= SETTLING_SECONDS and not brief_tasks
 
 
 def scores_by(answers, field, values=None):

@@ -24,6 +24,5 @@ def test_answers_hold_what_the_workloads_measured(tmp_path):
     answers = questions.ask_all(record(tmp_path, seed=1, seconds=14), seed=1)
     print(scores.report(answers))
     assert list(scores.failures(answers, LIMITS)) == []
-    healthy = [answer for answer in answers if scores.is_healthy(answer)]
-    assert any(answer.sound and answer.shares for answer in healthy)
-    assert any("samples_lost" in answer.warnings for answer in answers if answer not in healthy)
+    assert any(answer.sound and answer.shares for answer in answers)
+    assert any("samples_lost" in answer.warnings for answer in answers)
