@@ -286,7 +286,8 @@ void processes_expect_code(Processes *processes, struct process *process,
 
 JitMap *processes_jit_map(Processes *processes, struct process *process)
 {
-	if (!processes->early)
+	if (!processes->early ||
+	    (process->runtime.file && process->runtime.file->jit_map_goes_stale))
 		return NULL;
 	if (!process->jit) {
 		struct access access = access_of_process((pid_t)process->pid);

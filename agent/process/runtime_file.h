@@ -11,7 +11,8 @@
 struct runtime_file {
 	uint8_t runtime; /* an enum runtime_id */
 	bool is_supported;
-	char label[24]; /* such as "python3.12" */
+	bool jit_map_goes_stale; /* so the process's is not read */
+	char label[24];		 /* such as "python3.12" */
 	/* The native function that interprets the language's code; no size if there is none. */
 	uint64_t loop_address, loop_size;
 	uint64_t segment_address, segment_offset; /* of its largest executable segment */

@@ -1,6 +1,7 @@
 #include "agent/stacks/acquire.h"
 
 #include "agent/process/interleave.h"
+#include "agent/runtimes/jit/frames.h"
 #include "agent/unwind/walk.h"
 
 /*
@@ -43,6 +44,8 @@ static bool find_rule(void *context, struct code_point point, struct rule *rule)
 	*rule = info ? info->rule : (struct rule){ .kind = RULE_NONE };
 	if (!info && code.mapping && code.mapping->binary && code.mapping->binary->is_overflow)
 		walk->sources->process->overflow_pc = point.address;
+	if (rule->kind == RULE_NONE && code.mapping && mapping_is_generated(code.mapping))
+		jit_find_rule(walk->sources->processes, walk->sources->process, point, rule);
 	return code.mapping;
 }
 

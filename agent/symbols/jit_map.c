@@ -29,6 +29,13 @@
 #define SEARCH_BURST_BYTES (256 * MIB)
 #define SEARCH_PAUSE_US (G_USEC_PER_SEC / 2)
 
+/* The code that `python -X perf` puts between two frames, in versions that keep no frame pointer.
+ */
+#define TRAMPOLINE_PREFIX "py::"
+#define TRAMPOLINE_BYTES 11
+#define PAGE_SHIFT 12
+#define MAX_TRAMPOLINE_PAGES 4096
+
 /* One reading of the file from its start, into `all` or into `sampled`. */
 struct pass {
 	JitRanges *all;
@@ -45,6 +52,7 @@ struct JitMap {
 	struct pass current; /* which answers, and follows the file as it grows */
 	struct pass search;  /* which will replace it; all zeros if there is none */
 	int64_t searches_paid_us, next_search_us;
+	GHashTable *trampoline_pages; /* they hold nothing else */
 };
 
 static uint64_t next_edition(void)
@@ -67,6 +75,7 @@ static void start_again(JitMap *map)
 	clear_pass(&map->search);
 	map->current.all = jit_ranges_new();
 	map->edition = next_edition();
+	g_hash_table_remove_all(map->trampoline_pages);
 }
 
 JitMap *jit_map_new(File *file)
@@ -74,6 +83,7 @@ JitMap *jit_map_new(File *file)
 	JitMap *map = g_new0(JitMap, 1);
 
 	map->file = file;
+	map->trampoline_pages = g_hash_table_new(NULL, NULL);
 	start_again(map);
 	return map;
 }
@@ -102,6 +112,7 @@ void jit_map_free(JitMap *map)
 	file_unref(map->file);
 	clear_pass(&map->current);
 	clear_pass(&map->search);
+	g_hash_table_unref(map->trampoline_pages);
 	g_free(map);
 }
 
@@ -165,12 +176,17 @@ static const char *parse_line(const char *line, struct jit_range *range)
 }
 
 /* `line` begins at read_bytes. */
-static void add_line(struct pass *pass, const char *line)
+static void add_line(JitMap *map, struct pass *pass, const char *line)
 {
 	struct jit_range range = { .line_offset = pass->read_bytes };
+	const char *name = parse_line(line, &range);
 
-	if (!parse_line(line, &range))
+	if (!name)
 		return;
+	if (range.size == TRAMPOLINE_BYTES && g_str_has_prefix(name, TRAMPOLINE_PREFIX) &&
+	    g_hash_table_size(map->trampoline_pages) < MAX_TRAMPOLINE_PAGES)
+		g_hash_table_add(map->trampoline_pages,
+				 GSIZE_TO_POINTER(range.start >> PAGE_SHIFT));
 	if (pass->all)
 		jit_ranges_add(pass->all, range);
 	else
@@ -178,10 +194,10 @@ static void add_line(struct pass *pass, const char *line)
 }
 
 /* Takes the whole lines of the next piece, and returns how many. The last may still be growing. */
-static size_t read_piece(File *file, struct pass *pass)
+static size_t read_piece(JitMap *map, struct pass *pass)
 {
 	char piece[PIECE_BYTES + 1];
-	size_t got = file_read(file, pass->read_bytes, piece, PIECE_BYTES);
+	size_t got = file_read(map->file, pass->read_bytes, piece, PIECE_BYTES);
 	size_t lines = 0;
 
 	for (char *line = piece; line < piece + got; lines++) {
@@ -193,7 +209,7 @@ static size_t read_piece(File *file, struct pass *pass)
 		end = end ? end : piece + got;
 		*end = '\0';
 		if (!pass->in_long_line)
-			add_line(pass, line);
+			add_line(map, pass, line);
 		pass->in_long_line = too_long;
 		pass->read_bytes += end - line + !too_long;
 		line = end + 1;
@@ -216,7 +232,7 @@ static bool was_rewritten(File *file, const struct pass *pass)
 	return pass->read_bytes && hash_tail(file, pass) != pass->tail_hash;
 }
 
-static void read_on(File *file, struct pass *pass, uint64_t size, size_t max_functions)
+static void read_on(JitMap *map, struct pass *pass, uint64_t size, size_t max_functions)
 {
 	uint64_t before = pass->read_bytes;
 	uint64_t most = pass->all ? INDEXED_BYTES_PER_REFRESH : SEARCHED_BYTES_PER_REFRESH;
@@ -227,10 +243,10 @@ static void read_on(File *file, struct pass *pass, uint64_t size, size_t max_fun
 		if (pass->all &&
 		    (lines >= INDEXED_LINES_PER_REFRESH || count_of(pass) > max_functions))
 			break;
-		more = read_piece(file, pass);
+		more = read_piece(map, pass);
 	}
 	if (pass->read_bytes != before)
-		pass->tail_hash = hash_tail(file, pass);
+		pass->tail_hash = hash_tail(map->file, pass);
 	pass->behind = more && pass->read_bytes < size;
 }
 
@@ -255,7 +271,7 @@ static void search(JitMap *map, uint64_t size, size_t max_functions)
 		map->searches_paid_us =
 			MAX(map->searches_paid_us, now_us) + (int64_t)size / SEARCHED_BYTES_PER_US;
 	}
-	read_on(map->file, &map->search, size, max_functions);
+	read_on(map, &map->search, size, max_functions);
 	if (map->search.behind || file_failures(map->file) != failures)
 		return;
 	clear_pass(&map->current);
@@ -280,7 +296,7 @@ void jit_map_refresh(JitMap *map, size_t max_functions)
 	if (was_rewritten(map->file, current) || was_rewritten(map->file, &map->search))
 		start_again(map);
 	if (current->all ? size <= MAX_INDEXED_BYTES : current->read_bytes > 0)
-		read_on(map->file, current, size, max_functions);
+		read_on(map, current, size, max_functions);
 	if (current->all && (size > MAX_INDEXED_BYTES || count_of(current) > max_functions)) {
 		clear_pass(current);
 		current->sampled = jit_sampled_new(most_addresses(max_functions));
@@ -298,6 +314,12 @@ uint64_t jit_map_find(JitMap *map, uint64_t address)
 				  : jit_sampled_find(current->sampled, address, &offset);
 
 	return found && !current->behind ? map->edition << 32 | offset : 0;
+}
+
+bool jit_map_has_trampoline(const JitMap *map, uint64_t address)
+{
+	return g_hash_table_contains(map->trampoline_pages,
+				     GSIZE_TO_POINTER(address >> PAGE_SHIFT));
 }
 
 bool jit_map_read_name(const JitMap *map, uint64_t line, uint64_t address,

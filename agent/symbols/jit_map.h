@@ -26,6 +26,8 @@ bool jit_map_is_searching(const JitMap *map);
  * 56 bits; or 0. It is 0 until the whole file has been read, since a later line may replace it.
  */
 uint64_t jit_map_find(JitMap *map, uint64_t address);
+/* Whether that is one of CPython's trampolines, of the kind that keeps no frame pointer. */
+bool jit_map_has_trampoline(const JitMap *map, uint64_t address);
 /* False if the file has changed, so that the line no longer covers the address. */
 bool jit_map_read_name(const JitMap *map, uint64_t line, uint64_t address,
 		       char name[TALLY_MAX_STRING_BYTES]);

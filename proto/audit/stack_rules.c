@@ -34,7 +34,9 @@ static const char *advice_for(int ending, bool from_perf)
 		return "most are at the limit on frames, as in deep recursion";
 	case TALLY_ENDING(NO_RULE):
 		return "most end in code with no unwind rule: build it with unwind tables or frame "
-		       "pointers";
+		       "pointers; for a JIT's code, `tally-agent doctor` says whether its runtime "
+		       "is "
+		       "known, and any other JIT must keep frame pointers";
 	case TALLY_ENDING(BAD_FRAME):
 		return from_perf ? "most end at a broken frame: use perf record --call-graph dwarf "
 				   "on "

@@ -29,4 +29,21 @@ static bool describe(const struct runtime_context *context, const struct frame *
 				 description->name);
 }
 
+/* CPython's trampoline is `sub $8, %rsp; call *%rcx; add $8, %rsp; ret`. */
+void jit_find_rule(Processes *processes, struct process *process, struct code_point point,
+		   struct rule *rule)
+{
+	if (MACHINE != EM_X86_64 || !point.returned)
+		return;
+	/* Naming each sample's frames keeps an open map up to date. */
+	const JitMap *map = (process->jit ? jit_last_map(process->jit) : NULL)
+				    ?: processes_jit_map(processes, process);
+
+	if (!map || !jit_map_has_trampoline(map, point.address))
+		return;
+	*rule = rule_simple(REGISTER_SP, 16);
+	rule_set_slot(rule, SLOT_RETURN, -8);
+	rule->inferred = true;
+}
+
 const struct runtime jit_runtime = { add_frames, describe };
