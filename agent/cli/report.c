@@ -11,10 +11,10 @@
 #include "tally/audit/advice.h"
 #include "tally/audit/selection.h"
 #include "tally/base/options.h"
-#include "tally/profile/profile.h"
+#include "tally/profile/frames.h"
 
 struct settings {
-	char *format, *value, *event, *output, *json;
+	char *format, *value, *frames, *event, *output, *json;
 	uint64_t rows;
 	bool strict;
 	struct handover_settings handover;
@@ -26,6 +26,8 @@ static const struct tally_option options[] = {
 	{ "format", 0, OPTION_TEXT, AT(format), "top", "FORMAT",
 	  "top, folded, pprof, svg, json, or ratios between events" },
 	{ "value", 0, OPTION_TEXT, AT(value), "weight", "weight|samples", "What to add up" },
+	{ "frames", 0, OPTION_TEXT, AT(frames), "all", "all|language|native",
+	  "Which frames to show of stacks that have a language's, such as Python's" },
 	{ "event", 'e', OPTION_TEXT, AT(event), NULL, "EVENT",
 	  "Whose profile to show; by default the first with samples" },
 	{ "rows", 0, OPTION_NUMBER, AT(rows), "100", "N", "How many top functions to list" },
@@ -54,6 +56,7 @@ typedef struct {
 	const char *path;
 	const struct tally_format *format; /* NULL for ratios */
 	struct tally_render render;
+	enum tally_frames frames;
 	Output *profile_file, *json_file;
 	Handover *handover;
 
@@ -283,6 +286,8 @@ static bool merge(Report *report, const GPtrArray *events, GPtrArray *profiles, 
 		report->render.to_ns =
 			MAX(report->render.to_ns, start_ns + (int64_t)batch->message->duration_ns);
 	}
+	for (size_t i = 0; i < profiles->len; i++)
+		tally_profile_show_frames(profiles->pdata[i], report->frames);
 	return true;
 }
 
@@ -383,6 +388,7 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 	}
 	if (!choose_format(&report, error) ||
 	    !tally_value_parse(settings->value, &report.render.value, error) ||
+	    !tally_frames_parse(settings->frames, &report.frames, error) ||
 	    !(report.handover = handover_new(&settings->handover, error)) ||
 	    !open_outputs(&report, error) || !read_file(&report, error) ||
 	    !choose_event(&report, error))

@@ -85,9 +85,9 @@ static bool run_pass(struct pass *pass, TallyClusters *clusters, GError **error)
 	static const char *const by_source[] = { SOURCE_ID_LABEL, NULL };
 	const Selection *selection = pass->query->answers[pass->side].selection;
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-	g_auto(FunctionCosts) functions =
-		function_costs_new(pass->query->symbolizer, pass->query->index_of_name,
-				   pass->query->n_names, pass->query->n_functions);
+	g_auto(FunctionCosts) functions = function_costs_new(
+		pass->query->symbolizer, pass->query->index_of_name, pass->query->n_names,
+		pass->query->n_functions, pass->query->frames);
 	struct store_query query = pass->buckets ? pass->buckets->query : selection->query;
 	bool done;
 

@@ -6,12 +6,14 @@
 
 #include "collector/query/answer.h"
 #include "collector/query/symbolizer.h"
+#include "tally/profile/frames.h"
 #include "tally/stats/diff.h"
 
 struct cluster_query {
 	const Answer *answers; /* one for each side */
 	Symbolizer *symbolizer;
 	enum tally_value value;
+	enum tally_frames frames;
 	const uint32_t *index_of_name; /* of each function to split; TALLY_NO_SLOT for the others */
 	size_t n_names, n_functions;
 };

@@ -108,11 +108,11 @@ static void set_missing(struct tally_diff_input *input, const TallyProfile *prof
 }
 
 bool diff_compare(Diff *diff, Symbolizer *symbolizer, const Answer answers[TALLY_SIDES],
-		  enum tally_value value, size_t limit, GError **error)
+		  enum tally_value value, enum tally_frames frames, size_t limit, GError **error)
 {
 	const TallyProfile *profile = symbolizer_profile(symbolizer);
 	g_autoptr(GArray) changes = list_changes(profile, value);
-	struct cluster_query query = { answers, symbolizer, value };
+	struct cluster_query query = { answers, symbolizer, value, frames };
 	g_auto(TallyClusters) hosts = { 0 }, times = { 0 };
 	struct tally_diff_input input = { &hosts, &times };
 	g_autofree uint32_t *index_of_name = NULL;

@@ -3,6 +3,7 @@
 
 #include "collector/query/answer.h"
 #include "collector/query/symbolizer.h"
+#include "tally/profile/frames.h"
 #include "tally/stats/diff.h"
 
 struct function_change {
@@ -18,5 +19,5 @@ typedef struct Diff {
 
 /* Both sides must have been merged into the symbolizer's profile. */
 bool diff_compare(Diff *diff, Symbolizer *symbolizer, const Answer answers[TALLY_SIDES],
-		  enum tally_value value, size_t limit, GError **error);
+		  enum tally_value value, enum tally_frames frames, size_t limit, GError **error);
 void diff_clear(Diff *diff);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/query/symbolizer.h"
+#include "tally/profile/frames.h"
 #include "tally/profile/walk.h"
 
 typedef struct FunctionCosts {
@@ -10,7 +11,10 @@ typedef struct FunctionCosts {
 	Symbolizer *symbolizer;
 	const uint32_t *slot_of_name;
 	size_t n_names;
-	GArray *slots; /* of the tree's functions */
+	enum tally_frames frames;
+	GArray *names, *slots; /* of the tree's functions */
+	GArray *shown; /* struct tally_shown_node; this and the next are unused for all frames */
+	GArray *shown_tree; /* struct tally_tree_node, each with the parent that is shown */
 	TallyCostWalk *walk;
 } FunctionCosts;
 
@@ -19,7 +23,7 @@ typedef struct FunctionCosts {
  * `n_slots`, or TALLY_NO_SLOT. It and the symbolizer must outlive the result.
  */
 FunctionCosts function_costs_new(Symbolizer *symbolizer, const uint32_t *slot_of_name,
-				 size_t n_names, size_t n_slots);
+				 size_t n_names, size_t n_slots, enum tally_frames frames);
 void function_costs_clear(FunctionCosts *functions);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(FunctionCosts, function_costs_clear)
 

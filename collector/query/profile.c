@@ -1,6 +1,23 @@
 #include "collector/query/profile.h"
 
 #include "collector/query/merge.h"
+#include "tally/profile/prune.h"
+
+static bool is_pruned(const TallyProfile *profile)
+{
+	return tally_profile_tree_error(profile, SIDE_MAIN, VALUE_SAMPLES) ||
+	       tally_profile_tree_error(profile, SIDE_MAIN, VALUE_WEIGHT);
+}
+
+/* A pruned branch no longer says which of its native frames had a language's under them. */
+static void show_frames(Profile *result, const struct profile_options *options)
+{
+	bool can_choose = tally_profile_has_language(result->merged) && !is_pruned(result->merged);
+
+	result->frames =
+		can_choose && options->prefers_language ? FRAMES_LANGUAGE : options->frames;
+	tally_profile_show_frames(result->merged, result->frames);
+}
 
 /* Merges every side into a new profile. With `compare`, also finds what changed between them. */
 static bool merge_sides(Profile *result, const struct profile_options *options,
@@ -15,14 +32,16 @@ static bool merge_sides(Profile *result, const struct profile_options *options,
 		if (!merge_stacks_and_losses(symbolizer, side, &result->answers[side], detail,
 					     error))
 			return false;
+	show_frames(result, options);
 	return !compare || diff_compare(&result->diff, symbolizer, result->answers, options->value,
-					options->max_changes, error);
+					result->frames, options->max_changes, error);
 }
 
 static bool merge(Profile *result, const struct profile_options *options, GError **error)
 {
 	/* A view is made from the stacks, and so needs them all. */
-	bool may_prune = options->may_prune && !options->function && options->view == VIEW_CALLS;
+	bool may_prune = options->may_prune && !options->function && options->view == VIEW_CALLS &&
+			 options->frames == FRAMES_ALL;
 
 	if (result->n_sides == 1)
 		return merge_sides(result, options,

@@ -9,8 +9,10 @@ struct profile_options {
 	bool lines;	      /* frames are source lines and not functions */
 	const char *function; /* keeps only the stacks that hold it; may be NULL */
 	enum tally_view view;
-	bool may_prune;	    /* the tree may have an error; see tally/profile/prune.h */
-	size_t max_changes; /* of a diff */
+	enum tally_frames frames;
+	bool prefers_language; /* to all frames, unless rollups could then not serve */
+	bool may_prune;	       /* the tree may have an error; see tally/profile/prune.h */
+	size_t max_changes;    /* of a diff */
 };
 
 typedef struct Profile {
@@ -19,6 +21,7 @@ typedef struct Profile {
 	u128 wholes[TALLY_SIDES];   /* each side's total with no selector and no function */
 	const TallyProfile *stacks; /* those that hold the function */
 	const TallyProfile *tree;   /* the same in the view that was asked for */
+	enum tally_frames frames;   /* those that are shown */
 	Diff diff;		    /* if there is a base */
 
 	TallyProfile *merged, *filtered, *viewed;

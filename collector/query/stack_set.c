@@ -131,10 +131,10 @@ bool stack_set_read_functions(StackSet *stacks, GError **error)
 }
 
 static uint32_t add_location(StackSet *stacks, const struct tally_function *function,
-			     uint64_t address)
+			     struct tally_location place)
 {
 	struct stack_set_location location = { tally_tree_add_function(stacks->tree, function),
-					       address };
+					       place.address, place.line, place.inlined };
 
 	return tally_intern_add(&stacks->locations, &location);
 }
@@ -149,7 +149,9 @@ static uint32_t add_stack(StackSet *stacks, const TallyBatch *batch,
 	size_t depth = 0;
 
 	if (marker.name)
-		node = tally_tree_add_node(stacks->tree, 0, add_location(stacks, &marker, 0));
+		node = tally_tree_add_node(
+			stacks->tree, 0,
+			add_location(stacks, &marker, (struct tally_location){ 0 }));
 	for (uint32_t at = sample->node; at; at = batch->nodes[at].parent)
 		stack[depth++] = batch->nodes[at].location;
 	while (depth--) {
@@ -158,7 +160,7 @@ static uint32_t add_stack(StackSet *stacks, const TallyBatch *batch,
 
 		if (!*known)
 			*known = 1 + add_location(stacks, &batch->functions[location->function],
-						  location->address);
+						  *location);
 		node = tally_tree_add_node(stacks->tree, node, *known - 1);
 	}
 	return node;

@@ -11,6 +11,7 @@
 struct stack_set_location {
 	uint64_t function; /* in the tree */
 	uint64_t address;
+	uint32_t line, inlined; /* as a language's runtime or an import gave them */
 };
 
 struct stack_set_process {

@@ -43,6 +43,7 @@ typedef struct Builder {
 	GArray *drawn_losses; /* of the current pass */
 
 	const char *function;
+	enum tally_frames frames;
 	TallyProfile *names;
 	Symbolizer *symbolizer;
 	uint32_t slot_of_name[2]; /* of the profile's root and of the function, its first two names
@@ -74,8 +75,9 @@ static void builder_init(Builder *builder, const char *const *by)
 	if (builder->function)
 		builder->slot_of_name[tally_profile_name(builder->names, builder->function,
 							 KIND_USER)] = 0;
-	builder->costs = function_costs_new(builder->symbolizer, builder->slot_of_name,
-					    G_N_ELEMENTS(builder->slot_of_name), 1);
+	builder->costs =
+		function_costs_new(builder->symbolizer, builder->slot_of_name,
+				   G_N_ELEMENTS(builder->slot_of_name), 1, builder->frames);
 }
 
 static void builder_clear(Builder *builder)
@@ -413,7 +415,9 @@ static bool read_points(Builder *builder, struct store_measure measure, GError *
 bool timeline_query(Timeline *result, Selection *selection, const struct timeline_options *options,
 		    GError **error)
 {
-	g_auto(Builder) builder = { .value = options->value, .function = options->function };
+	g_auto(Builder) builder = { .value = options->value,
+				    .function = options->function,
+				    .frames = options->frames };
 	const struct series_options *series = &options->series;
 
 	result->options = *options;

@@ -5,11 +5,13 @@
 #include "collector/query/buckets.h"
 #include "collector/query/grouping.h"
 #include "tally/profile/costs.h"
+#include "tally/profile/frames.h"
 
 struct timeline_options {
 	struct series_options series;
 	enum tally_value value;
 	const char *function; /* may be NULL */
+	enum tally_frames frames;
 };
 
 struct timeline_point {

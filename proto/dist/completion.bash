@@ -23,6 +23,7 @@ _tally() {
 	--call-graph) COMPREPLY=($(compgen -W 'auto fp none' -- "$cur")) ;;
 	--format) COMPREPLY=($(compgen -W 'top folded pprof svg json' -- "$cur")) ;;
 	--value) COMPREPLY=($(compgen -W 'weight samples' -- "$cur")) ;;
+	--frames) COMPREPLY=($(compgen -W 'all language native' -- "$cur")) ;;
 	-p | --pid) _pids ;;
 	--data | --state) _filedir -d ;;
 	*)

@@ -58,7 +58,8 @@ class Batch:
     def add(self, stack, count=1, weight=None, event="cpu-clock", **sample):
         """
         `stack` is outermost first: "a;b", or a list of names and of tuples (build ID, file,
-        function start, address, name). Other keywords: ending, cpu and the sample's labels.
+        function start, address, name). A name that starts with "py." is a Python function. Other
+        keywords: ending, cpu and the sample's labels.
         """
         frames = [f for f in stack.split(";") if f] if isinstance(stack, str) else stack
         weight = count * PERIOD if weight is None else weight
@@ -138,6 +139,8 @@ class _Tables:
             has_file = isinstance(frame, tuple)
             build_id, file, start, address, name = frame if has_file else ("", "", 0, 0, frame)
             kind = pb.FILE_KIND_USER if has_file else pb.FILE_KIND_NONE
+            if _bytes(name).startswith(b"py."):
+                kind, file = pb.FILE_KIND_PYTHON, "app.py"
             self.message.files.add(kind=kind, build_id=_bytes(build_id), name=_bytes(file))
             self.message.function_file.append(index)
             self.message.function_start.append(start)

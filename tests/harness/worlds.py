@@ -137,7 +137,8 @@ def odd(collector, start):
         "walk;visit": 300,
     }.items():
         recursive.add(f"main;{stack}", count)
-    collector.upload(names, lines, recursive)
+    python = Batch(start=start, capture="python", last=True).add("main;eval;py.save;deflate", 900)
+    collector.upload(names, lines, recursive, python)
 
     began = int(time.time()) - 60
     young = (

@@ -80,7 +80,7 @@ static bool get_missing_symbols(TallyRequest *request, void *api, GError **error
 
 #define RANGE "from,to,match,capture,imports"
 #define SELECTION "event," RANGE
-#define PROFILE SELECTION ",format,value,detail,view,function,max_nodes,limit,exact"
+#define PROFILE SELECTION ",format,value,detail,frames,view,function,max_nodes,limit,exact"
 #define QUERY(path, parameters, handler)                                                           \
 	{                                                                                          \
 		"GET", path, ACCESS_READ, POOL_QUERY, parameters, 0, handler                       \
@@ -96,9 +96,9 @@ static bool get_openapi(TallyRequest *request, void *context, GError **error)
 static const struct tally_route routes[] = {
 	{ "GET", "/openapi.json", ACCESS_PUBLIC, POOL_QUICK, NULL, 0, get_openapi },
 	QUERY("/v1/profile", PROFILE ",seconds", get_profile),
-	QUERY("/v1/function", SELECTION ",function,value,detail,limit", get_function),
+	QUERY("/v1/function", SELECTION ",function,value,detail,frames,limit", get_function),
 	QUERY("/v1/diff", PROFILE ",base_from,base_to,base_match,base_capture", get_diff),
-	QUERY("/v1/timeline", SELECTION ",step,by,function,value,limit", get_timeline),
+	QUERY("/v1/timeline", SELECTION ",step,by,function,frames,value,limit", get_timeline),
 	QUERY("/v1/ratios", SELECTION ",limit", get_ratios),
 	QUERY("/v1/counters", "event*," RANGE ",step,by,limit,rank,format", get_counters),
 	QUERY("/v1/audit", "event*," RANGE, get_audit),

@@ -8,6 +8,7 @@
 #include "tally/profile/costs.h"
 
 #define MAX_NODES 1000000
+#define FRAMES_AUTO (FRAMES_NATIVE + 1)
 
 /* What to query, and how to write the result. */
 struct profile_request {
@@ -37,8 +38,13 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 					     [VIEW_CALLERS] = "callers",
 					     [VIEW_CALLEES] = "callees",
 					     NULL };
+	static const char *const choices[] = { [FRAMES_ALL] = "all",
+					       [FRAMES_LANGUAGE] = "language",
+					       [FRAMES_NATIVE] = "native",
+					       [FRAMES_AUTO] = "auto",
+					       NULL };
 	struct profile_options *query = &options->query;
-	int lines = false, exact = false, view = VIEW_CALLS;
+	int lines = false, exact = false, view = VIEW_CALLS, frames = FRAMES_ALL;
 
 	*options = (struct profile_request){ .max_rows = TALLY_DEFAULT_ROWS };
 	options->format =
@@ -46,6 +52,7 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 	if (!options->format ||
 	    !tally_value_parse(tally_request_parameter(request, "value"), &query->value, error) ||
 	    !parameter_choice(request, "detail", details, &lines, error) ||
+	    !parameter_choice(request, "frames", choices, &frames, error) ||
 	    !parameter_choice(request, "view", views, &view, error) ||
 	    !parameter_choice(request, "exact", truths, &exact, error) ||
 	    !parameter_count(request, "max_nodes", MAX_NODES, &options->max_nodes, error) ||
@@ -54,6 +61,8 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 	query->function = tally_request_parameter(request, "function");
 	query->lines = lines;
 	query->view = view;
+	query->prefers_language = frames == FRAMES_AUTO;
+	query->frames = query->prefers_language ? FRAMES_ALL : frames;
 	query->may_prune = !exact && suits_rollups(options);
 	query->max_changes = options->max_rows;
 	if (view >= VIEW_CALLERS && !query->function)
@@ -93,6 +102,7 @@ static json_t *side_json(const Profile *profile, enum tally_side side,
 	json_t *object = answer_json(&profile->answers[side]);
 
 	json_object_update_new(object, tally_costs_summary_json(profile->stacks, side, &render));
+	json_object_set_new(object, "frames", json_string(tally_frames_text(profile->frames)));
 	/* Formats that must have a unit assume one, but JSON can say that it is unknown. */
 	if (!render.unit && render.value == VALUE_WEIGHT)
 		measure_set_json(object, profile->answers[side].measure);

@@ -45,7 +45,8 @@ bool get_timeline(TallyRequest *request, void *api, GError **error)
 	g_auto(Timeline) timeline = { 0 };
 
 	if (!read_options(request, &options.series, &by, error) ||
-	    !tally_value_parse(tally_request_parameter(request, "value"), &options.value, error))
+	    !tally_value_parse(tally_request_parameter(request, "value"), &options.value, error) ||
+	    !tally_frames_parse(tally_request_parameter(request, "frames"), &options.frames, error))
 		return false;
 	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
 	return selection && timeline_query(&timeline, selection, &options, error) &&

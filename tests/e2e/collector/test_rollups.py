@@ -30,7 +30,7 @@ def nameless_main(program):
 def make_batch(sent, host, start, nameless):
     """Adds its stacks to `sent`. Many have both `main` and the function that will be named so."""
     choose = random.Random(f"{host} {start % HOUR}")
-    frames = ["main", nameless, *(f"f{n}" for n in range(30))]
+    frames = ["main", nameless, "py.view", *(f"f{n}" for n in range(29))]
     batch = Batch(f"host-{host}", start, seconds=600, labels={"zone": "ab"[host % 2]})
     for _ in range(1500):
         stack = choose.choices(frames, [1 / (n + 1) for n in range(32)], k=choose.randint(1, 7))
@@ -76,6 +76,9 @@ def test_costs_stay_exact_through_late_symbols_a_late_batch_and_a_restart(collec
     wait_for(lambda: not metric(collector, "rollups_pending"), "the hour's rollup")
     assert check(collector, sent, nameless, f"app+{nameless[2]:#x}", query)
     assert metric(collector, "rollup_queries_total") == 1
+    assert collector.json("/v1/profile", frames="language", **query)["tree_error"] == 0
+    chosen = collector.json("/v1/profile", frames="auto", **query)
+    assert chosen["frames"] == ("all" if chosen["tree_error"] else "language")
 
     picture = collector.get("/v1/profile", format="svg", **query).ok().text
     assert "may be short by up to" in picture

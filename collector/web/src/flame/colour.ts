@@ -1,6 +1,7 @@
 /**
  * Frame colours. Every distinction that carries meaning is orange against blue, or coloured
- * against grey, which holds for each common kind of colour blindness.
+ * against grey, which holds for each common kind of colour blindness. Languages have the hues
+ * between those two, and a frame's name tells its language too.
  */
 import type { Theme } from "../state/theme";
 import type { Matcher } from "../text/search";
@@ -13,6 +14,11 @@ const PALETTES = {
     user: [32, 92, 72],
     kernel: [208, 72, 77],
     jit: [172, 48, 60],
+    python: [128, 42, 66],
+    ruby: [350, 70, 80],
+    php: [245, 55, 82],
+    java: [310, 40, 78],
+    js: [62, 58, 62],
     process: [220, 14, 84],
     marker: [220, 6, 90],
     quiet: [220, 12, 91],
@@ -24,6 +30,11 @@ const PALETTES = {
     user: [24, 62, 37],
     kernel: [210, 52, 38],
     jit: [172, 50, 25],
+    python: [128, 38, 27],
+    ruby: [350, 48, 38],
+    php: [245, 38, 45],
+    java: [310, 34, 36],
+    js: [62, 55, 23],
     process: [220, 12, 30],
     marker: [220, 6, 24],
     quiet: [220, 12, 21],
@@ -34,6 +45,14 @@ const PALETTES = {
 } satisfies Record<Theme, Record<string, Hsl>>;
 
 export type Swatch = keyof typeof PALETTES.light;
+
+export const LANGUAGES: [Swatch, string][] = [
+  ["python", "Python"],
+  ["java", "Java"],
+  ["js", "JavaScript"],
+  ["ruby", "Ruby"],
+  ["php", "PHP"],
+];
 
 const css = ([hue, saturation, lightness]: Hsl) => `hsl(${hue} ${saturation}% ${lightness}%)`;
 
@@ -48,8 +67,8 @@ function jitter(name: string): number {
 
 function byKind(theme: Theme, { kind, name }: Frame): string {
   if (kind === "process" || kind === "marker") return swatch(theme, kind);
-  const [hue, saturation, lightness] =
-    PALETTES[theme][kind === "kernel" || kind === "jit" ? kind : "user"];
+  const palette = PALETTES[theme];
+  const [hue, saturation, lightness] = kind in palette ? palette[kind as Swatch] : palette.user;
   const shift = jitter(name);
   return css([hue + 9 * shift, saturation, lightness + (theme === "light" ? 4 : -3) * shift]);
 }

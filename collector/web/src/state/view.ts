@@ -23,6 +23,7 @@ const DEFAULTS = {
   // The flame graph and its table.
   value: "weight",
   detail: "functions",
+  frames: "auto",
   graph: "down",
   exact: "",
   search: "",

@@ -16,6 +16,7 @@ import { describeRange } from "../../text/time";
 import { TrustBar } from "../../trust/TrustBar";
 import { Nothing } from "../Nothing";
 import { exportables } from "../profile/exportables";
+import { Frames, withFrames } from "../profile/Frames";
 import { GRAPH_LIMITS, Graphs } from "../profile/Graphs";
 import { Timeline } from "../profile/Timeline";
 import { Selection, useCatalogue } from "../Selection";
@@ -151,13 +152,14 @@ function Comparison({ view, diff }: { view: View; diff: Diff }) {
 }
 
 export function ComparePage({ view }: { view: View }) {
-  const call = query("diff", view, baseParameters(view));
+  const call = query("diff", view, { ...baseParameters(view), frames: view.frames });
   const asked = useAnswer<Diff>(withParameters(call, GRAPH_LIMITS), refreshMs(view));
   const catalogue = useCatalogue(view);
   const overlap = overlapOf(view);
   return (
     <>
       <Selection view={view} catalogue={catalogue} sampled>
+        <Frames view={view} profile={asked.answer} />
         <Export parts={exportables(view, call)} />
       </Selection>
       <BaselineBar view={view} available={catalogue.available} />
@@ -170,7 +172,7 @@ export function ComparePage({ view }: { view: View }) {
       <Loaded asked={asked}>
         {(diff) => (
           <>
-            <Sides view={view} diff={diff} />
+            <Sides view={withFrames(view, diff)} diff={diff} />
             <Comparison view={view} diff={diff} />
           </>
         )}

@@ -5,7 +5,7 @@ import type { Profile } from "../../api/types";
 import { Segments } from "../../controls/Choice";
 import { Name } from "../../controls/Name";
 import { Search } from "../../controls/Search";
-import { swatch, type Swatch } from "../../flame/colour";
+import { LANGUAGES, swatch, type Swatch } from "../../flame/colour";
 import { FlameGraph } from "../../flame/FlameGraph";
 import { inverted, neighbours, topDown, type Frame } from "../../flame/frame";
 import { CallTree, ROOT, sumAt } from "../../flame/tree";
@@ -37,6 +37,7 @@ function ColourKey({ tree, searching }: { tree: CallTree; searching: boolean }) 
   ];
   const kinds: [Swatch, string][] = [
     ["process", "Process"],
+    ...LANGUAGES,
     ["user", "User"],
     ["jit", "JIT"],
     ["kernel", "Kernel"],

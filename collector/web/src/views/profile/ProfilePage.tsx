@@ -12,6 +12,7 @@ import { TrustBar } from "../../trust/TrustBar";
 import { Nothing } from "../Nothing";
 import { charted, Selection, useCatalogue } from "../Selection";
 import { exportables } from "./exportables";
+import { Frames, withFrames } from "./Frames";
 import { Functions } from "./Functions";
 import { GRAPH_LIMITS, Graphs } from "./Graphs";
 import { Timeline } from "./Timeline";
@@ -19,7 +20,7 @@ import { Timeline } from "./Timeline";
 /** Null unless the event was sampled in a group. Only a capture of several events is asked. */
 function useRatios(view: View, { available }: Catalogue): Ratios | null {
   const events = available.find(({ capture }) => capture === view.capture)?.sampled_events ?? [];
-  const wanted = events.length > 1 && view.detail === "functions";
+  const wanted = events.length > 1 && view.detail === "functions" && view.frames !== "native";
   const call = query("ratios", view, { limit: GRAPH_LIMITS.limit });
   const { answer } = useAnswer<Ratios>(wanted ? call : null, refreshMs(view));
   return answer && answer.events.length > 1 ? answer : null;
@@ -29,7 +30,9 @@ function useRatios(view: View, { available }: Catalogue): Ratios | null {
 function useProfile(view: View, call: Call): Asked<Profile> {
   const [pruned, setPruned] = useState(false);
   const exact = view.exact === "true" || (pruned && (view.graph === "up" || view.function));
-  const parameters = exact ? { ...GRAPH_LIMITS, exact: "true" } : GRAPH_LIMITS;
+  // The frames on the page stay as the rollups had them, since one of them may have been chosen.
+  const frames = pruned && view.frames === "auto" ? "all" : view.frames;
+  const parameters = { ...GRAPH_LIMITS, ...(exact && { exact: "true", frames }) };
   const asked = useAnswer<Profile>(withParameters(call, parameters), refreshMs(view));
   useEffect(() => {
     if (asked.answer?.tree_error) setPruned(true);
@@ -38,11 +41,16 @@ function useProfile(view: View, call: Call): Asked<Profile> {
 }
 
 export function ProfilePage({ view }: { view: View }) {
-  const call = query("profile", view, { value: view.value, detail: view.detail });
+  const call = query("profile", view, {
+    value: view.value,
+    detail: view.detail,
+    frames: view.frames,
+  });
   const asked = useProfile(view, call);
   const catalogue = useCatalogue(view);
   const ratios = useRatios(view, catalogue);
-  const timed = charted(view, catalogue);
+  const shown = withFrames(view, asked.answer);
+  const timed = charted(shown, catalogue);
   return (
     <>
       <Selection view={view} catalogue={catalogue} sampled>
@@ -64,7 +72,8 @@ export function ProfilePage({ view }: { view: View }) {
           ]}
           onChange={(detail) => go({ detail, zoom: [], function: "" })}
         />
-        <Export parts={exportables(view, call)} />
+        <Frames view={view} profile={asked.answer} />
+        <Export parts={exportables(shown, withParameters(call, { frames: shown.frames }))} />
       </Selection>
       <Loaded asked={asked}>
         {(profile) => (

@@ -73,9 +73,16 @@ interface Props {
 
 export function Timeline({ label, view, onSelect, ceiling, onPeak, children }: Props) {
   const { by, value, detail } = view;
+  const frames = view.frames === "auto" ? "" : view.frames;
   // The timeline knows functions, not their lines.
   const chosen = detail === "functions" ? view.function : "";
-  const call = query("timeline", view, { by, value, function: chosen, limit: String(MAX_LINES) });
+  const call = query("timeline", view, {
+    by,
+    value,
+    function: chosen,
+    frames: chosen && frames,
+    limit: String(MAX_LINES),
+  });
   const { answer, failure, loading } = useAnswer<Answer>(call, refreshMs(view));
   const chart = useMemo(() => answer && trimmed(chartOf(answer), answer), [answer]);
   useEffect(() => onPeak?.(chart ? peakOf(chart) : 0), [chart, onPeak]);
