@@ -106,7 +106,7 @@ bool relay_open(struct relay *relay)
 		return false;
 	/* bpf_tail_call(context, &slots, 0); return 1; */
 	const struct bpf_insn code[] = {
-		{ BPF_LD | BPF_DW | BPF_IMM, BPF_REG_2, BPF_PSEUDO_MAP_FD, .imm = relay->slots_fd },
+		{ BPF_LD | BPF_DW, BPF_REG_2, BPF_PSEUDO_MAP_FD, .imm = relay->slots_fd },
 		{ 0 },
 		{ BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_3, .imm = 0 },
 		{ BPF_JMP | BPF_CALL, .imm = BPF_FUNC_tail_call },

@@ -15,7 +15,7 @@ typedef struct BpfProgram {
 } BpfProgram;
 
 /* Without `for_tracing`, it can be attached only to counters that overflow. */
-BpfProgram *program_load(const void *object, size_t object_bytes, size_t buffer_bytes,
+BpfProgram *program_load(const void *bytes, size_t object_bytes, size_t buffer_bytes,
 			 bool for_tracing, GError **error);
 void program_free(BpfProgram *program);
 

@@ -1,5 +1,6 @@
 """Programs that Debian lacks, installed from conda-forge into build/tools when first needed."""
 
+import os
 import shutil
 import subprocess
 
@@ -7,15 +8,24 @@ import pytest
 
 from harness import ROOT
 
+DOWNLOAD_SECONDS = 240
 
-def install(name, package):
-    """The folder that has its bin and lib."""
+
+def install(name, package, in_ci=False):
+    """
+    The folder that has its bin and lib. A download that fails skips the test. So does a run with a
+    time limit, such as CI's, unless `in_ci`.
+    """
     prefix = ROOT / "build" / "tools" / name
+    if "TALLY_TEST_DEADLINE" in os.environ and not in_ci:
+        pytest.skip("conda-forge: other versions are tested only in a run with no time limit")
     if not (prefix / "installed").exists():
-        if not shutil.which("micromamba"):
-            pytest.skip("needs micromamba on PATH")
         shutil.rmtree(prefix, ignore_errors=True)
-        words = ["create", "--quiet", "--yes", "--no-pyc", "--prefix", prefix, "-c", "conda-forge"]
-        subprocess.run(["micromamba", *words, package], check=True)
+        words = ["create", "--quiet", "--yes", "--no-pyc", "--prefix", prefix]
+        command = ["micromamba", *words, "--override-channels", "-c", "conda-forge", package]
+        try:
+            subprocess.run(command, check=True, timeout=DOWNLOAD_SECONDS)
+        except (OSError, subprocess.SubprocessError):
+            pytest.skip(f"conda-forge: micromamba is not on PATH, or could not install {package}")
         (prefix / "installed").touch()
     return prefix

@@ -33,24 +33,27 @@ static struct running *find_or_add(GArray *all, const struct runtime_file *file)
 	return &g_array_index(all, struct running, all->len - 1);
 }
 
+static void count_process(struct running *running, uint32_t pid)
+{
+	char comm[64];
+
+	if (running->count++ >= MOST_NAMED)
+		return;
+	proc_read((pid_t)pid, "comm", comm, sizeof(comm));
+	g_string_append(running->names, running->count > 1 ? ", " : "");
+	tally_text_append_printable(running->names, g_strchomp(comm));
+	g_string_append_printf(running->names, " (pid %u)", pid);
+}
+
 static void add_process(GArray *all, Binaries *binaries, uint32_t pid)
 {
 	struct process process = { pid };
 	size_t n_mappings = 0;
-	char comm[64];
 
 	maps_read(binaries, pid, 0, NULL, &process.maps, &n_mappings);
 	detect_in_process(binaries, &process);
-
-	struct running *running =
-		process.runtime.file ? find_or_add(all, process.runtime.file) : NULL;
-
-	if (running && running->count++ < MOST_NAMED) {
-		proc_read((pid_t)pid, "comm", comm, sizeof(comm));
-		g_string_append(running->names, running->count > 1 ? ", " : "");
-		tally_text_append_printable(running->names, g_strchomp(comm));
-		g_string_append_printf(running->names, " (pid %u)", pid);
-	}
+	if (process.runtime.file)
+		count_process(find_or_add(all, process.runtime.file), pid);
 	process_forget_runtime(&process);
 	maps_unref(process.maps, &n_mappings);
 }

@@ -169,14 +169,35 @@ def test_a_shared_build(tmp_path):
     check_shared_build(tmp_path, "/usr", VERSION)
 
 
+def install(version):
+    number = version.removesuffix("t")
+    build = f"=*_cp{version.replace('.', '')}" if int(number[2:]) >= 13 else ""
+    return conda.install(f"python{version}", f"python={number}.*{build}")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("runtimes", ["off", "auto"])
+@pytest.mark.parametrize("version", ["3.12", "3.14"])
+def test_the_trampolines_of_x_perf_are_unwound_and_named(tmp_path, version, runtimes):
+    command = [install(version) / "bin/python3", "-X", "perf", SCENES, 0.5, "split"]
+    found = stacks.record(tmp_path, *command, flags=["--runtimes", runtimes])
+    for pid in {s.labels["pid"] for s in found}:
+        Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+    callers = [f"py::{name}:{SCENES}" for name in ("<module>", "main", "split", "spin")]
+    assert_nearly_all(
+        through(found, callers[-1]),
+        lambda s: s.ending == "root" and in_order(s, "_start", *callers),
+    )
+    assert any(map(language, found)) == (runtimes == "auto")
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("version", OTHER_VERSIONS)
 def test_another_version(tmp_path, version):
-    number = version.removesuffix("t")
-    build = f"=*_cp{version.replace('.', '')}" if int(number[2:]) >= 13 else ""
-    prefix = conda.install(f"python{version}", f"python={number}.*{build}")
+    prefix = install(version)
     check_scenes(tmp_path, prefix / "bin" / "python3", version)
-    check_shared_build(tmp_path, prefix, version)
+    if version != "3.15":  # conda-forge's has no libpython
+        check_shared_build(tmp_path, prefix, version)
 
     generated = subprocess.check_output([ROOT / ".scripts/python-layouts", prefix / "bin/python3"])
     row = re.search(rb"\t\{ \{ \.minor.*\},\n(?=\t\{ \{ 0)", generated, re.S)[0]
@@ -347,6 +368,10 @@ def test_run_sends_an_older_process_to_the_collector(spawn, collector, start_age
         ),
         "Python's frames",
     )
+    lines = collector.get(
+        "/v1/profile", match=match, format="folded", detail="lines", frames="language"
+    )
+    assert f";scenes.heavy {SCENES}:{line_of('the line of heavy')};scenes.spin " in lines.text
 
 
 def serve_requests(address, until):
@@ -360,7 +385,7 @@ def serve_requests(address, until):
 @pytest.mark.long
 @pytest.mark.alone
 def test_django_under_gunicorn_agrees_with_py_spy(spawn, tmp_path):
-    spy = conda.install("py-spy", "py-spy") / "bin" / "py-spy"
+    spy = conda.install("py-spy", "py-spy", in_ci=True) / "bin" / "py-spy"
     address, ours, theirs = tmp_path / "socket", tmp_path / "shop.tally", tmp_path / "shop.folded"
     site = ["--bind", f"unix:{address}", "--chdir", SCENES.parent, "shop:application"]
     server = spawn(DEBIAN, "-B", "-m", "gunicorn", *site)
@@ -381,15 +406,20 @@ def test_django_under_gunicorn_agrees_with_py_spy(spawn, tmp_path):
         names = tuple(f"{f.name.rsplit('.', 1)[-1]} ({f.source_file})" for f in frames)
         tally_stacks[names] += stack.count
 
+    # Only Django's own part: py-spy also counts a thread that waits for a CPU after a write.
+    def in_django(folded):
+        return {s: n for s, n in folded.items() if any(f.startswith("get_response ") for f in s)}
+
     def shares(folded, part):
         counts = Counter()
         for names, count in folded.items():
             counts.update(dict.fromkeys(names[part], count))
         return {name: count / sum(folded.values()) for name, count in counts.most_common()}
 
-    spy_stacks = workloads.read_folded(theirs.read_text())
-    spread = math.sqrt(1 / sum(spy_stacks.values()) + 1 / total(found))
-    assert spread < 0.07
+    tally_stacks = in_django(tally_stacks)
+    spy_stacks = in_django(workloads.read_folded(theirs.read_text()))
+    spread = math.sqrt(1 / sum(spy_stacks.values()) + 1 / sum(tally_stacks.values()))
+    assert spread < 0.15
     for part, top in [(slice(None), 60), (slice(-1, None), 15)]:
         mine, its = shares(tally_stacks, part), shares(spy_stacks, part)
         for name in [*mine][:top] + [*its][:top]:
