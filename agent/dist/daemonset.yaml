@@ -78,7 +78,7 @@ spec:
               # BPF is for the frames of interpreters such as Python.
               # Remove SYS_ADMIN if the nodes have Linux 5.9 or later, and
               # kernel.perf_event_paranoid at 2 or less. A stock Debian or Ubuntu has it higher.
-              add: [PERFMON, BPF, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG, CHECKPOINT_RESTORE, SYS_ADMIN, IPC_LOCK]
+              add: [PERFMON, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG, CHECKPOINT_RESTORE, BPF, SYS_ADMIN, IPC_LOCK]
           volumeMounts:
             - name: state
               mountPath: /var/lib/tally-agent
