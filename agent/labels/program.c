@@ -44,14 +44,19 @@ void program_unref(Program *program)
  */
 void program_add_mapping(Program *program, const struct record_mmap *map, const char *comm)
 {
+	/* /proc may have been read during the exec, when it has the name but no address yet. */
+	bool is_known = program->saw_exec ? program->saw_mapping : program->exe != NULL;
+
 	/* Memory with no file is "//anon", or has a name in brackets. */
-	if (program->exe || map->path[0] != '/' || map->path[1] == '/')
+	if (is_known || map->path[0] != '/' || map->path[1] == '/')
 		return;
 	g_autofree char *name = inspect_file_name(map->path);
 
 	if (!program->saw_exec && (!*comm || strncmp(name, comm, TASK_NAME_SIZE - 1) != 0))
 		return;
+	g_free(program->exe);
 	program->exe = g_steal_pointer(&name);
+	program->saw_mapping = true;
 	program->exe_address = map->start;
 }
 

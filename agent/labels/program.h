@@ -13,7 +13,8 @@ typedef struct Program {
 	uint64_t exe_address;
 
 	bool saw_exec;
-	Change *exec; /* while the lookahead may yet give the environment */
+	bool saw_mapping; /* of its executable */
+	Change *exec;	  /* while the lookahead may yet give the environment */
 } Program;
 
 /* Of a process whose exec was not seen. */

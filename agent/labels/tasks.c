@@ -385,8 +385,9 @@ static void apply_mmap(Tasks *tasks, const struct record *record)
 {
 	struct task_group *group = find_group(tasks, record->pid);
 
-	/* It may be a runtime, which is a label. */
-	if (group && record->mmap.length >= RUNTIME_MIN_CODE_BYTES)
+	/* It may be a runtime, or the executable of a process that was sampled during its exec. */
+	if (group && (record->mmap.length >= RUNTIME_MIN_CODE_BYTES ||
+		      (group->program->saw_exec && !group->program->saw_mapping)))
 		group->version++;
 	/* Of a live process whose exec was not seen, /proc tells more surely. */
 	if (group && group->generation == tasks->generation &&

@@ -94,6 +94,17 @@ static void an_environment_read_after_the_next_exec_is_not_the_first_programs(vo
 	assert_non_null(find(tasks, getpid()).environment);
 }
 
+static void the_mapping_of_an_exec_replaces_what_proc_said_during_it(void **state)
+{
+	g_autoptr(Tasks) tasks = live_tasks();
+
+	feed(tasks, comm_of(getpid(), "app", true));
+	assert_string_equal(find(tasks, getpid()).exe, "tasks_test");
+	feed(tasks, mapping_of(getpid(), "/bin/app"));
+	feed(tasks, mapping_of(getpid(), "/lib/ld.so"));
+	assert_string_equal(find(tasks, getpid()).exe, "app");
+}
+
 static void a_reused_pid_has_its_new_parents_program(void **state)
 {
 	g_autoptr(Tasks) tasks = live_tasks();
@@ -162,6 +173,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(proc_is_not_believed_past_a_later_change),
 		cmocka_unit_test(an_environment_read_after_the_next_exec_is_not_the_first_programs),
+		cmocka_unit_test(the_mapping_of_an_exec_replaces_what_proc_said_during_it),
 		cmocka_unit_test(a_reused_pid_has_its_new_parents_program),
 		cmocka_unit_test(lost_records_void_what_cannot_be_read_again),
 		cmocka_unit_test(in_perf_data_an_older_process_must_bear_its_executables_name),
