@@ -9,6 +9,7 @@
 #include "agent/process/frame.h"
 #include "agent/process/process.h"
 #include "agent/process/runtime_id.h"
+#include "agent/unwind/walk.h"
 
 /* What a runtime works with, for one sample. */
 struct runtime_context {
@@ -50,4 +51,12 @@ struct runtime {
 	void (*aim)(const struct runtime_file *file, uint64_t bias, struct walk_target *target);
 	void (*take_note)(void *state, const struct note_header *note, size_t size);
 	const char *command; /* how its usual command's name starts, as a hint to load BPF early */
+
+	/*
+	 * For a runtime that unwinds the code that it generates. The native walk asks the first
+	 * about each address in generated code, and leaves those that it claims to the second.
+	 */
+	bool (*has_code)(const struct runtime_context *context, const struct record *sample,
+			 uint64_t address);
+	enum step (*step)(const struct runtime_context *context, const struct frame_step *step);
 };

@@ -1,3 +1,3 @@
 #pragma once
 
-enum runtime_id { RUNTIME_JIT_MAP, RUNTIME_PYTHON, RUNTIMES };
+enum runtime_id { RUNTIME_JIT_MAP, RUNTIME_PYTHON, RUNTIME_HOTSPOT, RUNTIMES };

@@ -23,7 +23,10 @@ static const char *const starters[] = {
 
 struct native_walk {
 	struct stack_sources *sources;
-	const struct mapping *last; /* the next frame is most often in the same one */
+	const struct record *sample;
+	const struct mapping *last;	/* the next frame is most often in the same one */
+	const struct runtime *unwinder; /* NULL unless the process's runtime unwinds its own code */
+	struct runtime_context context;
 };
 
 static struct code_location locate(struct native_walk *walk, struct code_point point)
@@ -42,6 +45,9 @@ static bool find_rule(void *context, struct code_point point, struct rule *rule)
 	const struct address_info *info = address_cache_get(walk->sources->addresses, &code);
 
 	*rule = info ? info->rule : (struct rule){ .kind = RULE_NONE };
+	if (walk->unwinder && code.mapping && mapping_is_generated(code.mapping) &&
+	    walk->unwinder->has_code(&walk->context, walk->sample, point.address))
+		rule->kind = RULE_RUNTIME;
 	if (!info && code.mapping && code.mapping->binary && code.mapping->binary->is_overflow)
 		walk->sources->process->overflow_pc = point.address;
 	if (rule->kind == RULE_NONE && code.mapping && mapping_is_generated(code.mapping))
@@ -64,6 +70,25 @@ static bool follows_call(void *context, struct code_point point)
 	struct code_location code = locate(walk, point);
 
 	return address_cache_follows_call(walk->sources->addresses, &code);
+}
+
+static enum step step_in_runtime(void *context, const struct frame_step *step)
+{
+	struct native_walk *walk = context;
+
+	return walk->unwinder->step(&walk->context, step);
+}
+
+static void find_unwinder(struct native_walk *walk)
+{
+	struct stack_sources *sources = walk->sources;
+	const struct runtime_file *file = sources->process->runtime.file;
+
+	if (!sources->runtimes->walkers || !file->is_supported || !runtimes[file->runtime]->step)
+		return;
+	walk->unwinder = runtimes[file->runtime];
+	walk->context = runtime_set_context(sources->runtimes, file->runtime, sources->processes,
+					    sources->process);
 }
 
 static const char *name_at(struct native_walk *walk, struct code_point point)
@@ -112,14 +137,16 @@ static Tally__Ending explain_ending(struct native_walk *walk, const struct walk_
 static Tally__Ending add_native_frames(struct stack_sources *sources, const struct record *sample,
 				       uint64_t pc, struct frames *frames)
 {
-	struct native_walk walk = { sources };
-	const struct walk_code code = { &walk, find_rule, find_entry, follows_call };
+	struct native_walk walk = { sources, sample };
+	const struct walk_code code = { &walk, find_rule, find_entry, follows_call,
+					step_in_runtime };
 	struct walk_frames walked = { .points = sources->walked,
 				      .max_depth = TALLY_MAX_STACK_DEPTH - frames->depth };
 
 	if (sources->process->runtime.file) {
 		memset(frames->sp, 0, frames->depth * sizeof(*frames->sp));
 		walked.sp = frames->sp + frames->depth;
+		find_unwinder(&walk);
 	}
 	Tally__Ending ending = walk_stack(&sample->sample, pc, &code, &walked);
 

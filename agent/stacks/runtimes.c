@@ -1,5 +1,6 @@
 #include "agent/stacks/runtimes.h"
 
+#include "agent/runtimes/hotspot/frames.h"
 #include "agent/runtimes/jit/frames.h"
 #include "agent/runtimes/python/frames.h"
 #include "tally/base/embed.h"
@@ -9,6 +10,7 @@ TALLY_EMBED(bpf_object, "build/generated/runtimes.bpf.o");
 const struct runtime *const runtimes[RUNTIMES] = {
 	[RUNTIME_JIT_MAP] = &jit_runtime,
 	[RUNTIME_PYTHON] = &python_runtime,
+	[RUNTIME_HOTSPOT] = &hotspot_runtime,
 };
 
 static void *state_of(struct runtime_set *set, enum runtime_id id)

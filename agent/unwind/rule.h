@@ -9,6 +9,7 @@ enum rule_kind {
 	RULE_COMPLEX, /* its unwind entry must be evaluated each time */
 	RULE_SIGNAL,  /* a trampoline: the interrupted frame's registers are on the stack */
 	RULE_ROOT,    /* the entry of a program or thread */
+	RULE_RUNTIME, /* the language runtime that generated the code makes the step */
 };
 
 enum rule_slot { SLOT_RETURN, SLOT_FP, SLOT_BASE, SLOTS };

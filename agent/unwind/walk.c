@@ -24,8 +24,6 @@ struct walk {
 	size_t chain_index;
 };
 
-enum step { STEP_TAKEN, STEP_PAST_COPY, STEP_IMPOSSIBLE };
-
 const uint64_t *walk_chain(const struct record_sample *sample, uint64_t context, size_t *length)
 {
 	size_t first = 0;
@@ -199,11 +197,17 @@ static enum step step_frame_pointer(const struct walk *walk, struct registers *c
 		       : STEP_PAST_COPY;
 }
 
+static enum step step_runtime(const struct walk *walk, struct registers *caller)
+{
+	return walk->code->step(
+		walk->code->context,
+		&(struct frame_step){ walk->point, &walk->stack, &walk->now, caller });
+}
+
 static enum step (*const steps[])(const struct walk *, struct registers *) = {
-	[RULE_NONE] = step_frame_pointer,
-	[RULE_SIMPLE] = step_simple,
-	[RULE_COMPLEX] = step_complex,
-	[RULE_SIGNAL] = step_signal,
+	[RULE_NONE] = step_frame_pointer, [RULE_SIMPLE] = step_simple,
+	[RULE_COMPLEX] = step_complex,	  [RULE_SIGNAL] = step_signal,
+	[RULE_RUNTIME] = step_runtime,
 };
 
 /*
@@ -224,7 +228,8 @@ static void pass_record_below_copy(struct walk *walk, struct registers *caller)
 static bool advance(struct walk *walk, Tally__Ending *ending)
 {
 	enum rule_kind kind = walk->rule.kind;
-	bool doubted = kind == RULE_NONE || walk->rule.inferred, returned = kind != RULE_SIGNAL;
+	bool doubted = kind == RULE_NONE || kind == RULE_RUNTIME || walk->rule.inferred;
+	bool returned = kind != RULE_SIGNAL;
 	uint64_t sp = walk->now.value[REGISTER_SP];
 	struct registers caller = { 0 };
 	enum step step = steps[kind](walk, &caller);

@@ -4,6 +4,16 @@
 #include "agent/perf/record.h"
 #include "agent/unwind/rules.h"
 
+enum step { STEP_TAKEN, STEP_PAST_COPY, STEP_IMPOSSIBLE };
+
+/* From one frame to its caller, whose return address, stack pointer and frame pointer it sets. */
+struct frame_step {
+	struct code_point point;
+	const struct stack_copy *stack;
+	const struct registers *now;
+	struct registers *caller;
+};
+
 /* What the walk asks about the process. These addresses are the process's own. */
 struct walk_code {
 	void *context;
@@ -14,6 +24,8 @@ struct walk_code {
 		      uint64_t *address);
 	/* True also where the code cannot be read, as a JIT's cannot. */
 	bool (*follows_call)(void *context, struct code_point point);
+	/* Applies a RULE_RUNTIME. */
+	enum step (*step)(void *context, const struct frame_step *step);
 };
 
 struct walk_frames {

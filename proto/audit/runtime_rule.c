@@ -30,6 +30,10 @@ static const struct {
 		"language functions are low by that share: keep the process out of swap, and use a "
 		"standard build of its runtime",
 	},
+	[TALLY_RUNTIME_GAP(UNREADABLE)] = {
+		"because the agent may not read the process's memory, or it had already exited",
+		"run the agent as root, or grant it CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+	},
 };
 
 u128 tally_facts_runtime_gaps(const struct tally_facts *facts)

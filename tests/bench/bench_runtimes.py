@@ -24,6 +24,7 @@ while True: ast.unparse(tree); os.write(1, b".")
 # thread until it is killed, and writes a byte each time.
 RUNTIMES = {
     "CPython": (stacks.PYTHON, ["/usr/bin/python3", "-c", UNPARSE]),
+    "HotSpot": (stacks.JAVA, ["java", workloads.SOURCES / "java" / "Known.java", "3600", "text"]),
 }
 
 

@@ -57,8 +57,8 @@ enum tally_sum {
 	SUM_CONTEXT_SWITCHES, /* of the whole host */
 	SUM_EXITED_SAMPLED,
 	SUM_UNLABELLED,
-	SUM_RUNTIME_GAP, /* the first of 5, indexed by Tally__RuntimeGap: samples kept */
-	SUM_LAST_RUNTIME_GAP = SUM_RUNTIME_GAP + 4,
+	SUM_RUNTIME_GAP, /* the first of 6, indexed by Tally__RuntimeGap: samples kept */
+	SUM_LAST_RUNTIME_GAP = SUM_RUNTIME_GAP + 5,
 	TALLY_SUMS
 };
 
