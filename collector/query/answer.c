@@ -1,6 +1,7 @@
 #include "collector/query/answer.h"
 
 #include "collector/query/erased.h"
+#include "collector/query/event_hosts.h"
 #include "collector/query/levels.h"
 #include "collector/query/matching.h"
 #include "collector/query/plausible.h"
@@ -103,6 +104,8 @@ static bool run_audit(Answer *answer, GError **error)
 		return false;
 	for (size_t i = 0; i < answer->hosts->items->len; i++)
 		answer->n_hosts += host_add_to_audit(host_list_at(answer->hosts, i), audit);
+	if (tally_audit_profiled(audit))
+		event_hosts_note(audit, answer->sources, tally_audit_profiled(audit), USE_SAMPLES);
 	tally_audit_set_imports_left_out(audit, answer->sources->n_imports_left_out);
 	tally_audit_set_expired(audit, answer->selection->query.expired_before_ns);
 	erased_audit(answer->selection, audit);

@@ -1,5 +1,6 @@
 #include "collector/query/ratios.h"
 
+#include "collector/query/event_hosts.h"
 #include "collector/query/merge.h"
 
 #define MAX_EVENTS 16
@@ -86,6 +87,7 @@ bool ratios_query(Ratios *result, Selection *selection, size_t limit, GError **e
 			result->table = tally_ratio_table_new(profile, limit);
 	}
 	result->total = g_array_index(result->table->totals, u128, 0);
+	event_hosts_note(answer->auditing, result->leader.sources, answer->event, USE_SAMPLES);
 	return answer_unfiltered_total(answer, VALUE_WEIGHT, result->total, &result->whole,
 				       error) &&
 	       answer_finish(answer, !result->total, error);

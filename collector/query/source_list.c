@@ -343,6 +343,17 @@ struct tally_facts source_list_total(const SourceList *sources, const char *even
 	return total;
 }
 
+const struct reading *source_info_find_reading(const struct source_info *source, const char *event)
+{
+	for (size_t i = 0; i < source_info_n_readings(source); i++) {
+		const struct reading *reading = source_info_reading(source, i);
+
+		if (reading->primary && g_str_equal(reading->event, event))
+			return reading;
+	}
+	return NULL;
+}
+
 const struct tally_facts *source_info_fullest_facts(const struct source_info *source)
 {
 	const struct tally_facts *fullest = NULL;

@@ -71,5 +71,7 @@ static inline const struct reading *source_info_reading(const struct source_info
 	return &g_array_index(source->readings, struct reading, index);
 }
 
+/* Its primary reading of `event`, or NULL. */
+const struct reading *source_info_find_reading(const struct source_info *source, const char *event);
 /* The facts of the reading that spans the most windows, or NULL if it has none. */
 const struct tally_facts *source_info_fullest_facts(const struct source_info *source);

@@ -41,20 +41,26 @@ void tally_audit_note_whole_counter(TallyAudit *audit, const char *event, const 
 		->event = g_strdup(event);
 }
 
-void tally_audit_note_hosts_counted(TallyAudit *audit, const char *event, size_t n_counted,
-				    size_t n_hosts)
+void tally_audit_note_hosts_having(TallyAudit *audit, const char *event, enum tally_event_use use,
+				   size_t n_having, size_t n_hosts)
 {
 	struct tally_finding *finding;
+	/* One odd host must not degrade every answer about a large fleet. */
+	bool are_few = (n_hosts - n_having) * 100 < n_hosts;
 
-	if (!n_counted || n_counted >= n_hosts)
+	if (!n_having || n_having >= n_hosts)
 		return;
-	finding = add(audit->noted, "hosts_lack_event", VERDICT_DEGRADED,
-		      g_strdup_printf("only %s of %s hosts counted it, so its totals and rates are "
+	finding = add(audit->noted, "hosts_lack_event", are_few ? VERDICT_SOUND : VERDICT_DEGRADED,
+		      g_strdup_printf("only %s of %s hosts %s it, so its totals and rates are "
 				      "theirs alone",
-				      NUMBER(n_counted), NUMBER(n_hosts)),
-		      "see which hosts have it with by=host, and select those with match");
+				      NUMBER(n_having), NUMBER(n_hosts),
+				      use == USE_COUNTS ? "counted" : "sampled"),
+		      use == USE_COUNTS
+			      ? "see which hosts have it with by=host, and select those with match"
+			      : "GET /v1/timeline?by=host shows which hosts have it; select those "
+				"with match");
 	finding->event = g_strdup(event);
-	finding->share = 1 - (double)n_counted / n_hosts;
+	finding->share = 1 - (double)n_having / n_hosts;
 }
 
 static int64_t length_ns(struct tally_range range)
@@ -109,6 +115,11 @@ void tally_audit_note_sides(TallyAudit *audit, const struct tally_ranges *select
 void tally_audit_set_profiled(TallyAudit *audit, const char *event)
 {
 	audit->profiled = g_string_chunk_insert_const(audit->text, event);
+}
+
+const char *tally_audit_profiled(const TallyAudit *audit)
+{
+	return audit->profiled;
 }
 
 void tally_audit_set_shown(TallyAudit *audit, u128 samples, u128 weight)

@@ -6,6 +6,8 @@
 
 /* Says that the answer shows the stacks of `event`. */
 void tally_audit_set_profiled(TallyAudit *audit, const char *event);
+/* That event, or NULL. */
+const char *tally_audit_profiled(const TallyAudit *audit);
 /* Says how many kept samples those stacks hold after every filter, and what they weigh. */
 void tally_audit_set_shown(TallyAudit *audit, u128 samples, u128 weight);
 /* Whether the profiled event was only read on the samples of its group's leader. */
@@ -19,9 +21,12 @@ void tally_audit_note_unknown_label(TallyAudit *audit, const char *parameter, co
 				    const char *nearest);
 /* Says that a counter is shown whole, although the selector has a term about `label`. */
 void tally_audit_note_whole_counter(TallyAudit *audit, const char *event, const char *label);
-/* Says how many of the selected hosts have a count of `event`. */
-void tally_audit_note_hosts_counted(TallyAudit *audit, const char *event, size_t n_counted,
-				    size_t n_hosts);
+
+enum tally_event_use { USE_COUNTS, USE_SAMPLES };
+
+/* Says how many of the selected hosts counted `event`, or sampled it. */
+void tally_audit_note_hosts_having(TallyAudit *audit, const char *event, enum tally_event_use use,
+				   size_t n_having, size_t n_hosts);
 
 struct tally_range {
 	int64_t from_ns, to_ns;

@@ -142,6 +142,26 @@ def test_a_counter_that_few_hosts_have_says_how_many(collector):
     assert answer["audit"]["verdict"] == "sound"
 
 
+def test_a_profile_that_few_hosts_sampled_says_how_many(collector):
+    batches = [Batch(f"h{i}", START).add("f", 100) for i in range(200)]
+    batches.append(Batch("unprivileged", START).add("f", 100, event="cpu-clock:u"))
+    for batch in batches[:2]:
+        batch.add("f", 100, event="cycles")
+    batches[2].reading("cycles", count=1000)
+    batches[3].reading("cycles", flags=0)
+    store(collector, batches)
+
+    for route in ["/v1/profile", "/v1/timeline", "/v1/ratios"]:
+        answer = collector.json(route, event="cycles", match="host=~h.", **RANGE)
+        assert answer["audit"]["verdict"] == "degraded"
+        assert "2 of 10 hosts sampled" in finding(answer, "hosts_lack_event")["message"]
+        answer = collector.json(route, event="cycles", match="host=~h[01]", **RANGE)
+        assert not finding(answer, "hosts_lack_event")
+    answer = collector.json("/v1/profile", **RANGE)
+    assert answer["audit"]["verdict"] == "sound"
+    assert "200 of 201 hosts" in finding(answer, "hosts_lack_event")["message"]
+
+
 def test_a_diff_says_when_its_sides_share_their_time(collector):
     old = (START - 3 * 86400) // 3600 * 3600
     for start in [START, old]:

@@ -11,6 +11,7 @@ const REWORDINGS: [RegExp, string][] = [
   [/use a label that GET \/v1\/labels lists/, "use a label that the filter suggests"],
   [/ask GET \/v1\/timeline, or (.*) match$/, "open its profile, or $1 the filter"],
   [/with by=host, and select those with match/, "with Split by, and filter to those"],
+  [/GET \/v1\/timeline\?by=host (.*); select those with match/, "split by host, the timeline $1; filter to those"],
   [/GET \/v1\/timeline\?by=\w+/, "the profile's timeline"],
   [/GET \/v1\/hosts shows/, "Fleet shows"],
   [/GET \/v1\/labels lists them/, "choose one from the list"],
