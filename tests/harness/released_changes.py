@@ -11,8 +11,14 @@ from harness.answers import json_stacks, top_cost
 
 DROPPED = "[dropped]"
 SIDES = ("value", "base_value")
-NEW_FINDINGS = {"leader_stacks", "selection_ignored", "hosts_lack_event", "range_widened"}
-REWORDED_ADVICE = ("raise -m", "install debug symbols")
+NEW_FINDINGS = {
+    "leader_stacks",
+    "selection_ignored",
+    "hosts_lack_event",
+    "range_widened",
+    "capture_stopped",
+}
+REWORDED_ADVICE = ("raise -m", "install debug symbols", "most end in code with no unwind rule")
 
 
 def _forget(names, *objects):
