@@ -1,4 +1,5 @@
 /* tally-collector: reads the settings, puts the parts together, and serves until it is stopped. */
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -222,6 +223,9 @@ int main(int argc, char **argv)
 	sigaddset(&reload, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &reload, NULL);
 	tally_log_init("tally-collector");
+	/* By default each thread's arena keeps the large arrays of its largest query for ever. */
+	mallopt(M_MMAP_THRESHOLD, 4 * MIB);
+	mallopt(M_TRIM_THRESHOLD, 8 * MIB);
 	/* Both then come back as errors of the write that caused them. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);

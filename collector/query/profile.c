@@ -1,6 +1,7 @@
 #include "collector/query/profile.h"
 
 #include "collector/query/merge.h"
+#include "collector/query/pruned.h"
 #include "tally/profile/prune.h"
 
 static bool is_pruned(const TallyProfile *profile)
@@ -115,6 +116,8 @@ bool profile_query(Profile *result, Selection *selection, Selection *base,
 	Selection *selections[TALLY_SIDES] = { selection, base };
 	size_t n_sides = result->n_sides = base ? TALLY_SIDES : 1;
 
+	if (options->may_trim && !base && !pruned_trim(selection, &result->trimmed, error))
+		return false;
 	for (size_t side = 0; side < n_sides; side++) {
 		if (!answer_begin(&result->answers[side], selections[side], error))
 			return false;

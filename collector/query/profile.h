@@ -12,6 +12,7 @@ struct profile_options {
 	enum tally_frames frames;
 	bool prefers_language; /* to all frames, unless rollups could then not serve */
 	bool may_prune;	       /* the tree may have an error; see tally/profile/prune.h */
+	bool may_trim;	       /* the range of a single side may lose its ends; see pruned_trim() */
 	size_t max_changes;    /* of a diff */
 };
 
@@ -22,7 +23,8 @@ typedef struct Profile {
 	const TallyProfile *stacks; /* those that hold the function */
 	const TallyProfile *tree;   /* the same in the view that was asked for */
 	enum tally_frames frames;   /* those that are shown */
-	Diff diff;		    /* if there is a base */
+	bool trimmed;
+	Diff diff; /* if there is a base */
 
 	TallyProfile *merged, *filtered, *viewed;
 } Profile;

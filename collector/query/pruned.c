@@ -1,6 +1,22 @@
 #include "collector/query/pruned.h"
 
 #include "collector/store/rollup/read.h"
+#include "collector/store/rollup/trim.h"
+
+bool pruned_trim(Selection *selection, bool *trimmed, GError **error)
+{
+	struct store_query *query = &selection->query;
+	struct tally_range planned = { query->from_ns, query->to_ns };
+
+	if (!rollup_trim(selection->context->rollups, query, error))
+		return false;
+	if (query->from_ns != planned.from_ns)
+		selection->asked.from_ns = query->from_ns;
+	if (query->to_ns != planned.to_ns)
+		selection->asked.to_ns = query->to_ns;
+	*trimmed = query->from_ns != planned.from_ns || query->to_ns != planned.to_ns;
+	return true;
+}
 
 static GArray *list_sources(const Answer *answer)
 {

@@ -18,8 +18,9 @@ from harness.servers import Collector
 
 WINDOW, SAMPLES = 10, 2000
 FRESH_WINDOWS = 6  # more stacks than a dictionary or a rollup ever holds at once
-PREPARING_SECONDS_PER_HOST = 0.012
-MAX_BYTES_PER_BATCH = 60_000
+PREPARING_SECONDS_PER_HOST = 0.02
+# A short run can give up only raw batches. A long one gives up every tier past 20 minutes.
+MAX_BYTES_PER_BATCH, MAX_BYTES_PER_HOST = 45_000, 4_000_000
 REFRESH_SECONDS, REST_FACTOR = 2, 4  # as in the dashboard's useAnswer.ts
 
 
@@ -38,7 +39,10 @@ def refresh(collector, path, query, answers, over):
 def open_dashboard(stack, collector):
     """Returns the lists to which its flame graphs' and its timelines' times are added."""
     graphs, timelines, over = [], [], threading.Event()
-    for call in [("/v1/profile", GRAPH_LIMITS, graphs), ("/v1/timeline", {}, timelines)]:
+    for call in [
+        ("/v1/profile", GRAPH_LIMITS | {"trim": "true"}, graphs),
+        ("/v1/timeline", {}, timelines),
+    ]:
         thread = threading.Thread(target=refresh, args=(collector, *call, over))
         thread.start()
         stack.callback(thread.join)
@@ -49,8 +53,8 @@ def open_dashboard(stack, collector):
 def watch(collector, sender):
     """The peak of each gauge until the fleet has sent everything, and the dashboard's answers."""
     peaks = dict.fromkeys(["store_backlog_batches", "store_bytes", "rollups_pending"], 0)
-    while sender.poll() is None and not metric(collector, "upload_bytes_total"):
-        time.sleep(0.5)
+    while sender.poll() is None and not metric(collector, "rollup_builds_total"):
+        time.sleep(2)
     with ExitStack() as stack:
         answers = open_dashboard(stack, collector)
         while sender.poll() is None:
@@ -63,7 +67,8 @@ def watch(collector, sender):
 def run(bench):
     hosts = min(4000, scaled(bench, 4000))
     windows = round(18 * max(1, bench.scale))
-    seconds, max_bytes = windows * WINDOW, hosts * windows * MAX_BYTES_PER_BATCH
+    seconds = windows * WINDOW
+    max_bytes = hosts * min(windows * MAX_BYTES_PER_BATCH, MAX_BYTES_PER_HOST)
     fleet = {"hosts": hosts, "windows": windows, "services": 10, "connections": 64}
     recording = record(bench)
     midnight = int(time.time() + hosts * PREPARING_SECONDS_PER_HOST + seconds / 3)
@@ -89,7 +94,10 @@ def run(bench):
         )
 
     what = f"Durable ingest of {hosts:,} hosts at {SAMPLES:,} samples every {WINDOW} s"
-    note = f"live for {seconds} s, with midnight after {-sent['from'] % DAY} s"
+    before = -sent["from"] % DAY
+    note = f"live for {seconds} s, " + (
+        f"midnight after {before} s" if before < seconds else "no midnight"
+    )
     bench.row(f"{what}: CPU", "cores", cores, note=note, at_most=2)
     bench.row("Its peak resident memory", "MB", memory, at_most=1024)
     # An agent's next batch is ready a window later.

@@ -44,7 +44,7 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 					       [FRAMES_AUTO] = "auto",
 					       NULL };
 	struct profile_options *query = &options->query;
-	int lines = false, exact = false, view = VIEW_CALLS, frames = FRAMES_ALL;
+	int lines = false, exact = false, trim = false, view = VIEW_CALLS, frames = FRAMES_ALL;
 
 	*options = (struct profile_request){ .max_rows = TALLY_DEFAULT_ROWS };
 	options->format =
@@ -55,6 +55,7 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 	    !parameter_choice(request, "frames", choices, &frames, error) ||
 	    !parameter_choice(request, "view", views, &view, error) ||
 	    !parameter_choice(request, "exact", truths, &exact, error) ||
+	    !parameter_choice(request, "trim", truths, &trim, error) ||
 	    !parameter_count(request, "max_nodes", MAX_NODES, &options->max_nodes, error) ||
 	    !parameter_count(request, "limit", MAX_ROWS, &options->max_rows, error))
 		return false;
@@ -64,6 +65,7 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 	query->prefers_language = frames == FRAMES_AUTO;
 	query->frames = query->prefers_language ? FRAMES_ALL : frames;
 	query->may_prune = !exact && suits_rollups(options);
+	query->may_trim = trim;
 	query->max_changes = options->max_rows;
 	if (view >= VIEW_CALLERS && !query->function)
 		return tally_fail(
@@ -103,6 +105,8 @@ static json_t *side_json(const Profile *profile, enum tally_side side,
 
 	json_object_update_new(object, tally_costs_summary_json(profile->stacks, side, &render));
 	json_object_set_new(object, "frames", json_string(tally_frames_text(profile->frames)));
+	if (options->query.may_trim)
+		json_object_set_new(object, "trimmed", json_boolean(profile->trimmed));
 	/* Formats that must have a unit assume one, but JSON can say that it is unknown. */
 	if (!render.unit && render.value == VALUE_WEIGHT)
 		measure_set_json(object, profile->answers[side].measure);

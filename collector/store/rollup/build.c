@@ -128,7 +128,7 @@ static bool add_group(Build *build, const GArray *sources, SummarySet *sum, GErr
 			       ? g_array_index(group->services, struct manifest_service, 0).blob
 			       : add_blob(build, summary_set_whole(set));
 	if (sum)
-		summary_set_add(sum, summary_set_whole(set));
+		summary_set_add(sum, NULL, summary_set_whole(set));
 	return true;
 }
 

@@ -12,12 +12,13 @@ struct rollup_limits {
 	uint64_t least_samples;
 	/* A selection with fewer is read whole, and its tree has no error. */
 	uint64_t least_query_samples;
-	/* A build has the stacks of about this many samples in memory at once. */
+	/* The stacks of about this many samples are in memory at once. */
 	uint64_t samples_at_once;
 	size_t least_nodes, most_nodes; /* in the tree of one rollup */
+	uint64_t quick_samples;		/* the stacks of so many take a second or two to read */
 };
 
-#define ROLLUP_LIMITS ((struct rollup_limits){ 100000, 250000, 4000000, 1024, 32768 })
+#define ROLLUP_LIMITS ((struct rollup_limits){ 100000, 250000, 1000000, 1024, 32768, 4000000 })
 
 typedef struct RollupCache {
 	Store *store;

@@ -123,7 +123,7 @@ uint64_t part_samples(const Part *part)
 	return samples;
 }
 
-static Part *part_during(const Part *part, int64_t from_ns, int64_t to_ns, unsigned top_tier)
+Part *part_during(const Part *part, int64_t from_ns, int64_t to_ns, unsigned top_tier)
 {
 	Part *during = part_new(part->selected, from_ns, to_ns, top_tier);
 

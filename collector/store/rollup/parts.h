@@ -36,6 +36,8 @@ typedef struct {
 /* It has no source yet. */
 Part *part_new(const Selected *selected, int64_t from_ns, int64_t to_ns, unsigned top_tier);
 Part *part_of_everything(const Selected *selected, unsigned top_tier);
+/* The same sources in another range. It has no facts yet. */
+Part *part_during(const Part *part, int64_t from_ns, int64_t to_ns, unsigned top_tier);
 Part *part_copy(const Part *part);
 void part_free(Part *part);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Part, part_free)

@@ -9,6 +9,8 @@
 #include "collector/store/rollup/stacks.h"
 
 #define BLOBS_AT_ONCE 128
+#define SLICE_NS (10 * NS_PER_S)
+#define SLICES_AT_ONCE 4 /* a part is not cut into slices of which more would fit in one piece */
 
 static enum rollup_selects what_selects(const struct store_query *query,
 					const struct store_source *source)
@@ -134,7 +136,7 @@ static bool add_rollups(struct reader *reader, const Part *part, GError **error)
 }
 
 /* Reads the sources a few at a time, which bounds the memory. */
-static bool add_stacks(const Part *part, uint64_t samples_at_once, SummarySet *into, GError **error)
+static bool add_sources(const Part *part, SummarySet *into, GError **error)
 {
 	const RollupCache *cache = part->selected->cache;
 	size_t n_sources = part->selected->n_sources;
@@ -147,7 +149,7 @@ static bool add_stacks(const Part *part, uint64_t samples_at_once, SummarySet *i
 		if (cache->stopping)
 			return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
 					  "the collector is stopping");
-		for (; next < n_sources && samples < samples_at_once; next++) {
+		for (; next < n_sources && samples < cache->limits.samples_at_once; next++) {
 			some->has[next] = part->facts[next].samples;
 			samples += part->facts[next].samples;
 		}
@@ -155,6 +157,62 @@ static bool add_stacks(const Part *part, uint64_t samples_at_once, SummarySet *i
 			return false;
 	}
 	return true;
+}
+
+/*
+ * A busy part is read a slice of time after another. Stacks that came together are stored together,
+ * so each slice needs little of the store's dictionaries.
+ */
+static bool add_slices(const Part *part, SummarySet *into, GError **error)
+{
+	const RollupCache *cache = part->selected->cache;
+	uint64_t samples = part_samples(part), at_once = cache->limits.samples_at_once;
+	uint64_t n_slices = 1 + (part->to_ns - part->from_ns) / SLICE_NS;
+	struct horizons horizons;
+
+	if (samples <= at_once || samples / n_slices < at_once / SLICES_AT_ONCE)
+		return add_sources(part, into, error);
+	if (!store_horizons(cache->store, &horizons, error))
+		return false;
+	/* Only single windows can be told apart so finely, and the oldest are about to expire. */
+	if (part->from_ns < horizons.tier_ns[0] + tiers[1].width_ns)
+		return add_sources(part, into, error);
+	for (int64_t at_ns = part->from_ns; at_ns < part->to_ns; at_ns += SLICE_NS) {
+		g_autoptr(Part) slice =
+			part_during(part, at_ns, MIN(at_ns + SLICE_NS, part->to_ns), 0);
+
+		if (!part_read_facts(slice, error) || !add_sources(slice, into, error))
+			return false;
+	}
+	return true;
+}
+
+/* Adds what no rollup has served, which is some of `all`. */
+static bool add_stacks(const Part *all, GPtrArray *left, SummarySet *into, GError **error)
+{
+	bool is_large = part_samples(all) > all->selected->cache->limits.samples_at_once;
+
+	parts_join(left);
+	/* A manifest does not say how many samples a source has. */
+	for (size_t i = 0; i < left->len; i++)
+		if ((is_large && !part_read_facts(left->pdata[i], error)) ||
+		    !add_slices(left->pdata[i], into, error))
+			return false;
+	return true;
+}
+
+/* Whether it is many sources' worth of stacks, such as a fleet's latest minute, and too much at
+ * once. */
+static bool needs_pieces(const Part *all)
+{
+	const Selected *selected = all->selected;
+	uint64_t samples = part_samples(all), at_once = selected->cache->limits.samples_at_once;
+
+	for (size_t i = 0; i < selected->n_sources; i++)
+		if (selected->sources[i].selects == SELECTS_OTHERWISE)
+			return false;
+	return samples > selected->cache->limits.quick_samples &&
+	       samples / selected->n_sources < at_once;
 }
 
 bool rollup_read(RollupCache *cache, const struct store_query *query, const GArray *sources,
@@ -170,13 +228,11 @@ bool rollup_read(RollupCache *cache, const struct store_query *query, const GArr
 		return true;
 	if (!add_rollups(&reader, all, error))
 		return false;
-	if (!reader.served)
+	if (!reader.served && !needs_pieces(all))
 		return true;
-	parts_join(left);
-	for (size_t i = 0; i < left->len; i++)
-		if (!add_stacks(left->pdata[i], UINT64_MAX, into, error))
-			return false;
-	cache->n_queries++;
+	if (!add_stacks(all, left, into, error))
+		return false;
+	cache->n_queries += reader.served;
 	*sum = g_steal_pointer(&into);
 	return true;
 }
@@ -187,15 +243,7 @@ bool rollup_read_group(const RollupCache *cache, const struct store_query *query
 	g_auto(Selected) selected = selected_new(cache, query, sources);
 	g_autoptr(Part) all = part_of_everything(&selected, top_tier);
 	g_autoptr(GPtrArray) left = new_parts();
-	uint64_t at_once = cache->limits.samples_at_once;
 
-	if (!add_rollups(&(struct reader){ into, left }, all, error))
-		return false;
-	parts_join(left);
-	/* A manifest does not say how many samples a source has. */
-	for (size_t i = 0; i < left->len; i++)
-		if ((part_samples(all) > at_once && !part_read_facts(left->pdata[i], error)) ||
-		    !add_stacks(left->pdata[i], at_once, into, error))
-			return false;
-	return true;
+	return add_rollups(&(struct reader){ into, left }, all, error) &&
+	       add_stacks(all, left, into, error);
 }

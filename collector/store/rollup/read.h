@@ -11,11 +11,12 @@ void rollup_source_add(struct rollup_source *source, const struct tally_facts *f
 
 /*
  * `sources` are the struct rollup_source that the query selects, which is of one event that adds
- * up. Leaves `*sum` NULL if no rollup serves it. Those that are stale or missing are scheduled.
+ * up. Leaves `*sum` NULL if no rollup serves it, unless it is too large to read at once. Rollups
+ * that are stale or missing are scheduled.
  */
 bool rollup_read(RollupCache *cache, const struct store_query *query, const GArray *sources,
 		 SummarySet **sum, GError **error);
 
-/* The same for a build: in bounded memory, and from no tier above `top_tier`. */
+/* The same for a build: from no tier above `top_tier`. */
 bool rollup_read_group(const RollupCache *cache, const struct store_query *query, unsigned top_tier,
 		       const GArray *sources, SummarySet *into, GError **error);

@@ -170,8 +170,7 @@ static bool add_service(Reading *reading, size_t *next, SummarySet *into, GError
 {
 	struct block *const *blocks = (struct block **)reading->blocks->pdata;
 	const struct block *first = blocks[*next], *before = NULL;
-	Summary *summary = reading->summary =
-		summary_set_sum(into, reading->by_service ? first->service : NULL);
+	g_autoptr(Summary) summary = reading->summary = summary_new();
 	g_autofree uint32_t *names = reading->names = g_new0(uint32_t, reading->n_functions);
 	g_autofree u128 *unnamed = reading->unnamed = g_new0(u128, reading->n_functions);
 
@@ -191,7 +190,9 @@ static bool add_service(Reading *reading, size_t *next, SummarySet *into, GError
 								     unnamed[i],
 								     reading->found[i] != NULL });
 	}
+	/* Pruning it by itself adds less to the error than pruning the sum would. */
 	summary_set_trim(into, summary);
+	summary_set_add(into, reading->by_service ? first->service : NULL, summary);
 	return true;
 }
 

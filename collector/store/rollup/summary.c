@@ -153,9 +153,9 @@ Summary *summary_set_sum(SummarySet *set, const char *service)
 	return sum;
 }
 
-void summary_set_add(SummarySet *set, const Summary *summary)
+void summary_set_add(SummarySet *set, const char *service, const Summary *summary)
 {
-	add_to(set, summary_set_whole(set), summary);
+	add_to(set, summary_set_sum(set, service), summary);
 }
 
 u128 summary_set_total(const SummarySet *set, enum tally_value value)

@@ -42,7 +42,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(SummarySet, summary_set_free)
 /* The sum to add a service to, or with NULL several. Call summary_set_trim() after adding. */
 Summary *summary_set_sum(SummarySet *set, const char *service);
 void summary_set_trim(const SummarySet *set, Summary *sum);
-void summary_set_add(SummarySet *set, const Summary *summary);
+void summary_set_add(SummarySet *set, const char *service, const Summary *summary);
 /* A file's first version stays, so a set that was named by two of them is never current. */
 void summary_set_note_symbols(SummarySet *set, const struct symbol_version *symbols);
 /* Makes it one sum for all services, which it still owns. */

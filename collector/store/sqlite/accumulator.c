@@ -4,6 +4,7 @@
 
 /* The slots of this many rows are fetched from memory together. */
 #define ROWS_AT_ONCE 64
+#define NODES_PER_EARLY_ROW 8
 
 Accumulator *accumulator_new(void)
 {
@@ -39,9 +40,15 @@ void accumulator_extend(Accumulator *accumulator, size_t n_nodes)
 	accumulator->filled = g_renew(uint32_t, accumulator->filled, accumulator->room + 1);
 }
 
+static bool is_early(const Accumulator *accumulator)
+{
+	return !accumulator->n_filled &&
+	       accumulator->n_early < accumulator->n_nodes / NODES_PER_EARLY_ROW;
+}
+
 size_t accumulator_bytes(const Accumulator *accumulator)
 {
-	return accumulator->n_nodes * sizeof(struct slot) +
+	return (is_early(accumulator) ? 0 : accumulator->n_nodes * sizeof(struct slot)) +
 	       accumulator->n_filled * sizeof(uint32_t) + tally_intern_bytes(&accumulator->spills);
 }
 
@@ -81,9 +88,12 @@ static bool is_small(u128 count, u128 weight)
 
 bool accumulator_add(Accumulator *accumulator, const struct amount *amount)
 {
+	bool early = is_early(accumulator);
+
 	if (amount->node >= accumulator->n_nodes)
 		return false;
-	if (is_small(amount->count, amount->weight))
+	accumulator->n_early += early;
+	if (!early && is_small(amount->count, amount->weight))
 		add_small(accumulator, amount->node, amount->tag, amount->count, amount->weight);
 	else
 		spill(accumulator, amount);
@@ -123,7 +133,7 @@ bool accumulator_add_run(Accumulator *accumulator, uint32_t tag, struct run *run
 {
 	struct cell row;
 
-	if (is_small(run->count, run->weight))
+	if (!is_early(accumulator) && is_small(run->count, run->weight))
 		return add_small_run(accumulator, tag, run);
 	while (run_next_row(run, &row))
 		if (!accumulator_add(accumulator, &(struct amount){ cell_node(row.key), tag,

@@ -1,7 +1,8 @@
 /*
  * Sums by node and tag, where a tag is a small number that stands for a group. Most stacks belong
  * to one process, so each node has a slot in an array for the first tag that comes. Other tags,
- * and sums that outgrow a slot, spill into a hash table.
+ * and sums that outgrow a slot, spill into a hash table. So do the first rows, since a few rows
+ * spread over a large dictionary would touch every page of the array.
  */
 #pragma once
 
@@ -25,6 +26,7 @@ typedef struct Accumulator {
 	struct slot *slots;
 	uint32_t *filled; /* the nodes whose slots are not empty */
 	size_t n_nodes, n_filled, room;
+	size_t n_early;		    /* rows that went to the hash table for being among the first */
 	struct tally_intern spills; /* of struct amount */
 } Accumulator;
 

@@ -7,6 +7,8 @@
 /* The small chunks of single commits are repacked as one when they add up to this. */
 #define SEAL_BYTES (128 * KIB)
 #define SEAL_LEVEL 7
+/* A large fleet is read in pieces, each of which needs a dictionary or two. */
+#define MAX_LOADED 2
 
 struct Dictionaries {
 	const struct store_options *options;
@@ -15,7 +17,7 @@ struct Dictionaries {
 	Dictionary *current; /* NULL until one is needed */
 	Dictionary *apart;   /* the same, for agents that take far more than their share */
 	Dictionary *retired; /* the one before, which may have more than the file has yet */
-	Dictionary *loaded;  /* the last that a query had to read from the file */
+	GQueue loaded;	     /* those that queries had to read from the file, the last used first */
 };
 
 static struct extent extent_at(Rows *rows, int column)
@@ -109,7 +111,7 @@ void dictionaries_free(Dictionaries *dictionaries)
 	g_clear_pointer(&dictionaries->current, dictionary_unref);
 	g_clear_pointer(&dictionaries->apart, dictionary_unref);
 	g_clear_pointer(&dictionaries->retired, dictionary_unref);
-	g_clear_pointer(&dictionaries->loaded, dictionary_unref);
+	g_queue_clear_full(&dictionaries->loaded, (GDestroyNotify)dictionary_unref);
 	g_mutex_clear(&dictionaries->lock);
 	g_free(dictionaries);
 }
@@ -208,12 +210,38 @@ void dictionaries_save(Dictionaries *dictionaries, Connection *connection, Dicti
 			      INTEGER(saved.sealed.series), INTEGER(saved.sealed.nodes)));
 }
 
+/* Takes it out of the queue. NULL if it is not there. */
+static Dictionary *take_loaded(Dictionaries *dictionaries, int64_t id)
+{
+	for (GList *at = dictionaries->loaded.head; at; at = at->next) {
+		Dictionary *dictionary = at->data;
+
+		if (dictionary->id == id) {
+			g_queue_delete_link(&dictionaries->loaded, at);
+			return dictionary;
+		}
+	}
+	return NULL;
+}
+
+static void keep_loaded(Dictionaries *dictionaries, Dictionary *dictionary)
+{
+	G_GNUC_UNUSED g_autoptr(Dictionary) older = take_loaded(dictionaries, dictionary->id);
+
+	g_queue_push_head(&dictionaries->loaded, dictionary_ref(dictionary));
+	if (dictionaries->loaded.length > MAX_LOADED)
+		dictionary_unref(g_queue_pop_tail(&dictionaries->loaded));
+}
+
 static Dictionary *find_held(Dictionaries *dictionaries, int64_t id, struct extent needed)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&dictionaries->lock);
+	g_autoptr(Dictionary) loaded = take_loaded(dictionaries, id);
 	Dictionary *held[] = { dictionaries->current, dictionaries->apart, dictionaries->retired,
-			       dictionaries->loaded };
+			       loaded };
 
+	if (loaded)
+		keep_loaded(dictionaries, loaded);
 	for (size_t i = 0; i < G_N_ELEMENTS(held); i++)
 		if (held[i] && held[i]->id == id && extent_covers(held[i]->extent, needed))
 			return dictionary_ref(held[i]);
@@ -232,8 +260,7 @@ Dictionary *dictionaries_get(Dictionaries *dictionaries, Connection *connection,
 		G_GNUC_UNUSED g_autoptr(GMutexLocker) locker =
 			g_mutex_locker_new(&dictionaries->lock);
 
-		g_clear_pointer(&dictionaries->loaded, dictionary_unref);
-		dictionaries->loaded = dictionary_ref(dictionary);
+		keep_loaded(dictionaries, dictionary);
 	}
 	return dictionary;
 }
@@ -301,11 +328,10 @@ static bool rewrite(Connection *connection, int64_t id, struct extent extent, co
 static void forget(Dictionaries *dictionaries, int64_t id)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&dictionaries->lock);
+	G_GNUC_UNUSED g_autoptr(Dictionary) loaded = take_loaded(dictionaries, id);
 
 	if (dictionaries->retired && dictionaries->retired->id == id)
 		g_clear_pointer(&dictionaries->retired, dictionary_unref);
-	if (dictionaries->loaded && dictionaries->loaded->id == id)
-		g_clear_pointer(&dictionaries->loaded, dictionary_unref);
 }
 
 bool dictionaries_replace(Dictionaries *dictionaries, Database *database, const Dictionary *copy,

@@ -116,7 +116,7 @@ static bool give_batches(void *context, const Source *source, GError **error)
 bool lookup_batches(void *store, const struct store_query *query, store_batch_fn each,
 		    void *context, GError **error)
 {
-	g_autoptr(Scan) scan = scan_begin(store, query, error);
+	g_autoptr(Scan) scan = scan_begin_raw(store, query, error);
 
 	return scan &&
 	       scan_visit(scan, give_batches,

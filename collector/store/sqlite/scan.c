@@ -81,21 +81,33 @@ static bool take_source(void *context, Source *source, struct cursor span, GErro
 	return store_query_check(scan->query, scan->bytes, error);
 }
 
-Scan *scan_begin(SqliteStore *store, const struct store_query *query, GError **error)
+/* Returns the horizons. It holds no more than it reads, since a full store must go on evicting. */
+static struct horizons hold_data(Scan *scan, bool raw)
+{
+	SqliteStore *store = scan->store;
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+	int64_t from_ns = scan->query->from_ns;
+
+	for (unsigned tier = 0; tier < TIERS; tier++)
+		scan->needed.tier_ns[tier] = MAX(store->horizons.tier_ns[tier], from_ns);
+	scan->needed.raw_ns = raw ? MAX(store->horizons.raw_ns, from_ns) : INT64_MAX;
+	store->query_horizons = g_list_prepend(store->query_horizons, &scan->needed);
+	return store->horizons;
+}
+
+static Scan *begin(SqliteStore *store, const struct store_query *query, bool raw, GError **error)
 {
 	g_autoptr(Scan) scan = g_new0(Scan, 1);
+	struct horizons horizons;
 
 	scan->store = store;
 	scan->query = query;
 	scan->sources = g_ptr_array_new_with_free_func((GDestroyNotify)source_free);
 	scan->blocks = g_array_new(false, false, sizeof(struct scanned_block));
 	scan->facts = g_string_new(NULL);
-	g_mutex_lock(&store->lock);
-	scan->horizons = store->horizons;
-	store->query_horizons = g_list_prepend(store->query_horizons, &scan->horizons);
-	g_mutex_unlock(&store->lock);
+	horizons = hold_data(scan, raw);
 	if (!store_query_check(query, 0, error) ||
-	    !tiers_cover(&scan->horizons, query, &scan->cover, error))
+	    !tiers_cover(&horizons, query, &scan->cover, error))
 		return NULL;
 	scan->connection = database_read(store->database, error);
 	if (!scan->connection)
@@ -107,12 +119,22 @@ Scan *scan_begin(SqliteStore *store, const struct store_query *query, GError **e
 	return g_steal_pointer(&scan);
 }
 
+Scan *scan_begin(SqliteStore *store, const struct store_query *query, GError **error)
+{
+	return begin(store, query, false, error);
+}
+
+Scan *scan_begin_raw(SqliteStore *store, const struct store_query *query, GError **error)
+{
+	return begin(store, query, true, error);
+}
+
 void scan_end(Scan *scan)
 {
 	if (scan->connection)
 		database_end_read(scan->store->database, scan->connection);
 	g_mutex_lock(&scan->store->lock);
-	scan->store->query_horizons = g_list_remove(scan->store->query_horizons, &scan->horizons);
+	scan->store->query_horizons = g_list_remove(scan->store->query_horizons, &scan->needed);
 	g_mutex_unlock(&scan->store->lock);
 	g_ptr_array_unref(scan->sources);
 	g_array_unref(scan->blocks);

@@ -18,7 +18,7 @@ typedef struct Scan {
 	SqliteStore *store;
 	const struct store_query *query;
 	Connection *connection;
-	struct horizons horizons;
+	struct horizons needed; /* nothing from these times on is deleted */
 	struct cover cover;
 	GPtrArray *sources; /* those with windows in the range */
 	GArray *blocks; /* struct scanned_block: those of the source last read, in order of time */
@@ -27,6 +27,8 @@ typedef struct Scan {
 } Scan;
 
 Scan *scan_begin(SqliteStore *store, const struct store_query *query, GError **error);
+/* The same, and the raw batches stay too. */
+Scan *scan_begin_raw(SqliteStore *store, const struct store_query *query, GError **error);
 void scan_end(Scan *scan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scan, scan_end)
 

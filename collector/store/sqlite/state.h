@@ -16,7 +16,7 @@ typedef struct SqliteStore {
 
 	GMutex lock;
 	struct horizons horizons; /* as committed */
-	GList *query_horizons;	  /* the horizons that running queries began with */
+	GList *query_horizons;	  /* from where on running queries need the data */
 
 	/* For maintenance: */
 	int64_t swept_ns; /* the oldest horizon that all tables were cleared to */

@@ -98,3 +98,14 @@ def test_costs_stay_exact_through_late_symbols_a_late_batch_and_a_restart(collec
 def test_exact_takes_true_or_false(collector):
     assert collector.json("/v1/profile", exact="false")["tree_error"] == 0
     assert "true" in collector.get("/v1/profile", exact="yes").error(400)
+
+
+def test_trim_leaves_out_a_heavy_end_and_says_so(collector):
+    start = int(time.time()) // 60 * 60 - 300
+    store(collector, [Batch("a", start + 60 * n, window=n + 1).add("f", 5_000_000) for n in (0, 1)])
+    query = {"from_": start, "to": start + 70}
+    wait_for(lambda: collector.json("/v1/profile", trim="true", **query)["trimmed"], "a rollup")
+    trimmed = collector.json("/v1/profile", trim="true", **query)
+    minute = collector.json("/v1/profile", from_=start, to=start + 60)
+    assert trimmed == minute | {"trimmed": True} and trimmed["samples"] == 5_000_000
+    assert collector.json("/v1/profile", **query)["samples"] == 10_000_000

@@ -8,11 +8,12 @@
 #include "collector/store/deletion.h"
 #include "collector/store/rollup/manifest.h"
 #include "collector/store/rollup/rollups.h"
+#include "collector/store/rollup/trim.h"
 #include "tests/support/pruned.h"
 #include "tests/unit/collector/store_rig.h"
 
 #define HOSTS 6
-#define LIMITS ((struct rollup_limits){ 4000, 1, 10000, 20, 60 })
+#define LIMITS ((struct rollup_limits){ 4000, 1, 10000, 20, 60, 40000 })
 
 __typeof__(symbols_versions) __wrap_symbols_versions;
 __typeof__(symbols_answer) __wrap_symbols_answer, __real_symbols_answer;
@@ -382,6 +383,49 @@ static void damaged_rollups_are_built_again(void **state)
 	}
 }
 
+/* Its stacks would not fit in memory together. The range has no whole minute, and so no rollup. */
+static void a_fleets_latest_seconds_are_read_in_pieces(void **state)
+{
+	g_auto(World) world = world_new(*state, 7);
+	int64_t start_ns = align_down(world.rig->now_ns, MINUTE) - MINUTE;
+
+	for (unsigned i = 0; i < 45; i++)
+		put(&world, 10 + i, start_ns + i * NS_PER_S);
+	/* Five slices, most of which take several reads. */
+	assert_true(compare(&world, start_ns, start_ns + 45 * NS_PER_S, NULL, NULL) > 5);
+	assert_int_equal(world.n_inexact, 1);
+	assert_int_equal(compare(&world, start_ns, start_ns + 5 * NS_PER_S, NULL, NULL), 1);
+	assert_int_equal(world.n_inexact, 1);
+}
+
+static struct tally_range trim(World *world, int64_t from_ns, int64_t to_ns)
+{
+	struct store_query query = { from_ns, to_ns, .event = "cpu-clock" };
+
+	assert_true(rollup_trim(rollups_cache(world->rollups), &query, NULL));
+	return (struct tally_range){ query.from_ns, query.to_ns };
+}
+
+static void only_a_heavy_end_without_a_rollup_is_trimmed(void **state)
+{
+	g_auto(World) world = world_new(*state, 8);
+	int64_t minute_ns = align_down(world.rig->now_ns, MINUTE) - 3 * MINUTE;
+	int64_t from_ns = minute_ns - 30 * NS_PER_S, to_ns = minute_ns + 90 * NS_PER_S;
+
+	for (unsigned host = 0; host < 20; host++) {
+		put(&world, host, minute_ns);
+		put(&world, host, minute_ns + MINUTE);
+	}
+	put(&world, 0, from_ns);
+	assert_int_equal(trim(&world, from_ns, to_ns).to_ns, to_ns);
+	build(&world);
+	assert_int_equal(trim(&world, from_ns, to_ns).from_ns, from_ns);
+	assert_int_equal(trim(&world, from_ns, to_ns).to_ns, minute_ns + MINUTE);
+	for (unsigned host = 0; host < 20; host++)
+		put(&world, host, from_ns);
+	assert_int_equal(trim(&world, from_ns, to_ns).from_ns, minute_ns);
+}
+
 static void put_late(void *context)
 {
 	World *world = context;
@@ -430,6 +474,8 @@ int main(void)
 		rig_test(late_symbols_make_rollups_stale),
 		rig_test(a_deletion_makes_rollups_stale),
 		rig_test(damaged_rollups_are_built_again),
+		rig_test(a_fleets_latest_seconds_are_read_in_pieces),
+		rig_test(only_a_heavy_end_without_a_rollup_is_trimmed),
 		rig_test(a_group_that_changes_during_its_build_is_left_out),
 	};
 

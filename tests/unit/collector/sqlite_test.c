@@ -602,6 +602,29 @@ static void what_a_running_query_needs_does_not_expire(void **state)
 	assert_error(error, "has just expired");
 }
 
+static bool expire_the_rest(void *context, const struct store_facts *row, GError **error)
+{
+	struct rig *rig = context;
+	struct store_status status;
+
+	maintain_regardless(rig, rig->now_ns + 25 * HOUR);
+	assert_true(store_status(rig->store, &status, NULL));
+	assert_int_equal(status.raw_bytes, 0);
+	return true;
+}
+
+/* Or an open dashboard would keep a full store from making room. */
+static void a_running_query_holds_no_raw_batches(void **state)
+{
+	struct rig *rig = *state;
+	struct store_query query = rig_query(rig, 0, rig->now_ns, 0);
+
+	rig->options.raw_retention_ns = DAY;
+	rig_reopen(rig);
+	rig_put(rig, &(struct recipe){ 0, 1, rig->now_ns - MINUTE, 1 }, NULL);
+	assert_true(store_facts(rig->store, &query, expire_the_rest, rig, NULL));
+}
+
 #define RELEASED_STORE "tests/fixtures/store-v1/tally.db"
 
 static GBytes *contents_of(const char *path)
@@ -767,6 +790,7 @@ int main(void)
 		rig_test(a_crowded_bucket_is_compacted_in_several_goes),
 		rig_test(a_long_query_neither_stalls_ingest_nor_grows_the_log),
 		rig_test(what_a_running_query_needs_does_not_expire),
+		rig_test(a_running_query_holds_no_raw_batches),
 		rig_test(an_upgrade_survives_a_fault_at_any_write),
 		rig_test(an_upgrade_on_a_full_disk_gives_its_space_back),
 		rig_test(an_upgrade_starts_afresh_if_the_old_store_has_changed),

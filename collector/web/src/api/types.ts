@@ -80,6 +80,8 @@ export interface Profile extends Answer {
   share_of_whole: number | null;
   /** How far short any frame of the graph may be. Absent where every stack is always read. */
   tree_error?: number;
+  /** Whether `from` and `to` leave out an end of the range that has no rollup. */
+  trimmed?: boolean;
   /** Those that are shown: all, language or native. */
   frames: string;
   names: string[];

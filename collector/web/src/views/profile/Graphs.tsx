@@ -15,6 +15,7 @@ import { theme } from "../../state/theme";
 import type { View } from "../../state/view";
 import { percent } from "../../text/quantity";
 import { matcher } from "../../text/search";
+import { describeRange } from "../../text/time";
 import { inspection } from "./inspection";
 
 /** Past this the collector folds the lightest nodes into [other]. The table is never affected. */
@@ -146,6 +147,9 @@ export function Graphs({ view, profile, badge, children }: Props) {
             them in full.
             {error > 0 && ` Any frame may be short by up to ${percent(error, 2)} of the whole.`}
           </span>
+        )}
+        {profile.trimmed && (
+          <span>The graph and the table cover {describeRange(profile)}, which has rollups.</span>
         )}
         {error > 0 && <button onClick={() => go({ exact: "true" })}>Read every stack</button>}
         {view.exact === "true" && <button onClick={() => go({ exact: "" })}>Use rollups</button>}

@@ -32,7 +32,11 @@ function useProfile(view: View, call: Call): Asked<Profile> {
   const exact = view.exact === "true" || (pruned && (view.graph === "up" || view.function));
   // The frames on the page stay as the rollups had them, since one of them may have been chosen.
   const frames = pruned && view.frames === "auto" ? "all" : view.frames;
-  const parameters = { ...GRAPH_LIMITS, ...(exact && { exact: "true", frames }) };
+  const parameters = {
+    ...GRAPH_LIMITS,
+    trim: String(view.exact !== "true"),
+    ...(exact && { exact: "true", frames }),
+  };
   const asked = useAnswer<Profile>(withParameters(call, parameters), refreshMs(view));
   useEffect(() => {
     if (asked.answer?.tree_error) setPruned(true);
