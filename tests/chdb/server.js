@@ -41,7 +41,7 @@ async function answer(request, body) {
   const settings = [...parameters].filter(([name]) => !OF_HTTP.test(name));
   const tables = [];
   try {
-    change("USE", parameters.get("database") ?? "default");
+    change("USE", parameters.get("database") ?? "system"); // which every user may enter
     for (const [name, value] of settings) change(`SET ${name} =`, `'${value}'`);
     if (type.startsWith("multipart/")) await addTables(parameters, type, body, tables);
     if (statement.startsWith("INSERT") && parameters.has("query")) return insert(statement, body);

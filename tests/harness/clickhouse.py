@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -62,15 +63,36 @@ class Engine(Server):
         return self.request("POST", "/", statement.encode(), token="").ok().text.strip()
 
 
-class Chdb(Engine):
-    """The engine cannot listen, so its cluster has one shard: itself, known by its port."""
+def documented_grants():
+    """On the database `tally`, and likewise on those that new_database() names."""
+    text = (ROOT / "docs" / "clickhouse.md").read_text()
+    grants = re.findall(r"^(GRANT [^;]*?) TO tally;$", text, re.M)
+    return grants + [g.replace(" tally.*", " test_*.*") for g in grants if " tally.*" in g]
 
-    def __init__(self, folder, stack):
+
+class Chdb(Engine):
+    """
+    The engine cannot listen, so its cluster has one shard: itself, known by its port. Its one user
+    has the grants that the manual lists, and `more_grants`.
+    """
+
+    def __init__(self, folder, stack, more_grants=()):
+        if not (CHDB / "node_modules" / "chdb").exists():
+            pytest.skip("needs the chdb package, which make test installs")
         super().__init__(folder, ["node", CHDB / "server.js", folder])
         self.ports = {"tcp_port": reserve_port(stack)}
+        users = self.folder / "users.xml"
+        grants = "".join(f"<query>{g}</query>" for g in [*documented_grants(), *more_grants])
+        users.write_text(
+            f"""<clickhouse><profiles><default/></profiles><users><default><password/>
+            <grants>{grants}</grants></default></users></clickhouse>"""
+        )
         (self.folder / "config.xml").write_text(
             f"""<clickhouse><tcp_port>{self.ports["tcp_port"]}</tcp_port>
-            {remote_servers([[self]])}</clickhouse>"""
+            <users_config>{users}</users_config><access_control_improvements>
+            <select_from_system_db_requires_grant>1</select_from_system_db_requires_grant>
+            <table_engines_require_grant>1</table_engines_require_grant>
+            </access_control_improvements>{remote_servers([[self]])}</clickhouse>"""
         )
         stack.callback(self.kill)
 

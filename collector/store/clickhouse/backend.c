@@ -1,17 +1,22 @@
 #include "collector/store/clickhouse/backend.h"
 
 #include "collector/store/backend.h"
+#include "collector/store/clickhouse/check.h"
 #include "collector/store/clickhouse/compact.h"
 #include "collector/store/clickhouse/compactors.h"
 #include "collector/store/clickhouse/deletion.h"
 #include "collector/store/clickhouse/documents.h"
 #include "collector/store/clickhouse/expire.h"
+#include "collector/store/clickhouse/facts.h"
 #include "collector/store/clickhouse/load.h"
+#include "collector/store/clickhouse/marks.h"
 #include "collector/store/clickhouse/put.h"
 #include "collector/store/clickhouse/raw.h"
 #include "collector/store/clickhouse/receipts.h"
+#include "collector/store/clickhouse/repair.h"
+#include "collector/store/clickhouse/rollups.h"
 #include "collector/store/clickhouse/spans.h"
-#include "collector/store/clickhouse/sums.h"
+#include "collector/store/clickhouse/stacks.h"
 
 void ch_disconnect(void *backend)
 {
@@ -20,13 +25,13 @@ void ch_disconnect(void *backend)
 	ch_compactors_leave(self);
 	group_commit_free(self->puts);
 	group_commit_free(self->document_puts);
-	ch_words_free(self->words);
+	ch_dictionary_writer_free(self->names);
 	ch_horizons_free(self->horizons);
 	ch_client_free(self->client);
 	g_free(self);
 }
 
-ClickHouse *ch_connect(const struct store_options *options, GError **error)
+static ClickHouse *connect_to(const struct store_options *options, bool may_create, GError **error)
 {
 	ChClient *client = ch_client_new(options, error);
 	if (!client)
@@ -36,12 +41,22 @@ ClickHouse *ch_connect(const struct store_options *options, GError **error)
 	self->options = options;
 	self->client = client;
 	self->horizons = ch_horizons_new(client, options->clickhouse_cluster);
-	self->words = ch_words_new(client);
+	self->names = ch_dictionary_writer_new(client);
 	self->puts = group_commit_new(ch_put_commit, self);
 	self->document_puts = group_commit_new(ch_documents_commit, self);
-	if (!ch_schema_open(&self->schema, client, options->clickhouse_cluster, error))
+	if (!ch_schema_open(&self->schema, client, options->clickhouse_cluster, may_create, error))
 		g_clear_pointer(&self, ch_disconnect);
 	return self;
+}
+
+ClickHouse *ch_connect(const struct store_options *options, GError **error)
+{
+	return connect_to(options, true, error);
+}
+
+ClickHouse *ch_connect_existing(const struct store_options *options, GError **error)
+{
+	return connect_to(options, false, error);
 }
 
 static bool check_not_loading(ClickHouse *self, GError **error)
@@ -81,9 +96,10 @@ static bool get_horizons(void *backend, struct horizons *horizons, GError **erro
 /* The start of the oldest window from `horizon_ns` on, as near as the spans tell; 0 for none. */
 static bool find_oldest(ClickHouse *self, int64_t horizon_ns, int64_t *oldest_ns, GError **error)
 {
-	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT count(), min(first_start) FROM spans_v2 WHERE last_start >= %" PRId64,
-		horizon_ns);
+	g_autoptr(ChSelect) select =
+		ch_select_new("SELECT count(), min(first_start) FROM spans_v2 WHERE " CH_READABLE
+			      " AND last_start >= %" PRId64,
+			      horizon_ns);
 
 	if (!ch_select_run(select, self->client, NULL, error))
 		return false;
@@ -97,9 +113,10 @@ static bool find_oldest(ClickHouse *self, int64_t horizon_ns, int64_t *oldest_ns
 static bool get_status(void *backend, struct store_status *status, GError **error)
 {
 	ClickHouse *self = backend;
-	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT sum(n) FROM (SELECT sum(pending) AS n FROM marks_v2 WHERE tier = 1 "
-		"GROUP BY bucket, source, token HAVING n > 0)");
+	g_autoptr(ChSelect) select =
+		ch_select_new("SELECT sum(n) FROM (SELECT sum(pending) AS n FROM marks_v2 WHERE "
+			      "tier = 1 AND " CH_READABLE " "
+			      "GROUP BY bucket, source, token HAVING n > 0)");
 	struct horizons horizons;
 
 	if (!get_horizons(self, &horizons, error) ||
@@ -115,7 +132,7 @@ static bool get_status(void *backend, struct store_status *status, GError **erro
 static bool maintain(void *self, const struct store_clock *clock, bool *more, GError **error)
 {
 	return ch_expire(self, clock, error) && ch_compactors_sign(self, error) &&
-	       ch_compact(self, clock->now_ns, more, error);
+	       ch_compact(self, clock->now_ns, more, error) && ch_marks_restore(self, error);
 }
 
 const struct store_backend clickhouse_backend = {
@@ -131,7 +148,12 @@ const struct store_backend clickhouse_backend = {
 	.spans = ch_spans,
 	.put_documents = ch_put_documents,
 	.documents = ch_documents,
+	.put_rollups = ch_put_rollups,
+	.rollups = ch_rollups,
 	.status = get_status,
+	.repairs = ch_repairs,
+	.repair = ch_repair,
+	.check = ch_check,
 	.maintain = maintain,
 	.rewind = ch_rewind,
 	.erase = ch_erase,

@@ -2,145 +2,135 @@
 
 #include <xxhash.h>
 
-/* ClickHouse merges thousands of rows at once, so a place's samples are cut into slices. */
+#include "collector/store/clickhouse/verified.h"
+
+/* ClickHouse merges thousands of rows at once, so a block's samples are cut into slices. */
 #define SLICE_SAMPLES 2048
 #define SERIES_FACTS_LEVEL 1
 
-/* The bytes of the columns that rows of other kinds leave empty. */
-#define EVENT_COLUMNS (1 + 1 + 1)
-#define FACTS_COLUMNS (4 + 1 + 4 + 8)
-#define SAMPLES_COLUMNS 5
-#define SERIES_FACTS_COLUMNS 1
+/* All that a row's checksum covers but its body and its samples, and then those two. */
+#define KEY_COLUMNS "tier, period, kind, source, bucket, part, slice, version, event"
+#define KEY_BYTES (1 + 8 + 1 + 8 + 8 + 8 + 4 + 8 + 8)
+#define INDEX_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
-ChRows *ch_rows_new(void)
-{
-	ChRows *rows = g_new(ChRows, 1);
-
-	*rows = (ChRows){ g_string_new(NULL), g_string_new(NULL),
-			  (uint64_t)g_random_int() << 32 | g_random_int() };
-	return rows;
-}
-
-void ch_rows_free(ChRows *rows)
-{
-	g_string_free(rows->blocks, true);
-	g_string_free(rows->marks, true);
-	g_free(rows);
-}
+static const struct {
+	const char *name;
+	size_t offset, width;
+} columns[CH_SAMPLE_COLUMNS] = {
+	[CH_SERIES] = { "series", offsetof(struct ch_sample, series), 8 },
+	[CH_STACKS] = { "stacks", offsetof(struct ch_sample, stack), 8 },
+	[CH_CPUS] = { "cpus", offsetof(struct ch_sample, cpu), 2 },
+	[CH_COUNTS] = { "counts", offsetof(struct ch_sample, count), 8 },
+	[CH_WEIGHTS] = { "weights", offsetof(struct ch_sample, weight), 8 },
+};
 
 uint64_t ch_event_id(const char *event)
 {
 	return XXH3_64bits(event, strlen(event));
 }
 
-int64_t ch_period(unsigned tier, int64_t ns)
+/* ClickHouse's function of this name. Sharding keys use it, so no version can change it. */
+static uint64_t int_hash64(uint64_t x)
 {
-	return align_down(ns, tiers[MIN(tier + 1, TOP_TIER)].width_ns);
+	x ^= 0x4cf2d2baae6da887;
+	x = (x ^ x >> 33) * 0xff51afd7ed558ccd;
+	x = (x ^ x >> 33) * 0xc4ceb9fe1a85ec53;
+	return x ^ x >> 33;
 }
 
-static void write_key(GString *out, const struct ch_place *place, unsigned kind, uint64_t event,
-		      uint32_t position, u128 version)
+/* The server computes the same in add_samples_hash(), so samples are verified where they are. */
+static uint64_t hash_samples(const struct cursor samples[static CH_SAMPLE_COLUMNS])
 {
-	row_number(out, place->tier, 1);
-	row_u64(out, ch_period(place->tier, place->ns));
-	row_number(out, kind, 1);
-	row_u64(out, place->source);
-	row_u64(out, event);
-	row_number(out, position, 4);
-	row_u64(out, place->tier ? align_down(place->ns, tiers[place->tier].width_ns) : place->ns);
-	row_u64(out, place->part);
-	row_u64(out, MIN(version, UINT64_MAX));
+	uint64_t hash = 0;
+
+	for (size_t column = 0; column < CH_SAMPLE_COLUMNS; column++) {
+		struct cursor values = samples[column];
+		uint64_t sum = 0;
+
+		for (uint64_t i = 1; values.left; i++)
+			sum += int_hash64(i * INDEX_FACTOR + (column == CH_CPUS
+								      ? cursor_u16(&values)
+								      : cursor_u64(&values)));
+		hash += sum * (2 * column + 1);
+	}
+	return hash;
 }
 
-static void write_zeros(GString *out, size_t n_bytes)
+static void add_samples_hash(ChSelect *select)
 {
-	g_string_set_size(out, out->len + n_bytes);
-	memset(out->str + out->len - n_bytes, 0, n_bytes);
+	for (size_t column = 0; column < CH_SAMPLE_COLUMNS; column++)
+		ch_select_add(select,
+			      "%s arraySum((x, i) -> intHash64(i * %" PRIu64
+			      " + x), %s, arrayEnumerate(%s)) * %zu",
+			      column ? " +" : ",", INDEX_FACTOR, columns[column].name,
+			      columns[column].name, 2 * column + 1);
 }
 
-static void write_event(GString *out, const char *event, const struct store_measure *measure)
+static uint64_t checksum_of(const struct ch_row *row, uint64_t samples_hash)
 {
-	row_bytes(out, event, strlen(event));
-	row_bytes(out, measure->unit, strlen(measure->unit));
-	row_number(out, measure->aggregation, 1);
+	return XXH3_64bits_withSeed(row->body.at, row->body.left,
+				    XXH3_64bits_withSeed(row->whole.at, KEY_BYTES, samples_hash));
 }
 
-/* It grows with each window, and again when a full batch replaces its stub. */
-static uint64_t version_of(const struct tally_facts *facts)
+ChSelect *ch_row_select(enum ch_detail detail)
 {
-	return 2 * facts->sum[SUM_WINDOWS] - facts->sum[SUM_STUBS];
+	ChSelect *select = ch_select_new("SELECT " KEY_COLUMNS ", checksum, body");
+
+	if (detail == CH_SAMPLES_HASH)
+		add_samples_hash(select);
+	for (size_t i = 0; detail == CH_SAMPLES_WHOLE && i < CH_SAMPLE_COLUMNS; i++)
+		ch_select_add(select, ", %s", columns[i].name);
+	ch_select_add(select, " FROM blocks_v2 ");
+	return select;
 }
 
-void ch_rows_add_facts(ChRows *rows, const struct ch_place *place, const struct store_facts *row)
+/* Returns the hash of its samples. */
+static uint64_t parse_row(struct cursor *rows, enum ch_detail detail, struct ch_row *row)
 {
-	const struct tally_facts *facts = &row->facts;
-	GString *out = rows->blocks;
+	uint64_t samples_hash = 0;
 
-	write_key(out, place, CH_FACTS, ch_event_id(row->event), row->position, version_of(facts));
-	write_event(out, row->event, &row->measure);
-	row_number(out, row->group, 4);
-	row_number(out, row->primary, 1);
-	row_array(out, facts->sum, TALLY_SUMS, sizeof(*facts->sum));
-	/* Less one, so that "none" wraps to the top, where a plain minimum passes it over. */
-	tally_varint_append(out, TALLY_LOWS);
-	for (size_t i = 0; i < TALLY_LOWS; i++)
-		row_u64(out, facts->low[i] - 1);
-	row_array(out, facts->high, TALLY_HIGHS, sizeof(*facts->high));
-	row_array(out, facts->real, TALLY_REALS, sizeof(*facts->real));
-	row_u64(out, facts->flags);
-	write_zeros(out, SAMPLES_COLUMNS + SERIES_FACTS_COLUMNS);
+	*row = (struct ch_row){ .whole = *rows };
+	row->place.tier = cursor_u8(rows);
+	cursor_u64(rows); /* the period */
+	row->kind = cursor_u8(rows);
+	row->place.source = cursor_u64(rows);
+	row->place.ns = cursor_u64(rows);
+	row->place.part = cursor_u64(rows);
+	cursor_u32(rows); /* the slice */
+	row->version = cursor_u64(rows);
+	row->event = cursor_u64(rows);
+	row->checksum = cursor_u64(rows);
+	row->body = row_read_bytes(rows);
+	if (detail == CH_SAMPLES_HASH)
+		samples_hash = cursor_u64(rows);
+	for (size_t i = 0; detail == CH_SAMPLES_WHOLE && i < CH_SAMPLE_COLUMNS; i++)
+		row->samples[i] = row_read_items(rows, columns[i].width);
+	row->whole.left -= rows->left;
+	return detail == CH_SAMPLES_WHOLE ? hash_samples(row->samples) : samples_hash;
 }
 
-void ch_rows_add_series_facts(ChRows *rows, const struct ch_place *place, const char *event,
-			      const struct store_measure *measure, uint64_t version,
-			      SeriesFacts *table)
+bool ch_row_read(struct cursor *rows, enum ch_detail detail, struct ch_row *row)
 {
-	g_autoptr(GString) packed = g_string_new(NULL);
+	uint64_t samples_hash = parse_row(rows, detail, row);
 
-	series_facts_pack(table, event, SERIES_FACTS_LEVEL, packed);
-	if (!packed->len)
-		return;
-	write_key(rows->blocks, place, CH_SERIES_FACTS, ch_event_id(event), 0, version);
-	write_event(rows->blocks, event, measure);
-	write_zeros(rows->blocks, FACTS_COLUMNS + SAMPLES_COLUMNS);
-	row_bytes(rows->blocks, packed->str, packed->len);
+	return !rows->failed && row->checksum == checksum_of(row, samples_hash);
 }
 
-const char *ch_event_read(struct cursor *rows, struct store_measure *measure, GStringChunk *text)
+ChContents *ch_contents_new(void)
 {
-	g_autofree char *event = row_read_text(rows);
-	g_autofree char *unit = row_read_text(rows);
+	ChContents *contents = g_new(ChContents, 1);
 
-	measure->unit = g_string_chunk_insert_const(text, unit);
-	measure->aggregation = cursor_u8(rows);
-	return g_string_chunk_insert_const(text, event);
+	*contents = (ChContents){ block_facts_new(), series_facts_new(),
+				  g_array_new(false, false, sizeof(struct ch_sample)) };
+	return contents;
 }
 
-void ch_facts_read(struct cursor *rows, struct store_facts *row, GStringChunk *text)
+void ch_contents_free(ChContents *contents)
 {
-	struct tally_facts *facts = &row->facts;
-
-	row->position = cursor_u32(rows);
-	row->event = ch_event_read(rows, &row->measure, text);
-	row->group = cursor_u32(rows);
-	row->primary = cursor_u8(rows);
-	*facts = (struct tally_facts){ 0 };
-	memset(facts->low, 0xff, sizeof(facts->low));
-	row_read_array(rows, facts->sum, TALLY_SUMS, sizeof(*facts->sum));
-	row_read_array(rows, facts->low, TALLY_LOWS, sizeof(*facts->low));
-	row_read_array(rows, facts->high, TALLY_HIGHS, sizeof(*facts->high));
-	row_read_array(rows, facts->real, TALLY_REALS, sizeof(*facts->real));
-	facts->flags = cursor_u64(rows);
-	for (size_t i = 0; i < TALLY_LOWS; i++)
-		facts->low[i]++;
-}
-
-bool ch_series_facts_read(struct cursor *rows, SeriesFacts *table, GError **error)
-{
-	for (uint64_t left = cursor_varint(rows); left && !rows->failed; left--)
-		if (!series_facts_add_packed(table, row_read_bytes(rows), NULL, error))
-			return false;
-	return true;
+	g_array_unref(contents->facts);
+	series_facts_free(contents->series_facts);
+	g_array_unref(contents->samples);
+	g_free(contents);
 }
 
 static void append_samples(GArray *samples, const Digest *digest)
@@ -162,6 +152,80 @@ static void append_samples(GArray *samples, const Digest *digest)
 	}
 }
 
+ChContents *ch_contents_of(BlockFacts *facts, const Digest *digest)
+{
+	ChContents *contents = g_new(ChContents, 1);
+
+	*contents = (ChContents){ facts, digest_series_facts_by_hash(digest),
+				  g_array_sized_new(false, false, sizeof(struct ch_sample),
+						    digest->n_rows),
+				  .version = 1 };
+	append_samples(contents->samples, digest);
+	/* It grows with each window, and again when a full batch replaces its stub. */
+	for (unsigned i = 0; i < facts->len; i++) {
+		const u128 *sum = g_array_index(facts, struct store_facts, i).facts.sum;
+
+		contents->version = MAX(contents->version, 2 * sum[SUM_WINDOWS] - sum[SUM_STUBS]);
+	}
+	return contents;
+}
+
+bool ch_contents_add(ChContents *contents, const struct ch_row *row, GError **error)
+{
+	struct cursor from[CH_SAMPLE_COLUMNS];
+	size_t first = contents->samples->len;
+
+	if (row->kind == CH_FACTS) {
+		contents->version += row->version;
+		return block_facts_add(contents->facts, row->body, NULL, error);
+	}
+	if (row->kind == CH_SERIES_FACTS)
+		return series_facts_add_packed(contents->series_facts, row->body, NULL, error);
+	memcpy(from, row->samples, sizeof(from));
+	g_array_set_size(contents->samples,
+			 first + from[CH_SERIES].left / columns[CH_SERIES].width);
+	for (size_t i = first; i < contents->samples->len; i++)
+		g_array_index(contents->samples, struct ch_sample, i) =
+			(struct ch_sample){ row->event,
+					    cursor_u64(&from[CH_SERIES]),
+					    cursor_u64(&from[CH_STACKS]),
+					    cursor_u16(&from[CH_CPUS]),
+					    cursor_u64(&from[CH_COUNTS]),
+					    cursor_u64(&from[CH_WEIGHTS]) };
+	return true;
+}
+
+bool ch_contents_merge(ChContents *contents, ChContents *more, GError **error)
+{
+	g_autoptr(GString) facts = g_string_new(NULL), series_facts = g_string_new(NULL);
+
+	contents->version += more->version;
+	g_array_append_vals(contents->samples, more->samples->data, more->samples->len);
+	block_facts_pack(more->facts, facts);
+	series_facts_pack(more->series_facts, NULL, SERIES_FACTS_LEVEL, series_facts);
+	return block_facts_add(contents->facts, cursor_over(facts->str, facts->len), NULL, error) &&
+	       series_facts_add_packed(contents->series_facts,
+				       cursor_over(series_facts->str, series_facts->len), NULL,
+				       error);
+}
+
+ChRows *ch_rows_new(void)
+{
+	ChRows *rows = g_new(ChRows, 1);
+
+	*rows = (ChRows){ g_string_new(NULL), g_string_new(NULL), g_string_new(NULL),
+			  (uint64_t)g_random_int() << 32 | g_random_int() };
+	return rows;
+}
+
+void ch_rows_free(ChRows *rows)
+{
+	g_string_free(rows->blocks, true);
+	g_string_free(rows->catalog, true);
+	g_string_free(rows->marks, true);
+	g_free(rows);
+}
+
 static int compare_samples(gconstpointer left, gconstpointer right)
 {
 	const struct ch_sample *a = left, *b = right;
@@ -175,46 +239,19 @@ static int compare_samples(gconstpointer left, gconstpointer right)
 	return (int)a->cpu - (int)b->cpu;
 }
 
-static void write_column(GString *out, const struct ch_sample *samples, size_t n_samples,
-			 size_t offset, size_t size)
-{
-	tally_varint_append(out, n_samples);
-
-	size_t at = out->len;
-	g_string_set_size(out, at + n_samples * size);
-	for (size_t i = 0; i < n_samples; i++)
-		memcpy(out->str + at + i * size, (const char *)&samples[i] + offset, size);
-}
-
-/* Samples are only ever added, so a later version has at least the slices of an earlier one. */
-static void write_slices(GString *out, const struct ch_place *place,
-			 const struct ch_sample *samples, size_t n_samples)
-{
-	u128 version = n_samples;
-
-	for (size_t i = 0; i < n_samples; i++)
-		version += samples[i].count;
-	for (size_t first = 0; first < n_samples; first += SLICE_SAMPLES) {
-		const struct ch_sample *slice = samples + first;
-		size_t length = MIN(SLICE_SAMPLES, n_samples - first);
-
-		write_key(out, place, CH_SAMPLES, slice->event, first / SLICE_SAMPLES, version);
-		write_zeros(out, EVENT_COLUMNS + FACTS_COLUMNS);
-		write_column(out, slice, length, offsetof(struct ch_sample, series), 8);
-		write_column(out, slice, length, offsetof(struct ch_sample, stack), 8);
-		write_column(out, slice, length, offsetof(struct ch_sample, cpu), 2);
-		write_column(out, slice, length, offsetof(struct ch_sample, count), 16);
-		write_column(out, slice, length, offsetof(struct ch_sample, weight), 16);
-		write_zeros(out, SERIES_FACTS_COLUMNS);
-	}
-}
-
-void ch_rows_add_samples(ChRows *rows, const struct ch_place *place, GArray *samples)
+/*
+ * Sorts the samples and adds those that are alike. A sum past 64 bits stays several samples, which
+ * are never more than the batches that it came from.
+ */
+static void merge_samples(GArray *samples)
 {
 	struct ch_sample *all = (struct ch_sample *)samples->data;
-	size_t n_distinct = 0;
+	size_t n_sorted = 1, n_distinct = 0;
 
-	g_array_sort(samples, compare_samples);
+	while (n_sorted < samples->len && compare_samples(&all[n_sorted - 1], &all[n_sorted]) <= 0)
+		n_sorted++;
+	if (n_sorted < samples->len)
+		g_array_sort(samples, compare_samples);
 	for (size_t i = 0; i < samples->len; i++) {
 		if (n_distinct && compare_samples(&all[n_distinct - 1], &all[i]) == 0) {
 			all[n_distinct - 1].count += all[i].count;
@@ -223,29 +260,138 @@ void ch_rows_add_samples(ChRows *rows, const struct ch_place *place, GArray *sam
 			all[n_distinct++] = all[i];
 		}
 	}
-	for (size_t first = 0, end = 0; first < n_distinct; first = end) {
-		while (end < n_distinct && all[end].event == all[first].event)
-			end++;
-		write_slices(rows->blocks, place, all + first, end - first);
+	g_array_set_size(samples, n_distinct);
+	for (size_t i = 0; i < samples->len; i++) {
+		struct ch_sample *sample = &g_array_index(samples, struct ch_sample, i), rest;
+
+		if (sample->count <= UINT64_MAX && sample->weight <= UINT64_MAX)
+			continue;
+		rest = *sample;
+		sample->count = MIN(rest.count, UINT64_MAX);
+		sample->weight = MIN(rest.weight, UINT64_MAX);
+		rest.count -= sample->count;
+		rest.weight -= sample->weight;
+		g_array_append_val(samples, rest);
 	}
-	g_array_set_size(samples, 0);
+	if (samples->len > n_distinct)
+		g_array_sort(samples, compare_samples);
 }
 
-void ch_rows_add_data(ChRows *rows, const struct ch_place *place, const struct store_facts *facts,
-		      size_t n_facts, const Digest *digest)
+static void write_column(GString *out, const struct ch_sample *samples, size_t n_samples,
+			 size_t column)
 {
-	g_autoptr(GArray) samples = g_array_new(false, false, sizeof(struct ch_sample));
-	g_autoptr(SeriesFacts) series_facts = digest_series_facts_by_hash(digest);
+	size_t width = columns[column].width, at;
 
-	for (const struct store_facts *row = facts; row < facts + n_facts; row++) {
-		ch_rows_add_facts(rows, place, row);
-		if (row->primary)
-			ch_rows_add_series_facts(rows, place, row->event, &row->measure,
-						 version_of(&row->facts), series_facts);
+	tally_varint_append(out, n_samples);
+	at = out->len;
+	/* Copying eight bytes whatever the width is quicker, and needs room past the end. */
+	g_string_set_size(out, at + n_samples * width + sizeof(uint64_t));
+	for (size_t i = 0; i < n_samples; i++)
+		memcpy(out->str + at + i * width,
+		       (const char *)&samples[i] + columns[column].offset, sizeof(uint64_t));
+	g_string_truncate(out, at + n_samples * width);
+}
+
+struct new_row {
+	enum ch_kind kind;
+	uint32_t slice;
+	const GString *body; /* or NULL */
+	const struct ch_sample *samples;
+	size_t n_samples;
+};
+
+static void write_row(GString *out, const struct ch_place *place, uint64_t version,
+		      struct new_row new)
+{
+	size_t start = out->len;
+	struct cursor written;
+	struct ch_row row;
+	uint64_t samples_hash;
+
+	row_number(out, place->tier, 1);
+	row_u64(out, ch_period(place->tier, place->ns));
+	row_number(out, new.kind, 1);
+	row_u64(out, place->source);
+	row_u64(out, ch_bucket(place->tier, place->ns));
+	row_u64(out, place->part);
+	row_number(out, new.slice, 4);
+	row_u64(out, version);
+	row_u64(out, new.n_samples ? new.samples->event : 0);
+	row_u64(out, 0); /* the checksum, which is filled in below */
+	row_bytes(out, new.body ? new.body->str : "", new.body ? new.body->len : 0);
+	for (size_t column = 0; column < CH_SAMPLE_COLUMNS; column++)
+		write_column(out, new.samples, new.n_samples, column);
+	written = cursor_over(out->str + start, out->len - start);
+	samples_hash = parse_row(&written, CH_SAMPLES_WHOLE, &row);
+	row.checksum = checksum_of(&row, samples_hash);
+	memcpy(out->str + start + KEY_BYTES, &row.checksum, sizeof(row.checksum));
+}
+
+/* Each slice is of one event. Returns how many there are. */
+static uint32_t write_slices(GString *out, const struct ch_place *place, ChContents *contents)
+{
+	uint32_t n_slices = 0;
+
+	merge_samples(contents->samples);
+	for (size_t first = 0, end = 0; first < contents->samples->len; first = end) {
+		const struct ch_sample *all = (struct ch_sample *)contents->samples->data;
+
+		while (end < MIN(contents->samples->len, first + SLICE_SAMPLES) &&
+		       all[end].event == all[first].event)
+			end++;
+		write_row(
+			out, place, contents->version,
+			(struct new_row){ CH_SAMPLES, n_slices++, NULL, all + first, end - first });
 	}
-	append_samples(samples, digest);
-	ch_rows_add_samples(rows, place, samples);
-	ch_rows_mark(rows, place);
+	while (n_slices < contents->min_slices)
+		write_row(out, place, contents->version,
+			  (struct new_row){ CH_SAMPLES, n_slices++ });
+	return n_slices;
+}
+
+void ch_catalog_write(GString *rows, const struct ch_entry *entry)
+{
+	const struct ch_place *place = &entry->place;
+	size_t start = rows->len;
+
+	row_number(rows, place->tier, 1);
+	row_u64(rows, ch_period(place->tier, place->ns));
+	row_u64(rows, place->source);
+	row_u64(rows, ch_bucket(place->tier, place->ns));
+	row_u64(rows, place->part);
+	row_u64(rows, entry->version);
+	row_number(rows, entry->n_slices, 4);
+	row_number(rows, entry->is_lost, 1);
+	ch_verified_end(rows, start);
+}
+
+struct ch_entry ch_catalog_read(struct cursor row)
+{
+	struct ch_entry entry = { .place.tier = cursor_u8(&row) };
+
+	cursor_u64(&row); /* the period */
+	entry.place.source = cursor_u64(&row);
+	entry.place.ns = cursor_u64(&row);
+	entry.place.part = cursor_u64(&row);
+	entry.version = cursor_u64(&row);
+	entry.n_slices = cursor_u32(&row);
+	entry.is_lost = cursor_u8(&row);
+	return entry;
+}
+
+void ch_rows_add_block(ChRows *rows, const struct ch_place *place, ChContents *contents)
+{
+	g_autoptr(GString) body = g_string_new(NULL);
+
+	block_facts_pack(contents->facts, body);
+	write_row(rows->blocks, place, contents->version, (struct new_row){ CH_FACTS, 0, body });
+	series_facts_pack(contents->series_facts, NULL, SERIES_FACTS_LEVEL,
+			  g_string_truncate(body, 0));
+	write_row(rows->blocks, place, contents->version,
+		  (struct new_row){ CH_SERIES_FACTS, 0, body });
+	ch_catalog_write(rows->catalog,
+			 &(struct ch_entry){ *place, contents->version,
+					     write_slices(rows->blocks, place, contents) });
 }
 
 static void write_mark(GString *out, const struct ch_place *marked, uint64_t token, int64_t pending)
@@ -284,5 +430,6 @@ bool ch_rows_insert(const ChRows *rows, ChClient *client, const struct store_que
 		    GError **error)
 {
 	return ch_insert(client, limits, "blocks_v2", rows->blocks, error) &&
+	       ch_insert(client, limits, "catalog_v2", rows->catalog, error) &&
 	       ch_insert(client, limits, "marks_v2", rows->marks, error);
 }

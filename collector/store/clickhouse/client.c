@@ -15,6 +15,9 @@
 #define MAX_MESSAGE_BYTES 400
 #define QUORUM_PAUSE_US 40000
 #define QUORUM_TRIES 250
+#define MAX_SKIPPED_PARTS 32
+/* From here on each insert has a token of its own, so that none is dropped as a repeat. */
+#define TOKENS_SINCE_MAJOR 23
 
 /* ClickHouse's own numbers. */
 enum {
@@ -25,18 +28,23 @@ enum {
 	MEMORY_LIMIT_EXCEEDED = 241,
 	TOO_MANY_PARTS = 252,
 	UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE = 286,
+	ACCESS_DENIED = 497,
 };
+
+/* Those with which it fails when a part's files are not as it wrote them. */
+static const long damage_exceptions[] = { 32,  33,  39,	 40,  49,  69,	87,  89, 107,
+					  117, 128, 131, 190, 246, 271, 361, 432 };
 
 /* What exactness rests on, whatever the user's profile says. An unknown setting is an error. */
 static const struct {
 	const char *assignment;
-	unsigned since_major;
+	unsigned since_major, before_major;
 } settings[] = {
 	{ "wait_end_of_query=1" },
 	{ "skip_unavailable_shards=0" },
 	{ "fallback_to_stale_replicas_for_distributed_queries=0" },
 	{ "insert_distributed_sync=1" },
-	{ "insert_deduplicate=0" },
+	{ "insert_deduplicate=0", 0, TOKENS_SINCE_MAJOR },
 	{ "read_overflow_mode=throw" },
 	{ "group_by_overflow_mode=throw" },
 	{ "distinct_overflow_mode=throw" },
@@ -58,6 +66,8 @@ struct ChClient {
 	char *database, *credentials;
 	const char *ca_file;
 	GString *parameters;
+	bool has_tokens;
+	ChFaults *faults;
 	GAsyncQueue *idle; /* curl handles, each with its connections */
 };
 
@@ -145,6 +155,7 @@ ChClient *ch_client_new(const struct store_options *options, GError **error)
 	client->servers = g_ptr_array_new_with_free_func(g_free);
 	client->ca_file = options->clickhouse_ca_file;
 	client->parameters = g_string_new(settings[0].assignment);
+	client->faults = ch_faults_new();
 	client->idle = g_async_queue_new_full(curl_easy_cleanup);
 	if (!configure(client, options, error))
 		g_clear_pointer(&client, ch_client_free);
@@ -154,6 +165,7 @@ ChClient *ch_client_new(const struct store_options *options, GError **error)
 void ch_client_free(ChClient *client)
 {
 	g_async_queue_unref(client->idle);
+	ch_faults_free(client->faults);
 	g_string_free(client->parameters, true);
 	g_ptr_array_unref(client->servers);
 	g_free(client->database);
@@ -176,11 +188,18 @@ unsigned ch_client_outages(const ChClient *client)
 	return g_atomic_int_get(&client->outages);
 }
 
+ChFaults *ch_client_faults(const ChClient *client)
+{
+	return client->faults;
+}
+
 void ch_client_enter(ChClient *client, unsigned major_version, unsigned replicas)
 {
+	client->has_tokens = major_version >= TOKENS_SINCE_MAJOR;
 	g_string_printf(client->parameters, "database=%s", client->database);
 	for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
-		if (major_version >= settings[i].since_major)
+		if (major_version >= settings[i].since_major &&
+		    major_version < (settings[i].before_major ?: UINT_MAX))
 			g_string_append_printf(client->parameters, "&%s", settings[i].assignment);
 	/* All of them, so that whichever replica answers a query has all that was acknowledged. */
 	if (replicas > 1)
@@ -242,6 +261,11 @@ static CURLcode perform(ChClient *client, const char *server, struct exchange *e
 
 	g_string_printf(url, "%s/?%s&max_execution_time=%ld", server, client->parameters->str,
 			left_ms / 1000 + 1);
+	if (exchange->rows && client->has_tokens) {
+		g_autofree char *token = g_uuid_string_random();
+
+		g_string_append_printf(url, "&insert_deduplication_token=%s", token);
+	}
 
 	curl_mime *form = set_body(curl, exchange, url);
 	if (!form)
@@ -273,6 +297,26 @@ static bool is_absence(long exception)
 	return exception == UNKNOWN_TABLE || exception == UNKNOWN_DATABASE;
 }
 
+/* The first group of the pattern's first match, or NULL. */
+static char *find_in(const char *text, const char *pattern)
+{
+	g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
+	g_autoptr(GMatchInfo) match = NULL;
+
+	return g_regex_match(regex, text, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+}
+
+/* The name of the part that the server could not read, or NULL if it failed otherwise. */
+static char *damaged_part(const struct exchange *exchange)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(damage_exceptions); i++)
+		if (exchange->exception == damage_exceptions[i])
+			return find_in(exchange->reply->str,
+				       "[Ww]hile reading (?:from )?part (?:[^()]*?/)?"
+				       "([\\w-]+(?:_\\d+){3,4})\\b");
+	return NULL;
+}
+
 static bool fail_with_exception(struct exchange *exchange, const char *server, long status,
 				GError **error)
 {
@@ -283,7 +327,13 @@ static bool fail_with_exception(struct exchange *exchange, const char *server, l
 	const char *remedy = "check that every server of ClickHouse is up, and try again";
 
 	exchange->exception = g_str_has_prefix(text, "Code: ") ? strtol(text + 6, NULL, 10) : 0;
-	if (exchange->exception == TIMEOUT_EXCEEDED || exchange->exception == TOO_SLOW) {
+
+	g_autofree char *part = damaged_part(exchange);
+	if (part) {
+		code = TALLY_ERROR_DAMAGED;
+		cause = "ClickHouse cannot read one of its parts";
+		remedy = "restore or detach it, as docs/clickhouse.md describes under Damage";
+	} else if (exchange->exception == TIMEOUT_EXCEEDED || exchange->exception == TOO_SLOW) {
 		code = TALLY_ERROR_TIMEOUT;
 		remedy = "narrow the query's range or its match, or raise --query-timeout";
 	} else if (exchange->exception == MEMORY_LIMIT_EXCEEDED) {
@@ -294,6 +344,8 @@ static bool fail_with_exception(struct exchange *exchange, const char *server, l
 	} else if (is_absence(exchange->exception)) {
 		cause = CH_ABSENCE;
 		remedy = CH_ABSENCE_REMEDY;
+	} else if (exchange->exception == ACCESS_DENIED) {
+		remedy = "grant it to the user; docs/clickhouse.md lists the grants";
 	} else if (status == 401 || status == 403) {
 		remedy = "check --clickhouse-credentials-file, and that user's rights";
 	}
@@ -395,6 +447,7 @@ ChSelect *ch_select_new(const char *format, ...)
 	select->sql = g_string_new(NULL);
 	select->lists = g_array_new(false, false, sizeof(struct list));
 	select->result = g_string_new(NULL);
+	select->skipped = g_ptr_array_new_with_free_func(g_free);
 	va_start(arguments, format);
 	g_string_append_vprintf(select->sql, format, arguments);
 	va_end(arguments);
@@ -418,16 +471,52 @@ GString *ch_select_list(ChSelect *select, const char *name, const char *columns)
 	return list.rows;
 }
 
+static GString *statement_of(const ChSelect *select)
+{
+	GString *sql = g_string_new(select->sql->str);
+	g_autoptr(GString) readable = g_string_new("_part NOT IN (''");
+
+	for (unsigned i = 0; i < select->skipped->len; i++)
+		g_string_append_printf(readable, ", '%s'", (char *)select->skipped->pdata[i]);
+	g_string_append_c(readable, ')');
+	g_string_replace(sql, CH_READABLE, select->skipped->len ? readable->str : "1", 0);
+	return g_string_append(sql, " FORMAT RowBinary");
+}
+
+/* Notes the part that made the select fail, if one did. True if it can run without it. */
+static bool skip_part(ChSelect *select, const struct exchange *exchange)
+{
+	g_autofree char *part = damaged_part(exchange), *table = NULL;
+
+	if (!part)
+		return false;
+	table = find_in(exchange->reply->str, "[/.]([a-z_]+_v\\d+)(?:_local)?[/ ]");
+	ch_faults_add_part(select->faults, table ?: "that a statement read", part);
+	if (!strstr(select->sql->str, CH_READABLE) || select->skipped->len == MAX_SKIPPED_PARTS ||
+	    g_ptr_array_find_with_equal_func(select->skipped, part, g_str_equal, NULL))
+		return false;
+	g_ptr_array_add(select->skipped, g_steal_pointer(&part));
+	return true;
+}
+
 bool ch_select_run(ChSelect *select, ChClient *client, const struct store_query *limits,
 		   GError **error)
 {
-	g_autofree char *sql = g_strconcat(select->sql->str, " FORMAT RowBinary", NULL);
-	struct exchange exchange = { .sql = sql, .lists = select->lists, .reply = select->result };
+	select->faults = client->faults;
+	for (;;) {
+		g_autoptr(GString) sql = statement_of(select);
+		struct exchange exchange = { sql->str, NULL, select->lists,
+					     .reply = select->result };
+		g_autoptr(GError) failure = NULL;
 
-	set_limits(&exchange, limits);
-	if (!send_to_any(client, &exchange, error)) {
-		select->absent = is_absence(exchange.exception);
-		return false;
+		set_limits(&exchange, limits);
+		if (send_to_any(client, &exchange, &failure))
+			break;
+		if (!skip_part(select, &exchange)) {
+			select->absent = is_absence(exchange.exception);
+			g_propagate_error(error, g_steal_pointer(&failure));
+			return false;
+		}
 	}
 	select->rows = cursor_over(select->result->str, select->result->len);
 	return true;
@@ -446,6 +535,7 @@ void ch_select_free(ChSelect *select)
 	for (size_t i = 0; i < select->lists->len; i++)
 		g_string_free(g_array_index(select->lists, struct list, i).rows, true);
 	g_array_unref(select->lists);
+	g_ptr_array_unref(select->skipped);
 	g_string_free(select->sql, true);
 	g_string_free(select->result, true);
 	g_free(select);

@@ -9,8 +9,8 @@
 
 #include <inttypes.h>
 
+#include "collector/store/clickhouse/faults.h"
 #include "collector/store/clickhouse/rowbinary.h"
-#include "collector/store/store.h"
 
 typedef struct ChClient ChClient;
 
@@ -21,6 +21,7 @@ const char *ch_client_database(const ChClient *client);
 size_t ch_client_servers(const ChClient *client);
 /* Grows whenever ClickHouse is unavailable, after which it may have lost what it had. */
 unsigned ch_client_outages(const ChClient *client);
+ChFaults *ch_client_faults(const ChClient *client);
 
 /* Before other threads use it. Until then, statements run outside the database. */
 void ch_client_enter(ChClient *client, unsigned major_version, unsigned replicas);
@@ -31,12 +32,29 @@ bool ch_insert(ChClient *client, const struct store_query *limits, const char *t
 /* Runs a statement that has no result on each of the servers. */
 bool ch_run_on_each(ChClient *client, const char *sql, GError **error);
 
+/*
+ * A term of a WHERE clause. If the server cannot read one of its parts, a select that has this term
+ * is run again without that part. Any other fails with TALLY_ERROR_DAMAGED.
+ */
+#define CH_READABLE "1 /* readable */"
+#define CH_MAX_COLUMNS 16
+
 typedef struct {
 	GString *sql;
 	GArray *lists;
 	GString *result;
 	struct cursor rows;
-	bool absent; /* it failed because the database or a table does not exist */
+	bool absent;	    /* it failed because the database or a table does not exist */
+	GPtrArray *skipped; /* the names of the parts that it went around */
+
+	/* For verified.h: */
+	ChFaults *faults;
+	const char *table;
+	struct ch_column {
+		unsigned item_bytes; /* 0 past the last */
+		bool has_length;
+	} columns[CH_MAX_COLUMNS + 1];
+	size_t n_bad_rows;
 } ChSelect;
 
 ChSelect *ch_select_new(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -1,6 +1,8 @@
 #include "collector/store/clickhouse/compact.h"
 
-#include "collector/store/clickhouse/blocks.h"
+#include <stdlib.h>
+
+#include "collector/store/clickhouse/inventory.h"
 #include "collector/store/clickhouse/layout.h"
 
 /* A bucket waits this long past its end, for the windows that start in it to be sent. */
@@ -12,188 +14,206 @@
 #define MAX_STEP_BUCKETS 4096
 
 struct step {
-	ChClient *client;
-	const struct ch_compactors *compactors;
+	ClickHouse *self;
 	struct store_query limits;
 	unsigned tier;
-	GString *buckets; /* each a start and a source */
+	ChSelect *marks;
+	GArray *buckets; /* struct bucket, in order of time */
 	ChRows *rows;
-	size_t bytes;
+	size_t n_summed;
 };
 
-/* Reads the due marks of the finest tier that has any, and notes that they are cleared. */
-static bool take_marks(struct step *step, unsigned n_buckets, int64_t now_unix_ns, GError **error)
+struct bucket {
+	struct ch_place place;
+	struct cursor tokens, pending; /* of its marks */
+	uint64_t version;	       /* of all the blocks below it, lost ones included */
+	bool awaits_repair;
+	const struct ch_row *rows;
+	size_t n_rows;
+};
+
+/* Reads the due marks of the finest tier that has any. */
+static bool read_marks(struct step *step, unsigned n_buckets, int64_t now_unix_ns, GError **error)
 {
-	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT tier, bucket, source, groupArray(token), groupArray(n) FROM ("
-		"SELECT tier, bucket, source, token, sum(pending) AS n FROM marks_v2 WHERE (0");
+	ChSelect *select = step->marks;
 	struct cursor *rows = &select->rows;
 
+	ch_select_add(select, "SELECT tier, bucket, source, groupArray(token), groupArray(n) FROM ("
+			      "SELECT tier, bucket, source, token, sum(pending) AS n FROM marks_v2 "
+			      "WHERE (0");
 	for (unsigned tier = 1; tier < TIERS; tier++)
 		ch_select_add(select, " OR (tier = %u AND bucket <= %" PRId64 ")", tier,
 			      now_unix_ns - SETTLE_NS - tiers[tier].width_ns);
-	/* The source's low bits pick its shard, so its high ones pick its collector. */
-	ch_select_add(
-		select,
-		") AND bitShiftRight(source, 32) %% %u = %u GROUP BY tier, bucket, source, token "
-		"HAVING n > 0) GROUP BY tier, bucket, source ORDER BY tier, bucket, source LIMIT "
-		"%u",
-		step->compactors->size, step->compactors->place, n_buckets);
-	if (!ch_select_run(select, step->client, &step->limits, error))
+	ch_select_add(select,
+		      ") AND " CH_SHARE " AND " CH_READABLE
+		      " GROUP BY tier, bucket, source, token HAVING n > 0) "
+		      "GROUP BY tier, bucket, source ORDER BY tier, bucket, source LIMIT %u",
+		      step->self->compactors.size, step->self->compactors.place, n_buckets);
+	if (!ch_select_run(select, step->self->client, &step->limits, error))
 		return false;
 	for (step->tier = rows->left ? rows->at[0] : 0; rows->left && rows->at[0] == step->tier;) {
-		struct ch_place place = ch_mark_read(rows);
-		uint64_t n_tokens = cursor_varint(rows);
-		struct cursor tokens = *rows;
-		cursor_take(rows, MIN(n_tokens, UINT32_MAX) * sizeof(uint64_t));
-		rows->failed |=
-			cursor_varint(rows) != n_tokens || !place.tier || place.tier >= TIERS;
-		if (!ch_select_check(select, error))
-			return false;
-		/* First, so that an insert that is cut short leaves one mark or the other. */
-		ch_rows_mark(step->rows, &place);
-		while (n_tokens--) {
-			uint64_t token = cursor_u64(&tokens);
+		struct bucket bucket = { ch_mark_read(rows) };
 
-			ch_rows_unmark(step->rows, &place, token, cursor_u64(rows));
-		}
-		row_u64(step->buckets, place.ns);
-		row_u64(step->buckets, place.source);
+		bucket.tokens = row_read_items(rows, sizeof(uint64_t));
+		bucket.pending = row_read_items(rows, sizeof(int64_t));
+		rows->failed |= bucket.tokens.left != bucket.pending.left || !step->tier ||
+				step->tier >= TIERS;
+		g_array_append_val(step->buckets, bucket);
 	}
 	return ch_select_check(select, error);
 }
 
-/* Ends a select of the tier below with `rest`, and runs it. */
-static bool sum_below(struct step *step, ChSelect *select, unsigned kind, const char *rest,
-		      GError **error)
+static struct bucket *bucket_at(const struct step *step, size_t index)
 {
-	int64_t first_ns, last_ns;
+	return &g_array_index(step->buckets, struct bucket, index);
+}
 
-	memcpy(&first_ns, step->buckets->str, sizeof(first_ns));
-	memcpy(&last_ns, step->buckets->str + step->buckets->len - 2 * sizeof(last_ns),
-	       sizeof(last_ns));
+/* The condition that a row is of `tier`, and that its `column` and source are those of a bucket. */
+static void restrict_to_due(const struct step *step, unsigned tier, const char *column,
+			    ChSelect *select)
+{
+	GString *due = ch_select_list(select, "due", "a Int64, b UInt64");
+	int64_t first_ns = bucket_at(step, 0)->place.ns;
+
+	for (size_t i = 0; i < step->buckets->len; i++) {
+		row_u64(due, bucket_at(step, i)->place.ns);
+		row_u64(due, bucket_at(step, i)->place.source);
+	}
 	ch_select_add(select,
-		      " PREWHERE tier = %u AND kind = %u AND period >= %" PRId64
-		      " AND period <= %" PRId64 " AND (period, source) IN due %s",
-		      step->tier - 1, kind, first_ns, last_ns, rest);
-	g_string_append_len(ch_select_list(select, "due", "a Int64, b UInt64"), step->buckets->str,
-			    step->buckets->len);
-	if (!ch_select_run(select, step->client, &step->limits, error))
-		return false;
-	step->bytes += select->result->len;
+		      "tier = %u AND period >= %" PRId64 " AND period <= %" PRId64
+		      " AND (%s, source) IN due",
+		      tier, ch_period(tier, first_ns),
+		      bucket_at(step, step->buckets->len - 1)->place.ns, column);
+}
+
+static void restrict_to_sums(const void *context, ChSelect *select)
+{
+	const struct step *step = context;
+
+	restrict_to_due(step, step->tier, "bucket", select);
+}
+
+static void restrict_to_below(const void *context, ChSelect *select)
+{
+	const struct step *step = context;
+
+	restrict_to_due(step, step->tier - 1, "period", select);
+}
+
+static int compare_buckets(const void *left, const void *right)
+{
+	const struct ch_place *a = left, *b = right;
+
+	if (a->ns != b->ns)
+		return a->ns < b->ns ? -1 : 1;
+	return (a->source > b->source) - (a->source < b->source);
+}
+
+/* NULL only if the place is damaged. */
+static struct bucket *bucket_above(const struct step *step, const struct ch_place *place)
+{
+	struct ch_place above = { .ns = ch_period(step->tier - 1, place->ns),
+				  .source = place->source };
+
+	return bsearch(&above, step->buckets->data, step->buckets->len, sizeof(struct bucket),
+		       compare_buckets);
+}
+
+/* Gives each bucket its rows, and tells it of the blocks below it that are not whole. */
+static void sort_into_buckets(struct step *step, ChInventory *below)
+{
+	ch_inventory_drop_damaged(below);
+	for (uint32_t i = 0; i < below->blocks.n_rows; i++) {
+		const struct ch_block *block = ch_inventory_at(below, i);
+		struct bucket *bucket = bucket_above(step, &block->place);
+
+		if (bucket && block->listed_version && !ch_inventory_is_whole(below, block)) {
+			bucket->version += block->listed_version;
+			bucket->awaits_repair |= !block->is_lost;
+		}
+	}
+	for (size_t i = 0; i < below->rows->len; i++) {
+		const struct ch_row *row = &g_array_index(below->rows, struct ch_row, i);
+		struct bucket *bucket = bucket_above(step, &row->place);
+
+		if (bucket && !bucket->n_rows++)
+			bucket->rows = row;
+	}
+}
+
+/* `before` is what the catalog had of the sum, before the blocks below it were read. */
+static bool sum_bucket(struct step *step, struct bucket *bucket, const struct ch_block *before,
+		       GError **error)
+{
+	g_autoptr(ChContents) contents = ch_contents_new();
+
+	contents->version = bucket->version;
+	for (size_t i = 0; i < bucket->n_rows; i++)
+		if (!ch_contents_add(contents, &bucket->rows[i], error))
+			return false;
+	if (before) {
+		contents->min_slices = before->listed_slices;
+		/* Blocks below it were erased, and the new sum must win all the same. */
+		if (contents->version < before->listed_version)
+			contents->version += before->listed_version + 1;
+	}
+	if (contents->version)
+		ch_rows_add_block(step->rows, &bucket->place, contents);
+	/* First, so that an insert that is cut short leaves one mark or the other. */
+	ch_rows_mark(step->rows, &bucket->place);
+	while (bucket->tokens.left) {
+		uint64_t token = cursor_u64(&bucket->tokens);
+
+		ch_rows_unmark(step->rows, &bucket->place, token, cursor_u64(&bucket->pending));
+	}
+	step->n_summed++;
 	return true;
 }
 
-static struct ch_place read_place(const struct step *step, struct cursor *rows)
+/* Sets `bytes` to the size of what it read. */
+static bool sum_buckets(struct step *step, size_t *bytes, GError **error)
 {
-	struct ch_place place = { .tier = step->tier, .part = CH_SUMMED_PART };
+	ChClient *client = step->self->client;
+	g_autoptr(ChInventory) sums = ch_inventory_new(client, &step->limits);
+	g_autoptr(ChInventory) below = ch_inventory_new(client, &step->limits);
 
-	place.ns = cursor_u64(rows);
-	place.source = cursor_u64(rows);
-	return place;
-}
-
-static bool sum_facts(struct step *step, GError **error)
-{
-	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT period, source, " CH_SUM_FACTS " FROM blocks_v2 FINAL");
-	g_autoptr(GStringChunk) text = g_string_chunk_new(KIB);
-
-	if (!sum_below(step, select, CH_FACTS, "GROUP BY period, source, position, event", error))
+	if (!ch_inventory_list(sums, restrict_to_sums, step, error) ||
+	    !ch_inventory_read(below, CH_KINDS, CH_SAMPLES_WHOLE, restrict_to_below, step, error))
 		return false;
-	while (select->rows.left) {
-		struct ch_place place = read_place(step, &select->rows);
-		struct store_facts row;
+	*bytes = below->select->result->len;
+	sort_into_buckets(step, below);
+	for (size_t i = 0; i < step->buckets->len; i++) {
+		struct bucket *bucket = bucket_at(step, i);
 
-		ch_facts_read(&select->rows, &row, text);
-		ch_rows_add_facts(step->rows, &place, &row);
-	}
-	return ch_select_check(select, error);
-}
-
-/* ClickHouse cannot read their packed form, so it only gathers the rows of each bucket. */
-static bool sum_series_facts(struct step *step, GError **error)
-{
-	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT period, source, any(event_name), any(unit), any(aggregation), "
-		"sum(version), groupArray(series_facts) FROM blocks_v2 FINAL");
-	g_autoptr(GStringChunk) text = g_string_chunk_new(KIB);
-	struct cursor *rows = &select->rows;
-
-	if (!sum_below(step, select, CH_SERIES_FACTS, "GROUP BY period, source, event", error))
-		return false;
-	while (rows->left) {
-		g_autoptr(SeriesFacts) table = series_facts_new();
-		struct ch_place place = read_place(step, rows);
-		struct store_measure measure;
-		const char *event = ch_event_read(rows, &measure, text);
-		uint64_t version = cursor_u64(rows);
-
-		if (!ch_series_facts_read(rows, table, error))
+		if (!bucket->awaits_repair &&
+		    !sum_bucket(step, bucket, ch_inventory_find(sums, &bucket->place), error))
 			return false;
-		ch_rows_add_series_facts(step->rows, &place, event, &measure, version, table);
 	}
-	return ch_select_check(select, error);
-}
-
-static bool sum_samples(struct step *step, GError **error)
-{
-	g_autoptr(GArray) samples = g_array_new(false, false, sizeof(struct ch_sample));
-	g_autoptr(ChSelect) select = ch_select_new("SELECT period, source, event, a_series, "
-						   "a_stack, a_cpu, sum(a_count), sum(a_weight) "
-						   "FROM blocks_v2 FINAL ARRAY JOIN series AS "
-						   "a_series, stacks AS a_stack, cpus AS a_cpu, "
-						   "counts AS a_count, weights AS a_weight");
-	struct cursor *rows = &select->rows;
-	struct ch_place place = { 0 };
-
-	if (!sum_below(step, select, CH_SAMPLES,
-		       "GROUP BY period, source, event, a_series, a_stack, a_cpu "
-		       "ORDER BY period, source",
-		       error))
-		return false;
-	while (rows->left) {
-		struct ch_place next = read_place(step, rows);
-		struct ch_sample sample;
-
-		if (next.ns != place.ns || next.source != place.source)
-			ch_rows_add_samples(step->rows, &place, samples);
-		place = next;
-		sample.event = cursor_u64(rows);
-		sample.series = cursor_u64(rows);
-		sample.stack = cursor_u64(rows);
-		sample.cpu = cursor_u16(rows);
-		sample.count = row_read_decimal(rows);
-		sample.weight = row_read_decimal(rows);
-		g_array_append_val(samples, sample);
-	}
-	ch_rows_add_samples(step->rows, &place, samples);
-	return ch_select_check(select, error);
+	/* Had a shard gone since the marks were read, its buckets would be cleared unsummed. */
+	return ch_layout_check(client, step->self->schema.cluster, error) &&
+	       ch_rows_insert(step->rows, client, &step->limits, error);
 }
 
 bool ch_compact(ClickHouse *self, int64_t now_unix_ns, bool *more, GError **error)
 {
-	g_autoptr(GString) buckets = g_string_new(NULL);
+	g_autoptr(ChSelect) marks = ch_select_new("%s", "");
+	g_autoptr(GArray) buckets = g_array_new(false, false, sizeof(struct bucket));
 	g_autoptr(ChRows) rows = ch_rows_new();
-	struct step step = { self->client, &self->compactors, .buckets = buckets, .rows = rows };
+	struct step step = { self, .marks = marks, .buckets = buckets, .rows = rows };
 	unsigned n_buckets = self->step_buckets ?: FIRST_STEP_BUCKETS;
+	size_t bytes;
 
 	step.limits.deadline_ns = tally_monotonic_ns() + CH_WORK_TIMEOUT_NS;
 	step.limits.max_bytes = n_buckets > 1 ? MAX_RESULT_BYTES : 0;
-	if (!take_marks(&step, n_buckets, now_unix_ns, error))
+	if (!read_marks(&step, n_buckets, now_unix_ns, error))
 		return ch_push_back(error);
 	if (!buckets->len)
 		return true;
-	n_buckets = buckets->len / (2 * sizeof(uint64_t));
-	/* Had a shard gone since the marks were read, its buckets would be cleared unsummed. */
-	if (!sum_facts(&step, error) || !sum_series_facts(&step, error) ||
-	    !sum_samples(&step, error) ||
-	    !ch_layout_check(self->client, self->schema.cluster, error) ||
-	    !ch_rows_insert(rows, self->client, &step.limits, error)) {
-		self->step_buckets = MAX(n_buckets / 4, 1);
+	if (!sum_buckets(&step, &bytes, error)) {
+		self->step_buckets = MAX(buckets->len / 4, 1);
 		return ch_push_back(error);
 	}
-	self->step_buckets = CLAMP(n_buckets * STEP_BYTES / (step.bytes + 1), 1, MAX_STEP_BUCKETS);
-	*more = true;
+	self->step_buckets = CLAMP(buckets->len * STEP_BYTES / (bytes + 1), 1, MAX_STEP_BUCKETS);
+	*more = step.n_summed;
 	return true;
 }

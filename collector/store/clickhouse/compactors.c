@@ -32,9 +32,14 @@ bool ch_compactors_sign(ClickHouse *self, GError **error)
 		return true;
 
 	struct ch_compactors compactors = { self->compactors.name, 0, 1, tally_monotonic_ns() };
-	if (!sign_until(self, tally_unix_ns() + SIGNATURE_LASTS_NS, error) ||
-	    !ch_documents(self, KIND, "", count_other, &compactors, error))
+	g_autoptr(GError) failure = NULL;
+	/* A damaged list only makes this collector's share larger. */
+	if ((!sign_until(self, tally_unix_ns() + SIGNATURE_LASTS_NS, &failure) ||
+	     !ch_documents(self, KIND, "", count_other, &compactors, &failure)) &&
+	    tally_error_cause(failure) != TALLY_ERROR_DAMAGED) {
+		g_propagate_error(error, g_steal_pointer(&failure));
 		return false;
+	}
 	self->compactors = compactors;
 	return true;
 }

@@ -4,6 +4,7 @@
  * A bucket that the range cuts through cannot simply be summed again, since the new rows would have
  * a lower version than the old. Its old rows are deleted first, one tier after another from the
  * finest up, so that compaction never sums a tier that still has erased data into one that is done.
+ * Entries of the catalog go before the rows that they list, which would otherwise count as damage.
  */
 #include "collector/store/clickhouse/deletion.h"
 
@@ -75,6 +76,17 @@ static enum step_result delete_raw(ClickHouse *self, const struct erasure *erasu
 	return ch_delete_rows(self, stage->table, condition->str, error);
 }
 
+static enum step_result unlist_raw(ClickHouse *self, const struct erasure *erasure,
+				   const struct stage *stage, GError **error)
+{
+	g_autoptr(GString) condition = of_sources(erasure->sources, erasure->n_sources);
+
+	g_string_append_printf(condition,
+			       " AND tier = %d AND bucket >= %" PRId64 " AND bucket < %" PRId64,
+			       CH_RAW_TIER, erasure->from_ns, erasure->to_ns);
+	return ch_delete_rows(self, stage->table, condition->str, error);
+}
+
 static enum step_result delete_whole_buckets(ClickHouse *self, const struct erasure *erasure,
 					     const struct stage *stage, GError **error)
 {
@@ -141,6 +153,8 @@ static enum step_result delete_cut_buckets(ClickHouse *self, const struct erasur
 
 	if (result != STEP_WAITING)
 		return result;
+	if (g_str_equal(stage->table, "catalog_v2"))
+		return STEP_MORE;
 	return mark_cut_buckets(self, erasure, stage, error) == STEP_DONE ? STEP_MORE : STEP_FAILED;
 }
 
@@ -171,14 +185,16 @@ static enum step_result delete_empty_sources(ClickHouse *self, const struct eras
 }
 
 #define CUT_STAGES(tier)                                                                           \
-	{ delete_cut_buckets, "blocks_v2", tier },                                                 \
+	{ delete_cut_buckets, "catalog_v2", tier }, { delete_cut_buckets, "blocks_v2", tier },     \
 	{                                                                                          \
 		mark_cut_buckets, NULL, tier                                                       \
 	}
 
 /* A stage that gives STEP_WAITING is run again, and one that gives STEP_MORE is only waited for. */
 static const struct stage stages[] = {
+	{ unlist_raw, "catalog_v2" },
 	{ delete_raw, "batches_v2" },
+	{ delete_whole_buckets, "catalog_v2" },
 	{ delete_whole_buckets, "blocks_v2" },
 	CUT_STAGES(1),
 	CUT_STAGES(2),

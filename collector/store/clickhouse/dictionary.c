@@ -1,6 +1,7 @@
 #include "collector/store/clickhouse/dictionary.h"
 
 #include "collector/store/backend.h"
+#include "collector/store/clickhouse/verified.h"
 
 #define WRITTEN_SLOTS (1 << 22)
 /* A trunk's depth is a multiple of the short step, and past the long step, of that. */
@@ -16,88 +17,97 @@ enum {
 	KINDS = KIND_TRUNK + TALLY_MAX_STACK_DEPTH / SHORT_STEP + 1
 };
 
-struct ChWords {
+struct ChDictionaryWriter {
 	ChClient *client;
-	unsigned outages;  /* the client's, when `written` was last emptied */
+	unsigned doubts;   /* see count_doubts(), when `written` was last emptied */
 	uint64_t *written; /* mapped directly: a collision only costs writing an entry again */
 	GString *rows, *body;
 	int64_t day_ns;
 };
 
-ChWords *ch_words_new(ChClient *client)
+ChDictionaryWriter *ch_dictionary_writer_new(ChClient *client)
 {
-	ChWords *words = g_new0(ChWords, 1);
+	ChDictionaryWriter *writer = g_new0(ChDictionaryWriter, 1);
 
-	words->client = client;
-	words->written = g_new0(uint64_t, WRITTEN_SLOTS);
-	words->rows = g_string_new(NULL);
-	words->body = g_string_new(NULL);
-	return words;
+	writer->client = client;
+	writer->written = g_new0(uint64_t, WRITTEN_SLOTS);
+	writer->rows = g_string_new(NULL);
+	writer->body = g_string_new(NULL);
+	return writer;
 }
 
-void ch_words_free(ChWords *words)
+void ch_dictionary_writer_free(ChDictionaryWriter *writer)
 {
-	g_free(words->written);
-	g_string_free(words->rows, true);
-	g_string_free(words->body, true);
-	g_free(words);
+	g_free(writer->written);
+	g_string_free(writer->rows, true);
+	g_string_free(writer->body, true);
+	g_free(writer);
 }
 
-static void forget(ChWords *words)
+/* Grows whenever what was written may be gone. */
+static unsigned count_doubts(const ChClient *client)
 {
-	words->outages = ch_client_outages(words->client);
-	g_free(words->written);
-	words->written = g_new0(uint64_t, WRITTEN_SLOTS);
+	return ch_client_outages(client) + ch_faults_losses(ch_client_faults(client));
 }
 
-static bool is_new(ChWords *words, unsigned kind, uint64_t hash)
+static void forget(ChDictionaryWriter *writer)
 {
-	uint64_t key = digest_node_hash(hash, words->day_ns + kind);
-	uint64_t *slot = &words->written[key % WRITTEN_SLOTS];
+	writer->doubts = count_doubts(writer->client);
+	g_free(writer->written);
+	writer->written = g_new0(uint64_t, WRITTEN_SLOTS);
+}
+
+static bool is_new(ChDictionaryWriter *writer, unsigned kind, uint64_t hash)
+{
+	uint64_t key = digest_node_hash(hash, writer->day_ns + kind);
+	uint64_t *slot = &writer->written[key % WRITTEN_SLOTS];
 	bool known = *slot == key;
 
 	*slot = key;
 	return !known;
 }
 
-static void end_entry(ChWords *words, unsigned kind, uint64_t hash)
+static void end_entry(ChDictionaryWriter *writer, unsigned kind, uint64_t hash)
 {
-	row_number(words->rows, TOP_TIER, 1);
-	row_u64(words->rows, words->day_ns);
-	row_number(words->rows, kind, 1);
-	row_u64(words->rows, hash);
-	row_bytes(words->rows, words->body->str, words->body->len);
-	g_string_truncate(words->body, 0);
+	size_t start = writer->rows->len;
+
+	row_number(writer->rows, TOP_TIER, 1);
+	row_u64(writer->rows, writer->day_ns);
+	row_number(writer->rows, kind, 1);
+	row_u64(writer->rows, hash);
+	row_bytes(writer->rows, writer->body->str, writer->body->len);
+	ch_verified_end(writer->rows, start);
+	g_string_truncate(writer->body, 0);
 }
 
-static void add_function(ChWords *words, const struct digest_function *entry)
+static void add_function(ChDictionaryWriter *writer, const struct digest_function *entry)
 {
-	if (!is_new(words, KIND_FUNCTION, entry->hash))
+	if (!is_new(writer, KIND_FUNCTION, entry->hash))
 		return;
-	tally_varint_append(words->body, entry->function.kind);
-	tally_varint_append(words->body, entry->function.start);
-	pack_string(words->body, entry->function.build_id);
-	pack_string(words->body, entry->function.file);
-	pack_string(words->body, entry->function.name);
-	pack_string(words->body, entry->function.source_file);
-	tally_varint_append(words->body, entry->function.start_line);
-	end_entry(words, KIND_FUNCTION, entry->hash);
+	tally_varint_append(writer->body, entry->function.kind);
+	tally_varint_append(writer->body, entry->function.start);
+	pack_string(writer->body, entry->function.build_id);
+	pack_string(writer->body, entry->function.file);
+	pack_string(writer->body, entry->function.name);
+	pack_string(writer->body, entry->function.source_file);
+	tally_varint_append(writer->body, entry->function.start_line);
+	end_entry(writer, KIND_FUNCTION, entry->hash);
 }
 
-static void add_series(ChWords *words, const struct digest_series *entry)
+static void add_series(ChDictionaryWriter *writer, const struct digest_series *entry)
 {
-	if (!is_new(words, KIND_SERIES, entry->hash))
+	if (!is_new(writer, KIND_SERIES, entry->hash))
 		return;
-	series_pack(&entry->series, words->body);
-	end_entry(words, KIND_SERIES, entry->hash);
+	series_pack(&entry->series, writer->body);
+	end_entry(writer, KIND_SERIES, entry->hash);
 }
 
 /* The body is the trunk's kind and hash, then the functions above it, outermost first. */
-static void add_stack(ChWords *words, const Digest *digest, uint32_t node)
+static void add_stack(ChDictionaryWriter *writer, const Digest *digest, uint32_t node)
 {
 	unsigned kind = KIND_STACK, depth = 0;
 
-	while (node && is_new(words, kind, digest->nodes[node].hash)) {
+	while (node && is_new(writer, kind, digest->nodes[node].hash)) {
 		uint64_t hash = digest->nodes[node].hash, functions[LONG_STEP];
 
 		for (uint32_t at = kind == KIND_STACK ? node : 0; at; at = digest->nodes[at].parent)
@@ -106,37 +116,38 @@ static void add_stack(ChWords *words, const Digest *digest, uint32_t node)
 		unsigned n_functions =
 			(depth - 1) % (depth > LONG_STEP ? LONG_STEP : SHORT_STEP) + 1;
 		for (unsigned i = n_functions; i--; node = digest->nodes[node].parent) {
-			add_function(words, &digest->functions[digest->nodes[node].function]);
+			add_function(writer, &digest->functions[digest->nodes[node].function]);
 			functions[i] = digest->functions[digest->nodes[node].function].hash;
 		}
 		depth -= n_functions;
-		row_number(words->body, KIND_TRUNK + depth / SHORT_STEP, 1);
-		row_u64(words->body, digest->nodes[node].hash);
-		g_string_append_len(words->body, (char *)functions, n_functions * sizeof(hash));
-		end_entry(words, kind, hash);
+		row_number(writer->body, KIND_TRUNK + depth / SHORT_STEP, 1);
+		row_u64(writer->body, digest->nodes[node].hash);
+		g_string_append_len(writer->body, (char *)functions, n_functions * sizeof(hash));
+		end_entry(writer, kind, hash);
 		kind = KIND_TRUNK + depth / SHORT_STEP;
 	}
 }
 
-void ch_words_add(ChWords *words, const Digest *digest, int64_t ns)
+void ch_dictionary_writer_add(ChDictionaryWriter *writer, const Digest *digest, int64_t ns)
 {
-	if (words->outages != ch_client_outages(words->client))
-		forget(words);
-	words->day_ns = align_down(ns, CH_DAY_NS);
+	if (writer->doubts != count_doubts(writer->client))
+		forget(writer);
+	writer->day_ns = align_down(ns, CH_DAY_NS);
 	for (size_t i = 0; i < digest->n_series; i++)
-		add_series(words, &digest->series[i]);
+		add_series(writer, &digest->series[i]);
 	for (size_t i = 0; i < digest->n_rows; i++)
-		add_stack(words, digest, digest->rows[i].node);
+		add_stack(writer, digest, digest->rows[i].node);
 }
 
-bool ch_words_insert(ChWords *words, const struct store_query *limits, GError **error)
+bool ch_dictionary_writer_insert(ChDictionaryWriter *writer, const struct store_query *limits,
+				 GError **error)
 {
-	g_autoptr(GString) rows = words->rows;
+	g_autoptr(GString) rows = writer->rows;
 
-	words->rows = g_string_new(NULL);
-	if (ch_insert(words->client, limits, "dictionary_v2", rows, error))
+	writer->rows = g_string_new(NULL);
+	if (ch_insert(writer->client, limits, "dictionary_v2", rows, error))
 		return true;
-	forget(words);
+	forget(writer);
 	return false;
 }
 
@@ -153,7 +164,7 @@ struct ChDictionaryReader {
 	struct tally_intern entries[KINDS];
 	uint32_t n_fetched[KINDS];
 	GPtrArray *selects; /* which hold the bodies */
-	size_t bytes;
+	size_t bytes, n_lacking;
 };
 
 ChDictionaryReader *ch_dictionary_reader_new(ChClient *client, const struct store_query *query)
@@ -219,42 +230,63 @@ static bool want_parts(ChDictionaryReader *dictionary, unsigned kind, struct cur
 	return !body.failed;
 }
 
+/* Fetches the new entries that have no body yet, and counts those still without. */
+static bool fetch_copies(ChDictionaryReader *dictionary, unsigned kind, bool all_copies,
+			 size_t *n_lacking, GError **error)
+{
+	const struct tally_intern *entries = &dictionary->entries[kind];
+	ChSelect *select = ch_verified_select("dictionary_v2");
+	GString *wanted = ch_select_list(select, "wanted", "id UInt64");
+	int64_t first_day_ns = align_down(dictionary->query->from_ns, CH_DAY_NS);
+	struct cursor row;
+
+	g_ptr_array_add(dictionary->selects, select);
+	ch_select_add(select,
+		      "PREWHERE kind = %u AND id IN wanted AND period >= %" PRId64
+		      " AND period < %" PRId64 " WHERE " CH_READABLE "%s",
+		      kind, first_day_ns, dictionary->query->to_ns,
+		      all_copies ? "" : " LIMIT 1 BY id");
+	for (uint32_t i = dictionary->n_fetched[kind]; i < entries->n_rows; i++) {
+		const struct entry *entry = tally_intern_row(entries, i);
+
+		if (!entry->body)
+			row_u64(wanted, entry->hash);
+	}
+	*n_lacking = wanted->len / sizeof(uint64_t);
+	if (!ch_select_run(select, dictionary->client, dictionary->query, error))
+		return false;
+	while (ch_verified_next(select, &row)) {
+		cursor_take(&row, 1 + 8 + 1); /* the tier, the period and the kind */
+
+		struct entry *entry = find(dictionary, kind, cursor_u64(&row));
+		struct cursor body = row_read_bytes(&row);
+		if (!entry || entry->body ||
+		    (kind >= KIND_STACK && !want_parts(dictionary, kind, body)))
+			continue;
+		entry->body = body.at;
+		entry->size = body.left;
+		--*n_lacking;
+	}
+	dictionary->bytes += select->result->len + wanted->len;
+	return ch_select_check(select, error);
+}
+
 static bool fetch_kind(ChDictionaryReader *dictionary, unsigned kind, size_t other_bytes,
 		       GError **error)
 {
-	const struct tally_intern *entries = &dictionary->entries[kind];
-	uint32_t *n_fetched = &dictionary->n_fetched[kind];
+	size_t n_lacking, bytes = other_bytes;
 
-	if (*n_fetched == entries->n_rows)
+	if (dictionary->n_fetched[kind] == dictionary->entries[kind].n_rows)
 		return true;
-
-	ChSelect *select = ch_select_new(
-		"SELECT id, any(body) FROM dictionary_v2 PREWHERE kind = %u AND id IN wanted AND "
-		"period >= %" PRId64 " AND period < %" PRId64 " GROUP BY id",
-		kind, align_down(dictionary->query->from_ns, CH_DAY_NS), dictionary->query->to_ns);
-	GString *wanted = ch_select_list(select, "wanted", "id UInt64");
-
-	g_ptr_array_add(dictionary->selects, select);
-	for (uint32_t i = *n_fetched; i < entries->n_rows; i++)
-		row_u64(wanted, ((struct entry *)tally_intern_row(entries, i))->hash);
-	if (!ch_select_run(select, dictionary->client, dictionary->query, error))
+	/* Where the first copy is damaged, another day's may do. */
+	if (!fetch_copies(dictionary, kind, false, &n_lacking, error) ||
+	    (n_lacking && !fetch_copies(dictionary, kind, true, &n_lacking, error)))
 		return false;
-	for (; select->rows.left; ++*n_fetched) {
-		struct entry *entry = find(dictionary, kind, cursor_u64(&select->rows));
-		struct cursor body = row_read_bytes(&select->rows);
-
-		if (!entry || (kind >= KIND_STACK && !want_parts(dictionary, kind, body)))
-			return unpack_fail(error, "dictionary");
-		entry->body = body.at;
-		entry->size = body.left;
-	}
-	if (*n_fetched != entries->n_rows)
-		return tally_fail(error, TALLY_ERROR_DAMAGED,
-				  "ClickHouse lacks stacks or labels that its samples refer to\n"
-				  "  a shard has lost data: restore it, or ask for another range");
-	dictionary->bytes += select->result->len + wanted->len + tally_intern_bytes(entries);
-	return ch_select_check(select, error) &&
-	       store_query_check(dictionary->query, dictionary->bytes + other_bytes, error);
+	dictionary->n_fetched[kind] = dictionary->entries[kind].n_rows;
+	dictionary->n_lacking += n_lacking;
+	for (unsigned i = 0; i < KINDS; i++)
+		bytes += tally_intern_bytes(&dictionary->entries[i]);
+	return store_query_check(dictionary->query, dictionary->bytes + bytes, error);
 }
 
 bool ch_dictionary_reader_fetch(ChDictionaryReader *dictionary, size_t other_bytes, GError **error)
@@ -264,6 +296,33 @@ bool ch_dictionary_reader_fetch(ChDictionaryReader *dictionary, size_t other_byt
 	for (unsigned kind = KINDS; fetched && kind--;)
 		fetched = fetch_kind(dictionary, kind, other_bytes, error);
 	return fetched;
+}
+
+static bool lacks(const ChDictionaryReader *dictionary, unsigned kind, uint64_t hash)
+{
+	const struct entry *entry =
+		hash && dictionary->n_lacking ? find(dictionary, kind, hash) : NULL;
+
+	if (!entry || !entry->body || kind < KIND_STACK)
+		return entry && !entry->body;
+
+	struct cursor body = cursor_over(entry->body, entry->size);
+	unsigned trunk_kind = cursor_u8(&body);
+	bool lacking = lacks(dictionary, trunk_kind, cursor_u64(&body));
+
+	while (!lacking && body.left)
+		lacking = lacks(dictionary, KIND_FUNCTION, cursor_u64(&body));
+	return lacking;
+}
+
+bool ch_dictionary_reader_lacks_stack(const ChDictionaryReader *dictionary, uint64_t hash)
+{
+	return lacks(dictionary, KIND_STACK, hash);
+}
+
+bool ch_dictionary_reader_lacks_series(const ChDictionaryReader *dictionary, uint64_t hash)
+{
+	return lacks(dictionary, KIND_SERIES, hash);
 }
 
 static uint32_t function_in(ChDictionaryReader *dictionary, uint64_t hash, TallyTree *tree)

@@ -11,15 +11,16 @@
 #include "tally/base/intern.h"
 
 /* Remembers, within a fixed size, what it has written. One thread at a time. */
-typedef struct ChWords ChWords;
+typedef struct ChDictionaryWriter ChDictionaryWriter;
 
-ChWords *ch_words_new(ChClient *client);
-void ch_words_free(ChWords *words);
+ChDictionaryWriter *ch_dictionary_writer_new(ChClient *client);
+void ch_dictionary_writer_free(ChDictionaryWriter *writer);
 
 /* Notes all that the digest's rows refer to, for data from the time `ns`. */
-void ch_words_add(ChWords *words, const Digest *digest, int64_t ns);
-/* Writes what was noted. Every run of ch_words_add() must end with this. */
-bool ch_words_insert(ChWords *words, const struct store_query *limits, GError **error);
+void ch_dictionary_writer_add(ChDictionaryWriter *writer, const Digest *digest, int64_t ns);
+/* Writes what was noted. Every run of ch_dictionary_writer_add() must end with this. */
+bool ch_dictionary_writer_insert(ChDictionaryWriter *writer, const struct store_query *limits,
+				 GError **error);
 
 /* Looks up hashes for one query: first name those wanted, then fetch them, then use them. */
 typedef struct ChDictionaryReader ChDictionaryReader;
@@ -33,6 +34,11 @@ void ch_dictionary_reader_want_series(ChDictionaryReader *dictionary, uint64_t h
 /* `other_bytes` is what else the query holds. */
 bool ch_dictionary_reader_fetch(ChDictionaryReader *dictionary, size_t other_bytes, GError **error);
 
+/* Whether any of it was missing or damaged. */
+bool ch_dictionary_reader_lacks_stack(const ChDictionaryReader *dictionary, uint64_t hash);
+bool ch_dictionary_reader_lacks_series(const ChDictionaryReader *dictionary, uint64_t hash);
+
+/* Of a stack that it does not lack. */
 uint32_t ch_dictionary_reader_node(ChDictionaryReader *dictionary, uint64_t hash, TallyTree *tree);
 /* Keeps the labels in `labels`. A hash that was not fetched gives a series with none. */
 struct series ch_dictionary_reader_series(const ChDictionaryReader *dictionary, uint64_t hash,

@@ -1,5 +1,10 @@
 #include "collector/store/clickhouse/documents.h"
 
+#include "collector/store/clickhouse/verified.h"
+
+/* A version past this is damaged, and must not be built on. */
+#define MAX_VERSION (INT64_MAX / 2)
+
 struct load {
 	const struct store_document *documents;
 	size_t n_documents;
@@ -26,7 +31,10 @@ bool ch_put_documents(void *backend, const struct store_document *documents, siz
 /* Above all that are stored, so that the last write wins whatever the collectors' clocks say. */
 static bool next_version(ClickHouse *self, int64_t *version, GError **error)
 {
-	g_autoptr(ChSelect) select = ch_select_new("SELECT max(version) FROM documents_v2");
+	g_autoptr(ChSelect) select =
+		ch_select_new("SELECT max(version) FROM documents_v2 WHERE " CH_READABLE
+			      " AND version < %" PRId64,
+			      MAX_VERSION);
 
 	if (!ch_select_run(select, self->client, NULL, error))
 		return false;
@@ -39,7 +47,7 @@ static bool next_version(ClickHouse *self, int64_t *version, GError **error)
 
 void ch_document_write(const struct store_document *document, int64_t version, GString *rows)
 {
-	size_t size = 0;
+	size_t size = 0, start = rows->len;
 	const void *body = document->body ? g_bytes_get_data(document->body, &size) : NULL;
 
 	row_bytes(rows, document->kind, strlen(document->kind));
@@ -47,6 +55,7 @@ void ch_document_write(const struct store_document *document, int64_t version, G
 	row_u64(rows, version);
 	row_u64(rows, document->expires_unix_ns);
 	row_bytes(rows, body, size);
+	ch_verified_end(rows, start);
 }
 
 bool ch_documents_commit(void *backend, void *const *loads, size_t n_loads, GError **error)
@@ -94,9 +103,11 @@ bool ch_documents(void *backend, const char *kind, const char *prefix, store_doc
 {
 	ClickHouse *self = backend;
 	g_autofree char *past = past_prefix(prefix);
-	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT key, expires, body FROM documents_v2 FINAL PREWHERE kind = ");
+	g_autoptr(ChSelect) select = ch_verified_select("documents_v2");
+	struct cursor row;
 
+	/* It goes around no part, since an older version would show, such as a revoked token. */
+	ch_select_add(select, "FINAL PREWHERE kind = ");
 	add_text(select, kind);
 	ch_select_add(select, " AND key >= ");
 	add_text(select, prefix);
@@ -108,16 +119,20 @@ bool ch_documents(void *backend, const char *kind, const char *prefix, store_doc
 		      tally_unix_ns());
 	if (!check_whole(self, error) || !ch_select_run(select, self->client, NULL, error))
 		return ch_push_back(error);
-	while (select->rows.left) {
-		g_autofree char *key = row_read_text(&select->rows);
-		int64_t expires_unix_ns = cursor_u64(&select->rows);
-		struct cursor content = row_read_bytes(&select->rows);
+	while (ch_verified_next(select, &row)) {
+		row_read_bytes(&row); /* the kind */
+
+		g_autofree char *key = row_read_text(&row);
+		cursor_u64(&row); /* the version */
+
+		int64_t expires_unix_ns = cursor_u64(&row);
+		struct cursor content = row_read_bytes(&row);
 		g_autoptr(GBytes) body = g_bytes_new(content.at, content.left);
 
-		if (!ch_select_check(select, error) ||
-		    !each(context, &(struct store_document){ kind, key, body, expires_unix_ns },
+		if (!each(context, &(struct store_document){ kind, key, body, expires_unix_ns },
 			  error))
 			return false;
 	}
-	return true;
+	return ch_select_check(select, error) &&
+	       (!select->n_bad_rows || unpack_fail(error, "document"));
 }

@@ -40,6 +40,7 @@ static bool settle_marks(ClickHouse *self, GError **error)
 	g_autoptr(ChRows) rows = ch_rows_new();
 	g_autoptr(ChSelect) select =
 		ch_select_new("SELECT tier, bucket, source, token, sum(pending) AS n FROM marks_v2 "
+			      "WHERE " CH_READABLE " "
 			      "GROUP BY tier, bucket, source, token HAVING n < 0");
 
 	if (!ch_select_run(select, self->client, NULL, error))
@@ -58,6 +59,7 @@ static bool spare_marked(ClickHouse *self, struct horizons *clear, GError **erro
 {
 	g_autoptr(ChSelect) select = ch_select_new(
 		"SELECT tier, min(bucket) FROM (SELECT tier, bucket FROM marks_v2 "
+		"WHERE " CH_READABLE " "
 		"GROUP BY tier, bucket, source, token HAVING sum(pending) != 0) GROUP BY tier");
 
 	if (!ch_select_run(select, self->client, NULL, error))
@@ -78,7 +80,7 @@ static bool drop_before(ClickHouse *self, const char *table, unsigned tier, int6
 	int64_t width_ns = ch_partition_ns(tier);
 	g_autoptr(ChSelect) select =
 		ch_select_new("SELECT DISTINCT intDiv(period, %" PRId64
-			      ") FROM %s WHERE tier = %u AND period < %" PRId64,
+			      ") FROM %s WHERE " CH_READABLE " AND tier = %u AND period < %" PRId64,
 			      width_ns, table, tier, align_down(ns, width_ns));
 
 	if (!ch_select_run(select, self->client, NULL, error))
@@ -114,9 +116,10 @@ static bool delete_rows(ClickHouse *self, const char *table, const char *key, Ch
 
 static bool delete_spans(ClickHouse *self, int64_t oldest_ns, GError **error)
 {
-	g_autoptr(ChSelect) select = ch_select_new(
-		"SELECT source FROM spans_v2 GROUP BY source HAVING max(last_start) < %" PRId64,
-		oldest_ns);
+	g_autoptr(ChSelect) select =
+		ch_select_new("SELECT source FROM spans_v2 WHERE " CH_READABLE
+			      " GROUP BY source HAVING max(last_start) < %" PRId64,
+			      oldest_ns);
 	/* The test is made again, for a source that comes back meanwhile. */
 	g_autofree char *key = g_strdup_printf("last_start < %" PRId64 " AND source", oldest_ns);
 
@@ -148,10 +151,13 @@ static bool sweep(ClickHouse *self, const struct horizons *droppable, int64_t no
 	self->clear = clear;
 	for (unsigned tier = 0; tier < TIERS; tier++) {
 		gone.tier_ns[tier] = MIN(gone.tier_ns[tier], clear.tier_ns[tier]);
-		if (!drop_before(self, "blocks_v2", tier, gone.tier_ns[tier], error))
+		if (!drop_before(self, "catalog_v2", tier, gone.tier_ns[tier], error) ||
+		    !drop_before(self, "blocks_v2", tier, gone.tier_ns[tier], error) ||
+		    !drop_before(self, "rollups_v2", tier, clear.tier_ns[tier], error))
 			return false;
 	}
-	return drop_before(self, "batches_v2", 0, clear.raw_ns, error) &&
+	return drop_before(self, "catalog_v2", CH_RAW_TIER, clear.raw_ns, error) &&
+	       drop_before(self, "batches_v2", 0, clear.raw_ns, error) &&
 	       drop_before(self, "receipts_v2", TOP_TIER, horizons_oldest(&gone), error) &&
 	       drop_before(self, "receipt_ranges_v2", TOP_TIER, horizons_oldest(&gone), error) &&
 	       drop_before(self, "dictionary_v2", TOP_TIER, horizons_oldest(&gone), error) &&

@@ -1,6 +1,7 @@
 #include "collector/store/clickhouse/horizons.h"
 
 #include "collector/store/clickhouse/layout.h"
+#include "collector/store/clickhouse/verified.h"
 
 #define FRESH_NS NS_PER_S
 #define READ_TIMEOUT_NS (10 * NS_PER_S)
@@ -42,18 +43,21 @@ static void take_later(struct horizons *horizons, const struct horizons *other)
 
 static bool read_ring(ChClient *client, struct ch_horizons *horizons, GError **error)
 {
-	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT declared, since FROM horizons_v2 ORDER BY declared DESC");
+	g_autoptr(ChSelect) select = ch_verified_select("horizons_v2");
+	struct cursor row;
 	struct store_query limits = { .deadline_ns = tally_monotonic_ns() + READ_TIMEOUT_NS };
 
 	*horizons = (struct ch_horizons){ 0 };
+	ch_select_add(select, "WHERE " CH_READABLE " ORDER BY declared DESC");
 	if (!ch_select_run(select, client, &limits, error))
 		return ch_push_back(error);
-	while (select->rows.left) {
-		int64_t declared_ns = cursor_u64(&select->rows);
+	while (ch_verified_next(select, &row)) {
 		struct horizons since = { 0 };
 
-		row_read_array(&select->rows, &since, TIERS + 1, sizeof(int64_t));
+		cursor_u8(&row); /* the slot */
+
+		int64_t declared_ns = cursor_u64(&row);
+		row_read_array(&row, &since, TIERS + 1, sizeof(int64_t));
 		horizons->declared_ns = MAX(horizons->declared_ns, declared_ns);
 		take_later(&horizons->current, &since);
 		if (horizons->declared_ns - declared_ns >= CH_STAGE_NS)
@@ -99,6 +103,7 @@ bool ch_horizons_declare(ChHorizons *shared, const struct horizons *horizons, in
 	row_number(row, now_unix_ns / SLOT_NS % SLOTS, 1);
 	row_u64(row, now_unix_ns);
 	row_array(row, horizons, TIERS + 1, sizeof(int64_t));
+	ch_verified_end(row, 0);
 	return ch_insert(shared->client, NULL, "horizons_v2", row, error) &&
 	       refresh(shared, &after, error);
 }

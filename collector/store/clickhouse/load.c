@@ -10,9 +10,10 @@
 /* Below that of any document that a running collector writes, so a slow load undoes none. */
 #define DOCUMENT_VERSION 1
 
-enum { SPANS, BATCHES, RECEIPTS, RECEIPT_RANGES, DOCUMENTS, PLAIN_TABLES };
+enum { SPANS, BATCHES, CATALOG, RECEIPTS, RECEIPT_RANGES, DOCUMENTS, PLAIN_TABLES };
 
-static const char *const table_names[PLAIN_TABLES] = { "spans_v2", "batches_v2", "receipts_v2",
+static const char *const table_names[PLAIN_TABLES] = { "spans_v2",	    "batches_v2",
+						       "catalog_v2",	    "receipts_v2",
 						       "receipt_ranges_v2", "documents_v2" };
 
 struct ChLoad {
@@ -42,53 +43,34 @@ void ch_load_free(ChLoad *load)
 	g_free(load);
 }
 
-static void add_source(void *self, const struct load_source *life)
+static void add_source(void *self, const struct load_source *known)
 {
-	g_autoptr(GBytes) identity = source_identity_of(life->span.source);
-	g_autoptr(Span) span = span_from(life);
-	Source source = *life->span.source;
+	g_autoptr(GBytes) identity = source_identity_of(known->span.source);
+	g_autoptr(Span) span = span_from(known);
+	Source source = *known->span.source;
 
 	source.id = source_id(identity);
-	ch_life_write(&(ChLife){ identity, &source, span }, ((ChLoad *)self)->rows[SPANS]);
-}
-
-/* Facts that differ only in their group or in being primary have one key here, so they are added.
- */
-static size_t merge_facts(const struct load_block *block, struct store_facts *merged)
-{
-	size_t n_merged = 0;
-
-	for (const struct store_facts *row = block->facts; row < block->facts + block->n_facts;
-	     row++) {
-		struct store_facts *same = merged;
-
-		while (same < merged + n_merged &&
-		       (same->position != row->position || !g_str_equal(same->event, row->event)))
-			same++;
-		if (same == merged + n_merged) {
-			merged[n_merged++] = *row;
-		} else {
-			same->primary |= row->primary;
-			tally_facts_add(&same->facts, &row->facts);
-		}
-	}
-	return n_merged;
+	ch_span_write(&(ChSpan){ identity, &source, span }, ((ChLoad *)self)->rows[SPANS]);
 }
 
 static void add_block(void *self, const struct load_block *block, unsigned tier)
 {
 	ChLoad *load = self;
 	g_autoptr(Digest) digest = digest_of_block(block);
-	g_autofree struct store_facts *facts = g_new(struct store_facts, block->n_facts);
+	g_autoptr(ChContents) contents =
+		ch_contents_of(block_facts_from(block->facts, block->n_facts), digest);
 	struct ch_place place = { tier, block->start_ns, source_id_of(block->source), block->part };
 
-	ch_words_add(load->target->words, digest, block->start_ns);
-	ch_rows_add_data(load->blocks, &place, facts, merge_facts(block, facts), digest);
+	ch_dictionary_writer_add(load->target->names, digest, block->start_ns);
+	ch_rows_add_block(load->blocks, &place, contents);
+	ch_rows_mark(load->blocks, &place);
 }
 
 static void add_batch(void *self, const struct load_batch *batch)
 {
-	ch_raw_write(batch, source_id_of(batch->source), ((ChLoad *)self)->rows[BATCHES]);
+	ChLoad *load = self;
+
+	ch_raw_write(batch, source_id_of(batch->source), load->rows[BATCHES], load->rows[CATALOG]);
 }
 
 static void add_receipt(void *self, const struct load_receipt *receipt)
@@ -153,7 +135,7 @@ static bool insert_rows(ChLoad *load, GError **error)
 {
 	ChClient *client = load->target->client;
 
-	if (!ch_words_insert(load->target->words, NULL, error) ||
+	if (!ch_dictionary_writer_insert(load->target->names, NULL, error) ||
 	    !ch_rows_insert(load->blocks, client, NULL, error))
 		return false;
 	for (unsigned i = 0; i < PLAIN_TABLES; i++)

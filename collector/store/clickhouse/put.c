@@ -16,7 +16,7 @@ struct arrival {
 	GBytes *identity;
 	Source *source;
 	Digest *digest;
-	GString *raw;
+	GString *raw, *raw_entry;
 	struct ch_receipt receipt;
 	bool wanted;
 };
@@ -27,7 +27,7 @@ struct commit {
 	struct ch_horizons horizons;
 	GPtrArray *arrivals;
 	struct tally_intern receipts; /* what the store has of each */
-	GHashTable *lives;
+	GHashTable *spans;
 };
 
 typedef struct commit Commit;
@@ -36,7 +36,7 @@ static void commit_clear(Commit *commit)
 {
 	g_ptr_array_unref(commit->arrivals);
 	tally_intern_clear(&commit->receipts);
-	g_hash_table_unref(commit->lives);
+	g_hash_table_unref(commit->spans);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Commit, commit_clear)
@@ -49,6 +49,7 @@ static void free_arrival(void *data)
 	source_free(arrival->source);
 	digest_free(arrival->digest);
 	g_string_free(arrival->raw, true);
+	g_string_free(arrival->raw_entry, true);
 	g_free(arrival);
 }
 
@@ -64,11 +65,12 @@ static struct arrival *prepare(struct store_item *item)
 		source_new(g_bytes_get_data(identity, NULL), g_bytes_get_size(identity), NULL);
 	arrival->digest = digest_new(item->batch);
 	arrival->raw = g_string_new(NULL);
+	arrival->raw_entry = g_string_new(NULL);
 	ch_raw_write(&(struct load_batch){ arrival->source, message->start_unix_ns,
 					   message->sequence, message->stub,
 					   cursor_over(g_bytes_get_data(item->batch->packed, NULL),
 						       g_bytes_get_size(item->batch->packed)) },
-		     arrival->source->id, arrival->raw);
+		     arrival->source->id, arrival->raw, arrival->raw_entry);
 	arrival->receipt = (struct ch_receipt){ .run = ch_run_id(arrival->source->run),
 						.sequence = message->sequence,
 						.source = arrival->source->id,
@@ -116,7 +118,7 @@ static bool announce(Commit *commit, GError **error)
 	       ch_receipts_read(&commit->receipts, client, &commit->limits, error) &&
 	       (!commit->self->has_receipt_ranges ||
 		ch_receipts_read_ranges(&commit->receipts, client, &commit->limits, error)) &&
-	       ch_lives_read(commit->lives, client, sources, &commit->limits, error);
+	       ch_spans_read(commit->spans, client, sources, &commit->limits, error);
 }
 
 /* Counts the sources of each agent that brings a new one, and under the key 0 those of all. */
@@ -124,7 +126,7 @@ static bool count_sources(Commit *commit, GHashTable *counts, GError **error)
 {
 	g_autoptr(ChSelect) select = ch_select_new(
 		"SELECT if(agent IN wanted, agent, 0) AS who, uniqExact(source) FROM spans_v2 "
-		"WHERE last_start >= %" PRId64 " GROUP BY who",
+		"WHERE " CH_READABLE " AND last_start >= %" PRId64 " GROUP BY who",
 		horizons_oldest(&commit->horizons.current));
 	GString *wanted = ch_select_list(select, "wanted", "id UInt64");
 	size_t in_all = 0;
@@ -132,7 +134,7 @@ static bool count_sources(Commit *commit, GHashTable *counts, GError **error)
 	for (size_t i = 0; i < commit->arrivals->len; i++) {
 		const Source *source = ((struct arrival *)commit->arrivals->pdata[i])->source;
 
-		if (!g_hash_table_contains(commit->lives, &source->id))
+		if (!g_hash_table_contains(commit->spans, &source->id))
 			row_u64(wanted, ch_agent_id(source->agent));
 	}
 	if (wanted->len && !ch_select_run(select, commit->self->client, &commit->limits, error))
@@ -149,10 +151,10 @@ static bool count_sources(Commit *commit, GHashTable *counts, GError **error)
 
 static bool admit_source(Commit *commit, struct arrival *arrival, GHashTable *counts)
 {
-	const ChLife *life = g_hash_table_lookup(commit->lives, &arrival->source->id);
+	const ChSpan *known = g_hash_table_lookup(commit->spans, &arrival->source->id);
 
-	if (life)
-		return span_check_measures(life->span, arrival->item);
+	if (known)
+		return span_check_measures(known->span, arrival->item);
 
 	void *agent = GSIZE_TO_POINTER(ch_agent_id(arrival->source->agent));
 	size_t of_agent = GPOINTER_TO_SIZE(g_hash_table_lookup(counts, agent));
@@ -193,25 +195,16 @@ static bool judge(Commit *commit, struct arrival *arrival, GHashTable *counts)
 	return true;
 }
 
-static void add_rows(const struct arrival *arrival, const Span *span, ChRows *rows)
+static void add_rows(const struct arrival *arrival, ChRows *rows)
 {
-	const Tally__Batch *message = arrival->item->batch->message;
 	const struct ch_receipt *receipt = &arrival->receipt;
 	struct ch_place place = { receipt->entry, receipt->start_ns, receipt->source,
 				  receipt->sequence };
-	g_autofree struct store_facts *facts = g_new(struct store_facts, message->n_readings);
+	g_autoptr(ChContents) contents =
+		ch_contents_of(block_facts_of(arrival->item), arrival->digest);
 
-	for (size_t i = 0; i < message->n_readings; i++) {
-		const char *event = tally_str(message->readings[i]->event);
-
-		facts[i] = (struct store_facts){ .event = event,
-						 .position = i,
-						 .group = message->readings[i]->group,
-						 .primary = digest_is_primary(message, i),
-						 .measure = *span_measure(span, event) };
-		tally_facts_of(&facts[i].facts, message, i, arrival->item->skew_ns);
-	}
-	ch_rows_add_data(rows, &place, facts, message->n_readings, arrival->digest);
+	ch_rows_add_block(rows, &place, contents);
+	ch_rows_mark(rows, &place);
 }
 
 /* What rows refer to goes before them, and the receipts, which vouch for it all, go last. */
@@ -226,19 +219,23 @@ static bool write_wanted(Commit *commit, GError **error)
 
 	for (size_t i = 0; i < commit->arrivals->len; i++) {
 		const struct arrival *arrival = commit->arrivals->pdata[i];
-		ChLife *life = g_hash_table_lookup(commit->lives, &arrival->source->id);
+		ChSpan *known = g_hash_table_lookup(commit->spans, &arrival->source->id);
 
 		if (!arrival->wanted)
 			continue;
-		ch_words_add(commit->self->words, arrival->digest, arrival->receipt.start_ns);
-		if (arrival->receipt.start_ns >= commit->horizons.current.raw_ns)
+		ch_dictionary_writer_add(commit->self->names, arrival->digest,
+					 arrival->receipt.start_ns);
+		if (arrival->receipt.start_ns >= commit->horizons.current.raw_ns) {
 			g_string_append_len(raw, arrival->raw->str, arrival->raw->len);
-		if (g_hash_table_add(written, life))
-			ch_life_write(life, spans);
-		add_rows(arrival, life->span, rows);
+			g_string_append_len(rows->catalog, arrival->raw_entry->str,
+					    arrival->raw_entry->len);
+		}
+		if (g_hash_table_add(written, known))
+			ch_span_write(known, spans);
+		add_rows(arrival, rows);
 		ch_receipt_write(&arrival->receipt, receipts);
 	}
-	return ch_words_insert(commit->self->words, limits, error) &&
+	return ch_dictionary_writer_insert(commit->self->names, limits, error) &&
 	       ch_insert(client, limits, "spans_v2", spans, error) &&
 	       ch_insert(client, limits, "batches_v2", raw, error) &&
 	       ch_rows_insert(rows, client, limits, error) &&
@@ -264,7 +261,7 @@ bool ch_put_commit(void *backend, void *const *loads, size_t n_loads, GError **e
 	g_auto(Commit) commit = { .self = backend,
 				  .limits.deadline_ns = tally_monotonic_ns() + CH_WORK_TIMEOUT_NS,
 				  .arrivals = g_ptr_array_new(),
-				  .lives = ch_lives_new() };
+				  .spans = ch_spans_new() };
 
 	ch_receipts_init(&commit.receipts);
 	for (size_t i = 0; i < n_loads; i++)
@@ -277,7 +274,7 @@ bool ch_put_commit(void *backend, void *const *loads, size_t n_loads, GError **e
 
 		arrival->wanted = judge(&commit, arrival, counts);
 		if (arrival->wanted &&
-		    !ch_lives_merge(commit.lives, arrival->identity, span_of(arrival->item), error))
+		    !ch_spans_merge(commit.spans, arrival->identity, span_of(arrival->item), error))
 			return false;
 	}
 	if (!write_wanted(&commit, error))

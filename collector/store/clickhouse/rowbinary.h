@@ -3,7 +3,7 @@
 
 #include "collector/store/pack.h"
 
-/* A number that takes `size` bytes. Decimal(38, 0) takes 16. */
+/* A number that takes `size` bytes. */
 static inline void row_number(GString *out, u128 value, size_t size)
 {
 	g_string_append_len(out, (const char *)&value, size);
@@ -26,6 +26,7 @@ static inline void row_array(GString *out, const void *items, size_t n_items, si
 	g_string_append_len(out, items, n_items * item_bytes);
 }
 
+/* A Decimal(38, 0). */
 static inline u128 row_read_decimal(struct cursor *rows)
 {
 	uint64_t low = cursor_u64(rows);
@@ -33,12 +34,18 @@ static inline u128 row_read_decimal(struct cursor *rows)
 	return (u128)cursor_u64(rows) << 64 | low;
 }
 
-static inline struct cursor row_read_bytes(struct cursor *rows)
+/* The items of an array, after its length. */
+static inline struct cursor row_read_items(struct cursor *rows, size_t item_bytes)
 {
-	uint64_t size = cursor_varint(rows);
+	uint64_t length = cursor_varint(rows), size = MIN(length, UINT32_MAX) * item_bytes;
 	const void *data = cursor_take(rows, size);
 
 	return cursor_over(data ? data : "", data ? size : 0);
+}
+
+static inline struct cursor row_read_bytes(struct cursor *rows)
+{
+	return row_read_items(rows, 1);
 }
 
 static inline char *row_read_text(struct cursor *rows)
@@ -52,9 +59,7 @@ static inline char *row_read_text(struct cursor *rows)
 static inline void row_read_array(struct cursor *rows, void *items, size_t n_items,
 				  size_t item_bytes)
 {
-	uint64_t length = cursor_varint(rows);
-	const void *data = cursor_take(rows, MIN(length, UINT32_MAX) * item_bytes);
+	struct cursor all = row_read_items(rows, item_bytes);
 
-	if (data)
-		memcpy(items, data, MIN(length, n_items) * item_bytes);
+	memcpy(items, all.at, MIN(all.left, n_items * item_bytes));
 }

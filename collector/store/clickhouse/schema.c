@@ -2,59 +2,9 @@
 
 #include <stdlib.h>
 
+#include "collector/store/clickhouse/tables.h"
+
 #define FSYNC_SINCE_MAJOR 21
-
-/* As ch_partition_ns() has it, so that expiry drops whole partitions. */
-#define BY_TIME "PARTITION BY (tier, intDiv(period, if(tier = 0, 3600000000000, 86400000000000))) "
-
-/*
- * Rows are written by position. All copies of a row meet on the shard that its key picks. Names
- * have the schema's version in them, so that an upgrade needs no right to rename or drop a table.
- */
-static const struct table {
-	const char *name, *columns;
-	const char *engine, *argument, *order;
-	const char *shard_key;
-	unsigned granularity; /* small where rows are large, or are read one by one */
-} tables[] = {
-	{ "blocks_v2",
-	  "tier UInt8, period Int64, kind UInt8, source UInt64, event UInt64, position UInt32, "
-	  "bucket Int64, part UInt64, version UInt64, "
-	  "event_name String, unit String, aggregation UInt8, "
-	  "event_group UInt32, is_primary UInt8, sums Array(Decimal(38, 0)), "
-	  "lows Array(UInt64), highs Array(UInt64), reals Array(Float64), flags UInt64, "
-	  "series Array(UInt64), stacks Array(UInt64), cpus Array(UInt16), "
-	  "counts Array(Decimal(38, 0)), weights Array(Decimal(38, 0)), series_facts String",
-	  "Replacing", "version",
-	  BY_TIME "ORDER BY (tier, period, kind, source, event, position, bucket, part)", "source",
-	  128 },
-	{ "marks_v2", "tier UInt8, bucket Int64, source UInt64, token UInt64, pending Int64",
-	  "Summing", "pending", "ORDER BY (tier, bucket, source, token)", "source", 8192 },
-	{ "batches_v2",
-	  "tier UInt8, period Int64, source UInt64, start Int64, sequence UInt64, version UInt8, "
-	  "size UInt32, body String",
-	  "Replacing", "version", BY_TIME "ORDER BY (period, source, start, sequence)", "source",
-	  32 },
-	{ "receipts_v2",
-	  "tier UInt8, period Int64, run UInt64, sequence UInt64, entry UInt8, state UInt8, "
-	  "source UInt64, start Int64",
-	  "Replacing", "state", BY_TIME "ORDER BY (run, sequence, entry)", "run", 512 },
-	{ "receipt_ranges_v2", "tier UInt8, period Int64, run UInt64, first UInt64, last UInt64",
-	  "Replacing", NULL, BY_TIME "ORDER BY (run, first, last)", "run", 512 },
-	{ "dictionary_v2", "tier UInt8, period Int64, kind UInt8, id UInt64, body String",
-	  "Replacing", NULL, BY_TIME "ORDER BY (kind, id)", "id", 512 },
-	{ "spans_v2",
-	  "source UInt64, shape UInt64, sequence UInt64, agent UInt64, first_start Int64, "
-	  "last_start Int64, identity String, span String",
-	  "Replacing", "sequence", "ORDER BY (source, shape)", "source", 256 },
-	{ "documents_v2", "kind String, key String, version Int64, expires Int64, body String",
-	  "Replacing", "version", "ORDER BY (kind, key)", "cityHash64(kind, key)", 64 },
-	{ "horizons_v2", "slot UInt8, declared Int64, since Array(Int64)", "Replacing", "declared",
-	  "ORDER BY slot", "slot", 8192 },
-	/* Every later version of the schema must keep these columns: see layout.h. */
-	{ "schema_versions", "version UInt32, key UInt64, cluster String, weights String",
-	  "Replacing", NULL, "ORDER BY (version, key)", "key", 8192 },
-};
 
 static char *local_name(const ChSchema *schema, const char *table)
 {
@@ -81,7 +31,7 @@ bool ch_schema_alter(const ChSchema *schema, const char *table, const char *chan
 	return define(schema, "ALTER TABLE", name, change, error);
 }
 
-static bool create_table(const ChSchema *schema, const struct table *table, GError **error)
+static bool create_table(const ChSchema *schema, const struct ch_table *table, GError **error)
 {
 	const char *database = ch_client_database(schema->client);
 	g_autofree char *local = local_name(schema, table->name);
@@ -125,8 +75,8 @@ static bool read_server(ChSchema *schema, bool *has_zookeeper, GError **error)
 
 static bool create_tables(const ChSchema *schema, GError **error)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
-		if (!create_table(schema, &tables[i], error))
+	for (const struct ch_table *table = ch_tables; table->name; table++)
+		if (!create_table(schema, table, error))
 			return false;
 	return true;
 }
@@ -189,7 +139,8 @@ bool ch_schema_upgrade(const ChSchema *schema, GError **error)
 	       ch_layout_record(layout, schema->client, schema->cluster, error);
 }
 
-bool ch_schema_open(ChSchema *schema, ChClient *client, const char *cluster, GError **error)
+bool ch_schema_open(ChSchema *schema, ChClient *client, const char *cluster, bool may_create,
+		    GError **error)
 {
 	g_autoptr(ChLayout) layout = NULL;
 	bool has_zookeeper;
@@ -211,13 +162,20 @@ bool ch_schema_open(ChSchema *schema, ChClient *client, const char *cluster, GEr
 	schema->replicas = layout->replicas;
 	schema->on_cluster = layout->servers > ch_client_servers(client);
 	if (schema->on_cluster && !has_zookeeper)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "the cluster %s has %u servers, and no Keeper or ZooKeeper to "
-				  "hand tables to them\n"
-				  "  give --clickhouse the URL of each server, with commas between",
-				  cluster, layout->servers);
+		return tally_fail(
+			error, TALLY_ERROR_INVALID,
+			"the cluster %s has %u servers, and no Keeper or ZooKeeper to "
+			"hand tables to them\n"
+			"  give --clickhouse the URL of each server, with commas between; "
+			"if it has one, grant SHOW TABLES ON system.zookeeper",
+			cluster, layout->servers);
 	if (!ch_layout_inspect(client, cluster, &schema->versions, error))
 		return false;
+	if (!schema->versions.latest && !may_create)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "ClickHouse has no store in the database %s\n"
+				  "  the path of the --clickhouse URL names the database",
+				  ch_client_database(client));
 	if (!schema->versions.latest)
 		return create(schema, layout, error);
 	enter(schema);

@@ -15,8 +15,9 @@ typedef struct {
 	struct ch_versions versions;
 } ChSchema;
 
-/* Learns the topology and the versions, and creates the database if there is none. */
-bool ch_schema_open(ChSchema *schema, ChClient *client, const char *cluster, GError **error);
+/* Learns the topology and the versions, and may create the database if there is none. */
+bool ch_schema_open(ChSchema *schema, ChClient *client, const char *cluster, bool may_create,
+		    GError **error);
 /* Adds this version's tables, empty, to a database of an older one, and records the version. */
 bool ch_schema_upgrade(const ChSchema *schema, GError **error);
 
@@ -26,7 +27,7 @@ bool ch_schema_alter(const ChSchema *schema, const char *table, const char *chan
 /* What the active parts take on disk, on one replica of each shard. */
 bool ch_schema_bytes(const ChSchema *schema, uint64_t *bytes, uint64_t *raw_bytes, GError **error);
 
-/* A partition of `tier` spans this long. Raw batches count as tier 0, and the rest as the top. */
+/* A partition of `tier` spans this long. Raw batches are in tier 0, and the rest in the top. */
 static inline int64_t ch_partition_ns(unsigned tier)
 {
 	return tier ? CH_DAY_NS : CH_HOUR_NS;

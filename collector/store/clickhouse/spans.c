@@ -2,29 +2,31 @@
 
 #include <xxhash.h>
 
-static void free_life(void *data)
-{
-	ChLife *life = data;
+#include "collector/store/clickhouse/verified.h"
 
-	g_bytes_unref(life->identity);
-	source_free(life->source);
-	span_free(life->span);
-	g_free(life);
+static void free_span(void *data)
+{
+	ChSpan *known = data;
+
+	g_bytes_unref(known->identity);
+	source_free(known->source);
+	span_free(known->span);
+	g_free(known);
 }
 
-GHashTable *ch_lives_new(void)
+GHashTable *ch_spans_new(void)
 {
-	return g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_life);
+	return g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_span);
 }
 
-bool ch_lives_merge(GHashTable *lives, GBytes *identity, Span *span, GError **error)
+bool ch_spans_merge(GHashTable *spans, GBytes *identity, Span *span, GError **error)
 {
 	g_autoptr(Span) more = span;
 	uint64_t id = source_id(identity);
-	ChLife *life = g_hash_table_lookup(lives, &id);
+	ChSpan *known = g_hash_table_lookup(spans, &id);
 
-	if (life) {
-		span_merge(life->span, more);
+	if (known) {
+		span_merge(known->span, more);
 		return true;
 	}
 
@@ -32,34 +34,58 @@ bool ch_lives_merge(GHashTable *lives, GBytes *identity, Span *span, GError **er
 		source_new(g_bytes_get_data(identity, NULL), g_bytes_get_size(identity), error);
 	if (!source)
 		return false;
-	life = g_new(ChLife, 1);
-	*life = (ChLife){ g_bytes_ref(identity), source, g_steal_pointer(&more) };
-	g_hash_table_insert(lives, &source->id, life);
+	known = g_new(ChSpan, 1);
+	*known = (ChSpan){ g_bytes_ref(identity), source, g_steal_pointer(&more) };
+	g_hash_table_insert(spans, &source->id, known);
 	return true;
 }
 
-static bool read_lives(GHashTable *lives, ChSelect *select, GError **error)
+static bool read_spans(GHashTable *spans, ChSelect *select, ChClient *client,
+		       const struct store_query *limits, GError **error)
 {
-	while (select->rows.left) {
-		struct cursor text = row_read_bytes(&select->rows);
-		struct cursor packed = row_read_bytes(&select->rows);
+	struct cursor row;
+
+	if (!ch_select_run(select, client, limits, error))
+		return false;
+	while (ch_verified_next(select, &row)) {
+		cursor_take(&row, 6 * sizeof(uint64_t)); /* what only ClickHouse needs */
+
+		struct cursor text = row_read_bytes(&row), packed = row_read_bytes(&row);
 		g_autoptr(GBytes) identity = g_bytes_new(text.at, text.left);
 		Span *span = span_unpack(packed.at, packed.left, error);
 
-		if (!span || !ch_lives_merge(lives, identity, span, error))
+		if (!span || !ch_spans_merge(spans, identity, span, error))
 			return false;
 	}
 	return ch_select_check(select, error);
 }
 
-bool ch_lives_read(GHashTable *lives, ChClient *client, const GString *ids,
+static ChSelect *select_spans(void)
+{
+	ChSelect *select = ch_verified_select("spans_v2");
+
+	ch_select_add(select, "FINAL WHERE " CH_READABLE);
+	return select;
+}
+
+bool ch_spans_read(GHashTable *spans, ChClient *client, const GString *ids,
 		   const struct store_query *limits, GError **error)
 {
-	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT identity, span FROM spans_v2 FINAL WHERE source IN wanted");
+	g_autoptr(ChSelect) select = select_spans();
 
+	ch_select_add(select, " AND source IN wanted");
 	g_string_append_len(ch_select_list(select, "wanted", "id UInt64"), ids->str, ids->len);
-	return ch_select_run(select, client, limits, error) && read_lives(lives, select, error);
+	return read_spans(spans, select, client, limits, error);
+}
+
+bool ch_spans_read_range(GHashTable *spans, ChClient *client, const struct store_query *query,
+			 GError **error)
+{
+	g_autoptr(ChSelect) select = select_spans();
+
+	ch_select_add(select, " AND last_start >= %" PRId64 " AND first_start < %" PRId64,
+		      query->from_ns, query->to_ns);
+	return read_spans(spans, select, client, query, error);
 }
 
 uint64_t ch_agent_id(const char *agent)
@@ -83,59 +109,52 @@ static uint64_t shape_of(const struct store_span *span)
 			  hash_names(span->events, XXH3_64bits(numbers, sizeof(numbers))));
 }
 
-void ch_life_write(const ChLife *life, GString *rows)
+void ch_span_write(const ChSpan *known, GString *rows)
 {
 	g_autoptr(GString) packed = g_string_new(NULL);
+	size_t start = rows->len;
 
-	span_pack(life->span, packed);
-	row_u64(rows, life->source->id);
-	row_u64(rows, shape_of(&life->span->view));
-	row_u64(rows, life->span->sequence);
-	row_u64(rows, ch_agent_id(life->source->agent));
-	row_u64(rows, life->span->view.first_start_ns);
-	row_u64(rows, life->span->last_start_ns);
-	row_bytes(rows, g_bytes_get_data(life->identity, NULL), g_bytes_get_size(life->identity));
+	span_pack(known->span, packed);
+	row_u64(rows, known->source->id);
+	row_u64(rows, shape_of(&known->span->view));
+	row_u64(rows, known->span->sequence);
+	row_u64(rows, ch_agent_id(known->source->agent));
+	row_u64(rows, known->span->view.first_start_ns);
+	row_u64(rows, known->span->last_start_ns);
+	row_bytes(rows, g_bytes_get_data(known->identity, NULL), g_bytes_get_size(known->identity));
 	row_bytes(rows, packed->str, packed->len);
+	ch_verified_end(rows, start);
 }
 
-GHashTable *ch_sources_new(void)
+static int compare_spans(const void *left, const void *right)
 {
-	return g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL,
-				     (GDestroyNotify)source_free);
+	uint64_t a = (*(ChSpan *const *)left)->source->id,
+		 b = (*(ChSpan *const *)right)->source->id;
+
+	return (a > b) - (a < b);
 }
 
-GHashTable *ch_sources_select(ClickHouse *self, const struct store_query *query, GError **error)
+GPtrArray *ch_spans_choose(GHashTable *spans, const struct store_query *query, bool selected)
 {
-	g_autoptr(GHashTable) sources = ch_sources_new();
-	g_autoptr(ChSelect) select =
-		ch_select_new("SELECT any(identity) FROM spans_v2 WHERE last_start >= %" PRId64
-			      " AND first_start < %" PRId64 " GROUP BY source",
-			      query->from_ns, query->to_ns);
+	GPtrArray *chosen = g_ptr_array_new();
+	GHashTableIter next;
+	ChSpan *known;
 
-	if (!ch_select_run(select, self->client, query, error))
-		return NULL;
-	while (select->rows.left) {
-		struct cursor identity = row_read_bytes(&select->rows);
-		Source *source = source_new(identity.at, identity.left, error);
-
-		if (!source)
-			return NULL;
-		if (source_is_selected(source, query))
-			g_hash_table_replace(sources, &source->id, source);
-		else
-			source_free(source);
-	}
-	return g_steal_pointer(&sources);
+	g_hash_table_iter_init(&next, spans);
+	while (g_hash_table_iter_next(&next, NULL, (void **)&known))
+		if (source_is_selected(known->source, query) == selected)
+			g_ptr_array_add(chosen, known);
+	g_ptr_array_sort(chosen, compare_spans);
+	return chosen;
 }
 
-void ch_sources_restrict(GHashTable *sources, ChSelect *select)
+void ch_spans_restrict(const GPtrArray *spans, ChSelect *select)
 {
 	GString *list = ch_select_list(select, "selected", "id UInt64");
-	GHashTableIter each;
-	void *id;
 
-	for (g_hash_table_iter_init(&each, sources); g_hash_table_iter_next(&each, &id, NULL);)
-		row_u64(list, *(uint64_t *)id);
+	row_u64(list, 0); /* so that the list is never empty */
+	for (unsigned i = 0; i < spans->len; i++)
+		row_u64(list, ((const ChSpan *)spans->pdata[i])->source->id);
 	ch_select_add(select, "source IN selected");
 }
 
@@ -143,21 +162,25 @@ bool ch_spans(void *backend, const struct store_query *query, store_span_fn each
 	      GError **error)
 {
 	ClickHouse *self = backend;
-	g_autoptr(ChSelect) select = ch_select_new("SELECT identity, span FROM spans_v2 FINAL");
-	g_autoptr(GHashTable) lives = ch_lives_new();
+	g_autoptr(ChSelect) select = select_spans();
+	g_autoptr(GHashTable) spans = ch_spans_new();
 	struct ch_horizons horizons;
 	GHashTableIter next;
-	ChLife *life;
+	ChSpan *known;
 
 	if (!ch_horizons_get(self->horizons, &horizons, error) ||
-	    !ch_select_run(select, self->client, query, error) || !read_lives(lives, select, error))
+	    !read_spans(spans, select, self->client, query, error) ||
+	    (select->n_bad_rows && !ch_skip_damage(query, "span", error)))
 		return false;
-	g_hash_table_iter_init(&next, lives);
-	while (g_hash_table_iter_next(&next, NULL, (void **)&life)) {
-		life->span->view.source = life->source;
-		if (life->span->last_start_ns >= horizons_oldest(&horizons.current) &&
-		    source_is_selected(life->source, query) &&
-		    !each(context, &life->span->view, error))
+	/* No repair removes such a part, so failing would stop maintenance for good. */
+	if (select->skipped->len && query->damaged)
+		*query->damaged = true;
+	g_hash_table_iter_init(&next, spans);
+	while (g_hash_table_iter_next(&next, NULL, (void **)&known)) {
+		known->span->view.source = known->source;
+		if (known->span->last_start_ns >= horizons_oldest(&horizons.current) &&
+		    source_is_selected(known->source, query) &&
+		    !each(context, &known->span->view, error))
 			return false;
 	}
 	return true;

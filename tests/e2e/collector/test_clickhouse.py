@@ -16,7 +16,7 @@ import pytest
 import tally_pb2 as pb
 from harness import BUILD, COLLECTOR, simulator, wait_for
 from harness.batches import Batch
-from harness.clickhouse import CHDB, CLUSTER, PASSWORD, USER, Chdb, Cluster, new_database
+from harness.clickhouse import CLUSTER, PASSWORD, USER, Chdb, Cluster, new_database
 from harness.network import Proxy
 from harness.servers import Collector
 from harness.workloads import build, read_folded
@@ -35,8 +35,6 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def chdb(tmp_path_factory):
-    if not (CHDB / "node_modules" / "chdb").exists():
-        pytest.skip("needs the chdb package, which make test installs")
     with contextlib.ExitStack() as stack:
         yield Chdb(tmp_path_factory.mktemp("chdb"), stack).start()
 
@@ -189,16 +187,26 @@ def test_the_whole_store_suite_passes(target):
     run_the_store_suite(target, "*")
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("target", ["two-shards"], indirect=True)
+def test_rollups_agree_with_exact_answers(target):
+    assert b"OK ]" in run_unit_test("rollup_test", target)
+
+
 def run_the_store_suite(target, names):
-    suite = BUILD / "tests" / "unit" / "collector" / "store_test"
+    assert b"OK ] answers_stay_whole" in run_unit_test("store_test", target, names)
+
+
+def run_unit_test(program, target, *names):
+    suite = BUILD / "tests" / "unit" / "collector" / program
     settings = {"TALLY_TEST_SEEDS": os.environ.get("TALLY_TEST_SEEDS", "1")}
     # It names each of its databases at the end of the last URL.
     settings["TALLY_TEST_CLICKHOUSE"] = target.flags[1].replace(f"/{target.database}", "")
     if CLUSTER in target.flags:
         settings["TALLY_TEST_CLICKHOUSE_CLUSTER"] = CLUSTER
-    result = subprocess.run([suite, names], env=settings, capture_output=True)
+    result = subprocess.run([suite, *names], env=settings, capture_output=True)
     assert result.returncode == 0, (result.stdout + result.stderr).decode(errors="replace")
-    assert b"OK ] answers_stay_whole" in result.stdout
+    return result.stdout
 
 
 @on("two-shards", "current-cluster")
@@ -263,7 +271,6 @@ def test_stacks_that_a_server_lost_in_a_crash_are_written_again(start_collector,
     collector.upload(Batch("before").add("a;b"))
     for server in cluster.servers:
         server.sql(f"TRUNCATE TABLE {database}.dictionary_v2_local")
-    assert "lost data" in collector.get("/v1/profile").error(500)
     cluster.servers[1].kill()
     try:
         collector.get("/v1/profile").error(503)

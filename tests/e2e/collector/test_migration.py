@@ -13,7 +13,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from harness import COLLECTOR, released, wait_for
 from harness.batches import decode
-from harness.clickhouse import CHDB, Chdb, Cluster, new_database
+from harness.clickhouse import Chdb, Cluster, new_database
 from harness.marks import needs_command, needs_root
 from harness.network import HANG_UP, Proxy
 
@@ -329,8 +329,6 @@ def test_collectors_upgrade_two_shards_together(start_collector, cluster, tmp_pa
 
 @pytest.mark.long
 def test_a_current_engine_is_upgraded(start_collector, tmp_path):
-    if not (CHDB / "node_modules" / "chdb").exists():
-        pytest.skip("needs the chdb package, which make test installs")
     with contextlib.ExitStack() as stack:
         server = Chdb(tmp_path / "chdb", stack).start()
         released.load_clickhouse_tables([server], "tally")
