@@ -10,6 +10,7 @@
 /* A step takes as many buckets of sources as gave about this much the last time. */
 #define STEP_BYTES (32 * MIB)
 #define MAX_RESULT_BYTES (8 * STEP_BYTES)
+#define RESTS_IN_A_BUCKET 6
 #define FIRST_STEP_BUCKETS 256
 #define MAX_STEP_BUCKETS 4096
 
@@ -32,6 +33,17 @@ struct bucket {
 	size_t n_rows;
 };
 
+/*
+ * The server reads whole granules of every part, so many small steps cost far more than a full one.
+ * While batches stream in, a tier that has caught up therefore lets the late ones gather.
+ */
+static bool is_resting(ClickHouse *self, unsigned tier)
+{
+	return g_atomic_int_get(&self->n_putting) && self->caught_up_ns[tier] &&
+	       tally_monotonic_ns() - self->caught_up_ns[tier] <
+		       tiers[tier].width_ns / RESTS_IN_A_BUCKET;
+}
+
 /* Reads the due marks of the finest tier that has any. */
 static bool read_marks(struct step *step, unsigned n_buckets, int64_t now_unix_ns, GError **error)
 {
@@ -42,8 +54,9 @@ static bool read_marks(struct step *step, unsigned n_buckets, int64_t now_unix_n
 			      "SELECT tier, bucket, source, token, sum(pending) AS n FROM marks_v2 "
 			      "WHERE (0");
 	for (unsigned tier = 1; tier < TIERS; tier++)
-		ch_select_add(select, " OR (tier = %u AND bucket <= %" PRId64 ")", tier,
-			      now_unix_ns - SETTLE_NS - tiers[tier].width_ns);
+		if (!is_resting(step->self, tier))
+			ch_select_add(select, " OR (tier = %u AND bucket <= %" PRId64 ")", tier,
+				      now_unix_ns - SETTLE_NS - tiers[tier].width_ns);
 	ch_select_add(select,
 		      ") AND " CH_SHARE " AND " CH_READABLE
 		      " GROUP BY tier, bucket, source, token HAVING n > 0) "
@@ -214,6 +227,8 @@ bool ch_compact(ClickHouse *self, int64_t now_unix_ns, bool *more, GError **erro
 		return ch_push_back(error);
 	}
 	self->step_buckets = CLAMP(buckets->len * STEP_BYTES / (bytes + 1), 1, MAX_STEP_BUCKETS);
+	if (buckets->len < n_buckets)
+		self->caught_up_ns[step.tier] = tally_monotonic_ns();
 	*more = step.n_summed;
 	return true;
 }

@@ -35,6 +35,7 @@ typedef struct {
 	ChSchema schema;
 	ChHorizons *horizons;
 	GroupCommit *puts, *document_puts;
+	int n_putting; /* threads; atomic */
 	bool has_receipt_ranges;
 
 	/* Of the thread that commits batches: */
@@ -51,6 +52,7 @@ typedef struct {
 		bool succeeded;
 	} marks; /* as they were when marks were last restored */
 	unsigned step_buckets;
+	int64_t caught_up_ns[TIERS]; /* monotonic: when a step last took all the tier's due marks */
 	int64_t swept_unix_ns;
 	struct horizons clear; /* what the last sweep found nothing to be waiting for */
 } ClickHouse;

@@ -2,6 +2,7 @@
 
 #include "collector/store/clickhouse/layout.h"
 #include "collector/store/clickhouse/verified.h"
+#include "collector/store/group_commit.h"
 
 #define FRESH_NS NS_PER_S
 #define READ_TIMEOUT_NS (10 * NS_PER_S)
@@ -13,10 +14,13 @@
 struct ChHorizons {
 	ChClient *client;
 	const char *cluster;
+	GroupCommit *refreshes; /* so that threads which find the cache stale share one reading */
 	GMutex lock;
 	struct ch_horizons cached;
 	int64_t read_ns; /* monotonic; 0 if the cache is empty */
 };
+
+static bool refresh_for_all(void *shared, void *const *results, size_t n_results, GError **error);
 
 ChHorizons *ch_horizons_new(ChClient *client, const char *cluster)
 {
@@ -24,12 +28,14 @@ ChHorizons *ch_horizons_new(ChClient *client, const char *cluster)
 
 	shared->client = client;
 	shared->cluster = cluster;
+	shared->refreshes = group_commit_new(refresh_for_all, shared);
 	g_mutex_init(&shared->lock);
 	return shared;
 }
 
 void ch_horizons_free(ChHorizons *shared)
 {
+	group_commit_free(shared->refreshes);
 	g_mutex_clear(&shared->lock);
 	g_free(shared);
 }
@@ -84,13 +90,30 @@ static bool refresh(ChHorizons *shared, struct ch_horizons *horizons, GError **e
 	return true;
 }
 
+/* False if the cache is stale. */
+static bool read_cache(ChHorizons *shared, struct ch_horizons *horizons)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shared->lock);
+
+	*horizons = shared->cached;
+	return shared->read_ns && tally_monotonic_ns() - shared->read_ns < FRESH_NS;
+}
+
+static bool refresh_for_all(void *shared, void *const *results, size_t n_results, GError **error)
+{
+	struct ch_horizons horizons;
+
+	if (!read_cache(shared, &horizons) && !refresh(shared, &horizons, error))
+		return false;
+	for (size_t i = 0; i < n_results; i++)
+		*(struct ch_horizons *)results[i] = horizons;
+	return true;
+}
+
 bool ch_horizons_get(ChHorizons *shared, struct ch_horizons *horizons, GError **error)
 {
-	g_mutex_lock(&shared->lock);
-	bool fresh = shared->read_ns && tally_monotonic_ns() - shared->read_ns < FRESH_NS;
-	*horizons = shared->cached;
-	g_mutex_unlock(&shared->lock);
-	return fresh || refresh(shared, horizons, error);
+	return read_cache(shared, horizons) ||
+	       group_commit_join(shared->refreshes, horizons, error);
 }
 
 bool ch_horizons_declare(ChHorizons *shared, const struct horizons *horizons, int64_t now_unix_ns,

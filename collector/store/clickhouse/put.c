@@ -85,7 +85,11 @@ bool ch_put(void *backend, struct store_item *const *items, size_t n_items, GErr
 
 	for (size_t i = 0; i < n_items; i++)
 		g_ptr_array_add(load, prepare(items[i]));
-	if (group_commit_join(self->puts, load, error))
+	g_atomic_int_inc(&self->n_putting);
+
+	bool committed = group_commit_join(self->puts, load, error);
+	g_atomic_int_add(&self->n_putting, -1);
+	if (committed)
 		return true;
 	for (size_t i = 0; i < n_items; i++) {
 		items[i]->outcome = TALLY_OUTCOME(RETRY);

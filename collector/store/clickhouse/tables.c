@@ -12,7 +12,7 @@ const struct ch_table ch_tables[] = {
 	  "series Array(UInt64), stacks Array(UInt64), cpus Array(UInt16), "
 	  "counts Array(UInt64), weights Array(UInt64)",
 	  "Replacing", "version",
-	  BY_TIME "ORDER BY (tier, period, kind, source, bucket, part, slice)", "source", 128 },
+	  BY_TIME "ORDER BY (tier, period, kind, source, bucket, part, slice)", "source", 16 },
 	{ "catalog_v2",
 	  "tier UInt8, period Int64, source UInt64, bucket Int64, part UInt64, version UInt64, "
 	  "slices UInt32, lost UInt8, checksum UInt64",
