@@ -113,7 +113,8 @@ def test_b():
 
 def test_doctor_agrees_with_the_kernel():
     report = subprocess.run([AGENT, "doctor", "--json", "-"], capture_output=True).stdout
-    said = {f["name"]: f["available"] for f in json.loads(report)["host"]["features"]}
+    said = {check["name"]: check["status"] == "ok" for check in json.loads(report)["checks"]}
+    said |= {f["name"]: f["available"] for f in json.loads(report)["host"]["features"]}
     assert {f: said[f] for f in machine.FEATURES} == {f: machine.has(f) for f in machine.FEATURES}
 
 

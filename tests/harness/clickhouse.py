@@ -1,6 +1,7 @@
 """ClickHouse on loopback with scratch folders: Debian's server, and a current engine in chdb."""
 
 import contextlib
+import ctypes
 import os
 import re
 import shutil
@@ -61,6 +62,13 @@ def remote_servers(shards):
 class Engine(Server):
     def sql(self, statement):
         return self.request("POST", "/", statement.encode(), token="").ok().text.strip()
+
+
+def with_checksum(row):
+    """A row in RowBinary, ended as the collector ends it."""
+    xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    xxh3.argtypes, xxh3.restype = [ctypes.c_char_p, ctypes.c_size_t], ctypes.c_uint64
+    return row + xxh3(row, len(row)).to_bytes(8, "little")
 
 
 def documented_grants():

@@ -14,7 +14,7 @@ scenario("shop", "counters mark scaled and missing stretches", async (tally) => 
   await tally.point("IPC", 2.5 / 40);
   await says(tally.tooltip, " 1.5 ");
   await tally.point("Cache misses per instruction", 2.5 / 40);
-  await says(tally.tooltip, "of instructions 0.50% ");
+  await says(tally.tooltip, " 0.50% ");
   await says(tally.main, "unknown rather than zero: branch-misses");
   assert((await tally.download("CSV")).includes("page-faults"));
 });

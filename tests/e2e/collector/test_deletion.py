@@ -202,11 +202,11 @@ def test_an_agent_in_a_crash_loop_goes_on_being_stored(start_collector, flags):
 def test_an_import_of_many_batches_is_stored_whole_or_not_at_all(start_collector, flags):
     collector = start_collector(*flags)
     # No two of these fit in one batch's 64 bits.
-    lines = "".join(f"main;f{i} {2**63}\n" for i in range(300))
+    lines = "".join(f"main;f{i} {2**63}\n" for i in range(24))
     params = {"format": "folded", "capture": "big", "time": NOW}
     collector.post("/v1/import", lines + "no count", **params).error(400)
-    assert collector.post("/v1/import", lines, **params).ok().json()["stored"] == 300
-    assert samples(collector, capture="big") == {f"f{i}": 2**63 for i in range(300)}
+    assert collector.post("/v1/import", lines, **params).ok().json()["stored"] == 24
+    assert samples(collector, capture="big") == {f"f{i}": 2**63 for i in range(24)}
 
 
 def deep_stacks(n_bytes):

@@ -6,13 +6,14 @@ import re
 import signal
 import sqlite3
 import stat
+import struct
 import subprocess
 import time
 
 import pytest
 from harness import COLLECTOR, wait_for
 from harness.batches import PERIOD, Batch
-from harness.clickhouse import PROGRAM, Cluster, new_database
+from harness.clickhouse import PROGRAM, Cluster, new_database, with_checksum
 from harness.clock import Clock, needs_faketime
 
 HOUR, DAY, NS = 3600, 86400, 10**9
@@ -254,9 +255,12 @@ def test_horizons_in_the_future_come_back_in_clickhouse(start_collector, clickho
     database, ahead = new_database(), int(time.time()) + 35 * DAY
     collector = start_collector("--clickhouse", f"{clickhouse.url}/{database}")
     collector.stop()
-    table = clickhouse.sql(f"SHOW TABLES FROM {database} LIKE 'horizons%'")
-    rows = ",".join(f"({slot}, {ahead * NS}, {horizons_at(ahead)})" for slot in range(64))
-    clickhouse.sql(f"INSERT INTO {database}.{table} VALUES {rows}")
+    rows = [struct.pack("<BqB6q", slot, ahead * NS, 6, *horizons_at(ahead)) for slot in range(64)]
+    body = b"".join(map(with_checksum, rows))
+    insert = {"query": f"INSERT INTO {database}.horizons_v2 FORMAT RowBinary"}
+    clickhouse.request("POST", "/", body, insert, token="").ok()
+    check = [COLLECTOR, "--data", collector.data, "--clickhouse", f"{clickhouse.url}/{database}"]
+    assert b"intact" in subprocess.check_output([*check, "--check"])
     assert_takes_the_present(collector.start())
 
 

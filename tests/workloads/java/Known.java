@@ -86,8 +86,9 @@ public class Known {
   }
 
   static void stubs() throws Exception {
-    byte[] from = new byte[1 << 16];
-    byte[] to = new byte[1 << 16];
+    // Small, so that the loop is compiled early. The interpreter copies in the C library.
+    byte[] from = new byte[1 << 12];
+    byte[] to = new byte[1 << 12];
     MessageDigest digest = MessageDigest.getInstance("SHA-512");
     while (goesOn()) {
       for (int i = 0; i < 500; i++) {
