@@ -26,7 +26,8 @@ static struct tally_facts *facts_for(BlockFacts *block_facts, const struct store
 
 	/* Where no reading was ever missing, the first try is right. */
 	for (unsigned i = 0; i < block_facts->len; i++) {
-		entry = &g_array_index(block_facts, struct store_facts, (key->position + i) % block_facts->len);
+		entry = &g_array_index(block_facts, struct store_facts,
+				       (key->position + i) % block_facts->len);
 		if (entry->position == key->position && entry->group == key->group &&
 		    entry->primary == key->primary && g_str_equal(entry->event, key->event))
 			return &entry->facts;
@@ -71,7 +72,8 @@ void block_facts_pack(const BlockFacts *block_facts, GString *out)
 	const struct tally_facts *before = &nothing;
 
 	for (unsigned i = 0; i < block_facts->len; i++) {
-		const struct store_facts *entry = &g_array_index(block_facts, struct store_facts, i);
+		const struct store_facts *entry =
+			&g_array_index(block_facts, struct store_facts, i);
 
 		tally_varint_append(out, entry->position);
 		tally_varint_append(out, (uint64_t)entry->group << 1 | entry->primary);
@@ -95,7 +97,8 @@ static bool unpack_entry(struct cursor *cursor, struct store_facts *entry, GErro
 	return !cursor->failed || unpack_fail(error, "block_facts of facts");
 }
 
-bool block_facts_add(BlockFacts *block_facts, struct cursor packed, const char *event, GError **error)
+bool block_facts_add(BlockFacts *block_facts, struct cursor packed, const char *event,
+		     GError **error)
 {
 	struct store_facts entry = { 0 };
 

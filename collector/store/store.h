@@ -39,8 +39,8 @@ struct store_item {
 	const TallyBatch *batch;
 	int64_t received_unix_ns;
 	int64_t skew_ns; /* the agent's clock less the collector's; 0 where unknown */
+	char *reason;	 /* for REJECTED and RETRY; the caller frees it */
 	Tally__Outcome outcome;
-	char *reason; /* for REJECTED and RETRY; the caller frees it */
 	/* The store's own: its new source is past a limit; and room has since been made for it. */
 	bool needs_room, has_room;
 };

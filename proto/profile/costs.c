@@ -41,7 +41,7 @@ struct tally_cost *profile_costs_from(const TallyProfile *profile, enum tally_si
 {
 	const struct tally_tree_node *nodes = profile->trie.nodes;
 	const GArray *leaves = profile->sides[side].leaves;
-	struct tally_cost *costs = g_new(struct tally_cost, profile->names->len);
+	struct tally_cost *costs = g_new0(struct tally_cost, profile->names->len);
 
 	for (size_t name = 0; name < profile->names->len; name++)
 		costs[name] = profile_correction(profile, side, value, name);

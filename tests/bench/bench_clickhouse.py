@@ -1,12 +1,13 @@
 """
 The ClickHouse back end on one Debian server: what a batch costs, from which docs/clickhouse.md
-projects larger fleets, and the same ingest as is measured for SQLite.
+projects larger fleets, and the same ingest and flame graph as are measured for SQLite.
 """
 
 import math
 import shutil
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import bench_collector as common
 from harness import wait_for
@@ -29,7 +30,8 @@ PARTS = {
     "the 1m tier": (in_tier(1), 36 * HOUR + DAY),
     "the 10m tier": (in_tier(2), 5 * DAY),
     "the 1h tier": (in_tier(3), 31 * DAY),
-    "receipts": ("table = 'receipts_v2'", 31 * DAY),
+    "rollups": ("table = 'rollups_v2'", 31 * DAY),
+    "receipts and the catalog": ("table IN ('receipts_v2', 'catalog_v2')", 31 * DAY),
     "the dictionary": ("table = 'dictionary_v2'", 31 * DAY),
 }
 
@@ -60,7 +62,9 @@ class ClickHouse(common.Backend):
             return not merging and not any(common.metric(collector, name) for name in busy)
 
         wait_for(is_idle, "compaction", seconds=HOUR, every=0.5)
-        return time.monotonic() - started
+        seconds = time.monotonic() - started
+        common.settle(collector)
+        return seconds
 
 
 def batch_cost(backend, row):
@@ -90,6 +94,28 @@ def batch_cost(backend, row):
             row(f"Disk for each batch, in {what}", "bytes", int(size) / sent["batches"])
 
 
+def loopback_bytes():
+    return int(Path("/sys/class/net/lo/statistics/tx_bytes").read_text())
+
+
+def hour_of(backend, hosts):
+    """Its flame graph's times, the megabytes that ClickHouse sends for it, and a description."""
+    with common.fleets_hour(backend, hosts, cores=1) as (collector, query, seconds, note):
+        before = loopback_bytes()
+        reply = collector.get("/v1/profile", **query).ok()
+        return seconds, (loopback_bytes() - before - len(reply.body)) / 1e6, note
+
+
+def against_sqlite(backend, row):
+    hosts = common.scaled(backend.bench, 300)
+    seconds, sent, note = hour_of(backend, hosts)
+    sqlite, _, _ = hour_of(common.Backend(backend.bench), hosts)
+    what = f"Flame graph of {hosts} hosts over an hour"
+    row(what, "s", seconds, sqlite, "SQLite", note, ratio_at_most=2)
+    _, fewer, _ = hour_of(backend, max(1, hosts // 10))
+    row("Sent to the collector for it", "MB", sent, fewer, "a tenth of the hosts")
+
+
 def sizing(figures):
     """The table of docs/clickhouse.md, from the rows measured."""
 
@@ -109,8 +135,8 @@ def sizing(figures):
             "single windows", "the 1m tier", "the 10m tier"
         ),
         # The 1d tier is not measured, and cannot be larger than the one that it sums.
-        "TB of the 1h and 1d tiers and receipts, at most": terabytes(
-            "the 1h tier", "the 1h tier", "receipts"
+        "TB of the 1h and 1d tiers, rollups and receipts, at most": terabytes(
+            "the 1h tier", "the 1h tier", "rollups", "receipts and the catalog"
         ),
         "TB of the dictionary, at most": terabytes("the dictionary"),
     }
@@ -126,6 +152,6 @@ def rounded_up(value):
 
 def run(bench):
     first = len(bench.rows)
-    common.measure(ClickHouse(bench), parts=(batch_cost, common.ingest))
+    common.measure(ClickHouse(bench), parts=(batch_cost, against_sqlite, common.ingest))
     figures = {row["what"]: row["tally"]["median"] for row in bench.rows[first:]}
     print(f"\nSizing, for docs/clickhouse.md:\n\n{sizing(figures)}", flush=True)

@@ -11,4 +11,4 @@
 #include "collector/store/clickhouse/inventory.h"
 
 bool ch_repair(void *self, GError **error);
-struct store_repairs ch_repairs(void *self);
+struct store_repairs ch_repairs(void *backend);

@@ -23,7 +23,7 @@ bool ch_spans_read(GHashTable *spans, ChClient *client, const GString *ids,
 /* The same for all sources that may have data in the query's range, selected or not. */
 bool ch_spans_read_range(GHashTable *spans, ChClient *client, const struct store_query *query,
 			 GError **error);
-void ch_span_write(const ChSpan *span, GString *rows);
+void ch_span_write(const ChSpan *known, GString *rows);
 uint64_t ch_agent_id(const char *agent);
 
 /* The ChSpans that the query selects, or else those that it does not, in order of id. */

@@ -11,8 +11,8 @@
 /* Ends the row that began at the offset `start`. */
 void ch_verified_end(GString *rows, size_t start);
 
-/* "SELECT * FROM table ", for the caller to go on with. */
-ChSelect *ch_verified_select(const char *table);
+/* "SELECT * FROM name ", for the caller to go on with. */
+ChSelect *ch_verified_select(const char *name);
 /*
  * Gives the next intact row of such a select, or false at the end. Other rows are noted for repair,
  * and counted in `n_bad_rows`.

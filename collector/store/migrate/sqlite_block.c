@@ -108,8 +108,8 @@ static bool read_series(struct cursor *runs, struct cursor *all, uint32_t series
 }
 
 bool sqlite_block_samples(struct cursor runs, struct cursor rows, struct cursor cpus,
-			 const struct sqlite_dictionary *dictionary, GArray *samples,
-			 GError **error)
+			  const struct sqlite_dictionary *dictionary, GArray *samples,
+			  GError **error)
 {
 	g_autoptr(GString) runs_buffer = g_string_new(NULL);
 	struct cursor columns[COLUMNS];

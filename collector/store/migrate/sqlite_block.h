@@ -8,5 +8,5 @@ bool sqlite_block_facts(struct cursor packed, GArray *facts, GError **error);
 
 /* Appends struct load_sample, from the blobs `runs`, `rows` and `cpus`. */
 bool sqlite_block_samples(struct cursor runs, struct cursor rows, struct cursor cpus,
-			 const struct sqlite_dictionary *dictionary, GArray *samples,
-			 GError **error);
+			  const struct sqlite_dictionary *dictionary, GArray *samples,
+			  GError **error);

@@ -201,8 +201,7 @@ static bool add_stacks(const Part *all, GPtrArray *left, SummarySet *into, GErro
 	return true;
 }
 
-/* Whether it is many sources' worth of stacks, such as a fleet's latest minute, and too much at
- * once. */
+/* Whether it is too much to read at once, and has many sources to split it by. */
 static bool needs_pieces(const Part *all)
 {
 	const Selected *selected = all->selected;
@@ -212,7 +211,7 @@ static bool needs_pieces(const Part *all)
 		if (selected->sources[i].selects == SELECTS_OTHERWISE)
 			return false;
 	return samples > selected->cache->limits.quick_samples &&
-	       samples / selected->n_sources < at_once;
+	       samples < (u128)at_once * selected->n_sources;
 }
 
 bool rollup_read(RollupCache *cache, const struct store_query *query, const GArray *sources,

@@ -35,7 +35,7 @@ void hash_index_reserve(struct hash_index *table, size_t size)
 	table->slot_bits = slot_bits;
 	for (table->size = 1; table->size < n_hashes;) {
 		hash_index_prefetch(table,
-				  table->hashes[MIN(table->size + LOOK_AHEAD, n_hashes - 1)]);
+				    table->hashes[MIN(table->size + LOOK_AHEAD, n_hashes - 1)]);
 		hash_index_add(table, table->hashes[table->size]);
 	}
 }

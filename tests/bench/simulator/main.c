@@ -378,7 +378,7 @@ static bool simulate(struct simulation *simulation, char *const *recordings, GEr
 		start_now(simulation);
 	seconds = run_workers(simulation, settings->connections, send_all, &totals);
 	report(simulation, &totals, seconds);
-	for (int i = 0; i < simulation->n_repeats; i++)
+	for (int i = 0; repeats && i < simulation->n_repeats; i++)
 		g_bytes_unref(repeats[i].frame);
 	return totals.outcomes[TALLY_OUTCOME(STORED)] + totals.outcomes[TALLY_OUTCOME(DUPLICATE)] ==
 		       (u128)simulation->n_batches ||

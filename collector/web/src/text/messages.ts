@@ -8,18 +8,9 @@ const REWORDINGS: [RegExp, string][] = [
   [/^match (names|filters)/, "the filter $1"],
   [/^by names/, "Split by names"],
   [/so match ignores/, "so the filter ignores"],
-  [
-    /use a label that GET \/v1\/labels lists/,
-    "use a label that the filter suggests",
-  ],
-  [
-    /ask GET \/v1\/timeline, or (.*) match$/,
-    "open its profile, or $1 the filter",
-  ],
-  [
-    /with by=host, and select those with match/,
-    "with Split by, and filter to those",
-  ],
+  [/use a label that GET \/v1\/labels lists/, "use a label that the filter suggests"],
+  [/ask GET \/v1\/timeline, or (.*) match$/, "open its profile, or $1 the filter"],
+  [/with by=host, and select those with match/, "with Split by, and filter to those"],
   [
     /GET \/v1\/timeline\?by=host (.*); select those with match/,
     "split by host, the timeline $1; filter to those",
@@ -32,10 +23,7 @@ const REWORDINGS: [RegExp, string][] = [
   [/\bmatch=(?=host=)/g, "the filter "],
   [/a base that (.*) another match/, "a baseline that $1 another filter"],
   [/^the base ends (.*) base_from/, "the baseline ends $1 its own start"],
-  [
-    /give an earlier base_from, or base_to as well/,
-    "choose another range for the baseline",
-  ],
+  [/give an earlier base_from, or base_to as well/, "choose another range for the baseline"],
   [/put 'from' before 'to'/, "put From before To"],
   [/^(from|to|base_from|base_to): /, "the range cannot be read: "],
   [/at least resolution_ns apart/, "further apart"],
@@ -47,14 +35,9 @@ const REWORDINGS: [RegExp, string][] = [
 
 /** One line of a message, as a sentence. */
 export function worded(line: string): string {
-  const text = REWORDINGS.reduce(
-    (so, rewording) => so.replace(...rewording),
-    line.trim(),
-  );
+  const text = REWORDINGS.reduce((so, rewording) => so.replace(...rewording), line.trim());
   // A name that starts a line keeps its case.
-  return visible(
-    text.replace(/^[a-z](?=[a-z]*[ ,:])/, (letter) => letter.toUpperCase()),
-  );
+  return visible(text.replace(/^[a-z](?=[a-z]*[ ,:])/, (letter) => letter.toUpperCase()));
 }
 
 export interface Message {
@@ -70,9 +53,7 @@ export function parseMessage(message: string): Message {
   const pointer = carets > 0 ? rest.splice(carets - 1, 2) : null;
   return {
     cause: worded(cause),
-    pointer:
-      pointer &&
-      pointer.map((line) => visible(line.replace(/^ {2}/, ""))).join("\n"),
+    pointer: pointer && pointer.map((line) => visible(line.replace(/^ {2}/, ""))).join("\n"),
     remedy: rest.map(worded).filter(Boolean).join(". "),
   };
 }
@@ -91,7 +72,5 @@ const FINDINGS: Partial<Record<string, string>> = {
 
 /** Most findings' codes read well once they are words. */
 export function findingTitle(code: string): string {
-  return (
-    FINDINGS[code] ?? code[0].toUpperCase() + code.slice(1).replaceAll("_", " ")
-  );
+  return FINDINGS[code] ?? code[0].toUpperCase() + code.slice(1).replaceAll("_", " ");
 }
