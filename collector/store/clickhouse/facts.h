@@ -1,5 +1,4 @@
-/* Answers queries about facts. ClickHouse finds the blocks, and their packed facts are added here.
- */
+/* Answers queries about facts. ClickHouse finds the blocks, and they are added up here. */
 #pragma once
 
 #include "collector/store/clickhouse/database.h"

@@ -216,13 +216,14 @@ def test_a_clock_that_is_ahead_erases_nothing(start_collector, store, clock):
 def test_a_clock_that_is_behind_loses_no_batch_and_no_detail(start_collector, store, clock):
     collector = start_collector(*store, env=clock.env)
     fill(collector)
-    before = profile(collector, age=10 * DAY)
+    age = 10 * DAY + 12 * HOUR  # between two batches, even if the hour turns
+    before = profile(collector, age)
     clock.set(-400 * DAY)
     wait_for(lambda: hold(collector), "a hold")
     late = batch()
     assert collector.upload(late)["retry"] == 1
     collector.stop()
-    after = profile(collector.start(), age=10 * DAY)
+    after = profile(collector.start(), age)
     assert (after["total"], after["resolution_ns"]) == (before["total"], before["resolution_ns"])
     clock.set(0)
     wait_for(lambda: not hold(collector), "the hold to end")
