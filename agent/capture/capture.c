@@ -16,7 +16,8 @@
 #define QUEUE_MIN_BYTES (4 * MIB)
 #define QUEUE_MAX_BYTES (32 * MIB)
 
-/* BPF's buffer holds the walks of all the samples that the rings and the queue can, within these.
+/*
+ * BPF's buffer holds the walks of all the samples that the rings and the queue can, within these.
  */
 #define WALKS_MIN_BYTES (512 * KIB)
 #define WALKS_MAX_BYTES (8 * MIB)

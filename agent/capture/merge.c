@@ -154,7 +154,8 @@ static bool move_record(Merge *merge, unsigned index, double share)
 
 		item.record.cpu = source->cpu;
 		merge->saw_work |= item.record.pid || (is_sample && item.record.sample.stack_bytes);
-		/* Asked before thinning, which would otherwise shed whatever found the queue full.
+		/*
+		 * Asked before thinning, which would otherwise shed whatever found the queue full.
 		 */
 		if (!queue_has_room(merge->queue, &item))
 			return false;

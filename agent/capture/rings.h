@@ -14,7 +14,8 @@ struct event_ring {
 
 typedef struct Rings Rings;
 
-/* With `prompt`, each record wakes the reader. Otherwise a ring does by the time it is half full.
+/*
+ * With `prompt`, each record wakes the reader. Otherwise a ring does by the time it is half full.
  */
 Rings *rings_new(unsigned capacity, bool prompt, GError **error);
 void rings_free(Rings *rings);

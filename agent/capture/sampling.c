@@ -130,7 +130,8 @@ void sampling_set_fields(struct perf_row *row, enum call_graph call_graph, unsig
 
 	attr->sample_id_all = 1;
 	attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	/* Asking for the period makes any other software event sample each hit, whatever its own.
+	/*
+	 * Asking for the period makes any other software event sample each hit, whatever its own.
 	 */
 	if (attr->freq || is_clock(attr) || attr->sample_period == 1)
 		attr->sample_type |= PERF_SAMPLE_PERIOD;

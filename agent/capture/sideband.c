@@ -11,7 +11,8 @@
 #define BURST_WAKES 256
 #define PACE_NS (20 * NS_PER_MS)
 
-/* Opening a file takes longer than mapping it, so the rings would fill during a long run of opens.
+/*
+ * Opening a file takes longer than mapping it, so the rings would fill during a long run of opens.
  */
 #define RECORDS_BETWEEN_READS 16
 

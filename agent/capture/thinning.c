@@ -15,7 +15,8 @@ bool thinning_keeps(struct thinning *thinning, double share, GRand *dice)
 		thinning->ahead = was_ahead || g_rand_double(dice) * (1 - before) < share;
 		return thinning->ahead && !was_ahead;
 	}
-	/* This sample straddles two runs. It is the last chance of one, and the first of the next.
+	/*
+	 * This sample straddles two runs. It is the last chance of one, and the first of the next.
 	 */
 	thinning->due = after - 1;
 	thinning->ahead = was_ahead && g_rand_double(dice) * before < thinning->due;

@@ -1,6 +1,7 @@
 #include "agent/capture/window.h"
 
-/* From this weight up, rounding a scaled weight to the nearest whole one errs too little to matter.
+/*
+ * From this weight up, rounding a scaled weight to the nearest whole one errs too little to matter.
  */
 #define HEAVY_WEIGHT 10000
 

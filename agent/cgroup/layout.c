@@ -7,7 +7,8 @@ struct cgroup_layout cgroup_layout_read(bool has_ids)
 	/* A line for each hierarchy, mounted here or not, and that of v2 comes last. */
 	g_autofree char *hierarchies = sysfs_text("/proc/self/cgroup");
 
-	/* The ID is of the perf_event controller's cgroup, and a v1 hierarchy may have claimed it.
+	/*
+	 * The ID is of the perf_event controller's cgroup, and a v1 hierarchy may have claimed it.
 	 */
 	if (!has_ids || !hierarchies || strstr(hierarchies, "perf_event:") ||
 	    strstr(hierarchies, "perf_event,"))

@@ -43,7 +43,8 @@ int moves_open(void)
 	return fd;
 }
 
-/* A read fails, and uses the event up, if its file cannot be opened, as when its cgroup has gone.
+/*
+ * A read fails, and uses the event up, if its file cannot be opened, as when its cgroup has gone.
  */
 bool moves_take(int fd)
 {

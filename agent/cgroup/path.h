@@ -3,7 +3,8 @@
 
 #include <glib.h>
 
-/* Counted by references and never changed, so any thread may use it. What does not apply is NULL.
+/*
+ * Counted by references and never changed, so any thread may use it. What does not apply is NULL.
  */
 typedef struct CgroupPath {
 	char *text, *unit, *container, *pod;

@@ -52,7 +52,8 @@ bool experiment_parse(Experiment *experiment, const struct tally_usage *usage, c
 		      struct experiment_settings *settings, GError **error);
 /* Runs it, and prints the summary. */
 bool experiment_run(Experiment *experiment, GError **error);
-/* Writes the JSON of whatever was measured, prints `failure` if there is one, and gives the status.
+/*
+ * Writes the JSON of whatever was measured, prints `failure` if there is one, and gives the status.
  */
 int experiment_finish(Experiment *experiment, const GError *failure);
 void experiment_clear(Experiment *experiment);

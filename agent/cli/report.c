@@ -237,7 +237,8 @@ static bool choose_event(Report *report, GError **error)
 	return true;
 }
 
-/* A recording may be several files joined, and those need not agree on what an event's weights are.
+/*
+ * A recording may be several files joined, and those need not agree on what an event's weights are.
  */
 static bool note_unit(Report *report, const Tally__Batch *message, GError **error)
 {

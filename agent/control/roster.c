@@ -401,7 +401,8 @@ static void free_memory(Roster *roster)
 	malloc_trim(0);
 }
 
-/* A dropped sample has still cost its task the kernel's work. Only ending the capture saves that.
+/*
+ * A dropped sample has still cost its task the kernel's work. Only ending the capture saves that.
  */
 static void hold_to_rate(struct entry *entry, double share, double most_per_s)
 {

@@ -129,7 +129,8 @@ static bool get_profile(TallyRequest *request, void *context, GError **error)
 		order ? roster_admit(agent->roster, JOB_ONE_SHOT, NULL, order, error) : NULL;
 	if (!job)
 		return false;
-	/* A profile that nobody waits for would go on costing the host, and hold a capture's place.
+	/*
+	 * A profile that nobody waits for would go on costing the host, and hold a capture's place.
 	 */
 	while (!job_wait(job, CALLER_CHECK_NS))
 		if (tally_request_client_disconnected(request))

@@ -1,4 +1,5 @@
-/* Puts the agent together, and then sleeps but for signals, ended captures and the budget's tick.
+/*
+ * Puts the agent together, and then sleeps but for signals, ended captures and the budget's tick.
  */
 #include "agent/control/run.h"
 

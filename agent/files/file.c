@@ -69,7 +69,8 @@ static bool is_local(int fd, long system_type)
 {
 	struct fiemap extents = { .fm_length = 1 };
 
-	/* overlayfs passes this to the layer that has the file, and FUSE and NFS have no extents.
+	/*
+	 * overlayfs passes this to the layer that has the file, and FUSE and NFS have no extents.
 	 */
 	if (system_type == OVERLAYFS_SUPER_MAGIC)
 		return ioctl(fd, FS_IOC_FIEMAP, &extents) == 0;

@@ -7,10 +7,12 @@
 
 /* This never waits. Short-lived processes are often gone, and then no reader need be woken. */
 bool proc_exists(pid_t pid);
-/* The pid_t of each thread. This never waits either: the kernel lists them under no sleeping lock.
+/*
+ * The pid_t of each thread. This never waits either: the kernel lists them under no sleeping lock.
  */
 GArray *proc_threads(pid_t pid);
-/* Like proc_read() of "comm", but in the caller's thread, since that needs no lock of its process.
+/*
+ * Like proc_read() of "comm", but in the caller's thread, since that needs no lock of its process.
  */
 size_t proc_read_name(pid_t pid, char *text, size_t size);
 /*

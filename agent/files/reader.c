@@ -136,7 +136,8 @@ static int64_t process_cpu_ns(void)
 	return spent.tv_sec * NS_PER_S + spent.tv_nsec;
 }
 
-/* Somebody may have killed it. If it had a stuck thread, it is no zombie and its sockets stay open.
+/*
+ * Somebody may have killed it. If it had a stuck thread, it is no zombie and its sockets stay open.
  */
 static bool has_died(void)
 {

@@ -38,7 +38,8 @@ static CgroupPath *find_live(struct cgroups *cgroups, struct placement *placemen
 		placement->next_search_ns = found ? 0 : task->time_ns + SEARCH_AGAIN_NS;
 	}
 
-	/* If the whole hierarchy can be seen, then a path that has another ID is known to be wrong.
+	/*
+	 * If the whole hierarchy can be seen, then a path that has another ID is known to be wrong.
 	 */
 	return found || cgroup_index_is_complete(cgroups->index) ? found : from_proc;
 }

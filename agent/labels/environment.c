@@ -56,7 +56,8 @@ struct environment *environment_parse(const char *bytes, size_t size, bool is_wh
 
 		if (label->variable)
 			*value = copy_value(find_variable(bytes, size, label->variable));
-		/* The variable overrules the attribute, and may be in the part that was not read.
+		/*
+		 * The variable overrules the attribute, and may be in the part that was not read.
 		 */
 		if (!*value && label->attribute && attributes && (is_whole || !label->variable))
 			*value = find_attribute(attributes, label->attribute);

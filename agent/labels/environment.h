@@ -1,4 +1,5 @@
-/* Picks the values of labels out of a process's environment. The rest, often secret, is not kept.
+/*
+ * Picks the values of labels out of a process's environment. The rest, often secret, is not kept.
  */
 #pragma once
 

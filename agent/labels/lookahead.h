@@ -15,7 +15,8 @@
 #define MAX_READING_AGE_NS (2 * NS_PER_S)
 
 typedef struct Lookahead Lookahead;
-/* One change to a task and, for a fork or an exec, what was read after it. Counted by references.
+/*
+ * One change to a task and, for a fork or an exec, what was read after it. Counted by references.
  */
 typedef struct Change Change;
 
@@ -48,10 +49,12 @@ Change *lookahead_take(Lookahead *lookahead, const struct record *record);
 bool lookahead_has_change(Lookahead *lookahead, uint32_t tid, unsigned kinds, uint64_t until_ns);
 /* Whether that thread is known to have exited by now, so that reading it would be in vain. */
 bool lookahead_has_exited(Lookahead *lookahead, uint32_t tid);
-/* A reference to the environment that an exec set up, or NULL. Ask before the next exec is taken.
+/*
+ * A reference to the environment that an exec set up, or NULL. Ask before the next exec is taken.
  */
 struct environment *lookahead_environment(Lookahead *lookahead, const Change *exec);
-/* Reads a thread's cgroup. NULL if it has gone, or if such reads have held the worker up of late.
+/*
+ * Reads a thread's cgroup. NULL if it has gone, or if such reads have held the worker up of late.
  */
 CgroupPath *lookahead_cgroup_now(Lookahead *lookahead, uint32_t tid);
 /* Whether they have. */

@@ -27,7 +27,8 @@ void program_unref(Program *program);
 
 /* Takes the executable from a mapping of a process called `comm`, if that is certainly it. */
 void program_add_mapping(Program *program, const struct record_mmap *map, const char *comm);
-/* Takes what the lookahead has read. `last` must be true before its process's next exec is taken.
+/*
+ * Takes what the lookahead has read. `last` must be true before its process's next exec is taken.
  */
 void program_collect(Program *program, Lookahead *lookahead, bool last);
 /* Reads what is still unknown from /proc, through a thread that runs it at the worker's time. */

@@ -11,7 +11,8 @@ struct label {
 	const char *name;
 	/* NULL or "" if the task has none. It may build the value in `buffer`. */
 	const char *(*value)(const struct task *task, char buffer[LABEL_VALUE_SIZE]);
-	/* How many values a window takes as they come. limit.h says what happens to further ones.
+	/*
+	 * How many values a window takes as they come. limit.h says what happens to further ones.
 	 */
 	unsigned limit;
 	/* Only in recordings and captures on demand: an always-on capture would have too many. */

@@ -370,7 +370,8 @@ static void apply_comm(Tasks *tasks, const struct record *record)
 
 	set_name(thread, record->comm);
 	if (is_exec) {
-		/* A thread that execs takes the place of the first, which has had its exit record.
+		/*
+		 * A thread that execs takes the place of the first, which has had its exit record.
 		 */
 		see(tasks, thread, false);
 		set_program(thread->group, program_new_at_exec(change));

@@ -62,7 +62,8 @@ void event_set_modes(struct event *event, bool user, bool kernel, bool hyperviso
 
 /* cpu-clock and task-clock, whose unit is the nanosecond and whose samples come from a timer. */
 bool event_is_clock(uint32_t type, uint64_t config);
-/* Whether it is the type of the kernel's own hardware or cache events, which each PMU translates.
+/*
+ * Whether it is the type of the kernel's own hardware or cache events, which each PMU translates.
  */
 bool event_is_generic(uint32_t type);
 /* Whether events of this type are counted by the kernel itself, and so never share a counter. */

@@ -250,7 +250,8 @@ static void scale(struct interval *interval, bool pinned)
 {
 	interval->enabled_ns = MAX(interval->enabled_ns, interval->running_ns);
 	interval->estimate = interval->count;
-	/* A pinned group takes no turns: what it missed is one stretch, of which nothing is known.
+	/*
+	 * A pinned group takes no turns: what it missed is one stretch, of which nothing is known.
 	 */
 	if (pinned || !interval->running_ns) {
 		interval->unscheduled_ns = interval->enabled_ns - interval->running_ns;

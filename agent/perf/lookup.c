@@ -196,7 +196,8 @@ static char *suggest_event(const char *name, const char *tracefs, const char *sy
 	return lookup_suggest(name, (const char *const *)candidates);
 }
 
-/* libpfm4 names a PMU by its type alone. One that counts for a whole socket is opened once there.
+/*
+ * libpfm4 names a PMU by its type alone. One that counts for a whole socket is opened once there.
  */
 static void bind_to_pmu(struct event *event, const char *sysfs)
 {

@@ -23,7 +23,8 @@ bool perf_file_recognise(GBytes *bytes)
 	       has_magic(bytes, MAGIC_FIRST_VERSION);
 }
 
-/* Reads an offset and a size, and gives that part of the file: empty and failed if it is outside.
+/*
+ * Reads an offset and a size, and gives that part of the file: empty and failed if it is outside.
  */
 static struct cursor take_section(struct cursor *from, struct cursor whole)
 {
@@ -103,7 +104,8 @@ static bool read_header(PerfFile *file, struct cursor whole, GError **error)
 	return read_features(file, header, rest, whole, error);
 }
 
-/* perf keeps the id in one place for all the events of a file, so the first one's layout finds it.
+/*
+ * perf keeps the id in one place for all the events of a file, so the first one's layout finds it.
  */
 static bool find_id(const struct perf_event_attr *attr, const struct perf_event_header *header,
 		    uint64_t *id)

@@ -9,7 +9,8 @@ struct EarlyRecords {
 	GHashTable *by_pid; /* of GQueue */
 	unsigned count;
 	uint32_t last_jit_pid; /* a JIT maps in bursts; the adding thread's alone */
-	/* Also that thread's: the last process described, which is good for its records until then.
+	/*
+	 * Also that thread's: the last process described, which is good for its records until then.
 	 */
 	struct access mapper;
 	uint64_t mapper_ns;

@@ -28,7 +28,8 @@ struct frames {
 	Tally__RuntimeGap gap; /* why its runtime's are missing */
 	size_t depth;
 	struct frame at[TALLY_MAX_STACK_DEPTH]; /* innermost first */
-	/* Each frame's stack pointer, or 0, as a runtime gets them. Only its processes have these.
+	/*
+	 * Each frame's stack pointer, or 0, as a runtime gets them. Only its processes have these.
 	 */
 	uint64_t sp[TALLY_MAX_STACK_DEPTH];
 };

@@ -187,7 +187,8 @@ struct maps_reading {
 	struct access mapper;
 };
 
-/* Looking at each file again is surer, and is skipped only where there are too many to keep open.
+/*
+ * Looking at each file again is surer, and is skipped only where there are too many to keep open.
  */
 static Binary *find_unchanged(const Maps *known, const struct record_mmap *map)
 {

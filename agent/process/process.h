@@ -29,7 +29,8 @@ void processes_free(Processes *processes);
 /* Follows MMAP2, COMM, FORK and EXIT. */
 void processes_apply(Processes *processes, const struct record *record);
 void processes_distrust(Processes *processes);
-/* Every record up to `time_ns` has come. True if any code has been let go of since the last call.
+/*
+ * Every record up to `time_ns` has come. True if any code has been let go of since the last call.
  */
 bool processes_forget_exited(Processes *processes, uint64_t time_ns);
 void processes_trim(Processes *processes);

@@ -3,7 +3,8 @@
 
 #include "agent/stacks/acquire.h"
 
-/* Fills `locations`, innermost first, and returns how many there are: at most one for each frame.
+/*
+ * Fills `locations`, innermost first, and returns how many there are: at most one for each frame.
  */
 size_t name_frames(const struct stack_sources *sources, const struct frames *frames,
 		   TallyBuilder *builder, uint32_t *locations);

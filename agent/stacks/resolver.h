@@ -25,7 +25,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Resolver, resolver_free)
  */
 Walkers *resolver_find_runtimes(Resolver *resolver, size_t buffer_bytes);
 
-/* If that command is an interpreter's, loads BPF now, so that it misses none of the first samples.
+/*
+ * If that command is an interpreter's, loads BPF now, so that it misses none of the first samples.
  */
 void resolver_expect_program(Resolver *resolver, const char *command);
 

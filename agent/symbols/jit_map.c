@@ -29,7 +29,8 @@
 #define SEARCH_BURST_BYTES (256 * MIB)
 #define SEARCH_PAUSE_US (G_USEC_PER_SEC / 2)
 
-/* The code that `python -X perf` puts between two frames, in versions that keep no frame pointer.
+/*
+ * The code that `python -X perf` puts between two frames, in versions that keep no frame pointer.
  */
 #define TRAMPOLINE_PREFIX "py::"
 #define TRAMPOLINE_BYTES 11

@@ -25,7 +25,8 @@ struct Client {
 	CURLM *multi; /* its wait, unlike curl_easy_perform()'s, can be interrupted */
 	int interrupted;
 	bool answered; /* ever, so its address has the right scheme */
-	/* The collector's clock less the monotonic one, which no step of this host's moves. Or 0.
+	/*
+	 * The collector's clock less the monotonic one, which no step of this host's moves. Or 0.
 	 */
 	uint64_t offset_ns;
 	GError *impostor; /* why the last transfer was ended before it sent anything */

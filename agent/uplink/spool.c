@@ -127,7 +127,8 @@ static void insert_stub(Spool *spool, GList *link, GBytes *stub)
 	made.synced = store(spool, made.id, joined ?: stub, true);
 	joins = joined && (made.synced || earlier->held);
 	made.bytes = g_bytes_get_size(joins ? joined : stub);
-	/* Not one expression with ?:, from which GCC 14.2 makes an unconditional read of `earlier`.
+	/*
+	 * Not one expression with ?:, from which GCC 14.2 makes an unconditional read of `earlier`.
 	 */
 	made.batches = 1;
 	if (joins)

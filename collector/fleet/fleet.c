@@ -88,7 +88,8 @@ static json_t *describe(TallyRequest *request, const Fleet *fleet, const Plan *p
 {
 	const struct capture_result *result = g_hash_table_lookup(results, plan->order->name);
 
-	/* A capture that stopped with no data gives up its name, and a later one may have taken it.
+	/*
+	 * A capture that stopped with no data gives up its name, and a later one may have taken it.
 	 */
 	if (result && result->began_ns > (plan->stopped_ns ?: plan->deadline_ns))
 		result = NULL;

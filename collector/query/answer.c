@@ -68,7 +68,8 @@ static GStrv sampled_events(const SourceList *sources)
 	return text_set_sorted(events, SIZE_MAX);
 }
 
-/* Lets the audit judge stacks by the samples that the selector accepts, not by their whole hosts.
+/*
+ * Lets the audit judge stacks by the samples that the selector accepts, not by their whole hosts.
  */
 static bool read_matching_facts(Answer *answer, GError **error)
 {

@@ -28,7 +28,8 @@ struct counter_reader {
 	size_t n_slots;
 };
 
-/* Whether the event is read by label set, because the selector or the grouping names one's label.
+/*
+ * Whether the event is read by label set, because the selector or the grouping names one's label.
  */
 bool counter_rows_are_split(const struct counter_reader *reader, size_t event);
 

@@ -82,7 +82,8 @@ static int compare_names(const void *left, const void *right)
 	return strcmp(a->latest->identity.host, b->latest->identity.host);
 }
 
-/* The hosts of both lists in order of name, less any import that has the name of an agent's host.
+/*
+ * The hosts of both lists in order of name, less any import that has the name of an agent's host.
  */
 static GPtrArray *join_hosts(const HostList *agents, const HostList *imports)
 {

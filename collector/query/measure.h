@@ -1,4 +1,5 @@
-/* The unit and the aggregation of an event's values. Values that differ in either are never added.
+/*
+ * The unit and the aggregation of an event's values. Values that differ in either are never added.
  */
 #pragma once
 

@@ -41,7 +41,8 @@ double rate_seconds(const struct rate *rate)
 {
 	if (!rate->present_ns)
 		return NAN;
-	/* Hosts that follow one another with a pause between existed for less than the whole span.
+	/*
+	 * Hosts that follow one another with a pause between existed for less than the whole span.
 	 */
 	return fmin(rate->to_ns - rate->from_ns, rate->present_ns) / NS_PER_S;
 }

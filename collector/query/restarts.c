@@ -49,7 +49,8 @@ void restarts_free(Restarts *restarts)
 	g_free(restarts);
 }
 
-/* The first start of that machine and capture from its time on, but not of its run if it has one.
+/*
+ * The first start of that machine and capture from its time on, but not of its run if it has one.
  */
 static const struct start *first_from(const Restarts *restarts, struct start wanted)
 {

@@ -142,7 +142,8 @@ static void note_report(Builder *builder, const struct store_facts *row, size_t 
 	builder->covered_ns[bucket] += row->facts.sum[SUM_COVERED_NS];
 }
 
-/* Counts a row's losses, which have no sample labels, and lists those to draw. Returns their sum.
+/*
+ * Counts a row's losses, which have no sample labels, and lists those to draw. Returns their sum.
  */
 static u128 note_losses(Builder *builder, const struct store_facts *row, size_t group,
 			size_t bucket)

@@ -17,7 +17,8 @@ struct timeline_options {
 struct timeline_point {
 	u128 value;
 	struct tally_cost function;
-	/* Of `value` and of the function's total, per second. NaN where unknown, and for a level.
+	/*
+	 * Of `value` and of the function's total, per second. NaN where unknown, and for a level.
 	 */
 	double rate, function_rate;
 };

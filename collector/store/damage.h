@@ -26,7 +26,8 @@ struct damage {
 	bool raw_only; /* only raw batches are missing */
 };
 
-/* Collects the holes of one repair. Many are widened into a few, so that their number is bounded.
+/*
+ * Collects the holes of one repair. Many are widened into a few, so that their number is bounded.
  */
 typedef struct DamageSet DamageSet;
 

@@ -27,7 +27,8 @@ SeriesFacts *series_facts_rekeyed(const SeriesFacts *table, const uint64_t *keys
 /* About how much memory it holds. */
 size_t series_facts_bytes(const SeriesFacts *table);
 
-/* Appends the rows of `event`, or all if that is NULL, in a stored format. No rows take no bytes.
+/*
+ * Appends the rows of `event`, or all if that is NULL, in a stored format. No rows take no bytes.
  */
 void series_facts_pack(SeriesFacts *table, const char *event, int zstd_level, GString *out);
 

@@ -156,7 +156,8 @@ typedef bool (*store_group_fn)(void *context, const struct store_group *group, G
 bool store_stacks(Store *store, const struct store_query *query, const char *const *by,
 		  TallyTree *tree, store_group_fn each, void *context, GError **error);
 
-/* The raw batches of matching sources. TALLY_ERROR_EXPIRED if any in the range is no longer kept.
+/*
+ * The raw batches of matching sources. TALLY_ERROR_EXPIRED if any in the range is no longer kept.
  */
 typedef bool (*store_batch_fn)(void *context, const struct store_source *source,
 			       const TallyBatch *batch, GError **error);

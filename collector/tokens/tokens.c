@@ -28,7 +28,8 @@ struct Tokens {
 	Store *store;
 	GThread *thread;
 
-	/* Held from a use of the store until `by_id` agrees, so that an older reading cannot win.
+	/*
+	 * Held from a use of the store until `by_id` agrees, so that an older reading cannot win.
 	 */
 	GMutex store_lock;
 	char *revision;

@@ -111,7 +111,8 @@ static void apply(const Books *books, const struct rule *rule, const struct tota
 	g_array_append_val(findings, finding);
 }
 
-/* Applies the rule to copies of the accounts that have only the facts of their selected label sets.
+/*
+ * Applies the rule to copies of the accounts that have only the facts of their selected label sets.
  */
 static void apply_to_selection(const Books *books, const struct rule *rule,
 			       const struct total *total, GArray *findings)

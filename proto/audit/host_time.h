@@ -12,7 +12,8 @@
 struct host_time {
 	bool known; /* for each window, and the event is measured on CPUs rather than in tasks */
 	bool exact; /* false for version 1, which has only the ticks, with interrupts among them */
-	/* Tasks ran for at least this long. Interrupts are left out, as they may hit an idle CPU.
+	/*
+	 * Tasks ran for at least this long. Interrupts are left out, as they may hit an idle CPU.
 	 */
 	double least_busy_ns;
 	/* No more than this was not idle, even with the time that a hypervisor took. */

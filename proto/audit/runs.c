@@ -5,7 +5,8 @@
 #include "proto/audit/findings.h"
 #include "proto/audit/result.h"
 
-/* Samples vary too much when their spread passes both this share and this multiple of the count's.
+/*
+ * Samples vary too much when their spread passes both this share and this multiple of the count's.
  */
 #define LEAST_SPREAD 0.05
 #define SPREAD_FACTOR 3

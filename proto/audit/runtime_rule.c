@@ -78,7 +78,8 @@ static void append_processes(GString *out, const GPtrArray *gaps)
 				       NUMBER(gaps->len - MOST_PROCESSES_NAMED));
 }
 
-/* A runtime with no frames at all still has a right native profile. One with some has low shares.
+/*
+ * A runtime with no frames at all still has a right native profile. One with some has low shares.
  */
 static void explain_runtimes(const struct evidence *evidence, struct tally_finding *finding)
 {

@@ -43,7 +43,8 @@ static void explain_period(const struct evidence *evidence, struct tally_finding
 	const char *unit = evidence->worst->weight_unit;
 	bool thinned = facts->sum[SUM_ESTIMATED_WEIGHT] && !weight_is_impossible(facts);
 
-	/* A late timer's sample is due the periods that it missed, and a scaled one those dropped.
+	/*
+	 * A late timer's sample is due the periods that it missed, and a scaled one those dropped.
 	 */
 	if (thinned || (!weight_is_impossible(facts) && !(facts->flags & TALLY_FLAG(FREQUENCY))))
 		finding->verdict = VERDICT_SOUND;

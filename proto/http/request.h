@@ -53,7 +53,8 @@ struct TallyRequest {
 	size_t received_bytes, reserved_bytes;
 };
 
-/* Carries replies to the I/O thread. It is counted, since a deferred reply may outlive the server.
+/*
+ * Carries replies to the I/O thread. It is counted, since a deferred reply may outlive the server.
  */
 struct outbox {
 	GMutex lock;

@@ -13,7 +13,8 @@
 
 #define DEFAULT_CONNECTIONS 64
 #define DEFAULT_BUFFERED_BYTES (16 * MIB)
-/* libmicrohttpd's memory for a connection holds the headers, their index, and those of the reply.
+/*
+ * libmicrohttpd's memory for a connection holds the headers, their index, and those of the reply.
  */
 #define CONNECTION_BYTES (MAX_HEADER_BYTES + 4 * KIB)
 #define SWEEP_MS 1000

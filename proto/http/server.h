@@ -8,7 +8,8 @@
 
 /* Bounds a request's first line and headers. */
 #define MAX_HEADER_BYTES (24 * KIB)
-/* Connections past the limit that are still accepted, to show a token or to be told of the limit.
+/*
+ * Connections past the limit that are still accepted, to show a token or to be told of the limit.
  */
 #define SPARE_CONNECTIONS 64
 

@@ -16,7 +16,8 @@ bool *profile_outermost_nodes(const TallyProfile *profile)
 	g_autofree uint32_t *open_until = g_new0(uint32_t, profile->names->len);
 	bool *outermost = g_new0(bool, n_nodes);
 
-	/* A node's size is replaced by its next free place, which in the end is its branch's end.
+	/*
+	 * A node's size is replaced by its next free place, which in the end is its branch's end.
 	 */
 	ends[0] = 1;
 	for (size_t node = 1; node < n_nodes; node++) {

@@ -12,7 +12,8 @@ static void append_share(GString *out, double share)
 		g_string_append_printf(out, " %6.2f%%", 100 * share);
 }
 
-/* A time or a size is one word, such as "1.52s", so that every row has the same number of fields.
+/*
+ * A time or a size is one word, such as "1.52s", so that every row has the same number of fields.
  */
 static struct tally_digits cost_text(u128 value, const char *unit)
 {

@@ -87,7 +87,8 @@ void *decode_new_table(TallyBatch *batch, size_t n_rows, size_t row_bytes, GErro
 	return table;
 }
 
-/* protobuf-c reads a field numbered 0 if its tag is padded, and then writes it so that it cannot.
+/*
+ * protobuf-c reads a field numbered 0 if its tag is padded, and then writes it so that it cannot.
  */
 static bool has_field_zero(const ProtobufCMessage *message)
 {

@@ -25,7 +25,8 @@
 void AnnotateIgnoreWritesBegin(const char *file, int line);
 void AnnotateIgnoreWritesEnd(const char *file, int line);
 
-/* Mutexes are announced as such, so that TSan also finds locks that are taken in opposite orders.
+/*
+ * Mutexes are announced as such, so that TSan also finds locks that are taken in opposite orders.
  */
 
 static void before_unlock(GMutex *mutex)

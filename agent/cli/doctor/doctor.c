@@ -1,4 +1,5 @@
-/* `tally-agent doctor`: what this host and this user can measure, and whether it comes out right.
+/*
+ * `tally-agent doctor`: what this host and this user can measure, and whether it comes out right.
  */
 #include "agent/cli/commands.h"
 #include "agent/cli/doctor/checkup.h"

@@ -212,7 +212,8 @@ static bool replace_generated(const struct java_process *java, struct frames *fr
 		} else if (!append_generated(java->jvm,
 					     &g_array_index(java->walked, struct jvm_frame, next++),
 					     frame->returned, frames)) {
-			/* With no name of its own it would get one from a JIT map, which is older.
+			/*
+			 * With no name of its own it would get one from a JIT map, which is older.
 			 */
 			append(frames, (struct frame){ FRAME_RUNTIME, RUNTIME_HOTSPOT,
 						       .mapping = frame->mapping });

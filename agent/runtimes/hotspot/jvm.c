@@ -5,7 +5,8 @@
 #include "agent/files/memory.h"
 #include "tally/base/units.h"
 
-/* For all JVMs together. When it is passed, those that hold more than an equal share start again.
+/*
+ * For all JVMs together. When it is passed, those that hold more than an equal share start again.
  */
 #define MAX_CACHE_BYTES (8 * MIB)
 /* What the allocator and an index add to each entry. */

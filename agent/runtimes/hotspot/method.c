@@ -139,7 +139,8 @@ static bool read_names(struct reading *reading)
 		if (!take_symbol(reading->jvm, reading->symbols[i], starts[i], reading->names[i]))
 			return false;
 
-	/* The hash is random, and has 16 bits. Newer versions keep a count of references below it.
+	/*
+	 * The hash is random, and has 16 bits. Newer versions keep a count of references below it.
 	 */
 	unsigned below = layout->fields[FIELD_SYMBOL_HASH].size > 2 ? 2 : 0;
 	uint64_t hash =

@@ -1,4 +1,5 @@
-/* A site is one address in generated code: the state of its frame, and the methods that run there.
+/*
+ * A site is one address in generated code: the state of its frame, and the methods that run there.
  */
 #pragma once
 

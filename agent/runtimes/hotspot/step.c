@@ -83,7 +83,8 @@ static enum step leave_unsized(struct jvm *jvm, const struct frame_step *step,
 	return leave_frame(jvm, step, sp + WORD, false, false);
 }
 
-/* A call from compiled code moves the stack pointer to add arguments, so the frame has the old one.
+/*
+ * A call from compiled code moves the stack pointer to add arguments, so the frame has the old one.
  */
 static enum step leave_interpreted(struct jvm *jvm, const struct frame_step *step,
 				   struct jvm_frame *frame)

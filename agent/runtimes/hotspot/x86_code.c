@@ -62,7 +62,8 @@ enum frame_state x86_frame_state(const struct blob *blob, uint64_t pc,
 {
 	if (blob->kind == BLOB_STUB && (!blob->frame_bytes || !blob->frame_complete))
 		return MATCHES(code->at, SET_FP) ? STATE_FP_PUSHED : STATE_UNSIZED;
-	/* A method handle's intrinsic makes no frame, and a method's stubs run before their callee.
+	/*
+	 * A method handle's intrinsic makes no frame, and a method's stubs run before their callee.
 	 */
 	if (blob->frame_bytes <= sizeof(uint64_t) ||
 	    (blob->kind == BLOB_COMPILED && pc >= blob->stubs))

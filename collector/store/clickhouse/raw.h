@@ -1,4 +1,5 @@
-/* Raw batches, which answer queries about addresses and lines, and from which damage is repaired.
+/*
+ * Raw batches, which answer queries about addresses and lines, and from which damage is repaired.
  */
 #pragma once
 

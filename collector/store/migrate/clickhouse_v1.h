@@ -9,7 +9,8 @@ extern const char *const clickhouse_v1_tables[];
 
 /* Fails if the tables hold only part of an SQLite store that was being copied into them. */
 bool clickhouse_v1_check(ChClient *client, GError **error);
-/* How much longer collectors that have just been shut out may still write; 0 if none was running.
+/*
+ * How much longer collectors that have just been shut out may still write; 0 if none was running.
  */
 bool clickhouse_v1_writes_for(ChClient *client, int64_t *ns, GError **error);
 

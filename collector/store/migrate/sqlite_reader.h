@@ -1,4 +1,5 @@
-/* Reads an SQLite store of format 1 or 2. They have the same tables, but encode some blobs apart.
+/*
+ * Reads an SQLite store of format 1 or 2. They have the same tables, but encode some blobs apart.
  */
 #pragma once
 

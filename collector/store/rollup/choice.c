@@ -47,7 +47,8 @@ static enum use judge_group(Choice *choice, const struct manifest_group *group)
 	}
 	n_usable = MAX(n_selecting[SELECTS_ALL], n_selecting[SELECTS_SERVICES]);
 	by_service = choice->by_service || n_selecting[SELECTS_SERVICES];
-	/* A few members that are missing may be gone from the store, and not just left unselected.
+	/*
+	 * A few members that are missing may be gone from the store, and not just left unselected.
 	 */
 	if (n_usable < n_members || group->renamed)
 		return 2 * n_usable >= n_members ? USE_SUSPECT : USE_UNSUITED;

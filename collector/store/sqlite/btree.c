@@ -215,7 +215,7 @@ static void read_orphans(BtreeReader *reader, uint32_t parent, unsigned depth)
 
 static void read_tree(BtreeReader *reader, uint32_t number, unsigned depth)
 {
-	uint8_t page[PAGE_BYTES];
+	uint8_t page[PAGE_BYTES] = { 0 };
 	struct cursor header = cursor_over(page, PAGE_USABLE_BYTES);
 	uint32_t n_cells, last_child;
 	bool is_interior, is_index;

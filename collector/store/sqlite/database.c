@@ -127,7 +127,8 @@ void database_close(Database *database)
 	g_free(database);
 }
 
-/* In order of arrival: with a plain mutex, back-to-back steps of maintenance could starve ingest.
+/*
+ * In order of arrival: with a plain mutex, back-to-back steps of maintenance could starve ingest.
  */
 static void take_turn(Database *database)
 {

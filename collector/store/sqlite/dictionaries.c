@@ -373,7 +373,8 @@ static bool read_intact(Connection *connection, Dictionary *dictionary, struct e
 	}
 	if (extent_equal(*intact, saved))
 		return true;
-	/* A chunk is missing, so any number may be wrong. A row that a repair made has no extent.
+	/*
+	 * A chunk is missing, so any number may be wrong. A row that a repair made has no extent.
 	 */
 	if (saved.nodes)
 		*intact = EXTENT_EMPTY;

@@ -1,4 +1,5 @@
-/* Tells an audit what its answer shows, so that the verdict is about that and not about the hosts.
+/*
+ * Tells an audit what its answer shows, so that the verdict is about that and not about the hosts.
  */
 #pragma once
 

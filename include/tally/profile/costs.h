@@ -28,7 +28,8 @@ struct tally_function_row {
 	bool has_total; /* "[other]" has none, since the totals of the rows that it hides overlap */
 };
 
-/* The top functions, as struct tally_function_row. Those past `max_rows` are summed in "[other]".
+/*
+ * The top functions, as struct tally_function_row. Those past `max_rows` are summed in "[other]".
  */
 GArray *tally_costs_top(const TallyProfile *profile, const struct tally_render *render);
 

@@ -100,7 +100,8 @@ uint32_t tally_profile_child(TallyProfile *profile, uint32_t parent, uint32_t na
 uint32_t tally_profile_stem(TallyProfile *profile, const char *comm, const char *marker);
 void tally_profile_add(TallyProfile *profile, enum tally_side side, uint32_t node, u128 samples,
 		       u128 weight);
-/* Takes from the facts of the samples how unequal their periods were, and how far they are scaled.
+/*
+ * Takes from the facts of the samples how unequal their periods were, and how far they are scaled.
  */
 void tally_profile_add_facts(TallyProfile *profile, enum tally_side side,
 			     const struct tally_facts *facts);

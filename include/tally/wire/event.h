@@ -8,7 +8,8 @@
 #define TALLY_UNIT_BYTES "bytes"
 #define TALLY_UNIT_COUNT "count"
 
-/* The parts of an event: "cpu_core/" "cycles" "/u", or "perf::" "cycles" ":u". All point into it.
+/*
+ * The parts of an event: "cpu_core/" "cycles" "/u", or "perf::" "cycles" ":u". All point into it.
  */
 struct tally_event_parts {
 	const char *prefix, *name, *suffix;

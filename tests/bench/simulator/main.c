@@ -1,4 +1,5 @@
-/* Sends a made-up fleet's batches to collectors until each is acknowledged, and prints the totals.
+/*
+ * Sends a made-up fleet's batches to collectors until each is acknowledged, and prints the totals.
  */
 #include <stdio.h>
 #include <time.h>

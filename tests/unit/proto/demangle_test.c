@@ -1,4 +1,5 @@
-/* Symbols that would keep libiberty busy for years. A fault here shows as a test that never ends.
+/*
+ * Symbols that would keep libiberty busy for years. A fault here shows as a test that never ends.
  */
 #include "proto/profile/demangle.h"
 

@@ -1,4 +1,5 @@
-/* Label sets, their counts and facts, units and frames' lines, through the builder and the decoder.
+/*
+ * Label sets, their counts and facts, units and frames' lines, through the builder and the decoder.
  */
 #include <math.h>
 

@@ -5,7 +5,8 @@
 
 enum { EMPTY, COLUMN, UNIT, OUTER, INNER, SOURCE, POOL, HOST, ZONE, FIRST_VALUE };
 
-/* Each of the `n` samples is 3 of the unit in INNER, inlined into OUTER, and has a pool of its own.
+/*
+ * Each of the `n` samples is 3 of the unit in INNER, inlined into OUTER, and has a pool of its own.
  */
 static GBytes *make_file(const char *column, const char *unit, size_t n)
 {
