@@ -235,4 +235,5 @@ def test_javac_agrees_with_the_flight_recorder(tmp_path, classes):
     for name in [n for shares in (mine, its) for n in shares if "javac" in n and shares[n] > 0.1]:
         a, b = mine.get(name, 0), its.get(name, 0)
         print(f"{a:6.1%} {b:6.1%} {name}")
-        assert abs(a - b) < 0.02 + 5 * spread * math.sqrt((a + b) / 2 * (1 - (a + b) / 2)), name
+        # The recorder drops the samples that it cannot walk, which shifts its shares a little.
+        assert abs(a - b) < min(a, b, 1 - a, 1 - b) / 5 + 2.5 * spread, name

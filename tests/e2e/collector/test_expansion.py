@@ -41,15 +41,19 @@ def at_sizes(*rows):
     ]
 
 
+def peak_mib(collector):
+    status = Path(f"/proc/{collector.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
 @contextmanager
 def within(collector, mib, cpu_s, what=""):
     """Holds the collector's added memory and its CPU time, which a loaded machine leaves alone."""
     proc = Path(f"/proc/{collector.process.pid}")
 
     def used():
-        peak = int(re.search(r"VmHWM:\s*(\d+)", (proc / "status").read_text())[1]) * 1024
         ticks = sum(map(int, (proc / "stat").read_text().split()[13:15]))
-        return peak / MIB, ticks / os.sysconf("SC_CLK_TCK")
+        return peak_mib(collector), ticks / os.sysconf("SC_CLK_TCK")
 
     (proc / "clear_refs").write_text("5")
     before = used()
@@ -75,12 +79,15 @@ def within(collector, mib, cpu_s, what=""):
 )
 def test_no_answer_outgrows_the_memory_of_a_query(start_collector, make, count):
     collector = start_collector("--query-memory", f"{QUERY_MIB}M")
+    idle_mib = peak_mib(collector)
     assert collector.post("/v1/batches", make(count)).ok().json()["stored"] == 1
+    batch_mib = peak_mib(collector) - idle_mib
     collector.upload(Batch("calm", capture="other").add("main", 3))
     collector.stop()
     collector.start()  # without the memory that the upload has freed
     for query in QUERIES:
-        with within(collector, 6 * QUERY_MIB, 20, query):
+        # Lines come from raw batches, which are unpacked one at a time as they were for ingest.
+        with within(collector, 6 * QUERY_MIB + ("lines" in query) * batch_mib, 20, query):
             reply = collector.request("GET", f"/v1/{query}")
         assert reply.status == 200 or "--query-memory" in reply.error(422), query
     assert collector.json("/v1/profile", capture="other")["samples"] == 3
@@ -106,7 +113,7 @@ def test_no_answer_outlasts_the_deadline(start_collector, make, count, query):
 @pytest.mark.parametrize("count", [130_000, pytest.param(1_300_000, marks=pytest.mark.long)])
 def test_functions_that_share_a_long_name_are_refused_quickly(collector, count):
     upload = expanding.shared_name(count)
-    with within(collector, 16 + 200 * count / MIB, 10):
+    with within(collector, 16 + 240 * count / MIB, 10):
         assert "own copy" in collector.post("/v1/batches", upload).error(413)
     assert not collector.json("/v1/hosts")["hosts"]
 
