@@ -33,10 +33,12 @@ from harness.servers import Collector
 
 EDGE = 30  # seconds of single windows on each side of the fleet's hour
 SIZES = ({}, GRAPH_LIMITS)
+NO_ROLLUP = {"match": "comm=cc1plus"}
+ROOMY = ("--query-memory", "4G", "--query-timeout", "5m")  # to read every stack of the large hour
 
 
 def released_seconds(bench, release, fleet, query):
-    """The total of its flame graph, and the times at each of SIZES."""
+    """The total of its flame graph, and the times at each of SIZES and with NO_ROLLUP."""
     with ExitStack() as stack:
         collector = Collector(bench.scratch / "released", "--raw-retention", "0")
         stack.callback(shutil.rmtree, collector.folder)
@@ -45,7 +47,8 @@ def released_seconds(bench, release, fleet, query):
         subprocess.check_output([release / bench_release.SIMULATOR, *arguments])
         settle(collector)
         total = timed_profile(collector, **query)[1]["total"]
-        return total, *(profile_seconds(bench, collector, total, **query, **size) for size in SIZES)
+        times = [profile_seconds(bench, collector, total, **query, **size) for size in SIZES]
+        return total, *times, timed_profile(collector, **query, **NO_ROLLUP)[0]
 
 
 def fleets_hour(backend, row):
@@ -53,10 +56,10 @@ def fleets_hour(backend, row):
     fleet = {"hosts": hosts, "samples": BUSY_CORE, "merge": "10m", "start": start - EDGE}
     fleet["windows"] = (HOUR + 2 * EDGE) // 10
     query = {"from_": start, "to": start + HOUR}
-    total, theirs, their_large = released_seconds(
+    total, theirs, their_large, their_filtered = released_seconds(
         bench, bench_release.first_release(), fleet, query
     )
-    with backend.collector("--raw-retention", "0") as collector:
+    with backend.collector("--raw-retention", "0", *ROOMY) as collector:
         sent = simulator.simulate(record(bench), collector.url, **fleet)
         backend.settle(collector)
         seconds, large = (profile_seconds(bench, collector, total, **query, **s) for s in SIZES)
@@ -64,6 +67,7 @@ def fleets_hour(backend, row):
             bench, collector, sent["weight"], from_=sent["from"], to=sent["to"]
         )
         _, pruned = timed_profile(collector, **query)
+        filtered, _ = timed_profile(collector, **query, **NO_ROLLUP)
         exact_seconds, exact = timed_profile(collector, exact="true", **query)
     assert (pruned["functions"], pruned["audit"]) == (exact["functions"], exact["audit"])
     what = f"Flame graph of {hosts:,} hosts over an hour"
@@ -73,6 +77,7 @@ def fleets_hour(backend, row):
     row(what, "s", large, their_large, "the first release", ratio_at_most=0.1)
     row("Its tree_error", "%", 100 * pruned["tree_error"] / total)
     row(f"The same with {EDGE} s more on each side", "s", ragged, theirs, "the first release")
+    row("The same for one comm", "s", filtered, their_filtered, "the first release")
     row("The same with exact=true", "s", exact_seconds, theirs, "the first release")
 
 

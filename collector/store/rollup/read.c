@@ -201,7 +201,10 @@ static bool add_stacks(const Part *all, GPtrArray *left, SummarySet *into, GErro
 	return true;
 }
 
-/* Whether it is too much to read at once, and has many sources to split it by. */
+/*
+ * Whether it is too much to read at once, and has many sources to split it by. A selection that no
+ * rollup can ever fit may be long, and in pieces it would load each dictionary over and over.
+ */
 static bool needs_pieces(const Part *all)
 {
 	const Selected *selected = all->selected;
