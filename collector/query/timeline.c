@@ -6,8 +6,9 @@
 #include "collector/query/levels.h"
 #include "collector/query/timeline_rates.h"
 #include "collector/query/unnamed_files.h"
+#include "collector/store/labels.h"
 
-struct series {
+struct series_sums {
 	struct timeline_point
 		*points; /* NULL until it has a weight; rates are not yet divided by time */
 	struct timeline_point average; /* over the whole range, if the weights are levels */
@@ -27,6 +28,12 @@ struct drawn_loss {
 	struct timeline_point point;
 };
 
+/* What the facts say was kept, which is the sum of the stacks. */
+struct kept {
+	size_t group, bucket;
+	u128 value;
+};
+
 typedef struct Builder {
 	const SourceList *sources;
 	bool is_level;
@@ -40,26 +47,29 @@ typedef struct Builder {
 	size_t *hosts;			/* for each bucket */
 	u128 *covered_ns, *losses[TALLY_LOSSES];
 	TimelineRates *rates;
-	GArray *drawn_losses; /* of the current pass */
+
+	/* Of the current pass: */
+	GArray *drawn_losses;
+	struct tally_intern kept;
+	bool needs_stacks; /* since facts know no function, CPU or label of a sample */
 
 	const char *function;
 	enum tally_frames frames;
 	TallyProfile *names;
 	Symbolizer *symbolizer;
-	uint32_t slot_of_name[2]; /* of the profile's root and of the function, its first two names
-				   */
+	uint32_t slot_of_name[2]; /* of the first two names: the root and the function */
 	FunctionCosts costs;
 } Builder;
 
 static void series_clear(void *series)
 {
-	g_free(((struct series *)series)->points);
+	g_free(((struct series_sums *)series)->points);
 }
 
 static void builder_init(Builder *builder, const char *const *by)
 {
 	builder->grouping = grouping_new(by);
-	builder->series = g_array_new(false, true, sizeof(struct series));
+	builder->series = g_array_new(false, true, sizeof(struct series_sums));
 	g_array_set_clear_func(builder->series, series_clear);
 	tally_intern_init(&builder->reporters, offsetof(struct reporters, buckets),
 			  sizeof(struct reporters));
@@ -92,6 +102,7 @@ static void builder_clear(Builder *builder)
 		g_free(builder->losses[loss]);
 	g_clear_pointer(&builder->rates, timeline_rates_free);
 	g_array_unref(builder->drawn_losses);
+	tally_intern_clear(&builder->kept);
 	symbolizer_free(builder->symbolizer);
 	tally_profile_free(builder->names);
 	function_costs_clear(&builder->costs);
@@ -99,16 +110,16 @@ static void builder_clear(Builder *builder)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Builder, builder_clear)
 
-static struct series *series_at(Builder *builder, size_t group)
+static struct series_sums *series_at(Builder *builder, size_t group)
 {
 	if (group >= builder->series->len)
 		g_array_set_size(builder->series, group + 1);
-	return &g_array_index(builder->series, struct series, group);
+	return &g_array_index(builder->series, struct series_sums, group);
 }
 
 static struct timeline_point *points_of(Builder *builder, size_t group)
 {
-	struct series *series = series_at(builder, group);
+	struct series_sums *series = series_at(builder, group);
 
 	if (!series->points)
 		series->points = g_new0(struct timeline_point, builder->buckets.n);
@@ -117,12 +128,14 @@ static struct timeline_point *points_of(Builder *builder, size_t group)
 
 static bool check_size(const Builder *builder, GError **error)
 {
-	size_t each = sizeof(struct series) + builder->buckets.n * sizeof(struct timeline_point);
+	size_t each =
+		sizeof(struct series_sums) + builder->buckets.n * sizeof(struct timeline_point);
 
 	return selection_check(builder->sources->selection,
 			       builder->series->len * each + timeline_rates_bytes(builder->rates) +
 				       builder->drawn_losses->len * sizeof(struct drawn_loss) +
 				       tally_intern_bytes(&builder->reporters) +
+				       tally_intern_bytes(&builder->kept) +
 				       grouping_bytes(&builder->grouping) +
 				       tally_tree_bytes(builder->costs.tree),
 			       error);
@@ -164,6 +177,13 @@ static u128 note_losses(Builder *builder, const struct store_facts *row, size_t 
 	return drawn.point.value;
 }
 
+static void note_kept(Builder *builder, struct kept more)
+{
+	uint32_t index = tally_intern_add(&builder->kept, &more);
+
+	((struct kept *)tally_intern_row(&builder->kept, index))->value += more.value;
+}
+
 static bool add_facts(void *context, const struct store_facts *row, GError **error)
 {
 	Builder *builder = context;
@@ -171,8 +191,10 @@ static bool add_facts(void *context, const struct store_facts *row, GError **err
 	u128 weight = row->facts.sum[builder->value == VALUE_SAMPLES ? SUM_KEPT : SUM_KEPT_WEIGHT];
 	struct reporters key, *reporters;
 
-	if (!row->primary || !timeline_is_sampled(&row->facts))
+	if (!row->primary || !timeline_is_sampled(&row->facts)) {
+		builder->needs_stacks |= row->primary && weight;
 		return true;
+	}
 	note_report(builder, row, bucket);
 	key.group = grouping_add_labels(&builder->grouping, row->source, NULL);
 	key.mask = grouping_mask(&builder->grouping, row->source->sample_labels);
@@ -183,6 +205,10 @@ static bool add_facts(void *context, const struct store_facts *row, GError **err
 	/* An idle host has a series of zeros. */
 	if (!key.mask)
 		points_of(builder, key.group);
+	builder->needs_stacks |=
+		key.mask || labels_sample_terms(&builder->sources->selection->query, row->source);
+	if (weight && !builder->needs_stacks)
+		note_kept(builder, (struct kept){ key.group, bucket, weight });
 	weight += note_losses(builder, row, key.group, bucket);
 	timeline_rates_add(builder->rates, row, weight);
 	return check_size(builder, error);
@@ -264,7 +290,7 @@ static bool fetch_symbols(Builder *builder, GError **error)
 
 static struct timeline_point total_of(Builder *builder, size_t group)
 {
-	const struct series *series = series_at(builder, group);
+	const struct series_sums *series = series_at(builder, group);
 	struct timeline_point sum = { 0 };
 
 	if (builder->is_level)
@@ -376,6 +402,10 @@ static bool read_pass(Builder *builder, const struct store_query *query,
 	Store *store = builder->sources->selection->context->store;
 
 	g_array_set_size(builder->drawn_losses, 0);
+	tally_intern_clear(&builder->kept);
+	tally_intern_init(&builder->kept, offsetof(struct kept, value), sizeof(struct kept));
+	builder->needs_stacks =
+		tree || builder->is_level || labels_need_cpu(query, builder->grouping.by);
 	if (!store_facts(store, query, add_facts, builder, error))
 		return false;
 	for (size_t i = 0; i < builder->drawn_losses->len; i++) {
@@ -384,9 +414,17 @@ static bool read_pass(Builder *builder, const struct store_query *query,
 
 		file_point(builder, loss->group, loss->bucket, &loss->point);
 	}
-	return check_size(builder, error) &&
-	       levels_read_stacks(store, query, measure, builder->grouping.by, tree, add_to_bucket,
-				  builder, error);
+	if (builder->needs_stacks)
+		return check_size(builder, error) &&
+		       levels_read_stacks(store, query, measure, builder->grouping.by, tree,
+					  add_to_bucket, builder, error);
+	for (uint32_t i = 0; i < builder->kept.n_rows; i++) {
+		const struct kept *kept = tally_intern_row(&builder->kept, i);
+
+		file_point(builder, kept->group, kept->bucket,
+			   &(struct timeline_point){ .value = kept->value });
+	}
+	return check_size(builder, error);
 }
 
 static bool read_points(Builder *builder, struct store_measure measure, GError **error)

@@ -325,6 +325,28 @@ def test_a_gap_in_a_timeline_is_null_and_an_idle_host_is_zero(collector):
     assert limited[1]["labels"] == {"host": "[other]"}
 
 
+def test_a_timeline_from_facts_equals_one_from_stacks(collector):
+    """A term on the samples' labels makes it read stacks, even if the term keeps them all."""
+    batches = []
+    for n, seconds in enumerate([10, 10, 25]):
+        for window in range(4):
+            batch = Batch(f"h{n}", START + window * seconds, seconds, labels={"zone": "ab"[n % 2]})
+            batch.add("main;a", 1 + window, 700).add("main;b", 2, 90 * n + 1, comm="other")
+            batch.add("main;a", 3, 11 + n, "instructions")
+            batch.reading("instructions", group=0, flags=pb.FLAG_OPENED | pb.FLAG_GROUP_READ)
+            batches.append(batch)
+    store(collector, batches)
+    query = {"from_": START, "to": START + 100, "step": "20s"}
+    for more in [{}, {"by": "zone"}, {"by": "host", "value": "samples"}, {"event": "instructions"}]:
+        facts = collector.json("/v1/timeline", **query, **more)
+        stacks = collector.json("/v1/timeline", match="comm!=absent", **query, **more)
+        assert facts["total"] == stacks["total"] > 0
+        for ours, theirs in zip(facts["series"], stacks["series"], strict=True):
+            assert ours.pop("rates") == pytest.approx(theirs.pop("rates"))
+            assert ours == theirs
+    assert collector.json("/v1/timeline", value="samples", **query)["total"] == 3 * (10 + 8)
+
+
 def test_group_sampled_events_give_each_function_its_ratios(collector):
     batch = Batch(start=START, last=True)
     for stack, cycles, instructions in [("main;fast", 1000, 3000), ("main;slow", 4000, 2000)]:
