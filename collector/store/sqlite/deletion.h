@@ -4,4 +4,4 @@
 #include "collector/store/eraser.h"
 
 enum step_result deletion_erase(void *self, struct erasure *erasure, GError **error);
-enum step_result deletion_purge(void *self, struct purge *purge, GError **error);
+enum step_result deletion_purge(void *store, struct purge *purge, GError **error);
