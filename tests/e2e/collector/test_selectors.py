@@ -27,7 +27,7 @@ def draw_pattern(rng, depth=0):
     def piece():
         kind = rng.random()
         if kind < 0.15 and depth < 3:
-            opening = rng.choice(["(", "(?:", "(?i:", "(?P<n%d>" % rng.getrandbits(30)])
+            opening = rng.choice(["(", "(?:", "(?i:", f"(?P<n{rng.getrandbits(30)}>"])
             return opening + draw_pattern(rng, depth + 1) + rng.choice([")", ")*", ")+", "){2}"])
         if kind < 0.3:
             members = "".join(rng.choices(MEMBERS, k=rng.randint(1, 3)))
