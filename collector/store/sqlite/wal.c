@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #define MAGIC 0x377f0682 /* plus one if the sums are of big-endian words */
+#define VERSION 3007000
 #define SUMS_BYTES 8
 #define SALT_BYTES 8
 #define HEADER_SALT_AT 16
@@ -35,12 +36,13 @@ static bool are_sums(const uint8_t *stored, const uint32_t *sums)
 	return big_endian_u32(stored) == sums[0] && big_endian_u32(stored + 4) == sums[1];
 }
 
-static bool is_valid_header(const struct chain *chain, const uint8_t *header)
+static bool is_valid_header(const uint8_t *header)
 {
 	uint32_t sums[2] = { 0 };
 
 	add_words(header, header, WAL_HEADER_BYTES - SUMS_BYTES, sums);
-	return (big_endian_u32(header) & ~1U) == MAGIC &&
+	return (big_endian_u32(header) & ~1U) == MAGIC && big_endian_u32(header + 4) == VERSION &&
+	       big_endian_u32(header + 8) == PAGE_BYTES &&
 	       are_sums(header + WAL_HEADER_BYTES - SUMS_BYTES, sums);
 }
 
@@ -64,18 +66,6 @@ static bool is_valid_frame(const struct chain *chain, const uint8_t *frame)
 	       are_sums(frame + WAL_FRAME_HEADER_BYTES - SUMS_BYTES, sums);
 }
 
-static bool try_bits(const struct chain *chain, uint8_t *bytes, size_t from, size_t to,
-		     bool (*is_valid)(const struct chain *chain, const uint8_t *bytes))
-{
-	for (size_t bit = 8 * from; bit < 8 * to; bit++) {
-		bytes[bit / 8] ^= 1 << bit % 8;
-		if (is_valid(chain, bytes))
-			return true;
-		bytes[bit / 8] ^= 1 << bit % 8;
-	}
-	return false;
-}
-
 /* SQLite's sums are too weak to tell one bit from another, so the page's checksum must agree. */
 static bool is_intact_frame(const struct chain *chain, const uint8_t *frame)
 {
@@ -86,10 +76,34 @@ static bool is_intact_frame(const struct chain *chain, const uint8_t *frame)
 	       page_checksum_verify(page, wal_frame_page_number(frame)) == PAGE_INTACT;
 }
 
+static bool try_bits(const struct chain *chain, uint8_t *frame, size_t from, size_t to)
+{
+	for (size_t bit = 8 * from; bit < 8 * to; bit++) {
+		frame[bit / 8] ^= 1 << bit % 8;
+		if (is_intact_frame(chain, frame))
+			return true;
+		frame[bit / 8] ^= 1 << bit % 8;
+	}
+	return false;
+}
+
 static void follow(struct chain *chain, const uint8_t *sums)
 {
 	chain->sums[0] = big_endian_u32(sums);
 	chain->sums[1] = big_endian_u32(sums + 4);
+}
+
+/* Several bits may each mend the header's weak sums. The first frame tells which is the one. */
+static bool correct_header(struct chain *chain, const uint8_t *first_frame)
+{
+	for (size_t bit = 0; bit < 8 * WAL_HEADER_BYTES; bit++) {
+		chain->header[bit / 8] ^= 1 << bit % 8;
+		follow(chain, chain->header + WAL_HEADER_BYTES - SUMS_BYTES);
+		if (is_valid_header(chain->header) && is_valid_frame(chain, first_frame))
+			return true;
+		chain->header[bit / 8] ^= 1 << bit % 8;
+	}
+	return false;
 }
 
 static bool read_frame(int fd, off_t offset, uint8_t *frame)
@@ -112,8 +126,8 @@ static bool correct_frame(int fd, off_t offset, const struct chain *chain, uint8
 	size_t suspect_bytes =
 		WAL_FRAME_HEADER_BYTES - (is_followed(fd, offset, *chain, frame) ? SUMS_BYTES : 0);
 
-	if (try_bits(chain, frame, 0, suspect_bytes, is_intact_frame) ||
-	    try_bits(chain, frame, WAL_FRAME_BYTES - SUMS_BYTES, WAL_FRAME_BYTES, is_intact_frame))
+	if (try_bits(chain, frame, 0, suspect_bytes) ||
+	    try_bits(chain, frame, WAL_FRAME_BYTES - SUMS_BYTES, WAL_FRAME_BYTES))
 		return true;
 	page_checksum_verify(frame + WAL_FRAME_HEADER_BYTES, wal_frame_page_number(frame));
 	return is_valid_frame(chain, frame);
@@ -143,9 +157,9 @@ static struct wal_damage inspect(int fd, bool correct)
 	if (pread(fd, chain.header, WAL_HEADER_BYTES, 0) != WAL_HEADER_BYTES ||
 	    !read_frame(fd, offset, frame))
 		return damage;
-	if (!is_valid_header(&chain, chain.header)) {
+	if (!is_valid_header(chain.header)) {
 		/* The header is synced before any frame is written. */
-		if (!try_bits(&chain, chain.header, 0, WAL_HEADER_BYTES, is_valid_header) ||
+		if (!correct_header(&chain, frame) ||
 		    (correct && pwrite(fd, chain.header, WAL_HEADER_BYTES, 0) != WAL_HEADER_BYTES))
 			return (struct wal_damage){ .cut_short = true };
 		damage.n_corrected++;

@@ -194,6 +194,25 @@ static void every_flipped_bit_is_corrected(void **state)
 	assert_true(n_noticed > n_seeds / 5);
 }
 
+/* SQLite's sums are so weak that another bit may mend them too. Which one depends on the salt. */
+static void every_bit_of_the_logs_header_is_corrected(void **state)
+{
+	struct rig *rig = *state;
+	g_auto(Snapshot) snapshot = fill(rig, HOUR, true);
+	g_autofree char *log = path_of(rig, 1);
+
+	restore(rig, &snapshot);
+	for (unsigned bit = 0; bit < 8 * WAL_HEADER_BYTES; bit++) {
+		g_autofree char *corrected = NULL;
+
+		flip(rig, 1, bit / 8, 1 << bit % 8);
+		assert_int_equal(wal_inspect(log, true).n_corrected, 1);
+		assert_true(g_file_get_contents(log, &corrected, NULL, NULL));
+		assert_memory_equal(corrected, snapshot.bytes[1], snapshot.sizes[1]);
+	}
+	rig_reopen(rig);
+}
+
 static void assert_consistent(struct rig *rig)
 {
 	assert_true(ask(rig, "SELECT integrity_check = 'ok' FROM pragma_integrity_check"));
@@ -395,6 +414,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		rig_test(every_flipped_bit_is_corrected),
+		rig_test(every_bit_of_the_logs_header_is_corrected),
 		rig_test(the_store_goes_on_whichever_page_is_damaged),
 		rig_test(recent_data_is_rebuilt_whole_from_raw_batches),
 		rig_test(a_lost_block_flags_only_its_own_host_and_time),
