@@ -97,6 +97,11 @@ GArray *ch_faults_take(ChFaults *faults, enum ch_fault_kind kind, size_t max)
 	return taken;
 }
 
+static gboolean is_loss(void *fault, void *value, void *context)
+{
+	return ((const struct ch_fault *)fault)->kind != CH_BAD_ROW;
+}
+
 void ch_faults_done(ChFaults *faults, const struct ch_fault *fault)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&faults->lock);
@@ -105,6 +110,8 @@ void ch_faults_done(ChFaults *faults, const struct ch_fault *fault)
 	if (fault->kind == CH_BAD_ROW) {
 		g_hash_table_remove(faults->pending, fault);
 		g_hash_table_add(faults->handled, g_memdup2(fault, sizeof(*fault)));
+		/* A copy that was rebuilt before it has gone too, and may be rebuilt again. */
+		g_hash_table_foreach_remove(faults->handled, is_loss, NULL);
 	}
 	g_array_append_vals(faults->repaired, fault, 1);
 }

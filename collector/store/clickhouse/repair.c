@@ -91,6 +91,21 @@ static bool delete_bad_row(struct repair *repair, const struct ch_fault *fault, 
 	return true;
 }
 
+/* A rebuilt row has the checksum of the bad one, and would be deleted with it. */
+static bool delete_bad_rows(struct repair *repair, GError **error)
+{
+	g_autoptr(GArray) faults = ch_faults_take(repair->faults, CH_BAD_ROW, STEP_FAULTS);
+
+	for (unsigned i = 0; i < faults->len; i++) {
+		const struct ch_fault *fault = &g_array_index(faults, struct ch_fault, i);
+
+		if (!delete_bad_row(repair, fault, error))
+			return false;
+		ch_faults_done(repair->faults, fault);
+	}
+	return true;
+}
+
 typedef bool (*repair_fn)(struct repair *repair, const struct ch_fault *fault, GError **error);
 
 /* A fault whose repair fails is dropped from the list, and the next reader brings it back. */
@@ -99,6 +114,9 @@ static bool repair_each(struct repair *repair, enum ch_fault_kind kind, repair_f
 {
 	g_autoptr(GArray) faults = ch_faults_take(repair->faults, kind, STEP_FAULTS);
 
+	/* Whoever found these lost may have met their bad rows, whose deletion must come first. */
+	if (faults->len && !delete_bad_rows(repair, error))
+		return false;
 	for (unsigned i = 0; i < faults->len; i++) {
 		const struct ch_fault *fault = &g_array_index(faults, struct ch_fault, i);
 
@@ -127,10 +145,9 @@ static bool rebuild_block(struct repair *repair, const struct ch_fault *fault, G
 	const struct ch_block *block;
 	bool restored;
 
-	/* The deletion goes first, since the rebuilt row will have the same checksum. */
 	if (!ch_inventory_read(inventory, CH_KINDS, CH_SAMPLES_WHOLE, restrict_to_place, place,
 			       error) ||
-	    !repair_each(repair, CH_BAD_ROW, delete_bad_row, error))
+	    !delete_bad_rows(repair, error))
 		return false;
 	block = ch_inventory_find(inventory, place);
 	if (!block || !block->listed_version || block->is_lost ||
@@ -192,7 +209,7 @@ static bool record_lost_batch(struct repair *repair, const struct ch_fault *faul
 
 static bool repair_all(struct repair *repair, GError **error)
 {
-	if (!repair_each(repair, CH_BAD_ROW, delete_bad_row, error) ||
+	if (!delete_bad_rows(repair, error) ||
 	    !repair_each(repair, CH_LOST_BLOCK, rebuild_block, error) ||
 	    !repair_each(repair, CH_LOST_NAMES, restore_names, error) ||
 	    !repair_each(repair, CH_LOST_SPAN, restore_span, error) ||

@@ -130,8 +130,10 @@ def test_changed_and_missing_rows_are_rebuilt_from_finer_data(store):
     }
 
     def is_whole():
-        answers = [store.collector.json("/v1/profile", **query) for query in (windows, minute)]
-        assert all(a["total"] == 6 or "data_damaged" in str(a) for a in answers)
+        totals = [(windows, 6), (minute, 6), (WEEK, 12)]
+        answers = [store.collector.json("/v1/profile", **query) for query, _ in totals]
+        for answer, (_, total) in zip(answers, totals, strict=True):
+            assert answer["total"] == total or "data_damaged" in str(answer)
         return "data_damaged" not in str(answers) and "the block" not in store.check().stdout
 
     wait_for(is_whole, "the repair", every=0.3)
