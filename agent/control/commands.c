@@ -35,10 +35,10 @@
 #define OWED_NS (3600 * NS_PER_S)
 /*
  * One "id_in_use" can come from a poll of this agent's own that was held up on its way, so several
- * are needed. They must span some seconds, in which the other machine gets as many.
+ * are needed. The id is kept for a moment longer, in which the other machine gets as many.
  */
 #define LEAST_ID_CLASHES 3
-#define SHORTEST_ID_CLASH_NS (3 * NS_PER_S)
+#define ID_CLASH_GRACE_NS (3 * NS_PER_S)
 #define LONGEST_ID_CLASH_NS (600 * NS_PER_S)
 
 struct followed {
@@ -61,7 +61,7 @@ struct Commands {
 	GMutex lock;
 	GCond changed;
 	bool stopping;
-	int id_is_shared; /* atomic */
+	_Atomic int64_t renew_id_ns; /* monotonic; 0 while no clone is known */
 
 	/* The thread's own. */
 	GPtrArray *followed;
@@ -333,10 +333,9 @@ static void note_id_clash(Commands *commands)
 		commands->id_clashes = 0;
 		commands->first_id_clash_ns = now_ns;
 	}
-	if (++commands->id_clashes >= LEAST_ID_CLASHES &&
-	    now_ns - commands->first_id_clash_ns >= SHORTEST_ID_CLASH_NS) {
+	if (!commands->renew_id_ns && ++commands->id_clashes >= LEAST_ID_CLASHES) {
 		commands->id_clashes = 0;
-		g_atomic_int_set(&commands->id_is_shared, true);
+		commands->renew_id_ns = now_ns + ID_CLASH_GRACE_NS;
 	}
 }
 
@@ -470,7 +469,10 @@ void commands_wake(Commands *commands)
 
 bool commands_found_clone(Commands *commands)
 {
-	return g_atomic_int_compare_and_exchange(&commands->id_is_shared, true, false);
+	if (!commands->renew_id_ns || tally_monotonic_ns() < commands->renew_id_ns)
+		return false;
+	commands->renew_id_ns = 0;
+	return true;
 }
 
 void commands_stop(Commands *commands)
