@@ -85,7 +85,8 @@ export function tabOf(view: View, page: Page): View {
 
 export const hasDefaultRange = ({ from, to }: View) => from === DEFAULTS.from && to === DEFAULTS.to;
 
-export const paused = () => ({ live: "off", at: String(Math.floor(Date.now() / 1000)) });
+/** Rounded up, so that pausing hides nothing that was stored in this very second. */
+export const paused = () => ({ live: "off", at: String(Math.ceil(Date.now() / 1000)) });
 
 export const pausedAt = ({ at }: View) => (at ? Number(at) : undefined);
 
