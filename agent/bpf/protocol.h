@@ -8,6 +8,8 @@
 #define MAX_WALK_STEPS 1024
 #define SENT_NOTE_SLOTS 32768
 #define WALK_DETAIL_WORDS 14
+/* Of a frame whose place in its code is not known. */
+#define NO_POSITION 0xffffff
 
 /* A process whose frames are wanted. Only its runtime's walker knows what the details mean. */
 struct walk_target {
@@ -25,8 +27,7 @@ enum walk_outcome {
 
 /* One frame, or the end of the frames that one native call of the interpreter is running. */
 struct walk_step {
-	/* A frame's is the key of its note. An end's is an address in that call's native frame, or
-	 * 0. */
+	/* A frame's is its note's key. An end's is an address in that call's native frame, or 0. */
 	uint64_t value;
 	uint32_t position; /* in the frame's code */
 	uint32_t is_end;

@@ -7,8 +7,10 @@
 #include <bpf/bpf_helpers.h>
 
 #include "agent/bpf/protocol.h"
+#include "agent/bpf/target_memory.h"
 
 #define MAX_PID_LEVELS 8
+#define RECENT_SLOTS 128
 
 /* The kernel's types, as far as they are used. libbpf finds the real offsets as it loads. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -72,10 +74,17 @@ struct {
 	__type(value, uint64_t);
 } sent_notes SEC(".maps");
 
+/* Within one walk an address is an identity, so what was worked out from it is good again. */
+struct recent {
+	uint64_t walk_ns, address, value;
+};
+
 /* The walk that a CPU is making. */
 struct walk {
 	uint32_t busy, pid;
+	uint64_t r14, r15; /* of x86-64, where the event gives registers; else anything */
 	struct walk_target target;
+	struct recent recent[RECENT_SLOTS];
 	struct walk_message message;
 	struct walk_step steps[MAX_WALK_STEPS];
 };
@@ -100,6 +109,26 @@ static __always_inline uint64_t at_most(uint64_t value, uint64_t limit)
 		value = limit;
 	asm volatile("" : "+r"(value));
 	return value;
+}
+
+enum progress { GO_ON, DONE, FAILED };
+
+OBJECTS_INLINE bool read_target(void *memory, void *buffer, uint64_t size, uint64_t room,
+				uint64_t address)
+{
+	return !bpf_probe_read_user(buffer, __builtin_constant_p(size) ? size : at_most(size, room),
+				    (const void *)address);
+}
+
+/* Its `value` is 0 unless this walk has set it. */
+static __always_inline struct recent *recall(struct walk *walk, uint64_t address)
+{
+	struct recent *recent =
+		&walk->recent[at_most(mix(0, address) % RECENT_SLOTS, RECENT_SLOTS - 1)];
+
+	if (recent->walk_ns != walk->message.start_ns || recent->address != address)
+		*recent = (struct recent){ walk->message.start_ns, address };
+	return recent;
 }
 
 /* A task's ID as the agent sees it; 0 if it is outside the agent's namespace. */
@@ -154,6 +183,21 @@ static __always_inline bool add_step(struct walk *walk, struct walk_step step)
 	walk->steps[at_most(index, MAX_WALK_STEPS - 1)] = step;
 	walk->message.n_steps++;
 	return true;
+}
+
+/*
+ * Calls `step` for one frame after another. It must be a global function, because the verifier
+ * checks one of those once, and not once for each turn.
+ */
+static __always_inline int repeat_step(struct walk *walk, int (*step)(void))
+{
+	int progress = GO_ON;
+
+	for (int i = 0; progress == GO_ON && i <= MAX_WALK_STEPS; i++)
+		progress = step();
+	if (progress != DONE)
+		walk->message.outcome = progress == GO_ON ? WALK_TOO_DEEP : WALK_FAILED;
+	return progress;
 }
 
 static __always_inline bool note_was_sent(uint64_t key)

@@ -33,3 +33,11 @@ struct frames {
 	 */
 	uint64_t sp[TALLY_MAX_STACK_DEPTH];
 };
+
+static inline void frames_append(struct frames *frames, struct frame frame)
+{
+	if (frames->depth < TALLY_MAX_STACK_DEPTH)
+		frames->at[frames->depth++] = frame;
+	else
+		frames->ending = TALLY_ENDING(DEPTH);
+}

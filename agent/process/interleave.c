@@ -18,11 +18,18 @@ struct merge {
 	struct frame at[TALLY_MAX_STACK_DEPTH];
 };
 
+bool interleave_is_in_loop_frame(const struct runtime_file *file, const struct mapping *mapping)
+{
+	return file->jit_shares_loop_frame && mapping && mapping_is_shared_memory(mapping);
+}
+
 static bool is_interpreter(const struct process_runtime *runtime, const struct frame *frame)
 {
+	const struct runtime_file *file = runtime->file;
+
 	return frame->kind == FRAME_NATIVE &&
-	       frame->address - runtime->bias - runtime->file->loop_address <
-		       runtime->file->loop_size;
+	       (frame->address - runtime->bias - file->loop_address < file->loop_size ||
+		interleave_is_in_loop_frame(file, frame->mapping));
 }
 
 static size_t count_interpreters(const struct process_runtime *runtime, const struct frames *frames)
@@ -53,6 +60,19 @@ static size_t find_call(const struct merge *merge, uint64_t address)
 			return i;
 	}
 	return NOWHERE;
+}
+
+/* The frame that runs the language's code for a call, so that its time is theirs. */
+static size_t find_runner(const struct merge *merge, size_t call)
+{
+	const struct frame *at = merge->native->at;
+	size_t runner = call;
+
+	while (merge->runtime->file->loop_has_helper && runner > merge->next &&
+	       at[runner - 1].kind == FRAME_NATIVE && at[runner - 1].mapping &&
+	       (runner == call || mapping_is_generated(at[runner - 1].mapping)))
+		runner--;
+	return runner;
 }
 
 static void append(struct merge *merge, struct frame frame)
@@ -144,7 +164,7 @@ bool interleave(const struct process_runtime *runtime, const struct walk_message
 			pairs || !began ? find_call(&merge, end < last ? end->value : 0) : NOWHERE;
 
 		if (call != NOWHERE) {
-			copy_native(&merge, call);
+			copy_native(&merge, find_runner(&merge, call));
 			merge.next = call + 1;
 		} else if (frames->ending != TALLY_ENDING(ROOT)) {
 			copy_the_rest(&merge);

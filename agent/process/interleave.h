@@ -3,6 +3,8 @@
 
 #include "agent/process/runtime.h"
 
+/* Whether the mapping has compiled code that runs in the frame of the interpreter's function. */
+bool interleave_is_in_loop_frame(const struct runtime_file *file, const struct mapping *mapping);
 /* Whether the sample may have been taken in the language's code, to judge by its native frames. */
 bool interleave_expects_frames(const struct process_runtime *runtime, const struct frames *frames);
 

@@ -19,6 +19,12 @@ static inline struct mapped_at mapping_at_pid(const struct mapping *mapping, uin
 /* Whether it holds code that was made at run time. Some runtimes keep theirs in a file. */
 bool mapping_is_generated(const struct mapping *mapping);
 
+/* The kernel gives private memory with no file an offset of 0, or its own address. */
+static inline bool mapping_is_shared_memory(const struct mapping *mapping)
+{
+	return !mapping->binary && mapping->file_offset && mapping->file_offset != mapping->start;
+}
+
 /* NULL is an empty one. */
 typedef struct Maps Maps;
 

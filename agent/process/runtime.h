@@ -13,6 +13,7 @@
 
 /* What a runtime works with, for one sample. */
 struct runtime_context {
+	const struct runtime *runtime;
 	Processes *processes;
 	struct process *process;
 	Walkers *walkers; /* NULL if runtimes are off */
@@ -25,6 +26,12 @@ struct frame_description {
 	bool inlined;
 	char name[TALLY_MAX_STRING_BYTES];
 };
+
+/* A source file's path without its directory. */
+static inline const char *runtime_file_name(const char *path)
+{
+	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
 
 /* Only the first two are required. */
 struct runtime {
@@ -50,6 +57,7 @@ struct runtime {
 	/* For frames that BPF walks: fills in the details for a process. Any thread. */
 	void (*aim)(const struct runtime_file *file, uint64_t bias, struct walk_target *target);
 	void (*take_note)(void *state, const struct note_header *note, size_t size);
+	const struct interpreter *interpreter;
 	const char *command; /* how its usual command's name starts, as a hint to load BPF early */
 
 	/*

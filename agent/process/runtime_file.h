@@ -4,19 +4,35 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "tally/elf/elf.h"
+
 /* A runtime's code is larger than this, so files with no such mapping are never looked into. */
 #define RUNTIME_MIN_CODE_BYTES (1 << 20)
+#define BANNER_BYTES 64
 
 /* Never changed once it is made. Addresses are the file's own. */
 struct runtime_file {
 	uint8_t runtime; /* an enum runtime_id */
 	bool is_supported;
 	bool jit_map_goes_stale; /* so the process's is not read */
-	char label[24];		 /* such as "python3.12" */
+	bool has_builtins; /* its code that has no unwind table was generated, when it was built */
+	char label[24];	   /* such as "python3.12" */
 	/* The native function that interprets the language's code; no size if there is none. */
 	uint64_t loop_address, loop_size;
+	bool loop_has_helper;	    /* which it calls to run that code, and which has no symbol */
+	bool jit_shares_loop_frame; /* its JIT's code is in shared memory, and has no frame of its
+				       own */
 	uint64_t segment_address, segment_offset; /* of its largest executable segment */
 };
+
+/* These help to recognise one. */
+
+/* The symbol's address, or 0. */
+uint64_t runtime_find_export(const TallyElf *elf, const char *name);
+/* What follows the first `prefix` in its read-only data. `rest` stays as it is if there is none. */
+void runtime_find_banner(const TallyElf *elf, const char *prefix, char rest[BANNER_BYTES]);
+/* Whether it is built for the agent's own kind of processor. */
+bool runtime_is_native(const TallyElf *elf);
 
 /* The runtime of one process. */
 struct process_runtime {

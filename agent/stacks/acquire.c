@@ -38,14 +38,41 @@ static struct code_location locate(struct native_walk *walk, struct code_point p
 	return (struct code_location){ process->pid, walk->last, point };
 }
 
+/* In its body, where its frame is whole. */
+static void find_rule_of_loop(struct native_walk *walk, struct rule *rule)
+{
+	const struct process_runtime *runtime = &walk->sources->process->runtime;
+	uint64_t body = runtime->bias + runtime->file->loop_address + runtime->file->loop_size / 2;
+	struct code_location code = locate(walk, (struct code_point){ .address = body });
+	const struct address_info *info = address_cache_get(walk->sources->addresses, &code);
+
+	*rule = info && info->rule.kind == RULE_SIMPLE ? info->rule
+						       : (struct rule){ .kind = RULE_NONE };
+	rule->inferred = rule->kind == RULE_SIMPLE;
+}
+
+static bool may_be_runtimes_code(const struct process_runtime *runtime,
+				 const struct mapping *mapping, const struct rule *rule)
+{
+	return mapping && (mapping_is_generated(mapping) ||
+			   (runtime->file->has_builtins && mapping->binary == runtime->binary &&
+			    (rule->kind == RULE_NONE || rule->inferred)));
+}
+
 static bool find_rule(void *context, struct code_point point, struct rule *rule)
 {
 	struct native_walk *walk = context;
+	const struct process_runtime *runtime = &walk->sources->process->runtime;
 	struct code_location code = locate(walk, point);
+
+	if (runtime->file && interleave_is_in_loop_frame(runtime->file, code.mapping)) {
+		find_rule_of_loop(walk, rule);
+		return true;
+	}
 	const struct address_info *info = address_cache_get(walk->sources->addresses, &code);
 
 	*rule = info ? info->rule : (struct rule){ .kind = RULE_NONE };
-	if (walk->unwinder && code.mapping && mapping_is_generated(code.mapping) &&
+	if (walk->unwinder && may_be_runtimes_code(runtime, code.mapping, rule) &&
 	    walk->unwinder->has_code(&walk->context, walk->sample, point.address))
 		rule->kind = RULE_RUNTIME;
 	if (!info && code.mapping && code.mapping->binary && code.mapping->binary->is_overflow)

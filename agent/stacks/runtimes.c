@@ -2,15 +2,18 @@
 
 #include "agent/runtimes/hotspot/frames.h"
 #include "agent/runtimes/jit/frames.h"
+#include "agent/runtimes/php/frames.h"
 #include "agent/runtimes/python/frames.h"
+#include "agent/runtimes/ruby/frames.h"
+#include "agent/runtimes/v8/frames.h"
 #include "tally/base/embed.h"
 
 TALLY_EMBED(bpf_object, "build/generated/runtimes.bpf.o");
 
 const struct runtime *const runtimes[RUNTIMES] = {
-	[RUNTIME_JIT_MAP] = &jit_runtime,
-	[RUNTIME_PYTHON] = &python_runtime,
-	[RUNTIME_HOTSPOT] = &hotspot_runtime,
+	[RUNTIME_JIT_MAP] = &jit_runtime,     [RUNTIME_PYTHON] = &python_runtime,
+	[RUNTIME_HOTSPOT] = &hotspot_runtime, [RUNTIME_V8] = &v8_runtime,
+	[RUNTIME_RUBY] = &ruby_runtime,	      [RUNTIME_PHP] = &php_runtime,
 };
 
 static void *state_of(struct runtime_set *set, enum runtime_id id)
@@ -43,7 +46,8 @@ void runtime_set_close(struct runtime_set *set)
 struct runtime_context runtime_set_context(struct runtime_set *set, enum runtime_id id,
 					   Processes *processes, struct process *process)
 {
-	return (struct runtime_context){ processes, process, set->walkers, state_of(set, id) };
+	return (struct runtime_context){ runtimes[id], processes, process, set->walkers,
+					 state_of(set, id) };
 }
 
 void runtime_set_follow(struct runtime_set *set, const struct record *record,

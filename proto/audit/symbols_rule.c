@@ -56,11 +56,10 @@ static const char *advice_for(const GArray *files)
 	if (heaviest->kind == TALLY_FILE(NONE))
 		return "no symbols can name code whose mapping is unknown; measure the process "
 		       "from its start, as a user who may read its /proc/PID/maps";
-	return "start the runtime so that it writes /tmp/perf-PID.map as it runs: node "
-	       "--perf-basic-prof --interpreted-frames-native-stack, or .NET with "
-	       "DOTNET_PerfMapEnabled=1 and DOTNET_EnableWriteXorExecute=0; a JVM needs no map, "
-	       "and "
-	       "`tally-agent doctor` says whether its frames can be read";
+	return "start the runtime so that it writes /tmp/perf-PID.map as it runs, as .NET does "
+	       "with "
+	       "DOTNET_PerfMapEnabled=1 and DOTNET_EnableWriteXorExecute=0; Java, Node, Ruby and "
+	       "PHP need no map, and `tally-agent doctor` says whether their frames can be read";
 }
 
 /* A stripped function still has the right size and place. It misleads only if its file is lost. */

@@ -20,11 +20,29 @@ import ast, os, textwrap
 tree = ast.parse(open(textwrap.__file__).read())
 while True: ast.unparse(tree); os.write(1, b".")
 """
+JAVASCRIPT = """
+const util = require("util"), fs = require("fs");
+for (;;) { util.inspect(require("http"), { depth: 1 }); fs.writeSync(1, "."); }
+"""
+RUBY = """
+$stdout.sync = true
+text = File.read(RDoc::Markup.method(:parse).source_location[0])[0, 4000]
+loop { RDoc::Markup::ToHtml.new(RDoc::Options.new).convert(text); print "." }
+"""
+PHP = """
+require "Twig/autoload.php";
+$twig = new Twig\\Environment(new Twig\\Loader\\ArrayLoader(["list" => ""]));
+$source = new Twig\\Source(str_repeat("{% for x in y %}{{ x.z|upper }}{% endfor %}", 20), "list");
+while (true) { $twig->compileSource($source); echo "."; }
+"""
 # Each has the kind of its frames, and a command that repeats a few milliseconds of work on one
 # thread until it is killed, and writes a byte each time.
 RUNTIMES = {
     "CPython": (stacks.PYTHON, ["/usr/bin/python3", "-c", UNPARSE]),
     "HotSpot": (stacks.JAVA, ["java", workloads.SOURCES / "java" / "Known.java", "3600", "text"]),
+    "Node": (stacks.JS, ["node", "-e", JAVASCRIPT]),
+    "Ruby": (stacks.RUBY, ["ruby", "-rrdoc", "-e", RUBY]),
+    "PHP": (stacks.PHP, ["php", "-r", PHP]),
 }
 
 

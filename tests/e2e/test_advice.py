@@ -43,7 +43,7 @@ def test_every_flag_and_key_in_advice_exists_for_its_reader():
     served = for_captures + [text for source in sources for text in texts(source)]
     of_collector = flags(subprocess.check_output([COLLECTOR, "--help"], text=True))
     for text in served:
-        text = re.sub(r"perf record --call-graph|node --perf-basic-prof --[-a-z]+", "", text)
+        text = text.replace("perf record --call-graph", "")
         assert flags(text) <= (of_collector if re.search("collector('s)? -", text) else set()), text
 
     of_run = flags(tally("run", "--help").stdout)

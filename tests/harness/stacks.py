@@ -8,7 +8,8 @@ from itertools import accumulate
 
 from harness import AGENT, batches
 
-USER, KERNEL, JIT, PYTHON, JAVA = 1, 2, 3, 4, 7
+USER, KERNEL, JIT, PYTHON, RUBY, PHP, JAVA, JS = range(1, 9)
+GAP = "[native frames missing]"
 ENDINGS = (
     "root no_user_stack not_wanted missing copy_end depth no_rule no_file bad_frame file_timeout "
     "file_limit index_limit language_root"
@@ -43,6 +44,11 @@ class Stack:
     def names(self):
         """Of the user frames. One that has none is given as [FILE]."""
         return [frame.name or f"[{frame.file}]" for frame in self.user]
+
+    @property
+    def language(self):
+        """The names of the frames that a runtime gave, as in "main;spin"."""
+        return ";".join(frame.name for frame in self.frames if frame.kind >= PYTHON)
 
 
 def _text(data):
@@ -142,3 +148,51 @@ def assert_split(heavy, light):
     """The two counts of samples are as 75 to 25."""
     assert heavy + light >= 200
     assert abs(heavy / (heavy + light) - 0.75) < 0.03 + 4 * math.sqrt(0.19 / (heavy + light))
+
+
+def in_order(stack, *names):
+    rest = iter(stack.names)
+    return all(name in rest for name in names)
+
+
+def gaps(recording):
+    """The samples that the agent says lack their frames, and those that it kept."""
+    readings = [batch.readings[0] for batch in batches.decode(recording.read_bytes())]
+    return sum(sum(r.gap_count) for r in readings), sum(r.kept for r in readings)
+
+
+def assert_lines(found, name, source, **lines):
+    """Nearly all samples through the function have it in that file, with those fields."""
+
+    def is_right(frame):
+        place = (frame.name, frame.file, frame.source_file)
+        fields = {field: getattr(frame, field) for field in lines}
+        return place == (name, source.name, str(source)) and fields == lines
+
+    assert_nearly_all(through(found, name), lambda stack: any(map(is_right, stack.frames)))
+
+
+def line_with(source, text):
+    return next(n for n, line in enumerate(source.read_text().splitlines(), 1) if text in line)
+
+
+def assert_same_shares(ours, theirs, top_total=60, top_self=15, slack=0.015):
+    """Two profilers' counts of stacks give their top functions the same shares, within chance."""
+
+    def shares(folded, part):
+        counts = Counter()
+        for names, count in folded.items():
+            counts.update(dict.fromkeys(names[part], count))
+        return {name: count / sum(folded.values()) for name, count in counts.most_common()}
+
+    spread = math.sqrt(1 / sum(ours.values()) + 1 / sum(theirs.values()))
+    assert spread < 0.15
+    apart = []
+    for part, top in [(slice(None), top_total), (slice(-1, None), top_self)]:
+        mine, its = shares(ours, part), shares(theirs, part)
+        for name in dict.fromkeys([*mine][:top] + [*its][:top]):
+            a, b = mine.get(name, 0), its.get(name, 0)
+            print(f"{a:6.1%} {b:6.1%} {name}")
+            if abs(a - b) >= slack + 5 * spread * math.sqrt((a + b) / 2 * (1 - (a + b) / 2)):
+                apart.append((name, a, b))
+    assert not apart

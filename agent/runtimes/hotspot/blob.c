@@ -45,7 +45,7 @@ static const struct blob_name *read_name(struct jvm *jvm, uint64_t address)
 	if (name || !memory_read(jvm->pid, address, read.text, sizeof(read.text) - 1) ||
 	    !g_ascii_isprint(read.text[0]))
 		return name;
-	name = jvm_allocate(jvm, sizeof(*name));
+	name = arena_allocate(&jvm->arena, sizeof(*name));
 	*name = read;
 	name->serial = ++n_names;
 	g_hash_table_insert(jvm->blob_names, GSIZE_TO_POINTER(address), name);
@@ -177,7 +177,7 @@ struct blob *blob_at(struct jvm *jvm, uint64_t address)
 	uint64_t block = heap && !blob ? find_block(jvm, heap, address) : 0;
 
 	if (block && read_blob(jvm, block, &read) && address >= read.start && address < read.end) {
-		blob = memcpy(jvm_allocate(jvm, sizeof(read)), &read, sizeof(read));
+		blob = memcpy(arena_allocate(&jvm->arena, sizeof(read)), &read, sizeof(read));
 		add_to_index(jvm, blob);
 	}
 	return blob && address >= blob->code ? blob : NULL;

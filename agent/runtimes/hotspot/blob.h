@@ -1,7 +1,7 @@
 /* A blob is the JVM's word for one piece of generated code, with its header. */
 #pragma once
 
-#include "agent/runtimes/hotspot/cookie.h"
+#include "agent/runtimes/cache/cookie.h"
 #include "agent/runtimes/hotspot/jvm.h"
 
 enum blob_kind {

@@ -93,20 +93,12 @@ static void add_unwalked(struct java_process *java, const struct frames *frames)
 				java->jvm, frame->address + frame->returned, frame->returned);
 }
 
-static void add_if_due(const struct jvm *jvm, struct cookie *cookie, GPtrArray *due)
-{
-	if (!cookie_is_due(cookie, jvm->sample_ns))
-		return;
-	cookie->read_ns = jvm->sample_ns; /* so that a recursion adds it once */
-	g_ptr_array_add(due, cookie);
-}
-
 static void add_method_if_due(const struct jvm *jvm, uint64_t address, GPtrArray *due)
 {
 	struct method *method = address ? method_cached(jvm, address) : NULL;
 
 	if (method)
-		add_if_due(jvm, &method->cookie, due);
+		cookie_add_if_due(&method->cookie, jvm->sample_ns, due);
 }
 
 static void check_cookies(const struct java_process *java)
@@ -119,7 +111,7 @@ static void check_cookies(const struct java_process *java)
 
 		if (!site)
 			break;
-		add_if_due(java->jvm, &site->blob->cookie, due);
+		cookie_add_if_due(&site->blob->cookie, java->jvm->sample_ns, due);
 		add_method_if_due(java->jvm, frame->method, due);
 		for (const struct scope *scope = site->scopes; scope < site->scopes + site->depth;
 		     scope++)
@@ -127,14 +119,6 @@ static void check_cookies(const struct java_process *java)
 				add_method_if_due(java->jvm, scope->method_address, due);
 	}
 	cookies_check(java->jvm->pid, (struct cookie **)due->pdata, due->len);
-}
-
-static void append(struct frames *frames, struct frame frame)
-{
-	if (frames->depth < TALLY_MAX_STACK_DEPTH)
-		frames->at[frames->depth++] = frame;
-	else
-		frames->ending = TALLY_ENDING(DEPTH);
 }
 
 static struct frame frame_of(const void *named, uint64_t id)
@@ -146,8 +130,8 @@ static struct frame frame_of(const void *named, uint64_t id)
 static void append_method(struct frames *frames, const struct method *method, uint16_t line,
 			  bool inlined)
 {
-	append(frames, frame_of(method, method->serial << SERIAL_SHIFT | line << LINE_SHIFT |
-						(inlined ? IS_INLINED : 0)));
+	frames_append(frames, frame_of(method, method->serial << SERIAL_SHIFT | line << LINE_SHIFT |
+						       (inlined ? IS_INLINED : 0)));
 }
 
 /* A bytecode pointer outside the method shows that another has taken its place since the sample. */
@@ -195,7 +179,7 @@ static bool append_generated(struct jvm *jvm, const struct jvm_frame *frame, boo
 		return append_interpreted(jvm, frame, returned, frames);
 	if (frame->site->depth)
 		return append_compiled(jvm, frame->site, frames);
-	append(frames, frame_of(name, name->serial << SERIAL_SHIFT | IS_STUB));
+	frames_append(frames, frame_of(name, name->serial << SERIAL_SHIFT | IS_STUB));
 	return true;
 }
 
@@ -208,15 +192,15 @@ static bool replace_generated(const struct java_process *java, struct frames *fr
 	frames->depth = 0;
 	for (const struct frame *frame = native; frame < native + depth; frame++) {
 		if (!is_generated(java->jvm, frame)) {
-			append(frames, *frame);
+			frames_append(frames, *frame);
 		} else if (!append_generated(java->jvm,
 					     &g_array_index(java->walked, struct jvm_frame, next++),
 					     frame->returned, frames)) {
 			/*
 			 * With no name of its own it would get one from a JIT map, which is older.
 			 */
-			append(frames, (struct frame){ FRAME_RUNTIME, RUNTIME_HOTSPOT,
-						       .mapping = frame->mapping });
+			frames_append(frames, (struct frame){ FRAME_RUNTIME, RUNTIME_HOTSPOT,
+							      .mapping = frame->mapping });
 			frames->ending = TALLY_ENDING(BAD_FRAME);
 			return false;
 		}
@@ -257,13 +241,11 @@ static bool describe(const struct runtime_context *context, const struct frame *
 			(struct tally_function){ TALLY_FILE(JIT), "", "[jit]", 0, stub->text };
 		return true;
 	}
-	const char *slash = strrchr(method->file, '/');
+	const char *file = *method->file ? runtime_file_name(method->file) : "[java]";
 
 	description->function = (struct tally_function){ .kind = TALLY_FILE(JAVA),
 							 .build_id = "",
-							 .file = slash		   ? slash + 1
-								 : method->file[0] ? method->file
-										   : "[java]",
+							 .file = file,
 							 .name = method->name,
 							 .source_file = method->file,
 							 .start_line = method->first_line };

@@ -1,19 +1,8 @@
 #include "agent/runtimes/hotspot/jvm.h"
 
-#include <stdatomic.h>
-
 #include "agent/files/memory.h"
-#include "tally/base/units.h"
 
-/*
- * For all JVMs together. When it is passed, those that hold more than an equal share start again.
- */
-#define MAX_CACHE_BYTES (8 * MIB)
-/* What the allocator and an index add to each entry. */
-#define ENTRY_OVERHEAD_BYTES 48
 #define MAX_SEGMENT_BITS 16
-
-static atomic_size_t all_bytes, n_jvms;
 
 static bool read_heap(const struct jvm *jvm, uint64_t address, struct code_heap *heap)
 {
@@ -65,8 +54,7 @@ struct jvm *jvm_new(pid_t pid, const struct jvm_layout *layout)
 	jvm.blob_names = g_hash_table_new(NULL, NULL);
 	jvm.sites = g_hash_table_new(NULL, NULL);
 	jvm.methods = g_hash_table_new(NULL, NULL);
-	jvm.allocations = g_ptr_array_new_with_free_func(g_free);
-	n_jvms++;
+	arena_open(&jvm.arena);
 	return g_memdup2(&jvm, sizeof(jvm));
 }
 
@@ -74,38 +62,23 @@ void jvm_free(struct jvm *jvm)
 {
 	if (!jvm)
 		return;
-	n_jvms--;
-	all_bytes -= jvm->bytes;
 	g_tree_unref(jvm->blobs);
 	g_hash_table_unref(jvm->blob_names);
 	g_hash_table_unref(jvm->sites);
 	g_hash_table_unref(jvm->methods);
-	g_ptr_array_unref(jvm->allocations);
+	arena_close(&jvm->arena);
 	g_free(jvm);
 }
 
 void jvm_begin_sample(struct jvm *jvm, int64_t sample_ns)
 {
 	jvm->sample_ns = sample_ns;
-	if (all_bytes <= MAX_CACHE_BYTES || jvm->bytes <= MAX_CACHE_BYTES / n_jvms)
+	if (!arena_make_room(&jvm->arena))
 		return;
 	g_tree_remove_all(jvm->blobs);
 	g_hash_table_remove_all(jvm->blob_names);
 	g_hash_table_remove_all(jvm->sites);
 	g_hash_table_remove_all(jvm->methods);
-	g_ptr_array_set_size(jvm->allocations, 0);
-	all_bytes -= jvm->bytes;
-	jvm->bytes = 0;
-}
-
-void *jvm_allocate(struct jvm *jvm, size_t size)
-{
-	void *memory = g_malloc0(size);
-
-	g_ptr_array_add(jvm->allocations, memory);
-	jvm->bytes += size + ENTRY_OVERHEAD_BYTES;
-	all_bytes += size + ENTRY_OVERHEAD_BYTES;
-	return memory;
 }
 
 const struct code_heap *jvm_heap_at(const struct jvm *jvm, uint64_t address)

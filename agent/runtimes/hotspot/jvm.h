@@ -1,8 +1,7 @@
 /* One running HotSpot JVM, and all that has been read from it. One thread. */
 #pragma once
 
-#include <glib.h>
-
+#include "agent/runtimes/cache/arena.h"
 #include "agent/runtimes/hotspot/layout.h"
 #include "tally/base/cursor.h"
 
@@ -23,8 +22,7 @@ struct jvm {
 	/* Indexes by address. What leaves one stays allocated until the next jvm_begin_sample(). */
 	GTree *blobs;
 	GHashTable *blob_names, *sites, *methods;
-	GPtrArray *allocations;
-	size_t bytes;
+	struct arena arena;
 };
 
 /* NULL if it is too young to have made its code heaps, or they cannot be read. */
@@ -33,8 +31,6 @@ void jvm_free(struct jvm *jvm);
 
 /* May empty the caches, so nothing from them may be kept from one sample to the next. */
 void jvm_begin_sample(struct jvm *jvm, int64_t sample_ns);
-/* Zeroed memory that belongs to the caches. */
-void *jvm_allocate(struct jvm *jvm, size_t size);
 /* NULL if `address` is not generated code. */
 const struct code_heap *jvm_heap_at(const struct jvm *jvm, uint64_t address);
 /* One of the numbers of up to five bytes in which the JVM packs its debug information. */

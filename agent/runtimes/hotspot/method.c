@@ -210,8 +210,9 @@ static struct method *keep(struct reading *reading)
 	g_autofree char *name =
 		g_strjoin(".", g_strdelimit(class, "/", '.'), reading->names[METHOD_NAME], NULL);
 	size_t name_size = strlen(name) + 1, file_size = strlen(file) + 1;
-	struct method *method = jvm_allocate(reading->jvm, sizeof(*method) + name_size + file_size +
-								   reading->method.lines_size);
+	struct method *method =
+		arena_allocate(&reading->jvm->arena, sizeof(*method) + name_size + file_size +
+							     reading->method.lines_size);
 	char *room = (char *)(method + 1);
 
 	*method = reading->method;

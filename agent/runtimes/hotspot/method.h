@@ -1,7 +1,7 @@
 /* A Java method's name, source file and lines. */
 #pragma once
 
-#include "agent/runtimes/hotspot/cookie.h"
+#include "agent/runtimes/cache/cookie.h"
 #include "agent/runtimes/hotspot/jvm.h"
 
 struct method {

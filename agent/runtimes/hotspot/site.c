@@ -152,7 +152,7 @@ struct site *site_at(struct jvm *jvm, uint64_t pc, bool returned)
 
 	if (!read.blob || !read_site(&reading, returned, &read))
 		return NULL;
-	site = jvm_allocate(jvm, sizeof(*site) + reading.depth * sizeof(struct scope));
+	site = arena_allocate(&jvm->arena, sizeof(*site) + reading.depth * sizeof(struct scope));
 	*site = read;
 	site->depth = reading.depth;
 	memcpy(site->scopes, reading.scopes, reading.depth * sizeof(struct scope));

@@ -3,12 +3,6 @@
 #include <stdio.h>
 
 #include "agent/unwind/machine.h"
-#include "tally/base/units.h"
-
-#define MAX_SEARCHED_BYTES (16 * MIB)
-#define CHUNK_BYTES (32 * KIB)
-#define BANNER " for linux-"
-#define BANNER_BYTES 64
 
 /* The tables give offsets, but not how frames and debug information are encoded. */
 static bool has_been_tested(unsigned version)
@@ -17,32 +11,13 @@ static bool has_been_tested(unsigned version)
 	       (version == 11 || version == 17 || (version >= 20 && version <= 25));
 }
 
-static unsigned version_in_banner(const char *banner)
-{
-	const char *number = g_strstr_len(banner, BANNER_BYTES, " JRE (");
-
-	if (!number)
-		return 0;
-	number += strlen(" JRE (");
-	return (uint8_t)strtoul(number + (g_str_has_prefix(number, "1.") ? 2 : 0), NULL, 10);
-}
-
 /* From text such as "... for linux-amd64 JRE (17.0.15+6)", or "JRE (1.8.0". 0 if there is none. */
 static unsigned read_version(const TallyElf *elf)
 {
-	const Elf64_Shdr *data = tally_elf_section_named(elf, ".rodata");
-	unsigned version = 0;
+	char number[BANNER_BYTES] = "";
 
-	for (uint64_t at = 0; data && !version && at < MIN(data->sh_size, MAX_SEARCHED_BYTES);
-	     at += CHUNK_BYTES) {
-		char chunk[CHUNK_BYTES + 2 * BANNER_BYTES] = "";
-		const char *found = chunk, *end = chunk + CHUNK_BYTES + strlen(BANNER);
-
-		tally_elf_read(elf, data->sh_offset + at, chunk, sizeof(chunk) - 1);
-		while (!version && (found = memmem(found, end - found, BANNER, strlen(BANNER))))
-			version = version_in_banner(found++);
-	}
-	return version;
+	runtime_find_banner(elf, MACHINE == EM_X86_64 ? "-amd64 JRE (" : "-aarch64 JRE (", number);
+	return (uint8_t)strtoul(number + (g_str_has_prefix(number, "1.") ? 2 : 0), NULL, 10);
 }
 
 struct runtime_file *hotspot_recognise(const TallyElf *elf)
@@ -57,7 +32,7 @@ struct runtime_file *hotspot_recognise(const TallyElf *elf)
 		return NULL;
 	hotspot.version = read_version(elf);
 	snprintf(hotspot.file.label, sizeof(hotspot.file.label), "jvm%.0u", hotspot.version);
-	hotspot.file.is_supported = found == JVM_SYMBOLS && has_been_tested(hotspot.version) &&
-				    tally_elf_header(elf)->e_machine == MACHINE;
+	hotspot.file.is_supported =
+		found == JVM_SYMBOLS && has_been_tested(hotspot.version) && runtime_is_native(elf);
 	return g_memdup2(&hotspot, sizeof(hotspot));
 }

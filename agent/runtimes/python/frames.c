@@ -1,22 +1,11 @@
 #include "agent/runtimes/python/frames.h"
 
-#include "agent/process/interleave.h"
-#include "agent/runtimes/python/codes.h"
+#include "agent/runtimes/interpreter/frames.h"
 #include "agent/runtimes/python/lines.h"
+#include "agent/runtimes/python/notes.h"
 #include "agent/runtimes/python/version.h"
 
-/* A frame's ID is its code's serial number above its position. Its address is the code's key. */
-#define POSITION_BITS 24
-
-G_STATIC_ASSERT(NO_POSITION == (1 << POSITION_BITS) - 1);
 G_STATIC_ASSERT(sizeof(struct python_target) <= WALK_DETAIL_WORDS * sizeof(uint64_t));
-
-struct sampled_thread {
-	Codes *codes;
-	struct python_target target;
-	uint32_t tid;
-	bool lacks_a_name;
-};
 
 static struct python_target target_in(const struct runtime_file *file, uint64_t bias)
 {
@@ -34,76 +23,30 @@ static void aim(const struct runtime_file *file, uint64_t bias, struct walk_targ
 	memcpy(walk_target->details, &target, sizeof(target));
 }
 
-static struct frame frame_of(void *context, const struct walk_step *step)
+static void complete(Codes *codes, void *unread, const struct process_runtime *runtime, pid_t tid)
 {
-	struct sampled_thread *thread = context;
-	const struct code *code =
-		codes_use(thread->codes, step->value, &thread->target, thread->tid);
-	struct frame frame = { FRAME_RUNTIME, RUNTIME_PYTHON, .address = step->value };
+	struct python_target target = target_in(runtime->file, runtime->bias);
 
-	if (code)
-		frame.id =
-			(uint64_t)code->serial << POSITION_BITS | MIN(step->position, NO_POSITION);
-	thread->lacks_a_name |= !code;
-	return frame;
+	python_complete_note(codes, unread, &target, tid);
 }
 
-static void add_frames(const struct runtime_context *context, const struct record *sample,
-		       struct frames *frames)
+static uint32_t find_line(const struct code *code, uint32_t position)
 {
-	const struct process_runtime *runtime = &context->process->runtime;
-	const struct walk_message *walk = walkers_find(context->walkers, sample);
-	struct sampled_thread thread = { context->state, target_in(runtime->file, runtime->bias),
-					 sample->tid };
+	struct line_table lines = { code->lines, code->lines_size, code->lines_format };
 
-	if (!walk)
-		frames->gap = walkers_load(context->walkers, NULL) ? TALLY_RUNTIME_GAP(MISSED)
-								   : TALLY_RUNTIME_GAP(NO_BPF);
-	else if (walk->outcome == WALK_FAILED ||
-		 !interleave(runtime, walk, frame_of, &thread, frames) || thread.lacks_a_name)
-		frames->gap = TALLY_RUNTIME_GAP(FAILED);
+	return lines_find(&lines, code->first_line, position);
 }
 
-static bool describe(const struct runtime_context *context, const struct frame *frame,
-		     struct frame_description *description)
-{
-	const struct code *code = frame->id ? codes_find(context->state, frame->address) : NULL;
-
-	description->function =
-		(struct tally_function){ TALLY_FILE(PYTHON), "", "[python]", 0, "" };
-	if (!code)
-		return true;
-	description->function.name = code->name;
-	description->function.file =
-		strrchr(code->path, '/') ? strrchr(code->path, '/') + 1 : code->path;
-	description->function.source_file = code->path;
-	description->function.start_line = code->first_line;
-	description->line = lines_find(&code->lines, code->first_line, frame->id & NO_POSITION);
-	return true;
-}
-
-static void *new_state(Walkers *walkers)
-{
-	return codes_new(walkers);
-}
-
-static void free_state(void *codes)
-{
-	codes_free(codes);
-}
-
-static void take_note(void *codes, const struct note_header *note, size_t size)
-{
-	codes_add(codes, (const struct python_note *)note, size);
-}
+static const struct interpreter python = { TALLY_FILE(PYTHON), "[python]", complete, find_line };
 
 const struct runtime python_runtime = {
-	.add_frames = add_frames,
-	.describe = describe,
+	.add_frames = interpreter_add_frames,
+	.describe = interpreter_describe,
 	.recognise = python_recognise,
-	.new_state = new_state,
-	.free_state = free_state,
+	.new_state = interpreter_new_state,
+	.free_state = interpreter_free_state,
 	.aim = aim,
-	.take_note = take_note,
+	.take_note = python_take_note,
+	.interpreter = &python,
 	.command = "python",
 };

@@ -5,8 +5,6 @@
 #include "agent/runtimes/python/layout.h"
 
 #define MAX_LINE_TABLE_BYTES 16384
-/* Of a frame whose place in its bytecode is not known. */
-#define NO_POSITION 0xffffff
 
 /* The fields of a code object that never change. The first four are addresses. */
 struct python_code {

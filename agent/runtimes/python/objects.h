@@ -1,60 +1,16 @@
 /*
  * Reads a code object of another process. The BPF program does so at the time of a sample. It
  * cannot fault a page in, so the agent reads what it missed with this same code.
- *
- * Whoever includes this defines read_target(). Nothing that it gives is trusted.
  */
 #pragma once
 
+#include "agent/bpf/target_memory.h"
 #include "agent/runtimes/python/note.h"
-
-#define OBJECTS_INLINE static inline __attribute__((always_inline))
 
 /* Of a name or a path, so much of the end goes into a key. */
 #define KEY_TEXT_BYTES 32
-#define BLOCK_BYTES 256
 #define MAX_TEXT_LENGTH (1 << 20)
 #define MAX_INDEX_BITS 30
-
-/* Reads `size` bytes, but at most `room`. On failure the buffer has zeros. */
-OBJECTS_INLINE bool read_target(void *memory, void *buffer, uint64_t size, uint64_t room,
-				uint64_t address);
-
-/* 0 if it cannot be read. */
-OBJECTS_INLINE uint64_t read_integer(void *memory, uint64_t address, uint64_t size)
-{
-	uint64_t value = 0;
-
-	read_target(memory, &value, size, sizeof(value), address);
-	return value;
-}
-
-OBJECTS_INLINE uint64_t read_word(void *memory, uint64_t address)
-{
-	return read_integer(memory, address, sizeof(uint64_t));
-}
-
-OBJECTS_INLINE uint64_t mix(uint64_t hash, uint64_t word)
-{
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-	return hash ^ hash >> 29;
-}
-
-/* The start of an object. Each read has a cost of its own, so several fields are read at once. */
-struct block {
-	uint64_t words[BLOCK_BYTES / 8];
-};
-
-OBJECTS_INLINE bool read_block(void *memory, struct block *block, uint64_t address, uint64_t size)
-{
-	return read_target(memory, block->words, size, BLOCK_BYTES, address);
-}
-
-/* The caller casts a field that is narrower than a word. */
-OBJECTS_INLINE uint64_t field(const struct block *block, uint64_t offset)
-{
-	return block->words[offset % BLOCK_BYTES / 8] >> offset % 8 * 8;
-}
 
 /* False if there is no code object at `address`. The line table is the last field that is used. */
 OBJECTS_INLINE bool read_code(void *memory, const struct python_target *target, uint64_t address,

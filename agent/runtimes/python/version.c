@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "agent/runtimes/python/layouts.h"
-#include "agent/unwind/machine.h"
 
 #define FIRST_WITH_TABLE 13
 /* Layouts still change in alphas and betas. */
@@ -24,25 +23,18 @@ static const struct {
 	{ "_PyRuntime", 7 }, { "PyOS_FSPath", 6 },
 };
 
-static uint64_t address_of(const TallyElf *elf, const char *name)
-{
-	Elf64_Sym symbol;
-
-	return tally_elf_find_export(elf, name, &symbol) ? symbol.st_value : 0;
-}
-
 /* As PY_VERSION_HEX has it. The minor version is 0 where it cannot be told. */
 static uint32_t read_version(const TallyElf *elf)
 {
-	uint64_t address = address_of(elf, "Py_Version");
+	uint64_t address = runtime_find_export(elf, "Py_Version");
 	uint32_t version = 0;
 
 	if (address && tally_elf_read_address(elf, address, &version, sizeof(version)))
 		return version;
-	if (address_of(elf, "PyString_FromString"))
+	if (runtime_find_export(elf, "PyString_FromString"))
 		return 2 << 24;
 	for (size_t i = 0; i < G_N_ELEMENTS(early_versions); i++)
-		if (address_of(elf, early_versions[i].symbol))
+		if (runtime_find_export(elf, early_versions[i].symbol))
 			return 3 << 24 | early_versions[i].minor << 16 | RELEASE_CANDIDATE << 4;
 	return 3 << 24;
 }
@@ -83,7 +75,7 @@ struct runtime_file *python_recognise(const TallyElf *elf)
 {
 	Elf64_Sym loop;
 
-	if (!address_of(elf, "PyEval_EvalCode") ||
+	if (!runtime_find_export(elf, "PyEval_EvalCode") ||
 	    (!tally_elf_find_export(elf, "_PyEval_EvalFrameDefault", &loop) &&
 	     !tally_elf_find_export(elf, "PyEval_EvalFrameEx", &loop)))
 		return NULL;
@@ -93,8 +85,8 @@ struct runtime_file *python_recognise(const TallyElf *elf)
 	uint8_t major = version >> 24, minor = version >> 16;
 	struct table_head table = { 0 };
 
-	target->runtime_state = address_of(elf, "_PyRuntime");
-	target->code_type = address_of(elf, "PyCode_Type");
+	target->runtime_state = runtime_find_export(elf, "_PyRuntime");
+	target->code_type = runtime_find_export(elf, "PyCode_Type");
 	if (minor >= FIRST_WITH_TABLE)
 		tally_elf_read_address(elf, target->runtime_state, &table, sizeof(table));
 	python->file.loop_address = loop.st_value;
@@ -105,10 +97,8 @@ struct runtime_file *python_recognise(const TallyElf *elf)
 	else
 		snprintf(python->file.label, sizeof(python->file.label), "python%u", major);
 	python->file.is_supported =
-		major == 3 && (version >> 4 & 0xf) >= RELEASE_CANDIDATE &&
-		tally_elf_header(elf)->e_machine == MACHINE &&
-		tally_elf_header(elf)->e_ident[EI_CLASS] == ELFCLASS64 && target->runtime_state &&
-		target->code_type &&
+		major == 3 && (version >> 4 & 0xf) >= RELEASE_CANDIDATE && runtime_is_native(elf) &&
+		target->runtime_state && target->code_type &&
 		(minor < FIRST_WITH_TABLE || memcmp(table.cookie, "xdebugpy", 8) == 0) &&
 		find_layout(elf, minor, table.is_free_threaded, target);
 	return &python->file;

@@ -1,7 +1,4 @@
-/*
- * Walks the Python frames of the sampled thread, in the kernel. The body of each loop is a global
- * function, because the verifier checks one of those once, and not once for each turn.
- */
+/* Walks the Python frames of the sampled thread, in the kernel. */
 #pragma once
 
 #include "agent/bpf/walker.bpf.h"
@@ -12,20 +9,13 @@
 #define KNOWN_THREAD_SLOTS 4096
 /* pthread_self() is the thread pointer on x86-64, and up to this far below it on arm64. */
 #define MAX_THREAD_BLOCK_BYTES 4096
-#define RECENT_SLOTS 128
 #define POINTER_TAG_BITS 3ULL
-
-/* Within one walk an address is an identity, so what was worked out from it is good again. */
-struct recent {
-	uint64_t walk_ns, address, value;
-};
 
 struct python_walk {
 	uint64_t thread_pointer;
 	uint64_t interpreter, thread; /* where the search has come to */
 	uint64_t frame, cframe;	      /* and the walk */
 	struct block frame_block, code_block;
-	struct recent recent[RECENT_SLOTS];
 	struct python_note note;
 	uint8_t room_for_lines[MAX_LINE_TABLE_BYTES];
 };
@@ -49,16 +39,7 @@ struct {
 	__type(value, struct known_thread);
 } python_threads SEC(".maps");
 
-enum progress { GO_ON, DONE, FAILED };
-
-OBJECTS_INLINE bool read_target(void *memory, void *buffer, uint64_t size, uint64_t room,
-				uint64_t address)
-{
-	return !bpf_probe_read_user(buffer, __builtin_constant_p(size) ? size : at_most(size, room),
-				    (const void *)address);
-}
-
-static __always_inline const struct python_target *target_of(const struct walk *walk)
+static __always_inline const struct python_target *python_target_of(const struct walk *walk)
 {
 	return (const struct python_target *)walk->target.details;
 }
@@ -97,7 +78,7 @@ __noinline int python_search_step(void)
 
 	if (!walk || !python || !python->interpreter)
 		return FAILED;
-	const struct python_layout *layout = &target_of(walk)->layout;
+	const struct python_layout *layout = &python_target_of(walk)->layout;
 
 	if (!python->thread) {
 		python->interpreter =
@@ -132,18 +113,6 @@ static __always_inline uint64_t position_of(const struct python_layout *layout,
 	return position < NO_POSITION ? position : NO_POSITION;
 }
 
-/* Its `value` is 0 unless this walk has set it. */
-static __always_inline struct recent *recall(const struct walk *walk, struct python_walk *python,
-					     uint64_t address)
-{
-	struct recent *recent =
-		&python->recent[at_most(mix(0, address) % RECENT_SLOTS, RECENT_SLOTS - 1)];
-
-	if (recent->walk_ns != walk->message.start_ns || recent->address != address)
-		*recent = (struct recent){ walk->message.start_ns, address };
-	return recent;
-}
-
 /* Sends the note of the frame's code, which has its `code` and its keys. */
 __noinline int python_send_note(void)
 {
@@ -152,7 +121,7 @@ __noinline int python_send_note(void)
 
 	if (!walk || !python)
 		return FAILED;
-	const struct python_layout *layout = &target_of(walk)->layout;
+	const struct python_layout *layout = &python_target_of(walk)->layout;
 	struct python_note *note = &python->note;
 
 	note->header.runtime = RUNTIME_PYTHON;
@@ -170,15 +139,15 @@ __noinline int python_meet_code(uint64_t address)
 
 	if (!walk || !python)
 		return FAILED;
-	const struct python_layout *layout = &target_of(walk)->layout;
+	const struct python_layout *layout = &python_target_of(walk)->layout;
 	struct python_note *note = &python->note;
 
-	if (!read_code(NULL, target_of(walk), address, &python->code_block, &note->code))
+	if (!read_code(NULL, python_target_of(walk), address, &python->code_block, &note->code))
 		return FAILED;
 	/* From 3.13 a call of a class pushes a helper's frame, whose name is its file's too. */
 	if (layout->minor >= 13 && note->code.name == note->code.file)
 		return GO_ON;
-	struct recent *file = recall(walk, python, note->code.file);
+	struct recent *file = recall(walk, note->code.file);
 
 	file->value = file->value ?: hash_text(NULL, layout, note->code.file);
 
@@ -195,16 +164,16 @@ __noinline int python_meet_code(uint64_t address)
 
 static __always_inline int add_frame(struct walk *walk, struct python_walk *python)
 {
-	const struct python_layout *layout = &target_of(walk)->layout;
+	const struct python_layout *layout = &python_target_of(walk)->layout;
 	uint64_t code = field(&python->frame_block, layout->frame_code) & ~POINTER_TAG_BITS;
-	struct walk_step step = { recall(walk, python, code)->value };
+	struct walk_step step = { recall(walk, code)->value };
 
 	if (!step.value) {
 		int progress = python_meet_code(code);
 
 		if (progress != DONE)
 			return progress;
-		step.value = recall(walk, python, code)->value = python->note.header.key;
+		step.value = recall(walk, code)->value = python->note.header.key;
 	}
 	step.position = position_of(layout, &python->frame_block, code);
 	return add_step(walk, step) ? GO_ON : DONE;
@@ -218,7 +187,7 @@ __noinline int python_frame_step(void)
 
 	if (!walk || !python)
 		return FAILED;
-	const struct python_layout *layout = &target_of(walk)->layout;
+	const struct python_layout *layout = &python_target_of(walk)->layout;
 	const struct block *frame = &python->frame_block;
 	struct walk_step end = { layout->entry_owner ? python->frame : python->cframe,
 				 .is_end = true };
@@ -255,13 +224,9 @@ __noinline int python_search(void)
 
 __noinline int python_walk_frames(void)
 {
-	for (int i = 0; i <= MAX_WALK_STEPS; i++) {
-		int progress = python_frame_step();
+	struct walk *walk = element(&walks, 0);
 
-		if (progress != GO_ON)
-			return progress;
-	}
-	return FAILED;
+	return walk ? repeat_step(walk, python_frame_step) : FAILED;
 }
 
 /* A thread that runs no Python gets a walk with no steps. */
@@ -272,18 +237,16 @@ __noinline int python_walk(void)
 
 	if (!walk || !python)
 		return FAILED;
-	const struct python_layout *layout = &target_of(walk)->layout;
+	const struct python_layout *layout = &python_target_of(walk)->layout;
 	struct known_thread *known =
 		element(&python_threads, walk->message.tid % KNOWN_THREAD_SLOTS);
-	uint64_t newest =
-		read_word(NULL, target_of(walk)->runtime_state + layout->runtime_interpreters);
+	uint64_t newest = read_word(NULL, python_target_of(walk)->runtime_state +
+						  layout->runtime_interpreters);
 
 	if (!known)
 		return FAILED;
 	python->thread_pointer = current_thread_pointer();
-	/* A thread can have a state in several interpreters, and the newest is then the one
-	 * running.
-	 */
+	/* A thread can have a state in several interpreters, and the newest is then running. */
 	if (known->tid != walk->message.tid || known->interpreter != newest ||
 	    !enter_thread(layout, python, known->thread)) {
 		python->interpreter = newest;
@@ -293,9 +256,7 @@ __noinline int python_walk(void)
 		*known = (struct known_thread){ walk->message.tid, python->interpreter,
 						python->thread };
 	}
-	if (python_walk_frames() == FAILED) {
-		walk->message.outcome = WALK_FAILED;
+	if (python_walk_frames() == FAILED)
 		known->tid = 0;
-	}
 	return DONE;
 }

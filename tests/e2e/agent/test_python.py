@@ -1,7 +1,6 @@
 """Python's frames, from Debian's interpreter and from every other version that can be installed."""
 
 import json
-import math
 import os
 import re
 import shutil
@@ -17,10 +16,13 @@ from harness.commands import audited, codes, tally
 from harness.machine import has, need
 from harness.marks import AS_NOBODY, needs_root
 from harness.stacks import (
+    GAP,
     KERNEL,
     PYTHON,
     assert_nearly_all,
     assert_split,
+    gaps,
+    in_order,
     record_running,
     through,
     total,
@@ -34,7 +36,6 @@ ALL_SCENES = (
 )
 MAIN = "scenes.<module>;scenes.main"
 LOOP = "_PyEval_EvalFrameDefault"
-GAP = "[native frames missing]"
 OTHER_VERSIONS = "3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15".split()
 
 
@@ -43,29 +44,10 @@ def bpf():
     need("bpf")
 
 
-def language(stack):
-    return ";".join(frame.name for frame in stack.frames if frame.kind == PYTHON)
-
-
-def line_of(text):
-    return next(n for n, line in enumerate(SCENES.read_text().splitlines(), 1) if text in line)
-
-
 def assert_stack(found, name, expected):
     """Those samples have that language stack, unless they were taken on the way into spin()."""
     allowed = {expected, expected.removesuffix(";scenes.spin")}
-    assert_nearly_all(through(found, name), lambda s: language(s) in allowed and s.ending == "root")
-
-
-def in_order(stack, *names):
-    rest = iter(stack.names)
-    return all(name in rest for name in names)
-
-
-def gaps(recording):
-    """The samples that the agent says lack their frames, and those that it kept."""
-    readings = [batch.readings[0] for batch in stacks.batches.decode(recording.read_bytes())]
-    return sum(sum(r.gap_count) for r in readings), sum(r.kept for r in readings)
+    assert_nearly_all(through(found, name), lambda s: s.language in allowed and s.ending == "root")
 
 
 def check_scenes(folder, python, version, seconds=0.2):
@@ -82,14 +64,9 @@ def check_scenes(folder, python, version, seconds=0.2):
     assert {s.labels["runtime"] for s in through(found, "scenes.main")} == {f"python{version}"}
 
     for name, text in [("scenes.heavy", "the line of heavy"), (light, "the line of light")]:
-        place = (name, "scenes.py", str(SCENES), line_of(text) - 1, line_of(text))
-        assert_nearly_all(
-            through(found, name),
-            lambda s, place=place: any(
-                (f.name, f.file, f.source_file, f.start_line, f.line) == place for f in s.frames
-            ),
-        )
-    loop = line_of("for _ in range(2000)")
+        line = stacks.line_with(SCENES, text)
+        stacks.assert_lines(found, name, SCENES, start_line=line - 1, line=line)
+    loop = stacks.line_with(SCENES, "for _ in range(2000)")
     assert_nearly_all(
         through(found, "scenes.spin"),
         lambda s: any(f.name == "scenes.spin" and loop - 3 <= f.line <= loop + 1 for f in s.frames),
@@ -100,7 +77,7 @@ def check_scenes(folder, python, version, seconds=0.2):
         assert total(through(found, work)) > seconds * 1000
         assert_nearly_all(
             through(found, work),
-            lambda s, start=start, rest=rest: start.fullmatch(language(s).removesuffix(rest)),
+            lambda s, start=start, rest=rest: start.fullmatch(s.language.removesuffix(rest)),
         )
     hashing = [s for s in found if any("libcrypto" in f.file for f in s.user[-1:])]
     assert total([s for s in hashing if "scenes.without_the_gil" in s.names]) > seconds * 1000
@@ -112,7 +89,7 @@ def check_scenes(folder, python, version, seconds=0.2):
         lambda s: re.fullmatch(
             rf"{MAIN};scenes.coroutines;asyncio.runners.run;(asyncio\.[\w.]+;)+"
             "scenes.task;scenes.awaited;scenes.spin",
-            language(s),
+            s.language,
         ),
     )
     assert_stack(found, "scenes.in_child", f"{MAIN};scenes.forks;scenes.in_child;scenes.spin")
@@ -135,7 +112,7 @@ def check_scenes(folder, python, version, seconds=0.2):
     bottom = [s for s in through(found, "scenes.descend") if "scenes.spin" in s.names]
     whole = f"{MAIN};scenes.deep;{'scenes.descend;' * 201}scenes.spin"
     assert total(bottom) > seconds * 1000
-    assert_nearly_all(bottom, lambda s: language(s) == whole)
+    assert_nearly_all(bottom, lambda s: s.language == whole)
     assert_nearly_all(bottom, lambda s: (s.ending == "language_root") == (GAP in s.names))
     assert_nearly_all(bottom, lambda s: s.ending in ("root", "language_root"))
     bottom = [s for s in through(found, "scenes.recurse") if "scenes.spin" in s.names]
@@ -188,7 +165,7 @@ def test_the_trampolines_of_x_perf_are_unwound_and_named(tmp_path, version, runt
         through(found, callers[-1]),
         lambda s: s.ending == "root" and in_order(s, "_start", *callers),
     )
-    assert any(map(language, found)) == (runtimes == "auto")
+    assert any(s.language for s in found) == (runtimes == "auto")
 
 
 @pytest.mark.long
@@ -214,7 +191,7 @@ def test_98_percent_of_an_older_process_has_its_whole_stack(spawn, tmp_path):
     found = record_running(spawn, recording, process, process.pid)
     assert_nearly_all(
         [s for s in found if LOOP in s.names],
-        lambda s: language(s).startswith((MAIN, "threading.")) and s.ending == "root",
+        lambda s: s.language.startswith((MAIN, "threading.")) and s.ending == "root",
     )
     assert_split(
         total(through(found, "scenes.heavy")), total(through(found, "scenes.Größe.__init__"))
@@ -269,14 +246,14 @@ def test_kernel_frames_come_last_and_frame_pointers_suffice(tmp_path):
     flags = ["--call-graph", "fp"]
     found = stacks.record(tmp_path, DEBIAN, SCENES, 0.3, "split", flags=flags)
     heavy = through(found, "scenes.heavy")
-    assert_nearly_all(heavy, lambda s: language(s).startswith(f"{MAIN};scenes.split;scenes.heavy"))
+    assert_nearly_all(heavy, lambda s: s.language.startswith(f"{MAIN};scenes.split;scenes.heavy"))
     in_kernel = [[f.kind == KERNEL for f in s.frames] for s in heavy if s.user != list(s.frames)]
     assert in_kernel and all(kinds == sorted(kinds) for kinds in in_kernel)
 
 
 def test_off_leaves_native_stacks_and_no_label(tmp_path):
     found = stacks.record(tmp_path, DEBIAN, SCENES, 0.1, "split", flags=["--runtimes", "off"])
-    assert through(found, LOOP) and not any(language(s) or s.labels.get("runtime") for s in found)
+    assert through(found, LOOP) and not any(s.language or s.labels.get("runtime") for s in found)
     assert gaps(tmp_path / "stacks.tally")[0] == 0
     assert "auto or off" in tally("record", "--runtimes", "on", "--", "true", status=2).stderr
 
@@ -316,7 +293,7 @@ def test_an_unknown_version_keeps_its_native_stacks_and_is_named(spawn, tmp_path
     finding, found = finding_of(result["runs"][0]), stacks.read(recording.read_bytes())
     assert "in future (python3.99)" in finding["message"] and "version" in finding["message"]
     assert "doctor" in finding["advice"] and "runtime_unsupported" not in codes(result["runs"][0])
-    assert not any(map(language, found))
+    assert not any(s.language for s in found)
     assert gaps(recording)[0] == total(
         [s for s in found if LOOP in s.names or s.ending != "root"]
     ) - total([s for s in found if s.ending == "no_user_stack"])
@@ -339,7 +316,7 @@ def test_without_bpf_all_else_works_and_the_finding_gives_the_remedy(public_path
     finding = finding_of(audited("record", *words, prefix=AS_NOBODY, program=agent)["runs"][0])
     assert f"in python3 (python{VERSION})" in finding["message"] and "CAP_BPF" in finding["advice"]
     found = stacks.read(recording.read_bytes())
-    assert total(through(found, LOOP)) > 200 and not any(map(language, found))
+    assert total(through(found, LOOP)) > 200 and not any(s.language for s in found)
 
 
 @needs_root
@@ -371,7 +348,10 @@ def test_run_sends_an_older_process_to_the_collector(spawn, collector, start_age
     lines = collector.get(
         "/v1/profile", match=match, format="folded", detail="lines", frames="language"
     )
-    assert f";scenes.heavy {SCENES}:{line_of('the line of heavy')};scenes.spin " in lines.text
+    assert (
+        f";scenes.heavy {SCENES}:{stacks.line_with(SCENES, 'the line of heavy')};scenes.spin "
+        in lines.text
+    )
 
 
 def serve_requests(address, until):
@@ -399,7 +379,7 @@ def test_django_under_gunicorn_agrees_with_py_spy(spawn, tmp_path):
     serve_requests(address, lambda: agent.poll() is not None and other.poll() is not None)
 
     found = stacks.read(ours.read_bytes())
-    assert_nearly_all(found, lambda s: language(s).startswith("runpy._run_module_as_main"))
+    assert_nearly_all(found, lambda s: s.language.startswith("runpy._run_module_as_main"))
     tally_stacks = Counter()
     for stack in found:
         frames = [frame for frame in stack.frames if frame.kind == PYTHON]
@@ -410,21 +390,5 @@ def test_django_under_gunicorn_agrees_with_py_spy(spawn, tmp_path):
     def in_django(folded):
         return {s: n for s, n in folded.items() if any(f.startswith("get_response ") for f in s)}
 
-    def shares(folded, part):
-        counts = Counter()
-        for names, count in folded.items():
-            counts.update(dict.fromkeys(names[part], count))
-        return {name: count / sum(folded.values()) for name, count in counts.most_common()}
-
-    tally_stacks = in_django(tally_stacks)
-    spy_stacks = in_django(workloads.read_folded(theirs.read_text()))
-    spread = math.sqrt(1 / sum(spy_stacks.values()) + 1 / sum(tally_stacks.values()))
-    assert spread < 0.15
-    for part, top in [(slice(None), 60), (slice(-1, None), 15)]:
-        mine, its = shares(tally_stacks, part), shares(spy_stacks, part)
-        for name in [*mine][:top] + [*its][:top]:
-            a, b = mine.get(name, 0), its.get(name, 0)
-            print(f"{a:6.1%} {b:6.1%} {name}")
-            assert abs(a - b) < 0.015 + 5 * spread * math.sqrt((a + b) / 2 * (1 - (a + b) / 2)), (
-                name
-            )
+    spy_stacks = workloads.read_folded(theirs.read_text())
+    stacks.assert_same_shares(in_django(tally_stacks), in_django(spy_stacks))

@@ -64,15 +64,12 @@ def test_tasks_that_are_all_sampled_at_one_point_of_their_work(tmp_path):
 
 
 def test_many_threads_that_each_run_for_less_than_a_period(spawn):
-    def measure(period):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        work = spawn(workloads.build("steps.c"), "threads=79", "naps=1000000", **pipes)
-        flags = ["-o", "/dev/null", "--call-graph", "none", "-p", work.pid, "-c", period]
-        result = audited("record", *flags, "--", "sleep", 0.5)
-        work.kill()
-        return result
-
-    result = measure(10_000_000)
+    """Eighty threads share one CPU for half a second, so each gets an eighth of a period."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    pin = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    work = spawn(*pin, workloads.build("steps.c"), "threads=79", "naps=1000000", **pipes)
+    flags = ["-o", "/dev/null", "--call-graph", "none", "-p", work.pid, "-c", 50_000_000]
+    result = audited("record", *flags, "--", "sleep", 0.5)
     (event,) = events(result)
     assert event["ledger"]["pending"] > 0.2 * event["count"]
     assert "threads_unsampled" in codes(result)

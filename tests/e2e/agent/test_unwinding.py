@@ -198,12 +198,12 @@ def test_go_chain(tmp_path, flags):
 
 
 @needs_command("node")
-def test_node_chain(tmp_path):
+def test_a_jit_map_names_generated_code(tmp_path):
     node = "node --perf-basic-prof --interpreted-frames-native-stack --no-turbo-inlining"
     # The shell's pid becomes node's, and so names the map to remove.
     script = f"cd {tmp_path}; echo $$ >pid; exec {node} {SOURCES / 'chain.js'}"
     try:
-        recorded = stacks.record(tmp_path, "sh", "-c", script)
+        recorded = stacks.record(tmp_path, "sh", "-c", script, flags=["--runtimes", "off"])
     finally:
         Path(f"/tmp/perf-{(tmp_path / 'pid').read_text().strip()}.map").unlink()
     inside = [stack for stack in recorded if stack.user and "*leaf " in stack.names[-1]]

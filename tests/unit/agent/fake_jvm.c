@@ -22,19 +22,18 @@ enum {
 	TABLE = 0x780,
 };
 
-uint8_t fake_jvm_memory[FAKE_JVM_BYTES];
 static struct jvm_layout layout;
 
 static void put(size_t at, uint64_t value, size_t size)
 {
-	memcpy(fake_jvm_memory + at, &value, size);
+	memcpy(fake_process_memory + at, &value, size);
 }
 
-#define PUT_BYTES(at, bytes) memcpy(fake_jvm_memory + (at), bytes, sizeof(bytes))
+#define PUT_BYTES(at, bytes) memcpy(fake_process_memory + (at), bytes, sizeof(bytes))
 
 static uint64_t address(size_t at)
 {
-	return FAKE_JVM_BASE + at;
+	return FAKE_PROCESS_BASE + at;
 }
 
 static void define(enum jvm_field field, uint64_t at, uint8_t size)
@@ -120,7 +119,7 @@ static void write_class(void)
 
 		set(symbol, FIELD_SYMBOL_HASH, 0, 4, 0x12340001);
 		set(symbol, FIELD_SYMBOL_LENGTH, 4, 2, strlen(names[i]));
-		g_strlcpy((char *)fake_jvm_memory + symbol + 6, names[i], 26);
+		g_strlcpy((char *)fake_process_memory + symbol + 6, names[i], 26);
 		put(POOL + 16 + 8 * i, address(symbol), 8);
 	}
 	set(POOL, FIELD_POOL_CLASS, 0, 8, address(CLASS));
@@ -134,7 +133,7 @@ static void write_tables(void)
 	const uint64_t values[JVM_SYMBOLS] = { address(TABLE), 32, 0, 8, 0, 16, 24,
 					       address(TABLE), 32, 0, 16 };
 
-	memcpy(fake_jvm_memory + TABLE_SYMBOLS, values, sizeof(values));
+	memcpy(fake_process_memory + TABLE_SYMBOLS, values, sizeof(values));
 	PUT_BYTES(TABLE - 32, "Klass\0_name");
 	put(TABLE, address(TABLE - 32), 8);
 	put(TABLE + 8, address(TABLE - 26), 8);
@@ -143,7 +142,7 @@ static void write_tables(void)
 
 void fake_jvm_reset(void)
 {
-	memset(fake_jvm_memory, 0, sizeof(fake_jvm_memory));
+	memset(fake_process_memory, 0, sizeof(fake_process_memory));
 	layout = (struct jvm_layout){ 17, .sizes = { [TYPE_BLOCK] = 8,
 						     [TYPE_NMETHOD] = 64,
 						     [TYPE_PC] = 8,
@@ -157,26 +156,6 @@ void fake_jvm_reset(void)
 	write_tables();
 }
 
-bool __wrap_memory_read_ranges(pid_t tid, struct memory_range *ranges, size_t n_ranges)
-{
-	size_t total = 0;
-	bool all = true;
-
-	for (struct memory_range *range = ranges; range < ranges + n_ranges; range++) {
-		uint64_t at = range->address - FAKE_JVM_BASE;
-
-		total += range->size;
-		range->was_read =
-			!range->size || (at < FAKE_JVM_BYTES && range->size <= FAKE_JVM_BYTES - at);
-		all &= range->was_read;
-		memset(range->buffer, 0, range->size);
-		if (range->was_read && range->size)
-			memcpy(range->buffer, fake_jvm_memory + at, range->size);
-	}
-	g_assert(n_ranges <= MEMORY_MAX_RANGES && total <= MEMORY_MAX_BYTES);
-	return all;
-}
-
 struct jvm *fake_jvm_open(void)
 {
 	return jvm_new(1, &layout);
@@ -184,13 +163,13 @@ struct jvm *fake_jvm_open(void)
 
 static unsigned exercise_site(struct jvm *jvm, struct code_point point)
 {
-	struct stack_copy stack = { FAKE_JVM_BASE, fake_jvm_memory, FAKE_JVM_BYTES };
+	struct stack_copy stack = { FAKE_PROCESS_BASE, fake_process_memory, FAKE_PROCESS_BYTES };
 	struct registers now = { 0 }, caller = { 0 };
 	struct jvm_frame frame = { 0 };
 	unsigned named = 0;
 
-	registers_set(&now, REGISTER_SP, address(FAKE_JVM_BYTES - 256));
-	registers_set(&now, REGISTER_FP, address(FAKE_JVM_BYTES - 128));
+	registers_set(&now, REGISTER_SP, address(FAKE_PROCESS_BYTES - 256));
+	registers_set(&now, REGISTER_FP, address(FAKE_PROCESS_BYTES - 128));
 	jvm_step(jvm, &(struct frame_step){ point, &stack, &now, &caller }, &frame);
 	for (unsigned i = 0; frame.site && i < frame.site->depth; i++) {
 		struct method *method = method_at(jvm, frame.site->scopes[i].method_address);
@@ -219,9 +198,4 @@ unsigned fake_jvm_exercise(void)
 	}
 	jvm_free(jvm);
 	return named;
-}
-
-bool __wrap_memory_read(pid_t tid, uint64_t address, void *buffer, size_t size)
-{
-	return __wrap_memory_read_ranges(tid, &(struct memory_range){ address, size, buffer }, 1);
 }

@@ -60,13 +60,13 @@ static void what_has_been_replaced_is_read_again(void **state)
 	struct method *method = method_at(jvm, address);
 	struct cookie *cookies[] = { &site->blob->cookie, &method->cookie };
 
-	fake_jvm_memory[CLASS_HASH - 2]++; /* only its count of references */
+	fake_process_memory[CLASS_HASH - 2]++; /* only its count of references */
 	cookies_check(1, cookies, 2);
 	assert_ptr_equal(site_at(jvm, FAKE_JVM_RETURN, true), site);
 	assert_ptr_equal(method_at(jvm, address), method);
 
-	fake_jvm_memory[COMPILE_ID]++;
-	fake_jvm_memory[CLASS_HASH]++;
+	fake_process_memory[COMPILE_ID]++;
+	fake_process_memory[CLASS_HASH]++;
 	cookies_check(1, cookies, 2);
 	assert_ptr_not_equal(site_at(jvm, FAKE_JVM_RETURN, true), site);
 	assert_null(method_at(jvm, address));
@@ -82,7 +82,8 @@ static void damaged_memory_costs_names_and_nothing_else(void **state)
 	for (int round = 0; round < 500; round++) {
 		fake_jvm_reset();
 		for (int i = 0; i < 8; i++)
-			fake_jvm_memory[g_rand_int_range(random, 0, 0x800)] = g_rand_int(random);
+			fake_process_memory[g_rand_int_range(random, 0, 0x800)] =
+				g_rand_int(random);
 		harmed += fake_jvm_exercise() != whole;
 	}
 	assert_in_range(harmed, 100, 450);

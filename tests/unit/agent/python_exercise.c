@@ -7,19 +7,6 @@
 #include "agent/runtimes/python/names.h"
 #include "agent/runtimes/python/objects.h"
 
-OBJECTS_INLINE bool read_target(void *memory, void *buffer, uint64_t size, uint64_t room,
-				uint64_t address)
-{
-	const struct fake_memory *fake = memory;
-
-	size = MIN(size, room);
-	memset(buffer, 0, size);
-	if (!address || address > fake->size || size > fake->size - address)
-		return false;
-	memcpy(buffer, fake->bytes + address, size);
-	return true;
-}
-
 struct python_note *python_read_note(struct fake_memory memory, const struct python_target *target,
 				     uint64_t address, uint64_t globals)
 {

@@ -1,15 +1,8 @@
 /* Runs the readers of CPython's objects over bytes that stand for a process's memory. */
 #pragma once
 
-#include <stddef.h>
-
 #include "agent/runtimes/python/note.h"
-
-/* An address is an offset in these bytes. */
-struct fake_memory {
-	const uint8_t *bytes;
-	size_t size;
-};
+#include "tests/unit/agent/fake_memory.h"
 
 /* The note of the code at `address`, for g_free(); NULL if no code is there. */
 struct python_note *python_read_note(struct fake_memory memory, const struct python_target *target,

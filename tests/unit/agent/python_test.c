@@ -23,11 +23,6 @@ enum {
 	MEMORY_BYTES = 4096
 };
 
-static void put(uint8_t *memory, size_t address, uint64_t word)
-{
-	memcpy(memory + address, &word, sizeof(word));
-}
-
 /* As CPython does, in the narrowest of its forms that holds every character. */
 static void put_text(uint8_t *memory, const struct python_layout *layout, size_t address,
 		     const char *text)

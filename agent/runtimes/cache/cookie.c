@@ -1,4 +1,4 @@
-#include "agent/runtimes/hotspot/cookie.h"
+#include "agent/runtimes/cache/cookie.h"
 
 #include "agent/files/memory.h"
 #include "tally/base/units.h"
@@ -21,6 +21,14 @@ void cookie_add(struct cookie *cookie, uint64_t address, uint64_t value, uint8_t
 bool cookie_is_due(const struct cookie *cookie, int64_t sample_ns)
 {
 	return !cookie->is_stale && sample_ns > cookie->read_ns;
+}
+
+void cookie_add_if_due(struct cookie *cookie, int64_t sample_ns, GPtrArray *due)
+{
+	if (!cookie_is_due(cookie, sample_ns))
+		return;
+	cookie->read_ns = sample_ns;
+	g_ptr_array_add(due, cookie);
 }
 
 static void check_some(pid_t pid, struct cookie *const *cookies, size_t count)
