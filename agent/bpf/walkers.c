@@ -10,6 +10,7 @@
 #include "agent/bpf/program.h"
 #include "agent/files/proc.h"
 #include "agent/perf/descriptor.h"
+#include "agent/perf/event.h"
 #include "tally/base/units.h"
 
 #define SWEEP_NS NS_PER_S
@@ -98,7 +99,7 @@ static bool attach_relay(Walkers *walkers, int fd)
 void walkers_add_event(Walkers *walkers, int fd, const struct perf_event_attr *attr)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&walkers->lock);
-	struct waiting_event event = { fd, attr->type == PERF_TYPE_TRACEPOINT };
+	struct waiting_event event = { fd, attr->type == PERF_TYPE_TRACEPOINT || event_is_uprobe(attr->type) };
 
 	walkers->has_tracing |= event.is_tracing;
 	if (walkers->program)

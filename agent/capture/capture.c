@@ -42,13 +42,16 @@ static void find_runtimes(Capture *capture, const struct capture_spec *spec, siz
 	size_t bytes = ring_bytes / (spec->call_graph == CALL_GRAPH_AUTO ? STACK_COPY_TO_WALK : 1);
 
 	bytes = (size_t)1 << g_bit_storage(CLAMP(bytes, WALKS_MIN_BYTES, WALKS_MAX_BYTES) - 1);
+	if (spec->call_graph == CALL_GRAPH_NONE)
+		bytes = 0;
 	counters_set_walkers(capture->counters, resolver_find_runtimes(capture->resolver, bytes));
 	if (spec->program)
 		resolver_expect_program(capture->resolver, spec->program);
-	if (capture->scope->kind != TARGET_PROCESS)
+	if (!scope_is_attached(capture->scope))
 		return;
 	/* Now, so that its first sample has its frames. It may map more before the events start. */
-	resolver_meet_process(capture->resolver, capture->scope->pid);
+	for (unsigned i = 0; i < capture->scope->tasks->len; i++)
+		resolver_meet_process(capture->resolver, scope_task(capture->scope, i)->pid);
 	resolver_distrust(capture->resolver);
 }
 
@@ -91,12 +94,14 @@ Capture *capture_start(const struct capture_spec *spec, capture_sink sink, void 
 	if (capture->plan->n_sampling) {
 		struct cgroup_layout layout = cgroup_layout_read(capture->plan->cgroup_ids);
 
-		capture->resolver = resolver_new(spec->call_graph, true);
+		capture->resolver = resolver_new(true);
 		capture->tasks = tasks_new(capture->resolver, &layout);
 		if (spec->runtimes)
 			find_runtimes(capture, spec, ring_bytes);
 	}
 	capture->window = window_new(capture->tasks, &spec->labels);
+	if (spec->wait)
+		spec->wait(spec->wait_context);
 	start_threads(capture, spec, sink, context);
 	return g_steal_pointer(&capture);
 }

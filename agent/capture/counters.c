@@ -95,6 +95,20 @@ static void tell_walkers(const Counters *counters, const struct instance *instan
 	}
 }
 
+static bool set_filter(const Counters *counters, const struct instance *instance, unsigned member,
+		       GError **error)
+{
+	const struct event *event = is_dummy(counters, instance->members)
+					    ? NULL
+					    : plan_event(counters->plan, instance->members->index[member]);
+
+	return !event || !event->filter || group_set_filter(instance->group, member, event->filter) ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "the kernel refuses the filter of '%s'\n  the tracepoint's `format` file in "
+			  "tracefs lists its fields",
+			  event->name);
+}
+
 static bool open_instance(Counters *counters, const struct members *members, struct place place,
 			  GError **error)
 {
@@ -117,6 +131,8 @@ static bool open_instance(Counters *counters, const struct members *members, str
 	for (unsigned i = 0; i < members->n; i++) {
 		size_t bytes = counters->ring_bytes[members->index[i]];
 
+		if (!set_filter(counters, &instance, i, error))
+			return false;
 		set_period_from(counters, counters->instances->len - 1, members->index[i]);
 		if (bytes && !rings_attach(rings, members->index[i], place.cpu, bytes,
 					   group_fd(instance.group, i), error))
@@ -151,12 +167,13 @@ static bool open_cpu(Counters *counters, int cpu, GError **error)
 {
 	for (unsigned i = 0; i < counters->groups->len; i++) {
 		const struct members *members = counters->groups->pdata[i];
-		struct place place = scope_place(counters->scope, 0, cpu);
+		struct place place = { .pid = -1, .cpu = cpu };
 
-		if (is_dummy(counters, members))
-			place = (struct place){ .pid = -1, .cpu = cpu };
-		else if (!cpus_has(&counters->scope->cpus, cpu))
-			continue;
+		if (!is_dummy(counters, members)) {
+			if (!cpus_has(&counters->scope->cpus, cpu))
+				continue;
+			place = plan_place(counters->plan, counters->scope, members, cpu);
+		}
 		if (!open_instance(counters, members, place, error))
 			return false;
 		if (is_dummy(counters, members))
@@ -298,6 +315,7 @@ Counters *counters_open(Plan *plan, Scope *scope, unsigned ring_pages, GError **
 	for (int attempt = 0; attempt < THREAD_ATTEMPTS; attempt++) {
 		if (!open_within_limits(counters, !ring_pages, error))
 			return NULL;
+		g_ptr_array_set_size(plan->trials, 0);
 		if (!scope_refresh_threads(scope))
 			return g_steal_pointer(&counters);
 	}
@@ -354,7 +372,7 @@ static void enable_from(Counters *counters, unsigned first)
 
 void counters_enable(Counters *counters)
 {
-	if (counters->scope->kind != TARGET_COMMAND)
+	if (!counters->plan->starts_at_exec)
 		enable_from(counters, 0);
 }
 

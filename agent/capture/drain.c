@@ -39,6 +39,7 @@
 
 struct Drain {
 	const Plan *plan;
+	const Scope *scope;
 	Counters *counters;
 	Rings *rings;
 	Queue *queue;
@@ -245,6 +246,8 @@ static void *run(void *context)
 
 		if (!ending && now_ns >= drain->next_tend_ns) {
 			counters_tend(drain->counters);
+			if (scope_has_ended(drain->scope))
+				drain->stop_wanted = true;
 			drain->next_tend_ns = now_ns + TEND_NS;
 		}
 		if (!drain->cut) {
@@ -268,6 +271,7 @@ Drain *drain_start(const struct capture_spec *spec, const Plan *plan, const Scop
 	Drain *drain = g_new(Drain, 1);
 
 	*drain = (Drain){ .plan = plan,
+			  .scope = scope,
 			  .counters = counters,
 			  .rings = counters_sample_rings(counters),
 			  .queue = queue,
@@ -279,8 +283,9 @@ Drain *drain_start(const struct capture_spec *spec, const Plan *plan, const Scop
 			  .share = 1 };
 	drain->merge = merge_new(drain->rings, plan->rows, plan->n_events, queue);
 	drain->pace_ns = choose_pace_ns(drain);
-	if (scope->exit_fd >= 0)
-		rings_watch(drain->rings, scope->exit_fd);
+	/* The end of a thread, or of the last of several processes, is noticed at a tending. */
+	if (scope->tasks->len == 1)
+		rings_watch(drain->rings, scope_task(scope, 0)->exit_fd);
 
 	int64_t now_ns = tally_monotonic_ns();
 

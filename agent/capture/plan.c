@@ -1,6 +1,7 @@
 #include "agent/capture/plan.h"
 
 #include "agent/capture/sampling.h"
+#include "agent/capture/split.h"
 #include "agent/perf/group.h"
 #include "agent/perf/probe.h"
 
@@ -69,6 +70,11 @@ bool plan_attrs(const Plan *plan, const struct members *members, int cpu,
 	return true;
 }
 
+struct place plan_place(const Plan *plan, const Scope *scope, const struct members *members, int cpu)
+{
+	return scope_place(scope, plan_event(plan, members->index[0])->cgroup, cpu);
+}
+
 /* An inherited event can write to a ring only if it is bound to that ring's CPU. */
 bool plan_is_per_cpu(const Plan *plan, const struct members *members)
 {
@@ -108,11 +114,22 @@ static int try_group_on(const struct planner *planner, const struct members *mem
 	if (!plan_attrs(planner->plan, members, cpu, attrs))
 		return ENXIO;
 
-	g_autoptr(Group) group =
-		group_open(attrs, members->n, scope_place(planner->scope, 0, cpu), &failed);
+	/* It is never started, and no child gets a copy. */
+	bool stays = members->n == 1 && attrs->type == PERF_TYPE_TRACEPOINT && !attrs->sample_period;
+
+	if (stays)
+		attrs->enable_on_exec = attrs->inherit = 0;
+	Group *group = group_open(attrs, members->n,
+				  plan_place(planner->plan, planner->scope, members, cpu), &failed);
 
 	/* A thread that has just ended says nothing about the event. */
-	return group || errno == ESRCH ? 0 : errno;
+	if (!group)
+		return errno == ESRCH ? 0 : errno;
+	if (stays)
+		g_ptr_array_add(planner->plan->trials, group);
+	else
+		group_free(group);
+	return 0;
 }
 
 /* Tries one of the target's CPUs of each kind. A kind may lack the event, if another has it. */
@@ -188,6 +205,20 @@ static const char *explain(const struct event *event, int cause)
 	}
 }
 
+static bool inherits(const struct planner *planner)
+{
+	return planner->scope->per_task && !planner->spec->target.no_inherit;
+}
+
+/* The kernel would look for an inherited uprobe's path in the task that forks, and fail the fork. */
+static bool has_uprobe(const Plan *plan, unsigned group)
+{
+	for (unsigned i = 0; i < plan->n_events; i++)
+		if (plan_event(plan, i)->group == group && plan_event(plan, i)->probed_path)
+			return true;
+	return false;
+}
+
 static void fill_row(const struct planner *planner, unsigned index)
 {
 	const struct event *event = plan_event(planner->plan, index);
@@ -200,8 +231,12 @@ static void fill_row(const struct planner *planner, unsigned index)
 	event_encode(event, &event->encodings[0], &row->attr);
 	row->attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 	row->attr.pinned = event->pinned;
-	row->attr.inherit = planner->scope->per_task;
-	row->attr.enable_on_exec = planner->scope->kind == TARGET_COMMAND;
+	row->attr.inherit = inherits(planner) && !has_uprobe(planner->plan, event->group);
+	row->attr.enable_on_exec = planner->plan->starts_at_exec;
+	if (inherits(planner) && event->probed_path)
+		plan_note(planner->plan,
+			  "a uprobe cannot follow the threads and children that start from now on; "
+			  "to count their calls too, measure with -a or -G");
 	row->flags |= (event->pinned ? TALLY_FLAG(PINNED) : 0) |
 		      (planner->scope->per_task ? TALLY_FLAG(PER_TASK) : 0);
 }
@@ -211,6 +246,14 @@ static void settle_counting(const struct planner *planner, unsigned index)
 {
 	Plan *plan = planner->plan;
 	struct event *event = plan_event(plan, index);
+	const struct capture_spec *spec = planner->spec;
+
+	if ((spec->only_user || spec->only_kernel) && !event->exclude_user && !event->exclude_kernel &&
+	    !event->is_duration)
+		event_set_modes(event, spec->only_user, spec->only_kernel, false);
+	/* The time that passes has no mode, but its stand-in must open for any user. */
+	event->exclude_kernel |= event->is_duration;
+
 	bool needs_kernel = !planner->kernel_mode && !event->exclude_kernel;
 	bool may_restrict = !event->exclude_user && !event->kernel_only;
 	int cause;
@@ -222,7 +265,7 @@ static void settle_counting(const struct planner *planner, unsigned index)
 	fill_row(planner, index);
 	if (needs_kernel && !may_restrict)
 		refuse(plan, index, "it happens in the kernel, which this user may not measure");
-	else if (event->whole_cpus && (planner->scope->per_task || planner->scope->cgroup_fd >= 0))
+	else if (event->whole_cpus && (planner->scope->per_task || planner->scope->cgroup_fds->len))
 		refuse(plan, index, "its PMU counts for the whole machine: measure with -a");
 	else if ((cause = try_event(planner, index)) == EINVAL && needs_kernel &&
 		 event->encodings[0].type >= PERF_TYPE_MAX)
@@ -241,8 +284,11 @@ static void settle_sampling(const struct planner *planner, unsigned index)
 
 	if (note)
 		plan_note(plan, "%s", note);
-	sampling_set_fields(row, planner->spec->call_graph, planner->spec->stack_bytes,
-			    plan->cgroup_ids);
+	if (event->is_duration) {
+		refuse(plan, index, "it can only be counted");
+		return;
+	}
+	sampling_set_fields(row, event, planner->spec, plan->cgroup_ids);
 	sampling_set_exclusions(row, planner->kernel_mode);
 	row->attr.precise_ip = event->most_precise ? MOST_PRECISE : event->precise;
 	if (planner->lost_counts)
@@ -304,6 +350,16 @@ static void refuse_group(const struct planner *planner, const struct members *me
 	}
 }
 
+static void dissolve_group(Plan *plan, const struct members *members)
+{
+	plan->rows[members->index[0]].attr.read_format &= ~PERF_FORMAT_GROUP;
+	plan_note(plan, "the group of '%s' does not fit the PMU, so its events take turns",
+		  plan->rows[members->index[0]].name);
+	/* The later groups have not been settled yet, and move up. */
+	for (unsigned i = members->index[0] + 1; i < plan->n_events; i++)
+		plan->rows[i].group += MIN(i, members->index[members->n - 1]) - members->index[0];
+}
+
 static void settle_group(const struct planner *planner, const struct members *asked)
 {
 	Plan *plan = planner->plan;
@@ -327,7 +383,9 @@ static void settle_group(const struct planner *planner, const struct members *as
 
 	int cause = try_group(planner, &members);
 
-	if (cause)
+	if (cause && plan_event(plan, members.index[0])->weak && !group_read)
+		dissolve_group(plan, &members);
+	else if (cause)
 		refuse_group(planner, &members, cause);
 }
 
@@ -343,8 +401,8 @@ static void settle_dummy(const struct planner *planner)
 		row->flags = TALLY_FLAG(OPENED);
 	attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING |
 			    (planner->lost_counts ? PERF_FORMAT_LOST : 0);
-	attr->inherit = planner->scope->per_task;
-	attr->enable_on_exec = planner->scope->kind == TARGET_COMMAND;
+	attr->inherit = inherits(planner);
+	attr->enable_on_exec = plan->starts_at_exec;
 	if (!plan->n_sampling)
 		return;
 	attr->sample_id_all = attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = 1;
@@ -356,9 +414,15 @@ static void settle_dummy(const struct planner *planner)
 
 static bool parse_lists(GArray *events, const char *const *lists, GError **error)
 {
-	for (; lists && *lists; lists++)
-		if (!event_list_parse(events, *lists, EVENT_SYSFS, error))
+	for (unsigned first = events->len; lists && *lists; lists++) {
+		bool is_filter = g_str_has_prefix(*lists, SPEC_FILTER) && first < events->len;
+
+		if (!is_filter)
+			first = events->len;
+		if (is_filter ? !event_list_filter(events, first, *lists + strlen(SPEC_FILTER), error)
+			      : !event_list_parse(events, *lists, EVENT_SYSFS, error))
 			return false;
+	}
 	return true;
 }
 
@@ -405,11 +469,14 @@ Plan *plan_make(const struct capture_spec *spec, const Scope *scope, GError **er
 	struct planner planner = { plan, spec, scope };
 
 	plan->events = event_list_new();
+	plan->starts_at_exec = scope->kind == TARGET_COMMAND && !spec->wait;
+	plan->trials = g_ptr_array_new_with_free_func((GDestroyNotify)group_free);
 	plan->notes = g_ptr_array_new_null_terminated(1, g_free, true);
 	if (!sampling_check(spec, error) || !parse_lists(plan->events, spec->sampled, error))
 		return NULL;
 	planner.n_asked_sampled = plan->events->len;
-	if (!parse_lists(plan->events, spec->counted, error))
+	if (!parse_lists(plan->events, spec->counted, error) ||
+	    !split_events(&plan->events, spec, scope, error))
 		return NULL;
 	if (!plan->events->len) {
 		tally_error_set(error, TALLY_ERROR_INVALID, "a capture needs at least one event");
@@ -431,5 +498,6 @@ void plan_free(Plan *plan)
 	g_free(plan->rows);
 	g_array_unref(plan->events);
 	g_ptr_array_unref(plan->notes);
+	g_ptr_array_unref(plan->trials);
 	g_free(plan);
 }

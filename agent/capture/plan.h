@@ -22,7 +22,11 @@ typedef struct Plan {
 	struct refusal *refusals; /* one for each event */
 	unsigned n_sampling;
 	bool cgroup_ids; /* each sample carries one */
+	bool starts_at_exec;
 	GPtrArray *notes;
+	/* The kernel waits some 30 ms as a tracepoint's last event closes, so trials stay
+	 * open until the real events are. */
+	GPtrArray *trials;
 } Plan;
 
 Plan *plan_make(const struct capture_spec *spec, const Scope *scope, GError **error);
@@ -48,6 +52,8 @@ bool plan_next_group(const Plan *plan, unsigned *next, struct members *members);
 /* Fills in one attr for each member. False if any of them does not count on that CPU. */
 bool plan_attrs(const Plan *plan, const struct members *members, int cpu,
 		struct perf_event_attr *attrs);
+/* Where a group of events is opened on that CPU; if it is per task, for the first thread. */
+struct place plan_place(const Plan *plan, const Scope *scope, const struct members *members, int cpu);
 /* Whether a task's group must be opened once for each CPU. */
 bool plan_is_per_cpu(const Plan *plan, const struct members *members);
 

@@ -25,7 +25,7 @@ Retune *retune_new(const Plan *plan, const Scope *scope, Counters *counters, Mer
 	int64_t now_ns = tally_monotonic_ns();
 	Retune *retune = g_malloc(sizeof(Retune) + plan->n_events * sizeof(struct clock));
 
-	*retune = (Retune){ plan, counters, merge, !scope->per_task && scope->cgroup_fd < 0 };
+	*retune = (Retune){ plan, counters, merge, !scope->per_task && !scope->cgroup_fds->len };
 	for (unsigned event = 0; event < plan->n_events; event++) {
 		const struct perf_row *row = &plan->rows[event];
 		struct dither dither = { row->attr.sample_period, enabled_ns, now_ns };

@@ -1,5 +1,6 @@
 #include "agent/capture/ring_source.h"
 
+#include "agent/files/proc.h"
 #include "agent/capture/apportion.h"
 #include "agent/capture/perf_source.h"
 #include "agent/capture/sideband.h"
@@ -62,7 +63,7 @@ static void apply_sideband(RingSource *rings, uint64_t limit_ns)
 
 	while (rings->sideband && (record = sideband_next(rings->sideband, limit_ns))) {
 		rings->live_tasks += record->type == PERF_RECORD_FORK;
-		if (record->type == PERF_RECORD_EXIT && record->tid != (uint32_t)scope->pid)
+		if (record->type == PERF_RECORD_EXIT && (!scope->per_task || record->tid != (uint32_t)scope_task(scope, 0)->id))
 			note_exit(rings, record->tid);
 		perf_source_apply(rings->perf, record);
 	}
@@ -121,6 +122,12 @@ static void set_facts(RingSource *rings, unsigned event, const struct cut *cut)
 	reading->unscheduled_ns = total->sum.unscheduled_ns;
 	reading->throttled_weight = total->sum.throttled;
 	reading->instances = total->instances;
+	if (plan_event(plan, event)->is_duration) {
+		reading->weight_unit = tally_bytes(TALLY_UNIT_NS);
+		reading->count = reading->estimate = cut->duration_ns;
+		reading->enabled_ns = reading->running_ns = cut->duration_ns;
+		reading->unscheduled_ns = 0;
+	}
 	if (cut->part < 1 || rings->began_in_read)
 		reading->flags |= TALLY_FLAG(INTERPOLATED);
 	/* The host has such an event, so it is a counter that was wanted and never ran. */
@@ -162,7 +169,7 @@ static struct interval take_part(RingSource *rings, unsigned event, double part)
 		return apportion_count(unfiled, part);
 
 	bool is_steady = event_is_clock(row->attr.type, row->attr.config) && !scope->per_task &&
-			 scope->cgroup_fd < 0;
+			 !scope->cgroup_fds->len;
 	const struct sampled_part samples = {
 		.weight = perf_source_seen_weight(rings->perf, event),
 		.period = MAX(perf_source_weigh_lost(rings->perf, event, 1), 1),
@@ -277,17 +284,18 @@ static void end_early(struct source *source)
 }
 
 /* A thread is read from /proc at its first sample, and may have ended when that is worked on. */
-static void meet_process(const struct ring_source_parts *parts)
+static void meet_process(const struct ring_source_parts *parts, const struct scope_task *named)
 {
-	const Scope *scope = parts->scope;
+	g_autoptr(GArray) threads = proc_threads(named->pid);
 	struct task task;
 
-	resolver_meet_process(parts->resolver, scope->pid);
-	for (unsigned i = 0; i < scope->threads->len; i++) {
-		struct task_id id = { scope->pid, g_array_index(scope->threads, pid_t, i),
+	resolver_meet_process(parts->resolver, named->pid);
+	for (unsigned i = 0; i < threads->len; i++) {
+		struct task_id id = { named->pid, g_array_index(threads, pid_t, i),
 				      tally_monotonic_ns() };
 
-		tasks_find(parts->tasks, &id, &task);
+		if (parts->scope->kind == TARGET_PROCESS || (pid_t)id.tid == named->id)
+			tasks_find(parts->tasks, &id, &task);
 	}
 }
 
@@ -310,8 +318,9 @@ struct source *ring_source_new(const struct ring_source_parts *parts)
 						 &plan->rows[plan->n_events].attr, parts->resolver,
 						 tasks_lookahead(parts->tasks),
 						 counters_sample_rings(parts->counters));
-	if (parts->resolver && parts->scope->kind == TARGET_PROCESS)
-		meet_process(parts);
+	for (unsigned i = 0; i < parts->scope->tasks->len; i++)
+		if (parts->resolver && scope_is_attached(parts->scope))
+			meet_process(parts, scope_task(parts->scope, i));
 	return &rings->source;
 }
 

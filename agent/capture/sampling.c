@@ -8,12 +8,15 @@
 
 #define DEFAULT_RATE_HZ 99
 #define DEFAULT_STACK_BYTES (32 * KIB)
-#define MAX_STACK_BYTES 65528 /* the kernel's: a record's size is 16 bits */
+#define MAX_LARGE_COPY_RATE_HZ 1010
 #define MAX_RECORD_BYTES 65535
 #define MAX_RING_PAGES (1U << 18)
 #define TIMER_FLOOR_NS 10000 /* the kernel runs no sampling timer faster */
 
-/* A ring holds half a second where the budget allows, and a tenth even where it does not. */
+/*
+ * A ring holds half a second where the budget allows, and a tenth even where it does not. The first
+ * two limits and the floor are doubled for large copies of the stack.
+ */
 #define RING_BUDGET_BYTES (16 * MIB)
 #define RING_MAX_BYTES (8 * MIB)
 #define RING_MIN_BYTES (32 * KIB)
@@ -26,9 +29,9 @@ bool sampling_check(const struct capture_spec *spec, GError **error)
 {
 	if (spec->period > INT64_MAX)
 		return tally_fail(error, TALLY_ERROR_INVALID, "a period may be at most 2^63-1");
-	if (spec->stack_bytes > MAX_STACK_BYTES)
+	if (spec->stack_bytes > EVENT_MAX_STACK_BYTES)
 		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "the kernel copies at most %d bytes of a stack", MAX_STACK_BYTES);
+				  "the kernel copies at most %d bytes of a stack", EVENT_MAX_STACK_BYTES);
 	if (spec->ring_pages > MAX_RING_PAGES)
 		return tally_fail(error, TALLY_ERROR_INVALID, "a ring may have at most %u pages",
 				  MAX_RING_PAGES);
@@ -123,10 +126,31 @@ char *sampling_set_period(struct perf_row *row, const struct event *event,
 	return set_rate(row, spec->rate_hz ? spec->rate_hz : DEFAULT_RATE_HZ, false);
 }
 
-void sampling_set_fields(struct perf_row *row, enum call_graph call_graph, unsigned stack_bytes,
-			 bool cgroup_ids)
+static uint64_t rate_of(const struct perf_event_attr *attr)
+{
+	return attr->freq	? attr->sample_freq
+	       : is_clock(attr) ? NS_PER_S / attr->sample_period + 1
+				: UNKNOWN_RATE_HZ;
+}
+
+static unsigned choose_stack_bytes(const struct perf_event_attr *attr, const struct event *event,
+				   const struct capture_spec *spec)
+{
+	if (event->stack_bytes || spec->stack_bytes)
+		return ((event->stack_bytes ?: spec->stack_bytes) + 7) / 8 * 8;
+	return spec->affords_large_copies && (attr->freq || is_clock(attr)) &&
+			       rate_of(attr) <= MAX_LARGE_COPY_RATE_HZ
+		       ? EVENT_MAX_STACK_BYTES
+		       : DEFAULT_STACK_BYTES;
+}
+
+void sampling_set_fields(struct perf_row *row, const struct event *event, const struct capture_spec *spec, bool cgroup_ids)
 {
 	struct perf_event_attr *attr = &row->attr;
+	enum call_graph call_graph = event->callers == CALLERS_USUAL  ? spec->call_graph
+				     : event->callers == CALLERS_NONE ? CALL_GRAPH_NONE
+				     : event->callers == CALLERS_FP   ? CALL_GRAPH_FP
+								      : CALL_GRAPH_AUTO;
 
 	attr->sample_id_all = 1;
 	attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
@@ -143,7 +167,7 @@ void sampling_set_fields(struct perf_row *row, enum call_graph call_graph, unsig
 		return;
 	attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	attr->sample_regs_user = resolver_regs_mask();
-	attr->sample_stack_user = stack_bytes ? (stack_bytes + 7) / 8 * 8 : DEFAULT_STACK_BYTES;
+	attr->sample_stack_user = choose_stack_bytes(attr, event, spec);
 }
 
 /* A clock counts time that it is told not to sample. So that time is sampled too, and tallied. */
@@ -197,16 +221,14 @@ size_t sampling_least_ring_bytes(const struct perf_event_attr *attr)
 
 size_t sampling_ring_bytes(const struct perf_event_attr *attr, unsigned n_rings)
 {
-	uint64_t rate_hz = attr->freq	    ? attr->sample_freq
-			   : is_clock(attr) ? NS_PER_S / attr->sample_period + 1
-					    : UNKNOWN_RATE_HZ;
-	size_t per_second = rate_hz * sample_bytes(attr);
+	size_t per_second = rate_of(attr) * sample_bytes(attr);
+	size_t scale = attr->sample_stack_user > DEFAULT_STACK_BYTES ? 2 : 1;
 	size_t wanted = attr->freq || is_clock(attr) ? per_second / 2 : MAX(per_second / 2, MIB);
-	size_t least = MAX(MIN(per_second / 10, RING_MAX_FLOOR_BYTES),
+	size_t least = MAX(MIN(per_second / 10, scale * RING_MAX_FLOOR_BYTES),
 			   RING_MIN_SAMPLES * sample_bytes(attr));
-	size_t bytes = ring_of_at_least(CLAMP(wanted, RING_MIN_BYTES, RING_MAX_BYTES));
+	size_t bytes = ring_of_at_least(CLAMP(wanted, RING_MIN_BYTES, scale * RING_MAX_BYTES));
 
-	while (bytes * n_rings > RING_BUDGET_BYTES && bytes / 2 >= MAX(least, RING_MIN_BYTES))
+	while (bytes * n_rings > scale * RING_BUDGET_BYTES && bytes / 2 >= MAX(least, RING_MIN_BYTES))
 		bytes /= 2;
 	return MAX(bytes, ring_of_at_least(least));
 }

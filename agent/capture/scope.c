@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <poll.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -10,11 +11,31 @@
 #include "agent/perf/probe.h"
 #include "agent/perf/sysfs.h"
 
-struct place scope_place(const Scope *scope, unsigned thread, int cpu)
+#define MAX_NAMED_TASKS 1024
+
+struct place scope_place(const Scope *scope, unsigned number, int cpu)
 {
 	if (scope->per_task)
-		return (struct place){ g_array_index(scope->threads, pid_t, thread), cpu };
-	return (struct place){ scope->cgroup_fd, cpu, scope->cgroup_fd >= 0 };
+		return (struct place){ g_array_index(scope->threads, pid_t, number), cpu };
+	if (scope->cgroup_fds->len)
+		return (struct place){ g_array_index(scope->cgroup_fds, int, number), cpu, true };
+	return (struct place){ -1, cpu };
+}
+
+bool scope_is_attached(const Scope *scope)
+{
+	return scope->kind == TARGET_PROCESS || scope->kind == TARGET_THREADS;
+}
+
+bool scope_has_ended(const Scope *scope)
+{
+	for (unsigned i = 0; i < scope->tasks->len; i++) {
+		const struct scope_task *task = scope_task(scope, i);
+
+		if (poll(&(struct pollfd){ task->exit_fd, POLLIN }, 1, 0) != 1 && proc_exists(task->id))
+			return false;
+	}
+	return scope->per_task;
 }
 
 static int compare_threads(const void *a, const void *b)
@@ -30,7 +51,12 @@ bool scope_refresh_threads(Scope *scope)
 	g_autoptr(GArray) known = g_steal_pointer(&scope->threads);
 	bool any_new = false;
 
-	scope->threads = proc_threads(scope->pid);
+	scope->threads = g_array_new(false, false, sizeof(pid_t));
+	for (unsigned i = 0; i < scope->tasks->len; i++) {
+		g_autoptr(GArray) threads = proc_threads(scope_task(scope, i)->pid);
+
+		g_array_append_vals(scope->threads, threads->data, threads->len);
+	}
 	for (unsigned i = 0; i < scope->threads->len; i++)
 		any_new |= !g_array_binary_search(known, &g_array_index(scope->threads, pid_t, i),
 						  compare_threads, NULL);
@@ -38,24 +64,60 @@ bool scope_refresh_threads(Scope *scope)
 	return any_new;
 }
 
-static bool find_process(Scope *scope, GError **error)
+/* 0 if there is no such thread. */
+static pid_t process_of(pid_t tid)
 {
-	scope->exit_fd = (int)syscall(SYS_pidfd_open, scope->pid, 0);
-	if (scope->exit_fd >= 0) {
-		g_array_append_val(scope->threads, scope->pid);
-		scope_refresh_threads(scope);
+	char status[512];
+	const char *line =
+		proc_read(tid, "status", status, sizeof(status)) > 0 ? strstr(status, "\nTgid:") : NULL;
+
+	return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
+}
+
+static bool add_task(Scope *scope, pid_t id, GError **error)
+{
+	bool is_thread = scope->kind == TARGET_THREADS;
+	struct scope_task task = { id, is_thread ? process_of(id) : id };
+
+	for (unsigned i = 0; i < scope->tasks->len; i++)
+		if (scope_task(scope, i)->id == id)
+			return true;
+	task.exit_fd = (int)syscall(SYS_pidfd_open, task.pid, 0);
+	if (task.exit_fd >= 0) {
+		g_array_append_val(scope->tasks, task);
+		g_array_append_val(scope->threads, id);
 		return true;
 	}
-	if (errno == ESRCH || scope->pid <= 0)
-		return tally_fail(error, TALLY_ERROR_NOT_FOUND, "there is no process %d",
-				  scope->pid);
+	if (errno == ESRCH || task.pid <= 0)
+		return tally_fail(error, TALLY_ERROR_NOT_FOUND, "there is no %s %d",
+				  is_thread ? "thread" : "process", id);
 	if (errno == EINVAL || errno == ENOENT)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "%d is a thread, not a process\n"
 				  "  give the Tgid that /proc/%d/status shows",
-				  scope->pid, scope->pid);
-	return tally_fail(error, TALLY_ERROR_FAILED, "cannot watch process %d: pidfd_open: %s",
-			  scope->pid, g_strerror(errno));
+				  id, id);
+	return tally_fail(error, TALLY_ERROR_FAILED, "cannot watch process %d: pidfd_open: %s", id,
+			  g_strerror(errno));
+}
+
+static bool find_tasks(Scope *scope, const struct target *target, GError **error)
+{
+	g_auto(GStrv) ids = g_strsplit(target->ids ?: "", ",", MAX_NAMED_TASKS);
+	guint64 number;
+
+	if (!*ids && !add_task(scope, target->pid, error))
+		return false;
+	for (char **id = ids; *id; id++) {
+		if (!g_ascii_string_to_unsigned(g_strstrip(*id), 10, 1, INT32_MAX, &number, NULL))
+			return tally_fail(error, TALLY_ERROR_INVALID,
+					  "'%.40s' is not an ID\n  give up to %d whole numbers, as in 12,13",
+					  *id, MAX_NAMED_TASKS);
+		if (!add_task(scope, (pid_t)number, error))
+			return false;
+	}
+	g_array_sort(scope->threads, compare_threads);
+	scope_refresh_threads(scope);
+	return true;
 }
 
 static bool find_cpus(Scope *scope, const char *list, GError **error)
@@ -97,13 +159,15 @@ static bool find_cgroup(Scope *scope, const char *name, GError **error)
 			"no cgroup file system with the perf_event controller is mounted");
 
 	g_autofree char *below = g_build_filename(mount, name, NULL);
+	int fd = open_cgroup(below);
 
-	scope->cgroup_fd = open_cgroup(below);
-	if (scope->cgroup_fd < 0 && g_path_is_absolute(name))
-		scope->cgroup_fd = open_cgroup(name);
-	return scope->cgroup_fd >= 0 ||
-	       tally_fail(error, TALLY_ERROR_NOT_FOUND,
-			  "there is no cgroup '%s'\n  name a folder of %s", name, mount);
+	if (fd < 0 && g_path_is_absolute(name))
+		fd = open_cgroup(name);
+	if (fd < 0)
+		return tally_fail(error, TALLY_ERROR_NOT_FOUND,
+				  "there is no cgroup '%s'\n  name a folder of %s", name, mount);
+	g_array_append_val(scope->cgroup_fds, fd);
+	return true;
 }
 
 static bool find_target(Scope *scope, const struct target *target, GError **error)
@@ -112,11 +176,14 @@ static bool find_target(Scope *scope, const struct target *target, GError **erro
 	case TARGET_CPUS:
 		return find_cpus(scope, target->cpus, error);
 	case TARGET_CGROUP:
-		return find_cgroup(scope, target->cgroup, error);
+		for (const char *const *name = target->cgroups; name && *name; name++)
+			if (!find_cgroup(scope, *name, error))
+				return false;
+		return target->cgroups || find_cgroup(scope, target->cgroup, error);
 	case TARGET_HOST:
 		return true;
 	default:
-		return find_process(scope, error);
+		return find_tasks(scope, target, error);
 	}
 }
 
@@ -134,7 +201,7 @@ static bool fail_forbidden(const Scope *scope, GError **error)
 		return tally_fail(error, TALLY_ERROR_DENIED,
 				  "cannot measure process %d: it is another user's, or privileged\n"
 				  "  run as root, or grant CAP_PERFMON",
-				  scope->pid);
+				  scope_task(scope, 0)->pid);
 	return tally_fail(error, TALLY_ERROR_DENIED,
 			  "cannot measure %s: perf_event_paranoid is %s\n  run as root, grant "
 			  "CAP_PERFMON, or measure one command: tally-agent stat -- COMMAND",
@@ -164,7 +231,12 @@ static bool check_access(Scope *scope, GError **error)
 					  "perf_event_open fails here: %s", g_strerror(errno));
 		g_array_remove_index(scope->threads, 0);
 	}
-	return tally_fail(error, TALLY_ERROR_NOT_FOUND, "process %d has ended", scope->pid);
+	return tally_fail(error, TALLY_ERROR_NOT_FOUND, "process %d has ended", scope_task(scope, 0)->pid);
+}
+
+static void clear_task(void *task)
+{
+	descriptor_close(&((struct scope_task *)task)->exit_fd);
 }
 
 Scope *scope_open(const struct target *target, GError **error)
@@ -172,12 +244,12 @@ Scope *scope_open(const struct target *target, GError **error)
 	g_autoptr(Scope) scope = g_new(Scope, 1);
 
 	*scope = (Scope){ .kind = target->kind,
-			  .per_task =
-				  target->kind == TARGET_PROCESS || target->kind == TARGET_COMMAND,
-			  .pid = target->pid,
+			  .tasks = g_array_new(false, false, sizeof(struct scope_task)),
 			  .threads = g_array_new(false, false, sizeof(pid_t)),
-			  .cgroup_fd = -1,
-			  .exit_fd = -1 };
+			  .cgroup_fds = g_array_new(false, false, sizeof(int)) };
+	scope->per_task = scope_is_attached(scope) || target->kind == TARGET_COMMAND;
+	g_array_set_clear_func(scope->tasks, clear_task);
+	g_array_set_clear_func(scope->cgroup_fds, (GDestroyNotify)descriptor_close);
 	/* A task's event can wait on an offline CPU, so hotplug needs no more care than this. */
 	if (!cpus_read("online", &scope->online, error) ||
 	    !cpus_read(scope->per_task ? "present" : "possible", &scope->cpus, error) ||
@@ -191,7 +263,7 @@ void scope_free(Scope *scope)
 	if (!scope)
 		return;
 	g_array_unref(scope->threads);
-	descriptor_close(&scope->cgroup_fd);
-	descriptor_close(&scope->exit_fd);
+	g_array_unref(scope->tasks);
+	g_array_unref(scope->cgroup_fds);
 	g_free(scope);
 }

@@ -5,15 +5,19 @@
 #include "agent/perf/cpus.h"
 #include "agent/perf/descriptor.h"
 
+struct scope_task {
+	pid_t id, pid; /* they differ only for a thread */
+	int exit_fd;   /* readable once the process has ended */
+};
+
 typedef struct Scope {
 	enum target_kind kind;
 	bool per_task;
-	pid_t pid;
+	GArray *tasks;	  /* of struct scope_task: those that were named, where it is per task */
 	GArray *threads;  /* of pid_t, where it is per task */
 	struct cpus cpus; /* those wanted, online or not */
 	struct cpus online;
-	int cgroup_fd;
-	int exit_fd; /* readable once the process has ended; -1 for other targets */
+	GArray *cgroup_fds;
 } Scope;
 
 /* Fails if there is no such target, or if this user may not measure it. */
@@ -23,5 +27,14 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scope, scope_free)
 
 /* Lists a process's threads again. True if any is new. */
 bool scope_refresh_threads(Scope *scope);
-/* The place of the target on `cpu`. `thread` counts only where it is per task. */
-struct place scope_place(const Scope *scope, unsigned thread, int cpu);
+/* Whether it is per task, and every task that was named has ended. */
+bool scope_has_ended(const Scope *scope);
+/* Whether its tasks were running before the capture. */
+bool scope_is_attached(const Scope *scope);
+/* The place on `cpu` of one of its threads, or of its cgroups, by number. */
+struct place scope_place(const Scope *scope, unsigned number, int cpu);
+
+static inline const struct scope_task *scope_task(const Scope *scope, unsigned number)
+{
+	return &g_array_index(scope->tasks, struct scope_task, number);
+}

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "agent/cli/commands.h"
-#include "agent/cli/summary.h"
 #include "tally/audit/audit.h"
 
 #define MOST_RUNS 1000
@@ -34,30 +33,77 @@ bool experiment_duration(const char *flag, const char *text, int64_t least_ns, i
 					     flag, tally_duration_text(least_ns).text);
 }
 
-static bool choose_target(const struct experiment_settings *settings, bool has_command,
-			  struct target *target, GError **error)
+bool experiment_milliseconds(const char *flag, const char *text, int64_t least_ns, int64_t *ns,
+			     GError **error)
 {
-	/* perf's users type -a beside -C and -G, where it adds nothing. */
-	int chosen = !!settings->pid + !!settings->cpus + !!settings->cgroup;
-	uint64_t pid;
+	bool bare = text && *text && !text[strspn(text, "0123456789")];
+	g_autofree char *with_unit = bare ? g_strconcat(text, "ms", NULL) : g_strdup(text);
 
-	if (chosen > 1 || (settings->pid && settings->all_cpus))
-		return tally_fail(error, TALLY_ERROR_INVALID, "give one target: -a, -p, -C or -G");
-	if (!chosen && !settings->all_cpus && !has_command)
+	return experiment_duration(flag, with_unit, least_ns, ns, error);
+}
+
+void experiment_set_cgroups(Experiment *experiment, char **lists)
+{
+	struct target *target = &experiment->measurement.spec.target;
+	g_autofree char *all = g_strjoinv(",", lists);
+
+	g_strfreev(experiment->cgroups);
+	experiment->cgroups = g_strsplit(*all ? all : "/", ",", -1);
+	target->kind = TARGET_CGROUP;
+	target->cgroups = (const char *const *)experiment->cgroups;
+}
+
+static bool choose_target(Experiment *experiment, GError **error)
+{
+	const struct experiment_settings *settings = experiment->settings;
+	struct target *target = &experiment->measurement.spec.target;
+	const char *ids = settings->pids ?: settings->tids;
+	/* perf's users type -a beside -C and -G, where it adds nothing. */
+	int chosen = !!settings->pids + !!settings->tids + !!settings->cpus + !!settings->cgroups;
+
+	if (chosen > 1 || (ids && settings->all_cpus))
+		return tally_fail(error, TALLY_ERROR_INVALID, "give one target: -a, -p, -t, -C or -G");
+	if (!chosen && !settings->all_cpus && !experiment->measurement.command)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "there is nothing to measure\n  give a command after --, or a "
 				  "target: -a, -p PID, -C CPUS or -G CGROUP");
-	if (!experiment_number("-p", settings->pid, INT32_MAX, &pid, error))
-		return false;
-	*target = (struct target){ TARGET_COMMAND, (pid_t)pid, settings->cpus, settings->cgroup };
-	if (settings->pid)
-		target->kind = TARGET_PROCESS;
+	if (ids && !*ids)
+		return tally_fail(error, TALLY_ERROR_INVALID, "-%c needs an ID",
+				  settings->pids ? 'p' : 't');
+	*target = (struct target){ TARGET_COMMAND, .cpus = settings->cpus, .ids = ids,
+				   .no_inherit = settings->no_inherit };
+	if (ids)
+		target->kind = settings->pids ? TARGET_PROCESS : TARGET_THREADS;
 	else if (settings->cpus)
 		target->kind = TARGET_CPUS;
-	else if (settings->cgroup)
-		target->kind = TARGET_CGROUP;
+	else if (settings->cgroups)
+		experiment_set_cgroups(experiment, settings->cgroups);
 	else if (settings->all_cpus)
 		target->kind = TARGET_HOST;
+	return true;
+}
+
+static bool choose_events(Experiment *experiment, GError **error)
+{
+	const struct experiment_settings *settings = experiment->settings;
+	g_autoptr(GStrvBuilder) lists = g_strv_builder_new();
+
+	if (settings->only_user && settings->only_kernel)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "give --all-user or --all-kernel, not both");
+	experiment->measurement.spec.only_user = settings->only_user;
+	experiment->measurement.spec.only_kernel = settings->only_kernel;
+	for (char **given = settings->events; given && *given; given++) {
+		bool is_filter = g_str_has_prefix(*given, "filter=");
+		g_autofree char *list =
+			g_strconcat(is_filter ? SPEC_FILTER : "", strchr(*given, '=') + 1, NULL);
+
+		if (is_filter && given == settings->events)
+			return tally_fail(error, TALLY_ERROR_INVALID,
+					  "--filter must follow the -e of its tracepoint");
+		g_strv_builder_add(lists, list);
+	}
+	experiment->events = settings->events ? g_strv_builder_end(lists) : NULL;
 	return true;
 }
 
@@ -73,14 +119,19 @@ bool experiment_parse(Experiment *experiment, const struct tally_usage *usage, c
 	const char *const *command = (const char *const *)experiment->command;
 
 	measurement->command = *command ? command : NULL;
-	if (!choose_target(settings, *command, &measurement->spec.target, error) ||
+	if (settings->duration && settings->timeout)
+		return tally_fail(error, TALLY_ERROR_INVALID, "give --duration or --timeout, not both");
+	if (!choose_target(experiment, error) || !choose_events(experiment, error) ||
+	    !experiment_milliseconds("-D", settings->delay, 0, &measurement->delay_ns, error) ||
+	    !experiment_milliseconds("--timeout", settings->timeout, NS_PER_MS,
+				     &measurement->spec.duration_ns, error) ||
 	    !experiment_duration("--duration", settings->duration, NS_PER_MS,
 				 &measurement->spec.duration_ns, error))
 		return false;
 	if (settings->runs < 1 || settings->runs > MOST_RUNS)
 		return tally_fail(error, TALLY_ERROR_INVALID, "-r takes from 1 to %d runs",
 				  MOST_RUNS);
-	if (settings->runs > 1 && !*command && !settings->duration)
+	if (settings->runs > 1 && !*command && !measurement->spec.duration_ns)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "-r needs a command or a --duration, to end each run");
 	return !settings->json || (experiment->json = output_open(settings->json, 0666, error));
@@ -131,9 +182,12 @@ static char *describe_target(const struct measurement *measurement)
 	case TARGET_CPUS:
 		return g_strconcat("CPUs ", target->cpus, NULL);
 	case TARGET_CGROUP:
-		return g_strconcat("cgroup ", target->cgroup, NULL);
+		return target->cgroups[1] ? g_strdup("several cgroups")
+					  : g_strconcat("cgroup ", target->cgroups[0], NULL);
 	case TARGET_PROCESS:
-		return g_strdup_printf("process %d", target->pid);
+		return g_strconcat("process ", target->ids, NULL);
+	case TARGET_THREADS:
+		return g_strconcat("thread ", target->ids, NULL);
 	default:
 		break;
 	}
@@ -163,7 +217,7 @@ static void summarise(Experiment *experiment, const GPtrArray *audits,
 					    ? json_integer(results[i].status)
 					    : json_null());
 	}
-	summary_print(subject, result, elapsed_ns, true);
+	summary_print(&experiment->style, subject, result, elapsed_ns, true);
 }
 
 bool experiment_run(Experiment *experiment, GError **error)
@@ -194,6 +248,8 @@ int experiment_finish(Experiment *experiment, const GError *failure)
 	if (experiment->result && experiment->json &&
 	    !output_write_json(experiment->json, experiment->result, &error))
 		status = tally_error_print(error);
+	if (experiment->style.failure)
+		status = tally_error_print(experiment->style.failure);
 	if (!status && experiment->settings->strict && !experiment->sound)
 		status = EXIT_NOT_SOUND;
 	return experiment->status ?: status;
@@ -203,6 +259,10 @@ void experiment_clear(Experiment *experiment)
 {
 	g_clear_pointer(&experiment->measurement.identity, identity_unref);
 	g_clear_pointer(&experiment->command, g_strfreev);
+	g_clear_pointer(&experiment->events, g_strfreev);
+	g_clear_pointer(&experiment->cgroups, g_strfreev);
+	g_clear_pointer(&experiment->style.output, output_free);
+	g_clear_error(&experiment->style.failure);
 	g_clear_pointer(&experiment->json, output_free);
 	g_clear_pointer(&experiment->result, json_decref);
 }

@@ -33,7 +33,7 @@ typedef struct {
 	int64_t start_ns, next_progress_ns, covered_ns;
 	unsigned interrupts;
 	bool progress_shown, timed_out;
-	GError *failure;
+	GError *failure, *exec_failure;
 } Watch;
 
 static void watch_clear(Watch *watch)
@@ -42,6 +42,7 @@ static void watch_clear(Watch *watch)
 	g_clear_pointer(&watch->child, child_free);
 	g_async_queue_unref(watch->batches);
 	g_clear_error(&watch->failure);
+	g_clear_error(&watch->exec_failure);
 	close(watch->wake_fd);
 	close(watch->signal_fd);
 }
@@ -179,6 +180,23 @@ static void wait_for_end(Watch *watch)
 		fputs("\033[K", stderr);
 }
 
+/* The events are open, so that the command's children get them, but are not yet started. */
+static void let_command_run_first(void *context)
+{
+	Watch *watch = context;
+	int64_t end_ns = tally_monotonic_ns() + MIN(watch->plan->delay_ns, INT64_MAX / 2), left_ns;
+
+	if (watch->child && !child_release(watch->child, &watch->exec_failure))
+		return;
+	while (!watch->interrupts && !is_over(watch) && (left_ns = end_ns - tally_monotonic_ns()) > 0) {
+		poll(&(struct pollfd){ watch->signal_fd, POLLIN }, 1,
+		     (int)MIN(left_ns / NS_PER_MS + 1, POLL_MS));
+		read_signals(watch);
+	}
+	watch->start_ns = tally_monotonic_ns();
+	watch->next_progress_ns = watch->start_ns + FIRST_PROGRESS_NS;
+}
+
 static bool start(Watch *watch, GError **error)
 {
 	const struct measurement *plan = watch->plan;
@@ -198,6 +216,8 @@ static bool start(Watch *watch, GError **error)
 		return false;
 	if (spec.target.kind == TARGET_COMMAND)
 		spec.target.pid = child_pid(watch->child);
+	spec.wait = plan->delay_ns ? let_command_run_first : NULL;
+	spec.wait_context = watch;
 	spec.program = plan->command ? plan->command[0] : NULL;
 	spec.labels.source_labels = plan->identity->label_texts;
 	watch->start_ns = tally_monotonic_ns();
@@ -230,7 +250,10 @@ bool measurement_run(const struct measurement *measurement, struct measurement_r
 
 	int64_t released_ns = tally_monotonic_ns();
 
-	if (watch.child && !child_release(watch.child, error)) {
+	if (watch.child && !measurement->delay_ns)
+		child_release(watch.child, &watch.exec_failure);
+	if (watch.exec_failure) {
+		g_propagate_error(error, g_steal_pointer(&watch.exec_failure));
 		result->status = child_wait(watch.child);
 		return false;
 	}

@@ -10,6 +10,7 @@
 struct measurement {
 	struct capture_spec spec;
 	const char *const *command; /* or NULL */
+	int64_t delay_ns;	    /* from its start to that of the events */
 	Identity *identity;
 	const char *capture;
 	bool show_notes, show_progress;

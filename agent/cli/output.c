@@ -129,6 +129,18 @@ Output *output_open(const char *path, mode_t mode, GError **error)
 	return g_steal_pointer(&output);
 }
 
+Output *output_open_to_append(const char *path, GError **error)
+{
+	g_autoptr(Output) output = g_new0(Output, 1);
+
+	output->path = g_strdup(path);
+	output->fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666);
+	if (output->fd >= 0 && fstat(output->fd, &output->file) == 0)
+		return g_steal_pointer(&output);
+	fail(output, error);
+	return NULL;
+}
+
 /* Cuts the file back to what was written whole. */
 static bool trim(const Output *output)
 {

@@ -14,6 +14,8 @@ typedef struct Output Output;
 
 /* With a `mode` for its owner alone, the file gets that mode whatever it had. */
 Output *output_open(const char *path, mode_t mode, GError **error);
+/* It keeps what the file holds. */
+Output *output_open_to_append(const char *path, GError **error);
 /* Appends all of it, or to a regular file none. */
 bool output_write(Output *output, const void *data, size_t size, GError **error);
 bool output_write_bytes(Output *output, GBytes *bytes, GError **error);

@@ -5,6 +5,8 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/experiment.h"
 #include "agent/cli/handover.h"
+#include "agent/cli/perf_options.h"
+#include "agent/perf/probe.h"
 #include "tally/base/text.h"
 
 #define DEFAULT_FILE "run.tally"
@@ -18,7 +20,8 @@ struct settings {
 	struct handover_settings handover;
 	char *period, *frequency, *pages, *call_graph, *runtimes, *output, *flush;
 	uint64_t stack_bytes;
-	bool stacks;
+	char *clock;
+	bool quiet;
 };
 
 #define AT(field) offsetof(struct settings, field)
@@ -29,10 +32,10 @@ static const struct tally_option options[] = {
 	{ "freq", 'F', OPTION_TEXT, AT(frequency), NULL, "HZ",
 	  "Let the kernel vary the period, to sample at this rate" },
 	{ "mmap-pages", 'm', OPTION_TEXT, AT(pages), NULL, "PAGES",
-	  "The size of each ring, a power of two" },
+	  "The size of each ring, in pages or as 8M" },
 	{ "call-graph", 0, OPTION_TEXT, AT(call_graph), "auto", "auto|fp|none",
 	  "How to find callers" },
-	{ "stacks", 'g', OPTION_SWITCH, AT(stacks), NULL, NULL,
+	{ "stacks", 'g', OPTION_IGNORED, 0, NULL, NULL,
 	  "Changes nothing: unlike perf, Tally records stacks by default" },
 	{ "stack-size", 0, OPTION_SIZE, AT(stack_bytes), NULL, "SIZE",
 	  "How much of the stack to copy for unwinding, up to 63K" },
@@ -42,7 +45,19 @@ static const struct tally_option options[] = {
 	{ "output", 'o', OPTION_TEXT, AT(output), NULL, "FILE",
 	  "The recording; " DEFAULT_FILE " unless it goes to a collector" },
 	{ "flush", 0, OPTION_TEXT, AT(flush), "5s", "TIME", "How often it is written" },
+	{ "quiet", 'q', OPTION_SWITCH, AT(quiet), NULL, NULL,
+	  "Print only errors, and a verdict that is not sound" },
 	HANDOVER_OPTIONS(AT(handover)),
+	/* These are perf's, and ask for what a recording has or is anyway. */
+	{ "clockid", 'k', OPTION_TEXT, AT(clock) },
+	{ "timestamp", 'T', OPTION_IGNORED },
+	{ "period", 'P', OPTION_IGNORED },
+	{ "stat", 's', OPTION_IGNORED },
+	{ "sample-cpu", 0, OPTION_IGNORED },
+	{ "all-cgroups", 0, OPTION_IGNORED },
+	{ "no-buildid-cache", 'N', OPTION_IGNORED },
+	{ "no-buildid", 'B', OPTION_IGNORED },
+	{ "compression-level", 'z', OPTION_IGNORED },
 	{ 0 },
 };
 
@@ -54,6 +69,8 @@ static const struct tally_usage usage = {
 		    "  tally-agent record -e page-faults -c 100 -r 8 -o faults.tally -- ./app\n"
 		    "  tally-agent record -a --duration 30s --collector http://127.0.0.1:7470",
 	.options = options,
+	.similar_program = "perf record",
+	.foreign = perf_record_options,
 	.runs_command = true,
 };
 
@@ -82,7 +99,7 @@ static bool take_batch(void *context, const TallyBatch *batch, GError **error)
 	return output_write_bytes(destination->file, upload, error);
 }
 
-static bool parse_call_graph(const char *text, enum call_graph *call_graph, GError **error)
+static bool parse_call_graph(const char *text, struct capture_spec *spec, GError **error)
 {
 	static const struct {
 		const char *name;
@@ -94,34 +111,105 @@ static bool parse_call_graph(const char *text, enum call_graph *call_graph, GErr
 		{ "none", CALL_GRAPH_NONE },
 	};
 
+	g_auto(GStrv) parts = g_strsplit(*text ? text : " ", ",", 2);
+	uint64_t bytes = 0;
+
 	for (size_t i = 0; i < G_N_ELEMENTS(modes); i++) {
-		*call_graph = modes[i].call_graph;
-		if (g_ascii_strcasecmp(text, modes[i].name) == 0)
-			return true;
+		spec->call_graph = modes[i].call_graph;
+		if (g_ascii_strcasecmp(parts[0], modes[i].name) != 0 ||
+		    (parts[1] && spec->call_graph != CALL_GRAPH_AUTO))
+			continue;
+		if (!experiment_number("--call-graph's size", parts[1], UINT_MAX, &bytes, error))
+			return false;
+		spec->stack_bytes = bytes ?: spec->stack_bytes;
+		return true;
 	}
-	return tally_fail(error, TALLY_ERROR_INVALID, "--call-graph is auto, fp or none, not '%s'",
-			  text);
+	return tally_fail(error, TALLY_ERROR_INVALID, "--call-graph is auto, fp or none, not '%s'%s",
+			  text,
+			  g_str_has_prefix(text, "lbr") || g_str_has_prefix(text, "fp,")
+				  ? "\n  that is perf's; auto finds callers on any CPU, to any depth"
+				  : "");
 }
 
-static bool fill_spec(struct capture_spec *spec, const struct settings *settings, GError **error)
+static bool parse_pages(const char *text, unsigned *pages, GError **error)
 {
+	uint64_t number = 0;
+
+	if (text && *text && g_ascii_isalpha(text[strlen(text) - 1]) && tally_parse_size(text, &number, NULL) &&
+	    number && number / getpagesize() <= MOST_RING_PAGES)
+		number = (number + getpagesize() - 1) / getpagesize();
+	else if (!experiment_number("-m", text, MOST_RING_PAGES, &number, error))
+		return false;
+	*pages = number;
+	return true;
+}
+
+static bool parse_frequency(const char *text, uint64_t *hz, GError **error)
+{
+	if (g_strcmp0(text, "max") != 0)
+		return experiment_number("-F", text, INT32_MAX, hz, error);
+	return probe_sysctl("perf_event_max_sample_rate", (int64_t *)hz) ||
+	       tally_fail(error, TALLY_ERROR_FAILED, "cannot read kernel.perf_event_max_sample_rate");
+}
+
+static bool check_habits(const Experiment *experiment, const char *clock, GError **error)
+{
+	static const char *const monotonic[] = { "mono", "monotonic", "clock_monotonic", "1", NULL };
+	g_autofree char *lower = g_ascii_strdown(clock ?: "mono", -1);
+
+	if (!g_strv_contains(monotonic, lower))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "-k %s is perf's\n  leave it out: Tally samples by the monotonic "
+				  "clock, and files by the wall clock",
+				  clock);
+	return !experiment->cgroups || !experiment->cgroups[1] ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "record takes one cgroup\n  give their common parent, and choose with "
+			  "`tally-agent report --match cgroup=PATH`");
+}
+
+/* As perf does where there is no PMU, as in most virtual machines. */
+static void replace_cycles(GStrv events)
+{
+	const char *rest = events && !events[1] && g_str_has_prefix(events[0], "cycles")
+				   ? events[0] + strlen("cycles")
+				   : "?";
+
+	if ((*rest && (*rest != ':' || rest[1 + strspn(rest + 1, "ukpP")])) || probe_has(PROBE_HARDWARE))
+		return;
+	const char *mode = !strchr(rest, 'u') == !strchr(rest, 'k') ? "" : strchr(rest, 'u') ? ":u" : ":k";
+
+	g_free(events[0]);
+	events[0] = g_strconcat("cpu-clock", mode, NULL);
+	g_message("this host has no hardware counters, so %s is sampled in place of cycles, and a "
+		  "period is in nanoseconds",
+		  events[0]);
+}
+
+static bool fill_spec(Experiment *experiment, const struct settings *settings, GError **error)
+{
+	struct capture_spec *spec = &experiment->measurement.spec;
 	static const char *const default_events[] = { "cpu-clock", NULL };
-	uint64_t pages;
 
 	if (settings->period && settings->frequency)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "give -c for a fixed period or -F for a frequency, not both");
 	if (!experiment_number("-c", settings->period, INT64_MAX, &spec->period, error) ||
-	    !experiment_number("-F", settings->frequency, INT32_MAX, &spec->frequency_hz, error) ||
-	    !experiment_number("-m", settings->pages, MOST_RING_PAGES, &pages, error) ||
+	    !parse_frequency(settings->frequency, &spec->frequency_hz, error) ||
+	    !parse_pages(settings->pages, &spec->ring_pages, error) ||
+	    !check_habits(experiment, settings->clock, error) ||
 	    !experiment_duration("--flush", settings->flush, LEAST_FLUSH_NS, &spec->window_ns,
 				 error))
 		return false;
-	spec->sampled = (const char *const *)settings->experiment.events ?: default_events;
-	spec->ring_pages = pages;
+	replace_cycles(experiment->events);
+	spec->sampled = (const char *const *)experiment->events ?: default_events;
 	spec->runtimes = g_str_equal(settings->runtimes, "auto");
+	spec->affords_large_copies =
+		spec->target.kind == TARGET_COMMAND || spec->target.ids;
+	/* As in perf record, and unlike perf stat. */
+	spec->target.no_inherit |= spec->target.kind == TARGET_THREADS;
 	spec->stack_bytes = MIN(settings->stack_bytes, UINT_MAX);
-	return parse_call_graph(settings->call_graph, &spec->call_graph, error);
+	return parse_call_graph(settings->call_graph, spec, error);
 }
 
 /* Such as record-20260102-150405-1a2b3c, which sorts by time and does not recur on other hosts. */
@@ -189,10 +277,11 @@ static bool record_into(Experiment *experiment, const struct settings *settings,
 	struct measurement *measurement = &experiment->measurement;
 
 	measurement->capture = capture;
-	measurement->show_progress = true;
+	measurement->show_progress = !settings->quiet;
+	experiment->style.only_warnings = settings->quiet;
 	measurement->take = take_batch;
 	measurement->context = destination;
-	if (!fill_spec(&measurement->spec, settings, error) ||
+	if (!fill_spec(experiment, settings, error) ||
 	    !(destination->handover = handover_new(handover, error)) ||
 	    !(measurement->identity =
 		      identity_new(NULL, handover->host, handover->labels, error)) ||
@@ -205,7 +294,7 @@ static bool record_into(Experiment *experiment, const struct settings *settings,
 
 	bool ran = experiment_run(experiment, error);
 	json_object_set_new(experiment->result, "capture", json_string(capture));
-	if (ran && path && !measurement->output_taken) {
+	if (ran && path && !measurement->output_taken && !settings->quiet) {
 		g_autofree char *shown = tally_text_printable(path);
 
 		fprintf(stderr, "wrote capture %s:\n  tally-agent report %s\n", capture, shown);

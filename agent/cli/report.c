@@ -403,7 +403,7 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 	if (!report.several_captures)
 		json_object_set_new(result, "capture", json_string(report.capture));
 	/* A table has the findings in its own heading. */
-	summary_print(report.path, runs, NULL,
+	summary_print(&(struct summary_style){ 0 }, report.path, runs, NULL,
 		      !is_table || !report.profile_file ||
 			      !output_is_terminal(report.profile_file));
 	if (report.profile_file && !write_profile(&report, error))

@@ -1,7 +1,7 @@
 /* `tally-agent stat`: counts events. */
 #include "agent/cli/commands.h"
 #include "agent/cli/experiment.h"
-#include "agent/cli/summary.h"
+#include "agent/cli/perf_options.h"
 #include "tally/audit/audit.h"
 
 /* Counters are scaled interval by interval, which follows a workload's phases. */
@@ -14,15 +14,44 @@
 	"context-switches,cpu-migrations,page-faults,{cycles,instructions},{branches,branch-"      \
 	"misses}"
 
+/* What each -d adds. */
+static const char *const detailed_events[] = {
+	"{L1-dcache-loads,L1-dcache-load-misses},{LLC-loads,LLC-load-misses}",
+	"{L1-icache-loads,L1-icache-load-misses},{dTLB-loads,dTLB-load-misses},"
+	"{iTLB-loads,iTLB-load-misses}",
+	"{L1-dcache-prefetches,L1-dcache-prefetch-misses}",
+};
+
 struct settings {
 	struct experiment_settings experiment;
-	char *interval;
+	char *interval, *separator, *output, *log_fd;
+	GStrv each_cgroup;
+	uint64_t detail;
+	bool each_cpu, append, quiet;
 };
+
+#define AT(field) offsetof(struct settings, field)
 
 static const struct tally_option options[] = {
 	EXPERIMENT_OPTIONS,
-	{ "interval", 'I', OPTION_TEXT, offsetof(struct settings, interval), NULL, "INTERVAL",
+	{ "detailed", 'd', OPTION_COUNT, AT(detail), NULL, NULL,
+	  "Count cache events too; -dd and -ddd count more" },
+	{ "no-aggr", 'A', OPTION_SWITCH, AT(each_cpu), NULL, NULL,
+	  "With -a or -C, count each CPU apart" },
+	{ "for-each-cgroup", 0, OPTION_LIST, AT(each_cgroup), NULL, "CGROUPS",
+	  "Count each of these cgroups apart" },
+	{ "interval", 'I', OPTION_TEXT, AT(interval), NULL, "INTERVAL",
 	  "Also print each interval, such as 1s; a bare number is milliseconds" },
+	{ "field-separator", 'x', OPTION_TEXT, AT(separator), NULL, "SEPARATOR",
+	  "Print the columns of perf's CSV" },
+	{ "output", 'o', OPTION_TEXT, AT(output), NULL, "FILE",
+	  "Print there, and not on standard error" },
+	{ "append", 0, OPTION_SWITCH, AT(append), NULL, NULL, "Add to that file" },
+	/* The rest are for perf's users. */
+	{ "interval-print", 0, OPTION_TEXT, AT(interval) },
+	{ "log-fd", 0, OPTION_TEXT, AT(log_fd) },
+	{ "quiet", 0, OPTION_SWITCH, AT(quiet) },
+	{ "big-num", 'B', OPTION_IGNORED },
 	{ 0 },
 };
 
@@ -33,10 +62,13 @@ static const struct tally_usage usage = {
 		    "  tally-agent stat -r 5 -e '{cycles,instructions}:u' -- ./app\n"
 		    "  tally-agent stat -a -I 1s -e context-switches --duration 10s",
 	.options = options,
+	.similar_program = "perf stat",
+	.foreign = perf_stat_options,
 	.runs_command = true,
 };
 
 struct intervals {
+	struct summary_style *style;
 	json_t *kept; /* for --json; else NULL */
 	size_t readings, left_out;
 	int64_t at_ns;
@@ -69,36 +101,99 @@ static bool take_interval(void *context, const TallyBatch *batch, GError **error
 						"events", json_object_get(json, "events"),
 						"metrics", json_object_get(json, "metrics")));
 	intervals->at_ns += message->duration_ns;
-	summary_print_interval(result, intervals->at_ns, message->duration_ns);
+	summary_print_interval(intervals->style, result, intervals->at_ns, message->duration_ns);
 	return true;
 }
 
-static bool parse_interval(const char *text, int64_t *ns, GError **error)
+static bool choose_split(Experiment *experiment, const struct settings *settings, GError **error)
 {
-	bool bare = text && *text && !text[strspn(text, "0123456789")];
-	g_autofree char *with_unit = bare ? g_strconcat(text, "ms", NULL) : g_strdup(text);
+	struct capture_spec *spec = &experiment->measurement.spec;
+	enum target_kind kind = spec->target.kind;
 
-	*ns = DEFAULT_INTERVAL_NS;
-	return experiment_duration("-I", with_unit, LEAST_INTERVAL_NS, ns, error);
+	if (settings->each_cgroup && kind != TARGET_HOST && kind != TARGET_COMMAND)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "--for-each-cgroup is a target, so leave out -p, -t, -C and -G");
+	if (settings->each_cpu &&
+	    (settings->each_cgroup || (kind != TARGET_HOST && kind != TARGET_CPUS)))
+		return tally_fail(error, TALLY_ERROR_INVALID, "-A needs -a or -C, and no other target");
+	if (settings->each_cgroup)
+		experiment_set_cgroups(experiment, settings->each_cgroup);
+	spec->split = settings->each_cpu	    ? SPLIT_BY_CPU
+		      : settings->each_cgroup ? SPLIT_BY_CGROUP
+		      : experiment->cgroups && experiment->cgroups[1] ? SPLIT_AMONG_CGROUPS
+								      : SPLIT_NONE;
+	return true;
+}
+
+static bool open_output(struct summary_style *style, const struct settings *settings,
+			GError **error)
+{
+	g_autofree char *path = settings->log_fd ? g_strconcat("/dev/fd/", settings->log_fd, NULL)
+						 : g_strdup(settings->output);
+
+	if (settings->log_fd ? settings->output != NULL : settings->append && !settings->output)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "give -o FILE, with or without --append, or else --log-fd");
+	if (path)
+		style->output = settings->append && settings->output
+					? output_open_to_append(path, error)
+					: output_open(path, 0666, error);
+	return !path || style->output;
+}
+
+static bool choose_style(Experiment *experiment, const struct settings *settings, GError **error)
+{
+	const char *separator = settings->separator;
+	struct summary_style *style = &experiment->style;
+
+	if (separator && !*separator)
+		return tally_fail(error, TALLY_ERROR_INVALID, "-x needs a separator, as in -x,");
+	*style = (struct summary_style){
+		.separator = g_strcmp0(separator, "\\t") == 0 ? "\t" : separator,
+		.names = settings->each_cpu    ? NAMES_WITH_CPU
+			 : experiment->cgroups ? NAMES_WITH_CGROUP
+					       : NAMES_PLAIN,
+		.cgroup = experiment->cgroups ? experiment->cgroups[0] : NULL,
+		.no_totals = settings->interval,
+		.only_warnings = settings->quiet,
+	};
+	return open_output(style, settings, error) &&
+	       (!output_clashes(style->output, experiment->json) ||
+		tally_fail(error, TALLY_ERROR_INVALID, "-o and --json need different files"));
+}
+
+static GStrv choose_events(const Experiment *experiment, uint64_t detail)
+{
+	enum target_kind target = experiment->measurement.spec.target.kind;
+	g_autoptr(GStrvBuilder) lists = g_strv_builder_new();
+
+	if (experiment->events)
+		g_strv_builder_addv(lists, (const char **)experiment->events);
+	else
+		g_strv_builder_add_many(
+			lists, target == TARGET_HOST || target == TARGET_CPUS ? "cpu-clock" : "task-clock",
+			DEFAULT_EVENTS, NULL);
+	for (size_t i = 0; i < MIN(detail, G_N_ELEMENTS(detailed_events)); i++)
+		g_strv_builder_add(lists, detailed_events[i]);
+	return g_strv_builder_end(lists);
 }
 
 static bool count(Experiment *experiment, const struct settings *settings, GError **error)
 {
+	if (!choose_split(experiment, settings, error) || !choose_style(experiment, settings, error))
+		return false;
 	struct measurement *measurement = &experiment->measurement;
-	enum target_kind target = measurement->spec.target.kind;
-	const char *const defaults[] = { target == TARGET_HOST || target == TARGET_CPUS
-						 ? "cpu-clock"
-						 : "task-clock",
-					 DEFAULT_EVENTS, NULL };
+	g_auto(GStrv) events = choose_events(experiment, settings->detail);
 	g_autoptr(json_t) kept = settings->interval && experiment->json ? json_array() : NULL;
-	struct intervals intervals = { kept };
+	struct intervals intervals = { &experiment->style, kept };
 
-	measurement->spec.counted = (const char *const *)settings->experiment.events ?: defaults;
+	measurement->spec.counted = (const char *const *)events;
+	measurement->spec.window_ns = DEFAULT_INTERVAL_NS;
 	measurement->spec.call_graph = CALL_GRAPH_NONE;
 	measurement->capture = "stat";
 	measurement->take = settings->interval ? take_interval : NULL;
 	measurement->context = &intervals;
-	if (!parse_interval(settings->interval, &measurement->spec.window_ns, error) ||
+	if (!experiment_milliseconds("-I", settings->interval, LEAST_INTERVAL_NS, &measurement->spec.window_ns, error) ||
 	    !(measurement->identity = identity_new(NULL, NULL, NULL, error)) ||
 	    !experiment_run(experiment, error))
 		return false;

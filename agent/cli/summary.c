@@ -3,72 +3,13 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "agent/cli/figures.h"
+#include "agent/cli/summary_csv.h"
+#include "agent/perf/event.h"
 #include "tally/base/text.h"
 
 #define VALUE_WIDTH 18
 #define LEAST_NAME_WIDTH 20
-
-/* A figure over the runs that know it. */
-struct figure {
-	long double mean;
-	double spread; /* the standard deviation, as a share of the mean; NaN for one run */
-	bool known;
-};
-
-/* One event, in each of the runs. */
-struct row {
-	const TallyRunsResult *result;
-	size_t position;
-	const struct tally_event_result *first;
-	double elapsed_ns;
-};
-
-/* Welford's running mean and variance. */
-struct mean {
-	long double n, mean, squares;
-};
-
-static void mean_add(struct mean *mean, long double value)
-{
-	long double step = value - mean->mean;
-
-	if (isnan(value))
-		return;
-	mean->mean += step / ++mean->n;
-	mean->squares += step * (value - mean->mean);
-}
-
-static struct figure mean_figure(const struct mean *mean)
-{
-	bool varies = mean->n > 1 && mean->mean;
-
-	return (struct figure){ mean->mean,
-				varies ? sqrtl(mean->squares / (mean->n - 1)) / fabsl(mean->mean)
-				       : NAN,
-				mean->n > 0 };
-}
-
-/* The real numbers of an event, which figure_of() takes beside enum tally_figure. */
-enum { FIGURE_AMOUNT = TALLY_FIGURES, FIGURE_SPREAD };
-
-static struct figure figure_of(const struct row *row, int figure)
-{
-	struct mean mean = { 0 };
-
-	for (size_t run = 0; run < row->result->n_runs; run++) {
-		if (row->position >= row->result->runs[run]->n_events)
-			continue;
-
-		const struct tally_event_result *event =
-			&row->result->runs[run]->events[row->position];
-
-		if (figure >= TALLY_FIGURES)
-			mean_add(&mean, figure == FIGURE_AMOUNT ? event->amount : event->spread);
-		else if (event->figures[figure].known)
-			mean_add(&mean, (long double)event->figures[figure].value);
-	}
-	return mean_figure(&mean);
-}
 
 static struct tally_digits whole(struct figure figure)
 {
@@ -81,31 +22,14 @@ static void append_spread(GString *out, struct figure figure)
 		g_string_append_printf(out, " (+- %.2f%%)", 100 * figure.spread);
 }
 
-/* The event's first derived metric, which is its most telling. */
-static const struct tally_ratio *first_metric(const TallyAuditResult *run, size_t position)
-{
-	for (size_t i = 0; i < run->metrics->len; i++)
-		if (g_array_index(run->metrics, struct tally_ratio, i).numerator == position)
-			return &g_array_index(run->metrics, struct tally_ratio, i);
-	return NULL;
-}
-
 static bool append_metric(GString *out, const struct row *row)
 {
-	const struct tally_ratio *first = NULL;
-	struct mean mean = { 0 };
+	double value;
+	const struct tally_ratio *first = figure_of_metric(row, &value);
 
-	for (size_t run = 0; run < row->result->n_runs; run++) {
-		const struct tally_ratio *metric =
-			first_metric(row->result->runs[run], row->position);
-
-		first = first ?: metric;
-		mean_add(&mean, metric ? metric->value : NAN);
-	}
 	if (!first)
 		return false;
-	g_string_append_printf(out, " # %.2Lf%s %s%s",
-			       mean.mean * (first->kind->is_share ? 100 : 1),
+	g_string_append_printf(out, " # %.2f%s %s%s", value,
 			       first->kind->is_share ? "%" : "", first->kind->description,
 			       first->one_group ? "" : ", across groups");
 	return true;
@@ -157,14 +81,14 @@ static char *value_text(const struct row *row, struct figure value)
 
 static void append_count(GString *out, const struct row *row, int name_width)
 {
-	struct figure scaled =
-		figure_of(row, row->first->has_amount ? FIGURE_AMOUNT : FIGURE_SCALED);
+	struct figure scaled = figure_of_value(row);
 	g_autofree char *name = tally_text_printable(row->first->event);
 	g_autofree char *value = value_text(row, scaled);
 
 	g_string_append_printf(out, "%*s  %-*s", VALUE_WIDTH, value, name_width, name);
 	if (scaled.known) {
-		if (!append_metric(out, row) && row->elapsed_ns > 0)
+		if (!append_metric(out, row) && row->elapsed_ns > 0 &&
+		    !g_str_has_prefix(row->first->event, EVENT_DURATION))
 			append_rate(out, row, scaled);
 		append_spread(out, scaled);
 		append_scaling(out, row);
@@ -262,36 +186,64 @@ static void append_events(GString *out, const TallyRunsResult *result, const cha
 	}
 }
 
-void summary_print(const char *subject, const TallyRunsResult *result, const int64_t *elapsed_ns,
-		   bool with_findings)
+static void print(struct summary_style *style, const GString *text)
 {
-	g_autoptr(GString) out = g_string_new("\nTally of ");
-	struct mean elapsed = { 0 };
+	if (!style->output)
+		fputs(text->str, stderr);
+	else if (!style->failure)
+		output_write(style->output, text->str, text->len, &style->failure);
+}
 
-	for (size_t i = 0; elapsed_ns && i < result->n_runs; i++)
-		mean_add(&elapsed, elapsed_ns[i]);
+static void append_table(GString *out, const char *subject, const TallyRunsResult *result,
+			 const struct mean *elapsed)
+{
+	g_string_append(out, "\nTally of ");
 	tally_text_append_printable(out, subject);
 	if (result->n_runs > 1)
 		g_string_append_printf(out, ", the mean of %zu runs", result->n_runs);
 	g_string_append(out, ":\n\n");
-	append_events(out, result, "", elapsed.mean);
-	if (elapsed_ns) {
+	append_events(out, result, "", elapsed->mean);
+	if (elapsed->n) {
 		g_string_append_printf(out, "\n%*.3Lf s  elapsed", VALUE_WIDTH - 2,
-				       elapsed.mean / NS_PER_S);
-		append_spread(out, mean_figure(&elapsed));
+				       elapsed->mean / NS_PER_S);
+		append_spread(out, mean_figure(elapsed));
 		g_string_append_c(out, '\n');
 	}
 	g_string_append_c(out, '\n');
-	if (with_findings)
-		tally_runs_write_text(out, result);
-	fputs(out->str, stderr);
 }
 
-void summary_print_interval(TallyAuditResult *interval, int64_t at_ns, int64_t length_ns)
+void summary_print(struct summary_style *style, const char *subject, const TallyRunsResult *result,
+		   const int64_t *elapsed_ns, bool with_findings)
+{
+	g_autoptr(GString) out = g_string_new(NULL), findings = g_string_new(NULL);
+	bool is_brief = style->separator || style->only_warnings;
+	struct mean elapsed = { 0 };
+
+	for (size_t i = 0; elapsed_ns && i < result->n_runs; i++)
+		mean_add(&elapsed, elapsed_ns[i]);
+	if (with_findings && !(is_brief && result->verdict == VERDICT_SOUND))
+		tally_runs_write_text(findings, result);
+	if (!is_brief)
+		append_table(out, subject, result, &elapsed);
+	if (style->separator && !style->no_totals)
+		summary_csv_append(out, style, result, -1, elapsed.mean);
+	if (style->separator)
+		summary_csv_append_comment(out, findings->str);
+	else
+		g_string_append(out, findings->str);
+	print(style, out);
+}
+
+void summary_print_interval(struct summary_style *style, TallyAuditResult *interval, int64_t at_ns,
+			    int64_t length_ns)
 {
 	g_autofree char *margin = g_strdup_printf("%10.3f s", (double)at_ns / NS_PER_S);
+	const TallyRunsResult result = { .runs = &interval, .n_runs = 1 };
 	g_autoptr(GString) out = g_string_new(NULL);
 
-	append_events(out, &(TallyRunsResult){ .runs = &interval, .n_runs = 1 }, margin, length_ns);
-	fputs(out->str, stderr);
+	if (style->separator)
+		summary_csv_append(out, style, &result, at_ns, length_ns);
+	else
+		append_events(out, &result, margin, length_ns);
+	print(style, out);
 }

@@ -181,7 +181,7 @@ static ino_t cgroup_inode(const TallyOrder *order)
 	g_autoptr(Scope) scope = order->cgroup ? scope_open(&target, NULL) : NULL;
 	struct stat status;
 
-	return scope && fstat(scope->cgroup_fd, &status) == 0 ? status.st_ino : 0;
+	return scope && fstat(scope_place(scope, 0, 0).pid, &status) == 0 ? status.st_ino : 0;
 }
 
 static Capture *open_capture(Job *job, GError **error)

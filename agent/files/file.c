@@ -401,9 +401,16 @@ static size_t read_for_elf(void *file, uint64_t offset, void *buffer, size_t siz
 	return file_read(*(File **)file, offset, buffer, size);
 }
 
+TallyElf *file_member_as_elf(File *const *file, uint64_t offset)
+{
+	uint64_t size = *file ? (*file)->opened.status.st_size : 0;
+
+	return offset < size
+		       ? tally_elf_from_reader(read_for_elf, (void *)file, offset, size - offset, NULL)
+		       : NULL;
+}
+
 TallyElf *file_as_elf(File *const *file)
 {
-	return *file ? tally_elf_from_reader(read_for_elf, (void *)file,
-					     (*file)->opened.status.st_size, NULL)
-		     : NULL;
+	return file_member_as_elf(file, 0);
 }

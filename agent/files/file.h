@@ -67,3 +67,5 @@ unsigned file_failures(const File *file);
  * close the file between uses and open it again.
  */
 TallyElf *file_as_elf(File *const *file);
+/* The same for one that starts at `offset`, inside an archive. */
+TallyElf *file_member_as_elf(File *const *file, uint64_t offset);

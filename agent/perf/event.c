@@ -1,11 +1,15 @@
 #include "agent/perf/event.h"
 
+#include "agent/perf/sysfs.h"
+
 static void clear_event(void *element)
 {
 	struct event *event = element;
 
 	g_free(event->name);
 	g_free(event->unit);
+	g_free(event->filter);
+	g_free(event->probed_path);
 	for (unsigned i = 0; i < event->n_encodings; i++)
 		g_free(event->encodings[i].cpus);
 }
@@ -16,6 +20,22 @@ GArray *event_list_new(void)
 
 	g_array_set_clear_func(events, clear_event);
 	return events;
+}
+
+struct event *event_list_add_copy(GArray *events, const struct event *event, const char *suffix)
+{
+	struct event copy = *event;
+
+	copy.name = g_strconcat(event->name, "@", suffix, NULL);
+	copy.unit = g_strdup(event->unit);
+	copy.filter = g_strdup(event->filter);
+	copy.probed_path = g_strdup(event->probed_path);
+	if (copy.probed_path)
+		copy.encodings[0].config[1] = (uintptr_t)copy.probed_path;
+	for (unsigned i = 0; i < copy.n_encodings; i++)
+		copy.encodings[i].cpus = g_memdup2(event->encodings[i].cpus, sizeof(struct cpus));
+	g_array_append_val(events, copy);
+	return &g_array_index(events, struct event, events->len - 1);
 }
 
 const struct encoding *event_encoding(const struct event *event, int cpu)
@@ -48,6 +68,7 @@ void event_encode(const struct event *event, const struct encoding *encoding,
 	attr->exclude_hv = event->exclude_hv;
 	attr->exclude_host = event->exclude_host;
 	attr->exclude_guest = event->exclude_guest;
+	attr->exclude_idle = event->exclude_idle;
 }
 
 bool event_unname_pmus(struct event *event)
@@ -94,8 +115,17 @@ bool event_is_generic(uint32_t type)
 	return type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE;
 }
 
+bool event_is_uprobe(uint32_t type)
+{
+	int64_t of_uprobes;
+
+	return type >= PERF_TYPE_MAX &&
+	       sysfs_number(&of_uprobes, EVENT_SYSFS "/bus/event_source/devices/uprobe/type") &&
+	       type == of_uprobes;
+}
+
 bool event_is_software(uint32_t type)
 {
 	return type == PERF_TYPE_SOFTWARE || type == PERF_TYPE_TRACEPOINT ||
-	       type == PERF_TYPE_BREAKPOINT;
+	       type == PERF_TYPE_BREAKPOINT || event_is_uprobe(type);
 }

@@ -8,6 +8,9 @@
 #define EVENT_SYSFS "/sys"
 #define EVENT_MAX_ENCODINGS 4 /* kinds of core in one machine */
 #define EVENT_MAX_LIST_BYTES 16384
+#define EVENT_MAX_STACK_BYTES 65528 /* the kernel's: a record's size is 16 bits */
+/* The kernel does not count this event: it is the time that passes. */
+#define EVENT_DURATION "duration_time"
 
 /* What one PMU calls the event. A breakpoint's address and length are config[1] and config[2]. */
 struct encoding {
@@ -17,6 +20,9 @@ struct encoding {
 	struct cpus *cpus; /* where that PMU counts; NULL for everywhere */
 };
 
+/* An event's own way to find callers. */
+enum event_callers { CALLERS_USUAL, CALLERS_NONE, CALLERS_FP, CALLERS_DWARF };
+
 struct event {
 	char *name;	/* its identity: as it was typed, with :u or :k, without its period */
 	unsigned group; /* from 0. An event outside braces is a group of its own */
@@ -25,12 +31,20 @@ struct event {
 	uint64_t period, frequency_hz; /* 0 where it has none of its own */
 	char *unit;		       /* as sysfs gives it, such as "Joules"; or NULL */
 	double unit_scale;	       /* one event in that unit; 0 where sysfs gives neither */
-	bool exclude_user, exclude_kernel, exclude_hv, exclude_host, exclude_guest;
+	bool exclude_user, exclude_kernel, exclude_hv, exclude_host, exclude_guest, exclude_idle;
 	unsigned precise;
 	bool most_precise;
 	bool pinned, group_read; /* :D and :S hold for a whole group, and are set on each member */
+	bool weak;		 /* its group is split if it does not fit */
 	bool kernel_only;	 /* it never happens in user mode */
 	bool whole_cpus;	 /* its PMU cannot follow a task */
+	bool is_duration;
+	enum event_callers callers;
+	unsigned stack_bytes; /* 0 where it has none of its own */
+	unsigned place;	      /* in its list's text. The events of a wildcard share one */
+	unsigned cgroup;      /* which of the target's it is counted in */
+	char *filter;	      /* of a tracepoint; or NULL */
+	char *probed_path;    /* of a uprobe; or NULL. Its encoding points to this */
 };
 
 /* An empty array of struct event, which owns them. */
@@ -41,9 +55,13 @@ GArray *event_list_new(void);
  * Parsing proves nothing about whether an event opens.
  */
 bool event_list_parse(GArray *events, const char *text, const char *sysfs, GError **error);
+/* Gives a tracepoint's filter to what was named last in the list that begins at event `first`. */
+bool event_list_filter(GArray *events, unsigned first, const char *filter, GError **error);
 /* Whether `text` parses on this host. */
 bool event_list_check(const char *text, GError **error);
 
+/* Appends a copy of the event, whose name ends with "@" and `suffix`, and gives it. */
+struct event *event_list_add_copy(GArray *events, const struct event *event, const char *suffix);
 /* The encoding that counts on `cpu`, or NULL. With -1, the first. */
 const struct encoding *event_encoding(const struct event *event, int cpu);
 void encoding_apply(const struct encoding *encoding, struct perf_event_attr *attr);
@@ -66,5 +84,6 @@ bool event_is_clock(uint32_t type, uint64_t config);
  * Whether it is the type of the kernel's own hardware or cache events, which each PMU translates.
  */
 bool event_is_generic(uint32_t type);
+bool event_is_uprobe(uint32_t type);
 /* Whether events of this type are counted by the kernel itself, and so never share a counter. */
 bool event_is_software(uint32_t type);

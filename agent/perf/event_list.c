@@ -3,7 +3,7 @@
  *
  *   list   = item { "," item }
  *   item   = event | "{" event { "," event } "}" [ ":" modifiers ]
- *   event  = ( name | breakpoint ) [ terms ] [ ":" modifiers ]  |  pmu terms [ modifiers ]
+ *   event  = ( name | breakpoint | uprobe ) [ terms ] [ ":" modifiers ]  |  pmu terms [ modifiers ]
  *   terms  = "/" [ term [ "=" value ] { "," term [ "=" value ] } ] "/"
  *
  * Colons also join the parts of tracepoints and of vendors' names, so the last parts of a name are
@@ -15,9 +15,10 @@
 #include "agent/perf/generic.h"
 #include "agent/perf/lookup.h"
 #include "agent/perf/pmu.h"
+#include "agent/perf/uprobe.h"
 #include "tally/base/text.h"
 
-#define MODIFIERS "ukhHGpPDS"
+#define MODIFIERS "ukhHGIpPDSW"
 #define SPACE " \t\r\n"
 #define ENDS_EVENT ",{}" SPACE
 #define MAX_PRECISE 3
@@ -32,7 +33,7 @@ struct parser {
 };
 
 struct modifiers {
-	bool user, kernel, hypervisor, host, guest, most_precise, pinned, group_read;
+	bool user, kernel, hypervisor, host, guest, most_precise, pinned, group_read, busy, weak;
 	unsigned precise;
 };
 
@@ -44,6 +45,8 @@ struct terms {
 	char *pmu_event;   /* the one of them that names an event of the PMU */
 	char *name;
 	uint64_t period, frequency_hz;
+	enum event_callers callers;
+	unsigned stack_bytes;
 	struct vendor_modes vendor; /* the modifiers that were part of a vendor's name */
 };
 
@@ -114,13 +117,15 @@ static bool parse_modifiers(struct parser *parser, struct modifiers *modifiers)
 			continue;
 		if (!strchr(MODIFIERS, letter))
 			return point_at(parser, parser->at, 1,
-					"expected a modifier: u, k, h, H, G, p, P, D or S");
+					"expected a modifier: u, k, h, H, G, I, p, P, D, S or W");
 		modifiers->user |= letter == 'u';
 		modifiers->kernel |= letter == 'k';
 		modifiers->hypervisor |= letter == 'h';
 		modifiers->host |= letter == 'H';
 		modifiers->guest |= letter == 'G';
 		modifiers->most_precise |= letter == 'P';
+		modifiers->busy |= letter == 'I';
+		modifiers->weak |= letter == 'W';
 		modifiers->pinned |= letter == 'D';
 		modifiers->group_read |= letter == 'S';
 		if (letter == 'p' && ++modifiers->precise > MAX_PRECISE)
@@ -161,6 +166,8 @@ static void apply_modifiers(struct event *event, const struct modifiers *modifie
 	event->exclude_guest = host && !guest;
 	event->precise = modifiers->precise;
 	event->most_precise = modifiers->most_precise;
+	event->exclude_idle = modifiers->busy;
+	event->weak = modifiers->weak;
 	event->pinned = modifiers->pinned;
 	event->group_read = modifiers->group_read;
 }
@@ -170,7 +177,7 @@ static bool fail_unknown_term(const struct parser *parser, const char *where, co
 {
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 
-	g_strv_builder_add_many(builder, "period", "freq", "name", NULL);
+	g_strv_builder_add_many(builder, "period", "freq", "name", "call-graph", "stack-size", NULL);
 	if (pmu) {
 		g_auto(GStrv) events = pmu_events(pmu);
 		g_auto(GStrv) terms = pmu_terms(pmu);
@@ -187,7 +194,7 @@ static bool fail_unknown_term(const struct parser *parser, const char *where, co
 		return point_at(parser, where, strlen(term), "PMU '%s' has no event or term '%s'%s",
 				pmu->name, term, hint);
 	return point_at(parser, where, strlen(term), "unknown term '%s'%s", term,
-			*hint ? hint : "; this event takes period, freq and name");
+			*hint ? hint : "; this event takes period, freq, name, call-graph and stack-size");
 }
 
 /* A word with no value is the PMU's own event, a raw code, a generic event, or a flag. */
@@ -230,6 +237,14 @@ static bool parse_term(struct parser *parser, struct terms *terms)
 		return (terms->name && *terms->name) ||
 		       point_at(parser, start, length, "'name' needs a value");
 	}
+	if (g_str_equal(term, "call-graph")) {
+		terms->callers = !g_strcmp0(text, "no")	     ? CALLERS_NONE
+				 : !g_strcmp0(text, "fp")    ? CALLERS_FP
+				 : !g_strcmp0(text, "dwarf") ? CALLERS_DWARF
+							     : CALLERS_USUAL;
+		return terms->callers ||
+		       point_at(parser, start, length, "'call-graph' is dwarf, fp or no");
+	}
 	if (text && !pmu_parse_value(text, &value))
 		return point_at(parser, parser->at - strlen(text), strlen(text),
 				"the value of '%s' must be a number, such as 1000 or 0x3c", term);
@@ -238,6 +253,12 @@ static bool parse_term(struct parser *parser, struct terms *terms)
 		terms->frequency_hz = *term == 'f' ? value : 0;
 		return (value && value <= INT64_MAX) ||
 		       point_at(parser, start, length, "'%s' needs a value from 1 to 2^63-1", term);
+	}
+	if (g_str_equal(term, "stack-size")) {
+		terms->stack_bytes = value;
+		return (value && value <= EVENT_MAX_STACK_BYTES) ||
+		       point_at(parser, start, length, "'stack-size' is from 1 to %d",
+				EVENT_MAX_STACK_BYTES);
 	}
 	if (!terms->pmu)
 		return fail_unknown_term(parser, start, term, NULL);
@@ -356,6 +377,28 @@ static bool parse_breakpoint(struct parser *parser)
 	return true;
 }
 
+/* uprobe:FILE:FUNCTION[%return]. A function's name may have "::" in it. */
+static bool parse_uprobe(struct parser *parser)
+{
+	const char *start = parser->at;
+
+	parser->at += strlen("uprobe:");
+
+	g_autofree char *path = take_until(parser, ":" ENDS_EVENT);
+	g_autofree char *function = take(parser, ':') ? take_until(parser, "/" ENDS_EVENT) : NULL;
+	g_autoptr(GError) cause = NULL;
+	struct event event = { 0 };
+
+	if (!*path || !function || !*function)
+		return point_at(parser, start, parser->at - start,
+				"expected a file and a function, as in uprobe:/usr/bin/app:main");
+	if (!uprobe_encode(&event, path, function, parser->sysfs, &cause))
+		return point_at(parser, start, parser->at - start, "%s", cause->message);
+	event.name = g_strndup(start, parser->at - start);
+	g_array_append_val(parser->events, event);
+	return true;
+}
+
 static void cut_modifiers(char *name)
 {
 	char *first = strchr(name, ':'), *last;
@@ -416,10 +459,13 @@ static bool parse_event(struct parser *parser, struct modifiers shared)
 	const char *start = parser->at;
 	unsigned first = parser->events->len;
 	g_auto(Terms) terms = { 0 };
+	bool (*parse_own_form)(struct parser *) = g_str_has_prefix(start, "mem:") ? parse_breakpoint
+						  : g_str_has_prefix(start, "uprobe:")
+							  ? parse_uprobe
+							  : NULL;
 
-	if (g_str_has_prefix(start, "mem:")
-		    ? !parse_breakpoint(parser) || !parse_terms(parser, &terms)
-		    : !parse_named(parser, &terms))
+	if (parse_own_form ? !parse_own_form(parser) || !parse_terms(parser, &terms)
+			   : !parse_named(parser, &terms))
 		return false;
 	if (!parse_modifiers(parser, &shared))
 		return false;
@@ -445,6 +491,9 @@ static bool parse_event(struct parser *parser, struct modifiers shared)
 		if (strlen(event->name) + MODE_SUFFIX_BYTES > TALLY_MAX_LABEL_BYTES)
 			return point_at(parser, start, parser->at - start,
 					"this event's name is too long; give it one with name=");
+		event->place = start - parser->text;
+		event->callers = terms.callers;
+		event->stack_bytes = terms.stack_bytes;
 		event->period = terms.period;
 		event->frequency_hz = terms.frequency_hz;
 		apply_modifiers(event, &shared, &terms);
@@ -529,6 +578,34 @@ bool event_list_parse(GArray *events, const char *text, const char *sysfs, GErro
 		return true;
 	g_array_set_size(events, before);
 	return false;
+}
+
+/* A filtered event is another event, so the filter goes into its name. */
+bool event_list_filter(GArray *events, unsigned first, const char *filter, GError **error)
+{
+	unsigned place = g_array_index(events, struct event, events->len - 1).place;
+
+	for (unsigned i = first; i < events->len; i++) {
+		struct event *event = &g_array_index(events, struct event, i);
+
+		if (event->place != place)
+			continue;
+		if (event->encodings[0].type != PERF_TYPE_TRACEPOINT)
+			return tally_fail(error, TALLY_ERROR_INVALID,
+					  "--filter must follow a tracepoint, and '%s' is none",
+					  event->name);
+		g_autofree char *name = g_steal_pointer(&event->name);
+		g_autofree char *earlier = g_steal_pointer(&event->filter);
+
+		event->name = g_strdup_printf("%s[%s]", name, filter);
+		event->filter =
+			earlier ? g_strdup_printf("(%s) && (%s)", earlier, filter) : g_strdup(filter);
+		if (strlen(event->name) + MODE_SUFFIX_BYTES > TALLY_MAX_LABEL_BYTES)
+			return tally_fail(error, TALLY_ERROR_INVALID,
+					  "the filter of '%s' is too long to be part of its name",
+					  name);
+	}
+	return true;
 }
 
 bool event_list_check(const char *text, GError **error)

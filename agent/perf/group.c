@@ -120,6 +120,14 @@ int group_fd(const Group *group, unsigned member)
 	return group->members[member].fd;
 }
 
+bool group_set_filter(Group *group, unsigned member, const char *filter)
+{
+	int twin_fd = group->members[member].twin_fd;
+
+	return ioctl(group->members[member].fd, PERF_EVENT_IOC_SET_FILTER, filter) == 0 &&
+	       (twin_fd < 0 || ioctl(twin_fd, PERF_EVENT_IOC_SET_FILTER, filter) == 0);
+}
+
 /* Members are open enabled, and follow their leader at one instant. PERF_IOC_FLAG_GROUP would
  * switch them one by one. */
 static void switch_leader(const Group *group, unsigned long request)

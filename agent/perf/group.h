@@ -30,6 +30,8 @@ void group_free(Group *group);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Group, group_free)
 
 int group_fd(const Group *group, unsigned member);
+/* Before it is enabled. False if the kernel refuses the filter. */
+bool group_set_filter(Group *group, unsigned member, const char *filter);
 void group_enable(Group *group);
 void group_disable(Group *group);
 

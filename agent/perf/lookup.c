@@ -17,7 +17,7 @@ bool lookup_is_builtin(const char *name)
 {
 	uint64_t code;
 
-	return generic_find(name) || lookup_raw_code(name, &code);
+	return generic_find(name) || g_str_equal(name, EVENT_DURATION) || lookup_raw_code(name, &code);
 }
 
 char *lookup_suggest(const char *word, const char *const *candidates)
@@ -49,6 +49,7 @@ static void add_event(GArray *events, const char *name, struct encoding encoding
 			own->type = core->type;
 		event.n_encodings = i + 1;
 	}
+	event.is_duration = g_str_equal(name, EVENT_DURATION);
 	event.kernel_only = encoding.type == PERF_TYPE_SOFTWARE &&
 			    (encoding.config[0] == PERF_COUNT_SW_CONTEXT_SWITCHES ||
 			     encoding.config[0] == PERF_COUNT_SW_CPU_MIGRATIONS ||
@@ -67,6 +68,8 @@ static bool add_builtin(GArray *events, const char *name, const char *sysfs)
 	if (generic)
 		encoding =
 			(struct encoding){ .type = generic->type, .config = { generic->config } };
+	else if (g_str_equal(name, EVENT_DURATION))
+		encoding = (struct encoding){ PERF_TYPE_SOFTWARE, .config = { PERF_COUNT_SW_DUMMY } };
 	else if (!lookup_raw_code(name, &encoding.config[0]))
 		return false;
 	add_event(events, generic ? generic->name : name, encoding, sysfs);
@@ -223,6 +226,9 @@ bool lookup_name(GArray *events, const char *name, const char *sysfs, struct ven
 	g_autofree char *tracefs = like_tracepoint ? tracefs_events(sysfs, &no_tracefs) : NULL;
 	struct encoding encoding;
 
+	if (g_str_equal(name, "user_time") || g_str_equal(name, "system_time"))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "'%s' is perf's own; task-clock is the sum of the two", name);
 	if (!colon && (add_builtin(events, name, sysfs) || add_pmu_event(events, name, sysfs)))
 		return true;
 	if (tracefs && add_tracepoints(events, name, tracefs, sysfs))

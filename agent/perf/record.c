@@ -139,6 +139,7 @@ static void parse_sample(struct cursor *cursor, const struct perf_event_attr *at
 		sample->period = attr->freq ? 1 : attr->sample_period;
 	if (fields & PERF_SAMPLE_READ)
 		parse_read(cursor, attr->read_format, sample);
+	sample->wants_no_callers = !(fields & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER));
 	if (fields & PERF_SAMPLE_CALLCHAIN) {
 		sample->chain_length = cursor_u64(cursor);
 		sample->chain = take_words(cursor, sample->chain_length, 1);

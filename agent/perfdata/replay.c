@@ -61,7 +61,6 @@ static bool is_dummy(const struct perf_file_event *event)
 static void list_events(Replay *replay)
 {
 	const PerfFile *file = replay->file;
-	enum call_graph call_graph = CALL_GRAPH_NONE;
 
 	replay->readings = g_new(unsigned, file->events->len);
 	for (unsigned i = 0; i < file->events->len; i++) {
@@ -81,12 +80,8 @@ static void list_events(Replay *replay)
 		event.flags |= source->attr.freq ? TALLY_FLAG(FREQUENCY) : 0;
 		event.flags |= fields & PERF_SAMPLE_READ ? TALLY_FLAG(GROUP_READ) : 0;
 		g_array_append_val(replay->events, event);
-		if (fields & PERF_SAMPLE_STACK_USER && replay->origin.same_arch)
-			call_graph = CALL_GRAPH_AUTO;
-		else if (fields & PERF_SAMPLE_CALLCHAIN && call_graph == CALL_GRAPH_NONE)
-			call_graph = CALL_GRAPH_FP;
 	}
-	replay->resolver = resolver_new(call_graph, false);
+	replay->resolver = resolver_new(false);
 	replay->tasks = tasks_new(replay->resolver, NULL);
 	replay->window = window_new(
 		replay->tasks,

@@ -133,6 +133,7 @@ static Tally__Ending ending_with_language(Tally__Ending native)
 	switch (native) {
 	case TALLY_ENDING(MISSING):
 	case TALLY_ENDING(COPY_END):
+	case TALLY_ENDING(OTHER_STACK):
 	case TALLY_ENDING(DEPTH):
 	case TALLY_ENDING(NO_RULE):
 	case TALLY_ENDING(BAD_FRAME):

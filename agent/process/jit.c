@@ -1,6 +1,7 @@
 #include "agent/process/jit.h"
 
 #define MAX_MAPS 32
+#define MAX_PATIENT_REFRESHES 256
 #define MAX_FUNCTIONS 131072
 /* Most JITs write no map, so each look for one waits twice as long as the last. */
 #define FIRST_RETRY_US 10000
@@ -12,6 +13,7 @@ struct Jit {
 	struct jit_budget *budget;
 	struct access access;
 	JitMap *map;
+	uint64_t inherited_bytes; /* if it is a parent's map, its size at the fork */
 	bool was_evicted;
 	int64_t next_read_us, next_open_us, retry_us;
 };
@@ -21,6 +23,18 @@ Jit *jit_new(struct jit_budget *budget, const struct access *access)
 	Jit *jit = g_new(Jit, 1);
 
 	*jit = (Jit){ .budget = budget, .access = *access };
+	return jit;
+}
+
+Jit *jit_new_inherited(Jit *parent, const Jit *earlier)
+{
+	const JitMap *map = parent ? jit_current_map(parent, false) : NULL;
+	uint64_t bytes = map ? jit_map_bytes(map) : earlier ? earlier->inherited_bytes : 0;
+	const Jit *owner = map ? parent : earlier;
+	Jit *jit = bytes ? jit_new(owner->budget, &owner->access) : NULL;
+
+	if (jit)
+		jit->inherited_bytes = bytes;
 	return jit;
 }
 
@@ -40,7 +54,7 @@ void jit_free(Jit *jit)
 static bool open_map(Jit *jit, bool exited, int64_t now_us)
 {
 	/* A server drops its privileges after it starts. */
-	struct access now = exited ? jit->access : access_of_process(jit->access.pid);
+	struct access now = exited || jit->inherited_bytes || jit->budget->is_patient ? jit->access : access_of_process(jit->access.pid);
 
 	if (now.pid && (now.shares_root || !jit->access.shares_root))
 		jit->access = now;
@@ -52,6 +66,8 @@ static bool open_map(Jit *jit, bool exited, int64_t now_us)
 		close_map(jit);
 		jit->map = map;
 	}
+	if (map && jit->inherited_bytes)
+		jit_map_stop_at(map, jit->inherited_bytes);
 	return map;
 }
 
@@ -76,11 +92,15 @@ static void read_map(Jit *jit)
 		oldest->was_evicted = true;
 		close_map(oldest);
 	}
-	jit_map_refresh(jit->map, MAX_FUNCTIONS - functions_in(open));
+	for (int left = jit->budget->is_patient ? MAX_PATIENT_REFRESHES : 1; left; left--) {
+		jit_map_refresh(jit->map, MAX_FUNCTIONS - functions_in(open));
+		if (!jit_map_is_behind(jit->map))
+			break;
+	}
 	g_queue_push_tail(open, jit);
 }
 
-const JitMap *jit_last_map(const Jit *jit)
+JitMap *jit_last_map(const Jit *jit)
 {
 	return jit->map;
 }

@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#define PAGE_BYTES 4096
+#define MAX_PAGES_BEFORE_CODE 8192
+
 /* In the order that they are tried. */
 enum route {
 	/* The kernel gives these for the process, so only a write since then matters. */
@@ -14,6 +17,7 @@ enum route {
 	/* The process itself could open these, so a looser match is safe. */
 	ROUTE_AS_MAPPER,
 	ROUTE_AS_MAPPER_IN_AGENT_ROOT,
+	ROUTE_PERF_CACHE, /* where perf keeps a copy of each file that a recording has sampled */
 	ROUTES
 };
 
@@ -39,9 +43,21 @@ static bool is_usable(enum route route, const struct mapped_file *wanted)
 		return !wanted->recorded_id;
 	case ROUTE_AS_MAPPER:
 		return true;
+	case ROUTE_PERF_CACHE:
+		return !wanted->live && wanted->recorded_id && strlen(wanted->recorded_id) > 2;
 	default:
 		return !wanted->mapper.shares_root;
 	}
+}
+
+static enum read_result open_cached(const char *id, File **file)
+{
+	g_autofree char *usual = g_build_filename(g_get_home_dir(), ".debug", NULL);
+	g_autofree char *path = g_strdup_printf("%s/.build-id/%.2s/%s/elf",
+						g_getenv("PERF_BUILDID_DIR") ?: usual, id, id + 2);
+	struct access agent = access_of_agent();
+
+	return file_open(&agent, path, 0, NULL, file);
 }
 
 static enum read_result open_by(enum route route, const struct mapped_file *wanted,
@@ -67,6 +83,8 @@ static enum read_result open_by(enum route route, const struct mapped_file *want
 		return file_open(&agent, wanted->path, 0, identity, file);
 	case ROUTE_AS_MAPPER:
 		return file_open(&wanted->mapper, wanted->path, 0, identity, file);
+	case ROUTE_PERF_CACHE:
+		return open_cached(wanted->recorded_id, file);
 	default:
 		return file_open(&wanted->mapper, wanted->path, ACCESS_AGENT_ROOT, identity, file);
 	}
@@ -116,4 +134,27 @@ enum read_result mapped_file_open(const struct mapped_file *wanted, struct mappe
 			failure = READ_ABANDONED;
 	}
 	return failure;
+}
+
+static bool begins_with(File *file, uint64_t offset, const char *magic)
+{
+	char start[4];
+
+	return file_read(file, offset, start, sizeof(start)) == sizeof(start) &&
+	       memcmp(start, magic, sizeof(start)) == 0;
+}
+
+/* To be mapped, a member must be stored as it is, at the start of a page. */
+uint64_t mapped_file_find_member(File *file, uint64_t mapped_offset)
+{
+	uint64_t offset = mapped_offset;
+
+	if (!begins_with(file, 0, "PK\3\4"))
+		return 0;
+	for (int pages = 0; offset >= PAGE_BYTES && pages < MAX_PAGES_BEFORE_CODE; pages++) {
+		if (begins_with(file, offset, ELFMAG))
+			return offset;
+		offset -= PAGE_BYTES;
+	}
+	return 0;
 }

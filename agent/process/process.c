@@ -1,5 +1,9 @@
 #include "agent/process/process.h"
 
+#include <unistd.h>
+
+#include "agent/process/copied_code.h"
+
 /* Past these the least recently seen process is forgotten, and read again if it is sampled. */
 #define MAX_PROCESSES 4096
 #define MAX_MAPPINGS (MAX_PROCESS_MAPPINGS + 32768)
@@ -32,6 +36,7 @@ Processes *processes_new(Binaries *binaries, EarlyRecords *early)
 		.binaries = binaries,
 		.early = early,
 		.by_pid = g_hash_table_new(NULL, NULL),
+		.jit_budget.is_patient = !early,
 		.generation = 1,
 	};
 	return processes;
@@ -55,6 +60,7 @@ static void forget_code(Processes *processes, struct process *process)
 	process_forget_runtime(process);
 	maps_unref(g_steal_pointer(&process->maps), &processes->n_mappings);
 	g_clear_pointer(&process->jit, jit_free);
+	g_clear_pointer(&process->inherited_jit, jit_free);
 	process->maps_timed_out = false;
 	processes->dropped_code = true;
 }
@@ -179,6 +185,7 @@ static bool read_process(Processes *processes, struct process *process, uint32_t
 		maps_add(&maps, (struct mapping){ range[0], range[1] }, &processes->n_mappings);
 	maps_unref(process->maps, &processes->n_mappings);
 	process->maps = maps;
+	process->compared_ns = 0;
 	process->runtime.is_known = false;
 	return true;
 }
@@ -205,8 +212,10 @@ static void apply_fork(Processes *processes, const struct record *record)
 	restore_trust(processes, parent, record->task.parent_tid);
 	child = find_or_add(processes, record->pid);
 	/* perf writes this record for a process that was running, and then its real mappings. */
-	if (!(record->misc & PERF_RECORD_MISC_FORK_EXEC))
+	if (!(record->misc & PERF_RECORD_MISC_FORK_EXEC)) {
 		child->maps = maps_ref(parent->maps);
+		child->inherited_jit = jit_new_inherited(parent->jit, parent->inherited_jit);
+	}
 	child->generation = child->maps ? processes->generation : 0;
 }
 
@@ -277,6 +286,14 @@ struct process *processes_sampled(Processes *processes, const struct record *sam
 void processes_expect_code(Processes *processes, struct process *process,
 			   const struct record *sample, uint64_t pc)
 {
+	struct mapping original;
+
+	if (processes->early && process->compared_ns <= ago(processes, REREAD_MAPS_NS) &&
+	    copied_code_has_neighbour(process->maps, pc)) {
+		process->compared_ns = processes->now_ns;
+		if (copied_code_find(processes->binaries, process->maps, sample->tid, pc, &original))
+			maps_add(&process->maps, original, &processes->n_mappings);
+	}
 	if (process->read_ns >= ago(processes, REREAD_MAPS_NS))
 		return;
 	if (process->maps_timed_out || process->overflow_pc || !maps_find(process->maps, pc))
@@ -286,13 +303,22 @@ void processes_expect_code(Processes *processes, struct process *process,
 
 JitMap *processes_jit_map(Processes *processes, struct process *process)
 {
-	if (!processes->early ||
-	    (process->runtime.file && process->runtime.file->jit_map_goes_stale))
+	if (process->runtime.file && process->runtime.file->jit_map_goes_stale)
 		return NULL;
 	if (!process->jit) {
-		struct access access = access_of_process((pid_t)process->pid);
+		pid_t pid = (pid_t)process->pid;
+		/* As for perf, a recording's map must be the reader's own or root's. */
+		struct access access = processes->early
+					       ? access_of_process(pid)
+					       : (struct access){ pid, pid, geteuid(), getegid(),
+								  true, true };
 
 		process->jit = jit_new(&processes->jit_budget, &access);
 	}
 	return jit_current_map(process->jit, process->exited);
+}
+
+JitMap *process_inherited_jit_map(struct process *process)
+{
+	return process->inherited_jit ? jit_current_map(process->inherited_jit, true) : NULL;
 }

@@ -17,8 +17,8 @@ struct process {
 	/* The table's own. */
 	unsigned generation; /* of trust in its maps; 0 if they were never known */
 	bool exited;
-	uint64_t seen_ns, read_ns;
-	Jit *jit;
+	uint64_t seen_ns, read_ns, compared_ns;
+	Jit *jit, *inherited_jit;
 	GList link;
 };
 
@@ -39,7 +39,8 @@ void processes_trim(Processes *processes);
 struct process *processes_sampled(Processes *processes, const struct record *sample);
 /*
  * Reads its maps again, now and then, if they lack `pc`, since no record tells of mremap. It does
- * so for `overflow_pc` too, so that a file that was left out gets its place once it is busy.
+ * so for `overflow_pc` too, so that a file that was left out gets its place once it is busy. It
+ * also notices code at `pc` that is a copy of a file's.
  */
 void processes_expect_code(Processes *processes, struct process *process,
 			   const struct record *sample, uint64_t pc);
@@ -47,3 +48,5 @@ void processes_expect_code(Processes *processes, struct process *process,
 void process_forget_runtime(struct process *process);
 /* Its JIT map, as it is now; or NULL. */
 JitMap *processes_jit_map(Processes *processes, struct process *process);
+/* That of the parent that it was forked from, as it was then; or NULL. */
+JitMap *process_inherited_jit_map(struct process *process);

@@ -16,7 +16,6 @@ static const char *const starters[] = {
 	"start_thread",
 	/* Go's scheduler runs on a stack of its own, and clears the frame pointer to get there. */
 	"runtime.mcall",
-	"runtime.morestack",
 	"runtime.clone",
 	NULL,
 };
@@ -140,7 +139,7 @@ static Tally__Ending explain_ending(struct native_walk *walk, const struct walk_
 				    Tally__Ending ending)
 {
 	if (ending == TALLY_ENDING(ROOT) || ending == TALLY_ENDING(DEPTH) ||
-	    ending == TALLY_ENDING(MISSING))
+	    ending == TALLY_ENDING(MISSING) || ending == TALLY_ENDING(OTHER_STACK))
 		return ending;
 	const struct code_point *last = &walked->points[walked->depth - 1];
 

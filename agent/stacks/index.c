@@ -225,6 +225,7 @@ bool index_address(const struct index *index, uint64_t offset, uint64_t *address
 {
 	const Elf64_Phdr *segment;
 
+	offset -= index->binary->source.member_offset;
 	for (size_t i = 0; (segment = tally_elf_segment(index->elf, i)); i++) {
 		if (segment->p_type == PT_LOAD && offset - segment->p_offset < segment->p_filesz) {
 			*address = segment->p_vaddr + (offset - segment->p_offset);

@@ -15,7 +15,6 @@ static struct shared {
 } shared;
 
 struct Resolver {
-	enum call_graph call_graph;
 	EarlyRecords *early; /* NULL for records from a file */
 	Processes *processes;
 	KernelStack *kernel_stack;
@@ -33,7 +32,7 @@ bool resolver_check_runtimes(const char *value, GError **error)
 	       tally_fail(error, TALLY_ERROR_INVALID, "it is auto or off, not '%.64s'", value);
 }
 
-Resolver *resolver_new(enum call_graph call_graph, bool live)
+Resolver *resolver_new(bool live)
 {
 	Resolver *resolver = g_new0(Resolver, 1);
 
@@ -47,7 +46,6 @@ Resolver *resolver_new(enum call_graph call_graph, bool live)
 	if (!live)
 		reader_be_patient();
 	reader_start();
-	resolver->call_graph = call_graph;
 	resolver->early = live ? early_records_new(shared.binaries) : NULL;
 	resolver->processes = processes_new(shared.binaries, resolver->early);
 	resolver->kernel_stack = kernel_stack_new(shared.kernel, live);
@@ -79,7 +77,7 @@ void resolver_free(Resolver *resolver)
 Walkers *resolver_find_runtimes(Resolver *resolver, size_t buffer_bytes)
 {
 	resolver->finds_runtimes = true;
-	if (resolver->call_graph != CALL_GRAPH_NONE)
+	if (buffer_bytes)
 		runtime_set_open(&resolver->runtimes, buffer_bytes);
 	return resolver->runtimes.walkers;
 }
@@ -202,7 +200,7 @@ uint32_t resolver_stack(Resolver *resolver, const struct record *sample, TallyBu
 	struct frames *frames = &resolver->frames;
 
 	acquire_frames(&sources, sample, frames);
-	if (resolver->call_graph == CALL_GRAPH_NONE) {
+	if (sample->sample.wants_no_callers) {
 		frames->ending = TALLY_ENDING(NOT_WANTED);
 		frames->depth = MIN(frames->depth, 1);
 	}

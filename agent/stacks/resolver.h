@@ -15,13 +15,13 @@ enum call_graph { CALL_GRAPH_AUTO, CALL_GRAPH_FP, CALL_GRAPH_NONE };
 bool resolver_check_runtimes(const char *value, GError **error);
 
 /* `live` is false for records from a file, whose pids mean nothing to this host's /proc. */
-Resolver *resolver_new(enum call_graph call_graph, bool live);
+Resolver *resolver_new(bool live);
 void resolver_free(Resolver *resolver);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Resolver, resolver_free)
 
 /*
  * Has it look for language runtimes. Call it before all else. It lends what the sampled events must
- * be added to, or NULL if no stacks are wanted. `buffer_bytes` is as for runtime_set_open().
+ * be added to. `buffer_bytes` is as for runtime_set_open(); with 0 no frames are wanted, and it gives NULL.
  */
 Walkers *resolver_find_runtimes(Resolver *resolver, size_t buffer_bytes);
 

@@ -49,6 +49,7 @@ struct pass {
 struct JitMap {
 	File *file;
 	uint64_t edition; /* new each time that the file starts again */
+	uint64_t max_bytes; /* of it that are read */
 	bool deleted;
 	struct pass current; /* which answers, and follows the file as it grows */
 	struct pass search;  /* which will replace it; all zeros if there is none */
@@ -84,6 +85,7 @@ JitMap *jit_map_new(File *file)
 	JitMap *map = g_new0(JitMap, 1);
 
 	map->file = file;
+	map->max_bytes = UINT64_MAX;
 	map->trampoline_pages = g_hash_table_new(NULL, NULL);
 	start_again(map);
 	return map;
@@ -127,6 +129,23 @@ static size_t count_of(const struct pass *pass)
 size_t jit_map_functions(const JitMap *map)
 {
 	return count_of(&map->current) + count_of(&map->search);
+}
+
+uint64_t jit_map_bytes(const JitMap *map)
+{
+	struct stat status;
+
+	return file_stat(map->file, &status) == READ_OK ? status.st_size : 0;
+}
+
+void jit_map_stop_at(JitMap *map, uint64_t bytes)
+{
+	map->max_bytes = bytes;
+}
+
+bool jit_map_is_behind(const JitMap *map)
+{
+	return map->current.behind;
 }
 
 bool jit_map_is_deleted(const JitMap *map)
@@ -198,7 +217,8 @@ static void add_line(JitMap *map, struct pass *pass, const char *line)
 static size_t read_piece(JitMap *map, struct pass *pass)
 {
 	char piece[PIECE_BYTES + 1];
-	size_t got = file_read(map->file, pass->read_bytes, piece, PIECE_BYTES);
+	size_t got = file_read(map->file, pass->read_bytes, piece,
+			       MIN(PIECE_BYTES, map->max_bytes - pass->read_bytes));
 	size_t lines = 0;
 
 	for (char *line = piece; line < piece + got; lines++) {
@@ -291,7 +311,7 @@ void jit_map_refresh(JitMap *map, size_t max_functions)
 	map->deleted = file_is_lost(map->file);
 	if (file_stat(map->file, &status) != READ_OK)
 		return;
-	uint64_t size = status.st_size;
+	uint64_t size = MIN((uint64_t)status.st_size, map->max_bytes);
 
 	map->deleted |= !status.st_nlink;
 	if (was_rewritten(map->file, current) || was_rewritten(map->file, &map->search))
@@ -326,6 +346,8 @@ bool jit_map_has_trampoline(const JitMap *map, uint64_t address)
 bool jit_map_read_name(const JitMap *map, uint64_t line, uint64_t address,
 		       char name[TALLY_MAX_STRING_BYTES])
 {
+	if (line >> 32 != map->edition)
+		return false;
 	char text[TALLY_MAX_STRING_BYTES + 64];
 	unsigned failures = file_failures(map->file);
 	size_t got = file_read(map->file, (uint32_t)line, text, sizeof(text) - 1);

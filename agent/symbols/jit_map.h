@@ -16,6 +16,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(JitMap, jit_map_free)
 void jit_map_refresh(JitMap *map, size_t max_functions);
 /* At most. */
 size_t jit_map_functions(const JitMap *map);
+/* The size of its file now. */
+uint64_t jit_map_bytes(const JitMap *map);
+/* Before its first refresh: has it ignore what follows that many bytes. */
+void jit_map_stop_at(JitMap *map, uint64_t bytes);
+/* Whether the last refresh left some of the file unread. */
+bool jit_map_is_behind(const JitMap *map);
 /* As of the last refresh. Another file may then have its name. */
 bool jit_map_is_deleted(const JitMap *map);
 /* Whether it is part of the way through a search of a large map, which a refresh goes on with. */
@@ -28,6 +34,6 @@ bool jit_map_is_searching(const JitMap *map);
 uint64_t jit_map_find(JitMap *map, uint64_t address);
 /* Whether that is one of CPython's trampolines, of the kind that keeps no frame pointer. */
 bool jit_map_has_trampoline(const JitMap *map, uint64_t address);
-/* False if the file has changed, so that the line no longer covers the address. */
+/* False if the line is another map's, or the file has changed so that it covers another address. */
 bool jit_map_read_name(const JitMap *map, uint64_t line, uint64_t address,
 		       char name[TALLY_MAX_STRING_BYTES]);

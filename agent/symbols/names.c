@@ -99,5 +99,9 @@ bool names_find(const Names *names, uint64_t address, uint64_t entry_start,
 		return true;
 	if (find_stub(names, address, symbol))
 		return true;
-	return find_in_tables(names, entry_start, symbol) && !symbol->size;
+	if (find_in_tables(names, entry_start, symbol))
+		return !symbol->size;
+	/* Code that has an unwind entry of its own is another function, whose symbol is gone. */
+	return entry_start == address && names->n_tables && !names->embedded &&
+	       tally_symbols_find_sizeless(names->tables[0], address, symbol);
 }

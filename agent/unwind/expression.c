@@ -104,6 +104,8 @@ static uint64_t operate(struct operands *operands, uint8_t operation, struct cur
 		return 0;
 	case DW_OP_deref:
 		value = pop(operands);
+		if (value == inputs->stack->address - 8 && inputs->stack->word_below)
+			return inputs->stack->word_below;
 		operands->failed |= !stack_copy_read(inputs->stack, value, &value);
 		return value;
 	case DW_OP_plus_uconst:

@@ -83,6 +83,7 @@ struct stack_copy {
 	uint64_t address;
 	const uint8_t *bytes;
 	uint64_t size;
+	uint64_t word_below; /* what lay just below it, where that is known in another way; or 0 */
 };
 
 static inline bool stack_copy_read(const struct stack_copy *copy, uint64_t address, uint64_t *word)

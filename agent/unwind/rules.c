@@ -65,6 +65,15 @@ bool rules_find_entry(Rules *rules, uint64_t address, struct cfi_entry *entry)
 	return false;
 }
 
+/* It is called before its caller has a frame, so frame pointers would skip that caller. */
+static bool grows_go_stack(const Rules *rules, struct code_point point)
+{
+	struct tally_symbol function;
+
+	return tally_go_table_find(rules->go, point.address, &function) &&
+	       g_str_equal(function.name, "runtime.morestack");
+}
+
 static bool from_go_table(Rules *rules, struct code_point point, struct found *found)
 {
 	struct tally_go_frame frame;
@@ -75,7 +84,9 @@ static bool from_go_table(Rules *rules, struct code_point point, struct found *f
 	struct rule *rule = &found->rule;
 
 	found->start = frame.start;
-	if (frame.outermost || frame.switches_stacks) {
+	if (frame.switches_stacks && grows_go_stack(rules, point)) {
+		rule->kind = RULE_OTHER_STACK;
+	} else if (frame.outermost || frame.switches_stacks) {
 		rule->kind = frame.outermost ? RULE_ROOT : RULE_NONE;
 	} else if (MACHINE == EM_X86_64) {
 		*rule = rule_simple(REGISTER_SP, delta + 8);
@@ -89,6 +100,7 @@ static bool from_go_table(Rules *rules, struct code_point point, struct found *f
 		if (delta && !rule->framed)
 			rule->kind = RULE_NONE;
 	}
+	rule->is_preemptible = true;
 	return true;
 }
 
@@ -98,6 +110,11 @@ static bool code_is(const Rules *rules, uint64_t address, const char *expected, 
 
 	return tally_elf_read_address(rules->elf, address, code, size) == size &&
 	       memcmp(code, expected, size) == 0;
+}
+
+static uint64_t skip_landing_pad(const Rules *rules, uint64_t address)
+{
+	return address + (code_is(rules, address, "\xf3\x0f\x1e\xfa", 4) ? 4 : 0); /* endbr64 */
 }
 
 /* Whether the code there calls rt_sigreturn. */
@@ -139,7 +156,7 @@ static bool from_signal_trampoline(Rules *rules, struct code_point point, struct
 static bool from_entry_point(Rules *rules, struct code_point point, struct found *found)
 {
 	uint64_t start = tally_elf_header(rules->elf)->e_entry;
-	uint64_t first = start + (code_is(rules, start, "\xf3\x0f\x1e\xfa", 4) ? 4 : 0);
+	uint64_t first = skip_landing_pad(rules, start);
 	struct cfi_entry entry;
 
 	if (MACHINE != EM_X86_64 || point.address - start >= MAX_ENTRY_CODE_BYTES ||
@@ -164,6 +181,23 @@ static bool from_thread_entry(Rules *rules, struct code_point point, struct foun
 				  : !code_is(rules, pc - 8, "\xe1\x03\xc1\xa8\x20\0\x3f\xd6", 8)))
 		return false;
 	found->rule.kind = RULE_ROOT;
+	return true;
+}
+
+/*
+ * No call starts a coroutine. Its first function returns to the start of glibc's __start_context,
+ * which is `mov rsp, rbx`, or to Boost's `xor rdi, rdi; call _exit`.
+ */
+static bool from_coroutine_exit(Rules *rules, struct code_point point, struct found *found)
+{
+	uint64_t pc = point.address + 1, first = skip_landing_pad(rules, pc);
+
+	if (MACHINE != EM_X86_64 || !point.returned ||
+	    !(code_is(rules, first, "\x48\x89\xdc", 3) ||
+	      code_is(rules, first, "\x48\x31\xff\xe8", 4)) ||
+	    rules_follows_call(rules, pc))
+		return false;
+	*found = (struct found){ .rule.kind = RULE_ROOT, .start = point.address };
 	return true;
 }
 
@@ -198,7 +232,7 @@ static bool from_prologue(Rules *rules, struct code_point point, struct found *f
 
 /* The first that answers is believed. Where none does, the frame pointer is tried. */
 static bool (*const sources[])(Rules *, struct code_point, struct found *) = {
-	from_go_table,	   from_unwind_table, from_signal_trampoline, from_entry_point,
+	from_go_table, from_coroutine_exit, from_unwind_table, from_signal_trampoline, from_entry_point,
 	from_thread_entry, from_arm64_plt,    from_epilogue,	      from_prologue,
 };
 

@@ -7,6 +7,7 @@
 
 /* The default of kernel.perf_event_max_stack, at which a chain stops without a word. */
 #define CHAIN_LIMIT 127
+#define MAX_SAVED_SP_BYTES 4096
 #define MAX_STARTER_BYTES 96
 
 struct walk {
@@ -63,7 +64,7 @@ bool walk_user_pc(const struct record *sample, uint64_t *pc)
 	return (sample->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
 }
 
-/* Moves to the frame at `pc`, if there is code there and, when in doubt, a call before it. */
+/* Moves to the frame at `pc`, if there is code there, and a call before a return address. */
 static bool enter(struct walk *walk, uint64_t pc, bool returned, bool doubted)
 {
 	struct code_point point = { .address = pc - returned, .returned = returned };
@@ -73,8 +74,8 @@ static bool enter(struct walk *walk, uint64_t pc, bool returned, bool doubted)
 	if (!code->rule(code->context, point, &rule))
 		return false;
 	/* The kernel and Go's runtime push return addresses that no call made. */
-	if (doubted && rule.kind != RULE_SIGNAL && rule.kind != RULE_ROOT &&
-	    !code->follows_call(code->context, point))
+	if (returned && (doubted || !rule.is_preemptible) && rule.kind != RULE_SIGNAL &&
+	    rule.kind != RULE_ROOT && !code->follows_call(code->context, point))
 		return false;
 	walk->point = point;
 	walk->rule = rule;
@@ -149,6 +150,27 @@ static enum step step_simple(const struct walk *walk, struct registers *caller)
 	return registers_has(caller, REGISTER_RETURN) ? STEP_TAKEN : STEP_IMPOSSIBLE;
 }
 
+/*
+ * OpenSSL's assembly keeps the stack pointer that it was called with just below the present one,
+ * where no copy reaches. It has that value in its frame too, with only its own data before it.
+ */
+static uint64_t find_saved_sp(const struct walk *walk)
+{
+	uint64_t word, pc;
+
+	for (uint64_t at = walk->stack.address; at < walk->stack.address + MAX_SAVED_SP_BYTES &&
+						stack_copy_read(&walk->stack, at, &word);
+	     at += 8) {
+		struct walk trial;
+
+		if (word <= at || !stack_copy_read(&walk->stack, word, &pc))
+			continue;
+		trial = *walk;
+		return enter(&trial, pc, true, true) ? word : 0;
+	}
+	return 0;
+}
+
 static enum step step_complex(const struct walk *walk, struct registers *caller)
 {
 	struct cfi_entry entry;
@@ -157,9 +179,15 @@ static enum step step_complex(const struct walk *walk, struct registers *caller)
 
 	if (walk->sp_doubtful ||
 	    !walk->code->entry(walk->code->context, walk->point, &entry, &address) ||
-	    !row_at(&entry, address, &row) ||
-	    !row_apply(&entry, &row, &walk->stack, &walk->now, caller))
+	    !row_at(&entry, address, &row))
 		return STEP_IMPOSSIBLE;
+	if (!row_apply(&entry, &row, &walk->stack, &walk->now, caller)) {
+		struct stack_copy stack = walk->stack;
+
+		stack.word_below = walk->point.returned ? 0 : find_saved_sp(walk);
+		if (!row_apply(&entry, &row, &stack, &walk->now, caller))
+			return STEP_IMPOSSIBLE;
+	}
 	return registers_has(caller, REGISTER_RETURN) ? STEP_TAKEN : STEP_PAST_COPY;
 }
 
@@ -224,6 +252,17 @@ static void pass_record_below_copy(struct walk *walk, struct registers *caller)
 	registers_set(caller, REGISTER_FP, walk->chain_fp);
 }
 
+static Tally__Ending why_not_entered(const struct walk *walk, uint64_t pc)
+{
+	struct rule rule;
+
+	if (walk->guessed ||
+	    walk->code->rule(walk->code->context, (struct code_point){ .address = pc }, &rule))
+		return TALLY_ENDING(BAD_FRAME);
+	/* Some runtimes mark a thread's first frame with a return address of 0. */
+	return pc ? TALLY_ENDING(NO_FILE) : TALLY_ENDING(ROOT);
+}
+
 /* Moves to the caller by the current rule. If it cannot, `*ending` says why. */
 static bool advance(struct walk *walk, Tally__Ending *ending)
 {
@@ -250,11 +289,7 @@ static bool advance(struct walk *walk, Tally__Ending *ending)
 			caller.known &= ~(1ULL << REGISTER_RETURN);
 	}
 	if (!enter(walk, caller.pc, returned, returned && (doubted || walk->guessed))) {
-		/* Some runtimes mark a thread's first frame with a return address of 0. */
-		*ending = doubted	  ? TALLY_ENDING(NO_RULE)
-			  : walk->guessed ? TALLY_ENDING(BAD_FRAME)
-			  : caller.pc	  ? TALLY_ENDING(NO_FILE)
-					  : TALLY_ENDING(ROOT);
+		*ending = doubted ? TALLY_ENDING(NO_RULE) : why_not_entered(walk, caller.pc);
 		return false;
 	}
 	walk->sp_doubtful = MACHINE == EM_AARCH64 && kind == RULE_NONE;
@@ -310,6 +345,8 @@ static Tally__Ending follow_chain(struct walk *walk, size_t first, bool strict,
 
 	walk->sp_doubtful = true;
 	for (size_t i = first; walk->rule.kind != RULE_ROOT; i++) {
+		if (walk->rule.kind == RULE_OTHER_STACK)
+			return TALLY_ENDING(OTHER_STACK);
 		if (i >= length)
 			return chain_is_full(walk->sample) ? TALLY_ENDING(DEPTH) : ending;
 		if ((strict && !may_be_framed(&walk->rule)) ||
@@ -331,7 +368,7 @@ static bool enter_root_nearby(struct walk *walk)
 	const uint64_t stride = MACHINE == EM_X86_64 ? 16 : 8, sp = walk->now.value[REGISTER_SP];
 	uint64_t pc;
 
-	if (walk->rule.kind != RULE_NONE || !walk->point.returned || walk->sp_doubtful)
+	if (walk->rule.kind != RULE_NONE || walk->rule.is_preemptible || !walk->point.returned || walk->sp_doubtful)
 		return false;
 	for (uint64_t at = stride - 8;
 	     at < MAX_STARTER_BYTES && stack_copy_read(&walk->stack, sp + at, &pc); at += stride) {
@@ -353,6 +390,8 @@ static Tally__Ending follow_rules(struct walk *walk)
 	size_t length;
 
 	while (walk->rule.kind != RULE_ROOT) {
+		if (walk->rule.kind == RULE_OTHER_STACK)
+			return TALLY_ENDING(OTHER_STACK);
 		bool advanced = advance(walk, &ending);
 
 		if (!advanced && walk->rule.inferred && ending != TALLY_ENDING(COPY_END)) {
@@ -372,7 +411,13 @@ static Tally__Ending follow_rules(struct walk *walk)
 
 	size_t splice = find_splice(walk, length);
 
-	return splice ? follow_chain(walk, splice, true, ending) : ending;
+	if (splice)
+		return follow_chain(walk, splice, true, ending);
+	/* A signal's handler was on a stack of its own. */
+	return ending == TALLY_ENDING(COPY_END) && !walk->point.returned &&
+			       walk->now.value[REGISTER_SP] - walk->stack.address > UINT16_MAX
+		       ? TALLY_ENDING(OTHER_STACK)
+		       : ending;
 }
 
 static bool load_registers(struct walk *walk)

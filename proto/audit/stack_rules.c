@@ -49,6 +49,9 @@ static const char *advice_for(int ending, bool from_perf)
 	case TALLY_ENDING(FILE_LIMIT):
 	case TALLY_ENDING(INDEX_LIMIT):
 		return "most end where the agent met one of its limits: see limit_reached";
+	case TALLY_ENDING(OTHER_STACK):
+		return "most go on in another stack, as in a signal's handler or while Go grows a "
+		       "goroutine's: the frames that are shown are right";
 	default:
 		return "most end in a file that could not be read, or outside any";
 	}

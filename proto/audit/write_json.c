@@ -16,6 +16,7 @@ static const char *const ending_names[TALLY_ENDINGS] = {
 	[TALLY_ENDING(FILE_TIMEOUT)] = "file_timeout",
 	[TALLY_ENDING(FILE_LIMIT)] = "file_limit",
 	[TALLY_ENDING(INDEX_LIMIT)] = "index_limit",
+	[TALLY_ENDING(OTHER_STACK)] = "other_stack",
 	[TALLY_ENDING(LANGUAGE_ROOT)] = "language_root",
 };
 

@@ -72,6 +72,20 @@ static bool assign(const struct tally_option *option, void *settings, const char
 	case OPTION_LIST:
 		append_word(field, value);
 		return true;
+	case OPTION_ORDERED: {
+		g_autofree char *named = g_strconcat(option->name, "=", value, NULL);
+
+		append_word(field, named);
+		return true;
+	}
+	case OPTION_COUNT:
+	case OPTION_IGNORED: {
+		bool is_on = false, is_valid = parse_switch(value, &is_on, error);
+
+		if (option->type == OPTION_COUNT)
+			*(uint64_t *)field += is_on;
+		return is_valid;
+	}
 	case OPTION_NUMBER:
 		return g_ascii_string_to_unsigned(value, 10, 0, UINT64_MAX, field, NULL) ||
 		       tally_fail(error, TALLY_ERROR_INVALID, "'%s' is not a whole number", value);
@@ -124,7 +138,7 @@ void tally_options_clear(const struct tally_option *options, void *settings)
 
 		if (options->type == OPTION_TEXT)
 			g_clear_pointer((char **)field, g_free);
-		else if (options->type == OPTION_LIST)
+		else if (options->type == OPTION_LIST || options->type == OPTION_ORDERED)
 			g_clear_pointer((GStrv *)field, g_strfreev);
 	}
 }
@@ -153,7 +167,8 @@ static void print_help(const struct tally_usage *usage, const char *first_word)
 	       is_subcommand ? " " : "", is_subcommand ? first_word : "",
 	       usage->synopsis ? usage->synopsis : "", usage->summary);
 	for (const struct tally_option *option = usage->options; option->name; option++)
-		print_option(option);
+		if (option->help)
+			print_option(option);
 	print_option(&(struct tally_option){ "help", 'h', .help = "Show this help" });
 	print_option(&(struct tally_option){ "version", .help = "Show the version" });
 	if (usage->examples)
@@ -170,7 +185,8 @@ static GArray *describe_to_getopt(const struct tally_usage *usage, GString *lett
 	/* "-" hands other words over in order, and ":" tells a missing value from a wrong name. */
 	g_string_append(letters, usage->runs_command ? "+:h" : "-:h");
 	for (const struct tally_option *option = usage->options; option->name; option++) {
-		bool is_switch = option->type == OPTION_SWITCH;
+		bool is_switch = option->type == OPTION_SWITCH || option->type == OPTION_COUNT ||
+				 option->type == OPTION_IGNORED;
 		struct option row = { option->name,
 				      is_switch ? optional_argument : required_argument, NULL,
 				      FIRST_CODE + (int)rows->len };
@@ -192,6 +208,24 @@ static const struct tally_option *option_of(const struct tally_usage *usage, int
 	return NULL;
 }
 
+static bool check_not_foreign(const struct tally_usage *usage, const char *long_name,
+			      GError **error)
+{
+	g_autofree char *typed =
+		long_name ? g_strconcat("--", long_name, NULL) : g_strdup_printf("-%c", optopt);
+
+	for (const struct tally_foreign_option *option = usage->foreign; option && option->names;
+	     option++) {
+		g_auto(GStrv) names = g_strsplit(option->names, " ", -1);
+
+		if (g_strv_contains((const char *const *)names, typed))
+			return tally_fail(error, TALLY_ERROR_INVALID,
+					  "%s is an option of %s, which Tally does not have\n  %s",
+					  typed, usage->similar_program, option->advice);
+	}
+	return true;
+}
+
 static bool take_flag(const struct tally_usage *usage, int code, const char *word, GArray *flags,
 		      GError **error)
 {
@@ -201,6 +235,8 @@ static bool take_flag(const struct tally_usage *usage, int code, const char *wor
 
 	if (code == ':')
 		return tally_fail(error, TALLY_ERROR_INVALID, "%s needs a value", word);
+	if (!flag.option && !check_not_foreign(usage, name, error))
+		return false;
 	if (!flag.option && name)
 		return unknown(usage->options, "option", "--", name, error);
 	if (!flag.option)

@@ -21,7 +21,8 @@
 struct TallyElf {
 	tally_elf_reader read;
 	void *context;
-	GBytes *bytes; /* in place of those two */
+	uint64_t start; /* in what they read */
+	GBytes *bytes; /* in place of those three */
 	uint64_t size;
 	bool narrow;
 	Elf64_Ehdr header;
@@ -41,7 +42,7 @@ size_t tally_elf_read(const TallyElf *elf, uint64_t offset, void *buffer, size_t
 		memcpy(buffer, (const char *)g_bytes_get_data(elf->bytes, NULL) + offset, size);
 		return size;
 	}
-	return elf->read(elf->context, offset, buffer, size);
+	return elf->read(elf->context, elf->start + offset, buffer, size);
 }
 
 static size_t read_descriptor(void *fd, uint64_t offset, void *buffer, size_t size)
@@ -190,12 +191,12 @@ TallyElf *tally_elf_open(int fd, GError **error)
 		tally_error_set(error, TALLY_ERROR_INVALID, "not a regular file");
 		return NULL;
 	}
-	return tally_elf_from_reader(read_descriptor, GINT_TO_POINTER(fd), status.st_size, error);
+	return tally_elf_from_reader(read_descriptor, GINT_TO_POINTER(fd), 0, status.st_size, error);
 }
 
-TallyElf *tally_elf_from_reader(tally_elf_reader read, void *context, uint64_t size, GError **error)
+TallyElf *tally_elf_from_reader(tally_elf_reader read, void *context, uint64_t start, uint64_t size, GError **error)
 {
-	return parse((TallyElf){ .read = read, .context = context, .size = size }, error);
+	return parse((TallyElf){ .read = read, .context = context, .start = start, .size = size }, error);
 }
 
 TallyElf *tally_elf_from_bytes(GBytes *bytes, GError **error)

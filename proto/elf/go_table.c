@@ -12,6 +12,8 @@
 #define FLAG_TOP_FRAME 1
 #define FLAG_WRITES_SP 2
 #define MAX_SEARCH_BYTES (64 * MIB)
+#define SEARCH_WORDS 2048
+#define RELOCATION_WORDS 3
 #define MAX_DELTAS_BYTES (4 * KIB)
 
 struct TallyGoTable {
@@ -43,12 +45,35 @@ static bool read_pairs(const TallyGoTable *table, uint64_t first, struct pair *p
 	       size;
 }
 
-/* The header may leave the start to a relocation. It is certain if Go's code fills .text. */
+/*
+ * The runtime's moduledata has the end of Go's code, and next its start. The two may be in place,
+ * or be the addends of two relocations, which have `stride` words each.
+ */
+static uint64_t search_text(const TallyGoTable *table, const char *name, size_t stride)
+{
+	const Elf64_Shdr *section = tally_elf_section_named(table->elf, name);
+	const Elf64_Shdr *text = tally_elf_section_named(table->elf, ".text");
+	uint64_t words[SEARCH_WORDS + RELOCATION_WORDS];
+
+	for (uint64_t at = 0; section && text && at < MIN(section->sh_size, MAX_SEARCH_BYTES);
+	     at += 8 * SEARCH_WORDS) {
+		size_t got = tally_elf_read(table->elf, section->sh_offset + at, words,
+					    MIN(sizeof(words), section->sh_size - at));
+
+		for (const uint64_t *start = words + stride; start < words + got / 8; start++)
+			if (*(start - stride) - *start == table->text_bytes &&
+			    *start - text->sh_addr < text->sh_size)
+				return *start;
+	}
+	return 0;
+}
+
+/* The header may leave the start to a relocation, and from Go 1.26 it has none. */
 static uint64_t infer_text(const TallyGoTable *table)
 {
-	const Elf64_Shdr *text = tally_elf_section_named(table->elf, ".text");
-
-	return text && text->sh_size - table->text_bytes < 16 ? text->sh_addr : 0;
+	return search_text(table, ".go.module", 1) ?: search_text(table, ".rela.dyn", RELOCATION_WORDS)
+		       ?: search_text(table, ".rela", RELOCATION_WORDS)
+		       ?: search_text(table, ".noptrdata", 1);
 }
 
 static bool read_header(TallyGoTable *table, uint64_t offset)
@@ -85,7 +110,7 @@ static bool read_header(TallyGoTable *table, uint64_t offset)
 /* An external linker folds the table of a position-independent program into another section. */
 static bool search_header(TallyGoTable *table, const Elf64_Shdr *section)
 {
-	uint64_t words[2048];
+	uint64_t words[SEARCH_WORDS];
 
 	for (uint64_t at = 0; section && at < MIN(section->sh_size, MAX_SEARCH_BYTES);
 	     at += sizeof(words)) {

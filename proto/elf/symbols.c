@@ -225,17 +225,23 @@ static void consider(const TallySymbols *symbols, size_t position, uint64_t addr
 	g_strlcpy(symbol->name, name, sizeof(symbol->name));
 }
 
-bool tally_symbols_find(const TallySymbols *symbols, uint64_t address, struct tally_symbol *symbol)
+/* How many entries start at or before the address. 0 if it is outside the code. */
+static size_t count_before(const TallySymbols *symbols, uint64_t address)
 {
 	uint64_t offset = address - symbols->low;
 
 	if (offset >= symbols->span)
-		return false;
+		return 0;
 	const uint32_t *bucket = &symbols->buckets[offset >> symbols->bucket_bits];
 	uint64_t within = offset & ((1U << symbols->bucket_bits) - 1);
-	size_t position =
-		bucket[0] + count_up_to(symbols->entries + bucket[0], bucket[1] - bucket[0],
-					((within + 1) << symbols->number_bits) - 1);
+
+	return bucket[0] + count_up_to(symbols->entries + bucket[0], bucket[1] - bucket[0],
+				       ((within + 1) << symbols->number_bits) - 1);
+}
+
+bool tally_symbols_find(const TallySymbols *symbols, uint64_t address, struct tally_symbol *symbol)
+{
+	size_t position = count_before(symbols, address);
 	uint64_t best = UINT64_MAX, start = UINT64_MAX;
 	unsigned starts = 0;
 
@@ -251,6 +257,21 @@ bool tally_symbols_find(const TallySymbols *symbols, uint64_t address, struct ta
 			consider(symbols, position, address, &best, symbol);
 	}
 	return best != UINT64_MAX;
+}
+
+bool tally_symbols_find_sizeless(const TallySymbols *symbols, uint64_t address,
+				 struct tally_symbol *symbol)
+{
+	size_t position = count_before(symbols, address);
+	const Elf64_Shdr *section;
+	Elf64_Sym entry;
+
+	return position-- && symbols->table->sh_type == SHT_SYMTAB &&
+	       tally_elf_read_symbols(symbols->elf, symbols->table, number_of(symbols, position),
+				      &entry, 1) &&
+	       (section = tally_elf_section(symbols->elf, entry.st_shndx)) &&
+	       address - section->sh_addr < section->sh_size &&
+	       tally_symbols_find(symbols, entry.st_value, symbol) && !symbol->size;
 }
 
 bool tally_symbols_next(const TallySymbols *symbols, size_t *position, struct tally_symbol *symbol)

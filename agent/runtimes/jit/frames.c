@@ -4,15 +4,22 @@
 static void add_frames(const struct runtime_context *context, const struct record *sample,
 		       struct frames *frames)
 {
-	JitMap *map = NULL;
+	JitMap *map = NULL, *inherited = NULL;
 
 	for (struct frame *frame = frames->at; frame < frames->at + frames->depth; frame++) {
 		if (frame->kind != FRAME_NATIVE || !frame->mapping ||
 		    !mapping_is_generated(frame->mapping))
 			continue;
-		if (!map && !(map = processes_jit_map(context->processes, context->process)))
+		if (!map && !inherited) {
+			map = processes_jit_map(context->processes, context->process);
+			inherited = process_inherited_jit_map(context->process);
+			/* To read one map, the other may have had to go. */
+			map = map ? jit_last_map(context->process->jit) : NULL;
+		}
+		if (!map && !inherited)
 			return;
-		frame->id = jit_map_find(map, frame->address);
+		frame->id = (map ? jit_map_find(map, frame->address) : 0)
+				    ?: inherited ? jit_map_find(inherited, frame->address) : 0;
 		if (frame->id) {
 			frame->kind = FRAME_RUNTIME;
 			frame->runtime = RUNTIME_JIT_MAP;
@@ -20,13 +27,19 @@ static void add_frames(const struct runtime_context *context, const struct recor
 	}
 }
 
+static bool read_name(const Jit *jit, const struct frame *frame, char *name)
+{
+	return jit && jit_last_map(jit) &&
+	       jit_map_read_name(jit_last_map(jit), frame->id, frame->address, name);
+}
+
 static bool describe(const struct runtime_context *context, const struct frame *frame,
 		     struct frame_description *description)
 {
 	description->function =
 		(struct tally_function){ TALLY_FILE(JIT), "", "[jit]", 0, description->name };
-	return jit_map_read_name(jit_last_map(context->process->jit), frame->id, frame->address,
-				 description->name);
+	return read_name(context->process->jit, frame, description->name) ||
+	       read_name(context->process->inherited_jit, frame, description->name);
 }
 
 /* CPython's trampoline is `sub $8, %rsp; call *%rcx; add $8, %rsp; ret`. */

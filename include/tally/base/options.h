@@ -14,6 +14,9 @@ enum tally_option_type {
 	OPTION_REAL,	 /* double, with an optional % after it, which changes nothing */
 	OPTION_DURATION, /* int64_t nanoseconds */
 	OPTION_SIZE,	 /* uint64_t bytes */
+	OPTION_COUNT,	 /* uint64_t: how often the switch is given, as in -dd */
+	OPTION_ORDERED,	 /* as a list, but each value starts with its option's name and "=" */
+	OPTION_IGNORED,	 /* a switch that asks for what the program does anyway */
 };
 
 /* A table ends with a row of zeros. */
@@ -24,9 +27,15 @@ struct tally_option {
 	size_t offset;	     /* of its field in the settings */
 	const char *initial; /* as a user would type it, or NULL. --help shows it */
 	const char *value_name;
-	const char *help;
+	const char *help; /* NULL keeps it out of --help */
 	/* Judges each value before it is set, so that an error can name its line. Or NULL. */
 	bool (*check)(const char *value, GError **error);
+};
+
+/* An option of a similar program, which this one lacks. A table ends with a row of zeros. */
+struct tally_foreign_option {
+	const char *names; /* such as "-b --branch-any" */
+	const char *advice;
 };
 
 struct tally_usage {
@@ -34,6 +43,8 @@ struct tally_usage {
 	const char *summary;
 	const char *examples;
 	const struct tally_option *options;
+	const char *similar_program;
+	const struct tally_foreign_option *foreign; /* or NULL */
 	bool runs_command; /* options end at the first other word, as in `stat ls -l` */
 	/*
 	 * Gets each key of a config file's named sections, or NULL if there are none. `section` is

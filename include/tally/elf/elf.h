@@ -21,8 +21,8 @@ typedef struct TallyElf TallyElf;
 TallyElf *tally_elf_open(int fd, GError **error);
 /* Reads up to `size` bytes at `offset`, and returns how many. */
 typedef size_t (*tally_elf_reader)(void *context, uint64_t offset, void *buffer, size_t size);
-/* For a file of `size` bytes that the caller reads in its own way. It borrows `context`. */
-TallyElf *tally_elf_from_reader(tally_elf_reader read, void *context, uint64_t size,
+/* For `size` bytes from `start` of what the caller reads in its own way. It borrows `context`. */
+TallyElf *tally_elf_from_reader(tally_elf_reader read, void *context, uint64_t start, uint64_t size,
 				GError **error);
 TallyElf *tally_elf_from_bytes(GBytes *bytes, GError **error);
 void tally_elf_free(TallyElf *elf);
@@ -81,6 +81,9 @@ size_t tally_symbols_bytes(const TallySymbols *symbols);
  * Of several names for one address it gives the one that a programmer would write.
  */
 bool tally_symbols_find(const TallySymbols *symbols, uint64_t address, struct tally_symbol *symbol);
+/* The last before `address` in its section, if that has no size and the table is a full one. */
+bool tally_symbols_find_sizeless(const TallySymbols *symbols, uint64_t address,
+				 struct tally_symbol *symbol);
 /* Each function once, by address. `position` starts at 0. False after the last. */
 bool tally_symbols_next(const TallySymbols *symbols, size_t *position, struct tally_symbol *symbol);
 

@@ -130,7 +130,7 @@ static void feed(Resolver *resolver, struct record record)
 
 static void a_reused_pid_has_its_new_parents_code(void **state)
 {
-	g_autoptr(Resolver) resolver = resolver_new(CALL_GRAPH_AUTO, true);
+	g_autoptr(Resolver) resolver = resolver_new(true);
 	g_autofree char *old = write_library("old", "olds", 0),
 			*new = write_library("new", "news", 0);
 
@@ -149,7 +149,7 @@ static void a_reused_pid_has_its_new_parents_code(void **state)
 
 static void a_file_seen_in_time_outlives_its_path(void **state)
 {
-	g_autoptr(Resolver) resolver = resolver_new(CALL_GRAPH_AUTO, true);
+	g_autoptr(Resolver) resolver = resolver_new(true);
 	g_autofree char *path = write_library("app", "olds", 0);
 	struct record early = mapping_of(GONE, path);
 
@@ -163,7 +163,7 @@ static void a_file_seen_in_time_outlives_its_path(void **state)
 
 static void a_file_overwritten_since_gives_no_name(void **state)
 {
-	g_autoptr(Resolver) resolver = resolver_new(CALL_GRAPH_AUTO, true);
+	g_autoptr(Resolver) resolver = resolver_new(true);
 	g_autofree char *path = write_library("app", "olds", 0);
 	struct record seen = mapping_of(GONE, path), late = mapping_of(GONE + 1, path);
 
@@ -179,7 +179,7 @@ static void a_file_overwritten_since_gives_no_name(void **state)
 
 static void a_file_overwritten_once_indexed_gives_no_name(void **state)
 {
-	g_autoptr(Resolver) resolver = resolver_new(CALL_GRAPH_AUTO, true);
+	g_autoptr(Resolver) resolver = resolver_new(true);
 	g_autofree char *path = write_library("app", "olds", 0);
 	struct record elsewhere = resolved_sample(GONE, BASE);
 
@@ -197,8 +197,8 @@ static void a_file_overwritten_once_indexed_gives_no_name(void **state)
 
 static void proc_is_not_believed_past_a_later_exec(void **state)
 {
-	g_autoptr(Resolver) before = resolver_new(CALL_GRAPH_AUTO, true);
-	g_autoptr(Resolver) steady = resolver_new(CALL_GRAPH_AUTO, true);
+	g_autoptr(Resolver) before = resolver_new(true);
+	g_autoptr(Resolver) steady = resolver_new(true);
 	struct record exec = exec_of(getpid(), "later");
 
 	exec.time_ns += 1000 * NS_PER_S;
@@ -209,7 +209,7 @@ static void proc_is_not_believed_past_a_later_exec(void **state)
 
 static void lost_records_void_what_cannot_be_read_again(void **state)
 {
-	g_autoptr(Resolver) resolver = resolver_new(CALL_GRAPH_AUTO, true);
+	g_autoptr(Resolver) resolver = resolver_new(true);
 	g_autofree char *path = write_library("app", "work", 0);
 
 	feed(resolver, exec_of(GONE, "app"));
@@ -222,7 +222,7 @@ static void lost_records_void_what_cannot_be_read_again(void **state)
 
 static void a_recording_is_named_only_by_its_build_id(void **state)
 {
-	g_autoptr(Resolver) resolver = resolver_new(CALL_GRAPH_AUTO, false);
+	g_autoptr(Resolver) resolver = resolver_new(false);
 	struct record mapping = mapping_of(1, LIBRARY);
 	g_autofree char *path = g_canonicalize_filename(LIBRARY, NULL);
 
@@ -253,7 +253,7 @@ static void churn_stays_within_the_limits(void **state)
 	/* The sockets to the reader process stay open. */
 	assert_true(proc_read(getpid(), "comm", comm, sizeof(comm)) > 0);
 	unsigned descriptors = count_descriptors();
-	Resolver *resolver = resolver_new(CALL_GRAPH_AUTO, true);
+	Resolver *resolver = resolver_new(true);
 	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
 	size_t halfway = 0;
 
@@ -292,7 +292,7 @@ static Tally__Ending ending_at(Resolver *resolver, uint32_t pid, uint64_t ip)
 static void files_that_are_indexed_over_and_over_give_way_to_a_busy_one(void **state)
 {
 	const uint32_t busy = GONE, files = 400;
-	g_autoptr(Resolver) resolver = resolver_new(CALL_GRAPH_AUTO, true);
+	g_autoptr(Resolver) resolver = resolver_new(true);
 
 	indexing_is_slow = true;
 	for (uint32_t i = 0; i < files; i++) {
@@ -316,7 +316,7 @@ static void files_that_are_indexed_over_and_over_give_way_to_a_busy_one(void **s
 /* Words that are stack addresses and code addresses at random must never lead a walk astray. */
 static void any_stack_ends(void **state)
 {
-	g_autoptr(Resolver) resolver = resolver_new(CALL_GRAPH_AUTO, true);
+	g_autoptr(Resolver) resolver = resolver_new(true);
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	uint64_t words[600], *regs = words, *chain = words + 40, *stack = words + 88;
 	unsigned endings = 0;

@@ -99,7 +99,7 @@ static bool step(struct trace *trace)
 /* Looks once at each distinct instruction. */
 static struct score trace_program(char *const *argv)
 {
-	g_autoptr(Resolver) resolver = resolver_new(CALL_GRAPH_AUTO, true);
+	g_autoptr(Resolver) resolver = resolver_new(true);
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	struct trace trace = { .pid = fork(), .resolver = resolver };
 	int status;
