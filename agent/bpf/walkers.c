@@ -99,7 +99,8 @@ static bool attach_relay(Walkers *walkers, int fd)
 void walkers_add_event(Walkers *walkers, int fd, const struct perf_event_attr *attr)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&walkers->lock);
-	struct waiting_event event = { fd, attr->type == PERF_TYPE_TRACEPOINT || event_is_uprobe(attr->type) };
+	struct waiting_event event = { fd, attr->type == PERF_TYPE_TRACEPOINT ||
+						   event_is_uprobe(attr->type) };
 
 	walkers->has_tracing |= event.is_tracing;
 	if (walkers->program)

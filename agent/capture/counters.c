@@ -98,15 +98,18 @@ static void tell_walkers(const Counters *counters, const struct instance *instan
 static bool set_filter(const Counters *counters, const struct instance *instance, unsigned member,
 		       GError **error)
 {
-	const struct event *event = is_dummy(counters, instance->members)
-					    ? NULL
-					    : plan_event(counters->plan, instance->members->index[member]);
+	const struct event *event =
+		is_dummy(counters, instance->members)
+			? NULL
+			: plan_event(counters->plan, instance->members->index[member]);
 
-	return !event || !event->filter || group_set_filter(instance->group, member, event->filter) ||
-	       tally_fail(error, TALLY_ERROR_INVALID,
-			  "the kernel refuses the filter of '%s'\n  the tracepoint's `format` file in "
-			  "tracefs lists its fields",
-			  event->name);
+	return !event || !event->filter ||
+	       group_set_filter(instance->group, member, event->filter) ||
+	       tally_fail(
+		       error, TALLY_ERROR_INVALID,
+		       "the kernel refuses the filter of '%s'\n  the tracepoint's `format` file in "
+		       "tracefs lists its fields",
+		       event->name);
 }
 
 static bool open_instance(Counters *counters, const struct members *members, struct place place,

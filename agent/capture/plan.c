@@ -70,7 +70,8 @@ bool plan_attrs(const Plan *plan, const struct members *members, int cpu,
 	return true;
 }
 
-struct place plan_place(const Plan *plan, const Scope *scope, const struct members *members, int cpu)
+struct place plan_place(const Plan *plan, const Scope *scope, const struct members *members,
+			int cpu)
 {
 	return scope_place(scope, plan_event(plan, members->index[0])->cgroup, cpu);
 }
@@ -115,7 +116,8 @@ static int try_group_on(const struct planner *planner, const struct members *mem
 		return ENXIO;
 
 	/* It is never started, and no child gets a copy. */
-	bool stays = members->n == 1 && attrs->type == PERF_TYPE_TRACEPOINT && !attrs->sample_period;
+	bool stays =
+		members->n == 1 && attrs->type == PERF_TYPE_TRACEPOINT && !attrs->sample_period;
 
 	if (stays)
 		attrs->enable_on_exec = attrs->inherit = 0;
@@ -210,7 +212,8 @@ static bool inherits(const struct planner *planner)
 	return planner->scope->per_task && !planner->spec->target.no_inherit;
 }
 
-/* The kernel would look for an inherited uprobe's path in the task that forks, and fail the fork. */
+/* The kernel would look for an inherited uprobe's path in the task that forks, and fail the fork.
+ */
 static bool has_uprobe(const Plan *plan, unsigned group)
 {
 	for (unsigned i = 0; i < plan->n_events; i++)
@@ -248,8 +251,8 @@ static void settle_counting(const struct planner *planner, unsigned index)
 	struct event *event = plan_event(plan, index);
 	const struct capture_spec *spec = planner->spec;
 
-	if ((spec->only_user || spec->only_kernel) && !event->exclude_user && !event->exclude_kernel &&
-	    !event->is_duration)
+	if ((spec->only_user || spec->only_kernel) && !event->exclude_user &&
+	    !event->exclude_kernel && !event->is_duration)
 		event_set_modes(event, spec->only_user, spec->only_kernel, false);
 	/* The time that passes has no mode, but its stand-in must open for any user. */
 	event->exclude_kernel |= event->is_duration;
@@ -419,8 +422,9 @@ static bool parse_lists(GArray *events, const char *const *lists, GError **error
 
 		if (!is_filter)
 			first = events->len;
-		if (is_filter ? !event_list_filter(events, first, *lists + strlen(SPEC_FILTER), error)
-			      : !event_list_parse(events, *lists, EVENT_SYSFS, error))
+		if (is_filter
+			    ? !event_list_filter(events, first, *lists + strlen(SPEC_FILTER), error)
+			    : !event_list_parse(events, *lists, EVENT_SYSFS, error))
 			return false;
 	}
 	return true;

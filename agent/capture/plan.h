@@ -53,7 +53,8 @@ bool plan_next_group(const Plan *plan, unsigned *next, struct members *members);
 bool plan_attrs(const Plan *plan, const struct members *members, int cpu,
 		struct perf_event_attr *attrs);
 /* Where a group of events is opened on that CPU; if it is per task, for the first thread. */
-struct place plan_place(const Plan *plan, const Scope *scope, const struct members *members, int cpu);
+struct place plan_place(const Plan *plan, const Scope *scope, const struct members *members,
+			int cpu);
 /* Whether a task's group must be opened once for each CPU. */
 bool plan_is_per_cpu(const Plan *plan, const struct members *members);
 

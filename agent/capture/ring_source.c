@@ -1,9 +1,9 @@
 #include "agent/capture/ring_source.h"
 
-#include "agent/files/proc.h"
 #include "agent/capture/apportion.h"
 #include "agent/capture/perf_source.h"
 #include "agent/capture/sideband.h"
+#include "agent/files/proc.h"
 
 /* Within a long window, the resolver is still told to let go this often. */
 #define TRIM_NS (10 * NS_PER_S)
@@ -63,7 +63,8 @@ static void apply_sideband(RingSource *rings, uint64_t limit_ns)
 
 	while (rings->sideband && (record = sideband_next(rings->sideband, limit_ns))) {
 		rings->live_tasks += record->type == PERF_RECORD_FORK;
-		if (record->type == PERF_RECORD_EXIT && (!scope->per_task || record->tid != (uint32_t)scope_task(scope, 0)->id))
+		if (record->type == PERF_RECORD_EXIT &&
+		    (!scope->per_task || record->tid != (uint32_t)scope_task(scope, 0)->id))
 			note_exit(rings, record->tid);
 		perf_source_apply(rings->perf, record);
 	}
@@ -290,7 +291,8 @@ static void meet_process(const struct ring_source_parts *parts, const struct sco
 	struct task task;
 
 	resolver_meet_process(parts->resolver, named->pid);
-	for (unsigned i = 0; i < threads->len; i++) {
+	/* The first thread comes last: it may have left, and then says nothing of the process. */
+	for (unsigned i = threads->len; i-- > 0;) {
 		struct task_id id = { named->pid, g_array_index(threads, pid_t, i),
 				      tally_monotonic_ns() };
 

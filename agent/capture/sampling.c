@@ -8,7 +8,7 @@
 
 #define DEFAULT_RATE_HZ 99
 #define DEFAULT_STACK_BYTES (32 * KIB)
-#define MAX_LARGE_COPY_RATE_HZ 1010
+#define MAX_LARGE_COPY_RATE_HZ 1100 /* above -F 1000, however its period is dithered */
 #define MAX_RECORD_BYTES 65535
 #define MAX_RING_PAGES (1U << 18)
 #define TIMER_FLOOR_NS 10000 /* the kernel runs no sampling timer faster */
@@ -31,7 +31,8 @@ bool sampling_check(const struct capture_spec *spec, GError **error)
 		return tally_fail(error, TALLY_ERROR_INVALID, "a period may be at most 2^63-1");
 	if (spec->stack_bytes > EVENT_MAX_STACK_BYTES)
 		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "the kernel copies at most %d bytes of a stack", EVENT_MAX_STACK_BYTES);
+				  "the kernel copies at most %d bytes of a stack",
+				  EVENT_MAX_STACK_BYTES);
 	if (spec->ring_pages > MAX_RING_PAGES)
 		return tally_fail(error, TALLY_ERROR_INVALID, "a ring may have at most %u pages",
 				  MAX_RING_PAGES);
@@ -144,7 +145,8 @@ static unsigned choose_stack_bytes(const struct perf_event_attr *attr, const str
 		       : DEFAULT_STACK_BYTES;
 }
 
-void sampling_set_fields(struct perf_row *row, const struct event *event, const struct capture_spec *spec, bool cgroup_ids)
+void sampling_set_fields(struct perf_row *row, const struct event *event,
+			 const struct capture_spec *spec, bool cgroup_ids)
 {
 	struct perf_event_attr *attr = &row->attr;
 	enum call_graph call_graph = event->callers == CALLERS_USUAL  ? spec->call_graph
@@ -228,7 +230,8 @@ size_t sampling_ring_bytes(const struct perf_event_attr *attr, unsigned n_rings)
 			   RING_MIN_SAMPLES * sample_bytes(attr));
 	size_t bytes = ring_of_at_least(CLAMP(wanted, RING_MIN_BYTES, scale * RING_MAX_BYTES));
 
-	while (bytes * n_rings > scale * RING_BUDGET_BYTES && bytes / 2 >= MAX(least, RING_MIN_BYTES))
+	while (bytes * n_rings > scale * RING_BUDGET_BYTES &&
+	       bytes / 2 >= MAX(least, RING_MIN_BYTES))
 		bytes /= 2;
 	return MAX(bytes, ring_of_at_least(least));
 }

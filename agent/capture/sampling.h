@@ -11,7 +11,8 @@ bool sampling_check(const struct capture_spec *spec, GError **error);
 /* Returns a note if the period could not be the one that was asked for, or NULL. */
 char *sampling_set_period(struct perf_row *row, const struct event *event,
 			  const struct capture_spec *spec);
-void sampling_set_fields(struct perf_row *row, const struct event *event, const struct capture_spec *spec, bool cgroup_ids);
+void sampling_set_fields(struct perf_row *row, const struct event *event,
+			 const struct capture_spec *spec, bool cgroup_ids);
 void sampling_set_exclusions(struct perf_row *row, bool kernel_mode);
 
 /* Where the time is in a record of an event whose fields were set above. */

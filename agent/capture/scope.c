@@ -32,7 +32,8 @@ bool scope_has_ended(const Scope *scope)
 	for (unsigned i = 0; i < scope->tasks->len; i++) {
 		const struct scope_task *task = scope_task(scope, i);
 
-		if (poll(&(struct pollfd){ task->exit_fd, POLLIN }, 1, 0) != 1 && proc_exists(task->id))
+		if (poll(&(struct pollfd){ task->exit_fd, POLLIN }, 1, 0) != 1 &&
+		    proc_exists(task->id))
 			return false;
 	}
 	return scope->per_task;
@@ -68,8 +69,9 @@ bool scope_refresh_threads(Scope *scope)
 static pid_t process_of(pid_t tid)
 {
 	char status[512];
-	const char *line =
-		proc_read(tid, "status", status, sizeof(status)) > 0 ? strstr(status, "\nTgid:") : NULL;
+	const char *line = proc_read(tid, "status", status, sizeof(status)) > 0
+				   ? strstr(status, "\nTgid:")
+				   : NULL;
 
 	return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
 }
@@ -109,9 +111,10 @@ static bool find_tasks(Scope *scope, const struct target *target, GError **error
 		return false;
 	for (char **id = ids; *id; id++) {
 		if (!g_ascii_string_to_unsigned(g_strstrip(*id), 10, 1, INT32_MAX, &number, NULL))
-			return tally_fail(error, TALLY_ERROR_INVALID,
-					  "'%.40s' is not an ID\n  give up to %d whole numbers, as in 12,13",
-					  *id, MAX_NAMED_TASKS);
+			return tally_fail(
+				error, TALLY_ERROR_INVALID,
+				"'%.40s' is not an ID\n  give up to %d whole numbers, as in 12,13",
+				*id, MAX_NAMED_TASKS);
 		if (!add_task(scope, (pid_t)number, error))
 			return false;
 	}
@@ -231,7 +234,8 @@ static bool check_access(Scope *scope, GError **error)
 					  "perf_event_open fails here: %s", g_strerror(errno));
 		g_array_remove_index(scope->threads, 0);
 	}
-	return tally_fail(error, TALLY_ERROR_NOT_FOUND, "process %d has ended", scope_task(scope, 0)->pid);
+	return tally_fail(error, TALLY_ERROR_NOT_FOUND, "process %d has ended",
+			  scope_task(scope, 0)->pid);
 }
 
 static void clear_task(void *task)

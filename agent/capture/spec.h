@@ -38,7 +38,8 @@ enum split {
 
 /* Read only during capture_start(), but for `labels.include`, which must outlive the capture. */
 struct capture_spec {
-	/* Lists in perf's syntax, NULL-terminated; or NULL. SPEC_FILTER begins a filter for the list before. */
+	/* Lists in perf's syntax, NULL-terminated; or NULL. SPEC_FILTER begins a filter for the
+	 * list before. */
 	const char *const *sampled;
 	const char *const *counted; /* the same; an event that does not open is not_supported */
 	struct target target;
@@ -56,10 +57,10 @@ struct capture_spec {
 	uint64_t rate_hz;      /* otherwise, a period that gives about this rate; 0 for 99 */
 	unsigned ring_pages;   /* 0 to fit the rate and the budget */
 	enum call_graph call_graph;
-	unsigned stack_bytes; /* 0 for the default */
+	unsigned stack_bytes;	   /* 0 for the default */
 	bool affords_large_copies; /* so at a modest rate the default is the kernel's largest */
-	bool runtimes;	      /* find language runtimes, and their frames */
-	const char *program;  /* that a command is about to run, or NULL */
+	bool runtimes;		   /* find language runtimes, and their frames */
+	const char *program;	   /* that a command is about to run, or NULL */
 	struct label_options labels;
 	int64_t window_ns;   /* 0 for one window, unless that would grow too large */
 	bool aligned;	     /* windows end at multiples of window_ns on the wall clock */

@@ -48,7 +48,8 @@ static void add_group(GArray *parts, const GArray *events, unsigned first, unsig
 	for (unsigned cgroup = 0; cgroup < scope->cgroup_fds->len; cgroup++)
 		if (spec->split == SPLIT_BY_CGROUP || cgroup == first)
 			for (unsigned i = first, group = parts->len; i < end; i++)
-				add_for_cgroup(parts, event_at(events, i), &spec->target, cgroup, group);
+				add_for_cgroup(parts, event_at(events, i), &spec->target, cgroup,
+					       group);
 }
 
 static bool check_pairs(const GArray *events, const char *const *cgroups, GError **error)
@@ -56,10 +57,11 @@ static bool check_pairs(const GArray *events, const char *const *cgroups, GError
 	unsigned n_cgroups = g_strv_length((char **)cgroups);
 
 	if (n_cgroups != events->len)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "-G names %u cgroups for %u events\n  as in perf, give one for each "
-				  "event or one for all; --for-each-cgroup counts every event in each",
-				  n_cgroups, events->len);
+		return tally_fail(
+			error, TALLY_ERROR_INVALID,
+			"-G names %u cgroups for %u events\n  as in perf, give one for each "
+			"event or one for all; --for-each-cgroup counts every event in each",
+			n_cgroups, events->len);
 	for (unsigned i = 1; i < events->len; i++)
 		if (event_at(events, i)->group == event_at(events, i - 1)->group &&
 		    !g_str_equal(cgroups[i], cgroups[i - 1]))
@@ -73,19 +75,22 @@ bool split_events(GArray **events, const struct capture_spec *spec, const Scope 
 {
 	if (spec->split == SPLIT_NONE)
 		return true;
-	if (spec->split == SPLIT_AMONG_CGROUPS && !check_pairs(*events, spec->target.cgroups, error))
+	if (spec->split == SPLIT_AMONG_CGROUPS &&
+	    !check_pairs(*events, spec->target.cgroups, error))
 		return false;
 	g_autoptr(GArray) whole = g_steal_pointer(events);
 
 	*events = event_list_new();
 	for (unsigned first = 0, end = 0; first < whole->len; first = end) {
-		while (end < whole->len && event_at(whole, end)->group == event_at(whole, first)->group)
+		while (end < whole->len &&
+		       event_at(whole, end)->group == event_at(whole, first)->group)
 			end++;
 		add_group(*events, whole, first, end, spec, scope);
 		if ((*events)->len > TALLY_MAX_READINGS)
-			return tally_fail(error, TALLY_ERROR_INVALID,
-					  "that makes over %d counts\n  choose fewer events, CPUs or cgroups",
-					  TALLY_MAX_READINGS);
+			return tally_fail(
+				error, TALLY_ERROR_INVALID,
+				"that makes over %d counts\n  choose fewer events, CPUs or cgroups",
+				TALLY_MAX_READINGS);
 	}
 	for (unsigned i = 0; i < (*events)->len; i++)
 		if (strlen(event_at(*events, i)->name) + strlen(":u") > TALLY_MAX_LABEL_BYTES)

@@ -3,7 +3,29 @@
 #include <stdbool.h>
 
 #define CONTAINER_ID_LENGTH 64
+#define ECS_TASK_LENGTH 32
+#define UUID_LENGTH 36
 #define HEX_DIGITS "0123456789abcdef"
+
+static bool is_uuid(const char *text)
+{
+	return strspn(text, HEX_DIGITS "-") == UUID_LENGTH;
+}
+
+/* ECS has "TASK/TASK-NUMBER". Nomad has "ALLOCATION.TASK.scope", or "ALLOCATION-TASK" on v1. */
+static char *task_in(const char *part, size_t length, const char *parent)
+{
+	const char *number = part + MIN(length, ECS_TASK_LENGTH + 1);
+	bool of_ecs = strspn(part, HEX_DIGITS) == ECS_TASK_LENGTH && part[ECS_TASK_LENGTH] == '-' &&
+		      *number && !number[strspn(number, G_CSET_DIGITS)];
+	bool in_nomad = g_str_has_prefix(parent, "nomad") || g_str_has_prefix(parent, "share") ||
+			g_str_has_prefix(parent, "reserve");
+	g_autofree char *allocation = in_nomad ? g_strndup(part, UUID_LENGTH) : NULL;
+
+	return of_ecs || (in_nomad && is_uuid(allocation) && length > UUID_LENGTH + 1)
+		       ? g_strndup(part, length)
+		       : NULL;
+}
 
 /* "ID" with cgroupfs; "docker-ID.scope" or "POD.slice:cri-containerd:ID" with systemd. */
 static char *container_in(const char *part, const char *parent)
@@ -14,9 +36,19 @@ static char *container_in(const char *part, const char *parent)
 		return g_strdup(part + strlen("lxc.payload."));
 	if (strcmp(parent, "lxc") == 0 && *part)
 		return g_strdup(part);
+	/* Cloud Foundry's Garden has a handle, and Mesos a UUID. */
+	if ((strcmp(parent, "garden") == 0 || strcmp(parent, "mesos") == 0) &&
+	    g_ascii_isxdigit(*part) && strchr(part, '-'))
+		return g_strdup(part);
+	if (g_str_has_prefix(part, "systemd-nspawn@") && g_str_has_suffix(part, ".service"))
+		return g_strndup(strchr(part, '@') + 1, length - strlen("systemd-nspawn@.service"));
 	/* conmon watches a container from outside it. */
-	if (length < CONTAINER_ID_LENGTH || strstr(part, "-conmon-"))
+	if (strstr(part, "-conmon-"))
 		return NULL;
+	char *task = task_in(part, length, parent);
+
+	if (task || length < CONTAINER_ID_LENGTH)
+		return task;
 	const char *id = part + length - CONTAINER_ID_LENGTH;
 
 	if (strspn(id, HEX_DIGITS) != CONTAINER_ID_LENGTH || (id > part && !strchr("-:", id[-1])))

@@ -62,7 +62,8 @@ static bool choose_target(Experiment *experiment, GError **error)
 	int chosen = !!settings->pids + !!settings->tids + !!settings->cpus + !!settings->cgroups;
 
 	if (chosen > 1 || (ids && settings->all_cpus))
-		return tally_fail(error, TALLY_ERROR_INVALID, "give one target: -a, -p, -t, -C or -G");
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "give one target: -a, -p, -t, -C or -G");
 	if (!chosen && !settings->all_cpus && !experiment->measurement.command)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "there is nothing to measure\n  give a command after --, or a "
@@ -120,7 +121,8 @@ bool experiment_parse(Experiment *experiment, const struct tally_usage *usage, c
 
 	measurement->command = *command ? command : NULL;
 	if (settings->duration && settings->timeout)
-		return tally_fail(error, TALLY_ERROR_INVALID, "give --duration or --timeout, not both");
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "give --duration or --timeout, not both");
 	if (!choose_target(experiment, error) || !choose_events(experiment, error) ||
 	    !experiment_milliseconds("-D", settings->delay, 0, &measurement->delay_ns, error) ||
 	    !experiment_milliseconds("--timeout", settings->timeout, NS_PER_MS,

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
@@ -12,6 +13,13 @@ static void *fail(const char *what, const char *path, GError **error)
 	tally_error_set(error, TALLY_ERROR_FAILED, "cannot %s %s: %s", what, path,
 			g_strerror(errno));
 	return NULL;
+}
+
+static GBytes *map_file(FILE *file, GError **error)
+{
+	g_autoptr(GMappedFile) map = g_mapped_file_new_from_fd(fileno(file), false, error);
+
+	return map ? g_mapped_file_get_bytes(map) : NULL;
 }
 
 /* A stream cannot be mapped or read twice, so it goes to a file that has no name. */
@@ -51,8 +59,32 @@ GBytes *input_map(const char *path, int64_t *modified_ns, GError **error)
 		return NULL;
 	*modified_ns =
 		copy ? tally_unix_ns() : status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec;
+	return map_file(copy ?: file, error);
+}
 
-	g_autoptr(GMappedFile) map = g_mapped_file_new_from_fd(fileno(copy ?: file), false, error);
+GBytes *input_pipe(GBytes *bytes, const char *const *command, GError **error)
+{
+	g_autoptr(FILE) input = tmpfile();
+	g_autoptr(FILE) output = tmpfile();
+	size_t size;
+	const void *data = g_bytes_get_data(bytes, &size);
+	int status = 0;
+	GPid pid;
 
-	return map ? g_mapped_file_get_bytes(map) : NULL;
+	if (!input || !output || fwrite(data, 1, size, input) != size || fflush(input) != 0 ||
+	    fseek(input, 0, SEEK_SET) != 0)
+		return fail("make a temporary file for", command[0], error);
+	if (!g_spawn_async_with_fds(NULL, (char **)command, NULL,
+				    G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL,
+				    &pid, fileno(input), fileno(output), -1, NULL)) {
+		tally_error_set(error, TALLY_ERROR_FAILED, "cannot run %s\n  install it",
+				command[0]);
+		return NULL;
+	}
+	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+	if (status) {
+		tally_error_set(error, TALLY_ERROR_FAILED, "%s failed", command[0]);
+		return NULL;
+	}
+	return map_file(output, error);
 }

@@ -188,7 +188,8 @@ static void let_command_run_first(void *context)
 
 	if (watch->child && !child_release(watch->child, &watch->exec_failure))
 		return;
-	while (!watch->interrupts && !is_over(watch) && (left_ns = end_ns - tally_monotonic_ns()) > 0) {
+	while (!watch->interrupts && !is_over(watch) &&
+	       (left_ns = end_ns - tally_monotonic_ns()) > 0) {
 		poll(&(struct pollfd){ watch->signal_fd, POLLIN }, 1,
 		     (int)MIN(left_ns / NS_PER_MS + 1, POLL_MS));
 		read_signals(watch);

@@ -5,9 +5,11 @@
 
 const struct tally_foreign_option perf_stat_options[] = {
 	{ "-j --json-output", "--json FILE writes Tally's own JSON, and -x, writes perf's CSV" },
-	{ "--per-core --per-socket --per-die --per-node --per-cache --per-cluster --percore-show-thread",
+	{ "--per-core --per-socket --per-die --per-node --per-cache --per-cluster "
+	  "--percore-show-thread",
 	  "-A gives each CPU's count, and -C chooses CPUs" },
-	{ "--per-thread", "-t measures chosen threads, and `record` labels each sample with its own" },
+	{ "--per-thread",
+	  "-t measures chosen threads, and `record` labels each sample with its own" },
 	{ "-M --metrics --topdown --td-level --metric-only --metric-no-group --metric-no-merge "
 	  "--metric-no-threshold -T --transaction --smi-cost --iostat",
 	  "name the events with -e; Tally derives the usual ratios, such as instructions a cycle" },
@@ -19,7 +21,8 @@ const struct tally_foreign_option perf_stat_options[] = {
 	{ "--pre --post -S --sync", "run that step yourself, before or after" },
 	{ "--table", "--json FILE has each run" },
 	{ "-n --null", "use -e duration_time" },
-	{ "-v --verbose", "`tally-agent doctor` says what this host can measure, and why not more" },
+	{ "-v --verbose",
+	  "`tally-agent doctor` says what this host can measure, and why not more" },
 	{ "--pfm-events", "-e takes libpfm4's names too" },
 	{ "-b --bpf-prog --bpf-counters --bpf-attr-map --control", USE_PERF },
 	{ 0 },

@@ -124,19 +124,20 @@ static bool parse_call_graph(const char *text, struct capture_spec *spec, GError
 		spec->stack_bytes = bytes ?: spec->stack_bytes;
 		return true;
 	}
-	return tally_fail(error, TALLY_ERROR_INVALID, "--call-graph is auto, fp or none, not '%s'%s",
-			  text,
-			  g_str_has_prefix(text, "lbr") || g_str_has_prefix(text, "fp,")
-				  ? "\n  that is perf's; auto finds callers on any CPU, to any depth"
-				  : "");
+	return tally_fail(
+		error, TALLY_ERROR_INVALID, "--call-graph is auto, fp or none, not '%s'%s", text,
+		g_str_has_prefix(text, "lbr") || g_str_has_prefix(text, "fp,")
+			? "\n  that is perf's; auto finds callers on any CPU, to any depth"
+			: "");
 }
 
 static bool parse_pages(const char *text, unsigned *pages, GError **error)
 {
 	uint64_t number = 0;
 
-	if (text && *text && g_ascii_isalpha(text[strlen(text) - 1]) && tally_parse_size(text, &number, NULL) &&
-	    number && number / getpagesize() <= MOST_RING_PAGES)
+	if (text && *text && g_ascii_isalpha(text[strlen(text) - 1]) &&
+	    tally_parse_size(text, &number, NULL) && number &&
+	    number / getpagesize() <= MOST_RING_PAGES)
 		number = (number + getpagesize() - 1) / getpagesize();
 	else if (!experiment_number("-m", text, MOST_RING_PAGES, &number, error))
 		return false;
@@ -149,12 +150,14 @@ static bool parse_frequency(const char *text, uint64_t *hz, GError **error)
 	if (g_strcmp0(text, "max") != 0)
 		return experiment_number("-F", text, INT32_MAX, hz, error);
 	return probe_sysctl("perf_event_max_sample_rate", (int64_t *)hz) ||
-	       tally_fail(error, TALLY_ERROR_FAILED, "cannot read kernel.perf_event_max_sample_rate");
+	       tally_fail(error, TALLY_ERROR_FAILED,
+			  "cannot read kernel.perf_event_max_sample_rate");
 }
 
 static bool check_habits(const Experiment *experiment, const char *clock, GError **error)
 {
-	static const char *const monotonic[] = { "mono", "monotonic", "clock_monotonic", "1", NULL };
+	static const char *const monotonic[] = { "mono", "monotonic", "clock_monotonic", "1",
+						 NULL };
 	g_autofree char *lower = g_ascii_strdown(clock ?: "mono", -1);
 
 	if (!g_strv_contains(monotonic, lower))
@@ -175,9 +178,12 @@ static void replace_cycles(GStrv events)
 				   ? events[0] + strlen("cycles")
 				   : "?";
 
-	if ((*rest && (*rest != ':' || rest[1 + strspn(rest + 1, "ukpP")])) || probe_has(PROBE_HARDWARE))
+	if ((*rest && (*rest != ':' || rest[1 + strspn(rest + 1, "ukpP")])) ||
+	    probe_has(PROBE_HARDWARE))
 		return;
-	const char *mode = !strchr(rest, 'u') == !strchr(rest, 'k') ? "" : strchr(rest, 'u') ? ":u" : ":k";
+	const char *mode = !strchr(rest, 'u') == !strchr(rest, 'k') ? ""
+			   : strchr(rest, 'u')			    ? ":u"
+								    : ":k";
 
 	g_free(events[0]);
 	events[0] = g_strconcat("cpu-clock", mode, NULL);
@@ -204,8 +210,7 @@ static bool fill_spec(Experiment *experiment, const struct settings *settings, G
 	replace_cycles(experiment->events);
 	spec->sampled = (const char *const *)experiment->events ?: default_events;
 	spec->runtimes = g_str_equal(settings->runtimes, "auto");
-	spec->affords_large_copies =
-		spec->target.kind == TARGET_COMMAND || spec->target.ids;
+	spec->affords_large_copies = spec->target.kind == TARGET_COMMAND || spec->target.ids;
 	/* As in perf record, and unlike perf stat. */
 	spec->target.no_inherit |= spec->target.kind == TARGET_THREADS;
 	spec->stack_bytes = MIN(settings->stack_bytes, UINT_MAX);

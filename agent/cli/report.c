@@ -1,20 +1,22 @@
-/* `tally-agent report`: the profile and the audit of a recording, or of a perf.data file. */
+/* `tally-agent report`: the profile and the audit of a recording, or of another tool's file. */
 #include <xxhash.h>
 
+#include "agent/cli/batch_file.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/handover.h"
-#include "agent/cli/input.h"
+#include "agent/cli/local_lines.h"
 #include "agent/cli/output.h"
 #include "agent/cli/ratios.h"
 #include "agent/cli/summary.h"
-#include "agent/perfdata/replay.h"
 #include "tally/audit/advice.h"
 #include "tally/audit/selection.h"
 #include "tally/base/options.h"
+#include "tally/base/text.h"
 #include "tally/profile/frames.h"
 
 struct settings {
-	char *format, *value, *frames, *event, *output, *json;
+	char *format, *value, *frames, *event, *match, *detail, *output, *json;
+	GStrv symbols;
 	uint64_t rows;
 	bool strict;
 	struct handover_settings handover;
@@ -30,6 +32,12 @@ static const struct tally_option options[] = {
 	  "Which frames to show of stacks that have a language's, such as Python's" },
 	{ "event", 'e', OPTION_TEXT, AT(event), NULL, "EVENT",
 	  "Whose profile to show; by default the first with samples" },
+	{ "match", 0, OPTION_TEXT, AT(match), NULL, "SELECTOR",
+	  "Show only the samples with these labels, as in comm=nginx" },
+	{ "detail", 0, OPTION_TEXT, AT(detail), "functions", "functions|lines",
+	  "With lines, show source lines and inlined calls from the debug info here" },
+	{ "symbols", 0, OPTION_LIST, AT(symbols), NULL, "PATH",
+	  "A file or folder with debug info; by default the current folder. May be repeated" },
 	{ "rows", 0, OPTION_NUMBER, AT(rows), "100", "N", "How many top functions to list" },
 	{ "output", 'o', OPTION_TEXT, AT(output), NULL, "FILE",
 	  "Write the profile here, not to standard output" },
@@ -43,9 +51,12 @@ static const struct tally_option options[] = {
 
 static const struct tally_usage usage = {
 	.synopsis = "FILE",
-	.summary = "Show and audit a recording or a perf.data file. - is standard input.",
+	.summary = "Show and audit a recording, perf.data, pprof, folded stacks or the text of "
+		   "perf script.\n"
+		   "FILE may be compressed, and - is standard input.",
 	.examples = "  tally-agent report run.tally\n"
 		    "  tally-agent report run.tally --format svg -o flame.svg\n"
+		    "  tally-agent report run.tally --match comm=app --detail lines\n"
 		    "  tally-agent report perf.data --collector http://127.0.0.1:7470\n"
 		    "  perf record -g -o - ./app | tally-agent report - --format folded",
 	.options = options,
@@ -59,11 +70,14 @@ typedef struct {
 	enum tally_frames frames;
 	Output *profile_file, *json_file;
 	Handover *handover;
+	TallySelector *match;
+	LocalLines *lines; /* or NULL */
 
-	GPtrArray *batches; /* packed; the profile's event is known only after the last */
-	GHashTable *seen;   /* the ids of batches */
-	GHashTable *runs;   /* from a run's id to its audit */
-	GPtrArray *audits;  /* the same, in order */
+	GHashTable *label_names; /* of every batch */
+	GPtrArray *batches;	 /* packed; the profile's event is known only after the last */
+	GHashTable *seen;	 /* the ids of batches */
+	GHashTable *runs;	 /* from a run's id to its audit */
+	GPtrArray *audits;	 /* the same, in order */
 	TallyAudit *whole;
 	GPtrArray *events; /* the sampled ones */
 	char *capture, *first_with_samples;
@@ -78,6 +92,9 @@ static void report_clear(Report *report)
 	output_free(report->profile_file);
 	output_free(report->json_file);
 	handover_free(report->handover);
+	g_clear_pointer(&report->match, tally_selector_free);
+	g_clear_pointer(&report->lines, local_lines_free);
+	g_hash_table_unref(report->label_names);
 	g_ptr_array_unref(report->batches);
 	g_hash_table_unref(report->seen);
 	g_hash_table_unref(report->runs);
@@ -133,6 +150,17 @@ static void note_subject(Report *report, const Tally__Batch *message)
 	report->several_subjects |= strcmp(report->subject, subject->str) != 0;
 }
 
+static void note_labels(Report *report, const TallyBatch *batch)
+{
+	g_autoptr(GHashTable) own = tally_batch_source_labels(batch);
+	g_autoptr(GList) names = g_hash_table_get_keys(own);
+
+	for (GList *name = names; name; name = name->next)
+		g_hash_table_add(report->label_names, g_strdup(name->data));
+	for (const char *const *name = batch->sample_labels; *name; name++)
+		g_hash_table_add(report->label_names, g_strdup(*name));
+}
+
 static bool take_batch(void *context, GBytes *packed, GError **error)
 {
 	g_autoptr(TallyBatch) batch = tally_batch_decode(packed, error);
@@ -148,58 +176,62 @@ static bool take_batch(void *context, GBytes *packed, GError **error)
 	/* A batch counts once, as at a collector. */
 	if (!g_hash_table_add(report->seen, new_id(message, message->sequence)))
 		return true;
+	note_labels(report, batch);
+	handover_add(report->handover, batch);
+
+	g_autofree TallySelection *selection = tally_selection_new(batch, report->match);
+
+	if (!selection)
+		return true;
+	if (report->lines)
+		local_lines_add_batch(report->lines, batch);
 	if (!audit) {
 		audit = tally_audit_new();
 		g_ptr_array_add(report->audits, audit);
 		g_hash_table_insert(report->runs, g_steal_pointer(&run), audit);
 	}
 	note_subject(report, message);
-	tally_audit_add_batch(audit, message);
-	tally_audit_add_batch(report->whole, message);
+	tally_audit_add_selection(audit, selection);
+	tally_audit_add_selection(report->whole, selection);
 	note_events(report, message);
-	handover_add(report->handover, batch);
 	g_ptr_array_add(report->batches, tally_upload_encode(packed));
 	return true;
 }
 
-static void read_recording(Report *report, GBytes *bytes)
+static bool fail_to_match(const Report *report, GError **error)
 {
-	g_autoptr(TallyUpload) upload = tally_upload_open(bytes, UINT64_MAX);
+	return tally_fail(error, TALLY_ERROR_FAILED, "nothing in %s has the labels of --match",
+			  report->path);
+}
 
-	for (;;) {
-		g_autoptr(GBytes) packed = tally_upload_next(upload, &report->damage);
+static bool check_match(const Report *report, GError **error)
+{
+	g_autofree const char **known =
+		(const char **)g_hash_table_get_keys_as_array(report->label_names, NULL);
 
-		if (!packed || !take_batch(report, packed, &report->damage))
-			return;
+	for (const char *const *label = tally_selector_labels(report->match); *label; label++) {
+		const char *nearest = tally_text_nearest(*label, known);
+
+		if (!g_hash_table_contains(report->label_names, *label))
+			return tally_fail(error, TALLY_ERROR_INVALID,
+					  "--match: %s has no label '%s'%s%s", report->path, *label,
+					  nearest ? "\n  the nearest is " : "", nearest ?: "");
 	}
+	return report->batches->len || fail_to_match(report, error);
 }
 
 static bool read_file(Report *report, GError **error)
 {
-	const struct handover_settings *handover = &report->settings->handover;
+	const struct settings *settings = report->settings;
+	const struct handover_settings *handover = &settings->handover;
 	struct replay_options replay = { handover->capture, handover->host, handover->labels,
 					 .take = take_batch, .context = report };
-	g_autoptr(GBytes) bytes = input_map(report->path, &replay.modified_ns, error);
 
-	if (!bytes)
+	if (!batch_file_read(report->path, &replay, settings->event, &report->damage, error) ||
+	    !check_match(report, error) ||
+	    (report->lines &&
+	     !local_lines_read(report->lines, settings->symbols ?: (char *[]){ ".", NULL }, error)))
 		return false;
-	if (perf_file_recognise(bytes)) {
-		replay_perf_file(bytes, &replay, &report->damage);
-	} else if (handover->capture || handover->host || handover->labels) {
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "--capture, --host and --label are for perf.data files\n"
-				  "  a recording keeps those that it was made with");
-	} else {
-		read_recording(report, bytes);
-		if (!report->batches->len)
-			return tally_fail(error, TALLY_ERROR_FAILED,
-					  "%s is neither a recording nor a perf.data file: %s",
-					  report->path,
-					  report->damage ? report->damage->message : "it is empty");
-	}
-	if (!report->batches->len)
-		return tally_fail(error, TALLY_ERROR_FAILED, "%s: %s", report->path,
-				  report->damage->message);
 	if (report->damage) {
 		/* How much came after the damage is unknown, but it is at least one batch. */
 		struct tally_audit_coverage gap = { .batches_missing = 1 };
@@ -264,9 +296,39 @@ static bool note_unit(Report *report, const Tally__Batch *message, GError **erro
 			  report->path, event, report->unit, unit);
 }
 
-/* Makes the profile of each of `events`, and sets the times that they cover. */
-static bool merge(Report *report, const GPtrArray *events, GPtrArray *profiles, GError **error)
+/* Adds a batch to the profile of each of `events`, and to the times that they cover. */
+static void merge_batch(Report *report, const TallyBatch *batch, const GPtrArray *events,
+			GPtrArray *profiles)
 {
+	g_autofree TallySelection *selection = tally_selection_new(batch, report->match);
+	struct tally_line_source lines = local_lines_source(report->lines);
+	struct tally_render *render = &report->render;
+	int reading = tally_batch_find_reading(batch->message, render->event);
+	int64_t start_ns = batch->message->start_unix_ns;
+
+	for (size_t i = 0; i < events->len; i++)
+		tally_profile_add_selection(profiles->pdata[i], selection, events->pdata[i],
+					    report->lines ? &lines : NULL);
+	if (reading >= 0 && selection->narrowed) {
+		struct tally_facts facts;
+
+		tally_facts_of(&facts, batch->message, reading, 0);
+		render->whole +=
+			facts.sum[render->value == VALUE_WEIGHT ? SUM_KEPT_WEIGHT : SUM_KEPT] +
+			tally_loss_value(&facts, LOSS_LOST, render->value) +
+			tally_loss_value(&facts, LOSS_DROPPED, render->value);
+	}
+	render->from_ns = render->to_ns ? MIN(render->from_ns, start_ns) : start_ns;
+	render->to_ns = MAX(render->to_ns, start_ns + (int64_t)batch->message->duration_ns);
+}
+
+/* Makes the profile of the chosen event, and for a table of ratios those of the others. */
+static bool merge(Report *report, GPtrArray *events, GPtrArray *profiles, GError **error)
+{
+	g_ptr_array_add(events, (char *)report->render.event);
+	for (size_t i = 0; !report->format && i < report->events->len; i++)
+		if (!g_str_equal(report->events->pdata[i], report->render.event))
+			g_ptr_array_add(events, report->events->pdata[i]);
 	for (size_t i = 0; i < events->len; i++)
 		g_ptr_array_add(profiles, tally_profile_new());
 	for (size_t i = 0; i < report->batches->len; i++) {
@@ -277,34 +339,25 @@ static bool merge(Report *report, const GPtrArray *events, GPtrArray *profiles, 
 
 		if (!batch || !note_unit(report, batch->message, error))
 			return false;
-
-		int64_t start_ns = batch->message->start_unix_ns;
-
-		for (size_t event = 0; event < events->len; event++)
-			tally_profile_add_batch(profiles->pdata[event], batch,
-						events->pdata[event]);
-		report->render.from_ns = i ? MIN(report->render.from_ns, start_ns) : start_ns;
-		report->render.to_ns =
-			MAX(report->render.to_ns, start_ns + (int64_t)batch->message->duration_ns);
+		merge_batch(report, batch, events, profiles);
 	}
 	for (size_t i = 0; i < profiles->len; i++)
 		tally_profile_show_frames(profiles->pdata[i], report->frames);
+	if (report->match && !tally_profile_kept(profiles->pdata[0], SIDE_MAIN, VALUE_SAMPLES))
+		return fail_to_match(report, error);
+	if (report->match)
+		tally_audit_set_shown(
+			report->whole,
+			tally_profile_kept(profiles->pdata[0], SIDE_MAIN, VALUE_SAMPLES),
+			tally_profile_kept(profiles->pdata[0], SIDE_MAIN, VALUE_WEIGHT));
 	return true;
 }
 
-static bool write_profile(Report *report, GError **error)
+static bool write_profile(Report *report, const GPtrArray *events, const GPtrArray *profiles,
+			  GError **error)
 {
-	g_autoptr(GPtrArray) events = g_ptr_array_new_null_terminated(1, NULL, true);
-	g_autoptr(GPtrArray) profiles =
-		g_ptr_array_new_with_free_func((GDestroyNotify)tally_profile_free);
 	g_autoptr(TallyAuditResult) audit = tally_audit_evaluate_recording(report->whole);
 
-	g_ptr_array_add(events, (char *)report->render.event);
-	for (size_t i = 0; !report->format && i < report->events->len; i++)
-		if (!g_str_equal(report->events->pdata[i], report->render.event))
-			g_ptr_array_add(events, report->events->pdata[i]);
-	if (!merge(report, events, profiles, error))
-		return false;
 	report->render.audit = audit;
 	report->render.max_rows = report->settings->rows;
 
@@ -315,6 +368,25 @@ static bool write_profile(Report *report, GError **error)
 			: ratios_table((const char *const *)events->pdata, merged, &report->render);
 
 	return output_write_bytes(report->profile_file, text, error);
+}
+
+static bool choose_selection(Report *report, GError **error)
+{
+	const struct settings *settings = report->settings;
+
+	if (settings->match && !(report->match = tally_selector_parse(settings->match, error)))
+		return false;
+	if (settings->match && settings->handover.collector)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "--collector sends the whole file, whatever --match selects\n"
+				  "  send it without, and give the collector match=");
+	if (g_ascii_strcasecmp(settings->detail, "lines") == 0)
+		report->lines = local_lines_new();
+	else if (g_ascii_strcasecmp(settings->detail, "functions") != 0)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "--detail is functions or lines, not '%s'", settings->detail);
+	return report->lines || !settings->symbols ||
+	       tally_fail(error, TALLY_ERROR_INVALID, "--symbols is for --detail lines");
 }
 
 static bool choose_format(Report *report, GError **error)
@@ -363,7 +435,7 @@ static TallyRunsResult *evaluate(const Report *report)
 {
 	const TallyAudit *whole = report->whole;
 
-	if (report->several_subjects)
+	if (report->several_subjects || report->match)
 		return tally_audit_evaluate_runs(&whole, 1);
 	return tally_audit_evaluate_runs((const TallyAudit *const *)report->audits->pdata,
 					 report->audits->len);
@@ -375,19 +447,23 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 		.settings = settings,
 		.path = paths ? paths[0] : NULL,
 		.batches = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
+		.label_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 		.seen = new_id_table(),
 		.runs = new_id_table(),
 		.audits = g_ptr_array_new_with_free_func((GDestroyNotify)tally_audit_free),
 		.whole = tally_audit_new(),
 		.events = g_ptr_array_new_null_terminated(1, g_free, true),
 	};
+	g_autoptr(GPtrArray) events = g_ptr_array_new_null_terminated(1, NULL, true);
+	g_autoptr(GPtrArray) profiles =
+		g_ptr_array_new_with_free_func((GDestroyNotify)tally_profile_free);
 
 	if (!report.path || paths[1]) {
 		tally_error_set(error, TALLY_ERROR_INVALID,
 				"report takes one file\n  such as: tally-agent report run.tally");
 		return EXIT_USAGE;
 	}
-	if (!choose_format(&report, error) ||
+	if (!choose_format(&report, error) || !choose_selection(&report, error) ||
 	    !tally_value_parse(settings->value, &report.render.value, error) ||
 	    !tally_frames_parse(settings->frames, &report.frames, error) ||
 	    !(report.handover = handover_new(&settings->handover, error)) ||
@@ -395,6 +471,8 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 	    !choose_event(&report, error))
 		return EXIT_FAILURE;
 	set_profiled(&report);
+	if ((report.profile_file || report.match) && !merge(&report, events, profiles, error))
+		return EXIT_FAILURE;
 
 	g_autoptr(TallyRunsResult) runs = evaluate(&report);
 	g_autoptr(json_t) result = tally_runs_write_json(runs);
@@ -406,7 +484,7 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 	summary_print(&(struct summary_style){ 0 }, report.path, runs, NULL,
 		      !is_table || !report.profile_file ||
 			      !output_is_terminal(report.profile_file));
-	if (report.profile_file && !write_profile(&report, error))
+	if (report.profile_file && !write_profile(&report, events, profiles, error))
 		return EXIT_FAILURE;
 
 	bool sent = handover_send(report.handover, result, error);

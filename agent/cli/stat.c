@@ -115,11 +115,12 @@ static bool choose_split(Experiment *experiment, const struct settings *settings
 				  "--for-each-cgroup is a target, so leave out -p, -t, -C and -G");
 	if (settings->each_cpu &&
 	    (settings->each_cgroup || (kind != TARGET_HOST && kind != TARGET_CPUS)))
-		return tally_fail(error, TALLY_ERROR_INVALID, "-A needs -a or -C, and no other target");
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "-A needs -a or -C, and no other target");
 	if (settings->each_cgroup)
 		experiment_set_cgroups(experiment, settings->each_cgroup);
-	spec->split = settings->each_cpu	    ? SPLIT_BY_CPU
-		      : settings->each_cgroup ? SPLIT_BY_CGROUP
+	spec->split = settings->each_cpu			      ? SPLIT_BY_CPU
+		      : settings->each_cgroup			      ? SPLIT_BY_CGROUP
 		      : experiment->cgroups && experiment->cgroups[1] ? SPLIT_AMONG_CGROUPS
 								      : SPLIT_NONE;
 	return true;
@@ -171,7 +172,8 @@ static GStrv choose_events(const Experiment *experiment, uint64_t detail)
 		g_strv_builder_addv(lists, (const char **)experiment->events);
 	else
 		g_strv_builder_add_many(
-			lists, target == TARGET_HOST || target == TARGET_CPUS ? "cpu-clock" : "task-clock",
+			lists,
+			target == TARGET_HOST || target == TARGET_CPUS ? "cpu-clock" : "task-clock",
 			DEFAULT_EVENTS, NULL);
 	for (size_t i = 0; i < MIN(detail, G_N_ELEMENTS(detailed_events)); i++)
 		g_strv_builder_add(lists, detailed_events[i]);
@@ -180,7 +182,8 @@ static GStrv choose_events(const Experiment *experiment, uint64_t detail)
 
 static bool count(Experiment *experiment, const struct settings *settings, GError **error)
 {
-	if (!choose_split(experiment, settings, error) || !choose_style(experiment, settings, error))
+	if (!choose_split(experiment, settings, error) ||
+	    !choose_style(experiment, settings, error))
 		return false;
 	struct measurement *measurement = &experiment->measurement;
 	g_auto(GStrv) events = choose_events(experiment, settings->detail);
@@ -193,7 +196,8 @@ static bool count(Experiment *experiment, const struct settings *settings, GErro
 	measurement->capture = "stat";
 	measurement->take = settings->interval ? take_interval : NULL;
 	measurement->context = &intervals;
-	if (!experiment_milliseconds("-I", settings->interval, LEAST_INTERVAL_NS, &measurement->spec.window_ns, error) ||
+	if (!experiment_milliseconds("-I", settings->interval, LEAST_INTERVAL_NS,
+				     &measurement->spec.window_ns, error) ||
 	    !(measurement->identity = identity_new(NULL, NULL, NULL, error)) ||
 	    !experiment_run(experiment, error))
 		return false;

@@ -29,9 +29,8 @@ static bool append_metric(GString *out, const struct row *row)
 
 	if (!first)
 		return false;
-	g_string_append_printf(out, " # %.2f%s %s%s", value,
-			       first->kind->is_share ? "%" : "", first->kind->description,
-			       first->one_group ? "" : ", across groups");
+	g_string_append_printf(out, " # %.2f%s %s%s", value, first->kind->is_share ? "%" : "",
+			       first->kind->description, first->one_group ? "" : ", across groups");
 	return true;
 }
 

@@ -46,10 +46,10 @@ static void add_value(const struct line *line, const struct row *row, struct fig
 	else
 		add_field(line, "%.0Lf", value.mean);
 	add_field(line, "%s",
-		  is_clock(row)			      ? "msec"
-		  : in_ns			      ? "ns"
+		  is_clock(row)				 ? "msec"
+		  : in_ns				 ? "ns"
 		  : event->has_amount && event->pmu_unit ? event->pmu_unit
-						      : "");
+							 : "");
 }
 
 static void add_metric(const struct line *line, const struct row *row, struct figure value)
@@ -65,8 +65,8 @@ static void add_metric(const struct line *line, const struct row *row, struct fi
 	else
 		g_string_append(line->out, line->separator);
 	add_field(line, "%s",
-		  metric ? metric->kind->description
-		  : !has_rate ? ""
+		  metric	  ? metric->kind->description
+		  : !has_rate	  ? ""
 		  : is_clock(row) ? "CPUs utilized"
 				  : "/sec");
 }
@@ -105,7 +105,8 @@ void summary_csv_append(GString *out, const struct summary_style *style,
 {
 	for (size_t i = 0; i < result->runs[0]->n_events; i++)
 		append_row(out, style,
-			   &(struct row){ result, i, &result->runs[0]->events[i], elapsed_ns }, at_ns);
+			   &(struct row){ result, i, &result->runs[0]->events[i], elapsed_ns },
+			   at_ns);
 }
 
 void summary_csv_append_comment(GString *out, const char *text)

@@ -6,6 +6,7 @@
 #include "agent/capture/capture.h"
 #include "agent/capture/scope.h"
 #include "tally/audit/audit.h"
+#include "tally/profile/batches.h"
 
 #define MAX_PROFILE_BYTES (32 * MIB)
 /* Uploads are spread over half a window, so that a fleet's do not all come at its end. */

@@ -278,10 +278,11 @@ static bool check_room(const Roster *roster, const TallyOrder *order, GError **e
 	/* Before its name is looked up, which would tell whoever asked about this host's files. */
 	for (const char *const *list = tally_order_events(order); *list; list++)
 		if (strstr(*list, "uprobe"))
-			return tally_fail(error, TALLY_ERROR_DENIED,
-					  "a uprobe changes a program's code, so it cannot be ordered "
-					  "from afar\n  use `tally-agent record` on that host, or a "
-					  "capture in its config file");
+			return tally_fail(
+				error, TALLY_ERROR_DENIED,
+				"a uprobe changes a program's code, so it cannot be ordered "
+				"from afar\n  use `tally-agent record` on that host, or a "
+				"capture in its config file");
 	if (is_always_on(roster, order->name))
 		return tally_fail(
 			error, TALLY_ERROR_CONFLICT,

@@ -405,9 +405,9 @@ TallyElf *file_member_as_elf(File *const *file, uint64_t offset)
 {
 	uint64_t size = *file ? (*file)->opened.status.st_size : 0;
 
-	return offset < size
-		       ? tally_elf_from_reader(read_for_elf, (void *)file, offset, size - offset, NULL)
-		       : NULL;
+	return offset < size ? tally_elf_from_reader(read_for_elf, (void *)file, offset,
+						     size - offset, NULL)
+			     : NULL;
 }
 
 TallyElf *file_as_elf(File *const *file)

@@ -177,7 +177,8 @@ static bool fail_unknown_term(const struct parser *parser, const char *where, co
 {
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 
-	g_strv_builder_add_many(builder, "period", "freq", "name", "call-graph", "stack-size", NULL);
+	g_strv_builder_add_many(builder, "period", "freq", "name", "call-graph", "stack-size",
+				NULL);
 	if (pmu) {
 		g_auto(GStrv) events = pmu_events(pmu);
 		g_auto(GStrv) terms = pmu_terms(pmu);
@@ -194,7 +195,8 @@ static bool fail_unknown_term(const struct parser *parser, const char *where, co
 		return point_at(parser, where, strlen(term), "PMU '%s' has no event or term '%s'%s",
 				pmu->name, term, hint);
 	return point_at(parser, where, strlen(term), "unknown term '%s'%s", term,
-			*hint ? hint : "; this event takes period, freq, name, call-graph and stack-size");
+			*hint ? hint
+			      : "; this event takes period, freq, name, call-graph and stack-size");
 }
 
 /* A word with no value is the PMU's own event, a raw code, a generic event, or a flag. */
@@ -598,8 +600,8 @@ bool event_list_filter(GArray *events, unsigned first, const char *filter, GErro
 		g_autofree char *earlier = g_steal_pointer(&event->filter);
 
 		event->name = g_strdup_printf("%s[%s]", name, filter);
-		event->filter =
-			earlier ? g_strdup_printf("(%s) && (%s)", earlier, filter) : g_strdup(filter);
+		event->filter = earlier ? g_strdup_printf("(%s) && (%s)", earlier, filter)
+					: g_strdup(filter);
 		if (strlen(event->name) + MODE_SUFFIX_BYTES > TALLY_MAX_LABEL_BYTES)
 			return tally_fail(error, TALLY_ERROR_INVALID,
 					  "the filter of '%s' is too long to be part of its name",

@@ -17,7 +17,8 @@ bool lookup_is_builtin(const char *name)
 {
 	uint64_t code;
 
-	return generic_find(name) || g_str_equal(name, EVENT_DURATION) || lookup_raw_code(name, &code);
+	return generic_find(name) || g_str_equal(name, EVENT_DURATION) ||
+	       lookup_raw_code(name, &code);
 }
 
 char *lookup_suggest(const char *word, const char *const *candidates)
@@ -69,7 +70,8 @@ static bool add_builtin(GArray *events, const char *name, const char *sysfs)
 		encoding =
 			(struct encoding){ .type = generic->type, .config = { generic->config } };
 	else if (g_str_equal(name, EVENT_DURATION))
-		encoding = (struct encoding){ PERF_TYPE_SOFTWARE, .config = { PERF_COUNT_SW_DUMMY } };
+		encoding =
+			(struct encoding){ PERF_TYPE_SOFTWARE, .config = { PERF_COUNT_SW_DUMMY } };
 	else if (!lookup_raw_code(name, &encoding.config[0]))
 		return false;
 	add_event(events, generic ? generic->name : name, encoding, sysfs);

@@ -23,6 +23,7 @@ struct record_sample {
 	size_t stack_asked_bytes;
 	const uint64_t *read; /* the words of PERF_SAMPLE_READ */
 	size_t read_words;
+	bool lacks_user_side;  /* its user frames were deferred, and never came */
 	bool wants_no_callers; /* its event asks for neither a chain nor a stack */
 };
 

@@ -1,8 +1,8 @@
 #include "agent/perf/uprobe.h"
 
+#include "agent/files/debug_file.h"
 #include "agent/files/file.h"
 #include "agent/perf/pmu.h"
-#include "agent/symbols/debug_file.h"
 #include "tally/elf/elf.h"
 #include "tally/profile/profile.h"
 
@@ -24,7 +24,8 @@ static bool has_name(const char *symbol, const char *wanted)
 	if (g_str_equal(symbol, wanted))
 		return true;
 	/* A mangled name has its last part as it is. */
-	if (*symbol != '_' || !strstr(symbol, strrchr(wanted, ':') ? strrchr(wanted, ':') + 1 : wanted))
+	if (*symbol != '_' ||
+	    !strstr(symbol, strrchr(wanted, ':') ? strrchr(wanted, ':') + 1 : wanted))
 		return false;
 	tally_function_display(shown = g_string_new(NULL), &function);
 	return g_str_equal(shown->str, wanted);
@@ -48,7 +49,8 @@ static void search_table(struct search *search, const TallyElf *elf, const Elf64
 				     : !tally_elf_read_name(elf, strings, symbol->st_name, name) ||
 					       !has_name(name, search->wanted)))
 				continue;
-			search->is_ambiguous |= search->address && search->address != symbol->st_value;
+			search->is_ambiguous |=
+				search->address && search->address != symbol->st_value;
 			search->is_indirect |= type == STT_GNU_IFUNC;
 			search->address = symbol->st_value;
 		}
@@ -83,12 +85,14 @@ static bool find_function(TallyElf *elf, const char *path, const char *name, uin
 	*address = search.address;
 	if (!search.address)
 		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "%s has no function '%s'; it may be inlined, or stripped", path, name);
-	if (search.is_indirect)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "'%s' only chooses a version for this CPU, once; name that version, "
-				  "as a profile shows it",
+				  "%s has no function '%s'; it may be inlined, or stripped", path,
 				  name);
+	if (search.is_indirect)
+		return tally_fail(
+			error, TALLY_ERROR_INVALID,
+			"'%s' only chooses a version for this CPU, once; name that version, "
+			"as a profile shows it",
+			name);
 	return !search.is_ambiguous ||
 	       tally_fail(error, TALLY_ERROR_INVALID,
 			  "several functions are called '%s'; give one's mangled name, or its "
@@ -130,8 +134,10 @@ bool uprobe_encode(struct event *event, const char *path, const char *function, 
 
 	if (!elf)
 		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "%s is no program or library that this user can read", whole_path);
-	/* The kernel changes a return address on the stack, and Go dies when it moves that stack. */
+				  "%s is no program or library that this user can read",
+				  whole_path);
+	/* The kernel changes a return address on the stack, and Go dies when it moves that stack.
+	 */
 	if (at_return && tally_elf_section_named(elf, ".go.buildinfo"))
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "%%return would crash a Go program; probe the call instead");

@@ -178,6 +178,8 @@ static bool survey_records(PerfFile *file, GError **error)
 		if (record.type != PERF_RECORD_SAMPLE)
 			continue;
 		perf_file_event(file, event)->samples++;
+		if (perf_file_is_timeless(&record))
+			continue;
 		file->first_ns = MIN(file->first_ns ?: UINT64_MAX, record.time_ns);
 		file->last_ns = MAX(file->last_ns, record.time_ns);
 	}

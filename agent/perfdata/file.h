@@ -56,3 +56,9 @@ static inline struct perf_file_event *perf_file_event(const PerfFile *file, unsi
 {
 	return &g_array_index(file->events, struct perf_file_event, index);
 }
+
+/* perf record --off-cpu writes its sums last, as samples whose time is near the end of all time. */
+static inline bool perf_file_is_timeless(const struct record *sample)
+{
+	return sample->time_ns > INT64_MAX;
+}

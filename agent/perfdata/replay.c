@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "agent/capture/perf_source.h"
+#include "agent/perfdata/deferred.h"
 #include "agent/perfdata/naming.h"
 #include "agent/perfdata/order.h"
 #include "agent/perfdata/origin.h"
@@ -26,6 +27,7 @@ typedef struct {
 	Tasks *tasks;
 	Window *window;
 	PerfSource *source;
+	Deferred *deferred;
 	GHashTable *counters; /* the last value of each that is read on samples */
 
 	uint64_t windows, window_start_ns, now_ns, unreadable;
@@ -42,6 +44,7 @@ static void replay_clear(Replay *replay)
 	g_clear_pointer(&replay->file, perf_file_free);
 	g_array_unref(replay->events);
 	g_hash_table_unref(replay->counters);
+	deferred_free(replay->deferred);
 	g_free(replay->readings);
 	g_free(replay->capture);
 	g_clear_error(&replay->failure);
@@ -184,6 +187,8 @@ static void add_group_read(Replay *replay, unsigned leader, struct record *recor
 
 static void add_sample(Replay *replay, unsigned event, struct record *record)
 {
+	if (perf_file_is_timeless(record))
+		record->time_ns = replay->now_ns;
 	replay->now_ns = MAX(replay->now_ns, record->time_ns);
 	if (!replay->origin.same_arch) {
 		record->sample.regs_abi = PERF_SAMPLE_REGS_ABI_NONE;
@@ -222,6 +227,7 @@ static void play(void *context, const struct perf_event_header *header)
 		return;
 	switch (record.type) {
 	case PERF_RECORD_SAMPLE:
+		deferred_complete(replay->deferred, &record.sample);
 		add_sample(replay, event, &record);
 		break;
 	case PERF_RECORD_LOST:
@@ -258,6 +264,8 @@ static bool play_all(Replay *replay, GError **error)
 			continue;
 		if (!perf_file_parse(replay->file, header, &record, &event))
 			replay->unreadable++;
+		else if (header->type == RECORD_CALLCHAIN_DEFERRED)
+			replay->unreadable += !deferred_add(replay->deferred, header);
 		else if (perf_file_is_lost_total(replay->file, &record, event))
 			order_add(order, header, UINT64_MAX); /* once the period is known */
 		else
@@ -300,6 +308,7 @@ bool replay_perf_file(GBytes *bytes, const struct replay_options *options, GErro
 		.options = options,
 		.file = perf_file_open(bytes, error),
 		.events = g_array_new(false, false, sizeof(struct perf_row)),
+		.deferred = deferred_new(),
 		.counters = g_hash_table_new(NULL, NULL),
 	};
 

@@ -44,7 +44,8 @@ static gboolean equal_binaries(const void *left, const void *right)
 	const struct mapped_file *b = &((const Binary *)right)->source;
 
 	return a->inode == b->inode && a->device == b->device && a->live == b->live &&
-	       a->member_offset == b->member_offset && 	       strcmp(a->path, b->path) == 0 && g_strcmp0(a->recorded_id, b->recorded_id) == 0;
+	       a->member_offset == b->member_offset && strcmp(a->path, b->path) == 0 &&
+	       g_strcmp0(a->recorded_id, b->recorded_id) == 0;
 }
 
 Binaries *binaries_new(void)
@@ -469,7 +470,8 @@ TallyElf *binary_read_elf(Binary *binary, File *const *file)
 	if (!*file && !binary_is_vdso(binary))
 		return NULL;
 	unsigned failures = file_failures(*file);
-	g_autoptr(TallyElf) elf = *file ? file_member_as_elf(file, binary->source.member_offset) : read_vdso(&binary->source);
+	g_autoptr(TallyElf) elf = *file ? file_member_as_elf(file, binary->source.member_offset)
+					: read_vdso(&binary->source);
 	g_autofree struct elf_summary *summary = elf && !binary->elf ? summarize(elf) : NULL;
 
 	if (file_failures(*file) != failures) {

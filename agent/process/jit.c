@@ -54,7 +54,9 @@ void jit_free(Jit *jit)
 static bool open_map(Jit *jit, bool exited, int64_t now_us)
 {
 	/* A server drops its privileges after it starts. */
-	struct access now = exited || jit->inherited_bytes || jit->budget->is_patient ? jit->access : access_of_process(jit->access.pid);
+	struct access now = exited || jit->inherited_bytes || jit->budget->is_patient
+				    ? jit->access
+				    : access_of_process(jit->access.pid);
 
 	if (now.pid && (now.shares_root || !jit->access.shares_root))
 		jit->access = now;

@@ -15,8 +15,8 @@ struct jit_budget {
 
 Jit *jit_new(struct jit_budget *budget, const struct access *access);
 /*
- * For a child of that process, which has the code that it had at the fork. `parent` may be NULL, and
- * so may `earlier`, which the parent has inherited itself. NULL if neither has a map.
+ * For a child of that process, which has the code that it had at the fork. `parent` may be NULL,
+ * and so may `earlier`, which the parent has inherited itself. NULL if neither has a map.
  */
 Jit *jit_new_inherited(Jit *parent, const Jit *earlier);
 void jit_free(Jit *jit);

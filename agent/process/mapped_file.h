@@ -8,8 +8,8 @@ struct mapped_file {
 	char *path;
 	uint64_t device, inode;
 	uint64_t member_offset; /* of a library that lies inside a zip archive; else 0 */
-	char *recorded_id; /* a build ID in place of those two, or NULL */
-	bool live;	   /* false for a record from a file, whose pid means nothing here */
+	char *recorded_id;	/* a build ID in place of those two, or NULL */
+	bool live;		/* false for a record from a file, whose pid means nothing here */
 	/* A change after this makes it another file; 0 if any content will do. */
 	uint64_t mapped_ns;
 	struct access mapper; /* the first process to map it */

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "agent/files/memory.h"
+#include "agent/files/proc.h"
 #include "agent/process/copied_code.h"
 
 /* Past these the least recently seen process is forgotten, and read again if it is sampled. */
@@ -15,6 +17,8 @@
 /* A capture of a cgroup or of some CPUs does not see every exit. */
 #define MAX_UNSEEN_NS (300 * NS_PER_S)
 #define REREAD_MAPS_NS NS_PER_S
+#define READ_STACK_NS (50 * NS_PER_MS)
+#define PAGE_BYTES 4096
 
 struct Processes {
 	Binaries *binaries;
@@ -25,7 +29,7 @@ struct Processes {
 	size_t n_mappings;
 	bool dropped_code;
 	unsigned generation;
-	uint64_t now_ns;
+	uint64_t now_ns, stack_read_ns;
 };
 
 Processes *processes_new(Binaries *binaries, EarlyRecords *early)
@@ -157,6 +161,13 @@ static struct process *find_or_add(Processes *processes, uint32_t pid)
 	return process;
 }
 
+static uint32_t newest_thread(uint32_t pid)
+{
+	g_autoptr(GArray) threads = proc_threads((pid_t)pid);
+
+	return threads->len ? g_array_index(threads, pid_t, threads->len - 1) : pid;
+}
+
 /* /proc shows the present, and records are of the past: what has changed since is left unknown. */
 static bool read_process(Processes *processes, struct process *process, uint32_t tid, uint64_t pc)
 {
@@ -170,6 +181,8 @@ static bool read_process(Processes *processes, struct process *process, uint32_t
 					    &processes->n_mappings);
 
 	/* A process whose first thread has left shows its memory only through the others. */
+	if (result == READ_FAILED && tid == pid)
+		tid = newest_thread(pid);
 	if (result == READ_FAILED && tid != pid)
 		result = maps_read(processes->binaries, tid, pc, process->maps, &maps,
 				   &processes->n_mappings);
@@ -291,7 +304,8 @@ void processes_expect_code(Processes *processes, struct process *process,
 	if (processes->early && process->compared_ns <= ago(processes, REREAD_MAPS_NS) &&
 	    copied_code_has_neighbour(process->maps, pc)) {
 		process->compared_ns = processes->now_ns;
-		if (copied_code_find(processes->binaries, process->maps, sample->tid, pc, &original))
+		if (copied_code_find(processes->binaries, process->maps, sample->tid, pc,
+				     &original))
 			maps_add(&process->maps, original, &processes->n_mappings);
 	}
 	if (process->read_ns >= ago(processes, REREAD_MAPS_NS))
@@ -301,6 +315,22 @@ void processes_expect_code(Processes *processes, struct process *process,
 	process->overflow_pc = 0;
 }
 
+void processes_fill_stack(Processes *processes, const struct record *sample, uint64_t sp)
+{
+	struct memory_range pages[UINT16_MAX / PAGE_BYTES + 1];
+	uint64_t end = sp + MIN(sample->sample.stack_asked_bytes, UINT16_MAX);
+	size_t n_pages = 0;
+	char byte;
+
+	for (uint64_t at = sp + sample->sample.stack_bytes; at < end; at += PAGE_BYTES)
+		pages[n_pages++] = (struct memory_range){ at, 1, &byte };
+	if (!processes->early || !n_pages ||
+	    processes->stack_read_ns > ago(processes, READ_STACK_NS))
+		return;
+	processes->stack_read_ns = processes->now_ns;
+	memory_read_ranges((pid_t)sample->tid, pages, n_pages);
+}
+
 JitMap *processes_jit_map(Processes *processes, struct process *process)
 {
 	if (process->runtime.file && process->runtime.file->jit_map_goes_stale)
@@ -308,10 +338,10 @@ JitMap *processes_jit_map(Processes *processes, struct process *process)
 	if (!process->jit) {
 		pid_t pid = (pid_t)process->pid;
 		/* As for perf, a recording's map must be the reader's own or root's. */
-		struct access access = processes->early
-					       ? access_of_process(pid)
-					       : (struct access){ pid, pid, geteuid(), getegid(),
-								  true, true };
+		struct access access =
+			processes->early
+				? access_of_process(pid)
+				: (struct access){ pid, pid, geteuid(), getegid(), true, true };
 
 		process->jit = jit_new(&processes->jit_budget, &access);
 	}

@@ -44,6 +44,12 @@ struct process *processes_sampled(Processes *processes, const struct record *sam
  */
 void processes_expect_code(Processes *processes, struct process *process,
 			   const struct record *sample, uint64_t pc);
+/*
+ * The kernel's copy of a stack stops at the first page that was never touched, as inside a large
+ * local array. This reads the pages from there on, now and then, so that later copies are whole.
+ * A read maps the kernel's one page of zeros, and so costs the process no memory.
+ */
+void processes_fill_stack(Processes *processes, const struct record *sample, uint64_t sp);
 /* Lets go of its runtime, which is sought again when it is next needed. */
 void process_forget_runtime(struct process *process);
 /* Its JIT map, as it is now; or NULL. */

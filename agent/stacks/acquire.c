@@ -225,7 +225,7 @@ void acquire_frames(struct stack_sources *sources, const struct record *sample,
 		    struct frames *frames)
 {
 	unsigned mode = sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-	uint64_t pc;
+	uint64_t pc, sp;
 
 	frames->depth = 0;
 	frames->gap = TALLY_RUNTIME_GAP(NONE);
@@ -237,7 +237,7 @@ void acquire_frames(struct stack_sources *sources, const struct record *sample,
 	}
 	kernel_stack_add_frames(sample, frames);
 	if (!walk_user_pc(sample, &pc)) {
-		if (!frames->depth)
+		if (!frames->depth || sample->sample.lacks_user_side)
 			frames->ending = TALLY_ENDING(MISSING);
 		return;
 	}
@@ -245,6 +245,8 @@ void acquire_frames(struct stack_sources *sources, const struct record *sample,
 		return;
 	processes_expect_code(sources->processes, sources->process, sample, pc);
 	frames->ending = add_native_frames(sources, sample, pc, frames);
+	if (frames->ending == TALLY_ENDING(COPY_END) && walk_user_sp(&sample->sample, &sp))
+		processes_fill_stack(sources->processes, sample, sp);
 	if (sources->process->runtime.file && sources->runtimes->walkers)
 		add_language_frames(sources, sample, frames);
 	add_frames_of(RUNTIME_JIT_MAP, sources, sample, frames);

@@ -1,7 +1,7 @@
 #include "agent/stacks/index.h"
 
+#include "agent/files/debug_file.h"
 #include "agent/process/cpu_limit.h"
-#include "agent/symbols/debug_file.h"
 
 #define MAX_INDEXES 192
 #define MAX_INDEXES_BYTES (5 * MIB)

@@ -21,7 +21,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Resolver, resolver_free)
 
 /*
  * Has it look for language runtimes. Call it before all else. It lends what the sampled events must
- * be added to. `buffer_bytes` is as for runtime_set_open(); with 0 no frames are wanted, and it gives NULL.
+ * be added to. `buffer_bytes` is as for runtime_set_open(); with 0 no frames are wanted, and it
+ * gives NULL.
  */
 Walkers *resolver_find_runtimes(Resolver *resolver, size_t buffer_bytes);
 

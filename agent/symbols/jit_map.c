@@ -48,7 +48,7 @@ struct pass {
 
 struct JitMap {
 	File *file;
-	uint64_t edition; /* new each time that the file starts again */
+	uint64_t edition;   /* new each time that the file starts again */
 	uint64_t max_bytes; /* of it that are read */
 	bool deleted;
 	struct pass current; /* which answers, and follows the file as it grows */

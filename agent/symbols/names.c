@@ -1,6 +1,6 @@
 #include "agent/symbols/names.h"
 
-#include "agent/symbols/debug_file.h"
+#include "agent/files/debug_file.h"
 #include "agent/symbols/plt.h"
 
 struct Names {

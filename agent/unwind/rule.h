@@ -4,12 +4,12 @@
 #include "agent/unwind/machine.h"
 
 enum rule_kind {
-	RULE_NONE,    /* only the frame pointer can help */
-	RULE_SIMPLE,  /* the fields below say it all */
-	RULE_COMPLEX, /* its unwind entry must be evaluated each time */
-	RULE_SIGNAL,  /* a trampoline: the interrupted frame's registers are on the stack */
-	RULE_ROOT,    /* the entry of a program or thread */
-	RULE_RUNTIME, /* the language runtime that generated the code makes the step */
+	RULE_NONE,	  /* only the frame pointer can help */
+	RULE_SIMPLE,	  /* the fields below say it all */
+	RULE_COMPLEX,	  /* its unwind entry must be evaluated each time */
+	RULE_SIGNAL,	  /* a trampoline: the interrupted frame's registers are on the stack */
+	RULE_ROOT,	  /* the entry of a program or thread */
+	RULE_RUNTIME,	  /* the language runtime that generated the code makes the step */
 	RULE_OTHER_STACK, /* its callers are on a stack that nothing in a sample leads to */
 };
 
@@ -25,7 +25,8 @@ struct rule {
 	uint8_t kind : 4;
 	bool framed : 1;   /* the frame pointer points at this frame's own record */
 	bool inferred : 1; /* from the code, not from a table: what it yields must be checked */
-	bool is_preemptible : 1; /* Go's runtime can make it call another function at any instruction */
+	bool is_preemptible : 1; /* Go's runtime can make it call another function at any
+				    instruction */
 	/* Where the caller's registers are, in words from that address. */
 	int16_t slots[SLOTS];
 };

@@ -232,8 +232,9 @@ static bool from_prologue(Rules *rules, struct code_point point, struct found *f
 
 /* The first that answers is believed. Where none does, the frame pointer is tried. */
 static bool (*const sources[])(Rules *, struct code_point, struct found *) = {
-	from_go_table, from_coroutine_exit, from_unwind_table, from_signal_trampoline, from_entry_point,
-	from_thread_entry, from_arm64_plt,    from_epilogue,	      from_prologue,
+	from_go_table,		from_coroutine_exit, from_unwind_table,
+	from_signal_trampoline, from_entry_point,    from_thread_entry,
+	from_arm64_plt,		from_epilogue,	     from_prologue,
 };
 
 struct rule rules_find(Rules *rules, struct code_point point, uint64_t *start)

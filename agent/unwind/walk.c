@@ -49,6 +49,11 @@ static bool sampled_register(const struct record_sample *sample, unsigned number
 	return true;
 }
 
+bool walk_user_sp(const struct record_sample *sample, uint64_t *sp)
+{
+	return sampled_register(sample, machine_sampled_number(REGISTER_SP), sp);
+}
+
 bool walk_user_pc(const struct record *sample, uint64_t *pc)
 {
 	size_t length;
@@ -368,7 +373,8 @@ static bool enter_root_nearby(struct walk *walk)
 	const uint64_t stride = MACHINE == EM_X86_64 ? 16 : 8, sp = walk->now.value[REGISTER_SP];
 	uint64_t pc;
 
-	if (walk->rule.kind != RULE_NONE || walk->rule.is_preemptible || !walk->point.returned || walk->sp_doubtful)
+	if (walk->rule.kind != RULE_NONE || walk->rule.is_preemptible || !walk->point.returned ||
+	    walk->sp_doubtful)
 		return false;
 	for (uint64_t at = stride - 8;
 	     at < MAX_STARTER_BYTES && stack_copy_read(&walk->stack, sp + at, &pc); at += stride) {

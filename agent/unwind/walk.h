@@ -39,6 +39,7 @@ const uint64_t *walk_chain(const struct record_sample *sample, uint64_t context,
 
 /* False if the task had no user side. */
 bool walk_user_pc(const struct record *sample, uint64_t *pc);
+bool walk_user_sp(const struct record_sample *sample, uint64_t *sp);
 
 /* Gives at least the frame at `pc`. A sample with no stack copy is walked by its chain alone. */
 Tally__Ending walk_stack(const struct record_sample *sample, uint64_t pc,

@@ -135,6 +135,12 @@ static void assign(struct path *path, const struct x86_instruction *in)
 	} else if (arithmetic) {
 		target = opcode & 2 ? in->reg : in->direct;
 	}
+	/* A load can do the work of a `pop`, as in V8's handlers of bytecode. */
+	if (opcode == 0x8b && target == X86_RBP && in->direct == X86_NO_REGISTER &&
+	    path->saved[SLOT_FP].pushed.from == X86_NO_REGISTER) {
+		path->saved[SLOT_FP].popped = position_of(path, in->base, in->displacement);
+		path->saved[SLOT_FP].was_popped = true;
+	}
 	if (target == X86_RSP)
 		path->sp = value;
 	else if (target == X86_RBP)
@@ -247,8 +253,18 @@ static bool is_framed(const struct rule *rule)
 
 static bool rule_before(const struct path *path, struct rule *rule)
 {
+	const struct saved *fp = &path->saved[SLOT_FP];
 	int64_t cfa = path->sp.offset + 8;
 
+	/* The caller's frame pointer is where this one points, so that is the frame's record. */
+	if (fp->was_popped && fp->popped.from == X86_RBP && !fp->popped.offset &&
+	    path->sp.from == X86_RSP) {
+		*rule = inferred_rule(REGISTER_FP, 16);
+		rule->slots[SLOT_BASE] =
+			path->saved[SLOT_BASE].was_popped ? SLOT_LOST : rule->slots[SLOT_BASE];
+		rule->framed = rule_set_slot(rule, SLOT_FP, -16);
+		return true;
+	}
 	if (path->sp.from == X86_NO_REGISTER || cfa < 8 || cfa > INT32_MAX)
 		return false;
 	*rule = inferred_rule(path->sp.from == X86_RSP ? REGISTER_SP : REGISTER_FP, cfa);

@@ -24,39 +24,6 @@ static void frames_clear(Frames *frames)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Frames, frames_clear)
 
-static uint32_t line_name(TallyProfile *profile, const struct tally_function *function,
-			  const struct symbol_frame *frame, bool inlined, enum tally_kind kind)
-{
-	g_autoptr(GString) text = g_string_new(NULL);
-	struct tally_function named = *function;
-
-	if (*frame->name && (inlined || !*named.name))
-		named.name = frame->name;
-	tally_function_display(text, &named);
-	if (*frame->file)
-		g_string_append_printf(text, " %s", frame->file);
-	if (*frame->file && frame->line)
-		g_string_append_printf(text, ":%u", frame->line);
-	if (inlined)
-		g_string_append(text, " [inlined]");
-	return tally_profile_name(profile, text->str, kind);
-}
-
-/* For a location that debug info does not cover. It may have come with its own file and line. */
-static uint32_t given_line_name(TallyProfile *profile, const struct tally_function *function,
-				const struct stack_set_location *location, uint32_t plain)
-{
-	struct symbol_frame frame = { .name = "",
-				      .file = function->source_file,
-				      .line = location->line };
-	size_t n_names;
-
-	return !*frame.file && !location->inlined
-		       ? plain
-		       : line_name(profile, function, &frame, location->inlined,
-				   tally_profile_names(profile, &n_names)[plain].kind);
-}
-
 static bool name_lines(Symbolizer *symbolizer, const StackSet *stacks, Frames *frames,
 		       GError **error)
 {
@@ -82,20 +49,13 @@ static bool name_lines(Symbolizer *symbolizer, const StackSet *stacks, Frames *f
 		const struct stack_set_location *location = tally_intern_row(&stacks->locations, i);
 		size_t n_frames = questions[i].n_frames;
 
-		if (!n_frames) {
-			uint32_t name = given_line_name(
-				symbolizer_profile(symbolizer), &functions[location->function],
-				location, g_array_index(plain, uint32_t, location->function));
-
-			g_array_append_val(frames->names, name);
-		}
-		for (size_t f = n_frames; f-- > 0;) {
-			uint32_t name = line_name(
-				symbolizer_profile(symbolizer), &functions[location->function],
-				&questions[i].frames[f], f + 1 < n_frames, KIND_USER);
-
-			g_array_append_val(frames->names, name);
-		}
+		tally_profile_name_lines(symbolizer_profile(symbolizer),
+					 &(struct tally_line_place){
+						 &functions[location->function],
+						 g_array_index(plain, uint32_t, location->function),
+						 location->line, location->inlined,
+						 questions[i].frames, n_frames },
+					 frames->names);
 		g_array_append_val(frames->ends, frames->names->len);
 		if ((n_frames || *functions[location->function].source_file || location->inlined) &&
 		    !selection_check(stacks->selection,

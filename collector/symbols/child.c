@@ -1,6 +1,7 @@
 #include "collector/symbols/child.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -15,6 +16,7 @@
 #define MAX_MEMORY_GIB 4
 #define MAX_INDEX_BYTES (512 * MIB)
 #define MAX_MESSAGE_BYTES 512
+#define SPLIT_FILENO 3
 #define EXIT_REFUSED 3 /* the output is the reason */
 
 static bool lower_limit(int resource, rlim_t most)
@@ -49,7 +51,9 @@ static bool confine(GError **error)
 int symbol_child_main(void)
 {
 	g_autoptr(GError) error = NULL;
-	g_autoptr(SymbolIndex) index = confine(&error) ? indexer_read(STDIN_FILENO, &error) : NULL;
+	int split_fd = fcntl(SPLIT_FILENO, F_GETFD) < 0 ? -1 : SPLIT_FILENO;
+	g_autoptr(SymbolIndex) index =
+		confine(&error) ? indexer_read(STDIN_FILENO, split_fd, &error) : NULL;
 	int status = EXIT_REFUSED;
 
 	if (index) {
@@ -123,19 +127,20 @@ FILE *symbol_child_input(GError **error)
 	return input;
 }
 
-SymbolIndex *symbol_child_run(FILE *input, GError **error)
+SymbolIndex *symbol_child_run(FILE *input, FILE *split, GError **error)
 {
 	static GMutex turn;
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&turn);
 	const char *argv[] = { "/proc/self/exe", SYMBOL_CHILD_ARGUMENT, NULL };
 	const char *no_environment[] = { NULL };
-	int output_fd, status = 0;
+	int split_fd = split ? fileno(split) : -1, output_fd, status = 0;
 	GPid pid;
 
 	if (!g_spawn_async_with_pipes_and_fds(
 		    NULL, argv, no_environment,
 		    G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL,
-		    fileno(input), -1, -1, NULL, NULL, 0, &pid, NULL, &output_fd, NULL, error))
+		    fileno(input), -1, -1, &split_fd, &(int){ SPLIT_FILENO }, split != NULL, &pid,
+		    NULL, &output_fd, NULL, error))
 		return NULL;
 
 	g_autoptr(GByteArray) output = g_byte_array_new();

@@ -13,6 +13,7 @@ struct unit {
 	const char *folder;
 	GHashTable *paths; /* from libdw's pointer to the whole path */
 	bool mangles;
+	const SplitUnits *split; /* while the entries that are read come from there */
 };
 
 static int compare_extents(gconstpointer left, gconstpointer right)
@@ -61,11 +62,15 @@ static const char *whole_path(struct unit *unit, const char *file)
 }
 
 /* Linkers leave the code that they discard at address 0 or 1, or make its range wrap. */
-static void append_ranges(GArray *extents, Dwarf_Die *die, const struct scope *scope)
+static void append_ranges(struct unit *unit, GArray *extents, Dwarf_Die *die,
+			  const struct scope *scope)
 {
-	Dwarf_Addr base, start, end;
+	ptrdiff_t at = unit->split ? split_units_first_range(unit->split, die) : 0;
+	Dwarf_Addr base = 0, start, end;
 
-	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+	if (at)
+		dwarf_lowpc(&unit->die, &base);
+	while ((at = dwarf_ranges(die, at, &base, &start, &end)) > 0) {
 		struct extent extent = { start, end, scope };
 
 		if (start > 1 && start < end)
@@ -81,7 +86,7 @@ static const struct scope *read_scope(struct unit *unit, Dwarf_Die *die, const s
 	size_t n_before = info->scopes->len;
 	Dwarf_Word file, line;
 
-	append_ranges(info->scopes, die, scope);
+	append_ranges(unit, info->scopes, die, scope);
 	if (info->scopes->len == n_before)
 		return NULL;
 
@@ -138,7 +143,7 @@ static void read_lines(struct unit *unit)
 	Dwarf_Lines *lines;
 	size_t n_lines;
 
-	append_ranges(ranges, &unit->die, NULL);
+	append_ranges(unit, ranges, &unit->die, NULL);
 	if (!ranges->len)
 		return;
 	extents_sort(ranges);
@@ -177,17 +182,24 @@ static bool language_mangles(int language)
 	       language != DW_LANG_C11 && language != DW_LANG_Mips_Assembler;
 }
 
-static void read_unit(DebugInfo *info, const Dwarf_Die *die)
+static void read_unit(DebugInfo *info, const Dwarf_Die *die, bool is_skeleton, SplitUnits *split)
 {
 	g_autoptr(GHashTable) paths = g_hash_table_new(NULL, NULL);
 	struct unit unit = { .info = info, .die = *die, .paths = paths };
+	Dwarf_Die entries;
 
 	unit.folder = text_attribute(&unit.die, DW_AT_comp_dir);
-	unit.mangles = language_mangles(dwarf_srclang(&unit.die));
 	if (dwarf_getsrcfiles(&unit.die, &unit.files, NULL) != 0)
 		unit.files = NULL;
 	read_lines(&unit);
-	read_children(&unit, &unit.die, NULL, 0);
+	if (is_skeleton && split && split_units_open(split, &unit.die, &entries)) {
+		unit.split = split;
+	} else {
+		entries = unit.die;
+		info->partial |= is_skeleton;
+	}
+	unit.mangles = language_mangles(dwarf_srclang(&entries));
+	read_children(&unit, &entries, NULL, 0);
 }
 
 static bool has_section(Elf *elf, const char *wanted)
@@ -205,7 +217,7 @@ static bool has_section(Elf *elf, const char *wanted)
 	return false;
 }
 
-DebugInfo *debuginfo_read(Elf *elf)
+DebugInfo *debuginfo_read(Elf *elf, SplitUnits *split)
 {
 	DebugInfo *info = g_new0(DebugInfo, 1);
 	Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
@@ -223,8 +235,7 @@ DebugInfo *debuginfo_read(Elf *elf)
 	/* Every unit is walked, because clang writes no .debug_aranges to find them by. */
 	while (dwarf && !(status = dwarf_get_units(dwarf, unit, &unit, NULL, &type, &die, NULL))) {
 		if (type == DW_UT_compile || type == DW_UT_skeleton)
-			read_unit(info, &die);
-		info->partial |= type == DW_UT_skeleton;
+			read_unit(info, &die, type == DW_UT_skeleton, split);
 	}
 	info->partial |= status < 0 && has_section(elf, ".debug_info");
 	dwarf_end(dwarf);

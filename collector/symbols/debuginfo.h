@@ -4,6 +4,7 @@
 #include <libelf.h>
 
 #include "collector/symbols/page.h"
+#include "collector/symbols/split_units.h"
 
 /* A function, or one call that was inlined. */
 struct scope {
@@ -30,8 +31,8 @@ typedef struct {
 	GPtrArray *owned_scopes;
 } DebugInfo;
 
-/* Empty for a file without DWARF. */
-DebugInfo *debuginfo_read(Elf *elf);
+/* Empty for a file without DWARF. `split` may be NULL. */
+DebugInfo *debuginfo_read(Elf *elf, SplitUnits *split);
 void debuginfo_free(DebugInfo *info);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DebugInfo, debuginfo_free)
 

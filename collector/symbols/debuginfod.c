@@ -15,7 +15,7 @@
 
 struct Debuginfod {
 	Catalog *catalog;
-	char *url;
+	GStrv servers;
 	GThreadPool *worker;
 	gint stopping;
 	GMutex lock;
@@ -36,10 +36,10 @@ static int is_stopping(void *context, curl_off_t a, curl_off_t b, curl_off_t c, 
 	return g_atomic_int_get(&((Debuginfod *)context)->stopping);
 }
 
-static bool download(Debuginfod *debuginfod, const char *build_id, FILE *file, GError **error)
+static bool download(Debuginfod *debuginfod, const char *server, const char *build_id, FILE *file,
+		     GError **error)
 {
-	g_autofree char *url =
-		g_strdup_printf("%s/buildid/%s/debuginfo", debuginfod->url, build_id);
+	g_autofree char *url = g_strdup_printf("%s/buildid/%s/debuginfo", server, build_id);
 	CURL *curl = curl_easy_init();
 	long status = 0;
 
@@ -66,14 +66,16 @@ static bool download(Debuginfod *debuginfod, const char *build_id, FILE *file, G
 			  "the server answered %ld", status);
 }
 
-static bool fetch_one(Debuginfod *debuginfod, const char *build_id, GError **error)
+static bool fetch_one(Debuginfod *debuginfod, const char *server, const char *build_id,
+		      GError **error)
 {
 	FILE *file = symbol_child_input(error);
 	if (!file)
 		return false;
 
-	g_autoptr(SymbolIndex) index =
-		download(debuginfod, build_id, file, error) ? symbol_child_run(file, error) : NULL;
+	g_autoptr(SymbolIndex) index = download(debuginfod, server, build_id, file, error)
+					       ? symbol_child_run(file, NULL, error)
+					       : NULL;
 	fclose(file);
 	if (!index)
 		return false;
@@ -89,31 +91,55 @@ static void work(void *task, void *context)
 {
 	g_autofree char *build_id = task;
 	Debuginfod *debuginfod = context;
-	g_autoptr(GError) error = NULL;
 
-	if (!g_atomic_int_get(&debuginfod->stopping) && !fetch_one(debuginfod, build_id, &error) &&
-	    !g_error_matches(error, TALLY_ERROR, TALLY_ERROR_NOT_FOUND))
-		g_warning("no symbols for build ID %s from debuginfod: %s", build_id,
-			  error->message);
+	for (char **server = debuginfod->servers;
+	     *server && !g_atomic_int_get(&debuginfod->stopping); server++) {
+		g_autoptr(GError) error = NULL;
+
+		if (fetch_one(debuginfod, *server, build_id, &error))
+			break;
+		if (!g_error_matches(error, TALLY_ERROR, TALLY_ERROR_NOT_FOUND))
+			g_warning("no symbols for build ID %s from debuginfod: server %td: %s",
+				  build_id, server - debuginfod->servers + 1, error->message);
+	}
 
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&debuginfod->lock);
 	debuginfod->n_done++;
 	g_cond_broadcast(&debuginfod->progress);
 }
 
-Debuginfod *debuginfod_new(Catalog *catalog, const char *url, GError **error)
+static GStrv parse_servers(const char *urls, GError **error)
 {
-	const char *scheme = g_uri_peek_scheme(url);
+	g_auto(GStrv) words = g_strsplit_set(urls, " \t\n,", -1);
+	g_autoptr(GStrvBuilder) servers = g_strv_builder_new();
 
-	if (g_strcmp0(scheme, "http") != 0 && g_strcmp0(scheme, "https") != 0) {
-		tally_error_set(error, TALLY_ERROR_INVALID,
-				"--debuginfod takes a URL that starts with http:// or https://");
-		return NULL;
+	for (char **url = words; *url; url++) {
+		const char *scheme = g_uri_peek_scheme(*url);
+
+		if (!**url)
+			continue;
+		if (g_strcmp0(scheme, "http") != 0 && g_strcmp0(scheme, "https") != 0) {
+			tally_error_set(error, TALLY_ERROR_INVALID,
+					"--debuginfod takes a URL that starts with http:// or "
+					"https://, or several");
+			return NULL;
+		}
+		(*url)[strlen(*url) - g_str_has_suffix(*url, "/")] = '\0';
+		g_strv_builder_add(servers, *url);
 	}
+	return g_strv_builder_end(servers);
+}
+
+Debuginfod *debuginfod_new(Catalog *catalog, const char *urls, GError **error)
+{
+	GStrv servers = parse_servers(urls, error);
+
+	if (!servers)
+		return NULL;
 
 	Debuginfod *debuginfod = g_new0(Debuginfod, 1);
 	debuginfod->catalog = catalog;
-	debuginfod->url = g_strndup(url, strlen(url) - g_str_has_suffix(url, "/"));
+	debuginfod->servers = servers;
 	debuginfod->worker = g_thread_pool_new(work, debuginfod, 1, false, NULL);
 	debuginfod->asked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_mutex_init(&debuginfod->lock);
@@ -128,7 +154,7 @@ void debuginfod_free(Debuginfod *debuginfod)
 	g_hash_table_unref(debuginfod->asked);
 	g_mutex_clear(&debuginfod->lock);
 	g_cond_clear(&debuginfod->progress);
-	g_free(debuginfod->url);
+	g_strfreev(debuginfod->servers);
 	g_free(debuginfod);
 }
 

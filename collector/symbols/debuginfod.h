@@ -1,5 +1,5 @@
 /*
- * Fetches debug files from one debuginfod server into the catalog, on a thread of its own.
+ * Fetches debug files from debuginfod servers into the catalog, on a thread of its own.
  *
  * This speaks the protocol's one request itself: libdebuginfod takes its servers from the
  * environment, and keeps a cache on disk that a stateless collector has no use for.
@@ -10,7 +10,8 @@
 
 typedef struct Debuginfod Debuginfod;
 
-Debuginfod *debuginfod_new(Catalog *catalog, const char *url, GError **error);
+/* `urls` has white space or commas between them. Each is asked in turn. */
+Debuginfod *debuginfod_new(Catalog *catalog, const char *urls, GError **error);
 void debuginfod_free(Debuginfod *debuginfod);
 
 /*

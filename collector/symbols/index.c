@@ -1,9 +1,14 @@
 #include "collector/symbols/index.h"
 
+#include "tally/base/cursor.h"
+
 #define MAX_BUILD_ID_DIGITS 128
 
-/* The format's version, then the fields in their order, as a GVariant. */
-#define PACKED_TYPE "(usstttbatataayaay)"
+/* A GVariant: the version, the fields in their order, and from version 2 the code shift. */
+#define MANIFEST_VERSION 2
+#define PACKED_TYPE "(usstttbatataayaayt)"
+#define PACKED_TYPE_1 "(usstttbatataayaay)"
+enum { FIELD_STARTS = 7, FIELD_PAGES = 9, FIELD_CODE_SHIFT = 11 };
 
 SymbolIndex *symbol_index_new(void)
 {
@@ -58,23 +63,22 @@ static GVariant *pack_pages(const GPtrArray *pages, bool wanted)
 
 GBytes *symbol_index_pack(const SymbolIndex *index, bool with_pages)
 {
-	g_autoptr(GVariant) packed = g_variant_ref_sink(
-		g_variant_new("(usstttb@at@at@aay@aay)", SYMBOL_FORMAT_VERSION, index->build_id,
-			      index->digest, index->n_functions, index->n_lines, index->bytes,
-			      index->partial, pack_starts(index->starts[SYMBOL_FUNCTIONS]),
-			      pack_starts(index->starts[SYMBOL_LINES]),
-			      pack_pages(index->pages[SYMBOL_FUNCTIONS], with_pages),
-			      pack_pages(index->pages[SYMBOL_LINES], with_pages)));
+	g_autoptr(GVariant) packed = g_variant_ref_sink(g_variant_new(
+		"(usstttb@at@at@aay@aayt)", MANIFEST_VERSION, index->build_id, index->digest,
+		index->n_functions, index->n_lines, index->bytes, index->partial,
+		pack_starts(index->starts[SYMBOL_FUNCTIONS]),
+		pack_starts(index->starts[SYMBOL_LINES]),
+		pack_pages(index->pages[SYMBOL_FUNCTIONS], with_pages),
+		pack_pages(index->pages[SYMBOL_LINES], with_pages), index->code_shift));
 
 	return g_variant_get_data_as_bytes(packed);
 }
 
 static bool unpack_detail(SymbolIndex *index, size_t detail, GVariant *packed)
 {
-	size_t first = g_variant_n_children(packed) - 2 * (size_t)SYMBOL_DETAILS, n_starts;
-	g_autoptr(GVariant) starts = g_variant_get_child_value(packed, first + detail);
-	g_autoptr(GVariant) pages =
-		g_variant_get_child_value(packed, first + SYMBOL_DETAILS + detail);
+	size_t n_starts;
+	g_autoptr(GVariant) starts = g_variant_get_child_value(packed, FIELD_STARTS + detail);
+	g_autoptr(GVariant) pages = g_variant_get_child_value(packed, FIELD_PAGES + detail);
 	const void *addresses = g_variant_get_fixed_array(starts, &n_starts, sizeof(uint64_t));
 	size_t n_pages = g_variant_n_children(pages);
 
@@ -91,17 +95,25 @@ static bool unpack_detail(SymbolIndex *index, size_t detail, GVariant *packed)
 
 SymbolIndex *symbol_index_unpack(GBytes *bytes, GError **error)
 {
-	g_autoptr(GVariant) packed = g_variant_ref_sink(
-		g_variant_new_from_bytes(G_VARIANT_TYPE(PACKED_TYPE), bytes, false));
+	struct cursor start = cursor_over(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+	uint32_t version = cursor_u32(&start);
+	const GVariantType *type = G_VARIANT_TYPE(version == 1 ? PACKED_TYPE_1 : PACKED_TYPE);
+	g_autoptr(GVariant) packed =
+		g_variant_ref_sink(g_variant_new_from_bytes(type, bytes, false));
 	g_autoptr(SymbolIndex) index = symbol_index_new();
-	uint32_t version;
 	gboolean partial;
 
-	g_variant_get(packed, PACKED_TYPE, &version, &index->build_id, &index->digest,
-		      &index->n_functions, &index->n_lines, &index->bytes, &partial, NULL, NULL,
-		      NULL, NULL);
+	g_variant_get_child(packed, 1, "s", &index->build_id);
+	g_variant_get_child(packed, 2, "s", &index->digest);
+	g_variant_get_child(packed, 3, "t", &index->n_functions);
+	g_variant_get_child(packed, 4, "t", &index->n_lines);
+	g_variant_get_child(packed, 5, "t", &index->bytes);
+	g_variant_get_child(packed, 6, "b", &partial);
 	index->partial = partial;
-	if (version == SYMBOL_FORMAT_VERSION && symbol_build_id_is_valid(index->build_id) &&
+	index->has_code_shift = version != 1;
+	if (index->has_code_shift)
+		g_variant_get_child(packed, FIELD_CODE_SHIFT, "t", &index->code_shift);
+	if (version && version <= MANIFEST_VERSION && symbol_build_id_is_valid(index->build_id) &&
 	    symbol_build_id_is_valid(index->digest) &&
 	    unpack_detail(index, SYMBOL_FUNCTIONS, packed) &&
 	    unpack_detail(index, SYMBOL_LINES, packed))
@@ -119,6 +131,10 @@ bool symbol_index_outranks(const SymbolIndex *index, const SymbolIndex *other)
 		return index->n_functions > other->n_functions;
 	if (index->partial != other->partial)
 		return other->partial;
+	if (index->has_code_shift != other->has_code_shift)
+		return index->has_code_shift;
+	if (index->bytes != other->bytes)
+		return index->bytes > other->bytes;
 	return strcmp(index->digest, other->digest) > 0;
 }
 

@@ -10,6 +10,8 @@ typedef struct {
 	char *build_id;
 	char *digest; /* of its pages, which tells two indexes of one build ID apart */
 	uint64_t n_functions, n_lines, bytes;
+	uint64_t code_shift;		  /* see tally_elf_code_shift() */
+	bool has_code_shift;		  /* false in version 1 */
 	bool partial;			  /* as in DebugInfo */
 	GArray *starts[SYMBOL_DETAILS];	  /* the first address of each page */
 	GPtrArray *pages[SYMBOL_DETAILS]; /* of GBytes; empty where it was packed without them */

@@ -59,32 +59,32 @@ struct place {
 };
 
 /* The symbol table's name comes first, so that it merges with what other hosts' agents found. */
-static size_t function_frames(const struct place *place, struct symbol_frame *frames)
+static size_t function_frames(const struct place *place, struct tally_source_frame *frames)
 {
 	const struct scope *scope = place->scope ? place->scope->scope : NULL;
 
 	while (scope && scope->caller)
 		scope = scope->caller;
-	frames[0] = (struct symbol_frame){ scope ? scope->name : "", "" };
+	frames[0] = (struct tally_source_frame){ scope ? scope->name : "", "" };
 	if (place->symbol)
 		frames[0].name = place->symbol->text;
 	return frames[0].name[0] != 0;
 }
 
-static size_t line_frames(const struct place *place, struct symbol_frame *frames)
+static size_t line_frames(const struct place *place, struct tally_source_frame *frames)
 {
 	const struct scope *scope = place->scope ? place->scope->scope : NULL;
-	struct symbol_frame frame = { "", "" };
+	struct tally_source_frame frame = { "", "" };
 	size_t n_frames = 0;
 
 	if (!place->symbol && !scope && !place->line)
 		return 0;
 	if (place->line)
-		frame = (struct symbol_frame){ "", place->line->text, place->line->line };
+		frame = (struct tally_source_frame){ "", place->line->text, place->line->line };
 	for (; scope && scope->caller; scope = scope->caller) {
 		frame.name = scope->name;
 		frames[n_frames++] = frame;
-		frame = (struct symbol_frame){ "", scope->call_file, scope->call_line };
+		frame = (struct tally_source_frame){ "", scope->call_file, scope->call_line };
 	}
 	if (scope && (scope->name_is_symbol || !place->symbol))
 		frame.name = scope->name;
@@ -102,7 +102,7 @@ static void write_pages(SymbolIndex *index, enum symbol_detail detail, GArray *f
 	g_autoptr(PageWriter) writer = NULL;
 
 	for (uint64_t address = 0, change; address != UINT64_MAX; address = change) {
-		struct symbol_frame frames[SYMBOL_MAX_INLINE_DEPTH];
+		struct tally_source_frame frames[SYMBOL_MAX_INLINE_DEPTH];
 		struct place place;
 
 		change = UINT64_MAX;
@@ -180,17 +180,19 @@ static GPtrArray *unpack_sections(Elf *elf, const TallyElf *file)
 	return contents;
 }
 
-static DebugInfo *read_debuginfo(int fd, const TallyElf *file)
+static DebugInfo *read_debuginfo(int fd, const TallyElf *file, int split_fd)
 {
 	elf_version(EV_CURRENT);
 
 	g_autoptr(Elf) elf = elf_begin(fd, ELF_C_READ_MMAP_PRIVATE, NULL);
 	G_GNUC_UNUSED g_autoptr(GPtrArray) unpacked = unpack_sections(elf, file);
+	g_autoptr(TallyElf) part = split_fd < 0 ? NULL : tally_elf_open(split_fd, NULL);
+	g_autoptr(SplitUnits) split = part ? split_units_new(file, part) : NULL;
 
-	return debuginfo_read(elf);
+	return debuginfo_read(elf, split);
 }
 
-SymbolIndex *indexer_read(int fd, GError **error)
+SymbolIndex *indexer_read(int fd, int split_fd, GError **error)
 {
 	g_autoptr(TallyElf) file = tally_elf_open(fd, error);
 	if (!file)
@@ -209,7 +211,7 @@ SymbolIndex *indexer_read(int fd, GError **error)
 		return NULL;
 	}
 
-	g_autoptr(DebugInfo) info = read_debuginfo(fd, file);
+	g_autoptr(DebugInfo) info = read_debuginfo(fd, file, split_fd);
 	g_autoptr(GArray) functions = read_functions(file, info->text);
 	if (!functions->len && !info->scopes->len && !info->lines->len) {
 		tally_error_set(error, TALLY_ERROR_INVALID,
@@ -223,6 +225,7 @@ SymbolIndex *indexer_read(int fd, GError **error)
 	index->n_functions = functions->len;
 	index->n_lines = info->lines->len;
 	index->partial = info->partial;
+	index->code_shift = tally_elf_code_shift(file);
 	write_pages(index, SYMBOL_FUNCTIONS, functions, info);
 	write_pages(index, SYMBOL_LINES, functions, info);
 	seal(index);

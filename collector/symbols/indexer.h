@@ -3,4 +3,5 @@
 
 #include "collector/symbols/index.h"
 
-SymbolIndex *indexer_read(int fd, GError **error);
+/* `split_fd` is its .dwo or .dwp file, or -1. */
+SymbolIndex *indexer_read(int fd, int split_fd, GError **error);

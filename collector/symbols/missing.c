@@ -24,7 +24,7 @@ static bool add_weights(void *context, const struct store_group *group, GError *
 static bool is_named(Catalog *catalog, const SymbolIndex *index, uint64_t start, bool *named,
 		     GError **error)
 {
-	struct symbol_frame frames[SYMBOL_MAX_INLINE_DEPTH];
+	struct tally_source_frame frames[SYMBOL_MAX_INLINE_DEPTH];
 	const GArray *starts = index->starts[SYMBOL_FUNCTIONS];
 	size_t rank = page_rank((uint64_t *)starts->data, starts->len, start);
 

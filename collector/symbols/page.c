@@ -24,7 +24,7 @@ struct PageWriter {
 struct Page {
 	char *content;
 	struct linked_frame {
-		struct symbol_frame frame;
+		struct tally_source_frame frame;
 		uint32_t caller, depth;
 	} * frames;
 	uint64_t *addresses;
@@ -78,7 +78,8 @@ static uint32_t intern_string(PageWriter *writer, const char *text)
 	return number - 1;
 }
 
-static uint32_t intern_frame(PageWriter *writer, const struct symbol_frame *frame, uint32_t caller)
+static uint32_t intern_frame(PageWriter *writer, const struct tally_source_frame *frame,
+			     uint32_t caller)
 {
 	struct packed_frame packed = { .line = frame->line, .caller = caller };
 
@@ -98,7 +99,7 @@ static uint32_t intern_frame(PageWriter *writer, const struct symbol_frame *fram
 	return number;
 }
 
-void page_writer_add(PageWriter *writer, uint64_t address, const struct symbol_frame *frames,
+void page_writer_add(PageWriter *writer, uint64_t address, const struct tally_source_frame *frames,
 		     size_t n_frames)
 {
 	uint32_t frame = 0;
@@ -268,7 +269,7 @@ size_t page_rank(const uint64_t *starts, size_t n_starts, uint64_t address)
 }
 
 size_t page_find(const Page *page, uint64_t address,
-		 struct symbol_frame frames[static SYMBOL_MAX_INLINE_DEPTH])
+		 struct tally_source_frame frames[static SYMBOL_MAX_INLINE_DEPTH])
 {
 	size_t rank = page_rank(page->addresses, page->n_rows, address), n_frames = 0;
 

@@ -21,7 +21,7 @@ void page_writer_free(PageWriter *writer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PageWriter, page_writer_free)
 
 /* From `address` up to the next row's, these frames apply, innermost first. Addresses ascend. */
-void page_writer_add(PageWriter *writer, uint64_t address, const struct symbol_frame *frames,
+void page_writer_add(PageWriter *writer, uint64_t address, const struct tally_source_frame *frames,
 		     size_t n_frames);
 bool page_writer_is_full(const PageWriter *writer);
 GBytes *page_writer_finish(const PageWriter *writer);
@@ -37,7 +37,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Page, page_unref)
 size_t page_bytes(const Page *page);
 /* Returns how many frames `address` has. Their text belongs to the page. */
 size_t page_find(const Page *page, uint64_t address,
-		 struct symbol_frame frames[static SYMBOL_MAX_INLINE_DEPTH]);
+		 struct tally_source_frame frames[static SYMBOL_MAX_INLINE_DEPTH]);
 
 /* How many of the ascending `starts` are at or below `address`. */
 size_t page_rank(const uint64_t *starts, size_t n_starts, uint64_t address);

@@ -3,4 +3,9 @@
 
 #include "collector/symbols/catalog.h"
 
-void symbol_routes_add(Catalog *catalog, TallyServer *server);
+struct symbol_routes {
+	Store *store;
+	Catalog *catalog;
+};
+
+void symbol_routes_add(struct symbol_routes *context, TallyServer *server);

@@ -10,6 +10,7 @@ struct Symbols {
 	Store *store;
 	Catalog *catalog;
 	Debuginfod *debuginfod; /* or NULL */
+	struct symbol_routes routes;
 };
 
 struct SymbolAnswers {
@@ -23,6 +24,7 @@ Symbols *symbols_new(Store *store, const char *debuginfod_url, GError **error)
 
 	symbols->catalog = catalog_new(store);
 	symbols->store = store;
+	symbols->routes = (struct symbol_routes){ store, symbols->catalog };
 	if (debuginfod_url) {
 		symbols->debuginfod = debuginfod_new(symbols->catalog, debuginfod_url, error);
 		if (!symbols->debuginfod)
@@ -40,7 +42,7 @@ void symbols_free(Symbols *symbols)
 
 void symbols_add_routes(Symbols *symbols, TallyServer *server)
 {
-	symbol_routes_add(symbols->catalog, server);
+	symbol_routes_add(&symbols->routes, server);
 }
 
 json_t *symbols_missing(Symbols *symbols, const struct store_query *query, size_t limit,
@@ -108,7 +110,10 @@ bool symbols_versions(Symbols *symbols, struct symbol_version *files, size_t n_f
 		const SymbolIndex *index = g_hash_table_lookup(indexes, files[i].build_id);
 
 		if (index)
-			files[i].version = XXH3_64bits(index->digest, strlen(index->digest)) | 1;
+			files[i].version =
+				XXH3_64bits_withSeed(index->digest, strlen(index->digest),
+						     index->has_code_shift) |
+				1;
 	}
 	return indexes;
 }
@@ -117,6 +122,7 @@ bool symbols_versions(Symbols *symbols, struct symbol_version *files, size_t n_f
 struct lookup {
 	const SymbolIndex *index;
 	size_t page;
+	uint64_t address;
 	struct symbol_question *question;
 };
 
@@ -137,13 +143,16 @@ static GArray *plan_lookups(GHashTable *indexes, enum symbol_detail detail,
 
 	for (size_t i = 0; i < n_questions; i++) {
 		const SymbolIndex *index = g_hash_table_lookup(indexes, questions[i].build_id);
-		if (!index)
+		uint64_t address = questions[i].address;
+
+		if (!index || (address & TALLY_FILE_OFFSET && !index->has_code_shift))
 			continue;
+		if (address & TALLY_FILE_OFFSET)
+			address += index->code_shift - TALLY_FILE_OFFSET;
 
 		const GArray *starts = index->starts[detail];
-		size_t rank =
-			page_rank((uint64_t *)starts->data, starts->len, questions[i].address);
-		struct lookup lookup = { index, rank - 1, &questions[i] };
+		size_t rank = page_rank((uint64_t *)starts->data, starts->len, address);
+		struct lookup lookup = { index, rank - 1, address, &questions[i] };
 
 		if (rank)
 			g_array_append_val(lookups, lookup);
@@ -152,10 +161,11 @@ static GArray *plan_lookups(GHashTable *indexes, enum symbol_detail detail,
 	return lookups;
 }
 
-static void answer(SymbolAnswers *answers, const Page *page, struct symbol_question *question)
+static void answer(SymbolAnswers *answers, const Page *page, const struct lookup *lookup)
 {
-	struct symbol_frame frames[SYMBOL_MAX_INLINE_DEPTH];
-	size_t n_frames = page_find(page, question->address, frames);
+	struct symbol_question *question = lookup->question;
+	struct tally_source_frame frames[SYMBOL_MAX_INLINE_DEPTH];
+	size_t n_frames = page_find(page, lookup->address, frames);
 
 	if (!n_frames)
 		return;
@@ -188,7 +198,7 @@ static bool answer_all(Symbols *symbols, SymbolAnswers *answers, enum symbol_det
 			if (!page)
 				return false;
 		}
-		answer(answers, page, lookup->question);
+		answer(answers, page, lookup);
 	}
 	return true;
 }

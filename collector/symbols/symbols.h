@@ -8,6 +8,7 @@
 
 #include "collector/store/store.h"
 #include "tally/http/http.h"
+#include "tally/profile/lines.h"
 
 typedef struct Symbols Symbols;
 
@@ -23,18 +24,12 @@ void symbols_add_routes(Symbols *symbols, TallyServer *server);
 json_t *symbols_missing(Symbols *symbols, const struct store_query *query, size_t limit,
 			GError **error);
 
-struct symbol_frame {
-	const char *name; /* raw: not demangled. "" where only the line is known */
-	const char *file; /* "" where unknown */
-	unsigned line;	  /* 0 where unknown */
-};
-
 struct symbol_question {
 	const char *build_id; /* "" is allowed, and never has an answer */
 	uint64_t address;     /* as in a batch: a function's start, or a location's address */
 
 	/* The answer: innermost first, as addr2line -i prints them. None where nothing is known. */
-	const struct symbol_frame *frames;
+	const struct tally_source_frame *frames;
 	size_t n_frames;
 };
 

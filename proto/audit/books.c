@@ -84,13 +84,14 @@ void tally_audit_add(TallyAudit *audit, const struct tally_audit_entry *entry)
 	tally_facts_add(account->selected, entry->selected);
 }
 
-void tally_audit_add_batch(TallyAudit *audit, const Tally__Batch *batch)
+/* `selection` is NULL for all of it. */
+static void add_batch(TallyAudit *audit, const Tally__Batch *batch, const TallySelection *selection)
 {
 	uint64_t run = XXH3_64bits(batch->run_id.data, batch->run_id.len);
 
 	for (size_t i = 0; i < batch->n_readings; i++) {
 		const Tally__Reading *reading = batch->readings[i];
-		struct tally_facts facts;
+		struct tally_facts facts, selected;
 		struct tally_audit_entry entry = {
 			.source =
 				XXH3_64bits_withSeed(batch->capture.data, batch->capture.len, run),
@@ -107,10 +108,24 @@ void tally_audit_add_batch(TallyAudit *audit, const Tally__Batch *batch)
 		};
 
 		tally_facts_of(&facts, batch, i, 0);
+		if (selection && selection->narrowed) {
+			tally_selection_facts(selection, i, &selected);
+			entry.selected = &selected;
+		}
 		tally_audit_add(audit, &entry);
 	}
 	unnamed_add_batch(audit->unnamed, batch);
 	runtime_gaps_add_batch(audit, batch);
+}
+
+void tally_audit_add_batch(TallyAudit *audit, const Tally__Batch *batch)
+{
+	add_batch(audit, batch, NULL);
+}
+
+void tally_audit_add_selection(TallyAudit *audit, const TallySelection *selection)
+{
+	add_batch(audit, selection->batch->message, selection);
 }
 
 void tally_audit_add_coverage(TallyAudit *audit, const struct tally_audit_coverage *coverage)

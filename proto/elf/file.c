@@ -22,7 +22,7 @@ struct TallyElf {
 	tally_elf_reader read;
 	void *context;
 	uint64_t start; /* in what they read */
-	GBytes *bytes; /* in place of those three */
+	GBytes *bytes;	/* in place of those three */
 	uint64_t size;
 	bool narrow;
 	Elf64_Ehdr header;
@@ -191,12 +191,15 @@ TallyElf *tally_elf_open(int fd, GError **error)
 		tally_error_set(error, TALLY_ERROR_INVALID, "not a regular file");
 		return NULL;
 	}
-	return tally_elf_from_reader(read_descriptor, GINT_TO_POINTER(fd), 0, status.st_size, error);
+	return tally_elf_from_reader(read_descriptor, GINT_TO_POINTER(fd), 0, status.st_size,
+				     error);
 }
 
-TallyElf *tally_elf_from_reader(tally_elf_reader read, void *context, uint64_t start, uint64_t size, GError **error)
+TallyElf *tally_elf_from_reader(tally_elf_reader read, void *context, uint64_t start, uint64_t size,
+				GError **error)
 {
-	return parse((TallyElf){ .read = read, .context = context, .start = start, .size = size }, error);
+	return parse((TallyElf){ .read = read, .context = context, .start = start, .size = size },
+		     error);
 }
 
 TallyElf *tally_elf_from_bytes(GBytes *bytes, GError **error)
@@ -399,4 +402,26 @@ const char *tally_elf_id(TallyElf *elf)
 	if (!elf->id[0])
 		hash_code(elf);
 	return elf->id;
+}
+
+uint64_t tally_elf_code_shift(const TallyElf *elf)
+{
+	const Elf64_Phdr *segment;
+	uint64_t end = 0;
+
+	for (size_t i = 0; (segment = tally_elf_segment(elf, i)); i++) {
+		if (segment->p_type != PT_LOAD)
+			continue;
+
+		/* A debug file has lost its offsets. Linkers take the first that can be mapped. */
+		uint64_t offset =
+			segment->p_filesz == segment->p_memsz && segment->p_flags & PF_X
+				? segment->p_offset
+				: end + (segment->p_vaddr - end) % MAX(segment->p_align, 1);
+
+		if (segment->p_flags & PF_X)
+			return segment->p_vaddr - offset;
+		end = offset + segment->p_memsz;
+	}
+	return 0;
 }

@@ -116,12 +116,74 @@ static bool has_huge_pack(const char *symbol)
 	return parts.count > MAX_PARTS;
 }
 
+/*
+ * D's is "_D", then each part of the name after its length, then its type. libiberty's reader
+ * cannot be stopped, so only that plain form is read: names with templates stay as they are.
+ */
+static bool append_d(GString *out, const char *symbol)
+{
+	g_autoptr(GString) name = g_string_new(NULL);
+	char *at = (char *)symbol + 2;
+
+	while (*at >= '1' && *at <= '9') {
+		size_t length = strtoul(at, &at, 10);
+
+		if (strnlen(at, length) < length || g_str_has_prefix(at, "__T"))
+			return false;
+		g_string_append_len(g_string_append(name, name->len ? "." : ""), at,
+				    (gssize)length);
+		at += length;
+	}
+	if (!name->len || !*at || !strchr("FMUWR", *at))
+		return false;
+	g_string_append(out, name->str);
+	return true;
+}
+
+/* OCaml's is as in "camlStdlib__List__map_270", or from 5.1 with "." or "$" before the function. */
+static bool append_ocaml(GString *out, const char *symbol)
+{
+	g_autoptr(GString) name = g_string_new(symbol + strlen("caml"));
+	const char *serial = strrchr(name->str, '_');
+
+	if (!serial || !serial[1] || serial[1 + strspn(serial + 1, G_CSET_DIGITS)])
+		return false;
+	g_string_replace(g_string_truncate(name, serial - name->str), "__", ".", 0);
+	g_string_append(out, g_strdelimit(name->str, "$", '.'));
+	return true;
+}
+
+/* GNU Fortran's is "__MODULE_MOD_NAME". */
+static bool append_fortran(GString *out, const char *symbol)
+{
+	const char *mark = strstr(symbol + 2, "_MOD_");
+
+	if (mark)
+		g_string_append_printf(out, "%.*s::%s", (int)(mark - symbol - 2), symbol + 2,
+				       mark + strlen("_MOD_"));
+	return mark;
+}
+
+static bool append_other_language(GString *out, const char *symbol, size_t length)
+{
+	bool (*append)(GString *, const char *) =
+		g_str_has_prefix(symbol, "_D")					 ? append_d
+		: g_str_has_prefix(symbol, "caml") && g_ascii_isupper(symbol[4]) ? append_ocaml
+		: g_str_has_prefix(symbol, "__") && g_ascii_islower(symbol[2])	 ? append_fortran
+										 : NULL;
+	g_autofree char *mangled = append ? g_strndup(symbol, length) : NULL;
+
+	return append && length > 4 && append(out, mangled);
+}
+
 bool demangle_append(GString *out, const char *symbol, size_t length)
 {
 	bool is_rust = g_str_has_prefix(symbol, "_R");
 
-	if ((!is_rust && !g_str_has_prefix(symbol, "_Z")) || length > TALLY_MAX_STRING_BYTES)
+	if (length > TALLY_MAX_STRING_BYTES)
 		return false;
+	if (!is_rust && !g_str_has_prefix(symbol, "_Z"))
+		return append_other_language(out, symbol, length);
 
 	g_autofree char *mangled = g_strndup(symbol, length);
 

@@ -2,7 +2,9 @@
 
 #include <xxhash.h>
 
+#include "proto/profile/other_formats.h"
 #include "tally/base/gzip.h"
+#include "tally/base/text.h"
 #include "tally/profile/profile.h"
 
 /* Well inside the limits of one batch, at the wire and at the store. */
@@ -15,23 +17,59 @@
 static const struct {
 	const char *name;
 	bool (*read)(struct importer *importer, const char *data, size_t size, GError **error);
-} readers[] = { { "folded", read_folded }, { "pprof", read_pprof } };
+} readers[] = { { "folded", read_folded },
+		{ "pprof", read_pprof },
+		{ "perf-script", read_perf_script } };
 
-bool import_push(struct imported_stack *stack, struct imported_frame frame, GError **error)
+struct lines lines_of(const char *data, size_t size)
 {
-	if (stack->depth == TALLY_MAX_STACK_DEPTH)
-		return tally_fail(error, TALLY_ERROR_INVALID, "a stack is deeper than %d frames",
-				  TALLY_MAX_STACK_DEPTH);
-	frame.name.length = MIN(frame.name.length, TALLY_MAX_STRING_BYTES);
-	stack->frames[stack->depth++] = frame;
+	return (struct lines){ data, data + size, memchr(data, '\n', size) ? '\n' : '\r' };
+}
+
+bool lines_next(struct lines *lines, struct frame_text *line)
+{
+	if (lines->at == lines->end)
+		return false;
+	const char *end = memchr(lines->at, lines->newline, lines->end - lines->at) ?: lines->end;
+	/* On any line, since files are joined with cat. */
+	const char *start = lines->at + tally_text_bom_size(lines->at, end - lines->at);
+
+	*line = (struct frame_text){ start, end - start };
+	lines->at = end + (end < lines->end);
+	lines->number++;
 	return true;
+}
+
+struct frame_text text_strip(struct frame_text text)
+{
+	while (text.length && g_ascii_isspace(text.text[text.length - 1]))
+		text.length--;
+	while (text.length && g_ascii_isspace(*text.text)) {
+		text.text++;
+		text.length--;
+	}
+	return text;
+}
+
+void import_push(struct imported_stack *stack, struct imported_frame frame)
+{
+	frame.name.length = MIN(frame.name.length, TALLY_MAX_STRING_BYTES);
+	if (stack->depth < TALLY_MAX_STACK_DEPTH)
+		stack->frames[stack->depth++] = frame;
+	else
+		stack->is_cut = true;
 }
 
 static uint32_t add_frame(TallyBuilder *builder, const struct imported_frame *frame)
 {
 	/* Equal source files are one string of the file, so the address identifies it. */
-	const uint64_t place[] = { (uintptr_t)frame->source_file, frame->start_line, frame->line,
-				   frame->inlined };
+	const uint64_t place[] = { (uintptr_t)frame->source_file,
+				   frame->start_line,
+				   frame->line,
+				   frame->inlined,
+				   frame->in_kernel,
+				   (uintptr_t)frame->build_id,
+				   frame->address };
 	uint64_t key = XXH3_64bits_withSeed(frame->name.text, frame->name.length,
 					    XXH3_64bits(place, sizeof(place)));
 	uint32_t location = tally_builder_find_location(builder, key);
@@ -40,11 +78,16 @@ static uint32_t add_frame(TallyBuilder *builder, const struct imported_frame *fr
 		return location;
 
 	g_autofree char *name = g_strndup(frame->name.text, frame->name.length);
-	const struct tally_function function = {
-		TALLY_FILE(NONE), "", "", 0, name, frame->source_file, frame->start_line
-	};
+	struct tally_function function = { TALLY_FILE(NONE), "", "", 0, name, frame->source_file,
+					   frame->start_line };
 
-	return tally_builder_add_line(builder, key, &function, 0, frame->line, frame->inlined);
+	if (frame->build_id)
+		function = (struct tally_function){ TALLY_FILE(USER), frame->build_id, name,
+						    frame->address, "" };
+	else if (frame->in_kernel)
+		function = (struct tally_function){ TALLY_FILE(KERNEL), "", "[kernel]", 0, name };
+	return tally_builder_add_line(builder, key, &function, frame->address, frame->line,
+				      frame->inlined);
 }
 
 static uint32_t add_label_set(struct importer *importer, TallyBuilder *builder,
@@ -114,7 +157,7 @@ static bool make_room(struct importer *importer, const struct imported_stack *st
 	return true;
 }
 
-bool import_add(struct importer *importer, const struct imported_stack *stack, GError **error)
+static bool add_stack(struct importer *importer, const struct imported_stack *stack, GError **error)
 {
 	struct tally_sample sample = { .cpu = -1,
 				       .count = stack->samples,
@@ -131,22 +174,45 @@ bool import_add(struct importer *importer, const struct imported_stack *stack, G
 		locations[i] = add_frame(builder, &stack->frames[i]);
 	sample.node = tally_builder_add_stack(builder, locations, stack->depth);
 	sample.label_set = add_label_set(importer, builder, stack);
-	sample.ending = stack->depth ? TALLY_ENDING(ROOT) : TALLY_ENDING(MISSING);
+	sample.ending = stack->is_cut  ? TALLY_ENDING(DEPTH)
+			: stack->depth ? TALLY_ENDING(ROOT)
+				       : TALLY_ENDING(MISSING);
 	return tally_builder_add_sample(builder, 0, &sample);
+}
+
+bool import_add(struct importer *importer, struct imported_stack *stack, GError **error)
+{
+	bool added = add_stack(importer, stack, error);
+
+	stack->depth = 0;
+	stack->is_cut = false;
+	return added;
+}
+
+/* A pprof file has an empty first string, and so a NUL. Users call any text of stacks folded. */
+static const char *choose_format(const char *given, const char *data, size_t size)
+{
+	bool is_text = !memchr(data, '\0', size);
+
+	if (is_text && (!given || !g_ascii_strcasecmp(given, "folded")) &&
+	    is_perf_script(data, size))
+		return "perf-script";
+	return given ?: is_text ? "folded" : "pprof";
 }
 
 static bool read_plain(struct importer *importer, GBytes *plain, GError **error)
 {
-	const char *format = importer->options->format;
 	size_t size;
-	const char *data = g_bytes_get_data(plain, &size);
+	const char *data = g_bytes_get_data(plain, &size) ?: "";
+	const char *format = choose_format(importer->options->format, data, size);
 
-	for (size_t i = 0; format && i < G_N_ELEMENTS(readers); i++)
+	for (size_t i = 0; i < G_N_ELEMENTS(readers); i++)
 		if (g_ascii_strcasecmp(format, readers[i].name) == 0)
-			return !size || readers[i].read(importer, data, size, error);
-	return tally_fail(
-		error, TALLY_ERROR_INVALID,
-		"the profile's format is not known\n  give format=folded or format=pprof");
+			return !size || (other_formats_check(data, size, error) &&
+					 readers[i].read(importer, data, size, error));
+	return tally_fail(error, TALLY_ERROR_INVALID,
+			  "the profile's format is not known\n"
+			  "  give format=folded, format=pprof or format=perf-script");
 }
 
 TallyImport *tally_import_parse(const struct tally_import_options *options, GBytes *file,

@@ -11,16 +11,33 @@ struct frame_text {
 	size_t length;
 };
 
+/* A file of text, which may have a BOM, CRLF or CR alone. Its lines count from 1. */
+struct lines {
+	const char *at, *end;
+	char newline;
+	size_t number;
+};
+
+struct lines lines_of(const char *data, size_t size);
+/* Without its line end. False after the last. */
+bool lines_next(struct lines *lines, struct frame_text *line);
+struct frame_text text_strip(struct frame_text text);
+
 struct imported_frame {
 	struct frame_text name;
 	const char *source_file; /* or NULL */
 	uint32_t start_line, line;
-	bool inlined;
+	bool inlined, in_kernel;
+	/* Of a frame with no name, which uploaded symbols may give it. `name` is then its file's.
+	 */
+	const char *build_id;
+	uint64_t address;
 };
 
 struct imported_stack {
 	struct imported_frame frames[TALLY_MAX_STACK_DEPTH]; /* innermost first */
 	size_t depth;
+	bool is_cut;			      /* its outer frames did not fit */
 	const char *labels[TALLY_MAX_LABELS]; /* one for each of the importer's; NULL for none */
 	uint64_t samples, weight;
 };
@@ -36,8 +53,11 @@ struct importer {
 };
 
 /* Puts a frame outside the others. */
-bool import_push(struct imported_stack *stack, struct imported_frame frame, GError **error);
-bool import_add(struct importer *importer, const struct imported_stack *stack, GError **error);
+void import_push(struct imported_stack *stack, struct imported_frame frame);
+/* It leaves the stack with no frames. */
+bool import_add(struct importer *importer, struct imported_stack *stack, GError **error);
 
 bool read_folded(struct importer *importer, const char *data, size_t size, GError **error);
 bool read_pprof(struct importer *importer, const char *data, size_t size, GError **error);
+bool read_perf_script(struct importer *importer, const char *data, size_t size, GError **error);
+bool is_perf_script(const char *data, size_t size);

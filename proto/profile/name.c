@@ -18,7 +18,7 @@ void tally_function_display(GString *out, const struct tally_function *function)
 		g_string_append(out, function->file);
 	else if (*function->file)
 		g_string_append_printf(out, "%s+0x%" G_GINT64_MODIFIER "x", function->file,
-				       function->start);
+				       function->start & (TALLY_FILE_OFFSET - 1));
 	else
 		g_string_append(out, "[unknown]");
 }

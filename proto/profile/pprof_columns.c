@@ -1,5 +1,14 @@
 #include "proto/profile/pprof_columns.h"
 
+#include "proto/profile/import.h"
+
+#define NO_COLUMN SIZE_MAX
+
+/* As the profilers of Go, Java, Node, Python, Rust and .NET, and eBPF agents, spell them. */
+static const char *const of_cpu[] = { "cpu", "CPU", "cpu-time", "cpu_time", "cpu-clock", NULL };
+static const char *const of_samples[] = { "samples",	 "sample", "cpu-samples",
+					  "cpu_samples", "",	   NULL };
+
 static const struct {
 	const char *spellings[5], *base;
 	uint64_t scale;
@@ -16,7 +25,7 @@ static const struct {
 	{ { "gigabytes", "gigabyte", "gb" }, TALLY_UNIT_BYTES, GIB },
 };
 
-char *pprof_base_unit(const char *unit, uint64_t *scale)
+static char *base_unit(const char *unit, uint64_t *scale)
 {
 	g_autofree char *lower = g_ascii_strdown(unit, -1);
 
@@ -30,7 +39,7 @@ char *pprof_base_unit(const char *unit, uint64_t *scale)
 	return g_strndup(lower, TALLY_MAX_LABEL_BYTES);
 }
 
-Tally__Aggregation pprof_aggregation(const char *column)
+static Tally__Aggregation aggregation_of(const char *column)
 {
 	/* Go's names, and those of the heap profiles of gperftools, jemalloc and Node. */
 	static const char *const levels[] = { "goroutine", "goroutines", "threadcreate",
@@ -39,4 +48,72 @@ Tally__Aggregation pprof_aggregation(const char *column)
 	if (g_str_has_prefix(column, "inuse") || g_strv_contains(levels, column))
 		return TALLY_AGGREGATION(LEVEL);
 	return TALLY_AGGREGATION(SUM);
+}
+
+static size_t find(const Pprof__Profile *profile, const char *const *names)
+{
+	for (size_t i = 0; i < profile->n_columns; i++)
+		if (g_strv_contains(names, pprof_string(profile, profile->columns[i]->name)))
+			return i;
+	return NO_COLUMN;
+}
+
+static size_t find_one(const Pprof__Profile *profile, const char *name)
+{
+	return name && *name ? find(profile, (const char *const[]){ name, NULL }) : NO_COLUMN;
+}
+
+static size_t find_weight(const Pprof__Profile *profile, const char *event, bool wants_cpu)
+{
+	size_t usual = find_one(profile, pprof_string(profile, profile->default_column));
+	size_t samples = find(profile, of_samples), named = find_one(profile, event);
+
+	if (named == NO_COLUMN && wants_cpu)
+		named = find(profile, of_cpu);
+	if (named != NO_COLUMN)
+		return named;
+	/* Where the file prefers its sample counts, its weights are still the ones to keep. */
+	return usual == NO_COLUMN || usual == samples ? profile->n_columns - 1 : usual;
+}
+
+bool pprof_choose_columns(const Pprof__Profile *profile, TallyImport *import,
+			  struct pprof_columns *columns, GError **error)
+{
+	bool wants_cpu = import->event && (g_str_has_prefix(import->event, "cpu-clock") ||
+					   g_str_has_prefix(import->event, "task-clock"));
+
+	columns->weight = find_weight(profile, import->event, wants_cpu);
+
+	const Pprof__Column *column = profile->columns[columns->weight];
+	const char *name = pprof_string(profile, column->name);
+	bool is_of_cpu = g_strv_contains(of_cpu, name),
+	     is_count = g_strv_contains(of_samples, name);
+	bool takes_period = is_count && profile->period > 0 && profile->period_type &&
+			    *pprof_string(profile, profile->period_type->name) &&
+			    g_strcmp0(import->event, name) != 0;
+
+	columns->samples = find(profile, of_samples);
+	/* A file with several kinds of column counts samples for its CPU time alone. */
+	if (columns->samples == NO_COLUMN || (!is_of_cpu && find(profile, of_cpu) != NO_COLUMN))
+		columns->samples = columns->weight;
+	if (takes_period) {
+		column = profile->period_type;
+		name = pprof_string(profile, column->name);
+	}
+	import->unit = base_unit(pprof_string(profile, column->unit), &columns->scale);
+	import->aggregation = aggregation_of(name);
+	if (!import->event)
+		import->event =
+			g_strdup(g_strv_contains(of_cpu, name) || g_strv_contains(of_samples, name)
+					 ? IMPORT_USUAL_EVENT
+					 : name);
+	if (wants_cpu && g_str_equal(import->unit, TALLY_UNIT_BYTES))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "the profile has no column of CPU time, and '%s' is in bytes\n"
+				  "  leave out the event, or name that column",
+				  name);
+	return !takes_period ||
+	       !__builtin_mul_overflow(columns->scale, profile->period, &columns->scale) ||
+	       tally_fail(error, TALLY_ERROR_INVALID, "the profile's period passes 64 bits as %s",
+			  import->unit);
 }

@@ -1,12 +1,20 @@
-/* What the columns of a pprof file mean. The format leaves that to convention. */
+/* Which of a pprof file's columns to keep, and what its values mean. */
 #pragma once
 
-#include "tally/wire/batch.h"
+#include "pprof.pb-c.h"
+#include "tally/profile/import.h"
 
-/*
- * The unit that Tally stores values of `unit` in, and the factor to it: every time becomes
- * nanoseconds, and every size bytes. A unit that is not known stays as it is. The caller frees it.
- */
-char *pprof_base_unit(const char *unit, uint64_t *scale);
-/* Whether the column of that name holds a snapshot, as of a heap, or what happened over a time. */
-Tally__Aggregation pprof_aggregation(const char *column);
+struct pprof_columns {
+	size_t weight, samples;
+	uint64_t scale; /* from the weight's values to the import's unit */
+};
+
+/* Sets the import's unit and aggregation, and its event unless it has one. */
+bool pprof_choose_columns(const Pprof__Profile *profile, TallyImport *import,
+			  struct pprof_columns *columns, GError **error);
+
+/* A string that the table lacks reads as empty. */
+static inline const char *pprof_string(const Pprof__Profile *profile, uint64_t index)
+{
+	return index < profile->n_strings ? tally_str(profile->strings[index]) : "";
+}

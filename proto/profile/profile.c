@@ -152,50 +152,6 @@ void tally_profile_add_facts(TallyProfile *profile, enum tally_side side,
 	sampling->estimated_weight += facts->sum[SUM_ESTIMATED_WEIGHT];
 }
 
-/* `names` remembers each function's name, with 0 for not yet known. */
-static uint32_t add_stack(TallyProfile *profile, const TallyBatch *batch,
-			  const struct tally_sample *sample, uint32_t *names)
-{
-	uint32_t node = tally_profile_stem(
-		profile,
-		tally_label_set_value(&batch->label_sets[sample->label_set], TALLY_PROCESS_LABEL),
-		tally_ending_marker(sample->ending));
-	uint32_t functions[TALLY_MAX_STACK_DEPTH];
-	size_t depth = 0;
-
-	for (uint32_t at = sample->node; at; at = batch->nodes[at].parent)
-		functions[depth++] = batch->locations[batch->nodes[at].location].function;
-	while (depth) {
-		uint32_t function = functions[--depth];
-
-		if (!names[function])
-			names[function] =
-				tally_profile_function(profile, &batch->functions[function]);
-		node = tally_profile_child(profile, node, names[function]);
-	}
-	return node;
-}
-
-bool tally_profile_add_batch(TallyProfile *profile, const TallyBatch *batch, const char *event)
-{
-	g_autofree uint32_t *names = g_new0(uint32_t, batch->n_functions + 1);
-	int reading = tally_batch_find_reading(batch->message, event);
-	struct tally_facts facts;
-
-	if (reading < 0)
-		return false;
-	for (size_t i = 0; i < batch->samples[reading].n_rows; i++) {
-		const struct tally_sample *sample = &batch->samples[reading].rows[i];
-
-		tally_profile_add(profile, SIDE_MAIN, add_stack(profile, batch, sample, names),
-				  sample->count, sample->weight);
-	}
-	tally_facts_of(&facts, batch->message, reading, 0);
-	tally_profile_add_facts(profile, SIDE_MAIN, &facts);
-	tally_profile_add_losses(profile, SIDE_MAIN, &facts, true);
-	return true;
-}
-
 u128 tally_profile_total(const TallyProfile *profile, enum tally_side side, enum tally_value value)
 {
 	return profile->sides[side].total[value];

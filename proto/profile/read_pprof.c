@@ -6,8 +6,10 @@
 #include "pprof.pb-c.h"
 #include "proto/profile/import.h"
 #include "proto/profile/pprof_columns.h"
+#include "proto/profile/pprof_pruner.h"
 #include "tally/base/arena.h"
 #include "tally/base/cursor.h"
+#include "tally/elf/elf.h"
 
 #define MAX_DECODED_BYTES (384 * MIB)
 #define MAX_EXPANSION 40
@@ -26,9 +28,9 @@ typedef struct Reader {
 	const Pprof__Profile *profile;
 	GHashTable *mappings, *locations, *functions; /* by id */
 	GHashTable *addresses; /* the names of locations that have no function's */
-	size_t weight_column, samples_column;
-	uint64_t scale;	    /* from the file's unit to the import's */
-	GHashTable *labels; /* from a label's name in the file to its place in the importer's */
+	struct pprof_columns columns;
+	PprofPruner *pruner; /* or NULL */
+	GHashTable *labels;  /* from a label's name in the file to its place in the importer's */
 	GHashTable *seen_labels;
 	GStringChunk *label_names;
 	size_t n_frames, text_bytes, address_bytes;
@@ -44,6 +46,7 @@ static void reader_free(Reader *reader)
 	g_hash_table_unref(reader->labels);
 	g_hash_table_unref(reader->seen_labels);
 	g_string_chunk_free(reader->label_names);
+	pprof_pruner_free(reader->pruner);
 	g_free(reader);
 }
 
@@ -66,41 +69,9 @@ static GHashTable *index_by_id(void *const *rows, size_t n_rows, size_t id_offse
 #define INDEX(profile, table, type)                                                                \
 	index_by_id((void *const *)(profile)->table, (profile)->n_##table, offsetof(type, id))
 
-/* A string that the table lacks reads as empty. */
 static const char *string_at(const Reader *reader, uint64_t index)
 {
-	return index < reader->profile->n_strings ? tally_str(reader->profile->strings[index]) : "";
-}
-
-static size_t find_column(const Reader *reader, const char *name, size_t otherwise)
-{
-	for (size_t i = 0; name && *name && i < reader->profile->n_columns; i++)
-		if (g_str_equal(string_at(reader, reader->profile->columns[i]->name), name))
-			return i;
-	return otherwise;
-}
-
-static void choose_columns(Reader *reader)
-{
-	static const char *const of_cpu[] = { "cpu", "samples", "", NULL };
-	const Pprof__Profile *profile = reader->profile;
-	TallyImport *import = reader->importer->import;
-	size_t usual = find_column(reader, string_at(reader, profile->default_column),
-				   profile->n_columns - 1);
-	const Pprof__Column *column;
-
-	/* Where the file prefers its sample counts, its weights are still the ones to keep. */
-	if (usual == find_column(reader, "samples", SIZE_MAX))
-		usual = profile->n_columns - 1;
-	reader->weight_column = find_column(reader, import->event, usual);
-	reader->samples_column = find_column(reader, "samples", reader->weight_column);
-	column = profile->columns[reader->weight_column];
-	if (!import->event)
-		import->event = g_strdup(g_strv_contains(of_cpu, string_at(reader, column->name))
-						 ? IMPORT_USUAL_EVENT
-						 : string_at(reader, column->name));
-	import->unit = pprof_base_unit(string_at(reader, column->unit), &reader->scale);
-	import->aggregation = pprof_aggregation(string_at(reader, column->name));
+	return pprof_string(reader->profile, index);
 }
 
 /*
@@ -138,7 +109,6 @@ static bool declare_labels(Reader *reader, const Pprof__Sample *sample, GError *
 	return true;
 }
 
-/* The offset is into the file, which is no ELF address, so the frame gets no build ID. */
 static const char *address_name(Reader *reader, const Pprof__Location *location)
 {
 	const Pprof__Mapping *mapping = g_hash_table_lookup(reader->mappings, &location->mapping);
@@ -176,13 +146,36 @@ static bool push_frame(Reader *reader, const char *name, struct imported_frame f
 	frame.name = (struct frame_text){ name, strlen(name) };
 	reader->text_bytes += frame.name.length;
 	reader->n_frames++;
-	return check_size(reader, error) && import_push(&reader->stack, frame, error);
+	import_push(&reader->stack, frame);
+	return check_size(reader, error);
 }
 
 /* Profilers write 0 or a negative number where they know none. */
 static uint32_t line_number(int64_t line)
 {
 	return line > 0 && line <= INT32_MAX ? line : 0;
+}
+
+/* One of a known build goes by its place, so that uploaded symbols can name it. */
+static bool push_address(Reader *reader, const Pprof__Location *location, GError **error)
+{
+	const Pprof__Mapping *mapping = g_hash_table_lookup(reader->mappings, &location->mapping);
+	const char *id = mapping ? string_at(reader, mapping->build_id) : "";
+	const char *path = mapping ? string_at(reader, mapping->file) : "";
+	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	size_t digits = strspn(id, "0123456789abcdef");
+	struct imported_frame frame = { .build_id = id, .address = location->address };
+
+	/* Only a program that is not position-independent lies so low, at its own addresses. */
+	if (mapping && mapping->start > UINT32_MAX)
+		frame.address += mapping->offset - mapping->start;
+	if (!digits || id[digits] || digits > 2 * TALLY_MAX_BUILD_ID_BYTES || !*file ||
+	    *file == '[' || strlen(file) > TALLY_MAX_LABEL_BYTES ||
+	    frame.address >= TALLY_FILE_OFFSET)
+		return push_frame(reader, address_name(reader, location),
+				  (struct imported_frame){ 0 }, error);
+	frame.address |= mapping->start > UINT32_MAX ? TALLY_FILE_OFFSET : 0;
+	return push_frame(reader, file, frame, error);
 }
 
 static bool push_location(Reader *reader, uint64_t id, GError **error)
@@ -192,8 +185,7 @@ static bool push_location(Reader *reader, uint64_t id, GError **error)
 	if (!location)
 		return refuse(error, "it refers to no location");
 	if (!location->n_lines)
-		return push_frame(reader, address_name(reader, location),
-				  (struct imported_frame){ 0 }, error);
+		return push_address(reader, location, error);
 	for (size_t i = 0; i < location->n_lines; i++) {
 		uint64_t *function_id = &location->lines[i]->function;
 		const Pprof__Function *function =
@@ -211,8 +203,8 @@ static bool push_location(Reader *reader, uint64_t id, GError **error)
 			.inlined = i + 1 < location->n_lines,
 		};
 
-		if (!push_frame(reader, *name ? name : address_name(reader, location), frame,
-				error))
+		if (!(*name ? push_frame(reader, name, frame, error)
+			    : push_address(reader, location, error)))
 			return false;
 	}
 	return true;
@@ -225,15 +217,15 @@ static bool read_sample(Reader *reader, const Pprof__Sample *sample, GError **er
 	if (sample->n_values != reader->profile->n_columns)
 		return refuse(error, "it has %zu values for %zu sample types", sample->n_values,
 			      reader->profile->n_columns);
-	if (sample->values[reader->weight_column] < 0 || sample->values[reader->samples_column] < 0)
+	if (sample->values[reader->columns.weight] < 0 ||
+	    sample->values[reader->columns.samples] < 0)
 		return refuse(error, "its value is negative\n"
 				     "  import the two sides of a difference, and use /v1/diff");
-	if (__builtin_mul_overflow(sample->values[reader->weight_column], reader->scale,
+	if (__builtin_mul_overflow(sample->values[reader->columns.weight], reader->columns.scale,
 				   &stack->weight))
 		return refuse(error, "its value passes 64 bits as %s",
 			      reader->importer->import->unit);
-	stack->samples = sample->values[reader->samples_column];
-	stack->depth = 0;
+	stack->samples = sample->values[reader->columns.samples];
 	memset(stack->labels, 0, sizeof(stack->labels));
 	for (size_t i = 0; i < sample->n_labels; i++) {
 		const Pprof__Label *label = sample->labels[i];
@@ -248,6 +240,8 @@ static bool read_sample(Reader *reader, const Pprof__Sample *sample, GError **er
 	for (size_t i = 0; i < sample->n_locations; i++)
 		if (!push_location(reader, sample->locations[i], error))
 			return false;
+	if (reader->pruner && !pprof_prune(reader->pruner, stack, error))
+		return false;
 	return check_size(reader, error) && import_add(reader->importer, stack, error);
 }
 
@@ -328,7 +322,11 @@ static bool read_profile(struct importer *importer, const Pprof__Profile *profil
 	reader->locations = INDEX(profile, locations, Pprof__Location);
 	reader->functions = INDEX(profile, functions, Pprof__Function);
 	reader->addresses = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	choose_columns(reader);
+	if (!pprof_choose_columns(profile, importer->import, &reader->columns, error) ||
+	    (*string_at(reader, profile->drop_frames) &&
+	     !(reader->pruner = pprof_pruner_new(string_at(reader, profile->drop_frames),
+						 string_at(reader, profile->keep_frames), error))))
+		return false;
 	importer->import->duration_ns = CLAMP(profile->duration_ns, 0, MAX_DURATION_NS);
 	return each_sample(reader, file, declare_labels, error) &&
 	       each_sample(reader, file, read_sample, error);

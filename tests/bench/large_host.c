@@ -75,7 +75,8 @@ static void make_rings(uint64_t rate_hz)
 {
 	host.row.attr.type = PERF_TYPE_SOFTWARE;
 	host.row.attr.sample_period = NS_PER_S / rate_hz;
-	sampling_set_fields(&host.row, &(struct event){ 0 }, &(struct capture_spec){ .call_graph = CALL_GRAPH_AUTO }, true);
+	sampling_set_fields(&host.row, &(struct event){ 0 },
+			    &(struct capture_spec){ .call_graph = CALL_GRAPH_AUTO }, true);
 	host.dealt = rings_new(host.n_cpus, false, NULL);
 	host.making_rings = true;
 	/* Each ring is made, and the attaching of no event to it then fails. */

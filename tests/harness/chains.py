@@ -33,9 +33,9 @@ def plt_stub(program, objdump="objdump"):
     return "0x" + re.search(r"(?:call|bl)\s+(\w+) <labs[@$]plt>", code)[1]
 
 
-def build_go(program, *flags, **environment):
+def build_go(program, *flags, source="chain.go", **environment):
     environment = os.environ | environment | {"GOCACHE": ROOT / "build" / "workloads" / "go-cache"}
-    source = workloads.SOURCES / "stacks" / "chain.go"
+    source = workloads.SOURCES / "stacks" / source
     subprocess.run(["go", "build", *flags, "-o", program, source], check=True, env=environment)
     return program
 

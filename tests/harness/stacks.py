@@ -139,9 +139,10 @@ def tally(stacks):
 
 
 def assert_nearly_all(found, is_right):
-    """At least 98% of the samples."""
+    """At least 98% of the samples, give or take two standard errors."""
     wrong = [stack for stack in found if not is_right(stack)]
-    assert total(wrong) <= 0.02 * total(found), tally(wrong).most_common(3)
+    allowed = 0.02 * total(found)
+    assert total(wrong) <= allowed + 2 * math.sqrt(allowed), tally(wrong).most_common(3)
 
 
 def assert_split(heavy, light):

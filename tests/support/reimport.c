@@ -1,22 +1,16 @@
 #include "tests/support/reimport.h"
 
-#include "tally/profile/import.h"
+#include "tally/profile/batches.h"
+#include "tally/profile/origin.h"
 
 static bool add_batch(void *profile, const TallyImport *import, TallyBuilder *builder, bool last,
 		      GError **error)
 {
-	static uint8_t id[TALLY_ID_BYTES];
-	Tally__Batch *message = tally_builder_finish(builder);
+	TallyOrigin origin = { "x", "x", 1 };
+	g_autoptr(GBytes) packed = tally_origin_pack(&origin, import, builder, last);
 	g_autoptr(GError) invalid = NULL;
-	g_autoptr(TallyBatch) batch = NULL;
-	g_autoptr(GBytes) packed = NULL;
+	g_autoptr(TallyBatch) batch = tally_batch_decode(packed, &invalid);
 
-	message->version = TALLY_WIRE_VERSION;
-	message->agent_id = message->run_id = (ProtobufCBinaryData){ sizeof(id), id };
-	message->sequence = message->window = message->start_unix_ns = 1;
-	message->host = message->capture = tally_bytes("x");
-	packed = tally_batch_pack(message);
-	batch = tally_batch_decode(packed, &invalid);
 	g_assert_no_error(invalid);
 	tally_profile_add_batch(profile, batch, import->event);
 	return true;

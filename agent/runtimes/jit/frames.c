@@ -19,7 +19,8 @@ static void add_frames(const struct runtime_context *context, const struct recor
 		if (!map && !inherited)
 			return;
 		frame->id = (map ? jit_map_find(map, frame->address) : 0)
-				    ?: inherited ? jit_map_find(inherited, frame->address) : 0;
+				    ?: inherited ? jit_map_find(inherited, frame->address)
+						 : 0;
 		if (frame->id) {
 			frame->kind = FRAME_RUNTIME;
 			frame->runtime = RUNTIME_JIT_MAP;

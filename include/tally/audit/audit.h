@@ -5,6 +5,7 @@
 #pragma once
 
 #include "tally/audit/result.h"
+#include "tally/wire/selection.h"
 
 /* Half a default window. NTP holds milliseconds, and an upload takes well under a second. */
 #define TALLY_MOST_SKEW_NS (5 * NS_PER_S)
@@ -36,6 +37,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyAudit, tally_audit_free)
 
 void tally_audit_add(TallyAudit *audit, const struct tally_audit_entry *entry);
 void tally_audit_add_batch(TallyAudit *audit, const Tally__Batch *batch);
+void tally_audit_add_selection(TallyAudit *audit, const TallySelection *selection);
 void tally_audit_add_coverage(TallyAudit *audit, const struct tally_audit_coverage *coverage);
 
 /* Says that the answer leaves out imports, since it holds agents' samples. */

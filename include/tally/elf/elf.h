@@ -42,6 +42,8 @@ const Elf64_Ehdr *tally_elf_header(const TallyElf *elf);
 const Elf64_Phdr *tally_elf_segment(const TallyElf *elf, size_t index);
 const Elf64_Shdr *tally_elf_section(const TallyElf *elf, size_t index);
 const Elf64_Shdr *tally_elf_section_named(const TallyElf *elf, const char *name);
+/* What to add to an offset in the program's code to get its address. A debug file knows it too. */
+uint64_t tally_elf_code_shift(const TallyElf *elf);
 /* The memory that it holds. */
 size_t tally_elf_bytes(const TallyElf *elf);
 

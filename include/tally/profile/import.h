@@ -16,11 +16,10 @@ typedef struct TallyImport {
 } TallyImport;
 
 struct tally_import_options {
-	const char *format; /* "folded" or "pprof". Either may be gzipped */
-	const char
-		*event; /* names what is stored, and picks pprof's column of that name; or NULL */
-	/* The names of the import's own labels, which win over its samples'. NULL-terminated, or
-	 * NULL. */
+	/* "folded", "pprof" or "perf-script"; or NULL to go by its content. It may be gzipped. */
+	const char *format;
+	const char *event; /* names what is stored, and picks among the file's events; or NULL */
+	/* The names of its own labels, which win over its samples'. NULL-terminated, or NULL. */
 	const char *const *own_labels;
 	/*
 	 * Borrows each batch as it fills, to finish it and mark its message as imported. Each has

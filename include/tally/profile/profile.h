@@ -39,9 +39,6 @@ TallyProfile *tally_profile_new(void);
 void tally_profile_free(TallyProfile *profile);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyProfile, tally_profile_free)
 
-/* Adds the samples and the losses of the batch's reading of `event`. False if it has none. */
-bool tally_profile_add_batch(TallyProfile *profile, const TallyBatch *batch, const char *event);
-
 /* "weight" or "samples". NULL is weight. */
 bool tally_value_parse(const char *text, enum tally_value *value, GError **error);
 const char *tally_value_text(enum tally_value value);

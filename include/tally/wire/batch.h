@@ -50,6 +50,9 @@ struct tally_mapping {
 	uint64_t start, size, offset;
 };
 
+/* Set in the address of an imported frame that is known only by its offset in its file. */
+#define TALLY_FILE_OFFSET (UINT64_C(1) << 62)
+
 /*
  * Where a frame's code is. The strings are borrowed. In a decoded batch they are "" where there is
  * none, and functions that take one also accept NULL for that. Numbers are 0 where unknown.

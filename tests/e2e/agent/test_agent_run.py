@@ -303,6 +303,7 @@ def test_a_workload_cannot_drive_a_capture_past_the_rate(collector, start_agent,
 
 
 @needs_root
+@pytest.mark.alone  # a breakpoint on a cgroup takes a debug register from every process
 def test_a_capture_follows_a_cgroup_that_is_made_again(collector, start_agent, bursts, tmp_path):
     mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
     roots = [m for m in mounts if m[2] == "cgroup" and "perf_event" in m[3].split(",")]

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 from harness import AGENT, stacks, wait_for, workloads
 from harness.cgroups import Slice, mount_of
+from harness.commands import tally
 from harness.marks import needs_root
 
 pytestmark = needs_root
@@ -150,3 +151,14 @@ def test_jobs_that_ended_unseen_do_not_get_their_launchers_cgroup(tmp_path, v1, 
         if stack.labels.get("comm") == "steps":
             spun[stack.labels["cgroup"].removeprefix(v1.path)] += stack.count
     assert spun["/job.service"] > 30 and spun["[unknown]"] > 30 and not spun["/launcher.service"]
+
+
+def test_stat_counts_each_cgroup_that_it_is_given(v2):
+    units = ["a.service", "b.service"]
+    v2.make(*units)
+    flags = [word for unit in units for word in ("-e", "cpu-clock", "-G", f"{v2.path}/{unit}")]
+    done = tally("stat", "-x,", *flags, "--", *jobs(v2, 100, units))
+    rows = [line.split(",") for line in done.stderr.splitlines() if ",cpu-clock," in line]
+    assert [row[3].strip("/") for row in rows] == [f"{v2.path[1:]}/{unit}" for unit in units]
+    for row, unit in zip(rows, units, strict=True):
+        assert float(row[0]) == pytest.approx(v2.used_ns(unit) / 10**6, rel=0.5)

@@ -60,7 +60,7 @@ def test_help_and_version():
         ("recrod", "did you mean 'record'"),
         ("stat", "nothing to measure"),
         ("stat -p 1 -C 0", "one target"),
-        ("stat -p x", "-p takes a whole number"),
+        ("stat -p x", "'x' is not an ID"),
         ("stat -r 0 touch ran", "-r takes"),
         ("stat -r 2 -a", "needs a command"),
         ("stat -I 1 touch ran", "at least 10ms"),

@@ -184,6 +184,7 @@ def test_a_process_is_measured_with_its_old_and_new_threads(tally, steps, spawn,
 
 @needs_root
 @needs_two_cpus
+@pytest.mark.alone  # a breakpoint on a whole CPU takes a debug register from every process
 @pytest.mark.parametrize(
     ("target", "seen"),
     [(["-a"], {"light": 300, "heavy": 40}), (["-C", CPUS[1]], {"heavy": 40})],

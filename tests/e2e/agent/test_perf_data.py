@@ -1,9 +1,13 @@
 """`report` on files that perf wrote, here and on machines with real PMUs."""
 
+import itertools
+import json
 import os
 import shutil
+import struct
 import subprocess
 from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -186,3 +190,89 @@ def test_a_cut_file_is_read_as_far_as_it_goes(perf_record):
     result = audited("report", path, status=1)
     assert 0 < events(result)[0]["samples"]["kept"] < whole["samples"]["kept"]
     assert "batches_missing" in codes(result)
+
+
+@needs_perf
+@pytest.mark.parametrize("packer", ["gzip", "xz", "bzip2", "zstd"])
+def test_a_file_that_was_compressed_for_sending(perf_record, packer):
+    path = perf_record(*FAST, "-g", workloads.build("split.c"), 0.03)
+    subprocess.run([packer, "-kq", path], check=True)
+    [packed] = path.parent.glob("perf.data.*")
+    assert folded(packed) == folded(path) != {}
+    packed.write_bytes(packed.read_bytes()[:-40])
+    assert packer in tally("report", packed, status=1).stderr
+
+
+@needs_perf
+def test_a_deleted_program_is_found_in_perfs_cache(tmp_path):
+    program = shutil.copy(workloads.build("split.c", "-Wl,--build-id"), tmp_path)
+    at_home = {"env": os.environ | {"HOME": str(tmp_path)}, "cwd": tmp_path}
+    subprocess.run(["perf", "record", "-q", *FAST, program, "0.05"], check=True, **at_home)
+    os.unlink(program)
+    assert "three_quarters" in tally("report", "perf.data", **at_home).stdout
+
+
+@needs_perf
+def test_the_text_of_perf_script_gives_the_stacks_of_its_file(perf_record):
+    path = perf_record(*FAST, "-g", workloads.build("split.c", "-fno-omit-frame-pointer"), 0.1)
+    text = subprocess.check_output(["perf", "script", "--no-inline", "-i", path])
+    path.with_name("script.txt").write_bytes(text)
+
+    def by_leaf(stacks):
+        ours = ["three_quarters", "one_quarter"]
+        return [sum(n for s, n in stacks.items() if s[-1] == leaf) for leaf in ours]
+
+    assert by_leaf(folded(path.with_name("script.txt"))) == by_leaf(folded(path)) != [0, 0]
+
+
+SAMPLE, CALLCHAIN_DEFERRED = 9, 22
+CONTEXT_USER, CONTEXT_USER_DEFERRED = 2**64 - 512, 2**64 - 640
+
+
+def rewrite_samples(path, change):
+    """`change` takes the words of a sample: address, task, time, ID and chain. It gives records."""
+    data, at = path.read_bytes(), 16
+    out = bytearray(data[:at])
+    while at < len(data):
+        kind, misc, size = struct.unpack_from("<IHH", data, at)
+        if kind == SAMPLE:
+            for new, words in change(struct.unpack_from(f"<{size // 8 - 1}Q", data, at + 8)):
+                out += struct.pack(f"<IHH{len(words)}Q", new, misc, 8 + 8 * len(words), *words)
+        else:
+            out += data[at : at + size]
+        at += size
+    path.write_bytes(out)
+
+
+@needs_perf
+def test_deferred_call_chains(perf_record):
+    """Only Linux 6.19 and later write them, so this makes them from whole ones."""
+    program = workloads.build("split.c", "-fno-omit-frame-pointer")
+    path = perf_record(*FAST, "-g", program, 0.05, piped=True)
+    before = folded(path)
+
+    def defer(words):
+        address, task, time, id_, length, context, *frames = words
+        assert (length, context) == (len(frames) + 1, CONTEXT_USER)
+        yield SAMPLE, [address, task, time, id_, 2, CONTEXT_USER_DEFERRED, time]
+        yield CALLCHAIN_DEFERRED, [time, len(frames), *frames, task, time + 1, id_]
+
+    rewrite_samples(path, defer)
+    assert folded(path) == before and any(len(stack) > 2 for stack in before)
+
+
+@needs_perf
+def test_samples_of_time_off_the_cpu_are_filed_with_the_rest(perf_record):
+    """perf gives them a time near 2^64, to sort them last."""
+    path = perf_record(*FAST, "-g", workloads.build("split.c"), 0.05, piped=True)
+    turn = itertools.count()
+
+    def postpone(words):
+        time = words[2] if next(turn) < 20 else 2**64 - 2**32 + next(turn)
+        yield SAMPLE, [*words[:2], time, *words[3:]]
+
+    total = sum(folded(path).values())
+    rewrite_samples(path, postpone)
+    answer = json.loads(tally("report", path, "--format", "json").stdout)
+    age = datetime.now(UTC) - datetime.fromisoformat(answer["from"])
+    assert answer["total"] == total and abs(age.total_seconds()) < 600

@@ -73,7 +73,7 @@ def test_debug_frame_in_a_debug_file(tmp_path):
 
 def test_a_signal_stack_ends_at_the_interrupted_frame(tmp_path):
     recorded = stacks.through(stacks.record(tmp_path, build(), "on_signal_stack"), "leaf")
-    assert_whole(recorded, "interrupted;[^;]+;handler;inner;leaf", "copy_end")
+    assert_whole(recorded, "interrupted;[^;]+;handler;inner;leaf", "other_stack")
 
 
 def test_vdso(tmp_path):

@@ -74,7 +74,8 @@ def test_a_bad_import_changes_nothing(collector):
     for body, params, part in [
         (FOLDED + b"main;oops\n", {"format": "folded"}, "line 3"),
         (FOLDED, {"format": "pprof"}, "not a pprof"),
-        (FOLDED, {}, "format=folded"),
+        (FOLDED, {"format": "perf"}, "format=folded"),
+        (b"main;a 1main;b 2main;c 3", {}, "curl -d"),
         (FOLDED.decode().encode("utf-16"), {"format": "folded"}, "UTF-8"),
         (FOLDED, {"format": "folded", "time": "2150-01-01T00:00:00Z"}, "not stored"),
         (FOLDED, {"format": "folded", "capture": "a/b"}, "capture"),

@@ -20,7 +20,7 @@ import pytest
 from harness import AGENT, COLLECTOR, wait_for
 from harness.batches import PERIOD, Batch
 from harness.marks import needs_command
-from harness.workloads import build, read_folded
+from harness.workloads import SOURCES, build, read_folded
 
 
 def run(*command, text=None):
@@ -229,6 +229,53 @@ def test_dwarf_that_lies_in_another_file_is_called_partial(collector, program, t
     assert put(collector, linked).ok().json()["partial"]
 
 
+def build_split(folder, compiler, *others):
+    """The program, with a .dwo for each source beside it."""
+    (folder / "other.c").write_text("int other(int n) { return n * n; }")
+    flags = ["-O2", "-g", "-gdwarf-5", "-gsplit-dwarf", "-c", *others, SOURCES / "inlined.c"]
+    subprocess.run([compiler, *flags], cwd=folder, check=True)
+    run(compiler, "-Wl,--build-id", *sorted(folder.glob("*.o"))[::-1], "-o", folder / "app")
+    return Program(folder / "app")
+
+
+def expect_lines_of_whole(collector, program, compiler, *others):
+    """The truth is the same code, built with its DWARF inside."""
+    whole = Program(program.path.with_name("whole"))
+    run(compiler, "-O2", "-g", *others, SOURCES / "inlined.c", "-o", whole.path)
+    assert whole.functions == program.functions
+    expect_lines(collector, whole, every_address(program), "llvm-addr2line")
+
+
+def test_split_dwarf_in_a_package(collector, tmp_path):
+    """It is clang's, since llvm-dwp 14 never ends on what GCC writes."""
+    program, rng = build_split(tmp_path, "clang", "other.c"), random.Random(1)
+    run("llvm-dwp", tmp_path / "other.dwo", tmp_path / "inlined.dwo", "-o", tmp_path / "app.dwp")
+    store_addresses(collector, program, every_address(program))
+    assert "program first" in put(collector, tmp_path / "app.dwp").error(400)
+    assert put(collector, program.path).ok().json()["partial"]
+    assert "llvm-dwp" in put(collector, tmp_path / "inlined.dwo").error(400)
+    collector.stop()
+    collector.start()
+    assert not put(collector, tmp_path / "app.dwp").ok().json()["partial"]
+    expect_lines_of_whole(collector, program, "clang", tmp_path / "other.c")
+
+    for _ in range(20):
+        damaged = bytearray((tmp_path / "app.dwp").read_bytes())
+        for _ in range(20):
+            damaged[rng.randrange(len(damaged))] = rng.randrange(256)
+        assert put(collector, bytes(damaged)).status < 500
+    collector.request("DELETE", f"/v1/symbols/{program.build_id}").ok()
+    assert "program first" in put(collector, tmp_path / "app.dwp").error(400)
+
+
+def test_split_dwarf_of_one_unit(collector, tmp_path):
+    program = build_split(tmp_path, "cc")
+    store_addresses(collector, program, every_address(program))
+    put(collector, program.path).ok()
+    assert not put(collector, tmp_path / "inlined.dwo").ok().json()["partial"]
+    expect_lines_of_whole(collector, program, "cc")
+
+
 def test_what_cannot_give_names_is_refused(collector, program, tmp_path):
     put(collector, program.path, token="").error(401)
     assert "empty" in put(collector, b"").error(400)
@@ -348,6 +395,15 @@ def test_a_stalled_server_does_not_stall_queries(start_collector, stub_server, p
     stub_server.go.set()
     wait_for(lambda: ("app", "main") in folded(collector), "the names")
     assert stub_server.paths == [f"/buildid/{program.build_id}/debuginfo"]
+
+
+def test_each_server_of_a_list_is_asked(start_collector, stub_server, program):
+    stub_server.body = program.path.read_bytes()
+    stub_server.go.set()
+    without = start_collector()
+    collector = start_collector("--debuginfod", f"{without.url} {stub_server.url}")
+    collector.upload(Batch().add([program.frame("main")]))
+    wait_for(lambda: ("app", "main") in folded(collector), "the names")
 
 
 def test_a_file_with_another_build_id_is_not_believed(start_collector, stub_server, program):

@@ -8,7 +8,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static void read_page(GBytes *stored)
 {
 	g_autoptr(Page) page = page_open(stored, NULL);
-	struct symbol_frame frames[SYMBOL_MAX_INLINE_DEPTH];
+	struct tally_source_frame frames[SYMBOL_MAX_INLINE_DEPTH];
 
 	for (uint64_t address = 1; page && address; address <<= 1) {
 		for (size_t i = page_find(page, address, frames); i--;)

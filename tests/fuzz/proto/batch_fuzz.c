@@ -1,5 +1,6 @@
 /* The input as a packed batch, and as an upload. What decodes must be safe to use. */
 #include "tally/audit/audit.h"
+#include "tally/profile/batches.h"
 #include "tally/profile/profile.h"
 #include "tests/support/fuzz.h"
 

@@ -9,6 +9,7 @@
 #include "tests/support/unit.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define ECS_TASK "00112233445566778899aabbccddeeff"
 #define UID "aaaaaaaa-1111-2222-3333-444444444444"
 #define UID_ "aaaaaaaa_1111_2222_3333_444444444444"
 
@@ -55,6 +56,14 @@ static void cgroup_paths_give_labels(void **state)
 		  "crio-" ID ".scope", ID, UID },
 		{ "/containerd.service/kubepods-pod" UID_ ".slice:cri-containerd:" ID,
 		  "containerd.service", ID, UID },
+		{ "/ecs/" ECS_TASK "/" ID, "", ID, "" },
+		{ "/ecs/" ECS_TASK "/" ECS_TASK "-271", "", ECS_TASK "-271", "" },
+		{ "/ecs/" ECS_TASK, "", "", "" },
+		{ "/nomad.slice/share.slice/" UID ".web.scope", UID ".web.scope", UID ".web", "" },
+		{ "/nomad/" UID "-web", "", UID "-web", "" },
+		{ "/mesos/" UID, "", UID, "" },
+		{ "/machine.slice/systemd-nspawn@db.service/payload", "systemd-nspawn@db.service",
+		  "db", "" },
 		{ "/lxc.payload.web/system.slice/cron.service", "cron.service", "web", "" },
 		{ "/podcasts/a" ID, "", "", "" },
 	};

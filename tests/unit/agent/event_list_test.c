@@ -223,7 +223,7 @@ static void limits_and_a_missing_tracefs_are_named(void **state)
 	for (int i = 0; i < TALLY_MAX_READINGS; i++)
 		g_string_append(many, ",cs");
 	assert_false(event_list_parse(events, many->str, fake_sysfs(), &error));
-	assert_error(error, "at most 256 events");
+	assert_error(error, "at most 1024 events");
 	assert_false(event_list_parse(events, huge, fake_sysfs(), &error));
 	assert_error(error, "at most 16384 bytes");
 	assert_false(event_list_parse(events, "sched:sched_switch", "/nonexistent", &error));

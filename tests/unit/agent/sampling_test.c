@@ -45,7 +45,8 @@ static void the_period_is_the_events_own_or_the_captures_within_the_kernels_limi
 
 		g_autofree char *note = sampling_set_period(&row, event, &cases[i].spec);
 
-		sampling_set_fields(&row, &(struct event){ 0 }, &(struct capture_spec){ .call_graph = CALL_GRAPH_NONE }, false);
+		sampling_set_fields(&row, &(struct event){ 0 },
+				    &(struct capture_spec){ .call_graph = CALL_GRAPH_NONE }, false);
 		assert_int_equal(row.nominal_ns ?: row.attr.sample_period, cases[i].period);
 		assert_int_equal(row.attr.sample_period != cases[i].period, cases[i].dithered);
 		assert_int_equal(row.attr.freq, cases[i].frequency);
@@ -60,7 +61,8 @@ static void rings_share_a_budget_but_always_hold_a_few_samples(void **state)
 	struct perf_row row = { .attr = { .type = PERF_TYPE_SOFTWARE,
 					  .sample_period = NS_PER_S / 19 } };
 
-	sampling_set_fields(&row, &(struct event){ 0 }, &(struct capture_spec){ .call_graph = CALL_GRAPH_AUTO }, true);
+	sampling_set_fields(&row, &(struct event){ 0 },
+			    &(struct capture_spec){ .call_graph = CALL_GRAPH_AUTO }, true);
 	assert_int_equal(sampling_least_ring_bytes(&row.attr), 64 * KIB);
 	assert_int_equal(sampling_ring_bytes(&row.attr, 2), 512 * KIB);
 	assert_int_equal(sampling_ring_bytes(&row.attr, 64), 256 * KIB);

@@ -35,7 +35,9 @@ SymbolAnswers *__wrap_symbols_answer(Symbols *symbols, enum symbol_detail detail
 				     struct symbol_question *questions, size_t n_questions,
 				     int64_t deadline_ns, GError **error)
 {
-	static const struct symbol_frame frames[] = { { "f1", "" }, { "late", "" }, { "f2", "" } };
+	static const struct tally_source_frame frames[] = { { "f1", "" },
+							    { "late", "" },
+							    { "f2", "" } };
 	SymbolAnswers *answers =
 		__real_symbols_answer(NULL, detail, questions, n_questions, 0, error);
 

@@ -14,7 +14,7 @@ static const char *const words[] = { "", "main", "a;b", "\xff\xfe", "<b>", "/src
 
 struct row {
 	uint64_t address;
-	struct symbol_frame frames[DEEPEST];
+	struct tally_source_frame frames[DEEPEST];
 	size_t n_frames;
 };
 
@@ -38,7 +38,7 @@ static GBytes *random_page(GRand *random, struct row rows[static ROWS])
 
 static void expect_row(const Page *page, uint64_t address, const struct row *row)
 {
-	struct symbol_frame frames[SYMBOL_MAX_INLINE_DEPTH];
+	struct tally_source_frame frames[SYMBOL_MAX_INLINE_DEPTH];
 
 	assert_int_equal(page_find(page, address, frames), row->n_frames);
 	for (size_t i = 0; i < row->n_frames; i++) {
@@ -80,7 +80,7 @@ static void a_cut_page_is_refused_and_a_changed_one_is_safe(void **state)
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	struct row rows[ROWS];
 	g_autoptr(GBytes) stored = random_page(random, rows);
-	struct symbol_frame frames[SYMBOL_MAX_INLINE_DEPTH];
+	struct tally_source_frame frames[SYMBOL_MAX_INLINE_DEPTH];
 	uint8_t content[16 * KIB];
 	size_t n_refused = 0;
 	size_t size = ZSTD_decompress(content, sizeof(content), g_bytes_get_data(stored, NULL),
@@ -104,10 +104,10 @@ static void a_cut_page_is_refused_and_a_changed_one_is_safe(void **state)
 
 static void a_chain_past_the_depth_limit_is_refused(void **state)
 {
-	struct symbol_frame frames[SYMBOL_MAX_INLINE_DEPTH + 1];
+	struct tally_source_frame frames[SYMBOL_MAX_INLINE_DEPTH + 1];
 
 	for (size_t i = 0; i < G_N_ELEMENTS(frames); i++)
-		frames[i] = (struct symbol_frame){ "f", "f.c", 1 };
+		frames[i] = (struct tally_source_frame){ "f", "f.c", 1 };
 	for (size_t extra = 0; extra < 2; extra++) {
 		g_autoptr(PageWriter) writer = page_writer_new();
 
@@ -143,9 +143,22 @@ static void a_manifest_reads_back_unless_its_version_is_newer(void **state)
 	assert_null(symbol_index_unpack(packed, NULL));
 }
 
+static void a_manifest_of_version_1_has_no_code_shift(void **state)
+{
+	g_autoptr(GVariant) old = g_variant_ref_sink(g_variant_new_parsed(
+		"@(usstttbatataayaay) (1, 'ab', 'ff', 3, 7, 99, true, [0], [0, 4096], [], [])"));
+	g_autoptr(GBytes) packed = g_variant_get_data_as_bytes(old);
+	g_autoptr(SymbolIndex) index = symbol_index_unpack(packed, NULL);
+
+	assert_int_equal(index->n_lines, 7);
+	assert_int_equal(g_array_index(index->starts[SYMBOL_LINES], uint64_t, 1), 4096);
+	assert_true(index->partial && !index->has_code_shift);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_manifest_of_version_1_has_no_code_shift),
 		cmocka_unit_test(each_range_reads_back_to_both_its_ends),
 		cmocka_unit_test(a_cut_page_is_refused_and_a_changed_one_is_safe),
 		cmocka_unit_test(a_chain_past_the_depth_limit_is_refused),

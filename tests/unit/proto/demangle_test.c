@@ -52,10 +52,23 @@ static void a_huge_binder_stays_mangled(void **state)
 	assert_demangled("_RMINvC1a1bDGzzzzzzzzzz_EL_Eu", "");
 }
 
+static void other_languages_are_demangled(void **state)
+{
+	assert_demangled("_D3std5stdio4File5flushMFZv", "std.stdio.File.flush");
+	assert_demangled("camlStdlib__List__map_270", "Stdlib.List.map");
+	assert_demangled("camlStdlib__List.map_270", "Stdlib.List.map");
+	assert_demangled("__solver_MOD_step", "solver::step");
+	assert_demangled("_D3std99999999999999999999x", "");
+	assert_demangled("_DYNAMIC", "");
+	assert_demangled("caml_alloc_2", "");
+	assert_demangled("__libc_start_main", "");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_huge_pack_expansion_stays_mangled),
+		cmocka_unit_test(other_languages_are_demangled),
 		cmocka_unit_test(real_packs_are_demangled),
 		cmocka_unit_test(a_huge_binder_stays_mangled),
 	};

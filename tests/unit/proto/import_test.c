@@ -108,6 +108,53 @@ static void pprof_has_inline_frames_addresses_units_and_processes(void **state)
 		     "main;main 20000000\nmain;main;main;x.so+0x388 10000000\n");
 }
 
+static void decimals_are_kept_as_millionths(void **state)
+{
+	const char *text = "a 2\nb 0.25\nc 1.5e1\n";
+
+	assert_reads(NULL, text, strlen(text), "a 2000000\nb 250000\nc 15000000\n");
+}
+
+static void a_stack_that_is_too_deep_keeps_its_inner_frames(void **state)
+{
+	g_autoptr(GString) deep = g_string_new("main;"), kept = g_string_new("[truncated];");
+
+	for (int i = 1; i < TALLY_MAX_STACK_DEPTH; i++) {
+		g_string_append(deep, "f;");
+		g_string_append(kept, "f;");
+	}
+	g_string_append(deep, "leaf 7\n");
+	assert_reads(NULL, deep->str, deep->len, g_string_append(kept, "leaf 7\n")->str);
+}
+
+/* Names with spaces and brackets, each choice of columns, and either line end. */
+static void perf_script_text_gives_back_random_stacks(void **state)
+{
+	static const char *const comms[] = { "app", "Web Content", "kworker/0:1", "worker 12" };
+	static const char *const ids[] = { "71", "71/72", "71 [003]", "71/72 [003]" };
+	static const char *const names[] = { "main", "a::b<c, d>", "run", "LazyCompile:*f x.js:1" };
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+	for (int round = 0; round < 300; round++) {
+		const char *comm = comms[g_rand_int(random) % 4], *end = round % 2 ? "\n" : "\r\n";
+		g_autoptr(GString) text = g_string_new(NULL), folded = g_string_new(NULL);
+		unsigned period = g_rand_int_range(random, 1, 1000000);
+
+		g_string_printf(text, "%s %s 10.%06d: %10u cpu-clock: %s", comm,
+				ids[g_rand_int(random) % 4], round, period, end);
+		for (int depth = g_rand_int_range(random, 1, 9); depth; depth--) {
+			const char *name = names[g_rand_int(random) % 4];
+
+			g_string_append_printf(text, "\t%16x %s%s (/usr/bin/my app)%s",
+					       g_rand_int(random), name, round % 3 ? "+0x1f" : "",
+					       end);
+			g_string_prepend_c(g_string_prepend(folded, name), ';');
+		}
+		g_string_append_printf(g_string_prepend(folded, comm), " %u\n", period);
+		assert_reads(NULL, text->str, text->len, folded->str);
+	}
+}
+
 static void assert_refused(const char *format, const char *text, const char *reason)
 {
 	g_autoptr(GError) error = NULL;
@@ -118,23 +165,19 @@ static void assert_refused(const char *format, const char *text, const char *rea
 
 static void mistakes_are_named(void **state)
 {
-	g_autoptr(GString) deep = g_string_new(NULL);
-
-	for (int i = 0; i <= TALLY_MAX_STACK_DEPTH; i++)
-		g_string_append(deep, "f;");
-	assert_refused("folded", g_string_append(deep, " 1")->str, "deeper than 1024");
 	assert_refused("folded", "a 1\n\nmain;b\n", "line 3: it ends in 'main;b'");
-	assert_refused("folded", "a 1.5\n", "'1.5'");
-	assert_refused("folded", "a 1.000\n", "'1.000'");
+	assert_refused("folded", "a 1.000\n", "one or a thousand");
 	assert_refused("folded", "a 1,000\n", "'1,000'");
 	assert_refused("folded", "a -1\n", "'-1'");
-	assert_refused("folded", "a 18446744073709551616\n", "below 2^64");
+	assert_refused("folded", "a 18446744073709551616\n", "from 0 to 2^64");
 	assert_refused("folded", "a;b 300 30\na;c 0 10\n", "every line ends in two numbers");
 	assert_refused("folded", "", "no samples");
 	assert_refused("folded", "\x1f\x8b\x08", "cut short");
 	assert_refused("pprof", "main;a 1\n", "not a pprof profile");
 	assert_refused("perf", "a 1\n", "format=folded");
-	assert_refused(NULL, "a 1\n", "format=folded");
+	assert_refused(NULL, "main;a 1main;b 2main;c 3", "curl -d");
+	assert_refused(NULL, "PERFILE2h", "tally-agent report perf.data");
+	assert_refused("folded", "{\"nodes\":[{\"callFrame\":{}}]} 1\n", ".cpuprofile");
 }
 
 static void a_gzip_bomb_is_refused(void **state)
@@ -164,6 +207,9 @@ int main(void)
 		cmocka_unit_test(a_folded_name_may_end_in_a_number),
 		cmocka_unit_test(folded_totals_may_pass_64_bits),
 		cmocka_unit_test(pprof_has_inline_frames_addresses_units_and_processes),
+		cmocka_unit_test(decimals_are_kept_as_millionths),
+		cmocka_unit_test(a_stack_that_is_too_deep_keeps_its_inner_frames),
+		cmocka_unit_test(perf_script_text_gives_back_random_stacks),
 		cmocka_unit_test(mistakes_are_named),
 		cmocka_unit_test(a_gzip_bomb_is_refused),
 	};

@@ -1,4 +1,4 @@
-#include "agent/symbols/debug_file.h"
+#include "agent/files/debug_file.h"
 
 #include <lzma.h>
 #include <zlib.h>

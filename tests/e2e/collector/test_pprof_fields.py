@@ -1,0 +1,109 @@
+"""Each field of a pprof file that changes an answer, as other profilers write them."""
+
+import re
+import subprocess
+
+import pytest
+from harness.marks import needs_command
+from harness.workloads import build, read_folded
+
+# isort: split
+import pprof_pb2
+
+
+class Profile:
+    def __init__(self, *columns):
+        self.message = pprof_pb2.Profile(strings=[b""])
+        for column in columns:
+            self.message.columns.append(self.column(column))
+
+    def text(self, text):
+        self.message.strings.append(text.encode())
+        return len(self.message.strings) - 1
+
+    def column(self, text):
+        name, unit = text.split("/")
+        return pprof_pb2.Column(name=self.text(name), unit=self.text(unit))
+
+    def add(self, stack, *values):
+        """A frame is a name, or an address in the first mapping."""
+        sample = self.message.samples.add(values=values)
+        for frame in reversed(stack):
+            location = self.message.locations.add(id=len(self.message.locations) + 1)
+            sample.locations.append(location.id)
+            if isinstance(frame, int):
+                location.mapping, location.address = 1, frame
+            else:
+                self.message.functions.add(id=location.id, name=self.text(frame))
+                location.lines.add(function=location.id)
+        return self
+
+    def post(self, collector, **params):
+        body = self.message.SerializeToString()
+        return collector.post("/v1/import", body, capture="it", **params)
+
+
+def folded(collector, **params):
+    reply = collector.get("/v1/profile", capture="it", format="folded", **params)
+    return read_folded(reply.ok().text)
+
+
+def test_counts_of_samples_are_weighed_by_the_period(collector):
+    for name, period in [("fast", 1), ("slow", 10)]:
+        profile = Profile("samples/count").add([name], 30)
+        profile.message.period = period
+        profile.message.period_type.CopyFrom(profile.column("cpu/milliseconds"))
+        profile.post(collector).ok()
+    assert folded(collector) == {("fast",): 30 * 10**6, ("slow",): 300 * 10**6}
+
+
+def test_cpu_time_is_taken_from_its_own_column(collector):
+    columns = ["cpu-time/nanoseconds", "cpu-samples/count", "alloc-space/bytes"]
+    Profile(*columns).add(["main"], 5000, 5, 999).post(collector, event="cpu-clock").ok()
+    assert folded(collector) == {("main",): 5000}
+    assert folded(collector, value="samples") == {("main",): 5}
+    heap = Profile("alloc_space/bytes").add(["main"], 999)
+    assert "no column of CPU time" in heap.post(collector, event="cpu-clock").error(400)
+
+
+@needs_command("go")
+def test_frames_are_dropped_as_go_tool_pprof_drops_them(collector, tmp_path):
+    profile = Profile("cpu/nanoseconds")
+    for value, stack in enumerate(
+        ["main;f;malloc;brk", "main;malloc_kept;g", "malloc;h", "main;tc_new;i;malloc;j"], 1
+    ):
+        profile.add(stack.split(";"), value)
+    profile.message.drop_frames = profile.text("malloc.*|tc_new")
+    profile.message.keep_frames = profile.text("malloc_kept")
+    profile.post(collector).ok()
+    (tmp_path / "profile").write_bytes(profile.message.SerializeToString())
+    command = ["go", "tool", "pprof", "-traces", "-symbolize=none", tmp_path / "profile"]
+    traces = subprocess.check_output(command, text=True).split("-----------+")[1:-1]
+    words = [trace.split()[1:] for trace in traces]
+    expected = {tuple(reversed(frames)): int(value.rstrip("ns")) for value, *frames in words}
+    assert folded(collector) == expected and ("main", "f") in expected
+
+
+@pytest.mark.parametrize("linking", ["-fuse-ld=bfd", "-fuse-ld=lld", "-no-pie"])
+@pytest.mark.parametrize("upload", ["program", "debug file"])
+def test_bare_addresses_get_uploaded_names(collector, tmp_path, linking, upload):
+    program = build("inlined.c", linking, "-Wl,--build-id")
+    headers = subprocess.check_output(["readelf", "-lnsW", program], text=True)
+    offset, start = (int(n, 16) for n in re.search(r"LOAD +(\w+) (\w+) .* E ", headers).groups())
+    main = int(re.search(r": (\w+) .* FUNC .* main$", headers, re.M)[1], 16)
+    base = 0 if linking == "-no-pie" else 0x7F00_0000_0000
+    profile = Profile("cpu/nanoseconds").add([base + main], 3).add([base + main + 1], 4)
+    profile.message.mappings.add(
+        id=1,
+        start=base + start & ~0xFFF,
+        offset=offset & ~0xFFF,
+        file=profile.text("/srv/app"),
+        build_id=profile.text(re.search(r"Build ID: (\w+)", headers)[1]),
+    )
+    profile.post(collector).ok()
+    assert len(folded(collector)) == 2
+    if upload == "debug file":
+        subprocess.run(["objcopy", "--only-keep-debug", program, tmp_path / "debug"], check=True)
+        program = tmp_path / "debug"
+    collector.request("PUT", "/v1/symbols", program.read_bytes()).ok()
+    assert folded(collector) == {("main",): 7}
