@@ -53,9 +53,10 @@ static void find_rule_of_loop(struct native_walk *walk, struct rule *rule)
 static bool may_be_runtimes_code(const struct process_runtime *runtime,
 				 const struct mapping *mapping, const struct rule *rule)
 {
-	return mapping && (mapping_is_generated(mapping) ||
-			   (runtime->file->has_builtins && mapping->binary == runtime->binary &&
-			    (rule->kind == RULE_NONE || rule->inferred)));
+	return mapping &&
+	       (mapping_is_generated(mapping) || (runtime->file && runtime->file->has_builtins &&
+						  mapping->binary == runtime->binary &&
+						  (rule->kind == RULE_NONE || rule->inferred)));
 }
 
 static bool find_rule(void *context, struct code_point point, struct rule *rule)

@@ -32,7 +32,7 @@ struct number {
 /* Scripts print a small or a large number as in 1e-05. */
 static char *without_exponent(struct frame_text word)
 {
-	char *text = g_strndup(word.text, MIN(word.length, MAX_QUOTED)), *end;
+	char *text = g_strndup(word.text, MIN(word.length, MAX_QUOTED)), *end = text;
 	double value =
 		strpbrk(text, "eE") && !strpbrk(text, "xX") ? g_ascii_strtod(text, &end) : -1;
 

@@ -82,7 +82,7 @@ PROGRAMS = [
         "Go service",
         "prometheus",
         served(
-            "prometheus --config.file prometheus.yml --storage.tsdb.path tsdb --web.listen-address :80",
+            "prometheus --config.file prometheus.yml --web.listen-address :80",
             "wrk -t1 -d$T http://127.0.0.1/metrics",
         ),
     ),

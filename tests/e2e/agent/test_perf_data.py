@@ -213,6 +213,18 @@ def test_a_deleted_program_is_found_in_perfs_cache(tmp_path):
 
 
 @needs_perf
+@needs_command("node")
+def test_a_jit_map_names_generated_code(perf_record, tmp_path):
+    node = f"node --perf-basic-prof --no-turbo-inlining {workloads.SOURCES / 'stacks' / 'chain.js'}"
+    path = perf_record(*FAST, "--", "sh", "-c", f"cd {tmp_path}; echo $$ >pid; exec {node}")
+    try:
+        named = [n for stack, n in folded(path).items() if "chain.js" in stack[-1]]
+    finally:
+        Path(f"/tmp/perf-{(tmp_path / 'pid').read_text().strip()}.map").unlink()
+    assert sum(named) > 20 * 10**6
+
+
+@needs_perf
 def test_the_text_of_perf_script_gives_the_stacks_of_its_file(perf_record):
     path = perf_record(*FAST, "-g", workloads.build("split.c", "-fno-omit-frame-pointer"), 0.1)
     text = subprocess.check_output(["perf", "script", "--no-inline", "-i", path])

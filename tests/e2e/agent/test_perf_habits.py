@@ -1,5 +1,6 @@
 """perf's options mean what they do to perf, or say what to use instead. Uprobes too."""
 
+import os
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -43,6 +44,30 @@ def test_csv_has_the_columns_of_perfs(steps, tmp_path, flags):
     assert [shape(row) for row in ours[:2]] == [shape(row) for row in perfs[:2]]
     at = flags[:1] == ["-I"]
     assert sum(int(r[at]) for r in ours if r[at + 2] == WRITES and r[at].isdigit()) == 70
+
+
+@needs_root
+def test_each_cpu_is_counted_apart():
+    done = tally("stat", "-x,", "-a", "-A", "-e", "cpu-clock", "sleep", "0.1")
+    found = [row for row in rows(done.stderr) if "cpu-clock" in row]
+    assert [row[0] for row in found] == [f"CPU{n}" for n in range(os.cpu_count())]
+    assert all(float(row[1]) >= 100 for row in found)
+
+
+def test_detail_adds_cache_events():
+    def names(*flags):
+        return {event["event"] for event in audited("stat", *flags, "true")["runs"][0]["events"]}
+
+    first, second = names("-d") - names(), names("-dd") - names("-d")
+    assert any("L1-dcache-loads" in n for n in first) and any("dTLB-loads" in n for n in second)
+
+
+def test_cycles_are_sampled_or_their_replacement_is_announced(steps, tmp_path):
+    done = tally("record", "-e", "cycles:u", "-o", tmp_path / "run.tally", steps, "spin=50")
+    [event] = events(audited("report", tmp_path / "run.tally"))
+    announced = "in place of cycles" in done.stderr
+    assert event["event"] == ("cpu-clock:u" if announced else "cycles:u")
+    assert event["samples"]["kept"] > 0
 
 
 def test_no_inherit_leaves_out_children(steps):

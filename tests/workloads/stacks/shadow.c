@@ -82,9 +82,9 @@ STEPS(4, 5, 6, 7)
 STEPS(8, 9, 10, 11)
 STEPS(12, 13, 14, 15)
 
-	static step_fn *const steps[N_STEPS] = { step0,	 step1,	 step2,	 step3, step4,	step5,
-						 step6,	 step7,	 step8,	 step9, step10, step11,
-						 step12, step13, step14, step15 };
+static step_fn *const steps[N_STEPS] = { step0,	 step1,	 step2,	 step3, step4,	step5,
+					 step6,	 step7,	 step8,	 step9, step10, step11,
+					 step12, step13, step14, step15 };
 
 /* Leaves are numbered in octal. */
 #define EIGHT(make, n)                                                                             \
