@@ -10,6 +10,7 @@
  *   cpu=N              move to that CPU
  *   threads=N, forks=N do the remaining steps here, and in N more threads or processes
  *   wait               print a dot, and wait for a byte on standard input
+ *   park               print a dot, and wait to be killed
  *   stop, continue     send the parent SIGSTOP and wait until it has stopped; send it SIGCONT
  */
 #include <pthread.h>
@@ -113,6 +114,12 @@ static void wait_for_byte(long unused)
 		exit(1);
 }
 
+static void park(long unused)
+{
+	if (write(STDOUT_FILENO, ".", 1) == 1)
+		pause();
+}
+
 static void stop_parent(long unused)
 {
 	char path[64], state = 0;
@@ -173,6 +180,7 @@ static const struct step {
 	{ "pages=", touch_pages },
 	{ "cpu=", move_to },
 	{ "wait", wait_for_byte },
+	{ "park", park },
 	{ "stop", stop_parent },
 	{ "continue", continue_parent },
 	{ "threads=", NULL, in_threads },

@@ -29,7 +29,7 @@ def rows(text):
 
 
 @needs_command("perf")
-@pytest.mark.parametrize("flags", [[], ["-r", "2"], ["-I", "10"]], ids=" ".join)
+@pytest.mark.parametrize("flags", [[], ["-r", "2"], ["-I", "2000"]], ids=" ".join)
 def test_csv_has_the_columns_of_perfs(steps, tmp_path, flags):
     words = ["stat", "-x,", *flags, "-e", f"{WRITES},task-clock:u", "-o"]
     work = ["--", steps, "light=70", "spin=30"]
@@ -141,7 +141,7 @@ def test_the_spellings_of_perf_record(steps, tmp_path):
 
 @needs_root
 def test_a_uprobe_counts_calls_and_shows_who_made_them(tmp_path):
-    program = workloads.build("stacks/chains.c", "-fno-optimize-sibling-calls", "-fno-builtin")
+    program = workloads.build("stacks/chains.c", "-fno-optimize-sibling-calls", name="probed")
     scenes = ["deep", "plain"]
     for function, calls in [("recurse_lightly", 300), ("middle%return", 1), ("main", 1)]:
         assert count("-e", f"uprobe:{program}:{function}", "--", program, *scenes) == calls

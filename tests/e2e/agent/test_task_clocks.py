@@ -64,12 +64,15 @@ def test_tasks_that_are_all_sampled_at_one_point_of_their_work(tmp_path):
 
 
 def test_many_threads_that_each_run_for_less_than_a_period(spawn):
-    """Eighty threads share one CPU for half a second, so each gets an eighth of a period."""
+    """Eighty threads each run for 0.6 periods on one CPU, and are still there at the end."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     pin = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-    work = spawn(*pin, workloads.build("steps.c"), "threads=79", "naps=1000000", **pipes)
-    flags = ["-o", "/dev/null", "--call-graph", "none", "-p", work.pid, "-c", 50_000_000]
-    result = audited("record", *flags, "--", "sleep", 0.5)
+    steps = ["threads=79", "wait", "spin=6", "park"]
+    work = spawn(*pin, workloads.build("steps.c"), *steps, **pipes)
+    assert work.stdout.read(80) == b"." * 80
+    release = f"head -c80 /dev/zero >/proc/{work.pid}/fd/0; head -c80 /proc/{work.pid}/fd/1 >&2"
+    flags = ["-o", "/dev/null", "--call-graph", "none", "-p", work.pid, "-c", 10_000_000]
+    result = audited("record", *flags, "--", "sh", "-c", release)
     (event,) = events(result)
     assert event["ledger"]["pending"] > 0.2 * event["count"]
     assert "threads_unsampled" in codes(result)

@@ -99,7 +99,7 @@ FORKING_JIT = r"""
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
-int main(void)
+int main(int argc, char **argv)
 {
     char name[64], *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(code, "\x48\xff\xcf\x75\xfb\xc3", 6); /* counts its argument down */
@@ -113,8 +113,8 @@ int main(void)
         _exit(0);
     }
     wait(0);
+    symlink(name, argv[1]);
     usleep(500000);
-    unlink(name);
 }
 """
 
@@ -122,7 +122,8 @@ int main(void)
 def test_a_child_has_the_jit_map_of_its_parent(tmp_path):
     command = ["cc", "-xc", "-", "-o", tmp_path / "jit"]
     subprocess.run(command, input=FORKING_JIT, text=True, check=True)
-    recorded = stacks.record(tmp_path, tmp_path / "jit")
+    recorded = stacks.record(tmp_path, tmp_path / "jit", tmp_path / "map")
+    (tmp_path / "map").readlink().unlink()
     named = stacks.through(recorded, "compiled_before_fork")
     assert stacks.total(named) > 0.8 * stacks.total(recorded)
 

@@ -103,7 +103,8 @@ FRAME static void *survivor(void *first_thread)
 {
 	pthread_join(*(pthread_t *)first_thread, NULL);
 	wait_for_recorder();
-	leaf();
+	for (int i = 0; i < 4; i++)
+		leaf();
 	return NULL;
 }
 
@@ -130,7 +131,9 @@ FRAME __attribute__((aligned(PAGE_BYTES))) static void copied_code(void)
 	mprotect(copy, PAGE_BYTES, PROT_READ | PROT_EXEC);
 	mremap(copy, PAGE_BYTES, PAGE_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, (void *)moved);
 	wait_for_recorder();
-	moved();
+	/* The agent compares the copy with the file, which it can only while this runs. */
+	for (int i = 0; i < 15; i++)
+		moved();
 }
 
 int main(int argc, char **argv)
