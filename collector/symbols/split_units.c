@@ -8,7 +8,7 @@
 
 #include "tally/base/cursor.h"
 
-#define MAX_SEARCHED_BYTES (256 * MIB) /* for IDs, which the collector itself does */
+#define MAX_SECTION_BYTES (256 * MIB) /* decompressed */
 #define RANGES_HEADER_BYTES 12
 
 enum { INFO, ABBREV, STR_OFFSETS, RNGLISTS, STR, ADDR, N_SECTIONS };
@@ -46,11 +46,11 @@ struct SplitUnits {
 };
 
 /* Empty if there is none. */
-static GBytes *read_section(const TallyElf *file, const char *name, size_t max_bytes)
+static GBytes *read_section(const TallyElf *file, const char *name)
 {
 	const Elf64_Shdr *section = tally_elf_section_named(file, name);
 
-	return (section ? tally_elf_read_section(file, section, max_bytes) : NULL)
+	return (section ? tally_elf_read_section(file, section, MAX_SECTION_BYTES) : NULL)
 		       ?: g_bytes_new(NULL, 0);
 }
 
@@ -78,8 +78,8 @@ bool split_is_package(const TallyElf *file)
 
 GArray *split_unit_ids(const TallyElf *file)
 {
-	g_autoptr(GBytes) info = read_section(
-		file, split_is_part(file) ? ".debug_info.dwo" : ".debug_info", MAX_SEARCHED_BYTES);
+	g_autoptr(GBytes) info =
+		read_section(file, split_is_part(file) ? ".debug_info.dwo" : ".debug_info");
 	GArray *ids = g_array_new(false, false, sizeof(uint64_t));
 
 	for (struct cursor rest = all_of(info); rest.left;) {
@@ -179,10 +179,10 @@ SplitUnits *split_units_new(const TallyElf *program, const TallyElf *part)
 		g_autofree char *name =
 			g_strconcat(sections[i].name, i == ADDR ? "" : ".dwo", NULL);
 
-		units->contents[i] = read_section(i == ADDR ? program : part, name, SIZE_MAX);
+		units->contents[i] = read_section(i == ADDR ? program : part, name);
 	}
 	if (split_is_package(part)) {
-		g_autoptr(GBytes) index = read_section(part, ".debug_cu_index", SIZE_MAX);
+		g_autoptr(GBytes) index = read_section(part, ".debug_cu_index");
 
 		read_index(units, all_of(index));
 	} else {
