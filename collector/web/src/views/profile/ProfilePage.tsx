@@ -86,7 +86,7 @@ export function ProfilePage({ view }: { view: View }) {
             {profile.available?.length !== 0 && (
               <section class="card">
                 <Timeline label="Timeline" view={timed} onSelect={go}>
-                  {timed !== view && (
+                  {timed !== shown && (
                     <span class="aside">Data begins at {moment(unixSeconds(timed.from))}</span>
                   )}
                   <Select
