@@ -322,10 +322,11 @@ void processes_fill_stack(Processes *processes, const struct record *sample, uin
 	size_t n_pages = 0;
 	char byte;
 
+	if (!processes->early || processes->stack_read_ns > ago(processes, READ_STACK_NS))
+		return;
 	for (uint64_t at = sp + sample->sample.stack_bytes; at < end; at += PAGE_BYTES)
 		pages[n_pages++] = (struct memory_range){ at, 1, &byte };
-	if (!processes->early || !n_pages ||
-	    processes->stack_read_ns > ago(processes, READ_STACK_NS))
+	if (!n_pages)
 		return;
 	processes->stack_read_ns = processes->now_ns;
 	memory_read_ranges((pid_t)sample->tid, pages, n_pages);

@@ -69,13 +69,14 @@ static SymbolIndex *index_split(Store *store, GBytes *body, const TallyElf *file
 
 static SymbolIndex *index_body(Store *store, GBytes *body, GError **error)
 {
-	g_autoptr(TallyElf) file = tally_elf_from_bytes(body, NULL);
-
 	if (!g_bytes_get_size(body)) {
 		tally_error_set(error, TALLY_ERROR_INVALID,
 				"the body is empty\n  send an ELF file: curl -T FILE");
 		return NULL;
 	}
+
+	g_autoptr(TallyElf) file = tally_elf_from_bytes(body, NULL);
+
 	if (file && split_is_part(file))
 		return index_split(store, body, file, error);
 
