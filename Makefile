@@ -96,17 +96,17 @@ $(BUILD)/obj/%.o: %.c Makefile | $(SCHEMA_HEADERS)
 	@echo "  CC    $<"
 	@$(COMPILE) -c -o $@ $<
 
-# The BPF program is the same for every architecture. libbpf needs the types that -g gives.
-BPF_OBJECT := $(GENERATED)/runtimes.bpf.o
-$(BPF_OBJECT): agent/stacks/runtimes.bpf.c Makefile
+# The BPF programs are the same for every architecture. libbpf needs the types that -g gives.
+BPF_OBJECTS := $(GENERATED)/stacks/runtimes.bpf.o $(GENERATED)/wallclock/look.bpf.o
+$(GENERATED)/%.bpf.o: agent/%.bpf.c Makefile
 	@mkdir -p $(@D)
 	@echo "  BPF   $<"
 	@$(CLANG) -target bpf -mcpu=v2 -O2 -g -fdebug-compilation-dir=. -ffreestanding -I. \
 		-idirafter /usr/include/$(shell uname -m)-linux-gnu -Wall -Wno-gnu \
 		$(if $(STRICT),-Werror) -MMD -MP -c -o $@ $<
--include $(BPF_OBJECT:.o=.d)
+-include $(BPF_OBJECTS:.o=.d)
 
-$(call objects,agent/stacks/runtimes.c): $(BPF_OBJECT)
+$(call objects,agent/stacks/runtimes.c agent/wallclock/iterator.c): $(BPF_OBJECTS)
 $(call objects,proto/http/openapi.c): proto/http/openapi.json
 $(call objects,agent/control/routes.c): agent/control/openapi.json
 $(call objects,collector/api/v1/api.c): collector/api/v1/openapi.json

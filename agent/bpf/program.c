@@ -29,19 +29,49 @@ static uint32_t own_pid_namespace(void)
 		       : status.st_ino;
 }
 
-/* 0, or a negative errno. */
-static int configure_and_load(struct bpf_object *object, size_t buffer_bytes, bool for_tracing)
+static int set_pid_namespace(struct bpf_object *object)
 {
 	uint32_t pid_namespace = own_pid_namespace();
 
+	return bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"),
+					  &pid_namespace, sizeof(pid_namespace));
+}
+
+struct bpf_object *program_load_object(const void *bytes, size_t size, program_configure configure,
+				       void *context)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tally");
+
+	libbpf_set_print(log_for_debugging);
+
+	struct bpf_object *object = bpf_object__open_mem(bytes, size, &options);
+	int cause = object ? -(configure(object, context) ?: set_pid_namespace(object) ?: bpf_object__load(object))
+			   : errno;
+
+	/* libbpf has read all the kernel's types, which are megabytes, and has freed them. */
+	malloc_trim(0);
+	if (!cause)
+		return object;
+	bpf_object__close(object);
+	errno = cause;
+	return NULL;
+}
+
+struct needs {
+	size_t buffer_bytes;
+	bool for_tracing;
+};
+
+static int configure_walkers(struct bpf_object *object, void *context)
+{
+	const struct needs *needs = context;
+
 	for (enum event_kind kind = EVENT_TRACEPOINT; kind < EVENT_KINDS; kind++)
 		bpf_program__set_autoload(
-			bpf_object__find_program_by_name(object, entry_names[kind]), for_tracing);
+			bpf_object__find_program_by_name(object, entry_names[kind]),
+			needs->for_tracing);
 	return bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "messages"),
-					buffer_bytes)
-		       ?: bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"),
-						     &pid_namespace, sizeof(pid_namespace))
-		       ?: bpf_object__load(object);
+					needs->buffer_bytes);
 }
 
 static void explain_refusal(int cause, GError **error)
@@ -60,18 +90,12 @@ static void explain_refusal(int cause, GError **error)
 BpfProgram *program_load(const void *bytes, size_t object_bytes, size_t buffer_bytes,
 			 bool for_tracing, GError **error)
 {
-	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tally");
+	struct bpf_object *object =
+		program_load_object(bytes, object_bytes, configure_walkers,
+				    &(struct needs){ buffer_bytes, for_tracing });
 
-	libbpf_set_print(log_for_debugging);
-
-	struct bpf_object *object = bpf_object__open_mem(bytes, object_bytes, &options);
-	int cause = object ? -configure_and_load(object, buffer_bytes, for_tracing) : errno;
-
-	/* libbpf has read all the kernel's types, which are megabytes, and has freed them. */
-	malloc_trim(0);
-	if (cause) {
-		bpf_object__close(object);
-		explain_refusal(cause, error);
+	if (!object) {
+		explain_refusal(errno, error);
 		return NULL;
 	}
 	BpfProgram *program = g_new(BpfProgram, 1);

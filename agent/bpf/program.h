@@ -5,6 +5,15 @@
 
 #include "tally/base/error.h"
 
+struct bpf_object;
+
+/* Adjusts an object before it is loaded. Returns 0, or a negative errno. */
+typedef int (*program_configure)(struct bpf_object *object, void *context);
+
+/* Loads any object that includes walker.bpf.h. NULL, with errno, if the kernel refuses it. */
+struct bpf_object *program_load_object(const void *bytes, size_t size, program_configure configure,
+				       void *context);
+
 /* The kernel wants another type of program for each of these kinds of event. */
 enum event_kind { EVENT_OVERFLOW, EVENT_TRACEPOINT, EVENT_PROBE, EVENT_KINDS };
 

@@ -10,12 +10,22 @@
 #define OBJECTS_INLINE static inline __attribute__((always_inline))
 #define BLOCK_BYTES 256
 
+/*
+ * Whose memory it is. At a sample that is the current task's, and the handle is a number that
+ * nothing uses, since the verifier allows no pointer among a global function's arguments.
+ */
+#if defined(__bpf__) && !defined(WALKS_OTHER_TASKS)
+typedef uint64_t target_memory;
+#else
+typedef void *target_memory;
+#endif
+
 /* Reads `size` bytes, but at most `room`. On failure the buffer has zeros. */
-OBJECTS_INLINE bool read_target(void *memory, void *buffer, uint64_t size, uint64_t room,
+OBJECTS_INLINE bool read_target(target_memory memory, void *buffer, uint64_t size, uint64_t room,
 				uint64_t address);
 
 /* 0 if it cannot be read. */
-OBJECTS_INLINE uint64_t read_integer(void *memory, uint64_t address, uint64_t size)
+OBJECTS_INLINE uint64_t read_integer(target_memory memory, uint64_t address, uint64_t size)
 {
 	uint64_t value = 0;
 
@@ -23,7 +33,7 @@ OBJECTS_INLINE uint64_t read_integer(void *memory, uint64_t address, uint64_t si
 	return value;
 }
 
-OBJECTS_INLINE uint64_t read_word(void *memory, uint64_t address)
+OBJECTS_INLINE uint64_t read_word(target_memory memory, uint64_t address)
 {
 	return read_integer(memory, address, sizeof(uint64_t));
 }
@@ -39,7 +49,8 @@ struct block {
 	uint64_t words[BLOCK_BYTES / 8];
 };
 
-OBJECTS_INLINE bool read_block(void *memory, struct block *block, uint64_t address, uint64_t size)
+OBJECTS_INLINE bool read_block(target_memory memory, struct block *block, uint64_t address,
+			       uint64_t size)
 {
 	return read_target(memory, block->words, size, BLOCK_BYTES, address);
 }

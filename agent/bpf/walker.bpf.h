@@ -1,4 +1,9 @@
-/* The BPF side of walkers.h: the maps, and what every runtime's walker needs of the kernel. */
+/*
+ * The BPF side of walkers.h: the maps, and what every runtime's walker needs of the kernel.
+ *
+ * The walkers are compiled twice. At a sample they read the current task. With WALKS_OTHER_TASKS
+ * they read a waiting one, from a program that may sleep.
+ */
 #pragma once
 
 #include <linux/bpf.h>
@@ -83,6 +88,8 @@ struct recent {
 struct walk {
 	uint32_t busy, pid;
 	uint64_t r14, r15; /* of x86-64, where the event gives registers; else anything */
+	uint64_t thread_pointer;
+	uint64_t owner; /* the thread's user and group */
 	struct walk_target target;
 	struct recent recent[RECENT_SLOTS];
 	struct walk_message message;
@@ -113,11 +120,60 @@ static __always_inline uint64_t at_most(uint64_t value, uint64_t limit)
 
 enum progress { GO_ON, DONE, FAILED };
 
-OBJECTS_INLINE bool read_target(void *memory, void *buffer, uint64_t size, uint64_t room,
+/*
+ * WALKER_LOOP() defines a function that calls `step` while that says GO_ON, up to `limit` times.
+ * The verifier must check a step once, and not once for each turn. It does so for a global
+ * function, and for the callback of bpf_loop(), which alone can be handed another task.
+ */
+#ifdef WALKS_OTHER_TASKS
+
+struct turn {
+	target_memory memory;
+	int progress;
+};
+
+#define WALKER_FUNCTION static __noinline
+#define WALKER_LOOP(name, step, limit)                                                             \
+	static long name##_turn(uint64_t index, struct turn *turn)                                 \
+	{                                                                                          \
+		turn->progress = step(turn->memory);                                               \
+		return turn->progress != GO_ON;                                                    \
+	}                                                                                          \
+	static __always_inline int name(target_memory memory)                                      \
+	{                                                                                          \
+		struct turn turn = { memory, GO_ON };                                              \
+                                                                                                   \
+		bpf_loop(limit, name##_turn, &turn, 0);                                            \
+		return turn.progress;                                                              \
+	}
+#define COPY_FROM(memory, buffer, size, address)                                                   \
+	bpf_copy_from_user_task(buffer, size, address, memory, 0)
+
+#else
+
+#define WALKER_FUNCTION __noinline
+#define WALKER_LOOP(name, step, limit)                                                             \
+	__noinline int name(target_memory memory)                                                  \
+	{                                                                                          \
+		for (int i = 0; i < (limit); i++) {                                                \
+			int progress = step(memory);                                               \
+                                                                                                   \
+			if (progress != GO_ON)                                                     \
+				return progress;                                                   \
+		}                                                                                  \
+		return GO_ON;                                                                      \
+	}
+#define COPY_FROM(memory, buffer, size, address) bpf_probe_read_user(buffer, size, address)
+
+#endif
+
+OBJECTS_INLINE bool read_target(target_memory memory, void *buffer, uint64_t size, uint64_t room,
 				uint64_t address)
 {
-	return !bpf_probe_read_user(buffer, __builtin_constant_p(size) ? size : at_most(size, room),
-				    (const void *)address);
+	/* The compiler would leave an unused argument unset, and the verifier refuses that. */
+	asm volatile("" : : "r"(memory));
+	return !COPY_FROM(memory, buffer, __builtin_constant_p(size) ? size : at_most(size, room),
+			  (const void *)address);
 }
 
 /* Its `value` is 0 unless this walk has set it. */
@@ -147,23 +203,8 @@ static __always_inline uint32_t id_in_namespace(struct task_struct *task)
 	return 0;
 }
 
-static __always_inline uint32_t current_pid(void)
+static __always_inline uint64_t thread_pointer_of(struct task_struct *task)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
-
-	return pid_namespace ? id_in_namespace(BPF_CORE_READ(task, group_leader))
-			     : bpf_get_current_pid_tgid() >> 32;
-}
-
-static __always_inline uint32_t current_tid(void)
-{
-	return pid_namespace ? id_in_namespace((void *)bpf_get_current_task())
-			     : (uint32_t)bpf_get_current_pid_tgid();
-}
-
-static __always_inline uint64_t current_thread_pointer(void)
-{
-	struct task_struct *task = (void *)bpf_get_current_task();
 	struct task_struct___arm64 *arm64 = (void *)task;
 
 	return bpf_core_field_exists(task->thread.fsbase)
@@ -185,16 +226,9 @@ static __always_inline bool add_step(struct walk *walk, struct walk_step step)
 	return true;
 }
 
-/*
- * Calls `step` for one frame after another. It must be a global function, because the verifier
- * checks one of those once, and not once for each turn.
- */
-static __always_inline int repeat_step(struct walk *walk, int (*step)(void))
+/* Takes the result of the loop over a walk's frames, and returns it. */
+static __always_inline int set_outcome(struct walk *walk, int progress)
 {
-	int progress = GO_ON;
-
-	for (int i = 0; progress == GO_ON && i <= MAX_WALK_STEPS; i++)
-		progress = step();
 	if (progress != DONE)
 		walk->message.outcome = progress == GO_ON ? WALK_TOO_DEEP : WALK_FAILED;
 	return progress;
@@ -219,10 +253,9 @@ static __always_inline bool send_note(struct note_header *note, uint64_t size)
 	return true;
 }
 
-/* NULL if the current process is no target. */
-static __always_inline struct walk *begin_walk(void)
+/* NULL if the process is no target. Otherwise the caller fills in the thread's details. */
+static __always_inline struct walk *begin_walk(uint32_t pid)
 {
-	uint32_t pid = current_pid();
 	const struct walk_target *target = bpf_map_lookup_elem(&targets, &pid);
 	struct walk *walk = target ? element(&walks, 0) : NULL;
 
@@ -232,17 +265,14 @@ static __always_inline struct walk *begin_walk(void)
 	walk->busy = true;
 	walk->pid = pid;
 	walk->target = *target;
-	walk->message = (struct walk_message){ MESSAGE_WALK, current_tid(), bpf_ktime_get_ns() };
+	walk->message = (struct walk_message){ MESSAGE_WALK, .start_ns = bpf_ktime_get_ns() };
 	return walk;
 }
 
-static __always_inline void end_walk(struct walk *walk)
+/* Returns the size of its message. The caller clears `busy` once it has sent that. */
+static __always_inline uint64_t end_walk(struct walk *walk)
 {
-	uint64_t steps = at_most(walk->message.n_steps, MAX_WALK_STEPS);
-
 	walk->message.end_ns = bpf_ktime_get_ns();
-	bpf_ringbuf_output(&messages, &walk->message,
-			   sizeof(walk->message) + steps * sizeof(struct walk_step),
-			   BPF_RB_NO_WAKEUP);
-	walk->busy = false;
+	return sizeof(walk->message) +
+	       at_most(walk->message.n_steps, MAX_WALK_STEPS) * sizeof(struct walk_step);
 }

@@ -155,6 +155,11 @@ bool walkers_load(Walkers *walkers, GError **error)
 	return walkers->program;
 }
 
+BpfProgram *walkers_program(Walkers *walkers)
+{
+	return walkers_load(walkers, NULL) ? walkers->program : NULL;
+}
+
 static struct followed *find(Walkers *walkers, uint32_t pid)
 {
 	return g_hash_table_lookup(walkers->followed, GUINT_TO_POINTER(pid));
@@ -227,6 +232,11 @@ void walkers_apply(Walkers *walkers, const struct record *record)
 
 const struct walk_message *walkers_find(Walkers *walkers, const struct record *sample)
 {
+	/* It came with the sample, but its notes are in the buffer. */
+	if (sample->sample.walk) {
+		walkers_pass_time(walkers, sample->time_ns);
+		return sample->sample.walk;
+	}
 	return walkers->inbox ? inbox_find(walkers->inbox, sample->tid, sample->time_ns) : NULL;
 }
 

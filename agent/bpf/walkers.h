@@ -31,6 +31,8 @@ void walkers_add_event(Walkers *walkers, int fd, const struct perf_event_attr *a
 void walkers_remove_event(Walkers *walkers, int fd);
 /* Loads the program if that has not been tried. The error says why the kernel refuses it. */
 bool walkers_load(Walkers *walkers, GError **error);
+/* Loads it likewise, and lends it to a program that is to share its maps. NULL if it is refused. */
+struct BpfProgram *walkers_program(Walkers *walkers);
 /*
  * Has the process's frames walked from now on, unless what is known of it is later than `time_ns`.
  * Without `replaces`, an earlier target stays. False if the program is refused.

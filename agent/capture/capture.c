@@ -30,6 +30,8 @@ struct Capture {
 	Queue *queue;
 	Resolver *resolver;
 	Tasks *tasks;
+	Walkers *walkers; /* the resolver's, or NULL */
+	WallClock *wall;
 	Drain *drain;
 	Window *window;
 	struct source *source;
@@ -44,7 +46,8 @@ static void find_runtimes(Capture *capture, const struct capture_spec *spec, siz
 	bytes = (size_t)1 << g_bit_storage(CLAMP(bytes, WALKS_MIN_BYTES, WALKS_MAX_BYTES) - 1);
 	if (spec->call_graph == CALL_GRAPH_NONE)
 		bytes = 0;
-	counters_set_walkers(capture->counters, resolver_find_runtimes(capture->resolver, bytes));
+	capture->walkers = resolver_find_runtimes(capture->resolver, bytes);
+	counters_set_walkers(capture->counters, capture->walkers);
 	if (spec->program)
 		resolver_expect_program(capture->resolver, spec->program);
 	if (!scope_is_attached(capture->scope))
@@ -67,7 +70,8 @@ static void start_threads(Capture *capture, const struct capture_spec *spec, cap
 		drain_start(spec, capture->plan, capture->scope, capture->counters, capture->queue);
 	capture->source = ring_source_new(&(struct ring_source_parts){
 		capture->plan, capture->scope, capture->counters, capture->queue, capture->drain,
-		capture->window, capture->resolver, capture->tasks });
+		capture->window, capture->resolver, capture->tasks, capture->wall });
+	wall_clock_start(capture->wall, capture->window, capture->resolver, capture->drain);
 	capture->worker = worker_start(capture->source, capture->window, sink, context);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
@@ -99,7 +103,15 @@ Capture *capture_start(const struct capture_spec *spec, capture_sink sink, void 
 		if (spec->runtimes)
 			find_runtimes(capture, spec, ring_bytes);
 	}
-	capture->window = window_new(capture->tasks, &spec->labels);
+
+	struct label_options labels = spec->labels;
+
+	labels.wall_clock = plan_find_wall_clock(capture->plan) >= 0;
+	if (labels.wall_clock &&
+	    !(capture->wall = wall_clock_open(spec, capture->plan, capture->scope, capture->walkers,
+					      error)))
+		return NULL;
+	capture->window = window_new(capture->tasks, &labels);
 	if (spec->wait)
 		spec->wait(spec->wait_context);
 	start_threads(capture, spec, sink, context);
@@ -122,6 +134,7 @@ void capture_free(Capture *capture)
 		capture_stop(capture);
 	worker_free(capture->worker);
 	ring_source_free(capture->source);
+	wall_clock_free(capture->wall);
 	window_free(capture->window);
 	drain_free(capture->drain);
 	tasks_free(capture->tasks);
@@ -137,6 +150,7 @@ void capture_free(Capture *capture)
 void capture_set_share(Capture *capture, double share)
 {
 	drain_set_share(capture->drain, share);
+	wall_clock_set_share(capture->wall, share);
 }
 
 struct capture_progress capture_progress(const Capture *capture)

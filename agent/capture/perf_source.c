@@ -39,9 +39,10 @@ struct PerfSource {
 static struct window_event describe(const struct perf_row *row)
 {
 	bool is_clock = event_is_clock(row->attr.type, row->attr.config);
+	bool is_cpu_time = is_clock && !(row->flags & TALLY_FLAG(WALL_CLOCK));
 
 	return (struct window_event){ row->name, row->group,
-				      row->flags | (is_clock ? TALLY_FLAG(CLOCK) : 0),
+				      row->flags | (is_cpu_time ? TALLY_FLAG(CLOCK) : 0),
 				      is_clock ? TALLY_UNIT_NS : TALLY_UNIT_COUNT,
 				      TALLY__AGGREGATION__AGGREGATION_SUM };
 }
@@ -182,7 +183,8 @@ static void add_sample(PerfSource *source, unsigned index, const struct record *
 	uint64_t nominal = account->nominal_period, weight = record->sample.period;
 	struct sample sample = {
 		.task = { record->pid, record->tid, record->time_ns, record->sample.cgroup_id,
-			  is_idle(record) },
+			  is_idle(record),
+			  event->flags & TALLY_FLAG(WALL_CLOCK) ? THREAD_RUNNING : THREAD_UNKNOWN },
 		.cpu = record->cpu < TALLY_MAX_CPUS ? record->cpu : -1,
 		.intent = perf_source_excludes(event, record) ? SAMPLE_EXCLUDED : intent,
 		.chance = chance,

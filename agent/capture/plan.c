@@ -28,9 +28,19 @@ void plan_note(Plan *plan, const char *format, ...)
 		g_ptr_array_add(plan->notes, g_steal_pointer(&note));
 }
 
+/* Whether it has perf descriptors. */
 static bool is_opened(const Plan *plan, unsigned index)
 {
-	return plan->rows[index].flags & TALLY_FLAG(OPENED);
+	return plan->rows[index].flags & TALLY_FLAG(OPENED) &&
+	       (index == plan->n_events || plan_event(plan, index)->origin != ORIGIN_CGROUP);
+}
+
+int plan_find_wall_clock(const Plan *plan)
+{
+	for (unsigned i = 0; i < plan->n_events; i++)
+		if (plan_event(plan, i)->origin == ORIGIN_WALL_CLOCK && plan_is_sampling(plan, i))
+			return (int)i;
+	return -1;
 }
 
 bool plan_is_sampling(const Plan *plan, unsigned index)
@@ -241,7 +251,38 @@ static void fill_row(const struct planner *planner, unsigned index)
 			  "a uprobe cannot follow the threads and children that start from now on; "
 			  "to count their calls too, measure with -a or -G");
 	row->flags |= (event->pinned ? TALLY_FLAG(PINNED) : 0) |
+		      (event->origin == ORIGIN_WALL_CLOCK ? TALLY_FLAG(WALL_CLOCK) : 0) |
 		      (planner->scope->per_task ? TALLY_FLAG(PER_TASK) : 0);
+}
+
+static bool is_alone(const Plan *plan, unsigned index)
+{
+	unsigned group = plan_event(plan, index)->group;
+
+	return (!index || plan_event(plan, index - 1)->group != group) &&
+	       (index + 1 == plan->n_events || plan_event(plan, index + 1)->group != group);
+}
+
+/* Why one of Tally's own events cannot be measured as it was asked for; or NULL. */
+static const char *find_misuse(const struct planner *planner, unsigned index)
+{
+	const struct event *event = plan_event(planner->plan, index);
+	bool is_sampled = index < planner->n_asked_sampled;
+
+	if (event->origin != ORIGIN_WALL_CLOCK && event->origin != ORIGIN_CGROUP)
+		return NULL;
+	if (event->exclude_user || event->exclude_kernel || !is_alone(planner->plan, index))
+		return "it cannot have :u or :k, or be in a group";
+	for (unsigned i = 0; i < index; i++)
+		if (g_str_equal(plan_event(planner->plan, i)->name, event->name))
+			return "a capture can have it only once";
+	if (planner->scope->kind == TARGET_CPUS || planner->spec->split == SPLIT_BY_CPU)
+		return "it belongs to no one CPU: measure the host or a cgroup";
+	if (event->origin == ORIGIN_WALL_CLOCK)
+		return is_sampled ? NULL : "it can only be sampled: use `tally-agent record`";
+	if (planner->scope->per_task || planner->scope->cgroup_fds->len > 1)
+		return "it is kept for whole cgroups: measure with -a, or with -G and one cgroup";
+	return NULL;
 }
 
 /* First as a counter, so that a refusal to sample can be told from a lack of the event. */
@@ -250,15 +291,23 @@ static void settle_counting(const struct planner *planner, unsigned index)
 	Plan *plan = planner->plan;
 	struct event *event = plan_event(plan, index);
 	const struct capture_spec *spec = planner->spec;
+	const char *misuse = find_misuse(planner, index);
 
+	if (misuse || event->origin == ORIGIN_CGROUP) {
+		fill_row(planner, index);
+		if (misuse)
+			refuse(plan, index, misuse);
+		return;
+	}
 	if ((spec->only_user || spec->only_kernel) && !event->exclude_user &&
-	    !event->exclude_kernel && !event->is_duration)
+	    !event->exclude_kernel && event->origin == ORIGIN_PERF)
 		event_set_modes(event, spec->only_user, spec->only_kernel, false);
 	/* The time that passes has no mode, but its stand-in must open for any user. */
-	event->exclude_kernel |= event->is_duration;
+	event->exclude_kernel |= event->origin == ORIGIN_DURATION;
 
 	bool needs_kernel = !planner->kernel_mode && !event->exclude_kernel;
-	bool may_restrict = !event->exclude_user && !event->kernel_only;
+	bool may_restrict =
+		!event->exclude_user && !event->kernel_only && event->origin != ORIGIN_WALL_CLOCK;
 	int cause;
 
 	if (needs_kernel && may_restrict) {
@@ -267,7 +316,11 @@ static void settle_counting(const struct planner *planner, unsigned index)
 	}
 	fill_row(planner, index);
 	if (needs_kernel && !may_restrict)
-		refuse(plan, index, "it happens in the kernel, which this user may not measure");
+		refuse(plan, index,
+		       event->origin == ORIGIN_WALL_CLOCK
+			       ? "threads wait in the kernel, which this user may not measure: run "
+				 "as root, or grant CAP_BPF and CAP_PERFMON"
+			       : "it happens in the kernel, which this user may not measure");
 	else if (event->whole_cpus && (planner->scope->per_task || planner->scope->cgroup_fds->len))
 		refuse(plan, index, "its PMU counts for the whole machine: measure with -a");
 	else if ((cause = try_event(planner, index)) == EINVAL && needs_kernel &&
@@ -287,7 +340,7 @@ static void settle_sampling(const struct planner *planner, unsigned index)
 
 	if (note)
 		plan_note(plan, "%s", note);
-	if (event->is_duration) {
+	if (event->origin == ORIGIN_DURATION) {
 		refuse(plan, index, "it can only be counted");
 		return;
 	}
@@ -438,7 +491,10 @@ static bool check_sampled(const struct planner *planner, GError **error)
 	for (unsigned i = 0; i < planner->n_asked_sampled; i++) {
 		const char *problem = plan->refusals[i].problem;
 
-		if (problem && !plan->n_sampling)
+		/* Beside a sampled event, an account is simply counted. */
+		if (!problem && !plan->n_sampling)
+			problem = "it can only be counted";
+		if (!plan->n_sampling)
 			return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
 					  "cannot sample '%s': %s\n"
 					  "  `tally-agent list` shows the events that open here",

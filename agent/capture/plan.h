@@ -41,6 +41,9 @@ static inline struct event *plan_event(const Plan *plan, unsigned index)
 /* Whether the event writes samples of its own, and so needs rings. */
 bool plan_is_sampling(const Plan *plan, unsigned index);
 
+/* The index of `wall-clock`, or -1 if that is not sampled. */
+int plan_find_wall_clock(const Plan *plan);
+
 /* The members that opened of one group. The dummy is a group of its own. */
 struct members {
 	unsigned n;

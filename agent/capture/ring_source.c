@@ -66,8 +66,20 @@ static void apply_sideband(RingSource *rings, uint64_t limit_ns)
 		if (record->type == PERF_RECORD_EXIT &&
 		    (!scope->per_task || record->tid != (uint32_t)scope_task(scope, 0)->id))
 			note_exit(rings, record->tid);
+		wall_clock_apply(rings->parts.wall, record);
 		perf_source_apply(rings->perf, record);
 	}
+}
+
+/* Takes the records about tasks and the looks at them, together in order of time. */
+static void catch_up(RingSource *rings, uint64_t limit_ns)
+{
+	for (const struct look_step *step;
+	     (step = wall_clock_next_step(rings->parts.wall, limit_ns));) {
+		apply_sideband(rings, step->time_ns);
+		wall_clock_add_step(rings->parts.wall, step);
+	}
+	apply_sideband(rings, limit_ns);
 }
 
 static uint64_t bound(uint64_t counters, uint64_t period)
@@ -123,7 +135,7 @@ static void set_facts(RingSource *rings, unsigned event, const struct cut *cut)
 	reading->unscheduled_ns = total->sum.unscheduled_ns;
 	reading->throttled_weight = total->sum.throttled;
 	reading->instances = total->instances;
-	if (plan_event(plan, event)->is_duration) {
+	if (plan_event(plan, event)->origin == ORIGIN_DURATION) {
 		reading->weight_unit = tally_bytes(TALLY_UNIT_NS);
 		reading->count = reading->estimate = cut->duration_ns;
 		reading->enabled_ns = reading->running_ns = cut->duration_ns;
@@ -209,10 +221,11 @@ static void end_window(RingSource *rings, struct cut *cut, struct window_end *en
 	}
 	for (unsigned i = 0; i < plan->n_events; i++)
 		set_facts(rings, i, cut);
-	if (rings->parts.tasks)
-		set_unlabelled(rings);
 	perf_source_pass_time(rings->perf, MIN(cut->time_ns, (uint64_t)tally_monotonic_ns()));
 	perf_source_end_window(rings->perf);
+	wall_clock_end_window(rings->parts.wall, cut);
+	if (rings->parts.tasks)
+		set_unlabelled(rings);
 	*end = (struct window_end){ cut->start_unix_ns, cut->duration_ns, cut->last, cut->state };
 	rings->began_in_read = cut->part < 1;
 	rings->exited_tasks = 0;
@@ -224,7 +237,9 @@ static bool handle(RingSource *rings, const struct item *item, struct window_end
 {
 	g_autofree struct cut *cut = item->cut;
 
-	apply_sideband(rings, item->record.time_ns);
+	catch_up(rings, item->record.time_ns);
+	if (item->record.type == PERF_RECORD_SAMPLE)
+		wall_clock_see_sample(rings->parts.wall, item->event, &item->record);
 	if (item->record.type == PERF_RECORD_LOST)
 		rings->source.lost += item->record.lost;
 	if (item->record.type == PERF_RECORD_SAMPLE && rings->parts.scope->per_task)
@@ -241,6 +256,7 @@ static bool handle(RingSource *rings, const struct item *item, struct window_end
 		end_window(rings, cut, end);
 	if ((cut || item->kind == ITEM_TIME) && rings->parts.resolver)
 		resolver_release_files(rings->parts.resolver, item->record.time_ns);
+	rings->source.waits = wall_clock_progress(rings->parts.wall);
 	return cut;
 }
 

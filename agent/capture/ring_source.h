@@ -3,6 +3,7 @@
 
 #include "agent/capture/drain.h"
 #include "agent/capture/source.h"
+#include "agent/capture/wall_clock.h"
 
 /* What it borrows until it is freed. */
 struct ring_source_parts {
@@ -15,6 +16,7 @@ struct ring_source_parts {
 	/* These two are NULL where nothing is sampled. */
 	Resolver *resolver;
 	Tasks *tasks;
+	WallClock *wall; /* or NULL */
 };
 
 /* Starts the sideband thread, if anything is sampled. */

@@ -33,6 +33,7 @@ struct sample {
 	/* A sample counts in several events if their counters were read as it was taken. */
 	const struct sample_weight *weights;
 	size_t n_weights;
+	uint64_t repeats; /* further samples just like it, which its weights include */
 	/*
 	 * Adds its stack to `builder`, and returns the node. That is the costly part of a sample,
 	 * so it is called only for one that is kept.

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "agent/capture/window.h"
+#include "agent/capture/waits.h"
 
 struct window_end {
 	int64_t start_unix_ns, duration_ns;
@@ -23,4 +23,5 @@ struct source {
 	/* The samples that it knows to be lost since the start. Readings tell only as a window
 	 * ends. */
 	uint64_t lost;
+	struct waits_progress waits;
 };

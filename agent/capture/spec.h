@@ -76,4 +76,5 @@ typedef void (*capture_sink)(void *context, Tally__Batch *batch);
 
 struct capture_progress {
 	uint64_t kept, lost, dropped;
+	uint64_t waits; /* samples of waiting threads, which are in neither `kept` nor `dropped` */
 };

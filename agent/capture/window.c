@@ -12,6 +12,7 @@ struct Window {
 	Labeller *labeller;
 	TallyBuilder *builder;
 	bool has_filter;
+	struct window_watcher watcher;
 };
 
 static void add_reading(Window *window, const struct window_event *event)
@@ -34,7 +35,7 @@ static void open_builder(Window *window)
 
 Window *window_new(Tasks *tasks, const struct label_options *labels)
 {
-	Window *window = g_new(Window, 1);
+	Window *window = g_new0(Window, 1);
 
 	window->events = g_array_new(false, false, sizeof(struct window_event));
 	window->labeller = labeller_new(tasks, labels);
@@ -75,6 +76,11 @@ bool window_is_full(const Window *window)
 	return tally_builder_bytes(window->builder) > WINDOW_FULL_BYTES;
 }
 
+bool window_selects(Window *window, const struct task_id *task)
+{
+	return !window->has_filter || labeller_selects(window->labeller, task, -1);
+}
+
 static enum fate decide(Window *window, const struct sample *sample)
 {
 	bool shed = sample->intent == SAMPLE_SHED;
@@ -90,20 +96,20 @@ static enum fate decide(Window *window, const struct sample *sample)
 	return shed ? FATE_SHED : FATE_KEPT;
 }
 
-static void count_unkept(Tally__Reading *reading, enum fate fate, uint64_t weight)
+static void count_unkept(Tally__Reading *reading, enum fate fate, uint64_t count, uint64_t weight)
 {
 	if (fate == FATE_EXCLUDED) {
-		reading->excluded++;
+		reading->excluded += count;
 		reading->excluded_weight += weight;
 		return;
 	}
-	reading->dropped++;
+	reading->dropped += count;
 	reading->dropped_weight += weight;
 	if (fate == FATE_SHED) {
-		reading->shed++;
+		reading->shed += count;
 		reading->thinned_weight += weight;
 	} else if (fate == FATE_FILTERED) {
-		reading->filtered++;
+		reading->filtered += count;
 		reading->filtered_weight += weight;
 	}
 }
@@ -122,7 +128,7 @@ static uint64_t scale_up(uint64_t weight, double chance)
 
 void window_add_sample(Window *window, const struct sample *sample)
 {
-	struct tally_sample row = { .cpu = sample->cpu, .count = 1 };
+	struct tally_sample row = { .cpu = sample->cpu, .count = 1 + sample->repeats };
 	enum fate fate = decide(window, sample);
 	bool overflowed = false;
 
@@ -136,8 +142,13 @@ void window_add_sample(Window *window, const struct sample *sample)
 		Tally__Reading *reading = window_reading(window, event);
 
 		row.weight = scale_up(weight, sample->chance);
+		if (window->watcher.see && event == window->watcher.event &&
+		    (fate == FATE_KEPT || fate == FATE_FILTERED))
+			window->watcher.see(window->watcher.context,
+					    labeller_task(window->labeller),
+					    fate == FATE_KEPT ? row.weight : weight);
 		if (fate != FATE_KEPT || !tally_builder_add_sample(window->builder, event, &row)) {
-			count_unkept(reading, fate, weight);
+			count_unkept(reading, fate, row.count, weight);
 			continue;
 		}
 		if (row.weight > weight)
@@ -145,12 +156,27 @@ void window_add_sample(Window *window, const struct sample *sample)
 						    row.weight - weight);
 		if (sample->gap && *sample->gap)
 			tally_builder_add_runtime_gap(window->builder, event, row.label_set,
-						      *sample->gap);
+						      *sample->gap, row.count);
 		if (overflowed) {
-			reading->overflowed++;
+			reading->overflowed += row.count;
 			reading->overflowed_weight += row.weight;
 		}
 	}
+}
+
+void window_watch(Window *window, const struct window_watcher *watcher)
+{
+	window->watcher = *watcher;
+}
+
+uint32_t window_cgroup_label_set(Window *window, const struct task *task)
+{
+	return labeller_cgroup_label_set(window->labeller, task);
+}
+
+void window_add_count(Window *window, unsigned event, const struct tally_count *count)
+{
+	tally_builder_add_count(window->builder, event, count);
 }
 
 Tally__Batch *window_finish(Window *window)

@@ -22,6 +22,21 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Window, window_free)
 unsigned window_add_event(Window *window, const struct window_event *event);
 unsigned window_n_events(const Window *window);
 void window_add_sample(Window *window, const struct sample *sample);
+/* Whether the capture's `include` would keep a sample of this thread. */
+bool window_selects(Window *window, const struct task_id *task);
+
+/* Sees whose each sample of one event is, and what it stands for, even if a filter rejects it. */
+struct window_watcher {
+	unsigned event;
+	void (*see)(void *context, const struct task *task, uint64_t weight);
+	void *context;
+};
+
+void window_watch(Window *window, const struct window_watcher *watcher);
+
+/* For what single cgroups counted. See labeller_cgroup_label_set(). */
+uint32_t window_cgroup_label_set(Window *window, const struct task *task);
+void window_add_count(Window *window, unsigned event, const struct tally_count *count);
 
 /* For the source to add its counts and losses to, before window_finish(). */
 Tally__Reading *window_reading(Window *window, unsigned event);

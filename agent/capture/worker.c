@@ -35,6 +35,9 @@ static struct capture_progress sum_progress(Worker *worker)
 static void publish_progress(Worker *worker, struct capture_progress progress)
 {
 	progress.lost = MAX(progress.lost, worker->source->lost);
+	progress.kept -= worker->source->waits.kept;
+	progress.dropped -= worker->source->waits.dropped;
+	progress.waits = worker->source->waits.taken;
 	g_mutex_lock(&worker->lock);
 	worker->progress = progress;
 	g_mutex_unlock(&worker->lock);

@@ -138,7 +138,7 @@ static void show_progress(Watch *watch)
 	fprintf(stderr, "recording: %s%s%s, %s samples kept, %s lost%s",
 		tally_duration_text((now_ns - watch->start_ns) / NS_PER_S * NS_PER_S).text,
 		duration_ns ? " of " : "", duration_ns ? tally_duration_text(duration_ns).text : "",
-		tally_digits_grouped(progress.kept).text,
+		tally_digits_grouped(progress.kept + progress.waits).text,
 		tally_digits_grouped(progress.lost + progress.dropped).text,
 		terminal ? "\033[K\r" : "\n");
 	watch->progress_shown = terminal;

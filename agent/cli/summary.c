@@ -40,7 +40,8 @@ static void append_rate(GString *out, const struct row *row, struct figure scale
 	const char *prefix = "\0KMGTPE";
 
 	if (g_str_equal(row->first->weight_unit, TALLY_UNIT_NS)) {
-		g_string_append_printf(out, " # %.2f CPUs", per_s / NS_PER_S);
+		g_string_append_printf(out, " # %.2f %s", per_s / NS_PER_S,
+				       row->first->is_wall_clock ? "threads" : "CPUs");
 		return;
 	}
 	for (; per_s >= 1000 && prefix[1]; prefix++)

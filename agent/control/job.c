@@ -292,7 +292,8 @@ uint64_t job_fresh_samples(Job *job)
 
 	struct capture_progress now = capture_progress(job->capture);
 
-	return now.kept + now.dropped - job->progress.kept - job->progress.dropped;
+	return now.kept + now.dropped + now.waits -
+	       (job->progress.kept + job->progress.dropped + job->progress.waits);
 }
 
 double job_throttle(Job *job, double share, double most_per_s)

@@ -96,8 +96,9 @@ Labeller *labeller_new(Tasks *tasks, const struct label_options *options)
 		struct column *column = &labeller->columns[row];
 
 		column->source_value = find_source_value(options->source_labels, label->name);
-		column->is_sent =
-			!column->source_value && !(label->on_demand && options->always_on);
+		column->is_sent = !column->source_value &&
+				  !(label->on_demand && options->always_on) &&
+				  (!label->of_wall_clock || options->wall_clock);
 		column->limit.limit = label->limit;
 	}
 	for (const TallySelector *const *at = labeller->include; at && *at; at++) {
@@ -198,4 +199,23 @@ uint32_t labeller_label_set(Labeller *labeller, bool *overflowed)
 	cache->has_label_set = !*overflowed;
 	cache->label_set = tally_builder_add_label_set(labeller->builder, values);
 	return cache->label_set;
+}
+
+const struct task *labeller_task(const Labeller *labeller)
+{
+	return &labeller->task;
+}
+
+uint32_t labeller_cgroup_label_set(Labeller *labeller, const struct task *task)
+{
+	char buffers[TALLY_MAX_LABELS][LABEL_VALUE_SIZE];
+	const char *values[TALLY_MAX_LABELS];
+
+	for (unsigned row = 0, n = 0; row < label_table_size; row++) {
+		if (!labeller->columns[row].is_sent)
+			continue;
+		values[n] = label_table[row].of_cgroup ? label_value(row, task, buffers[n]) : NULL;
+		n++;
+	}
+	return tally_builder_add_label_set(labeller->builder, values);
 }

@@ -13,7 +13,8 @@
 typedef struct Labeller Labeller;
 
 struct label_options {
-	bool always_on; /* and so without the labels that are only for captures on demand */
+	bool always_on;	 /* and so without the labels that are only for captures on demand */
+	bool wall_clock; /* and so with the labels of that event */
 	/* NULL, or the source's labels as NAME=VALUE. They take the place of samples' namesakes. */
 	char *const *source_labels;
 	/*
@@ -39,3 +40,7 @@ void labeller_begin(Labeller *labeller, TallyBuilder *builder);
 bool labeller_selects(Labeller *labeller, const struct task_id *id, int cpu);
 /* The label set of that sample. `overflowed` says whether it holds LABEL_OTHER. */
 uint32_t labeller_label_set(Labeller *labeller, bool *overflowed);
+/* That sample's thread, borrowed until the next look-up. */
+const struct task *labeller_task(const Labeller *labeller);
+/* The label set of a cgroup's counts. `task` need only have a cgroup, an environment and a comm. */
+uint32_t labeller_cgroup_label_set(Labeller *labeller, const struct task *task);

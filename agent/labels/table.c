@@ -6,6 +6,8 @@
 /* A host can have thousands of cgroups, or of processes in a recording, but far fewer programs. */
 #define MANY 4096
 #define FEW 1024
+/* The wall clock samples every thread, and not only those that run. */
+#define THREADS 16384
 
 static const char *comm(const struct task *task, char buffer[LABEL_VALUE_SIZE])
 {
@@ -92,21 +94,38 @@ static const char *service_name(const struct task *task, char buffer[LABEL_VALUE
 	return buffer;
 }
 
+static const char *thread_state(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	static const char *const names[] = { [THREAD_RUNNING] = "running",
+					     [THREAD_RUNNABLE] = "runnable",
+					     [THREAD_SLEEPING] = "sleeping",
+					     [THREAD_IO] = "io" };
+
+	return names[task->state];
+}
+
+static const char *thread_idle(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return !task->state ? NULL : task->did_not_run ? "true" : "false";
+}
+
 const struct label label_table[] = {
 	{ "comm", comm, MANY },
-	{ "cgroup", cgroup, MANY },
-	{ "unit", unit, MANY },
-	{ "container", container, MANY },
-	{ "pod", pod, MANY },
+	{ "cgroup", cgroup, MANY, .of_cgroup = true },
+	{ "unit", unit, MANY, .of_cgroup = true },
+	{ "container", container, MANY, .of_cgroup = true },
+	{ "pod", pod, MANY, .of_cgroup = true },
 	{ "exe", exe, FEW },
 	{ "build_id", build_id, FEW },
 	{ "runtime", runtime, FEW },
 	{ "thread", thread, FEW },
 	{ "pid", pid, MANY, .on_demand = true },
-	{ "tid", tid, MANY, .on_demand = true },
-	{ "service_name", service_name, MANY, .variable = "OTEL_SERVICE_NAME",
+	{ "tid", tid, THREADS, .on_demand = true },
+	{ "service_name", service_name, MANY, .of_cgroup = true, .variable = "OTEL_SERVICE_NAME",
 	  .attribute = "service.name" },
-	{ "service_version", NULL, FEW, .attribute = "service.version" },
+	{ "service_version", NULL, FEW, .of_cgroup = true, .attribute = "service.version" },
+	{ "thread_state", thread_state, FEW, .of_wall_clock = true },
+	{ "thread_idle", thread_idle, FEW, .of_wall_clock = true },
 };
 const unsigned label_table_size = G_N_ELEMENTS(label_table);
 

@@ -17,6 +17,8 @@ struct label {
 	unsigned limit;
 	/* Only in recordings and captures on demand: an always-on capture would have too many. */
 	bool on_demand;
+	bool of_wall_clock; /* only in captures of that event */
+	bool of_cgroup;	    /* a cgroup's accounts have it too */
 	/*
 	 * An environment variable, and else a key of OTEL_RESOURCE_ATTRIBUTES, whose value comes
 	 * before that of `value`. Nothing else of an environment is kept.

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "agent/cgroup/path.h"
+#include "agent/labels/thread_state.h"
 
 /* What a process's environment says about its labels. Never changed once it is made. */
 struct environment {
@@ -23,6 +24,8 @@ struct task {
 	const char *(*build_id)(void *context);
 	const char *(*runtime)(void *context); /* likewise */
 	void *context;
+	enum thread_state state;
+	bool did_not_run;
 };
 
 /* The thread that a sample is of, as any source of samples can tell. */
@@ -31,4 +34,6 @@ struct task_id {
 	uint64_t time_ns;
 	uint64_t cgroup_id; /* 0 if the source gives none */
 	bool is_idle;	    /* the kernel's idle task */
+	enum thread_state state;
+	bool did_not_run; /* it slept through the whole window */
 };

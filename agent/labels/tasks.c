@@ -466,8 +466,8 @@ struct label_cache *tasks_find(Tasks *tasks, const struct task_id *id, struct ta
 
 	const Program *program = group->program;
 	CgroupPath *cgroup = cgroups_find(&tasks->cgroups, &group->placement, tasks->lookahead, id);
-	uint64_t version = (uint64_t)group->version << 3 | id->is_idle << 2 | !program->exe << 1 |
-			   !program->environment;
+	uint64_t version = (uint64_t)group->version << 7 | id->state << 4 | id->did_not_run << 3 |
+			   id->is_idle << 2 | !program->exe << 1 | !program->environment;
 
 	if (version != thread->version || cgroup != thread->cgroup) {
 		cgroup_path_unref(thread->cgroup);
@@ -484,6 +484,8 @@ struct label_cache *tasks_find(Tasks *tasks, const struct task_id *id, struct ta
 			       .cgroup = cgroup,
 			       .build_id = find_build_id,
 			       .runtime = find_runtime,
-			       .context = tasks };
+			       .context = tasks,
+			       .state = id->state,
+			       .did_not_run = id->did_not_run };
 	return &thread->cache;
 }

@@ -20,6 +20,14 @@ struct encoding {
 	struct cpus *cpus; /* where that PMU counts; NULL for everywhere */
 };
 
+/* Who measures an event. */
+enum event_origin {
+	ORIGIN_PERF,
+	ORIGIN_DURATION,
+	ORIGIN_WALL_CLOCK, /* perf's CPU clock for running threads, and BPF for the others */
+	ORIGIN_CGROUP,	   /* it is read from cgroupfs */
+};
+
 /* An event's own way to find callers. */
 enum event_callers { CALLERS_USUAL, CALLERS_NONE, CALLERS_FP, CALLERS_DWARF };
 
@@ -38,7 +46,7 @@ struct event {
 	bool weak;		 /* its group is split if it does not fit */
 	bool kernel_only;	 /* it never happens in user mode */
 	bool whole_cpus;	 /* its PMU cannot follow a task */
-	bool is_duration;
+	enum event_origin origin;
 	enum event_callers callers;
 	unsigned stack_bytes; /* 0 where it has none of its own */
 	unsigned place;	      /* in its list's text. The events of a wildcard share one */

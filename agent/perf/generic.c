@@ -1,9 +1,10 @@
 #include "agent/perf/generic.h"
 
-#include "agent/perf/event.h"
+#include "tally/wire/event.h"
 
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
+#define ACCOUNT(what) SOFTWARE(DUMMY), "Each cgroup's " what, ORIGIN_CGROUP
 #define CACHE(cache, operation, result)                                                            \
 	PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache |                                          \
 				    PERF_COUNT_HW_CACHE_OP_##operation << 8 |                      \
@@ -58,6 +59,16 @@ static const struct generic events[] = {
 	{ "alignment-faults", SOFTWARE(ALIGNMENT_FAULTS), "Unaligned accesses that were trapped" },
 	{ "emulation-faults", SOFTWARE(EMULATION_FAULTS), "Instructions that the kernel emulated" },
 	{ "dummy", SOFTWARE(DUMMY), "Nothing" },
+
+	{ EVENT_DURATION, SOFTWARE(DUMMY), "Nanoseconds that pass", ORIGIN_DURATION },
+	{ "wall-clock", SOFTWARE(CPU_CLOCK),
+	  "Each thread's nanoseconds, running or waiting; sampled", ORIGIN_WALL_CLOCK },
+	{ TALLY_CGROUP_CPU, ACCOUNT("nanoseconds on a CPU") },
+	{ TALLY_CGROUP_THROTTLED, ACCOUNT("nanoseconds held back by its CPU quota") },
+	{ "cgroup-cpu-pressure", ACCOUNT("nanoseconds stalled for a CPU") },
+	{ "cgroup-io-pressure", ACCOUNT("nanoseconds stalled for I/O") },
+	{ "cgroup-memory-pressure", ACCOUNT("nanoseconds stalled for memory") },
+	{ "cgroup-memory", ACCOUNT("working set, in bytes") },
 	{ NULL },
 };
 

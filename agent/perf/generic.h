@@ -1,16 +1,14 @@
-/* The events that the kernel names itself: hardware, cache and software. */
+/* The events that the kernel names itself (hardware, cache and software), and Tally's own. */
 #pragma once
 
-#include <linux/perf_event.h>
-#include <stdint.h>
-
-#include "tally/base/error.h"
+#include "agent/perf/event.h"
 
 struct generic {
 	const char *name;
 	uint32_t type;
 	uint64_t config;
 	const char *description; /* NULL for another spelling of an earlier one */
+	enum event_origin origin;
 };
 
 /* All of them, up to one with no name. */

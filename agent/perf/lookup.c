@@ -17,8 +17,7 @@ bool lookup_is_builtin(const char *name)
 {
 	uint64_t code;
 
-	return generic_find(name) || g_str_equal(name, EVENT_DURATION) ||
-	       lookup_raw_code(name, &code);
+	return generic_find(name) || lookup_raw_code(name, &code);
 }
 
 char *lookup_suggest(const char *word, const char *const *candidates)
@@ -50,7 +49,6 @@ static void add_event(GArray *events, const char *name, struct encoding encoding
 			own->type = core->type;
 		event.n_encodings = i + 1;
 	}
-	event.is_duration = g_str_equal(name, EVENT_DURATION);
 	event.kernel_only = encoding.type == PERF_TYPE_SOFTWARE &&
 			    (encoding.config[0] == PERF_COUNT_SW_CONTEXT_SWITCHES ||
 			     encoding.config[0] == PERF_COUNT_SW_CPU_MIGRATIONS ||
@@ -69,12 +67,11 @@ static bool add_builtin(GArray *events, const char *name, const char *sysfs)
 	if (generic)
 		encoding =
 			(struct encoding){ .type = generic->type, .config = { generic->config } };
-	else if (g_str_equal(name, EVENT_DURATION))
-		encoding =
-			(struct encoding){ PERF_TYPE_SOFTWARE, .config = { PERF_COUNT_SW_DUMMY } };
 	else if (!lookup_raw_code(name, &encoding.config[0]))
 		return false;
 	add_event(events, generic ? generic->name : name, encoding, sysfs);
+	if (generic)
+		g_array_index(events, struct event, events->len - 1).origin = generic->origin;
 	return true;
 }
 

@@ -23,6 +23,8 @@ struct record_sample {
 	size_t stack_asked_bytes;
 	const uint64_t *read; /* the words of PERF_SAMPLE_READ */
 	size_t read_words;
+	/* A waiting thread's language frames, which were read with its stack; or NULL. */
+	const struct walk_message *walk;
 	bool lacks_user_side;  /* its user frames were deferred, and never came */
 	bool wants_no_callers; /* its event asks for neither a chain nor a stack */
 };

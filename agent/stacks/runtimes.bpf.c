@@ -1,28 +1,24 @@
 /* The BPF program: it runs at each sample, and hands a target process to its runtime's walker. */
-#include "agent/process/runtime_id.h"
-#include "agent/runtimes/php/walker.bpf.h"
-#include "agent/runtimes/python/walker.bpf.h"
-#include "agent/runtimes/ruby/walker.bpf.h"
-
-/* The kernel lends the helpers that read memory only to programs that allow the GPL. */
-char program_license[] SEC("license") = "Dual MIT/GPL";
+#include "agent/stacks/runtimes.bpf.h"
 
 /* It always returns 1, because 0 would discard the sample. */
 static __always_inline int walk_current_thread(uint64_t r14, uint64_t r15)
 {
-	struct walk *walk = begin_walk();
+	struct task_struct *task = (void *)bpf_get_current_task();
+	uint64_t ids = bpf_get_current_pid_tgid();
+	struct walk *walk = begin_walk(
+		pid_namespace ? id_in_namespace(BPF_CORE_READ(task, group_leader)) : ids >> 32);
 
 	if (!walk)
 		return 1;
+	walk->message.tid = pid_namespace ? id_in_namespace(task) : (uint32_t)ids;
 	walk->r14 = r14;
 	walk->r15 = r15;
-	if (walk->target.runtime == RUNTIME_PYTHON)
-		python_walk();
-	else if (walk->target.runtime == RUNTIME_RUBY)
-		ruby_walk();
-	else if (walk->target.runtime == RUNTIME_PHP)
-		php_walk();
-	end_walk(walk);
+	walk->thread_pointer = thread_pointer_of(task);
+	walk->owner = bpf_get_current_uid_gid();
+	walk_runtime(0, walk);
+	bpf_ringbuf_output(&messages, &walk->message, end_walk(walk), BPF_RB_NO_WAKEUP);
+	walk->busy = false;
 	return 1;
 }
 

@@ -8,7 +8,7 @@
 #include "agent/runtimes/v8/frames.h"
 #include "tally/base/embed.h"
 
-TALLY_EMBED(bpf_object, "build/generated/runtimes.bpf.o");
+TALLY_EMBED(bpf_object, "build/generated/stacks/runtimes.bpf.o");
 
 const struct runtime *const runtimes[RUNTIMES] = {
 	[RUNTIME_JIT_MAP] = &jit_runtime,     [RUNTIME_PYTHON] = &python_runtime,

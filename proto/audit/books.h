@@ -74,7 +74,7 @@ const struct account *books_fullest_peer(const struct account *account);
 bool books_is_clock(const struct account *account);
 
 /* Endings from COPY_END up to this one are truncations. */
-#define LAST_TRUNCATED_ENDING TALLY_ENDING(OTHER_STACK)
+#define LAST_TRUNCATED_ENDING TALLY_ENDING(WOKE)
 
 struct stack_counts {
 	u128 complete, truncated, missing, not_wanted;

@@ -7,7 +7,6 @@
 /* How far the two may be apart, as a share of the larger, beside what chance allows. */
 #define TOLERANCE 0.05
 #define TOLERANCE_OF_TICKS_ALONE 0.5
-#define STANDARD_ERRORS 4
 /* At each end of a range a CPU may be a period behind, and /proc/stat a hundredth of a second. */
 #define STAT_RESOLUTION_NS (10 * NS_PER_MS)
 #define RANGE_ENDS 2

@@ -37,6 +37,10 @@ static i128 take_pending(i128 *rest, const struct tally_facts *facts)
 
 	/* A stretch that starts in mid-run samples progress that was counted before it. */
 	long double starts = holes + (facts->low[LOW_WINDOW] > 1);
+
+	/* A look stands for its whole period, of which the range may end before the end. */
+	starts += !!(facts->flags & TALLY_FLAG(WALL_CLOCK));
+
 	i128 excess = -*rest;
 	i128 carried_in = starts ? take(&excess, bound * starts) : 0;
 

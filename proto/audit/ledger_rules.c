@@ -6,8 +6,6 @@
 
 /* How far a timer or a varying period may be from its counter, as a share of the busy count. */
 #define DRIFT 0.10
-/* A hypervisor may hold a CPU up for this long, and its timer then fires once. */
-#define CLOCK_PAUSE_NS (50 * NS_PER_MS)
 /* One period may be on its way at each end of a range. */
 #define PERIODS_IN_FLIGHT 2
 /* Moving a timer was seen to take 8 µs on a virtual machine, and 29% of a server's count. */
@@ -43,6 +41,8 @@ static double rest_beyond_drift(const struct account *account)
 
 	if (is_clock || facts->flags & TALLY_FLAG(FREQUENCY))
 		slack = fmax(slack, DRIFT * count);
+	if (facts->flags & TALLY_FLAG(WALL_CLOCK))
+		slack += wall_clock_slack_ns(facts, facts->sum[SUM_SCHEDULER_RUNNING_NS]);
 	/* A timer does not fire while a hypervisor has its CPU. */
 	if (is_clock && rest > 0)
 		slack += facts->sum[SUM_STEAL_NS];

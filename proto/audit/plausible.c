@@ -23,13 +23,14 @@
 
 enum excess { EXCESS_NONE, EXCESS_SAMPLES, EXCESS_WEIGHT };
 
-/* A source that does not say may be the largest machine there is. */
+/* A source that does not say may be the largest machine there is. Waiting takes no CPU at all. */
 static double cpus_of(const struct tally_facts *facts)
 {
 	const u128 *sum = facts->sum;
 
-	return sum[SUM_CAPACITY_NS] ? (double)sum[SUM_CAPACITY_NS] / sum[SUM_STATE_NS]
-				    : TALLY_MAX_CPUS;
+	return sum[SUM_CAPACITY_NS] && !(facts->flags & TALLY_FLAG(WALL_CLOCK))
+		       ? (double)sum[SUM_CAPACITY_NS] / sum[SUM_STATE_NS]
+		       : TALLY_MAX_CPUS;
 }
 
 /* The most that it says of the event, in any of the ways that it can. */

@@ -52,6 +52,10 @@ static const char *advice_for(int ending, bool from_perf)
 	case TALLY_ENDING(OTHER_STACK):
 		return "most go on in another stack, as in a signal's handler or while Go grows a "
 		       "goroutine's: the frames that are shown are right";
+	case TALLY_ENDING(WOKE):
+		return "most are of waits so brief that the thread woke while its stack was "
+		       "copied: "
+		       "their time and state are right, and so are the frames that are shown";
 	default:
 		return "most end in a file that could not be read, or outside any";
 	}

@@ -86,7 +86,7 @@ static struct harm measure_waiting(const struct account *account)
 	const struct tally_facts *facts = &account->facts;
 	double pending = account->ledger.term[TERM_PENDING], weight = rule_wanted_weight(account);
 	bool matters = facts->flags & TALLY_FLAG(PER_TASK) &&
-		       !(facts->flags & TALLY_FLAG(GROUP_READ)) &&
+		       !(facts->flags & (TALLY_FLAG(GROUP_READ) | TALLY_FLAG(WALL_CLOCK))) &&
 		       pending >= LEAST_WAITING_PERIODS * period_of(facts) &&
 		       pending >= WAITING_NOTE_SHARE * weight;
 

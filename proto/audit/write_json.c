@@ -17,6 +17,7 @@ static const char *const ending_names[TALLY_ENDINGS] = {
 	[TALLY_ENDING(FILE_LIMIT)] = "file_limit",
 	[TALLY_ENDING(INDEX_LIMIT)] = "index_limit",
 	[TALLY_ENDING(OTHER_STACK)] = "other_stack",
+	[TALLY_ENDING(WOKE)] = "woke",
 	[TALLY_ENDING(LANGUAGE_ROOT)] = "language_root",
 };
 
@@ -63,6 +64,15 @@ static json_t *stacks_json(const struct tally_event_result *event)
 	return stacks;
 }
 
+static json_t *scheduler_json(const struct tally_event_result *event)
+{
+	return json_pack("{s{so so} s{so so}}", "running", "sampled_ns",
+			 tally_json_sum(event->sampled_running_ns), "scheduler_ns",
+			 tally_json_sum(event->scheduler_running_ns), "runnable", "sampled_ns",
+			 tally_json_sum(event->sampled_runnable_ns), "scheduler_ns",
+			 tally_json_sum(event->scheduler_runnable_ns));
+}
+
 static json_t *event_json(const struct tally_event_result *event)
 {
 	json_t *object =
@@ -85,6 +95,10 @@ static json_t *event_json(const struct tally_event_result *event)
 	json_object_set_new(object, "period",
 			    figures_json(event, FIGURE_PERIOD_MIN, FIGURE_PERIOD_MAX));
 	set_figures(object, event, FIGURE_THROTTLES, FIGURE_THROTTLED_NS);
+	if (event->is_wall_clock) {
+		json_object_set_new(object, "looks", tally_json_sum(event->looks));
+		json_object_set_new(object, "scheduler", scheduler_json(event));
+	}
 	return object;
 }
 

@@ -26,26 +26,35 @@ double tally_profile_effective_samples(const TallyProfile *profile, enum tally_s
 	return samples * MIN((float)worth, 1);
 }
 
-/* The audit's doubt about the rendered event, in the rendered value. */
-static struct tally_doubt doubt_of(const struct sampling *sampling,
-				   const struct tally_render *render)
+/* What the audit says of the rendered event; or NULL. */
+static const struct tally_event_result *audited_event(const struct tally_render *render)
 {
-	double per_weight =
-		render->value == VALUE_WEIGHT ? 1 : sampling->kept / fmax(sampling->kept_weight, 1);
-
 	for (size_t i = 0; render->audit && i < render->audit->n_events; i++) {
 		const struct tally_event_result *event = &render->audit->events[i];
 
 		if (event->figures[FIGURE_KEPT].known && g_str_equal(event->event, render->event))
-			return (struct tally_doubt){ event->doubt.unsampled * per_weight,
-						     event->doubt.misplaced * per_weight };
+			return event;
 	}
-	return (struct tally_doubt){ 0 };
+	return NULL;
+}
+
+/* The audit's doubt about the rendered event, in the rendered value. */
+static struct tally_doubt doubt_of(const struct sampling *sampling,
+				   const struct tally_render *render)
+{
+	const struct tally_event_result *event = audited_event(render);
+	double per_weight =
+		render->value == VALUE_WEIGHT ? 1 : sampling->kept / fmax(sampling->kept_weight, 1);
+
+	return event ? (struct tally_doubt){ event->doubt.unsampled * per_weight,
+					     event->doubt.misplaced * per_weight }
+		     : (struct tally_doubt){ 0 };
 }
 
 struct scale scale_of(const TallyProfile *profile, const struct tally_render *render)
 {
 	const struct sampling *sampling = &profile->sampling[SIDE_MAIN];
+	const struct tally_event_result *event = audited_event(render);
 	struct tally_doubt doubt = doubt_of(sampling, render);
 	struct scale scale = {
 		.total = tally_profile_total(profile, SIDE_MAIN, render->value),
@@ -63,6 +72,9 @@ struct scale scale_of(const TallyProfile *profile, const struct tally_render *re
 		scale.worth = tally_profile_effective_samples(profile, SIDE_MAIN, render->value);
 	scale.uneven = scale.worth > 0 && sampling->most_weight &&
 		       scale.worth < UNEVEN_WORTH * fmin(scale.kept_samples, sampling->kept);
+	/* Threads can all wait for one thing, and a look at them is then worth one sample. */
+	if (event && event->looks)
+		scale.worth = fmin(scale.worth, (double)event->looks);
 	return scale;
 }
 

@@ -20,7 +20,8 @@ struct tally_count tally_reading_count(const Tally__Reading *reading, size_t row
 {
 #define COLUMN(name) .name = reading->n_counter_##name ? reading->counter_##name[row] : 0
 	return (struct tally_count){ COLUMN(label_set),	 COLUMN(count),	   COLUMN(enabled_ns),
-				     COLUMN(running_ns), COLUMN(estimate), COLUMN(unscheduled_ns) };
+				     COLUMN(running_ns), COLUMN(estimate), COLUMN(unscheduled_ns),
+				     COLUMN(sampled_ns) };
 #undef COLUMN
 }
 

@@ -197,6 +197,44 @@ uint32_t tally_builder_add_stack(TallyBuilder *builder, const uint32_t *location
 	return node;
 }
 
+static uint32_t copy_location(TallyBuilder *builder, const TallyBuilder *from, uint32_t index)
+{
+	const struct location_row *location = tally_intern_row(&from->locations, index);
+	const struct function_row *row = tally_intern_row(&from->functions, location->function);
+	const struct file_row *file = tally_intern_row(&from->files, row->file);
+	const struct tally_function function = { .kind = file->kind,
+						 .build_id = file->build_id,
+						 .file = file->name,
+						 .start = row->start,
+						 .name = row->name,
+						 .source_file = row->source_file,
+						 .start_line = row->start_line,
+						 .mapping = file->mapping };
+
+	return tally_builder_add_line(builder, 0, &function, row->start + location->offset,
+				      location->line, location->inlined);
+}
+
+uint32_t tally_builder_copy_stack(TallyBuilder *builder, const TallyBuilder *from, uint32_t node,
+				  GArray *copies)
+{
+	uint32_t *copy_of = (uint32_t *)g_array_set_size(copies, from->nodes.n_rows + 1)->data;
+	uint32_t fresh[TALLY_MAX_STACK_DEPTH];
+	size_t n_fresh = 0;
+
+	for (uint32_t at = node; at && !copy_of[at];) {
+		fresh[n_fresh++] = at;
+		at = ((const struct tally_node *)tally_intern_row(&from->nodes, at - 1))->parent;
+	}
+	while (n_fresh--) {
+		const struct tally_node *row = tally_intern_row(&from->nodes, fresh[n_fresh] - 1);
+
+		copy_of[fresh[n_fresh]] = tally_builder_add_frame(
+			builder, copy_of[row->parent], copy_location(builder, from, row->location));
+	}
+	return copy_of[node];
+}
+
 void tally_builder_declare_labels(TallyBuilder *builder, const char *const *names)
 {
 	Tally__Batch *message = &builder->message;
@@ -310,12 +348,12 @@ bool tally_builder_add_sample(TallyBuilder *builder, unsigned reading,
 }
 
 void tally_builder_add_runtime_gap(TallyBuilder *builder, unsigned reading, uint32_t label_set,
-				   Tally__RuntimeGap cause)
+				   Tally__RuntimeGap cause, uint64_t count)
 {
 	struct gap_row key = { reading, label_set, cause };
 	uint32_t index = tally_intern_add(&builder->gaps, &key);
 
-	((struct gap_row *)tally_intern_row(&builder->gaps, index))->count++;
+	((struct gap_row *)tally_intern_row(&builder->gaps, index))->count += count;
 }
 
 void tally_builder_add_estimated(TallyBuilder *builder, unsigned reading, uint32_t label_set,

@@ -16,6 +16,8 @@ static bool check_reading(const Tally__Reading *reading, GError **error)
 		return refuse(error, "a reading names no event");
 	if (!is_sum_of_squares(reading->weight_squares))
 		return refuse(error, "a reading's weight_squares is impossible");
+	if (!is_sum_of_squares(reading->look_squares))
+		return refuse(error, "a reading's look_squares is impossible");
 	if ((unsigned)reading->aggregation > TALLY_AGGREGATION(LEVEL))
 		return refuse(error, "a reading has an unknown aggregation");
 	if (reading->overflowed > reading->kept ||
@@ -151,7 +153,8 @@ static bool check_counts(const TallyBatch *batch, const Tally__Reading *reading,
 	    !decode_column_fits(reading->n_counter_enabled_ns, n) ||
 	    !decode_column_fits(reading->n_counter_running_ns, n) ||
 	    !decode_column_fits(reading->n_counter_estimate, n) ||
-	    !decode_column_fits(reading->n_counter_unscheduled_ns, n))
+	    !decode_column_fits(reading->n_counter_unscheduled_ns, n) ||
+	    !decode_column_fits(reading->n_counter_sampled_ns, n))
 		return refuse(error, "a reading's counter arrays differ in length");
 	return check_label_sets(batch, reading->counter_label_set, n, error);
 }

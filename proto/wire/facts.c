@@ -41,6 +41,12 @@ static const struct {
 	{ SUM_FILTERED_WEIGHT, FIELD(filtered_weight) },
 	{ SUM_THROTTLED_WEIGHT, FIELD(throttled_weight) },
 	{ SUM_IDLE_THROTTLED_NS, FIELD(idle_throttled_ns) },
+	{ SUM_LOOKS, FIELD(looks) },
+	{ SUM_SAMPLED_RUNNING_NS, FIELD(sampled_running_ns) },
+	{ SUM_SCHEDULER_RUNNING_NS, FIELD(scheduler_running_ns) },
+	{ SUM_SAMPLED_RUNNABLE_NS, FIELD(sampled_runnable_ns) },
+	{ SUM_SCHEDULER_RUNNABLE_NS, FIELD(scheduler_runnable_ns) },
+	{ SUM_CGROUPS_MERGED, FIELD(cgroups_merged) },
 };
 
 static void take_window(struct tally_facts *facts, const Tally__Batch *batch)
@@ -97,6 +103,7 @@ void tally_facts_of(struct tally_facts *facts, const Tally__Batch *batch, size_t
 	facts->high[HIGH_KEPT] = from->kept;
 	facts->high[HIGH_COUNT] = from->flags & TALLY_FLAG(SAMPLED) ? from->count : 0;
 	facts->real[REAL_WEIGHT_SQUARES] = from->weight_squares;
+	facts->real[REAL_LOOK_SQUARES] = from->look_squares;
 	if (from->enabled_ns > from->unscheduled_ns)
 		facts->real[REAL_RATE_SQUARES] = (double)from->estimate * (double)from->estimate /
 						 (double)(from->enabled_ns - from->unscheduled_ns);
@@ -151,7 +158,7 @@ struct label_set_sums {
 	uint64_t kept, kept_weight, unnamed_weight, period_max, endings[TALLY_ENDINGS];
 	uint64_t estimated_weight, gaps[TALLY_RUNTIME_GAPS];
 	double weight_squares;
-	u128 counted[SUM_UNSCHEDULED_NS - SUM_COUNT + 1];
+	u128 counted[SUM_UNSCHEDULED_NS - SUM_COUNT + 1], sampled_ns;
 	bool has_count;
 };
 
@@ -202,11 +209,14 @@ static void add_counts(struct tally_intern *table, const Tally__Reading *reading
 	for (size_t i = 0; i < reading->n_counter_label_set; i++) {
 		struct tally_count row = tally_reading_count(reading, i);
 		struct label_set_sums *sums = sums_of(table, row.label_set);
-		const uint64_t values[] = { row.count, row.enabled_ns, row.running_ns, row.estimate,
+		/* A count with no times, such as a cgroup's account, is its own estimate. */
+		const uint64_t values[] = { row.count, row.enabled_ns, row.running_ns,
+					    row.enabled_ns ? row.estimate : row.count,
 					    row.unscheduled_ns };
 
 		for (size_t j = 0; j < G_N_ELEMENTS(values); j++)
 			sums->counted[j] += values[j];
+		sums->sampled_ns += row.sampled_ns;
 		sums->has_count = true;
 	}
 }
@@ -226,7 +236,8 @@ void tally_facts_of_label_sets(const TallyBatch *batch, size_t reading, tally_fa
 				 [SUM_KEPT_WEIGHT] = sums->kept_weight,
 				 [SUM_ESTIMATED_WEIGHT] =
 					 MIN(sums->estimated_weight, sums->kept_weight),
-				 [SUM_UNNAMED_WEIGHT] = sums->unnamed_weight },
+				 [SUM_UNNAMED_WEIGHT] = sums->unnamed_weight,
+				 [SUM_SAMPLED_RUNNING_NS] = sums->sampled_ns },
 			.high[HIGH_PERIOD] = sums->period_max,
 			.real[REAL_WEIGHT_SQUARES] = sums->weight_squares,
 			.flags = sums->has_count ? TALLY_FLAG(OPENED) : 0,

@@ -275,6 +275,7 @@ static void lay_counts(TallyBuilder *builder, unsigned index)
 	NEW(builder, reading->counter_running_ns, n);
 	NEW(builder, reading->counter_estimate, n);
 	NEW(builder, reading->counter_unscheduled_ns, n);
+	NEW(builder, reading->counter_sampled_ns, n);
 	for (size_t i = 0; i < builder->counts->len; i++) {
 		const struct tally_count *count = &rows[i].count;
 
@@ -289,6 +290,7 @@ static void lay_counts(TallyBuilder *builder, unsigned index)
 		SET_OPTIONAL(reading, counter_running_ns, row, n, count->running_ns);
 		SET_OPTIONAL(reading, counter_estimate, row, n, count->estimate);
 		SET_OPTIONAL(reading, counter_unscheduled_ns, row, n, count->unscheduled_ns);
+		SET_OPTIONAL(reading, counter_sampled_ns, row, n, count->sampled_ns);
 	}
 }
 

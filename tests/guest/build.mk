@@ -10,7 +10,7 @@ build/guest/sysroot/vmlinuz: .scripts/packages
 	@tests/guest/make-sysroot $(@D)
 
 .PHONY: guest
-guest: build/guest/sysroot/vmlinuz $(SCHEMA_HEADERS) $(BPF_OBJECT)
+guest: build/guest/sysroot/vmlinuz $(SCHEMA_HEADERS) $(BPF_OBJECTS)
 	@$(MAKE) BUILD=build/guest SANITIZE= CC='$(GUEST_CC)' AR=aarch64-linux-gnu-ar \
 		PKG_CONFIG='$(GUEST_PKG_CONFIG)' CFLAGS='-O1 -g1' \
 		LDFLAGS='-Wl,-rpath-link,$(GUEST_LIBRARY_DIRS)' build/guest/tally-agent

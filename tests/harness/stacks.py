@@ -12,7 +12,7 @@ USER, KERNEL, JIT, PYTHON, RUBY, PHP, JAVA, JS = range(1, 9)
 GAP = "[native frames missing]"
 ENDINGS = (
     "root no_user_stack not_wanted missing copy_end depth no_rule no_file bad_frame file_timeout "
-    "file_limit index_limit other_stack language_root"
+    "file_limit index_limit other_stack woke language_root"
 ).split()
 
 

@@ -13,7 +13,7 @@ OBJECTS_INLINE void place_text(struct note_text *text, enum text_state state, ui
 }
 
 /* Copies a located text, if it can. */
-OBJECTS_INLINE void copy_text(void *memory, struct note_text *text)
+OBJECTS_INLINE void copy_text(target_memory memory, struct note_text *text)
 {
 	uint64_t size = text->size, skipped = size > NOTE_TEXT_BYTES ? size - NOTE_TEXT_BYTES : 0;
 

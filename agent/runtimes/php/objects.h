@@ -10,7 +10,7 @@ OBJECTS_INLINE bool php_is_built_in(const struct php_layout *layout, const struc
 }
 
 /* A built-in function's struct is the shorter, and may end where its page does. */
-OBJECTS_INLINE bool php_read_function(void *memory, const struct php_layout *layout,
+OBJECTS_INLINE bool php_read_function(target_memory memory, const struct php_layout *layout,
 				      uint64_t address, struct block *function)
 {
 	return read_block(memory, function, address, layout->function_first_line + 4) ||
@@ -19,7 +19,7 @@ OBJECTS_INLINE bool php_read_function(void *memory, const struct php_layout *lay
 }
 
 /* The object is a class for the owner, and otherwise a string. */
-OBJECTS_INLINE void php_locate_text(void *memory, const struct php_layout *layout,
+OBJECTS_INLINE void php_locate_text(target_memory memory, const struct php_layout *layout,
 				    enum text_role role, uint64_t object, struct note_text *text)
 {
 	uint64_t size = 0, string = object && role == TEXT_OWNER
@@ -33,7 +33,7 @@ OBJECTS_INLINE void php_locate_text(void *memory, const struct php_layout *layou
 		place_text(text, TEXT_IN_OBJECT, object, 0);
 }
 
-OBJECTS_INLINE void php_fill_note(void *memory, const struct php_layout *layout,
+OBJECTS_INLINE void php_fill_note(target_memory memory, const struct php_layout *layout,
 				  const struct block *function, struct function_note *note)
 {
 	bool has_source = !php_is_built_in(layout, function);
@@ -50,7 +50,7 @@ OBJECTS_INLINE void php_fill_note(void *memory, const struct php_layout *layout,
 }
 
 /* NO_POSITION unless the opline is one of the function's, which under the JIT it may not be. */
-OBJECTS_INLINE uint32_t php_line(void *memory, const struct php_layout *layout,
+OBJECTS_INLINE uint32_t php_line(target_memory memory, const struct php_layout *layout,
 				 const struct block *function, uint64_t opline)
 {
 	uint64_t offset = opline - field(function, layout->function_oplines);

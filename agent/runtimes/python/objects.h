@@ -13,8 +13,8 @@
 #define MAX_INDEX_BITS 30
 
 /* False if there is no code object at `address`. The line table is the last field that is used. */
-OBJECTS_INLINE bool read_code(void *memory, const struct python_target *target, uint64_t address,
-			      struct block *block, struct python_code *code)
+OBJECTS_INLINE bool read_code(target_memory memory, const struct python_target *target,
+			      uint64_t address, struct block *block, struct python_code *code)
 {
 	const struct python_layout *layout = &target->layout;
 
@@ -29,8 +29,9 @@ OBJECTS_INLINE bool read_code(void *memory, const struct python_target *target, 
 }
 
 /* Reads the last `room` bytes of a string, at most. `shape->width` stays 0 on failure. */
-OBJECTS_INLINE bool read_text(void *memory, const struct python_layout *layout, uint64_t address,
-			      struct python_text *shape, void *buffer, uint64_t room)
+OBJECTS_INLINE bool read_text(target_memory memory, const struct python_layout *layout,
+			      uint64_t address, struct python_text *shape, void *buffer,
+			      uint64_t room)
 {
 	struct {
 		uint64_t length, hash, state;
@@ -53,7 +54,7 @@ OBJECTS_INLINE bool read_text(void *memory, const struct python_layout *layout, 
 }
 
 /* A hash of the end of a string; 0 if it cannot be read. */
-OBJECTS_INLINE uint64_t hash_text(void *memory, const struct python_layout *layout,
+OBJECTS_INLINE uint64_t hash_text(target_memory memory, const struct python_layout *layout,
 				  uint64_t address)
 {
 	uint64_t words[KEY_TEXT_BYTES / 8] = { 0 }, hash = 0;
@@ -79,7 +80,7 @@ OBJECTS_INLINE uint64_t code_key(const struct python_code *code, uint64_t name_h
 }
 
 /* The address of the key in a dictionary's first entry, which its value follows; or 0. */
-OBJECTS_INLINE uint64_t first_dict_key(void *memory, const struct python_layout *layout,
+OBJECTS_INLINE uint64_t first_dict_key(target_memory memory, const struct python_layout *layout,
 				       uint64_t dict)
 {
 	uint64_t keys = read_word(memory, dict + layout->dict_keys);
@@ -99,7 +100,7 @@ OBJECTS_INLINE uint64_t first_dict_key(void *memory, const struct python_layout 
 }
 
 /* A module's first global is its name. False if that could not be read, as opposed to not being. */
-OBJECTS_INLINE bool read_module(void *memory, const struct python_layout *layout,
+OBJECTS_INLINE bool read_module(target_memory memory, const struct python_layout *layout,
 				struct python_note *note)
 {
 	const uint64_t wanted = 0x5f5f656d616e5f5f; /* "__name__" */
@@ -122,7 +123,7 @@ OBJECTS_INLINE bool read_module(void *memory, const struct python_layout *layout
 }
 
 /* Fills in a note whose `code` and `globals` are set. It has room for MAX_LINE_TABLE_BYTES. */
-OBJECTS_INLINE void read_note(void *memory, const struct python_layout *layout,
+OBJECTS_INLINE void read_note(target_memory memory, const struct python_layout *layout,
 			      struct python_note *note)
 {
 	uint64_t size = 0;

@@ -44,34 +44,35 @@ static __always_inline const struct python_target *python_target_of(const struct
 	return (const struct python_target *)walk->target.details;
 }
 
-static __always_inline bool is_entry_frame(const struct python_layout *layout, uint64_t frame)
+static __always_inline bool is_entry_frame(target_memory memory, const struct python_layout *layout,
+					   uint64_t frame)
 {
 	return layout->entry_owner &&
-	       read_integer(NULL, frame + layout->frame_owner, 1) >= layout->entry_owner;
+	       read_integer(memory, frame + layout->frame_owner, 1) >= layout->entry_owner;
 }
 
 /*
  * Whether the state is the sampled thread's, and is running code. The interpreter's own
  * thread-local pointer would not do, since it is cleared while a C extension works without the GIL.
  */
-static __always_inline bool enter_thread(const struct python_layout *layout,
+static __always_inline bool enter_thread(target_memory memory, const struct python_layout *layout,
 					 struct python_walk *python, uint64_t thread)
 {
-	if (python->thread_pointer - read_word(NULL, thread + layout->thread_id) >=
+	if (python->thread_pointer - read_word(memory, thread + layout->thread_id) >=
 	    MAX_THREAD_BLOCK_BYTES)
 		return false;
 	python->cframe =
-		layout->thread_cframe ? read_word(NULL, thread + layout->thread_cframe) : 0;
+		layout->thread_cframe ? read_word(memory, thread + layout->thread_cframe) : 0;
 	python->frame =
-		read_word(NULL, layout->thread_frame ? thread + layout->thread_frame
-						     : python->cframe + layout->cframe_frame);
+		read_word(memory, layout->thread_frame ? thread + layout->thread_frame
+						       : python->cframe + layout->cframe_frame);
 	/* From 3.15 an idle thread keeps one entry frame. */
-	return python->frame && (!is_entry_frame(layout, python->frame) ||
-				 read_word(NULL, python->frame + layout->frame_previous));
+	return python->frame && (!is_entry_frame(memory, layout, python->frame) ||
+				 read_word(memory, python->frame + layout->frame_previous));
 }
 
 /* Looks at one thread state, and moves to the next of any interpreter. */
-__noinline int python_search_step(void)
+WALKER_FUNCTION int python_search_step(target_memory memory)
 {
 	struct walk *walk = element(&walks, 0);
 	struct python_walk *python = element(&python_walks, 0);
@@ -82,18 +83,20 @@ __noinline int python_search_step(void)
 
 	if (!python->thread) {
 		python->interpreter =
-			read_word(NULL, python->interpreter + layout->interpreter_next);
-		python->thread = read_word(NULL, python->interpreter + layout->interpreter_threads);
+			read_word(memory, python->interpreter + layout->interpreter_next);
+		python->thread =
+			read_word(memory, python->interpreter + layout->interpreter_threads);
 		return GO_ON;
 	}
-	if (enter_thread(layout, python, python->thread))
+	if (enter_thread(memory, layout, python, python->thread))
 		return DONE;
-	python->thread = read_word(NULL, python->thread + layout->thread_next);
+	python->thread = read_word(memory, python->thread + layout->thread_next);
 	return GO_ON;
 }
 
 /* The frame's offset into its bytecode. */
-static __always_inline uint64_t position_of(const struct python_layout *layout,
+static __always_inline uint64_t position_of(target_memory memory,
+					    const struct python_layout *layout,
 					    const struct block *frame, uint64_t code)
 {
 	uint64_t position = field(frame, layout->frame_position),
@@ -104,8 +107,8 @@ static __always_inline uint64_t position_of(const struct python_layout *layout,
 				: 0;
 
 	if (copy)
-		start = read_word(NULL, read_word(NULL, code + layout->code_bytecode_copies) +
-						layout->copies_entries + 8 * copy);
+		start = read_word(memory, read_word(memory, code + layout->code_bytecode_copies) +
+						  layout->copies_entries + 8 * copy);
 	if (layout->code_bytecode)
 		position -= start;
 	else
@@ -114,7 +117,7 @@ static __always_inline uint64_t position_of(const struct python_layout *layout,
 }
 
 /* Sends the note of the frame's code, which has its `code` and its keys. */
-__noinline int python_send_note(void)
+WALKER_FUNCTION int python_send_note(target_memory memory)
 {
 	struct walk *walk = element(&walks, 0);
 	struct python_walk *python = element(&python_walks, 0);
@@ -126,13 +129,13 @@ __noinline int python_send_note(void)
 
 	note->header.runtime = RUNTIME_PYTHON;
 	note->globals = field(&python->frame_block, layout->frame_globals);
-	read_note(NULL, layout, note);
+	read_note(memory, layout, note);
 	send_note(&note->header, sizeof(*note) + at_most(note->lines_size, MAX_LINE_TABLE_BYTES));
 	return DONE;
 }
 
 /* Sets the note's key for the code at `address`, and sends the note if that is new. */
-__noinline int python_meet_code(uint64_t address)
+WALKER_FUNCTION int python_meet_code(target_memory memory, uint64_t address)
 {
 	struct walk *walk = element(&walks, 0);
 	struct python_walk *python = element(&python_walks, 0);
@@ -142,45 +145,46 @@ __noinline int python_meet_code(uint64_t address)
 	const struct python_layout *layout = &python_target_of(walk)->layout;
 	struct python_note *note = &python->note;
 
-	if (!read_code(NULL, python_target_of(walk), address, &python->code_block, &note->code))
+	if (!read_code(memory, python_target_of(walk), address, &python->code_block, &note->code))
 		return FAILED;
 	/* From 3.13 a call of a class pushes a helper's frame, whose name is its file's too. */
 	if (layout->minor >= 13 && note->code.name == note->code.file)
 		return GO_ON;
 	struct recent *file = recall(walk, note->code.file);
 
-	file->value = file->value ?: hash_text(NULL, layout, note->code.file);
+	file->value = file->value ?: hash_text(memory, layout, note->code.file);
 
-	uint64_t name_hash = hash_text(NULL, layout, note->code.name);
+	uint64_t name_hash = hash_text(memory, layout, note->code.name);
 	uint64_t key = code_key(&note->code, name_hash, file->value);
 
 	note->text_key = name_hash && file->value ? key : 0;
 	/* Forked workers share their keys. No user's code can take the name of another's. */
-	note->header.key = mix(key, note->text_key ? bpf_get_current_uid_gid() : walk->pid);
+	note->header.key = mix(key, note->text_key ? walk->owner : walk->pid);
 	if (!note_was_sent(note->header.key))
-		python_send_note();
+		python_send_note(memory);
 	return DONE;
 }
 
-static __always_inline int add_frame(struct walk *walk, struct python_walk *python)
+static __always_inline int add_frame(target_memory memory, struct walk *walk,
+				     struct python_walk *python)
 {
 	const struct python_layout *layout = &python_target_of(walk)->layout;
 	uint64_t code = field(&python->frame_block, layout->frame_code) & ~POINTER_TAG_BITS;
 	struct walk_step step = { recall(walk, code)->value };
 
 	if (!step.value) {
-		int progress = python_meet_code(code);
+		int progress = python_meet_code(memory, code);
 
 		if (progress != DONE)
 			return progress;
 		step.value = recall(walk, code)->value = python->note.header.key;
 	}
-	step.position = position_of(layout, &python->frame_block, code);
+	step.position = position_of(memory, layout, &python->frame_block, code);
 	return add_step(walk, step) ? GO_ON : DONE;
 }
 
 /* Adds the steps of one frame, and moves to its caller. */
-__noinline int python_frame_step(void)
+WALKER_FUNCTION int python_frame_step(target_memory memory)
 {
 	struct walk *walk = element(&walks, 0);
 	struct python_walk *python = element(&python_walks, 0);
@@ -192,11 +196,11 @@ __noinline int python_frame_step(void)
 	struct walk_step end = { layout->entry_owner ? python->frame : python->cframe,
 				 .is_end = true };
 
-	if (!read_block(NULL, &python->frame_block, python->frame, layout->frame_bytes))
+	if (!read_block(memory, &python->frame_block, python->frame, layout->frame_bytes))
 		return FAILED;
 	bool is_entry = layout->entry_owner &&
 			(uint8_t)field(frame, layout->frame_owner) >= layout->entry_owner;
-	int progress = is_entry ? GO_ON : add_frame(walk, python);
+	int progress = is_entry ? GO_ON : add_frame(memory, walk, python);
 
 	if (progress != GO_ON)
 		return progress;
@@ -206,31 +210,16 @@ __noinline int python_frame_step(void)
 	if (is_entry && !add_step(walk, end))
 		return DONE;
 	if (is_entry && !layout->entry_owner && python->cframe)
-		python->cframe = read_word(NULL, python->cframe + layout->cframe_previous);
+		python->cframe = read_word(memory, python->cframe + layout->cframe_previous);
 	python->frame = field(frame, layout->frame_previous);
 	return python->frame ? GO_ON : DONE;
 }
 
-__noinline int python_search(void)
-{
-	for (int i = 0; i < MAX_THREAD_STATES; i++) {
-		int progress = python_search_step();
-
-		if (progress != GO_ON)
-			return progress;
-	}
-	return FAILED;
-}
-
-__noinline int python_walk_frames(void)
-{
-	struct walk *walk = element(&walks, 0);
-
-	return walk ? repeat_step(walk, python_frame_step) : FAILED;
-}
+WALKER_LOOP(python_search, python_search_step, MAX_THREAD_STATES)
+WALKER_LOOP(python_walk_frames, python_frame_step, MAX_WALK_STEPS + 1)
 
 /* A thread that runs no Python gets a walk with no steps. */
-__noinline int python_walk(void)
+WALKER_FUNCTION int python_walk(target_memory memory)
 {
 	struct walk *walk = element(&walks, 0);
 	struct python_walk *python = element(&python_walks, 0);
@@ -240,23 +229,23 @@ __noinline int python_walk(void)
 	const struct python_layout *layout = &python_target_of(walk)->layout;
 	struct known_thread *known =
 		element(&python_threads, walk->message.tid % KNOWN_THREAD_SLOTS);
-	uint64_t newest = read_word(NULL, python_target_of(walk)->runtime_state +
-						  layout->runtime_interpreters);
+	uint64_t newest = read_word(memory, python_target_of(walk)->runtime_state +
+						    layout->runtime_interpreters);
 
 	if (!known)
 		return FAILED;
-	python->thread_pointer = current_thread_pointer();
+	python->thread_pointer = walk->thread_pointer;
 	/* A thread can have a state in several interpreters, and the newest is then running. */
 	if (known->tid != walk->message.tid || known->interpreter != newest ||
-	    !enter_thread(layout, python, known->thread)) {
+	    !enter_thread(memory, layout, python, known->thread)) {
 		python->interpreter = newest;
-		python->thread = read_word(NULL, newest + layout->interpreter_threads);
-		if (python_search() != DONE)
+		python->thread = read_word(memory, newest + layout->interpreter_threads);
+		if (python_search(memory) != DONE)
 			return DONE;
 		*known = (struct known_thread){ walk->message.tid, python->interpreter,
 						python->thread };
 	}
-	if (python_walk_frames() == FAILED)
+	if (set_outcome(walk, python_walk_frames(memory)) == FAILED)
 		known->tid = 0;
 	return DONE;
 }

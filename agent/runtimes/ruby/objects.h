@@ -30,7 +30,8 @@ struct ruby_object {
 };
 
 /* Its type; or 0, as for a value that is no pointer. */
-OBJECTS_INLINE unsigned ruby_read(void *memory, uint64_t address, struct ruby_object *object)
+OBJECTS_INLINE unsigned ruby_read(target_memory memory, uint64_t address,
+				  struct ruby_object *object)
 {
 	object->flags = 0;
 	if (address > 8 && address % 8 == 0)
@@ -39,7 +40,7 @@ OBJECTS_INLINE unsigned ruby_read(void *memory, uint64_t address, struct ruby_ob
 }
 
 /* The address of an array's item, or 0. */
-OBJECTS_INLINE uint64_t ruby_item_at(void *memory, uint64_t array, uint64_t index)
+OBJECTS_INLINE uint64_t ruby_item_at(target_memory memory, uint64_t array, uint64_t index)
 {
 	struct ruby_object object = { 0 };
 
@@ -51,7 +52,7 @@ OBJECTS_INLINE uint64_t ruby_item_at(void *memory, uint64_t array, uint64_t inde
 }
 
 /* The text is absent unless the object is a string. */
-OBJECTS_INLINE void ruby_locate_text(void *memory, const struct ruby_layout *layout,
+OBJECTS_INLINE void ruby_locate_text(target_memory memory, const struct ruby_layout *layout,
 				     uint64_t string, struct note_text *text)
 {
 	struct ruby_object object = { 0 };
@@ -67,7 +68,7 @@ OBJECTS_INLINE void ruby_locate_text(void *memory, const struct ruby_layout *lay
 }
 
 /* The string of an interned name, or 0. Its symbol lies beside it, and proves the table right. */
-OBJECTS_INLINE uint64_t ruby_string_of_id(void *memory, const struct ruby_target *target,
+OBJECTS_INLINE uint64_t ruby_string_of_id(target_memory memory, const struct ruby_target *target,
 					  uint64_t id)
 {
 	uint64_t serial = id > LAST_OPERATOR_ID ? id >> 4 : id, pair[2] = { 0 };
@@ -84,7 +85,7 @@ OBJECTS_INLINE uint64_t ruby_string_of_id(void *memory, const struct ruby_target
 }
 
 /* The entry of the method in which a frame's code was written, or 0. */
-OBJECTS_INLINE uint64_t ruby_find_method(void *memory, uint64_t environment)
+OBJECTS_INLINE uint64_t ruby_find_method(target_memory memory, uint64_t environment)
 {
 	struct {
 		uint64_t method, enclosing, flags;
@@ -101,7 +102,7 @@ OBJECTS_INLINE uint64_t ruby_find_method(void *memory, uint64_t environment)
 }
 
 /* Sets the definition and the class or module of a method entry, or leaves them alone. */
-OBJECTS_INLINE void ruby_read_method(void *memory, uint64_t entry, uint64_t *definition,
+OBJECTS_INLINE void ruby_read_method(target_memory memory, uint64_t entry, uint64_t *definition,
 				     uint64_t *owner)
 {
 	struct ruby_object object = { 0 };
@@ -117,7 +118,7 @@ OBJECTS_INLINE void ruby_read_method(void *memory, uint64_t entry, uint64_t *def
 }
 
 /* Before 3.3 both of a class's fields that matter are its first instance variable. */
-OBJECTS_INLINE uint64_t ruby_class_field(void *memory, const struct ruby_layout *layout,
+OBJECTS_INLINE uint64_t ruby_class_field(target_memory memory, const struct ruby_layout *layout,
 					 uint64_t of_class, uint64_t offset)
 {
 	uint64_t value = read_word(memory, of_class + offset);
@@ -127,8 +128,8 @@ OBJECTS_INLINE uint64_t ruby_class_field(void *memory, const struct ruby_layout 
 	return layout->class_form == CLASS_VARIABLE_ARRAY ? read_word(memory, value) : value;
 }
 
-OBJECTS_INLINE void ruby_note_owner(void *memory, const struct ruby_layout *layout, uint64_t owner,
-				    struct function_note *note)
+OBJECTS_INLINE void ruby_note_owner(target_memory memory, const struct ruby_layout *layout,
+				    uint64_t owner, struct function_note *note)
 {
 	struct ruby_object object = { 0 };
 	unsigned type = ruby_read(memory, owner, &object);
@@ -145,7 +146,7 @@ OBJECTS_INLINE void ruby_note_owner(void *memory, const struct ruby_layout *layo
 			 &note->texts[TEXT_OWNER]);
 }
 
-OBJECTS_INLINE void ruby_note_c_function(void *memory, const struct ruby_target *target,
+OBJECTS_INLINE void ruby_note_c_function(target_memory memory, const struct ruby_target *target,
 					 uint64_t definition, struct function_note *note)
 {
 	uint64_t id = read_word(memory, definition + METHOD_ID);
@@ -157,13 +158,13 @@ OBJECTS_INLINE void ruby_note_c_function(void *memory, const struct ruby_target 
 }
 
 /* The body of an instruction sequence, which is a method, a block or a file. */
-OBJECTS_INLINE bool ruby_read_body(void *memory, const struct ruby_layout *layout,
+OBJECTS_INLINE bool ruby_read_body(target_memory memory, const struct ruby_layout *layout,
 				   uint64_t sequence, struct block *body)
 {
 	return read_block(memory, body, read_word(memory, sequence + 16), layout->body_lines + 32);
 }
 
-OBJECTS_INLINE void ruby_note_body(void *memory, const struct ruby_layout *layout,
+OBJECTS_INLINE void ruby_note_body(target_memory memory, const struct ruby_layout *layout,
 				   const struct block *body, struct function_note *note)
 {
 	uint64_t path = field(body, BODY_PATH), first = ruby_item_at(memory, path, 0);
@@ -179,7 +180,7 @@ OBJECTS_INLINE void ruby_note_body(void *memory, const struct ruby_layout *layou
  * How many of the line entries begin at or before a position. The first positions have 7 bits each.
  * Then each 512 have a total, seven subtotals of 9 bits, and a bitmap.
  */
-OBJECTS_INLINE uint64_t ruby_rank(void *memory, uint64_t table, uint64_t position)
+OBJECTS_INLINE uint64_t ruby_rank(target_memory memory, uint64_t table, uint64_t position)
 {
 	if (position < DIRECT_RANKS)
 		return read_word(memory, table + position / 9 * 8) >> position % 9 * 7 & 0x7f;
@@ -193,7 +194,7 @@ OBJECTS_INLINE uint64_t ruby_rank(void *memory, uint64_t table, uint64_t positio
 }
 
 /* `pc` is past the instruction that is running. YJIT may not have set it yet. */
-OBJECTS_INLINE uint32_t ruby_line(void *memory, const struct ruby_layout *layout,
+OBJECTS_INLINE uint32_t ruby_line(target_memory memory, const struct ruby_layout *layout,
 				  const struct block *body, uint64_t pc)
 {
 	uint64_t position = (pc - field(body, BODY_BYTECODE)) / 8;

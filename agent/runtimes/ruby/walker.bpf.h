@@ -20,13 +20,13 @@ static __always_inline const struct ruby_target *ruby_target_of(const struct wal
 	return (const struct ruby_target *)walk->target.details;
 }
 
-__noinline uint64_t ruby_method_of(uint64_t environment)
+WALKER_FUNCTION uint64_t ruby_method_of(target_memory memory, uint64_t environment)
 {
-	return ruby_find_method(NULL, environment);
+	return ruby_find_method(memory, environment);
 }
 
 /* Fills in the note, of a C function if it has a `definition`, and else of the body in hand. */
-__noinline int ruby_fill_note(uint64_t definition, uint64_t owner)
+WALKER_FUNCTION int ruby_fill_note(target_memory memory, uint64_t definition, uint64_t owner)
 {
 	struct walk *walk = element(&walks, 0);
 	struct function_walk *work = element(&function_walks, 0);
@@ -35,16 +35,17 @@ __noinline int ruby_fill_note(uint64_t definition, uint64_t owner)
 		return FAILED;
 	const struct ruby_target *target = ruby_target_of(walk);
 
-	ruby_note_owner(NULL, &target->layout, owner, &work->note);
+	ruby_note_owner(memory, &target->layout, owner, &work->note);
 	if (definition)
-		ruby_note_c_function(NULL, target, definition, &work->note);
+		ruby_note_c_function(memory, target, definition, &work->note);
 	else
-		ruby_note_body(NULL, &target->layout, &work->block, &work->note);
+		ruby_note_body(memory, &target->layout, &work->block, &work->note);
 	return DONE;
 }
 
 /* `sequence` is 0 for a C function. */
-__noinline int ruby_add_frame(uint64_t sequence, uint64_t pc, uint64_t method)
+WALKER_FUNCTION int ruby_add_frame(target_memory memory, uint64_t sequence, uint64_t pc,
+				   uint64_t method)
 {
 	struct walk *walk = element(&walks, 0);
 	struct function_walk *work = element(&function_walks, 0);
@@ -54,24 +55,24 @@ __noinline int ruby_add_frame(uint64_t sequence, uint64_t pc, uint64_t method)
 		return FAILED;
 	const struct ruby_layout *layout = &ruby_target_of(walk)->layout;
 
-	ruby_read_method(NULL, method, &definition, &owner);
-	if (sequence ? !ruby_read_body(NULL, layout, sequence, &work->block) : !definition)
+	ruby_read_method(memory, method, &definition, &owner);
+	if (sequence ? !ruby_read_body(memory, layout, sequence, &work->block) : !definition)
 		return FAILED;
 	struct recent *recent = recall(walk, mix(mix(0, sequence ?: definition), owner));
 
 	if (!recent->value) {
-		ruby_fill_note(sequence ? 0 : definition, owner);
-		recent->value = meet_function(walk, &work->note);
+		ruby_fill_note(memory, sequence ? 0 : definition, owner);
+		recent->value = meet_function(memory, walk, &work->note);
 	}
-	struct walk_step step = { recent->value, sequence
-							 ? ruby_line(NULL, layout, &work->block, pc)
-							 : NO_POSITION };
+	struct walk_step step = { recent->value,
+				  sequence ? ruby_line(memory, layout, &work->block, pc)
+					   : NO_POSITION };
 
 	return add_step(walk, step) ? GO_ON : DONE;
 }
 
 /* Adds the steps of one frame, and moves to its caller. */
-__noinline int ruby_frame_step(void)
+WALKER_FUNCTION int ruby_frame_step(target_memory memory)
 {
 	struct walk *walk = element(&walks, 0);
 	struct function_walk *work = element(&function_walks, 0);
@@ -81,36 +82,40 @@ __noinline int ruby_frame_step(void)
 		return FAILED;
 	if (work->frame >= work->last_frame)
 		return DONE;
-	if (!read_target(NULL, &frame, sizeof(frame), sizeof(frame), work->frame))
+	if (!read_target(memory, &frame, sizeof(frame), sizeof(frame), work->frame))
 		return FAILED;
-	uint64_t flags = read_word(NULL, frame.environment), type = flags & FRAME_TYPE_MASK;
+	uint64_t flags = read_word(memory, frame.environment), type = flags & FRAME_TYPE_MASK;
 
 	work->frame += ruby_target_of(walk)->layout.frame_bytes;
 	if (type == FRAME_OF_C_FUNCTION)
-		return ruby_add_frame(0, 0, read_word(NULL, frame.environment - 16));
+		return ruby_add_frame(memory, 0, 0, read_word(memory, frame.environment - 16));
 	if (type == FRAME_IS_DUMMY || flags & FRAME_HAS_NO_BYTECODE)
 		return GO_ON;
-	int progress = ruby_add_frame(frame.sequence, frame.pc, ruby_method_of(frame.environment));
+	int progress = ruby_add_frame(memory, frame.sequence, frame.pc,
+				      ruby_method_of(memory, frame.environment));
 
 	if (progress == GO_ON && flags & FRAME_FINISHES)
 		return add_step(walk, (struct walk_step){ .is_end = true }) ? GO_ON : DONE;
 	return progress;
 }
 
+WALKER_LOOP(ruby_walk_frames, ruby_frame_step, MAX_WALK_STEPS + 1)
+
 /* The thread's execution context, by way of glibc's vector of thread-local blocks; or 0. */
-static __always_inline uint64_t ruby_find_context(const struct ruby_target *target)
+static __always_inline uint64_t ruby_find_context(target_memory memory, const struct walk *walk)
 {
+	const struct ruby_target *target = ruby_target_of(walk);
 	struct {
 		uint64_t module, offset;
 	} index = { 0 };
-	uint64_t vector = read_word(NULL, current_thread_pointer() + 8);
+	uint64_t vector = read_word(memory, walk->thread_pointer + 8);
 
-	read_target(NULL, &index, sizeof(index), sizeof(index), target->context_index);
-	return read_word(NULL, read_word(NULL, vector + 16 * index.module) + index.offset);
+	read_target(memory, &index, sizeof(index), sizeof(index), target->context_index);
+	return read_word(memory, read_word(memory, vector + 16 * index.module) + index.offset);
 }
 
 /* A thread that is not Ruby's gets a walk with no steps. */
-__noinline int ruby_walk(void)
+WALKER_FUNCTION int ruby_walk(target_memory memory)
 {
 	struct walk *walk = element(&walks, 0);
 	struct function_walk *work = element(&function_walks, 0);
@@ -120,11 +125,11 @@ __noinline int ruby_walk(void)
 
 	if (!walk || !work)
 		return FAILED;
-	read_target(NULL, &context, sizeof(context), sizeof(context),
-		    ruby_find_context(ruby_target_of(walk)));
+	read_target(memory, &context, sizeof(context), sizeof(context),
+		    ruby_find_context(memory, walk));
 	work->frame = context.frame;
 	work->last_frame = context.stack + 8 * context.stack_words;
 	if (context.frame <= context.stack || context.stack_words > MAX_STACK_WORDS)
 		return DONE;
-	return repeat_step(walk, ruby_frame_step);
+	return set_outcome(walk, ruby_walk_frames(memory));
 }

@@ -76,6 +76,10 @@ struct tally_event_result {
 	u128 endings[TALLY_ENDINGS]; /* samples kept, by why their stack ends */
 	double spread;		     /* of a scaled event's rate; else NaN */
 	struct tally_doubt doubt;
+	/* For the wall clock: its looks, and the two accounts of running and of runnable time. */
+	bool is_wall_clock;
+	u128 looks, sampled_running_ns, scheduler_running_ns, sampled_runnable_ns,
+		scheduler_runnable_ns;
 	/* Where its PMU gives a scale: the scaled count in `pmu_unit`, which may be NULL. */
 	bool has_amount;
 	double amount;

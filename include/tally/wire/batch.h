@@ -98,7 +98,7 @@ struct tally_samples {
 /* What one label set counted of an event. The fields mean what a reading's do. */
 struct tally_count {
 	uint32_t label_set;
-	uint64_t count, enabled_ns, running_ns, estimate, unscheduled_ns;
+	uint64_t count, enabled_ns, running_ns, estimate, unscheduled_ns, sampled_ns;
 };
 
 /*

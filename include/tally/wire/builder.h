@@ -40,6 +40,12 @@ uint32_t tally_builder_add_line(TallyBuilder *builder, uint64_t key,
 uint32_t tally_builder_add_frame(TallyBuilder *builder, uint32_t caller, uint32_t location);
 /* The node of a stack, innermost frame first, of at most TALLY_MAX_STACK_DEPTH. */
 uint32_t tally_builder_add_stack(TallyBuilder *builder, const uint32_t *locations, size_t depth);
+/*
+ * The node of a stack that another, unfinished builder has. `copies` remembers what was copied
+ * between the two: an array of uint32_t that clears new elements, and is empty at first.
+ */
+uint32_t tally_builder_copy_stack(TallyBuilder *builder, const TallyBuilder *from, uint32_t node,
+				  GArray *copies);
 
 /*
  * Names the labels that samples and counts will have: at most TALLY_MAX_LABELS, NULL-terminated,
@@ -63,9 +69,9 @@ bool tally_builder_add_sample(TallyBuilder *builder, unsigned reading,
 /* Says that so much of the weight just added for a label set came from scaling it up. */
 void tally_builder_add_estimated(TallyBuilder *builder, unsigned reading, uint32_t label_set,
 				 uint64_t weight);
-/* Says that the sample just added for a label set lacks its runtime's frames. */
+/* Says that so many samples just added for a label set lack their runtime's frames. */
 void tally_builder_add_runtime_gap(TallyBuilder *builder, unsigned reading, uint32_t label_set,
-				   Tally__RuntimeGap cause);
+				   Tally__RuntimeGap cause, uint64_t count);
 
 /* About how much memory it holds, which is more than the batch will take. The caller limits it. */
 size_t tally_builder_bytes(const TallyBuilder *builder);

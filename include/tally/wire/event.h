@@ -8,6 +8,10 @@
 #define TALLY_UNIT_BYTES "bytes"
 #define TALLY_UNIT_COUNT "count"
 
+/* Events that are Tally's own, and that the audit knows by name. */
+#define TALLY_CGROUP_CPU "cgroup-cpu"
+#define TALLY_CGROUP_THROTTLED "cgroup-throttled"
+
 /*
  * The parts of an event: "cpu_core/" "cycles" "/u", or "perf::" "cycles" ":u". All point into it.
  */

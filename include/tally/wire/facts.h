@@ -59,6 +59,12 @@ enum tally_sum {
 	SUM_UNLABELLED,
 	SUM_RUNTIME_GAP, /* the first of 6, indexed by Tally__RuntimeGap: samples kept */
 	SUM_LAST_RUNTIME_GAP = SUM_RUNTIME_GAP + 5,
+	SUM_LOOKS,
+	SUM_SAMPLED_RUNNING_NS,
+	SUM_SCHEDULER_RUNNING_NS,
+	SUM_SAMPLED_RUNNABLE_NS,
+	SUM_SCHEDULER_RUNNABLE_NS,
+	SUM_CGROUPS_MERGED,
 	TALLY_SUMS
 };
 
@@ -83,6 +89,7 @@ enum tally_high {
 enum tally_real {
 	REAL_WEIGHT_SQUARES,
 	REAL_RATE_SQUARES, /* each window's estimate squared, over the time that it stands for */
+	REAL_LOOK_SQUARES,
 	TALLY_REALS
 };
 
@@ -121,7 +128,8 @@ struct tally_discarded tally_facts_discarded(const struct tally_facts *facts);
  * - of its samples: SUM_KEPT, SUM_KEPT_WEIGHT, SUM_ESTIMATED_WEIGHT, SUM_UNNAMED_WEIGHT, the
  *   endings, the runtime gaps, HIGH_PERIOD and REAL_WEIGHT_SQUARES, which for version 1 takes the
  *   samples of a row to have equal weights;
- * - of its count: SUM_COUNT to SUM_UNSCHEDULED_NS, and the flag OPENED to say that it has one.
+ * - of its count: SUM_COUNT to SUM_UNSCHEDULED_NS, SUM_SAMPLED_RUNNING_NS, and the flag OPENED to
+ *   say that it has one.
  */
 typedef void (*tally_facts_fn)(void *context, uint32_t label_set, const struct tally_facts *facts);
 void tally_facts_of_label_sets(const TallyBatch *batch, size_t reading, tally_facts_fn each,
