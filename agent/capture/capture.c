@@ -32,6 +32,7 @@ struct Capture {
 	Tasks *tasks;
 	Walkers *walkers; /* the resolver's, or NULL */
 	WallClock *wall;
+	Services *services;
 	Drain *drain;
 	Window *window;
 	struct source *source;
@@ -70,7 +71,8 @@ static void start_threads(Capture *capture, const struct capture_spec *spec, cap
 		drain_start(spec, capture->plan, capture->scope, capture->counters, capture->queue);
 	capture->source = ring_source_new(&(struct ring_source_parts){
 		capture->plan, capture->scope, capture->counters, capture->queue, capture->drain,
-		capture->window, capture->resolver, capture->tasks, capture->wall });
+		capture->window, capture->resolver, capture->tasks, capture->wall,
+		capture->services });
 	wall_clock_start(capture->wall, capture->window, capture->resolver, capture->drain);
 	capture->worker = worker_start(capture->source, capture->window, sink, context);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -114,6 +116,8 @@ Capture *capture_start(const struct capture_spec *spec, capture_sink sink, void 
 	capture->window = window_new(capture->tasks, &labels);
 	if (spec->wait)
 		spec->wait(spec->wait_context);
+	capture->services = services_open(capture->plan, capture->scope, spec->service_counters,
+					  capture->window);
 	start_threads(capture, spec, sink, context);
 	return g_steal_pointer(&capture);
 }
@@ -135,6 +139,7 @@ void capture_free(Capture *capture)
 	worker_free(capture->worker);
 	ring_source_free(capture->source);
 	wall_clock_free(capture->wall);
+	services_free(capture->services);
 	window_free(capture->window);
 	drain_free(capture->drain);
 	tasks_free(capture->tasks);

@@ -226,6 +226,7 @@ static void end_window(RingSource *rings, struct cut *cut, struct window_end *en
 	wall_clock_end_window(rings->parts.wall, cut);
 	if (rings->parts.tasks)
 		set_unlabelled(rings);
+	services_end_window(rings->parts.services, cut->duration_ns);
 	*end = (struct window_end){ cut->start_unix_ns, cut->duration_ns, cut->last, cut->state };
 	rings->began_in_read = cut->part < 1;
 	rings->exited_tasks = 0;

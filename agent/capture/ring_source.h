@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/capture/drain.h"
+#include "agent/capture/services.h"
 #include "agent/capture/source.h"
 #include "agent/capture/wall_clock.h"
 
@@ -16,7 +17,8 @@ struct ring_source_parts {
 	/* These two are NULL where nothing is sampled. */
 	Resolver *resolver;
 	Tasks *tasks;
-	WallClock *wall; /* or NULL */
+	WallClock *wall;    /* or NULL */
+	Services *services; /* or NULL */
 };
 
 /* Starts the sideband thread, if anything is sampled. */

@@ -151,18 +151,40 @@ static int open_cgroup(const char *path)
 }
 
 /* The perf_event controller is on the v2 hierarchy unless a v1 mount has claimed it. */
+static char *find_mount(void)
+{
+	return sysfs_find_mount("cgroup", "perf_event") ?: sysfs_find_mount("cgroup2", NULL);
+}
+
+int scope_open_cgroup(const char *path)
+{
+	g_autofree char *mount = find_mount();
+	g_autofree char *folder = mount ? g_build_filename(mount, path, NULL) : NULL;
+
+	return folder ? open_cgroup(folder) : -1;
+}
+
+/* As labels have it, however it was typed. */
+static char *path_below(const char *mount, int fd)
+{
+	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+	g_autofree char *folder = g_file_read_link(link, NULL);
+
+	return g_strdup(folder && g_str_has_prefix(folder, mount) && folder[strlen(mount)]
+				? folder + strlen(mount)
+				: "/");
+}
+
 static bool find_cgroup(Scope *scope, const char *name, GError **error)
 {
-	g_autofree char *v1 = sysfs_find_mount("cgroup", "perf_event");
-	g_autofree char *mount = v1 ? g_steal_pointer(&v1) : sysfs_find_mount("cgroup2", NULL);
+	g_autofree char *mount = find_mount();
 
 	if (!mount)
 		return tally_fail(
 			error, TALLY_ERROR_UNSUPPORTED,
 			"no cgroup file system with the perf_event controller is mounted");
 
-	g_autofree char *below = g_build_filename(mount, name, NULL);
-	int fd = open_cgroup(below);
+	int fd = scope_open_cgroup(name);
 
 	if (fd < 0 && g_path_is_absolute(name))
 		fd = open_cgroup(name);
@@ -170,6 +192,7 @@ static bool find_cgroup(Scope *scope, const char *name, GError **error)
 		return tally_fail(error, TALLY_ERROR_NOT_FOUND,
 				  "there is no cgroup '%s'\n  name a folder of %s", name, mount);
 	g_array_append_val(scope->cgroup_fds, fd);
+	scope->cgroup_path = scope->cgroup_path ?: path_below(mount, fd);
 	return true;
 }
 
@@ -269,5 +292,6 @@ void scope_free(Scope *scope)
 	g_array_unref(scope->threads);
 	g_array_unref(scope->tasks);
 	g_array_unref(scope->cgroup_fds);
+	g_free(scope->cgroup_path);
 	g_free(scope);
 }

@@ -18,12 +18,16 @@ typedef struct Scope {
 	struct cpus cpus; /* those wanted, online or not */
 	struct cpus online;
 	GArray *cgroup_fds;
+	char *cgroup_path; /* of the first of them, or NULL */
 } Scope;
 
 /* Fails if there is no such target, or if this user may not measure it. */
 Scope *scope_open(const struct target *target, GError **error);
 void scope_free(Scope *scope);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Scope, scope_free)
+
+/* A descriptor for a place in the cgroup of that path; or -1. */
+int scope_open_cgroup(const char *path);
 
 /* Lists a process's threads again. True if any is new. */
 bool scope_refresh_threads(Scope *scope);

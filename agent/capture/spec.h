@@ -42,6 +42,7 @@ struct capture_spec {
 	 * list before. */
 	const char *const *sampled;
 	const char *const *counted; /* the same; an event that does not open is not_supported */
+	unsigned service_counters;  /* so many of the busiest cgroups get copies of those */
 	struct target target;
 	enum split split;
 	bool only_user, only_kernel; /* for the events that name no mode of their own */

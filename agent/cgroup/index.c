@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "agent/files/proc.h"
+#include "agent/files/cgroupfs.h"
 #include "agent/files/wait_limit.h"
 #include "tally/base/units.h"
 

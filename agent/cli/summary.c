@@ -87,7 +87,7 @@ static void append_count(GString *out, const struct row *row, int name_width)
 
 	g_string_append_printf(out, "%*s  %-*s", VALUE_WIDTH, value, name_width, name);
 	if (scaled.known) {
-		if (!append_metric(out, row) && row->elapsed_ns > 0 &&
+		if (!append_metric(out, row) && row->elapsed_ns > 0 && !row->first->is_level &&
 		    !g_str_has_prefix(row->first->event, EVENT_DURATION))
 			append_rate(out, row, scaled);
 		append_spread(out, scaled);

@@ -56,7 +56,7 @@ static void add_metric(const struct line *line, const struct row *row, struct fi
 {
 	double figure;
 	const struct tally_ratio *metric = figure_of_metric(row, &figure);
-	bool has_rate = value.known && row->elapsed_ns > 0;
+	bool has_rate = value.known && row->elapsed_ns > 0 && !row->first->is_level;
 
 	if (!metric && has_rate)
 		figure = (double)value.mean / row->elapsed_ns * (is_clock(row) ? 1 : NS_PER_S);

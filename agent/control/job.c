@@ -199,6 +199,7 @@ static Capture *open_capture(Job *job, GError **error)
 	const struct capture_spec spec = {
 		.sampled = tally_order_samples(order) ? tally_order_events(order) : NULL,
 		.counted = counted_lists[0] ? (const char *const *)counted_lists : NULL,
+		.service_counters = order->service_counters,
 		.target = target_of(order),
 		.period = order->period,
 		.frequency_hz = order->frequency,

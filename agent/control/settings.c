@@ -18,7 +18,10 @@
 #define MIN_MEMORY_BYTES (8 * MIB)
 /* One group of four fits every common PMU beside the NMI watchdog, so none is multiplexed. */
 #define DEFAULT_COUNTERS                                                                           \
-	"context-switches,page-faults,{cycles,instructions,cache-misses,branch-misses}"
+	"context-switches,page-faults,{cycles,instructions,cache-misses,branch-misses},"           \
+	"cgroup-cpu,cgroup-throttled,cgroup-cpu-pressure,cgroup-io-pressure,cgroup-memory-"        \
+	"pressure,"                                                                                \
+	"cgroup-memory"
 
 static bool check_flush(const char *value, GError **error)
 {
@@ -101,6 +104,11 @@ static bool check_call_graph(const char *value, GError **error)
 	return tally_order_set(order, "call_graph", value, error);
 }
 
+static bool check_service_counters(const char *value, GError **error)
+{
+	return check_up_to(value, TALLY_MAX_SERVICE_COUNTERS, error);
+}
+
 #define AT(member) offsetof(Settings, member)
 
 static const struct tally_option options[] = {
@@ -149,6 +157,9 @@ static const struct tally_option options[] = {
 	  "Keep only samples that match one of these", check_include },
 	{ "call-graph", 0, OPTION_TEXT, AT(default_order.call_graph), NULL, "auto|fp|none",
 	  "How to find stacks, if not auto", check_call_graph },
+	{ "service-counters", 0, OPTION_NUMBER, AT(default_order.service_counters), NULL, "N",
+	  "Also count cycles, instructions and the rest for each of the N busiest services",
+	  check_service_counters },
 
 	{ "runtimes", 0, OPTION_TEXT, AT(runtimes), "auto", "auto|off",
 	  "Whether all captures add the frames of language runtimes, such as Python",
@@ -276,8 +287,8 @@ static bool check_together(const void *data, GError **error)
 		return false;
 	return wants_default_capture(settings) || json_equal(shaped, plain) ||
 	       tally_fail(error, TALLY_ERROR_INVALID,
-			  "frequency, pid, cpus, cgroup, include and call-graph shape the "
-			  "default capture, which is off or replaced\n"
+			  "frequency, pid, cpus, cgroup, include, call-graph and service-counters "
+			  "shape the default capture, which is off or replaced\n"
 			  "  set them in a [capture NAME] section");
 }
 

@@ -158,11 +158,12 @@ static bool is_repeat(const TallyAuditResult *audit, size_t index)
 	return false;
 }
 
+/* A level, such as memory in use, has no total to export. */
 static void write_events(GString *out, const struct event_family *family,
 			 const struct job_totals *totals)
 {
 	for (size_t i = 0; i < totals->audit->n_events; i++) {
-		if (is_repeat(totals->audit, i))
+		if (is_repeat(totals->audit, i) || totals->audit->events[i].is_level)
 			continue;
 		/* A family with no label ends the list of labels there. */
 		for (int figure = family->first; figure <= family->last; figure++)

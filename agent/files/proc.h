@@ -1,4 +1,4 @@
-/* Other processes' entries in /proc, and cgroupfs, read with a deadline. Any thread. */
+/* Other processes' entries in /proc, read with a deadline. Any thread. */
 #pragma once
 
 #include <sys/types.h>
@@ -22,13 +22,6 @@ size_t proc_read_name(pid_t pid, char *text, size_t size);
 ssize_t proc_read(pid_t pid, const char *name, char *text, size_t size);
 /* The target of a link such as "exe". */
 bool proc_read_link(pid_t pid, const char *name, char *target, size_t size);
-/* The inode of a cgroup's folder, which on cgroup v2 is its ID; or 0. */
-uint64_t cgroupfs_inode(const char *path);
-
-typedef void (*cgroupfs_visitor)(void *context, const char *name, uint64_t inode, bool is_leaf);
-
-/* Visits a cgroup's children, in the caller's thread. False if not all of them could be read. */
-bool cgroupfs_list(const char *folder, cgroupfs_visitor visit, void *context);
 
 /* For jobs. `name` may go on past a slash, as in "map_files/RANGE". */
 uint64_t proc_resource(pid_t pid, const char *name);

@@ -5,6 +5,7 @@
 #include "collector/query/levels.h"
 #include "collector/query/matching.h"
 #include "collector/query/plausible.h"
+#include "collector/query/service_accounts.h"
 #include "collector/query/text_set.h"
 #include "collector/query/unnamed_files.h"
 #include "collector/store/damage.h"
@@ -110,7 +111,8 @@ static bool run_audit(Answer *answer, GError **error)
 	tally_audit_set_imports_left_out(audit, answer->sources->n_imports_left_out);
 	tally_audit_set_expired(audit, answer->selection->query.expired_before_ns);
 	erased_audit(answer->selection, audit);
-	if (!audit_damage(answer->selection, audit, error))
+	if (!service_accounts_audit(answer->sources, audit, error) ||
+	    !audit_damage(answer->selection, audit, error))
 		return false;
 	answer->audit = tally_audit_evaluate(audit);
 	return true;

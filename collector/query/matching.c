@@ -1,5 +1,7 @@
 #include "collector/query/matching.h"
 
+#include "collector/query/service_accounts.h"
+
 static struct store_query query_of(const SourceList *sources, const char *event)
 {
 	struct store_query query = sources->selection->query;
@@ -43,8 +45,10 @@ static bool add_facts(void *sources, const struct store_series_facts *row, GErro
 	struct reading *reading =
 		find_reading(source_list_find(sources, row->source->id), row->event);
 
-	if (reading)
-		tally_facts_add(reading->matching, &row->facts);
+	if (!reading)
+		return true;
+	tally_facts_add(reading->matching, &row->facts);
+	service_accounts_note_samples(sources, row);
 	return true;
 }
 

@@ -1,6 +1,7 @@
 #include "collector/query/source_list.h"
 
 #include "collector/query/clones.h"
+#include "tally/wire/event.h"
 
 #define LABELS_BYTES 512 /* about what a table of labels takes */
 
@@ -102,6 +103,8 @@ static bool add_span(void *context, const struct store_span *span, GError **erro
 	for (const char *const *event = span->sampled_events; *event; event++)
 		if (!source->sampled_event || g_str_has_prefix(*event, DEFAULT_EVENT))
 			source->sampled_event = intern(sources, *event);
+	source->has_accounts = g_strv_contains(span->events, TALLY_CGROUP_CPU) ||
+			       g_strv_contains(span->events, TALLY_CGROUP_THROTTLED);
 	for (size_t i = 0; span->events[i]; i++) {
 		if (!selection_has_event(sources->selection, span->events[i]))
 			continue;
@@ -184,6 +187,7 @@ SourceList *source_list_read_spans(Selection *selection, GError **error)
 	sources->items = g_ptr_array_new_with_free_func(source_info_free);
 	sources->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
 	sources->label_names = g_hash_table_new(g_str_hash, g_str_equal);
+	sources->sampled_cgroups = g_hash_table_new(NULL, NULL);
 	sources->text = g_string_chunk_new(16 * KIB);
 
 	/* The default capture shows whether an agent has started again. */
@@ -296,6 +300,7 @@ void source_list_free(SourceList *sources)
 {
 	g_hash_table_unref(sources->by_id);
 	g_hash_table_unref(sources->label_names);
+	g_hash_table_unref(sources->sampled_cgroups);
 	g_ptr_array_unref(sources->items);
 	g_string_chunk_free(sources->text);
 	g_free(sources);

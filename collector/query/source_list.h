@@ -27,6 +27,7 @@ struct source_info {
 	bool left_out;		      /* it is selected, but implausible; see plausible.h */
 	bool has_event;		      /* it has ever had a selected event */
 	struct store_measure measure; /* of that event */
+	bool has_accounts;	      /* of its cgroups */
 	const char *sampled_event;    /* cpu-clock if it has ever sampled that, else any, or NULL */
 	GArray *readings;	      /* in order of position; NULL if it has none in the range */
 };
@@ -37,6 +38,7 @@ typedef struct SourceList {
 	GHashTable *by_id;
 	GStringChunk *text;	 /* holds each string once, so equal strings have equal addresses */
 	GHashTable *label_names; /* of every source and its samples, selected or not */
+	GHashTable *sampled_cgroups; /* see service_accounts.h */
 	size_t bytes;
 	bool imports_gave_way;	   /* it selected imports too, but is about the agents */
 	size_t n_imports_left_out; /* those of them that are in the range */

@@ -49,6 +49,7 @@ void tally_audit_free(TallyAudit *audit)
 	g_string_chunk_free(audit->text);
 	g_array_unref(audit->noted);
 	tally_audit_free(audit->left_out);
+	tally_audit_free(audit->cgroups);
 	unnamed_free(audit->unnamed);
 	g_hash_table_unref(audit->gaps);
 	g_free(audit);
@@ -84,6 +85,12 @@ void tally_audit_add(TallyAudit *audit, const struct tally_audit_entry *entry)
 	tally_facts_add(account->selected, entry->selected);
 }
 
+void tally_audit_add_cgroups(TallyAudit *audit, const struct tally_audit_entry *entry)
+{
+	audit->cgroups = audit->cgroups ?: tally_audit_new();
+	tally_audit_add(audit->cgroups, entry);
+}
+
 /* `selection` is NULL for all of it. */
 static void add_batch(TallyAudit *audit, const Tally__Batch *batch, const TallySelection *selection)
 {
@@ -113,6 +120,9 @@ static void add_batch(TallyAudit *audit, const Tally__Batch *batch, const TallyS
 			entry.selected = &selected;
 		}
 		tally_audit_add(audit, &entry);
+		if (g_str_equal(entry.event, TALLY_CGROUP_CPU) ||
+		    g_str_equal(entry.event, TALLY_CGROUP_THROTTLED))
+			tally_audit_add_cgroups(audit, &entry);
 	}
 	unnamed_add_batch(audit->unnamed, batch);
 	runtime_gaps_add_batch(audit, batch);

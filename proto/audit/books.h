@@ -34,6 +34,7 @@ struct TallyAudit {
 	int64_t expired_before_ns;
 	bool damaged;
 	GStringChunk *text;
+	TallyAudit *cgroups; /* what tally_audit_add_cgroups() was given; may be NULL */
 	Unnamed *unnamed;
 	GHashTable *gaps; /* see runtime_gaps.h */
 

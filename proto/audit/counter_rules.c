@@ -271,6 +271,22 @@ static void explain_interpolated(const struct evidence *evidence, struct tally_f
 	finding->advice = "ask for a range that holds the whole stall, whose count is exact";
 }
 
+static struct harm measure_merged(const struct account *account)
+{
+	return tainted_if(account->facts.sum[SUM_CGROUPS_MERGED], account);
+}
+
+static void explain_merged(const struct evidence *evidence, struct tally_finding *finding)
+{
+	const u128 *sum = evidence->worst->facts.sum;
+
+	finding->message = g_strdup_printf(
+		"a host has about %s cgroups more than the agent's limit on accounts, so those are "
+		"counted in their parents",
+		NUMBER(sum[SUM_CGROUPS_MERGED] / MAX(sum[SUM_WINDOWS], 1)));
+	finding->advice = "totals are whole; a capture of one cgroup has the limit to itself";
+}
+
 const struct rule counter_rules[] = {
 	{ "group_skew", 0, 0.01, VERDICT_SUSPECT, OF_HOSTS, measure_group_skew,
 	  explain_group_skew },
@@ -283,5 +299,6 @@ const struct rule counter_rules[] = {
 	  explain_multiplexed },
 	{ "counts_interpolated", 0, INFINITY, VERDICT_SOUND, OF_HOSTS, measure_interpolated,
 	  explain_interpolated },
+	{ "limit_reached", 0, 0.20, VERDICT_DEGRADED, OF_HOSTS, measure_merged, explain_merged },
 	{ 0 },
 };

@@ -132,15 +132,22 @@ static void apply_to_selection(const Books *books, const struct rule *rule,
 	apply(books, rule, &selected, findings);
 }
 
+static void apply_all(const Books *books, const struct rule *rules, GArray *findings)
+{
+	for (const struct rule *rule = rules; rule->code; rule++)
+		for (size_t i = 0; i < books->totals->len; i++)
+			apply(books, rule, books->totals->pdata[i], findings);
+}
+
 GArray *findings_of(const Books *books)
 {
+	g_autoptr(Books) of_cgroups =
+		books->audit->cgroups ? books_close(books->audit->cgroups) : NULL;
 	GArray *findings = findings_new();
 
 	for (size_t i = 0; i < books->totals->len; i++)
 		apply(books, &implausible_rule, books->totals->pdata[i], findings);
-	for (const struct rule *rule = counter_rules; rule->code; rule++)
-		for (size_t i = 0; i < books->totals->len; i++)
-			apply(books, rule, books->totals->pdata[i], findings);
+	apply_all(books, counter_rules, findings);
 	for (const struct rule *const *rule = sample_rules; *rule; rule++) {
 		for (size_t i = 0; i < books->totals->len; i++) {
 			const struct total *total = books->totals->pdata[i];
@@ -153,6 +160,8 @@ GArray *findings_of(const Books *books)
 				apply(books, *rule, total, findings);
 		}
 	}
+	if (of_cgroups)
+		apply_all(of_cgroups, service_rules, findings);
 	delivery_check(books, findings);
 	selection_add_findings(books, findings);
 	return findings;

@@ -29,8 +29,8 @@ struct rule {
 	void (*explain)(const struct evidence *evidence, struct tally_finding *finding);
 };
 
-/* The first ends with a row of zeros, and the second with NULL. */
-extern const struct rule counter_rules[], *const sample_rules[];
+/* The first two end with a row of zeros, and the third with NULL. */
+extern const struct rule counter_rules[], service_rules[], *const sample_rules[];
 /* It applies to every event, whether counted or sampled. */
 extern const struct rule implausible_rule;
 /* Adds the findings that are about batches rather than one event. */

@@ -90,6 +90,7 @@ static struct tally_event_result event_of(const struct total *total)
 		.problem = g_strdup(total->problem),
 		.weight_unit = g_strdup(total->weight_unit),
 		.group = total->group,
+		.is_level = sum[SUM_SNAPSHOTS],
 		.state = total->estimate.state,
 		.spread = spread_of(total),
 		.is_wall_clock = total->facts.flags & TALLY_FLAG(WALL_CLOCK),
@@ -104,7 +105,7 @@ static struct tally_event_result event_of(const struct total *total)
 	};
 
 	set(&event, FIGURE_COUNT, known, sum[SUM_COUNT]);
-	set(&event, FIGURE_SCALED, known, total->estimate.scaled);
+	set(&event, FIGURE_SCALED, known, total->estimate.scaled / MAX(sum[SUM_SNAPSHOTS], 1));
 	set(&event, FIGURE_ENABLED_NS, timed, sum[SUM_ENABLED_NS]);
 	set(&event, FIGURE_RUNNING_NS, timed, sum[SUM_RUNNING_NS]);
 	set_sampling(&event, total);

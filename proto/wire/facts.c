@@ -217,6 +217,8 @@ static void add_counts(struct tally_intern *table, const Tally__Reading *reading
 		for (size_t j = 0; j < G_N_ELEMENTS(values); j++)
 			sums->counted[j] += values[j];
 		sums->sampled_ns += row.sampled_ns;
+		if (!(reading->flags & TALLY_FLAG(SAMPLED)))
+			sums->period_max = MAX(sums->period_max, reading->period_max);
 		sums->has_count = true;
 	}
 }

@@ -20,6 +20,7 @@ static const struct tally_option fields[] = {
 	FIELD("name", TEXT, name),
 	FIELD("events", LIST, events),
 	FIELD("counters", LIST, counters),
+	FIELD("service_counters", NUMBER, service_counters),
 	FIELD("mode", TEXT, mode),
 	FIELD("period", NUMBER, period),
 	FIELD("frequency", NUMBER, frequency),
@@ -137,7 +138,9 @@ static bool check_together(const TallyOrder *order, GError **error)
 static bool check_range(const TallyOrder *order, const struct tally_option *field, GError **error)
 {
 	const void *member = (const char *)order + field->offset;
-	uint64_t most = member == &order->period ? INT64_MAX : INT32_MAX;
+	uint64_t most = member == &order->period	     ? INT64_MAX
+			: member == &order->service_counters ? TALLY_MAX_SERVICE_COUNTERS
+							     : INT32_MAX;
 
 	if (field->type == OPTION_NUMBER && *(const uint64_t *)member - 1 >= most)
 		return tally_fail(error, TALLY_ERROR_INVALID, "%s must be from 1 to %s",

@@ -3,7 +3,8 @@
  *
  *     waits SECONDS KIND...
  *
- * Each KIND starts some threads: lock, timer, socket, sync, crowd, deadlock, pingpong or idle=N. At
+ * Each KIND starts some threads: lock, timer, socket, sync, crowd, deadlock, stir, idle=N or
+ * pingpong=SECONDS, whose round trips are counted from then on. At
  * the end there is a line for each waiting function: its name, and the nanoseconds that threads
  * spent in it running, runnable and blocked, by the kernel's own clocks.
  */
@@ -40,7 +41,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, first = PTHREAD_MUTEX_I
 		       second = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t both_hold;
 static int sockets[2], file, pipes[2][2];
-static _Atomic int64_t deadlocked_since, round_trips;
+static _Atomic int64_t deadlocked_since, round_trips, counted_trips;
 
 static int64_t now(clockid_t clock)
 {
@@ -216,9 +217,16 @@ static void start_kind(const char *kind)
 		pthread_barrier_init(&both_hold, NULL, 2);
 		start(take_in_order, orders[0], 0);
 		start(take_in_order, orders[1], 0);
-	} else if (!strcmp(kind, "pingpong") && !pipe(pipes[0]) && !pipe(pipes[1])) {
+	} else if (!strncmp(kind, "pingpong=", 9) && !pipe(pipes[0]) && !pipe(pipes[1])) {
 		start(ping_pong, NULL, 1);
 		start(ping_pong, pipes, 1);
+		pause_for((int64_t)(strtod(kind + 9, NULL) * 1000 * MS));
+		round_trips = 0;
+		pause_for(end_ns - now(CLOCK_MONOTONIC));
+		counted_trips = round_trips;
+	} else if (!strcmp(kind, "stir")) {
+		while (now(CLOCK_MONOTONIC) < end_ns)
+			pause_for(5000 * MS);
 	} else if (!strncmp(kind, "idle=", 5)) {
 		for (long i = strtol(kind + 5, NULL, 10); i > 0; i--)
 			start(idle_in_pool, NULL, 0);
@@ -241,6 +249,6 @@ int main(int argc, char **argv)
 		       wait->blocked);
 	printf("take_in_order 0 0 %ld\n",
 	       deadlocked_since ? 2 * (now(CLOCK_MONOTONIC) - deadlocked_since) : 0);
-	printf("round_trips %ld 0 0\n", round_trips);
+	printf("round_trips %ld 0 0\n", counted_trips);
 	return 0;
 }

@@ -36,6 +36,11 @@ void tally_audit_free(TallyAudit *audit);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyAudit, tally_audit_free)
 
 void tally_audit_add(TallyAudit *audit, const struct tally_audit_entry *entry);
+/*
+ * Adds a source's cgroup-cpu or cgroup-throttled as a witness: it leads to findings, but is not
+ * among the result's events. Adding a batch or a selection does this too.
+ */
+void tally_audit_add_cgroups(TallyAudit *audit, const struct tally_audit_entry *entry);
 void tally_audit_add_batch(TallyAudit *audit, const Tally__Batch *batch);
 void tally_audit_add_selection(TallyAudit *audit, const TallySelection *selection);
 void tally_audit_add_coverage(TallyAudit *audit, const struct tally_audit_coverage *coverage);

@@ -68,6 +68,7 @@ struct tally_event_result {
 	char *problem;	   /* why it did not open or run; may be NULL */
 	char *weight_unit; /* of its count, ledger and periods */
 	unsigned group;
+	bool is_level; /* its `scaled` is then the mean of its snapshots */
 	enum tally_counter_state state;
 	struct {
 		i128 value;

@@ -128,8 +128,8 @@ struct tally_discarded tally_facts_discarded(const struct tally_facts *facts);
  * - of its samples: SUM_KEPT, SUM_KEPT_WEIGHT, SUM_ESTIMATED_WEIGHT, SUM_UNNAMED_WEIGHT, the
  *   endings, the runtime gaps, HIGH_PERIOD and REAL_WEIGHT_SQUARES, which for version 1 takes the
  *   samples of a row to have equal weights;
- * - of its count: SUM_COUNT to SUM_UNSCHEDULED_NS, SUM_SAMPLED_RUNNING_NS, and the flag OPENED to
- *   say that it has one.
+ * - of its count: SUM_COUNT to SUM_UNSCHEDULED_NS, SUM_SAMPLED_RUNNING_NS with its HIGH_PERIOD, and
+ * the flag OPENED to say that it has one.
  */
 typedef void (*tally_facts_fn)(void *context, uint32_t label_set, const struct tally_facts *facts);
 void tally_facts_of_label_sets(const TallyBatch *batch, size_t reading, tally_facts_fn each,

@@ -9,15 +9,17 @@
 
 #define TALLY_MAX_ORDER_BYTES (16 * KIB)
 #define TALLY_MAX_ORDER_NS (NS_PER_S * 3600 * 24)
+#define TALLY_MAX_SERVICE_COUNTERS 64
 #define TALLY_DEFAULT_ORDER_NS (30 * NS_PER_S)
 #define TALLY_DEFAULT_CAPTURE "default"
 
 /* What was not asked for is 0 or NULL. */
 typedef struct TallyOrder {
 	char *name;
-	GStrv events;	/* lists in perf's syntax */
-	GStrv counters; /* counted beside the sampled events */
-	char *mode;	/* "sample" or "count" */
+	GStrv events;		   /* lists in perf's syntax */
+	GStrv counters;		   /* counted beside the sampled events */
+	uint64_t service_counters; /* how many of the busiest cgroups get copies of the counters */
+	char *mode;		   /* "sample" or "count" */
 	uint64_t period, frequency;
 	uint64_t pid;
 	char *cpus, *cgroup;

@@ -1,7 +1,8 @@
-/* Any text as a JIT map, kallsyms, a list of modules and a line of maps. */
+/* Any text as a JIT map, kallsyms, a list of modules, a line of maps and a cgroup's file. */
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "agent/files/cgroupfs.h"
 #include "agent/process/maps.h"
 #include "agent/symbols/jit_map.h"
 #include "agent/symbols/kallsyms.h"
@@ -20,6 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	int fd = memfd_create("text", 0);
 	char name[TALLY_MAX_STRING_BYTES];
 	struct record_mmap map;
+	uint64_t number;
 
 	if (pwrite(fd, data, size, 0) < 0)
 		abort();
@@ -38,5 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	if (maps_parse_line(text, &map))
 		g_assert(map.length && !strchr(map.path, '\n'));
+	if (cgroupfs_parse_number(text, "total=", &number))
+		g_assert(number <= INT64_MAX && strstr(text, "total="));
 	return 0;
 }

@@ -5,6 +5,7 @@
 
 #include "agent/cgroup/index.h"
 #include "agent/cgroup/membership.h"
+#include "agent/files/cgroupfs.h"
 #include "agent/labels/inspect.h"
 #include "tests/support/unit.h"
 

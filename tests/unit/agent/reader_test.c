@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "agent/files/cgroupfs.h"
 #include "agent/files/job.h"
 #include "agent/files/proc.h"
 #include "tests/support/unit.h"
