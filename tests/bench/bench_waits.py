@@ -65,7 +65,7 @@ def switches(bench, waits):
         "none": lambda pid: ["sleep", 60],
         "host": lambda pid: [AGENT, "record", "-e", "wall-clock", "-a"],
         "process": lambda pid: [AGENT, "record", "-e", "wall-clock", "-p", pid],
-        "perf": lambda pid: ["perf", "record", "-e", "sched:sched_switch", "-g", "-p", pid],
+        "perf": lambda pid: ["perf", "record", "-o", "out", "-e", "sched:sched_switch", "-gp", pid],
     }
     turns = [
         {name: round_trips(bench.scratch, waits, words) for name, words in profilers.items()}

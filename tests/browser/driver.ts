@@ -15,6 +15,7 @@ import "./scenarios/mistakes";
 import "./scenarios/names";
 import "./scenarios/profile";
 import "./scenarios/scale";
+import "./scenarios/services";
 import "./scenarios/session";
 import "./scenarios/shell";
 import "./scenarios/walk";

@@ -217,3 +217,30 @@ def rolled_up(collector, start):
 
 def locked(collector, start):
     collector.upload(Batch().add("main;secret_work", 500))
+
+
+def services(collector, start):
+    """On each of two hosts, `checkout` is held back by its quota, and `search` is merely busy."""
+    second, sent = 10**9, []
+    accounts = {
+        # Seconds a second of CPU, throttling and CPU pressure; then MiB.
+        "checkout": (0.25, 0.75, 0.1, 100),
+        "search": (3, 0, 0, 1024),
+        "": (0.1, 0, 0.9, 10),
+    }
+    for host in ("a", "b"):
+        for window in range(24):
+            batch = Batch(host, start + 10 * window, window=window + 1, last=window == 23)
+            batch.add("main;pay", 250, service_name="checkout")
+            for name, (*times, mib) in accounts.items():
+                for event, rate in zip(["cpu", "throttled", "cpu-pressure"], times, strict=True):
+                    batch.count(f"cgroup-{event}", round(rate * 10 * second), service_name=name)
+                batch.count("cgroup-io-pressure", 0, service_name=name)
+                batch.count("cgroup-memory", mib << 20, service_name=name)
+            batch.reading("cgroup-memory", weight_unit=b"bytes", aggregation=pb.AGGREGATION_LEVEL)
+            batch.count("cycles", 2000, service_name="checkout")
+            sent.append(batch.count("instructions", 1000, service_name="checkout"))
+    waits = Batch("a", start, capture="waits", last=True)
+    waits.add("main;idle_in_pool", 900, 90 * second, "wall-clock", thread_idle="true")
+    waits.add("main;wait_for_lock", 100, 10 * second, "wall-clock", thread_idle="false")
+    collector.upload(*sent, waits.reading("wall-clock", weight_unit=b"nanoseconds"))

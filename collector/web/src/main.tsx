@@ -22,6 +22,7 @@ import { ComparePage } from "./views/compare/ComparePage";
 import { CountersPage } from "./views/counters/CountersPage";
 import { FleetPage } from "./views/fleet/FleetPage";
 import { ProfilePage } from "./views/profile/ProfilePage";
+import { ServicesPage } from "./views/services/ServicesPage";
 import { SignedOut } from "./views/SignedOut";
 
 const BODIES: Record<Page, FunctionComponent<{ view: View }>> = {
@@ -30,6 +31,7 @@ const BODIES: Record<Page, FunctionComponent<{ view: View }>> = {
   counters: CountersPage,
   fleet: FleetPage,
   captures: CapturesPage,
+  services: ServicesPage,
 };
 
 function Main({ view }: { view: View }) {

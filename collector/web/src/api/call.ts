@@ -4,14 +4,16 @@ import { anchored } from "../text/time";
 
 export interface Call {
   path: string;
-  /** Empty values are left out. */
-  parameters?: Record<string, string>;
+  /** Empty values are left out, and a list repeats its name. */
+  parameters?: Record<string, string | string[]>;
   method?: "POST" | "DELETE";
   body?: object;
 }
 
 function entries(call: Call): [string, string][] {
-  return Object.entries(call.parameters ?? {}).filter(([, value]) => value !== "");
+  return Object.entries(call.parameters ?? {})
+    .flatMap(([name, values]) => [values].flat().map((value): [string, string] => [name, value]))
+    .filter(([, value]) => value !== "");
 }
 
 /** Relative to the page, which therefore works under any prefix that a proxy gives it. */
@@ -21,7 +23,7 @@ export function address(call: Call): string {
 }
 
 /** A query of the view's selection. */
-export function query(path: string, view: View, more: Record<string, string> = {}): Call {
+export function query(path: string, view: View, more: Call["parameters"] = {}): Call {
   const { match, event, capture } = view;
   const { from, to } = anchored(view, pausedAt(view));
   return { path, parameters: { from, to, match, event, capture, ...more } };

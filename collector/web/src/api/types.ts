@@ -154,6 +154,7 @@ export interface CounterSeries {
   by_label_set: boolean;
   labels: Labels;
   state: EventAudit["state"];
+  total: number | null;
   values: Series;
   rates: Series;
   running: Series;
@@ -170,6 +171,7 @@ export interface Metric {
   /** Null unless both events were counted over exactly the same time. */
   group: number | null;
   labels: Labels;
+  value: number | null;
   values: Series;
 }
 

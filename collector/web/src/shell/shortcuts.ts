@@ -23,7 +23,7 @@ function stepOut(view: View): void {
 type Shortcut = [keys: string[], does: string, run: (view: View, which: number) => void];
 
 export const SHORTCUTS: Shortcut[] = [
-  [["1", "2", "3", "4", "5"], "Go to a page", (view, i) => go(tabOf(view, PAGES[i]))],
+  [PAGES.map((_, i) => String(i + 1)), "Go to a page", (view, i) => go(tabOf(view, PAGES[i]))],
   [["f"], "Filter by label", () => focus("[role=combobox]")],
   [["/"], "Search", () => focus("[type=search]")],
   [["g"], "Move to the flame graph", () => focus(".flame")],

@@ -1,13 +1,14 @@
 /** Everything that decides what the page shows. It lives in the URL's fragment and nowhere else. */
 import { following } from "../text/selector";
 
-export const PAGES = ["profile", "compare", "counters", "fleet", "captures"] as const;
+export const PAGES = ["profile", "compare", "counters", "fleet", "captures", "services"] as const;
 export type Page = (typeof PAGES)[number];
 
 export const titleOf = (page: Page) => page[0].toUpperCase() + page.slice(1);
 
 /** What the collector takes an empty `event` to mean. */
 export const DEFAULT_EVENT = "cpu-clock";
+export const WALL_CLOCK = "wall-clock";
 
 /** A field at its default is left out of the URL. */
 const DEFAULTS = {
@@ -79,7 +80,7 @@ export function turnTo(view: View, page: Page, change: Partial<View> = {}): View
 /** Where a page's tab leads. The fleet as it is now is not to be seen through a capture's result. */
 export function tabOf(view: View, page: Page): View {
   const { from, to, match, event, capture } = DEFAULTS;
-  const leaves = view.capture !== capture && (page === "fleet" || page === "captures");
+  const leaves = view.capture !== capture && ["fleet", "captures", "services"].includes(page);
   return turnTo(view, page, leaves ? { from, to, match, event, capture } : {});
 }
 

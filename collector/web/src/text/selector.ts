@@ -32,6 +32,12 @@ export function overlaid(selector: string, more: string): string {
   return [...kept, ...added].join(",");
 }
 
+export function without(selector: string, label: string): string {
+  return termsOf(selector)
+    .filter((text) => labelOf(text) !== label)
+    .join(",");
+}
+
 /** Narrows a selector to one value of a label. */
 export function withTerm(selector: string, label: string, value: string): string {
   return overlaid(selector, term(label, value));

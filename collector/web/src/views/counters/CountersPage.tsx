@@ -36,7 +36,8 @@ function Charts({ view, counters }: { view: View; counters: Counters }) {
     <>
       {scope?.filtered && (
         <p class="caution">
-          Counters are read for a whole host, so the filter's terms on processes do not narrow them.
+          Most counters are read for a whole host, so the filter's terms on processes do not narrow
+          them. A cgroup's labels narrow those that are kept for each cgroup.
         </p>
       )}
       {counters.outliers.length > 0 && <Outliers view={view} counters={counters} />}

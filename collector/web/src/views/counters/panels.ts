@@ -14,14 +14,19 @@ export interface Panel {
   labels: Labels[];
 }
 
-/** How a counter's rate, or a level, is written. Nanoseconds a second are known as cores. */
-export function scaleOf({ unit, aggregation }: CounterSeries): {
+/** How a counter's rate, or a level, is written. Nanoseconds of CPU a second are known as cores. */
+export function scaleOf({ event, unit, aggregation }: CounterSeries): {
   name: string;
   format: Chart["format"];
 } {
   const format = (value: number | null) => amount(value, unit);
   if (aggregation === "level") return { name: "on average", format };
-  if (unit === "nanoseconds") return { name: "cores", format: (rate) => count(rate && rate / 1e9) };
+  if (unit === "nanoseconds") {
+    const name = /^wall-clock|^cgroup-(throttled|.*pressure)/.test(event)
+      ? "seconds a second"
+      : "cores";
+    return { name, format: (rate) => count(rate && rate / 1e9) };
+  }
   return { name: "per second", format };
 }
 

@@ -3,6 +3,7 @@ import { query } from "../../api/call";
 import type { Host, Hosts } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { Export } from "../../controls/Export";
+import { Link } from "../../controls/Link";
 import { Search } from "../../controls/Search";
 import { Loaded } from "../../controls/States";
 import { collator, Table } from "../../controls/Table";
@@ -76,6 +77,9 @@ function Fleet({ view, fleet: { hosts, count, now } }: { view: View; fleet: Host
               Only {whole(hosts.length)} of {whole(count)} are listed. Narrow the filter.
             </span>
           )}
+          <Link class="button" to={turnTo(view, "services")}>
+            See each service
+          </Link>
           <Search label="Search hosts" value={view.search} />
         </div>
         <Table

@@ -6,7 +6,7 @@ import { plain, Segments, Select } from "../../controls/Choice";
 import { Export } from "../../controls/Export";
 import { Loaded } from "../../controls/States";
 import { go } from "../../state/location";
-import type { View } from "../../state/view";
+import { DEFAULT_EVENT, WALL_CLOCK, type View } from "../../state/view";
 import { moment, unixSeconds } from "../../text/time";
 import { TrustBar } from "../../trust/TrustBar";
 import { Nothing } from "../Nothing";
@@ -16,6 +16,7 @@ import { Frames, withFrames } from "./Frames";
 import { Functions } from "./Functions";
 import { GRAPH_LIMITS, Graphs } from "./Graphs";
 import { Timeline } from "./Timeline";
+import { CaptureWaits, IdleThreads } from "./Waits";
 
 /** Null unless the event was sampled in a group. Only a capture of several events is asked. */
 function useRatios(view: View, { available }: Catalogue): Ratios | null {
@@ -83,6 +84,10 @@ export function ProfilePage({ view }: { view: View }) {
         {(profile) => (
           <>
             <TrustBar audit={profile.audit} view={view} />
+            {profile.event === WALL_CLOCK && <IdleThreads view={view} />}
+            {profile.event === DEFAULT_EVENT && view.capture === "default" && view.match && (
+              <CaptureWaits view={view} />
+            )}
             {profile.available?.length !== 0 && (
               <section class="card">
                 <Timeline label="Timeline" view={timed} onSelect={go}>

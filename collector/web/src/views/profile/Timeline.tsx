@@ -10,7 +10,7 @@ import { absences, inOrder, lineOf, MAX_LINES, trimmed } from "../../charts/seri
 import { TimeChart } from "../../charts/TimeChart";
 import { Mistake } from "../../controls/Mistake";
 import { Name } from "../../controls/Name";
-import type { View } from "../../state/view";
+import { WALL_CLOCK, type View } from "../../state/view";
 import { bytes, count, percent } from "../../text/quantity";
 import type { Range } from "../../text/time";
 import { visible } from "../../text/visible";
@@ -19,7 +19,7 @@ const HEIGHT = 104;
 
 function titleOf({ unit, event, aggregation }: Answer): string {
   if (aggregation === "level") return unit === "samples" ? "Samples" : event;
-  if (unit === "nanoseconds") return "CPU cores";
+  if (unit === "nanoseconds") return event === WALL_CLOCK ? "Threads" : "CPU cores";
   return `${unit === "samples" ? "Samples" : event} per second`;
 }
 
