@@ -34,8 +34,9 @@ const struct tally_foreign_option perf_record_options[] = {
 	{ "--for-each-cgroup", "give their common parent to -G; each sample has a `cgroup` label" },
 	{ "-b --branch-any -j --branch-filter -d --data --phys-data --data-page-size "
 	  "--code-page-size -W --weight -R --raw-samples -I --intr-regs --user-regs "
-	  "--running-time --transaction --switch-events --namespaces --off-cpu",
+	  "--running-time --transaction --switch-events --namespaces",
 	  "a recording has only stacks and counts; " THEN_REPORT },
+	{ "--off-cpu", "sample -e wall-clock, which has both running and waiting threads" },
 	{ "-S --snapshot --aux-sample --overwrite --tail-synthesize --switch-output "
 	  "--switch-output-event --switch-max-files --max-size --timestamp-filename",
 	  "for a long history, run `tally-agent run` with a collector" },

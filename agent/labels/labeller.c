@@ -136,7 +136,13 @@ void labeller_begin(Labeller *labeller, TallyBuilder *builder)
 	labeller->window++;
 }
 
-static bool matches(const Labeller *labeller, const TallySelector *selector, int cpu)
+static const char *value_of(unsigned row, const struct task *task, bool of_cgroup,
+			    char buffer[LABEL_VALUE_SIZE])
+{
+	return of_cgroup && !label_table[row].of_cgroup ? "" : label_value(row, task, buffer);
+}
+
+static bool matches(const Labeller *labeller, const TallySelector *selector, const struct task *task, int cpu, bool of_cgroup)
 {
 	char buffer[LABEL_VALUE_SIZE];
 
@@ -146,18 +152,18 @@ static bool matches(const Labeller *labeller, const TallySelector *selector, int
 		if (row >= 0 &&
 		    !tally_selector_accepts(selector, *name,
 					    labeller->columns[row].source_value
-						    ?: label_value(row, &labeller->task, buffer)))
+						    ?: value_of(row, task, of_cgroup, buffer)))
 			return false;
 	}
 	snprintf(buffer, sizeof(buffer), "%d", cpu);
 	return tally_selector_accepts(selector, TALLY_CPU_LABEL, buffer);
 }
 
-static bool is_included(const Labeller *labeller, int cpu)
+static bool is_included(const Labeller *labeller, const struct task *task, int cpu, bool of_cgroup)
 {
 	const TallySelector *const *selector = labeller->include;
 
-	while (selector && *selector && !matches(labeller, *selector, cpu))
+	while (selector && *selector && !matches(labeller, *selector, task, cpu, of_cgroup))
 		selector++;
 	return !selector || *selector;
 }
@@ -169,9 +175,9 @@ bool labeller_selects(Labeller *labeller, const struct task_id *id, int cpu)
 
 	if (cache->window != labeller->window)
 		*cache = (struct label_cache){ labeller->window,
-					       .is_included = is_included(labeller, cpu) };
+					       .is_included = is_included(labeller, &labeller->task, cpu, false) };
 	else if (labeller->includes_by_cpu)
-		cache->is_included = is_included(labeller, cpu);
+		cache->is_included = is_included(labeller, &labeller->task, cpu, false);
 	return cache->is_included;
 }
 
@@ -210,11 +216,13 @@ uint32_t labeller_cgroup_label_set(Labeller *labeller, const struct task *task)
 {
 	char buffers[TALLY_MAX_LABELS][LABEL_VALUE_SIZE];
 	const char *values[TALLY_MAX_LABELS];
+	/* The names of what `include` leaves out must not leave the host. */
+	bool is_named = is_included(labeller, task, -1, true);
 
 	for (unsigned row = 0, n = 0; row < label_table_size; row++) {
 		if (!labeller->columns[row].is_sent)
 			continue;
-		values[n] = label_table[row].of_cgroup ? label_value(row, task, buffers[n]) : NULL;
+		values[n] = is_named ? value_of(row, task, true, buffers[n]) : NULL;
 		n++;
 	}
 	return tally_builder_add_label_set(labeller->builder, values);

@@ -14,6 +14,8 @@ from harness.cgroups import Slice, mount_of
 THREADS = 5000
 CGROUPS = 500
 FLUSH_SECONDS = 10
+# Given a tracepoint, perf mounts tracefs and leaves it mounted.
+PERF_RECORD = ["unshare", "--mount", "perf", "record", "-o", "out"]
 
 
 @contextlib.contextmanager
@@ -65,7 +67,7 @@ def switches(bench, waits):
         "none": lambda pid: ["sleep", 60],
         "host": lambda pid: [AGENT, "record", "-e", "wall-clock", "-a"],
         "process": lambda pid: [AGENT, "record", "-e", "wall-clock", "-p", pid],
-        "perf": lambda pid: ["perf", "record", "-o", "out", "-e", "sched:sched_switch", "-gp", pid],
+        "perf": lambda pid: [*PERF_RECORD, "-e", "sched:sched_switch", "-gp", pid],
     }
     turns = [
         {name: round_trips(bench.scratch, waits, words) for name, words in profilers.items()}

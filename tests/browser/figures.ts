@@ -129,6 +129,15 @@ const CHECKS: Record<Page, Check> = {
     await tableIs(tally, url, "Hosts", [1, 3, 6], rows);
   },
 
+  async services(tally, url) {
+    const asked = { ...taken(url, ...SELECTION), event: "cgroup-memory", by: "service_name" };
+    const { series } = await tally.api<Api.Counters>("counters", asked);
+    const rows = series
+      .filter(({ total }) => total !== null)
+      .map(({ labels, total }): [string, string] => [labels.service_name, amount(total, "bytes")]);
+    await tableIs(tally, url, "Services", [6], rows);
+  },
+
   async captures(tally, url) {
     const { captures } = await tally.api<Api.Captures>("captures", taken(url, "before"));
     const rows = captures.map(({ name, state }): [string, string] => [name, state]);

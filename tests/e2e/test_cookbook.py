@@ -20,6 +20,7 @@ EXPECTED = {
     "Counters for a spreadsheet": r"page-faults.*web-1|web-1.*page-faults",
     "Which hosts report, and with which labels?": r'web-2\tstopped(?s:.*)\["web"\]',
     "A closer look at a tenth of the web hosts": r'"host":"web-1","state":"done"(?s:.*)cpu-clock',
+    "Latency rose and CPU did not": r"wait_for_lock;pthread_mutex_lock.*futex",
     "Stop a capture early": r'"stopped"',
     "Profile one process, now": r"three_quarters",
     "Count events on one host": r'major-faults(?s:.*)"context-switches","state":"counted"',
@@ -35,6 +36,7 @@ EXPECTED = {
 @needs_command("jq")
 def test_every_example(collector, start_agent, spawn, tmp_path):
     busy = spawn(workloads.build("split.c"), 300)
+    spawn("env", "OTEL_SERVICE_NAME=checkout", workloads.build("waits.c"), 300, "lock", "idle=20")
     flags = ["--host", "web-1", "--label", "role=web", "--flush", "200ms", "--cpu-budget", "100"]
     agent = start_agent(collector.url, "-p", busy.pid, "-F", "199", *flags)
     collector.upload(Batch("web-2", time.time() - 30, last=True).add("main;elsewhere", 5))

@@ -113,6 +113,15 @@ def test_nested_cgroups_count_once_and_a_restart_is_no_spike(services, run_in, s
     assert by_path[f"{services.path}/app.service/worker"] == pytest.approx(400e6, rel=0.2)
 
 
+def test_cgroups_that_include_leaves_out_are_not_named(services, run_in, start, collector):
+    services.make("shown.service", "secret.service")
+    agent = start("--include", "unit=shown.service")
+    for unit in ("shown.service", "secret.service"):
+        run_in(unit, *spin(50)).wait()
+    agent.stop()
+    assert set(totals(collector, "cgroup-cpu")) == {"shown.service", ""}
+
+
 def test_memory_is_a_level(services, run_in, start, collector):
     services.make("cache.service")
     process = run_in("cache.service", sys.executable, "-c", HOLD_MEMORY, stdin=-1, stdout=-1)

@@ -55,7 +55,8 @@ def test_the_default_capture(collector, start_agent, busy):
         return agent.json("/v1/captures/default")["audit"]["events"]
 
     wait_for(lambda: events()[0]["samples"]["kept"], "a sample")
-    assert [event["event"].removesuffix(":u") for event in events()] == [
+    names = [event["event"].removesuffix(":u") for event in events()]
+    assert [name for name in names if not name.startswith("cgroup-")] == [
         *("cpu-clock", "context-switches", "page-faults"),
         *("cycles", "instructions", "cache-misses", "branch-misses"),
     ]

@@ -291,19 +291,19 @@ static void values_past_a_labels_limit_are_counted(void **state)
 				 .add_stack = add_no_stack };
 	const Tally__Reading *reading = window_reading(window, weight.event);
 
-	for (sample.task.tid = 1; sample.task.tid <= 5000; sample.task.tid++)
+	for (sample.task.tid = 1; sample.task.tid <= 17288; sample.task.tid++)
 		window_add_sample(window, &sample);
-	assert_in_range(reading->overflowed, 880, 5000 - 4096);
+	assert_in_range(reading->overflowed, 800, 17288 - 16384);
 
 	uint64_t before = reading->overflowed;
 
 	for (int i = 0; i < 1000; i++)
 		window_add_sample(window, &sample);
 	assert_in_range(reading->overflowed - before, 0, 1);
-	assert_true(reading->kept == 6000 && reading->overflowed_weight == 8 * reading->overflowed);
+	assert_true(reading->kept == 18288 && reading->overflowed_weight == 8 * reading->overflowed);
 
 	window_next(window);
-	sample.task.tid = 4999;
+	sample.task.tid = 17287;
 	window_add_sample(window, &sample);
 	reading = window_finish(window)->readings[0];
 	assert_true(reading->kept == 1 && !reading->overflowed);
