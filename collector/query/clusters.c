@@ -1,6 +1,7 @@
 #include "collector/query/clusters.h"
 
 #include "collector/query/buckets.h"
+#include "collector/query/exposure.h"
 #include "collector/query/function_costs.h"
 #include "collector/query/levels.h"
 
@@ -11,124 +12,138 @@
 struct pass {
 	const struct cluster_query *query;
 	enum tally_side side;
-	GHashTable *ranks; /* of machines, when splitting by host */
-	GHashTable *seen;  /* those that have samples */
+	TallyClusters *clusters;
+	GHashTable *sampled; /* the sources that have samples, which the pass by host finds */
+	GHashTable *ranks;   /* of machines or runs, when splitting by those */
 	const struct buckets *buckets;
 	size_t first_cluster;
 
+	GHashTable *seen; /* the clusters that have samples, before any share one */
 	struct tally_cost *costs[TALLY_MAX_CLUSTERS]; /* for each function; or NULL */
 	size_t costs_bytes;
 	u128 totals[TALLY_MAX_CLUSTERS];
 	FunctionCosts *functions;
 };
 
-/* False for a source that arrived after the list was read. */
-static bool find_rank(const struct pass *pass, const char *source_id, void **rank)
+static const char *rank_key(const struct cluster_query *query, const struct source_info *source)
 {
-	const struct source_info *source = source_list_find(
-		pass->query->answers[pass->side].sources, g_ascii_strtoull(source_id, NULL, 16));
+	return query->by_runs ? source->identity.run : source->machine;
+}
 
-	return source && g_hash_table_lookup_extended(pass->ranks, source->machine, NULL, rank);
+static size_t cluster_of(const struct pass *pass, const struct source_info *source,
+			 int64_t bucket_ns)
+{
+	if (pass->ranks)
+		return GPOINTER_TO_SIZE(
+			g_hash_table_lookup(pass->ranks, rank_key(pass->query, source)));
+	return pass->first_cluster + buckets_index(pass->buckets, bucket_ns);
 }
 
 static bool add_group(void *context, const struct store_group *group, GError **error)
 {
 	struct pass *pass = context;
-	const Selection *selection = pass->query->answers[pass->side].selection;
-	void *rank = NULL;
+	const Answer *answer = &pass->query->answers[pass->side];
+	const TallyDiff *diff = pass->query->diff;
+	const struct source_info *source = NULL;
 	struct tally_cost **costs;
 	size_t cluster;
 
-	if (pass->ranks && !find_rank(pass, group->values[0], &rank))
-		return true;
-	cluster = pass->ranks
-			  ? GPOINTER_TO_SIZE(rank)
-			  : pass->first_cluster + buckets_index(pass->buckets, group->bucket_ns);
+	if (pass->ranks) {
+		source = source_list_find(answer->sources,
+					  g_ascii_strtoull(group->values[0], NULL, 16));
+		/* It may have arrived after the list was read. */
+		if (!source || !g_hash_table_contains(pass->ranks, rank_key(pass->query, source)))
+			return true;
+		if (group->n_rows)
+			g_hash_table_add(pass->sampled, (void *)source);
+	}
+	cluster = cluster_of(pass, source, group->bucket_ns);
 	if (group->n_rows)
 		g_hash_table_add(pass->seen, GSIZE_TO_POINTER(cluster));
 	cluster %= TALLY_MAX_CLUSTERS;
 	costs = &pass->costs[cluster];
 	if (!*costs) {
-		*costs = g_new0(struct tally_cost, pass->query->n_functions + 1);
+		*costs = g_new0(struct tally_cost, diff->n_slots + 1);
 		/* The other side's are as many, in half the room. */
-		pass->costs_bytes += pass->query->n_functions * sizeof(**costs) * 3 / 2;
+		pass->costs_bytes += diff->n_slots * sizeof(**costs) * 3 / 2;
 	}
-	pass->totals[cluster] += group_total(group, pass->query->value);
-	return function_costs_add(pass->functions, selection, group, pass->query->value, *costs,
+	pass->totals[cluster] += group_total(group, diff->value);
+	return function_costs_add(pass->functions, answer->selection, group, diff->value, *costs,
 				  error) &&
-	       selection_check(selection,
+	       selection_check(answer->selection,
 			       2 * tally_tree_bytes(pass->functions->tree) + pass->costs_bytes,
 			       error);
 }
 
-/* Moves the pass's exact sums into `clusters`. */
-static void finish_pass(struct pass *pass, TallyClusters *clusters)
+static void add_exposure(void *context, const struct source_info *source, int64_t bucket_ns,
+			 double amount)
 {
-	size_t n_functions = pass->query->n_functions;
+	struct pass *pass = context;
 
-	clusters->counts[pass->side] = g_hash_table_size(pass->seen);
+	pass->clusters
+		->exposures[pass->side][cluster_of(pass, source, bucket_ns) % TALLY_MAX_CLUSTERS] +=
+		amount;
+}
+
+/* Moves the pass's exact sums into its clusters. */
+static void finish_pass(struct pass *pass)
+{
+	pass->clusters->counts[pass->side] = g_hash_table_size(pass->seen);
 	for (size_t cluster = 0; cluster < TALLY_MAX_CLUSTERS; cluster++) {
 		g_autofree struct tally_cost *exact = pass->costs[cluster];
-		double *costs = exact ? g_new(double, n_functions *TALLY_MEASURES) : NULL;
 
-		for (size_t i = 0; costs && i < n_functions; i++) {
-			costs[i * TALLY_MEASURES + MEASURE_SELF] = exact[i].self;
-			costs[i * TALLY_MEASURES + MEASURE_TOTAL] = exact[i].total;
-		}
-		clusters->costs[pass->side][cluster] = costs;
-		clusters->totals[pass->side][cluster] = pass->totals[cluster];
+		if (exact)
+			tally_clusters_add(pass->clusters, pass->side, cluster, exact,
+					   pass->query->diff->n_slots);
+		pass->clusters->totals[pass->side][cluster] = pass->totals[cluster];
 	}
 }
 
-static bool run_pass(struct pass *pass, TallyClusters *clusters, GError **error)
+static bool run_pass(struct pass *pass, GError **error)
 {
 	static const char *const by_source[] = { SOURCE_ID_LABEL, NULL };
-	const Selection *selection = pass->query->answers[pass->side].selection;
+	const Answer *answer = &pass->query->answers[pass->side];
+	const TallyDiff *diff = pass->query->diff;
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-	g_auto(FunctionCosts) functions = function_costs_new(
-		pass->query->symbolizer, pass->query->index_of_name, pass->query->n_names,
-		pass->query->n_functions, pass->query->frames);
-	struct store_query query = pass->buckets ? pass->buckets->query : selection->query;
+	g_auto(FunctionCosts) functions =
+		function_costs_new(pass->query->symbolizer, diff->slot_of_name, diff->n_names,
+				   diff->n_slots, pass->query->frames);
+	struct store_query query = pass->buckets ? pass->buckets->query : answer->selection->query;
+	struct exposure_query exposure = { answer, pass->query->per, pass->sampled, add_exposure,
+					   pass };
 	bool done;
 
 	pass->seen = seen;
 	pass->functions = &functions;
-	done = levels_read_stacks(
-		selection->context->store, &query, pass->query->answers[pass->side].measure,
-		pass->ranks ? by_source : NULL, functions.tree, add_group, pass, error);
-	finish_pass(pass, clusters);
-	return done;
+	done = levels_read_stacks(answer->selection->context->store, &query, answer->measure,
+				  pass->ranks ? by_source : NULL, functions.tree, add_group, pass,
+				  error);
+	finish_pass(pass);
+	return done && (!exposure.per || exposure_read(&exposure, &query, error));
 }
 
-/* Numbers the machines of both sides in order, so that each is in the same cluster on both. */
-static GHashTable *rank_machines(const Answer *answers)
+/* Numbers the machines or runs of both sides in order, so that each is in the same cluster on both.
+ */
+static GHashTable *rank_sources(const struct cluster_query *query)
 {
 	GHashTable *ranks = g_hash_table_new(g_str_hash, g_str_equal);
-	g_autoptr(GList) machines = NULL;
+	g_autoptr(GList) keys = NULL;
 	size_t rank = 0;
 
 	for (int side = 0; side < TALLY_SIDES; side++) {
-		for (size_t i = 0; i < answers[side].sources->items->len; i++) {
-			const struct source_info *source = answers[side].sources->items->pdata[i];
+		const GPtrArray *sources = query->answers[side].sources->items;
+
+		for (size_t i = 0; i < sources->len; i++) {
+			const struct source_info *source = sources->pdata[i];
 
 			if (source->readings)
-				g_hash_table_add(ranks, (char *)source->machine);
+				g_hash_table_add(ranks, (char *)rank_key(query, source));
 		}
 	}
-	machines = g_list_sort(g_hash_table_get_keys(ranks), (GCompareFunc)strcmp);
-	for (const GList *machine = machines; machine; machine = machine->next)
-		g_hash_table_insert(ranks, machine->data, GSIZE_TO_POINTER(rank++));
+	keys = g_list_sort(g_hash_table_get_keys(ranks), (GCompareFunc)strcmp);
+	for (const GList *key = keys; key; key = key->next)
+		g_hash_table_insert(ranks, key->data, GSIZE_TO_POINTER(rank++));
 	return ranks;
-}
-
-bool clusters_by_host(TallyClusters *clusters, const struct cluster_query *query, GError **error)
-{
-	g_autoptr(GHashTable) ranks = rank_machines(query->answers);
-
-	for (int side = 0; side < TALLY_SIDES; side++)
-		if (!run_pass(&(struct pass){ query, side, ranks }, clusters, error))
-			return false;
-	return true;
 }
 
 /* Cuts the time that has data, which may be a small part of the range. */
@@ -143,7 +158,8 @@ static bool plan_buckets(struct buckets *buckets, const SourceList *sources, GEr
 				 buckets_round_step(to_ns - from_ns, TIME_CLUSTERS), error);
 }
 
-bool clusters_by_time(TallyClusters *clusters, const struct cluster_query *query, GError **error)
+static bool split_by_time(TallyClusters *clusters, const struct cluster_query *query,
+			  GHashTable *const *sampled, GError **error)
 {
 	struct buckets buckets[TALLY_SIDES];
 	size_t first_clusters[TALLY_SIDES] = { 0 };
@@ -162,9 +178,37 @@ bool clusters_by_time(TallyClusters *clusters, const struct cluster_query *query
 			    (size_t)((buckets[late].first_ns - buckets[early].first_ns) /
 				     buckets[early].query.step_ns));
 	for (int side = 0; side < TALLY_SIDES; side++)
-		if (!run_pass(&(struct pass){ query, side, .buckets = &buckets[side],
+		if (!run_pass(&(struct pass){ query, side, clusters, sampled[side],
+					      .buckets = &buckets[side],
 					      .first_cluster = first_clusters[side] },
-			      clusters, error))
+			      error))
 			return false;
 	return true;
+}
+
+static size_t count_machines(GHashTable *sources)
+{
+	g_autoptr(GHashTable) machines = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GList) list = g_hash_table_get_keys(sources);
+
+	for (const GList *source = list; source; source = source->next)
+		g_hash_table_add(machines,
+				 (char *)((const struct source_info *)source->data)->machine);
+	return g_hash_table_size(machines);
+}
+
+bool clusters_read(TallyClusters *hosts, TallyClusters *times, struct cluster_query *query,
+		   GError **error)
+{
+	g_autoptr(GHashTable) ranks = rank_sources(query);
+	g_autoptr(GHashTable) selection = g_hash_table_new(NULL, NULL),
+			      base = g_hash_table_new(NULL, NULL);
+	GHashTable *const sampled[TALLY_SIDES] = { selection, base };
+
+	for (int side = 0; side < TALLY_SIDES; side++) {
+		if (!run_pass(&(struct pass){ query, side, hosts, sampled[side], ranks }, error))
+			return false;
+		query->n_hosts[side] = count_machines(sampled[side]);
+	}
+	return query->by_runs || split_by_time(times, query, sampled, error);
 }

@@ -12,11 +12,12 @@
 struct cluster_query {
 	const Answer *answers; /* one for each side */
 	Symbolizer *symbolizer;
-	enum tally_value value;
+	const TallyDiff *diff; /* which says what functions to split */
 	enum tally_frames frames;
-	const uint32_t *index_of_name; /* of each function to split; TALLY_NO_SLOT for the others */
-	size_t n_names, n_functions;
+	const char *per;	     /* what the exposures count; NULL for none */
+	bool by_runs;		     /* split by source in place of host, and not by time */
+	size_t n_hosts[TALLY_SIDES]; /* set to how many have samples */
 };
 
-bool clusters_by_host(TallyClusters *clusters, const struct cluster_query *query, GError **error);
-bool clusters_by_time(TallyClusters *clusters, const struct cluster_query *query, GError **error);
+bool clusters_read(TallyClusters *hosts, TallyClusters *times, struct cluster_query *query,
+		   GError **error);

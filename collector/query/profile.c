@@ -35,7 +35,7 @@ static bool merge_sides(Profile *result, const struct profile_options *options,
 			return false;
 	show_frames(result, options);
 	return !compare || diff_compare(&result->diff, symbolizer, result->answers, options->value,
-					result->frames, options->max_changes, error);
+					result->frames, &options->diff, error);
 }
 
 static bool merge(Profile *result, const struct profile_options *options, GError **error)
@@ -144,7 +144,7 @@ void profile_clear(Profile *result)
 {
 	for (int side = 0; side < TALLY_SIDES; side++)
 		answer_clear(&result->answers[side]);
-	diff_clear(&result->diff);
+	tally_diff_clear(&result->diff);
 	g_clear_pointer(&result->merged, tally_profile_free);
 	g_clear_pointer(&result->filtered, tally_profile_free);
 	g_clear_pointer(&result->viewed, tally_profile_free);

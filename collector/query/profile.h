@@ -13,7 +13,7 @@ struct profile_options {
 	bool prefers_language; /* to all frames, unless rollups could then not serve */
 	bool may_prune;	       /* the tree may have an error; see tally/profile/prune.h */
 	bool may_trim;	       /* the range of a single side may lose its ends; see pruned_trim() */
-	size_t max_changes;    /* of a diff */
+	struct diff_options diff;
 };
 
 typedef struct Profile {
@@ -24,7 +24,7 @@ typedef struct Profile {
 	const TallyProfile *tree;   /* the same in the view that was asked for */
 	enum tally_frames frames;   /* those that are shown */
 	bool trimmed;
-	Diff diff; /* if there is a base */
+	TallyDiff diff; /* if there is a base */
 
 	TallyProfile *merged, *filtered, *viewed;
 } Profile;

@@ -219,3 +219,9 @@ uint32_t *profile_node_sizes(const TallyProfile *profile)
 	sizes[0]++;
 	return sizes;
 }
+
+u128 tally_profile_stack_value(const TallyProfile *profile, enum tally_side side, uint32_t node,
+			       enum tally_value value)
+{
+	return profile_self(profile, side, node, value);
+}

@@ -7,6 +7,11 @@ static void append_value(GString *out, u128 value)
 	g_string_append(out, tally_digits(value).text);
 }
 
+static u128 scale_value(u128 value, double scale)
+{
+	return scale == 1 ? value : (u128)MIN(value * (long double)scale + 0.5L, 0x1p126L);
+}
+
 void write_folded(GString *out, const TallyProfile *profile, const struct tally_render *render)
 {
 	g_auto(Layout) layout = layout_of(profile);
@@ -31,7 +36,8 @@ void write_folded(GString *out, const TallyProfile *profile, const struct tally_
 			continue;
 		g_string_append_len(out, stack->str, stack->len);
 		if (profile->compared)
-			append_value(out, base);
+			append_value(out, render->base_scale ? scale_value(base, render->base_scale)
+							     : base);
 		append_value(out, self);
 		g_string_append_c(out, '\n');
 	}

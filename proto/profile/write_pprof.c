@@ -14,6 +14,7 @@
 struct column {
 	u128 divisor;
 	unsigned rescales;
+	long double base_total;	   /* once it is scaled to compare with the selection */
 	u128 running[TALLY_SIDES]; /* the exact sum so far */
 };
 
@@ -63,9 +64,15 @@ static void emit_column(struct writer *writer, const TallyProfile *profile, enum
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	Pprof__Column type = PPROF__COLUMN__INIT;
 	g_autofree char *rescaled = NULL;
+	u128 total = tally_profile_total(profile, SIDE_MAIN, value);
 
-	for (column->divisor = 1; tally_profile_total(profile, SIDE_MAIN, value) / column->divisor >
-				  (profile->compared ? MAX_TOTAL : INT64_MAX);
+	column->base_total = render->base_scale
+				     ? render->base_scale * (long double)tally_profile_total(
+								    profile, SIDE_BASE, value)
+				     : total;
+	for (column->divisor = 1;
+	     total / column->divisor > (profile->compared ? MAX_TOTAL : INT64_MAX) ||
+	     (profile->compared && column->base_total / column->divisor > MAX_TOTAL);
 	     column->divisor *= RESCALE)
 		column->rescales++;
 	if (strcmp(unit, times[0]) == 0 && column->rescales < G_N_ELEMENTS(times))
@@ -118,7 +125,7 @@ static void emit_names(struct writer *writer, const Layout *layout)
 
 /*
  * Rounds the running sum and not each value, so that the total loses less than one unit. A base is
- * scaled to the selection's total and negated, as pprof's own -diff_base -normalize would.
+ * scaled and negated, as pprof's own -diff_base would.
  */
 static int64_t next_value(struct column *column, const TallyProfile *profile, enum tally_side side,
 			  enum tally_value value, u128 self)
@@ -131,7 +138,7 @@ static int64_t next_value(struct column *column, const TallyProfile *profile, en
 		return column->rescales ? after / column->divisor - before / column->divisor : self;
 	if (!self)
 		return 0;
-	scale = (long double)tally_profile_total(profile, SIDE_MAIN, value) / column->divisor /
+	scale = column->base_total / column->divisor /
 		tally_profile_total(profile, SIDE_BASE, value);
 	return (int64_t)(before * scale + 0.5L) - (int64_t)(after * scale + 0.5L);
 }

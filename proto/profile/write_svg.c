@@ -137,6 +137,9 @@ static size_t append_boxes(GString *out, const TallyProfile *profile,
 	g_autofree u128 *bases = profile_node_totals(profile, SIDE_BASE, render->value);
 	g_auto(Layout) layout = layout_of(profile);
 	g_autofree double *next_x = g_new(double, layout.n_places);
+	/* With costs, the base is shown as a share of the selection's total too. */
+	double base_whole =
+		render->base_scale ? (double)totals[0] / render->base_scale : (double)bases[0];
 	size_t bottom = top;
 
 	next_x[0] = MARGIN;
@@ -145,8 +148,7 @@ static size_t append_boxes(GString *out, const TallyProfile *profile,
 		struct box box = {
 			.name = layout_name(&layout, place->name),
 			.total = totals[place->node],
-			.base_share =
-				bases[0] ? (double)bases[place->node] / (double)bases[0] : NAN,
+			.base_share = bases[0] ? (double)bases[place->node] / base_whole : NAN,
 			.x = next_x[place->parent],
 			.y = top + (size_t)place->depth * ROW,
 		};

@@ -6,6 +6,8 @@
 
 #define FRACTION_TERMS 200
 #define BISECTIONS 60
+#define MAX_DEGREES_OF_FREEDOM 100 /* that a known floor can give; more would change nothing */
+#define MOST_DEVIATIONS 1e6	   /* that a margin can be, however few the degrees of freedom */
 
 static double sum_of(const double *values, size_t n)
 {
@@ -75,6 +77,20 @@ struct tally_variance tally_variance_borrowed(const struct tally_cluster_weights
 	return (struct tally_variance){ own * (1 + many / fmax(few, 1)), many - 1 };
 }
 
+struct tally_variance tally_variance_of_side(const struct tally_cluster_weights *clusters, int side)
+{
+	size_t present = 0;
+
+	for (size_t i = 0; i < clusters->n; i++)
+		present += clusters->totals[side][i] > 0;
+	if (present < 2)
+		return (struct tally_variance){ 0 };
+	return (struct tally_variance){
+		jackknife(clusters, (const int[]){ side == 0, side == 1 }),
+		fmax(tally_effective_clusters(clusters->totals[side], clusters->n) - 1, 1)
+	};
+}
+
 /* Satterthwaite's approximation. */
 struct tally_variance tally_variance_add(struct tally_variance a, struct tally_variance b)
 {
@@ -87,6 +103,17 @@ struct tally_variance tally_variance_add(struct tally_variance a, struct tally_v
 	return (struct tally_variance){ variance,
 					spread > 0 ? variance * variance / spread
 						   : a.degrees_of_freedom + b.degrees_of_freedom };
+}
+
+struct tally_variance tally_variance_at_least(struct tally_variance measured, double least)
+{
+	if (measured.value >= least)
+		return measured;
+
+	double degrees = measured.degrees_of_freedom * pow(least / measured.value, 2);
+
+	return (struct tally_variance){ least, fmax(fmin(degrees, MAX_DEGREES_OF_FREEDOM),
+						    measured.degrees_of_freedom) };
 }
 
 /* The regularised incomplete beta function, from its continued fraction (DLMF 8.17.22). */
@@ -122,7 +149,7 @@ double tally_t_test(struct tally_variance variance, double change)
 
 double tally_t_margin(struct tally_variance variance, double level)
 {
-	double low = 0, high = 2; /* no change of share is larger */
+	double low = 0, high = MOST_DEVIATIONS * sqrt(variance.value);
 
 	for (int i = 0; i < BISECTIONS; i++) {
 		double middle = (low + high) / 2;

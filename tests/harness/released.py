@@ -134,13 +134,17 @@ def _unintended_differences(old, new, output_format):
     return differences(old | {"body": old_body, "verdict": verdict}, new | {"body": new_body})
 
 
+# Defaults that have changed since, as the changelog tells users to write them.
+RELEASED_DEFAULTS = {"/v1/diff": {"basis": "share"}}
+
+
 def expect_released_answers(collector, name):
     found = [
         f"{path} {params} {difference}"
         for path, params, answer in recorded_answers(name)
         for difference in _unintended_differences(
             _still_promised(path, answer),
-            ask(collector, path, params),
+            ask(collector, path, params | RELEASED_DEFAULTS.get(path, {})),
             params.get("format", "json"),
         )
     ]

@@ -3,9 +3,9 @@
 #include "collector/api/v1/parameters.h"
 #include "collector/api/v1/reply.h"
 #include "collector/api/v1/write_answer.h"
-#include "collector/api/v1/write_diff.h"
 #include "collector/query/profile.h"
 #include "tally/profile/costs.h"
+#include "tally/stats/write_diff.h"
 
 #define MAX_NODES 1000000
 #define FRAMES_AUTO (FRAMES_NATIVE + 1)
@@ -51,6 +51,8 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 		tally_format_find(tally_request_parameter(request, "format") ?: "json", error);
 	if (!options->format ||
 	    !tally_value_parse(tally_request_parameter(request, "value"), &query->value, error) ||
+	    !tally_basis_parse(tally_request_parameter(request, "basis"), &query->diff.basis,
+			       error) ||
 	    !parameter_choice(request, "detail", details, &lines, error) ||
 	    !parameter_choice(request, "frames", choices, &frames, error) ||
 	    !parameter_choice(request, "view", views, &view, error) ||
@@ -66,7 +68,7 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 	query->frames = query->prefers_language ? FRAMES_ALL : frames;
 	query->may_prune = !exact && suits_rollups(options);
 	query->may_trim = trim;
-	query->max_changes = options->max_rows;
+	query->diff.per = tally_request_parameter(request, "per");
 	if (view >= VIEW_CALLERS && !query->function)
 		return tally_fail(
 			error, TALLY_ERROR_INVALID,
@@ -113,25 +115,20 @@ static json_t *side_json(const Profile *profile, enum tally_side side,
 	return object;
 }
 
-/* Marks each line as the base's. go tool pprof would otherwise drop those that both sides have. */
 static void write_base_note(GString *note, const Profile *profile)
 {
 	const Answer *base = &profile->answers[SIDE_BASE];
-	g_autofree char *message = tally_diff_summary_message(&profile->diff.summary);
 	g_autoptr(GString) text = g_string_new(NULL);
 	u128 samples = tally_profile_total(profile->stacks, SIDE_BASE, VALUE_SAMPLES);
-	g_auto(GStrv) lines = NULL;
 
-	g_string_append_printf(note, "%s\n", message);
+	tally_diff_write_summary(note, &profile->diff);
 	g_string_append_printf(text, "%s samples, from %s to %s\n",
 			       tally_digits_grouped(samples).text,
 			       tally_time_text(base->selection->query.from_ns).text,
 			       tally_time_text(base->selection->query.to_ns).text);
 	answer_write_text(text, base);
 	tally_audit_write_text(text, base->audit);
-	lines = g_strsplit(g_strchomp(text->str), "\n", -1);
-	for (char **line = lines; *line; line++)
-		g_string_append_printf(note, "base: %s\n", *line);
+	tally_diff_write_base_note(note, text->str);
 }
 
 /* NULL if it would be too large. */
@@ -146,7 +143,8 @@ static GBytes *write_profile(const Profile *profile, const struct profile_reques
 	answer_write_text(note, &profile->answers[SIDE_MAIN]);
 	if (is_diff) {
 		json_object_set_new(fields, "base", side_json(profile, SIDE_BASE, options));
-		json_object_update_new(fields, diff_json(&profile->diff));
+		json_object_update_new(fields, tally_diff_json(&profile->diff, options->max_rows));
+		render.base_scale = tally_diff_base_scale(&profile->diff);
 		write_base_note(note, profile);
 	}
 	render.fields = fields;
@@ -155,7 +153,7 @@ static GBytes *write_profile(const Profile *profile, const struct profile_reques
 		return tally_profile_render(profile->tree, options->format, &render);
 	table = g_string_new(NULL);
 	tally_profile_comment(table, profile->stacks, &render);
-	diff_write_table(table, &profile->diff);
+	tally_diff_write_table(table, &profile->diff, options->max_rows);
 	return g_string_free_to_bytes(table);
 }
 

@@ -54,11 +54,12 @@ struct tally_render {
 	Tally__Aggregation aggregation; /* a level is averaged before it is added to the profile */
 	const TallyAuditResult *audit;
 	int64_t from_ns, to_ns;
-	size_t max_nodes;     /* 0 for the format's own limit */
-	size_t max_rows;      /* of top functions; 0 for TALLY_DEFAULT_ROWS */
-	size_t max_bytes;     /* of the result; 0 for any */
-	int64_t deadline_ns;  /* monotonic; 0 for none */
-	u128 whole;	      /* the total before any filter; 0 if there was none */
+	size_t max_nodes;    /* 0 for the format's own limit */
+	size_t max_rows;     /* of top functions; 0 for TALLY_DEFAULT_ROWS */
+	size_t max_bytes;    /* of the result; 0 for any */
+	int64_t deadline_ns; /* monotonic; 0 for none */
+	u128 whole;	     /* the total before any filter; 0 if there was none */
+	double base_scale; /* what a diff's base is multiplied by; 0 to give both sides one total */
 	const json_t *fields; /* more for the JSON answer; they replace its own */
 	const char *note;     /* more lines for the heading of the others */
 	/* Whose functions to list, if `profile` is a view of it that turns stacks round. */
@@ -115,6 +116,9 @@ void tally_profile_add_losses(TallyProfile *profile, enum tally_side side,
 			      const struct tally_facts *facts, bool drawn);
 
 u128 tally_profile_total(const TallyProfile *profile, enum tally_side side, enum tally_value value);
+/* The samples or the weight of the stack that ends at `node`. */
+u128 tally_profile_stack_value(const TallyProfile *profile, enum tally_side side, uint32_t node,
+			       enum tally_value value);
 /* The total less the frames of losses. */
 u128 tally_profile_kept(const TallyProfile *profile, enum tally_side side, enum tally_value value);
 size_t tally_profile_bytes(const TallyProfile *profile);

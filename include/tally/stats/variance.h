@@ -31,7 +31,13 @@ struct tally_variance tally_variance_paired(const struct tally_cluster_weights *
 /* For when only `larger_side` has enough. The other side is assumed to vary in the same way. */
 struct tally_variance tally_variance_borrowed(const struct tally_cluster_weights *clusters,
 					      int larger_side);
+/* Of one side alone, for sides that share no cluster. All zeros if it has fewer than two. */
+struct tally_variance tally_variance_of_side(const struct tally_cluster_weights *clusters,
+					     int side);
 struct tally_variance tally_variance_add(struct tally_variance a, struct tally_variance b);
+/* Raises it to a floor that is known and not estimated. The more that counts, the surer the result
+ * is. */
+struct tally_variance tally_variance_at_least(struct tally_variance measured, double least);
 
 /* The two-sided p-value of `change`, by Student's t. */
 double tally_t_test(struct tally_variance variance, double change);

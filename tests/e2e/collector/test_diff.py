@@ -75,8 +75,9 @@ def these_and_those(these, those, count):
     return design
 
 
-def compare(collector, design, fleet, capture="default", planted=0):
+def compare(collector, design, fleet, capture="default", planted=0, basis="share"):
     batches, query = design(fleet, capture, planted)
+    query["basis"] = basis
     store(collector, batches)
     return collector.json("/v1/diff", capture=capture, **query), query
 
@@ -88,9 +89,12 @@ def test_a_workload_compared_with_itself_seldom_shows_a_change(collector):
         these_and_those(5, 5, 4),
         these_and_those(1, 8, 2),
     ]
-    reported = naive = 0
+    reported = by_cost = naive = 0
     for seed in range(COMPARISONS):
-        answer, _ = compare(collector, designs[seed % len(designs)], Fleet(seed, 0.1), f"c{seed}")
+        design, capture = designs[seed % len(designs)], f"c{seed}"
+        answer, query = compare(collector, design, Fleet(seed, 0.1), capture)
+        costs = collector.json("/v1/diff", capture=capture, **query | {"basis": "cost"})
+        by_cost += costs["test"]["significant"] > 0
         assert answer["test"]["enough"] and answer["test"]["comparisons"] == len(SHARES) + 3
         reported += any(change["significant"] for change in answer["changes"])
         scale = 1 / answer["samples"] + 1 / answer["base"]["samples"]
@@ -99,7 +103,7 @@ def test_a_workload_compared_with_itself_seldom_shows_a_change(collector):
             for own in (change["self"] for change in answer["changes"])
         )
     print(f"{reported} of {COMPARISONS} reported a change; a test of samples would have {naive}")
-    assert reported <= 0.05 * COMPARISONS
+    assert reported <= 0.05 * COMPARISONS and by_cost <= 0.05 * COMPARISONS
     assert naive >= 0.8 * COMPARISONS
 
 
@@ -118,6 +122,8 @@ def test_a_planted_regression_of_two_points_is_ranked_first(collector, design):
     }
     table = collector.get("/v1/diff", format="top", **query).text
     assert next(line for line in table.splitlines() if line[0] != "#").endswith("*  hash")
+    costs = collector.json("/v1/diff", **query | {"basis": "cost"})["changes"]
+    assert {c["name"] for c in costs if c["significant"]} - {"parse"} == {"hash"}
 
 
 def test_too_few_hosts_and_buckets_are_called_so(collector):
@@ -144,7 +150,7 @@ def test_sides_of_different_size_are_normalised_in_every_format(collector):
     batches = [b.add("main;a", 30).add("main;b", 10) for b in windows("old", START, 10)]
     batches += [b.add("main;a", 3).add("main;c", 1) for b in windows("new", START, 10)]
     store(collector, batches)
-    query = {"match": "host=new", "base_match": "host=old", "value": "samples"}
+    query = {"match": "host=new", "base_match": "host=old", "value": "samples", "basis": "share"}
     a, b, c = (("app", "main", name) for name in "abc")
 
     answer = collector.json("/v1/diff", **query)
