@@ -4,7 +4,7 @@ SYSCONFDIR ?= /etc
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 VERSION := $(shell sed -n 's/.*TALLY_VERSION "\(.*\)"/\1/p' include/tally/base/version.h)
 
-AGENT_COMMANDS := run stat record report list doctor
+AGENT_COMMANDS := run stat record report diff list doctor
 MAN_agent := $(patsubst %,$(BUILD)/man/tally-agent%.1,$(addprefix -,$(AGENT_COMMANDS))) \
 	$(BUILD)/man/tally-agent.1
 MAN_collector := $(BUILD)/man/tally-collector.1

@@ -17,6 +17,7 @@ static const struct command {
 	{ "stat", stat_main, "Count events of a command, a process or the host" },
 	{ "record", record_main, "Sample their stacks into a file or a collector" },
 	{ "report", report_main, "Show and audit a recording, or a perf.data file" },
+	{ "diff", diff_main, "Compare two recordings, and fail if the second costs more" },
 	{ "list", list_main, "List the events that open here" },
 	{ "doctor", doctor_main, "Check permissions, and test this kernel's counters" },
 };

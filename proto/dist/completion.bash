@@ -6,7 +6,7 @@ _tally() {
 
 	if [[ ${1##*/} == tally-agent ]]; then
 		if ((cword == 1)); then
-			COMPREPLY=($(compgen -W 'run stat record report list doctor --help --version' -- "$cur"))
+			COMPREPLY=($(compgen -W 'run stat record report diff list doctor --help --version' -- "$cur"))
 			return
 		fi
 		help="${words[1]} --help"

@@ -14,7 +14,7 @@ from harness.commands import audited, codes, events, tally
 from harness.machine import need
 from harness.marks import AS_NOBODY
 
-COMMANDS = ["run", "stat", "record", "report", "list", "doctor"]
+COMMANDS = ["run", "stat", "record", "report", "diff", "list", "doctor"]
 FAULTS = ["-e", "page-faults:u", "-c", 100]
 
 
