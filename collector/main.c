@@ -7,6 +7,7 @@
 #include "collector/api/v1/api.h"
 #include "collector/fleet/fleet.h"
 #include "collector/ingest/ingest.h"
+#include "collector/regressions/watch.h"
 #include "collector/settings.h"
 #include "collector/store/check.h"
 #include "collector/store/maintenance.h"
@@ -86,6 +87,7 @@ struct parts {
 	Ingest *ingest;
 	Fleet *fleet;
 	const struct api *api;
+	Watch *watch;
 };
 
 static bool get_metrics(TallyRequest *request, void *context, GError **error)
@@ -101,6 +103,7 @@ static bool get_metrics(TallyRequest *request, void *context, GError **error)
 	rollups_metrics(parts->rollups, out);
 	fleet_metrics(parts->fleet, out);
 	api_metrics(parts->api, out);
+	watch_metrics(parts->watch, out);
 	tally_reply(request, 200, TALLY_METRICS_TYPE, g_string_free_to_bytes(out));
 	return true;
 }
@@ -158,7 +161,8 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	struct api api = { { store, symbols, rollups_cache(rollups), settings->host_expiry_ns,
 			     settings->query_timeout_ns, settings->query_memory },
 			   ingest };
-	struct parts parts = { server, maintenance, rollups, ingest, fleet, &api };
+	g_autoptr(Watch) watch = watch_start(&api.context, settings->regression_scan_ns);
+	struct parts parts = { server, maintenance, rollups, ingest, fleet, &api, watch };
 
 	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), &parts);
 	ingest_add_routes(ingest, server);

@@ -57,6 +57,8 @@ static const struct tally_option options[] = {
 	  "How long a query may run" },
 	{ "query-memory", 0, OPTION_SIZE, AT(query_memory), "512M", "SIZE",
 	  "How much memory a query may hold" },
+	{ "regression-scan", 0, OPTION_DURATION, AT(regression_scan_ns), "10m", "TIME",
+	  "How often to scan the last day for the regressions in /metrics; 0 for never" },
 	{ "token-file", 0, OPTION_TEXT, AT(token_file), NULL, "FILE",
 	  "The admin token (else one is made in the data folder)" },
 	{ "ingest-token-file", 0, OPTION_TEXT, AT(ingest_token_file), NULL, "FILE",

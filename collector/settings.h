@@ -6,7 +6,8 @@
 typedef struct {
 	char *config, *listen, *data, *debuginfod;
 	char *clickhouse, *clickhouse_cluster, *clickhouse_credentials_file, *clickhouse_ca_file;
-	int64_t retention_ns, raw_retention_ns, host_expiry_ns, query_timeout_ns;
+	int64_t retention_ns, raw_retention_ns, host_expiry_ns, query_timeout_ns,
+		regression_scan_ns;
 	uint64_t max_size, max_sources, max_connections, max_host_rate, query_memory;
 	char *token_file, *ingest_token_file, *read_token_file, *tls_cert, *tls_key;
 	bool plain_http, migrate, check;

@@ -71,3 +71,21 @@ groups:
           description: >-
             Old data starts to expire again in {{ $value | humanizeDuration }}. Before then, set the
             clock if it is wrong, or raise --retention to keep the data.
+
+      - alert: TallyCpuRegression
+        expr: max by (service_name, function) (tally_collector_regression_cores) > 0.5
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.function }} costs {{ $labels.service_name }} {{ $value | humanize }} more cores"
+          description: >-
+            Its cost stepped up in the last day, and has stayed up. GET /v1/regressions?from=-24h says
+            when, and links to the diff.
+
+      - alert: TallyRegressionScanFailing
+        expr: increase(tally_collector_regression_scan_failures_total[1h]) > 2
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot scan for regressions"
+          description: Its log says why. A scan has the limits of --query-timeout and --query-memory.

@@ -99,3 +99,29 @@ tests:
             exp_annotations:
               summary: 30 more hosts stopped reporting without a clean stop
               description: *advice
+
+  - interval: 1m
+    input_series:
+      - { series: 'tally_collector_regression_cores{instance="a",service_name="api",function="parse"}', values: _x10 2.5+0x30 }
+      - { series: 'tally_collector_regression_cores{instance="b",service_name="api",function="parse"}', values: _x10 2.5+0x30 }
+      - { series: 'tally_collector_regression_cores{instance="a",service_name="api",function="small"}', values: 0.1+0x40 }
+      - { series: 'tally_collector_regression_scan_failures_total{instance="a"}', values: 0+0x10 1+0x10 2+0x10 3+0x10 }
+    alert_rule_test:
+      - { alertname: TallyCpuRegression, eval_time: 5m }
+      - alertname: TallyCpuRegression
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { service_name: api, function: parse, severity: warning }
+            exp_annotations:
+              summary: parse costs api 2.5 more cores
+              description: >-
+                Its cost stepped up in the last day, and has stayed up. GET /v1/regressions?from=-24h says
+                when, and links to the diff.
+      - { alertname: TallyRegressionScanFailing, eval_time: 15m }
+      - alertname: TallyRegressionScanFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: a cannot scan for regressions
+              description: Its log says why. A scan has the limits of --query-timeout and --query-memory.

@@ -6,6 +6,7 @@ import time
 import jsonschema
 import pytest
 from harness import AGENT, wait_for, workloads
+from harness.answers import minutes_ago, windows
 from harness.batches import Batch
 from harness.marks import needs_root
 from harness.servers import Server
@@ -114,6 +115,13 @@ def test_the_collectors_description_is_true(described):
     for format in ["json", "top", "folded", "pprof", "svg"]:
         described.call("GET", "/v1/profile", format=format)
         described.call("GET", "/v1/diff", format=format, base_match="host=~h[0-3]")
+    described.call("GET", "/v1/diff", basis="share", base_match="host=~h[0-3]")
+    for minute, batch in enumerate(windows("stepping", minutes_ago(50), 40, 60, capture="steps")):
+        batch.add("main;a", 5000).add(
+            "main;b", 500 + 500 * (minute > 20), build_id=str(minute > 20)
+        )
+        described.call("POST", "/v1/batches", batch.upload())
+    assert described.call("GET", "/v1/regressions", capture="steps")["regressions"]
     described.call("GET", "/v1/function", function="work")
     described.call("GET", "/v1/timeline", function="work", by="host")
     described.call("GET", "/v1/labels", label="zone")

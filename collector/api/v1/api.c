@@ -98,6 +98,7 @@ static const struct tally_route routes[] = {
 	QUERY("/v1/profile", PROFILE ",trim,seconds", get_profile),
 	QUERY("/v1/function", SELECTION ",function,value,detail,frames,limit", get_function),
 	QUERY("/v1/diff", PROFILE ",base_from,base_to,base_match,base_capture,basis,per", get_diff),
+	QUERY("/v1/regressions", SELECTION ",by,limit", get_regressions),
 	QUERY("/v1/timeline", SELECTION ",step,by,function,frames,value,limit", get_timeline),
 	QUERY("/v1/ratios", SELECTION ",limit", get_ratios),
 	QUERY("/v1/counters", "event*," RANGE ",step,by,limit,rank,format", get_counters),

@@ -7,6 +7,8 @@ bool get_profile(TallyRequest *request, void *api, GError **error);
 bool get_function(TallyRequest *request, void *api, GError **error);
 bool get_diff(TallyRequest *request, void *api, GError **error);
 
+bool get_regressions(TallyRequest *request, void *api, GError **error);
+
 bool get_ratios(TallyRequest *request, void *api, GError **error);
 
 bool get_timeline(TallyRequest *request, void *api, GError **error);

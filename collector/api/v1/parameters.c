@@ -1,5 +1,7 @@
 #include "collector/api/v1/parameters.h"
 
+#include "collector/query/grouping.h"
+
 #define LABEL_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_"
 #define MAX_SECONDS 1000000000
 
@@ -110,5 +112,18 @@ bool parameter_check_label(const char *parameter, const char *label, GError **er
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "%s: '%s' is not a label's name\n  GET /v1/labels lists them",
 				  parameter, label);
+	return true;
+}
+
+bool parameter_by(const TallyRequest *request, const char *otherwise, GStrv *by, GError **error)
+{
+	*by = g_strsplit(tally_request_parameter(request, "by") ?: otherwise, ",",
+			 MAX_BY_LABELS + 1);
+	if (g_strv_length(*by) > MAX_BY_LABELS)
+		return tally_fail(error, TALLY_ERROR_INVALID, "by may list at most %d labels",
+				  MAX_BY_LABELS);
+	for (char **label = *by; *label; label++)
+		if (!parameter_check_label("by", g_strstrip(*label), error))
+			return false;
 	return true;
 }

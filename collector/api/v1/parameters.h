@@ -23,3 +23,5 @@ bool parameter_count(const TallyRequest *request, const char *name, size_t most,
 bool parameter_choice(const TallyRequest *request, const char *name, const char *const *choices,
 		      int *choice, GError **error);
 bool parameter_check_label(const char *parameter, const char *label, GError **error);
+/* The labels that `by` lists, or that `otherwise` does if it is absent. The caller frees them. */
+bool parameter_by(const TallyRequest *request, const char *otherwise, GStrv *by, GError **error);

@@ -7,25 +7,13 @@
 
 #define DEFAULT_SERIES 20
 
-static bool read_by(const TallyRequest *request, GStrv *by, GError **error)
-{
-	*by = g_strsplit(tally_request_parameter(request, "by") ?: "", ",", MAX_BY_LABELS + 1);
-	if (g_strv_length(*by) > MAX_BY_LABELS)
-		return tally_fail(error, TALLY_ERROR_INVALID, "by may list at most %d labels",
-				  MAX_BY_LABELS);
-	for (char **label = *by; *label; label++)
-		if (!parameter_check_label("by", g_strstrip(*label), error))
-			return false;
-	return true;
-}
-
 /* `by` gets what the options borrow. */
 static bool read_options(const TallyRequest *request, struct series_options *options, GStrv *by,
 			 GError **error)
 {
 	const char *step = tally_request_parameter(request, "step");
 
-	if (!read_by(request, by, error))
+	if (!parameter_by(request, "", by, error))
 		return false;
 	*options =
 		(struct series_options){ (const char *const *)*by, STEP_AUTOMATIC, DEFAULT_SERIES };

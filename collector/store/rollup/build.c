@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "collector/store/rollup/cost_table.h"
 #include "collector/store/rollup/groups.h"
 #include "collector/store/rollup/manifest.h"
 #include "collector/store/rollup/read.h"
@@ -41,20 +42,38 @@ static u128 samples_of(const Summary *summary)
 	return tally_profile_total(summary->profile, SIDE_MAIN, VALUE_SAMPLES);
 }
 
-static struct manifest_blob add_blob(Build *build, const Summary *summary)
+/* What stays for the whole retention is worth more effort. */
+static int zstd_level(const Build *build)
 {
-	const struct rollup_limits *limits = &build->cache->limits;
-	double nodes = NODES_PER_ROOT * sqrt((double)samples_of(summary));
-	/* What stays for the whole retention is worth more effort. */
-	GBytes *packed =
-		summary_pack(summary, CLAMP(nodes, limits->least_nodes, limits->most_nodes),
-			     tiers[build->manifest->tier].keep_ns ? 1 : 9);
+	return tiers[build->manifest->tier].keep_ns ? 1 : 9;
+}
+
+static struct manifest_blob add_slot(Build *build, GBytes *packed)
+{
 	size_t size;
 	const void *body = g_bytes_get_data(packed, &size);
 
 	g_ptr_array_add(build->slots, packed);
 	build->bytes += size;
 	return (struct manifest_blob){ build->slots->len - 1, manifest_checksum(body, size) };
+}
+
+static struct manifest_blob add_blob(Build *build, const Summary *summary)
+{
+	const struct rollup_limits *limits = &build->cache->limits;
+	double nodes = NODES_PER_ROOT * sqrt((double)samples_of(summary));
+
+	return add_slot(build,
+			summary_pack(summary, CLAMP(nodes, limits->least_nodes, limits->most_nodes),
+				     zstd_level(build)));
+}
+
+static void add_costs(Build *build, struct manifest_group *group, const SummarySet *set)
+{
+	GBytes *packed = cost_table_pack(set, zstd_level(build));
+
+	if (packed)
+		group->costs = add_slot(build, packed);
 }
 
 static void add_services(Build *build, struct manifest_group *group, const SummarySet *set,
@@ -124,6 +143,7 @@ static bool add_group(Build *build, const GArray *sources, SummarySet *sum, GErr
 	group = manifest_add_group(build->manifest, build->query.event);
 	add_members(build->manifest, group, sources, set);
 	add_services(build, group, set, samples);
+	add_costs(build, group, set);
 	group->whole = group->services->len == 1
 			       ? g_array_index(group->services, struct manifest_service, 0).blob
 			       : add_blob(build, summary_set_whole(set));

@@ -5,7 +5,7 @@
 #include "collector/store/pack.h"
 
 /* Raise it with any change to what a rollup holds, or to how functions are shown. */
-#define FORMAT 1
+#define FORMAT 2
 #define ZSTD_LEVEL 1
 
 uint64_t manifest_stamp(const struct tally_facts *facts)
@@ -80,6 +80,7 @@ static void pack_group(GString *out, const struct manifest_group *group)
 
 	pack_string(out, group->event);
 	pack_blob(out, group->whole);
+	pack_blob(out, group->costs);
 	tally_varint_append(out, group->n_parts);
 	tally_varint_append(out, group->members->len);
 	g_string_append_len(out, group->members->data,
@@ -132,6 +133,7 @@ static void unpack_group(Manifest *manifest, struct cursor *in)
 	const void *members;
 
 	group->whole = unpack_blob(in);
+	group->costs = unpack_blob(in);
 	group->n_parts = cursor_varint(in);
 	in->failed |= group->n_parts >= manifest->groups->len;
 	n_members = cursor_varint(in);

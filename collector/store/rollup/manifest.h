@@ -14,7 +14,7 @@
 /* Changes whenever a batch comes or goes. The stamp of a sum is the sum of its parts' stamps. */
 uint64_t manifest_stamp(const struct tally_facts *facts);
 
-/* A packed Summary. The checksum also tells it from one of another build of the bucket. */
+/* A packed Summary or table. The checksum also tells it from one of another build of the bucket. */
 struct manifest_blob {
 	uint32_t slot;
 	uint64_t checksum;
@@ -35,6 +35,7 @@ struct manifest_service {
 struct manifest_group {
 	const char *event;
 	struct manifest_blob whole;
+	struct manifest_blob costs; /* see cost_table.h; in MANIFEST_SLOT if it has none */
 	/* If not 0, it is the sum of that many groups before it, and its own arrays are empty. */
 	size_t n_parts;
 	GArray *members;  /* struct manifest_member */

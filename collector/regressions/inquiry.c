@@ -1,0 +1,277 @@
+#include "collector/regressions/inquiry.h"
+
+#include <math.h>
+
+#include "collector/regressions/scene.h"
+#include "collector/store/tiers.h"
+
+#define DAY_NS (86400 * NS_PER_S)
+/* Hosts must have grown by this factor over the group's cost to dilute its traffic. */
+#define LEAST_DILUTION 1.1
+/* The hosts that stayed can speak for the group if they have this share of it. */
+#define LEAST_STAYING 0.2
+/* A step is real if the hosts that stayed show this share of it. */
+#define LEAST_CONFIRMED 0.4
+
+struct inquiry {
+	const Regressions *result;
+	const Grid *grid;
+	const struct suspect *suspect;
+	struct regression *regression;
+};
+
+static struct grid_query query_of(const struct inquiry *inquiry, struct grid_range range)
+{
+	return (struct grid_query){ &inquiry->result->answer, inquiry->result->by, range,
+				    (const char *const *)inquiry->regression->labels };
+}
+
+/* Whether the store still has buckets that fine. */
+static bool check_range(const struct inquiry *inquiry, const struct grid_range *range,
+			bool *is_kept, GError **error)
+{
+	const Selection *selection = inquiry->result->answer.selection;
+	struct store_query query = selection->query;
+
+	query.from_ns = range->from_ns;
+	query.to_ns = range->from_ns + (int64_t)range->n_buckets * range->step_ns;
+	query.step_ns = range->step_ns;
+	if (!store_plan(selection->context->store, &query, error))
+		return false;
+	*is_kept = query.from_ns == range->from_ns && query.step_ns == range->step_ns;
+	return true;
+}
+
+/* Leaves `*grid` NULL if the store no longer has that range so finely. */
+static bool read_again(const struct inquiry *inquiry, struct grid_range range, Grid **grid,
+		       GError **error)
+{
+	struct grid_query query = query_of(inquiry, range);
+	bool is_kept;
+
+	return check_range(inquiry, &range, &is_kept, error) &&
+	       (!is_kept || (*grid = grid_read(&query, error)));
+}
+
+static double rise_of(const struct suspect *suspect)
+{
+	return suspect->step.after - suspect->step.before;
+}
+
+/* The function's share in another grid, which has only its group. */
+static double share_in(const struct inquiry *inquiry, const Grid *grid, size_t from, size_t to)
+{
+	return grid_share(grid, 0, grid_find(grid, inquiry->regression->function),
+			  inquiry->suspect->measure, from, to);
+}
+
+/* A range of under three days cannot show its own daily cycle, so the day before it is asked. */
+static bool happened_yesterday(const struct inquiry *inquiry, bool *happened, GError **error)
+{
+	const struct tally_step *step = &inquiry->suspect->step;
+	const struct grid_range *today = &inquiry->grid->range;
+	struct grid_range range = { grid_time_ns(today, step->from) - DAY_NS, today->step_ns,
+				    step->to - step->from };
+	size_t at = step->at - step->from;
+	g_autoptr(Grid) grid = NULL;
+
+	/* Single windows are not kept for a day. */
+	if (range.step_ns < tiers[1].width_ns) {
+		range = (struct grid_range){ align_down(grid_time_ns(today, step->at) - DAY_NS,
+							tiers[1].width_ns),
+					     tiers[1].width_ns };
+		at = 1 + (step->at - step->from) * today->step_ns / range.step_ns;
+		range.from_ns -= (int64_t)at * range.step_ns;
+		range.n_buckets = at + 1 + (step->to - step->at) * today->step_ns / range.step_ns;
+	}
+	if (!read_again(inquiry, range, &grid, error))
+		return false;
+	*happened = grid &&
+		    share_in(inquiry, grid, at, range.n_buckets) - share_in(inquiry, grid, 0, at) >=
+			    rise_of(inquiry->suspect) / 2;
+	return true;
+}
+
+/* Places the step in a grid that starts SUSPECT_REACH of the scan's buckets before it. */
+static bool locate_in(const struct inquiry *inquiry, const Grid *grid, size_t group,
+		      const struct grid_series *series, size_t first)
+{
+	const struct suspect *suspect = inquiry->suspect;
+	size_t parts = inquiry->grid->range.step_ns / grid->range.step_ns,
+	       n = parts * 2 * SUSPECT_REACH, n_known = 0;
+	g_autofree double *progress = g_new(double, n);
+
+	for (size_t i = 0; i < n; i++) {
+		double share =
+			grid_share(grid, group, series, suspect->measure, first + i, first + i + 1);
+
+		progress[i] = (share - suspect->cycle[i / parts] - suspect->step.before) /
+			      rise_of(suspect);
+		n_known += !isnan(share);
+	}
+	/* Windows that are longer than the buckets leave most of them empty. */
+	if (parts > 1 && 2 * n_known <= n)
+		return false;
+
+	double doubt =
+		2 * suspect->step.noise / rise_of(suspect) * (double)inquiry->grid->range.step_ns;
+	int64_t time_ns =
+		grid_time_ns(&grid->range, (double)first + tally_step_locate(progress, n));
+
+	inquiry->regression->time_ns = align_down(time_ns + NS_PER_S / 2, NS_PER_S);
+	inquiry->regression->time_error_ns =
+		align_up(MAX((int64_t)doubt, grid->range.step_ns / 10), NS_PER_S);
+	return true;
+}
+
+/* Sets the step's time, and leaves `*fine` NULL unless a finer grid gave it. */
+static bool locate(const struct inquiry *inquiry, int64_t fine_ns, Grid **fine, GError **error)
+{
+	const struct suspect *suspect = inquiry->suspect;
+	const struct grid_range *coarse = &inquiry->grid->range;
+	size_t first = suspect->step.at - SUSPECT_REACH;
+
+	if (fine_ns &&
+	    !read_again(inquiry,
+			(struct grid_range){ grid_time_ns(coarse, first), fine_ns,
+					     coarse->step_ns / fine_ns * 2 * SUSPECT_REACH },
+			fine, error))
+		return false;
+	if (*fine &&
+	    !locate_in(inquiry, *fine, 0, grid_find(*fine, inquiry->regression->function), 0))
+		g_clear_pointer(fine, grid_free);
+	if (!*fine)
+		locate_in(inquiry, inquiry->grid, suspect->group, suspect->series, first);
+	return true;
+}
+
+/* The weights of the function and of its group in the scene's buckets. */
+struct weights {
+	double own[SCENE_BUCKETS], whole[SCENE_BUCKETS];
+};
+
+static struct weights weights_in(const Grid *grid, size_t group, const struct grid_series *series,
+				 enum tally_measure measure, int64_t from_ns)
+{
+	size_t first = (from_ns - grid->range.from_ns) / grid->range.step_ns;
+	struct weights weights = { 0 };
+
+	for (size_t i = 0;
+	     group < grid->groups->len && i < SCENE_BUCKETS && first + i < grid->range.n_buckets;
+	     i++) {
+		weights.own[i] = series ? series->weights[measure][first + i] : 0;
+		weights.whole[i] = grid_group(grid, group)->weights[first + i];
+	}
+	return weights;
+}
+
+static double rise_in(const struct weights *weights)
+{
+	return weights->own[SCENE_AFTER] / weights->whole[SCENE_AFTER] -
+	       weights->own[SCENE_BEFORE] / weights->whole[SCENE_BEFORE];
+}
+
+/* When more hosts share the same traffic, whatever each host pays by itself is a larger share. */
+static bool more_hosts_explain(const struct inquiry *inquiry, const Scene *scene,
+			       const struct weights *all)
+{
+	const struct tally_step *step = &inquiry->suspect->step;
+	double hosts = (double)scene_count_hosts(scene, SCENE_AFTER) /
+		       (double)scene_count_hosts(scene, SCENE_BEFORE);
+	double dilution = fmin(hosts, hosts * all->whole[SCENE_BEFORE] / all->whole[SCENE_AFTER]);
+
+	return dilution >= LEAST_DILUTION &&
+	       step->before * dilution * LEAST_DILUTION >= step->after;
+}
+
+/* Whether the rise is missing on the hosts that were there both before and after. */
+static bool other_hosts_explain(const struct inquiry *inquiry, const Scene *scene,
+				struct grid_range range, const struct weights *all, bool *explain,
+				GError **error)
+{
+	g_autoptr(GHashTable) sources = scene_passing_sources(scene);
+	struct grid_query query = query_of(inquiry, range);
+
+	query.only_sources = sources;
+	if (!g_hash_table_size(sources))
+		return true;
+
+	g_autoptr(Grid) grid = grid_read(&query, error);
+
+	if (!grid)
+		return false;
+
+	struct weights passing = weights_in(grid, 0, grid_find(grid, inquiry->regression->function),
+					    inquiry->suspect->measure, range.from_ns);
+	struct weights staying = *all;
+
+	for (int bucket = 0; bucket < SCENE_BUCKETS; bucket++) {
+		staying.own[bucket] -= passing.own[bucket];
+		staying.whole[bucket] -= passing.whole[bucket];
+		if (staying.whole[bucket] < LEAST_STAYING * all->whole[bucket])
+			return true;
+	}
+	*explain = rise_in(all) >= rise_of(inquiry->suspect) / 2 &&
+		   rise_in(&staying) < LEAST_CONFIRMED * rise_in(all);
+	return true;
+}
+
+/* Returns whether any version changed. Labels have no sampling noise, so they can sharpen the time.
+ */
+static bool note_versions(struct regression *regression, const Scene *scene,
+			  const struct grid_range *range)
+{
+	bool changed = false;
+
+	for (int label = 0; label < VERSION_LABELS; label++) {
+		double progress = scene_version_change(scene, label, &regression->versions[label]);
+
+		if (!changed && !isnan(progress)) {
+			int64_t time_ns = grid_time_ns(range, SCENE_AFTER - CLAMP(progress, 0, 1));
+
+			if (llabs(time_ns - regression->time_ns) <= 2 * regression->time_error_ns)
+				regression->time_ns = align_down(time_ns + NS_PER_S / 2, NS_PER_S);
+		}
+		changed |= regression->versions[label].after != NULL;
+	}
+	return changed;
+}
+
+bool inquiry_hold(const Regressions *result, const Grid *grid, const struct suspect *suspect,
+		  int64_t fine_ns, struct regression *regression, bool *dismissed, GError **error)
+{
+	const struct inquiry inquiry = { result, grid, suspect, regression };
+	g_autoptr(Grid) fine = NULL;
+
+	*dismissed = false;
+	if (!suspect->knows_cycle && !happened_yesterday(&inquiry, dismissed, error))
+		return false;
+	if (*dismissed)
+		return true;
+	if (!locate(&inquiry, fine_ns, &fine, error))
+		return false;
+
+	const Grid *finest = fine ?: grid;
+	int64_t step_ns = finest->range.step_ns;
+	struct grid_range range = {
+		CLAMP(align_down(regression->time_ns, step_ns) - step_ns, finest->range.from_ns,
+		      grid_time_ns(&finest->range, finest->range.n_buckets - SCENE_BUCKETS)),
+		step_ns, SCENE_BUCKETS
+	};
+	struct grid_query query = query_of(&inquiry, range);
+	g_autoptr(Scene) scene = scene_read(&query, error);
+
+	if (!scene)
+		return false;
+	/* A deploy may well bring new hosts, and what they cost is then its doing. */
+	if (note_versions(regression, scene, &range))
+		return true;
+
+	struct weights all =
+		weights_in(finest, fine ? 0 : suspect->group,
+			   fine ? grid_find(fine, regression->function) : suspect->series,
+			   suspect->measure, range.from_ns);
+
+	*dismissed = more_hosts_explain(&inquiry, scene, &all);
+	return *dismissed || other_hosts_explain(&inquiry, scene, range, &all, dismissed, error);
+}

@@ -1,0 +1,329 @@
+/*
+ * A share can step up for reasons that are no regression: the traffic changed, another function got
+ * cheaper, or code was renamed. And one regression raises the shares of all its callers.
+ */
+#include "collector/regressions/suspects.h"
+
+#include <math.h>
+
+#define DAY_NS (86400 * NS_PER_S)
+#define MAX_RELATED 20
+/* Something explains a step if it accounts for this much of it. */
+#define EXPLAINS 0.6
+/* Two amounts are the same change if they differ by less than this share. */
+#define ALIKE 0.25
+/* A function is absent on one side of a step if it has less than this share of its other cost. */
+#define TRACE 0.1
+/* Traffic must have varied by this much, as the deviation of its logarithm, to show how a share
+ * follows it. */
+#define LEAST_TRAFFIC_SPREAD 0.05
+/* Of two functions that explain a step about equally, the deeper one is its cause. */
+#define NEARLY 0.85
+
+static void suspect_clear(void *suspect)
+{
+	g_clear_pointer(&((struct suspect *)suspect)->related, g_ptr_array_unref);
+}
+
+void suspects_clear(Suspects *suspects)
+{
+	g_clear_pointer(&suspects->items, g_array_unref);
+}
+
+/* The shares of any function before and after a suspect's step. */
+static void shares_around(const Grid *grid, const struct suspect *suspect,
+			  const struct grid_series *series, enum tally_measure measure,
+			  double shares[2])
+{
+	const struct tally_step *step = &suspect->step;
+
+	shares[0] = grid_share(grid, suspect->group, series, measure, step->from, step->at - 1);
+	shares[1] = grid_share(grid, suspect->group, series, measure, step->at + 1, step->to);
+}
+
+static double traffic_ratio(const Grid *grid, const struct suspect *suspect)
+{
+	return suspect->rate /
+	       grid_rate(grid, suspect->group, suspect->step.from, suspect->step.at);
+}
+
+/*
+ * The power of the traffic by which the share went before the step: 0 for work that follows the
+ * traffic, and -1 for a fixed cost. Where the traffic was too steady to tell, it is taken to be
+ * fixed.
+ */
+static double elasticity(const Grid *grid, const struct suspect *suspect)
+{
+	const double *wholes = grid_group(grid, suspect->group)->weights;
+	double n = 0, x = 0, y = 0, xx = 0, xy = 0;
+
+	for (size_t i = suspect->step.from; i + 1 < suspect->step.at; i++) {
+		if (wholes[i] <= 0)
+			continue;
+
+		double traffic = log(wholes[i]);
+		double share = suspect->series->weights[suspect->measure][i] / wholes[i] /
+			       suspect->step.before;
+
+		n++;
+		x += traffic;
+		y += share;
+		xx += traffic * traffic;
+		xy += traffic * share;
+	}
+
+	double spread = xx / n - x * x / (n * n);
+
+	return spread >= LEAST_TRAFFIC_SPREAD * LEAST_TRAFFIC_SPREAD
+		       ? fmax((xy / n - x * y / (n * n)) / spread, -1)
+		       : -1;
+}
+
+static double log_growth(const struct suspect *suspect)
+{
+	return suspect->step.before > 0 ? log(suspect->step.after / suspect->step.before)
+					: INFINITY;
+}
+
+static bool traffic_explains(const Grid *grid, const struct suspect *suspect)
+{
+	/* The step itself has made the group cost more. */
+	double traffic = traffic_ratio(grid, suspect) * (1 - suspect->extra);
+
+	return suspect->step.before > 0 &&
+	       elasticity(grid, suspect) * log(traffic) >= EXPLAINS * log_growth(suspect);
+}
+
+static double concentration(double before, double after)
+{
+	return (after - before) * (after - before) / (after + before);
+}
+
+/* When one function gets cheaper, the shares of all the others rise. */
+static bool saving_explains(const Grid *grid, const struct suspect *suspect, const double other[2])
+{
+	double own = concentration(suspect->step.before, suspect->step.after);
+	double fall = log(fmax(other[1], other[0] * TRACE) / other[0]);
+
+	if (log((1 - other[1]) / (1 - other[0])) < EXPLAINS * log_growth(suspect))
+		return false;
+	/* Shares alone cannot say which of two halves changed, but their costs can. */
+	return concentration(other[0], other[1]) > 4 * own ||
+	       (concentration(other[0], other[1]) > own &&
+		fall + log(traffic_ratio(grid, suspect)) < fall / 2);
+}
+
+static bool move_explains(const struct suspect *suspect, enum tally_measure measure,
+			  const double other[2], bool is_marker)
+{
+	double rise = suspect->step.after - suspect->step.before;
+
+	if (fabs(other[0] - other[1] - rise) > ALIKE * rise)
+		return false;
+	/* Callers gain what stacks that were cut short had lacked. */
+	if (is_marker && suspect->measure == MEASURE_TOTAL)
+		return true;
+	/* A function that is most of the whole loses as much share to any new one. */
+	return other[1] <= TRACE * other[0] ||
+	       (suspect->step.before <= TRACE * suspect->step.after && measure == MEASURE_SELF &&
+		other[0] < 0.5);
+}
+
+static bool others_explain(const Grid *grid, const struct suspect *suspect)
+{
+	for (size_t i = 0; i < grid_group(grid, suspect->group)->series->len; i++) {
+		const struct grid_series *series = grid_series_of(grid, suspect->group, i);
+
+		for (int measure = 0; series != suspect->series && measure < TALLY_MEASURES;
+		     measure++) {
+			double other[2];
+
+			shares_around(grid, suspect, series, measure, other);
+			if (other[1] < other[0] &&
+			    (saving_explains(grid, suspect, other) ||
+			     move_explains(suspect, measure, other,
+					   grid_name(grid, series)->kind == KIND_MARKER)))
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool is_leaf(const Grid *grid, const struct grid_series *series)
+{
+	return memcmp(series->weights[MEASURE_SELF], series->weights[MEASURE_TOTAL],
+		      grid->range.n_buckets * sizeof(float)) == 0;
+}
+
+static void add_steps(GArray *steps, const Grid *grid, TallyStepFinder *finder,
+		      struct suspect suspect)
+{
+	struct tally_step found[TALLY_MAX_STEPS];
+	size_t n_found = tally_steps_find(finder, suspect.series->weights[suspect.measure], found);
+
+	for (size_t i = 0; i < n_found; i++) {
+		suspect.step = found[i];
+		suspect.knows_cycle = tally_step_finder_knows_cycle(finder);
+		suspect.extra = (found[i].after - found[i].before) / (1 - found[i].before);
+		suspect.rate = grid_rate(grid, suspect.group, found[i].at, found[i].to);
+		for (size_t near = 0; near < G_N_ELEMENTS(suspect.cycle); near++)
+			suspect.cycle[near] =
+				tally_steps_cycle(finder, found[i].at - SUSPECT_REACH + near);
+		g_array_append_val(steps, suspect);
+	}
+}
+
+static double score_of(const struct suspect *suspect)
+{
+	return concentration(suspect->step.after - suspect->extra, suspect->step.after);
+}
+
+static int compare_scores(const void *left, const void *right)
+{
+	return COMPARE(score_of(right), score_of(left));
+}
+
+static bool are_together(const struct suspect *a, const struct suspect *b)
+{
+	return MAX(a->step.at, b->step.at) - MIN(a->step.at, b->step.at) <= SUSPECT_REACH;
+}
+
+static unsigned depth_of(const struct suspect *suspect)
+{
+	return suspect->measure == MEASURE_SELF ? UINT_MAX : suspect->series->depth;
+}
+
+/* Takes the steps that came with the first out of `steps`, in the order in which they may be
+ * causes. */
+static GArray *take_incident(GArray *steps)
+{
+	GArray *incident = g_array_new(false, false, sizeof(struct suspect));
+	struct suspect *all = (void *)steps->data, first = all[0];
+	size_t kept = 0, deepest = 0;
+
+	for (size_t i = 0; i < steps->len; i++) {
+		if (are_together(&first, &all[i]))
+			g_array_append_val(incident, all[i]);
+		else
+			all[kept++] = all[i];
+	}
+	g_array_set_size(steps, kept);
+	all = (void *)incident->data;
+	for (size_t i = 1; i < incident->len && score_of(&all[i]) >= NEARLY * score_of(&first); i++)
+		if (depth_of(&all[i]) > depth_of(&all[deepest]))
+			deepest = i;
+	all[0] = all[deepest];
+	all[deepest] = first;
+	return incident;
+}
+
+/* How much cost an incident added. Selfs never overlap, while a total may hold any of the others.
+ */
+static double extra_of_incident(const GArray *incident)
+{
+	double selfs = 0, total = 0;
+
+	for (size_t i = 0; i < incident->len; i++) {
+		const struct suspect *suspect = &g_array_index(incident, struct suspect, i);
+
+		if (suspect->measure == MEASURE_SELF)
+			selfs += suspect->extra;
+		else
+			total = fmax(total, suspect->extra);
+	}
+	return fmax(selfs, total);
+}
+
+static bool repeats_cause(const struct suspect *suspect, const struct suspect *causes,
+			  size_t n_causes)
+{
+	for (size_t i = 0; i < n_causes; i++)
+		if (suspect->series == causes[i].series ||
+		    (suspect->measure == MEASURE_TOTAL &&
+		     fabs(suspect->extra - causes[i].extra) <= ALIKE * causes[i].extra))
+			return true;
+	return false;
+}
+
+/* A table of costs has no tree, so causes are taken in turn until they account for the added cost.
+ */
+static void add_causes(GArray *found, const Grid *grid, GArray *incident)
+{
+	struct suspect *all = (void *)incident->data;
+	g_autoptr(GPtrArray) related = g_ptr_array_new();
+	double left = extra_of_incident(incident);
+	size_t n_causes = 0;
+
+	for (size_t i = 0; i < incident->len; i++) {
+		const char *name = grid_name(grid, all[i].series)->text;
+
+		if (left >= all[i].extra / 2 && !repeats_cause(&all[i], all, n_causes)) {
+			left -= all[i].extra;
+			all[n_causes++] = all[i];
+		} else if (related->len < MAX_RELATED && !g_ptr_array_find(related, name, NULL)) {
+			g_ptr_array_add(related, (char *)name);
+		}
+	}
+	for (size_t i = 0; i < n_causes; i++)
+		g_ptr_array_remove(related, (char *)grid_name(grid, all[i].series)->text);
+	for (size_t i = 0; i < n_causes; i++) {
+		if (traffic_explains(grid, &all[i]) || others_explain(grid, &all[i]))
+			continue;
+		all[i].related = g_ptr_array_ref(related);
+		g_array_append_val(found, all[i]);
+	}
+}
+
+static void scan_group(Suspects *suspects, const Grid *grid, size_t group, size_t hold)
+{
+	const struct grid_group *cells = grid_group(grid, group);
+	struct tally_step_frame frame = { grid->range.n_buckets,
+					  cells->weights,
+					  cells->samples,
+					  grid->range.step_ns < DAY_NS
+						  ? DAY_NS / grid->range.step_ns
+						  : 0,
+					  hold,
+					  (double)suspects->n_series };
+	g_autoptr(TallyStepFinder) finder = tally_step_finder_new(&frame);
+	g_autoptr(GArray) steps = g_array_new(false, false, sizeof(struct suspect));
+
+	suspects->n_scanned += tally_step_finder_has_enough(finder);
+	for (size_t i = 0; i < cells->series->len; i++) {
+		const struct grid_series *series = grid_series_of(grid, group, i);
+		int n_measures = is_leaf(grid, series) ? 1 : TALLY_MEASURES;
+
+		for (int measure = 0;
+		     grid_name(grid, series)->kind != KIND_MARKER && measure < n_measures;
+		     measure++)
+			add_steps(steps, grid, finder, (struct suspect){ group, series, measure });
+	}
+	g_array_sort(steps, compare_scores);
+	while (steps->len) {
+		g_autoptr(GArray) incident = take_incident(steps);
+
+		add_causes(suspects->items, grid, incident);
+	}
+}
+
+static int compare_costs(const void *left, const void *right)
+{
+	const struct suspect *a = left, *b = right;
+
+	return COMPARE(b->extra * b->rate, a->extra * a->rate);
+}
+
+bool suspects_find(Suspects *suspects, const Grid *grid, size_t hold, const Selection *selection,
+		   GError **error)
+{
+	suspects->items = g_array_new(false, false, sizeof(struct suspect));
+	suspects->n_series = grid->series.n_rows;
+	g_array_set_clear_func(suspects->items, suspect_clear);
+	for (size_t group = 0; group < grid->groups->len; group++) {
+		scan_group(suspects, grid, group, hold);
+		if (!selection_check(selection, 0, error))
+			return false;
+	}
+	g_array_sort(suspects->items, compare_costs);
+	return true;
+}
