@@ -288,6 +288,12 @@ static bool take_stacks(void *context, const struct store_query *part, uint64_t 
 	return true;
 }
 
+/* Its range is then nearly all of the answer's, whose facts are already at hand. */
+static bool is_whole_scan(const struct grid_query *query)
+{
+	return !query->only_group;
+}
+
 static GArray *list_sources(const struct grid_query *query)
 {
 	const GPtrArray *all = query->answer->sources->items;
@@ -306,7 +312,11 @@ static GArray *list_sources(const struct grid_query *query)
 
 		struct rollup_source source =
 			rollup_source_of(&query->answer->selection->query, &info->identity);
+		const struct reading *reading =
+			source_info_find_reading(info, query->answer->event);
 
+		if (reading && is_whole_scan(query))
+			rollup_source_add(&source, &reading->facts);
 		g_array_append_val(sources, source);
 	}
 	return sources;
@@ -329,10 +339,12 @@ Grid *grid_read(const struct grid_query *query, GError **error)
 
 	g_autoptr(Symbolizer) symbolizer = symbolizer_new(grid->names);
 	struct reader reader = { query, selection, grid, symbolizer };
+	struct tally_range summed = { selection->query.from_ns, selection->query.to_ns };
 	struct cost_scan scan = { suits, take_table, take_stacks, &reader };
 
 	if (query->range.n_buckets &&
-	    !cost_scan_run(&scan, selection->context->rollups, &stepped, sources, error))
+	    !cost_scan_run(&scan, selection->context->rollups, &stepped, sources,
+			   is_whole_scan(query) ? &summed : NULL, error))
 		return NULL;
 	return g_steal_pointer(&grid);
 }

@@ -108,8 +108,34 @@ static bool take_rest(const struct cost_scan *scan, const GPtrArray *parts, GErr
 	return true;
 }
 
+static void add_gap(Found *found, int64_t from_ns, int64_t to_ns)
+{
+	if (from_ns < to_ns)
+		g_array_append_vals(found->gaps, (&(struct tally_range){ from_ns, to_ns }), 1);
+}
+
+/* Rollups are checked against the sources' facts. Reading only the ends of a wider sum is quicker.
+ */
+static bool divide(Part *all, Found *found, const struct tally_range *summed, GPtrArray *gaps,
+		   GPtrArray *buckets, GError **error)
+{
+	size_t n_gaps = found->gaps->len;
+
+	if (found->manifests->len && summed) {
+		add_gap(found, summed->from_ns, all->from_ns);
+		add_gap(found, all->to_ns, summed->to_ns);
+	} else if (found->manifests->len && !part_read_facts(all, error)) {
+		return false;
+	}
+	if (!part_divide(all, found, gaps, buckets, error))
+		return false;
+	g_ptr_array_set_size(gaps, (int)n_gaps);
+	return true;
+}
+
 bool cost_scan_run(const struct cost_scan *scan, const RollupCache *cache,
-		   const struct store_query *query, const GArray *sources, GError **error)
+		   const struct store_query *query, const GArray *sources,
+		   const struct tally_range *summed, GError **error)
 {
 	g_autoptr(GPtrArray) gaps = g_ptr_array_new_with_free_func((GDestroyNotify)part_free);
 	g_autoptr(GPtrArray) buckets = g_ptr_array_new_with_free_func((GDestroyNotify)part_free);
@@ -127,7 +153,7 @@ bool cost_scan_run(const struct cost_scan *scan, const RollupCache *cache,
 			       found.manifests->len * sources->len * sizeof(struct part_facts),
 			       error) ||
 	    !manifest_check_symbols(cache->symbols, found.manifests, query->deadline_ns, error) ||
-	    !part_read_facts(all, error) || !part_divide(all, &found, gaps, buckets, error))
+	    !divide(all, &found, summed, gaps, buckets, error))
 		return false;
 	for (size_t first = 0; first < buckets->len; first += BUCKETS_AT_ONCE)
 		if (!take_buckets(scan, (Manifest **)found.manifests->pdata + first,

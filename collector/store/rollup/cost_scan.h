@@ -4,6 +4,7 @@
 
 #include "collector/store/rollup/cache.h"
 #include "collector/store/rollup/manifest.h"
+#include "tally/audit/selection.h"
 #include "tally/base/cursor.h"
 
 struct cost_scan {
@@ -19,8 +20,10 @@ struct cost_scan {
 };
 
 /*
- * `sources` are the struct rollup_source to read, whose facts need not be set. No table is of a
- * bucket that is longer than the query's step. Rollups that are stale or missing are scheduled.
+ * `sources` are the struct rollup_source to read. If their facts are set, `summed` is the range
+ * that those are of, which holds the query's; else it is NULL. No table is of a bucket that is
+ * longer than the query's step. Rollups that are stale are scheduled.
  */
 bool cost_scan_run(const struct cost_scan *scan, const RollupCache *cache,
-		   const struct store_query *query, const GArray *sources, GError **error);
+		   const struct store_query *query, const GArray *sources,
+		   const struct tally_range *summed, GError **error);
