@@ -21,8 +21,8 @@ struct pass {
 	GHashTable *seen; /* the clusters that have samples, before any share one */
 	struct tally_cost *costs[TALLY_MAX_CLUSTERS]; /* for each function; or NULL */
 	size_t costs_bytes;
-	u128 totals[TALLY_MAX_CLUSTERS];
 	FunctionCosts *functions;
+	u128 totals[TALLY_MAX_CLUSTERS];
 };
 
 static const char *rank_key(const struct cluster_query *query, const struct source_info *source)
@@ -75,16 +75,6 @@ static bool add_group(void *context, const struct store_group *group, GError **e
 			       error);
 }
 
-static void add_exposure(void *context, const struct source_info *source, int64_t bucket_ns,
-			 double amount)
-{
-	struct pass *pass = context;
-
-	pass->clusters
-		->exposures[pass->side][cluster_of(pass, source, bucket_ns) % TALLY_MAX_CLUSTERS] +=
-		amount;
-}
-
 /* Moves the pass's exact sums into its clusters. */
 static void finish_pass(struct pass *pass)
 {
@@ -109,8 +99,6 @@ static bool run_pass(struct pass *pass, GError **error)
 		function_costs_new(pass->query->symbolizer, diff->slot_of_name, diff->n_names,
 				   diff->n_slots, pass->query->frames);
 	struct store_query query = pass->buckets ? pass->buckets->query : answer->selection->query;
-	struct exposure_query exposure = { answer, pass->query->per, pass->sampled, add_exposure,
-					   pass };
 	bool done;
 
 	pass->seen = seen;
@@ -119,7 +107,7 @@ static bool run_pass(struct pass *pass, GError **error)
 				  pass->ranks ? by_source : NULL, functions.tree, add_group, pass,
 				  error);
 	finish_pass(pass);
-	return done && (!exposure.per || exposure_read(&exposure, &query, error));
+	return done;
 }
 
 /* Numbers the machines or runs of both sides in order, so that each is in the same cluster on both.
@@ -158,32 +146,51 @@ static bool plan_buckets(struct buckets *buckets, const SourceList *sources, GEr
 				 buckets_round_step(to_ns - from_ns, TIME_CLUSTERS), error);
 }
 
-static bool split_by_time(TallyClusters *clusters, const struct cluster_query *query,
-			  GHashTable *const *sampled, GError **error)
+/* A bucket that both sides have is one cluster. */
+static void align_buckets(const struct buckets buckets[TALLY_SIDES],
+			  size_t first_clusters[TALLY_SIDES])
 {
-	struct buckets buckets[TALLY_SIDES];
-	size_t first_clusters[TALLY_SIDES] = { 0 };
-	int early, late;
+	int late = buckets[SIDE_BASE].first_ns > buckets[SIDE_MAIN].first_ns, early = !late;
 
-	for (int side = 0; side < TALLY_SIDES; side++)
-		if (!plan_buckets(&buckets[side], query->answers[side].sources, error))
-			return false;
-	/* A bucket that both sides have is one cluster. */
-	late = buckets[SIDE_BASE].first_ns > buckets[SIDE_MAIN].first_ns;
-	early = !late;
+	first_clusters[early] = 0;
 	first_clusters[late] = buckets[early].n;
 	if (buckets[early].query.step_ns == buckets[late].query.step_ns)
 		first_clusters[late] =
 			MIN(buckets[early].n,
 			    (size_t)((buckets[late].first_ns - buckets[early].first_ns) /
 				     buckets[early].query.step_ns));
-	for (int side = 0; side < TALLY_SIDES; side++)
-		if (!run_pass(&(struct pass){ query, side, clusters, sampled[side],
-					      .buckets = &buckets[side],
-					      .first_cluster = first_clusters[side] },
-			      error))
-			return false;
-	return true;
+}
+
+/* The context is a side's passes, by host and by time. The second has no buckets if there is none.
+ */
+static void add_exposure(void *context, const struct source_info *source, int64_t bucket_ns,
+			 double amount)
+{
+	const struct pass *passes = context;
+
+	for (int i = 0; i < (passes[1].buckets ? 2 : 1); i++)
+		passes[i].clusters->exposures[passes[i].side]
+					     [cluster_of(&passes[i], source, bucket_ns) %
+					      TALLY_MAX_CLUSTERS] += amount;
+}
+
+static bool read_side(struct pass passes[2], GError **error)
+{
+	const struct cluster_query *query = passes->query;
+	const Answer *answer = &query->answers[passes->side];
+	const char *other_match = query->answers[!passes->side].selection->match_text;
+	struct exposure_query exposure = {
+		answer,		 query->per,
+		passes->sampled, g_strcmp0(answer->selection->match_text, other_match) != 0,
+		add_exposure,	 passes
+	};
+
+	if (!run_pass(&passes[0], error) || (passes[1].buckets && !run_pass(&passes[1], error)))
+		return false;
+	return !query->per || exposure_read(&exposure,
+					    passes[1].buckets ? &passes[1].buckets->query
+							      : &answer->selection->query,
+					    error);
 }
 
 static size_t count_machines(GHashTable *sources)
@@ -201,14 +208,24 @@ bool clusters_read(TallyClusters *hosts, TallyClusters *times, struct cluster_qu
 		   GError **error)
 {
 	g_autoptr(GHashTable) ranks = rank_sources(query);
-	g_autoptr(GHashTable) selection = g_hash_table_new(NULL, NULL),
-			      base = g_hash_table_new(NULL, NULL);
-	GHashTable *const sampled[TALLY_SIDES] = { selection, base };
+	struct buckets buckets[TALLY_SIDES];
+	size_t first_clusters[TALLY_SIDES];
 
-	for (int side = 0; side < TALLY_SIDES; side++) {
-		if (!run_pass(&(struct pass){ query, side, hosts, sampled[side], ranks }, error))
+	for (int side = 0; side < TALLY_SIDES; side++)
+		if (!plan_buckets(&buckets[side], query->answers[side].sources, error))
 			return false;
-		query->n_hosts[side] = count_machines(sampled[side]);
+	align_buckets(buckets, first_clusters);
+	for (int side = 0; side < TALLY_SIDES; side++) {
+		g_autoptr(GHashTable) sampled = g_hash_table_new(NULL, NULL);
+		struct pass passes[] = {
+			{ query, side, hosts, sampled, ranks },
+			{ query, side, times, sampled, NULL, query->by_runs ? NULL : &buckets[side],
+			  first_clusters[side] },
+		};
+
+		if (!read_side(passes, error))
+			return false;
+		query->n_hosts[side] = count_machines(sampled);
 	}
-	return query->by_runs || split_by_time(times, query, sampled, error);
+	return true;
 }

@@ -16,16 +16,21 @@ static void add_facts(struct tally_diff_input *input, enum tally_side side, cons
 	}
 }
 
-/* Whether all of it is finished measurements of a command or a process, as `record` makes them. */
+/* Whether it is a finished measurement of a command or a process, as `record` makes them. */
+static bool is_whole_run(const struct source_info *source, const struct tally_facts *facts)
+{
+	return facts->flags & TALLY_FLAG(PER_TASK) && facts->sum[SUM_ENDS] &&
+	       facts->low[LOW_WINDOW] == 1 &&
+	       !g_str_equal(source->identity.capture, DEFAULT_CAPTURE);
+}
+
 static bool is_recording(const Answer *answer)
 {
 	for (size_t i = 0; i < answer->sources->items->len; i++) {
 		const struct source_info *source = answer->sources->items->pdata[i];
 		const struct reading *reading = source_info_find_reading(source, answer->event);
 
-		if (reading &&
-		    !(reading->facts.flags & TALLY_FLAG(PER_TASK) && reading->facts.sum[SUM_ENDS] &&
-		      reading->facts.low[LOW_WINDOW] == 1))
+		if (reading && !is_whole_run(source, &reading->facts))
 			return false;
 	}
 	return true;

@@ -7,10 +7,13 @@ struct exposure_query {
 	const Answer *answer;
 	const char *per;
 	/*
-	 * The sources that have selected samples. With a selector on samples, only they count: a
-	 * canary is not made cheap by the hosts that do not run it.
+	 * The sources that have selected samples. With a selector on samples, only their hosts
+	 * count: a canary is not made cheap by the hosts that do not run it.
 	 */
 	GHashTable *sampled;
+	/* Such a host counts only from its first bucket with those samples to its last, as a
+	 * version that was replaced should. */
+	bool while_sampled;
 	void (*add)(void *context, const struct source_info *source, int64_t bucket_ns,
 		    double amount);
 	void *context;

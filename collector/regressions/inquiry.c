@@ -65,30 +65,30 @@ static double share_in(const struct inquiry *inquiry, const Grid *grid, size_t f
 			  inquiry->suspect->measure, from, to);
 }
 
-/* A range of under three days cannot show its own daily cycle, so the day before it is asked. */
+/*
+ * A range of under three days cannot show its own daily cycle, so the day before it is asked, in
+ * the finest buckets that are still kept.
+ */
 static bool happened_yesterday(const struct inquiry *inquiry, bool *happened, GError **error)
 {
 	const struct tally_step *step = &inquiry->suspect->step;
 	const struct grid_range *today = &inquiry->grid->range;
-	struct grid_range range = { grid_time_ns(today, step->from) - DAY_NS, today->step_ns,
-				    step->to - step->from };
-	size_t at = step->at - step->from;
 	g_autoptr(Grid) grid = NULL;
 
-	/* Single windows are not kept for a day. */
-	if (range.step_ns < tiers[1].width_ns) {
-		range = (struct grid_range){ align_down(grid_time_ns(today, step->at) - DAY_NS,
-							tiers[1].width_ns),
-					     tiers[1].width_ns };
-		at = 1 + (step->at - step->from) * today->step_ns / range.step_ns;
-		range.from_ns -= (int64_t)at * range.step_ns;
-		range.n_buckets = at + 1 + (step->to - step->at) * today->step_ns / range.step_ns;
+	for (unsigned tier = 1; tier < TOP_TIER && !grid; tier++) {
+		int64_t step_ns = MAX(tiers[tier].width_ns, today->step_ns);
+		int64_t from_ns = align_down(grid_time_ns(today, step->from) - DAY_NS, step_ns);
+		int64_t at_ns =
+			align_down(grid_time_ns(today, step->at) - DAY_NS + step_ns / 2, step_ns);
+		int64_t to_ns = align_up(grid_time_ns(today, step->to) - DAY_NS, step_ns);
+		size_t at = (at_ns - from_ns) / step_ns, n = (to_ns - from_ns) / step_ns;
+
+		if (!read_again(inquiry, (struct grid_range){ from_ns, step_ns, n }, &grid, error))
+			return false;
+		*happened =
+			grid && share_in(inquiry, grid, at, n) - share_in(inquiry, grid, 0, at) >=
+					rise_of(inquiry->suspect) / 2;
 	}
-	if (!read_again(inquiry, range, &grid, error))
-		return false;
-	*happened = grid &&
-		    share_in(inquiry, grid, at, range.n_buckets) - share_in(inquiry, grid, 0, at) >=
-			    rise_of(inquiry->suspect) / 2;
 	return true;
 }
 

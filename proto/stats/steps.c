@@ -1,8 +1,7 @@
-#include "tally/stats/steps.h"
-
+/* Tests the rises of a series whose daily cycle and spikes have been taken out. */
 #include <math.h>
-#include <string.h>
 
+#include "proto/stats/step_finder.h"
 #include "tally/stats/variance.h"
 
 /* A scan of a fleet in which nothing changed should report something once in 100 times. */
@@ -10,200 +9,12 @@
 /* Smaller steps are not worth anyone's time, however sure they are. */
 #define LEAST_SHARE 0.002
 #define LEAST_GROWTH 0.01
-/* A bucket with less than this share of the usual samples says too little. */
-#define LEAST_BUCKET 0.02
-/* A daily cycle is the median over the days, which a step or a spike in one of three cannot move.
- */
-#define MIN_DAYS 3
-#define SPIKE_WIDTH 5
-#define SPIKE_DEVIATIONS 3
 #define ABRUPT_BUCKETS 3
 #define WILD_BLOCK 9 /* times the variance beside the step */
 #define JUMP_DEVIATIONS 5
 #define WANDERING_CORRELATION 0.6 /* from which a jump must reach all those deviations */
 #define MAX_CORRELATION 0.95
 #define MIN_DEGREES_OF_FREEDOM 3
-#define MAD_TO_DEVIATION 1.4826
-
-struct TallyStepFinder {
-	struct tally_step_frame frame;
-	size_t n; /* of the buckets that have enough samples. The next arrays hold only those */
-	size_t *buckets;    /* the index of each in the frame */
-	double *per_sample; /* the share that one sample is */
-	double *shares, *sums, *scratch;
-	bool *tried;
-	size_t window;		 /* how many are compared on each side of a step */
-	size_t n_days;		 /* whole ones; 0 if too few to learn the cycle from */
-	double *cycle, *by_time; /* for each bucket of a day; for each bucket of those days */
-};
-
-/* Reorders the values. Selecting, by Hoare's method, is several times quicker than sorting. */
-static double median_of(double *values, size_t n)
-{
-	ptrdiff_t low = 0, high = (ptrdiff_t)n - 1, middle = high / 2;
-	double next = INFINITY;
-
-	while (low < high) {
-		double pivot = values[middle];
-		ptrdiff_t i = low, j = high;
-
-		while (i <= j) {
-			while (values[i] < pivot)
-				i++;
-			while (values[j] > pivot)
-				j--;
-			if (i <= j) {
-				double swapped = values[i];
-
-				values[i++] = values[j];
-				values[j--] = swapped;
-			}
-		}
-		low = j < middle ? i : low;
-		high = middle < i ? j : high;
-	}
-	for (size_t i = middle + 1; n % 2 == 0 && i < n; i++)
-		next = MIN(next, values[i]);
-	return !n ? 0 : n % 2 ? values[middle] : (values[middle] + next) / 2;
-}
-
-static double median_between(const TallyStepFinder *finder, size_t from, size_t to)
-{
-	memcpy(finder->scratch, finder->shares + from, (to - from) * sizeof(double));
-	return median_of(finder->scratch, to - from);
-}
-
-static double mean_between(const TallyStepFinder *finder, size_t from, size_t to)
-{
-	return (finder->sums[to] - finder->sums[from]) / (double)(to - from);
-}
-
-TallyStepFinder *tally_step_finder_new(const struct tally_step_frame *frame)
-{
-	TallyStepFinder *finder = g_new0(TallyStepFinder, 1);
-	size_t room = frame->n_buckets + 1, n_sampled = 0;
-	double usual;
-
-	*finder = (TallyStepFinder){ *frame,
-				     .buckets = g_new(size_t, room),
-				     .per_sample = g_new(double, room),
-				     .shares = g_new(double, room),
-				     .sums = g_new0(double, room),
-				     .scratch = g_new(double, room),
-				     .tried = g_new(bool, room),
-				     .cycle = g_new0(double, frame->period + 1),
-				     .by_time = g_new(double, room) };
-	for (size_t i = 0; i < frame->n_buckets; i++)
-		if (frame->samples[i] > 0)
-			finder->scratch[n_sampled++] = frame->samples[i];
-	usual = median_of(finder->scratch, n_sampled);
-	for (size_t i = 0; i < frame->n_buckets; i++) {
-		if (frame->samples[i] <= LEAST_BUCKET * usual || frame->weights[i] <= 0)
-			continue;
-		finder->per_sample[finder->n] = 1 / frame->samples[i];
-		finder->buckets[finder->n++] = i;
-	}
-	if (frame->period && finder->n + frame->period / 4 >= MIN_DAYS * frame->period)
-		finder->n_days = (frame->n_buckets + frame->period / 4) / frame->period;
-	finder->window = MAX(finder->n_days ? frame->period : finder->n / 3, frame->hold);
-	return finder;
-}
-
-void tally_step_finder_free(TallyStepFinder *finder)
-{
-	g_free(finder->buckets);
-	g_free(finder->per_sample);
-	g_free(finder->shares);
-	g_free(finder->sums);
-	g_free(finder->scratch);
-	g_free(finder->tried);
-	g_free(finder->cycle);
-	g_free(finder->by_time);
-	g_free(finder);
-}
-
-bool tally_step_finder_has_enough(const TallyStepFinder *finder)
-{
-	return finder->n >= 2 * finder->frame.hold;
-}
-
-bool tally_step_finder_knows_cycle(const TallyStepFinder *finder)
-{
-	return finder->n_days || !finder->frame.period;
-}
-
-double tally_steps_cycle(const TallyStepFinder *finder, size_t bucket)
-{
-	return finder->n_days ? finder->cycle[bucket % finder->frame.period] : 0;
-}
-
-/* Fills `by_time` with each share less its day's mean, and with NaN where there is none. */
-static void centre_days(const TallyStepFinder *finder)
-{
-	size_t period = finder->frame.period;
-
-	for (size_t i = 0; i < finder->frame.n_buckets; i++)
-		finder->by_time[i] = NAN;
-	for (size_t first = 0, end = 0; first < finder->n; first = end) {
-		size_t next_day = (finder->buckets[first] / period + 1) * period;
-		double sum = 0;
-
-		for (; end < finder->n && finder->buckets[end] < next_day; end++)
-			sum += finder->shares[end];
-		/* The mean of a part of a day holds some of the cycle. */
-		for (size_t i = first; 4 * (end - first) >= 3 * period && i < end; i++)
-			finder->by_time[finder->buckets[i]] =
-				finder->shares[i] - sum / (double)(end - first);
-	}
-}
-
-static void remove_cycle(const TallyStepFinder *finder)
-{
-	size_t period = finder->frame.period;
-
-	centre_days(finder);
-	for (size_t time = 0; time < period; time++) {
-		size_t n = 0;
-
-		for (size_t i = time; i < finder->frame.n_buckets; i += period)
-			if (!isnan(finder->by_time[i]))
-				finder->scratch[n++] = finder->by_time[i];
-		finder->cycle[time] = median_of(finder->scratch, n);
-	}
-	for (size_t i = 0; i < finder->n; i++)
-		finder->shares[i] -= finder->cycle[finder->buckets[i] % period];
-}
-
-static void sum_shares(const TallyStepFinder *finder)
-{
-	for (size_t i = 0; i < finder->n; i++)
-		finder->sums[i + 1] = finder->sums[i] + finder->shares[i];
-}
-
-/* Pulls each share to near the median of its neighbours, which flattens a spike and keeps a step.
- */
-static void clip_spikes(const TallyStepFinder *finder)
-{
-	double *medians = finder->by_time, noise;
-	size_t n = finder->n, width = MIN(SPIKE_WIDTH, n);
-
-	for (size_t i = 1; i < n; i++)
-		finder->scratch[i - 1] = fabs(finder->shares[i] - finder->shares[i - 1]);
-	noise = MAD_TO_DEVIATION * median_of(finder->scratch, n - 1) / M_SQRT2;
-	for (size_t i = 0; i < n; i++) {
-		size_t from = MIN(i - MIN(i, width / 2), n - width);
-
-		medians[i] = median_between(finder, from, from + width);
-	}
-	for (size_t i = 0; i < n; i++) {
-		double sampling =
-			sqrt((fabs(medians[i]) + finder->per_sample[i]) * finder->per_sample[i]);
-		double reach = SPIKE_DEVIATIONS * MAX(noise, sampling);
-
-		finder->shares[i] =
-			CLAMP(finder->shares[i], medians[i] - reach, medians[i] + reach);
-	}
-}
 
 /* Its positions count only the buckets that have enough samples, until it is reported. */
 static struct tally_step step_at(const TallyStepFinder *finder, size_t at)
@@ -211,8 +22,8 @@ static struct tally_step step_at(const TallyStepFinder *finder, size_t at)
 	struct tally_step step = { at, at - MIN(at, finder->window),
 				   MIN(at + finder->window, finder->n) };
 
-	step.before = mean_between(finder, step.from, at);
-	step.after = mean_between(finder, at, step.to);
+	step.before = finder_mean_between(finder, step.from, at);
+	step.after = finder_mean_between(finder, at, step.to);
 	return step;
 }
 
@@ -257,7 +68,7 @@ struct scatter {
 static struct scatter scatter_between(const TallyStepFinder *finder, size_t from, size_t to)
 {
 	struct scatter scatter = { .n = (double)(to - from), .n_blocks = 1 };
-	double mean = mean_between(finder, from, to), previous = 0;
+	double mean = finder_mean_between(finder, from, to), previous = 0;
 
 	for (size_t i = from; i < to; i++) {
 		double residual = finder->shares[i] - mean;
@@ -354,8 +165,8 @@ static double jump_at(const TallyStepFinder *finder, size_t at)
 {
 	size_t early = at - 1, late = at + 1;
 
-	return mean_between(finder, late, MIN(late + ABRUPT_BUCKETS, finder->n)) -
-	       mean_between(finder, early - MIN(early, ABRUPT_BUCKETS), early);
+	return finder_mean_between(finder, late, MIN(late + ABRUPT_BUCKETS, finder->n)) -
+	       finder_mean_between(finder, early - MIN(early, ABRUPT_BUCKETS), early);
 }
 
 /*
@@ -374,7 +185,7 @@ static bool is_abrupt(const TallyStepFinder *finder, const struct tally_step *st
 	for (size_t at = 2; at + 2 <= finder->n; at++)
 		finder->scratch[n++] = fabs(jump_at(finder, at));
 	return jump >=
-	       wandering * JUMP_DEVIATIONS * MAD_TO_DEVIATION * median_of(finder->scratch, n);
+	       wandering * JUMP_DEVIATIONS * MAD_TO_DEVIATION * finder_median(finder->scratch, n);
 }
 
 /* It must still be up at the end, and not be the end of a dip. */
@@ -383,9 +194,10 @@ static bool lasts(const TallyStepFinder *finder, const struct tally_step *step)
 	double halfway = (step->before + step->after) / 2;
 	size_t n = finder->n, hold = finder->frame.hold;
 
-	return median_between(finder, 0, step->at) < halfway &&
-	       median_between(finder, step->at, n) > halfway &&
-	       median_between(finder, n - hold, n) + step->noise / sqrt((double)hold) > halfway;
+	return finder_median_between(finder, 0, step->at) < halfway &&
+	       finder_median_between(finder, step->at, n) > halfway &&
+	       finder_median_between(finder, n - hold, n) + step->noise / sqrt((double)hold) >
+		       halfway;
 }
 
 /* Quick, and so it spares most series the rest. */
@@ -393,7 +205,7 @@ static bool may_have_step(const TallyStepFinder *finder)
 {
 	struct tally_step step;
 
-	sum_shares(finder);
+	finder_sum_shares(finder);
 	return find_rise(finder, 0.5, &step);
 }
 
@@ -412,10 +224,9 @@ size_t tally_steps_find(TallyStepFinder *finder, const float *weights,
 	}
 	if (!may_have_step(finder))
 		return 0;
-	if (finder->n_days)
-		remove_cycle(finder);
-	clip_spikes(finder);
-	sum_shares(finder);
+	finder_remove_cycle(finder);
+	finder_clip_spikes(finder);
+	finder_sum_shares(finder);
 	for (int n_tried = 0; n_tried < TALLY_MAX_STEPS && find_rise(finder, 1, &step); n_tried++) {
 		for (size_t i = step.from + 1; i < step.to; i++)
 			finder->tried[i] = true;

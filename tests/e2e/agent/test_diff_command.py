@@ -121,6 +121,28 @@ def test_a_collector_gives_the_same_answer(base, slower, collector):
     assert served["changes"][0]["cost"]["p"] == pytest.approx(own["changes"][0]["cost"]["p"])
 
 
+def test_two_hosts_that_cost_more_than_eight_are_drawn_so(collector, tmp_path):
+    for host in [f"old{i}" for i in range(8)] + ["new0", "new1"]:
+        settings = ["all=2.4"] if "new" in host else []
+        path = record(
+            tmp_path / host,
+            *settings,
+            options=("-F", 2000, "--host", host, "--capture", "c"),
+            runs=1,
+        )
+        collector.post("/v1/batches", path.read_bytes()).ok()
+    sides = {"capture": "c", "match": "host=~new.*", "base_match": "host=~old.*"}
+    answer = collector.json("/v1/diff", **sides)
+    assert (answer["test"]["hosts"], answer["test"]["base_hosts"]) == (2, 8)
+    assert answer["total_cost"]["ratio"] == pytest.approx(2.4, rel=DRIFT)
+    drawn = answer["nodes"]["total"][0] / (answer["base_scale"] * answer["nodes"]["base_total"][0])
+    assert drawn == pytest.approx(answer["total_cost"]["ratio"])
+    assert (
+        f"was {100 / drawn:.2f}%"
+        in svg_boxes(collector.get("/v1/diff", format="svg", **sides).body)[0][0]
+    )
+
+
 def test_every_format_scales_the_base_to_the_same_number_of_runs(base, tmp_path):
     new = record(tmp_path / "new", "all=2", runs=2)
     answer = compare(base, new)

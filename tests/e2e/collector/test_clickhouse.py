@@ -19,6 +19,7 @@ from harness.batches import Batch
 from harness.clickhouse import CLUSTER, PASSWORD, USER, Chdb, Cluster, new_database
 from harness.network import Proxy
 from harness.servers import Collector
+from harness.week import Week, seconds_off, wait_for_rollups
 from harness.workloads import build, read_folded
 
 HOSTILE = [b"o'; DROP TABLE rollups; --", b"\\'\"`{a:String}%s\n", b"\xff\xfe<b>"]
@@ -99,6 +100,8 @@ def questions(now):
         ("/v1/diff", hour | earlier),
         ("/v1/timeline", hour | {"step": "10s", "by": "comm"}),
         ("/v1/timeline", week | {"step": "1d", "by": "host", "function": "b"}),
+        ("/v1/diff", week | {"match": "comm=app", "base_match": "comm!=app"}),
+        ("/v1/regressions", week | {"by": "zone"}),
         ("/v1/ratios", week),
         ("/v1/counters", week | {"step": "1h", "by": "zone"}),
         ("/v1/counters", hour | {"format": "csv"}),
@@ -515,3 +518,13 @@ def test_two_shards_of_two_replicas(start_collector, reference, tmp_path):
         hung.process.send_signal(signal.SIGSTOP)
         wait_for(lambda: collector.get("/v1/profile").status == 200, "the spare", seconds=300)
         assert total(collector, from_="-1h") == whole
+
+
+@on()
+def test_a_scan_finds_the_planted_steps(target, start_collector):
+    collector, week = start_collector(*target.flags), Week(12, 3, shares=[0.02], days=4)
+    week.send(collector)
+    wait_for_rollups(collector)
+    found, false = week.score(collector.json("/v1/regressions", **week.range)["regressions"])
+    assert all(seconds_off(*pair) < 600 for pair in zip(week.steps, found, strict=True))
+    assert false == []

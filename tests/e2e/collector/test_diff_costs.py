@@ -63,6 +63,20 @@ def test_a_canary_is_divided_by_the_hosts_that_run_it(collector):
     assert answer["total_cost"]["ratio"] == pytest.approx(1, rel=0.02)
 
 
+def test_a_version_is_divided_by_the_time_in_which_it_ran(collector):
+    batches = windows("h", START, 20)
+    for index, batch in enumerate(batches):
+        batch.add("main;work", 100, build_id="new" if index >= 15 else "old")
+        if index in (9, 18, 19):
+            batch.add("main;job", 100, comm="job")
+    store(collector, batches)
+    answer = collector.json("/v1/diff", match="build_id=new", base_match="build_id=old")
+    assert (answer["exposure"], answer["base_exposure"]) == (50, 150)
+    # One selection at two times is not cut so, or a job that ran twice as long would cost the same.
+    answer = collector.json("/v1/diff", match="comm=job", from_=START + 100, to=START + 200)
+    assert answer["total_cost"]["ratio"] == 2
+
+
 def test_more_traffic_is_common_and_costs_nothing_more_per_request(collector):
     def counting(requests):
         return lambda batch: batch.reading("requests", count=requests)

@@ -47,7 +47,8 @@ def stepping(after, before=USUAL):
 
 
 def scan(collector, batches, **query):
-    store(collector, batches)
+    if batches:
+        store(collector, batches)
     answer = collector.json("/v1/regressions", **RANGE | query)
     assert answer["scan"]["enough"]
     return answer["regressions"]
@@ -146,6 +147,7 @@ def test_groups_follow_by_and_the_limit_is_stated(collector):
     found = scan(collector, fleet(costs), by="host,service_name")
     assert [row["labels"]["host"] for row in found] == ["b", "a"]
     answer = collector.json("/v1/regressions", by="host", limit=1, **RANGE)
+    assert [row["labels"] for row in scan(collector, [], by="")] == [{}]
     assert answer["truncated"] and len(answer["regressions"]) == 1
     answer = collector.json("/v1/regressions", by="hots", **RANGE)
     assert "selection_ignored" in [finding["code"] for finding in answer["audit"]["findings"]]
