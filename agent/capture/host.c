@@ -11,7 +11,7 @@
 enum { USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, STEAL, STAT_FIELDS };
 
 /* The first line of /proc/stat sums all CPUs, in ticks. All is 0 if it cannot be read. */
-static struct host_totals read_proc_stat(void)
+struct host_totals host_cpu_times(void)
 {
 	g_autofree char *text = NULL;
 	uint64_t ns[STAT_FIELDS];
@@ -65,7 +65,7 @@ static const struct utsname *system_names(void)
 
 struct host_totals host_totals_now(void)
 {
-	struct host_totals totals = read_proc_stat();
+	struct host_totals totals = host_cpu_times();
 
 	totals.agent_cpu_ns = host_agent_cpu_ns();
 	return totals;

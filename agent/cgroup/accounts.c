@@ -75,6 +75,11 @@ enum account account_of_event(const char *name)
 	return account;
 }
 
+const char *account_event(enum account account)
+{
+	return event_names[account];
+}
+
 static struct books *books_of(const struct cgroup *cgroup)
 {
 	return (struct books *)cgroup->data;
@@ -264,14 +269,21 @@ uint64_t account_take(struct cgroup *cgroup, enum account account, double part)
 	return taken;
 }
 
-Accounts *accounts_new(const char *const *mounts, const char *top)
+static char *find_mount(enum hierarchy hierarchy)
 {
 	static const char *const controllers[HIERARCHIES] = { NULL, "cpuacct", "cpu", "memory" };
+
+	return sysfs_find_mount(controllers[hierarchy] ? "cgroup" : "cgroup2",
+				controllers[hierarchy]);
+}
+
+Accounts *accounts_new(const char *const *mounts, const char *top)
+{
 	Accounts *accounts = g_new0(Accounts, 1);
 	char *found[HIERARCHIES] = { NULL };
 
 	for (int i = 0; !mounts && i < HIERARCHIES; i++)
-		found[i] = sysfs_find_mount(controllers[i] ? "cgroup" : "cgroup2", controllers[i]);
+		found[i] = find_mount(i);
 	accounts->tree =
 		cgroup_tree_new(mounts ?: (const char *const *)found, top, sizeof(struct books));
 	for (int i = 0; i < HIERARCHIES; i++)
@@ -289,4 +301,54 @@ void accounts_free(Accounts *accounts)
 const CgroupTree *accounts_tree(const Accounts *accounts)
 {
 	return accounts->tree;
+}
+
+struct AccountMeter {
+	char *path, *mounts[HIERARCHIES];
+	enum account account;
+};
+
+AccountMeter *account_meter_new(const char *path, enum account account)
+{
+	AccountMeter *meter = g_new(AccountMeter, 1);
+
+	*meter = (AccountMeter){ g_strdup(path), .account = account };
+	for (int i = 0; i < HIERARCHIES; i++)
+		meter->mounts[i] = find_mount(i);
+	return meter;
+}
+
+void account_meter_free(AccountMeter *meter)
+{
+	for (int i = 0; i < HIERARCHIES; i++)
+		g_free(meter->mounts[i]);
+	g_free(meter->path);
+	g_free(meter);
+}
+
+static bool read_total(const AccountMeter *meter, int figure, uint64_t *value)
+{
+	for (const struct place *place = places; place < places + G_N_ELEMENTS(places); place++) {
+		struct cgroupfs_number number = { meter->mounts[place->hierarchy], meter->path,
+						  place->file, place->key };
+
+		if (place->figure != figure || !number.mount)
+			continue;
+		cgroupfs_read_numbers(&number, 1);
+		*value = number.value * place->unit;
+		if (number.is_known)
+			return true;
+	}
+	return false;
+}
+
+bool account_meter_read(AccountMeter *meter, uint64_t *value)
+{
+	uint64_t inactive = 0;
+
+	if (!read_total(meter, meter->account, value))
+		return false;
+	if (meter->account == ACCOUNT_MEMORY && read_total(meter, INACTIVE_FILE, &inactive))
+		*value -= MIN(inactive, *value);
+	return true;
 }

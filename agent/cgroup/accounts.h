@@ -18,6 +18,7 @@ enum account {
 
 /* The account that an event's name stands for. */
 enum account account_of_event(const char *name);
+const char *account_event(enum account account);
 
 typedef struct Accounts Accounts;
 
@@ -35,3 +36,11 @@ bool account_is_known(const struct cgroup *cgroup, enum account account);
 uint64_t account_take(struct cgroup *cgroup, enum account account, double part);
 /* One of the cgroup's own processes, or 0. */
 uint32_t accounts_first_process(const Accounts *accounts, const struct cgroup *cgroup);
+
+/* Reads one account of one cgroup as the kernel has it: a total, with the descendants' part. */
+typedef struct AccountMeter AccountMeter;
+
+AccountMeter *account_meter_new(const char *path, enum account account);
+void account_meter_free(AccountMeter *meter);
+/* False if the cgroup has gone, or has no such account. */
+bool account_meter_read(AccountMeter *meter, uint64_t *value);

@@ -345,7 +345,7 @@ enum job_state job_state(Job *job)
 
 json_t *job_json(Job *job, bool with_audit)
 {
-	static const char *const origins[] = { "config", "fleet", "local", "profile" };
+	static const char *const origins[] = { "config", "fleet", "local", "profile", "trigger" };
 	static const char *const states[] = { "running", "done", "stopped", "failed" };
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&job->lock);
 	const struct job_setup *setup = &job->setup;
@@ -362,6 +362,11 @@ json_t *job_json(Job *job, bool with_audit)
 		tally_json_time(job->started_unix_ns), "ended",
 		job->ended_unix_ns ? tally_json_time(job->ended_unix_ns) : json_null(), "windows",
 		(json_int_t)job->windows, "notes", notes);
+	if (setup->origin == JOB_TRIGGERED)
+		json_object_set_new(
+			object, "trigger",
+			tally_json_text(identity_label(setup->identity, TALLY_TRIGGER_LABEL)));
+
 	int64_t end_ns = job->order->duration_ns ? job->started_unix_ns + job->order->duration_ns
 						 : tally_unix_ns();
 	tally_order_add_links(job->order, sent ? uplink_url(setup->uplink) : NULL, job->event,

@@ -16,6 +16,7 @@ enum job_origin {
 	JOB_FLEET,
 	JOB_LOCAL,
 	JOB_ONE_SHOT, /* its result goes to the caller, and not to the collector */
+	JOB_TRIGGERED,
 };
 
 enum job_state { JOB_RUNNING, JOB_DONE, JOB_STOPPED, JOB_FAILED };

@@ -31,6 +31,7 @@ struct Roster {
 	GArray *entries;
 	Identity *identity;
 	json_t *always_on; /* all that would make those captures start again */
+	GPtrArray *triggered_names;
 	int64_t flush_ns, retry_ns;
 	bool runtimes;
 	struct limits limits;
@@ -59,14 +60,25 @@ Roster *roster_new(Uplink *uplink, int ended_fd)
 	g_mutex_init(&roster->lock);
 	roster->entries = g_array_new(false, false, sizeof(struct entry));
 	g_array_set_clear_func(roster->entries, entry_clear);
+	roster->triggered_names = g_ptr_array_new_with_free_func(g_free);
 	return roster;
 }
 
-static void stop_on_demand(Roster *roster, const char *reason)
+/* Whether someone asked for it over HTTP, and not in the config file. */
+static bool is_remote(enum job_origin origin)
 {
-	for (unsigned i = 0; i < roster->entries->len; i++)
-		if (job_origin(entry_at(roster, i)->job) != JOB_ALWAYS_ON)
-			job_stop(entry_at(roster, i)->job, reason);
+	return origin != JOB_ALWAYS_ON && origin != JOB_TRIGGERED;
+}
+
+static void stop_on_demand(Roster *roster, bool triggered_too, const char *reason)
+{
+	for (unsigned i = 0; i < roster->entries->len; i++) {
+		Job *job = entry_at(roster, i)->job;
+
+		if (is_remote(job_origin(job)) ||
+		    (triggered_too && job_origin(job) == JOB_TRIGGERED))
+			job_stop(job, reason);
+	}
 }
 
 static void remove_always_on(Roster *roster)
@@ -84,7 +96,7 @@ void roster_close(Roster *roster)
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
 
 	roster->closed = true;
-	stop_on_demand(roster, "the agent was stopped during the capture");
+	stop_on_demand(roster, true, "the agent was stopped during the capture");
 	remove_always_on(roster);
 }
 
@@ -94,6 +106,7 @@ void roster_free(Roster *roster)
 		return;
 	roster_close(roster);
 	g_array_unref(roster->entries);
+	g_ptr_array_unref(roster->triggered_names);
 	identity_unref(roster->identity);
 	json_decref(roster->always_on);
 	g_mutex_clear(&roster->lock);
@@ -101,13 +114,15 @@ void roster_free(Roster *roster)
 }
 
 static Job *make_job(const Roster *roster, enum job_origin origin, const char *id,
-		     const TallyOrder *order)
+		     const TallyOrder *order, const char *cause)
 {
 	bool always_on = origin == JOB_ALWAYS_ON;
 	/* Windows are numbered within a name and a run, and a name may be asked for again. */
 	g_autoptr(Identity) identity =
 		always_on ? identity_ref(roster->identity) : identity_new_run(roster->identity);
 
+	if (cause)
+		identity_set_label(identity, TALLY_TRIGGER_LABEL, cause);
 	return job_new(&(struct job_setup){
 		.id = id,
 		.origin = origin,
@@ -151,7 +166,7 @@ static bool start_always_on(Roster *roster, const GPtrArray *orders, GError **er
 
 	for (unsigned i = 0; i < orders->len; i++) {
 		const TallyOrder *order = orders->pdata[i];
-		struct entry entry = { make_job(roster, JOB_ALWAYS_ON, order->name, order) };
+		struct entry entry = { make_job(roster, JOB_ALWAYS_ON, order->name, order, NULL) };
 		g_autoptr(GError) problem = NULL;
 
 		g_array_append_val(roster->entries, entry);
@@ -196,8 +211,12 @@ bool roster_configure(Roster *roster, const Settings *settings, Identity *identi
 	roster->limits = settings->limits;
 	roster->budget.cpu_share = settings->cpu_budget_percent / 100;
 	roster->budget.memory_bytes = settings->memory_bytes;
+	g_ptr_array_set_size(roster->triggered_names, 0);
+	for (unsigned i = 0; i < settings->triggers->len; i++)
+		g_ptr_array_add(roster->triggered_names,
+				g_strdup(((struct trigger *)settings->triggers->pdata[i])->name));
 	if (!roster->limits.remote_control)
-		stop_on_demand(roster, "remote control was turned off on this host");
+		stop_on_demand(roster, false, "remote control was turned off on this host");
 	if (json_equal(always_on, roster->always_on))
 		return true;
 
@@ -262,19 +281,10 @@ static bool check_rate(const Roster *roster, const TallyOrder *order, unsigned *
 	return true;
 }
 
-static bool check_room(const Roster *roster, const TallyOrder *order, GError **error)
+static bool check_remote(const Roster *roster, const TallyOrder *order, GError **error)
 {
-	const struct limits *limits = &roster->limits;
-
-	if (roster->closed)
-		return tally_fail(error, TALLY_ERROR_UNAVAILABLE, "the agent is stopping");
-	if (!limits->remote_control)
+	if (!roster->limits.remote_control)
 		return tally_fail(error, TALLY_ERROR_DENIED, "remote control is off on this host");
-	if (order->duration_ns > limits->duration_ns)
-		return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
-				  "%s is past this host's max-duration of %s",
-				  tally_duration_text(order->duration_ns).text,
-				  tally_duration_text(limits->duration_ns).text);
 	/* Before its name is looked up, which would tell whoever asked about this host's files. */
 	for (const char *const *list = tally_order_events(order); *list; list++)
 		if (strstr(*list, "uprobe"))
@@ -288,6 +298,26 @@ static bool check_room(const Roster *roster, const TallyOrder *order, GError **e
 			error, TALLY_ERROR_CONFLICT,
 			"'%s' names an always-on capture, whose totals this one would add to",
 			order->name);
+	if (g_ptr_array_find_with_equal_func(roster->triggered_names, order->name, g_str_equal,
+					     NULL))
+		return tally_fail(
+			error, TALLY_ERROR_CONFLICT,
+			"'%s' names a triggered capture, whose totals this one would add to",
+			order->name);
+	return true;
+}
+
+static bool check_room(const Roster *roster, const TallyOrder *order, GError **error)
+{
+	const struct limits *limits = &roster->limits;
+
+	if (roster->closed)
+		return tally_fail(error, TALLY_ERROR_UNAVAILABLE, "the agent is stopping");
+	if (order->duration_ns > limits->duration_ns)
+		return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
+				  "%s is past this host's max-duration of %s",
+				  tally_duration_text(order->duration_ns).text,
+				  tally_duration_text(limits->duration_ns).text);
 	for (unsigned i = 0; i < roster->entries->len; i++) {
 		Job *job = entry_at(roster, i)->job;
 
@@ -305,29 +335,47 @@ static bool check_room(const Roster *roster, const TallyOrder *order, GError **e
 	return true;
 }
 
-Job *roster_admit(Roster *roster, enum job_origin origin, const char *id, const TallyOrder *order,
-		  GError **error)
+static Job *admit(Roster *roster, enum job_origin origin, const char *id, const TallyOrder *order,
+		  const char *cause, GError **error)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roster->lock);
 	g_autoptr(TallyOrder) whole = tally_order_copy(order);
-	g_autofree char *made = id ? NULL : tally_order_make_id("local", tally_unix_ns());
+	g_autofree char *made =
+		id ? NULL : tally_order_make_id(cause ? "trigger" : "local", tally_unix_ns());
 	struct entry entry = { 0 };
 
 	id = id ?: made;
 	whole->name = whole->name ?: g_strdup(id);
 	if (!whole->duration_ns)
 		whole->duration_ns = MIN(TALLY_DEFAULT_ORDER_NS, roster->limits.duration_ns);
-	if (!check_room(roster, whole, error) ||
+	if ((is_remote(origin) && !check_remote(roster, whole, error)) ||
+	    !check_room(roster, whole, error) ||
 	    !check_rate(roster, whole, &entry.sampled_events, error))
 		return NULL;
 
-	g_autoptr(Job) job = make_job(roster, origin, id, whole);
+	g_autoptr(Job) job = make_job(roster, origin, id, whole, cause);
 	if (!job_start(job, error))
 		return NULL;
 	log_start(job);
 	entry.job = job_ref(job);
 	g_array_append_val(roster->entries, entry);
 	return g_steal_pointer(&job);
+}
+
+Job *roster_admit(Roster *roster, enum job_origin origin, const char *id, const TallyOrder *order,
+		  GError **error)
+{
+	return admit(roster, origin, id, order, NULL, error);
+}
+
+Job *roster_admit_triggered(Roster *roster, const TallyOrder *order, const char *cause,
+			    GError **error)
+{
+	Job *job = admit(roster, JOB_TRIGGERED, NULL, order, cause, error);
+
+	if (job)
+		g_message("capture %s was set off by %s", job_id(job), cause);
+	return job;
 }
 
 GPtrArray *roster_jobs(Roster *roster)
@@ -386,7 +434,8 @@ static void retry_always_on(Roster *roster)
 			continue;
 
 		g_autoptr(Job) failed = entry->job;
-		entry->job = make_job(roster, JOB_ALWAYS_ON, job_id(failed), job_order(failed));
+		entry->job =
+			make_job(roster, JOB_ALWAYS_ON, job_id(failed), job_order(failed), NULL);
 		if (job_start(entry->job, NULL))
 			tally_warn_limited(&roster->restarts,
 					   "capture %s had failed, and runs again", job_id(failed));

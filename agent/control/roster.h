@@ -27,6 +27,9 @@ bool roster_configure(Roster *roster, const Settings *settings, Identity *identi
 /* Starts an order within the limits. `id` may be NULL for a new one. */
 Job *roster_admit(Roster *roster, enum job_origin origin, const char *id, const TallyOrder *order,
 		  GError **error);
+/* The same for a capture of the config file, whose trigger has fired. `cause` says how. */
+Job *roster_admit_triggered(Roster *roster, const TallyOrder *order, const char *cause,
+			    GError **error);
 Job *roster_find(Roster *roster, const char *id, GError **error);
 /* Of Job: those that run and the latest that have ended, oldest first. */
 GPtrArray *roster_jobs(Roster *roster);

@@ -1,5 +1,6 @@
 /*
- * Puts the agent together, and then sleeps but for signals, ended captures and the budget's tick.
+ * Puts the agent together, and then sleeps but for signals, ended captures, triggers and the
+ * budget's tick.
  */
 #include "agent/control/run.h"
 
@@ -13,6 +14,7 @@
 
 #include "agent/control/commands.h"
 #include "agent/control/routes.h"
+#include "agent/control/triggers.h"
 #include "agent/files/reader.h"
 #include "agent/perf/probe.h"
 #include "agent/perf/rights.h"
@@ -31,6 +33,7 @@ struct run {
 	struct tally_log_limit rename_failures;
 	struct agent agent;
 	Commands *commands;
+	Triggers *triggers;
 	int signal_fd, ended_fd;
 };
 
@@ -152,6 +155,8 @@ static bool start(struct run *run, GError **error)
 	agent->roster = roster_new(agent->uplink, run->ended_fd);
 	if (!start_captures(run, error))
 		return false;
+	run->triggers = triggers_new(agent->roster);
+	triggers_configure(run->triggers, settings);
 	if (collector.url && !(run->commands = commands_start(&collector, settings->state,
 							      agent->roster, agent->uplink, error)))
 		return false;
@@ -221,6 +226,7 @@ static bool reload(struct run *run, GError **error)
 	settings_free(run->reloaded);
 	run->reloaded = g_steal_pointer(&settings);
 	configure(run, identity);
+	triggers_configure(run->triggers, run->reloaded);
 	return true;
 }
 
@@ -245,7 +251,10 @@ static void serve(struct run *run)
 	for (;;) {
 		struct signalfd_siginfo signal = { 0 };
 		eventfd_t ended = 0;
+		int64_t check_ns = triggers_check(run->triggers);
 
+		/* Waking is most of what an idle agent costs, so the tick goes with a trigger's
+		 * check. */
 		if (tally_monotonic_ns() >= tick_ns) {
 			roster_tick(run->agent.roster);
 			update_identity(run);
@@ -253,7 +262,10 @@ static void serve(struct run *run)
 			tick_ns = tally_monotonic_ns() + TICK_NS;
 		}
 
-		int64_t wait_ms = (tick_ns - tally_monotonic_ns()) / NS_PER_MS + 1;
+		int64_t wait_ms =
+			((check_ns == INT64_MAX ? tick_ns : check_ns) - tally_monotonic_ns()) /
+				NS_PER_MS +
+			1;
 		if (poll(wakers, G_N_ELEMENTS(wakers), MAX(wait_ms, 0)) <= 0)
 			continue;
 		if (read(run->signal_fd, &signal, sizeof(signal)) > 0 && signal.ssi_signo != SIGHUP)
@@ -279,6 +291,7 @@ static void finish(struct run *run)
 		tally_server_stop(run->agent.server);
 	g_clear_pointer(&run->agent.server, tally_server_free);
 	commands_stop(run->commands);
+	triggers_free(run->triggers);
 	roster_free(run->agent.roster);
 	uplink_stop(run->agent.uplink);
 	identity_unref(run->identity);

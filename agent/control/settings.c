@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "agent/control/sections.h"
 #include "agent/labels/labeller.h"
 #include "agent/perf/event.h"
 #include "agent/stacks/resolver.h"
@@ -11,8 +12,6 @@
 #include "tally/base/options.h"
 #include "tally/http/http.h"
 
-#define SECTION_WORD "capture"
-#define MAX_ALWAYS_ON 16
 #define MIN_FLUSH_NS (100 * NS_PER_MS)
 #define MAX_FLUSH_NS (600 * NS_PER_S)
 #define MIN_MEMORY_BYTES (8 * MIB)
@@ -193,55 +192,11 @@ static const char *const restart_keys[] = {
 	NULL,
 };
 
-static TallyOrder *find_capture(const Settings *settings, const char *name)
-{
-	for (unsigned i = 0; i < settings->captures->len; i++) {
-		TallyOrder *order = settings->captures->pdata[i];
-
-		if (strcmp(order->name, name) == 0)
-			return order;
-	}
-	return NULL;
-}
-
-static TallyOrder *section_order(Settings *settings, const char *section, GError **error)
-{
-	size_t length = strcspn(section, " \t");
-	g_autofree char *name = g_strstrip(g_strdup(section + length));
-
-	if (length != strlen(SECTION_WORD) || !*name ||
-	    g_ascii_strncasecmp(section, SECTION_WORD, length) != 0) {
-		tally_error_set(error, TALLY_ERROR_INVALID,
-				"there is no section [%s]\n  sections are [capture NAME]", section);
-		return NULL;
-	}
-
-	TallyOrder *known = find_capture(settings, name);
-	if (known)
-		return known;
-	if (settings->captures->len == MAX_ALWAYS_ON) {
-		tally_error_set(error, TALLY_ERROR_INVALID, "a file defines at most %d captures",
-				MAX_ALWAYS_ON);
-		return NULL;
-	}
-
-	g_autoptr(TallyOrder) order = tally_order_new();
-	if (!tally_order_set(order, "name", name, error))
-		return NULL;
-	g_ptr_array_insert(settings->captures, strcmp(name, TALLY_DEFAULT_CAPTURE) ? -1 : 0, order);
-	return g_steal_pointer(&order);
-}
-
-static bool is_key(const char *key, const char *name)
-{
-	return g_ascii_strcasecmp(key, name) == 0;
-}
-
 /* The options that shape the default capture are fields of any other too. */
 static bool is_agent_key(const char *key)
 {
 	for (const struct tally_option *option = options; option->name; option++)
-		if (is_key(key, option->name))
+		if (g_ascii_strcasecmp(key, option->name) == 0)
 			return option->offset < AT(default_order) ||
 			       option->offset >= AT(default_order) + sizeof(TallyOrder);
 	return false;
@@ -250,30 +205,17 @@ static bool is_agent_key(const char *key)
 static bool section_key(void *settings, const char *section, const char *key, const char *value,
 			GError **error)
 {
-	TallyOrder *order = section_order(settings, section, error);
-
-	if (!order)
-		return false;
-	if (is_key(key, "name") || is_key(key, "duration"))
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "a capture here is always on and named by its section, so it "
-				  "takes no '%s'",
-				  key);
 	if (is_agent_key(key))
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "'%s' is a setting of the agent, not of [%s]\n"
 				  "  move it above the first section",
 				  key, section);
-	return tally_order_set(order, key, value, error) &&
-	       (!(is_key(key, "events") || is_key(key, "counters")) ||
-		event_list_check(value, error)) &&
-	       (!is_key(key, "include") || check_include(value, error)) &&
-	       (!is_key(key, "cpus") || check_cpus(value, error));
+	return sections_set(settings, section, key, value, error);
 }
 
 static bool wants_default_capture(const Settings *settings)
 {
-	return settings->default_capture && !find_capture(settings, TALLY_DEFAULT_CAPTURE);
+	return settings->default_capture && !sections_find(settings, TALLY_DEFAULT_CAPTURE);
 }
 
 static bool check_together(const void *data, GError **error)
@@ -321,9 +263,12 @@ Settings *settings_parse(char *const *argv, GError **error)
 	g_autoptr(Settings) settings = g_new0(Settings, 1);
 
 	settings->captures = g_ptr_array_new_with_free_func((GDestroyNotify)tally_order_free);
+	settings->triggers = g_ptr_array_new_with_free_func((GDestroyNotify)trigger_free);
 	if (!tally_options_parse(&usage, argv, settings, NULL, error) ||
+	    !sections_check(settings, error) ||
 	    (wants_default_capture(settings) && !add_default_capture(settings, error)))
 		return NULL;
+	sections_separate(settings);
 	if (!settings->state)
 		settings->state = g_build_filename(geteuid() ? g_get_user_state_dir() : "/var/lib",
 						   "tally-agent", NULL);
@@ -336,6 +281,7 @@ void settings_free(Settings *settings)
 		return;
 	tally_options_clear(options, settings);
 	g_ptr_array_unref(settings->captures);
+	g_ptr_array_unref(settings->triggers);
 	g_free(settings);
 }
 

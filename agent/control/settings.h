@@ -1,6 +1,7 @@
 /* The settings of `run`, from its flags and its config file. Read-only once parsed. */
 #pragma once
 
+#include "agent/control/condition.h"
 #include "tally/wire/order.h"
 
 #define SETTINGS_MAX_ON_DEMAND 16
@@ -11,6 +12,15 @@ struct limits {
 	uint64_t rate_hz;
 	int64_t duration_ns;
 	uint64_t captures;
+};
+
+/* A capture that waits for its condition. */
+struct trigger {
+	char *name;
+	TallyOrder *order;
+	bool has_condition;
+	struct condition condition;
+	int64_t cooldown_ns; /* from the end of one run to the next check */
 };
 
 typedef struct Settings {
@@ -28,6 +38,7 @@ typedef struct Settings {
 	bool plain_http, default_capture;
 	TallyOrder default_order; /* the flags that shape it */
 	GPtrArray *captures;	  /* of TallyOrder: every always-on one, the default first */
+	GPtrArray *triggers;	  /* of struct trigger */
 } Settings;
 
 Settings *settings_parse(char *const *argv, GError **error);

@@ -40,6 +40,20 @@ static void label_free(void *data)
 	g_free(label);
 }
 
+static void split_labels(Identity *identity)
+{
+	g_ptr_array_set_size(identity->labels, 0);
+	for (char **text = identity->label_texts; *text; text++) {
+		Tally__Label *label = g_new(Tally__Label, 1);
+		size_t length = strcspn(*text, "=");
+
+		tally__label__init(label);
+		label->name = tally_bytes(g_strndup(*text, length));
+		label->value = tally_bytes(g_strdup(*text + length + 1));
+		g_ptr_array_add(identity->labels, label);
+	}
+}
+
 static Identity *assemble(const char *agent, const char *host, char *const *labels)
 {
 	Identity *identity = g_atomic_rc_box_new0(Identity);
@@ -52,15 +66,7 @@ static Identity *assemble(const char *agent, const char *host, char *const *labe
 	identity->host = g_strdup(host);
 	identity->label_texts = labels ? g_strdupv((GStrv)labels) : g_new0(char *, 1);
 	identity->labels = g_ptr_array_new_with_free_func(label_free);
-	for (char **text = identity->label_texts; *text; text++) {
-		Tally__Label *label = g_new(Tally__Label, 1);
-		size_t length = strcspn(*text, "=");
-
-		tally__label__init(label);
-		label->name = tally_bytes(g_strndup(*text, length));
-		label->value = tally_bytes(g_strdup(*text + length + 1));
-		g_ptr_array_add(identity->labels, label);
-	}
+	split_labels(identity);
 	return identity;
 }
 
@@ -141,6 +147,31 @@ Identity *identity_new_agent(const Identity *identity, const char *state_dir)
 Identity *identity_new_run(const Identity *identity)
 {
 	return assemble(identity->agent, identity->host, identity->label_texts);
+}
+
+void identity_set_label(Identity *identity, const char *name, const char *value)
+{
+	g_autofree char *prefix = g_strconcat(name, "=", NULL);
+	GPtrArray *texts = g_ptr_array_new_null_terminated(1, NULL, true);
+
+	g_ptr_array_add(texts, g_strconcat(prefix, value, NULL));
+	for (char **text = identity->label_texts; *text; text++)
+		if (!g_str_has_prefix(*text, prefix))
+			g_ptr_array_add(texts, g_strdup(*text));
+	g_strfreev(identity->label_texts);
+	identity->label_texts = (char **)g_ptr_array_free(texts, false);
+	split_labels(identity);
+}
+
+const char *identity_label(const Identity *identity, const char *name)
+{
+	for (unsigned i = 0; i < identity->labels->len; i++) {
+		const Tally__Label *label = identity->labels->pdata[i];
+
+		if (g_str_equal(tally_str(label->name), name))
+			return tally_str(label->value);
+	}
+	return NULL;
 }
 
 Identity *identity_ref(Identity *identity)

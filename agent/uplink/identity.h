@@ -28,6 +28,11 @@ Identity *identity_ref(Identity *identity);
 void identity_unref(Identity *identity);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Identity, identity_unref)
 
+/* For a new run that has not been shared yet. It takes the place of a namesake. */
+void identity_set_label(Identity *identity, const char *name, const char *value);
+/* NULL if it has no such label. */
+const char *identity_label(const Identity *identity, const char *name);
+
 /* The system's host name as it is now. */
 char *identity_system_host(void);
 

@@ -1,6 +1,7 @@
 #include "collector/fleet/fleet.h"
 
 #include "collector/fleet/candidates.h"
+#include "collector/fleet/triggered.h"
 #include "collector/tokens/scope.h"
 #include "tally/http/metrics.h"
 
@@ -88,6 +89,8 @@ static json_t *describe(TallyRequest *request, const Fleet *fleet, const Plan *p
 {
 	const struct capture_result *result = g_hash_table_lookup(results, plan->order->name);
 
+	if (plan->triggered)
+		return triggered_describe(plan, tally_request_base_url(request), with_hosts);
 	/*
 	 * A capture that stopped with no data gives up its name, and a later one may have taken it.
 	 */
@@ -162,6 +165,11 @@ static bool stop_capture(TallyRequest *request, void *context, GError **error)
 
 	if (!plan)
 		return false;
+	if (plan->triggered)
+		return tally_fail(
+			error, TALLY_ERROR_CONFLICT,
+			"a host started this capture by itself, and it ends by itself\n"
+			"  to end it sooner, use DELETE /v1/captures/ID on that host's agent");
 	if (!plan->stopped_ns && tally_unix_ns() < plan->deadline_ns) {
 		plan->stopped_ns = tally_unix_ns();
 		if (!plan_save(plan, fleet->store, error))

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <xxhash.h>
 
+#include "collector/fleet/triggered.h"
+
 #define FORMAT_VERSION 2 /* version 1 ranked hosts by the agent id alone */
 #define KIND_ALL "capture"
 #define KIND_CURRENT "capture-current" /* a copy that expires at the deadline */
@@ -14,6 +16,7 @@ void plan_free(Plan *plan)
 	g_free(plan->id);
 	tally_order_free(plan->order);
 	g_free(plan->match);
+	json_decref(plan->triggered);
 	tally_selector_free(plan->selector);
 	g_free(plan);
 }
@@ -244,10 +247,11 @@ Plan *plan_load(Store *store, const char *id, GError **error)
 {
 	g_autoptr(GPtrArray) plans = load(store, KIND_ALL, id, error);
 
-	if (!plans)
+	if (!plans || (triggered_is_id(id) && !triggered_add_plans(store, plans, error)))
 		return NULL;
-	if (plans->len && strcmp(((Plan *)plans->pdata[0])->id, id) == 0)
-		return g_ptr_array_steal_index(plans, 0);
+	for (unsigned i = 0; i < plans->len; i++)
+		if (strcmp(((Plan *)plans->pdata[i])->id, id) == 0)
+			return g_ptr_array_steal_index(plans, i);
 	set_not_found(id, error);
 	return NULL;
 }
@@ -263,7 +267,7 @@ GPtrArray *plan_load_latest(Store *store, const char *before, GError **error)
 {
 	g_autoptr(GPtrArray) plans = load(store, KIND_ALL, "", error);
 
-	if (!plans)
+	if (!plans || !triggered_add_plans(store, plans, error))
 		return NULL;
 	g_ptr_array_sort(plans, newest_first);
 	if (!before)

@@ -25,6 +25,7 @@ typedef struct Plan {
 	int64_t created_ns, deadline_ns;
 	int64_t stopped_ns; /* or 0 */
 	bool failed;	    /* it was stopped because every host had failed, and not by an admin */
+	json_t *triggered;  /* NULL, or its one host and what set it off: see triggered.h */
 } Plan;
 
 /* From the body of POST /v1/captures. */

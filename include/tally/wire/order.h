@@ -12,6 +12,8 @@
 #define TALLY_MAX_SERVICE_COUNTERS 64
 #define TALLY_DEFAULT_ORDER_NS (30 * NS_PER_S)
 #define TALLY_DEFAULT_CAPTURE "default"
+/* The label of a triggered capture's run, which says what set it off. */
+#define TALLY_TRIGGER_LABEL "triggered_by"
 
 /* What was not asked for is 0 or NULL. */
 typedef struct TallyOrder {

@@ -247,6 +247,9 @@ export interface Capture {
     mode: string;
     duration: string;
   };
+  /** Only of one that a host started by itself: what set it off, and where. */
+  trigger?: string;
+  host?: string;
   created: string;
   deadline: string;
   stopped: string | null;

@@ -63,7 +63,7 @@ export function Watch(props: { view: View; capture: Capture; onStop: () => void 
         <h2>
           <Name text={capture.name} /> <Badge state={capture.state} />
         </h2>
-        {running && (
+        {running && !capture.trigger && (
           <button disabled={busy} onClick={stop}>
             Stop
           </button>

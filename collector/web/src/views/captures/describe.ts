@@ -11,7 +11,9 @@ export function resultOf(view: View, capture: Capture): View {
   // Data goes on arriving for a moment after a stop.
   const over = data && state !== "running" && capture.counts.running === 0;
   const { from, to } = over ? fixedRange(unixSeconds(data.from), unixSeconds(data.to)) : capture;
-  const selection = { capture: name, event: event ?? "", from, to, match: "" };
+  // Other hosts' triggered captures have the same name.
+  const match = capture.trigger ? (request.match ?? "") : "";
+  const selection = { capture: name, event: event ?? "", from, to, match };
   return turnTo(view, sampled ? "profile" : "counters", selection);
 }
 
@@ -21,7 +23,8 @@ export function tally({ counts }: Capture): string {
 }
 
 /** What narrows it comes first, since a table may cut off the end. */
-export function targetOf({ request: { match, fraction = 1 } }: Capture): string {
+export function targetOf({ request: { match, fraction = 1 }, trigger, host }: Capture): string {
+  if (trigger) return `${host} (${trigger})`;
   const share = fraction < 1 ? `${Number((100 * fraction).toPrecision(6))}% of ` : "";
   return share + (match || (share ? "the fleet" : "every host"));
 }
