@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "collector/api/v1/api.h"
+#include "collector/export/open.h"
 #include "collector/fleet/fleet.h"
 #include "collector/ingest/ingest.h"
 #include "collector/regressions/watch.h"
@@ -67,12 +68,17 @@ static TallyServer *make_server(const Settings *settings, GError **error)
 		.plain_http = settings->plain_http,
 		.tls_cert_file = settings->tls_cert,
 		.tls_key_file = settings->tls_key,
+		.read_only =
+			settings->open
+				? "this collector serves a file, with --open, and changes nothing"
+				: NULL,
 		.max_connections = make_room_for(settings->max_connections),
 		/* Ingest workers mostly wait for a commit, which they share. */
 		.workers = { [POOL_QUICK] = 4,
 			     [POOL_INGEST] = settings->clickhouse ? 256 : 16,
 			     [POOL_QUERY] = CLAMP(g_get_num_processors(), 2, 8),
-			     [POOL_SLOW] = 2 },
+			     [POOL_SLOW] = 2,
+			     [POOL_STREAM] = 2 },
 		.max_buffered_bytes = MAX_BUFFERED_BYTES,
 	};
 
@@ -99,7 +105,8 @@ static bool get_metrics(TallyRequest *request, void *context, GError **error)
 	tally_metric_value(out, "tally_collector_build_info", 1, "version", TALLY_VERSION, NULL);
 	tally_server_metrics(parts->server, out, "tally_collector");
 	ingest_metrics(parts->ingest, out);
-	maintenance_metrics(parts->maintenance, out);
+	if (parts->maintenance)
+		maintenance_metrics(parts->maintenance, out);
 	rollups_metrics(parts->rollups, out);
 	fleet_metrics(parts->fleet, out);
 	api_metrics(parts->api, out);
@@ -114,7 +121,7 @@ static bool get_health(TallyRequest *request, void *context, GError **error)
 	static const char damaged[] = "damaged: run tally-collector --check\n";
 	const struct parts *parts = context;
 
-	if (!maintenance_count_damage(parts->maintenance))
+	if (!parts->maintenance || !maintenance_count_damage(parts->maintenance))
 		return tally_get_health(request, NULL, error);
 	tally_reply(request, 200, "text/plain; charset=utf-8",
 		    g_bytes_new_static(damaged, strlen(damaged)));
@@ -142,7 +149,7 @@ static void wait_for_stop(TallyServer *server, const sigset_t *signals)
 }
 
 static bool serve(const Settings *settings, TallyServer *server, Store *store,
-		  const sigset_t *signals, GError **error)
+		  const struct opened_data *opened, const sigset_t *signals, GError **error)
 {
 	g_autoptr(Symbols) symbols = symbols_new(store, settings->debuginfod, error);
 
@@ -150,16 +157,16 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 		return false;
 
 	g_autoptr(Rollups) rollups = rollups_new(store, symbols, ROLLUP_LIMITS);
-	g_autoptr(Maintenance) maintenance = maintenance_new(store, error);
+	g_autoptr(Maintenance) maintenance = opened ? NULL : maintenance_new(store, error);
 
-	if (!maintenance)
+	if (!maintenance && !opened)
 		return false;
 
 	g_autoptr(Ingest) ingest = ingest_new(store, settings->max_host_rate);
 	g_autoptr(Fleet) fleet = fleet_new(store);
 	g_autoptr(Tokens) tokens = tokens_new(store);
 	struct api api = { { store, symbols, rollups_cache(rollups), settings->host_expiry_ns,
-			     settings->query_timeout_ns, settings->query_memory },
+			     settings->query_timeout_ns, settings->query_memory, opened },
 			   ingest };
 	g_autoptr(Watch) watch = watch_start(&api.context, settings->regression_scan_ns);
 	struct parts parts = { server, maintenance, rollups, ingest, fleet, &api, watch };
@@ -182,6 +189,33 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	return true;
 }
 
+/* Before any thread starts, so that all inherit the mask. */
+static void block_signals(sigset_t *signals)
+{
+	sigemptyset(signals);
+	sigaddset(signals, SIGINT);
+	sigaddset(signals, SIGTERM);
+	sigaddset(signals, SIGHUP);
+	pthread_sigmask(SIG_BLOCK, signals, NULL);
+}
+
+static bool serve_file(Settings *settings, GError **error)
+{
+	sigset_t signals;
+
+	block_signals(&signals);
+
+	g_autoptr(Opened) opened = opened_new(settings->open, error);
+
+	if (!opened)
+		return false;
+	settings->data = g_strdup(opened->folder);
+
+	g_autoptr(TallyServer) server = make_server(settings, error);
+
+	return server && serve(settings, server, opened->store, &opened->data, &signals, error);
+}
+
 static bool run(char **argv, GError **error)
 {
 	g_auto(Settings) settings = { 0 };
@@ -191,6 +225,8 @@ static bool run(char **argv, GError **error)
 
 	if (!settings_parse(&settings, argv, error))
 		return false;
+	if (settings.open)
+		return serve_file(&settings, error);
 	default_data_dir(&settings);
 
 	const struct store_options store_options = settings_store_options(&settings);
@@ -204,15 +240,10 @@ static bool run(char **argv, GError **error)
 	/* It may take long, and SIGINT or SIGTERM may safely end it. */
 	if (!migrate_upgrade(&store_options, error))
 		return false;
-	/* Before any thread starts, so that all inherit the mask. */
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	sigaddset(&signals, SIGHUP);
-	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	block_signals(&signals);
 	server = make_server(&settings, error);
 	store = server ? store_open(&store_options, error) : NULL;
-	return store && serve(&settings, server, store, &signals, error);
+	return store && serve(&settings, server, store, NULL, &signals, error);
 }
 
 int main(int argc, char **argv)

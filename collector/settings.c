@@ -37,6 +37,8 @@ static const struct tally_option options[] = {
 	  tally_listen_check },
 	{ "data", 0, OPTION_TEXT, AT(data), NULL, "DIR",
 	  "The data folder (/var/lib/tally-collector for root, else under ~/.local/share)" },
+	{ "open", 0, OPTION_TEXT, AT(open), NULL, "PATH",
+	  "Serve an export, a recording or a copy of a store, read-only and with no retention" },
 	{ "retention", 0, OPTION_DURATION, AT(retention_ns), "30d", "TIME",
 	  "How long profiles and counters are kept", check_long_duration },
 	{ "raw-retention", 0, OPTION_DURATION, AT(raw_retention_ns), "24h", "TIME",
@@ -140,6 +142,8 @@ static bool check_companions(const Settings *settings, GError **error)
 		  "--tls-cert and --tls-key go together" },
 		{ settings->migrate && !settings->clickhouse, "--migrate needs --clickhouse URL" },
 		{ settings->migrate && settings->check, "give --check or --migrate, not both" },
+		{ settings->open && (settings->data || settings->clickhouse || settings->check),
+		  "--open serves one file, so it takes no --data, --clickhouse or --check" },
 		{ !settings->clickhouse &&
 			  (settings->clickhouse_cluster || settings->clickhouse_credentials_file ||
 			   settings->clickhouse_ca_file),

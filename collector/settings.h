@@ -4,7 +4,7 @@
 #include "collector/store/store.h"
 
 typedef struct {
-	char *config, *listen, *data, *debuginfod;
+	char *config, *listen, *data, *open, *debuginfod;
 	char *clickhouse, *clickhouse_cluster, *clickhouse_credentials_file, *clickhouse_ca_file;
 	int64_t retention_ns, raw_retention_ns, host_expiry_ns, query_timeout_ns,
 		regression_scan_ns;

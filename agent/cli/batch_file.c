@@ -52,6 +52,7 @@ static void read_recording(struct reader *reader, GBytes *bytes)
 {
 	g_autoptr(TallyUpload) upload = tally_upload_open(bytes, UINT64_MAX);
 
+	tally_upload_accept_export(upload, NULL, NULL);
 	for (;;) {
 		g_autoptr(GBytes) packed = tally_upload_next(upload, reader->damage);
 

@@ -26,7 +26,7 @@ static const struct tally_option options[] = {
 	{ "basis", 0, OPTION_TEXT, AT(basis), NULL, "cost|share",
 	  "What to compare; by default costs, if both files have a duration" },
 	{ "per", 0, OPTION_TEXT, AT(per), NULL, "run|host-second|EVENT",
-	  "What costs are divided by; by default a run" },
+	  "What costs are divided by; by default a run, or for exports a host-second" },
 	{ "event", 'e', OPTION_TEXT, AT(event), NULL, "EVENT",
 	  "Whose profiles to compare; by default the first that BASE sampled" },
 	{ "match", 0, OPTION_TEXT, AT(match), NULL, "SELECTOR",
@@ -145,7 +145,13 @@ static bool read_sides(Comparison *comparison, GStrv paths, GError **error)
 	if (!diff_side_read(base, paths[0], &reading, error))
 		return false;
 	reading.event = base->event;
-	return diff_side_read(new, paths[1], &reading, error);
+	if (!diff_side_read(new, paths[1], &reading, error))
+		return false;
+	/* An export's runs are those of agents, and have no fixed amount of work. */
+	if (!comparison->settings->per && (base->is_export || new->is_export))
+		comparison->reading.per = base->options.per = new->options.per =
+			TALLY_PER_HOST_SECOND;
+	return true;
 }
 
 /* Leaves `input->per` NULL if shares are to be compared. */

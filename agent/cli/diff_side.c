@@ -95,6 +95,14 @@ static bool check_reading(DiffSide *side, const Tally__Reading *reading, GError 
 			  side->unit, unit);
 }
 
+static double estimate_of(const Tally__Batch *message, size_t reading)
+{
+	struct tally_facts facts;
+
+	tally_facts_of(&facts, message, reading, 0);
+	return (double)facts.sum[SUM_ESTIMATE];
+}
+
 static void add_window(DiffSide *side, struct run *run, const TallySelection *selection,
 		       size_t reading)
 {
@@ -109,9 +117,10 @@ static void add_window(DiffSide *side, struct run *run, const TallySelection *se
 	tally_selection_facts(selection, reading, &facts);
 	tally_facts_add(&run->selected, &facts);
 	if (counter >= 0)
-		run->counted += (double)message->readings[counter]->estimate;
+		run->counted += estimate_of(message, counter);
 	g_hash_table_add(side->hosts, g_strdup(tally_str(message->host)));
 	g_hash_table_add(side->captures, g_strdup(tally_str(message->capture)));
+	side->is_export |= message->exported;
 	side->has_duration |= message->duration_ns > 0;
 	side->from_ns =
 		side->to_ns ? MIN(side->from_ns, message->start_unix_ns) : message->start_unix_ns;

@@ -17,7 +17,7 @@ typedef struct {
 	const char *path;
 	char *event, *unit;
 	int64_t from_ns, to_ns;
-	bool has_duration;
+	bool has_duration, is_export;
 	GHashTable *hosts, *captures; /* sets of names */
 	TallyAuditResult *audit;
 

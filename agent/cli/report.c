@@ -147,7 +147,7 @@ static void note_subject(Report *report, const Tally__Batch *message)
 	report->capture = report->capture ?: g_strdup(capture);
 	report->subject = report->subject ?: g_strdup(subject->str);
 	report->several_captures |= strcmp(report->capture, capture) != 0;
-	report->several_subjects |= strcmp(report->subject, subject->str) != 0;
+	report->several_subjects |= message->exported || strcmp(report->subject, subject->str) != 0;
 }
 
 static void note_labels(Report *report, const TallyBatch *batch)

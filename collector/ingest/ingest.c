@@ -137,6 +137,8 @@ static bool read_batch(Upload *upload, GBytes *packed, size_t *chunk_bytes, GErr
 		g_prefix_error(error, "batch %zu: ", upload->n_read);
 		return false;
 	}
+	if (batch->message->exported)
+		return tally_fail(error, TALLY_ERROR_INVALID, TALLY_NOT_FOR_EXPORTS);
 	*chunk_bytes += *bytes;
 	upload->expanded_bytes += *bytes;
 	if (upload->expanded_bytes > max_bytes)

@@ -1,7 +1,5 @@
 #include "collector/query/selection.h"
 
-#define MAX_CAPTURES 64
-
 static bool read_time(const char *name, const char *text, int64_t now_unix_ns, int64_t *unix_ns,
 		      GError **error)
 {
@@ -11,13 +9,26 @@ static bool read_time(const char *name, const char *text, int64_t now_unix_ns, i
 	return false;
 }
 
-static bool read_range(struct store_query *query, const struct selection_text *text,
-		       int64_t now_unix_ns, GError **error)
+/* In what is opened, "now" is where the data ends. */
+static int64_t end_of_time(const Selection *selection)
 {
-	if (!read_time("to", text->to ?: "now", now_unix_ns, &query->to_ns, error) ||
-	    !read_time("from", text->from ?: "-1h", text->from ? now_unix_ns : query->to_ns,
+	const struct opened_data *opened = selection->context->opened;
+
+	return opened ? opened->range.to_ns : selection->now_unix_ns;
+}
+
+static bool read_range(Selection *selection, const struct selection_text *text, GError **error)
+{
+	const struct opened_data *opened = selection->context->opened;
+	struct store_query *query = &selection->query;
+	int64_t now_ns = end_of_time(selection);
+
+	if (!read_time("to", text->to ?: "now", now_ns, &query->to_ns, error) ||
+	    !read_time("from", text->from ?: "-1h", text->from ? now_ns : query->to_ns,
 		       &query->from_ns, error))
 		return false;
+	if (opened && !text->from)
+		query->from_ns = opened->range.from_ns;
 	if (query->from_ns >= query->to_ns)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "the range from %s to %s is empty\n  put 'from' before 'to'",
@@ -47,17 +58,26 @@ GStrv selection_parse_captures(const char *text, GError **error)
 
 static bool read_captures(Selection *selection, const struct selection_text *text, GError **error)
 {
+	const struct opened_data *opened = selection->context->opened;
+
 	if (!text->captures && text->all_captures)
 		return true;
-	selection->captures = selection_parse_captures(text->captures ?: DEFAULT_CAPTURE, error);
+	selection->captures = selection_parse_captures(text->captures
+							       ?: opened ? opened->captures
+									 : DEFAULT_CAPTURE,
+						       error);
 	selection->query.captures = (const char *const *)selection->captures;
 	return selection->captures;
 }
 
-static void read_events(Selection *selection, const char *const *events)
+static void read_events(Selection *selection, const struct selection_text *text)
 {
-	static const char *const defaults[] = { DEFAULT_EVENT, NULL };
+	const struct opened_data *opened = selection->context->opened;
+	const char *defaults[] = { opened ? opened->event : DEFAULT_EVENT, NULL };
+	const char *const *events = text->events;
 
+	if (text->all_events)
+		defaults[0] = EVERY_EVENT;
 	if (!events || !events[0])
 		events = defaults;
 	if (g_strv_contains(events, EVERY_EVENT))
@@ -66,10 +86,30 @@ static void read_events(Selection *selection, const char *const *events)
 	selection->query.event = events[1] ? NULL : selection->events[0];
 }
 
+/* An export knows of its hosts' whole lives, so beyond its range they would seem to be silent. */
 static bool plan_range(Selection *selection, GError **error)
 {
-	selection->asked = (struct tally_range){ selection->query.from_ns, selection->query.to_ns };
-	return store_plan(selection->context->store, &selection->query, error);
+	const struct opened_data *opened = selection->context->opened;
+	struct store_query *query = &selection->query;
+
+	selection->asked = (struct tally_range){ query->from_ns, query->to_ns };
+	if (opened && opened->is_export) {
+		query->from_ns = CLAMP(query->from_ns, opened->range.from_ns, opened->range.to_ns);
+		query->to_ns = CLAMP(query->to_ns, opened->range.from_ns, opened->range.to_ns);
+	}
+	return store_plan(selection->context->store, query, error);
+}
+
+/* An export has the facts of whole sources but only the samples that it selected. */
+static bool read_match(Selection *selection, const char *asked, GError **error)
+{
+	const struct opened_data *opened = selection->context->opened;
+
+	selection->match_text = tally_selector_join(opened ? opened->match : NULL, asked);
+	if (selection->match_text)
+		selection->query.match = selection->match =
+			tally_selector_parse(selection->match_text, error);
+	return selection->match || !selection->match_text;
 }
 
 static bool keeps_source(const void *left_out, uint64_t id)
@@ -83,7 +123,7 @@ Selection *selection_new(const struct query_context *context, const struct selec
 	g_autoptr(Selection) selection = g_new0(Selection, 1);
 
 	selection->context = context;
-	selection->now_unix_ns = now_unix_ns;
+	selection->now_unix_ns = context->opened ? context->opened->now_ns : now_unix_ns;
 	selection->query.deadline_ns = tally_monotonic_ns() + context->timeout_ns;
 	selection->query.max_bytes = context->max_bytes;
 	selection->left_out = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
@@ -91,15 +131,8 @@ Selection *selection_new(const struct query_context *context, const struct selec
 	selection->query.keeps_context = selection->left_out;
 	selection->query.damaged = &selection->damaged;
 	selection->imports = text->imports;
-	selection->match_text = g_strdup(text->match);
-	read_events(selection, text->events);
-	if (text->match) {
-		selection->query.match = selection->match =
-			tally_selector_parse(text->match, error);
-		if (!selection->match)
-			return NULL;
-	}
-	if (!read_range(&selection->query, text, now_unix_ns, error) ||
+	read_events(selection, text);
+	if (!read_match(selection, text->match, error) || !read_range(selection, text, error) ||
 	    !read_captures(selection, text, error) || !plan_range(selection, error))
 		return NULL;
 	return g_steal_pointer(&selection);
@@ -122,7 +155,7 @@ bool selection_move_before(Selection *selection, const char *from, GError **erro
 
 	query->to_ns = query->from_ns;
 	query->from_ns -= length_ns;
-	if (from && !read_time("base_from", from, selection->now_unix_ns, &query->from_ns, error))
+	if (from && !read_time("base_from", from, end_of_time(selection), &query->from_ns, error))
 		return false;
 	if (query->from_ns >= query->to_ns)
 		return tally_fail(error, TALLY_ERROR_INVALID,

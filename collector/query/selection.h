@@ -8,8 +8,19 @@
 #define DEFAULT_CAPTURE "default"
 #define DEFAULT_EVENT "cpu-clock"
 #define EVERY_EVENT "*"
+#define MAX_CAPTURES 64 /* in one query */
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* What --open serves. These are the defaults of a query, and no query reaches beyond an export. */
+struct opened_data {
+	bool is_export;
+	int64_t now_ns; /* when it was made, which is when its hosts are judged */
+	struct tally_range range;
+	char *match; /* or NULL */
+	char *captures, *event;
+	GHashTable *named_since; /* of symbolizer_key(); NULL unless it is an export */
+};
 
 /* What queries read from, and their limits. */
 struct query_context {
@@ -18,6 +29,7 @@ struct query_context {
 	struct RollupCache *rollups;
 	int64_t host_expiry_ns, timeout_ns;
 	size_t max_bytes;
+	const struct opened_data *opened; /* NULL for a store that is in use */
 };
 
 /* An answer is about agents' data or about imports, never both. */
@@ -32,6 +44,7 @@ struct selection_text {
 	const char *const *events;
 	const char *from, *to, *match, *captures;
 	bool all_captures; /* without `captures`, select all of them and not the default one */
+	bool all_events;   /* the same for `events` */
 	enum imports imports;
 };
 

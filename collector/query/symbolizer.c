@@ -1,5 +1,7 @@
 #include "collector/query/symbolizer.h"
 
+#include <xxhash.h>
+
 #define NAMES_PER_CHECK 64
 
 struct Symbolizer {
@@ -70,6 +72,22 @@ const char *symbolizer_found(Symbolizer *symbolizer, const struct tally_function
 	uint32_t asked = tally_tree_add_function(symbolizer->nameless, function);
 
 	return asked < symbolizer->found->len ? symbolizer->found->pdata[asked] : NULL;
+}
+
+void *symbolizer_key(const struct tally_function *function)
+{
+	return GSIZE_TO_POINTER(XXH3_64bits_withSeed(function->build_id, strlen(function->build_id),
+						     function->start));
+}
+
+bool symbolizer_named_since(Symbolizer *symbolizer, const Selection *selection,
+			    const struct tally_function *function)
+{
+	const struct opened_data *opened = selection->context->opened;
+
+	return symbolizer_found(symbolizer, function) ||
+	       (opened && opened->named_since &&
+		g_hash_table_contains(opened->named_since, symbolizer_key(function)));
 }
 
 /* Once demangled or escaped, a name can be many times its stored size. */

@@ -18,6 +18,11 @@ bool symbolizer_fetch_symbols(Symbolizer *symbolizer, const Selection *selection
 			      const TallyTree *tree, GError **error);
 /* The raw name that was found for a function that had none, or NULL. */
 const char *symbolizer_found(Symbolizer *symbolizer, const struct tally_function *function);
+/* Whether its name is not from its host: it was found here, or by the maker of the open export. */
+bool symbolizer_named_since(Symbolizer *symbolizer, const Selection *selection,
+			    const struct tally_function *function);
+/* What stands for a function in a hash table of direct keys. Exports store it. */
+void *symbolizer_key(const struct tally_function *function);
 /* Extends `names`, an array of uint32_t, to hold the name of each of the tree's functions. */
 bool symbolizer_name_functions(Symbolizer *symbolizer, const Selection *selection,
 			       const TallyTree *tree, GArray *names, GError **error);

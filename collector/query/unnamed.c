@@ -39,14 +39,15 @@ void unnamed_tell_audit(TallyAudit *audit, const StackSet *stacks, Symbolizer *s
 	g_autofree u128 *weights = self_weights(stacks, n_functions);
 
 	for (size_t i = 0; i < n_functions; i++) {
-		if (*functions[i].name || !weights[i])
+		struct tally_unnamed function = { functions[i].kind, functions[i].file,
+						  weights[i] };
+
+		if (!function.weight)
 			continue;
-
-		struct tally_unnamed function = { functions[i].kind, functions[i].file, weights[i],
-						  symbolizer_found(symbolizer, &functions[i]) !=
-							  NULL };
-
-		g_array_append_val(unnamed, function);
+		function.named_since =
+			symbolizer_named_since(symbolizer, stacks->selection, &functions[i]);
+		if (function.named_since || !*functions[i].name)
+			g_array_append_val(unnamed, function);
 	}
 	tally_audit_set_unnamed(audit, stacks->selection->query.event,
 				(const struct tally_unnamed *)unnamed->data, unnamed->len);

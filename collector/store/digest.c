@@ -204,8 +204,8 @@ Digest *digest_new(const TallyBatch *batch)
 		add_node(&digester, batch->nodes[i].parent,
 			 batch->locations[batch->nodes[i].location].function);
 	for (size_t i = 0; i < batch->message->n_readings; i++)
-		if ((batch->samples[i].n_rows ||
-		     batch->message->readings[i]->n_counter_label_set) &&
+		if ((batch->samples[i].n_rows || batch->message->readings[i]->n_counter_label_set ||
+		     batch->message->exported) &&
 		    digest_is_primary(batch->message, i))
 			add_reading(&digester, i);
 	for (size_t i = 0; i < TALLY_ENDINGS; i++)

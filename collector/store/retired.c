@@ -2,7 +2,6 @@
 
 #include "tally/base/json.h"
 
-#define RETIRED_KIND "retired"
 #define RETIRED_VERSION 1
 
 bool retired_add(Store *store, const char *agent, int64_t now_unix_ns, GError **error)

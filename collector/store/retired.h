@@ -3,6 +3,8 @@
 
 #include "collector/store/store.h"
 
+#define RETIRED_KIND "retired"
+
 /* Records that the agent is no longer expected, until it next sends something. */
 bool retired_add(Store *store, const char *agent, int64_t now_unix_ns, GError **error);
 

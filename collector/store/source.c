@@ -137,6 +137,18 @@ void source_free(Source *source)
 	g_free(source);
 }
 
+static bool is_hex_id(const char *text)
+{
+	return strlen(text) == HEX_ID_BYTES - 1 && !text[strspn(text, "0123456789abcdef")];
+}
+
+bool source_is_valid(const Source *source)
+{
+	return is_hex_id(source->agent) && is_hex_id(source->run) &&
+	       tally_capture_name_check(source->capture, NULL) &&
+	       g_strv_length((char **)source->sample_labels) <= TALLY_MAX_LABELS + 1;
+}
+
 bool source_is_selected(const Source *source, const struct store_query *query)
 {
 	return (!query->captures || g_strv_contains(query->captures, source->capture)) &&

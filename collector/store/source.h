@@ -22,6 +22,9 @@ Source *source_new(const void *identity, size_t size, GError **error);
 void source_free(Source *source);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Source, source_free)
 
+/* Whether a batch could have it, for an identity that comes from outside the store. */
+bool source_is_valid(const Source *source);
+
 /* Judges the query's captures, its choice of imports, and the terms of its selector that are about
  * a source. */
 bool source_is_selected(const Source *source, const struct store_query *query);

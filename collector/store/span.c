@@ -118,8 +118,9 @@ Span *span_of(const struct store_item *item)
 	Span *span = span_new();
 
 	span->view.first_start_ns = span->last_start_ns = message->start_unix_ns;
-	span->view.window_ns = message->duration_ns;
-	span->view.last_end_ns = message->start_unix_ns + span->view.window_ns;
+	/* An exported batch may be many windows, and its source's own span came before it. */
+	span->view.window_ns = message->exported ? 0 : message->duration_ns;
+	span->view.last_end_ns = message->start_unix_ns + (int64_t)message->duration_ns;
 	span->view.ended = message->last;
 	for (size_t i = 0; i < message->n_readings; i++) {
 		const Tally__Reading *reading = message->readings[i];

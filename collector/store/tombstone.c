@@ -5,7 +5,6 @@
 
 #include "collector/store/pack.h"
 
-#define SOURCES_KIND "tombstone-sources"
 #define SOURCES_PER_DOCUMENT 10000 /* well within STORE_MAX_DOCUMENT_BYTES */
 #define ZSTD_LEVEL 3
 #define ANY_VALUE 0 /* that of a label of samples */
@@ -230,8 +229,8 @@ bool tombstone_read_sources(Tombstone *tombstone, Store *store, GError **error)
 	g_autofree char *prefix = g_strconcat(tombstone->key, "/", NULL);
 
 	tombstone->sources = sources_new();
-	return store_documents(store, SOURCES_KIND, prefix, unpack_sources, tombstone->sources,
-			       error);
+	return store_documents(store, TOMBSTONE_SOURCES_KIND, prefix, unpack_sources,
+			       tombstone->sources, error);
 }
 
 static void document_clear(void *data)
@@ -251,7 +250,7 @@ static bool put_documents(const Tombstone *tombstone, bool remove, Store *store,
 
 	g_array_set_clear_func(documents, document_clear);
 	for (size_t first = 0; first < tombstone->n_sources; first += SOURCES_PER_DOCUMENT) {
-		struct store_document part = { SOURCES_KIND,
+		struct store_document part = { TOMBSTONE_SOURCES_KIND,
 					       g_strdup_printf("%s/%012zu", tombstone->key, first),
 					       remove ? g_bytes_new(NULL, 0)
 						      : pack_sources(tombstone->sources, first),

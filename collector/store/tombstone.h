@@ -9,6 +9,7 @@
 #include "collector/store/source.h"
 
 #define TOMBSTONE_KIND "tombstones"
+#define TOMBSTONE_SOURCES_KIND "tombstone-sources"
 #define TOMBSTONE_KEY_BYTES 24
 /* Later than any window, with room to round it up. */
 #define FOR_EVER_NS (INT64_MAX / 2)

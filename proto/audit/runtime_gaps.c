@@ -49,6 +49,17 @@ static const char *label_of(const Tally__Batch *batch, size_t label_set, const c
 	return "";
 }
 
+static void add_summed(TallyAudit *audit, const Tally__Batch *batch, const Tally__Reading *reading,
+		       const Tally__SummedFacts *summed)
+{
+	for (size_t i = SUM_RUNTIME_GAP; i <= SUM_LAST_RUNTIME_GAP && i < summed->n_sums; i++)
+		if (summed->sums[i])
+			tally_audit_add_runtime_gap(audit, tally_str(reading->event),
+						    label_of(batch, summed->label_set, "comm"),
+						    label_of(batch, summed->label_set, "runtime"),
+						    summed->sums[i]);
+}
+
 void runtime_gaps_add_batch(TallyAudit *audit, const Tally__Batch *batch)
 {
 	for (size_t i = 0; i < batch->n_readings; i++) {
@@ -60,6 +71,8 @@ void runtime_gaps_add_batch(TallyAudit *audit, const Tally__Batch *batch)
 				label_of(batch, reading->gap_label_set[row], "comm"),
 				label_of(batch, reading->gap_label_set[row], "runtime"),
 				reading->gap_count[row]);
+		for (size_t row = 0; row < reading->n_summed_label_sets; row++)
+			add_summed(audit, batch, reading, reading->summed_label_sets[row]);
 	}
 }
 

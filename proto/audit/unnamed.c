@@ -97,9 +97,13 @@ void unnamed_add_batch(Unnamed *unnamed, const Tally__Batch *batch)
 		const Tally__Reading *reading = batch->readings[i];
 
 		/* A profile of an event that was asked for twice shows only one of the copies. */
-		if (reading->unnamed_weight &&
-		    tally_batch_find_reading(batch, tally_str(reading->event)) == (int)i)
-			add_reading(unnamed, batch, reading);
+		if ((!reading->unnamed_weight && !reading->named_since_weight) ||
+		    tally_batch_find_reading(batch, tally_str(reading->event)) != (int)i)
+			continue;
+		add_reading(unnamed, batch, reading);
+		add(unnamed, tally_str(reading->event),
+		    &(struct tally_unnamed){ TALLY_FILE(USER), "", reading->named_since_weight,
+					     true });
 	}
 }
 

@@ -269,3 +269,25 @@ bool tally_selector_narrows_samples(const TallySelector *selector, const char *c
 			return true;
 	return false;
 }
+
+/* Its terms alone, with no braces around them or comma after them. */
+static char *bare_terms(const char *text)
+{
+	g_autofree char *copy = g_strdup(text ?: "");
+	char *terms = g_strstrip(copy);
+
+	if (*terms == '{' && g_str_has_suffix(terms, "}")) {
+		terms[strlen(terms) - 1] = '\0';
+		terms = g_strstrip(terms + 1);
+	}
+	return g_strndup(terms, strlen(terms) - g_str_has_suffix(terms, ","));
+}
+
+char *tally_selector_join(const char *first, const char *second)
+{
+	g_autofree char *left = bare_terms(first), *right = bare_terms(second);
+
+	if (!*left || (g_str_has_prefix(right, left) && strchr(",", right[strlen(left)])))
+		return g_strdup(second);
+	return *right ? g_strjoin(",", left, right, NULL) : g_strdup(first);
+}

@@ -15,12 +15,15 @@
 #include "proto/http/proxy.h"
 #include "proto/http/router.h"
 #include "proto/http/server.h"
+#include "proto/http/stream.h"
 #include "tally/base/version.h"
 
 #define HEADER_NS (10 * NS_PER_S)
 #define IDLE_NS (75 * NS_PER_S)
 #define TRANSFER_GRACE_NS (10 * NS_PER_S)
 #define MIN_BYTES_PER_S (8 * KIB)
+#define STREAM_STALL_NS (120 * NS_PER_S)
+#define STREAM_BLOCK_BYTES (64 * KIB)
 #define MAX_DISCARDED_BYTES (128 * MIB)
 #define RETRY_AFTER_S "2"
 /* Larger bodies leave a quarter of the buffers free, so that a few cannot keep all agents out. */
@@ -29,7 +32,8 @@
 enum stage { IDLE, HEADERS, BODY, HANDLING, REPLYING };
 
 static const size_t max_queued[TALLY_POOLS] = {
-	[POOL_QUICK] = 16384, [POOL_INGEST] = 2048, [POOL_QUERY] = 128, [POOL_SLOW] = 16
+	[POOL_QUICK] = 16384, [POOL_INGEST] = 2048, [POOL_QUERY] = 128,
+	[POOL_SLOW] = 16,     [POOL_STREAM] = 4,
 };
 
 struct connection {
@@ -43,6 +47,7 @@ struct connection {
 	int64_t deadline_ns;
 	struct peer peer;
 	Certificate *certificate; /* in use by its TLS session, which a reload must not free */
+	struct stream *stream;	  /* the request's, once its reply has begun */
 	bool over_limit;	  /* it is closed after its reply */
 	bool abandoned;		  /* its handler has not answered, and the server is stopping */
 };
@@ -168,6 +173,9 @@ void connection_ended_request(void *data, struct MHD_Connection *handle, void **
 	enter(connection, IDLE, IDLE_NS);
 	if (!request)
 		return;
+	connection->stream = NULL;
+	if (request->stream)
+		stream_break(request->stream);
 	release_body(connection->server, request);
 	connection->server->n_requests--;
 	request->connection = NULL;
@@ -180,14 +188,39 @@ static void add_default_header(struct MHD_Response *response, const char *name, 
 		MHD_add_response_header(response, name, value);
 }
 
+static ssize_t read_stream(void *context, uint64_t position, char *buffer, size_t room)
+{
+	struct connection *connection = context;
+	enum stream_state state;
+	size_t size = stream_take(connection->stream, buffer, room, &state);
+
+	enter(connection, REPLYING, STREAM_STALL_NS);
+	if (size)
+		return (ssize_t)size;
+	if (state != STREAM_OPEN)
+		return state == STREAM_WHOLE ? MHD_CONTENT_READER_END_OF_STREAM
+					     : MHD_CONTENT_READER_END_WITH_ERROR;
+	connection->stage = HANDLING;
+	MHD_suspend_connection(connection->handle);
+	return 0;
+}
+
+static struct MHD_Response *response_of(struct connection *connection, GBytes *body)
+{
+	connection->stream = connection->request->refusal ? NULL : connection->request->stream;
+	if (connection->stream)
+		return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES,
+							 read_stream, connection, NULL);
+	return MHD_create_response_from_buffer_with_free_callback_cls(
+		g_bytes_get_size(body), (void *)g_bytes_get_data(body, NULL),
+		(MHD_ContentReaderFreeCallback)g_bytes_unref, g_bytes_ref(body));
+}
+
 static enum MHD_Result respond(struct connection *connection, unsigned status, GBytes *body,
 			       const GPtrArray *headers)
 {
 	struct route *route = connection->request->route;
-	size_t size;
-	void *bytes = (void *)g_bytes_get_data(body, &size);
-	struct MHD_Response *response = MHD_create_response_from_buffer_with_free_callback_cls(
-		size, bytes, (MHD_ContentReaderFreeCallback)g_bytes_unref, g_bytes_ref(body));
+	struct MHD_Response *response = response_of(connection, body);
 
 	for (size_t i = 0; headers && i + 1 < headers->len; i += 2)
 		MHD_add_response_header(response, headers->pdata[i], headers->pdata[i + 1]);
@@ -206,7 +239,7 @@ static enum MHD_Result respond(struct connection *connection, unsigned status, G
 	add_default_header(response, "Content-Security-Policy",
 			   "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'");
 	count(route ? &route->replies[MIN(status / 100, 5)] : &connection->server->unrouted, 1);
-	enter(connection, REPLYING, TRANSFER_GRACE_NS + transfer_ns(size));
+	enter(connection, REPLYING, TRANSFER_GRACE_NS + transfer_ns(g_bytes_get_size(body)));
 
 	enum MHD_Result result = MHD_queue_response(connection->handle, status, response);
 
@@ -267,6 +300,12 @@ static bool check_header_size(const struct connection *connection, GError **erro
 			  MAX_HEADER_BYTES / KIB);
 }
 
+static bool check_writable(const TallyServer *server, const TallyRequest *request, GError **error)
+{
+	return !server->options.read_only || request->route->spec->access <= ACCESS_READ ||
+	       tally_fail(error, TALLY_ERROR_DENIED, "%s", server->options.read_only);
+}
+
 static bool admit(struct connection *connection, bool has_nul, uint64_t length, GError **error)
 {
 	TallyServer *server = connection->server;
@@ -283,6 +322,7 @@ static bool admit(struct connection *connection, bool has_nul, uint64_t length, 
 	if (has_nul)
 		return tally_fail(error, TALLY_ERROR_INVALID, "the URL holds a NUL byte (%%00)");
 	if (!check_header_size(connection, error) || !router_find(server->routes, request, error) ||
+	    !check_writable(server, request, error) ||
 	    !auth_check(&server->auth, request, &connection->peer, error))
 		return false;
 	if (request_is_admin_action(request))
@@ -441,6 +481,8 @@ void connection_sweep(TallyServer *server)
 	for (GList *link = server->connections.head; link; link = link->next) {
 		struct connection *connection = link->data;
 
+		if (connection->stream && g_atomic_int_get(&server->refusing))
+			stream_break(connection->stream);
 		if (connection->stage != HANDLING && now_ns > connection->deadline_ns) {
 			drop_slow(connection);
 		} else if (connection->stage == HANDLING && g_atomic_int_get(&server->closing)) {

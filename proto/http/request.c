@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "proto/http/errors.h"
+#include "proto/http/stream.h"
 #include "tally/base/text.h"
 
 struct outbox *outbox_new(int wake_fd)
@@ -41,7 +42,7 @@ void outbox_close(struct outbox *outbox)
 	g_atomic_rc_box_release_full(outbox, outbox_clear);
 }
 
-static void outbox_post(struct outbox *outbox, TallyRequest *request)
+void outbox_post(struct outbox *outbox, TallyRequest *request)
 {
 	g_mutex_lock(&outbox->lock);
 	if (!outbox->closed) {
@@ -85,6 +86,7 @@ static void request_clear(void *data)
 	g_bytes_unref(request->body);
 	g_ptr_array_unref(request->reply_headers);
 	g_bytes_unref(request->reply_body);
+	g_clear_pointer(&request->stream, stream_free);
 	g_clear_error(&request->refusal);
 	g_atomic_rc_box_release_full(request->outbox, outbox_clear);
 }

@@ -45,6 +45,7 @@ struct TallyRequest {
 	unsigned status;
 	GPtrArray *reply_headers; /* names and values in turn */
 	GBytes *reply_body;
+	struct stream *stream; /* in place of the body, or NULL */
 
 	/* I/O thread only. */
 	struct connection *connection; /* NULL once that has let go of it */
@@ -64,6 +65,7 @@ struct outbox {
 };
 
 struct outbox *outbox_new(int wake_fd);
+void outbox_post(struct outbox *outbox, TallyRequest *request);
 /* The next request with a reply, whose reference passes to the caller; or NULL. */
 TallyRequest *outbox_take(struct outbox *outbox);
 /* Drops the server's reference. Later replies are thrown away. */

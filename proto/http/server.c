@@ -94,6 +94,7 @@ TallyServer *tally_server_new(const struct tally_server_options *options, GError
 	server->listen_fd = -1;
 	server->options.max_connections = options->max_connections ?: DEFAULT_CONNECTIONS;
 	server->options.max_buffered_bytes = options->max_buffered_bytes ?: DEFAULT_BUFFERED_BYTES;
+	server->options.read_only = g_intern_string(options->read_only);
 	g_mutex_init(&server->pools_lock);
 	server->routes = g_array_new(FALSE, TRUE, sizeof(struct route));
 	if ((options->tls_cert_file || options->tls_key_file) &&

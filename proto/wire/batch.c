@@ -71,7 +71,8 @@ GBytes *tally_batch_pack_stub(const Tally__Batch *message)
 		readings[i] = *message->readings[i];
 		drop_samples(&readings[i]);
 		pointers[i] = &readings[i];
-		counts_label_sets |= readings[i].n_counter_label_set > 0;
+		counts_label_sets |=
+			readings[i].n_counter_label_set || readings[i].n_summed_label_sets;
 	}
 	stub.stub = true;
 	stub.readings = pointers;

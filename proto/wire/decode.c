@@ -5,7 +5,6 @@
 
 #define MAX_DECODED_BYTES (512 * MIB)
 #define MAX_EXPANSION 40
-#define MAX_WINDOW_NS (NS_PER_S * 3600 * 24 * 366)
 #define MAX_SEQUENCE (UINT64_C(1) << 48)
 
 bool decode_check_text(ProtobufCBinaryData text, size_t max_bytes, const char *what, GError **error)
@@ -49,7 +48,7 @@ static bool check_identity(const Tally__Batch *message, GError **error)
 		return refuse(error, "its sequence and window must be from 1 to 2^48");
 	if (message->start_unix_ns <= 0 || message->start_unix_ns > TALLY_MAX_UNIX_NS)
 		return refuse(error, "it does not start between 1970 and 2200");
-	if (message->duration_ns > MAX_WINDOW_NS)
+	if (message->duration_ns > TALLY_MAX_WINDOW_NS)
 		return refuse(error, "its window is longer than a year");
 	if (!message->host.len)
 		return refuse(error, "it names no host");

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "proto/wire/decode.h"
+#include "tally/wire/summed.h"
 
 static bool is_sum_of_squares(double value)
 {
@@ -159,6 +160,22 @@ static bool check_counts(const TallyBatch *batch, const Tally__Reading *reading,
 	return check_label_sets(batch, reading->counter_label_set, n, error);
 }
 
+static bool check_summed(const TallyBatch *batch, const Tally__Reading *reading, GError **error)
+{
+	if (batch->message->exported ? !reading->summed
+				     : reading->summed || reading->n_summed_label_sets)
+		return refuse(error, "summed facts belong in each exported batch, and in no other");
+	if (reading->summed && !tally_summed_is_valid(reading->summed))
+		return refuse(error, "a reading's summed facts are impossible");
+	for (size_t i = 0; i < reading->n_summed_label_sets; i++) {
+		if (!tally_summed_is_valid(reading->summed_label_sets[i]))
+			return refuse(error, "a label set's summed facts are impossible");
+		if (!check_label_sets(batch, &reading->summed_label_sets[i]->label_set, 1, error))
+			return false;
+	}
+	return true;
+}
+
 /* Fills in what a batch of version 1 leaves to be told from its flags and its events' names. */
 static void infer_missing_fields(Tally__Batch *message, Tally__Reading *reading)
 {
@@ -184,7 +201,7 @@ bool decode_readings(TallyBatch *batch, GError **error)
 
 		if (!check_reading(reading, error) || !check_spreads(batch, reading, error) ||
 		    !check_estimates(batch, reading, error) || !check_gaps(batch, reading, error) ||
-		    !check_counts(batch, reading, error) ||
+		    !check_counts(batch, reading, error) || !check_summed(batch, reading, error) ||
 		    !read_samples(batch, reading, &samples[i], error))
 			return false;
 		infer_missing_fields(message, reading);

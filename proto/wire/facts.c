@@ -1,6 +1,7 @@
 #include "tally/wire/facts.h"
 
 #include "tally/base/intern.h"
+#include "tally/wire/summed.h"
 
 G_STATIC_ASSERT(SUM_RUNTIME_GAP + TALLY_RUNTIME_GAPS - 1 <= SUM_LAST_RUNTIME_GAP);
 
@@ -78,6 +79,10 @@ void tally_facts_of(struct tally_facts *facts, const Tally__Batch *batch, size_t
 {
 	const Tally__Reading *from = batch->readings[reading];
 
+	if (from->summed) {
+		tally_summed_read(from->summed, facts);
+		return;
+	}
 	memset(facts, 0, sizeof(*facts));
 	take_window(facts, batch);
 	for (size_t i = 0; i < G_N_ELEMENTS(plain_sums); i++)
@@ -223,11 +228,25 @@ static void add_counts(struct tally_intern *table, const Tally__Reading *reading
 	}
 }
 
+static void each_summed(const Tally__Reading *reading, tally_facts_fn each, void *context)
+{
+	for (size_t i = 0; i < reading->n_summed_label_sets; i++) {
+		struct tally_facts facts;
+
+		tally_summed_read(reading->summed_label_sets[i], &facts);
+		each(context, reading->summed_label_sets[i]->label_set, &facts);
+	}
+}
+
 void tally_facts_of_label_sets(const TallyBatch *batch, size_t reading, tally_facts_fn each,
 			       void *context)
 {
 	struct tally_intern table;
 
+	if (batch->message->exported) {
+		each_summed(batch->message->readings[reading], each, context);
+		return;
+	}
 	tally_intern_init(&table, sizeof(uint64_t), sizeof(struct label_set_sums));
 	add_samples(&table, batch, reading);
 	add_counts(&table, batch->message->readings[reading]);

@@ -30,8 +30,10 @@ TallySelection *tally_selection_new(const TallyBatch *batch, const TallySelector
 
 	selection->batch = batch;
 	selection->selector = selector;
-	selection->narrowed = tally_selector_narrows_samples(selector, names);
+	selection->narrowed =
+		batch->message->narrowed || tally_selector_narrows_samples(selector, names);
 	selection->has_losses =
+		!batch->message->without_losses &&
 		tally_selector_matches_label_set(selector, &(struct tally_label_set){ 0 }, names) &&
 		tally_selector_accepts(selector, "cpu", "");
 	for (size_t i = 0; i < batch->n_label_sets; i++)

@@ -4,6 +4,7 @@
  */
 #include <zstd.h>
 
+#include "tally/base/arena.h"
 #include "tally/base/cursor.h"
 #include "tally/base/varint.h"
 #include "tally/wire/batch.h"
@@ -12,7 +13,10 @@
 #define MAX_WINDOW_LOG 25
 #define WIRE_TYPE_BYTES 2
 #define BATCH_TAG (1 << 3 | WIRE_TYPE_BYTES)
+#define PART_TAG (2 << 3 | WIRE_TYPE_BYTES)
 #define MAX_VARINT_BYTES 10
+
+enum stage { AT_START, IN_RECORDING, IN_EXPORT, AFTER_EXPORT };
 
 struct TallyUpload {
 	GBytes *bytes;
@@ -20,13 +24,17 @@ struct TallyUpload {
 	ZSTD_inBuffer in;
 	bool inside_frame;
 	uint64_t unpacked, max_unpacked;
+	enum stage stage;
+	bool accepts_export;
+	tally_part_fn take_part;
+	void *context;
 };
 
-GBytes *tally_upload_encode(GBytes *packed)
+static GBytes *encode(uint64_t tag, GBytes *packed)
 {
 	g_autoptr(GString) header = g_string_new(NULL);
 
-	tally_varint_append(header, BATCH_TAG);
+	tally_varint_append(header, tag);
 	tally_varint_append(header, g_bytes_get_size(packed));
 
 	ZSTD_inBuffer head = { header->str, header->len };
@@ -48,6 +56,19 @@ GBytes *tally_upload_encode(GBytes *packed)
 	return g_bytes_new_take(g_realloc(out.dst, out.pos), out.pos);
 }
 
+GBytes *tally_upload_encode(GBytes *packed)
+{
+	return encode(BATCH_TAG, packed);
+}
+
+GBytes *tally_upload_encode_part(const Tally__ExportPart *part)
+{
+	uint8_t *bytes = g_malloc(tally__export_part__get_packed_size(part));
+	g_autoptr(GBytes) packed = g_bytes_new_take(bytes, tally__export_part__pack(part, bytes));
+
+	return encode(PART_TAG, packed);
+}
+
 TallyUpload *tally_upload_open(GBytes *upload, uint64_t max_unpacked_bytes)
 {
 	TallyUpload *reader = g_new0(TallyUpload, 1);
@@ -60,6 +81,13 @@ TallyUpload *tally_upload_open(GBytes *upload, uint64_t max_unpacked_bytes)
 		g_error("out of memory");
 	ZSTD_DCtx_setParameter(reader->zstd, ZSTD_d_windowLogMax, MAX_WINDOW_LOG);
 	return reader;
+}
+
+void tally_upload_accept_export(TallyUpload *upload, tally_part_fn each, void *context)
+{
+	upload->accepts_export = true;
+	upload->take_part = each;
+	upload->context = context;
 }
 
 void tally_upload_free(TallyUpload *upload)
@@ -124,7 +152,9 @@ static bool read_length(TallyUpload *upload, uint64_t tag, uint64_t *length, GEr
 {
 	g_autoptr(GError) cause = NULL;
 
-	if (tag != BATCH_TAG)
+	if (tag == PART_TAG && !upload->accepts_export)
+		return tally_fail(error, TALLY_ERROR_INVALID, TALLY_NOT_FOR_EXPORTS);
+	if (tag != BATCH_TAG && tag != PART_TAG)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "not a Tally upload: it holds something other than batches");
 	if (!read_varint(upload, length, &cause)) {
@@ -145,11 +175,11 @@ static bool read_length(TallyUpload *upload, uint64_t tag, uint64_t *length, GEr
 	return true;
 }
 
-GBytes *tally_upload_next(TallyUpload *upload, GError **error)
+static GBytes *read_field(TallyUpload *upload, uint64_t *tag, GError **error)
 {
-	uint64_t tag, length;
+	uint64_t length;
 
-	if (!read_varint(upload, &tag, error) || !read_length(upload, tag, &length, error))
+	if (!read_varint(upload, tag, error) || !read_length(upload, *tag, &length, error))
 		return NULL;
 
 	g_autofree uint8_t *bytes = g_malloc(length);
@@ -158,4 +188,57 @@ GBytes *tally_upload_next(TallyUpload *upload, GError **error)
 	if (!inflate(upload, &out, error) || (out.pos < length && !cut_short(error)))
 		return NULL;
 	return g_bytes_new_take(g_steal_pointer(&bytes), length);
+}
+
+/* An export numbers its batches afresh, so another file's would be taken for repeats of them. */
+static bool refuse_joined(GError **error)
+{
+	return tally_fail(error, TALLY_ERROR_INVALID,
+			  "an export is joined to another file\n  read each by itself, or export "
+			  "both selections as one");
+}
+
+static bool read_part(TallyUpload *upload, GBytes *packed, GError **error)
+{
+	size_t size;
+	const uint8_t *bytes = g_bytes_get_data(packed, &size);
+	g_autoptr(TallyArena) arena = tally_arena_new(2 * size + MIB);
+	const Tally__ExportPart *part =
+		tally__export_part__unpack(tally_arena_allocator(arena), size, bytes);
+
+	if (!part || (!part->start && upload->stage == AT_START))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "not a Tally upload: it holds something other than batches");
+	if (upload->stage != (part->start ? AT_START : IN_EXPORT))
+		return refuse_joined(error);
+	if (part->start && part->start->version > TALLY_WIRE_VERSION)
+		return tally_fail(error, TALLY_ERROR_NEWER_FORMAT,
+				  "the export has format version %u, and this program reads up to "
+				  "version %d\n  upgrade this program",
+				  part->start->version, TALLY_WIRE_VERSION);
+	upload->stage = part->end ? AFTER_EXPORT : IN_EXPORT;
+	return !upload->take_part || upload->take_part(upload->context, part, error);
+}
+
+GBytes *tally_upload_next(TallyUpload *upload, GError **error)
+{
+	for (;;) {
+		GError *failure = NULL;
+		uint64_t tag;
+		g_autoptr(GBytes) packed = read_field(upload, &tag, &failure);
+
+		if (failure)
+			g_propagate_error(error, failure);
+		else if (!packed && upload->stage == IN_EXPORT)
+			tally_error_set(error, TALLY_ERROR_INVALID,
+					"the export is cut short\n  download it again");
+		if (!packed || (upload->stage == AFTER_EXPORT && !refuse_joined(error)))
+			return NULL;
+		if (tag == BATCH_TAG) {
+			upload->stage = MAX(upload->stage, IN_RECORDING);
+			return g_steal_pointer(&packed);
+		}
+		if (!read_part(upload, packed, error))
+			return NULL;
+	}
 }

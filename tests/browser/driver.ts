@@ -9,6 +9,7 @@ import "./scenarios/compare";
 import "./scenarios/counters";
 import "./scenarios/fleet";
 import "./scenarios/hostile";
+import "./scenarios/incident";
 import "./scenarios/languages";
 import "./scenarios/logic";
 import "./scenarios/mistakes";

@@ -122,6 +122,9 @@ def test_the_collectors_description_is_true(described):
         )
         described.call("POST", "/v1/batches", batch.upload())
     assert described.call("GET", "/v1/regressions", capture="steps")["regressions"]
+    mark = described.call("POST", "/v1/annotations", {"text": "deploy", "time": "-1m"})
+    assert described.call("GET", "/v1/annotations")["annotations"]
+    described.call("DELETE", "/v1/annotations/{id}", id=mark["id"])
     described.call("GET", "/v1/function", function="work")
     described.call("GET", "/v1/timeline", function="work", by="host")
     described.call("GET", "/v1/labels", label="zone")

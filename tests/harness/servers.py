@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import signal
 import subprocess
@@ -138,6 +139,15 @@ class Collector(Server):
     def upload(self, *batches):
         """Sends Batch objects, and returns the JSON reply."""
         return self.post("/v1/batches", b"".join(b.upload() for b in batches)).ok().json()
+
+
+class Opened(Server):
+    """A collector that serves one file, and keeps its copy in its own folder."""
+
+    def __init__(self, folder, path, *flags, env=os.environ):
+        env = {**env, "TMPDIR": str(folder)}
+        super().__init__(folder, [COLLECTOR, "--open", path, *flags], env=env)
+        self.token = ""
 
 
 class Agent(Server):

@@ -90,6 +90,16 @@ def shop(collector, start):
     collector.upload(grouped, timed)
 
 
+def incident(collector, start):
+    """Twenty minutes. In minute 10 the service gets a new version, and in 15 someone is paged."""
+    for minute in range(20):
+        batch = Batch("web-1", start + 60 * minute, 60, window=minute + 1, last=minute == 19)
+        version = "1.5" if minute >= 10 else "1.4"
+        batch.add("main;serve", 3000, service_name="checkout", service_version=version)
+        collector.upload(batch.reading("page-faults", count=600))
+    collector.post("/v1/annotations", {"text": "<b>paged</b>", "time": start + 930}).ok()
+
+
 def hostile(collector, start):
     """Each name is a host, a label's value, a process and a function, for two minutes."""
     for name, minute in itertools.product(HOSTILE, range(2)):

@@ -17,5 +17,12 @@ bool get_counters(TallyRequest *request, void *api, GError **error);
 bool get_hosts(TallyRequest *request, void *api, GError **error);
 bool delete_host(TallyRequest *request, void *api, GError **error);
 
+bool get_export(TallyRequest *request, void *api, GError **error);
+bool get_opened(TallyRequest *request, void *api, GError **error);
+
+bool get_annotations(TallyRequest *request, void *api, GError **error);
+bool post_annotation(TallyRequest *request, void *api, GError **error);
+bool delete_annotation(TallyRequest *request, void *api, GError **error);
+
 bool delete_data(TallyRequest *request, void *api, GError **error);
 bool post_import(TallyRequest *request, void *api, GError **error);

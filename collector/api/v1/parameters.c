@@ -36,6 +36,7 @@ Selection *parameter_selection(const TallyRequest *request, const struct api *ap
 		.match = tally_request_parameter(request, "match"),
 		.captures = tally_request_parameter(request, "capture"),
 		.all_captures = flags & SELECT_ALL_CAPTURES,
+		.all_events = flags & SELECT_ALL_EVENTS,
 	};
 	bool goes_before = (flags & SELECT_BASE) && !read_base(&text, request);
 	g_autoptr(Selection) selection = NULL;

@@ -10,6 +10,7 @@ enum selection_flags {
 	SELECT_MANY_EVENTS = 1,	 /* the route lists "event*" */
 	SELECT_ALL_CAPTURES = 2, /* unless the request names some */
 	SELECT_BASE = 4,	 /* the base of a diff */
+	SELECT_ALL_EVENTS = 8,	 /* unless the request names some */
 };
 
 /* The selection that the request's parameters describe. `flags` is a union of the above. */

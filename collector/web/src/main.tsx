@@ -12,6 +12,7 @@ import "./styles/trust.css";
 import { render, type FunctionComponent } from "preact";
 import { useEffect, useErrorBoundary } from "preact/hooks";
 import { Header } from "./shell/Header";
+import { OpenedFile } from "./shell/OpenedFile";
 import { onShortcut } from "./shell/shortcuts";
 import { currentView } from "./state/location";
 import { useSignal } from "./state/signal";
@@ -56,7 +57,10 @@ function App() {
   return (
     <>
       <Header view={view} />
-      <main class="stack">{signedOut ? <SignedOut /> : <Main key={view.page} view={view} />}</main>
+      <main class="stack">
+        {!signedOut && <OpenedFile />}
+        {signedOut ? <SignedOut /> : <Main key={view.page} view={view} />}
+      </main>
     </>
   );
 }

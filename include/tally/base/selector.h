@@ -19,6 +19,9 @@ TallySelector *tally_selector_parse(const char *text, GError **error);
 void tally_selector_free(TallySelector *selector);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallySelector, tally_selector_free)
 
+/* The text of a selector that selects what both do. Either may be NULL, and then so may that. */
+char *tally_selector_join(const char *first, const char *second);
+
 /*
  * From that time on, a term with a pattern accepts nothing, so that a long search ends at once. Its
  * result is then wrong: the caller must check the deadline after its last use of the selector.

@@ -31,7 +31,7 @@ enum tally_tokenless {
 };
 
 /* Each pool has its own workers and bounded queue, so heavy queries cannot hold up ingest. */
-enum tally_pool { POOL_QUICK, POOL_INGEST, POOL_QUERY, POOL_SLOW, TALLY_POOLS };
+enum tally_pool { POOL_QUICK, POOL_INGEST, POOL_QUERY, POOL_SLOW, POOL_STREAM, TALLY_POOLS };
 
 /* Replies and returns true, or returns false and the server sends `error`. */
 typedef bool (*tally_handler)(TallyRequest *request, void *context, GError **error);
@@ -56,7 +56,8 @@ struct tally_server_options {
 	const char *made_token_files[TALLY_ACCESSES];
 	enum tally_tokenless tokenless; /* has no effect unless it listens on loopback */
 	const char *tls_cert_file, *tls_key_file;
-	bool plain_http; /* it may listen beyond loopback without TLS */
+	bool plain_http;       /* it may listen beyond loopback without TLS */
+	const char *read_only; /* if set, it refuses all but reading, and gives this as the cause */
 	unsigned max_connections;
 	unsigned workers[TALLY_POOLS]; /* 0 means 1. Threads start when needed */
 	size_t max_buffered_bytes;     /* of all request bodies together; past it, 429 */
@@ -135,6 +136,15 @@ void tally_reply_location(TallyRequest *request, const char *path);
 void tally_reply(TallyRequest *request, unsigned status, const char *content_type, GBytes *body);
 /* Takes `value`. */
 void tally_reply_json(TallyRequest *request, unsigned status, json_t *value);
+/*
+ * Starts a reply of status 200 whose body is sent as it is written. Writing waits for a slow
+ * client, so the route belongs in POOL_STREAM.
+ */
+void tally_reply_stream(TallyRequest *request, const char *content_type);
+/* Fails once the client has gone, or the server is stopping. */
+bool tally_stream_write(TallyRequest *request, GBytes *bytes, GError **error);
+/* If the body is not `whole`, the connection is broken off, so that the client can tell. */
+void tally_stream_end(TallyRequest *request, bool whole);
 void tally_reply_error(TallyRequest *request, const GError *error);
 /* The handler of GET /healthz. */
 bool tally_get_health(TallyRequest *request, void *context, GError **error);

@@ -15,6 +15,7 @@
 #define TALLY_MAX_UPLOAD_BYTES (64 * MIB)    /* a request body */
 #define TALLY_MAX_UNPACKED_BYTES (256 * MIB) /* the same, decompressed */
 #define TALLY_MAX_BATCH_BYTES (32 * MIB)     /* one batch, decompressed */
+#define TALLY_MAX_WINDOW_NS (NS_PER_S * 3600 * 24 * 366)
 #define TALLY_MAX_STACK_DEPTH 1024
 #define TALLY_MAX_LABELS 32	  /* of a source, and again of its samples */
 #define TALLY_MAX_LABEL_BYTES 256 /* also a host, capture, event or file name */
@@ -161,10 +162,21 @@ bool tally_capture_name_check(const char *name, GError **error);
 /* One packed batch as an upload: a zstd frame with a checksum. Uploads may be concatenated. */
 GBytes *tally_upload_encode(GBytes *packed);
 
+GBytes *tally_upload_encode_part(const Tally__ExportPart *part);
+
+/* What to say to someone who gives an export to anything but its readers. */
+#define TALLY_NOT_FOR_EXPORTS                                                                      \
+	"this is an export, whose data a store cannot take in again\n  serve it with "             \
+	"tally-collector --open FILE"
+
 /* Reads the batches of an upload one by one, holding one at a time. Keeps a reference to it. */
 typedef struct TallyUpload TallyUpload;
 
 TallyUpload *tally_upload_open(GBytes *upload, uint64_t max_unpacked_bytes);
+/* Lets the upload be an export, and gives its parts to `each`, if that is not NULL, as they come.
+ */
+typedef bool (*tally_part_fn)(void *context, const Tally__ExportPart *part, GError **error);
+void tally_upload_accept_export(TallyUpload *upload, tally_part_fn each, void *context);
 /* The next packed batch. NULL at the end, and with `error` set if the upload is malformed. */
 GBytes *tally_upload_next(TallyUpload *upload, GError **error);
 void tally_upload_free(TallyUpload *upload);

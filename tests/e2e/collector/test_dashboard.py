@@ -9,7 +9,7 @@ import time
 
 import pytest
 from harness import AGENT, ROOT, workloads, worlds
-from harness.servers import ADMIN_TOKEN, Agent, Collector
+from harness.servers import ADMIN_TOKEN, Agent, Collector, Opened
 
 BASE64_TOKEN = "a+token/in+base64+for+tests="
 DECLARATION = re.compile(r'^(scenario|longScenario)\(\s*"(\w+)",\s*"([^"]+)"', re.M)
@@ -50,6 +50,13 @@ def start_live(collector, folder, at_end):
     agent.start()
 
 
+def open_an_incident(collector, folder, start):
+    worlds.incident(collector, start)
+    export = collector.get("/v1/export", from_=start, to=start + 1200, match="host=web-1").ok()
+    (folder / "incident.tally").write_bytes(export.body)
+    return Opened(folder / "opened", folder / "incident.tally").start()
+
+
 @pytest.fixture(scope="module")
 def world(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
@@ -66,6 +73,9 @@ def world(request, tmp_path_factory):
         pytest.skip("needs root, to profile the whole host")
     if request.param == "live":
         start_live(collector, folder, request.addfinalizer)
+    elif request.param == "opened":
+        collector = open_an_incident(collector, folder, start - 2 * 3600)
+        request.addfinalizer(collector.kill)
     elif request.param not in ("none", "empty", "unused"):
         getattr(worlds, request.param)(collector, start)
     return {

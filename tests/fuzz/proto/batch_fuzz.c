@@ -39,6 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_autoptr(TallyUpload) upload = tally_upload_open(input, MIB);
 
 	use(input);
+	tally_upload_accept_export(upload, NULL, NULL);
 	for (GBytes *packed; (packed = tally_upload_next(upload, NULL)); g_bytes_unref(packed))
 		use(packed);
 	return 0;

@@ -273,3 +273,19 @@ export interface Preview {
   matching: number;
   drawn: number;
 }
+
+export interface Annotation {
+  time: string;
+  text: string;
+  /** A change of version that the collector found by itself. */
+  automatic: boolean;
+}
+
+/** What a collector serves with --open. */
+export interface Opened {
+  from: string;
+  to: string;
+  match: string;
+  capture: string;
+  event: string;
+}

@@ -1,16 +1,19 @@
 /** A chart over time. A drag, a click, or the arrow keys and Enter select whole buckets. */
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Annotation } from "../api/types";
 import { useWidth } from "../controls/size";
 import { Tooltip } from "../controls/Tooltip";
 import { useSignal } from "../state/signal";
 import { theme } from "../state/theme";
 import { fixedRange, moment, type Range } from "../text/time";
 import { visible } from "../text/visible";
+import { Marks, MarkTexts } from "./Marks";
 import { drawChart, PLOT_INSET, STRETCHES, type Chart } from "./plot";
 
 interface Props {
   label: string;
   chart: Chart;
+  annotations: Annotation[];
   height: number;
   /** The axis reaches at least this value. */
   ceiling?: number;
@@ -38,7 +41,8 @@ function Readings({ chart, bucket }: { chart: Chart; bucket: number }) {
   );
 }
 
-export function TimeChart({ label, chart, height, ceiling = 0, action, onSelect }: Props) {
+export function TimeChart(props: Props) {
+  const { label, chart, annotations, height, ceiling = 0, action, onSelect } = props;
   const { times, step } = chart;
   const frame = useRef<HTMLDivElement>(null);
   const surface = useRef<HTMLDivElement>(null);
@@ -105,6 +109,7 @@ export function TimeChart({ label, chart, height, ceiling = 0, action, onSelect 
         onBlur={dismiss}
         onKeyDown={onKeyDown}
       >
+        <Marks chart={chart} annotations={annotations} />
         {edge && <i style={{ left: along(first), width: along(last + 1 - first) }} />}
       </div>
       {edge && cursor !== null && (
@@ -113,6 +118,7 @@ export function TimeChart({ label, chart, height, ceiling = 0, action, onSelect 
             {moment(times[first])} – {moment(times[last] + step, times[first])}
           </b>
           {first === last && <Readings chart={chart} bucket={first} />}
+          <MarkTexts chart={chart} annotations={annotations} bucket={cursor} />
           <div class="hint">Drag to {action}</div>
         </Tooltip>
       )}

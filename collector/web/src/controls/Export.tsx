@@ -1,10 +1,11 @@
 /** Takes what is on the page away: as a file, or as the curl command that fetches it. */
 import { Fragment } from "preact";
 import { useState } from "preact/hooks";
-import { curl, withParameters, type Call } from "../api/call";
+import { curl, query, withParameters, type Call } from "../api/call";
 import { download } from "../api/client";
 import { useAction } from "../api/useAction";
 import { token } from "../state/token";
+import type { View } from "../state/view";
 import { Command } from "./Command";
 import { Menu } from "./Menu";
 import { Problem } from "./States";
@@ -16,6 +17,7 @@ const FORMATS = {
   svg: ["Flame graph as SVG", "svg"],
   csv: ["CSV", "csv"],
   json: ["JSON", "json"],
+  recording: ["Recording, for tally-collector --open", "tally"],
 } as const;
 type Format = keyof typeof FORMATS;
 
@@ -26,9 +28,18 @@ export interface Exportable {
   formats: Format[];
 }
 
-/** JSON is every route's default. */
+/** All that is selected, with every event, for a colleague to open later. */
+export function evidenceOf(view: View): Exportable {
+  return {
+    title: "The whole selection",
+    call: query("export", view, { event: "" }),
+    formats: ["recording"],
+  };
+}
+
+/** JSON is the default of every route that has a choice. */
 const inFormat = ({ call }: Exportable, format: Format) =>
-  withParameters(call, { format: format === "json" ? "" : format });
+  withParameters(call, { format: format === "json" || format === "recording" ? "" : format });
 
 /** The command is for the file that was last downloaded, or else the first. */
 function Files({ parts }: { parts: Exportable[] }) {

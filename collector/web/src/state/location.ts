@@ -24,10 +24,12 @@ export const currentView = new Signal(readLocation());
 /** The gesture that made the newest entry of the history, while it goes on. */
 let ongoing: object | undefined;
 
-addEventListener("popstate", () => {
+export function rereadLocation(): void {
   ongoing = undefined;
   currentView.set(readLocation());
-});
+}
+
+addEventListener("popstate", rereadLocation);
 
 /** Makes a change that Back undoes. Changes of one `gesture`, such as typing a word, are one step. */
 export function go(change: Partial<View>, gesture?: object): void {

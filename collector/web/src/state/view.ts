@@ -53,6 +53,10 @@ export interface View extends Record<Field, string> {
   zoom: string[];
 }
 
+export function changeDefaults(change: Partial<Record<Field, string>>): void {
+  Object.assign(DEFAULTS, change);
+}
+
 export function parseView(fragment: string): View {
   const parameters = new URLSearchParams(fragment.replace(/^#/, ""));
   const page = PAGES.find((name) => name === parameters.get("view")) ?? "profile";

@@ -3,10 +3,11 @@ import { query } from "../../api/call";
 import type { Counters } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { Legend, StretchKey } from "../../charts/Legend";
+import { useAnnotations } from "../../charts/Marks";
 import { MAX_LINES } from "../../charts/series";
 import { TimeChart } from "../../charts/TimeChart";
 import { plain, Select } from "../../controls/Choice";
-import { Export } from "../../controls/Export";
+import { evidenceOf, Export } from "../../controls/Export";
 import { Loaded } from "../../controls/States";
 import { go } from "../../state/location";
 import type { View } from "../../state/view";
@@ -23,6 +24,7 @@ import { profileOf, sampledEvents, spikingLine } from "./spike";
 function Charts({ view, counters }: { view: View; counters: Counters }) {
   const panels = useMemo(() => panelsOf(counters), [counters]);
   const { events, scope } = counters.audit;
+  const annotations = useAnnotations(view);
   const absent = events.filter(({ state }) => state === "not_supported").map(({ event }) => event);
   const open = ({ name, chart, labels }: Panel, range: Range) => {
     const line = view.by ? spikingLine(chart, range) : null;
@@ -53,6 +55,7 @@ function Charts({ view, counters }: { view: View; counters: Counters }) {
             <TimeChart
               label={visible(title)}
               chart={chart}
+              annotations={annotations}
               height={170}
               action={sampledEvents(counters).length ? "open its profile" : "zoom in"}
               onSelect={(range) => open(panels[index], range)}
@@ -94,7 +97,7 @@ export function CountersPage({ view }: { view: View }) {
           options={[["", "nothing"], ...plain(labels)]}
           onChange={(by) => go({ by })}
         />
-        <Export parts={[{ title: "Counters", call, formats: ["csv", "json"] }]} />
+        <Export parts={[{ title: "Counters", call, formats: ["csv", "json"] }, evidenceOf(view)]} />
       </Selection>
       <Loaded asked={asked}>
         {(counters) => (

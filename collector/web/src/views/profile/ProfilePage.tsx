@@ -3,7 +3,7 @@ import { query, withParameters, type Call } from "../../api/call";
 import type { Catalogue, Profile, Ratios } from "../../api/types";
 import { refreshMs, useAnswer, type Asked } from "../../api/useAnswer";
 import { plain, Segments, Select } from "../../controls/Choice";
-import { Export } from "../../controls/Export";
+import { evidenceOf, Export } from "../../controls/Export";
 import { Loaded } from "../../controls/States";
 import { go } from "../../state/location";
 import { DEFAULT_EVENT, WALL_CLOCK, type View } from "../../state/view";
@@ -78,7 +78,12 @@ export function ProfilePage({ view }: { view: View }) {
           onChange={(detail) => go({ detail, zoom: [], function: "" })}
         />
         <Frames view={view} profile={asked.answer} />
-        <Export parts={exportables(shown, withParameters(call, { frames: shown.frames }))} />
+        <Export
+          parts={[
+            ...exportables(shown, withParameters(call, { frames: shown.frames })),
+            evidenceOf(view),
+          ]}
+        />
       </Selection>
       <Loaded asked={asked}>
         {(profile) => (

@@ -5,6 +5,7 @@ import { query } from "../../api/call";
 import type { Series, Timeline as Answer } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { Legend, StretchKey } from "../../charts/Legend";
+import { useAnnotations } from "../../charts/Marks";
 import { peakOf, type Chart, type Stretch } from "../../charts/plot";
 import { absences, inOrder, lineOf, MAX_LINES, trimmed } from "../../charts/series";
 import { TimeChart } from "../../charts/TimeChart";
@@ -84,6 +85,7 @@ export function Timeline({ label, view, onSelect, ceiling, onPeak, children }: P
     limit: String(MAX_LINES),
   });
   const { answer, failure, loading } = useAnswer<Answer>(call, refreshMs(view));
+  const annotations = useAnnotations(view);
   const chart = useMemo(() => answer && trimmed(chartOf(answer), answer), [answer]);
   useEffect(() => onPeak?.(chart ? peakOf(chart) : 0), [chart, onPeak]);
   const series = inOrder(answer?.series ?? []);
@@ -108,6 +110,7 @@ export function Timeline({ label, view, onSelect, ceiling, onPeak, children }: P
         <TimeChart
           label={label}
           chart={chart}
+          annotations={annotations}
           height={HEIGHT}
           ceiling={ceiling}
           action="zoom in"
