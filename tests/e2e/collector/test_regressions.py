@@ -147,7 +147,7 @@ def test_groups_follow_by_and_the_limit_is_stated(collector):
     found = scan(collector, fleet(costs), by="host,service_name")
     assert [row["labels"]["host"] for row in found] == ["b", "a"]
     answer = collector.json("/v1/regressions", by="host", limit=1, **RANGE)
-    assert [row["labels"] for row in scan(collector, [], by="")] == [{}]
+    assert [row["labels"] for row in scan(collector, [], by="capture")] == [{"capture": "default"}]
     assert answer["truncated"] and len(answer["regressions"]) == 1
     answer = collector.json("/v1/regressions", by="hots", **RANGE)
     assert "selection_ignored" in [finding["code"] for finding in answer["audit"]["findings"]]
