@@ -9,7 +9,7 @@
 #define DAY_NS (86400 * NS_PER_S)
 #define MAX_RELATED 20
 /* Something explains a step if it accounts for this much of it. */
-#define EXPLAINS 0.6
+#define EXPLAINS 0.5
 /* Two amounts are the same change if they differ by less than this share. */
 #define ALIKE 0.25
 /* A function is absent on one side of a step if it has less than this share of its other cost. */
@@ -113,20 +113,23 @@ static bool saving_explains(const Grid *grid, const struct suspect *suspect, con
 		fall + log(traffic_ratio(grid, suspect)) < fall / 2);
 }
 
-static bool move_explains(const struct suspect *suspect, enum tally_measure measure,
-			  const double other[2], bool is_marker)
+static bool move_explains(const Grid *grid, const struct suspect *suspect,
+			  const struct grid_series *series, enum tally_measure measure,
+			  const double other[2])
 {
 	double rise = suspect->step.after - suspect->step.before;
+	bool has_vanished = other[1] <= TRACE * other[0];
 
 	if (fabs(other[0] - other[1] - rise) > ALIKE * rise)
 		return false;
 	/* Callers gain what stacks that were cut short had lacked. */
-	if (is_marker && suspect->measure == MEASURE_TOTAL)
+	if (grid_name(grid, series)->kind == KIND_MARKER && suspect->measure == MEASURE_TOTAL)
 		return true;
 	/* A function that is most of the whole loses as much share to any new one. */
-	return other[1] <= TRACE * other[0] ||
-	       (suspect->step.before <= TRACE * suspect->step.after && measure == MEASURE_SELF &&
-		other[0] < 0.5);
+	if (suspect->step.before <= TRACE * suspect->step.after)
+		return has_vanished || (measure == MEASURE_SELF && other[0] < 0.5);
+	/* Code is inlined into its caller, which lies above it. */
+	return has_vanished && (!series->depth || suspect->series->depth < series->depth);
 }
 
 static bool others_explain(const Grid *grid, const struct suspect *suspect)
@@ -141,8 +144,7 @@ static bool others_explain(const Grid *grid, const struct suspect *suspect)
 			shares_around(grid, suspect, series, measure, other);
 			if (other[1] < other[0] &&
 			    (saving_explains(grid, suspect, other) ||
-			     move_explains(suspect, measure, other,
-					   grid_name(grid, series)->kind == KIND_MARKER)))
+			     move_explains(grid, suspect, series, measure, other)))
 				return true;
 		}
 	}

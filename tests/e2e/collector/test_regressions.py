@@ -42,6 +42,11 @@ def scaled(stacks, factor, function="main"):
     return {s: mean * (factor if function in s.split(";") else 1) for s, mean in stacks.items()}
 
 
+def without_f0(**instead):
+    stacks = {stack: mean for stack, mean in USUAL.items() if not stack.endswith("f0")}
+    return stacks | {stack.replace("_", ";"): mean for stack, mean in instead.items()}
+
+
 def stepping(after, before=USUAL):
     return lambda host, minute: after if minute >= STEP else before
 
@@ -87,16 +92,12 @@ def test_a_step_has_its_time_its_cores_its_deploy_and_its_diff(collector):
         (scaled(scaled(USUAL, 1.3, "f1"), 1.6, "f2"), ["f2", "f1"]),
         (USUAL | {"main;serve;added": 300}, ["added"]),
         (scaled(scaled(USUAL, 1.3, "f1"), 2), ["f1"]),
+        (scaled(without_f0(main_serve_renamed=2000), 2, "f1"), ["f1"]),
     ],
-    ids=["caller", "callee", "two", "new", "with more traffic"],
+    ids=["caller", "callee", "two", "new", "with more traffic", "beside a rename"],
 )
 def test_only_the_causes_are_listed_and_the_largest_first(collector, after, causes):
     assert [row["function"] for row in scan(collector, fleet(stepping(after)))] == causes
-
-
-def without_f0(**instead):
-    stacks = {stack: mean for stack, mean in USUAL.items() if not stack.endswith("f0")}
-    return stacks | {stack.replace("_", ";"): mean for stack, mean in instead.items()}
 
 
 FIXED = {"main;poll": 2000}
