@@ -12,6 +12,7 @@
 #define TRACE 0.1
 /* What came and what went may differ by this share of it, or by noise if that is more. */
 #define TOLERANCE 0.15
+#define NOISE_LEVEL 0.001
 #define MAX_EXAMINED 256
 
 typedef struct {
@@ -135,7 +136,7 @@ void moves_find(const struct test *test)
 			search_begin(&search);
 
 		double left = fabs(cost->excess + sum_beside(&search, change->id));
-		double noise = M_SQRT2 * tally_t_margin(cost->variance, TALLY_DIFF_LEVEL);
+		double noise = M_SQRT2 * tally_t_margin(cost->variance, NOISE_LEVEL);
 
 		if (left <= fmin(fmax(TOLERANCE * size, noise), size / 2))
 			mark_moved(&search, change);
