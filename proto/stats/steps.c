@@ -213,7 +213,7 @@ size_t tally_steps_find(TallyStepFinder *finder, const float *weights,
 			struct tally_step steps[TALLY_MAX_STEPS])
 {
 	size_t n_steps = 0;
-	struct tally_step step;
+	struct tally_step step = { 0 };
 
 	if (!tally_step_finder_has_enough(finder))
 		return 0;

@@ -38,8 +38,10 @@ static void write_variation(GString *out, const struct tally_diff_summary *summa
 		g_string_append(out, "the variation between hosts and over time");
 }
 
-static char *test_message(const struct tally_diff_summary *summary)
+static char *test_message(const TallyDiff *diff)
 {
+	const struct tally_diff_summary *summary = &diff->summary;
+
 	if (!summary->has_samples[0] || !summary->has_samples[1])
 		return g_strdup_printf("the %s has no samples, so there is nothing to compare",
 				       summary->has_samples[0] ? "base" : "selection");
@@ -57,12 +59,11 @@ static char *test_message(const struct tally_diff_summary *summary)
 			summary->n_comparisons);
 	write_variation(out, summary);
 	if (summary->n_undecided)
-		g_string_append_printf(out,
-				       "; %zu more moved by what missing samples or cut stacks "
-				       "could explain, so %s",
-				       summary->n_undecided,
-				       summary->by_runs ? "mend what the audit finds"
-							: "leave out the hosts that lost them");
+		g_string_append_printf(
+			out, "; %zu more moved by what missing samples could explain%s, so %s",
+			summary->n_undecided, diff->basis == BASIS_COST ? " (or cut stacks)" : "",
+			summary->by_runs ? "mend what the audit finds"
+					 : "leave out the hosts that lost them");
 	return g_string_free(out, false);
 }
 
@@ -97,7 +98,7 @@ static char *whole_message(const TallyDiff *diff)
 void tally_diff_write_summary(GString *out, const TallyDiff *diff)
 {
 	g_autofree char *whole = diff->basis == BASIS_COST ? whole_message(diff) : NULL;
-	g_autofree char *test = test_message(&diff->summary);
+	g_autofree char *test = test_message(diff);
 
 	g_string_append_printf(out, "%s\n%s\n", whole ?: "shares are compared, not costs", test);
 }
@@ -198,9 +199,10 @@ static json_t *change_json(const TallyDiff *diff, const struct tally_change *cha
 	return row;
 }
 
-static json_t *summary_json(const struct tally_diff_summary *summary)
+static json_t *summary_json(const TallyDiff *diff)
 {
-	g_autofree char *message = test_message(summary);
+	const struct tally_diff_summary *summary = &diff->summary;
+	g_autofree char *message = test_message(diff);
 	json_t *object = json_object();
 
 	json_object_set_new(object, "enough", json_boolean(noise_is_measured(summary)));
@@ -244,7 +246,7 @@ json_t *tally_diff_json(const TallyDiff *diff, size_t max_rows)
 		json_object_update_new(object, whole_json(diff));
 	for (size_t i = 0; i < MIN(diff->changes->len, max_rows); i++)
 		json_array_append_new(rows, change_json(diff, tally_diff_change(diff, i)));
-	json_object_set_new(object, "test", summary_json(&diff->summary));
+	json_object_set_new(object, "test", summary_json(diff));
 	json_object_set_new(object, "changes", rows);
 	return object;
 }
