@@ -94,7 +94,7 @@ void tally_step_finder_free(TallyStepFinder *finder)
 
 bool tally_step_finder_has_enough(const TallyStepFinder *finder)
 {
-	return finder->n >= 2 * finder->frame.hold;
+	return finder->n >= MAX(2 * finder->frame.hold, TALLY_MIN_STEP_BUCKETS);
 }
 
 bool tally_step_finder_knows_cycle(const TallyStepFinder *finder)

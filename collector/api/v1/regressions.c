@@ -5,6 +5,7 @@
 #include "collector/api/v1/parameters.h"
 #include "collector/api/v1/reply.h"
 #include "collector/api/v1/write_answer.h"
+#include "tally/stats/steps.h"
 
 #define MAX_REGRESSIONS 1000
 
@@ -91,13 +92,16 @@ static json_t *scan_json(const Regressions *result)
 {
 	const struct grid_range *range = &result->range;
 	g_autofree char *message =
-		result->n_scanned ? g_strdup_printf("%zu of %zu groups had enough data to scan; a "
-						    "step shows once it has lasted %s",
-						    result->n_scanned, result->n_groups,
-						    tally_duration_text(result->hold_ns).text)
-				  : g_strdup_printf("too little data to find a step: it takes %s "
-						    "on each side; widen the range",
-						    tally_duration_text(result->hold_ns).text);
+		result->n_scanned
+			? g_strdup_printf("%zu of %zu groups had enough data to scan; a "
+					  "step shows once it has lasted %s",
+					  result->n_scanned, result->n_groups,
+					  tally_duration_text(result->hold_ns).text)
+			: g_strdup_printf(
+				  "too little data to find a step: it takes %s; widen the range",
+				  tally_duration_text(MAX(2 * result->hold_ns,
+							  TALLY_MIN_STEP_BUCKETS * range->step_ns))
+					  .text);
 
 	return json_pack("{sb ss so so so so so so so}", "enough", result->n_scanned > 0, "message",
 			 message, "from", tally_json_time(range->from_ns), "to",

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 
 #define TALLY_MAX_STEPS 4 /* in one series */
+/* Fewer buckets say so little about their noise that even a large step would seldom pass. */
+#define TALLY_MIN_STEP_BUCKETS 16
 
 /* What all the functions of one service share. The arrays have one value for each bucket. */
 struct tally_step_frame {

@@ -153,7 +153,7 @@ def test_groups_follow_by_and_the_limit_is_stated(collector):
     answer = collector.json("/v1/regressions", by="hots", **RANGE)
     assert "selection_ignored" in [finding["code"] for finding in answer["audit"]["findings"]]
     assert "not a label" in collector.get("/v1/regressions", by="a b").error(400)
-    for query in ({"from_": START, "to": START + 180}, {"capture": "none"}):
+    for query in ({"from_": START, "to": START + 900}, {"capture": "none"}):
         answer = collector.json("/v1/regressions", **query)
         assert not answer["scan"]["enough"] and answer["regressions"] == []
 
@@ -211,11 +211,11 @@ def test_a_week_of_two_hundred_hosts(collector, seed):
 @pytest.mark.alone
 def test_a_real_program_that_is_replaced_by_a_slower_build(collector, start_agent, spawn):
     start_agent(collector.url, "--flush", "2s", "--frequency", "499")
-    for flags, settings in (([], []), (["-O1"], ["hash=2"])):
+    for flags, settings in (([], []), (["-O1"], ["hash=4"])):
         program = build("versions.c", *flags, name="stepping")
         process = spawn(program, "4e7", "requests=1e6", *settings)
         changed = time.time()
-        time.sleep(65)
+        time.sleep(100)
         process.kill()
     [found] = collector.json("/v1/regressions", match="comm=stepping")["regressions"]
     assert found["function"] == "hash" and "build_id" in found["changed"]

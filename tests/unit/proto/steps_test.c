@@ -86,6 +86,40 @@ static void a_step_is_found_under_a_cycle_that_is_larger(void **state)
 	}
 }
 
+/* The table of docs/regressions.md for an hour of one-minute buckets, sampled at 19 Hz. */
+static void a_short_range_finds_the_documented_steps(void **state)
+{
+	static const double sizes[][2] = {
+		{ 1, 0.03 }, { 4, 0.01 }, { 25, 0.005 }, { 100, 0.0025 }
+	};
+	g_autoptr(GRand) random = g_rand_new_with_seed(3);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {
+		double wholes[60];
+		int found = 0;
+
+		for (int minute = 0; minute < 60; minute++)
+			wholes[minute] = sizes[i][0] * 19 * 60;
+
+		struct tally_step_frame frame = { 60, wholes, wholes, 1440, 15, 500 };
+		g_autoptr(TallyStepFinder) finder = tally_step_finder_new(&frame);
+
+		for (int round = 0; round < SERIES; round++) {
+			struct tally_step steps[TALLY_MAX_STEPS];
+			float weights[60];
+
+			for (int minute = 0; minute < 60; minute++) {
+				double mean = wholes[minute] *
+					      (0.05 + (minute >= 30) * 0.95 * sizes[i][1]);
+
+				weights[minute] = (float)(mean + sqrt(0.95 * mean) * gauss(random));
+			}
+			found += tally_steps_find(finder, weights, steps) > 0;
+		}
+		assert_in_range(found, 0.83 * SERIES, SERIES);
+	}
+}
+
 static void a_mixed_bucket_places_a_step_inside_it(void **state)
 {
 	assert_float_equal(tally_step_locate((double[]){ 0, 0.25, 1, 1 }, 4), 1.75, 1e-6);
@@ -122,6 +156,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(noise_and_cycles_are_seldom_steps),
 		cmocka_unit_test(a_step_is_found_under_a_cycle_that_is_larger),
+		cmocka_unit_test(a_short_range_finds_the_documented_steps),
 		cmocka_unit_test(a_mixed_bucket_places_a_step_inside_it),
 		cmocka_unit_test(a_minority_of_changes_does_not_move_the_common_ratio),
 	};
