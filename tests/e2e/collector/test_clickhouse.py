@@ -19,7 +19,7 @@ from harness.batches import Batch
 from harness.clickhouse import CLUSTER, PASSWORD, USER, Chdb, Cluster, new_database
 from harness.network import Proxy
 from harness.servers import Collector
-from harness.week import Week, seconds_off, wait_for_rollups
+from harness.week import Week, seconds_off
 from harness.workloads import build, read_folded
 
 HOSTILE = [b"o'; DROP TABLE rollups; --", b"\\'\"`{a:String}%s\n", b"\xff\xfe<b>"]
@@ -522,9 +522,9 @@ def test_two_shards_of_two_replicas(start_collector, reference, tmp_path):
 
 @on()
 def test_a_scan_finds_the_planted_steps(target, start_collector):
+    """Rollups are still being built, so it reads some of those and the stacks of the rest."""
     collector, week = start_collector(*target.flags), Week(12, 3, shares=[0.02], days=4)
     week.send(collector)
-    wait_for_rollups(collector)
     found, false = week.score(collector.json("/v1/regressions", **week.range)["regressions"])
     assert all(seconds_off(*pair) < 600 for pair in zip(week.steps, found, strict=True))
     assert false == []

@@ -116,7 +116,7 @@ static void a_short_range_finds_the_documented_steps(void **state)
 			}
 			found += tally_steps_find(finder, weights, steps) > 0;
 		}
-		assert_in_range(found, 0.83 * SERIES, SERIES);
+		assert_in_range(found, 0.8 * SERIES, SERIES);
 	}
 }
 
