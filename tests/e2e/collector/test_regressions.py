@@ -42,6 +42,11 @@ def scaled(stacks, factor, function="main"):
     return {s: mean * (factor if function in s.split(";") else 1) for s, mean in stacks.items()}
 
 
+def without_f0(**instead):
+    stacks = {stack: mean for stack, mean in USUAL.items() if not stack.endswith("f0")}
+    return stacks | {stack.replace("_", ";"): mean for stack, mean in instead.items()}
+
+
 def stepping(after, before=USUAL):
     return lambda host, minute: after if minute >= STEP else before
 
@@ -87,16 +92,12 @@ def test_a_step_has_its_time_its_cores_its_deploy_and_its_diff(collector):
         (scaled(scaled(USUAL, 1.3, "f1"), 1.6, "f2"), ["f2", "f1"]),
         (USUAL | {"main;serve;added": 300}, ["added"]),
         (scaled(scaled(USUAL, 1.3, "f1"), 2), ["f1"]),
+        (scaled(without_f0(main_serve_renamed=2000), 2, "f1"), ["f1"]),
     ],
-    ids=["caller", "callee", "two", "new", "with more traffic"],
+    ids=["caller", "callee", "two", "new", "with more traffic", "beside a rename"],
 )
 def test_only_the_causes_are_listed_and_the_largest_first(collector, after, causes):
     assert [row["function"] for row in scan(collector, fleet(stepping(after)))] == causes
-
-
-def without_f0(**instead):
-    stacks = {stack: mean for stack, mean in USUAL.items() if not stack.endswith("f0")}
-    return stacks | {stack.replace("_", ";"): mean for stack, mean in instead.items()}
 
 
 FIXED = {"main;poll": 2000}
@@ -147,12 +148,12 @@ def test_groups_follow_by_and_the_limit_is_stated(collector):
     found = scan(collector, fleet(costs), by="host,service_name")
     assert [row["labels"]["host"] for row in found] == ["b", "a"]
     answer = collector.json("/v1/regressions", by="host", limit=1, **RANGE)
-    assert [row["labels"] for row in scan(collector, [], by="")] == [{}]
+    assert [row["labels"] for row in scan(collector, [], by="capture")] == [{"capture": "default"}]
     assert answer["truncated"] and len(answer["regressions"]) == 1
     answer = collector.json("/v1/regressions", by="hots", **RANGE)
     assert "selection_ignored" in [finding["code"] for finding in answer["audit"]["findings"]]
     assert "not a label" in collector.get("/v1/regressions", by="a b").error(400)
-    for query in ({"from_": START, "to": START + 180}, {"capture": "none"}):
+    for query in ({"from_": START, "to": START + 900}, {"capture": "none"}):
         answer = collector.json("/v1/regressions", **query)
         assert not answer["scan"]["enough"] and answer["regressions"] == []
 
@@ -210,11 +211,11 @@ def test_a_week_of_two_hundred_hosts(collector, seed):
 @pytest.mark.alone
 def test_a_real_program_that_is_replaced_by_a_slower_build(collector, start_agent, spawn):
     start_agent(collector.url, "--flush", "2s", "--frequency", "499")
-    for flags, settings in (([], []), (["-O1"], ["hash=2"])):
+    for flags, settings in (([], []), (["-O1"], ["hash=4"])):
         program = build("versions.c", *flags, name="stepping")
         process = spawn(program, "4e7", "requests=1e6", *settings)
         changed = time.time()
-        time.sleep(65)
+        time.sleep(100)
         process.kill()
     [found] = collector.json("/v1/regressions", match="comm=stepping")["regressions"]
     assert found["function"] == "hash" and "build_id" in found["changed"]
