@@ -30,6 +30,7 @@ struct Export {
 	GHashTable *agents;	     /* of all selected sources */
 	GHashTable *sampled_cgroups; /* see piece.h */
 	struct horizons horizons;    /* the latest that were met */
+	int64_t written_ns;	     /* all sources' data from before this has been written */
 };
 
 bool export_has_documents(const char *kind)
@@ -194,18 +195,28 @@ static bool is_source(const void *source, uint64_t id)
 	return ((const Source *)source)->id == id;
 }
 
+/* Raw batches are exported only from the start of a bucket on, so that none is counted twice. */
+static bool read_horizons(Export *export, GError **error)
+{
+	struct horizons *horizons = &export->horizons;
+
+	if (!store_horizons(export->selection->context->store, horizons, error))
+		return false;
+	horizons->raw_ns = align_up(horizons->raw_ns,
+				    MAX(tiers_precision_ns(horizons, horizons->raw_ns), NS_PER_S));
+	return true;
+}
+
 /* The range of the pieces that start at `from_ns`. It ends at the next horizon, if not sooner. */
 static struct store_query plan_pieces(Export *export, int64_t from_ns, bool *has_raw)
 {
-	struct horizons *horizons = &export->horizons;
+	const struct horizons *horizons = &export->horizons;
 	struct store_query query = export->selection->query;
 
 	query.event = NULL;
 	query.from_ns = from_ns;
 	query.step_ns = 1;
 	tiers_plan(horizons, &query);
-	horizons->raw_ns = align_up(horizons->raw_ns,
-				    MAX(tiers_precision_ns(horizons, horizons->raw_ns), NS_PER_S));
 	*has_raw = query.from_ns >= horizons->raw_ns;
 
 	/* A multiple of the next tier's width, since the store may merge this time meanwhile. */
@@ -228,17 +239,41 @@ static void renew_deadline(Selection *selection)
 	selection->query.deadline_ns = tally_monotonic_ns() + selection->context->timeout_ns;
 }
 
-static bool write_piece(Export *export, struct export_output *output, const Source *source,
-			struct store_query range, bool has_raw, GError **error)
+/* The store may have merged the range since it was planned. The piece then has wider buckets. */
+static bool try_piece(Export *export, struct export_output *output, const Source *source,
+		      struct store_query range, bool has_raw, GError **error)
 {
 	Selection selection = *export->selection;
 	struct piece piece = { output, &selection, source, export->sampled_cgroups };
 
+	if (!read_horizons(export, error))
+		return false;
 	selection.query = range;
+	tiers_plan(&export->horizons, &selection.query);
+	if (selection.query.from_ns < export->written_ns ||
+	    (selection.query.to_ns > range.to_ns && range.to_ns < export->selection->query.to_ns))
+		return tally_fail(error, TALLY_ERROR_EXPIRED,
+				  "the data at %s has just been merged or has expired\n  ask again",
+				  tally_time_text(range.from_ns).text);
 	selection.query.keeps_source = is_source;
 	selection.query.keeps_context = source;
 	renew_deadline(&selection);
 	return piece_write(&piece, has_raw, error);
+}
+
+/* A tier's horizon moves at most once a minute, so a second try does not meet it again. */
+static bool write_piece(Export *export, struct export_output *output, const Source *source,
+			struct store_query range, bool has_raw, GError **error)
+{
+	uint64_t n_batches = output->n_batches;
+	g_autoptr(GError) failure = NULL;
+
+	if (try_piece(export, output, source, range, has_raw, &failure))
+		return true;
+	if (failure->code == TALLY_ERROR_UNAVAILABLE && output->n_batches == n_batches)
+		return try_piece(export, output, source, range, has_raw, error);
+	g_propagate_error(error, g_steal_pointer(&failure));
+	return false;
 }
 
 /* Damage that no document records yet must still be known to whoever opens the export. */
@@ -284,7 +319,7 @@ static bool write_pieces(Export *export, struct export_output *output, int64_t *
 	int64_t next_ns = INT64_MAX;
 	bool has_raw;
 
-	if (!store_horizons(export->selection->context->store, &export->horizons, error))
+	if (!read_horizons(export, error))
 		return false;
 
 	struct store_query range = plan_pieces(export, *from_ns, &has_raw);
@@ -303,6 +338,7 @@ static bool write_pieces(Export *export, struct export_output *output, int64_t *
 		    !note_damage(export, active->source, &range, error))
 			return false;
 	}
+	export->written_ns = range.to_ns;
 	*from_ns = next_ns;
 	return true;
 }

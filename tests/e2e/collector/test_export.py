@@ -15,7 +15,7 @@ from harness import AGENT, COLLECTOR, released, wait_for, workloads
 from harness.answers import json_stacks, minutes_ago, store, windows
 from harness.batches import PERIOD, Batch, decode, encode, pb
 from harness.clickhouse import PROGRAM, Cluster, new_database
-from harness.clock import needs_faketime, shifted
+from harness.clock import Clock, needs_faketime, shifted
 from harness.servers import Opened
 
 HOUR, DAY = 3600, 86400
@@ -280,6 +280,29 @@ def test_a_client_that_stalls_or_leaves_holds_nothing_up(start_collector):
     with pytest.raises((http.client.IncompleteRead, ConnectionError)):
         reply.read()
     connection.close()
+
+
+@needs_faketime
+@pytest.mark.long
+def test_an_export_goes_on_while_its_range_is_merged(start_collector, start_server, tmp_path):
+    clock = Clock(tmp_path)
+    collector = start_collector("--max-host-rate", "0", env=clock.env)
+    start = minutes_ago(4 * 60 - 2)
+    fill_with_noise(collector, start, 40)
+    asked = {"from_": start - HOUR, "to": start + 600}
+
+    def resolution():
+        return collector.json("/v1/audit", from_=start, to=start + 60)["resolution_ns"]
+
+    assert resolution() == 10**9
+    connection = http.client.HTTPConnection(collector.listen, timeout=60)
+    connection.request("GET", f"/v1/export?from={start - HOUR}&to={start + 600}")
+    reply = connection.getresponse()
+    clock.set(240)
+    wait_for(lambda: resolution() > 10**9, "the seconds to be merged")
+    (tmp_path / "x").write_bytes(reply.read())
+    connection.close()
+    assert start_server(Opened, tmp_path / "x").json("/v1/profile", **asked)["samples"] == 40 * 600
 
 
 @pytest.mark.long
