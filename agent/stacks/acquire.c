@@ -2,6 +2,7 @@
 
 #include "agent/process/interleave.h"
 #include "agent/runtimes/jit/frames.h"
+#include "agent/stacks/precise.h"
 #include "agent/unwind/walk.h"
 
 /*
@@ -222,11 +223,33 @@ static void add_language_frames(struct stack_sources *sources, const struct reco
 		frames->gap = TALLY_RUNTIME_GAP(NONE);
 }
 
+/* Adds the kernel's frames and the native ones. False if there are none of the latter. */
+static bool add_machine_frames(struct stack_sources *sources, const struct record *sample,
+			       unsigned mode, struct frames *frames)
+{
+	uint64_t pc, sp;
+
+	/* The interrupt may have come only once the code had entered the kernel. */
+	if (!precise_is_exact(sample) || mode != PERF_RECORD_MISC_USER)
+		kernel_stack_add_frames(sample, frames);
+	if (!walk_user_pc(sample, &pc)) {
+		if (!frames->depth || sample->sample.lacks_user_side)
+			frames->ending = TALLY_ENDING(MISSING);
+		return false;
+	}
+	if (mode == PERF_RECORD_MISC_KERNEL && is_leaving_its_program(sources, sample, pc, frames))
+		return false;
+	processes_expect_code(sources->processes, sources->process, sample, pc);
+	frames->ending = add_native_frames(sources, sample, pc, frames);
+	if (frames->ending == TALLY_ENDING(COPY_END) && walk_user_sp(&sample->sample, &sp))
+		processes_fill_stack(sources->processes, sample, sp);
+	return true;
+}
+
 void acquire_frames(struct stack_sources *sources, const struct record *sample,
 		    struct frames *frames)
 {
 	unsigned mode = sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-	uint64_t pc, sp;
 
 	frames->depth = 0;
 	frames->gap = TALLY_RUNTIME_GAP(NONE);
@@ -236,18 +259,13 @@ void acquire_frames(struct stack_sources *sources, const struct record *sample,
 		frames->at[frames->depth++] = (struct frame){ .kind = FRAME_GUEST };
 		return;
 	}
-	kernel_stack_add_frames(sample, frames);
-	if (!walk_user_pc(sample, &pc)) {
-		if (!frames->depth || sample->sample.lacks_user_side)
-			frames->ending = TALLY_ENDING(MISSING);
+
+	bool has_native = add_machine_frames(sources, sample, mode, frames);
+
+	if (precise_is_exact(sample) && (has_native || mode == PERF_RECORD_MISC_KERNEL))
+		precise_set_leaf(sources, sample, frames);
+	if (!has_native)
 		return;
-	}
-	if (mode == PERF_RECORD_MISC_KERNEL && is_leaving_its_program(sources, sample, pc, frames))
-		return;
-	processes_expect_code(sources->processes, sources->process, sample, pc);
-	frames->ending = add_native_frames(sources, sample, pc, frames);
-	if (frames->ending == TALLY_ENDING(COPY_END) && walk_user_sp(&sample->sample, &sp))
-		processes_fill_stack(sources->processes, sample, sp);
 	if (sources->process->runtime.file && sources->runtimes->walkers)
 		add_language_frames(sources, sample, frames);
 	add_frames_of(RUNTIME_JIT_MAP, sources, sample, frames);

@@ -126,6 +126,20 @@ void kernel_stack_add_frames(const struct record *sample, struct frames *frames)
 							      .address = chain[i] - (i > 0) };
 }
 
+bool kernel_stack_is_one_function(KernelStack *stack, uint64_t address, uint64_t other)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = kernel_lock(stack->kernel);
+	struct kernel_frame frame;
+
+	find(stack, address, &frame);
+
+	g_autofree char *file = g_strdup(frame.function.file);
+	uint64_t start = frame.function.start;
+
+	find(stack, other, &frame);
+	return frame.function.start == start && g_strcmp0(frame.function.file, file) == 0;
+}
+
 bool kernel_stack_is_in_exit_or_exec(KernelStack *stack, const struct frames *frames)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = kernel_lock(stack->kernel);

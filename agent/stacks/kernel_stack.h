@@ -17,6 +17,7 @@ void kernel_stack_apply(KernelStack *stack, const struct record *record);
 void kernel_stack_add_frames(const struct record *sample, struct frames *frames);
 /* Whether those frames show a task that is giving up its memory or replacing it. */
 bool kernel_stack_is_in_exit_or_exec(KernelStack *stack, const struct frames *frames);
+bool kernel_stack_is_one_function(KernelStack *stack, uint64_t address, uint64_t other);
 /* Names a frame. It is added under `key` if the address will keep its meaning. */
 uint32_t kernel_stack_add_location(KernelStack *stack, uint64_t address, uint64_t key,
 				   TallyBuilder *builder);

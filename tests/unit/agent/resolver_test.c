@@ -147,6 +147,43 @@ static void a_reused_pid_has_its_new_parents_code(void **state)
 	assert_resolves(resolver, GONE + 1, in_work, "news");
 }
 
+/* The chain is that of the interrupt, which came after the exact instruction. */
+static void a_precise_sample_has_its_own_address_as_its_leaf(void **state)
+{
+	const uint64_t in_run = in_work + 0x46, user = PERF_CONTEXT_USER,
+		       kernel = PERF_CONTEXT_KERNEL;
+	const struct {
+		uint64_t exact, chain[5];
+		const char *expected;
+	} cases[] = {
+		{ in_work + 4, { user, in_work + 9, in_run + 5 }, "run;work" },
+		{ in_run, { user, in_work, in_run + 5 }, "run" },
+		{ in_work + 4, { user, in_run + 5 }, "run;work" },
+		{ in_work + 4,
+		  { kernel, 0xffffffff81000000, user, in_work + 9, in_run + 5 },
+		  "run;work" },
+	};
+	g_autoptr(Resolver) resolver = resolver_new(true);
+	g_autofree char *path = write_library("precise", "work", 0);
+
+	feed(resolver, exec_of(GONE, "precise"));
+	feed(resolver, mapping_of(GONE, path));
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		struct record sample = resolved_sample(GONE, cases[i].exact);
+
+		sample.misc |= PERF_RECORD_MISC_EXACT_IP;
+		sample.sample.chain = cases[i].chain;
+		while (sample.sample.chain_length < G_N_ELEMENTS(cases[i].chain) &&
+		       cases[i].chain[sample.sample.chain_length])
+			sample.sample.chain_length++;
+
+		g_auto(Resolved) got = resolve(resolver, &sample);
+
+		assert_string_equal(got.text, cases[i].expected);
+		assert_int_equal(got.addresses[0], cases[i].exact - BASE);
+	}
+}
+
 static void a_file_seen_in_time_outlives_its_path(void **state)
 {
 	g_autoptr(Resolver) resolver = resolver_new(true);
@@ -354,6 +391,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_reused_pid_has_its_new_parents_code),
+		cmocka_unit_test(a_precise_sample_has_its_own_address_as_its_leaf),
 		cmocka_unit_test(a_file_seen_in_time_outlives_its_path),
 		cmocka_unit_test(a_file_overwritten_since_gives_no_name),
 		cmocka_unit_test(a_file_overwritten_once_indexed_gives_no_name),
