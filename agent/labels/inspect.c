@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "agent/cgroup/membership.h"
+#include "agent/cgroup/namespace.h"
 #include "agent/files/proc.h"
 #include "agent/labels/environment.h"
 #include "tally/base/units.h"
@@ -107,9 +108,10 @@ struct environment *inspect_environment(uint32_t tid)
 CgroupPath *inspect_cgroup(uint32_t tid)
 {
 	char text[8192];
-	g_autoptr(CgroupPath) path = proc_read((pid_t)tid, "cgroup", text, sizeof(text)) > 0
-					     ? membership_parse(text)
-					     : NULL;
+	g_autofree char *on_host = proc_read((pid_t)tid, "cgroup", text, sizeof(text)) > 0
+					   ? cgroup_namespace_translate(text)
+					   : NULL;
+	g_autoptr(CgroupPath) path = on_host ? membership_parse(on_host) : NULL;
 	struct status status;
 
 	/* An exiting task is shown at the root of each v1 hierarchy, wherever it ran. */

@@ -68,6 +68,19 @@ def test_short_jobs_that_move_after_a_time_with_no_moves(tmp_path, v1):
     assert_accounted(record_host(tmp_path, "sh", "-c", script), v1, units, slack=0.3)
 
 
+def test_an_agent_in_a_cgroup_namespace_gives_the_hosts_paths(tmp_path, either):
+    units = ["app.service", "pods/agent.scope/inner.service"]
+    either.make(*units, "pods/other.scope")
+    joins = [f"echo 0 >{folder}/pods/agent.scope/cgroup.procs" for folder in either.folders]
+    prefix = ["sh", "-ec", ";".join([*joins, 'exec unshare --cgroup "$@"']), "sh"]
+    flags = ["-a", "--call-graph", "none"]
+    recorded = stacks.record(tmp_path, *jobs(either, 100, units), flags=flags, prefix=prefix)
+    sampled = sampled_ns(recorded, "cgroup")
+    assert not [path for path in sampled if ".." in (path or "")]
+    for unit in units:
+        assert sampled[f"{either.path}/{unit}"] == pytest.approx(either.used_ns(unit), rel=0.3)
+
+
 def test_three_thousand_cgroups(tmp_path, v2):
     """Half are older than the capture. Jobs go to the first and last of each half."""
     units = [f"many{number}.service" for number in range(3000)]
