@@ -63,9 +63,11 @@ AddressList *listener_resolve(const char *address, GError **error)
 		g_strstrip(g_strdelimit(g_strndup(address, colon - address), "[]", ' '));
 	int status = getaddrinfo(*host ? host : NULL, colon + 1, &hints, &found);
 
+	/* A name that does not resolve now may do so later, so a service manager should try again.
+	 */
 	if (status)
-		tally_error_set(error, TALLY_ERROR_INVALID, "cannot listen on '%s': %s", address,
-				gai_strerror(status));
+		tally_error_set(error, TALLY_ERROR_UNAVAILABLE, "cannot listen on '%s': %s",
+				address, gai_strerror(status));
 	return found;
 }
 
