@@ -155,3 +155,11 @@ bool batch_file_read(const char *path, const struct replay_options *options, con
 
 	return bytes && read_bytes(&reader, bytes, true, error);
 }
+
+bool batch_file_refuse_captures(const char *path, GError **error)
+{
+	return tally_fail(error, TALLY_ERROR_INVALID,
+			  "%s has several captures, which may cover the same time\n  choose one, "
+			  "as with --match capture=default",
+			  path);
+}

@@ -10,3 +10,5 @@
  */
 bool batch_file_read(const char *path, const struct replay_options *options, const char *event,
 		     GError **damage, GError **error);
+/* The error for an export of which more than one capture is selected. It returns false. */
+bool batch_file_refuse_captures(const char *path, GError **error);

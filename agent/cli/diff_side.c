@@ -217,6 +217,8 @@ bool diff_side_read(DiffSide *side, const char *path, const struct diff_side_opt
 	if (damage)
 		return tally_fail(error, TALLY_ERROR_FAILED, "cannot compare %s: %s", path,
 				  damage->message);
+	if (side->is_export && g_hash_table_size(side->captures) > 1)
+		return batch_file_refuse_captures(path, error);
 	return finish(side, error);
 }
 

@@ -83,7 +83,7 @@ typedef struct {
 	char *capture, *first_with_samples;
 	char *subject; /* of the first batch */
 	char *unit;    /* of the chosen event */
-	bool several_captures, several_subjects;
+	bool several_captures, several_subjects, is_export;
 	GError *damage; /* why the file could not be read to its end */
 } Report;
 
@@ -146,6 +146,7 @@ static void note_subject(Report *report, const Tally__Batch *message)
 		g_string_append_printf(subject, "\n%s", tally_str(message->readings[i]->event));
 	report->capture = report->capture ?: g_strdup(capture);
 	report->subject = report->subject ?: g_strdup(subject->str);
+	report->is_export |= message->exported;
 	report->several_captures |= strcmp(report->capture, capture) != 0;
 	report->several_subjects |= message->exported || strcmp(report->subject, subject->str) != 0;
 }
@@ -232,6 +233,8 @@ static bool read_file(Report *report, GError **error)
 	    (report->lines &&
 	     !local_lines_read(report->lines, settings->symbols ?: (char *[]){ ".", NULL }, error)))
 		return false;
+	if (report->is_export && report->several_captures)
+		return batch_file_refuse_captures(report->path, error);
 	if (report->damage) {
 		/* How much came after the damage is unknown, but it is at least one batch. */
 		struct tally_audit_coverage gap = { .batches_missing = 1 };

@@ -370,7 +370,10 @@ json_t *job_json(Job *job, bool with_audit)
 	int64_t end_ns = job->order->duration_ns ? job->started_unix_ns + job->order->duration_ns
 						 : tally_unix_ns();
 	tally_order_add_links(job->order, sent ? uplink_url(setup->uplink) : NULL, job->event,
-			      job->started_unix_ns, end_ns, object);
+			      job->started_unix_ns, end_ns,
+			      setup->origin == JOB_TRIGGERED ? TALLY_TRIGGER_MARGIN_NS
+							     : TALLY_LINK_MARGIN_NS,
+			      object);
 	if (with_audit) {
 		g_autoptr(TallyAuditResult) audit =
 			job->windows ? tally_audit_evaluate(job->audit) : NULL;

@@ -1,5 +1,6 @@
 #include "agent/control/roster.h"
 
+#include "agent/control/rate.h"
 #include <malloc.h>
 
 #include "agent/perf/event.h"
@@ -246,41 +247,6 @@ static unsigned count_on_demand(const Roster *roster)
 	return count;
 }
 
-/* 0 where the rate depends on the workload, which roster_tick() watches. */
-static double rate_asked(const struct event *event, const TallyOrder *order)
-{
-	bool own = event->period || event->frequency_hz;
-	uint64_t period = own ? event->period : order->period;
-	const struct encoding *encoding = event_encoding(event, -1);
-
-	if (period && encoding && event_is_clock(encoding->type, encoding->config[0]))
-		return (double)NS_PER_S / (double)period;
-	return (double)(own ? event->frequency_hz : order->frequency);
-}
-
-static bool check_rate(const Roster *roster, const TallyOrder *order, unsigned *sampled_events,
-		       GError **error)
-{
-	g_autoptr(GArray) events = event_list_new();
-
-	for (const char *const *list = tally_order_events(order); *list; list++)
-		if (tally_order_samples(order) &&
-		    !event_list_parse(events, *list, EVENT_SYSFS, error))
-			return false;
-	for (unsigned i = 0; i < events->len; i++) {
-		const struct event *event = &g_array_index(events, struct event, i);
-		double rate_hz = rate_asked(event, order);
-
-		if (rate_hz > (double)roster->limits.rate_hz)
-			return tally_fail(error, TALLY_ERROR_UNSUPPORTED,
-					  "'%s' at %.0f Hz is past this host's max-rate of %s Hz",
-					  event->name, rate_hz,
-					  tally_digits(roster->limits.rate_hz).text);
-	}
-	*sampled_events = events->len;
-	return true;
-}
-
 static bool check_remote(const Roster *roster, const TallyOrder *order, GError **error)
 {
 	if (!roster->limits.remote_control)
@@ -350,7 +316,7 @@ static Job *admit(Roster *roster, enum job_origin origin, const char *id, const 
 		whole->duration_ns = MIN(TALLY_DEFAULT_ORDER_NS, roster->limits.duration_ns);
 	if ((is_remote(origin) && !check_remote(roster, whole, error)) ||
 	    !check_room(roster, whole, error) ||
-	    !check_rate(roster, whole, &entry.sampled_events, error))
+	    !rate_check(whole, roster->limits.rate_hz, &entry.sampled_events, error))
 		return NULL;
 
 	g_autoptr(Job) job = make_job(roster, origin, id, whole, cause);

@@ -1,5 +1,6 @@
 #include "agent/control/sections.h"
 
+#include "agent/control/rate.h"
 #include "agent/labels/labeller.h"
 #include "agent/perf/event.h"
 
@@ -129,8 +130,6 @@ static const char *find_fault(const Settings *settings, const TallyOrder *order)
 		return "watches a cgroup's account, so it needs the key cgroup";
 	if (order->duration_ns > settings->limits.duration_ns)
 		return "has a duration past this host's max-duration\n  shorten it, or raise that";
-	if (order->frequency > settings->limits.rate_hz)
-		return "has a frequency past this host's max-rate\n  lower it, or raise that";
 	return NULL;
 }
 
@@ -139,10 +138,18 @@ bool sections_check(const Settings *settings, GError **error)
 	for (unsigned i = 0; i < settings->captures->len; i++) {
 		const TallyOrder *order = settings->captures->pdata[i];
 		const char *fault = find_fault(settings, order);
+		g_autoptr(GError) refusal = NULL;
+		unsigned n_events;
 
 		if (fault)
 			return tally_fail(error, TALLY_ERROR_INVALID, "[capture %s] %s",
 					  order->name, fault);
+		/* An event that does not exist yet may do so by the time of the spike. */
+		if (find_trigger(settings, order->name) &&
+		    !rate_check(order, settings->limits.rate_hz, &n_events, &refusal) &&
+		    refusal->code == TALLY_ERROR_UNSUPPORTED)
+			return tally_fail(error, TALLY_ERROR_INVALID, "[capture %s] %s",
+					  order->name, refusal->message);
 	}
 	return true;
 }

@@ -2,13 +2,14 @@
 
 #include "tally/wire/event.h"
 
-#define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
-#define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
-#define ACCOUNT(what) SOFTWARE(DUMMY), "Each cgroup's " what, ORIGIN_CGROUP
+#define HARDWARE(name) ORIGIN_PERF, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
+#define BASED_ON(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
+#define SOFTWARE(name) ORIGIN_PERF, BASED_ON(name)
+#define ACCOUNT(what) ORIGIN_CGROUP, BASED_ON(DUMMY), "Each cgroup's " what
 #define CACHE(cache, operation, result)                                                            \
-	PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache |                                          \
-				    PERF_COUNT_HW_CACHE_OP_##operation << 8 |                      \
-				    PERF_COUNT_HW_CACHE_RESULT_##result << 16
+	ORIGIN_PERF, PERF_TYPE_HW_CACHE,                                                           \
+		PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##operation << 8 |            \
+			PERF_COUNT_HW_CACHE_RESULT_##result << 16
 
 /* clang-format off */
 #define CACHE_EVENTS(name, cache, what) \
@@ -60,9 +61,9 @@ static const struct generic events[] = {
 	{ "emulation-faults", SOFTWARE(EMULATION_FAULTS), "Instructions that the kernel emulated" },
 	{ "dummy", SOFTWARE(DUMMY), "Nothing" },
 
-	{ EVENT_DURATION, SOFTWARE(DUMMY), "Nanoseconds that pass", ORIGIN_DURATION },
-	{ "wall-clock", SOFTWARE(CPU_CLOCK),
-	  "Each thread's nanoseconds, running or waiting; sampled", ORIGIN_WALL_CLOCK },
+	{ EVENT_DURATION, ORIGIN_DURATION, BASED_ON(DUMMY), "Nanoseconds that pass" },
+	{ "wall-clock", ORIGIN_WALL_CLOCK, BASED_ON(CPU_CLOCK),
+	  "Each thread's nanoseconds, running or waiting; sampled" },
 	{ TALLY_CGROUP_CPU, ACCOUNT("nanoseconds on a CPU") },
 	{ TALLY_CGROUP_THROTTLED, ACCOUNT("nanoseconds held back by its CPU quota") },
 	{ "cgroup-cpu-pressure", ACCOUNT("nanoseconds stalled for a CPU") },

@@ -5,10 +5,10 @@
 
 struct generic {
 	const char *name;
+	enum event_origin origin;
 	uint32_t type;
 	uint64_t config;
 	const char *description; /* NULL for another spelling of an earlier one */
-	enum event_origin origin;
 };
 
 /* All of them, up to one with no name. */

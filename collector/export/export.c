@@ -6,13 +6,13 @@
 #include "collector/store/losses.h"
 #include "collector/store/retired.h"
 #include "collector/store/span.h"
-#include "collector/store/tombstone.h"
+#include "collector/store/tombstones.h"
+#include "tally/wire/order.h"
 
 #define MINUTE_NS (60 * NS_PER_S)
 #define RAW_PIECE_NS (10 * MINUTE_NS)
 #define BUCKETS_PER_PIECE 24
 
-/* The first two have an agent's ID as their key. The last three name nothing. */
 static const char *const document_kinds[] = { LOSS_KIND,   RETIRED_KIND,   ANNOTATION_KIND,
 					      DAMAGE_KIND, TOMBSTONE_KIND, TOMBSTONE_SOURCES_KIND,
 					      NULL };
@@ -30,6 +30,7 @@ struct Export {
 	GHashTable *agents;	     /* of all selected sources */
 	GHashTable *sampled_cgroups; /* see piece.h */
 	struct horizons horizons;    /* the latest that were met */
+	bool has_match;		     /* the selector accepts something, or may */
 	int64_t written_ns;	     /* all sources' data from before this has been written */
 };
 
@@ -102,16 +103,19 @@ static bool add_source(void *context, const struct store_span *span, GError **er
 	g_autoptr(GBytes) packed = pack_span(export->selection, span);
 	Tally__ExportSource source = TALLY__EXPORT_SOURCE__INIT;
 	Tally__ExportPart part = TALLY__EXPORT_PART__INIT;
-	bool has_event = false;
+	bool has_event = false, is_in_range = span->first_start_ns < query->to_ns &&
+					      span->last_end_ns >= query->from_ns;
 
+	/* It would be listed among the captures, and says nothing of its host's coverage. */
+	if (!is_in_range && *source_label(span->source, TALLY_TRIGGER_LABEL))
+		return true;
 	source.identity = data_of(identity);
 	source.span = data_of(packed);
 	part.source = &source;
 	g_hash_table_add(export->agents, g_strdup(span->source->agent));
 	for (size_t i = 0; span->events[i]; i++)
 		has_event |= selection_has_event(export->selection, span->events[i]);
-	if (has_event && span->first_start_ns < query->to_ns &&
-	    span->last_end_ns >= query->from_ns) {
+	if (has_event && is_in_range) {
 		struct active active = { source_new(source.identity.data, source.identity.len,
 						    error),
 					 span->first_start_ns, span->last_end_ns };
@@ -119,14 +123,50 @@ static bool add_source(void *context, const struct store_span *span, GError **er
 		if (!active.source)
 			return false;
 		g_array_append_val(export->active, active);
+		/* What was stored in format 1 has no facts by label set, to say if any is selected.
+		 */
+		export->has_match |=
+			!selection_narrows(export->selection, span->source) ||
+			g_strv_equal(span->source->sample_labels, tally_version_1_labels);
 	}
 	return add_part(export, &part, error);
+}
+
+static bool add_label_set(void *context, const struct store_series_facts *row, GError **error)
+{
+	Export *export = context;
+
+	export->has_match = true;
+	piece_note_cgroup(export->sampled_cgroups, row);
+	return true;
+}
+
+/* A tombstone's other documents have its key, and then a slash. */
+static bool has_erased_selected_data(const Selection *selection, const char *document_key)
+{
+	g_autoptr(GPtrArray) all = tombstones_held(store_tombstones(selection->context->store));
+	g_autofree char *key = g_strndup(document_key, strcspn(document_key, "/"));
+	const Tombstone *tombstone = tombstones_find(all, key);
+
+	for (unsigned i = 0; tombstone && i < tombstone->sources->len; i++) {
+		const struct erased_source *source =
+			&g_array_index(tombstone->sources, struct erased_source, i);
+
+		if (source->gap_from_ns < selection->query.to_ns &&
+		    source->gap_to_ns > selection->query.from_ns &&
+		    erased_source_may_match(source, &selection->query))
+			return true;
+	}
+	return false;
 }
 
 static bool is_wanted(const Export *export, const struct store_document *document)
 {
 	if (g_str_equal(document->kind, ANNOTATION_KIND))
 		return annotation_is_selected(document, export->selection);
+	if (g_str_equal(document->kind, TOMBSTONE_KIND) ||
+	    g_str_equal(document->kind, TOMBSTONE_SOURCES_KIND))
+		return has_erased_selected_data(export->selection, document->key);
 	if (g_str_equal(document->kind, LOSS_KIND) || g_str_equal(document->kind, RETIRED_KIND))
 		return g_str_equal(document->key, LOSS_OF_ALL) ||
 		       g_hash_table_contains(export->agents, document->key);
@@ -164,15 +204,15 @@ Export *export_new(Selection *selection, GError **error)
 	selection->query.only_imports = selection->imports == IMPORTS_ONLY;
 	if (!add_start(export, error) ||
 	    !store_spans(store, &selection->query, add_source, export, error) ||
-	    (selection->match && !store_series_facts(store, &selection->query, piece_note_cgroup,
-						     export->sampled_cgroups, error)))
+	    (selection->match &&
+	     !store_series_facts(store, &selection->query, add_label_set, export, error)))
 		return NULL;
 	for (const char *const *kind = document_kinds; *kind; kind++)
 		if (!store_documents(store, *kind, NULL, add_document, export, error))
 			return NULL;
 	if (!selection_check(selection, 0, error))
 		return NULL;
-	if (!export->active->len) {
+	if (!export->active->len || !export->has_match) {
 		tally_error_set(error, TALLY_ERROR_NOT_FOUND,
 				"the selection has no data to export\n  try it on GET /v1/audit, "
 				"which says why");

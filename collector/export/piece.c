@@ -19,20 +19,26 @@ static void *key_of_cgroup(const struct store_source *source, const struct tally
 	return GSIZE_TO_POINTER(XXH3_64bits_withSeed(path, strlen(path), source->id));
 }
 
-bool piece_note_cgroup(void *sampled_cgroups, const struct store_series_facts *row, GError **error)
+void piece_note_cgroup(GHashTable *sampled_cgroups, const struct store_series_facts *row)
 {
 	if (row->facts.sum[SUM_KEPT])
 		g_hash_table_add(sampled_cgroups, key_of_cgroup(row->source, &row->labels));
-	return true;
 }
 
-bool piece_has_label_set(const struct piece *piece, const char *event,
-			 const struct tally_label_set *labels)
+bool piece_label_values(const struct piece *piece, const char *event, const char **values,
+			const struct tally_label_set *labels)
 {
-	return tally_selector_matches_label_set(piece->selection->match, labels,
-						piece->source->sample_labels) ||
-	       (is_account(event) && g_hash_table_contains(piece->sampled_cgroups,
-							   key_of_cgroup(piece->source, labels)));
+	const char *const *names = piece->source->sample_labels;
+
+	export_label_values(piece->source, labels, values);
+	if (tally_selector_matches_label_set(piece->selection->match, labels, names))
+		return true;
+	/* A cgroup's account is named after its busiest service, which may be someone else's. */
+	for (size_t i = 0; names[i]; i++)
+		if (g_str_has_prefix(names[i], "service_"))
+			values[i] = "";
+	return is_account(event) &&
+	       g_hash_table_contains(piece->sampled_cgroups, key_of_cgroup(piece->source, labels));
 }
 
 static bool add_facts(void *context, const struct store_facts *row, GError **error)

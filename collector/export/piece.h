@@ -22,11 +22,11 @@ bool piece_write(struct piece *piece, bool has_raw, GError **error);
 
 /* The selection's events, and the cgroups' accounts that its audit holds them against. */
 bool export_has_event(const Selection *selection, const char *event);
-/* A store_series_facts_fn for the selected label sets. It fills a set that has direct keys. */
-bool piece_note_cgroup(void *sampled_cgroups, const struct store_series_facts *row, GError **error);
-/* Whether the facts of a label set are exported. */
-bool piece_has_label_set(const struct piece *piece, const char *event,
-			 const struct tally_label_set *labels);
+/* For each selected label set. It fills a set that has direct keys. */
+void piece_note_cgroup(GHashTable *sampled_cgroups, const struct store_series_facts *row);
+/* False unless the facts of a label set are exported. Else it fills `values` for the writer. */
+bool piece_label_values(const struct piece *piece, const char *event, const char **values,
+			const struct tally_label_set *labels);
 
 /* Each in the file of its name. The first sets `written` unless raw batches are missing. */
 bool raw_write(const struct piece *piece, bool *written, GError **error);

@@ -57,8 +57,7 @@ static void copy_facts(void *context, uint32_t label_set, const struct tally_fac
 	const struct tally_label_set *labels = &copy->selection->batch->label_sets[label_set];
 	const char *values[TALLY_MAX_LABELS + 1];
 
-	export_label_values(copy->piece->source, labels, values);
-	if (piece_has_label_set(copy->piece, copy->event, labels))
+	if (piece_label_values(copy->piece, copy->event, values, labels))
 		batch_writer_add_facts(copy->writer, copy->reading, values, facts);
 }
 

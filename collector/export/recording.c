@@ -6,6 +6,7 @@
 #include "collector/export/recording.h"
 
 #include "collector/export/export.h"
+#include "collector/store/damage.h"
 #include "collector/store/span.h"
 #include "collector/store/sqlite/load.h"
 
@@ -42,7 +43,16 @@ static bool read_start(struct opened_data *data, const Tally__ExportStart *start
 	data->now_ns = start->made_unix_ns;
 	data->range = (struct tally_range){ start->from_unix_ns, start->to_unix_ns };
 	data->match = start->match.len ? g_strdup(tally_str(start->match)) : NULL;
-	data->captures = g_strdup(tally_str(start->captures));
+
+	/* Captures may cover the same time, so by default a query takes only one. */
+	g_auto(GStrv) captures = selection_parse_captures(
+		*tally_str(start->captures) ? tally_str(start->captures) : DEFAULT_CAPTURE, error);
+
+	if (!captures)
+		return false;
+	data->captures = g_strdup(g_strv_contains((const char *const *)captures, DEFAULT_CAPTURE)
+					  ? DEFAULT_CAPTURE
+					  : captures[0]);
 	return true;
 }
 
@@ -106,20 +116,46 @@ static bool read_part(void *context, const Tally__ExportPart *part, GError **err
 	       (!part->end || read_end(reader->load, part->end, error));
 }
 
+static bool keep_hole(void *context, const struct store_document *hole, GError **error)
+{
+	struct reader *reader = context;
+	struct store_document copy = { DAMAGE_KIND, g_string_chunk_insert(reader->text, hole->key),
+				       g_bytes_ref(hole->body) };
+
+	g_array_append_val(reader->documents, copy);
+	return true;
+}
+
+/* A recording whose writer was killed is worth reading, if every answer says that it is not whole.
+ */
+static void forgive_damage(struct reader *reader, GError **failure)
+{
+	g_autoptr(DamageSet) set = damage_set_new();
+
+	g_warning("the recording is damaged, and is served up to there: %s", (*failure)->message);
+	g_clear_error(failure);
+	damage_set_add(set, (struct damage){ DAMAGE_ANY_SOURCE, 0, TALLY_MAX_UNIX_NS });
+	damage_set_documents(set, keep_hole, reader, NULL);
+}
+
 static bool load_parts(struct reader *reader, GBytes *recording,
 		       const struct store_options *options, GError **error)
 {
 	g_autoptr(TallyUpload) upload = tally_upload_open(recording, UINT64_MAX);
 	g_autoptr(SqliteLoad) load = sqlite_load_open(options, error);
 	GError *failure = NULL;
+	size_t n_batches = 0;
 	GBytes *packed;
 
 	if (!load)
 		return false;
 	reader->load = load;
 	tally_upload_accept_export(upload, read_part, reader);
-	while (reader->goes_on(&failure) && (packed = tally_upload_next(upload, &failure)))
+	for (; reader->goes_on(&failure) && (packed = tally_upload_next(upload, &failure));
+	     n_batches++)
 		g_bytes_unref(packed);
+	if (failure && n_batches && !reader->data->is_export && reader->goes_on(NULL))
+		forgive_damage(reader, &failure);
 	if (!failure)
 		return sqlite_loader.commit(load, &(struct load_progress){ 1, LOAD_COMPLETE },
 					    error);

@@ -49,9 +49,8 @@ static bool add_facts(void *context, const struct store_series_facts *facts, GEr
 	const char *values[TALLY_MAX_LABELS + 1];
 
 	if (!export_has_event(summed->piece->selection, facts->event) ||
-	    !piece_has_label_set(summed->piece, facts->event, &facts->labels))
+	    !piece_label_values(summed->piece, facts->event, values, &facts->labels))
 		return true;
-	export_label_values(facts->source, &facts->labels, values);
 	return add_row(summed,
 		       &(struct row){ facts->bucket_ns, facts->event,
 				      .facts = g_memdup2(&facts->facts, sizeof(facts->facts)) },

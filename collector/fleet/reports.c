@@ -333,7 +333,7 @@ static json_t *describe(const Plan *plan, const GArray *statuses,
 	json_object_set_new(capture, "data", result_json(result));
 	tally_order_add_links(plan->order, base_url,
 			      result_event(result, plan, text_of(finished, "event")),
-			      plan->created_ns, plan->deadline_ns, capture);
+			      plan->created_ns, plan->deadline_ns, TALLY_LINK_MARGIN_NS, capture);
 	if (hosts)
 		json_object_set(capture, "hosts", hosts);
 	return capture;

@@ -82,7 +82,7 @@ json_t *triggered_describe(const Plan *plan, const char *base_url, bool with_hos
 
 	json_object_set_new(json_object_get(capture, "counts"), state, json_integer(1));
 	tally_order_add_links(plan->order, base_url, *plan->order->events, plan->created_ns,
-			      plan->deadline_ns, capture);
+			      plan->deadline_ns, TALLY_TRIGGER_MARGIN_NS, capture);
 	narrow_link(capture, "profile", plan->match);
 	narrow_link(capture, "counters", plan->match);
 	json_object_set(capture, "host", json_object_get(plan->triggered, "host"));

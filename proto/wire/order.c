@@ -8,8 +8,6 @@
 #define MAX_LIST_ITEMS 32
 #define MAX_TEXT_BYTES 4096
 #define MIN_DURATION_NS (10 * NS_PER_MS)
-/* Around the times of a link, for hosts whose clocks are a little off. */
-#define LINK_MARGIN_NS (60 * NS_PER_S)
 
 #define FIELD(name, type, member)                                                                  \
 	{                                                                                          \
@@ -293,10 +291,11 @@ static char *guess_event(const TallyOrder *order)
 }
 
 void tally_order_add_links(const TallyOrder *order, const char *base_url, const char *event,
-			   int64_t from_unix_ns, int64_t to_unix_ns, json_t *capture)
+			   int64_t from_unix_ns, int64_t to_unix_ns, int64_t margin_ns,
+			   json_t *capture)
 {
-	int64_t from_s = (from_unix_ns - LINK_MARGIN_NS) / NS_PER_S;
-	int64_t to_s = (to_unix_ns + LINK_MARGIN_NS) / NS_PER_S;
+	int64_t from_s = (from_unix_ns - margin_ns) / NS_PER_S;
+	int64_t to_s = (to_unix_ns + margin_ns) / NS_PER_S;
 	g_autofree char *first = event ? g_strdup(event) : guess_event(order);
 	g_autofree char *escaped = g_uri_escape_string(first, ":/", false);
 	g_autofree char *selection =

@@ -69,6 +69,7 @@ struct tally_event_result {
 	char *weight_unit; /* of its count, ledger and periods */
 	unsigned group;
 	bool is_level; /* its `scaled` is then the mean of its snapshots */
+	bool is_wall_clock, has_amount;
 	enum tally_counter_state state;
 	struct {
 		i128 value;
@@ -78,11 +79,10 @@ struct tally_event_result {
 	double spread;		     /* of a scaled event's rate; else NaN */
 	struct tally_doubt doubt;
 	/* For the wall clock: its looks, and the two accounts of running and of runnable time. */
-	bool is_wall_clock;
 	u128 looks, sampled_running_ns, scheduler_running_ns, sampled_runnable_ns,
 		scheduler_runnable_ns;
-	/* Where its PMU gives a scale: the scaled count in `pmu_unit`, which may be NULL. */
-	bool has_amount;
+	/* With `has_amount`, its PMU gives a scale: the scaled count in `pmu_unit`, which may be
+	 * NULL. */
 	double amount;
 	char *pmu_unit;
 };

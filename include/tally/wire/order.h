@@ -50,9 +50,15 @@ const char *const *tally_order_events(const TallyOrder *order);
 /* A new capture id, "KIND-20260105-101500-4fa3c1", which sorts by time and can be its name. */
 char *tally_order_make_id(const char *kind, int64_t unix_ns);
 
+/* Around the times of a link, for hosts whose clocks are a little off. */
+#define TALLY_LINK_MARGIN_NS (60 * NS_PER_S)
+/* A trigger's runs share a name, so a wider one would take in its neighbours. */
+#define TALLY_TRIGGER_MARGIN_NS NS_PER_S
+
 /*
  * Sets "event", "from", "to", "profile" and "counters" in `capture`: how to ask the collector at
  * `base_url` for its result. `event` may be NULL until a host has named the first one.
  */
 void tally_order_add_links(const TallyOrder *order, const char *base_url, const char *event,
-			   int64_t from_unix_ns, int64_t to_unix_ns, json_t *capture);
+			   int64_t from_unix_ns, int64_t to_unix_ns, int64_t margin_ns,
+			   json_t *capture);

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from harness import AGENT, wait_for, workloads
@@ -45,6 +45,8 @@ def test_a_spike_of_the_host_is_caught_within_a_second(collector, start_agent, s
     assert (seen["name"], seen["trigger"]) == ("spike", local["trigger"])
     assert collector.json(f"/v1/captures/{seen['id']}")["hosts"][0]["state"] == "done"
     link = urlsplit(seen["profile"])
+    times = parse_qs(link.query)
+    assert int(times["to"][0]) - int(times["from"][0]) < 10
     profile = collector.request("GET", f"{link.path}?{link.query}").ok().json()
     assert "spiky" in profile["names"] and profile["samples"] > 0.5 * 2 * 499
     assert collector.request("DELETE", f"/v1/captures/{seen['id']}").status == 409
@@ -84,6 +86,7 @@ def test_a_service_triggers_again_after_its_cooldown_with_no_collector(
         ("duration = 1m", "only with a trigger"),
         ("trigger = cpu > 80%\nduration = 1h", "max-duration"),
         ("trigger = cpu > 80%\nfrequency = 5000", "max-rate"),
+        ("trigger = cpu > 80%\nperiod = 10000", "max-rate"),
     ],
 )
 def test_a_section_that_could_never_run_is_refused(section, cause, tmp_path):

@@ -79,6 +79,11 @@ def save(collector, path, **params):
     return path
 
 
+def unpacked(path):
+    with path.open("rb") as file:
+        return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True).read()
+
+
 def report(*words, status=0):
     done = subprocess.run([AGENT, *map(str, words)], capture_output=True, text=True, timeout=120)
     assert done.returncode == status, done.stderr
@@ -110,9 +115,7 @@ def check_export(collector, start_server, tmp_path, seed):
     reported = json.loads(report("report", path, "--format", "json", "-e", "cpu-clock"))
     assert json_stacks(reported) == json_stacks(expected)
     if "api" in match:
-        with path.open("rb") as file:
-            text = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True).read()
-        assert b"in_api" in text and b"private" not in text
+        assert b"in_api" in unpacked(path) and b"private" not in unpacked(path)
 
 
 @needs_faketime
@@ -196,6 +199,36 @@ def test_an_export_that_is_not_whole_is_never_taken_for_one(export, collector, t
         assert "--open" in collector.post("/v1/batches", upload).error(400)
     assert "not a file" in refusal(tmp_path / "absent", tmp_path)
     assert "no data" in collector.get("/v1/export", match="host=b").error(404)
+
+
+def test_an_export_has_one_service_and_counts_its_time_once(collector, start_server, tmp_path):
+    start, shop = minutes_ago(20), {"service_name": "shop", "cgroup": "/both"}
+    usual = Batch("a", start).add("serve", 100, **shop)
+    usual.count("cgroup-cpu", 5 * 10**9, service_name="payroll", cgroup="/both")
+    spikes = [
+        Batch("a", at, capture="spike", run=str(at), labels={"triggered_by": "cpu"}, last=True)
+        for at in (start, start + 600)
+    ]
+    store(collector, [usual, *(spike.add("serve", 500, 10**9, **shop) for spike in spikes)])
+    asked = {"match": "service_name=shop", "capture": "spike,default", "to": start + 60}
+    path = save(collector, tmp_path / "x", **asked)
+    assert b"/both" in unpacked(path) and b"payroll" not in unpacked(path)
+    assert collector.get("/v1/export", match="service_name=none").status == 404
+
+    opened = start_server(Opened, path)
+    assert opened.json("/v1/profile")["total"] == 10**9
+    assert len(opened.json("/v1/captures")["captures"]) == 1
+    assert "--match capture=" in report("report", path, status=2)
+    assert report("report", path, "--match", "capture=spike", "--format", "folded") == (
+        f"app;serve {10**9}\n"
+    )
+
+
+def test_a_recording_that_is_cut_short_opens_and_says_so(start_server, tmp_path):
+    whole = b"".join(batch.add("work", 5).upload() for batch in windows("a", minutes_ago(9), 3))
+    (tmp_path / "cut.tally").write_bytes(whole[:-20])
+    profile = start_server(Opened, tmp_path / "cut.tally").json("/v1/profile")
+    assert profile["samples"] == 10 and "data_damaged" in json.dumps(profile["audit"])
 
 
 def test_what_is_opened_is_read_only_and_leaves_nothing_behind(export, start_server):

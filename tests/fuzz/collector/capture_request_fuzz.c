@@ -24,6 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_autoptr(json_t) again = plan_request_json(loaded);
 	g_assert(json_equal(stored, again));
 	g_assert(loaded->deadline_ns == plan->deadline_ns);
-	tally_order_add_links(plan->order, "http://collector", NULL, 0, plan->deadline_ns, again);
+	tally_order_add_links(plan->order, "http://collector", NULL, 0, plan->deadline_ns,
+			      TALLY_LINK_MARGIN_NS, again);
 	return 0;
 }

@@ -118,7 +118,8 @@ static void links_name_the_first_event_without_its_period(void **state)
 		parse("{'name': 'n', 'events': '{page-faults/period=9/,cs}'}", NULL);
 	g_autoptr(json_t) capture = json_object();
 
-	tally_order_add_links(order, "http://c", NULL, 100 * NS_PER_S, 200 * NS_PER_S, capture);
+	tally_order_add_links(order, "http://c", NULL, 100 * NS_PER_S, 200 * NS_PER_S,
+			      TALLY_LINK_MARGIN_NS, capture);
 	assert_string_equal(json_string_value(json_object_get(capture, "profile")),
 			    "http://c/v1/profile?capture=n&event=page-faults&from=40&to=260");
 }
