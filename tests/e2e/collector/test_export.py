@@ -1,5 +1,6 @@
 """Exports, and what --open and the agent's commands make of them, held against the store itself."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -199,6 +200,31 @@ def test_an_export_that_is_not_whole_is_never_taken_for_one(export, collector, t
         assert "--open" in collector.post("/v1/batches", upload).error(400)
     assert "not a file" in refusal(tmp_path / "absent", tmp_path)
     assert "no data" in collector.get("/v1/export", match="host=b").error(404)
+
+
+@pytest.mark.parametrize("tries", [10, pytest.param(150, marks=pytest.mark.long)])
+def test_a_garbled_export_is_refused_or_served_but_crashes_nothing(collector, tmp_path, tries):
+    rng, path = random.Random(tries), tmp_path / "garbled"
+    for age in (2 * DAY, HOUR):
+        batch = Batch("a", time.time() - age).add("main;work", 9).count("cgroup-cpu", 7, unit="u")
+        store(collector, [batch])
+    collector.post("/v1/annotations", {"text": "paged", "time": "-1m"}).ok()
+    whole = unpacked(save(collector, path, from_="-3d"))
+    for number in range(tries):
+        garbled = bytearray(whole)
+        for at in rng.sample(range(len(whole)), 2):
+            garbled[at] = garbled[at] & 0x80 | rng.choice([0, 0x7F, rng.randrange(0x80)])
+        path.write_bytes(zstandard.compress(bytes(garbled)))
+        assert subprocess.run([AGENT, "report", path], capture_output=True).returncode in (0, 1, 2)
+        opened = Opened(tmp_path / f"opened-{number}", path)
+        try:
+            with contextlib.suppress(AssertionError):
+                opened.start()
+            for route, params in QUERIES if opened.url else []:
+                opened.get(route, **params)
+            assert opened.stop() in ((0,) if opened.url else (1, 2)), opened.log
+        finally:
+            opened.kill()
 
 
 def test_an_export_has_one_service_and_counts_its_time_once(collector, start_server, tmp_path):
