@@ -3,6 +3,7 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/diff_side.h"
+#include "agent/cli/lens_options.h"
 #include "agent/cli/output.h"
 #include "tally/base/options.h"
 #include "tally/profile/costs.h"
@@ -11,6 +12,7 @@
 
 struct settings {
 	char *format, *basis, *per, *value, *frames, *event, *match, *output, *json;
+	struct lens_settings lens;
 	double fail_above;
 	uint64_t rows;
 	bool strict;
@@ -34,6 +36,7 @@ static const struct tally_option options[] = {
 	{ "value", 0, OPTION_TEXT, AT(value), "weight", "weight|samples", "What to add up" },
 	{ "frames", 0, OPTION_TEXT, AT(frames), "all", "all|language|native",
 	  "Which frames to compare of stacks that have a language's, such as Python's" },
+	LENS_OPTIONS(AT(lens)),
 	{ "rows", 0, OPTION_NUMBER, AT(rows), "20", "N", "How many functions the table lists" },
 	{ "output", 'o', OPTION_TEXT, AT(output), NULL, "FILE",
 	  "Write the comparison here, not to standard output" },
@@ -61,6 +64,8 @@ typedef struct {
 	const struct tally_format *format;
 	enum tally_basis basis;
 	TallySelector *match;
+	TallyLens *lens;
+	enum tally_sort sort;
 	struct diff_side_options reading;
 	Output *file, *json_file;
 
@@ -78,6 +83,7 @@ static void comparison_clear(Comparison *comparison)
 		diff_side_clear(&comparison->sides[side]);
 	g_clear_pointer(&comparison->match, tally_selector_free);
 	g_clear_pointer(&comparison->profile, tally_profile_free);
+	g_clear_pointer(&comparison->lens, tally_lens_free);
 	tally_diff_clear(&comparison->diff);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Comparison, comparison_clear)
@@ -101,11 +107,13 @@ static bool read_settings(Comparison *comparison, GStrv paths, GError **error)
 	    !tally_basis_parse(settings->basis, &comparison->basis, error) ||
 	    !tally_value_parse(settings->value, &reading->value, error) ||
 	    !tally_frames_parse(settings->frames, &reading->frames, error) ||
+	    !lens_options_read(&settings->lens, &comparison->lens, &comparison->sort, error) ||
 	    (settings->match &&
 	     !(comparison->match = tally_selector_parse(settings->match, error))))
 		return false;
 	reading->event = settings->event;
 	reading->per = settings->per ?: TALLY_PER_RUN;
+	reading->lens = comparison->lens;
 	reading->match = comparison->match;
 	return !settings->per || comparison->basis != BASIS_SHARE ||
 	       tally_fail(
@@ -145,7 +153,15 @@ static bool read_sides(Comparison *comparison, GStrv paths, GError **error)
 	if (!diff_side_read(base, paths[0], &reading, error))
 		return false;
 	reading.event = base->event;
-	return diff_side_read(new, paths[1], &reading, error);
+	if (!diff_side_read(new, paths[1], &reading, error))
+		return false;
+	/* Growth from nothing has no size, so a mistyped pattern or a new library would pass. */
+	return base->n_shown ||
+	       tally_fail(error, TALLY_ERROR_FAILED,
+			  "--focus and --ignore leave no stack of %s to compare with\n"
+			  "  check the names with tally-agent report; to see new code, leave the "
+			  "patterns out",
+			  base->path);
 }
 
 /* Leaves `input->per` NULL if shares are to be compared. */
@@ -195,6 +211,8 @@ static struct tally_render render_of(const Comparison *comparison, enum tally_si
 
 	return (struct tally_render){ .event = side->event,
 				      .value = comparison->reading.value,
+				      .sort = comparison->sort,
+				      .whole = side->whole,
 				      .unit = side->unit,
 				      .audit = side->audit,
 				      .from_ns = side->from_ns,
@@ -223,6 +241,7 @@ static json_t *side_json(const Comparison *comparison, enum tally_side as)
 					 tally_json_time(side->to_ns), "resolution_ns", "frames",
 					 tally_frames_text(comparison->reading.frames), "audit",
 					 tally_audit_write_json(side->audit)));
+	tally_lens_set_json(object, comparison->lens);
 	return object;
 }
 
@@ -245,6 +264,7 @@ static char *write_note(const Comparison *comparison)
 	g_autoptr(GString) base = g_string_new(NULL);
 	GString *note = g_string_new(NULL);
 
+	tally_lens_write_note(note, comparison->lens);
 	tally_diff_write_summary(note, &comparison->diff);
 	tally_audit_write_text(base, comparison->sides[SIDE_BASE].audit);
 	tally_diff_write_base_note(note, base->str);

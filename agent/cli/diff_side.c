@@ -62,6 +62,8 @@ static struct run *find_run(DiffSide *side, const Tally__Batch *message, GError 
 	run->profile = index < TALLY_MAX_CLUSTERS
 			       ? tally_profile_new()
 			       : run_at(side, index % TALLY_MAX_CLUSTERS)->profile;
+	if (index < TALLY_MAX_CLUSTERS)
+		tally_profile_set_lens(run->profile, side->options.lens);
 	g_ptr_array_add(side->runs, run);
 	g_hash_table_insert(side->run_of_id, g_steal_pointer(&id), run);
 	return run;
@@ -167,14 +169,19 @@ static bool finish(DiffSide *side, GError **error)
 	u128 samples = 0, weight = 0;
 
 	for (size_t i = 0; i < MIN(side->runs->len, TALLY_MAX_CLUSTERS); i++) {
-		tally_profile_show_frames(run_at(side, i)->profile, side->options.frames);
-		samples += tally_profile_kept(run_at(side, i)->profile, SIDE_MAIN, VALUE_SAMPLES);
-		weight += tally_profile_kept(run_at(side, i)->profile, SIDE_MAIN, VALUE_WEIGHT);
+		TallyProfile *profile = run_at(side, i)->profile;
+
+		samples += tally_profile_kept(profile, SIDE_MAIN, VALUE_SAMPLES);
+		side->whole += tally_profile_total(profile, SIDE_MAIN, side->options.value);
+		tally_profile_show_frames(profile, side->options.frames);
+		tally_profile_apply_lens(profile);
+		side->n_shown += tally_profile_kept(profile, SIDE_MAIN, VALUE_SAMPLES);
+		weight += tally_profile_kept(profile, SIDE_MAIN, VALUE_WEIGHT);
 	}
 	if (!samples)
 		return fail_without_samples(side, error);
 	tally_audit_set_profiled(side->auditing, side->event);
-	tally_audit_set_shown(side->auditing, samples, weight);
+	tally_audit_set_shown(side->auditing, side->n_shown, weight);
 	side->audit = tally_audit_evaluate_recording(side->auditing);
 	return true;
 }
@@ -247,7 +254,9 @@ static struct tally_cost *costs_by_slot(const TallyProfile *run, const TallyDiff
 					? TALLY_NO_NAME
 					: tally_profile_find(profile, names[i].text);
 
-		if (name < diff->n_names && diff->slot_of_name[name] != TALLY_NO_SLOT)
+		/* Under a lens, a name may also have variants, which have no cost. */
+		if (own[i].total && name < diff->n_names &&
+		    diff->slot_of_name[name] != TALLY_NO_SLOT)
 			costs[diff->slot_of_name[name]] = own[i];
 	}
 	return costs;

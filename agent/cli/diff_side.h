@@ -3,12 +3,14 @@
 
 #include "tally/audit/audit.h"
 #include "tally/profile/frames.h"
+#include "tally/profile/lens.h"
 #include "tally/stats/diff.h"
 
 struct diff_side_options {
 	const char *event; /* NULL for the file's first with samples */
 	const char *per;   /* "run", "host-second" or a counted event */
 	const TallySelector *match;
+	const TallyLens *lens;
 	enum tally_frames frames;
 	enum tally_value value;
 };
@@ -17,6 +19,7 @@ typedef struct {
 	const char *path;
 	char *event, *unit;
 	int64_t from_ns, to_ns;
+	u128 whole, n_shown; /* the total before the lens, and the samples that it keeps */
 	bool has_duration;
 	GHashTable *hosts, *captures; /* sets of names */
 	TallyAuditResult *audit;

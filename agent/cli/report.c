@@ -4,6 +4,7 @@
 #include "agent/cli/batch_file.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/handover.h"
+#include "agent/cli/lens_options.h"
 #include "agent/cli/local_lines.h"
 #include "agent/cli/output.h"
 #include "agent/cli/ratios.h"
@@ -16,6 +17,7 @@
 
 struct settings {
 	char *format, *value, *frames, *event, *match, *detail, *output, *json;
+	struct lens_settings lens;
 	GStrv symbols;
 	uint64_t rows;
 	bool strict;
@@ -30,6 +32,7 @@ static const struct tally_option options[] = {
 	{ "value", 0, OPTION_TEXT, AT(value), "weight", "weight|samples", "What to add up" },
 	{ "frames", 0, OPTION_TEXT, AT(frames), "all", "all|language|native",
 	  "Which frames to show of stacks that have a language's, such as Python's" },
+	LENS_OPTIONS(AT(lens)),
 	{ "event", 'e', OPTION_TEXT, AT(event), NULL, "EVENT",
 	  "Whose profile to show; by default the first with samples" },
 	{ "match", 0, OPTION_TEXT, AT(match), NULL, "SELECTOR",
@@ -57,6 +60,7 @@ static const struct tally_usage usage = {
 	.examples = "  tally-agent report run.tally\n"
 		    "  tally-agent report run.tally --format svg -o flame.svg\n"
 		    "  tally-agent report run.tally --match comm=app --detail lines\n"
+		    "  tally-agent report run.tally --group file --sort total\n"
 		    "  tally-agent report perf.data --collector http://127.0.0.1:7470\n"
 		    "  perf record -g -o - ./app | tally-agent report - --format folded",
 	.options = options,
@@ -71,6 +75,7 @@ typedef struct {
 	Output *profile_file, *json_file;
 	Handover *handover;
 	TallySelector *match;
+	TallyLens *lens;
 	LocalLines *lines; /* or NULL */
 
 	GHashTable *label_names; /* of every batch */
@@ -93,6 +98,7 @@ static void report_clear(Report *report)
 	output_free(report->json_file);
 	handover_free(report->handover);
 	g_clear_pointer(&report->match, tally_selector_free);
+	g_clear_pointer(&report->lens, tally_lens_free);
 	g_clear_pointer(&report->lines, local_lines_free);
 	g_hash_table_unref(report->label_names);
 	g_ptr_array_unref(report->batches);
@@ -322,6 +328,11 @@ static void merge_batch(Report *report, const TallyBatch *batch, const GPtrArray
 	render->to_ns = MAX(render->to_ns, start_ns + (int64_t)batch->message->duration_ns);
 }
 
+static bool is_filtered(const Report *report)
+{
+	return report->match || tally_lens_has_patterns(report->lens);
+}
+
 /* Makes the profile of the chosen event, and for a table of ratios those of the others. */
 static bool merge(Report *report, GPtrArray *events, GPtrArray *profiles, GError **error)
 {
@@ -329,8 +340,10 @@ static bool merge(Report *report, GPtrArray *events, GPtrArray *profiles, GError
 	for (size_t i = 0; !report->format && i < report->events->len; i++)
 		if (!g_str_equal(report->events->pdata[i], report->render.event))
 			g_ptr_array_add(events, report->events->pdata[i]);
-	for (size_t i = 0; i < events->len; i++)
+	for (size_t i = 0; i < events->len; i++) {
 		g_ptr_array_add(profiles, tally_profile_new());
+		tally_profile_set_lens(profiles->pdata[i], report->lens);
+	}
 	for (size_t i = 0; i < report->batches->len; i++) {
 		g_autoptr(TallyUpload) upload =
 			tally_upload_open(report->batches->pdata[i], UINT64_MAX);
@@ -341,11 +354,16 @@ static bool merge(Report *report, GPtrArray *events, GPtrArray *profiles, GError
 			return false;
 		merge_batch(report, batch, events, profiles);
 	}
-	for (size_t i = 0; i < profiles->len; i++)
-		tally_profile_show_frames(profiles->pdata[i], report->frames);
 	if (report->match && !tally_profile_kept(profiles->pdata[0], SIDE_MAIN, VALUE_SAMPLES))
 		return fail_to_match(report, error);
-	if (report->match)
+	report->render.whole =
+		MAX(report->render.whole,
+		    tally_profile_total(profiles->pdata[0], SIDE_MAIN, report->render.value));
+	for (size_t i = 0; i < profiles->len; i++) {
+		tally_profile_show_frames(profiles->pdata[i], report->frames);
+		tally_profile_apply_lens(profiles->pdata[i]);
+	}
+	if (is_filtered(report))
 		tally_audit_set_shown(
 			report->whole,
 			tally_profile_kept(profiles->pdata[0], SIDE_MAIN, VALUE_SAMPLES),
@@ -357,7 +375,13 @@ static bool write_profile(Report *report, const GPtrArray *events, const GPtrArr
 			  GError **error)
 {
 	g_autoptr(TallyAuditResult) audit = tally_audit_evaluate_recording(report->whole);
+	g_autoptr(GString) note = g_string_new(NULL);
+	g_autoptr(json_t) fields = json_object();
 
+	tally_lens_write_note(note, report->lens);
+	tally_lens_set_json(fields, report->lens);
+	report->render.note = note->str;
+	report->render.fields = fields;
 	report->render.audit = audit;
 	report->render.max_rows = report->settings->rows;
 
@@ -385,6 +409,12 @@ static bool choose_selection(Report *report, GError **error)
 	else if (g_ascii_strcasecmp(settings->detail, "functions") != 0)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "--detail is functions or lines, not '%s'", settings->detail);
+	if (!lens_options_read(&settings->lens, &report->lens, &report->render.sort, error))
+		return false;
+	if (report->lines && tally_lens_groups_files(report->lens))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "--group file joins the frames that --detail lines would split\n"
+				  "  leave one of them out");
 	return report->lines || !settings->symbols ||
 	       tally_fail(error, TALLY_ERROR_INVALID, "--symbols is for --detail lines");
 }
@@ -435,7 +465,7 @@ static TallyRunsResult *evaluate(const Report *report)
 {
 	const TallyAudit *whole = report->whole;
 
-	if (report->several_subjects || report->match)
+	if (report->several_subjects || is_filtered(report))
 		return tally_audit_evaluate_runs(&whole, 1);
 	return tally_audit_evaluate_runs((const TallyAudit *const *)report->audits->pdata,
 					 report->audits->len);
@@ -471,7 +501,8 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 	    !choose_event(&report, error))
 		return EXIT_FAILURE;
 	set_profiled(&report);
-	if ((report.profile_file || report.match) && !merge(&report, events, profiles, error))
+	if ((report.profile_file || is_filtered(&report)) &&
+	    !merge(&report, events, profiles, error))
 		return EXIT_FAILURE;
 
 	g_autoptr(TallyRunsResult) runs = evaluate(&report);

@@ -45,6 +45,7 @@ static bool add_group(void *context, const struct store_group *group, GError **e
 	const Answer *answer = &pass->query->answers[pass->side];
 	const TallyDiff *diff = pass->query->diff;
 	const struct source_info *source = NULL;
+	const char *process = NULL;
 	struct tally_cost **costs;
 	size_t cluster;
 
@@ -67,9 +68,10 @@ static bool add_group(void *context, const struct store_group *group, GError **e
 		/* The other side's are as many, in half the room. */
 		pass->costs_bytes += diff->n_slots * sizeof(**costs) * 3 / 2;
 	}
-	pass->totals[cluster] += group_total(group, diff->value);
-	return function_costs_add(pass->functions, answer->selection, group, diff->value, *costs,
-				  error) &&
+	if (function_costs_need_process(pass->functions))
+		process = group->values[pass->ranks ? 1 : 0];
+	return function_costs_add(pass->functions, answer->selection, group, process, diff->value,
+				  (struct cost_sums){ &pass->totals[cluster], *costs }, error) &&
 	       selection_check(answer->selection,
 			       2 * tally_tree_bytes(pass->functions->tree) + pass->costs_bytes,
 			       error);
@@ -91,7 +93,6 @@ static void finish_pass(struct pass *pass)
 
 static bool run_pass(struct pass *pass, GError **error)
 {
-	static const char *const by_source[] = { SOURCE_ID_LABEL, NULL };
 	const Answer *answer = &pass->query->answers[pass->side];
 	const TallyDiff *diff = pass->query->diff;
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
@@ -99,12 +100,15 @@ static bool run_pass(struct pass *pass, GError **error)
 		function_costs_new(pass->query->symbolizer, diff->slot_of_name, diff->n_names,
 				   diff->n_slots, pass->query->frames);
 	struct store_query query = pass->buckets ? pass->buckets->query : answer->selection->query;
+	const char *by[] = { SOURCE_ID_LABEL,
+			     function_costs_need_process(&functions) ? TALLY_PROCESS_LABEL : NULL,
+			     NULL };
 	bool done;
 
 	pass->seen = seen;
 	pass->functions = &functions;
 	done = levels_read_stacks(answer->selection->context->store, &query, answer->measure,
-				  pass->ranks ? by_source : NULL, functions.tree, add_group, pass,
+				  pass->ranks ? by : by + 1, functions.tree, add_group, pass,
 				  error);
 	finish_pass(pass);
 	return done;

@@ -31,6 +31,7 @@ typedef struct CounterTable {
 	GArray *group_totals;	    /* u128, by group and then event */
 	GHashTable *sums_of_source; /* a struct counter_sum for each event, for the outliers */
 	enum counter_rank rank;
+	ptrdiff_t per; /* the event that divides the others; -1 for none */
 	GArray *ranked;
 	size_t limit, n_rows; /* a last row past the limit holds all other groups */
 
@@ -42,16 +43,16 @@ typedef struct CounterTable {
 } CounterTable;
 
 static void table_init(CounterTable *table, const SourceList *sources,
-		       const struct series_options *options, enum counter_rank rank)
+		       const struct counter_options *options)
 {
 	*table = (CounterTable){
 		.reader = { sources, &table->events, &table->grouping },
-		.grouping = grouping_new(options->by),
+		.grouping = grouping_new(options->series.by),
 		.snapshots = snapshots_new(),
 		.group_totals = g_array_new(false, true, sizeof(u128)),
 		.sums_of_source = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-		.rank = rank,
-		.limit = options->limit,
+		.rank = options->rank,
+		.limit = options->series.limit,
 	};
 	tally_intern_init(&table->reporters, offsetof(struct reporter, buckets),
 			  sizeof(struct reporter));
@@ -209,6 +210,36 @@ static GStrv labels_of(const CounterTable *table, size_t row)
 							 : GROUP_OTHER);
 }
 
+/* Divides mean rates, which stay comparable where some hosts lack one of the two events. */
+static double ratio_of(const struct counter_sum *above, const struct counter_sum *below)
+{
+	return counter_sum_rate(above) / counter_sum_rate(below);
+}
+
+/* What the event counted for each one of `per` in a bucket, or in all of them if that is the last.
+ */
+static double quotient_of(const CounterTable *table, size_t row, size_t event, size_t bucket)
+{
+	bool is_split = counter_rows_are_split(&table->reader, event);
+
+	/* One label set's count divided by a whole host's would mean nothing. */
+	if (table->per < 0 || is_level(table, event) ||
+	    is_split != counter_rows_are_split(&table->reader, table->per))
+		return NAN;
+
+	const struct counter_sum *above =
+		&points_of(table, series_index(table, row, event))[bucket];
+	const struct counter_sum *below =
+		&points_of(table, series_index(table, row, table->per))[bucket];
+
+	if (!below->value)
+		return NAN;
+	/* Sums over different hosts or times do not compare, but their mean rates do. */
+	if (!is_split && above->covered_ns != below->covered_ns)
+		return ratio_of(above, below);
+	return counter_sum_value(above) / counter_sum_value(below);
+}
+
 static void add_series(GArray *all, const CounterTable *table, size_t row, size_t event)
 {
 	const struct counter_sum *sums = points_of(table, series_index(table, row, event));
@@ -223,6 +254,7 @@ static void add_series(GArray *all, const CounterTable *table, size_t row, size_
 		.state = counter_sum_state(total),
 		.known = total->known,
 		.total = level ? level_round(total->level) : total->value,
+		.quotient = quotient_of(table, row, event, table->buckets.n),
 	};
 
 	if (!total->reported)
@@ -234,17 +266,12 @@ static void add_series(GArray *all, const CounterTable *table, size_t row, size_
 			.value = level ? level_round(sums[i].level) : sums[i].value,
 			.rate = rates[i].amount / rate_seconds(&rates[i]),
 			.running = counter_sum_running(&sums[i]),
+			.quotient = quotient_of(table, row, event, i),
 			.n_hosts = sums[i].hosts,
 			.known = sums[i].known,
 			.scaled = sums[i].scaled,
 		};
 	g_array_append_val(all, series);
-}
-
-/* Divides mean rates, which stay comparable where some hosts lack one of the two events. */
-static double ratio_of(const struct counter_sum *above, const struct counter_sum *below)
-{
-	return counter_sum_rate(above) / counter_sum_rate(below);
 }
 
 static void add_metric(GArray *all, const CounterTable *table, size_t row,
@@ -376,33 +403,47 @@ static bool read_points(CounterTable *table, GError **error)
 	       counter_rows_read(&by_row, &table->buckets.query, add_to_points, table, error);
 }
 
-static bool fill_result(Counters *result, const struct series_options *options,
-			enum counter_rank rank, GError **error)
+static bool choose_per(CounterTable *table, const char *per, GError **error)
+{
+	table->per = per ? counter_events_find(&table->events, per) : -1;
+	if (g_strcmp0(per, EVERY_EVENT) == 0)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "per takes one event\n  GET /v1/labels lists them");
+	return table->per < 0 || !is_level(table, table->per) ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "per: %s is a level, and counts no work to divide by\n"
+			  "  use an event that is counted, such as context-switches",
+			  per);
+}
+
+static bool fill_result(Counters *result, const struct counter_options *options, GError **error)
 {
 	const SourceList *sources = result->answer.sources;
 	g_auto(CounterTable) table = { 0 };
 
-	table_init(&table, sources, options, rank);
+	table_init(&table, sources, options);
 	if (!counter_events_init(&table.events, sources, error) || !check_grouping(&table, error) ||
-	    !buckets_plan(&table.buckets, sources, options->step_ns, error))
+	    !choose_per(&table, options->per, error) ||
+	    !buckets_plan(&table.buckets, sources, options->series.step_ns, error))
 		return false;
 	drop_mismatched_ratios(&table);
-	answer_check_labels(&result->answer, "by", options->by);
+	answer_check_labels(&result->answer, "by", result->by);
 	counter_gaps_note(result->answer.auditing, &table.reader);
 	if (!read_points(&table, error) || !answer_finish(&result->answer, !table.n_rows, error))
 		return false;
 	list_series(result, &table);
 	result->outliers = outliers_find(result->answer.hosts, &table.events, table.sums_of_source,
-					 options->by);
+					 result->by);
 	return true;
 }
 
-bool counters_query(Counters *result, Selection *selection, const struct series_options *options,
-		    enum counter_rank rank, GError **error)
+bool counters_query(Counters *result, Selection *selection, const struct counter_options *options,
+		    GError **error)
 {
-	result->by = options->by;
+	result->by = options->series.by;
+	result->per = options->per;
 	return answer_begin(&result->answer, selection, error) &&
-	       fill_result(result, options, rank, error);
+	       fill_result(result, options, error);
 }
 
 void counters_clear(Counters *result)

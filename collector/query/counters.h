@@ -8,9 +8,10 @@
 
 /* One bucket of a series. */
 struct counter_point {
-	u128 value;	/* a count, or the average of a level */
-	double rate;	/* per second, summed over the hosts; NaN where unknown, and for a level */
-	double running; /* the share of the time for which it counted; NaN where unknown */
+	u128 value;	 /* a count, or the average of a level */
+	double rate;	 /* per second, summed over the hosts; NaN where unknown, and for a level */
+	double running;	 /* the share of the time for which it counted; NaN where unknown */
+	double quotient; /* the count for each one of the event `per`; NaN where unknown */
 	uint32_t n_hosts;
 	bool known;  /* without it, `value` and `scaled` mean nothing */
 	bool scaled; /* the value is an estimate */
@@ -24,6 +25,7 @@ struct counter_series {
 	enum tally_counter_state state;
 	bool known;
 	u128 total;
+	double quotient; /* as a point's */
 	struct counter_point *points;
 };
 
@@ -39,6 +41,7 @@ struct metric_series {
 typedef struct Counters {
 	Answer answer;
 	const char *const *by;
+	const char *per;
 	struct buckets buckets;
 	GArray *series;	  /* struct counter_series */
 	GArray *metrics;  /* struct metric_series */
@@ -51,7 +54,13 @@ enum counter_rank {
 	RANK_PEAK,  /* those that reach the highest in any bucket; see counter_peaks.h */
 };
 
-bool counters_query(Counters *result, Selection *selection, const struct series_options *options,
-		    enum counter_rank rank, GError **error);
+struct counter_options {
+	struct series_options series;
+	enum counter_rank rank;
+	const char *per; /* an event of the selection that divides each counter; or NULL */
+};
+
+bool counters_query(Counters *result, Selection *selection, const struct counter_options *options,
+		    GError **error);
 void counters_clear(Counters *result);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Counters, counters_clear)

@@ -286,7 +286,7 @@ bool levels_read_stacks(Store *store, const struct store_query *query, struct st
 			const char *const *by, TallyTree *tree, store_group_fn each, void *context,
 			GError **error)
 {
-	const char *by_source[MAX_BY_LABELS + 2] = { NULL };
+	const char *by_source[MAX_BY_LABELS + 3] = { NULL }; /* `by` may have the process too */
 	g_autoptr(StackAverage) average = NULL;
 	struct reader reader = { .tree = tree };
 

@@ -10,6 +10,11 @@ static bool is_pruned(const TallyProfile *profile)
 	       tally_profile_tree_error(profile, SIDE_MAIN, VALUE_WEIGHT);
 }
 
+static bool has_lens(const struct profile_options *options)
+{
+	return tally_lens_groups_files(options->lens) || tally_lens_has_patterns(options->lens);
+}
+
 /* A pruned branch no longer says which of its native frames had a language's under them. */
 static void show_frames(Profile *result, const struct profile_options *options)
 {
@@ -28,21 +33,25 @@ static bool merge_sides(Profile *result, const struct profile_options *options,
 
 	g_clear_pointer(&result->merged, tally_profile_free);
 	result->merged = tally_profile_new();
+	tally_profile_set_lens(result->merged, options->lens);
 	symbolizer = symbolizer_new(result->merged);
 	for (size_t side = 0; side < result->n_sides; side++)
 		if (!merge_stacks_and_losses(symbolizer, side, &result->answers[side], detail,
 					     error))
 			return false;
+	for (size_t side = 0; side < result->n_sides; side++)
+		result->wholes[side] = tally_profile_total(result->merged, side, options->value);
 	show_frames(result, options);
+	tally_profile_apply_lens(result->merged);
 	return !compare || diff_compare(&result->diff, symbolizer, result->answers, options->value,
 					result->frames, &options->diff, error);
 }
 
 static bool merge(Profile *result, const struct profile_options *options, GError **error)
 {
-	/* A view is made from the stacks, and so needs them all. */
+	/* A view is made from the stacks, and so needs them all. So does a lens. */
 	bool may_prune = options->may_prune && !options->function && options->view == VIEW_CALLS &&
-			 options->frames == FRAMES_ALL;
+			 options->frames == FRAMES_ALL && !has_lens(options);
 
 	if (result->n_sides == 1)
 		return merge_sides(result, options,
@@ -116,7 +125,9 @@ bool profile_query(Profile *result, Selection *selection, Selection *base,
 	Selection *selections[TALLY_SIDES] = { selection, base };
 	size_t n_sides = result->n_sides = base ? TALLY_SIDES : 1;
 
-	if (options->may_trim && !base && !pruned_trim(selection, &result->trimmed, error))
+	tally_lens_set_deadline(options->lens, selection->query.deadline_ns);
+	if (options->may_trim && !base && !has_lens(options) &&
+	    !pruned_trim(selection, &result->trimmed, error))
 		return false;
 	for (size_t side = 0; side < n_sides; side++) {
 		if (!answer_begin(&result->answers[side], selections[side], error))
@@ -127,10 +138,9 @@ bool profile_query(Profile *result, Selection *selection, Selection *base,
 	describe_sides(result);
 	for (size_t side = 0; side < n_sides; side++) {
 		Answer *answer = &result->answers[side];
-		u128 total = tally_profile_total(result->merged, side, options->value);
 
-		if (!answer_unfiltered_total(answer, options->value, total, &result->wholes[side],
-					     error) ||
+		if (!answer_unfiltered_total(answer, options->value, result->wholes[side],
+					     &result->wholes[side], error) ||
 		    !answer_finish(answer,
 				   !tally_profile_total(result->stacks, side, VALUE_SAMPLES) &&
 					   !tally_profile_total(result->stacks, side, VALUE_WEIGHT),

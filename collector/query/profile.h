@@ -3,11 +3,13 @@
 
 #include "collector/query/answer.h"
 #include "collector/query/diff.h"
+#include "tally/profile/lens.h"
 
 struct profile_options {
 	enum tally_value value;
 	bool lines;	      /* frames are source lines and not functions */
 	const char *function; /* keeps only the stacks that hold it; may be NULL */
+	TallyLens *lens;      /* may be NULL; it must outlive the result */
 	enum tally_view view;
 	enum tally_frames frames;
 	bool prefers_language; /* to all frames, unless rollups could then not serve */
@@ -19,7 +21,7 @@ struct profile_options {
 typedef struct Profile {
 	size_t n_sides;
 	Answer answers[TALLY_SIDES];
-	u128 wholes[TALLY_SIDES];   /* each side's total with no selector and no function */
+	u128 wholes[TALLY_SIDES];   /* each side's total with no selector, function or pattern */
 	const TallyProfile *stacks; /* those that hold the function */
 	const TallyProfile *tree;   /* the same in the view that was asked for */
 	enum tally_frames frames;   /* those that are shown */

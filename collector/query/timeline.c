@@ -55,6 +55,11 @@ typedef struct Builder {
 
 	const char *function;
 	enum tally_frames frames;
+	enum tally_sort sort;
+	const TallyLens *lens;
+	bool needs_tree, keeps_loss[TALLY_LOSSES];
+	const char *store_by[MAX_BY_LABELS + 2]; /* with the process last, if the lens needs it */
+	u128 hidden;				 /* what the lens does not keep */
 	TallyProfile *names;
 	Symbolizer *symbolizer;
 	uint32_t slot_of_name[2]; /* of the first two names: the root and the function */
@@ -76,10 +81,14 @@ static void builder_init(Builder *builder, const char *const *by)
 	builder->machines = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	builder->hosts = g_new0(size_t, MAX_BUCKETS);
 	builder->covered_ns = g_new0(u128, MAX_BUCKETS);
-	for (int loss = 0; loss < TALLY_LOSSES; loss++)
+	for (int loss = 0; loss < TALLY_LOSSES; loss++) {
 		builder->losses[loss] = g_new0(u128, MAX_BUCKETS);
+		builder->keeps_loss[loss] = tally_lens_keeps(
+			builder->lens, tally_lens_mark(builder->lens, tally_loss_name(loss)));
+	}
 	builder->drawn_losses = g_array_new(false, false, sizeof(struct drawn_loss));
 	builder->names = tally_profile_new();
+	tally_profile_set_lens(builder->names, builder->lens);
 	builder->symbolizer = symbolizer_new(builder->names);
 	builder->slot_of_name[0] = builder->slot_of_name[1] = TALLY_NO_SLOT;
 	if (builder->function)
@@ -88,6 +97,10 @@ static void builder_init(Builder *builder, const char *const *by)
 	builder->costs =
 		function_costs_new(builder->symbolizer, builder->slot_of_name,
 				   G_N_ELEMENTS(builder->slot_of_name), 1, builder->frames);
+	builder->needs_tree = builder->function || tally_lens_has_patterns(builder->lens);
+	memcpy(builder->store_by, by, builder->grouping.n_labels * sizeof(*by));
+	if (function_costs_need_process(&builder->costs))
+		builder->store_by[builder->grouping.n_labels] = TALLY_PROCESS_LABEL;
 }
 
 static void builder_clear(Builder *builder)
@@ -162,19 +175,26 @@ static u128 note_losses(Builder *builder, const struct store_facts *row, size_t 
 			size_t bucket)
 {
 	struct drawn_loss drawn = { group, bucket };
+	u128 sum = 0;
 
 	for (int loss = 0; loss < TALLY_LOSSES; loss++) {
 		u128 value = tally_loss_value(&row->facts, loss, builder->value);
 
 		builder->losses[loss][bucket] += value;
+		sum += value;
+		if (!builder->keeps_loss[loss])
+			continue;
 		drawn.point.value += value;
 		if (g_strcmp0(builder->function, tally_loss_name(loss)) == 0)
 			drawn.point.function = (struct tally_cost){ value, value };
 	}
-	if (drawn.point.value && !builder->is_level &&
-	    selection_accepts_unlabelled(builder->sources->selection, row->source))
+	if (!sum || builder->is_level ||
+	    !selection_accepts_unlabelled(builder->sources->selection, row->source))
+		return sum;
+	builder->hidden += sum - drawn.point.value;
+	if (drawn.point.value)
 		g_array_append_val(builder->drawn_losses, drawn);
-	return drawn.point.value;
+	return sum;
 }
 
 static void note_kept(Builder *builder, struct kept more)
@@ -217,10 +237,16 @@ static bool add_facts(void *context, const struct store_facts *row, GError **err
 static bool add_rows(Builder *builder, const struct store_group *group,
 		     struct timeline_point *point, GError **error)
 {
-	point->value += group_total(group, builder->value);
-	return !builder->function ||
-	       function_costs_add(&builder->costs, builder->sources->selection, group,
-				  builder->value, &point->function, error);
+	size_t last = builder->grouping.n_labels;
+
+	if (!builder->needs_tree) {
+		point->value += group_total(group, builder->value);
+		return true;
+	}
+	return function_costs_add(&builder->costs, builder->sources->selection, group,
+				  builder->store_by[last] ? group->values[last] : NULL,
+				  builder->value,
+				  (struct cost_sums){ &point->value, &point->function }, error);
 }
 
 static void point_add(struct timeline_point *sum, const struct timeline_point *more)
@@ -257,6 +283,8 @@ static bool add_to_bucket(void *context, const struct store_group *group, GError
 
 	if (!add_rows(builder, group, &sum, error))
 		return false;
+	if (!builder->is_level)
+		builder->hidden += group_total(group, builder->value) - sum.value;
 	if (sum.value)
 		file_point(builder, index, bucket, &sum);
 	return check_size(builder, error);
@@ -266,10 +294,15 @@ static bool add_to_average(void *context, const struct store_group *group, GErro
 {
 	Builder *builder = context;
 	size_t index = grouping_add(&builder->grouping, group->values);
+	struct timeline_point sum = { 0 };
 
-	points_of(builder, index);
-	return add_rows(builder, group, &series_at(builder, index)->average, error) &&
-	       check_size(builder, error);
+	if (!add_rows(builder, group, &sum, error))
+		return false;
+	builder->hidden += group_total(group, builder->value) - sum.value;
+	if (sum.value || !tally_lens_has_patterns(builder->lens))
+		points_of(builder, index);
+	point_add(&series_at(builder, index)->average, &sum);
+	return check_size(builder, error);
 }
 
 static bool ignore_group(void *context, const struct store_group *group, GError **error)
@@ -380,10 +413,11 @@ static void list_series(Timeline *result, Builder *builder, size_t limit)
 	for (size_t group = 0; group < n_groups; group++) {
 		const struct timeline_point *points = series_at(builder, group)->points;
 		struct timeline_point sum = total_of(builder, group);
+		u128 cost = builder->sort == SORT_SELF ? sum.function.self : sum.function.total;
 
 		scores[group] = -1;
 		if (points)
-			scores[group] = builder->function ? sum.function.total : sum.value;
+			scores[group] = builder->function ? cost : sum.value;
 		n_series += points != NULL;
 	}
 	ranked = grouping_rank(&builder->grouping, scores);
@@ -416,7 +450,7 @@ static bool read_pass(Builder *builder, const struct store_query *query,
 	}
 	if (builder->needs_stacks)
 		return check_size(builder, error) &&
-		       levels_read_stacks(store, query, measure, builder->grouping.by, tree,
+		       levels_read_stacks(store, query, measure, builder->store_by, tree,
 					  add_to_bucket, builder, error);
 	for (uint32_t i = 0; i < builder->kept.n_rows; i++) {
 		const struct kept *kept = tally_intern_row(&builder->kept, i);
@@ -430,14 +464,14 @@ static bool read_pass(Builder *builder, const struct store_query *query,
 static bool read_points(Builder *builder, struct store_measure measure, GError **error)
 {
 	const Selection *selection = builder->sources->selection;
-	const char *const *by = builder->grouping.by;
-	TallyTree *tree = builder->function ? builder->costs.tree : NULL;
+	const char *const *by = builder->store_by;
+	TallyTree *tree = builder->needs_tree ? builder->costs.tree : NULL;
 	Store *store = selection->context->store;
 	struct store_query query;
 
 	builder->is_level = measure_is_level(measure);
 	builder->rates = timeline_rates_read(builder->sources, &builder->buckets, error);
-	if (!builder->rates || (builder->function && !fetch_symbols(builder, error)))
+	if (!builder->rates || (tree && !fetch_symbols(builder, error)))
 		return false;
 	/* A level has no rates, and its buckets do not add up to its total, which is an average
 	 * too. */
@@ -456,10 +490,13 @@ bool timeline_query(Timeline *result, Selection *selection, const struct timelin
 {
 	g_auto(Builder) builder = { .value = options->value,
 				    .function = options->function,
-				    .frames = options->frames };
+				    .frames = options->frames,
+				    .sort = options->sort,
+				    .lens = options->lens };
 	const struct series_options *series = &options->series;
 
 	result->options = *options;
+	tally_lens_set_deadline(options->lens, selection->query.deadline_ns);
 	builder_init(&builder, series->by);
 	if (!answer_begin(&result->answer, selection, error))
 		return false;
@@ -476,8 +513,8 @@ bool timeline_query(Timeline *result, Selection *selection, const struct timelin
 	answer_check_labels(&result->answer, "by", series->by);
 	tally_audit_set_profiled(result->answer.auditing, result->answer.event);
 	return unnamed_files_read(&result->answer, error) &&
-	       answer_unfiltered_total(&result->answer, options->value, result->total,
-				       &result->whole, error) &&
+	       answer_unfiltered_total(&result->answer, options->value,
+				       result->total + builder.hidden, &result->whole, error) &&
 	       answer_finish(&result->answer, !result->total, error);
 }
 

@@ -6,12 +6,15 @@
 #include "collector/query/grouping.h"
 #include "tally/profile/costs.h"
 #include "tally/profile/frames.h"
+#include "tally/profile/lens.h"
 
 struct timeline_options {
 	struct series_options series;
 	enum tally_value value;
 	const char *function; /* may be NULL */
 	enum tally_frames frames;
+	TallyLens *lens;      /* may be NULL */
+	enum tally_sort sort; /* which of the function's costs orders the series */
 };
 
 struct timeline_point {
@@ -44,3 +47,9 @@ bool timeline_query(Timeline *result, Selection *selection, const struct timelin
 		    GError **error);
 void timeline_clear(Timeline *result);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Timeline, timeline_clear)
+
+/* An import does not say what it lost. */
+static inline bool timeline_knows_losses(const Timeline *timeline, size_t bucket)
+{
+	return timeline->n_hosts[bucket] && !timeline->answer.selection->query.only_imports;
+}

@@ -301,23 +301,37 @@ static void clear_item(void *item)
 	g_clear_pointer(&((struct regex_item *)item)->property, g_regex_unref);
 }
 
-TallyRegex *tally_regex_new(const char *pattern, GError **error)
+/* Each part is read by itself, so that no bracket, flag or quote of one reaches into the next. */
+static TallyRegex *compile(const char *const *parts, GError **error)
 {
 	g_autoptr(TallyRegex) regex = g_new0(TallyRegex, 1);
-	struct parser parser = { regex, pattern, DOT_ALL };
+	struct parser parser = { regex };
 
 	regex->program = g_array_sized_new(false, false, sizeof(struct regex_instruction), 16);
 	regex->classes = g_array_new(false, false, sizeof(struct regex_class));
 	regex->items = g_array_new(false, false, sizeof(struct regex_item));
 	g_array_set_clear_func(regex->items, clear_item);
-	if (!read_alternatives(&parser, error))
-		return NULL;
-	if (*parser.at) {
-		regex_refuse(error, parser.at, "no opening (", NULL);
-		return NULL;
+	for (; *parts; parts++) {
+		parser = (struct parser){ regex, *parts, DOT_ALL };
+		if (!read_alternatives(&parser, error))
+			return NULL;
+		if (*parser.at) {
+			regex_refuse(error, parser.at, "no opening (", NULL);
+			return NULL;
+		}
 	}
 	emit(&parser, REGEX_MATCH, 0);
 	return g_steal_pointer(&regex);
+}
+
+TallyRegex *tally_regex_new(const char *pattern, GError **error)
+{
+	return compile((const char *[]){ pattern, NULL }, error);
+}
+
+TallyRegex *tally_regex_new_search(const char *pattern, GError **error)
+{
+	return compile((const char *[]){ ".*", pattern, ".*", NULL }, error);
 }
 
 void tally_regex_free(TallyRegex *regex)

@@ -69,6 +69,7 @@ struct tally_cost *tally_profile_costs(const TallyProfile *profile, enum tally_s
 struct ranking {
 	const TallyProfile *profile;
 	const struct tally_cost *costs;
+	enum tally_sort sort;
 };
 
 static int compare_costs(const void *left, const void *right, void *context)
@@ -77,7 +78,8 @@ static int compare_costs(const void *left, const void *right, void *context)
 	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
 	const struct tally_cost *costs = ranking->costs;
 
-	if (costs[a].self != costs[b].self)
+	if (costs[a].self != costs[b].self &&
+	    (ranking->sort == SORT_SELF || costs[a].total == costs[b].total))
 		return costs[a].self > costs[b].self ? -1 : 1;
 	if (costs[a].total != costs[b].total)
 		return costs[a].total > costs[b].total ? -1 : 1;
@@ -85,7 +87,8 @@ static int compare_costs(const void *left, const void *right, void *context)
 				  profile_name_at(ranking->profile, b));
 }
 
-GArray *tally_costs_rank(const TallyProfile *profile, const struct tally_cost *costs)
+GArray *tally_costs_rank(const TallyProfile *profile, const struct tally_cost *costs,
+			 enum tally_sort sort)
 {
 	GArray *ranked = g_array_new(false, false, sizeof(uint32_t));
 
@@ -93,7 +96,7 @@ GArray *tally_costs_rank(const TallyProfile *profile, const struct tally_cost *c
 		if (costs[name].self ||
 		    (costs[name].total && profile_name_at(profile, name)->kind != KIND_PROCESS))
 			g_array_append_val(ranked, name);
-	g_array_sort_with_data(ranked, compare_costs, &(struct ranking){ profile, costs });
+	g_array_sort_with_data(ranked, compare_costs, &(struct ranking){ profile, costs, sort });
 	return ranked;
 }
 
@@ -128,7 +131,7 @@ GArray *tally_costs_top(const TallyProfile *profile, const struct tally_render *
 {
 	g_autofree struct tally_cost *costs =
 		tally_profile_costs(profile, SIDE_MAIN, render->value);
-	g_autoptr(GArray) ranked = tally_costs_rank(profile, costs);
+	g_autoptr(GArray) ranked = tally_costs_rank(profile, costs, render->sort);
 	struct scale scale = scale_of(profile, render);
 	g_autofree struct tally_cost *samples =
 		scale.uneven ? tally_profile_costs(profile, SIDE_MAIN, VALUE_SAMPLES)
@@ -155,7 +158,7 @@ GArray *tally_costs_top(const TallyProfile *profile, const struct tally_render *
 static GArray *rank_neighbours(const TallyProfile *profile, const struct tally_cost *costs,
 			       size_t max_rows)
 {
-	g_autoptr(GArray) ranked = tally_costs_rank(profile, costs);
+	g_autoptr(GArray) ranked = tally_costs_rank(profile, costs, SORT_SELF);
 	struct tally_neighbour hidden = { &other, self_past(ranked, costs, max_rows) };
 	GArray *rows = g_array_new(false, false, sizeof(struct tally_neighbour));
 

@@ -34,6 +34,16 @@ bool tally_value_parse(const char *text, enum tally_value *value, GError **error
 	return true;
 }
 
+bool tally_sort_parse(const char *text, enum tally_sort *sort, GError **error)
+{
+	if (!text)
+		return true;
+	*sort = g_ascii_strcasecmp(text, "total") == 0 ? SORT_TOTAL : SORT_SELF;
+	return *sort == SORT_TOTAL || g_ascii_strcasecmp(text, "self") == 0 ||
+	       tally_fail(error, TALLY_ERROR_INVALID, "sort cannot be '%s'\n  use self or total",
+			  text);
+}
+
 bool render_may_go_on(const struct tally_render *render, const GString *out)
 {
 	return out->len <= render->max_bytes &&

@@ -56,64 +56,18 @@ bool tally_profile_has_language(const TallyProfile *profile)
 	return false;
 }
 
-/* The nodes of the old tree, and those that stand for them in the profile's new one. */
-struct rebuild {
-	TallyProfile *profile;
-	struct trie old;
-	struct tally_shown_node *shown;
-	uint32_t *copies;  /* 0 for not yet copied */
-	uint32_t *pending; /* room for the deepest path */
-};
-
-static uint32_t copy_stack(const struct rebuild *rebuild, uint32_t leaf)
-{
-	uint32_t from = rebuild->shown[leaf].node, node;
-	size_t n_pending = 0;
-
-	for (; from && !rebuild->copies[from]; from = rebuild->shown[from].parent)
-		rebuild->pending[n_pending++] = from;
-	for (node = rebuild->copies[from]; n_pending; rebuild->copies[from] = node) {
-		from = rebuild->pending[--n_pending];
-		node = tally_profile_child(rebuild->profile, node,
-					   rebuild->old.nodes[from].function);
-	}
-	return node;
-}
-
-static void rebuild_side(const struct rebuild *rebuild, enum tally_side side)
-{
-	struct side *own = &rebuild->profile->sides[side];
-	g_autoptr(GArray) leaves = own->leaves;
-
-	own->leaves = g_array_new(false, false, sizeof(struct leaf));
-	g_array_set_size(own->leaf_of_node, 0);
-	memset(own->total, 0, sizeof(own->total));
-	for (size_t i = 0; i < leaves->len; i++) {
-		const struct leaf *leaf = &g_array_index(leaves, struct leaf, i);
-
-		tally_profile_add(rebuild->profile, side, copy_stack(rebuild, leaf->node),
-				  leaf->value[VALUE_SAMPLES], leaf->value[VALUE_WEIGHT]);
-	}
-}
-
 void tally_profile_show_frames(TallyProfile *profile, enum tally_frames frames)
 {
 	if (frames == FRAMES_ALL || !tally_profile_has_language(profile))
 		return;
 	size_t n_nodes = profile->trie.n_nodes;
 	g_autofree struct tally_shown_node *shown = g_new0(struct tally_shown_node, n_nodes);
-	g_autofree uint32_t *copies = g_new0(uint32_t, n_nodes);
-	g_autofree uint32_t *pending = g_new(uint32_t, n_nodes);
-	struct rebuild rebuild = { profile, profile->trie, shown, copies, pending };
 
 	for (uint32_t node = 1; node < n_nodes; node++) {
-		const struct tally_tree_node *old = &rebuild.old.nodes[node];
+		const struct tally_tree_node *old = &profile->trie.nodes[node];
 
 		shown[node] = tally_frames_show_node(
 			frames, node, profile_name_at(profile, old->function), shown[old->parent]);
 	}
-	trie_init(&profile->trie);
-	for (int side = 0; side < TALLY_SIDES; side++)
-		rebuild_side(&rebuild, side);
-	trie_clear(&rebuild.old);
+	profile_rebuild(profile, shown, NULL);
 }

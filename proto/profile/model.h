@@ -2,7 +2,8 @@
 #pragma once
 
 #include "proto/profile/trie.h"
-#include "tally/profile/profile.h"
+#include "tally/profile/frames.h"
+#include "tally/profile/lens.h"
 #include "tally/profile/walk.h"
 
 #define NAME_ROOT "all"
@@ -41,7 +42,9 @@ struct TallyProfile {
 	GString *shown, *printable; /* scratch */
 	struct side sides[TALLY_SIDES];
 	struct sampling sampling[TALLY_SIDES];
-	bool compared; /* it has a base, even an empty one */
+	bool compared;	       /* it has a base, even an empty one */
+	const TallyLens *lens; /* NULL unless it changes something */
+	GArray *sights;	       /* how the lens sees each name; see sight.c */
 };
 
 static inline const struct tally_name *profile_name_at(const TallyProfile *profile, uint32_t name)
@@ -76,6 +79,13 @@ bool *profile_outermost_nodes(const TallyProfile *profile);
 struct tally_cost *profile_costs_from(const TallyProfile *profile, enum tally_side side,
 				      enum tally_value value, const u128 *totals,
 				      const bool *outermost);
+
+/* The name of the function's file, under a lens that groups by file. */
+uint32_t profile_name_file(TallyProfile *profile, const struct tally_function *function,
+			   enum tally_kind kind);
+/* Both arrays are by node. `dropped` is for the stacks that end there, and may be NULL. */
+void profile_rebuild(TallyProfile *profile, const struct tally_shown_node *shown,
+		     const bool *dropped);
 
 /* The `max_nodes` heaviest nodes at most, each with an "[other]" child for what it lost. */
 TallyProfile *profile_prune_to_draw(const TallyProfile *profile, enum tally_value value,

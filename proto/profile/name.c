@@ -1,6 +1,6 @@
 /* What a function is shown as. */
 #include "proto/profile/demangle.h"
-#include "tally/profile/profile.h"
+#include "tally/profile/lens.h"
 
 static void append_symbol(GString *out, const char *symbol)
 {
@@ -21,6 +21,18 @@ void tally_function_display(GString *out, const struct tally_function *function)
 				       function->start & (TALLY_FILE_OFFSET - 1));
 	else
 		g_string_append(out, "[unknown]");
+}
+
+const char *tally_function_file(const struct tally_function *function)
+{
+	const char *slash = strrchr(function->file, '/');
+
+	if (*function->file)
+		return slash && slash[1] ? slash + 1 : function->file;
+	if (!*function->name)
+		return "[unknown]";
+	/* A marker stays what it is. */
+	return *function->name == '[' ? function->name : TALLY_NO_FILE;
 }
 
 int tally_name_compare(const struct tally_name *a, const struct tally_name *b)

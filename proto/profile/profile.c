@@ -38,6 +38,7 @@ void tally_profile_free(TallyProfile *profile)
 	g_array_unref(profile->names);
 	g_hash_table_unref(profile->functions);
 	g_hash_table_unref(profile->processes);
+	g_clear_pointer(&profile->sights, g_array_unref);
 	g_string_chunk_free(profile->text);
 	g_string_free(profile->shown, true);
 	g_string_free(profile->printable, true);
@@ -88,6 +89,8 @@ static enum tally_kind function_kind(const struct tally_function *function)
 
 uint32_t tally_profile_function(TallyProfile *profile, const struct tally_function *function)
 {
+	if (tally_lens_groups_files(profile->lens))
+		return profile_name_file(profile, function, function_kind(function));
 	tally_function_display(g_string_truncate(profile->shown, 0), function);
 	return tally_profile_name(profile, profile->shown->str, function_kind(function));
 }
@@ -162,6 +165,8 @@ size_t tally_profile_bytes(const TallyProfile *profile)
 	size_t bytes = trie_bytes(&profile->trie) + profile->text_bytes +
 		       profile->names->len * 3 * sizeof(struct tally_name);
 
+	if (profile->sights)
+		bytes += profile->sights->len * g_array_get_element_size(profile->sights);
 	for (int side = 0; side < TALLY_SIDES; side++)
 		bytes += profile->sides[side].leaves->len * sizeof(struct leaf) +
 			 profile->sides[side].leaf_of_node->len * sizeof(uint32_t) +

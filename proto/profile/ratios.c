@@ -18,7 +18,7 @@ TallyRatioTable *tally_ratio_table_new(const TallyProfile *leader, size_t max_ro
 		tally_profile_costs(leader, SIDE_MAIN, VALUE_WEIGHT);
 	g_autofree struct tally_cost *samples =
 		tally_profile_costs(leader, SIDE_MAIN, VALUE_SAMPLES);
-	g_autoptr(GArray) ranked = tally_costs_rank(leader, weights);
+	g_autoptr(GArray) ranked = tally_costs_rank(leader, weights, SORT_SELF);
 	TallyRatioTable *table = g_new0(TallyRatioTable, 1);
 	u128 rest = tally_profile_total(leader, SIDE_MAIN, VALUE_SAMPLES);
 	size_t n_names;

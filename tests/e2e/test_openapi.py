@@ -124,6 +124,10 @@ def test_the_collectors_description_is_true(described):
     assert described.call("GET", "/v1/regressions", capture="steps")["regressions"]
     described.call("GET", "/v1/function", function="work")
     described.call("GET", "/v1/timeline", function="work", by="host")
+    for route in ["profile", "diff", "timeline"]:
+        described.call("GET", f"/v1/{route}", group="file", focus="work", ignore="x", sort="total")
+    described.call("GET", "/v1/timeline", format="csv")
+    described.call("GET", "/v1/counters", per="instructions")
     described.call("GET", "/v1/labels", label="zone")
     assert described.call("GET", "/v1/counters", event="*")["metrics"]
     assert described.call("GET", "/v1/audit", event="*")["coverage"]["worst"]

@@ -80,7 +80,9 @@ static bool get_missing_symbols(TallyRequest *request, void *api, GError **error
 
 #define RANGE "from,to,match,capture,imports"
 #define SELECTION "event," RANGE
-#define PROFILE SELECTION ",format,value,detail,frames,view,function,max_nodes,limit,exact"
+#define LENS ",group,focus,ignore"
+#define PROFILE                                                                                    \
+	SELECTION ",format,value,detail,frames,view,function,max_nodes,limit,exact,sort" LENS
 #define QUERY(path, parameters, handler)                                                           \
 	{                                                                                          \
 		"GET", path, ACCESS_READ, POOL_QUERY, parameters, 0, handler                       \
@@ -96,12 +98,13 @@ static bool get_openapi(TallyRequest *request, void *context, GError **error)
 static const struct tally_route routes[] = {
 	{ "GET", "/openapi.json", ACCESS_PUBLIC, POOL_QUICK, NULL, 0, get_openapi },
 	QUERY("/v1/profile", PROFILE ",trim,seconds", get_profile),
-	QUERY("/v1/function", SELECTION ",function,value,detail,frames,limit", get_function),
+	QUERY("/v1/function", SELECTION ",function,value,detail,frames,limit" LENS, get_function),
 	QUERY("/v1/diff", PROFILE ",base_from,base_to,base_match,base_capture,basis,per", get_diff),
 	QUERY("/v1/regressions", SELECTION ",by,limit", get_regressions),
-	QUERY("/v1/timeline", SELECTION ",step,by,function,frames,value,limit", get_timeline),
+	QUERY("/v1/timeline", SELECTION ",step,by,function,frames,value,limit,sort,format" LENS,
+	      get_timeline),
 	QUERY("/v1/ratios", SELECTION ",limit", get_ratios),
-	QUERY("/v1/counters", "event*," RANGE ",step,by,limit,rank,format", get_counters),
+	QUERY("/v1/counters", "event*," RANGE ",step,by,limit,rank,format,per", get_counters),
 	QUERY("/v1/audit", "event*," RANGE, get_audit),
 	QUERY("/v1/hosts", "event*," RANGE ",limit,retired", get_hosts),
 	QUERY("/v1/labels", SELECTION ",label,contains,limit", get_labels),

@@ -21,6 +21,20 @@ static bool read_base(struct selection_text *text, const TallyRequest *request)
 	return true;
 }
 
+/* The events that are asked for and the one that divides them. With none asked for, that is all. */
+static GStrv events_with_per(const char *const *events, const char *per)
+{
+	static const char *const every[] = { EVERY_EVENT, NULL };
+	g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+
+	if (!events || !events[0])
+		events = every;
+	g_strv_builder_addv(all, (const char **)events);
+	if (!g_strv_contains(events, per))
+		g_strv_builder_add(all, per);
+	return g_strv_builder_end(all);
+}
+
 Selection *parameter_selection(const TallyRequest *request, const struct api *api, unsigned flags,
 			       GError **error)
 {
@@ -39,6 +53,8 @@ Selection *parameter_selection(const TallyRequest *request, const struct api *ap
 	};
 	bool goes_before = (flags & SELECT_BASE) && !read_base(&text, request);
 	g_autoptr(Selection) selection = NULL;
+	const char *per = flags & SELECT_PER ? tally_request_parameter(request, "per") : NULL;
+	g_auto(GStrv) events = NULL;
 	g_autofree char *ago = NULL;
 	size_t seconds = 0;
 
@@ -46,6 +62,8 @@ Selection *parameter_selection(const TallyRequest *request, const struct api *ap
 		text.events = tally_request_parameters(request, "event");
 	else
 		event[0] = tally_request_parameter(request, "event");
+	if (per)
+		text.events = (const char *const *)(events = events_with_per(text.events, per));
 	if (g_strcmp0(event[0], EVERY_EVENT) == 0) {
 		tally_error_set(error, TALLY_ERROR_INVALID,
 				"this route takes one event\n  GET /v1/labels lists them");
@@ -69,6 +87,16 @@ Selection *parameter_selection(const TallyRequest *request, const struct api *ap
 	    !selection_move_before(selection, tally_request_parameter(request, "base_from"), error))
 		return NULL;
 	return g_steal_pointer(&selection);
+}
+
+bool parameter_lens(const TallyRequest *request, TallyLens **lens, GError **error)
+{
+	struct tally_lens_text text = { tally_request_parameter(request, "group"),
+					tally_request_parameter(request, "focus"),
+					tally_request_parameter(request, "ignore") };
+
+	*lens = tally_lens_new(&text, error);
+	return *lens;
 }
 
 bool parameter_count(const TallyRequest *request, const char *name, size_t most, size_t *count,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/api/v1/api.h"
+#include "tally/profile/lens.h"
 
 #define MAX_ROWS 100000
 
@@ -10,11 +11,15 @@ enum selection_flags {
 	SELECT_MANY_EVENTS = 1,	 /* the route lists "event*" */
 	SELECT_ALL_CAPTURES = 2, /* unless the request names some */
 	SELECT_BASE = 4,	 /* the base of a diff */
+	SELECT_PER = 8,		 /* with many events: also the one that `per` names */
 };
 
 /* The selection that the request's parameters describe. `flags` is a union of the above. */
 Selection *parameter_selection(const TallyRequest *request, const struct api *api, unsigned flags,
 			       GError **error);
+
+/* What `group`, `focus` and `ignore` ask for. The caller frees it. */
+bool parameter_lens(const TallyRequest *request, TallyLens **lens, GError **error);
 
 /* These leave the result alone if the parameter is absent. A count is at least 1. */
 bool parameter_count(const TallyRequest *request, const char *name, size_t most, size_t *count,

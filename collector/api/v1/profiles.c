@@ -11,25 +11,33 @@
 #define FRAMES_AUTO (FRAMES_NATIVE + 1)
 
 /* What to query, and how to write the result. */
-struct profile_request {
+typedef struct {
 	struct profile_options query;
+	TallyLens *lens;
+	enum tally_sort sort;
 	const struct tally_format *format;
 	size_t max_nodes, max_rows;
-};
+} ProfileRequest;
 
-static bool is_table(const struct profile_request *options)
+static void profile_request_clear(ProfileRequest *options)
+{
+	g_clear_pointer(&options->lens, tally_lens_free);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ProfileRequest, profile_request_clear)
+
+static bool is_table(const ProfileRequest *options)
 {
 	return g_str_equal(options->format->name, "top");
 }
 
 /* Folded text and pprof list stacks, and a reader would add up the wrong costs from pruned ones. */
-static bool suits_rollups(const struct profile_request *options)
+static bool suits_rollups(const ProfileRequest *options)
 {
 	return is_table(options) || options->format->max_nodes;
 }
 
-static bool read_options(struct profile_request *options, const TallyRequest *request,
-			 GError **error)
+static bool read_options(ProfileRequest *options, const TallyRequest *request, GError **error)
 {
 	static const char *const details[] = { "functions", "lines", NULL };
 	static const char *const truths[] = { "false", "true", NULL };
@@ -46,13 +54,15 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 	struct profile_options *query = &options->query;
 	int lines = false, exact = false, trim = false, view = VIEW_CALLS, frames = FRAMES_ALL;
 
-	*options = (struct profile_request){ .max_rows = TALLY_DEFAULT_ROWS };
+	*options = (ProfileRequest){ .max_rows = TALLY_DEFAULT_ROWS };
 	options->format =
 		tally_format_find(tally_request_parameter(request, "format") ?: "json", error);
 	if (!options->format ||
 	    !tally_value_parse(tally_request_parameter(request, "value"), &query->value, error) ||
 	    !tally_basis_parse(tally_request_parameter(request, "basis"), &query->diff.basis,
 			       error) ||
+	    !tally_sort_parse(tally_request_parameter(request, "sort"), &options->sort, error) ||
+	    !parameter_lens(request, &options->lens, error) ||
 	    !parameter_choice(request, "detail", details, &lines, error) ||
 	    !parameter_choice(request, "frames", choices, &frames, error) ||
 	    !parameter_choice(request, "view", views, &view, error) ||
@@ -62,6 +72,7 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 	    !parameter_count(request, "limit", MAX_ROWS, &options->max_rows, error))
 		return false;
 	query->function = tally_request_parameter(request, "function");
+	query->lens = options->lens;
 	query->lines = lines;
 	query->view = view;
 	query->prefers_language = frames == FRAMES_AUTO;
@@ -69,6 +80,10 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 	query->may_prune = !exact && suits_rollups(options);
 	query->may_trim = trim;
 	query->diff.per = tally_request_parameter(request, "per");
+	if (lines && tally_lens_groups_files(options->lens))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "group=file joins the frames that detail=lines would split\n"
+				  "  leave one of them out");
 	if (view >= VIEW_CALLERS && !query->function)
 		return tally_fail(
 			error, TALLY_ERROR_INVALID,
@@ -77,13 +92,14 @@ static bool read_options(struct profile_request *options, const TallyRequest *re
 }
 
 static struct tally_render render_of(const Profile *profile, enum tally_side side,
-				     const struct profile_request *options)
+				     const ProfileRequest *options)
 {
 	const Answer *answer = &profile->answers[side];
 
 	return (struct tally_render){
 		.event = answer->event,
 		.value = options->query.value,
+		.sort = options->sort,
 		.unit = answer->measure.unit,
 		.aggregation = answer->measure.aggregation,
 		.audit = answer->audit,
@@ -100,13 +116,14 @@ static struct tally_render render_of(const Profile *profile, enum tally_side sid
 
 /* The fields of every answer, and the totals of one side. */
 static json_t *side_json(const Profile *profile, enum tally_side side,
-			 const struct profile_request *options)
+			 const ProfileRequest *options)
 {
 	struct tally_render render = render_of(profile, side, options);
 	json_t *object = answer_json(&profile->answers[side]);
 
 	json_object_update_new(object, tally_costs_summary_json(profile->stacks, side, &render));
 	json_object_set_new(object, "frames", json_string(tally_frames_text(profile->frames)));
+	tally_lens_set_json(object, options->lens);
 	if (options->query.may_trim)
 		json_object_set_new(object, "trimmed", json_boolean(profile->trimmed));
 	/* Formats that must have a unit assume one, but JSON can say that it is unknown. */
@@ -132,7 +149,7 @@ static void write_base_note(GString *note, const Profile *profile)
 }
 
 /* NULL if it would be too large. */
-static GBytes *write_profile(const Profile *profile, const struct profile_request *options)
+static GBytes *write_profile(const Profile *profile, const ProfileRequest *options)
 {
 	struct tally_render render = render_of(profile, SIDE_MAIN, options);
 	g_autoptr(json_t) fields = side_json(profile, SIDE_MAIN, options);
@@ -141,6 +158,7 @@ static GBytes *write_profile(const Profile *profile, const struct profile_reques
 	GString *table;
 
 	answer_write_text(note, &profile->answers[SIDE_MAIN]);
+	tally_lens_write_note(note, options->lens);
 	if (is_diff) {
 		json_object_set_new(fields, "base", side_json(profile, SIDE_BASE, options));
 		json_object_update_new(fields, tally_diff_json(&profile->diff, options->max_rows));
@@ -161,8 +179,8 @@ static bool serve_profile(TallyRequest *request, const struct api *api, bool is_
 			  GError **error)
 {
 	g_autoptr(Selection) selection = NULL, base = NULL;
+	g_auto(ProfileRequest) options = { 0 };
 	g_auto(Profile) profile = { 0 };
-	struct profile_request options;
 
 	if (!read_options(&options, request, error))
 		return false;
@@ -191,8 +209,8 @@ bool get_diff(TallyRequest *request, void *api, GError **error)
 bool get_function(TallyRequest *request, void *api, GError **error)
 {
 	g_autoptr(Selection) selection = NULL;
+	g_auto(ProfileRequest) options = { 0 };
 	g_auto(Profile) profile = { 0 };
-	struct profile_request options;
 	struct tally_render render;
 	const char *function;
 	json_t *object;

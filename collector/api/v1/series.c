@@ -6,6 +6,9 @@
 #include "collector/api/v1/write_series.h"
 
 #define DEFAULT_SERIES 20
+#define CSV_TYPE "text/csv; charset=utf-8"
+
+static const char *const formats[] = { "json", "csv", NULL };
 
 /* `by` gets what the options borrow. */
 static bool read_options(const TallyRequest *request, struct series_options *options, GStrv *by,
@@ -27,41 +30,53 @@ static bool read_options(const TallyRequest *request, struct series_options *opt
 bool get_timeline(TallyRequest *request, void *api, GError **error)
 {
 	struct timeline_options options = { .function =
-						    tally_request_parameter(request, "function") };
+						    tally_request_parameter(request, "function"),
+					    .sort = SORT_TOTAL };
+	g_autoptr(TallyLens) lens = NULL;
 	g_autoptr(Selection) selection = NULL;
 	g_auto(GStrv) by = NULL;
 	g_auto(Timeline) timeline = { 0 };
+	int as_csv = false;
 
 	if (!read_options(request, &options.series, &by, error) ||
 	    !tally_value_parse(tally_request_parameter(request, "value"), &options.value, error) ||
-	    !tally_frames_parse(tally_request_parameter(request, "frames"), &options.frames, error))
+	    !tally_frames_parse(tally_request_parameter(request, "frames"), &options.frames,
+				error) ||
+	    !tally_sort_parse(tally_request_parameter(request, "sort"), &options.sort, error) ||
+	    !parameter_choice(request, "format", formats, &as_csv, error) ||
+	    !parameter_lens(request, &lens, error))
 		return false;
+	options.lens = lens;
 	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
-	return selection && timeline_query(&timeline, selection, &options, error) &&
-	       reply_begin(&timeline.answer) &&
-	       reply_json(request, &timeline.answer, timeline_json(&timeline));
+	if (!selection || !timeline_query(&timeline, selection, &options, error))
+		return false;
+	reply_begin(&timeline.answer);
+	if (as_csv)
+		return reply_bytes(request, &timeline.answer, CSV_TYPE,
+				   csv_of_timeline(&timeline, reply_max_bytes(&timeline.answer)));
+	return reply_json(request, &timeline.answer, timeline_json(&timeline));
 }
 
 bool get_counters(TallyRequest *request, void *api, GError **error)
 {
-	static const char *const formats[] = { "json", "csv", NULL };
 	static const char *const ranks[] = { [RANK_TOTAL] = "total", [RANK_PEAK] = "peak", NULL };
 	g_autoptr(Selection) selection = NULL;
 	g_auto(GStrv) by = NULL;
 	g_auto(Counters) counters = { 0 };
-	struct series_options options;
+	struct counter_options options = { .per = tally_request_parameter(request, "per") };
 	int as_csv = false, rank = RANK_TOTAL;
 
-	if (!read_options(request, &options, &by, error) ||
+	if (!read_options(request, &options.series, &by, error) ||
 	    !parameter_choice(request, "rank", ranks, &rank, error) ||
 	    !parameter_choice(request, "format", formats, &as_csv, error))
 		return false;
-	selection = parameter_selection(request, api, SELECT_MANY_EVENTS, error);
-	if (!selection || !counters_query(&counters, selection, &options, rank, error))
+	options.rank = rank;
+	selection = parameter_selection(request, api, SELECT_MANY_EVENTS | SELECT_PER, error);
+	if (!selection || !counters_query(&counters, selection, &options, error))
 		return false;
 	reply_begin(&counters.answer);
 	if (as_csv)
-		return reply_bytes(request, &counters.answer, "text/csv; charset=utf-8",
+		return reply_bytes(request, &counters.answer, CSV_TYPE,
 				   csv_of_counters(&counters, reply_max_bytes(&counters.answer)));
 	return reply_json(request, &counters.answer, counters_json(&counters));
 }

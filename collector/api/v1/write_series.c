@@ -63,11 +63,10 @@ static json_t *timeline_series_json(const Timeline *timeline, const struct timel
 
 static json_t *losses_json(const Timeline *timeline, enum tally_loss loss)
 {
-	bool known = !timeline->answer.selection->query.only_imports;
 	json_t *values = json_array();
 
 	for (size_t bucket = 0; bucket < timeline->buckets.n; bucket++)
-		json_array_append_new(values, sum_if_known(known && timeline->n_hosts[bucket],
+		json_array_append_new(values, sum_if_known(timeline_knows_losses(timeline, bucket),
 							   timeline->losses[loss][bucket]));
 	return values;
 }
@@ -91,6 +90,7 @@ json_t *timeline_json(const Timeline *timeline)
 	json_object_set_new(object, "value",
 			    json_string(tally_value_text(timeline->options.value)));
 	json_object_set_new(object, "function", tally_json_text(timeline->options.function));
+	tally_lens_set_json(object, timeline->options.lens);
 	json_object_set_new(object, "total", tally_json_sum(timeline->total));
 	json_object_set_new(object, "whole", tally_json_sum(timeline->whole));
 	json_object_set_new(object, "share_of_whole",
@@ -112,7 +112,9 @@ static json_t *counter_series_json(const Counters *counters, const struct counte
 	for (size_t bucket = 0; bucket < counters->buckets.n; bucket++) {
 		const struct counter_point *point = &series->points[bucket];
 
-		json_array_append_new(values, sum_if_known(point->known, point->value));
+		json_array_append_new(values, counters->per
+						      ? tally_json_real(point->quotient)
+						      : sum_if_known(point->known, point->value));
 		json_array_append_new(rates, tally_json_real(point->rate));
 		json_array_append_new(running, tally_json_real(point->running));
 		json_array_append_new(scaled,
@@ -124,7 +126,9 @@ static json_t *counter_series_json(const Counters *counters, const struct counte
 	json_object_set_new(row, "by_label_set", json_boolean(series->by_label_set));
 	json_object_set_new(row, "labels", labels_json(counters->by, series->labels));
 	json_object_set_new(row, "state", json_string(tally_counter_state_name(series->state)));
-	json_object_set_new(row, "total", sum_if_known(series->known, series->total));
+	json_object_set_new(row, "total",
+			    counters->per ? tally_json_real(series->quotient)
+					  : sum_if_known(series->known, series->total));
 	json_object_set_new(row, "values", values);
 	json_object_set_new(row, "rates", rates);
 	json_object_set_new(row, "running", running);
@@ -175,6 +179,7 @@ json_t *counters_json(const Counters *counters)
 		json_array_append_new(metrics, metric_json(counters, &all_metrics[i]));
 	for (size_t i = 0; i < counters->outliers->len; i++)
 		json_array_append_new(outliers, outlier_json(&all_outliers[i]));
+	json_object_set_new(object, "per", tally_json_text(counters->per));
 	set_buckets(object, &counters->buckets);
 	json_object_set_new(object, "series", series);
 	json_object_set_new(object, "metrics", metrics);

@@ -17,6 +17,8 @@ typedef struct TallyRegex TallyRegex;
 
 /* "." matches a line break too, unless the pattern says (?-s). */
 TallyRegex *tally_regex_new(const char *pattern, GError **error);
+/* One that matches any text which holds a match of `pattern` somewhere. */
+TallyRegex *tally_regex_new_search(const char *pattern, GError **error);
 void tally_regex_free(TallyRegex *regex);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyRegex, tally_regex_free)
 

@@ -8,8 +8,9 @@
 struct tally_cost *tally_profile_costs(const TallyProfile *profile, enum tally_side side,
 				       enum tally_value value);
 
-/* The names that have a cost, by self, then total. A process is listed only for its self. */
-GArray *tally_costs_rank(const TallyProfile *profile, const struct tally_cost *costs);
+/* The names that have a cost, the greatest first. A process is listed only for its self. */
+GArray *tally_costs_rank(const TallyProfile *profile, const struct tally_cost *costs,
+			 enum tally_sort sort);
 
 /* How many independent samples of equal weight the side is worth. 0 where that is unknown. */
 double tally_profile_effective_samples(const TallyProfile *profile, enum tally_side side,

@@ -43,6 +43,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyProfile, tally_profile_free)
 bool tally_value_parse(const char *text, enum tally_value *value, GError **error);
 const char *tally_value_text(enum tally_value value);
 
+/* The cost by which a table of functions is ordered. */
+enum tally_sort { SORT_SELF, SORT_TOTAL };
+
+/* "self" or "total". NULL leaves `sort` alone. */
+bool tally_sort_parse(const char *text, enum tally_sort *sort, GError **error);
+
 /* "sum" or "level". */
 const char *tally_aggregation_name(Tally__Aggregation aggregation);
 
@@ -50,6 +56,7 @@ const char *tally_aggregation_name(Tally__Aggregation aggregation);
 struct tally_render {
 	const char *event;
 	enum tally_value value;
+	enum tally_sort sort;
 	const char *unit; /* of the weights; NULL if nothing says, which shows as a count */
 	Tally__Aggregation aggregation; /* a level is averaged before it is added to the profile */
 	const TallyAuditResult *audit;
@@ -90,6 +97,8 @@ void tally_profile_comment(GString *out, const TallyProfile *profile,
 
 /* Appends the name that `function` is shown under. */
 void tally_function_display(GString *out, const struct tally_function *function);
+/* The name that its file is shown under, such as libz.so.1 or [kernel]. It borrows from it. */
+const char *tally_function_file(const struct tally_function *function);
 /* Interns `text`, made printable. A process never merges with a function of the same name. */
 uint32_t tally_profile_name(TallyProfile *profile, const char *text, enum tally_kind kind);
 uint32_t tally_profile_function(TallyProfile *profile, const struct tally_function *function);

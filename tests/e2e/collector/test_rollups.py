@@ -77,6 +77,9 @@ def test_costs_stay_exact_through_late_symbols_a_late_batch_and_a_restart(collec
     assert check(collector, sent, nameless, f"app+{nameless[2]:#x}", query)
     assert metric(collector, "rollup_queries_total") == 1
     assert collector.json("/v1/profile", frames="language", **query)["tree_error"] == 0
+    rare = collector.json("/v1/profile", focus="^f28$", **query)
+    assert rare["total"] == sum(weight for stack, weight in sent.items() if "f28" in stack)
+    assert collector.json("/v1/profile", group="file", **query)["tree_error"] == 0
     chosen = collector.json("/v1/profile", frames="auto", **query)
     assert chosen["frames"] == ("all" if chosen["tree_error"] else "language")
 
