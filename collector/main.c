@@ -7,6 +7,7 @@
 #include "collector/api/v1/api.h"
 #include "collector/fleet/fleet.h"
 #include "collector/ingest/ingest.h"
+#include "collector/metrics/weights.h"
 #include "collector/regressions/watch.h"
 #include "collector/settings.h"
 #include "collector/store/check.h"
@@ -88,6 +89,7 @@ struct parts {
 	Fleet *fleet;
 	const struct api *api;
 	Watch *watch;
+	Weights *weights;
 };
 
 static bool get_metrics(TallyRequest *request, void *context, GError **error)
@@ -104,6 +106,7 @@ static bool get_metrics(TallyRequest *request, void *context, GError **error)
 	fleet_metrics(parts->fleet, out);
 	api_metrics(parts->api, out);
 	watch_metrics(parts->watch, out);
+	weights_metrics(parts->weights, out);
 	tally_reply(request, 200, TALLY_METRICS_TYPE, g_string_free_to_bytes(out));
 	return true;
 }
@@ -162,8 +165,10 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 			     settings->query_timeout_ns, settings->query_memory },
 			   ingest };
 	g_autoptr(Watch) watch = watch_start(&api.context, settings->regression_scan_ns);
-	struct parts parts = { server, maintenance, rollups, ingest, fleet, &api, watch };
+	g_autoptr(Weights) weights = weights_new(settings->metric_rules, symbols);
+	struct parts parts = { server, maintenance, rollups, ingest, fleet, &api, watch, weights };
 
+	ingest_observe(ingest, weights_add_batch, weights);
 	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), &parts);
 	ingest_add_routes(ingest, server);
 	api_add_routes(&api, server);

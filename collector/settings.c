@@ -1,5 +1,6 @@
 #include "collector/settings.h"
 
+#include "collector/metrics/rule.h"
 #include "tally/base/options.h"
 #include "tally/http/http.h"
 
@@ -116,6 +117,12 @@ static bool check_ranges(const void *data, GError **error)
 	return obey(rules, G_N_ELEMENTS(rules), error);
 }
 
+static bool section_key(void *settings, const char *section, const char *key, const char *value,
+			GError **error)
+{
+	return metric_rules_set(((Settings *)settings)->metric_rules, section, key, value, error);
+}
+
 static const struct tally_usage usage = {
 	.synopsis = "",
 	.summary = "Stores what Tally's agents send, and answers queries and the dashboard.",
@@ -124,12 +131,14 @@ static const struct tally_usage usage = {
 		    "      --ingest-token-file ingest.token --tls-cert cert.pem --tls-key key.pem\n"
 		    "  curl 'http://127.0.0.1:7470/v1/profile?format=top&from=-15m'",
 	.options = options,
+	.section_key = section_key,
 	.check = check_ranges,
 };
 
 void settings_clear(Settings *settings)
 {
 	tally_options_clear(options, settings);
+	g_clear_pointer(&settings->metric_rules, g_ptr_array_unref);
 }
 
 /* Only once all are read, since a key may come before the one that it needs. */
@@ -151,6 +160,7 @@ static bool check_companions(const Settings *settings, GError **error)
 
 bool settings_parse(Settings *settings, char **argv, GError **error)
 {
+	settings->metric_rules = metric_rules_new();
 	if (!tally_options_parse(&usage, argv, settings, NULL, error) ||
 	    !check_companions(settings, error))
 		return false;

@@ -12,6 +12,7 @@ typedef struct {
 	char *token_file, *ingest_token_file, *read_token_file, *tls_cert, *tls_key;
 	bool plain_http, migrate, check;
 	bool confirm_expiry, confirmed_by_flag;
+	GPtrArray *metric_rules; /* see metrics/rule.h */
 } Settings;
 
 /* Reads the command line and the config file that it names, and checks them. */

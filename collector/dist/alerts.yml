@@ -89,3 +89,22 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot scan for regressions"
           description: Its log says why. A scan has the limits of --query-timeout and --query-memory.
+
+      # An example, which needs the [metric zlib] section of collector.conf. Each collector counts
+      # the batches that it received, hence sum. A billion nanoseconds a second are one core.
+      - alert: TallyLibraryCostly
+        expr: sum by (service_name) (rate(tally_profile_weight_total{rule="zlib"}[5m])) / 1e9 > 2
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.service_name }} spends {{ $value | humanize }} cores in zlib"
+          description: GET /v1/profile?group=file&function=libz.so.1 shows what calls it.
+
+      - alert: TallyMetricOverflowing
+        expr: increase(tally_collector_metric_overflow_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "[metric {{ $labels.rule }}] has too many series, so new ones count as [other]"
+          description: Give it a narrower match, or labels in by that have fewer values, and restart.

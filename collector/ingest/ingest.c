@@ -29,6 +29,8 @@ struct Ingest {
 	GAsyncQueue *large_slots; /* an item for each large upload that may yet be let in */
 	Ownership *ownership;
 	RateLimit *rate_limit;
+	ingest_observer observer; /* or NULL */
+	void *observer_context;
 	struct tally_log_limit rejections, pushbacks, denials, fast_hosts;
 };
 
@@ -82,6 +84,12 @@ void ingest_free(Ingest *ingest)
 	ownership_free(ingest->ownership);
 	rate_limit_free(ingest->rate_limit);
 	g_free(ingest);
+}
+
+void ingest_observe(Ingest *ingest, ingest_observer observer, void *context)
+{
+	ingest->observer = observer;
+	ingest->observer_context = context;
 }
 
 static void rewind_to(Upload *upload, GBytes *body)
@@ -201,6 +209,8 @@ static bool store_chunk(Upload *upload, Receipts *receipts, GError **error)
 			rate_limit_charge(ingest->rate_limit, host_of(upload, items[i].batch),
 					  upload->expanded[i], tally_monotonic_ns());
 		meter_add_item(ingest->meter, &items[i]);
+		if (items[i].outcome == TALLY_OUTCOME(STORED) && ingest->observer)
+			ingest->observer(ingest->observer_context, items[i].batch);
 		receipts_add(receipts, &items[i]);
 	}
 	return stored && (!upload->made_here || receipts_check(receipts, error));

@@ -11,6 +11,10 @@ Ingest *ingest_new(Store *store, uint64_t host_bytes_per_s);
 void ingest_free(Ingest *ingest);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ingest, ingest_free)
 
+/* Before the server starts. Each batch that is stored anew is then shown to it, on any thread. */
+typedef void (*ingest_observer)(void *context, const TallyBatch *batch);
+void ingest_observe(Ingest *ingest, ingest_observer observer, void *context);
+
 /* POST /v1/batches. */
 void ingest_add_routes(Ingest *ingest, TallyServer *server);
 

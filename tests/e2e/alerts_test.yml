@@ -125,3 +125,27 @@ tests:
             exp_annotations:
               summary: a cannot scan for regressions
               description: Its log says why. A scan has the limits of --query-timeout and --query-memory.
+
+  - interval: 1m
+    input_series:
+      - { series: 'tally_profile_weight_total{instance="a",rule="zlib",service_name="web"}', values: 0+90000000000x30 }
+      - { series: 'tally_profile_weight_total{instance="b",rule="zlib",service_name="web"}', values: 0+90000000000x30 }
+      - { series: 'tally_profile_weight_total{instance="a",rule="zlib",service_name="db"}', values: 0+90000000000x30 }
+      - { series: 'tally_collector_metric_overflow_total{rule="zlib"}', values: 0+0x10 1+1x20 }
+    alert_rule_test:
+      - { alertname: TallyLibraryCostly, eval_time: 5m }
+      - alertname: TallyLibraryCostly
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { service_name: web, severity: warning }
+            exp_annotations:
+              summary: web spends 3 cores in zlib
+              description: GET /v1/profile?group=file&function=libz.so.1 shows what calls it.
+      - { alertname: TallyMetricOverflowing, eval_time: 5m }
+      - alertname: TallyMetricOverflowing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { rule: zlib, severity: warning }
+            exp_annotations:
+              summary: "[metric zlib] has too many series, so new ones count as [other]"
+              description: Give it a narrower match, or labels in by that have fewer values, and restart.

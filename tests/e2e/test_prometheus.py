@@ -39,8 +39,9 @@ def test_metrics_are_clean_and_have_all_that_the_alerts_use(pair):
     for page in pages:
         promtool("check", "metrics", text=page)
     served = set(re.findall(r"^tally_\w+", "".join(pages), re.M))
-    # It has series only while there are regressions.
-    served |= set(re.findall(r"^# TYPE (tally_collector_regression_cores) ", pages[0], re.M))
+    # These have series only while there are regressions, or [metric] sections.
+    seldom = "collector_regression_cores|profile_weight_total|collector_metric_overflow_total"
+    served |= set(re.findall(rf"^# TYPE (tally_(?:{seldom})) ", pages[0], re.M))
     used = set(re.findall(r"tally_\w+", "".join(path.read_text() for path in RULES)))
     assert len(used) > 5
     assert used - served == set()

@@ -281,7 +281,7 @@ def test_the_sample_config_has_every_flag_and_works_as_it_stands(start_collector
     sample = ROOT / "collector" / "dist" / "collector.conf"
     usage = run_collector("--help").stdout.split("Examples")[0]
     flags = set(re.findall(r"^ +(?:-\w, )?--([a-z-]+)", usage, re.M))
-    keys = set(re.findall(r"^#?([a-z-]+) = ", sample.read_text(), re.M))
+    keys = set(re.findall(r"^#?([a-z-]+) = ", sample.read_text().split("#[")[0], re.M))
     assert len(keys) > 15
     assert flags - {"config", "help", "version", "migrate", "check"} == keys
     assert start_collector("--config", sample).get("/healthz").ok()
