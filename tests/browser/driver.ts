@@ -10,6 +10,7 @@ import "./scenarios/counters";
 import "./scenarios/fleet";
 import "./scenarios/hostile";
 import "./scenarios/languages";
+import "./scenarios/libraries";
 import "./scenarios/logic";
 import "./scenarios/mistakes";
 import "./scenarios/names";

@@ -240,6 +240,13 @@ def services(collector, start):
             batch.reading("cgroup-memory", weight_unit=b"bytes", aggregation=pb.AGGREGATION_LEVEL)
             batch.count("cycles", 2000, service_name="checkout")
             sent.append(batch.count("instructions", 1000, service_name="checkout"))
+    main, deflate = ("", "app", 16, 16, "main"), ("", "libz.so.1", 16, 16, "deflate")
+    libraries = Batch("a", start, capture="libraries", last=True)
+    for name, own, zipping in [("web", 200, 400), ("db", 200, 100), ("cache", 100, 0)]:
+        libraries.add([main], own, comm=name, service_name=name)
+        if zipping:
+            libraries.add([main, deflate], zipping, comm=name, service_name=name)
+    sent.append(libraries)
     waits = Batch("a", start, capture="waits", last=True)
     waits.add("main;idle_in_pool", 900, 90 * second, "wall-clock", thread_idle="true")
     waits.add("main;wait_for_lock", 100, 10 * second, "wall-clock", thread_idle="false")

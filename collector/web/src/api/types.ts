@@ -132,6 +132,7 @@ export interface Buckets extends Answer {
 }
 
 export interface Timeline extends Buckets {
+  total: number;
   hosts: number[];
   covered_ns: number[];
   lost: Series;

@@ -33,13 +33,13 @@ export function useFunctionTable<Row extends Named>(view: View, all: Row[], othe
     const labels = new Map(all.map(({ name }, i) => [name, fitted[i]]));
     const names: Column<Row> = {
       key: "name",
-      title: "Function",
+      title: view.group === "file" ? "File" : "Function",
       width: "minmax(170px, 1fr)",
       value: ({ name }) => name,
       cell: ({ name, kind }) => <Name text={name} label={labels.get(name)} kind={kind} />,
     };
     return [names, ...others];
-  }, [all, others, letters]);
+  }, [all, others, letters, view.group]);
   const rows = useMemo(() => {
     const matches = matcher(view.search);
     return matches ? all.filter(({ name }) => matches(name)) : all;
@@ -123,6 +123,7 @@ function ratioColumns(answer: Ratios): Column<FunctionRow>[] {
 
 export function Functions(props: { view: View; profile: Profile; ratios: Ratios | null }) {
   const { view, profile, ratios } = props;
+  const title = view.group === "file" ? "Files" : "Functions";
   const { unit, share_of_whole: share } = profile;
   const columns = useMemo(
     () => [...columnsOf(unit), ...(ratios ? ratioColumns(ratios) : [])],
@@ -131,7 +132,7 @@ export function Functions(props: { view: View; profile: Profile; ratios: Ratios 
   return (
     <section class="card functions">
       <div class="row heading">
-        <h2>Functions</h2>
+        <h2>{title}</h2>
         <span class="aside">
           {extent(profile, unit)}
           {share !== null && share < 1 && `, ${percent(share)} of the unfiltered`}
@@ -140,10 +141,10 @@ export function Functions(props: { view: View; profile: Profile; ratios: Ratios 
       {ratios && <p class="aside verdict">The other events are given per {perOf(ratios).name}.</p>}
       <Table
         {...useFunctionTable(view, profile.functions, columns)}
-        label="Functions"
+        label={title}
         sort={view.sort || "-self"}
         maxRows={21}
-        empty="No function matches the search."
+        empty={`No ${view.group === "file" ? "file" : "function"} matches the search.`}
       />
     </section>
   );

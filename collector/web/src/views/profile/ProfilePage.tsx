@@ -11,17 +11,21 @@ import { moment, unixSeconds } from "../../text/time";
 import { TrustBar } from "../../trust/TrustBar";
 import { Nothing } from "../Nothing";
 import { charted, Selection, useCatalogue } from "../Selection";
+import { CallingServices } from "./CallingServices";
 import { exportables } from "./exportables";
 import { Frames, withFrames } from "./Frames";
 import { Functions } from "./Functions";
 import { GRAPH_LIMITS, Graphs } from "./Graphs";
+import { hasLens, lensOf } from "./lens";
+import { Patterns } from "./Patterns";
 import { Timeline } from "./Timeline";
 import { CaptureWaits, IdleThreads } from "./Waits";
 
 /** Null unless the event was sampled in a group. Only a capture of several events is asked. */
 function useRatios(view: View, { available }: Catalogue): Ratios | null {
   const events = available.find(({ capture }) => capture === view.capture)?.sampled_events ?? [];
-  const wanted = events.length > 1 && view.detail === "functions" && view.frames !== "native";
+  const wanted =
+    events.length > 1 && view.detail === "functions" && view.frames !== "native" && !hasLens(view);
   const call = query("ratios", view, { limit: GRAPH_LIMITS.limit });
   const { answer } = useAnswer<Ratios>(wanted ? call : null, refreshMs(view));
   return answer && answer.events.length > 1 ? answer : null;
@@ -45,11 +49,25 @@ function useProfile(view: View, call: Call): Asked<Profile> {
   return asked;
 }
 
+/** A file is coarser than a function as a line is finer, so the three are one choice. */
+const detailed = (detail: string) =>
+  detail === "files" ? { group: "file", detail: "functions" } : { group: "function", detail };
+
+function Unmatched({ view, profile }: { view: View; profile: Profile }) {
+  if (!(view.focus || view.ignore) || profile.share_of_whole === null) {
+    return <Nothing view={view} available={profile.available} />;
+  }
+  return (
+    <div class="card notice">No stack passes the patterns{view.match && " and the filter"}.</div>
+  );
+}
+
 export function ProfilePage({ view }: { view: View }) {
   const call = query("profile", view, {
     value: view.value,
     detail: view.detail,
     frames: view.frames,
+    ...lensOf(view),
   });
   const asked = useProfile(view, call);
   const catalogue = useCatalogue(view);
@@ -70,16 +88,18 @@ export function ProfilePage({ view }: { view: View }) {
         />
         <Segments
           label="Detail"
-          value={view.detail}
+          value={view.group === "file" ? "files" : view.detail}
           options={[
+            ["files", "Files"],
             ["functions", "Functions"],
             ["lines", "Lines"],
           ]}
-          onChange={(detail) => go({ detail, zoom: [], function: "" })}
+          onChange={(detail) => go({ ...detailed(detail), zoom: [], function: "" })}
         />
         <Frames view={view} profile={asked.answer} />
         <Export parts={exportables(shown, withParameters(call, { frames: shown.frames }))} />
       </Selection>
+      <Patterns view={view} />
       <Loaded asked={asked}>
         {(profile) => (
           <>
@@ -103,13 +123,14 @@ export function ProfilePage({ view }: { view: View }) {
                 </Timeline>
               </section>
             )}
+            {view.group === "file" && view.function && <CallingServices view={shown} />}
             {profile.total > 0 ? (
               <div class={ratios || view.detail === "lines" ? "beside wide" : "beside"}>
                 <Graphs view={view} profile={profile} />
                 <Functions view={view} profile={profile} ratios={ratios} />
               </div>
             ) : (
-              <Nothing view={view} available={profile.available} />
+              <Unmatched view={view} profile={profile} />
             )}
           </>
         )}

@@ -14,6 +14,7 @@ import { WALL_CLOCK, type View } from "../../state/view";
 import { bytes, count, percent } from "../../text/quantity";
 import type { Range } from "../../text/time";
 import { visible } from "../../text/visible";
+import { hasLens, lensOf } from "./lens";
 
 const HEIGHT = 104;
 
@@ -80,7 +81,8 @@ export function Timeline({ label, view, onSelect, ceiling, onPeak, children }: P
     by,
     value,
     function: chosen,
-    frames: chosen && frames,
+    frames: chosen || hasLens(view) ? frames : "",
+    ...lensOf(view),
     limit: String(MAX_LINES),
   });
   const { answer, failure, loading } = useAnswer<Answer>(call, refreshMs(view));
