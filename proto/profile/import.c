@@ -60,8 +60,25 @@ void import_push(struct imported_stack *stack, struct imported_frame frame)
 		stack->is_cut = true;
 }
 
+/* The name of the frame's file. It is empty for a marker, and for a place such as [heap]. */
+static struct frame_text file_of(const struct imported_frame *frame)
+{
+	struct frame_text path = frame->path;
+
+	if (!path.length || path.text[0] == '[' || !frame->name.length ||
+	    frame->name.text[0] == '[')
+		return (struct frame_text){ "", 0 };
+
+	const char *slash = memrchr(path.text, '/', path.length);
+	const char *start = slash ? slash + 1 : path.text;
+
+	return (struct frame_text){ start,
+				    MIN(path.text + path.length - start, TALLY_MAX_LABEL_BYTES) };
+}
+
 static uint32_t add_frame(TallyBuilder *builder, const struct imported_frame *frame)
 {
+	struct frame_text file = file_of(frame);
 	/* Equal source files are one string of the file, so the address identifies it. */
 	const uint64_t place[] = { (uintptr_t)frame->source_file,
 				   frame->start_line,
@@ -69,7 +86,8 @@ static uint32_t add_frame(TallyBuilder *builder, const struct imported_frame *fr
 				   frame->inlined,
 				   frame->in_kernel,
 				   (uintptr_t)frame->build_id,
-				   frame->address };
+				   frame->address,
+				   XXH3_64bits(file.text, file.length) };
 	uint64_t key = XXH3_64bits_withSeed(frame->name.text, frame->name.length,
 					    XXH3_64bits(place, sizeof(place)));
 	uint32_t location = tally_builder_find_location(builder, key);
@@ -78,7 +96,13 @@ static uint32_t add_frame(TallyBuilder *builder, const struct imported_frame *fr
 		return location;
 
 	g_autofree char *name = g_strndup(frame->name.text, frame->name.length);
-	struct tally_function function = { TALLY_FILE(NONE), "", "", 0, name, frame->source_file,
+	g_autofree char *file_name = g_strndup(file.text, file.length);
+	struct tally_function function = { *file_name ? TALLY_FILE(USER) : TALLY_FILE(NONE),
+					   "",
+					   file_name,
+					   0,
+					   name,
+					   frame->source_file,
 					   frame->start_line };
 
 	if (frame->build_id)

@@ -25,6 +25,7 @@ struct frame_text text_strip(struct frame_text text);
 
 struct imported_frame {
 	struct frame_text name;
+	struct frame_text path;	 /* of its executable or library; empty where unknown */
 	const char *source_file; /* or NULL */
 	uint32_t start_line, line;
 	bool inlined, in_kernel;

@@ -121,7 +121,8 @@ static void read_frame(struct imported_stack *stack, struct frame_text line)
 	if (has_prefix(name, "[unknown]") && slash)
 		name = (struct frame_text){ slash + 1, file.text + file.length - slash - 1 };
 	import_push(stack,
-		    (struct imported_frame){ name, .inlined = has_prefix(file, "inlined"),
+		    (struct imported_frame){ name, .path = slash ? file : (struct frame_text){ 0 },
+					     .inlined = has_prefix(file, "inlined"),
 					     .in_kernel = digits == 16 && line.text[0] == 'f' });
 }
 

@@ -186,6 +186,11 @@ static bool push_location(Reader *reader, uint64_t id, GError **error)
 		return refuse(error, "it refers to no location");
 	if (!location->n_lines)
 		return push_address(reader, location, error);
+
+	const Pprof__Mapping *mapping = g_hash_table_lookup(reader->mappings, &location->mapping);
+	const char *path = mapping ? string_at(reader, mapping->file) : "";
+	struct frame_text file = { path, strnlen(path, TALLY_MAX_STRING_BYTES) };
+
 	for (size_t i = 0; i < location->n_lines; i++) {
 		uint64_t *function_id = &location->lines[i]->function;
 		const Pprof__Function *function =
@@ -197,6 +202,7 @@ static bool push_location(Reader *reader, uint64_t id, GError **error)
 			return refuse(error, "a location of it refers to no function");
 
 		struct imported_frame frame = {
+			.path = file,
 			.source_file = function ? string_at(reader, function->source_file) : NULL,
 			.start_line = function ? line_number(function->start_line) : 0,
 			.line = line_number(location->lines[i]->line),

@@ -10,7 +10,7 @@
 
 #include "tally/profile/profile.h"
 
-/* The frame of named functions that came with no file, as those of an import do. */
+/* The frame of named functions that came with no file, as those of folded stacks do. */
 #define TALLY_NO_FILE "[no file]"
 
 typedef struct TallyLens TallyLens;

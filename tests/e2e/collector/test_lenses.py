@@ -156,6 +156,18 @@ def test_a_file_is_named_without_its_folder_and_a_frame_with_none_says_so(collec
     )
 
 
+def test_the_text_of_perf_script_gives_its_files(tmp_path):
+    (tmp_path / "script").write_text(
+        "app 7 1.000000: 5 cpu-clock:\n"
+        "\tffffffff81000010 read+0x1 ([kernel.kallsyms])\n"
+        "\t7f10 [unknown] (/lib/libz.so.1)\n"
+        "\t7f20 deflate+0x4 (/lib/libz.so.1)\n"
+        "\t4010 main+0x9 (/srv/server)\n\n"
+    )
+    text = tally("report", tmp_path / "script", "--group=file", "--format=folded").stdout
+    assert text == "app;server;libz.so.1;[kernel] 5\n"
+
+
 def test_sort_chooses_the_rows_that_a_limit_keeps(collector, tmp_path):
     batch = Batch(start=START).add("main;a", 5).add("main;b", 4).add("main;b;c", 3)
     store(collector, [batch, Batch("other", START).add("b", 6)])

@@ -57,6 +57,16 @@ def test_counts_of_samples_are_weighed_by_the_period(collector):
     assert folded(collector) == {("fast",): 30 * 10**6, ("slow",): 300 * 10**6}
 
 
+def test_a_named_frame_keeps_the_file_of_its_mapping(collector):
+    profile = Profile("cpu/nanoseconds").add(["main", "deflate", "fill"], 3).add(["lone"], 2)
+    for id, path in enumerate(["/srv/app", "/lib/libz.so.1"], 1):
+        profile.message.mappings.add(id=id, file=profile.text(path))
+    for location, mapping in zip(profile.message.locations, [2, 2, 1, 0], strict=True):
+        location.mapping = mapping
+    profile.post(collector).ok()
+    assert folded(collector, group="file") == {("app", "libz.so.1"): 3, ("[no file]",): 2}
+
+
 def test_cpu_time_is_taken_from_its_own_column(collector):
     columns = ["cpu-time/nanoseconds", "cpu-samples/count", "alloc-space/bytes"]
     Profile(*columns).add(["main"], 5000, 5, 999).post(collector, event="cpu-clock").ok()
