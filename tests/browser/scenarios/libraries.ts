@@ -35,7 +35,7 @@ scenario("services", "patterns keep and drop stacks, in exports too", async (tal
   await apply("Focus", "nowhere");
   await says(tally.main, /No stack passes the patterns/);
   await apply("Focus", "(");
-  await says(tally.main, /focus: .*no closing \)/);
+  await says(tally.main, /Focus: .*no closing \)/);
   await tally.button("Clear patterns").click();
   await tally.urlHas({ focus: null, ignore: null });
   assert.equal(await page.getByLabel("Focus", { exact: true }).inputValue(), "");

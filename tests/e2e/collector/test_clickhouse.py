@@ -101,6 +101,8 @@ def questions(now):
         ("/v1/timeline", hour | {"step": "10s", "by": "comm"}),
         ("/v1/timeline", week | {"step": "1d", "by": "host", "function": "b"}),
         ("/v1/diff", week | {"match": "comm=app", "base_match": "comm!=app"}),
+        ("/v1/timeline", week | {"by": "comm", "focus": "^[ab]$", "ignore": "c"}),
+        ("/v1/diff", week | {"base_match": "comm!=app", "group": "file", "focus": "^[ab]$"}),
         ("/v1/regressions", week | {"by": "zone"}),
         ("/v1/ratios", week),
         ("/v1/counters", week | {"step": "1h", "by": "zone"}),
