@@ -16,6 +16,6 @@ Weights *weights_new(const GPtrArray *rules, Symbols *symbols);
 void weights_free(Weights *weights);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Weights, weights_free)
 
-/* `weights` is untyped so that this can be given to ingest_observe(). */
-void weights_add_batch(void *weights, const TallyBatch *batch);
+/* `context` is the Weights, untyped so that this can be given to ingest_observe(). */
+void weights_add_batch(void *context, const TallyBatch *batch);
 void weights_metrics(Weights *weights, GString *out);
