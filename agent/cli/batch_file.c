@@ -52,6 +52,7 @@ static void read_recording(struct reader *reader, GBytes *bytes)
 {
 	g_autoptr(TallyUpload) upload = tally_upload_open(bytes, UINT64_MAX);
 
+	tally_upload_accept_export(upload, NULL, NULL);
 	for (;;) {
 		g_autoptr(GBytes) packed = tally_upload_next(upload, reader->damage);
 
@@ -153,4 +154,12 @@ bool batch_file_read(const char *path, const struct replay_options *options, con
 	g_autoptr(GBytes) bytes = input_map(path, &reader.options.modified_ns, error);
 
 	return bytes && read_bytes(&reader, bytes, true, error);
+}
+
+bool batch_file_refuse_captures(const char *path, GError **error)
+{
+	return tally_fail(error, TALLY_ERROR_INVALID,
+			  "%s has several captures, which may cover the same time\n  choose one, "
+			  "as with --match capture=default",
+			  path);
 }

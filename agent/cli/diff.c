@@ -28,7 +28,7 @@ static const struct tally_option options[] = {
 	{ "basis", 0, OPTION_TEXT, AT(basis), NULL, "cost|share",
 	  "What to compare; by default costs, if both files have a duration" },
 	{ "per", 0, OPTION_TEXT, AT(per), NULL, "run|host-second|EVENT",
-	  "What costs are divided by; by default a run" },
+	  "What costs are divided by; by default a run, or for exports a host-second" },
 	{ "event", 'e', OPTION_TEXT, AT(event), NULL, "EVENT",
 	  "Whose profiles to compare; by default the first that BASE sampled" },
 	{ "match", 0, OPTION_TEXT, AT(match), NULL, "SELECTOR",
@@ -155,6 +155,10 @@ static bool read_sides(Comparison *comparison, GStrv paths, GError **error)
 	reading.event = base->event;
 	if (!diff_side_read(new, paths[1], &reading, error))
 		return false;
+	/* An export's runs are those of agents, and have no fixed amount of work. */
+	if (!comparison->settings->per && (base->is_export || new->is_export))
+		comparison->reading.per = base->options.per = new->options.per =
+			TALLY_PER_HOST_SECOND;
 	/* Growth from nothing has no size, so a mistyped pattern or a new library would pass. */
 	return base->n_shown ||
 	       tally_fail(error, TALLY_ERROR_FAILED,

@@ -20,7 +20,7 @@ typedef struct {
 	char *event, *unit;
 	int64_t from_ns, to_ns;
 	u128 whole, n_shown; /* the total before the lens, and the samples that it keeps */
-	bool has_duration;
+	bool has_duration, is_export;
 	GHashTable *hosts, *captures; /* sets of names */
 	TallyAuditResult *audit;
 

@@ -248,6 +248,9 @@ export interface Capture {
     mode: string;
     duration: string;
   };
+  /** Only of one that a host started by itself: what set it off, and where. */
+  trigger?: string;
+  host?: string;
   created: string;
   deadline: string;
   stopped: string | null;
@@ -270,4 +273,20 @@ export interface Captures {
 export interface Preview {
   matching: number;
   drawn: number;
+}
+
+export interface Annotation {
+  time: string;
+  text: string;
+  /** A change of version that the collector found by itself. */
+  automatic: boolean;
+}
+
+/** What a collector serves with --open. */
+export interface Opened {
+  from: string;
+  to: string;
+  match: string;
+  capture: string;
+  event: string;
 }
