@@ -73,13 +73,13 @@ type Check = (tally: Dashboard, url: URLSearchParams) => Promise<void>;
 /** The type makes a new view fail `make lint-web` until it has a check here. */
 const CHECKS: Record<Page, Check> = {
   async profile(tally, url) {
-    const asked = taken(url, ...SELECTION, "event", "value", "detail");
+    const asked = taken(url, ...SELECTION, "event", "value", "detail", "group");
     const { functions, samples, audit } = await tally.api<Api.Profile>("profile", asked);
     const rows = functions.map(
       (row) =>
         [row.name, percent(row.self_share), percent(row.total_share)] as [string, string, string],
     );
-    await tableIs(tally, url, "Functions", [1, 2], rows);
+    await tableIs(tally, url, url.get("group") === "file" ? "Files" : "Functions", [1, 2], rows);
     await auditIs(tally, audit);
     if (samples) await shows(tally, ".functions .heading", `${whole(samples)} sample`);
     const open = functions.find(({ name }) => name === url.get("function"));
