@@ -11,6 +11,7 @@ import "./scenarios/fleet";
 import "./scenarios/hostile";
 import "./scenarios/incident";
 import "./scenarios/languages";
+import "./scenarios/libraries";
 import "./scenarios/logic";
 import "./scenarios/mistakes";
 import "./scenarios/names";
