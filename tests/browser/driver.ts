@@ -15,6 +15,7 @@ import "./scenarios/logic";
 import "./scenarios/mistakes";
 import "./scenarios/names";
 import "./scenarios/profile";
+import "./scenarios/regressions";
 import "./scenarios/scale";
 import "./scenarios/services";
 import "./scenarios/session";

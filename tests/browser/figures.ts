@@ -2,7 +2,16 @@
 import assert from "node:assert/strict";
 import type * as Api from "../../collector/web/src/api/types";
 import type { Page } from "../../collector/web/src/state/view";
-import { amount, percent, points, whole } from "../../collector/web/src/text/quantity";
+import {
+  amount,
+  count,
+  percent,
+  points,
+  times,
+  whole,
+} from "../../collector/web/src/text/quantity";
+import { moment } from "../../collector/web/src/text/time";
+import { figure } from "../../collector/web/src/views/compare/costs";
 import type { Dashboard } from "./dashboard";
 
 type Parameters = Record<string, string>;
@@ -11,7 +20,10 @@ const SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86400 };
 
 /** The URL's parameters of these names. The page's own way of making a call is not used. */
 function taken(url: URLSearchParams, ...names: string[]): Parameters {
-  const defaults: Partial<Parameters> = { from: "-15m", to: "now" };
+  const defaults: Partial<Parameters> = {
+    from: url.get("view") === "regressions" ? "-24h" : "-15m",
+    to: "now",
+  };
   const fixed = (time: string) => {
     const [, size, unit] = /^-(\d+)([smhd])$/.exec(time === "now" ? "-0s" : time) ?? [];
     return unit ? String(Number(url.get("at")) - Number(size) * SECONDS[unit]) : time;
@@ -68,6 +80,51 @@ async function auditIs(tally: Dashboard, { events, findings }: Api.Audit): Promi
   }
 }
 
+async function sharesAre(
+  tally: Dashboard,
+  url: URLSearchParams,
+  diff: Api.ShareDiff,
+  all: boolean,
+) {
+  const listed = diff.changes.filter((row) => all || row.significant);
+  const rows = listed.map(({ name, self }): [string, ...string[]] => {
+    const mark = !self.significant || !self.change ? "" : self.change > 0 ? "▲ " : "▼ ";
+    return [name, percent(self.base_share), percent(self.share), mark + points(self.change)];
+  });
+  await tableIs(tally, url, "Changes", [1, 2, 3], rows);
+  await shows(tally, ".headline", "Comparing shares");
+}
+
+function verdictOf({ moved, cause, significant, cost }: Api.CostChange): string {
+  const worse = Number(cost.excess) > 0;
+  if (moved) return "↔ moved";
+  if (cause !== null) return worse ? "△ inherited" : "▽ inherited";
+  if (significant) return worse ? "▲ worse" : "▼ better";
+  return cost.p === null ? "not tested" : "not clear";
+}
+
+async function costsAre(tally: Dashboard, url: URLSearchParams, diff: Api.CostDiff, all: boolean) {
+  const listed = diff.changes.filter((row) => {
+    if (all || row.significant || row.moved) return true;
+    const place = diff.changes.filter(({ cause }) => cause === row.cause).indexOf(row);
+    return row.cause !== null && (url.has("search") || place < 4);
+  });
+  const rows = listed.map((row): [string, ...string[]] => {
+    const { base, value, ratio } = row.cost;
+    const costs = [figure(diff, base), figure(diff, value), !base && value ? "new" : times(ratio)];
+    return [row.name, verdictOf(row), row.measure, ...costs];
+  });
+  await tableIs(tally, url, "Changes", [1, 2, 3, 4, 5], rows);
+  const { base, value, ratio, significant } = diff.total_cost;
+  await shows(tally, ".headline", `costs: from ${figure(diff, base)} to ${figure(diff, value)} `);
+  await shows(tally, ".headline", `${times(ratio)} (`);
+  await shows(tally, ".headline", `Most functions cost ${times(diff.common_ratio)}`);
+  assert.equal(
+    await tally.page.locator(".headline :is(.more, .less)").count(),
+    Number(significant),
+  );
+}
+
 type Check = (tally: Dashboard, url: URLSearchParams) => Promise<void>;
 
 /** The type makes a new view fail `make lint-web` until it has a check here. */
@@ -88,16 +145,12 @@ const CHECKS: Record<Page, Check> = {
 
   async compare(tally, url) {
     const bases = SELECTION.map((name) => `base_${name}`);
-    const diff = await tally.api<Api.Diff>("diff", taken(url, ...SELECTION, ...bases, "event"));
+    const asked = taken(url, ...SELECTION, ...bases, "event", "basis");
+    const diff = await tally.api<Api.Diff>("diff", asked);
     const all = url.get("changes") === "all" || !diff.test.enough;
-    const listed = diff.changes.filter(
-      (row) => diff.total && diff.base.total && (all || row.significant),
-    );
-    const rows = listed.map(({ name, self }): [string, ...string[]] => {
-      const mark = !self.significant || !self.change ? "" : self.change > 0 ? "▲ " : "▼ ";
-      return [name, percent(self.base_share), percent(self.share), mark + points(self.change)];
-    });
-    await tableIs(tally, url, "Changes", [1, 2, 3], rows);
+    if (!diff.total || !diff.base.total) await tableIs(tally, url, "Changes", [], []);
+    else if (diff.basis === "cost") await costsAre(tally, url, diff, all);
+    else await sharesAre(tally, url, diff, all);
     await auditIs(tally, diff.audit);
     await shows(tally, ".timeline", `${whole(diff.base.samples)} sample`);
     await shows(tally, ".timeline", `${whole(diff.samples)} sample`);
@@ -136,6 +189,41 @@ const CHECKS: Record<Page, Check> = {
       .filter(({ total }) => total !== null)
       .map(({ labels, total }): [string, string] => [labels.service_name, amount(total, "bytes")]);
     await tableIs(tally, url, "Services", [6], rows);
+  },
+
+  async regressions(tally, url) {
+    const asked = taken(url, ...SELECTION, "event");
+    const { regressions, scan, audit, available } = await tally.api<Api.Regressions>(
+      "regressions",
+      asked,
+    );
+    await auditIs(tally, audit);
+    if (available || (!scan.groups && scan.from !== scan.to))
+      await shows(tally, "main", "Nothing in this selection");
+    else
+      await shows(
+        tally,
+        "main",
+        scan.enough ? `${regressions.length} regression` : "Too little data",
+      );
+    // One function may have stepped up in several services, so a row is known by all its cells.
+    const expected = regressions.map((row) =>
+      [
+        row.labels.service_name || "In no service",
+        row.function + (row.measure === "total" ? "with callees" : ""),
+        moment(Date.parse(row.time) / 1000),
+        `+${count(row.change)}`,
+        count(row.before),
+        count(row.after),
+        percent(row.share),
+      ].join(" | "),
+    );
+    const rows = (await rowsOf(tally, "Regressions")).map(({ cells }) =>
+      cells.slice(0, 7).join(" | "),
+    );
+    for (const row of rows)
+      assert(expected.includes(row), `${row} is not in ${expected.join("\n")}`);
+    if (!url.has("search")) assert.equal(rows.length, expected.length);
   },
 
   async captures(tally, url) {

@@ -100,6 +100,48 @@ def incident(collector, start):
     collector.post("/v1/annotations", {"text": "<b>paged</b>", "time": start + 930}).ok()
 
 
+# Hundredths of a core on each host.
+CHECKOUT = {
+    "main;serve;parse": 10,
+    "main;serve;render": 20,
+    "main;serve;compress": 16,
+    "main;serve;old_name": 8,
+    "main;log": 14,
+    "main;collect": 12,
+    "main;send": 11,
+    "main;poll": 9,
+}
+
+
+def releases(collector, start):
+    """
+    Ten hosts for 40 minutes. At 20 `checkout` gets a version in which parse costs double, compress
+    half, and old_name is renamed; and deep in `search`, rank grows with no release. Throughout,
+    `cache` has a version 2 on two hosts, where everything costs 2.4 times as much.
+    """
+    release = {"main;serve;parse": 20, "main;serve;compress": 8}
+    for number in range(10):
+        batches = []
+        for minute in range(40):
+            late, canary = minute >= 20, number < 2
+            checkout = CHECKOUT | release if late else dict(CHECKOUT)
+            if late:
+                checkout["main;serve;new_name"] = checkout.pop("main;serve;old_name")
+            loads = [
+                ("checkout", "<b>1.5" if late else "1.4", checkout, 1),
+                ("search", "7", CHECKOUT | {"main;a;b;c;d;e;rank": 10 if late else 5}, 1),
+                ("cache", "2" if canary else "1", CHECKOUT, 2.4 if canary else 1),
+            ]
+            fields = {"window": minute + 1, "last": minute == 39}
+            batch = Batch(f"app-{number}", start + 60 * minute, 60, **fields)
+            for name, version, stacks, factor in loads:
+                for stack, load in stacks.items():
+                    samples = round(60 * load * factor)
+                    batch.add(stack, samples, comm=name, service_name=name, service_version=version)
+            batches.append(batch)
+        collector.upload(*batches)
+
+
 def hostile(collector, start):
     """Each name is a host, a label's value, a process and a function, for two minutes."""
     for name, minute in itertools.product(HOSTILE, range(2)):

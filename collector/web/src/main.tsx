@@ -23,6 +23,7 @@ import { ComparePage } from "./views/compare/ComparePage";
 import { CountersPage } from "./views/counters/CountersPage";
 import { FleetPage } from "./views/fleet/FleetPage";
 import { ProfilePage } from "./views/profile/ProfilePage";
+import { RegressionsPage } from "./views/regressions/RegressionsPage";
 import { ServicesPage } from "./views/services/ServicesPage";
 import { SignedOut } from "./views/SignedOut";
 
@@ -33,6 +34,7 @@ const BODIES: Record<Page, FunctionComponent<{ view: View }>> = {
   fleet: FleetPage,
   captures: CapturesPage,
   services: ServicesPage,
+  regressions: RegressionsPage,
 };
 
 function Main({ view }: { view: View }) {

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { eventually, says } from "../dashboard";
-import { scenario } from "../scenario";
+import { assertFiguresMatch } from "../figures";
+import { longScenario, scenario } from "../scenario";
 
 scenario("shop", "a change that lost samples could explain is not called noise", async (tally) => {
   await tally.open({ view: "compare", ...tally.minutes(20, 30) });
@@ -15,13 +16,13 @@ scenario("shop", "three clicks lead from a slower fleet to the function", async 
   await tally.drag("Timeline", 0.501, 0.999);
   await tally.link("Compare").click();
   const first = tally.rows("Changes").first();
-  await says(first, /^regex_compile 5\.0% 9\.1% ▲ \+4\.13/);
-  const [red, , blue] = await tally.flame().colour("▲ parse");
-  assert(red > blue, "a share that grew is warm");
+  await says(first, /^regex_compile ▲ worse self 0\.0167 0\.0318 ×1\.91/);
+  const [red, , blue] = await tally.flame().colour("△ parse");
+  assert(red > blue, "a cost that grew is warm");
 
   await first.click();
-  await tally.flame("Callers").find("▲ parse");
-  await says(tally.main, "CPU cores in regex_compile");
+  await tally.flame("Callers").find("△ parse");
+  await says(tally.main, "CPU cores per host in regex_compile");
   await says(tally.main, "regex_compile in 9.1% of the selection");
 
   // The function nearly doubled, which shows only if the two timelines share their scale.
@@ -42,10 +43,13 @@ scenario(
     await page.getByRole("combobox", { name: "Baseline filter" }).fill("zone=b,host!=web-5");
     await page.keyboard.press("Enter");
     await tally.urlHas({ base_match: "zone=b,host!=web-5" });
-    await says(tally.main, /0 significant changes.*No change is beyond doubt/);
+    await says(
+      tally.main,
+      /No clear change in the whole cost.*0 functions stand out.*No change is beyond doubt/,
+    );
     assert.equal(await page.getByLabel("When").inputValue(), "Same time");
     await tally.button("All").click();
-    await says(tally.rows("Changes"), "memcpy 25.0% 25.0%");
+    await says(tally.rows("Changes"), /memcpy not clear \w+ 0\.0833 0\.0833 ×1\.00/);
 
     await page.getByRole("combobox", { name: "Baseline filter" }).fill("zone=b");
     await page.keyboard.press("Enter");
@@ -90,3 +94,77 @@ scenario("shop", "a baseline keeps the filters, and an overlap is pointed out", 
   await tally.applyFilter("comm=postgres", "Baseline filter");
   await says(tally.main, "The baseline overlaps the selection");
 });
+
+scenario("releases", "costs name the cause, the improvement and the rename", async (tally) => {
+  const match = "service_name=checkout";
+  const page = await tally.open({ view: "compare", ...tally.minutes(20, 30), match });
+  const rows = tally.rows("Changes");
+  await says(rows.first(), "parse ▲ worse self 0.1 0.2 ×2.00");
+  await says(rows, "compress ▼ better self 0.16 0.08 ×0.50");
+  await says(rows, /old_name ↔ moved \w+ 0\.08 0 /);
+  await says(rows, /new_name ↔ moved \w+ 0 0\.08 new/);
+  await says(tally.main, "Comparing costs: from 1 to 1.02 cores per host");
+  await tally.flame().find("▼ compress");
+  await tally.flame().find("↔ …");
+  await eventually(() => assertFiguresMatch(tally));
+  await tally.button("Export").click();
+  await page.getByRole("group", { name: "The whole selection" }).waitFor();
+  await page.keyboard.press("Escape");
+
+  await tally.button("Share").click();
+  await tally.urlHas({ basis: "share" });
+  await says(tally.main, "Comparing shares, not costs");
+  await says(rows, "parse 10.0% 19.6% ▲ +9.61");
+  await eventually(() => assertFiguresMatch(tally));
+});
+
+scenario("releases", "callers that inherit a change are under its cause", async (tally) => {
+  await tally.open({ view: "compare", ...tally.minutes(20, 30), match: "service_name=search" });
+  const rows = tally.rows("Changes");
+  await says(rows, /^rank ▲ worse self 0\.05 0\.1 ×2\.00( └ \w+ △ inherited total [^└]+){4}$/);
+  await says(tally.main, /Choose All for \d more inherited change/);
+  // The others' shares fell, but their costs did not.
+  await tally.flame().find("render");
+  await tally.applyFilter("service_name!=cache");
+  await says(rows, /^parse ▲.* compress ▼.* rank ▲ [^└]+└ [a-e] △/);
+  await eventually(() => assertFiguresMatch(tally));
+});
+
+scenario("releases", "two hosts against eight point one way everywhere", async (tally) => {
+  const [match, base_match] = [2, 1].map((n) => `service_name=cache,service_version=${n}`);
+  await tally.open({ view: "compare", ...tally.minutes(10, 30), match, base_match });
+  await says(tally.main, /Everything costs 2\.4 times as much.*no function moved apart/);
+  const [red, , blue] = await tally.flame().colour("render");
+  assert(red > blue + 100, "a cost that grew is warm, though its share and its sum did not grow");
+  await tally.flame().hover("render");
+  await says(tally.tooltip, /Baseline 0\.2 cores per host Selection 0\.48 cores.*×2\.40/);
+  await says(tally.page.locator(".timeline h2"), "CPU cores per host CPU cores per host");
+  for (const [side, cores] of [
+    ["Baseline", "1"],
+    ["Selection", "2.4"],
+  ]) {
+    await eventually(async () => {
+      await tally.point(`${side} timeline`, 0.5);
+      assert.deepEqual(await tally.tooltip.locator("dd").allInnerTexts(), [cores]);
+    });
+  }
+});
+
+longScenario(
+  "releases",
+  "profiles with no duration compare by share, and say why",
+  async (tally) => {
+    await tally.importFolded("app;main;old 100\n", { host: "a", capture: "undated-1" });
+    await tally.importFolded("app;main;new 100\n", { host: "a", capture: "undated-2" });
+    const page = await tally.open({
+      view: "compare",
+      capture: "undated-2",
+      base_capture: "undated-1",
+    });
+    await says(tally.main, /Comparing shares, not costs.*no costs that compare/);
+    await tally.button("Cost").click();
+    await page.getByRole("alert").waitFor();
+    await tally.button("Share").click();
+    await tally.flame().find("new");
+  },
+);

@@ -48,7 +48,7 @@ scenario("shop", "the theme follows the system until one is chosen", async (tall
 scenario("shop", "every view has a trust bar and fits a phone", async (tally) => {
   const viewport = { width: 380, height: 800 };
   const page = await tally.open(tally.minutes(20, 30), { viewport });
-  for (const view of ["Compare", "Counters", "Fleet", "Captures", "Profile"]) {
+  for (const view of ["Compare", "Counters", "Fleet", "Captures", "Regressions", "Profile"]) {
     await tally.link(view).click();
     await says(page.locator("[aria-current]"), view);
     await says(tally.trust, /Degraded.*Lost/);

@@ -120,10 +120,73 @@ export interface Change {
   total: Shift;
 }
 
-export interface Diff extends Profile {
+export interface Cost {
+  base: number | null;
+  value: number | null;
+  ratio: number | null;
+  interval: Interval | null;
+  /** Over what the common ratio explains. Its sign says whether it got worse. */
+  excess: number | null;
+  p: number | null;
+  significant: boolean;
+}
+
+/** Only a cause is `significant`. */
+export interface CostChange extends Change {
+  measure: "self" | "total";
+  cost: Cost;
+  cause: string | null;
+  moved: boolean;
+  moved_with: string | null;
+}
+
+interface TwoProfiles extends Profile {
   base: Answer & { total: number; samples: number };
   test: { enough: boolean; message: string; significant: number };
+}
+
+export interface ShareDiff extends TwoProfiles {
+  basis: "share";
   changes: Change[];
+}
+
+export interface CostDiff extends TwoProfiles {
+  basis: "cost";
+  per: string;
+  cost_unit: string | null;
+  exposure: number;
+  base_exposure: number;
+  base_scale: number | null;
+  total_cost: Cost & { message: string };
+  common_ratio: number | null;
+  changes: CostChange[];
+}
+
+export type Diff = ShareDiff | CostDiff;
+
+export interface Regression {
+  function: string;
+  kind: string;
+  measure: "self" | "total";
+  labels: Labels;
+  time: string;
+  time_error_ns: number;
+  before: number;
+  after: number;
+  change: number;
+  share: number | null;
+  p: number;
+  changed: Partial<Record<string, { before: string | null; after: string }>>;
+  related: string[];
+  /** A path and query of /v1/diff. */
+  diff: string;
+}
+
+export interface Regressions extends Answer {
+  cost_unit: string | null;
+  truncated: boolean;
+  scan: { enough: boolean; message: string; from: string; to: string; groups: number };
+  regressions: Regression[];
 }
 
 export interface Buckets extends Answer {
@@ -132,6 +195,7 @@ export interface Buckets extends Answer {
 }
 
 export interface Timeline extends Buckets {
+  total: number;
   hosts: number[];
   covered_ns: number[];
   lost: Series;

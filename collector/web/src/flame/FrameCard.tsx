@@ -1,4 +1,4 @@
-import { amount, percent, points } from "../text/quantity";
+import { amount, percent, points, times } from "../text/quantity";
 import { visible } from "../text/visible";
 import type { Frame } from "./frame";
 
@@ -6,10 +6,21 @@ export interface Measure {
   unit: string;
   /** The selection's share of all that its hosts sampled, when a filter left some out. */
   shareOfWhole: number | null;
+  /** In a comparison of costs, writes a weight of the selection as a cost. */
+  cost?: (weight: number) => string;
 }
 
-function facts(frame: Frame, focus: Frame, { unit, shareOfWhole }: Measure): [string, string][] {
+function facts(frame: Frame, focus: Frame, measure: Measure): [string, string][] {
+  const { unit, shareOfWhole, cost } = measure;
   const weight = (value: number, share: number) => `${percent(share, 2)} · ${amount(value, unit)}`;
+  if (cost) {
+    const [before, after] = frame.sides;
+    return [
+      ["Baseline", cost(before)],
+      ["Selection", cost(after)],
+      ["Change", before ? times(after / before) : "new"],
+    ];
+  }
   if (frame.tree.base) {
     return [
       ["Baseline", weight(frame.base, frame.baseShare)],

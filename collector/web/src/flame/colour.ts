@@ -73,11 +73,11 @@ function byKind(theme: Theme, { kind, name }: Frame): string {
   return css([hue + 9 * shift, saturation, lightness + (theme === "light" ? 4 : -3) * shift]);
 }
 
-/** A share that doubled or halved gets the full colour. */
-function byChange(theme: Theme, { share, baseShare }: Frame): string {
-  const strength = Math.min(1, (2 * Math.abs(share - baseShare)) / Math.max(share, baseShare));
+/** A cost or a share that doubled or halved gets the full colour. */
+function byChange(theme: Theme, { sides: [before, after] }: Frame): string {
+  const strength = Math.min(1, (2 * Math.abs(after - before)) / Math.max(after, before));
   if (strength < 0.04) return swatch(theme, "quiet");
-  const [hue, saturation, lightness] = PALETTES[theme][share > baseShare ? "more" : "less"];
+  const [hue, saturation, lightness] = PALETTES[theme][after > before ? "more" : "less"];
   const rest = PALETTES[theme].quiet[2];
   return css([hue, saturation * strength ** 0.4, rest + (lightness - rest) * strength]);
 }

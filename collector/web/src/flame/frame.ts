@@ -56,6 +56,12 @@ export class Frame {
     return this.base / (this.tree.base?.total[ROOT] || 1);
   }
 
+  /** The two sides of a comparison on one scale: as costs if it has them, else as shares. */
+  get sides(): [before: number, after: number] {
+    const { baseScale } = this.tree;
+    return baseScale === null ? [this.baseShare, this.share] : [this.base * baseScale, this.total];
+  }
+
   /** What was sampled in the function itself. A graph of callers has no such thing. */
   get self(): number | null {
     const { nodes, origins } = this.members;

@@ -19,6 +19,8 @@ export interface Columns {
   self: ArrayLike<number>;
   /** The baseline's weights, in a comparison. */
   baseSelf?: ArrayLike<number>;
+  /** In a comparison of costs, what brings the baseline to as many hosts and seconds, or runs. */
+  baseScale?: number | null;
 }
 
 export class CallTree {
@@ -28,6 +30,7 @@ export class CallTree {
   readonly parent: number[];
   readonly weights: Weights;
   readonly base: Weights | null;
+  readonly baseScale: number | null;
   readonly firstChild: Int32Array;
   readonly nextSibling: Int32Array;
 
@@ -38,6 +41,7 @@ export class CallTree {
     this.parent = columns.parent;
     this.weights = this.summed(columns.self);
     this.base = columns.baseSelf ? this.summed(columns.baseSelf) : null;
+    this.baseScale = columns.baseScale ?? null;
     this.firstChild = new Int32Array(this.name.length).fill(NONE);
     this.nextSibling = new Int32Array(this.name.length).fill(NONE);
     for (let node = this.name.length - 1; node > ROOT; node--) {
@@ -80,6 +84,7 @@ export class CallTree {
       parent: this.parent.map((parent, node) => (node && wanted[this.name[node]] ? ROOT : parent)),
       self: this.weights.self,
       baseSelf: this.base?.self,
+      baseScale: this.baseScale,
     });
   }
 }

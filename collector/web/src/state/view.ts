@@ -1,7 +1,15 @@
 /** Everything that decides what the page shows. It lives in the URL's fragment and nowhere else. */
 import { following } from "../text/selector";
 
-export const PAGES = ["profile", "compare", "counters", "fleet", "captures", "services"] as const;
+export const PAGES = [
+  "profile",
+  "compare",
+  "counters",
+  "fleet",
+  "captures",
+  "services",
+  "regressions",
+] as const;
 export type Page = (typeof PAGES)[number];
 
 export const titleOf = (page: Page) => page[0].toUpperCase() + page.slice(1);
@@ -37,6 +45,8 @@ const DEFAULTS = {
   base_to: "",
   base_capture: "",
   changes: "significant",
+  // "cost" or "share". If it is empty, the collector chooses.
+  basis: "",
   // The fleet's table.
   show: "",
   // The capture being watched, the order of its hosts, and the page of the list.
@@ -57,11 +67,17 @@ export function changeDefaults(change: Partial<Record<Field, string>>): void {
   Object.assign(DEFAULTS, change);
 }
 
+/** A step must have lasted to be found, so its page looks further back, unless a file is open. */
+function defaultsOf(page: Page): typeof DEFAULTS {
+  const scans = page === "regressions" && DEFAULTS.to === "now";
+  return scans ? { ...DEFAULTS, from: "-24h" } : DEFAULTS;
+}
+
 export function parseView(fragment: string): View {
   const parameters = new URLSearchParams(fragment.replace(/^#/, ""));
   const page = PAGES.find((name) => name === parameters.get("view")) ?? "profile";
   const view: View = { ...DEFAULTS, page, zoom: parameters.getAll("zoom") };
-  for (const field of FIELDS) view[field] = parameters.get(field) || DEFAULTS[field];
+  for (const field of FIELDS) view[field] = parameters.get(field) || defaultsOf(page)[field];
   if (view.live !== "off" || !/^\d{1,11}$/.test(view.at)) view.at = "";
   return view;
 }
@@ -69,7 +85,7 @@ export function parseView(fragment: string): View {
 export function formatView(view: View): string {
   const parameters = new URLSearchParams({ view: view.page });
   for (const field of FIELDS) {
-    if (view[field] !== DEFAULTS[field]) parameters.set(field, view[field]);
+    if (view[field] !== defaultsOf(view.page)[field]) parameters.set(field, view[field]);
   }
   for (const name of view.zoom) parameters.append("zoom", name);
   return `#${parameters.toString()}`;
@@ -83,12 +99,14 @@ export function turnTo(view: View, page: Page, change: Partial<View> = {}): View
 
 /** Where a page's tab leads. The fleet as it is now is not to be seen through a capture's result. */
 export function tabOf(view: View, page: Page): View {
-  const { from, to, match, event, capture } = DEFAULTS;
+  const { from, to, match, event, capture } = defaultsOf(page);
   const leaves = view.capture !== capture && ["fleet", "captures", "services"].includes(page);
-  return turnTo(view, page, leaves ? { from, to, match, event, capture } : {});
+  const range = hasDefaultRange(view) ? { from, to } : {};
+  return turnTo(view, page, leaves ? { from, to, match, event, capture } : range);
 }
 
-export const hasDefaultRange = ({ from, to }: View) => from === DEFAULTS.from && to === DEFAULTS.to;
+export const hasDefaultRange = ({ page, from, to }: View) =>
+  from === defaultsOf(page).from && to === DEFAULTS.to;
 
 /** Rounded up, so that pausing hides nothing that was stored in this very second. */
 export const paused = () => ({ live: "off", at: String(Math.ceil(Date.now() / 1000)) });

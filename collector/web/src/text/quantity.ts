@@ -79,6 +79,12 @@ export function points(change: number | null): string {
   return Number(size) === 0 ? size : (change < 0 ? "−" : "+") + size;
 }
 
+/** A ratio of two costs. */
+export function times(ratio: number | null): string {
+  if (ratio === null) return UNKNOWN;
+  return `×${ratio >= 0.1 && ratio < 10 ? ratio.toFixed(2) : count(ratio)}`;
+}
+
 /** A profile's size. A weight that only repeats the samples, as an import's may, is said once. */
 export function extent(
   { total, samples }: { total: number; samples: number },

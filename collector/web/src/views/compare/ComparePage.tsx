@@ -2,13 +2,12 @@ import { useMemo, useState } from "preact/hooks";
 import { query, withParameters } from "../../api/call";
 import type { Available, Diff } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
-import { plain, Select } from "../../controls/Choice";
-import { Export } from "../../controls/Export";
+import { plain, Segments, Select } from "../../controls/Choice";
+import { evidenceOf, Export } from "../../controls/Export";
 import { Filter } from "../../controls/Filter";
 import { Link } from "../../controls/Link";
 import { RangePicker } from "../../controls/RangePicker";
 import { Loaded } from "../../controls/States";
-import type { Frame } from "../../flame/frame";
 import { go } from "../../state/location";
 import { pausedAt, type View } from "../../state/view";
 import { extent } from "../../text/quantity";
@@ -30,7 +29,10 @@ import {
   withBaseCapture,
   withBaseFilter,
 } from "./baseline";
-import { arrow, Changes } from "./Changes";
+import { Changes } from "./Changes";
+import { frameCosts } from "./costs";
+import { Headline } from "./Headline";
+import { badgesOf, MARK_KEYS } from "./marks";
 
 function BaselineBar({ view, available }: { view: View; available: Available[] }) {
   const base = baselineOf(view);
@@ -80,6 +82,7 @@ function BaselineBar({ view, available }: { view: View; available: Available[] }
 function Sides({ view, diff }: { view: View; diff: Diff }) {
   const [basePeak, setBasePeak] = useState(0);
   const [peak, setPeak] = useState(0);
+  const byHost = diff.basis === "cost" && diff.per === "host-second" ? diff : null;
   const sides = [
     {
       name: "Baseline",
@@ -87,12 +90,20 @@ function Sides({ view, diff }: { view: View; diff: Diff }) {
       answer: diff.base,
       place: baseRange,
       onPeak: setBasePeak,
+      hostSeconds: byHost?.base_exposure,
     },
-    { name: "Selection", of: view, answer: diff, place: undefined, onPeak: setPeak },
+    {
+      name: "Selection",
+      of: view,
+      answer: diff,
+      place: undefined,
+      onPeak: setPeak,
+      hostSeconds: byHost?.exposure,
+    },
   ];
   return (
     <div class="halves">
-      {sides.map(({ name, of, answer, place, onPeak }) => (
+      {sides.map(({ name, of, answer, place, onPeak, hostSeconds }) => (
         <div class="stack" key={name}>
           <section class="card">
             <Timeline
@@ -101,6 +112,7 @@ function Sides({ view, diff }: { view: View; diff: Diff }) {
               onSelect={(range) => go(place?.(range) ?? range)}
               ceiling={Math.max(basePeak, peak)}
               onPeak={onPeak}
+              hostSeconds={hostSeconds}
             >
               <b class="side">{name}</b>
               <span class="aside">{extent(answer, diff.unit)}</span>
@@ -131,20 +143,18 @@ function EmptyBaseline({ view, diff }: { view: View; diff: Diff }) {
 }
 
 function Comparison({ view, diff }: { view: View; diff: Diff }) {
-  const badge = useMemo(() => {
-    const shifts = new Map(diff.changes.map(({ name, total }) => [name, total]));
-    // The test is of a function as a whole. One of its frames may have gone the other way.
-    return ({ name, share, baseShare }: Frame) => {
-      const shift = shifts.get(name);
-      return shift?.change && shift.change * (share - baseShare) > 0 ? arrow(shift) : "";
-    };
-  }, [diff]);
+  const badge = useMemo(() => badgesOf(diff), [diff]);
   if (diff.total === 0) return <Nothing view={view} available={diff.available} />;
   if (diff.base.total === 0) return <EmptyBaseline view={view} diff={diff} />;
   return (
     <div class="beside wide">
-      <Graphs view={view} profile={diff} badge={badge}>
-        <span class="aside">▲▼ more than noise</span>
+      <Graphs
+        view={view}
+        profile={diff}
+        badge={badge}
+        costs={diff.basis === "cost" ? frameCosts(diff) : undefined}
+      >
+        <span class="aside">{MARK_KEYS[diff.basis]}</span>
       </Graphs>
       <Changes view={view} diff={diff} />
     </div>
@@ -152,7 +162,8 @@ function Comparison({ view, diff }: { view: View; diff: Diff }) {
 }
 
 export function ComparePage({ view }: { view: View }) {
-  const call = query("diff", view, { ...baseParameters(view), frames: view.frames });
+  const { frames, basis } = view;
+  const call = query("diff", view, { ...baseParameters(view), frames, basis });
   const asked = useAnswer<Diff>(withParameters(call, GRAPH_LIMITS), refreshMs(view));
   const catalogue = useCatalogue(view);
   const overlap = overlapOf(view);
@@ -160,7 +171,16 @@ export function ComparePage({ view }: { view: View }) {
     <>
       <Selection view={view} catalogue={catalogue} sampled>
         <Frames view={view} profile={asked.answer} />
-        <Export parts={exportables(view, call)} />
+        <Segments
+          label="Basis"
+          value={basis || (asked.answer?.basis ?? "")}
+          options={[
+            ["cost", "Cost"],
+            ["share", "Share"],
+          ]}
+          onChange={(next) => go({ basis: next, sort: "" })}
+        />
+        <Export parts={[...exportables(view, call), evidenceOf(view)]} />
       </Selection>
       <BaselineBar view={view} available={catalogue.available} />
       {overlap && (
@@ -172,6 +192,7 @@ export function ComparePage({ view }: { view: View }) {
       <Loaded asked={asked}>
         {(diff) => (
           <>
+            {diff.total > 0 && diff.base.total > 0 && <Headline view={view} diff={diff} />}
             <Sides view={withFrames(view, diff)} diff={diff} />
             <Comparison view={view} diff={diff} />
           </>

@@ -26,6 +26,8 @@ interface Props {
   view: View;
   profile: Profile;
   badge?: (frame: Frame) => string;
+  /** In a comparison of costs: the baseline's factor, and a weight of the selection as a cost. */
+  costs?: { baseScale: number | null; format: (weight: number) => string };
   /** Controls beside the graph's own. */
   children?: ComponentChildren;
 }
@@ -33,8 +35,8 @@ interface Props {
 function ColourKey({ tree, searching }: { tree: CallTree; searching: boolean }) {
   const colours = useSignal(theme);
   const changes: [Swatch, string][] = [
-    ["more", "Larger share"],
-    ["less", "Smaller share"],
+    ["more", tree.baseScale === null ? "Larger share" : "Costs more"],
+    ["less", tree.baseScale === null ? "Smaller share" : "Costs less"],
   ];
   const kinds: [Swatch, string][] = [
     ["process", "Process"],
@@ -61,11 +63,12 @@ function shareUnder(tree: CallTree, passes: (name: string) => boolean): number {
   return sumAt(tree.weights.total, tree.outermost(passes)) / tree.weights.total[ROOT];
 }
 
-export function Graphs({ view, profile, badge, children }: Props) {
+export function Graphs({ view, profile, badge, costs, children }: Props) {
+  const baseScale = costs?.baseScale;
   const tree = useMemo(() => {
     const { names, kinds, nodes } = profile;
-    return new CallTree({ names, kinds, ...nodes, baseSelf: nodes.base_self });
-  }, [profile]);
+    return new CallTree({ names, kinds, ...nodes, baseSelf: nodes.base_self, baseScale });
+  }, [profile, baseScale]);
   const root = useMemo(() => (view.graph === "up" ? inverted : topDown)(tree), [tree, view.graph]);
   const around = useMemo(
     () => (view.function ? neighbours(tree, view.function) : null),
@@ -81,6 +84,7 @@ export function Graphs({ view, profile, badge, children }: Props) {
   const measure = {
     unit: profile.unit,
     shareOfWhole: filtered ? profile.share_of_whole : null,
+    cost: costs?.format,
   };
   const inspect = (frame: Frame) => frame.parent && go(inspection(view, frame));
   const shared = { measure, matches, badge, onInspect: inspect };

@@ -6,6 +6,7 @@ import type { Series, Timeline as Answer } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
 import { Legend, StretchKey } from "../../charts/Legend";
 import { useAnnotations } from "../../charts/Marks";
+import { perHost } from "../../charts/perHost";
 import { peakOf, type Chart, type Stretch } from "../../charts/plot";
 import { absences, inOrder, lineOf, MAX_LINES, trimmed } from "../../charts/series";
 import { TimeChart } from "../../charts/TimeChart";
@@ -69,10 +70,12 @@ interface Props {
   /** For timelines that share a scale: the least height of the axis, and this one's own peak. */
   ceiling?: number;
   onPeak?: (peak: number) => void;
+  /** The host-seconds that the selection covers, to draw one host's part and not the sum. */
+  hostSeconds?: number;
   children?: ComponentChildren;
 }
 
-export function Timeline({ label, view, onSelect, ceiling, onPeak, children }: Props) {
+export function Timeline({ label, view, onSelect, ceiling, onPeak, hostSeconds, children }: Props) {
   const { by, value, detail } = view;
   const frames = view.frames === "auto" ? "" : view.frames;
   // The timeline knows functions, not their lines.
@@ -86,7 +89,10 @@ export function Timeline({ label, view, onSelect, ceiling, onPeak, children }: P
   });
   const { answer, failure, loading } = useAnswer<Answer>(call, refreshMs(view));
   const annotations = useAnnotations(view);
-  const chart = useMemo(() => answer && trimmed(chartOf(answer), answer), [answer]);
+  const chart = useMemo(() => {
+    const sum = answer && trimmed(chartOf(answer), answer);
+    return sum && hostSeconds ? perHost(sum, answer, hostSeconds) : sum;
+  }, [answer, hostSeconds]);
   useEffect(() => onPeak?.(chart ? peakOf(chart) : 0), [chart, onPeak]);
   const series = inOrder(answer?.series ?? []);
   const totals = series.map(({ function_total, total }) => function_total ?? total);
@@ -96,6 +102,7 @@ export function Timeline({ label, view, onSelect, ceiling, onPeak, children }: P
       <div class="row heading">
         <h2>
           {answer ? visible(titleOf(answer)) : "Timeline"}
+          {answer && hostSeconds ? " per host" : ""}
           {chosen && (
             <>
               {" "}
