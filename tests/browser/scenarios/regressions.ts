@@ -4,15 +4,13 @@ import { assertFiguresMatch } from "../figures";
 import { scenario } from "../scenario";
 
 scenario("releases", "two clicks lead from the start to a regression's diff", async (tally) => {
-  const page = await tally.open({ live: "off" }, { viewport: { width: 1280, height: 800 } });
+  const page = await tally.open({ live: "off" });
   await tally.link("Regressions").click();
   const rows = tally.rows("Regressions");
   await says(rows.first(), /^checkout parse .* version 1\.4 → <b>1\.5 See the diff$/);
   await says(rows.last(), /^search rank .* \+0\.5 0\.5 1 4\.8% None seen/);
   assert.equal(await rows.count(), 2);
   await eventually(() => assertFiguresMatch(tally));
-  const header = await page.getByRole("banner").boundingBox();
-  assert(header && header.height < 60, "the header takes two rows");
 
   await rows.last().getByRole("link").click();
   await tally.urlHas({ view: "compare", match: 'service_name="search"' });
@@ -23,8 +21,13 @@ scenario("releases", "two clicks lead from the start to a regression's diff", as
 });
 
 scenario("releases", "a scan tells too little data from no regression", async (tally) => {
-  const page = await tally.open({ view: "regressions", match: "service_name=cache" });
+  const page = await tally.open(
+    { view: "regressions", match: "service_name=cache" },
+    { viewport: { width: 1080, height: 800 } },
+  );
   await says(page.getByRole("banner"), "Last 24h");
+  const header = await page.getByRole("banner").boundingBox();
+  assert(header && header.height < 60, "the header takes two rows");
   await says(tally.main, /0 regressions.*No function's cost stepped up.*1 of 1 services/);
   await tally.link("Profile").click();
   await says(page.getByRole("banner"), "Last 15m");
