@@ -16,6 +16,7 @@ EXPECTED = {
     "Can I trust it?": r'"verdict": "(?s:.*)"sampled": [1-9](?s:.*)"hosts": 2',
     "Who calls this function?": r'"name":"main"',
     "What does it cost on each host, over time?": r'"host":"web-1"},"function_totals":\[.*[1-9]',
+    "What does a library cost?": r"libc.so.6(?s:.*)function_total(?s:.*);three_quarters",
     "What changed?": r"elsewhere",
     "What got slower this week?": r"too little data to find a step",
     "Fail a build that got slower": r"\Astatus 4\n\Z",
