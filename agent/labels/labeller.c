@@ -142,7 +142,8 @@ static const char *value_of(unsigned row, const struct task *task, bool of_cgrou
 	return of_cgroup && !label_table[row].of_cgroup ? "" : label_value(row, task, buffer);
 }
 
-static bool matches(const Labeller *labeller, const TallySelector *selector, const struct task *task, int cpu, bool of_cgroup)
+static bool matches(const Labeller *labeller, const TallySelector *selector,
+		    const struct task *task, int cpu, bool of_cgroup)
 {
 	char buffer[LABEL_VALUE_SIZE];
 
@@ -175,7 +176,8 @@ bool labeller_selects(Labeller *labeller, const struct task_id *id, int cpu)
 
 	if (cache->window != labeller->window)
 		*cache = (struct label_cache){ labeller->window,
-					       .is_included = is_included(labeller, &labeller->task, cpu, false) };
+					       .is_included = is_included(labeller, &labeller->task,
+									  cpu, false) };
 	else if (labeller->includes_by_cpu)
 		cache->is_included = is_included(labeller, &labeller->task, cpu, false);
 	return cache->is_included;

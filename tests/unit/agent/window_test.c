@@ -300,7 +300,8 @@ static void values_past_a_labels_limit_are_counted(void **state)
 	for (int i = 0; i < 1000; i++)
 		window_add_sample(window, &sample);
 	assert_in_range(reading->overflowed - before, 0, 1);
-	assert_true(reading->kept == 18288 && reading->overflowed_weight == 8 * reading->overflowed);
+	assert_true(reading->kept == 18288 &&
+		    reading->overflowed_weight == 8 * reading->overflowed);
 
 	window_next(window);
 	sample.task.tid = 17287;
