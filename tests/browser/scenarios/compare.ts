@@ -5,7 +5,7 @@ import { longScenario, scenario } from "../scenario";
 
 scenario("shop", "a change that lost samples could explain is not called noise", async (tally) => {
   await tally.open({ view: "compare", ...tally.minutes(20, 30) });
-  await says(tally.main, /\d more moved by what missing samples or cut stacks could explain/);
+  await says(tally.main, /\d more moved by what missing samples could explain/);
   await tally.applyFilter("host!=web-5");
   await says(tally.rows("Changes").first(), /^regex_compile/);
   assert(!(await tally.main.innerText()).includes("missing samples"));
