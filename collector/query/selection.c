@@ -104,12 +104,15 @@ static bool plan_range(Selection *selection, GError **error)
 static bool read_match(Selection *selection, const char *asked, GError **error)
 {
 	const struct opened_data *opened = selection->context->opened;
+	const char *exported = opened ? opened->match : NULL;
 
-	selection->match_text = tally_selector_join(opened ? opened->match : NULL, asked);
-	if (selection->match_text)
-		selection->query.match = selection->match =
-			tally_selector_parse(selection->match_text, error);
-	return selection->match || !selection->match_text;
+	selection->match_text = g_strdup(asked ?: exported);
+	if (!selection->match_text)
+		return true;
+	selection->query.match = selection->match =
+		tally_selector_parse(selection->match_text, error);
+	return selection->match && (!exported || g_str_equal(exported, selection->match_text) ||
+				    tally_selector_add(selection->match, exported, error));
 }
 
 static bool keeps_source(const void *left_out, uint64_t id)

@@ -164,7 +164,7 @@ static bool read_term(TallySelector *selector, const char **text, GError **error
 	return !is_pattern || compile(selector, term, error);
 }
 
-static bool read_terms(TallySelector *selector, const char *text, GError **error)
+bool tally_selector_add(TallySelector *selector, const char *text, GError **error)
 {
 	if (strlen(text) > TALLY_MAX_SELECTOR_BYTES)
 		return tally_fail(error, TALLY_ERROR_INVALID,
@@ -187,7 +187,8 @@ TallySelector *tally_selector_parse(const char *text, GError **error)
 {
 	g_autoptr(TallySelector) selector = g_new0(TallySelector, 1);
 
-	return read_terms(selector, text ? text : "", error) ? g_steal_pointer(&selector) : NULL;
+	return tally_selector_add(selector, text ? text : "", error) ? g_steal_pointer(&selector)
+								     : NULL;
 }
 
 const char *const *tally_selector_labels(const TallySelector *selector)
@@ -268,26 +269,4 @@ bool tally_selector_narrows_samples(const TallySelector *selector, const char *c
 		if (g_strv_contains(sample_labels, *name))
 			return true;
 	return false;
-}
-
-/* Its terms alone, with no braces around them or comma after them. */
-static char *bare_terms(const char *text)
-{
-	g_autofree char *copy = g_strdup(text ?: "");
-	char *terms = g_strstrip(copy);
-
-	if (*terms == '{' && g_str_has_suffix(terms, "}")) {
-		terms[strlen(terms) - 1] = '\0';
-		terms = g_strstrip(terms + 1);
-	}
-	return g_strndup(terms, strlen(terms) - g_str_has_suffix(terms, ","));
-}
-
-char *tally_selector_join(const char *first, const char *second)
-{
-	g_autofree char *left = bare_terms(first), *right = bare_terms(second);
-
-	if (!*left || (g_str_has_prefix(right, left) && strchr(",", right[strlen(left)])))
-		return g_strdup(second);
-	return *right ? g_strjoin(",", left, right, NULL) : g_strdup(first);
 }

@@ -16,11 +16,10 @@
 typedef struct TallySelector TallySelector;
 
 TallySelector *tally_selector_parse(const char *text, GError **error);
+/* Adds the terms of another, before any use. After a failure the selector can only be freed. */
+bool tally_selector_add(TallySelector *selector, const char *text, GError **error);
 void tally_selector_free(TallySelector *selector);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallySelector, tally_selector_free)
-
-/* The text of a selector that selects what both do. Either may be NULL, and then so may that. */
-char *tally_selector_join(const char *first, const char *second);
 
 /*
  * From that time on, a term with a pattern accepts nothing, so that a long search ends at once. Its

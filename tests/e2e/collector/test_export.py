@@ -250,6 +250,16 @@ def test_an_export_has_one_service_and_counts_its_time_once(collector, start_ser
     )
 
 
+def test_a_query_is_narrowed_by_the_exports_match_and_by_its_own(collector, start_server, tmp_path):
+    """A pattern with no quotes and an open bracket would swallow a term that was written after it."""
+    batch = Batch("a")
+    for comm, unit, count in [("x(", "u", 1), ("x(", "v", 2), ("y", "u", 4)]:
+        batch.add("work", count, comm=comm, unit=unit)
+    store(collector, [batch])
+    opened = start_server(Opened, save(collector, tmp_path / "x", match="comm=~x[(]"))
+    assert opened.json("/v1/profile", match="unit=u")["samples"] == 1
+
+
 def test_a_recording_that_is_cut_short_opens_and_says_so(start_server, tmp_path):
     whole = b"".join(batch.add("work", 5).upload() for batch in windows("a", minutes_ago(9), 3))
     (tmp_path / "cut.tally").write_bytes(whole[:-20])
@@ -365,7 +375,6 @@ def test_an_export_goes_on_while_its_range_is_merged(start_collector, start_serv
 
 
 @pytest.mark.long
-@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="a sanitizer keeps freed memory")
 def test_ten_times_the_data_takes_no_more_memory(start_collector):
     collector = start_collector("--max-host-rate", "0")
     fill_with_noise(collector, minutes_ago(20), 100)

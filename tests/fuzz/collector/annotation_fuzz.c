@@ -15,15 +15,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_autoptr(Annotation) annotation = annotation_parse(body, NOW_NS, &error);
 
 	g_assert(!annotation != !error);
-	if (!annotation || !*annotation->match)
+	if (!annotation)
 		return 0;
 
-	/* An export's selector is joined to a query's, and the result must be one too. */
-	g_autofree char *joined = tally_selector_join(annotation->match, "{a=\"b\"}");
-	g_autoptr(TallySelector) both = tally_selector_parse(joined, &error);
+	/* What was accepted is parsed again each time that it is listed. */
+	g_autoptr(TallySelector) match = tally_selector_parse(annotation->match, NULL);
 
-	g_assert(*annotation->text && annotation->unix_ns >= 0);
-	g_assert(both ? !tally_selector_accepts(both, "a", "c")
-		      : strlen(joined) > (size_t)2 * TALLY_MAX_SELECTOR_TERMS);
+	g_assert(match && *annotation->text && annotation->unix_ns >= 0);
 	return 0;
 }
