@@ -251,7 +251,7 @@ def test_an_export_has_one_service_and_counts_its_time_once(collector, start_ser
 
 
 def test_a_query_is_narrowed_by_the_exports_match_and_by_its_own(collector, start_server, tmp_path):
-    """A pattern with no quotes and an open bracket would swallow a term that was written after it."""
+    """A bare pattern with an open bracket would swallow a term that was written after it."""
     batch = Batch("a")
     for comm, unit, count in [("x(", "u", 1), ("x(", "v", 2), ("y", "u", 4)]:
         batch.add("work", count, comm=comm, unit=unit)
