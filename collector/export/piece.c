@@ -1,6 +1,6 @@
 #include "collector/export/piece.h"
 
-#include <xxhash.h>
+#include "collector/query/service_accounts.h"
 
 static bool is_account(const char *event)
 {
@@ -12,17 +12,10 @@ bool export_has_event(const Selection *selection, const char *event)
 	return selection_has_event(selection, event) || is_account(event);
 }
 
-static void *key_of_cgroup(const struct store_source *source, const struct tally_label_set *labels)
-{
-	const char *path = tally_label_set_value(labels, "cgroup");
-
-	return GSIZE_TO_POINTER(XXH3_64bits_withSeed(path, strlen(path), source->id));
-}
-
 void piece_note_cgroup(GHashTable *sampled_cgroups, const struct store_series_facts *row)
 {
 	if (row->facts.sum[SUM_KEPT])
-		g_hash_table_add(sampled_cgroups, key_of_cgroup(row->source, &row->labels));
+		g_hash_table_add(sampled_cgroups, service_accounts_key(row->source, &row->labels));
 }
 
 bool piece_label_values(const struct piece *piece, const char *event, const char **values,
@@ -38,7 +31,8 @@ bool piece_label_values(const struct piece *piece, const char *event, const char
 		if (g_str_has_prefix(names[i], "service_"))
 			values[i] = "";
 	return is_account(event) &&
-	       g_hash_table_contains(piece->sampled_cgroups, key_of_cgroup(piece->source, labels));
+	       g_hash_table_contains(piece->sampled_cgroups,
+				     service_accounts_key(piece->source, labels));
 }
 
 static bool add_facts(void *context, const struct store_facts *row, GError **error)

@@ -10,16 +10,17 @@ struct pass {
 	GHashTable *selected; /* struct tally_facts, by source */
 };
 
-static void *key_of_cgroup(const struct store_series_facts *row)
+void *service_accounts_key(const struct store_source *source, const struct tally_label_set *labels)
 {
-	const char *path = tally_label_set_value(&row->labels, "cgroup");
+	const char *path = tally_label_set_value(labels, "cgroup");
 
-	return GSIZE_TO_POINTER(XXH3_64bits_withSeed(path, strlen(path), row->source->id));
+	return GSIZE_TO_POINTER(XXH3_64bits_withSeed(path, strlen(path), source->id));
 }
 
 void service_accounts_note_samples(SourceList *sources, const struct store_series_facts *row)
 {
-	if (g_hash_table_add(sources->sampled_cgroups, key_of_cgroup(row)))
+	if (g_hash_table_add(sources->sampled_cgroups,
+			     service_accounts_key(row->source, &row->labels)))
 		sources->bytes += 4 * sizeof(void *);
 }
 
@@ -37,7 +38,8 @@ static bool add_cgroup(void *context, const struct store_series_facts *row, GErr
 	const struct source_info *source = source_list_find(pass->sources, row->source->id);
 	struct tally_facts *sum = g_hash_table_lookup(pass->selected, source);
 
-	if (!g_hash_table_contains(pass->sources->sampled_cgroups, key_of_cgroup(row)) &&
+	if (!g_hash_table_contains(pass->sources->sampled_cgroups,
+				   service_accounts_key(row->source, &row->labels)) &&
 	    !tally_selector_matches_label_set(pass->sources->selection->match, &row->labels,
 					      row->source->sample_labels))
 		return true;
