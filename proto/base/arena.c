@@ -74,6 +74,11 @@ ProtobufCAllocator *tally_arena_allocator(TallyArena *arena)
 	return &arena->allocator;
 }
 
+size_t tally_arena_bytes_left(const TallyArena *arena)
+{
+	return arena->allowance;
+}
+
 bool tally_arena_exhausted(const TallyArena *arena)
 {
 	return arena->exhausted;

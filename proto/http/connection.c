@@ -11,7 +11,6 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "proto/http/errors.h"
 #include "proto/http/proxy.h"
 #include "proto/http/router.h"
 #include "proto/http/server.h"
@@ -216,8 +215,8 @@ static struct MHD_Response *response_of(struct connection *connection, GBytes *b
 		(MHD_ContentReaderFreeCallback)g_bytes_unref, g_bytes_ref(body));
 }
 
-static enum MHD_Result respond(struct connection *connection, unsigned status, GBytes *body,
-			       const GPtrArray *headers)
+static enum MHD_Result respond(struct connection *connection, unsigned status,
+			       const char *error_type, GBytes *body, const GPtrArray *headers)
 {
 	struct route *route = connection->request->route;
 	struct MHD_Response *response = response_of(connection, body);
@@ -225,7 +224,7 @@ static enum MHD_Result respond(struct connection *connection, unsigned status, G
 	for (size_t i = 0; headers && i + 1 < headers->len; i += 2)
 		MHD_add_response_header(response, headers->pdata[i], headers->pdata[i + 1]);
 	if (status >= 400)
-		add_default_header(response, "Content-Type", "application/json");
+		add_default_header(response, "Content-Type", error_type);
 	if (status == MHD_HTTP_UNAUTHORIZED)
 		add_default_header(response, "WWW-Authenticate", "Bearer");
 	if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)
@@ -250,11 +249,12 @@ static enum MHD_Result respond(struct connection *connection, unsigned status, G
 static enum MHD_Result refuse(struct connection *connection)
 {
 	const TallyRequest *request = connection->request;
-	g_autoptr(GBytes) body = request_error_body(request->refusal);
+	struct tally_error_reply reply = request_error_reply(request, request->refusal);
+	g_autoptr(GBytes) body = reply.body;
 
 	/* An abandoned request's headers are still its handler's to write. */
-	return respond(connection, request->refusal_status ?: error_status(request->refusal), body,
-		       connection->abandoned ? NULL : request->reply_headers);
+	return respond(connection, request->refusal_status ?: reply.status, reply.content_type,
+		       body, connection->abandoned ? NULL : request->reply_headers);
 }
 
 static bool stopping(GError **error)
@@ -443,7 +443,8 @@ enum MHD_Result connection_access(void *server, struct MHD_Connection *handle, c
 		return MHD_YES;
 	if (request->refusal)
 		return refuse(connection);
-	return respond(connection, request->status, request->reply_body, request->reply_headers);
+	return respond(connection, request->status, "application/json", request->reply_body,
+		       request->reply_headers);
 }
 
 static void resume(struct connection *connection)

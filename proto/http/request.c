@@ -241,7 +241,7 @@ void tally_reply(TallyRequest *request, unsigned status, const char *content_typ
 		request_unref(request);
 }
 
-static GBytes *json_body(json_t *value)
+GBytes *request_json_body(json_t *value)
 {
 	GString *text = g_string_new(NULL);
 
@@ -252,18 +252,27 @@ static GBytes *json_body(json_t *value)
 
 void tally_reply_json(TallyRequest *request, unsigned status, json_t *value)
 {
-	tally_reply(request, status, "application/json", json_body(value));
+	tally_reply(request, status, "application/json", request_json_body(value));
 }
 
-GBytes *request_error_body(const GError *error)
+struct tally_error_reply request_error_reply(const TallyRequest *request, const GError *error)
 {
-	return json_body(json_pack("{s:{s:s,s:o}}", "error", "code", error_code(error), "message",
-				   tally_json_text(error->message)));
+	struct tally_error_reply reply = { error_status(error), "application/json" };
+
+	if (request->route && request->route->spec->write_error)
+		request->route->spec->write_error(request, error, &reply);
+	else
+		reply.body = request_json_body(json_pack("{s:{s:s,s:o}}", "error", "code",
+							 error_code(error), "message",
+							 tally_json_text(error->message)));
+	return reply;
 }
 
 void tally_reply_error(TallyRequest *request, const GError *error)
 {
-	tally_reply(request, error_status(error), "application/json", request_error_body(error));
+	struct tally_error_reply reply = request_error_reply(request, error);
+
+	tally_reply(request, reply.status, reply.content_type, reply.body);
 }
 
 bool tally_get_health(TallyRequest *request, void *context, GError **error)

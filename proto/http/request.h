@@ -80,4 +80,7 @@ void request_add_parameter(TallyRequest *request, const char *name, const char *
 
 bool request_is_admin_action(const TallyRequest *request);
 
-GBytes *request_error_body(const GError *error);
+/* Takes `value`. */
+GBytes *request_json_body(json_t *value);
+/* The error as the request's route words it. The caller owns the body. */
+struct tally_error_reply request_error_reply(const TallyRequest *request, const GError *error);

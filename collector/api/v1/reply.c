@@ -1,11 +1,5 @@
 #include "collector/api/v1/reply.h"
 
-#include "tally/base/gzip.h"
-
-#define MIN_GZIPPED_BYTES (32 * KIB)
-/* Named among the codings, and not with a weight of zero. */
-#define ACCEPTS_GZIP "(^|,)\\s*gzip\\s*(,|$|;\\s*q=(1|0\\.0*[1-9]))"
-
 static void add_audit_headers(TallyRequest *request, const TallyAuditResult *audit)
 {
 	g_autoptr(GString) codes = g_string_new(NULL);
@@ -19,16 +13,6 @@ static void add_audit_headers(TallyRequest *request, const TallyAuditResult *aud
 	tally_reply_header(request, "Tally-Verdict", tally_verdict_name(audit->verdict));
 	if (codes->len)
 		tally_reply_header(request, "Tally-Findings", codes->str);
-}
-
-static bool should_gzip(const TallyRequest *request, const char *content_type, size_t size)
-{
-	const char *accepted = tally_request_header(request, "accept-encoding");
-
-	/* The one binary format, pprof, is gzipped already. */
-	return accepted && size >= MIN_GZIPPED_BYTES &&
-	       !g_str_equal(content_type, "application/octet-stream") &&
-	       g_regex_match_simple(ACCEPTS_GZIP, accepted, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 
 bool reply_begin(const Answer *answer)
@@ -60,17 +44,8 @@ bool reply_bytes(TallyRequest *request, const Answer *answer, const char *conten
 		tally_reply_error(request, error);
 		return true;
 	}
-
-	GBytes *packed = should_gzip(request, content_type, g_bytes_get_size(body))
-				 ? tally_gzip(body)
-				 : NULL;
-
 	add_audit_headers(request, answer->audit);
-	if (packed) {
-		tally_reply_header(request, "Content-Encoding", "gzip");
-		g_bytes_unref(body);
-	}
-	tally_reply(request, 200, content_type, packed ?: body);
+	tally_reply_compressed(request, content_type, body);
 	return true;
 }
 

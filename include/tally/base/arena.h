@@ -18,5 +18,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyArena, tally_arena_free)
 /* Not zeroed, but followed by a NUL, so that any `bytes` field is a C string. NULL past the cap. */
 void *tally_arena_alloc(TallyArena *arena, size_t size);
 ProtobufCAllocator *tally_arena_allocator(TallyArena *arena);
+size_t tally_arena_bytes_left(const TallyArena *arena);
 /* Whether anything was refused. */
 bool tally_arena_exhausted(const TallyArena *arena);

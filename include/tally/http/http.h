@@ -36,6 +36,19 @@ enum tally_pool { POOL_QUICK, POOL_INGEST, POOL_QUERY, POOL_SLOW, POOL_STREAM, T
 /* Replies and returns true, or returns false and the server sends `error`. */
 typedef bool (*tally_handler)(TallyRequest *request, void *context, GError **error);
 
+struct tally_error_reply {
+	unsigned status;
+	const char *content_type;
+	GBytes *body;
+};
+
+/*
+ * Words an error as another protocol does. It sets the body, and may change the status and the
+ * type, which start as Tally's own. It may run on the I/O thread, with only the headers read.
+ */
+typedef void (*tally_error_writer)(const TallyRequest *request, const GError *error,
+				   struct tally_error_reply *reply);
+
 struct tally_route {
 	const char *method;
 	const char *path; /* may end in "/{id}" */
@@ -45,6 +58,7 @@ struct tally_route {
 	size_t max_body_bytes;
 	tally_handler handler;
 	bool is_action; /* a GET that is logged as the other methods of ACCESS_ADMIN are */
+	tally_error_writer write_error; /* for all its errors, a token's too; NULL for Tally's */
 };
 
 /* Copied by tally_server_new(). */
@@ -108,6 +122,10 @@ const char *tally_request_header(const TallyRequest *request, const char *lower_
 /* The path's last part, for a route that ends in "/{id}". */
 const char *tally_request_id(const TallyRequest *request);
 GBytes *tally_request_body(const TallyRequest *request);
+/* Whether Content-Type names `media_type`, whatever its parameters are. */
+bool tally_request_has_type(const TallyRequest *request, const char *media_type);
+/* A new reference to the body without its Content-Encoding, within the route's limit. */
+GBytes *tally_request_inflate(const TallyRequest *request, GError **error);
 /* The body as a JSON object. */
 json_t *tally_request_json(const TallyRequest *request, GError **error);
 /* The selector of the request's host token; NULL if the caller may act as any host. */
@@ -134,6 +152,8 @@ void tally_reply_header(TallyRequest *request, const char *name, const char *val
 void tally_reply_location(TallyRequest *request, const char *path);
 /* Takes `body`. */
 void tally_reply(TallyRequest *request, unsigned status, const char *content_type, GBytes *body);
+/* Status 200. Takes `body`, and gzips it if that is worth while and the client accepts it. */
+void tally_reply_compressed(TallyRequest *request, const char *content_type, GBytes *body);
 /* Takes `value`. */
 void tally_reply_json(TallyRequest *request, unsigned status, json_t *value);
 /*

@@ -72,7 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		g_assert(request->route->spec->access == ACCESS_PUBLIC ||
 			 (request->route->spec->access == ACCESS_READ && !request->public.proxied));
 	else
-		g_bytes_unref(request_error_body(error));
+		g_bytes_unref(request_error_reply(request, error).body);
 	request_unref(request);
 	outbox_close(outbox);
 	return 0;
