@@ -35,6 +35,7 @@ PYTHON ?= /usr/bin/python3
 needs = $(if $(filter $(2),$(or $(MAKECMDGOALS),all)),$(1))
 TEST_GOALS := check test test-long test-sanitized
 PACKAGE_SETS := $(call needs,agent,agent install-agent) \
+	$(call needs,agent static dist install,dist dist-x86_64 dist-aarch64 $(TEST_GOALS)) \
 	$(call needs,agent collector,all run install install-collector deb lint format bench fuzz) \
 	$(call needs,agent collector test,$(TEST_GOALS) test-unit) \
 	$(call needs,test,lint bench fuzz) $(call needs,lint,lint format) \
@@ -130,6 +131,6 @@ $(BUILD)/tally-collector: $(call objects,collector/main.c) $(COLLECTOR_ARCHIVES)
 	@$(LINK) -o $@ $^ $(COLLECTOR_LDLIBS)
 
 # A part adds what these goals must build first to TEST_NEEDS, BENCH_NEEDS, LINT_NEEDS, FORMAT_NEEDS.
-include $(wildcard collector/*/build.mk tests/*/build.mk)
-include tests/build.mk $(wildcard .scripts/*.mk)
+include .scripts/cross.mk $(wildcard collector/*/build.mk tests/*/build.mk)
+include tests/build.mk .scripts/install.mk .scripts/dist.mk .scripts/lint.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

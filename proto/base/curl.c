@@ -1,11 +1,29 @@
 #include "tally/base/curl.h"
 
 #include <glib.h>
+#include <unistd.h>
 
 #include "tally/base/version.h"
 
 #define CONNECT_SECONDS 10L
 #define KEEPALIVE_SECONDS 20L
+
+/* libcurl knows only the place of the distribution that built it, and a static agent travels. */
+static const char *host_ca_file(void)
+{
+	static const char *const places[] = {
+		"/etc/ssl/certs/ca-certificates.crt", /* Debian, Ubuntu, Alpine, Arch */
+		"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* RHEL, Fedora, Amazon */
+		"/etc/pki/tls/certs/ca-bundle.crt",		     /* the same, and Photon */
+		"/etc/ssl/ca-bundle.pem",			     /* SUSE */
+		"/etc/ssl/cert.pem",				     /* Alpine */
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(places); i++)
+		if (eaccess(places[i], R_OK) == 0)
+			return places[i];
+	return NULL;
+}
 
 void tally_curl_set_up(CURL *curl, const char *ca_file)
 {
@@ -21,9 +39,11 @@ void tally_curl_set_up(CURL *curl, const char *ca_file)
 	curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
 	curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_SECONDS);
 	curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_SECONDS);
-	if (ca_file) {
-		curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file);
-		/* Or the system's authorities would be trusted as well. */
+	/* Or the system's authorities would be trusted as well. */
+	if (ca_file)
 		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-	}
+	else
+		ca_file = host_ca_file();
+	if (ca_file)
+		curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file);
 }
