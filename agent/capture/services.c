@@ -177,7 +177,9 @@ static void look_up_process(Services *services, const struct cgroup *cgroup,
 static uint32_t label_set_of(Services *services, const struct cgroup *cgroup)
 {
 	struct service *service = service_at(services, cgroup->path->text);
-	struct task task = { .comm = service->comm, .cgroup = cgroup->path };
+	struct task task = { .comm = service->comm,
+			     .cgroup = cgroup->path,
+			     .is_in_pod = cgroup->path->pod };
 
 	/* The root holds the kernel's threads and whatever belongs to no service. */
 	if (cgroup->path->text[1]) {

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "agent/files/cgroupfs.h"
+#include "agent/files/folder.h"
 #include "agent/files/wait_limit.h"
 #include "tally/base/units.h"
 
@@ -96,7 +97,7 @@ static void scan_all(CgroupIndex *index, uint64_t wanted_id)
 		int64_t start_ns = tally_monotonic_ns();
 
 		scan.parent = parent;
-		cgroupfs_list(folder, scan_child, &scan);
+		folder_list(folder, FOLDER_OF_CGROUPS, scan_child, &scan);
 		wait_limit_charge(&index->waits, start_ns);
 	}
 }

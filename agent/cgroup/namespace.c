@@ -6,7 +6,7 @@
 
 #include <unistd.h>
 
-#include "agent/files/cgroupfs.h"
+#include "agent/files/folder.h"
 #include "agent/perf/sysfs.h"
 
 #define MAX_SEARCHED 65536 /* cgroups at one depth */
@@ -73,8 +73,8 @@ static char *find_root(const char *mount, const char *own_path)
 		for (unsigned i = 0; i < parents->len; i++) {
 			g_autofree char *folder = g_strconcat(mount, parents->pdata[i], NULL);
 
-			cgroupfs_list(folder, add_child,
-				      &(struct level){ parents->pdata[i], paths });
+			folder_list(folder, FOLDER_OF_CGROUPS, add_child,
+				    &(struct level){ parents->pdata[i], paths });
 		}
 	}
 	for (unsigned i = 0; i < paths->len; i++)

@@ -1,6 +1,7 @@
 #include "agent/cgroup/tree.h"
 
 #include "agent/files/cgroupfs.h"
+#include "agent/files/folder.h"
 
 struct CgroupTree {
 	char *mounts[HIERARCHIES];
@@ -100,7 +101,7 @@ static struct listing list(const char *mount, const char *top)
 			folder->is_leaf ? NULL : g_strconcat(mount, folder->path, NULL);
 
 		if (path)
-			cgroupfs_list(path, add_folder, &listing);
+			folder_list(path, FOLDER_OF_CGROUPS, add_folder, &listing);
 	}
 	return listing;
 }

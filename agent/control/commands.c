@@ -134,10 +134,10 @@ static Job *start_once(Commands *commands, const char *id, const TallyOrder *ord
 /* The labels of a fleet capture's samples. One of the agent's own takes its namesake's place. */
 static const char **sample_label_names(const Identity *identity)
 {
-	const char **names = g_new0(const char *, label_table_size + 2), **next = names;
+	const char **names = g_new0(const char *, label_table_size() + 2), **next = names;
 
 	*next++ = TALLY_CPU_LABEL;
-	for (unsigned row = 0; row < label_table_size; row++) {
+	for (unsigned row = 0; row < label_table_size(); row++) {
 		g_autofree char *prefix = g_strconcat(label_table[row].name, "=", NULL);
 		char **own = identity->label_texts;
 

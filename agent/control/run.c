@@ -16,6 +16,7 @@
 #include "agent/control/routes.h"
 #include "agent/control/triggers.h"
 #include "agent/files/reader.h"
+#include "agent/labels/table.h"
 #include "agent/perf/probe.h"
 #include "agent/perf/rights.h"
 #include "tally/base/file.h"
@@ -141,13 +142,17 @@ static bool start(struct run *run, GError **error)
 	g_autofree char *spool = g_build_filename(settings->state, "spool", NULL);
 	struct agent *agent = &run->agent;
 
-	if (!open_wakers(run, error) ||
+	if (!label_table_add_pod_labels(settings->kubernetes.pod_labels, error) ||
+	    !settings_check_includes(settings, error) || !open_wakers(run, error) ||
 	    !tally_folder_claim(settings->state, "state", "agent", error))
 		return false;
 	run->identity = identity_new(settings->state, settings->host, settings->labels, error);
 	if (run->identity && run->identity->cloned)
 		forget_original(settings);
 	if (!run->identity || !routes_open(agent, settings, error))
+		return false;
+	if (settings->kubernetes.is_on &&
+	    !(agent->pods = pod_watch_start(&settings->kubernetes, run->identity->host, error)))
 		return false;
 	if (collector.url &&
 	    !(agent->uplink = uplink_start(&collector, spool, settings->spool_bytes, error)))
@@ -211,9 +216,12 @@ static void update_identity(struct run *run)
 static bool reload(struct run *run, GError **error)
 {
 	g_autoptr(Settings) settings = settings_parse(run->argv, error);
-	g_autoptr(Identity) identity = settings ? identity_new(run->settings->state, settings->host,
-							       settings->labels, error)
-						: NULL;
+
+	if (!settings || !settings_check_includes(settings, error))
+		return false;
+
+	g_autoptr(Identity) identity =
+		identity_new(run->settings->state, settings->host, settings->labels, error);
 
 	if (!identity)
 		return false;
@@ -294,6 +302,7 @@ static void finish(struct run *run)
 	triggers_free(run->triggers);
 	roster_free(run->agent.roster);
 	uplink_stop(run->agent.uplink);
+	pod_watch_stop(run->agent.pods);
 	identity_unref(run->identity);
 	settings_free(run->settings);
 	settings_free(run->reloaded);

@@ -1,7 +1,6 @@
 #include "agent/control/sections.h"
 
 #include "agent/control/rate.h"
-#include "agent/labels/labeller.h"
 #include "agent/perf/event.h"
 
 #define SECTION_WORD "capture"
@@ -108,7 +107,6 @@ bool sections_set(Settings *settings, const char *section, const char *key, cons
 	return tally_order_set(order, key, value, error) &&
 	       (!(is_key(key, "events") || is_key(key, "counters")) ||
 		event_list_check(value, error)) &&
-	       (!is_key(key, "include") || labeller_check_include(value, true, error)) &&
 	       (!is_key(key, "cpus") || cpus_parse(value, &cpus, error));
 }
 

@@ -93,7 +93,9 @@ static bool check_cgroup(const char *value, GError **error)
 
 static bool check_include(const char *value, GError **error)
 {
-	return labeller_check_include(value, true, error);
+	g_autoptr(TallySelector) selector = tally_selector_parse(value, error);
+
+	return selector;
 }
 
 static bool check_call_graph(const char *value, GError **error)
@@ -142,6 +144,20 @@ static const struct tally_option options[] = {
 	{ "spool-size", 0, OPTION_SIZE, AT(spool_bytes), "128M", "SIZE",
 	  "The most disk for batches that are not yet acknowledged", check_spool },
 
+	{ "kubernetes", 0, OPTION_SWITCH, AT(kubernetes.is_on), NULL, NULL,
+	  "Watch this node's pods, to label samples with their workload" },
+	{ "pod-label", 0, OPTION_LIST, AT(kubernetes.pod_labels), NULL, "[NAME=]KEY",
+	  "With --kubernetes, copy this label of each pod to its samples",
+	  kubernetes_check_pod_label },
+	{ "kubernetes-node", 0, OPTION_TEXT, AT(kubernetes.node), NULL, "NAME",
+	  "This node's name, if not $NODE_NAME or the host's", kubernetes_check_node },
+	{ "kubernetes-url", 0, OPTION_TEXT, AT(kubernetes.url), NULL, "URL",
+	  "The API server, for an agent that is not in a pod", kubernetes_check_url },
+	{ "kubernetes-token-file", 0, OPTION_TEXT, AT(kubernetes.token_file), NULL, "FILE",
+	  "A token that may watch pods there" },
+	{ "kubernetes-ca-file", 0, OPTION_TEXT, AT(kubernetes.ca_file), NULL, "FILE",
+	  "The authority of its certificate" },
+
 	{ "default-capture", 0, OPTION_SWITCH, AT(default_capture), "on", NULL,
 	  "With =off, run only the captures of the config file" },
 	{ "frequency", 'F', OPTION_NUMBER, AT(default_order.frequency), NULL, "HZ",
@@ -187,6 +203,13 @@ static const char *const restart_keys[] = {
 	"read-token-file",
 	"tls-cert",
 	"tls-key",
+	"plain-http",
+	"kubernetes",
+	"pod-label",
+	"kubernetes-node",
+	"kubernetes-url",
+	"kubernetes-token-file",
+	"kubernetes-ca-file",
 	"runtimes",
 	"state",
 	NULL,
@@ -258,6 +281,14 @@ static bool add_default_capture(Settings *settings, GError **error)
 	       tally_order_set(order, "counters", DEFAULT_COUNTERS, error);
 }
 
+static bool check_kubernetes(const struct kubernetes_options *kubernetes, GError **error)
+{
+	return kubernetes->is_on || !kubernetes->pod_labels ||
+	       tally_fail(
+		       error, TALLY_ERROR_INVALID,
+		       "pods' labels come from the API server\n  add --kubernetes to --pod-label");
+}
+
 Settings *settings_parse(char *const *argv, GError **error)
 {
 	g_autoptr(Settings) settings = g_new0(Settings, 1);
@@ -265,7 +296,7 @@ Settings *settings_parse(char *const *argv, GError **error)
 	settings->captures = g_ptr_array_new_with_free_func((GDestroyNotify)tally_order_free);
 	settings->triggers = g_ptr_array_new_with_free_func((GDestroyNotify)trigger_free);
 	if (!tally_options_parse(&usage, argv, settings, NULL, error) ||
-	    !sections_check(settings, error) ||
+	    !sections_check(settings, error) || !check_kubernetes(&settings->kubernetes, error) ||
 	    (wants_default_capture(settings) && !add_default_capture(settings, error)))
 		return NULL;
 	sections_separate(settings);
@@ -285,12 +316,48 @@ void settings_free(Settings *settings)
 	g_free(settings);
 }
 
+static bool check_includes(const TallyOrder *order, GError **error)
+{
+	for (char **text = order->include; text && *text; text++) {
+		if (!labeller_check_include(*text, true, error)) {
+			g_prefix_error(error, "include of the capture '%s': ", order->name);
+			return false;
+		}
+	}
+	return true;
+}
+
+bool settings_check_includes(const Settings *settings, GError **error)
+{
+	for (unsigned i = 0; i < settings->captures->len; i++)
+		if (!check_includes(settings->captures->pdata[i], error))
+			return false;
+	for (unsigned i = 0; i < settings->triggers->len; i++)
+		if (!check_includes(((struct trigger *)settings->triggers->pdata[i])->order, error))
+			return false;
+	return true;
+}
+
+/* For a switch, a text or a list. */
+static bool is_same(const struct tally_option *option, const Settings *a, const Settings *b)
+{
+	if (option->type == OPTION_SWITCH)
+		return G_STRUCT_MEMBER(bool, a, option->offset) ==
+		       G_STRUCT_MEMBER(bool, b, option->offset);
+
+	const void *one = G_STRUCT_MEMBER(void *, a, option->offset);
+	const void *other = G_STRUCT_MEMBER(void *, b, option->offset);
+
+	if (!one || !other)
+		return one == other;
+	return option->type == OPTION_LIST ? g_strv_equal(one, other) : g_str_equal(one, other);
+}
+
 const char *settings_need_restart(const Settings *running, const Settings *wanted)
 {
 	for (const struct tally_option *option = options; option->name; option++)
 		if (g_strv_contains(restart_keys, option->name) &&
-		    g_strcmp0(G_STRUCT_MEMBER(char *, running, option->offset),
-			      G_STRUCT_MEMBER(char *, wanted, option->offset)) != 0)
+		    !is_same(option, running, wanted))
 			return option->name;
-	return running->plain_http != wanted->plain_http ? "plain-http" : NULL;
+	return NULL;
 }

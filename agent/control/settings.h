@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/control/condition.h"
+#include "agent/kubernetes/options.h"
 #include "tally/wire/order.h"
 
 #define SETTINGS_MAX_ON_DEMAND 16
@@ -29,6 +30,7 @@ typedef struct Settings {
 	char *listen, *token_file, *read_token_file, *tls_cert, *tls_key;
 	char *state, *host, *runtimes;
 	GStrv labels;
+	struct kubernetes_options kubernetes;
 	int64_t flush_ns;
 	uint64_t spool_bytes;
 	struct limits limits;
@@ -45,5 +47,7 @@ Settings *settings_parse(char *const *argv, GError **error);
 void settings_free(Settings *settings);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, settings_free)
 
+/* Refuses a filter by a label that samples lack. Call it once the table of labels is complete. */
+bool settings_check_includes(const Settings *settings, GError **error);
 /* The first key that differs and that only a restart can change, or NULL. */
 const char *settings_need_restart(const Settings *running, const Settings *wanted);

@@ -88,7 +88,7 @@ json_t *status_json(const struct agent *agent)
 				    tally_json_text(tally_str(label->value)));
 	}
 	return json_pack(
-		"{ss so ss ss so so so so s{sb sI sI sI} so si so so s{si sb} so}", "version",
+		"{ss so ss ss so so so so s{sb sI sI sI} so si so so s{si sb} so so}", "version",
 		TALLY_VERSION, "host", tally_json_text(identity->host), "agent", identity->agent,
 		"run", identity->run, "boot_id", tally_json_text(identity->boot_id), "labels",
 		labels, "started", tally_json_time(agent->started_unix_ns), "cost",
@@ -99,7 +99,8 @@ json_t *status_json(const struct agent *agent)
 		"on_demand_captures", (int)roster.on_demand, "collector",
 		uplink_json(agent->uplink), "spool", spool_json(agent->uplink), "config", "reloads",
 		g_atomic_int_get(&agent->reloads), "last_reload_failed",
-		g_atomic_int_get(&agent->reload_failed), "system", probe_json());
+		g_atomic_int_get(&agent->reload_failed), "kubernetes", pod_watch_json(agent->pods),
+		"system", probe_json());
 }
 
 /* Two values of an event that only its job knows, beside those of enum tally_figure. */
@@ -278,5 +279,7 @@ void status_metrics(const struct agent *agent, GString *out)
 	write_captures(out, agent->roster);
 	if (agent->uplink)
 		write_uplink(out, agent->uplink);
+	if (agent->pods)
+		pod_watch_metrics(agent->pods, out);
 	tally_server_metrics(agent->server, out, PREFIX);
 }

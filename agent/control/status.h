@@ -2,11 +2,13 @@
 #pragma once
 
 #include "agent/control/roster.h"
+#include "agent/kubernetes/watch.h"
 
-/* The running agent. `uplink` is NULL without a collector. */
+/* The running agent. `uplink` is NULL without a collector, and `pods` without --kubernetes. */
 struct agent {
 	Roster *roster;
 	Uplink *uplink;
+	PodWatch *pods;
 	struct TallyServer *server;
 	int64_t started_unix_ns;
 	struct usage started;

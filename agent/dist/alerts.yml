@@ -34,3 +34,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is discarding stacks that it could not send"
           description: Restore its way to the collector, or give its spool more room.
+
+      - alert: TallyKubernetesUnreachable
+        expr: max_over_time(tally_agent_kubernetes_connected[15m]) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot watch its node's pods"
+          description: New pods' samples have no workload or service_name. The agent's /v1/status says why.

@@ -7,11 +7,6 @@
 /* The inode of a cgroup's folder, which on cgroup v2 is its ID; or 0. */
 uint64_t cgroupfs_inode(const char *path);
 
-typedef void (*cgroupfs_visitor)(void *context, const char *name, uint64_t inode, bool is_leaf);
-
-/* Visits a cgroup's children, in the caller's thread. False if not all of them could be read. */
-bool cgroupfs_list(const char *folder, cgroupfs_visitor visit, void *context);
-
 /* A whole number in one of a cgroup's files. */
 struct cgroupfs_number {
 	const char *mount, *cgroup, *file;

@@ -46,11 +46,11 @@ static char *find_attribute(const char *list, const char *key)
 struct environment *environment_parse(const char *bytes, size_t size, bool is_whole)
 {
 	struct environment *environment =
-		g_atomic_rc_box_alloc0(sizeof(*environment) + label_table_size * sizeof(char *));
+		g_atomic_rc_box_alloc0(sizeof(*environment) + label_table_size() * sizeof(char *));
 	const char *attributes = find_variable(bytes, size, ATTRIBUTES_VARIABLE);
 
 	environment->is_whole = is_whole;
-	for (unsigned row = 0; row < label_table_size; row++) {
+	for (unsigned row = 0; row < label_table_size(); row++) {
 		const struct label *label = &label_table[row];
 		char **value = &environment->values[row];
 
@@ -74,7 +74,7 @@ static void clear_environment(void *pointer)
 {
 	struct environment *environment = pointer;
 
-	for (unsigned row = 0; row < label_table_size; row++)
+	for (unsigned row = 0; row < label_table_size(); row++)
 		g_free(environment->values[row]);
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "agent/kubernetes/pods.h"
 #include "agent/labels/limit.h"
 #include "agent/labels/table.h"
 #include "tally/base/text.h"
@@ -19,6 +20,7 @@ struct Labeller {
 	const TallySelector *const *include;
 	bool includes_by_cpu;
 	struct column *columns;
+	unsigned n_columns;
 	TallyBuilder *builder;
 	uint32_t window;
 
@@ -27,24 +29,16 @@ struct Labeller {
 	struct label_cache *cache;
 };
 
-static int find_row(const char *name)
-{
-	for (unsigned row = 0; row < label_table_size; row++)
-		if (g_str_equal(label_table[row].name, name))
-			return (int)row;
-	return -1;
-}
-
 static bool check_label(const char *name, bool always_on, GError **error)
 {
 	const char *names[TALLY_MAX_LABELS + 2] = { TALLY_CPU_LABEL };
 
-	for (unsigned row = 0, n = 1; row < label_table_size; row++)
+	for (unsigned row = 0, n = 1; row < label_table_size(); row++)
 		if (!always_on || !label_table[row].on_demand)
 			names[n++] = label_table[row].name;
 	if (g_strv_contains(names, name))
 		return true;
-	if (find_row(name) >= 0)
+	if (label_row(name) >= 0)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "the samples of an always-on capture have no label '%s'\n"
 				  "  only recordings and captures on demand have it",
@@ -86,15 +80,17 @@ static char *find_source_value(char *const *labels, const char *name)
 Labeller *labeller_new(Tasks *tasks, const struct label_options *options)
 {
 	Labeller *labeller = g_new0(Labeller, 1);
+	const char *names[TALLY_MAX_LABELS + 1] = { NULL };
 
-	g_assert(label_table_size <= TALLY_MAX_LABELS);
+	labeller->n_columns = label_table_size();
 	labeller->tasks = tasks;
 	labeller->include = options->include && *options->include ? options->include : NULL;
-	labeller->columns = g_new0(struct column, label_table_size);
-	for (unsigned row = 0; row < label_table_size; row++) {
+	labeller->columns = g_new0(struct column, labeller->n_columns);
+	for (unsigned row = 0; row < labeller->n_columns; row++) {
 		const struct label *label = &label_table[row];
 		struct column *column = &labeller->columns[row];
 
+		names[row] = label->name;
 		column->source_value = find_source_value(options->source_labels, label->name);
 		column->is_sent = !column->source_value &&
 				  !(label->on_demand && options->always_on) &&
@@ -104,7 +100,7 @@ Labeller *labeller_new(Tasks *tasks, const struct label_options *options)
 	for (const TallySelector *const *at = labeller->include; at && *at; at++) {
 		labeller->includes_by_cpu |=
 			g_strv_contains(tally_selector_labels(*at), TALLY_CPU_LABEL);
-		if (tasks && tally_labels_may_be_late(tally_selector_labels(*at)))
+		if (tasks && tally_labels_may_be_late(tally_selector_labels(*at), names))
 			tasks_note_filter(tasks);
 	}
 	return labeller;
@@ -114,7 +110,7 @@ void labeller_free(Labeller *labeller)
 {
 	if (!labeller)
 		return;
-	for (unsigned row = 0; row < label_table_size; row++) {
+	for (unsigned row = 0; row < labeller->n_columns; row++) {
 		g_free(labeller->columns[row].source_value);
 		value_limit_reset(&labeller->columns[row].limit);
 	}
@@ -126,7 +122,7 @@ void labeller_begin(Labeller *labeller, TallyBuilder *builder)
 {
 	const char *names[TALLY_MAX_LABELS + 1] = { NULL };
 
-	for (unsigned row = 0, n = 0; row < label_table_size; row++) {
+	for (unsigned row = 0, n = 0; row < labeller->n_columns; row++) {
 		value_limit_reset(&labeller->columns[row].limit);
 		if (labeller->columns[row].is_sent)
 			names[n++] = label_table[row].name;
@@ -148,7 +144,7 @@ static bool matches(const Labeller *labeller, const TallySelector *selector,
 	char buffer[LABEL_VALUE_SIZE];
 
 	for (const char *const *name = tally_selector_labels(selector); *name; name++) {
-		int row = find_row(*name);
+		int row = label_row(*name);
 
 		if (row >= 0 &&
 		    !tally_selector_accepts(selector, *name,
@@ -192,7 +188,7 @@ uint32_t labeller_label_set(Labeller *labeller, bool *overflowed)
 	*overflowed = false;
 	if (cache->has_label_set)
 		return cache->label_set;
-	for (unsigned row = 0, n = 0; row < label_table_size; row++) {
+	for (unsigned row = 0, n = 0; row < labeller->n_columns; row++) {
 		struct column *column = &labeller->columns[row];
 
 		if (!column->is_sent)
@@ -218,10 +214,12 @@ uint32_t labeller_cgroup_label_set(Labeller *labeller, const struct task *task)
 {
 	char buffers[TALLY_MAX_LABELS][LABEL_VALUE_SIZE];
 	const char *values[TALLY_MAX_LABELS];
+
+	pods_look_up(task->cgroup);
 	/* The names of what `include` leaves out must not leave the host. */
 	bool is_named = is_included(labeller, task, -1, true);
 
-	for (unsigned row = 0, n = 0; row < label_table_size; row++) {
+	for (unsigned row = 0, n = 0; row < labeller->n_columns; row++) {
 		if (!labeller->columns[row].is_sent)
 			continue;
 		values[n] = is_named ? value_of(row, task, true, buffers[n]) : NULL;

@@ -2,6 +2,10 @@
 
 #include <stdio.h>
 
+#include "agent/kubernetes/options.h"
+#include "agent/kubernetes/pods.h"
+#include "tally/wire/batch.h"
+
 #define SERVICE_SUFFIX ".service"
 /* A host can have thousands of cgroups, or of processes in a recording, but far fewer programs. */
 #define MANY 4096
@@ -32,6 +36,31 @@ static const char *container(const struct task *task, char buffer[LABEL_VALUE_SI
 static const char *pod(const struct task *task, char buffer[LABEL_VALUE_SIZE])
 {
 	return task->cgroup ? task->cgroup->pod : NULL;
+}
+
+static const char *pod_field(const struct task *task, enum pod_field field, char *buffer)
+{
+	return task->is_in_pod ? pods_value(task->cgroup, field, buffer) : NULL;
+}
+
+static const char *namespace(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return pod_field(task, POD_NAMESPACE, buffer);
+}
+
+static const char *pod_name(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return pod_field(task, POD_NAME, buffer);
+}
+
+static const char *workload(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return pod_field(task, POD_WORKLOAD, buffer);
+}
+
+static const char *container_name(const struct task *task, char buffer[LABEL_VALUE_SIZE])
+{
+	return task->is_in_pod ? pods_container_name(task->cgroup, buffer) : NULL;
 }
 
 static const char *exe(const struct task *task, char buffer[LABEL_VALUE_SIZE])
@@ -86,6 +115,9 @@ static const char *service_name(const struct task *task, char buffer[LABEL_VALUE
 {
 	if (!task->cgroup || g_str_equal(task->cgroup->text, LABEL_UNKNOWN))
 		return NULL;
+	/* Even while it is not known, since any other name would split the service in two. */
+	if (task->is_in_pod && pods_have_workloads())
+		return workload(task, buffer);
 	if (!task->cgroup->unit)
 		return task->comm;
 	g_strlcpy(buffer, task->cgroup->unit, LABEL_VALUE_SIZE);
@@ -109,7 +141,7 @@ static const char *thread_idle(const struct task *task, char buffer[LABEL_VALUE_
 	return !task->state ? NULL : task->did_not_run ? "true" : "false";
 }
 
-const struct label label_table[] = {
+static struct label rows[TALLY_MAX_LABELS] = {
 	{ "comm", comm, MANY },
 	{ "cgroup", cgroup, MANY, .of_cgroup = true },
 	{ "unit", unit, MANY, .of_cgroup = true },
@@ -126,14 +158,58 @@ const struct label label_table[] = {
 	{ "service_version", NULL, FEW, .of_cgroup = true, .attribute = "service.version" },
 	{ "thread_state", thread_state, FEW, .of_wall_clock = true },
 	{ "thread_idle", thread_idle, FEW, .of_wall_clock = true },
+	{ "namespace", namespace, FEW, .of_cgroup = true },
+	{ "pod_name", pod_name, MANY, .of_cgroup = true },
+	{ "container_name", container_name, MANY, .of_cgroup = true },
+	{ "workload", workload, MANY, .of_cgroup = true },
 };
-const unsigned label_table_size = G_N_ELEMENTS(label_table);
+const struct label *const label_table = rows;
+
+unsigned label_table_size(void)
+{
+	unsigned size = 0;
+
+	while (size < TALLY_MAX_LABELS && rows[size].name)
+		size++;
+	return size;
+}
+
+int label_row(const char *name)
+{
+	for (int row = 0; row < TALLY_MAX_LABELS && rows[row].name; row++)
+		if (g_str_equal(rows[row].name, name))
+			return row;
+	return -1;
+}
+
+bool label_table_add_pod_labels(char *const *texts, GError **error)
+{
+	for (unsigned i = 0; texts && texts[i]; i++) {
+		g_autofree char *name = pod_label_name(texts[i]);
+
+		if (i == MAX_POD_LABELS)
+			return tally_fail(error, TALLY_ERROR_INVALID,
+					  "--pod-label may be given at most %d times",
+					  MAX_POD_LABELS);
+		if (label_row(name) >= 0)
+			return tally_fail(error, TALLY_ERROR_INVALID,
+					  "--pod-label: samples already have a label '%s'\n"
+					  "  give this one another name, as in my_label=%s",
+					  name, pod_label_key(texts[i]));
+		rows[label_table_size()] =
+			(struct label){ g_intern_string(name), NULL, FEW, .of_cgroup = true,
+					.pod_field = POD_LABELS + i };
+	}
+	return true;
+}
 
 const char *label_value(unsigned row, const struct task *task, char buffer[LABEL_VALUE_SIZE])
 {
 	const struct label *label = &label_table[row];
 	const struct environment *environment = task->environment;
 
+	if (label->pod_field)
+		return pod_field(task, label->pod_field, buffer) ?: "";
 	if (label->variable || label->attribute) {
 		if (environment && environment->values[row])
 			return environment->values[row];

@@ -24,10 +24,15 @@ struct label {
 	 * before that of `value`. Nothing else of an environment is kept.
 	 */
 	const char *variable, *attribute;
+	unsigned pod_field; /* for a label that --pod-label copies, its enum pod_field; else 0 */
 };
 
-extern const struct label label_table[];
-extern const unsigned label_table_size;
+extern const struct label *const label_table;
+unsigned label_table_size(void);
+/* -1 if no row has that name. */
+int label_row(const char *name);
+/* Adds a row for each --pod-label. Call it once, before anything else uses the table. */
+bool label_table_add_pod_labels(char *const *texts, GError **error);
 
 /* The task's value of the label in that row; "" if it has none, or if it is not known. */
 const char *label_value(unsigned row, const struct task *task, char buffer[LABEL_VALUE_SIZE]);

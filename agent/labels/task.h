@@ -20,6 +20,7 @@ struct task {
 	const char *exe;
 	const struct environment *environment;
 	const CgroupPath *cgroup;
+	bool is_in_pod; /* a pod of this node, and not one that a file recorded elsewhere names */
 	/* It may have to open the executable, so it is called only for samples that need it. */
 	const char *(*build_id)(void *context);
 	const char *(*runtime)(void *context); /* likewise */

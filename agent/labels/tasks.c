@@ -2,6 +2,7 @@
 
 #include "agent/files/reader.h"
 #include "agent/files/wait_limit.h"
+#include "agent/kubernetes/pods.h"
 #include "agent/labels/cgroups.h"
 #include "agent/labels/inspect.h"
 #include "agent/labels/program.h"
@@ -462,13 +463,17 @@ struct label_cache *tasks_find(Tasks *tasks, const struct task_id *id, struct ta
 	struct task_group *group = thread->group;
 
 	complete(tasks, thread);
-	tasks->n_unlabelled += group->is_late;
 
 	const Program *program = group->program;
 	CgroupPath *cgroup = cgroups_find(&tasks->cgroups, &group->placement, tasks->lookahead, id);
-	uint64_t version = (uint64_t)group->version << 7 | id->state << 4 | id->did_not_run << 3 |
-			   id->is_idle << 2 | !program->exe << 1 | !program->environment;
+	bool is_in_pod = tasks->lookahead && cgroup && cgroup->pod;
+	struct pod_lookup pod = pods_look_up(is_in_pod ? cgroup : NULL);
+	/* Both numbers only rise, so their sum changes when either does. */
+	uint64_t version = ((uint64_t)group->version + pod.version) << 7 | id->state << 4 |
+			   id->did_not_run << 3 | id->is_idle << 2 | !program->exe << 1 |
+			   !program->environment;
 
+	tasks->n_unlabelled += group->is_late || !pod.is_whole;
 	if (version != thread->version || cgroup != thread->cgroup) {
 		cgroup_path_unref(thread->cgroup);
 		thread->cgroup = cgroup_path_ref(cgroup);
@@ -482,6 +487,7 @@ struct label_cache *tasks_find(Tasks *tasks, const struct task_id *id, struct ta
 			       .exe = program->exe,
 			       .environment = program->environment,
 			       .cgroup = cgroup,
+			       .is_in_pod = is_in_pod,
 			       .build_id = find_build_id,
 			       .runtime = find_runtime,
 			       .context = tasks,

@@ -36,7 +36,7 @@ void tasks_distrust(Tasks *tasks);
 /* Between windows: lets go of exited threads and removed cgroups. */
 void tasks_trim(Tasks *tasks);
 
-/* Samples that lack labels because reading those had held the worker up for too long. */
+/* Samples that lack labels because reads were too slow, or Kubernetes had not named their pod. */
 struct unlabelled {
 	uint64_t samples;
 	bool were_filtered; /* by such a label, so that they may have been rejected wrongly */

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "tally/base/curl.h"
+#include "tally/base/transfer.h"
 #include "tally/base/version.h"
 #include "tally/http/http.h"
 #include "tally/wire/batch.h"
@@ -21,16 +21,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURLU, curl_url_cleanup)
 
 struct Client {
 	char *url, *token_file;
-	CURL *easy;
-	CURLM *multi; /* its wait, unlike curl_easy_perform()'s, can be interrupted */
-	int interrupted;
+	TallyTransfer *transfer;
 	bool answered; /* ever, so its address has the right scheme */
 	/*
 	 * The collector's clock less the monotonic one, which no step of this host's moves. Or 0.
 	 */
 	uint64_t offset_ns;
 	GError *impostor; /* why the last transfer was ended before it sent anything */
-	char problem[CURL_ERROR_SIZE];
 };
 
 static bool url_has(CURLU *url, CURLUPart part)
@@ -111,14 +108,12 @@ Client *client_new(const struct client_options *options, GError **error)
 		client->url[strlen(client->url) - 1] = '\0';
 	client->token_file = g_strdup(options->token_file);
 
-	CURL *easy = client->easy = curl_easy_init();
-	client->multi = curl_multi_init();
-	if (!easy || !client->multi) {
-		tally_error_set(error, TALLY_ERROR_FAILED, "cannot start libcurl");
+	client->transfer = tally_transfer_new(options->ca_file, error);
+	if (!client->transfer)
 		return NULL;
-	}
-	tally_curl_set_up(easy, options->ca_file);
-	curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, client->problem);
+
+	CURL *easy = client->transfer->easy;
+
 	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, collect_reply);
 	if (!client->token_file && has_scheme(client->url, "http")) {
 		curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, check_server);
@@ -131,8 +126,7 @@ void client_free(Client *client)
 {
 	if (!client)
 		return;
-	curl_easy_cleanup(client->easy);
-	curl_multi_cleanup(client->multi);
+	tally_transfer_free(client->transfer);
 	g_free(client->url);
 	g_free(client->token_file);
 	g_free(client);
@@ -150,8 +144,7 @@ void client_note_time(Client *client, int64_t collector_unix_ns)
 
 void client_interrupt(Client *client)
 {
-	g_atomic_int_set(&client->interrupted, true);
-	curl_multi_wakeup(client->multi);
+	tally_transfer_interrupt(client->transfer);
 }
 
 static Headers *add_header(Headers *headers, const char *name, const char *value)
@@ -184,26 +177,6 @@ static Headers *make_headers(const Client *client, const struct client_request *
 	return add_header(headers, "Tally-Clock: ", tally_digits(now_ns).text);
 }
 
-static CURLcode transfer(Client *client)
-{
-	CURLcode result = CURLE_ABORTED_BY_CALLBACK;
-	int running = 0;
-
-	client->problem[0] = '\0';
-	curl_multi_add_handle(client->multi, client->easy);
-	while (!g_atomic_int_compare_and_exchange(&client->interrupted, true, false)) {
-		if (curl_multi_perform(client->multi, &running) != CURLM_OK || !running) {
-			const CURLMsg *done = curl_multi_info_read(client->multi, &running);
-
-			result = done ? done->data.result : CURLE_FAILED_INIT;
-			break;
-		}
-		curl_multi_poll(client->multi, NULL, 0, INT_MAX, NULL);
-	}
-	curl_multi_remove_handle(client->multi, client->easy);
-	return result;
-}
-
 static const char *remedy_for(const Client *client, CURLcode result)
 {
 	if (result == CURLE_PEER_FAILED_VERIFICATION)
@@ -219,19 +192,19 @@ static const char *remedy_for(const Client *client, CURLcode result)
 
 static void explain_transfer(const Client *client, CURLcode result, GError **error)
 {
-	tally_error_set(error,
-			result == CURLE_ABORTED_BY_CALLBACK ? TALLY_ERROR_EXPIRED
-							    : TALLY_ERROR_UNAVAILABLE,
-			"cannot reach the collector at %s: %s%s", client->url,
-			client->problem[0] ? client->problem : curl_easy_strerror(result),
-			remedy_for(client, result));
+	tally_error_set(
+		error,
+		result == CURLE_ABORTED_BY_CALLBACK ? TALLY_ERROR_EXPIRED : TALLY_ERROR_UNAVAILABLE,
+		"cannot reach the collector at %s: %s%s", client->url,
+		tally_transfer_problem(client->transfer, result), remedy_for(client, result));
 }
 
 static const char *reply_header(const Client *client, const char *name)
 {
 	struct curl_header *header = NULL;
 
-	return curl_easy_header(client->easy, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK
+	return curl_easy_header(client->transfer->easy, name, 0, CURLH_HEADER, -1, &header) ==
+			       CURLHE_OK
 		       ? header->value
 		       : NULL;
 }
@@ -272,7 +245,7 @@ static void explain_status(const Client *client, size_t sent_bytes, const GByteA
 		json_string_value(json_object_get(json_object_get(body, "error"), "message"));
 	curl_off_t retry_after_s = 0;
 
-	curl_easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &retry_after_s);
+	curl_easy_getinfo(client->transfer->easy, CURLINFO_RETRY_AFTER, &retry_after_s);
 	refusal->retry_after_ns = CLAMP(retry_after_s, 0, MAX_RETRY_AFTER_S) * NS_PER_S;
 	refusal->by_collector = message && reply_header(client, TALLY_VERSION_HEADER);
 	if (refusal->status == 413 && !refusal->by_collector)
@@ -291,6 +264,7 @@ GBytes *client_send(Client *client, const struct client_request *request,
 	g_autofree char *url = g_strconcat(client->url, request->path, NULL);
 	g_autoptr(Headers) headers = make_headers(client, request, error);
 	g_autoptr(GByteArray) reply = g_byte_array_new();
+	CURL *easy = client->transfer->easy;
 	struct client_refusal unused;
 	size_t size = 0;
 	long status = 0, request_bytes = 0;
@@ -302,19 +276,19 @@ GBytes *client_send(Client *client, const struct client_request *request,
 	if (request->body) {
 		const void *data = g_bytes_get_data(request->body, &size);
 
-		curl_easy_setopt(client->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
-		curl_easy_setopt(client->easy, CURLOPT_POSTFIELDS, data ?: "");
+		curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
+		curl_easy_setopt(easy, CURLOPT_POSTFIELDS, data ?: "");
 	} else {
-		curl_easy_setopt(client->easy, CURLOPT_HTTPGET, 1L);
+		curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
 	}
-	curl_easy_setopt(client->easy, CURLOPT_URL, url);
-	curl_easy_setopt(client->easy, CURLOPT_HTTPHEADER, headers);
-	curl_easy_setopt(client->easy, CURLOPT_WRITEDATA, reply);
-	curl_easy_setopt(client->easy, CURLOPT_TIMEOUT,
+	curl_easy_setopt(easy, CURLOPT_URL, url);
+	curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
+	curl_easy_setopt(easy, CURLOPT_WRITEDATA, reply);
+	curl_easy_setopt(easy, CURLOPT_TIMEOUT,
 			 (long)(request->patience_ns / NS_PER_S + size / SLOWEST_BYTES_PER_S));
 
-	CURLcode result = transfer(client);
-	curl_easy_getinfo(client->easy, CURLINFO_REQUEST_SIZE, &request_bytes);
+	CURLcode result = tally_transfer_run(client->transfer);
+	curl_easy_getinfo(easy, CURLINFO_REQUEST_SIZE, &request_bytes);
 	refusal->connected = request_bytes > 0 && result != CURLE_ABORTED_BY_CALLBACK;
 	if (client->impostor) {
 		g_propagate_error(error, g_steal_pointer(&client->impostor));
@@ -325,7 +299,7 @@ GBytes *client_send(Client *client, const struct client_request *request,
 		return NULL;
 	}
 	client->answered = true;
-	curl_easy_getinfo(client->easy, CURLINFO_RESPONSE_CODE, &status);
+	curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
 	refusal->status = status;
 	if (status / 100 != 2) {
 		explain_status(client, size, reply, refusal, error);

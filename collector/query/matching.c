@@ -55,11 +55,11 @@ static bool add_facts(void *sources, const struct store_series_facts *row, GErro
 /* Gives each reading empty matching facts, or with `known` false, none. */
 static void reset_facts(SourceList *sources, const char *event, bool known)
 {
-	bool by_late_label =
-		tally_labels_may_be_late(tally_selector_labels(sources->selection->match));
+	const char *const *names = tally_selector_labels(sources->selection->match);
 
 	for (size_t i = 0; i < sources->items->len; i++) {
-		struct reading *reading = find_reading(sources->items->pdata[i], event);
+		const struct source_info *source = sources->items->pdata[i];
+		struct reading *reading = find_reading(source, event);
 
 		if (!reading)
 			continue;
@@ -67,8 +67,9 @@ static void reset_facts(SourceList *sources, const char *event, bool known)
 		if (!known)
 			continue;
 		reading->matching = g_new0(struct tally_facts, 1);
-		reading->matching->flags =
-			reading->facts.flags | (by_late_label ? TALLY_FLAG(BY_LATE_LABEL) : 0);
+		reading->matching->flags = reading->facts.flags;
+		if (tally_labels_may_be_late(names, source->identity.sample_labels))
+			reading->matching->flags |= TALLY_FLAG(BY_LATE_LABEL);
 		reading->matching->low[LOW_PERIOD] = reading->facts.low[LOW_PERIOD];
 	}
 }

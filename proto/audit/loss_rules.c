@@ -106,13 +106,39 @@ static struct harm measure_unlabelled(const struct account *account)
 
 static void explain_unlabelled(const struct evidence *evidence, struct tally_finding *finding)
 {
-	finding->message = g_strdup_printf(
-		"reading /proc was slow, so %s samples lack their program's or their cgroup's "
-		"labels, and a selector or filter cannot match them by those",
-		NUMBER(evidence->total->facts.sum[SUM_UNLABELLED]));
-	finding->advice = "select by comm or thread, which are read at once, or give the agent "
-			  "more CPU time";
+	finding->message =
+		g_strdup_printf("%s samples lack labels, because reading /proc was slow or "
+				"Kubernetes had not named "
+				"their pod, and a selector or filter cannot match them by those",
+				NUMBER(evidence->total->facts.sum[SUM_UNLABELLED]));
+	finding->advice = "select by comm or thread, which are known at once; give the agent more "
+			  "CPU time; or see what its /v1/status says of Kubernetes";
 }
+
+/* A filter that rejects so many samples of a host, and keeps none, may have a mistake in it. */
+#define MANY_FILTERED 100
+
+static struct harm measure_unmatched(const struct account *account)
+{
+	const u128 *sum = account->facts.sum;
+	bool is_unmatched = sum[SUM_FILTERED] >= MANY_FILTERED && !sum[SUM_KEPT] &&
+			    sum[SUM_FILTERED] == sum[SUM_DROPPED];
+
+	return (struct harm){ is_unmatched ? sum[SUM_FILTERED] : 0,
+			      rule_samples_taken(&account->facts) };
+}
+
+static void explain_unmatched(const struct evidence *evidence, struct tally_finding *finding)
+{
+	finding->message = g_strdup_printf("the capture's filter matched none of %s samples",
+					   NUMBER((u128)evidence->amount));
+	finding->advice = "unless what it names was idle, compare the filter with the labels of a "
+			  "capture that has none";
+}
+
+const struct rule unmatched_rule = { "filter_unmatched", 0,	   NEVER,
+				     VERDICT_SOUND,	 OF_HOSTS, measure_unmatched,
+				     explain_unmatched };
 
 const struct rule unlabelled_rule = { "labels_missing",	 0,	   0.01,
 				      VERDICT_DEGRADED,	 OF_HOSTS, measure_unlabelled,

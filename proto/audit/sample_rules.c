@@ -3,12 +3,12 @@
 #include "tally/wire/event.h"
 
 const struct rule *const sample_rules[] = {
-	&period_rule,	  &unexplained_rule,   &accounts_rule, &running_rule,
-	&runnable_rule,	  &lost_rule,	       &dropped_rule,  &thinned_rule,
-	&throttled_rule,  &short_lived_rule,   &in_step_rule,  &waiting_rule,
-	&unlabelled_rule, &stacks_rule,	       &runtime_rule,  &symbols_rule,
-	&overflow_rule,	  &file_limits_rule,   &few_rule,      &unchecked_rule,
-	&wakeups_rule,	  &moving_timers_rule, NULL,
+	&period_rule,	  &unexplained_rule,   &accounts_rule,	&running_rule,
+	&runnable_rule,	  &lost_rule,	       &dropped_rule,	&thinned_rule,
+	&throttled_rule,  &short_lived_rule,   &in_step_rule,	&waiting_rule,
+	&unlabelled_rule, &stacks_rule,	       &runtime_rule,	&symbols_rule,
+	&overflow_rule,	  &file_limits_rule,   &few_rule,	&unchecked_rule,
+	&wakeups_rule,	  &moving_timers_rule, &unmatched_rule, NULL,
 };
 
 double rule_wanted_weight(const struct account *account)

@@ -18,7 +18,7 @@ extern const struct rule unexplained_rule, moving_timers_rule, unchecked_rule, t
 extern const struct rule short_lived_rule, in_step_rule, waiting_rule;
 extern const struct rule accounts_rule, wakeups_rule;
 extern const struct rule running_rule, runnable_rule;
-extern const struct rule lost_rule, dropped_rule, thinned_rule, unlabelled_rule;
+extern const struct rule lost_rule, dropped_rule, thinned_rule, unlabelled_rule, unmatched_rule;
 extern const struct rule runtime_rule;
 extern const struct rule stacks_rule, symbols_rule, overflow_rule, file_limits_rule;
 

@@ -83,9 +83,20 @@ char *address_text(const struct sockaddr *address, socklen_t length)
 int listener_open(const AddressList *address, char **bound, GError **error)
 {
 	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	const struct sockaddr_in6 *v6 = (const void *)address->ai_addr;
+	bool is_any = address->ai_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&v6->sin6_addr);
 	struct sockaddr_storage local;
 	socklen_t length = sizeof(local);
 
+	/* [::] takes IPv4 too, so one setting serves a fleet in which some kernels have no IPv6. */
+	if (is_any && fd < 0 && errno == EAFNOSUPPORT) {
+		struct sockaddr_in v4 = { AF_INET, v6->sin6_port };
+
+		return listener_open(&(AddressList){ .ai_family = AF_INET,
+						     .ai_addrlen = sizeof(v4),
+						     .ai_addr = (struct sockaddr *)&v4 },
+				     bound, error);
+	}
 	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
 	    bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0 &&
 	    getsockname(fd, (struct sockaddr *)&local, &length) == 0) {

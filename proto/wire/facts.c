@@ -274,14 +274,15 @@ void tally_facts_of_label_sets(const TallyBatch *batch, size_t reading, tally_fa
 	tally_intern_clear(&table);
 }
 
-bool tally_labels_may_be_late(const char *const *names)
+bool tally_labels_may_be_late(const char *const *names, const char *const *sample_labels)
 {
-	/* They come from a process's program and its cgroup, whose reads can wait for a lock. */
-	static const char *const late[] = { "exe",    "build_id", "service_name", "service_version",
-					    "cgroup", "unit",	  "container",	  "pod",
-					    NULL };
+	/* The rest come from a process's program, its cgroup or its pod, which must be read. */
+	static const char *const prompt[] = { "cpu",	      "comm",	     "thread",
+					      "pid",	      "tid",	     "runtime",
+					      "thread_state", "thread_idle", NULL };
 
-	while (*names && !g_strv_contains(late, *names))
-		names++;
-	return *names;
+	for (; *names; names++)
+		if (g_strv_contains(sample_labels, *names) && !g_strv_contains(prompt, *names))
+			return true;
+	return false;
 }

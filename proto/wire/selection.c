@@ -77,7 +77,8 @@ void tally_selection_facts(const TallySelection *selection, size_t reading,
 	uint64_t least_period = facts->low[LOW_PERIOD];
 
 	*facts = (struct tally_facts){ .flags = facts->flags };
-	if (tally_labels_may_be_late(tally_selector_labels(selection->selector)))
+	if (tally_labels_may_be_late(tally_selector_labels(selection->selector),
+				     selection->batch->sample_labels))
 		facts->flags |= TALLY_FLAG(BY_LATE_LABEL);
 	facts->low[LOW_PERIOD] = least_period;
 	tally_facts_of_label_sets(selection->batch, reading, add_if_selected,

@@ -135,5 +135,6 @@ typedef void (*tally_facts_fn)(void *context, uint32_t label_set, const struct t
 void tally_facts_of_label_sets(const TallyBatch *batch, size_t reading, tally_facts_fn each,
 			       void *context);
 
-/* Whether any of these labels is one that the samples of SUM_UNLABELLED may lack. */
-bool tally_labels_may_be_late(const char *const *names);
+/* Whether any of `names` is one of a source's sample labels that SUM_UNLABELLED's samples may lack.
+ */
+bool tally_labels_may_be_late(const char *const *names, const char *const *sample_labels);

@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	};
 	char buffer[LABEL_VALUE_SIZE];
 
-	for (unsigned row = 0; row < label_table_size; row++)
+	for (unsigned row = 0; row < label_table_size(); row++)
 		g_assert(strlen(label_value(row, &task, buffer)) <=
 			 MAX(size, sizeof(LABEL_UNKNOWN)));
 	environment_unref(environment);

@@ -1,12 +1,14 @@
 /* Cgroups' accounts, over a simulated cgroupfs in which the truth is known. */
 #include "agent/cgroup/accounts.h"
 #include "agent/files/cgroupfs.h"
+#include "agent/files/folder.h"
 #include "tests/support/unit.h"
 
 #define MOST_NODES 6000
 
 uint64_t __wrap_cgroupfs_inode(const char *path);
-bool __wrap_cgroupfs_list(const char *folder, cgroupfs_visitor visit, void *context);
+bool __wrap_folder_list(const char *folder, enum folder_kind kind, folder_visitor visit,
+			void *context);
 void __wrap_cgroupfs_read_numbers(struct cgroupfs_number *numbers, size_t n_numbers);
 
 /* Node 0 is the root. A node's index is also its inode, less one. */
@@ -66,7 +68,8 @@ uint64_t __wrap_cgroupfs_inode(const char *path)
 	return find_node(path) + 1;
 }
 
-bool __wrap_cgroupfs_list(const char *folder, cgroupfs_visitor visit, void *context)
+bool __wrap_folder_list(const char *folder, enum folder_kind kind, folder_visitor visit,
+			void *context)
 {
 	int parent = find_node(folder);
 

@@ -6,6 +6,7 @@
 #include "agent/cgroup/index.h"
 #include "agent/cgroup/membership.h"
 #include "agent/files/cgroupfs.h"
+#include "agent/files/folder.h"
 #include "agent/labels/inspect.h"
 #include "tests/support/unit.h"
 
@@ -14,9 +15,9 @@
 #define UID "aaaaaaaa-1111-2222-3333-444444444444"
 #define UID_ "aaaaaaaa_1111_2222_3333_444444444444"
 
-typedef void each_child(void *context, const char *name, uint64_t inode, bool is_leaf);
 uint64_t __wrap_cgroupfs_inode(const char *path);
-bool __wrap_cgroupfs_list(const char *folder, each_child *each, void *context);
+bool __wrap_folder_list(const char *folder, enum folder_kind kind, folder_visitor each,
+			void *context);
 
 /* The root has /slice, which has the cgroups from FIRST_ID to `end_id`, each named as its ID. */
 #define FIRST_ID 10
@@ -29,7 +30,8 @@ uint64_t __wrap_cgroupfs_inode(const char *path)
 	return g_str_equal(path, "/mount") ? CGROUP_ROOT_ID : 0;
 }
 
-bool __wrap_cgroupfs_list(const char *folder, each_child *each, void *context)
+bool __wrap_folder_list(const char *folder, enum folder_kind kind, folder_visitor each,
+			void *context)
 {
 	char name[16];
 

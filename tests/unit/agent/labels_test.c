@@ -12,7 +12,7 @@ static void assert_label(const struct task *task, const char *name, const char *
 	unsigned row = 0;
 
 	while (!g_str_equal(label_table[row].name, name))
-		assert_true(++row < label_table_size);
+		assert_true(++row < label_table_size());
 	assert_string_equal(label_value(row, task, buffer), expected);
 }
 
@@ -113,7 +113,7 @@ static void any_environment_is_read_and_none_of_the_rest_is_kept(void **state)
 		struct environment *environment =
 			environment_parse(g_strdelimit(text->str, "|", '\0'), text->len, round % 2);
 
-		for (unsigned row = 0; row < label_table_size; row++) {
+		for (unsigned row = 0; row < label_table_size(); row++) {
 			n_values += environment->values[row] != NULL;
 			assert_null(strstr(environment->values[row] ?: "", "secret"));
 		}

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/files/cgroupfs.h"
+#include "agent/files/folder.h"
 #include "agent/files/job.h"
 #include "agent/files/proc.h"
 #include "tests/support/unit.h"
@@ -140,7 +141,7 @@ static void a_folder_too_long_for_one_reply_is_listed_whole(void **state)
 		g_ptr_array_add(paths, g_strdup_printf("%s/%0250d", folder, i));
 		assert_int_equal(g_mkdir(paths->pdata[i - 1], 0700), 0);
 	}
-	assert_true(cgroupfs_list(folder, count_child, &sum));
+	assert_true(folder_list(folder, FOLDER_OF_CGROUPS, count_child, &sum));
 	assert_int_equal(sum, CHILDREN * (CHILDREN + 1) / 2);
 	for (guint i = 0; i < paths->len; i++)
 		g_rmdir(paths->pdata[i]);
