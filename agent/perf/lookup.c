@@ -199,18 +199,20 @@ static char *suggest_event(const char *name, const char *tracefs, const char *sy
 }
 
 /*
- * libpfm4 names a PMU by its type alone. One that counts for a whole socket is opened once there.
+ * libpfm4 names a PMU by its type alone. One that counts for a whole socket is opened once there,
+ * and that of one kind of core only on such cores.
  */
 static void bind_to_pmu(struct event *event, const char *sysfs)
 {
 	g_auto(GStrv) names = event->encodings[0].type >= PERF_TYPE_MAX ? pmu_names(sysfs) : NULL;
+	g_autoptr(GPtrArray) cores = names ? pmu_hybrid_cores(sysfs) : NULL;
 
-	for (char **name = names; name && *name && !event->whole_cpus; name++) {
+	for (char **name = names; name && *name && !event->encodings[0].cpus; name++) {
 		g_autoptr(Pmu) pmu = pmu_open(sysfs, *name);
 
-		if (pmu && pmu->whole_cpus && pmu->type == event->encodings[0].type) {
-			event->encodings[0].cpus = pmu_encoding(pmu, false).cpus;
-			event->whole_cpus = true;
+		if (pmu && pmu->type == event->encodings[0].type) {
+			event->encodings[0].cpus = pmu_encoding(pmu, cores->len).cpus;
+			event->whole_cpus = pmu->whole_cpus;
 		}
 	}
 }

@@ -45,6 +45,15 @@ static struct vendor_modes modes_of(const char *name, const struct perf_event_at
 	};
 }
 
+static bool is_uncore(int index)
+{
+	pfm_event_info_t event = { .size = sizeof(event) };
+	pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
+
+	return pfm_get_event_info(index, PFM_OS_NONE, &event) == PFM_SUCCESS &&
+	       pfm_get_pmu_info(event.pmu, &pmu) == PFM_SUCCESS && pmu.type == PFM_PMU_TYPE_UNCORE;
+}
+
 bool vendor_encode(const char *name, struct encoding *encoding, struct vendor_modes *modes,
 		   GError **error)
 {
@@ -60,6 +69,11 @@ bool vendor_encode(const char *name, struct encoding *encoding, struct vendor_mo
 				  status == PFM_ERR_NOTFOUND ? TALLY_ERROR_NOT_FOUND
 							     : TALLY_ERROR_INVALID,
 				  "libpfm4 cannot encode '%s': %s", name, pfm_strerror(status));
+	/* Where sysfs lacks the PMU, the library may give the same code to the core's. */
+	if (attr.type == PERF_TYPE_RAW && is_uncore(request.idx))
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "'%s' is an uncore event, and this kernel does not have its PMU",
+				  name);
 	*encoding = (struct encoding){ .type = attr.type,
 				       .config = { attr.config, attr.config1, attr.config2 } };
 	*modes = modes_of(name, &attr);
