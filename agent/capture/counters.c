@@ -231,18 +231,23 @@ static bool size_rings(Counters *counters, unsigned ring_pages, GError **error)
 		plan_note(plan, "rings have %zu pages, the next power of two", asked / page);
 	counters->ring_bytes[plan->n_events] = MAX(sideband, page);
 	for (unsigned i = 0; i < plan->n_events; i++) {
-		const struct perf_event_attr *attr = &plan->rows[i].attr;
-		size_t least = sampling_least_ring_bytes(attr);
+		const struct perf_row *row = &plan->rows[i];
+		size_t least = sampling_least_ring_bytes(row);
 
 		if (!plan_is_sampling(plan, i))
 			continue;
+		if (asked && asked < least && row->uses_bts)
+			return tally_fail(error, TALLY_ERROR_INVALID,
+					  "a ring of %zu KiB is too small for one burst from the "
+					  "branch trace store\n  use -m %zu or more",
+					  asked / KIB, least / page);
 		if (asked && asked < least)
 			return tally_fail(error, TALLY_ERROR_INVALID,
 					  "a ring of %zu KiB is too small for one sample with its "
 					  "stack\n  use -m %zu or more, or --call-graph fp or none",
 					  asked / KIB, least / page);
 		counters->ring_bytes[i] =
-			asked ? asked : sampling_ring_bytes(attr, n_cpus * plan->n_sampling);
+			asked ? asked : sampling_ring_bytes(row, n_cpus * plan->n_sampling);
 	}
 	return true;
 }
@@ -254,7 +259,7 @@ static bool shrink_rings(Counters *counters, bool samples_too)
 	size_t *largest = NULL;
 
 	for (unsigned i = samples_too ? 0 : plan->n_events; i <= plan->n_events; i++) {
-		size_t least = i < plan->n_events ? sampling_least_ring_bytes(&plan->rows[i].attr)
+		size_t least = i < plan->n_events ? sampling_least_ring_bytes(&plan->rows[i])
 						  : MAX(SIDEBAND_MIN_BYTES, (size_t)getpagesize());
 		size_t *bytes = &counters->ring_bytes[i];
 

@@ -14,6 +14,7 @@ struct perf_row {
 	uint64_t nominal_ns, least_period_ns;
 	/* Samples that are tallied as excluded. */
 	bool skip_idle, skip_user, skip_kernel;
+	bool uses_bts; /* its samples come from the branch trace store */
 	/*
 	 * The events after this one whose weights are read on its samples, as its group's members.
 	 * Those with FLAG_OPENED must be in the order of the values read.

@@ -1,5 +1,6 @@
 #include "agent/capture/perf_source.h"
 
+#include "agent/perf/bts.h"
 #include "agent/perf/event.h"
 #include "agent/perf/throttles.h"
 #include "tally/wire/event.h"
@@ -291,12 +292,23 @@ uint64_t perf_source_weigh_lost(const PerfSource *source, unsigned event, uint64
 	return MIN(weight, UINT64_MAX);
 }
 
+/* The kernel does not say how large they were. They held no more than the count leaves over. */
+static uint64_t samples_of_lost_bursts(const PerfSource *source, unsigned event, uint64_t bursts)
+{
+	uint64_t count = window_reading(source->window, event)->count;
+	uint64_t unseen = count - MIN(perf_source_seen_weight(source, event), count);
+
+	return MAX(MIN(bursts * BTS_USUAL_BURST, unseen), bursts);
+}
+
 static void settle_losses(PerfSource *source, unsigned event)
 {
 	struct account *account = &source->accounts[event];
 	Tally__Reading *reading = window_reading(source->window, event);
 
 	reading->lost = take_lost(account);
+	if (source->rows[event].uses_bts)
+		reading->lost = samples_of_lost_bursts(source, event, reading->lost);
 	reading->lost_weight = perf_source_weigh_lost(source, event, reading->lost);
 
 	uint64_t carried = MIN(account->carried_weight, reading->lost_weight);

@@ -2,6 +2,7 @@
 
 #include "agent/capture/sampling.h"
 #include "agent/capture/split.h"
+#include "agent/perf/bts.h"
 #include "agent/perf/group.h"
 #include "agent/perf/probe.h"
 
@@ -331,6 +332,32 @@ static void settle_counting(const struct planner *planner, unsigned index)
 		refuse(plan, index, explain(event, cause));
 }
 
+/* Why an event that goes to the branch trace store cannot be sampled as it was asked for; or NULL.
+ */
+static const char *find_bts_misuse(const struct planner *planner, const struct event *event)
+{
+	if (!planner->scope->per_task)
+		return "at period 1 it uses the branch trace store, which cannot tell tasks apart: "
+		       "measure a command or a process, or use a longer period";
+	if (!event->exclude_kernel || event->precise || event->group_read)
+		return "at period 1 it uses the branch trace store, which needs :u, and cannot "
+		       "have "
+		       ":p or :S";
+	return NULL;
+}
+
+static const char *explain_sampling(const struct perf_row *row, const struct event *event,
+				    int cause)
+{
+	if (row->uses_bts && (cause == EOPNOTSUPP || cause == EBUSY))
+		return "at period 1 it needs the branch trace store, which this host lacks or "
+		       "another tracer holds: use a longer period";
+	if (cause != EINVAL && cause != EOPNOTSUPP)
+		return explain(event, cause);
+	return event->precise ? "it cannot be sampled at that precision; :P takes the best"
+			      : "it can be counted, but its PMU cannot sample it this way";
+}
+
 static void settle_sampling(const struct planner *planner, unsigned index)
 {
 	Plan *plan = planner->plan;
@@ -340,8 +367,14 @@ static void settle_sampling(const struct planner *planner, unsigned index)
 
 	if (note)
 		plan_note(plan, "%s", note);
-	if (event->origin == ORIGIN_DURATION) {
-		refuse(plan, index, "it can only be counted");
+	row->uses_bts = bts_claims(&row->attr);
+
+	const char *misuse = event->origin == ORIGIN_DURATION ? "it can only be counted"
+			     : row->uses_bts		      ? find_bts_misuse(planner, event)
+							      : NULL;
+
+	if (misuse) {
+		refuse(plan, index, misuse);
 		return;
 	}
 	sampling_set_fields(row, event, planner->spec, plan->cgroup_ids);
@@ -352,12 +385,13 @@ static void settle_sampling(const struct planner *planner, unsigned index)
 
 	int cause = try_event(planner, index);
 
-	if (cause != EINVAL && cause != EOPNOTSUPP && cause)
-		refuse(plan, index, explain(event, cause));
-	else if (cause)
-		refuse(plan, index,
-		       event->precise ? "it cannot be sampled at that precision; :P takes the best"
-				      : "it can be counted, but its PMU cannot sample it this way");
+	if (cause)
+		refuse(plan, index, explain_sampling(row, event, cause));
+	else if (row->uses_bts)
+		plan_note(plan,
+			  "'%s' is sampled by the branch trace store, which has only the branches "
+			  "that are taken, and no callers",
+			  row->name);
 }
 
 static void settle_group_read(const struct planner *planner, const struct members *members)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "agent/capture/dither.h"
+#include "agent/perf/bts.h"
 #include "agent/perf/probe.h"
 
 #define DEFAULT_RATE_HZ 99
@@ -154,6 +155,8 @@ void sampling_set_fields(struct perf_row *row, const struct event *event,
 				     : event->callers == CALLERS_FP   ? CALL_GRAPH_FP
 								      : CALL_GRAPH_AUTO;
 
+	if (row->uses_bts)
+		call_graph = CALL_GRAPH_NONE;
 	attr->sample_id_all = 1;
 	attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
 	/*
@@ -179,6 +182,9 @@ void sampling_set_exclusions(struct perf_row *row, bool kernel_mode)
 
 	/* Recent kernels refuse a call chain that could hold kernel frames, even under :u. */
 	attr->exclude_callchain_kernel = !kernel_mode;
+	/* Branches that are not taken are counted, and never sampled. */
+	if (row->uses_bts)
+		row->flags |= TALLY_FLAG(EXCLUDED_UNKNOWN);
 	if (!is_clock(attr))
 		return;
 	if (!kernel_mode) {
@@ -210,24 +216,31 @@ static size_t sample_bytes(const struct perf_event_attr *attr)
 	return MIN(words * sizeof(uint64_t) + attr->sample_stack_user, MAX_RECORD_BYTES);
 }
 
+/* The most that the kernel writes at once. */
+static size_t burst_bytes(const struct perf_row *row)
+{
+	return sample_bytes(&row->attr) * (row->uses_bts ? BTS_MOST_RECORDS : 1);
+}
+
 static size_t ring_of_at_least(size_t bytes)
 {
 	return MAX((size_t)1 << g_bit_storage(bytes - 1), (size_t)getpagesize());
 }
 
 /* The kernel keeps a ring from filling wholly, and may put a LOST record before the sample. */
-size_t sampling_least_ring_bytes(const struct perf_event_attr *attr)
+size_t sampling_least_ring_bytes(const struct perf_row *row)
 {
-	return ring_of_at_least(sample_bytes(attr) + 8 * sizeof(uint64_t));
+	return ring_of_at_least(burst_bytes(row) + 8 * sizeof(uint64_t));
 }
 
-size_t sampling_ring_bytes(const struct perf_event_attr *attr, unsigned n_rings)
+size_t sampling_ring_bytes(const struct perf_row *row, unsigned n_rings)
 {
-	size_t per_second = rate_of(attr) * sample_bytes(attr);
+	const struct perf_event_attr *attr = &row->attr;
+	size_t per_second = rate_of(attr) * burst_bytes(row);
 	size_t scale = attr->sample_stack_user > DEFAULT_STACK_BYTES ? 2 : 1;
 	size_t wanted = attr->freq || is_clock(attr) ? per_second / 2 : MAX(per_second / 2, MIB);
 	size_t least = MAX(MIN(per_second / 10, scale * RING_MAX_FLOOR_BYTES),
-			   RING_MIN_SAMPLES * sample_bytes(attr));
+			   RING_MIN_SAMPLES * burst_bytes(row));
 	size_t bytes = ring_of_at_least(CLAMP(wanted, RING_MIN_BYTES, scale * RING_MAX_BYTES));
 
 	while (bytes * n_rings > scale * RING_BUDGET_BYTES &&

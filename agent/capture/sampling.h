@@ -19,9 +19,9 @@ void sampling_set_exclusions(struct perf_row *row, bool kernel_mode);
 size_t sampling_time_offset(const struct perf_event_attr *attr,
 			    const struct perf_event_header *header);
 
-/* The smallest ring that holds any one of the event's samples. */
-size_t sampling_least_ring_bytes(const struct perf_event_attr *attr);
+/* The smallest ring that holds any one of the event's samples, or a burst that comes whole. */
+size_t sampling_least_ring_bytes(const struct perf_row *row);
 /* The ring that suits its rate, where the capture has `n_rings` in all. */
-size_t sampling_ring_bytes(const struct perf_event_attr *attr, unsigned n_rings);
+size_t sampling_ring_bytes(const struct perf_row *row, unsigned n_rings);
 /* The least time in which it can fill such a ring; 0 unless it is a clock, which has no bursts. */
 int64_t sampling_fill_ns(const struct perf_event_attr *attr, size_t ring_bytes);

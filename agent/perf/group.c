@@ -7,6 +7,7 @@
  * Nor is a sampled event's count always whole. One hit of a tracepoint can be worth many periods,
  * which gets it throttled, and recent kernels then stop its count as well. If its task leaves the
  * CPU meanwhile, they may never start it again. Such a tracepoint gets a twin, which only counts.
+ * So does an event of the branch trace store, which has no count of its own.
  */
 #include "agent/perf/group.h"
 
@@ -14,6 +15,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "agent/perf/bts.h"
 #include "agent/perf/event.h"
 
 #define TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
@@ -38,6 +40,7 @@ struct member {
 	uint64_t read_format;
 	struct value last;
 	int twin_fd;
+	bool uses_bts;
 	uint64_t twin_count, twin_lead; /* its total, and the most by which that has been ahead */
 };
 
@@ -63,13 +66,19 @@ static bool open_witness(Group *group, const struct perf_event_attr *leader, str
 	return group->witness.fd >= 0;
 }
 
-/* It is outside the group, because a throttle stops a whole group. */
-static bool open_twin(struct member *member, const struct perf_event_attr *sampled,
+/*
+ * A tracepoint's is outside the group, because a throttle stops a whole group. One that needs a
+ * counter is inside, so that the group's times hold for it.
+ */
+static bool open_twin(Group *group, struct member *member, const struct perf_event_attr *sampled,
 		      const struct perf_event_attr *leader, struct place place)
 {
 	struct perf_event_attr attr = descriptor_dummy();
+	bool may_be_throttled = sampled->type == PERF_TYPE_TRACEPOINT &&
+				(sampled->freq || sampled->sample_period > 1);
 
-	if (sampled->type != PERF_TYPE_TRACEPOINT || (!sampled->freq && sampled->sample_period < 2))
+	member->uses_bts = bts_has_event(sampled, member->fd);
+	if (!may_be_throttled && !member->uses_bts)
 		return true;
 	attr.type = sampled->type;
 	attr.config = sampled->config;
@@ -77,7 +86,9 @@ static bool open_twin(struct member *member, const struct perf_event_attr *sampl
 	attr.exclude_kernel = sampled->exclude_kernel;
 	attr.inherit = leader->inherit;
 	attr.enable_on_exec = leader->enable_on_exec;
-	member->twin_fd = descriptor_open(&attr, place, -1);
+	attr.disabled = !member->uses_bts;
+	member->twin_fd =
+		descriptor_open(&attr, place, member->uses_bts ? group->members[0].fd : -1);
 	return member->twin_fd >= 0;
 }
 
@@ -96,7 +107,7 @@ Group *group_open(const struct perf_event_attr *attrs, unsigned n_members, struc
 		group->members[group->n_members++] =
 			(struct member){ fd, attrs[i].read_format, .twin_fd = -1 };
 		group->software &= event_is_software(attrs[i].type);
-		if (!open_twin(&group->members[i], &attrs[i], attrs, place))
+		if (!open_twin(group, &group->members[i], &attrs[i], attrs, place))
 			return NULL;
 	}
 	return open_witness(group, attrs, place) ? g_steal_pointer(&group) : NULL;
@@ -141,7 +152,7 @@ static void switch_witness_and_twins(const Group *group, unsigned long request)
 	if (group->witness.fd >= 0)
 		ioctl(group->witness.fd, request, 0);
 	for (unsigned i = 0; i < group->n_members; i++)
-		if (group->members[i].twin_fd >= 0)
+		if (group->members[i].twin_fd >= 0 && !group->members[i].uses_bts)
 			ioctl(group->members[i].twin_fd, request, 0);
 }
 
@@ -249,6 +260,8 @@ static void read_members(Group *group, struct interval *intervals)
 
 		if (i >= n_read && !(n_read && read_values(member, &values[i], 1)))
 			values[i] = member->last;
+		if (member->uses_bts)
+			values[i].count = member->twin_count;
 		intervals[i] = take_difference(member, &values[i]);
 		add_throttled(member, &intervals[i]);
 	}

@@ -8,6 +8,7 @@
 
 #include <sys/mman.h>
 
+#include "agent/perf/bts.h"
 #include "tally/base/cursor.h"
 
 /* Linux 6.8: a word of counters for each branch follows the branch stack. */
@@ -119,6 +120,20 @@ static void parse_id_and_cpu(struct cursor *cursor, uint64_t fields, struct reco
 	}
 }
 
+/*
+ * The branch trace store has only user code, though its samples say that they are the kernel's. A
+ * precise sample of the kernel's last instructions may say that it is the user's.
+ */
+static void correct_mode(const struct perf_event_attr *attr, struct record *record)
+{
+	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	int64_t address = (int64_t)record->sample.ip;
+
+	if ((mode == PERF_RECORD_MISC_KERNEL && address > 0 && bts_is_asked_for(attr)) ||
+	    (mode == PERF_RECORD_MISC_USER && address < 0 && record->sample.precise))
+		record->misc ^= PERF_RECORD_MISC_KERNEL ^ PERF_RECORD_MISC_USER;
+}
+
 static void parse_sample(struct cursor *cursor, const struct perf_event_attr *attr,
 			 struct record *record)
 {
@@ -129,6 +144,10 @@ static void parse_sample(struct cursor *cursor, const struct perf_event_attr *at
 		record->id = cursor_u64(cursor);
 	if (fields & PERF_SAMPLE_IP)
 		sample->ip = cursor_u64(cursor);
+	/* With :p Intel's address is one instruction late, and so is not marked as exact. */
+	sample->precise =
+		sample->ip && (attr->precise_ip || record->misc & PERF_RECORD_MISC_EXACT_IP);
+	correct_mode(attr, record);
 	parse_task_and_time(cursor, fields, record);
 	if (fields & PERF_SAMPLE_ADDR)
 		cursor_u64(cursor);

@@ -26,6 +26,7 @@ struct record_sample {
 	/* A waiting thread's language frames, which were read with its stack; or NULL. */
 	const struct walk_message *walk;
 	bool lacks_user_side;  /* its user frames were deferred, and never came */
+	bool precise;	       /* the CPU gave `ip`, and the chain is that of a later interrupt */
 	bool wants_no_callers; /* its event asks for neither a chain nor a stack */
 };
 

@@ -230,7 +230,7 @@ static bool add_machine_frames(struct stack_sources *sources, const struct recor
 	uint64_t pc, sp;
 
 	/* The interrupt may have come only once the code had entered the kernel. */
-	if (!precise_is_exact(sample) || mode != PERF_RECORD_MISC_USER)
+	if (!sample->sample.precise || mode != PERF_RECORD_MISC_USER)
 		kernel_stack_add_frames(sample, frames);
 	if (!walk_user_pc(sample, &pc)) {
 		if (!frames->depth || sample->sample.lacks_user_side)
@@ -262,7 +262,7 @@ void acquire_frames(struct stack_sources *sources, const struct record *sample,
 
 	bool has_native = add_machine_frames(sources, sample, mode, frames);
 
-	if (precise_is_exact(sample) && (has_native || mode == PERF_RECORD_MISC_KERNEL))
+	if (sample->sample.precise && (has_native || mode == PERF_RECORD_MISC_KERNEL))
 		precise_set_leaf(sources, sample, frames);
 	if (!has_native)
 		return;

@@ -95,6 +95,23 @@ def test_totals_from_real_pmus_equal_perfs(published, name):
     assert totals(published(name)) == PUBLISHED[name]
 
 
+@needs_perf
+def test_precise_samples_from_real_pmus_are_in_the_files_that_perf_finds(published):
+    path = Path(os.environ["TALLY_PERF_DATA"], "perf.data.lost_samples-4.4")
+    line = ["perf", "script", "-f", "-i", path, "-F", "event,period,ip,dso"]
+    expected, found = Counter(), Counter()
+    for row in subprocess.run(line, capture_output=True, text=True).stdout.splitlines():
+        period, event, address, file = row.split()
+        name = "[kernel]" if int(address, 16) >> 63 else Path(file.strip("()")).name
+        if event == "cycles:pp:":
+            expected[name] += int(period)
+    folded = tally("report", path, "-e", "cycles:pp", "--format", "folded", "--group", "file")
+    for frames, weight in workloads.read_folded(folded.stdout).items():
+        found[frames[-1]] += weight
+    del found["[lost]"]
+    assert found == expected and len(found) > 2
+
+
 def test_flaws_from_real_pmus_are_found(published):
     def total(result, pick):
         return sum(map(pick, result["runs"][0]["events"]))

@@ -259,6 +259,42 @@ static void a_fork_names_the_child_and_a_loss_its_count(void **state)
 	assert_true(record.id == 7 && record.lost == 500);
 }
 
+static struct record parse_address(struct perf_event_attr attr, uint16_t misc, uint64_t address)
+{
+	struct record record;
+
+	attr.sample_type = PERF_SAMPLE_IP;
+	draft_begin(&draft, PERF_RECORD_SAMPLE, misc);
+	draft_word(&draft, address);
+	assert_true(record_parse(&attr, draft.words, draft_end(&draft), &record));
+	return record;
+}
+
+/* Intel's driver marks no sample of a :p event as exact. */
+static void a_sample_is_precise_by_its_mark_or_by_its_event(void **state)
+{
+	const struct perf_event_attr plain = { 0 }, precise = { .precise_ip = 1 };
+	const uint16_t user = PERF_RECORD_MISC_USER;
+
+	assert_false(parse_address(plain, user, 0x1000).sample.precise);
+	assert_true(parse_address(plain, user | PERF_RECORD_MISC_EXACT_IP, 0x1000).sample.precise);
+	assert_true(parse_address(precise, user, 0x1000).sample.precise);
+	assert_int_equal(parse_address(precise, user, 0xffffffff818009a7).misc,
+			 PERF_RECORD_MISC_KERNEL);
+}
+
+static void a_branch_from_the_trace_store_is_in_user_mode(void **state)
+{
+	struct perf_event_attr attr = { .config = PERF_COUNT_HW_BRANCH_INSTRUCTIONS,
+					.sample_period = 1 };
+	const uint16_t kernel = PERF_RECORD_MISC_KERNEL;
+
+	assert_int_equal(parse_address(attr, kernel, 0x401000).misc, PERF_RECORD_MISC_USER);
+	assert_int_equal(parse_address(attr, kernel, 0xffffffff81000000).misc, kernel);
+	attr.sample_period = 2;
+	assert_int_equal(parse_address(attr, kernel, 0x401000).misc, kernel);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -266,6 +302,8 @@ int main(void)
 		cmocka_unit_test(lengths_that_overflow_or_overrun_are_refused),
 		cmocka_unit_test(a_mapping_has_an_inode_or_a_build_id),
 		cmocka_unit_test(a_fork_names_the_child_and_a_loss_its_count),
+		cmocka_unit_test(a_sample_is_precise_by_its_mark_or_by_its_event),
+		cmocka_unit_test(a_branch_from_the_trace_store_is_in_user_mode),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

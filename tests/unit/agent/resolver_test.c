@@ -171,7 +171,7 @@ static void a_precise_sample_has_its_own_address_as_its_leaf(void **state)
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		struct record sample = resolved_sample(GONE, cases[i].exact);
 
-		sample.misc |= PERF_RECORD_MISC_EXACT_IP;
+		sample.sample.precise = true;
 		sample.sample.chain = cases[i].chain;
 		while (sample.sample.chain_length < G_N_ELEMENTS(cases[i].chain) &&
 		       cases[i].chain[sample.sample.chain_length])

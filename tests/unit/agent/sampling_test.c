@@ -63,10 +63,10 @@ static void rings_share_a_budget_but_always_hold_a_few_samples(void **state)
 
 	sampling_set_fields(&row, &(struct event){ 0 },
 			    &(struct capture_spec){ .call_graph = CALL_GRAPH_AUTO }, true);
-	assert_int_equal(sampling_least_ring_bytes(&row.attr), 64 * KIB);
-	assert_int_equal(sampling_ring_bytes(&row.attr, 2), 512 * KIB);
-	assert_int_equal(sampling_ring_bytes(&row.attr, 64), 256 * KIB);
-	assert_int_equal(sampling_ring_bytes(&row.attr, 1024), 128 * KIB);
+	assert_int_equal(sampling_least_ring_bytes(&row), 64 * KIB);
+	assert_int_equal(sampling_ring_bytes(&row, 2), 512 * KIB);
+	assert_int_equal(sampling_ring_bytes(&row, 64), 256 * KIB);
+	assert_int_equal(sampling_ring_bytes(&row, 1024), 128 * KIB);
 	assert_int_equal(sampling_fill_ns(&row.attr, 128 * KIB), 3 * row.attr.sample_period);
 }
 
