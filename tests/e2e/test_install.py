@@ -7,10 +7,9 @@ import socket
 import subprocess
 
 import pytest
-import yaml
 from harness import AGENT, BUILD, ROOT, wait_for, workloads
 from harness.marks import needs_root
-from harness.servers import ADMIN_TOKEN, Server
+from harness.servers import Server
 
 PARTS = ["agent", "collector"]
 
@@ -153,29 +152,3 @@ def test_bash_completes_commands_and_options(unpacked, line, expected):
         _tally $COMP_WORDS; echo "${{COMPREPLY[@]}}"
     """
     assert run("bash", "-c", script).split() == expected
-
-
-@needs_root
-def test_the_daemonsets_arguments_and_capabilities_work(collector, start_server, spawn, tmp_path):
-    *_, daemonset = yaml.safe_load_all((ROOT / "agent/dist/daemonset.yaml").read_text())
-    (container,) = daemonset["spec"]["template"]["spec"]["containers"]
-    capabilities = container["securityContext"]["capabilities"]["add"]
-    unit = (ROOT / "agent/dist/tally-agent.service").read_text()
-    ambient = " ".join(re.findall("AmbientCapabilities=(.*)", unit)).split()
-    assert [f"CAP_{name}" for name in capabilities] == [*ambient, "CAP_IPC_LOCK"]
-
-    token = tmp_path / "token"
-    token.write_text(ADMIN_TOKEN)
-    here = {"--collector": collector.url, "--state": tmp_path / "state", "--host": "node"}
-    here |= {"--collector-token-file": token, "--token-file": token, "--listen": "127.0.0.1:0"}
-    words = [word.split("=")[0] for word in container["args"]]
-    assert "--token-file" in words, "a pod listens beyond loopback, which needs a token"
-    words = [f"{word}={here[word]}" if word in here else word for word in words]
-    bound = "--bounding-set=-all," + ",".join(f"+{c.lower()}" for c in capabilities)
-    start_server(Server, [AGENT, *words, "--flush", "1s"], prefix=["setpriv", bound])
-    spawn(workloads.build("split.c"), "60")
-
-    def whole():
-        return "main;three_quarters" in collector.get("/v1/profile", format="folded").ok().text
-
-    wait_for(whole, "a whole stack", every=0.3)

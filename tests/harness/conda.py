@@ -22,7 +22,8 @@ def install(name, package, in_ci=False):
     if not (prefix / "installed").exists():
         shutil.rmtree(prefix, ignore_errors=True)
         words = ["create", "--quiet", "--yes", "--no-pyc", "--prefix", prefix]
-        command = ["micromamba", *words, "--override-channels", "-c", "conda-forge", package]
+        command = ["micromamba", *words, "--override-channels", "-c", "conda-forge"]
+        command += package.split()
         try:
             subprocess.run(command, check=True, timeout=DOWNLOAD_SECONDS)
         except (OSError, subprocess.SubprocessError):

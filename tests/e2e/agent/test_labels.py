@@ -131,6 +131,21 @@ def test_an_always_on_capture_includes_by_the_new_labels(collector, start_agent,
     assert sum(batch.readings[0].filtered for up in proxy.uploads for batch in up.batches)
 
 
+def test_a_filter_that_matches_nothing_gets_a_note(collector, start_agent, spawn, pools):
+    need("whole_host")
+    spawn(pools, 20_000, "http-1", "gc")
+    for host, include in [("mistaken", "cgroup=/../app.service"), ("right", "thread=http")]:
+        start_agent(collector.url, "--host", host, "--include", include, "-F199", "--flush=1s")
+
+    def notes():
+        reply = collector.get("/v1/audit")
+        findings = reply.json()["findings"] if reply.status == 200 else []
+        return [(f["severity"], f["hosts"]) for f in findings if f["code"] == "filter_unmatched"]
+
+    wait_for(lambda: len(collector.json("/v1/hosts")["hosts"]) == 2, "both agents")
+    wait_for(lambda: notes() == [("note", ["mistaken"])], "the note", every=0.3)
+
+
 @pytest.mark.parametrize(
     ("include", "said"),
     [("servicename=a", "the nearest is service_name"), ("pid=1", "captures on demand")],
