@@ -221,6 +221,7 @@ static struct tally_render render_of(const Comparison *comparison, enum tally_si
 				      .audit = side->audit,
 				      .from_ns = side->from_ns,
 				      .to_ns = side->to_ns,
+				      .duration_ns = side->to_ns - side->from_ns,
 				      .max_rows = comparison->settings->rows,
 				      .base_scale = tally_diff_base_scale(&comparison->diff) };
 }

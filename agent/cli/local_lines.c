@@ -23,6 +23,7 @@ struct LocalLines {
 	GHashTable *files; /* by build ID */
 	GHashTable *names; /* of those files */
 	GStringChunk *text;
+	bool required;
 };
 
 static void file_free(void *data)
@@ -33,10 +34,11 @@ static void file_free(void *data)
 	g_free(file);
 }
 
-LocalLines *local_lines_new(void)
+LocalLines *local_lines_new(bool required)
 {
 	LocalLines *lines = g_new(LocalLines, 1);
 
+	lines->required = required;
 	lines->files = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, file_free);
 	lines->names = g_hash_table_new(g_str_hash, g_str_equal);
 	lines->text = g_string_chunk_new(64 * KIB);
@@ -56,6 +58,13 @@ static char *keep(LocalLines *lines, const char *text)
 	return g_string_chunk_insert_const(lines->text, text);
 }
 
+static void want_address(struct file *file, uint64_t address)
+{
+	if (!g_hash_table_contains(file->addresses, &address))
+		g_hash_table_insert(file->addresses, g_memdup2(&address, sizeof(address)),
+				    g_array_new(false, false, sizeof(struct tally_source_frame)));
+}
+
 void local_lines_add_batch(LocalLines *lines, const TallyBatch *batch)
 {
 	for (size_t i = 0; i < batch->n_locations; i++) {
@@ -63,7 +72,8 @@ void local_lines_add_batch(LocalLines *lines, const TallyBatch *batch)
 		const struct tally_function *function = &batch->functions[location->function];
 		struct file *file = g_hash_table_lookup(lines->files, function->build_id);
 
-		if (function->kind != TALLY_FILE(USER) || strlen(function->build_id) < 3)
+		if (!tally_location_lacks_source(function, location) ||
+		    strlen(function->build_id) < 3)
 			continue;
 		if (!file) {
 			file = g_new0(struct file, 1);
@@ -73,10 +83,7 @@ void local_lines_add_batch(LocalLines *lines, const TallyBatch *batch)
 			g_hash_table_insert(lines->files, keep(lines, function->build_id), file);
 			g_hash_table_add(lines->names, file->name);
 		}
-		if (!g_hash_table_contains(file->addresses, &location->address))
-			g_hash_table_insert(
-				file->addresses, g_memdup2(&location->address, sizeof(uint64_t)),
-				g_array_new(false, false, sizeof(struct tally_source_frame)));
+		want_address(file, location->address);
 	}
 }
 
@@ -195,11 +202,17 @@ bool local_lines_read(LocalLines *lines, char *const *paths, GError **error)
 	g_autoptr(GList) ids =
 		g_list_sort(g_hash_table_get_keys(lines->files), (GCompareFunc)strcmp);
 	g_autoptr(GString) lacking = g_string_new(NULL);
+	g_autofree char *addr2line = g_find_program_in_path("addr2line");
 
 	for (char *const *path = paths; *path; path++)
 		if (!g_file_test(*path, G_FILE_TEST_EXISTS))
 			return tally_fail(error, TALLY_ERROR_INVALID, "--symbols: there is no %s",
 					  *path);
+	if (ids && !lines->required && !addr2line) {
+		g_message("native frames have no lines, since addr2line is not installed\n"
+			  "  install binutils");
+		return true;
+	}
 	search_paths(lines, paths);
 	for (GList *id = ids; id; id = id->next) {
 		const struct file *file = g_hash_table_lookup(lines->files, id->data);

@@ -8,7 +8,8 @@
 
 typedef struct LocalLines LocalLines;
 
-LocalLines *local_lines_new(void);
+/* Unless lines are `required`, a machine without addr2line gives none and says so. */
+LocalLines *local_lines_new(bool required);
 void local_lines_free(LocalLines *lines);
 
 /* Notes the addresses that will be asked about. */

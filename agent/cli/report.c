@@ -37,8 +37,8 @@ static const struct tally_option options[] = {
 	  "Whose profile to show; by default the first with samples" },
 	{ "match", 0, OPTION_TEXT, AT(match), NULL, "SELECTOR",
 	  "Show only the samples with these labels, as in comm=nginx" },
-	{ "detail", 0, OPTION_TEXT, AT(detail), "functions", "functions|lines",
-	  "With lines, show source lines and inlined calls from the debug info here" },
+	{ "detail", 0, OPTION_TEXT, AT(detail), NULL, "functions|lines",
+	  "With lines, which is the default for pprof, show source lines and inlined calls" },
 	{ "symbols", 0, OPTION_LIST, AT(symbols), NULL, "PATH",
 	  "A file or folder with debug info; by default the current folder. May be repeated" },
 	{ "rows", 0, OPTION_NUMBER, AT(rows), "100", "N", "How many top functions to list" },
@@ -80,6 +80,7 @@ typedef struct {
 
 	GHashTable *label_names; /* of every batch */
 	GPtrArray *batches;	 /* packed; the profile's event is known only after the last */
+	GArray *windows;	 /* struct tally_range, of the chosen event */
 	GHashTable *seen;	 /* the ids of batches */
 	GHashTable *runs;	 /* from a run's id to its audit */
 	GPtrArray *audits;	 /* the same, in order */
@@ -102,6 +103,7 @@ static void report_clear(Report *report)
 	g_clear_pointer(&report->lines, local_lines_free);
 	g_hash_table_unref(report->label_names);
 	g_ptr_array_unref(report->batches);
+	g_array_unref(report->windows);
 	g_hash_table_unref(report->seen);
 	g_hash_table_unref(report->runs);
 	g_ptr_array_unref(report->audits);
@@ -314,6 +316,7 @@ static void merge_batch(Report *report, const TallyBatch *batch, const GPtrArray
 	struct tally_render *render = &report->render;
 	int reading = tally_batch_find_reading(batch->message, render->event);
 	int64_t start_ns = batch->message->start_unix_ns;
+	struct tally_range window = { start_ns, start_ns + (int64_t)batch->message->duration_ns };
 
 	for (size_t i = 0; i < events->len; i++)
 		tally_profile_add_selection(profiles->pdata[i], selection, events->pdata[i],
@@ -327,8 +330,10 @@ static void merge_batch(Report *report, const TallyBatch *batch, const GPtrArray
 			tally_loss_value(&facts, LOSS_LOST, render->value) +
 			tally_loss_value(&facts, LOSS_DROPPED, render->value);
 	}
+	if (reading >= 0)
+		g_array_append_val(report->windows, window);
 	render->from_ns = render->to_ns ? MIN(render->from_ns, start_ns) : start_ns;
-	render->to_ns = MAX(render->to_ns, start_ns + (int64_t)batch->message->duration_ns);
+	render->to_ns = MAX(render->to_ns, window.to_ns);
 }
 
 static bool is_filtered(const Report *report)
@@ -346,6 +351,8 @@ static bool merge(Report *report, GPtrArray *events, GPtrArray *profiles, GError
 	for (size_t i = 0; i < events->len; i++) {
 		g_ptr_array_add(profiles, tally_profile_new());
 		tally_profile_set_lens(profiles->pdata[i], report->lens);
+		if (report->format && report->format->located)
+			tally_profile_set_located(profiles->pdata[i]);
 	}
 	for (size_t i = 0; i < report->batches->len; i++) {
 		g_autoptr(TallyUpload) upload =
@@ -382,6 +389,10 @@ static bool write_profile(Report *report, const GPtrArray *events, const GPtrArr
 	g_autoptr(json_t) fields = json_object();
 
 	tally_lens_write_note(note, report->lens);
+	if (report->lines)
+		tally_profile_note_missing_lines(note, profiles->pdata[0]);
+	tally_render_set_data(&report->render, (struct tally_range *)report->windows->data,
+			      report->windows->len);
 	tally_lens_set_json(fields, report->lens);
 	report->render.note = note->str;
 	report->render.fields = fields;
@@ -407,13 +418,18 @@ static bool choose_selection(Report *report, GError **error)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "--collector sends the whole file, whatever --match selects\n"
 				  "  send it without, and give the collector match=");
-	if (g_ascii_strcasecmp(settings->detail, "lines") == 0)
-		report->lines = local_lines_new();
-	else if (g_ascii_strcasecmp(settings->detail, "functions") != 0)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "--detail is functions or lines, not '%s'", settings->detail);
 	if (!lens_options_read(&settings->lens, &report->lens, &report->render.sort, error))
 		return false;
+
+	bool prefers_lines =
+		report->format && report->format->located && !tally_lens_groups_files(report->lens);
+	const char *detail = settings->detail ?: prefers_lines ? "lines" : "functions";
+
+	if (g_ascii_strcasecmp(detail, "lines") == 0)
+		report->lines = local_lines_new(settings->detail || settings->symbols);
+	else if (g_ascii_strcasecmp(detail, "functions") != 0)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "--detail is functions or lines, not '%s'", detail);
 	if (report->lines && tally_lens_groups_files(report->lens))
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "--group file joins the frames that --detail lines would split\n"
@@ -481,6 +497,7 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 		.path = paths ? paths[0] : NULL,
 		.batches = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
 		.label_names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.windows = g_array_new(false, false, sizeof(struct tally_range)),
 		.seen = new_id_table(),
 		.runs = new_id_table(),
 		.audits = g_ptr_array_new_with_free_func((GDestroyNotify)tally_audit_free),

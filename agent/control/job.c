@@ -57,6 +57,8 @@ Job *job_new(const struct job_setup *setup)
 	job->audit = tally_audit_new();
 	job->scalings = g_array_new(false, true, sizeof(struct job_scaling));
 	job->profile = setup->origin == JOB_ONE_SHOT ? tally_profile_new() : NULL;
+	if (job->profile && setup->order->located)
+		tally_profile_set_located(job->profile);
 	return job;
 }
 
@@ -428,13 +430,19 @@ GBytes *job_render(Job *job, const struct tally_format *format, enum tally_value
 	}
 
 	g_autoptr(TallyAuditResult) audit = tally_audit_evaluate(job->audit);
+	g_autoptr(GString) note = g_string_new(NULL);
+
+	tally_profile_note_missing_lines(note, profile);
+
 	const struct tally_render render = {
+		.note = note->str,
 		.event = job->event,
 		.value = value,
 		.unit = audit->n_events ? audit->events[0].weight_unit : NULL,
 		.audit = audit,
 		.from_ns = job->started_unix_ns,
 		.to_ns = job->ended_unix_ns,
+		.duration_ns = job->ended_unix_ns - job->started_unix_ns,
 	};
 	return tally_profile_render(profile, format, &render);
 }

@@ -125,8 +125,11 @@ static bool get_profile(TallyRequest *request, void *context, GError **error)
 		return false;
 
 	g_autoptr(TallyOrder) order = order_of_query(request, error);
-	g_autoptr(Job) job =
-		order ? roster_admit(agent->roster, JOB_ONE_SHOT, NULL, order, error) : NULL;
+	if (!order)
+		return false;
+	order->located = format->located;
+
+	g_autoptr(Job) job = roster_admit(agent->roster, JOB_ONE_SHOT, NULL, order, error);
 	if (!job)
 		return false;
 	/*

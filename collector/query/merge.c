@@ -5,6 +5,7 @@
 #include "collector/query/stack_set.h"
 #include "collector/query/unnamed.h"
 #include "tally/profile/costs.h"
+#include "tally/profile/labels.h"
 
 /* Working out costs and a layout takes about this much again for each byte of a profile. */
 #define RENDER_FACTOR 2
@@ -32,12 +33,16 @@ static bool name_lines(Symbolizer *symbolizer, const StackSet *stacks, Frames *f
 	g_autofree struct symbol_question *questions = g_new0(struct symbol_question, n_locations);
 	g_autoptr(GArray) plain = g_array_new(false, false, sizeof(uint32_t));
 	g_autoptr(SymbolAnswers) answers = NULL;
+	bool located = tally_profile_is_located(symbolizer_profile(symbolizer));
 
 	for (size_t i = 0; i < n_locations; i++) {
 		const struct stack_set_location *location = tally_intern_row(&stacks->locations, i);
 		const struct tally_function *function = &functions[location->function];
+		struct tally_location given = { .line = location->line,
+						.inlined = location->inlined };
 
-		questions[i].build_id = symbols_may_know(function) ? function->build_id : "";
+		questions[i].build_id =
+			tally_location_lacks_source(function, &given) ? function->build_id : "";
 		questions[i].address = location->address;
 	}
 	answers = symbols_answer(stacks->selection->context->symbols, SYMBOL_LINES, questions,
@@ -47,21 +52,51 @@ static bool name_lines(Symbolizer *symbolizer, const StackSet *stacks, Frames *f
 		return false;
 	for (size_t i = 0; i < n_locations; i++) {
 		const struct stack_set_location *location = tally_intern_row(&stacks->locations, i);
-		size_t n_frames = questions[i].n_frames;
+		struct tally_function function = functions[location->function];
+		struct tally_line_place place = {
+			&function,	     g_array_index(plain, uint32_t, location->function),
+			location->line,	     location->inlined,
+			questions[i].frames, questions[i].n_frames,
+			location->address
+		};
 
-		tally_profile_name_lines(symbolizer_profile(symbolizer),
-					 &(struct tally_line_place){
-						 &functions[location->function],
-						 g_array_index(plain, uint32_t, location->function),
-						 location->line, location->inlined,
-						 questions[i].frames, n_frames },
-					 frames->names);
+		function.mapping = *(struct tally_mapping *)tally_intern_row(&stacks->mappings,
+									     location->mapping);
+		if (located)
+			function.name = symbolizer_found(symbolizer, &function) ?: function.name;
+		tally_profile_name_lines(symbolizer_profile(symbolizer), &place, frames->names);
 		g_array_append_val(frames->ends, frames->names->len);
-		if ((n_frames || *functions[location->function].source_file || location->inlined) &&
+		if ((located || place.n_frames || *function.source_file || location->inlined) &&
 		    !selection_check(stacks->selection,
 				     stack_set_bytes(stacks) +
 					     tally_profile_bytes(symbolizer_profile(symbolizer)),
 				     error))
+			return false;
+	}
+	return true;
+}
+
+static bool name_functions(Symbolizer *symbolizer, const StackSet *stacks, Frames *frames,
+			   GError **error)
+{
+	TallyProfile *profile = symbolizer_profile(symbolizer);
+	size_t n_functions;
+	const struct tally_function *functions = tally_tree_functions(stacks->tree, &n_functions);
+	g_autoptr(GArray) plain = g_array_new(false, false, sizeof(uint32_t));
+
+	if (!symbolizer_name_functions(symbolizer, stacks->selection, stacks->tree,
+				       tally_profile_is_located(profile) ? plain : frames->names,
+				       error))
+		return false;
+	for (size_t i = 0; i < plain->len; i++) {
+		struct tally_function function = functions[i];
+
+		function.name = symbolizer_found(symbolizer, &function) ?: function.name;
+		tally_profile_locate_function(profile, &function, g_array_index(plain, uint32_t, i),
+					      frames->names);
+		if (i % ROWS_PER_CHECK == 0 &&
+		    !selection_check(stacks->selection,
+				     stack_set_bytes(stacks) + tally_profile_bytes(profile), error))
 			return false;
 	}
 	return true;
@@ -113,6 +148,8 @@ static uint32_t map_node(const struct copier *copier, uint32_t from)
 static bool copy_process(struct copier *copier, enum tally_side side, const StackSet *stacks,
 			 const struct stack_set_process *process, GError **error)
 {
+	uint32_t labels = tally_profile_labels(copier->profile, process->labels);
+
 	if (!process->rows->len)
 		return true;
 	copier->mapped[0].process = ++copier->process;
@@ -122,8 +159,8 @@ static bool copy_process(struct copier *copier, enum tally_side side, const Stac
 			&g_array_index(process->rows, struct store_weight, i);
 		size_t bytes;
 
-		tally_profile_add(copier->profile, side, map_node(copier, row->node), row->samples,
-				  row->weight);
+		tally_profile_add_labelled(copier->profile, side, map_node(copier, row->node),
+					   labels, row->samples, row->weight);
 		if (i % ROWS_PER_CHECK)
 			continue;
 		bytes = tally_profile_bytes(copier->profile);
@@ -151,22 +188,24 @@ static bool copy_stacks(TallyProfile *profile, enum tally_side side, const Stack
 }
 
 bool merge_stacks(Symbolizer *symbolizer, enum tally_side side, const Selection *selection,
-		  struct store_measure measure, bool lines, TallyAudit *audit, GError **error)
+		  struct store_measure measure, struct merge_options options, TallyAudit *audit,
+		  GError **error)
 {
+	static const char *const process[] = { TALLY_PROCESS_LABEL, NULL };
+	bool lines = options.detail == MERGE_LINES;
 	g_auto(StackSet) stacks = stack_set_new(selection, measure);
 	g_auto(Frames) frames = { g_array_new(false, false, sizeof(uint32_t)),
 				  g_array_new(false, false, sizeof(uint32_t)) };
 
+	if (tally_profile_is_located(symbolizer_profile(symbolizer)))
+		stacks.by = options.by ?: lines ? NULL : process;
 	if (!(lines ? stack_set_read_locations : stack_set_read_functions)(&stacks, error) ||
 	    !symbolizer_fetch_symbols(symbolizer, selection, stacks.tree, error))
 		return false;
 	if (audit)
 		unnamed_tell_audit(audit, &stacks, symbolizer);
-	if (lines ? !name_lines(symbolizer, &stacks, &frames, error)
-		  : !symbolizer_name_functions(symbolizer, selection, stacks.tree, frames.names,
-					       error))
-		return false;
-	return copy_stacks(symbolizer_profile(symbolizer), side, &stacks, &frames, error);
+	return (lines ? name_lines : name_functions)(symbolizer, &stacks, &frames, error) &&
+	       copy_stacks(symbolizer_profile(symbolizer), side, &stacks, &frames, error);
 }
 
 /* Losses have no sample labels, so they are drawn only if the selector accepts that. */
@@ -188,20 +227,19 @@ static void add_losses(TallyProfile *profile, enum tally_side side, const Answer
 }
 
 bool merge_stacks_and_losses(Symbolizer *symbolizer, enum tally_side side, Answer *answer,
-			     enum merge_detail detail, GError **error)
+			     struct merge_options options, GError **error)
 {
 	TallyProfile *profile = symbolizer_profile(symbolizer);
 	bool is_level = measure_is_level(answer->measure), pruned = false;
 	struct tally_facts facts = source_list_total(answer->sources, answer->event);
 	u128 n_samples;
 
-	if (detail == MERGE_PRUNED && !is_level &&
+	if (options.detail == MERGE_PRUNED && !is_level &&
 	    !pruned_add_stacks(profile, answer, &pruned, error))
 		return false;
 	/* A level's stacks are averaged and its facts are not, so they cannot be compared. */
-	if (!pruned &&
-	    !merge_stacks(symbolizer, side, answer->selection, answer->measure,
-			  detail == MERGE_LINES, is_level ? NULL : answer->auditing, error))
+	if (!pruned && !merge_stacks(symbolizer, side, answer->selection, answer->measure, options,
+				     is_level ? NULL : answer->auditing, error))
 		return false;
 	if (!answer->filtered && !is_level &&
 	    tally_profile_total(profile, side, VALUE_WEIGHT) != facts.sum[SUM_KEPT_WEIGHT] &&

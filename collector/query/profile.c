@@ -4,6 +4,9 @@
 #include "collector/query/pruned.h"
 #include "tally/profile/prune.h"
 
+/* Lines are read sample by sample. Past this, they come only to a query that insists. */
+#define MAX_SAMPLES_FOR_LINES 10000000
+
 static bool is_pruned(const TallyProfile *profile)
 {
 	return tally_profile_tree_error(profile, SIDE_MAIN, VALUE_SAMPLES) ||
@@ -34,10 +37,13 @@ static bool merge_sides(Profile *result, const struct profile_options *options,
 	g_clear_pointer(&result->merged, tally_profile_free);
 	result->merged = tally_profile_new();
 	tally_profile_set_lens(result->merged, options->lens);
+	if (options->located)
+		tally_profile_set_located(result->merged);
+	result->has_lines = detail == MERGE_LINES;
 	symbolizer = symbolizer_new(result->merged);
 	for (size_t side = 0; side < result->n_sides; side++)
-		if (!merge_stacks_and_losses(symbolizer, side, &result->answers[side], detail,
-					     error))
+		if (!merge_stacks_and_losses(symbolizer, side, &result->answers[side],
+					     (struct merge_options){ detail, options->by }, error))
 			return false;
 	for (size_t side = 0; side < result->n_sides; side++)
 		result->wholes[side] = tally_profile_total(result->merged, side, options->value);
@@ -47,12 +53,57 @@ static bool merge_sides(Profile *result, const struct profile_options *options,
 					result->frames, &options->diff, error);
 }
 
-static bool merge(Profile *result, const struct profile_options *options, GError **error)
+/* An import counts bytes or objects as its samples, which say nothing of its size. */
+static bool is_too_large_for_lines(const Answer *answer)
+{
+	return !answer->selection->query.only_imports &&
+	       source_list_total(answer->sources, answer->event).sum[SUM_KEPT] >
+		       MAX_SAMPLES_FOR_LINES;
+}
+
+/* The whole range has lines or none of it has. Half of the time is left for functions. */
+static bool try_lines(Profile *result, const struct profile_options *options, Selection *selection,
+		      GError **error)
+{
+	int64_t *deadline_ns = &selection->query.deadline_ns, whole_ns = *deadline_ns;
+	g_autoptr(GError) failure = NULL;
+
+	if (is_too_large_for_lines(&result->answers[SIDE_MAIN])) {
+		result->no_lines = g_strdup_printf(
+			"the selected hosts have over %s samples in the range\n"
+			"  ask for fewer hosts or a shorter range, or add detail=lines",
+			tally_digits_grouped(MAX_SAMPLES_FOR_LINES).text);
+		return true;
+	}
+	if (whole_ns)
+		*deadline_ns -= (whole_ns - tally_monotonic_ns()) / 2;
+	merge_sides(result, options, MERGE_LINES, false, &failure);
+	*deadline_ns = whole_ns;
+	if (!failure)
+		return true;
+	if (failure->code != TALLY_ERROR_EXPIRED && failure->code != TALLY_ERROR_MEMORY_LIMIT &&
+	    failure->code != TALLY_ERROR_TIMEOUT) {
+		g_propagate_error(error, g_steal_pointer(&failure));
+		return false;
+	}
+	result->no_lines = g_strdup(failure->message);
+	return true;
+}
+
+static bool merge(Profile *result, const struct profile_options *options, Selection *selection,
+		  GError **error)
 {
 	/* A view is made from the stacks, and so needs them all. So does a lens. */
 	bool may_prune = options->may_prune && !options->function && options->view == VIEW_CALLS &&
 			 options->frames == FRAMES_ALL && !has_lens(options);
 
+	if (result->n_sides == 1 && options->prefers_lines && !options->lines &&
+	    !tally_lens_groups_files(options->lens)) {
+		if (!try_lines(result, options, selection, error))
+			return false;
+		if (!result->no_lines)
+			return true;
+	}
 	if (result->n_sides == 1)
 		return merge_sides(result, options,
 				   options->lines ? MERGE_LINES
@@ -133,7 +184,9 @@ bool profile_query(Profile *result, Selection *selection, Selection *base,
 		if (!answer_begin(&result->answers[side], selections[side], error))
 			return false;
 	}
-	if (!merge(result, options, error) || !make_views(result, options, error))
+	if (options->by)
+		answer_check_labels(&result->answers[SIDE_MAIN], "by", options->by);
+	if (!merge(result, options, selection, error) || !make_views(result, options, error))
 		return false;
 	describe_sides(result);
 	for (size_t side = 0; side < n_sides; side++) {
@@ -150,8 +203,40 @@ bool profile_query(Profile *result, Selection *selection, Selection *base,
 	return true;
 }
 
+static void set_data_times(const Answer *answer, struct tally_render *render)
+{
+	g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct tally_range));
+	u128 covered_ns = 0;
+
+	for (size_t i = 0; i < answer->sources->items->len; i++) {
+		const struct source_info *source = answer->sources->items->pdata[i];
+		const struct reading *reading = source_info_find_reading(source, answer->event);
+
+		if (!reading || source->left_out)
+			continue;
+		g_array_append_vals(ranges,
+				    &(struct tally_range){ reading->facts.low[LOW_START_NS],
+							   reading->facts.high[HIGH_END_NS] },
+				    1);
+		covered_ns += reading->facts.sum[SUM_COVERED_NS];
+	}
+	tally_render_set_data(render, (struct tally_range *)ranges->data, ranges->len);
+	/* A source may have gaps between its first window and its last. */
+	render->duration_ns = MIN((u128)render->duration_ns, covered_ns);
+}
+
+void profile_describe(const Profile *result, struct tally_render *render, GString *note)
+{
+	set_data_times(&result->answers[SIDE_MAIN], render);
+	if (result->no_lines)
+		g_string_append_printf(note, "no frame has a line: %s\n", result->no_lines);
+	else if (result->has_lines)
+		tally_profile_note_missing_lines(note, result->stacks);
+}
+
 void profile_clear(Profile *result)
 {
+	g_clear_pointer(&result->no_lines, g_free);
 	for (int side = 0; side < TALLY_SIDES; side++)
 		answer_clear(&result->answers[side]);
 	tally_diff_clear(&result->diff);

@@ -7,9 +7,12 @@
 
 struct profile_options {
 	enum tally_value value;
-	bool lines;	      /* frames are source lines and not functions */
-	const char *function; /* keeps only the stacks that hold it; may be NULL */
-	TallyLens *lens;      /* may be NULL; it must outlive the result */
+	bool lines;	       /* frames are source lines and not functions */
+	bool prefers_lines;    /* the same for a single side if it can have them; see `no_lines` */
+	bool located;	       /* see tally/profile/lines.h */
+	const char *const *by; /* see struct merge_options */
+	const char *function;  /* keeps only the stacks that hold it; may be NULL */
+	TallyLens *lens;       /* may be NULL; it must outlive the result */
 	enum tally_view view;
 	enum tally_frames frames;
 	bool prefers_language; /* to all frames, unless rollups could then not serve */
@@ -26,6 +29,8 @@ typedef struct Profile {
 	const TallyProfile *tree;   /* the same in the view that was asked for */
 	enum tally_frames frames;   /* those that are shown */
 	bool trimmed;
+	bool has_lines;
+	char *no_lines; /* why it has none although they were preferred; otherwise NULL */
 	TallyDiff diff; /* if there is a base */
 
 	TallyProfile *merged, *filtered, *viewed;
@@ -34,5 +39,7 @@ typedef struct Profile {
 /* `base` is NULL unless this is a diff. */
 bool profile_query(Profile *result, Selection *selection, Selection *base,
 		   const struct profile_options *options, GError **error);
+/* Sets the times of the main side's data, and adds to `note` which of its frames lack lines. */
+void profile_describe(const Profile *result, struct tally_render *render, GString *note);
 void profile_clear(Profile *result);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Profile, profile_clear)

@@ -54,7 +54,8 @@ static TallyProfile *profile_of(const Answer *answer, const char *event, GError 
 	one.query.event = event;
 	if (!measure_of_event(&measure, answer->sources, event, error))
 		return NULL;
-	return merge_stacks(symbolizer, SIDE_MAIN, &one, measure, false, NULL, error)
+	return merge_stacks(symbolizer, SIDE_MAIN, &one, measure,
+			    (struct merge_options){ MERGE_FUNCTIONS }, NULL, error)
 		       ? g_steal_pointer(&profile)
 		       : NULL;
 }

@@ -1,5 +1,7 @@
 #include "tally/profile/batches.h"
 
+#include "tally/profile/labels.h"
+
 /* Where the names that a location is shown as are among all. Both are 0 until it has some. */
 struct span {
 	uint32_t start, end;
@@ -12,6 +14,8 @@ struct merger {
 	uint32_t *function_names; /* 0 for not yet known */
 	struct span *locations;
 	GArray *names;
+	GHashTable *source_labels; /* NULL unless samples keep their labels */
+	uint32_t *label_sets;	   /* the profile's for each of the batch's; 0 for not yet known */
 };
 
 static struct span name_location(struct merger *merger, const struct tally_location *location)
@@ -21,17 +25,22 @@ static struct span name_location(struct merger *merger, const struct tally_locat
 
 	if (!*plain)
 		*plain = tally_profile_function(merger->profile, function);
-	if (merger->lines) {
-		const GArray *frames =
-			merger->lines->find(merger->lines->context, function, location->address);
+	if (merger->lines && (merger->lines->find || location->line)) {
+		const GArray *frames = tally_location_lacks_source(function, location)
+					       ? merger->lines->find(merger->lines->context,
+								     function, location->address)
+					       : NULL;
 		struct tally_line_place place = { function,
 						  *plain,
 						  location->line,
 						  location->inlined,
 						  frames ? (void *)frames->data : NULL,
-						  frames ? frames->len : 0 };
+						  frames ? frames->len : 0,
+						  location->address };
 
 		tally_profile_name_lines(merger->profile, &place, merger->names);
+	} else if (tally_profile_is_located(merger->profile)) {
+		tally_profile_locate_function(merger->profile, function, *plain, merger->names);
 	} else {
 		g_array_append_val(merger->names, *plain);
 	}
@@ -62,6 +71,18 @@ static uint32_t add_stack(struct merger *merger, const struct tally_sample *samp
 	return node;
 }
 
+static uint32_t labels_of(struct merger *merger, uint32_t label_set)
+{
+	if (merger->source_labels && !merger->label_sets[label_set]) {
+		g_autofree char *text = tally_labels_text_of_sample(
+			merger->source_labels, merger->batch->message->imported,
+			&merger->batch->label_sets[label_set]);
+
+		merger->label_sets[label_set] = tally_profile_labels(merger->profile, text);
+	}
+	return merger->label_sets[label_set];
+}
+
 bool tally_profile_add_selection(TallyProfile *profile, const TallySelection *selection,
 				 const char *event, const struct tally_line_source *lines)
 {
@@ -69,7 +90,11 @@ bool tally_profile_add_selection(TallyProfile *profile, const TallySelection *se
 	g_autofree uint32_t *function_names = g_new0(uint32_t, batch->n_functions + 1);
 	g_autofree struct span *locations = g_new0(struct span, batch->n_locations + 1);
 	g_autoptr(GArray) names = g_array_new(false, false, sizeof(uint32_t));
-	struct merger merger = { profile, batch, lines, function_names, locations, names };
+	g_autofree uint32_t *label_sets = g_new0(uint32_t, batch->n_label_sets + 1);
+	g_autoptr(GHashTable) source_labels =
+		tally_profile_is_located(profile) ? tally_batch_source_labels(batch) : NULL;
+	struct merger merger = { profile,   batch, lines,	  function_names,
+				 locations, names, source_labels, label_sets };
 	int reading = tally_batch_find_reading(batch->message, event);
 	struct tally_facts facts;
 
@@ -79,8 +104,9 @@ bool tally_profile_add_selection(TallyProfile *profile, const TallySelection *se
 		const struct tally_sample *sample = &batch->samples[reading].rows[i];
 
 		if (tally_selection_has(selection, sample))
-			tally_profile_add(profile, SIDE_MAIN, add_stack(&merger, sample),
-					  sample->count, sample->weight);
+			tally_profile_add_labelled(profile, SIDE_MAIN, add_stack(&merger, sample),
+						   labels_of(&merger, sample->label_set),
+						   sample->count, sample->weight);
 	}
 	tally_selection_facts(selection, reading, &facts);
 	tally_profile_add_facts(profile, SIDE_MAIN, &facts);
@@ -93,5 +119,7 @@ bool tally_profile_add_batch(TallyProfile *profile, const TallyBatch *batch, con
 {
 	g_autofree TallySelection *all = tally_selection_new(batch, NULL);
 
-	return tally_profile_add_selection(profile, all, event, NULL);
+	return tally_profile_add_selection(
+		profile, all, event,
+		tally_profile_is_located(profile) ? &(struct tally_line_source){ 0 } : NULL);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/profile/model.h"
+#include "tally/profile/labels.h"
 
 typedef struct {
 	const TallyProfile *from;
@@ -16,6 +17,8 @@ static inline Copy copy_begin(const TallyProfile *from)
 
 	memcpy(copy.to->sampling, from->sampling, sizeof(from->sampling));
 	copy.to->compared = from->compared;
+	copy.to->located = from->located;
+	copy.to->callees_first = from->callees_first;
 	return copy;
 }
 
@@ -31,8 +34,15 @@ static inline uint32_t copy_name(Copy *copy, uint32_t name)
 {
 	if (!copy->names[name]) {
 		const struct tally_name *known = profile_name_at(copy->from, name);
+		const struct site *site = profile_site(copy->from, known);
 
 		copy->names[name] = tally_profile_name(copy->to, known->text, known->kind);
+		if (site) {
+			struct site own = *site;
+
+			own.plain = copy->names[name];
+			copy->names[name] = profile_name_site(copy->to, &own);
+		}
 	}
 	return copy->names[name];
 }
@@ -45,6 +55,11 @@ static inline uint32_t copy_child(Copy *copy, uint32_t parent, uint32_t name)
 static inline void copy_leaf(Copy *copy, enum tally_side side, const struct leaf *leaf,
 			     uint32_t node)
 {
-	tally_profile_add(copy->to, side, node, leaf->value[VALUE_SAMPLES],
-			  leaf->value[VALUE_WEIGHT]);
+	uint32_t labels =
+		leaf->labels ? tally_profile_labels(copy->to,
+						    profile_labels_text(copy->from, leaf->labels))
+			     : 0;
+
+	tally_profile_add_labelled(copy->to, side, node, labels, leaf->value[VALUE_SAMPLES],
+				   leaf->value[VALUE_WEIGHT]);
 }

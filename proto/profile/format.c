@@ -2,13 +2,14 @@
 
 #include "tally/audit/audit.h"
 #include "tally/audit/counter.h"
+#include "tally/audit/selection.h"
 #include "tally/base/text.h"
 
 static const struct tally_format formats[] = {
 	{ "json", "application/json", false, 20000, write_json },
 	{ "top", "text/plain; charset=utf-8", false, 0, write_top },
 	{ "folded", "text/plain; charset=utf-8", false, 0, write_folded },
-	{ "pprof", "application/octet-stream", true, 0, write_pprof },
+	{ "pprof", "application/octet-stream", true, 0, write_pprof, .located = true },
 	{ "svg", "image/svg+xml", false, 5000, write_svg },
 };
 
@@ -42,6 +43,27 @@ bool tally_sort_parse(const char *text, enum tally_sort *sort, GError **error)
 	return *sort == SORT_TOTAL || g_ascii_strcasecmp(text, "self") == 0 ||
 	       tally_fail(error, TALLY_ERROR_INVALID, "sort cannot be '%s'\n  use self or total",
 			  text);
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct tally_range *a = left, *b = right;
+
+	return (a->from_ns > b->from_ns) - (a->from_ns < b->from_ns);
+}
+
+void tally_render_set_data(struct tally_render *render, struct tally_range *ranges, size_t n_ranges)
+{
+	int64_t end_ns = INT64_MIN;
+
+	if (n_ranges)
+		qsort(ranges, n_ranges, sizeof(*ranges), compare_ranges);
+	render->data_from_ns = n_ranges ? ranges[0].from_ns : 0;
+	render->duration_ns = 0;
+	for (size_t i = 0; i < n_ranges; i++) {
+		render->duration_ns += MAX(ranges[i].to_ns - MAX(ranges[i].from_ns, end_ns), 0);
+		end_ns = MAX(end_ns, ranges[i].to_ns);
+	}
 }
 
 bool render_may_go_on(const struct tally_render *render, const GString *out)

@@ -2,10 +2,13 @@
 
 #include <stdlib.h>
 
-static int compare_names(const void *a, const void *b, void *profile)
+static int compare_names(const void *left, const void *right, void *profile)
 {
-	return tally_name_compare(profile_name_at(profile, *(const uint32_t *)a),
-				  profile_name_at(profile, *(const uint32_t *)b));
+	const struct tally_name *a = profile_name_at(profile, *(const uint32_t *)left),
+				*b = profile_name_at(profile, *(const uint32_t *)right);
+
+	return tally_name_compare(a, b)
+		       ?: site_compare(profile_site(profile, a), profile_site(profile, b));
 }
 
 /* Chains the nodes by name, and deals the chains out from the last name to the first. */

@@ -2,21 +2,42 @@
 #pragma once
 
 #include "proto/profile/trie.h"
+#include "tally/base/intern.h"
 #include "tally/profile/frames.h"
 #include "tally/profile/lens.h"
 #include "tally/profile/walk.h"
 
 #define NAME_ROOT "all"
 
-/* Most nodes have no samples of their own, so those that do are kept apart. */
+/*
+ * Most nodes have no samples of their own, so those that do are kept apart. A node has one leaf for
+ * each set of labels.
+ */
 struct leaf {
 	u128 value[TALLY_VALUES];
-	uint32_t node;
+	uint32_t node, labels;
+	uint32_t next; /* the index of the node's next leaf plus one, or 0 */
+};
+
+/* One place in a function. Its text is the profile's own, printable, and "" where there is none. */
+struct site {
+	const char *symbol, *source_file;
+	const char *file, *build_id;
+	uint64_t start, size, offset; /* of the file's mapping */
+	uint64_t address;
+	uint32_t plain; /* the function's name */
+	uint32_t start_line, line;
+	uint16_t kind; /* an enum tally_kind */
+	bool inlined;
+	bool from_debug_info; /* it is inlined, and a profile of functions has no frame for it */
+	uint32_t name;	      /* the one that stands for it; no part of the key */
 };
 
 struct side {
 	GArray *leaves;
-	GArray *leaf_of_node; /* a leaf's index plus one, or 0. May be shorter than the tree */
+	GArray *leaf_of_node; /* its first leaf's index plus one, or 0. May be shorter than the tree
+			       */
+	struct tally_intern further_leaves; /* by node and labels */
 	u128 total[TALLY_VALUES];
 	/* See prune.h. */
 	GArray *corrections[TALLY_VALUES]; /* struct tally_cost. May be shorter than the names */
@@ -45,12 +66,55 @@ struct TallyProfile {
 	bool compared;	       /* it has a base, even an empty one */
 	const TallyLens *lens; /* NULL unless it changes something */
 	GArray *sights;	       /* how the lens sees each name; see sight.c */
+	bool located;
+	bool callees_first;		/* its stacks are turned round */
+	GHashTable *known_text;		/* of sites and labels */
+	struct tally_intern sites;	/* struct site */
+	struct tally_intern label_sets; /* their texts */
 };
 
 static inline const struct tally_name *profile_name_at(const TallyProfile *profile, uint32_t name)
 {
 	return &g_array_index(profile->names, struct tally_name, name);
 }
+
+/* NULL for a name that is only a name. */
+static inline const struct site *profile_site(const TallyProfile *profile,
+					      const struct tally_name *name)
+{
+	return name->site ? tally_intern_row(&profile->sites, name->site - 1) : NULL;
+}
+
+/* The name that a profile of functions has for the frame, or 0 if it has no such frame. */
+static inline uint32_t profile_plain_name(const TallyProfile *profile, uint32_t name)
+{
+	const struct site *site = profile_site(profile, profile_name_at(profile, name));
+
+	return !site ? name : site->from_debug_info ? 0 : site->plain;
+}
+
+/* The name that stands for a site, which it copies. `site->plain` is one of this profile's. */
+uint32_t profile_name_site(TallyProfile *profile, const struct site *site);
+/* By what they say, so that no order depends on that of their adding. Either may be NULL. */
+int site_compare(const struct site *a, const struct site *b);
+/* The profile's one copy of that text. */
+const char *profile_intern(TallyProfile *profile, const char *text);
+const char *profile_labels_text(const TallyProfile *profile, uint32_t labels);
+enum tally_kind profile_function_kind(const struct tally_function *function);
+
+/* The first leaf of a node, and the one after `leaf`; or NULL. */
+const struct leaf *profile_first_leaf(const TallyProfile *profile, enum tally_side side,
+				      uint32_t node);
+
+static inline const struct leaf *profile_next_leaf(const TallyProfile *profile,
+						   enum tally_side side, const struct leaf *leaf)
+{
+	return leaf->next ? &g_array_index(profile->sides[side].leaves, struct leaf, leaf->next - 1)
+			  : NULL;
+}
+
+/* Leaves a side with no samples, and gives the caller the leaves that it had. */
+GArray *profile_take_leaves(TallyProfile *profile, enum tally_side side);
 
 static inline struct tally_cost profile_correction(const TallyProfile *profile,
 						   enum tally_side side, enum tally_value value,

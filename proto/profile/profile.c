@@ -1,6 +1,18 @@
 #include "proto/profile/model.h"
 #include "tally/base/text.h"
 
+struct further_leaf {
+	uint32_t node, labels;
+	uint32_t leaf; /* its index plus one */
+};
+
+static void init_leaves(struct side *side)
+{
+	side->leaves = g_array_new(false, false, sizeof(struct leaf));
+	tally_intern_init(&side->further_leaves, offsetof(struct further_leaf, leaf),
+			  sizeof(struct further_leaf));
+}
+
 static uint32_t append_name(TallyProfile *profile, const char *text, enum tally_kind kind)
 {
 	struct tally_name name = { g_string_chunk_insert(profile->text, text), kind };
@@ -21,8 +33,11 @@ TallyProfile *tally_profile_new(void)
 	profile->text = g_string_chunk_new(64 * KIB);
 	profile->shown = g_string_new(NULL);
 	profile->printable = g_string_new(NULL);
+	profile->known_text = g_hash_table_new(g_str_hash, g_str_equal);
+	tally_intern_init(&profile->sites, offsetof(struct site, name), sizeof(struct site));
+	tally_intern_init(&profile->label_sets, sizeof(char *), sizeof(char *));
 	for (int side = 0; side < TALLY_SIDES; side++) {
-		profile->sides[side].leaves = g_array_new(false, false, sizeof(struct leaf));
+		init_leaves(&profile->sides[side]);
 		profile->sides[side].leaf_of_node = g_array_new(false, true, sizeof(uint32_t));
 		for (int value = 0; value < TALLY_VALUES; value++)
 			profile->sides[side].corrections[value] =
@@ -42,8 +57,12 @@ void tally_profile_free(TallyProfile *profile)
 	g_string_chunk_free(profile->text);
 	g_string_free(profile->shown, true);
 	g_string_free(profile->printable, true);
+	g_hash_table_unref(profile->known_text);
+	tally_intern_clear(&profile->sites);
+	tally_intern_clear(&profile->label_sets);
 	for (int side = 0; side < TALLY_SIDES; side++) {
 		g_array_unref(profile->sides[side].leaves);
+		tally_intern_clear(&profile->sides[side].further_leaves);
 		g_array_unref(profile->sides[side].leaf_of_node);
 		for (int value = 0; value < TALLY_VALUES; value++)
 			g_array_unref(profile->sides[side].corrections[value]);
@@ -72,7 +91,19 @@ uint32_t tally_profile_name(TallyProfile *profile, const char *text, enum tally_
 	return name;
 }
 
-static enum tally_kind function_kind(const struct tally_function *function)
+const char *profile_intern(TallyProfile *profile, const char *text)
+{
+	char *known = g_hash_table_lookup(profile->known_text, text);
+
+	if (!known) {
+		known = g_string_chunk_insert(profile->text, text);
+		profile->text_bytes += strlen(text) + 3 * sizeof(known);
+		g_hash_table_add(profile->known_text, known);
+	}
+	return known;
+}
+
+enum tally_kind profile_function_kind(const struct tally_function *function)
 {
 	static const enum tally_kind kinds[TALLY_FILE_KINDS] = {
 		[TALLY_FILE(NONE)] = KIND_USER,	    [TALLY_FILE(USER)] = KIND_USER,
@@ -90,9 +121,9 @@ static enum tally_kind function_kind(const struct tally_function *function)
 uint32_t tally_profile_function(TallyProfile *profile, const struct tally_function *function)
 {
 	if (tally_lens_groups_files(profile->lens))
-		return profile_name_file(profile, function, function_kind(function));
+		return profile_name_file(profile, function, profile_function_kind(function));
 	tally_function_display(g_string_truncate(profile->shown, 0), function);
-	return tally_profile_name(profile, profile->shown->str, function_kind(function));
+	return tally_profile_name(profile, profile->shown->str, profile_function_kind(function));
 }
 
 uint32_t tally_profile_child(TallyProfile *profile, uint32_t parent, uint32_t name)
@@ -113,12 +144,51 @@ uint32_t tally_profile_stem(TallyProfile *profile, const char *comm, const char 
 	return node;
 }
 
+static struct leaf *find_leaf(struct side *own, uint32_t node, uint32_t labels)
+{
+	uint32_t *first = &g_array_index(own->leaf_of_node, uint32_t, node);
+	struct leaf added = { .node = node, .labels = labels }, *head;
+	struct further_leaf *further;
+
+	if (!*first)
+		*first = g_array_append_val(own->leaves, added)->len;
+	head = &g_array_index(own->leaves, struct leaf, *first - 1);
+	if (head->labels == labels)
+		return head;
+	further = tally_intern_row(
+		&own->further_leaves,
+		tally_intern_add(&own->further_leaves, &(struct further_leaf){ node, labels }));
+	if (!further->leaf) {
+		added.next = head->next;
+		further->leaf = head->next = own->leaves->len + 1;
+		g_array_append_val(own->leaves, added);
+	}
+	return &g_array_index(own->leaves, struct leaf, further->leaf - 1);
+}
+
+GArray *profile_take_leaves(TallyProfile *profile, enum tally_side side)
+{
+	struct side *own = &profile->sides[side];
+	GArray *leaves = own->leaves;
+
+	tally_intern_clear(&own->further_leaves);
+	init_leaves(own);
+	g_array_set_size(own->leaf_of_node, 0);
+	memset(own->total, 0, sizeof(own->total));
+	return leaves;
+}
+
 void tally_profile_add(TallyProfile *profile, enum tally_side side, uint32_t node, u128 samples,
 		       u128 weight)
 {
+	tally_profile_add_labelled(profile, side, node, 0, samples, weight);
+}
+
+void tally_profile_add_labelled(TallyProfile *profile, enum tally_side side, uint32_t node,
+				uint32_t labels, u128 samples, u128 weight)
+{
 	struct side *own = &profile->sides[side];
 	struct leaf *leaf;
-	uint32_t *slot;
 
 	/* A stack of no frames could not be written in every format. */
 	if (!node)
@@ -126,12 +196,7 @@ void tally_profile_add(TallyProfile *profile, enum tally_side side, uint32_t nod
 					  tally_ending_marker(TALLY_ENDING(MISSING)));
 	if (node >= own->leaf_of_node->len)
 		g_array_set_size(own->leaf_of_node, profile->trie.capacity);
-	slot = &g_array_index(own->leaf_of_node, uint32_t, node);
-	if (!*slot) {
-		g_array_append_vals(own->leaves, &(struct leaf){ .node = node }, 1);
-		*slot = own->leaves->len;
-	}
-	leaf = &g_array_index(own->leaves, struct leaf, *slot - 1);
+	leaf = find_leaf(own, node, labels);
 	leaf->value[VALUE_SAMPLES] += samples;
 	leaf->value[VALUE_WEIGHT] += weight;
 	own->total[VALUE_SAMPLES] += samples;
@@ -163,12 +228,15 @@ u128 tally_profile_total(const TallyProfile *profile, enum tally_side side, enum
 size_t tally_profile_bytes(const TallyProfile *profile)
 {
 	size_t bytes = trie_bytes(&profile->trie) + profile->text_bytes +
-		       profile->names->len * 3 * sizeof(struct tally_name);
+		       profile->names->len * 3 * sizeof(struct tally_name) +
+		       tally_intern_bytes(&profile->sites) +
+		       tally_intern_bytes(&profile->label_sets);
 
 	if (profile->sights)
 		bytes += profile->sights->len * g_array_get_element_size(profile->sights);
 	for (int side = 0; side < TALLY_SIDES; side++)
 		bytes += profile->sides[side].leaves->len * sizeof(struct leaf) +
+			 tally_intern_bytes(&profile->sides[side].further_leaves) +
 			 profile->sides[side].leaf_of_node->len * sizeof(uint32_t) +
 			 profile->sides[side].corrections[0]->len *
 				 sizeof(struct tally_cost[TALLY_VALUES]);
@@ -189,15 +257,26 @@ uint32_t tally_profile_find(const TallyProfile *profile, const char *text)
 	return name ? name : TALLY_NO_NAME;
 }
 
-u128 profile_self(const TallyProfile *profile, enum tally_side side, uint32_t node,
-		  enum tally_value value)
+const struct leaf *profile_first_leaf(const TallyProfile *profile, enum tally_side side,
+				      uint32_t node)
 {
 	const struct side *own = &profile->sides[side];
 	uint32_t slot = 0;
 
 	if (node < own->leaf_of_node->len)
 		slot = g_array_index(own->leaf_of_node, uint32_t, node);
-	return slot ? g_array_index(own->leaves, struct leaf, slot - 1).value[value] : 0;
+	return slot ? &g_array_index(own->leaves, struct leaf, slot - 1) : NULL;
+}
+
+u128 profile_self(const TallyProfile *profile, enum tally_side side, uint32_t node,
+		  enum tally_value value)
+{
+	u128 self = 0;
+
+	for (const struct leaf *leaf = profile_first_leaf(profile, side, node); leaf;
+	     leaf = profile_next_leaf(profile, side, leaf))
+		self += leaf->value[value];
+	return self;
 }
 
 u128 *profile_node_totals(const TallyProfile *profile, enum tally_side side, enum tally_value value)
@@ -208,7 +287,7 @@ u128 *profile_node_totals(const TallyProfile *profile, enum tally_side side, enu
 	for (size_t i = 0; i < leaves->len; i++) {
 		const struct leaf *leaf = &g_array_index(leaves, struct leaf, i);
 
-		totals[leaf->node] = leaf->value[value];
+		totals[leaf->node] += leaf->value[value];
 	}
 	for (size_t node = profile->trie.n_nodes - 1; node > 0; node--)
 		totals[profile->trie.nodes[node].parent] += totals[node];

@@ -28,19 +28,16 @@ static uint32_t copy_stack(const struct rebuild *rebuild, uint32_t leaf)
 
 static void rebuild_side(const struct rebuild *rebuild, enum tally_side side)
 {
-	struct side *own = &rebuild->profile->sides[side];
-	g_autoptr(GArray) leaves = own->leaves;
+	g_autoptr(GArray) leaves = profile_take_leaves(rebuild->profile, side);
 
-	own->leaves = g_array_new(false, false, sizeof(struct leaf));
-	g_array_set_size(own->leaf_of_node, 0);
-	memset(own->total, 0, sizeof(own->total));
 	for (size_t i = 0; i < leaves->len; i++) {
 		const struct leaf *leaf = &g_array_index(leaves, struct leaf, i);
 
 		if (rebuild->dropped && rebuild->dropped[leaf->node])
 			continue;
-		tally_profile_add(rebuild->profile, side, copy_stack(rebuild, leaf->node),
-				  leaf->value[VALUE_SAMPLES], leaf->value[VALUE_WEIGHT]);
+		tally_profile_add_labelled(rebuild->profile, side, copy_stack(rebuild, leaf->node),
+					   leaf->labels, leaf->value[VALUE_SAMPLES],
+					   leaf->value[VALUE_WEIGHT]);
 	}
 }
 

@@ -29,7 +29,9 @@ static struct sight *sight_of(TallyProfile *profile, uint32_t name)
 {
 	while (profile->sights->len <= name) {
 		uint32_t next = profile->sights->len;
-		const char *text = profile_name_at(profile, next)->text;
+		const char *text = profile_plain_name(profile, next)
+					   ? profile_name_at(profile, next)->text
+					   : NULL;
 		struct sight sight = { { next, tally_lens_mark(profile->lens, text) } };
 
 		g_array_append_val(profile->sights, sight);

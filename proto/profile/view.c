@@ -15,7 +15,7 @@ static void trace_path(const TallyProfile *profile, uint32_t node, uint32_t want
 	for (; node; node = profile->trie.nodes[node].parent) {
 		uint32_t name = profile->trie.nodes[node].function;
 
-		if (name == wanted) {
+		if (wanted != TALLY_NO_NAME && profile_plain_name(profile, name) == wanted) {
 			path->outermost = path->names->len;
 			if (path->innermost < 0)
 				path->innermost = path->outermost;
@@ -48,6 +48,7 @@ TallyProfile *tally_profile_view(const TallyProfile *profile, enum tally_view vi
 	g_auto(Copy) copy = copy_begin(profile);
 	struct path path = { .names = names };
 
+	copy.to->callees_first = view == VIEW_INVERTED || view == VIEW_CALLERS;
 	for (int side = 0; side < TALLY_SIDES; side++) {
 		const GArray *leaves = profile->sides[side].leaves;
 

@@ -4,6 +4,7 @@
  */
 #include "pprof.pb-c.h"
 #include "proto/profile/format.h"
+#include "proto/profile/tables.h"
 #include "tally/base/gzip.h"
 
 #define RESCALE 1000
@@ -20,8 +21,11 @@ struct column {
 
 struct writer {
 	GString *out, *packed;
-	TallyGzip *gzip;
-	uint64_t n_strings;
+	const struct tally_render *render;
+	TallyGzip *gzip;     /* NULL for the bare message */
+	GHashTable *strings; /* to their indexes */
+	GArray *lines, *labels;
+	GPtrArray *pointers; /* to the rows of one of those two */
 	struct column columns[TALLY_VALUES];
 };
 
@@ -29,18 +33,26 @@ static void emit(struct writer *writer, const Pprof__Profile *part)
 {
 	g_string_set_size(writer->packed, pprof__profile__get_packed_size(part));
 	pprof__profile__pack(part, (uint8_t *)writer->packed->str);
-	tally_gzip_write(writer->gzip, writer->packed->str, writer->packed->len);
+	if (writer->gzip)
+		tally_gzip_write(writer->gzip, writer->packed->str, writer->packed->len);
+	else
+		g_string_append_len(writer->out, writer->packed->str, writer->packed->len);
 }
 
 static uint64_t emit_string(struct writer *writer, const char *text)
 {
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	ProtobufCBinaryData bytes = tally_bytes(text);
+	size_t index = g_hash_table_size(writer->strings);
+	void *known;
 
+	if (g_hash_table_lookup_extended(writer->strings, text, NULL, &known))
+		return GPOINTER_TO_SIZE(known);
+	g_hash_table_insert(writer->strings, g_strdup(text), GSIZE_TO_POINTER(index));
 	part.n_strings = 1;
 	part.strings = &bytes;
 	emit(writer, &part);
-	return writer->n_strings++;
+	return index;
 }
 
 static void emit_comment(struct writer *writer, const char *text)
@@ -96,31 +108,95 @@ static void emit_column(struct writer *writer, const TallyProfile *profile, enum
 	emit(writer, &part);
 }
 
-/* Each name is one function at one location, both with the name's number as their id. */
-static void emit_names(struct writer *writer, const Layout *layout)
+static void emit_mapping(struct writer *writer, uint32_t id, const struct table_mapping *row)
 {
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-	Pprof__Function function = PPROF__FUNCTION__INIT;
-	Pprof__Location location = PPROF__LOCATION__INIT;
-	Pprof__Line line = PPROF__LINE__INIT;
 
-	mapping.id = location.mapping = 1;
+	mapping.id = id;
+	mapping.start = row->start;
+	mapping.limit = row->limit;
+	mapping.offset = row->offset;
+	mapping.file = emit_string(writer, row->file);
+	mapping.build_id = emit_string(writer, row->build_id);
 	mapping.has_functions = true;
+	mapping.has_files = row->has_files;
+	mapping.has_lines = row->has_lines;
+	mapping.has_inlined = row->has_inlined;
 	part.n_mappings = 1;
 	part.mappings = &(Pprof__Mapping *){ &mapping };
 	emit(writer, &part);
+}
 
-	part.n_mappings = 0;
-	part.n_functions = part.n_locations = location.n_lines = 1;
+static void emit_function(struct writer *writer, uint32_t id, const struct table_function *row)
+{
+	Pprof__Profile part = PPROF__PROFILE__INIT;
+	Pprof__Function function = PPROF__FUNCTION__INIT;
+
+	function.id = id;
+	function.name = emit_string(writer, row->name);
+	/* pprof takes a name that equals its symbol for unfinished C++, and cuts out its brackets.
+	 */
+	if (!g_str_equal(row->name, row->symbol) || !strpbrk(row->name, "<[:"))
+		function.symbol = emit_string(writer, row->symbol);
+	function.source_file = emit_string(writer, row->source_file);
+	function.start_line = row->start_line;
+	part.n_functions = 1;
 	part.functions = &(Pprof__Function *){ &function };
-	part.locations = &(Pprof__Location *){ &location };
-	location.lines = &(Pprof__Line *){ &line };
-	for (size_t name = 1; name < layout->names->len; name++) {
-		function.id = location.id = line.function = name;
-		function.name = emit_string(writer, layout_name(layout, name)->text);
-		emit(writer, &part);
+	emit(writer, &part);
+}
+
+/* protobuf-c wants a pointer to each of a list's messages. */
+static void *point_to_rows(struct writer *writer, GArray *rows)
+{
+	g_ptr_array_set_size(writer->pointers, 0);
+	for (size_t i = 0; i < rows->len; i++)
+		g_ptr_array_add(writer->pointers, rows->data + i * g_array_get_element_size(rows));
+	return writer->pointers->pdata;
+}
+
+static void emit_location(struct writer *writer, const Tables *tables, uint32_t id)
+{
+	const struct table_location *row = tables_row(&tables->locations, id);
+	Pprof__Profile part = PPROF__PROFILE__INIT;
+	Pprof__Location location = PPROF__LOCATION__INIT;
+	Pprof__Line line = PPROF__LINE__INIT;
+
+	g_array_set_size(writer->lines, 0);
+	for (uint32_t at = row->line; at;) {
+		const struct table_line *known = tables_row(&tables->lines, at);
+
+		line.function = known->function;
+		line.line = known->line;
+		g_array_append_val(writer->lines, line);
+		at = known->caller;
 	}
+	location.id = id;
+	location.mapping = row->mapping;
+	location.address = row->address;
+	location.n_lines = writer->lines->len;
+	location.lines = point_to_rows(writer, writer->lines);
+	part.n_locations = 1;
+	part.locations = &(Pprof__Location *){ &location };
+	emit(writer, &part);
+}
+
+static bool may_go_on(const struct writer *writer)
+{
+	return render_may_go_on(writer->render, writer->out);
+}
+
+static void emit_tables(struct writer *writer, const Tables *tables)
+{
+	/* Given no mapping, pprof makes one up and looks for its file. */
+	if (!tables->mappings.n_rows)
+		emit_mapping(writer, 1, &(struct table_mapping){ "", "" });
+	for (uint32_t id = 1; id <= tables->mappings.n_rows && may_go_on(writer); id++)
+		emit_mapping(writer, id, tables_row(&tables->mappings, id));
+	for (uint32_t id = 1; id <= tables->functions.n_rows && may_go_on(writer); id++)
+		emit_function(writer, id, tables_row(&tables->functions, id));
+	for (uint32_t id = 1; id <= tables->locations.n_rows && may_go_on(writer); id++)
+		emit_location(writer, tables, id);
 }
 
 /*
@@ -143,41 +219,41 @@ static int64_t next_value(struct column *column, const TallyProfile *profile, en
 	return (int64_t)(before * scale + 0.5L) - (int64_t)(after * scale + 0.5L);
 }
 
-static void emit_samples(struct writer *writer, const Layout *layout, enum tally_side side,
-			 const struct tally_render *render)
+static void add_label(struct writer *writer, const char *name, const char *value)
 {
-	g_autoptr(GArray) stack = g_array_new(false, false, sizeof(uint64_t));
+	Pprof__Label label = PPROF__LABEL__INIT;
+
+	label.name = emit_string(writer, name);
+	label.text = emit_string(writer, value);
+	g_array_append_val(writer->labels, label);
+}
+
+static void emit_samples(struct writer *writer, Tables *tables, enum tally_side side)
+{
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
-	Pprof__Label label = PPROF__LABEL__INIT;
-	const TallyProfile *profile = layout->profile;
+	struct table_sample row = { 0 };
 	int64_t values[TALLY_VALUES];
 
 	part.n_samples = 1;
 	part.samples = &(Pprof__Sample *){ &sample };
 	sample.n_values = TALLY_VALUES;
 	sample.values = values;
-	sample.labels = &(Pprof__Label *){ &label };
-	if (side == SIDE_BASE) {
-		label.name = emit_string(writer, "pprof::base");
-		label.text = emit_string(writer, "true");
-		sample.n_labels = 1;
-	}
-	for (size_t i = 1; i < layout->n_places && render_may_go_on(render, writer->out); i++) {
-		u128 samples = profile_self(profile, side, layout->places[i].node, VALUE_SAMPLES);
-		u128 weight = profile_self(profile, side, layout->places[i].node, VALUE_WEIGHT);
-
-		if (!samples && !weight)
-			continue;
-		values[0] = next_value(&writer->columns[VALUE_SAMPLES], profile, side,
-				       VALUE_SAMPLES, samples);
-		values[1] = next_value(&writer->columns[VALUE_WEIGHT], profile, side, VALUE_WEIGHT,
-				       weight);
-		g_array_set_size(stack, layout->places[i].depth);
-		sample.locations = (uint64_t *)stack->data;
-		sample.n_locations = 0;
-		for (uint32_t at = i; at; at = layout->places[at].parent)
-			sample.locations[sample.n_locations++] = layout->places[at].name;
+	while (may_go_on(writer) && tables_next_sample(tables, side, &row)) {
+		values[0] = next_value(&writer->columns[VALUE_SAMPLES], tables->layout.profile,
+				       side, VALUE_SAMPLES, row.value[VALUE_SAMPLES]);
+		values[1] = next_value(&writer->columns[VALUE_WEIGHT], tables->layout.profile, side,
+				       VALUE_WEIGHT, row.value[VALUE_WEIGHT]);
+		sample.locations = row.locations;
+		sample.n_locations =
+			MIN(row.n_locations, writer->render->max_locations ?: SIZE_MAX);
+		g_array_set_size(writer->labels, 0);
+		for (size_t i = 0; i < row.labels.n_labels; i++)
+			add_label(writer, row.labels.labels[i].name, row.labels.labels[i].value);
+		if (side == SIDE_BASE)
+			add_label(writer, "pprof::base", "true");
+		sample.n_labels = writer->labels->len;
+		sample.labels = point_to_rows(writer, writer->labels);
 		emit(writer, &part);
 	}
 }
@@ -185,22 +261,29 @@ static void emit_samples(struct writer *writer, const Layout *layout, enum tally
 void write_pprof(GString *out, const TallyProfile *profile, const struct tally_render *render)
 {
 	g_autoptr(GString) packed = g_string_new(NULL);
+	g_autoptr(GHashTable) strings =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GArray) lines = g_array_new(false, false, sizeof(Pprof__Line));
+	g_autoptr(GArray) labels = g_array_new(false, false, sizeof(Pprof__Label));
+	g_autoptr(GPtrArray) pointers = g_ptr_array_new();
 	g_auto(GStrv) heading = heading_lines(profile, render);
-	g_auto(Layout) layout = layout_of(profile);
-	struct writer writer = { .out = out, .packed = packed, .gzip = tally_gzip_begin(out) };
+	g_auto(Tables) tables = tables_of(profile);
+	TallyGzip *gzip = render->uncompressed ? NULL : tally_gzip_begin(out);
+	struct writer writer = { out, packed, render, gzip, strings, lines, labels, pointers };
 	Pprof__Profile times = PPROF__PROFILE__INIT;
 
 	emit_string(&writer, "");
-	times.start_unix_ns = render->from_ns;
-	times.duration_ns = render->to_ns - render->from_ns;
+	times.start_unix_ns = render->data_from_ns ?: render->from_ns;
+	times.duration_ns = render->duration_ns;
 	emit(&writer, &times);
 	for (char **line = heading; *line; line++)
 		emit_comment(&writer, *line);
 	emit_column(&writer, profile, VALUE_SAMPLES, render);
 	emit_column(&writer, profile, VALUE_WEIGHT, render);
-	emit_names(&writer, &layout);
-	emit_samples(&writer, &layout, SIDE_MAIN, render);
+	emit_tables(&writer, &tables);
+	emit_samples(&writer, &tables, SIDE_MAIN);
 	if (profile->compared)
-		emit_samples(&writer, &layout, SIDE_BASE, render);
-	tally_gzip_end(writer.gzip);
+		emit_samples(&writer, &tables, SIDE_BASE);
+	if (gzip)
+		tally_gzip_end(gzip);
 }

@@ -184,7 +184,14 @@ def pprof_seconds(folder, collector, hosts, **query):
     files = [folder / f"host-{n:05}" for n in range(hosts)]
 
     def export(file):
-        reply = collector.get("/v1/profile", format="pprof", match=f"host={file.name}", **query)
+        reply = collector.get(
+            "/v1/profile",
+            format="pprof",
+            detail="functions",
+            by="none",
+            match=f"host={file.name}",
+            **query,
+        )
         file.write_bytes(reply.ok().body)
 
     with ThreadPoolExecutor(2) as pool:

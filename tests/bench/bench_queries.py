@@ -119,7 +119,11 @@ def folded(backend, row):
         def export(number):
             file, at = bench.scratch / f"{number}.pprof", start + number % windows * 10
             query = {"match": f"host=host-{number // windows:05}", "from_": at, "to": at + 10}
-            file.write_bytes(collector.get("/v1/profile", format="pprof", **query).ok().body)
+            file.write_bytes(
+                collector.get("/v1/profile", format="pprof", detail="functions", by="none", **query)
+                .ok()
+                .body
+            )
             return file
 
         with ThreadPoolExecutor(2) as pool:

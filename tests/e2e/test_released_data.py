@@ -13,6 +13,8 @@ pytestmark = pytest.mark.skipif(not released.FAKETIME, reason="needs libfaketime
 def test_a_recording_in_report():
     for flags, output_format, answer in released.recorded_answers("report"):
         command = [AGENT, "report", released.RECORDING, *flags]
+        # A pprof now has inlined calls by default, from whatever debug info this machine has.
+        command += ["--detail", "functions"] * (output_format == "pprof")
         output = subprocess.run(command, capture_output=True, check=True).stdout
         old, new, _ = reconcile(answer, released.content(output, output_format), output_format)
         found = list(released.differences(old, new))

@@ -58,10 +58,11 @@ def read_pprof(body):
 
 def pprof_stacks(profile, column):
     functions = {f.id: profile.strings[f.name].decode() for f in profile.functions}
-    names = {place.id: functions[place.lines[0].function] for place in profile.locations}
+    names = {p.id: [functions[line.function] for line in p.lines] for p in profile.locations}
     stacks = Counter()
     for sample in profile.samples:
-        stacks[tuple(names[id] for id in reversed(sample.locations))] += sample.values[column]
+        stack = [name for id in sample.locations for name in names[id]]
+        stacks[tuple(reversed(stack))] += sample.values[column]
     return stacks
 
 

@@ -97,7 +97,7 @@ static bool get_openapi(TallyRequest *request, void *context, GError **error)
 
 static const struct tally_route routes[] = {
 	{ "GET", "/openapi.json", ACCESS_PUBLIC, POOL_QUICK, NULL, 0, get_openapi },
-	QUERY("/v1/profile", PROFILE ",trim,seconds", get_profile),
+	QUERY("/v1/profile", PROFILE ",trim,seconds,by", get_profile),
 	QUERY("/v1/function", SELECTION ",function,value,detail,frames,limit" LENS, get_function),
 	QUERY("/v1/diff", PROFILE ",base_from,base_to,base_match,base_capture,basis,per", get_diff),
 	QUERY("/v1/regressions", SELECTION ",by,limit", get_regressions),

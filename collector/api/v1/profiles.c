@@ -14,6 +14,7 @@
 typedef struct {
 	struct profile_options query;
 	TallyLens *lens;
+	GStrv by;
 	enum tally_sort sort;
 	const struct tally_format *format;
 	size_t max_nodes, max_rows;
@@ -22,6 +23,7 @@ typedef struct {
 static void profile_request_clear(ProfileRequest *options)
 {
 	g_clear_pointer(&options->lens, tally_lens_free);
+	g_strfreev(options->by);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ProfileRequest, profile_request_clear)
@@ -35,6 +37,26 @@ static bool is_table(const ProfileRequest *options)
 static bool suits_rollups(const ProfileRequest *options)
 {
 	return is_table(options) || options->format->max_nodes;
+}
+
+/* `by=none` is for a pprof that is as small as can be. */
+static bool read_labels(ProfileRequest *options, const TallyRequest *request, GError **error)
+{
+	const char *text = tally_request_parameter(request, "by");
+
+	if (!text)
+		return true;
+	if (!options->format->located)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "by chooses the labels of samples, and format=%s has none\n"
+				  "  leave it out, or ask for format=pprof",
+				  options->format->name);
+	if (g_ascii_strcasecmp(text, "none") == 0)
+		options->by = g_new0(char *, 1);
+	else if (!parameter_by(request, NULL, &options->by, error))
+		return false;
+	options->query.by = (const char *const *)options->by;
+	return true;
 }
 
 static bool read_options(ProfileRequest *options, const TallyRequest *request, GError **error)
@@ -62,6 +84,7 @@ static bool read_options(ProfileRequest *options, const TallyRequest *request, G
 	    !tally_basis_parse(tally_request_parameter(request, "basis"), &query->diff.basis,
 			       error) ||
 	    !tally_sort_parse(tally_request_parameter(request, "sort"), &options->sort, error) ||
+	    !read_labels(options, request, error) ||
 	    !parameter_lens(request, &options->lens, error) ||
 	    !parameter_choice(request, "detail", details, &lines, error) ||
 	    !parameter_choice(request, "frames", choices, &frames, error) ||
@@ -74,6 +97,8 @@ static bool read_options(ProfileRequest *options, const TallyRequest *request, G
 	query->function = tally_request_parameter(request, "function");
 	query->lens = options->lens;
 	query->lines = lines;
+	query->located = options->format->located;
+	query->prefers_lines = query->located && !tally_request_parameter(request, "detail");
 	query->view = view;
 	query->prefers_language = frames == FRAMES_AUTO;
 	query->frames = query->prefers_language ? FRAMES_ALL : frames;
@@ -159,6 +184,7 @@ static GBytes *write_profile(const Profile *profile, const ProfileRequest *optio
 
 	answer_write_text(note, &profile->answers[SIDE_MAIN]);
 	tally_lens_write_note(note, options->lens);
+	profile_describe(profile, &render, note);
 	if (is_diff) {
 		json_object_set_new(fields, "base", side_json(profile, SIDE_BASE, options));
 		json_object_update_new(fields, tally_diff_json(&profile->diff, options->max_rows));
@@ -184,6 +210,8 @@ static bool serve_profile(TallyRequest *request, const struct api *api, bool is_
 
 	if (!read_options(&options, request, error))
 		return false;
+	/* The two sides of a diff meet by their names alone, unless lines are asked for. */
+	options.query.located &= !is_diff || options.query.lines;
 	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
 	if (selection && is_diff)
 		base = parameter_selection(request, api, SELECT_BASE, error);
@@ -191,6 +219,9 @@ static bool serve_profile(TallyRequest *request, const struct api *api, bool is_
 	    !profile_query(&profile, selection, base, &options.query, error) ||
 	    !selection_check(selection, 0, error))
 		return false;
+	if (options.query.located)
+		tally_reply_header(request, "Tally-Detail",
+				   profile.has_lines ? "lines" : "functions");
 	reply_begin(&profile.answers[SIDE_MAIN]);
 	return reply_bytes(request, &profile.answers[SIDE_MAIN], options.format->content_type,
 			   write_profile(&profile, &options));

@@ -71,7 +71,16 @@ struct tally_render {
 	const char *note;     /* more lines for the heading of the others */
 	/* Whose functions to list, if `profile` is a view of it that turns stacks round. */
 	const TallyProfile *listed;
+	/* When the data in the range begins, and for how long there is any. 0 if there is none. */
+	int64_t data_from_ns, duration_ns;
+	bool uncompressed;    /* pprof as the bare message */
+	size_t max_locations; /* of a pprof sample, from its leaf; 0 for all */
 };
+
+struct tally_range;
+/* Sets the data's times to those of the union of these ranges, which it sorts. */
+void tally_render_set_data(struct tally_render *render, struct tally_range *ranges,
+			   size_t n_ranges);
 
 #define TALLY_DEFAULT_ROWS 100
 
@@ -81,6 +90,7 @@ struct tally_format {
 	bool binary;
 	size_t max_nodes; /* 0 for all */
 	void (*write)(GString *out, const TallyProfile *profile, const struct tally_render *render);
+	bool located; /* it has room for mappings, lines and labels; see lines.h */
 };
 
 /* json, top, folded, pprof or svg. */
@@ -107,6 +117,9 @@ uint32_t tally_profile_child(TallyProfile *profile, uint32_t parent, uint32_t na
 uint32_t tally_profile_stem(TallyProfile *profile, const char *comm, const char *marker);
 void tally_profile_add(TallyProfile *profile, enum tally_side side, uint32_t node, u128 samples,
 		       u128 weight);
+/* The same for samples that have these labels, from tally_profile_labels(). 0 is none. */
+void tally_profile_add_labelled(TallyProfile *profile, enum tally_side side, uint32_t node,
+				uint32_t labels, u128 samples, u128 weight);
 /*
  * Takes from the facts of the samples how unequal their periods were, and how far they are scaled.
  */
@@ -139,6 +152,7 @@ size_t tally_profile_bytes(const TallyProfile *profile);
 struct tally_name {
 	const char *text;
 	enum tally_kind kind;
+	uint32_t site; /* 0 unless it stands for one place in a function; see lines.h */
 };
 
 /* Valid until the next addition. */

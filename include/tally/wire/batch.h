@@ -46,9 +46,13 @@ static inline ProtobufCBinaryData tally_bytes(const char *text)
 	return (ProtobufCBinaryData){ text ? strlen(text) : 0, (uint8_t *)text };
 }
 
-/* A file's executable segment: its ELF address, its size and where it lies in the file. */
+/*
+ * A file's executable segment: its ELF address, its size and where it lies in the file. In an
+ * import it starts where its process had it.
+ */
 struct tally_mapping {
 	uint64_t start, size, offset;
+	const char *path, *build_id; /* as an import spelled them; otherwise NULL */
 };
 
 /* Set in the address of an imported frame that is known only by its offset in its file. */

@@ -28,6 +28,7 @@ typedef struct TallyOrder {
 	char *call_graph;
 	GStrv include; /* selectors, of which a sample must match one */
 	int64_t duration_ns;
+	bool located; /* its profile is for a format with room for lines. It is not in the JSON */
 } TallyOrder;
 
 TallyOrder *tally_order_new(void);
