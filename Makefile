@@ -35,12 +35,12 @@ PYTHON ?= /usr/bin/python3
 needs = $(if $(filter $(2),$(or $(MAKECMDGOALS),all)),$(1))
 TEST_GOALS := check test test-long test-sanitized
 PACKAGE_SETS := $(call needs,agent,agent install-agent) \
-	$(call needs,agent static dist install,dist dist-x86_64 dist-aarch64 $(TEST_GOALS)) \
-	$(call needs,agent collector,all run install install-collector deb lint format bench fuzz) \
+	$(call needs,agent static dist install,dist dist-x86_64 dist-aarch64 image-files $(TEST_GOALS)) \
+	$(call needs,agent collector,all run install install-collector deb image-files lint format bench fuzz) \
 	$(call needs,agent collector test,$(TEST_GOALS) test-unit) \
 	$(call needs,test,lint bench fuzz) $(call needs,lint,lint format) \
 	$(call needs,bench,bench) $(call needs,long,test-long) \
-	$(call needs,deb,deb $(TEST_GOALS)) \
+	$(call needs,deb,deb image-files $(TEST_GOALS)) \
 	$(call needs,install,install install-agent install-collector deb $(TEST_GOALS))
 ifneq ($(if $(DRY_RUN)$(filter no,$(TALLY_INSTALL)),,$(strip $(PACKAGE_SETS))),)
 ifneq ($(shell .scripts/install-packages $(PACKAGE_SETS) >&2 && echo done),done)
@@ -48,8 +48,7 @@ $(error packages are missing)
 endif
 endif
 
-PROTO_LIBRARIES := glib-2.0 jansson libprotobuf-c libzstd zlib libxxhash libmicrohttpd inih libcurl \
-	gnutls
+PROTO_LIBRARIES := glib-2.0 jansson libprotobuf-c libzstd zlib libxxhash libmicrohttpd libcurl gnutls
 AGENT_LIBRARIES := $(PROTO_LIBRARIES) libelf libdw liblzma libbpf
 COLLECTOR_LIBRARIES := $(AGENT_LIBRARIES) sqlite3
 AGENT_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --silence-errors --libs $(AGENT_LIBRARIES)) \
@@ -57,7 +56,8 @@ AGENT_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --silence-errors --libs $(
 COLLECTOR_LDLIBS := -Wl,--as-needed \
 	$(shell $(PKG_CONFIG) --silence-errors --libs $(COLLECTOR_LIBRARIES)) -liberty -lm -pthread
 SYSTEM_INCLUDES := $(patsubst -I%,-isystem %,\
-	$(shell $(PKG_CONFIG) --silence-errors --cflags $(AGENT_LIBRARIES)))
+	$(shell $(PKG_CONFIG) --silence-errors --cflags $(AGENT_LIBRARIES))) \
+	-idirafter $(SYSROOT)/usr/include/libiberty
 SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -Iinclude -I$(GENERATED) $(SYSTEM_INCLUDES) \
 	-Wall -Wextra -Wshadow -Wmissing-prototypes -Wno-unused-parameter \
 	-Wno-missing-field-initializers

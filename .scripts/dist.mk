@@ -1,5 +1,5 @@
 # `make dist`: the agent as one static program, from the same objects and Debian's static libraries.
-STATIC_LDLIBS := -lglib-2.0 -lpcre2-8 -ljansson -lprotobuf-c -lxxhash -lmicrohttpd -linih \
+STATIC_LDLIBS := -lglib-2.0 -lpcre2-8 -ljansson -lprotobuf-c -lxxhash -lmicrohttpd \
 	-lcurl-gnutls -lnghttp2 -lbrotlidec -lbrotlicommon -lgnutls -lhogweed -lnettle -lgmp -ltasn1 \
 	-lidn2 -lunistring -lbpf -lelf -lzstd -llzma -lz -lpfm -liberty -lm -pthread
 
@@ -50,3 +50,12 @@ $(call dist_rpm,%): $(MAN_agent) $(DIST_FILES)
 	@$(MAKE) --silent install-agent DESTDIR=$(@D)/$*/root PREFIX=/usr \
 		SYSCONFDIR=/etc UNITDIR=/usr/lib/systemd/system >/dev/null
 	@.scripts/make-dist $* $(VERSION) $(dir $(filter %/NOTICES,$^)) $(@D)
+
+# What agent/dist/Containerfile puts into the two images.
+.PHONY: image-files
+image-files: dist-$(MACHINE) deb-collector ## Gather what the container images hold, in build/image
+	@rm -rf $(BUILD)/image
+	@install -D -m 644 $(BUILD)/tally-collector_$(VERSION)_*.deb $(BUILD)/image/tally-collector.deb
+	@install -D -m 644 -t $(BUILD)/image/agent/etc/ssl/certs /etc/ssl/certs/ca-certificates.crt
+	@cd $(BUILD)/dist/$(MACHINE)/root && \
+		cp --parents usr/bin/tally-agent usr/share/doc/tally-agent/[A-Z]* ../../../image/agent

@@ -9,6 +9,10 @@ build/tools/ruff/bin/ruff:
 	@echo "Installing ruff into $(@D)"
 	@micromamba create --quiet --yes --prefix $(CURDIR)/build/tools/ruff -c conda-forge 'ruff=0.16'
 
+# RHEL 9 has GLib 2.68, so whatever came later is an error.
+build/tidy/%.ok: SOURCE_FLAGS += -DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_68 \
+	-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_68
+
 # A workload's functions are global so that they keep their names and frames, and have no header.
 build/tidy/tests/workloads/%.ok: SOURCE_FLAGS += -Wno-missing-prototypes
 

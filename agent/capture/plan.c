@@ -5,6 +5,7 @@
 #include "agent/perf/bts.h"
 #include "agent/perf/group.h"
 #include "agent/perf/probe.h"
+#include "tally/base/list.h"
 
 #define MOST_PRECISE 3
 
@@ -26,7 +27,7 @@ void plan_note(Plan *plan, const char *format, ...)
 	va_end(arguments);
 
 	if (!g_ptr_array_find_with_equal_func(plan->notes, note, g_str_equal, NULL))
-		g_ptr_array_add(plan->notes, g_steal_pointer(&note));
+		tally_list_add(plan->notes, g_steal_pointer(&note));
 }
 
 /* Whether it has perf descriptors. */
@@ -565,7 +566,7 @@ Plan *plan_make(const struct capture_spec *spec, const Scope *scope, GError **er
 	plan->events = event_list_new();
 	plan->starts_at_exec = scope->kind == TARGET_COMMAND && !spec->wait;
 	plan->trials = g_ptr_array_new_with_free_func((GDestroyNotify)group_free);
-	plan->notes = g_ptr_array_new_null_terminated(1, g_free, true);
+	plan->notes = tally_list_new(g_free);
 	if (!sampling_check(spec, error) || !parse_lists(plan->events, spec->sampled, error))
 		return NULL;
 	planner.n_asked_sampled = plan->events->len;

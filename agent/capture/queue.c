@@ -22,6 +22,15 @@ struct Queue {
 	bool refused;
 };
 
+static uint8_t *allocate_pages(size_t bytes)
+{
+	void *pages;
+
+	if (posix_memalign(&pages, getpagesize(), bytes) != 0)
+		g_error("cannot allocate %zu bytes", bytes);
+	return pages;
+}
+
 Queue *queue_new(size_t half_bytes)
 {
 	Queue *queue = g_new0(Queue, 1);
@@ -29,8 +38,8 @@ Queue *queue_new(size_t half_bytes)
 	g_mutex_init(&queue->lock);
 	g_cond_init(&queue->filled);
 	queue->half_bytes = half_bytes;
-	queue->filling.bytes = g_aligned_alloc(1, half_bytes, getpagesize());
-	queue->taken.bytes = g_aligned_alloc(1, half_bytes, getpagesize());
+	queue->filling.bytes = allocate_pages(half_bytes);
+	queue->taken.bytes = allocate_pages(half_bytes);
 	/* One huge page would make a short backlog cost 2 MiB. */
 	madvise(queue->filling.bytes, half_bytes, MADV_NOHUGEPAGE);
 	madvise(queue->taken.bytes, half_bytes, MADV_NOHUGEPAGE);
@@ -41,8 +50,8 @@ void queue_free(Queue *queue)
 {
 	if (!queue)
 		return;
-	g_aligned_free(queue->filling.bytes);
-	g_aligned_free(queue->taken.bytes);
+	free(queue->filling.bytes);
+	free(queue->taken.bytes);
 	g_cond_clear(&queue->filled);
 	g_mutex_clear(&queue->lock);
 	g_free(queue);

@@ -11,6 +11,7 @@
 #include "agent/cli/summary.h"
 #include "tally/audit/advice.h"
 #include "tally/audit/selection.h"
+#include "tally/base/list.h"
 #include "tally/base/options.h"
 #include "tally/base/text.h"
 #include "tally/profile/frames.h"
@@ -137,7 +138,7 @@ static void note_events(Report *report, const Tally__Batch *message)
 
 		if (reading->flags & TALLY_FLAG(SAMPLED) &&
 		    !g_ptr_array_find_with_equal_func(report->events, event, g_str_equal, NULL))
-			g_ptr_array_add(report->events, g_strdup(event));
+			tally_list_add(report->events, g_strdup(event));
 		if (reading->kept && !report->first_with_samples)
 			report->first_with_samples = g_strdup(event);
 	}
@@ -344,10 +345,10 @@ static bool is_filtered(const Report *report)
 /* Makes the profile of the chosen event, and for a table of ratios those of the others. */
 static bool merge(Report *report, GPtrArray *events, GPtrArray *profiles, GError **error)
 {
-	g_ptr_array_add(events, (char *)report->render.event);
+	tally_list_add(events, (char *)report->render.event);
 	for (size_t i = 0; !report->format && i < report->events->len; i++)
 		if (!g_str_equal(report->events->pdata[i], report->render.event))
-			g_ptr_array_add(events, report->events->pdata[i]);
+			tally_list_add(events, report->events->pdata[i]);
 	for (size_t i = 0; i < events->len; i++) {
 		g_ptr_array_add(profiles, tally_profile_new());
 		tally_profile_set_lens(profiles->pdata[i], report->lens);
@@ -502,9 +503,9 @@ static int run_report(const struct settings *settings, GStrv paths, GError **err
 		.runs = new_id_table(),
 		.audits = g_ptr_array_new_with_free_func((GDestroyNotify)tally_audit_free),
 		.whole = tally_audit_new(),
-		.events = g_ptr_array_new_null_terminated(1, g_free, true),
+		.events = tally_list_new(g_free),
 	};
-	g_autoptr(GPtrArray) events = g_ptr_array_new_null_terminated(1, NULL, true);
+	g_autoptr(GPtrArray) events = tally_list_new(NULL);
 	g_autoptr(GPtrArray) profiles =
 		g_ptr_array_new_with_free_func((GDestroyNotify)tally_profile_free);
 

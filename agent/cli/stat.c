@@ -3,6 +3,7 @@
 #include "agent/cli/experiment.h"
 #include "agent/cli/perf_options.h"
 #include "tally/audit/audit.h"
+#include "tally/base/list.h"
 
 /* Counters are scaled interval by interval, which follows a workload's phases. */
 #define DEFAULT_INTERVAL_NS (250 * NS_PER_MS)
@@ -169,12 +170,13 @@ static GStrv choose_events(const Experiment *experiment, uint64_t detail)
 	g_autoptr(GStrvBuilder) lists = g_strv_builder_new();
 
 	if (experiment->events)
-		g_strv_builder_addv(lists, (const char **)experiment->events);
+		tally_strv_add_all(lists, (const char *const *)experiment->events);
 	else
-		g_strv_builder_add_many(
-			lists,
-			target == TARGET_HOST || target == TARGET_CPUS ? "cpu-clock" : "task-clock",
-			DEFAULT_EVENTS, NULL);
+		tally_strv_add_all(
+			lists, (const char *const[]){ target == TARGET_HOST || target == TARGET_CPUS
+							      ? "cpu-clock"
+							      : "task-clock",
+						      DEFAULT_EVENTS, NULL });
 	for (size_t i = 0; i < MIN(detail, G_N_ELEMENTS(detailed_events)); i++)
 		g_strv_builder_add(lists, detailed_events[i]);
 	return g_strv_builder_end(lists);

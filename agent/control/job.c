@@ -6,6 +6,7 @@
 #include "agent/capture/capture.h"
 #include "agent/capture/scope.h"
 #include "tally/audit/audit.h"
+#include "tally/base/list.h"
 #include "tally/profile/batches.h"
 
 #define MAX_PROFILE_BYTES (32 * MIB)
@@ -46,8 +47,7 @@ Job *job_new(const struct job_setup *setup)
 	job->setup.id = job->id = g_strdup(setup->id);
 	job->setup.order = job->order = tally_order_copy(setup->order);
 	identity_ref(setup->identity);
-	job->include =
-		g_ptr_array_new_null_terminated(1, (GDestroyNotify)tally_selector_free, true);
+	job->include = tally_list_new((GDestroyNotify)tally_selector_free);
 	g_mutex_init(&job->control);
 	g_mutex_init(&job->lock);
 	g_cond_init(&job->ended);
@@ -172,7 +172,7 @@ static bool parse_include(Job *job, GError **error)
 
 		if (!selector)
 			return false;
-		g_ptr_array_add(job->include, selector);
+		tally_list_add(job->include, selector);
 	}
 	return true;
 }
@@ -193,9 +193,8 @@ static Capture *open_capture(Job *job, GError **error)
 	g_autoptr(GStrvBuilder) counted = g_strv_builder_new();
 
 	if (!tally_order_samples(order))
-		g_strv_builder_addv(counted, (const char **)tally_order_events(order));
-	if (order->counters)
-		g_strv_builder_addv(counted, (const char **)order->counters);
+		tally_strv_add_all(counted, (const char *const *)tally_order_events(order));
+	tally_strv_add_all(counted, (const char *const *)order->counters);
 
 	g_auto(GStrv) counted_lists = g_strv_builder_end(counted);
 	const struct capture_spec spec = {

@@ -289,6 +289,17 @@ static bool check_kubernetes(const struct kubernetes_options *kubernetes, GError
 		       "pods' labels come from the API server\n  add --kubernetes to --pod-label");
 }
 
+static char *default_state(void)
+{
+	const char *chosen = g_getenv("XDG_STATE_HOME");
+
+	if (geteuid() == 0)
+		return g_strdup("/var/lib/tally-agent");
+	return chosen && *chosen
+		       ? g_build_filename(chosen, "tally-agent", NULL)
+		       : g_build_filename(g_get_home_dir(), ".local/state/tally-agent", NULL);
+}
+
 Settings *settings_parse(char *const *argv, GError **error)
 {
 	g_autoptr(Settings) settings = g_new0(Settings, 1);
@@ -301,8 +312,7 @@ Settings *settings_parse(char *const *argv, GError **error)
 		return NULL;
 	sections_separate(settings);
 	if (!settings->state)
-		settings->state = g_build_filename(geteuid() ? g_get_user_state_dir() : "/var/lib",
-						   "tally-agent", NULL);
+		settings->state = default_state();
 	return g_steal_pointer(&settings);
 }
 

@@ -16,6 +16,7 @@
 #include "agent/perf/lookup.h"
 #include "agent/perf/pmu.h"
 #include "agent/perf/uprobe.h"
+#include "tally/base/list.h"
 #include "tally/base/text.h"
 
 #define MODIFIERS "ukhHGIpPDSW"
@@ -177,15 +178,16 @@ static bool fail_unknown_term(const struct parser *parser, const char *where, co
 {
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 
-	g_strv_builder_add_many(builder, "period", "freq", "name", "call-graph", "stack-size",
-				NULL);
+	tally_strv_add_all(builder, (const char *const[]){ "period", "freq", "name", "call-graph",
+							   "stack-size", NULL });
 	if (pmu) {
 		g_auto(GStrv) events = pmu_events(pmu);
 		g_auto(GStrv) terms = pmu_terms(pmu);
 
-		g_strv_builder_addv(builder, (const char **)events);
-		g_strv_builder_addv(builder, (const char **)terms);
-		g_strv_builder_add_many(builder, "config", "config1", "config2", NULL);
+		tally_strv_add_all(builder, (const char *const *)events);
+		tally_strv_add_all(builder, (const char *const *)terms);
+		tally_strv_add_all(builder,
+				   (const char *const[]){ "config", "config1", "config2", NULL });
 	}
 
 	g_auto(GStrv) candidates = g_strv_builder_end(builder);

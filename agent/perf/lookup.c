@@ -4,6 +4,7 @@
 #include "agent/perf/pmu.h"
 #include "agent/perf/tracefs.h"
 #include "agent/perf/vendor.h"
+#include "tally/base/list.h"
 #include "tally/base/text.h"
 
 bool lookup_raw_code(const char *name, uint64_t *code)
@@ -178,8 +179,7 @@ static void add_plain_candidates(GStrvBuilder *candidates, const char *sysfs)
 		g_autoptr(Pmu) pmu = pmu_open(sysfs, *name);
 		g_auto(GStrv) own = pmu ? pmu_events(pmu) : NULL;
 
-		if (own)
-			g_strv_builder_addv(candidates, (const char **)own);
+		tally_strv_add_all(candidates, (const char *const *)own);
 	}
 }
 
@@ -189,8 +189,7 @@ static char *suggest_event(const char *name, const char *tracefs, const char *sy
 	g_auto(GStrv) tracepoints = tracefs ? tracefs_match(tracefs, "*", "*") : NULL;
 
 	add_plain_candidates(builder, sysfs);
-	if (tracepoints)
-		g_strv_builder_addv(builder, (const char **)tracepoints);
+	tally_strv_add_all(builder, (const char *const *)tracepoints);
 	add_vendor_candidates(builder, name);
 
 	g_auto(GStrv) candidates = g_strv_builder_end(builder);

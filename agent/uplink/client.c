@@ -7,6 +7,7 @@
 #include "tally/base/transfer.h"
 #include "tally/base/version.h"
 #include "tally/http/http.h"
+#include "tally/http/local_collector.h"
 #include "tally/wire/batch.h"
 
 #define MAX_REPLY_BYTES (4 * MIB)
@@ -28,6 +29,9 @@ struct Client {
 	 */
 	uint64_t offset_ns;
 	GError *impostor; /* why the last transfer was ended before it sent anything */
+	/* From the headers of the last reply. */
+	bool is_tally;
+	char server[MAX_SERVER_BYTES + 1];
 };
 
 static bool url_has(CURLU *url, CURLUPart part)
@@ -87,14 +91,35 @@ static size_t collect_reply(char *data, size_t size, size_t count, void *context
 	return size * count;
 }
 
-static int check_server(void *context, char *server_ip, char *own_ip, int server_port, int own_port)
+static bool is_header(const char *line, const char *name)
+{
+	return g_ascii_strncasecmp(line, name, strlen(name)) == 0;
+}
+
+static size_t take_header(char *data, size_t size, size_t count, void *context)
+{
+	Client *client = context;
+	g_autofree char *line = g_strndup(data, size * count);
+
+	if (g_str_has_prefix(line, "HTTP/")) {
+		client->is_tally = false;
+		client->server[0] = '\0';
+	}
+	client->is_tally |= is_header(line, TALLY_VERSION_HEADER ":");
+	if (is_header(line, "Server:"))
+		g_strlcpy(client->server, g_strstrip(line + strlen("Server:")),
+			  sizeof(client->server));
+	return size * count;
+}
+
+static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *server)
 {
 	Client *client = context;
 
-	return tally_local_collector_check(server_ip, server_port, own_ip, own_port,
-					   &client->impostor)
-		       ? CURL_PREREQFUNC_OK
-		       : CURL_PREREQFUNC_ABORT;
+	/* libcurl goes on to the name's next address after a refusal. */
+	return client->impostor ? CURL_SOCKET_BAD
+				: tally_local_collector_socket(&server->addr, server->addrlen,
+							       &client->impostor);
 }
 
 Client *client_new(const struct client_options *options, GError **error)
@@ -115,9 +140,11 @@ Client *client_new(const struct client_options *options, GError **error)
 	CURL *easy = client->transfer->easy;
 
 	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, collect_reply);
+	curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, take_header);
+	curl_easy_setopt(easy, CURLOPT_HEADERDATA, client);
 	if (!client->token_file && has_scheme(client->url, "http")) {
-		curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, check_server);
-		curl_easy_setopt(easy, CURLOPT_PREREQDATA, client);
+		curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+		curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, client);
 	}
 	return g_steal_pointer(&client);
 }
@@ -199,27 +226,16 @@ static void explain_transfer(const Client *client, CURLcode result, GError **err
 		tally_transfer_problem(client->transfer, result), remedy_for(client, result));
 }
 
-static const char *reply_header(const Client *client, const char *name)
-{
-	struct curl_header *header = NULL;
-
-	return curl_easy_header(client->transfer->easy, name, 0, CURLH_HEADER, -1, &header) ==
-			       CURLHE_OK
-		       ? header->value
-		       : NULL;
-}
-
 static void explain_size_limit(const Client *client, size_t size, GError **error)
 {
-	g_autofree char *server = g_strndup(reply_header(client, "Server"), MAX_SERVER_BYTES);
 	size_t most_mib = TALLY_MAX_UPLOAD_BYTES / MIB;
 
 	tally_error_set(error, TALLY_ERROR_TOO_LARGE,
 			"%s answered 413 at %s: %s bytes is past the proxy's limit on the size of "
 			"a request\n  raise that limit to %zu MiB, as with `client_max_body_size "
 			"%zum;` in nginx",
-			server ?: "a proxy", client->url, tally_digits_grouped(size).text, most_mib,
-			most_mib);
+			*client->server ? client->server : "a proxy", client->url,
+			tally_digits_grouped(size).text, most_mib, most_mib);
 }
 
 static const char *remedy_for_status(long status, const char *message)
@@ -247,7 +263,7 @@ static void explain_status(const Client *client, size_t sent_bytes, const GByteA
 
 	curl_easy_getinfo(client->transfer->easy, CURLINFO_RETRY_AFTER, &retry_after_s);
 	refusal->retry_after_ns = CLAMP(retry_after_s, 0, MAX_RETRY_AFTER_S) * NS_PER_S;
-	refusal->by_collector = message && reply_header(client, TALLY_VERSION_HEADER);
+	refusal->by_collector = message && client->is_tally;
 	if (refusal->status == 413 && !refusal->by_collector)
 		explain_size_limit(client, sent_bytes, error);
 	else

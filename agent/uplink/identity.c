@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include "agent/uplink/seed.h"
+#include "tally/base/list.h"
 
 #define ID_DIGITS (2 * (size_t)TALLY_ID_BYTES)
 
@@ -152,12 +153,12 @@ Identity *identity_new_run(const Identity *identity)
 void identity_set_label(Identity *identity, const char *name, const char *value)
 {
 	g_autofree char *prefix = g_strconcat(name, "=", NULL);
-	GPtrArray *texts = g_ptr_array_new_null_terminated(1, NULL, true);
+	GPtrArray *texts = tally_list_new(NULL);
 
-	g_ptr_array_add(texts, g_strconcat(prefix, value, NULL));
+	tally_list_add(texts, g_strconcat(prefix, value, NULL));
 	for (char **text = identity->label_texts; *text; text++)
 		if (!g_str_has_prefix(*text, prefix))
-			g_ptr_array_add(texts, g_strdup(*text));
+			tally_list_add(texts, g_strdup(*text));
 	g_strfreev(identity->label_texts);
 	identity->label_texts = (char **)g_ptr_array_free(texts, false);
 	split_labels(identity);

@@ -7,6 +7,7 @@
 #include "collector/store/retired.h"
 #include "collector/store/span.h"
 #include "collector/store/tombstones.h"
+#include "tally/base/list.h"
 #include "tally/wire/order.h"
 
 #define MINUTE_NS (60 * NS_PER_S)
@@ -73,7 +74,7 @@ static bool add_start(Export *export, GError **error)
 /* Without the events that are left out, which would otherwise seem to have gone missing. */
 static GBytes *pack_span(const Selection *selection, const struct store_span *whole)
 {
-	g_autoptr(GPtrArray) events = g_ptr_array_new_null_terminated(1, NULL, true);
+	g_autoptr(GPtrArray) events = tally_list_new(NULL);
 	g_autoptr(GArray) measures = g_array_new(false, false, sizeof(struct store_measure));
 	/* No exported batch is its latest, and none starts after its end. */
 	struct load_source life = { *whole, MAX(whole->first_start_ns, whole->last_end_ns - 1),
@@ -82,7 +83,7 @@ static GBytes *pack_span(const Selection *selection, const struct store_span *wh
 
 	for (size_t i = 0; whole->events[i]; i++) {
 		if (export_has_event(selection, whole->events[i])) {
-			g_ptr_array_add(events, (char *)whole->events[i]);
+			tally_list_add(events, (char *)whole->events[i]);
 			g_array_append_val(measures, whole->measures[i]);
 		}
 	}

@@ -12,6 +12,7 @@
 #include "collector/store/migrate/migrate.h"
 #include "collector/store/sqlite/database.h"
 #include "collector/store/tiers.h"
+#include "tally/base/list.h"
 
 #define SQLITE_MAGIC "SQLite format 3"
 #define COPY_BYTES (64 * MIB) /* at a time */
@@ -104,7 +105,7 @@ static bool add_span(void *context, const struct store_span *span, GError **erro
 	survey->all.now_ns = MAX(survey->all.now_ns, span->received_unix_ns);
 	if ((survey->captures->len < MAX_CAPTURES || g_str_equal(capture, DEFAULT_CAPTURE)) &&
 	    !g_ptr_array_find_with_equal_func(survey->captures, capture, g_str_equal, NULL))
-		g_ptr_array_add(survey->captures, g_strdup(capture));
+		tally_list_add(survey->captures, g_strdup(capture));
 	survey->has_default_event |= g_strv_contains(span->sampled_events, DEFAULT_EVENT);
 	survey->event = survey->event ?: g_strdup(*span->sampled_events);
 	return true;
@@ -113,7 +114,7 @@ static bool add_span(void *context, const struct store_span *span, GError **erro
 /* Finds the defaults of queries, where the file does not state them. */
 static bool survey_data(Opened *opened, GError **error)
 {
-	g_autoptr(GPtrArray) captures = g_ptr_array_new_null_terminated(1, g_free, true);
+	g_autoptr(GPtrArray) captures = tally_list_new(g_free);
 	struct survey survey = { { .range.from_ns = INT64_MAX }, captures };
 	struct opened_data *data = &opened->data;
 	struct horizons horizons;

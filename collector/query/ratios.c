@@ -2,6 +2,7 @@
 
 #include "collector/query/event_hosts.h"
 #include "collector/query/merge.h"
+#include "tally/base/list.h"
 
 #define MAX_EVENTS 16
 
@@ -13,7 +14,7 @@ static void add_siblings(GPtrArray *events, const struct source_info *source, un
 		if (reading->group == group && reading->primary &&
 		    reading->facts.flags & (TALLY_FLAG(SAMPLED) | TALLY_FLAG(GROUP_READ)) &&
 		    !g_ptr_array_find_with_equal_func(events, reading->event, g_str_equal, NULL))
-			g_ptr_array_add(events, g_strdup(reading->event));
+			tally_list_add(events, g_strdup(reading->event));
 	}
 }
 
@@ -29,8 +30,8 @@ static GStrv find_events(const Selection *selection, GError **error)
 	sources = source_list_read(&every, error);
 	if (!sources)
 		return NULL;
-	events = g_ptr_array_new_null_terminated(2, NULL, true);
-	g_ptr_array_add(events, g_strdup(selection->query.event));
+	events = tally_list_new(NULL);
+	tally_list_add(events, g_strdup(selection->query.event));
 	for (size_t i = 0; i < sources->items->len; i++) {
 		const struct source_info *source = sources->items->pdata[i];
 

@@ -1,5 +1,7 @@
 #include "collector/query/selection.h"
 
+#include "tally/base/list.h"
+
 static bool read_time(const char *name, const char *text, int64_t now_unix_ns, int64_t *unix_ns,
 		      GError **error)
 {
@@ -39,7 +41,7 @@ static bool read_range(Selection *selection, const struct selection_text *text, 
 
 GStrv selection_parse_captures(const char *text, GError **error)
 {
-	g_autoptr(GPtrArray) unique = g_ptr_array_new_null_terminated(1, NULL, true);
+	g_autoptr(GPtrArray) unique = tally_list_new(NULL);
 	g_auto(GStrv) names = g_strsplit(text, ",", MAX_CAPTURES + 1);
 
 	if (g_strv_length(names) > MAX_CAPTURES) {
@@ -51,7 +53,7 @@ GStrv selection_parse_captures(const char *text, GError **error)
 		if (!tally_capture_name_check(g_strstrip(*name), error))
 			return NULL;
 		if (!g_ptr_array_find_with_equal_func(unique, *name, g_str_equal, NULL))
-			g_ptr_array_add(unique, *name);
+			tally_list_add(unique, *name);
 	}
 	return g_strdupv((char **)unique->pdata);
 }

@@ -13,14 +13,17 @@
 
 enum { INFO, ABBREV, STR_OFFSETS, RNGLISTS, STR, ADDR, N_SECTIONS };
 
+/* DWARF 5's DW_SECT_ numbers, which older elfutils lack. */
+enum { COLUMN_INFO = 1, COLUMN_ABBREV = 3, COLUMN_STR_OFFSETS = 6, COLUMN_RNGLISTS = 8 };
+
 static const struct {
 	const char *name;
 	uint32_t column; /* in a package's index; 0 if all units share the section */
 } sections[N_SECTIONS] = {
-	[INFO] = { ".debug_info", DW_SECT_INFO },
-	[ABBREV] = { ".debug_abbrev", DW_SECT_ABBREV },
-	[STR_OFFSETS] = { ".debug_str_offsets", DW_SECT_STR_OFFSETS },
-	[RNGLISTS] = { ".debug_rnglists", DW_SECT_RNGLISTS },
+	[INFO] = { ".debug_info", COLUMN_INFO },
+	[ABBREV] = { ".debug_abbrev", COLUMN_ABBREV },
+	[STR_OFFSETS] = { ".debug_str_offsets", COLUMN_STR_OFFSETS },
+	[RNGLISTS] = { ".debug_rnglists", COLUMN_RNGLISTS },
 	[STR] = { ".debug_str" },
 	[ADDR] = { ".debug_addr" },
 };
@@ -120,7 +123,7 @@ static void read_index(SplitUnits *units, struct cursor index)
 	struct cursor ids = index, rows = part_of(ids, 8 * n_slots, UINT64_MAX);
 	struct cursor table = part_of(rows, 4 * n_slots, UINT64_MAX);
 
-	if (version != 5 || table.failed || n_columns > DW_SECT_RNGLISTS)
+	if (version != 5 || table.failed || n_columns > COLUMN_RNGLISTS)
 		return;
 	while (n_slots--) {
 		uint64_t id = cursor_u64(&ids), row = cursor_u32(&rows);

@@ -1,13 +1,11 @@
 #include "proto/base/config.h"
 
-#include <ini.h>
 #include <string.h>
 
 #include "tally/base/file.h"
 #include "tally/base/text.h"
 
-#define MAX_LINE_BYTES 8192
-/* inih cuts a longer one short without a word. */
+#define MAX_LINE_BYTES 8189
 #define MAX_SECTION_BYTES 49
 
 struct parser {
@@ -15,12 +13,13 @@ struct parser {
 	int line;
 	int bare_heading; /* the line of a heading that no key has followed yet, or 0 */
 	GHashTable *headings;
+	const char *heading; /* the latest of them, or "" */
 	config_key_fn each;
 	void *context;
 	GError *error;
 };
 
-/* inih tells only of keys, so a section without one would pass unseen. */
+/* The caller is told only of keys, so a section without one would pass unseen. */
 static bool end_section(struct parser *parser)
 {
 	if (!parser->bare_heading)
@@ -30,7 +29,24 @@ static bool end_section(struct parser *parser)
 			  "this section is empty\n  give it a key, or remove its heading");
 }
 
-static bool begin_section(struct parser *parser, const char *text)
+static bool fail_syntax(struct parser *parser)
+{
+	return tally_fail(&parser->error, TALLY_ERROR_INVALID,
+			  "expected `key = value`, a [section] or a # comment");
+}
+
+/* The first of `marks`, or else where a comment begins after a space, or else the end. */
+static char *find_mark(char *text, const char *marks)
+{
+	char *at = text;
+
+	while (*at && !strchr(marks, *at) &&
+	       !(at > text && g_ascii_isspace(at[-1]) && strchr(";#", *at)))
+		at++;
+	return at;
+}
+
+static bool begin_section(struct parser *parser, char *text)
 {
 	size_t length = strcspn(text, "]");
 
@@ -39,36 +55,40 @@ static bool begin_section(struct parser *parser, const char *text)
 	if (length > MAX_SECTION_BYTES)
 		return tally_fail(&parser->error, TALLY_ERROR_INVALID,
 				  "the section's name is longer than %d bytes", MAX_SECTION_BYTES);
+	if (*find_mark(text, "]") != ']')
+		return fail_syntax(parser);
+
+	char *heading = g_strstrip(g_strndup(text, length));
+
+	parser->heading = heading;
 	parser->bare_heading = parser->line;
-	return g_hash_table_add(parser->headings, g_strstrip(g_strndup(text, length))) ||
+	return g_hash_table_add(parser->headings, heading) ||
 	       tally_fail(&parser->error, TALLY_ERROR_INVALID,
 			  "an earlier section has this heading\n  rename one, or join them");
 }
 
-/* inih's source of lines, which is also where its line number can be known. */
-static char *next_line(char *line, int room, void *stream)
+static char *next_line(struct parser *parser)
 {
-	struct parser *parser = stream;
 	size_t length = 0;
 
-	if (parser->at == parser->end || parser->error)
-		return NULL;
 	parser->line++;
 	/* On any line, since files are joined with cat. */
-	parser->at += tally_text_bom_size(parser->at, parser->end - parser->at);
+	for (size_t mark; (mark = tally_text_bom_size(parser->at, parser->end - parser->at));)
+		parser->at += mark;
 	while (parser->at + length < parser->end && parser->at[length] != '\n' &&
 	       parser->at[length] != '\r')
 		length++;
 	if (!g_utf8_validate_len(parser->at, length, NULL))
 		tally_error_set(&parser->error, TALLY_ERROR_INVALID,
 				"this is not UTF-8 text\n  save the file as UTF-8");
-	else if (length >= (size_t)room - 2)
+	else if (length > MAX_LINE_BYTES)
 		tally_error_set(&parser->error, TALLY_ERROR_INVALID,
-				"the line is longer than %d bytes", room - 3);
+				"the line is longer than %d bytes", MAX_LINE_BYTES);
 	if (parser->error)
 		return NULL;
-	memcpy(line, parser->at, length);
-	line[length] = '\0';
+
+	char *line = g_strndup(parser->at, length);
+
 	parser->at += length;
 	parser->at += parser->at < parser->end && *parser->at == '\r';
 	parser->at += parser->at < parser->end && *parser->at == '\n';
@@ -78,10 +98,7 @@ static char *next_line(char *line, int room, void *stream)
 		*at = ' ';
 		memmove(at + 1, at + 2, strlen(at + 2) + 1);
 	}
-
-	const char *heading = line + strspn(line, " \t");
-
-	return *heading != '[' || begin_section(parser, heading + 1) ? line : NULL;
+	return g_strstrip(line);
 }
 
 static char *unquote(const char *value)
@@ -93,16 +110,37 @@ static char *unquote(const char *value)
 	return quoted ? g_strndup(value + 1, length - 2) : g_strdup(value);
 }
 
-static int take_pair(void *user, const char *section, const char *name, const char *value)
+static bool take_pair(struct parser *parser, char *name)
 {
-	struct parser *parser = user;
+	char *value = find_mark(name, "=:");
+
+	if (*value != '=' && *value != ':')
+		return fail_syntax(parser);
+	*value++ = '\0';
+	*find_mark(value, "") = '\0';
+	g_strchomp(name);
+
 	g_autofree char *key =
 		g_strdelimit(g_ascii_strdown(name + strspn(name, "-"), -1), "_", '-');
-	g_autofree char *heading = g_strstrip(g_strdup(section));
-	g_autofree char *text = unquote(value);
+	g_autofree char *text = unquote(g_strstrip(value));
 
 	parser->bare_heading = 0;
-	return parser->each(parser->context, heading, key, text, &parser->error);
+	return parser->each(parser->context, parser->heading, key, text, &parser->error);
+}
+
+static bool take_lines(struct parser *parser)
+{
+	while (parser->at != parser->end) {
+		g_autofree char *line = next_line(parser);
+
+		if (!line)
+			return false;
+		if (!*line || strchr(";#", *line))
+			continue;
+		if (!(*line == '[' ? begin_section(parser, line + 1) : take_pair(parser, line)))
+			return false;
+	}
+	return end_section(parser);
 }
 
 bool config_parse(const char *name, GBytes *bytes, config_key_fn each, void *context,
@@ -112,19 +150,13 @@ bool config_parse(const char *name, GBytes *bytes, config_key_fn each, void *con
 	const char *text = g_bytes_get_data(bytes, &size);
 	g_autoptr(GHashTable) headings =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	struct parser parser = { text, size ? text + size : text, .headings = headings,
-				 .each = each, .context = context };
+	struct parser parser = {
+		text,	      size ? text + size : text, .headings = headings, .heading = "",
+		.each = each, .context = context
+	};
 
-	ini_allow_multiline = false;
-	ini_stop_on_first_error = true;
-	ini_inline_comment_prefixes = ";#";
-	ini_max_line = MAX_LINE_BYTES;
-	if (ini_parse_stream(next_line, &parser, take_pair, &parser) == 0 && !parser.error &&
-	    end_section(&parser))
+	if (take_lines(&parser))
 		return true;
-	if (!parser.error)
-		tally_error_set(&parser.error, TALLY_ERROR_INVALID,
-				"expected `key = value`, a [section] or a # comment");
 	g_propagate_prefixed_error(error, parser.error, "%s:%d: ", name, parser.line);
 	return false;
 }

@@ -1,3 +1,6 @@
+/* What replaces CURLOPT_PROTOCOLS needs curl 7.85. */
+#define CURL_DISABLE_DEPRECATION
+
 #include "tally/base/curl.h"
 
 #include <glib.h>
@@ -31,7 +34,7 @@ void tally_curl_set_up(CURL *curl, const char *ca_file)
 		g_strconcat(g_get_prgname() ?: "tally", "/" TALLY_VERSION, NULL);
 
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+	curl_easy_setopt(curl, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
 	curl_easy_setopt(curl, CURLOPT_PROXY, "");
 	curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, user_agent);

@@ -1,4 +1,8 @@
-/* An agent's side of loopback: any local user can listen on a free port, so it checks who does. */
+#include "tally/http/local_collector.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,6 +14,8 @@
 /* Of a collector that runs as a service. Only root can put anything there. */
 #define DATA_FOLDER "/var/lib/tally-collector"
 #define INGEST_TOKEN_FILE DATA_FOLDER "/ingest-token"
+/* On loopback, only a full backlog makes a connection wait. */
+#define CONNECT_MS 1000
 
 /* "localhost" may have two addresses, and a client takes whichever answers. */
 static bool only_user_listens(const char *authority, uid_t user)
@@ -42,13 +48,6 @@ char *tally_token_for_local_collector(const char *url)
 	return tally_token_read(INGEST_TOKEN_FILE, NULL);
 }
 
-static AddressList *numeric_address(const char *ip, int port)
-{
-	g_autofree char *text = g_strdup_printf("[%s]:%d", ip, port);
-
-	return listener_resolve(text, NULL);
-}
-
 static bool may_run_collector(uid_t user)
 {
 	struct stat folder;
@@ -57,25 +56,39 @@ static bool may_run_collector(uid_t user)
 	       (stat(DATA_FOLDER, &folder) == 0 && folder.st_uid == user);
 }
 
-bool tally_local_collector_check(const char *server_ip, int server_port, const char *own_ip,
-				 int own_port, GError **error)
+static bool check_owner(int fd, const struct sockaddr *server, GError **error)
 {
-	g_autoptr(AddressList) server = numeric_address(server_ip, server_port);
-	g_autoptr(AddressList) own = numeric_address(own_ip, own_port);
+	struct sockaddr_storage own;
+	socklen_t size = sizeof(own);
 	uid_t user = PEER_UNKNOWN_USER;
 
-	/* Every collector lets root in, so root may have meant any user's. */
-	if (geteuid() == 0 || !server || !own || !address_is_loopback(server->ai_addr))
-		return true;
+	if (getsockname(fd, (struct sockaddr *)&own, &size) != 0)
+		return false;
 	/* A kernel that cannot find this very connection cannot tell about any. */
-	if (peer_find_listener(server->ai_addr, &user)
+	if (peer_find_listener(server, &user)
 		    ? may_run_collector(user)
-		    : !peer_find_connection(own->ai_addr, server->ai_addr))
+		    : !peer_find_connection((struct sockaddr *)&own, server))
 		return true;
 	return tally_fail(error, TALLY_ERROR_UNAVAILABLE,
 			  "will not send to port %d of this host: it belongs to another user, and "
 			  "not to the collector's service\n"
 			  "  if that user runs the collector, give its ingest token with "
 			  "--collector-token-file",
-			  server_port);
+			  ntohs(((const struct sockaddr_in *)server)->sin_port));
+}
+
+int tally_local_collector_socket(const struct sockaddr *server, socklen_t size, GError **error)
+{
+	int fd = socket(server->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct pollfd ready = { fd, POLLOUT };
+
+	/* Every collector lets root in, so root may have meant any user's. */
+	if (fd < 0 || geteuid() == 0 || !address_is_loopback(server))
+		return fd;
+	if (connect(fd, server, size) != 0 && errno == EINPROGRESS &&
+	    poll(&ready, 1, CONNECT_MS) == 1 && ready.revents == POLLOUT &&
+	    check_owner(fd, server, error))
+		return fd;
+	close(fd);
+	return -1;
 }

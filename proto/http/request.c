@@ -7,6 +7,7 @@
 
 #include "proto/http/errors.h"
 #include "proto/http/stream.h"
+#include "tally/base/list.h"
 #include "tally/base/text.h"
 
 struct outbox *outbox_new(int wake_fd)
@@ -111,11 +112,11 @@ void request_add_parameter(TallyRequest *request, const char *name, const char *
 	GPtrArray *values = g_hash_table_lookup(request->parameters, name);
 
 	if (!values) {
-		values = g_ptr_array_new_null_terminated(1, g_free, TRUE);
+		values = tally_list_new(g_free);
 		g_hash_table_insert(request->parameters, g_strdup(name), values);
 	}
 	if (value && *value)
-		g_ptr_array_add(values, g_strdup(value));
+		tally_list_add(values, g_strdup(value));
 	else if (*name && !request->empty_parameter)
 		request->empty_parameter = g_strdup(name);
 }

@@ -207,8 +207,7 @@ bool tally_server_start(TallyServer *server, GError **error)
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES, MHD_OPTION_NOTIFY_CONNECTION,
 		connection_changed, server, MHD_OPTION_URI_LOG_CALLBACK, connection_began_request,
 		server, MHD_OPTION_NOTIFY_COMPLETED, connection_ended_request, server,
-		MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, MHD_OPTION_ARRAY,
-		server->tls ? tls : &tls[G_N_ELEMENTS(tls) - 1], MHD_OPTION_END);
+		MHD_OPTION_ARRAY, server->tls ? tls : &tls[G_N_ELEMENTS(tls) - 1], MHD_OPTION_END);
 	server->listen_fd = -1;
 	if (!server->daemon)
 		return tally_fail(error, TALLY_ERROR_FAILED, "cannot start the server: %s",

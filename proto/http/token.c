@@ -5,6 +5,7 @@
 
 #include "proto/http/watched_file.h"
 #include "tally/base/file.h"
+#include "tally/base/list.h"
 #include "tally/base/text.h"
 
 #define MAX_FILE_BYTES (64 * KIB)
@@ -55,7 +56,7 @@ static char **refuse_file(const char *path, const char *fault, GError **error)
 char **token_parse(const char *text, size_t size, const char *path, GError **error)
 {
 	g_autofree char *copy = g_strndup(text, size);
-	g_autoptr(GPtrArray) tokens = g_ptr_array_new_null_terminated(1, g_free, TRUE);
+	g_autoptr(GPtrArray) tokens = tally_list_new(g_free);
 
 	if (strlen(copy) != size)
 		return refuse_file(path, "holds NUL bytes, as UTF-16 does", error);
@@ -75,7 +76,7 @@ char **token_parse(const char *text, size_t size, const char *path, GError **err
 
 			return refuse_file(path, fault, error);
 		}
-		g_ptr_array_add(tokens, g_strdup(line));
+		tally_list_add(tokens, g_strdup(line));
 	}
 	if (!tokens->len)
 		return refuse_file(path, "holds no token", error);

@@ -5,7 +5,7 @@
  */
 #include "proto/profile/demangle.h"
 
-#include <libiberty/demangle.h>
+#include <demangle.h>
 #include <setjmp.h>
 #include <stdlib.h>
 

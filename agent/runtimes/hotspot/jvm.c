@@ -75,7 +75,8 @@ void jvm_begin_sample(struct jvm *jvm, int64_t sample_ns)
 	jvm->sample_ns = sample_ns;
 	if (!arena_make_room(&jvm->arena))
 		return;
-	g_tree_remove_all(jvm->blobs);
+	g_tree_unref(jvm->blobs);
+	jvm->blobs = g_tree_new(compare_addresses);
 	g_hash_table_remove_all(jvm->blob_names);
 	g_hash_table_remove_all(jvm->sites);
 	g_hash_table_remove_all(jvm->methods);

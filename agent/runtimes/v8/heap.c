@@ -47,7 +47,8 @@ void v8_begin_sample(struct v8 *v8, int64_t sample_ns)
 	if (!arena_make_room(&v8->arena))
 		return;
 	for_each_index(v8, g_hash_table_remove_all);
-	g_tree_remove_all(v8->codes);
+	g_tree_unref(v8->codes);
+	v8->codes = g_tree_new(compare_addresses);
 }
 
 bool v8_read_memory(const struct v8 *v8, uint64_t address, void *buffer, size_t size)

@@ -1,6 +1,7 @@
 #include "collector/api/v1/parameters.h"
 
 #include "collector/query/grouping.h"
+#include "tally/base/list.h"
 
 #define LABEL_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_"
 #define MAX_SECONDS 1000000000
@@ -29,7 +30,7 @@ static GStrv events_with_per(const char *const *events, const char *per)
 
 	if (!events || !events[0])
 		events = every;
-	g_strv_builder_addv(all, (const char **)events);
+	tally_strv_add_all(all, (const char *const *)events);
 	if (!g_strv_contains(events, per))
 		g_strv_builder_add(all, per);
 	return g_strv_builder_end(all);

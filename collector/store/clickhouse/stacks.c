@@ -2,6 +2,7 @@
 
 #include "collector/store/clickhouse/scan.h"
 #include "collector/store/labels.h"
+#include "tally/base/list.h"
 
 #define GROUP_ROWS 4096	      /* handed over at once */
 #define MAX_TRACED_BLOCKS 256 /* with lost names, that one query finds for repair */
@@ -221,11 +222,11 @@ static bool hand_over(const struct stack_query *work, const struct group_key *ke
 	struct tally_label labels[TALLY_MAX_LABELS];
 	struct series series = ch_dictionary_reader_series(work->dictionary, key->series, labels);
 	struct tally_digits cpu = labels_cpu_text((int32_t)key->cpu - 1);
-	g_autoptr(GPtrArray) values = g_ptr_array_new_null_terminated(1, NULL, true);
+	g_autoptr(GPtrArray) values = tally_list_new(NULL);
 
 	for (const char *const *label = work->by; *label; label++)
-		g_ptr_array_add(values,
-				(char *)labels_value(*label, source, &series.labels, cpu.text));
+		tally_list_add(values,
+			       (char *)labels_value(*label, source, &series.labels, cpu.text));
 
 	struct store_group group = { (const char *const *)values->pdata,
 				     tiers_bucket(work->query, key->step * work->query->step_ns),

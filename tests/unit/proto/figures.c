@@ -1,5 +1,7 @@
 #include "tests/unit/proto/figures.h"
 
+#include "tally/base/list.h"
+
 struct tally_facts figures_counted(uint64_t count, uint64_t duration_ns)
 {
 	return (struct tally_facts){
@@ -120,7 +122,7 @@ static int compare_texts(gconstpointer a, gconstpointer b)
 
 void figures_expect(const json_t *audit, const char *verdict, const char *warnings)
 {
-	g_autoptr(GPtrArray) codes = g_ptr_array_new_null_terminated(1, NULL, true);
+	g_autoptr(GPtrArray) codes = tally_list_new(NULL);
 	const json_t *findings = figures_at(audit, "findings");
 
 	for (size_t i = 0; i < json_array_size(findings); i++) {
@@ -133,7 +135,7 @@ void figures_expect(const json_t *audit, const char *verdict, const char *warnin
 		assert_true(*message && *advice);
 		if (g_str_equal(severity, "warning") &&
 		    !g_ptr_array_find_with_equal_func(codes, code, g_str_equal, NULL))
-			g_ptr_array_add(codes, (char *)code);
+			tally_list_add(codes, (char *)code);
 	}
 	g_ptr_array_sort(codes, compare_texts);
 
