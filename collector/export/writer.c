@@ -119,6 +119,7 @@ static void set_source(Tally__Batch *message, const struct store_source *source,
 	message->host = tally_bytes(source->host);
 	message->capture = tally_bytes(source->capture);
 	message->imported = source->imported;
+	message->pushed = source->pushed;
 	message->labels = tally_arena_alloc(arena, g_hash_table_size(source->labels) *
 							   sizeof(Tally__Label *));
 	g_hash_table_iter_init(&each, source->labels);

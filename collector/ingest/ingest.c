@@ -21,26 +21,29 @@
 #define MAX_UPLOAD_BATCHES 100000
 #define EXPANDED_PER_UNPACKED 2
 #define LARGE_SLOTS 2
+#define PUSH_SLOTS 4
 #define LARGE_WAIT_US (5 * G_USEC_PER_SEC)
 
 struct Ingest {
 	Store *store;
 	Meter *meter;
 	GAsyncQueue *large_slots; /* an item for each large upload that may yet be let in */
+	GAsyncQueue *push_slots;  /* the same for pushes that are being read */
 	Ownership *ownership;
 	RateLimit *rate_limit;
 	ingest_observer observer; /* or NULL */
 	void *observer_context;
-	struct tally_log_limit rejections, pushbacks, denials, fast_hosts;
+	struct tally_log_limit rejections, pushbacks, denials, fast_hosts, bad_pushes;
 };
 
 /* One upload on its way into the store. */
 typedef struct {
 	Ingest *ingest;
 	Scope scope;
-	bool made_here; /* by ingest_upload()'s caller, and not by the client */
+	bool made_here; /* by this collector, and not by the client */
+	bool is_import; /* all of it is stored or none */
 	uint64_t max_unpacked_bytes;
-	Staging *staging; /* if it is made here */
+	Staging *staging; /* if it is an import */
 	TallyUpload *reader;
 	GPtrArray *chunk;
 	size_t expanded[CHUNK_BATCHES]; /* the bytes of each batch of the chunk */
@@ -63,6 +66,15 @@ static void upload_clear(Upload *upload)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Upload, upload_clear)
 
+static GAsyncQueue *slots_new(unsigned count)
+{
+	GAsyncQueue *slots = g_async_queue_new();
+
+	while (count--)
+		g_async_queue_push(slots, slots);
+	return slots;
+}
+
 Ingest *ingest_new(Store *store, uint64_t host_bytes_per_s)
 {
 	Ingest *ingest = g_new0(Ingest, 1);
@@ -71,15 +83,15 @@ Ingest *ingest_new(Store *store, uint64_t host_bytes_per_s)
 	ingest->meter = meter_new();
 	ingest->ownership = ownership_new(store);
 	ingest->rate_limit = rate_limit_new(host_bytes_per_s);
-	ingest->large_slots = g_async_queue_new();
-	for (unsigned i = 0; i < LARGE_SLOTS; i++)
-		g_async_queue_push(ingest->large_slots, ingest);
+	ingest->large_slots = slots_new(LARGE_SLOTS);
+	ingest->push_slots = slots_new(PUSH_SLOTS);
 	return ingest;
 }
 
 void ingest_free(Ingest *ingest)
 {
 	g_async_queue_unref(ingest->large_slots);
+	g_async_queue_unref(ingest->push_slots);
 	meter_free(ingest->meter);
 	ownership_free(ingest->ownership);
 	rate_limit_free(ingest->rate_limit);
@@ -117,10 +129,18 @@ static uint64_t host_of(const Upload *upload, const TallyBatch *batch)
 	return rate_limit_host(batch->message, upload->scope.match);
 }
 
-/* Imports are no host's, and their own few workers limit them. */
+/* Imports are no host's, nor are pushes that name none. Their own workers limit them. */
+static bool has_rate(const Upload *upload, const TallyBatch *batch)
+{
+	return !upload->made_here ||
+	       (!upload->is_import &&
+		(upload->scope.match ||
+		 !g_str_equal(tally_str(batch->message->host), PUSH_UNNAMED_HOST)));
+}
+
 static bool check_rate(Upload *upload, const TallyBatch *batch, GError **error)
 {
-	if (upload->accepted || upload->made_here)
+	if (upload->accepted || !has_rate(upload, batch))
 		return true;
 	/* A token for one host must not learn of another's rate. */
 	if (!scope_check_host(&upload->scope, tally_str(batch->message->host), NULL))
@@ -207,7 +227,7 @@ static bool store_chunk(Upload *upload, Receipts *receipts, GError **error)
 			tally_warn_limited(&ingest->rejections, "rejected a batch of host %s: %s",
 					   tally_str(items[i].batch->message->host),
 					   items[i].reason);
-		if (items[i].outcome != TALLY_OUTCOME(RETRY) && !upload->made_here)
+		if (items[i].outcome != TALLY_OUTCOME(RETRY) && has_rate(upload, items[i].batch))
 			rate_limit_charge(ingest->rate_limit, host_of(upload, items[i].batch),
 					  upload->expanded[i], tally_monotonic_ns());
 		meter_add_item(ingest->meter, &items[i]);
@@ -215,7 +235,7 @@ static bool store_chunk(Upload *upload, Receipts *receipts, GError **error)
 			ingest->observer(ingest->observer_context, items[i].batch);
 		receipts_add(receipts, &items[i]);
 	}
-	return stored && (!upload->made_here || receipts_check(receipts, error));
+	return stored && (!upload->is_import || receipts_check(receipts, error));
 }
 
 /* One batch is stored whole as it is. */
@@ -307,17 +327,24 @@ static void note_failure(const Upload *upload, TallyRequest *request, const GErr
 				   failure->message);
 }
 
-static bool serve_upload(Ingest *ingest, TallyRequest *request, GBytes *body, bool made_here,
-			 GError **error)
+static Upload upload_new(Ingest *ingest, const TallyRequest *request, bool made_here,
+			 bool is_import)
 {
-	g_auto(Upload) upload = {
+	return (Upload){
 		.ingest = ingest,
 		.made_here = made_here,
-		.max_unpacked_bytes = made_here ? INGEST_MAX_MADE_BYTES : TALLY_MAX_UNPACKED_BYTES,
-		.staging = made_here ? staging_new(ingest->store) : NULL,
+		.is_import = is_import,
+		.max_unpacked_bytes = is_import ? INGEST_MAX_MADE_BYTES : TALLY_MAX_UNPACKED_BYTES,
+		.staging = is_import ? staging_new(ingest->store) : NULL,
 		.chunk = g_ptr_array_new_with_free_func((GDestroyNotify)tally_batch_free),
 		.received_unix_ns = tally_request_unix_ns(request),
 	};
+}
+
+static bool serve_upload(Ingest *ingest, TallyRequest *request, GBytes *body, bool is_import,
+			 GError **error)
+{
+	g_auto(Upload) upload = upload_new(ingest, request, is_import, is_import);
 	g_autoptr(Receipts) receipts = receipts_new();
 	GError *failure = NULL;
 
@@ -337,6 +364,69 @@ static bool serve_upload(Ingest *ingest, TallyRequest *request, GBytes *body, bo
 bool ingest_upload(Ingest *ingest, TallyRequest *request, GBytes *body, GError **error)
 {
 	return serve_upload(ingest, request, body, true, error);
+}
+
+/* Reading takes many times the memory of the request, and waiting for the store does not. */
+static GBytes *read_push(const Upload *upload, const TallyRequest *request, const char *capture,
+			 ingest_push_reader read, GError **error)
+{
+	Ingest *ingest = upload->ingest;
+	const TallySelector *scope = upload->scope.selector;
+	g_autoptr(Push) push = push_new(capture, scope ? tally_selector_labels(scope) : NULL,
+					upload->received_unix_ns);
+	size_t n_dropped_labels = 0;
+	GBytes *batches;
+
+	if (!g_async_queue_timeout_pop(ingest->push_slots, LARGE_WAIT_US)) {
+		tally_error_set(error, TALLY_ERROR_OVERLOADED,
+				"the collector is busy with other profiles\n  try again shortly");
+		return NULL;
+	}
+	batches = read(push, request, error) ? push_finish(push, &n_dropped_labels) : NULL;
+	g_async_queue_push(ingest->push_slots, ingest);
+	meter_add(ingest->meter, METER_DROPPED_LABELS, n_dropped_labels);
+	return batches;
+}
+
+static bool store_push(Upload *upload, GBytes *batches, struct ingest_rejections *rejections,
+		       GError **error)
+{
+	g_autoptr(Receipts) receipts = receipts_new();
+	const char *reason = NULL;
+
+	if (!store_upload(upload, batches, receipts, error))
+		return false;
+	if (receipts_count(receipts, TALLY_OUTCOME(RETRY), &reason))
+		return tally_fail(error, TALLY_ERROR_UNAVAILABLE, "the profile was not stored: %s",
+				  reason);
+
+	size_t n_rejected = receipts_count(receipts, TALLY_OUTCOME(REJECTED), &reason);
+
+	if (!rejections || n_rejected == upload->n_read)
+		return receipts_check(receipts, error);
+	*rejections = (struct ingest_rejections){ n_rejected, g_strdup(reason) };
+	return true;
+}
+
+bool ingest_push(Ingest *ingest, TallyRequest *request, const char *capture,
+		 ingest_push_reader read, struct ingest_rejections *rejections, GError **error)
+{
+	g_auto(Upload) upload = upload_new(ingest, request, true, false);
+	g_autoptr(GBytes) batches = NULL;
+	GError *failure = NULL;
+
+	meter_add(ingest->meter, METER_BYTES, g_bytes_get_size(tally_request_body(request)));
+	if (scope_of_request(request, &upload.scope, &failure) &&
+	    (batches = read_push(&upload, request, capture, read, &failure)) &&
+	    (!g_bytes_get_size(batches) || store_push(&upload, batches, rejections, &failure)))
+		return true;
+	note_failure(&upload, request, failure);
+	/* Most SDKs keep quiet about a refusal. */
+	if (!batches && !tally_error_is_transient(failure))
+		tally_warn_limited(&ingest->bad_pushes, "refused a pushed profile: %s",
+				   failure->message);
+	g_propagate_error(error, failure);
+	return false;
 }
 
 static bool post_batches(TallyRequest *request, void *ingest, GError **error)

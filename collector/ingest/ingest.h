@@ -1,6 +1,7 @@
 /* The way in: uploads are checked whole, stored, and then acknowledged. Any thread. */
 #pragma once
 
+#include "collector/ingest/push.h"
 #include "collector/store/store.h"
 #include "tally/http/http.h"
 
@@ -27,5 +28,20 @@ void ingest_add_routes(Ingest *ingest, TallyServer *server);
  * For routes that make batches of something else, under a new run id. A host token's scope applies.
  */
 bool ingest_upload(Ingest *ingest, TallyRequest *request, GBytes *body, GError **error);
+
+/* Of a push's profiles, those that the store will never take, such as ones that are too old. */
+struct ingest_rejections {
+	size_t count;
+	char *reason; /* of the first; the caller frees it */
+};
+
+/*
+ * Has `read` add the request's profiles to a push, and stores them. The caller replies. Nothing is
+ * stored if `read` fails, and after any other failure a resend stores the rest. It fails if all are
+ * rejected, or if any is and `rejections` is NULL. A host token's scope applies.
+ */
+typedef bool (*ingest_push_reader)(Push *push, const TallyRequest *request, GError **error);
+bool ingest_push(Ingest *ingest, TallyRequest *request, const char *capture,
+		 ingest_push_reader read, struct ingest_rejections *rejections, GError **error);
 
 void ingest_metrics(Ingest *ingest, GString *out);

@@ -24,6 +24,8 @@ static const struct {
 				 "Uploads put off because their host was past --max-host-rate." },
 	[METER_STUBS] = { "tally_collector_stubs_total",
 			  "Batches stored without stacks, which an agent's spool had to discard." },
+	[METER_DROPPED_LABELS] = { "tally_collector_pushed_labels_dropped_total",
+				   "Labels left off pushed profiles whose senders had too many." },
 };
 
 struct term {

@@ -72,6 +72,20 @@ void receipts_add(Receipts *receipts, struct store_item *item)
 		add_to_link(receipts, item->batch->message);
 }
 
+size_t receipts_count(const Receipts *receipts, Tally__Outcome outcome, const char **reason)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < receipts->batches->len; i++) {
+		const Tally__Receipt *receipt =
+			&g_array_index(receipts->batches, Tally__Receipt, i);
+
+		if (receipt->outcome == outcome && !count++)
+			*reason = tally_str(receipt->reason);
+	}
+	return count;
+}
+
 bool receipts_check(const Receipts *receipts, GError **error)
 {
 	for (size_t i = 0; i < receipts->batches->len; i++) {

@@ -10,6 +10,9 @@ Receipts *receipts_new(void);
 void receipts_free(Receipts *receipts);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Receipts, receipts_free)
 
+/* How many have the outcome. If any has, it sets `reason` to the first one's. */
+size_t receipts_count(const Receipts *receipts, Tally__Outcome outcome, const char **reason);
+
 /* Takes the item's reason. */
 void receipts_add(Receipts *receipts, struct store_item *item);
 /* Fails with the reason of the first batch that is not in the store. */

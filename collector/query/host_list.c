@@ -4,6 +4,7 @@
 #include "collector/store/retired.h"
 
 #define SHORT_ID "%.8s"
+#define PUSH_INTERVAL_NS (60 * NS_PER_S) /* the longest that SDKs have by default */
 
 /* Consecutive sources that have something in common. */
 struct slice {
@@ -70,6 +71,21 @@ static const struct source_info *describe_run(const struct host *host, struct sl
 	return last;
 }
 
+/* Processes come and go unannounced, so they owe nothing and are never silent. */
+static void add_pushed_run(struct host *host, const struct source_info *last, struct run *run,
+			   const struct run_clock *clock)
+{
+	if (last->has_event)
+		host->coverage.covered_ns +=
+			MIN(run->covered_ns, INT64_MAX - host->coverage.covered_ns);
+	if (host->latest && last->span.last_end_ns < host->latest->span.last_end_ns)
+		return;
+	run->window_ns = MAX(run->window_ns, PUSH_INTERVAL_NS);
+	run->ended = run_state(run, clock) == HOST_SILENT;
+	host->latest = last;
+	host->state = run_state(run, clock);
+}
+
 static void add_run(struct host *host, struct slice sources, const Restarts *restarts,
 		    struct run_clock clock)
 {
@@ -82,6 +98,10 @@ static void add_run(struct host *host, struct slice sources, const Restarts *res
 	for (size_t i = 1; i < sources.n; i++)
 		if (sources.sources[i]->span.last_end_ns >= newest->span.last_end_ns)
 			newest = sources.sources[i];
+	if (last->identity.pushed) {
+		add_pushed_run(host, last, &run, &clock);
+		return;
+	}
 	/* It left the selection when its labels changed. */
 	run.ended |= newest != last;
 	restarts_find(restarts, last, &run);

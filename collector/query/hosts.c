@@ -83,7 +83,8 @@ static int compare_names(const void *left, const void *right)
 }
 
 /*
- * The hosts of both lists in order of name, less any import that has the name of an agent's host.
+ * The hosts of both lists in order of name, less any import that has the name of an agent's host,
+ * and those that have stopped pushing.
  */
 static GPtrArray *join_hosts(const HostList *agents, const HostList *imports)
 {
@@ -94,9 +95,13 @@ static GPtrArray *join_hosts(const HostList *agents, const HostList *imports)
 		g_hash_table_add(names, (char *)host_list_at(agents, i)->latest->identity.host);
 		g_ptr_array_add(all, (void *)host_list_at(agents, i));
 	}
-	for (size_t i = 0; imports && i < imports->items->len; i++)
-		if (!g_hash_table_contains(names, host_list_at(imports, i)->latest->identity.host))
-			g_ptr_array_add(all, (void *)host_list_at(imports, i));
+	for (size_t i = 0; imports && i < imports->items->len; i++) {
+		const struct host *host = host_list_at(imports, i);
+
+		if (!g_hash_table_contains(names, host->latest->identity.host) &&
+		    (!host->latest->identity.pushed || host->state == HOST_LIVE))
+			g_ptr_array_add(all, (void *)host);
+	}
 	g_ptr_array_sort(all, compare_names);
 	return all;
 }

@@ -1,9 +1,11 @@
 #include "collector/query/levels.h"
 
+#include <math.h>
 #include <xxhash.h>
 
 #include "collector/query/grouping.h"
 #include "collector/query/measure.h"
+#include "collector/query/replicas.h"
 
 /* An average has about 64 bits, which leaves 32 for adding averages. */
 #define FRACTION_BITS 32
@@ -17,7 +19,18 @@ struct thing_of_source {
 struct snapshot_count {
 	uint64_t thing, event;
 	int64_t bucket_ns;
-	uint64_t count;
+	struct pushed_snapshots snapshots; /* only their count, unless they are pushed */
+	bool pushed;
+	struct tally_range life; /* within the bucket */
+	uint64_t times;		 /* that its average counts, in fixed point */
+};
+
+/* When the pushed things of one event lived, within a bucket. */
+struct lives {
+	uint64_t event;
+	int64_t bucket_ns;
+	struct tally_range range;
+	double sum_ns;
 };
 
 static uint64_t hash_text(const char *text, uint64_t seed)
@@ -42,7 +55,7 @@ Snapshots snapshots_new(void)
 	Snapshots snapshots;
 
 	tally_intern_init(&snapshots.things, sizeof(uint64_t), sizeof(struct thing_of_source));
-	tally_intern_init(&snapshots.counts, offsetof(struct snapshot_count, count),
+	tally_intern_init(&snapshots.counts, offsetof(struct snapshot_count, snapshots),
 			  sizeof(struct snapshot_count));
 	return snapshots;
 }
@@ -65,6 +78,15 @@ struct counting {
 	const struct store_query *query;
 };
 
+static void add_snapshots(struct pushed_snapshots *snapshots, const struct tally_facts *facts)
+{
+	snapshots->count += facts->sum[SUM_SNAPSHOTS];
+	snapshots->covered_ns += (double)facts->sum[SUM_COVERED_NS];
+	snapshots->first_ns =
+		MIN(snapshots->first_ns ?: INT64_MAX, (int64_t)facts->low[LOW_START_NS]);
+	snapshots->end_ns = MAX(snapshots->end_ns, (int64_t)facts->high[HIGH_END_NS]);
+}
+
 static bool count_snapshots(void *context, const struct store_facts *row, GError **error)
 {
 	const struct counting *counting = context;
@@ -80,39 +102,113 @@ static bool count_snapshots(void *context, const struct store_facts *row, GError
 		struct snapshot_count key = { source->thing, hash_text(row->event, 0), buckets[i] };
 		struct snapshot_count *counted = find_or_add(&snapshots->counts, &key);
 
-		counted->count += row->facts.sum[SUM_SNAPSHOTS];
+		counted->pushed = row->source->pushed;
+		counted->times = ONE;
+		add_snapshots(&counted->snapshots, &row->facts);
 	}
 	return store_query_check(counting->query, tally_intern_bytes(&snapshots->counts), error);
+}
+
+static struct lives *lives_in(struct tally_intern *table, uint64_t event, int64_t bucket_ns)
+{
+	return find_or_add(table, &(struct lives){ event, bucket_ns });
+}
+
+static void add_life(struct lives *lives, struct tally_range life)
+{
+	lives->range.from_ns = MIN(lives->range.from_ns ?: INT64_MAX, life.from_ns);
+	lives->range.to_ns = MAX(lives->range.to_ns, life.to_ns);
+	lives->sum_ns += (double)(life.to_ns - life.from_ns);
+}
+
+/* Sets its life, and counts it once for each of its processes. */
+static void place_pushed(struct snapshot_count *row, const struct pushed_snapshots *all,
+			 struct tally_range everyone, const struct store_query *query)
+{
+	double replicas = replicas_count(all);
+
+	row->life = replicas_life_among(all, everyone);
+	if (row->bucket_ns != WHOLE_RANGE && query->step_ns) {
+		struct tally_range bucket = { MAX(row->bucket_ns, query->from_ns),
+					      MIN(row->bucket_ns + query->step_ns, query->to_ns) };
+
+		row->life.from_ns = MAX(row->life.from_ns, bucket.from_ns);
+		row->life.to_ns = MAX(MIN(row->life.to_ns, bucket.to_ns), row->life.from_ns + 1);
+		replicas = replicas_count_in(&row->snapshots, bucket, all);
+	}
+	row->times = (uint64_t)(fmin(replicas, UINT32_MAX) * ONE);
+}
+
+static void weigh_pushed(Snapshots *snapshots, const struct store_query *query)
+{
+	struct snapshot_count *rows = tally_intern_row(&snapshots->counts, 0);
+	size_t n_rows = snapshots->counts.n_rows;
+	struct tally_intern ever, by_bucket;
+
+	tally_intern_init(&ever, offsetof(struct lives, range), sizeof(struct lives));
+	tally_intern_init(&by_bucket, offsetof(struct lives, range), sizeof(struct lives));
+	for (size_t i = 0; i < n_rows; i++)
+		if (rows[i].pushed && rows[i].bucket_ns == WHOLE_RANGE)
+			add_life(lives_in(&ever, rows[i].event, WHOLE_RANGE),
+				 replicas_life(&rows[i].snapshots));
+	for (size_t i = 0; i < n_rows; i++) {
+		struct snapshot_count key = { rows[i].thing, rows[i].event, WHOLE_RANGE };
+
+		if (!rows[i].pushed)
+			continue;
+		place_pushed(&rows[i], &rows[tally_intern_find(&snapshots->counts, &key)].snapshots,
+			     lives_in(&ever, key.event, WHOLE_RANGE)->range, query);
+		add_life(lives_in(&by_bucket, key.event, rows[i].bucket_ns), rows[i].life);
+	}
+	for (size_t i = 0; i < n_rows; i++) {
+		if (!rows[i].pushed)
+			continue;
+
+		const struct lives *all = lives_in(&by_bucket, rows[i].event, rows[i].bucket_ns);
+		/* A pause in which none lived is unknown, and not zero. */
+		double all_ns = fmin((double)(all->range.to_ns - all->range.from_ns), all->sum_ns);
+		double own_ns = (double)(rows[i].life.to_ns - rows[i].life.from_ns);
+
+		if (own_ns < all_ns)
+			rows[i].times = (uint64_t)ceil((double)rows[i].times * own_ns / all_ns);
+	}
+	tally_intern_clear(&ever);
+	tally_intern_clear(&by_bucket);
 }
 
 bool snapshots_read(Snapshots *snapshots, Store *store, const struct store_query *query,
 		    GError **error)
 {
-	return store_facts(store, query, count_snapshots, &(struct counting){ snapshots, query },
-			   error);
+	if (!store_facts(store, query, count_snapshots, &(struct counting){ snapshots, query },
+			 error))
+		return false;
+	if (snapshots->counts.n_rows)
+		weigh_pushed(snapshots, query);
+	return true;
 }
 
-/* 0 if it is not known. */
-static uint64_t count_of(const Snapshots *snapshots, uint64_t source_id, const char *event,
-			 int64_t bucket_ns)
+/* NULL if it is not known. */
+static const struct snapshot_count *count_of(const Snapshots *snapshots, uint64_t source_id,
+					     const char *event, int64_t bucket_ns)
 {
 	struct snapshot_count key = { .event = hash_text(event, 0), .bucket_ns = bucket_ns };
 	uint32_t index = tally_intern_find(&snapshots->things, &source_id);
 
 	if (index == TALLY_ABSENT)
-		return 0;
+		return NULL;
 	key.thing = ((const struct thing_of_source *)tally_intern_row(&snapshots->things, index))
 			    ->thing;
 	index = tally_intern_find(&snapshots->counts, &key);
-	if (index == TALLY_ABSENT)
-		return 0;
-	return ((const struct snapshot_count *)tally_intern_row(&snapshots->counts, index))->count;
+	return index == TALLY_ABSENT ? NULL : tally_intern_row(&snapshots->counts, index);
 }
 
 /* It rounds up, so that parts which add up to a whole number never fall just short of it. */
-static u128 divide(u128 value, uint64_t count)
+static u128 divide(u128 value, const struct snapshot_count *counted)
 {
-	return count ? value / count * ONE + (value % count * ONE + count - 1) / count : 0;
+	uint64_t count = counted ? counted->snapshots.count : 0;
+	u128 mean = count ? value / count * ONE + (value % count * ONE + count - 1) / count : 0;
+
+	return count ? mean / ONE * counted->times + mean % ONE * counted->times / ONE : 0;
 }
 
 u128 snapshots_divide(const Snapshots *snapshots, uint64_t source_id, const char *event,
@@ -207,8 +303,9 @@ static char **intern_values(StackAverage *average, const char *const *values, si
 bool stack_average_add(StackAverage *average, uint64_t source_id, const struct store_group *group,
 		       size_t n_values, const TallyTree *tree, GError **error)
 {
-	uint64_t count = count_of(&average->snapshots, source_id, average->query->event,
-				  average->query->step_ns ? group->bucket_ns : WHOLE_RANGE);
+	const struct snapshot_count *count =
+		count_of(&average->snapshots, source_id, average->query->event,
+			 average->query->step_ns ? group->bucket_ns : WHOLE_RANGE);
 	const uint64_t *hashes = tree ? hash_stacks(average, tree) : NULL;
 	struct average_row key = { .bucket_ns = group->bucket_ns };
 	char **values = intern_values(average, group->values, n_values, &key.values_hash);

@@ -4,6 +4,10 @@
  * Sources with the same host, capture and own labels are snapshots of one thing, so their values
  * are averaged. The averages of different things are then added. To do both in one sum, each value
  * is first divided by the number of snapshots that it is averaged with, in fixed point.
+ *
+ * Processes that push come and go, and several may have the same labels. So the average of a pushed
+ * thing counts once for each of its processes, and only for the share of the time in which it
+ * lived.
  */
 #pragma once
 

@@ -143,7 +143,8 @@ static void spread(Rates *rates, const struct store_span *span, const struct tal
 			bucket, .present_ns = density * overlap_ns(rates, bucket, from_ns, to_ns)
 		};
 
-		if (part.present_ns > 0 && (is_last || !is_only_late(rates, bucket, facts)))
+		if (part.present_ns > 0 &&
+		    (is_last || span->source->pushed || !is_only_late(rates, bucket, facts)))
 			g_array_append_val(rates->parts, part);
 	}
 }
@@ -202,6 +203,12 @@ void rates_free(Rates *rates)
 	g_free(rates);
 }
 
+/* Any number of processes may push at once as one host, and their windows add. */
+static double scale_to_life(const struct source_info *source, double lived_ns, double covered_ns)
+{
+	return source->identity.pushed ? 1 : lived_ns / covered_ns;
+}
+
 const struct rate_part *rates_split(Rates *rates, const struct source_info *source,
 				    const char *event, const struct tally_facts *facts,
 				    size_t *n_parts)
@@ -224,8 +231,8 @@ const struct rate_part *rates_split(Rates *rates, const struct source_info *sour
 		if (!bucket_set_has(&rates->reported, part.bucket) || lived.to_ns <= lived.from_ns)
 			continue;
 		/* A batch that came after rates_read() is not in `covered_ns`. */
-		part.present_ns *= (double)(lived.to_ns - lived.from_ns) /
-				   fmax(covered_ns[part.bucket], part.present_ns);
+		part.present_ns *= scale_to_life(source, lived.to_ns - lived.from_ns,
+						 fmax(covered_ns[part.bucket], part.present_ns));
 		part.factor = part.present_ns / (double)facts->sum[SUM_COVERED_NS];
 		part.from_ns = lived.from_ns;
 		part.to_ns = lived.to_ns;

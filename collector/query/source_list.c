@@ -70,6 +70,7 @@ static struct source_info *add_source(SourceList *sources, const struct store_so
 		.host = intern(sources, identity->host),
 		.capture = intern(sources, identity->capture),
 		.imported = identity->imported,
+		.pushed = identity->pushed,
 	};
 	source->machine = source->identity.agent;
 	source->selected = source_is_selected(identity, &query);
@@ -131,11 +132,12 @@ static int compare_sources(const void *left, const void *right)
 static bool is_active(const struct source_info *source, const Selection *selection)
 {
 	const struct store_span *span = &source->span;
-	int64_t owed_ns = span->ended ? 0 : selection->context->host_expiry_ns;
+	int64_t owed_ns =
+		span->ended || source->identity.pushed ? 0 : selection->context->host_expiry_ns;
 
 	return source->has_event && span->first_start_ns < selection->query.to_ns &&
 	       (span->first_start_ns >= selection->query.from_ns ||
-		(!source->identity.imported &&
+		((!source->identity.imported || source->identity.pushed) &&
 		 span->last_end_ns > selection->query.from_ns - owed_ns));
 }
 

@@ -97,12 +97,13 @@ bool admission_check(struct store_item *item, const struct horizons *horizons)
 bool admission_check_source(struct store_item *item, uint64_t of_agent, uint64_t in_all,
 			    uint64_t max_in_all)
 {
-	bool agent_is_full = of_agent >= ADMISSION_MAX_AGENT_SOURCES;
+	const Tally__Batch *message = item->batch->message;
+	bool agent_is_full = of_agent >= admission_max_sources(message->pushed);
 
 	if (item->has_room || (!agent_is_full && (!max_in_all || in_all < max_in_all)))
 		return true;
 	/* An import has somebody waiting to hear of it, so nothing is erased to make room. */
-	if (!item->batch->message->imported) {
+	if (!message->imported || message->pushed) {
 		item->outcome = TALLY_OUTCOME(RETRY);
 		item->needs_room = true;
 		return false;

@@ -12,6 +12,18 @@
 #define ADMISSION_MAX_BATCH_COUNTS 262144   /* by label set, of all events */
 #define ADMISSION_MAX_SOURCE_EVENTS 512
 #define ADMISSION_MAX_AGENT_SOURCES 10000
+#define ADMISSION_MAX_PUSHED_SOURCES 100000 /* of one host, which may stand for a whole fleet */
+
+/*
+ * The sequence numbers of pushed batches start here. They never form runs, so a store that keeps
+ * runs may forget their receipts once they have arrived as long ago as the finest tier reaches.
+ */
+#define ADMISSION_FIRST_PUSHED_SEQUENCE (INT64_C(1) << 62)
+
+static inline uint64_t admission_max_sources(bool pushed)
+{
+	return pushed ? ADMISSION_MAX_PUSHED_SOURCES : ADMISSION_MAX_AGENT_SOURCES;
+}
 
 /* Judges what the batch alone can tell. */
 bool admission_check(struct store_item *item, const struct horizons *horizons);

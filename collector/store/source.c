@@ -6,6 +6,7 @@
 #include "collector/store/pack.h"
 
 #define HEX_ID_BYTES (2 * TALLY_ID_BYTES + 1)
+#define PUSHED "pushed"
 
 static const char *hex_id(char text[static HEX_ID_BYTES], ProtobufCBinaryData id)
 {
@@ -29,7 +30,7 @@ static GBytes *pack_identity(const Source *source, struct tally_label *labels, s
 	pack_string(out, source->run);
 	pack_string(out, source->host);
 	pack_string(out, source->capture);
-	pack_string(out, source->imported ? "imported" : "");
+	pack_string(out, source->pushed ? PUSHED : source->imported ? "imported" : "");
 	for (const char *const *name = source->sample_labels; *name; name++)
 		pack_string(out, *name);
 	pack_string(out, "");
@@ -51,7 +52,8 @@ GBytes *source_identity_of_batch(const TallyBatch *batch)
 				.host = tally_str(message->host),
 				.capture = tally_str(message->capture),
 				.sample_labels = batch->sample_labels,
-				.imported = message->imported };
+				.imported = message->imported,
+				.pushed = message->pushed };
 
 	for (size_t i = 0; i < message->n_labels; i++)
 		labels[i] = (struct tally_label){ tally_str(message->labels[i]->name),
@@ -106,6 +108,7 @@ Source *source_new(const void *identity, size_t size, GError **error)
 {
 	g_autoptr(Source) source = g_malloc0(sizeof(*source) + size);
 	struct cursor cursor = cursor_over(source + 1, size);
+	const char *origin;
 
 	if (size)
 		memcpy(source + 1, identity, size);
@@ -116,7 +119,9 @@ Source *source_new(const void *identity, size_t size, GError **error)
 	source->run = cursor_string(&cursor);
 	source->host = set_label(source, "host", cursor_string(&cursor));
 	source->capture = set_label(source, "capture", cursor_string(&cursor));
-	source->imported = *cursor_string(&cursor);
+	origin = cursor_string(&cursor);
+	source->imported = *origin;
+	source->pushed = g_str_equal(origin, PUSHED);
 	source->sample_labels = read_names(&cursor);
 	while (cursor.left) {
 		const char *name = cursor_string(&cursor);

@@ -1,8 +1,8 @@
 /*
  * A source's identity: all that tells it from others, as one run of bytes that back ends store as
  * it is. It is a stored format of NUL-terminated strings: the agent, run, host and capture; a word
- * that is not empty if it is an import; the names of its samples' labels, and "" to end them; and
- * its own labels' names and values, in order of name.
+ * that is not empty if it is an import, and tells a pushed one; the names of its samples' labels,
+ * and "" to end them; and its own labels' names and values, in order of name.
  */
 #pragma once
 

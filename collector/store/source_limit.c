@@ -18,11 +18,12 @@
 struct candidate {
 	uint64_t id, agent, host, capture; /* all but the id by tombstone_hash() */
 	int64_t first_start_ns, last_end_ns;
+	bool pushed;
 };
 
 struct census {
 	struct candidate newcomer;
-	GArray *candidates;  /* every source but imports, which are never erased unasked */
+	GArray *candidates;  /* every source but imported files, which are never erased unasked */
 	GHashTable *by_host; /* how many of those each has */
 	uint64_t in_all, of_agent, of_host;
 	uint64_t largest_host;
@@ -58,8 +59,9 @@ static bool count_source(void *context, const struct store_span *span, GError **
 	census->in_all++;
 	census->of_agent += source.agent == newcomer->agent;
 	census->of_host += source.host == newcomer->host;
-	if (span->source->imported)
+	if (span->source->imported && !span->source->pushed)
 		return true;
+	source.pushed = span->source->pushed;
 	source.first_start_ns = span->first_start_ns;
 	source.last_end_ns = span->last_end_ns;
 	g_array_append_val(census->candidates, source);
@@ -164,13 +166,20 @@ static bool evict(Store *store, const GArray *victims, GError **error)
 {
 	g_autoptr(Tombstone) tombstone = tombstone_new(TOMBSTONE_EVICTION, TOMBSTONE_ERASING);
 	const struct candidate *all = (const struct candidate *)victims->data;
-	struct erased_source gap = { .host = all[0].host, .capture = all[0].capture };
+	struct erased_source gap = { .host = all[0].host,
+				     .capture = all[0].capture,
+				     .imported = all[0].pushed };
 	enum step_result result;
 
 	for (unsigned i = 0; i < victims->len; i++) {
-		tombstone_add(tombstone, &(struct erased_source){ all[i].id, 0, FOR_EVER_NS,
-								  all[i].first_start_ns,
-								  all[i].last_end_ns + 1 });
+		/* A process with the same labels may push again, and then has the same source. */
+		int64_t to_ns = all[i].pushed
+					? align_up(all[i].last_end_ns + 1, tiers[TOP_TIER].width_ns)
+					: FOR_EVER_NS;
+
+		tombstone_add(tombstone,
+			      &(struct erased_source){ all[i].id, 0, to_ns, all[i].first_start_ns,
+						       all[i].last_end_ns + 1 });
 		gap.host = all[i].host == gap.host ? gap.host : 0;
 		gap.capture = all[i].capture == gap.capture ? gap.capture : 0;
 	}
@@ -224,7 +233,7 @@ bool source_limit_make_room(Store *store, const Source *source, bool limit_host,
 
 	if (!take_census(store, &census, error))
 		return false;
-	if (census.of_agent >= ADMISSION_MAX_AGENT_SOURCES)
+	if (census.of_agent >= admission_max_sources(source->pushed))
 		keep_only(victims, offsetof(struct candidate, agent), census.newcomer.agent);
 	else if (limit_host && census.of_host >= ADMISSION_MAX_AGENT_SOURCES)
 		keep_only(victims, offsetof(struct candidate, host), host);

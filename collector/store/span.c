@@ -129,7 +129,8 @@ Span *span_of(const struct store_item *item)
 			add_event(span, tally_str(reading->event), measure_of(reading),
 				  reading->flags & TALLY_FLAG(SAMPLED));
 	}
-	set_latest(span, message->sequence,
+	/* The sequence numbers of pushed batches are in no order. */
+	set_latest(span, message->pushed ? (uint64_t)item->received_unix_ns : message->sequence,
 		   &(struct store_span){ .received_unix_ns = item->received_unix_ns,
 					 .skew_ns = item->skew_ns,
 					 .boot_id = tally_str(message->boot_id),

@@ -57,6 +57,7 @@ struct store_source {
 	char id_text[17];		  /* hex */
 	const char *const *sample_labels; /* as TallyBatch has them */
 	bool imported; /* from another tool's profile, and not measured by an agent */
+	bool pushed;   /* imported, and fed by processes that keep sending; see ingest/push.h */
 };
 
 struct store_query {

@@ -180,7 +180,7 @@ static bool judge(Store *store, const struct claim *claim, bool ids_are_trusted,
 			claim->source->host, claim->scope->match);
 	if (claim->n_host_sources < MAX_HOST_SOURCES)
 		return true;
-	if (!claim->source->imported)
+	if (!claim->source->imported || claim->source->pushed)
 		return source_limit_make_room(store, claim->source, true, error);
 	return tally_fail(error, TALLY_ERROR_DENIED,
 			  "host '%s' already has %d sources, which is the limit for a host token\n"

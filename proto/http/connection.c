@@ -31,8 +31,8 @@
 enum stage { IDLE, HEADERS, BODY, HANDLING, REPLYING };
 
 static const size_t max_queued[TALLY_POOLS] = {
-	[POOL_QUICK] = 16384, [POOL_INGEST] = 2048, [POOL_QUERY] = 128,
-	[POOL_SLOW] = 16,     [POOL_STREAM] = 4,
+	[POOL_QUICK] = 16384, [POOL_INGEST] = 2048, [POOL_PUSH] = 2048,
+	[POOL_QUERY] = 128,   [POOL_SLOW] = 16,	    [POOL_STREAM] = 4,
 };
 
 struct connection {

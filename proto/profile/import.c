@@ -12,6 +12,7 @@
 /* Compression and shared locations let a small file hold any number of frames. */
 #define USUAL_BATCHES 24
 #define FILE_BYTES_PER_FURTHER_BATCH (64 * KIB)
+#define FRAME_WORK 32	     /* besides its name */
 #define MAX_LABEL_SETS 10000 /* in a batch. Past it, new ones keep only their process's name */
 
 static const struct {
@@ -51,9 +52,52 @@ struct frame_text text_strip(struct frame_text text)
 	return text;
 }
 
+char *tally_import_label_name(const char *name)
+{
+	return g_strcanon(g_strndup(name, TALLY_MAX_LABEL_BYTES),
+			  G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS, '_');
+}
+
+int import_declare_label(struct importer *importer, const char *name)
+{
+	const char *const *own = importer->options->own_labels;
+	const char **declared = importer->labels;
+	int place = 0;
+
+	if (!tally_label_name_is_valid(name) || tally_label_is_builtin(name) ||
+	    g_str_equal(name, TALLY_CPU_LABEL) || (own && g_strv_contains(own, name)))
+		return -1;
+	while (declared[place] && !g_str_equal(declared[place], name))
+		place++;
+	if (place == TALLY_MAX_LABELS)
+		return -1;
+	declared[place] = declared[place] ?: g_string_chunk_insert(importer->label_names, name);
+	return place;
+}
+
+uint64_t import_set_bare_unit(struct importer *importer)
+{
+	const struct tally_import_push *push = importer->options->push;
+	bool is_given = push && push->unit;
+
+	importer->import->unit = g_strdup(is_given ? push->unit : TALLY_UNIT_COUNT);
+	return is_given ? push->scale : 1;
+}
+
+bool import_spend(struct importer *importer, size_t work, GError **error)
+{
+	const struct tally_import_push *push = importer->options->push;
+
+	return !push || !__builtin_sub_overflow(*push->work_left, work, push->work_left) ||
+	       tally_fail(error, TALLY_ERROR_TOO_LARGE,
+			  "the request's stacks and labels are too large once they are spelled "
+			  "out\n  send fewer profiles at a time, or send them more often");
+}
+
 void import_push(struct imported_stack *stack, struct imported_frame frame)
 {
 	frame.name.length = MIN(frame.name.length, TALLY_MAX_STRING_BYTES);
+	stack->work += FRAME_WORK + frame.name.length;
 	if (stack->depth < TALLY_MAX_STACK_DEPTH)
 		stack->frames[stack->depth++] = frame;
 	else
@@ -126,8 +170,10 @@ static uint32_t add_label_set(struct importer *importer, TallyBuilder *builder,
 	if (importer->n_label_sets++ < MAX_LABEL_SETS)
 		return tally_builder_add_label_set(builder, stack->labels);
 	for (size_t i = 1; importer->labels[i]; i++) {
-		values[i] = stack->labels[i] ? TALLY_OTHER : NULL;
-		overflowed |= stack->labels[i] != NULL;
+		bool is_usual = !stack->labels[i] || stack->labels[i] == importer->usual_labels[i];
+
+		values[i] = is_usual ? stack->labels[i] : TALLY_OTHER;
+		overflowed |= !is_usual;
 	}
 	if (overflowed) {
 		tally_builder_reading(builder, 0)->overflowed += stack->samples;
@@ -206,9 +252,15 @@ static bool add_stack(struct importer *importer, const struct imported_stack *st
 
 bool import_add(struct importer *importer, struct imported_stack *stack, GError **error)
 {
-	bool added = add_stack(importer, stack, error);
+	bool added;
 
-	stack->depth = 0;
+	for (size_t i = 0; importer->options->push && importer->labels[i]; i++) {
+		stack->labels[i] = stack->labels[i] ?: importer->usual_labels[i];
+		stack->work += stack->labels[i] ? strlen(stack->labels[i]) : 0;
+	}
+	added = import_spend(importer, FRAME_WORK + stack->work, error) &&
+		add_stack(importer, stack, error);
+	stack->depth = stack->work = 0;
 	stack->is_cut = false;
 	return added;
 }
@@ -224,44 +276,77 @@ static const char *choose_format(const char *given, const char *data, size_t siz
 	return given ?: is_text ? "folded" : "pprof";
 }
 
-static bool read_plain(struct importer *importer, GBytes *plain, GError **error)
+static bool read_file(struct importer *importer, void *file, GError **error)
 {
+	const struct tally_import_options *options = importer->options;
+	g_autoptr(GBytes) plain = tally_is_gzip(file) && !options->push
+					  ? tally_gunzip(file, TALLY_MAX_IMPORT_BYTES, error)
+					  : g_bytes_ref(file);
+
+	if (!plain)
+		return false;
+
 	size_t size;
 	const char *data = g_bytes_get_data(plain, &size) ?: "";
-	const char *format = choose_format(importer->options->format, data, size);
+	const char *format =
+		options->push ? options->format : choose_format(options->format, data, size);
 
+	importer->max_batches += g_bytes_get_size(file) / FILE_BYTES_PER_FURTHER_BATCH;
 	for (size_t i = 0; i < G_N_ELEMENTS(readers); i++)
 		if (g_ascii_strcasecmp(format, readers[i].name) == 0)
-			return !size || (other_formats_check(data, size, error) &&
-					 readers[i].read(importer, data, size, error));
+			return (!size && !options->push) ||
+			       (import_spend(importer, size, error) &&
+				other_formats_check(data, size, error) &&
+				readers[i].read(importer, data, size, error));
 	return tally_fail(error, TALLY_ERROR_INVALID,
 			  "the profile's format is not known\n"
 			  "  give format=folded, format=pprof or format=perf-script");
 }
 
+static void apply_push(struct importer *importer, const struct tally_import_push *push)
+{
+	importer->import->aggregation = push->aggregation;
+	for (size_t i = 0; i < push->n_labels; i++) {
+		int place = import_declare_label(importer, push->labels[i].name);
+
+		if (place >= 0)
+			importer->usual_labels[place] = push->labels[i].value;
+	}
+}
+
+static bool finish(struct importer *importer, GError **error)
+{
+	if (!importer->builder && !importer->options->push)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "the profile has no samples\n"
+				  "  send the file with curl --data-binary @FILE");
+	/* An empty heap is a snapshot too, and an idle process is not a missing one. */
+	importer->builder = importer->builder ?: new_builder(importer);
+	return hand_over(importer, true, error);
+}
+
+TallyImport *import_run(const struct tally_import_options *options, import_reader read, void *input,
+			GError **error)
+{
+	g_autoptr(TallyImport) import = g_new0(TallyImport, 1);
+	g_autoptr(GStringChunk) label_names = g_string_chunk_new(KIB);
+	struct importer importer = {
+		import, options, { TALLY_PROCESS_LABEL }, label_names, .max_batches = USUAL_BATCHES
+	};
+
+	import->event = g_strdup(options->event);
+	if (options->push)
+		apply_push(&importer, options->push);
+	if (read(&importer, input, error) && finish(&importer, error))
+		return g_steal_pointer(&import);
+	g_clear_pointer(&importer.builder, tally_builder_free);
+	return NULL;
+}
+
 TallyImport *tally_import_parse(const struct tally_import_options *options, GBytes *file,
 				GError **error)
 {
-	g_autoptr(TallyImport) import = g_new0(TallyImport, 1);
-	struct importer importer = { import, options, { TALLY_PROCESS_LABEL } };
-	g_autoptr(GBytes) plain = tally_is_gzip(file)
-					  ? tally_gunzip(file, TALLY_MAX_IMPORT_BYTES, error)
-					  : g_bytes_ref(file);
-
-	import->event = g_strdup(options->event);
-	importer.max_batches =
-		USUAL_BATCHES + g_bytes_get_size(file) / FILE_BYTES_PER_FURTHER_BATCH;
-	if (!plain || !read_plain(&importer, plain, error)) {
-		g_clear_pointer(&importer.builder, tally_builder_free);
-		return NULL;
-	}
-	if (!importer.builder) {
-		tally_error_set(error, TALLY_ERROR_INVALID,
-				"the profile has no samples\n"
-				"  send the file with curl --data-binary @FILE");
-		return NULL;
-	}
-	return hand_over(&importer, true, error) ? g_steal_pointer(&import) : NULL;
+	return import_run(options, read_file, file, error);
 }
 
 void tally_import_free(TallyImport *import)

@@ -41,6 +41,7 @@ struct imported_stack {
 	bool is_cut;			      /* its outer frames did not fit */
 	const char *labels[TALLY_MAX_LABELS]; /* one for each of the importer's; NULL for none */
 	uint64_t samples, weight;
+	size_t work; /* what its frames took to read, those that did not fit too */
 };
 
 /* A file being read. Its reader sets the import's event, unit and any labels, then adds stacks. */
@@ -48,15 +49,33 @@ struct importer {
 	TallyImport *import;
 	const struct tally_import_options *options;
 	const char *labels[TALLY_MAX_LABELS + 1]; /* of its samples; the first is "comm" */
+	GStringChunk *label_names;
+	const char *usual_labels[TALLY_MAX_LABELS]; /* for a sample that has none in that place */
 	TallyBuilder *builder; /* the latest batch; NULL before the first stack */
 	size_t n_batches, max_batches;
 	uint32_t n_label_sets; /* in the latest builder */
 };
 
+/*
+ * Gives the label a place among the importer's, and returns that. -1 if Tally or the import
+ * has a label of that name, if a selector cannot spell it, or if all places are taken.
+ */
+int import_declare_label(struct importer *importer, const char *name);
+/* Sets the import's unit to that of times, sizes or counts, and returns the scale to it. */
+uint64_t import_set_unit(TallyImport *import, const char *unit);
+/* The same for numbers that the file gives no unit. */
+uint64_t import_set_bare_unit(struct importer *importer);
 /* Puts a frame outside the others. */
 void import_push(struct imported_stack *stack, struct imported_frame frame);
 /* It leaves the stack with no frames. */
 bool import_add(struct importer *importer, struct imported_stack *stack, GError **error);
+
+/* Counts bytes of work against the limit of a push. */
+bool import_spend(struct importer *importer, size_t work, GError **error);
+
+typedef bool (*import_reader)(struct importer *importer, void *input, GError **error);
+TallyImport *import_run(const struct tally_import_options *options, import_reader read, void *input,
+			GError **error);
 
 bool read_folded(struct importer *importer, const char *data, size_t size, GError **error);
 bool read_pprof(struct importer *importer, const char *data, size_t size, GError **error);

@@ -43,14 +43,17 @@ GBytes *tally_origin_pack(TallyOrigin *origin, const TallyImport *import, TallyB
 	batch->version = TALLY_WIRE_VERSION;
 	batch->agent_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, agent_id.digest };
 	batch->run_id = (ProtobufCBinaryData){ TALLY_ID_BYTES, origin->run_id };
-	batch->sequence = batch->window = ++origin->n_batches;
+	batch->window = ++origin->n_batches;
+	batch->sequence = origin->sequence + batch->window;
 	batch->host = tally_bytes(origin->host);
 	batch->capture = tally_bytes(origin->capture);
 	batch->imported = true;
+	batch->pushed = origin->sequence;
 	batch->labels = origin->label_list;
 	batch->n_labels = origin->n_labels;
 	batch->start_unix_ns = origin->start_unix_ns;
-	batch->duration_ns = origin->n_batches == 1 ? import->duration_ns : 0;
-	batch->last = last;
+	if (batch->window == 1)
+		batch->duration_ns = batch->pushed ? origin->duration_ns : import->duration_ns;
+	batch->last = last && !batch->pushed;
 	return tally_batch_pack(batch);
 }

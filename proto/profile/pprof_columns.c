@@ -1,13 +1,30 @@
 #include "proto/profile/pprof_columns.h"
 
-#include "proto/profile/import.h"
-
 #define NO_COLUMN SIZE_MAX
 
 /* As the profilers of Go, Java, Node, Python, Rust and .NET, and eBPF agents, spell them. */
 static const char *const of_cpu[] = { "cpu", "CPU", "cpu-time", "cpu_time", "cpu-clock", NULL };
 static const char *const of_samples[] = { "samples",	 "sample", "cpu-samples",
 					  "cpu_samples", "",	   NULL };
+
+bool tally_column_is_of_samples(const char *name)
+{
+	return g_strv_contains(of_samples, name);
+}
+
+bool tally_column_is_of_cpu(const char *name)
+{
+	return g_strv_contains(of_cpu, name);
+}
+
+bool tally_column_is_level(const char *name)
+{
+	/* Go's names, and those of the heap profiles of gperftools, jemalloc and Node. */
+	static const char *const levels[] = { "goroutine", "goroutines", "threadcreate",
+					      "space",	   "objects",	 NULL };
+
+	return g_str_has_prefix(name, "inuse") || g_strv_contains(levels, name);
+}
 
 static const struct {
 	const char *spellings[5], *base;
@@ -25,29 +42,18 @@ static const struct {
 	{ { "gigabytes", "gigabyte", "gb" }, TALLY_UNIT_BYTES, GIB },
 };
 
-static char *base_unit(const char *unit, uint64_t *scale)
+uint64_t import_set_unit(TallyImport *import, const char *unit)
 {
 	g_autofree char *lower = g_ascii_strdown(unit, -1);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(units); i++) {
 		if (g_strv_contains(units[i].spellings, lower)) {
-			*scale = units[i].scale;
-			return g_strdup(units[i].base);
+			import->unit = g_strdup(units[i].base);
+			return units[i].scale;
 		}
 	}
-	*scale = 1;
-	return g_strndup(lower, TALLY_MAX_LABEL_BYTES);
-}
-
-static Tally__Aggregation aggregation_of(const char *column)
-{
-	/* Go's names, and those of the heap profiles of gperftools, jemalloc and Node. */
-	static const char *const levels[] = { "goroutine", "goroutines", "threadcreate",
-					      "space",	   "objects",	 NULL };
-
-	if (g_str_has_prefix(column, "inuse") || g_strv_contains(levels, column))
-		return TALLY_AGGREGATION(LEVEL);
-	return TALLY_AGGREGATION(SUM);
+	import->unit = g_strndup(lower, TALLY_MAX_LABEL_BYTES);
+	return 1;
 }
 
 static size_t find(const Pprof__Profile *profile, const char *const *names)
@@ -76,13 +82,15 @@ static size_t find_weight(const Pprof__Profile *profile, const char *event, bool
 	return usual == NO_COLUMN || usual == samples ? profile->n_columns - 1 : usual;
 }
 
-bool pprof_choose_columns(const Pprof__Profile *profile, TallyImport *import,
+bool pprof_choose_columns(const Pprof__Profile *profile, struct importer *importer,
 			  struct pprof_columns *columns, GError **error)
 {
+	const struct tally_import_push *push = importer->options->push;
+	TallyImport *import = importer->import;
 	bool wants_cpu = import->event && (g_str_has_prefix(import->event, "cpu-clock") ||
 					   g_str_has_prefix(import->event, "task-clock"));
 
-	columns->weight = find_weight(profile, import->event, wants_cpu);
+	columns->weight = find_weight(profile, push ? push->column : import->event, wants_cpu);
 
 	const Pprof__Column *column = profile->columns[columns->weight];
 	const char *name = pprof_string(profile, column->name);
@@ -100,8 +108,11 @@ bool pprof_choose_columns(const Pprof__Profile *profile, TallyImport *import,
 		column = profile->period_type;
 		name = pprof_string(profile, column->name);
 	}
-	import->unit = base_unit(pprof_string(profile, column->unit), &columns->scale);
-	import->aggregation = aggregation_of(name);
+	columns->scale = is_count && !takes_period && push
+				 ? import_set_bare_unit(importer)
+				 : import_set_unit(import, pprof_string(profile, column->unit));
+	if (!push && tally_column_is_level(name))
+		import->aggregation = TALLY_AGGREGATION(LEVEL);
 	if (!import->event)
 		import->event =
 			g_strdup(g_strv_contains(of_cpu, name) || g_strv_contains(of_samples, name)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pprof.pb-c.h"
-#include "tally/profile/import.h"
+#include "proto/profile/import.h"
 
 struct pprof_columns {
 	size_t weight, samples;
@@ -10,7 +10,7 @@ struct pprof_columns {
 };
 
 /* Sets the import's unit and aggregation, and its event unless it has one. */
-bool pprof_choose_columns(const Pprof__Profile *profile, TallyImport *import,
+bool pprof_choose_columns(const Pprof__Profile *profile, struct importer *importer,
 			  struct pprof_columns *columns, GError **error);
 
 /* A string that the table lacks reads as empty. */

@@ -105,6 +105,7 @@ struct reader {
 	struct imported_stack stack;
 	size_t n_lines, n_with_two_numbers, n_with_a_point, n_with_three_decimals;
 	bool has_fractions;
+	uint64_t scale;
 };
 
 typedef bool (*line_visitor)(struct reader *reader, struct frame_text frames, struct number number,
@@ -125,12 +126,11 @@ static bool add_line(struct reader *reader, struct frame_text frames, struct num
 		     GError **error)
 {
 	struct imported_stack *stack = &reader->stack;
-	u128 weight =
-		(u128)number.whole * (reader->has_fractions ? FRACTION_SCALE : 1) + number.fraction;
+	u128 weight = (u128)number.whole * reader->scale + number.fraction;
 
 	if (weight > UINT64_MAX)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "its value passes 64 bits as " FRACTION_UNIT);
+		return tally_fail(error, TALLY_ERROR_INVALID, "its value passes 64 bits as %s",
+				  reader->importer->import->unit);
 	stack->weight = weight;
 	stack->samples = number.whole + (number.fraction > 0);
 	read_frames(stack, frames);
@@ -194,7 +194,9 @@ bool read_folded(struct importer *importer, const char *data, size_t size, GErro
 	if (!each_line(reader, lines_of(data, size), survey_line, error) ||
 	    !check_survey(reader, error))
 		return false;
-	import->unit = g_strdup(reader->has_fractions ? FRACTION_UNIT : TALLY_UNIT_COUNT);
+	if (reader->has_fractions)
+		import->unit = g_strdup(FRACTION_UNIT);
+	reader->scale = reader->has_fractions ? FRACTION_SCALE : import_set_bare_unit(importer);
 	if (!import->event)
 		import->event = g_strdup(IMPORT_USUAL_EVENT);
 	return each_line(reader, lines_of(data, size), add_line, error);

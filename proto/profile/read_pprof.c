@@ -5,6 +5,7 @@
  */
 #include "pprof.pb-c.h"
 #include "proto/profile/import.h"
+#include "proto/profile/other_formats.h"
 #include "proto/profile/pprof_columns.h"
 #include "proto/profile/pprof_pruner.h"
 #include "tally/base/arena.h"
@@ -13,6 +14,7 @@
 
 #define MAX_DECODED_BYTES (384 * MIB)
 #define MAX_EXPANSION 40
+#define MAX_COLUMNS 32 /* where each is read */
 #define SLICE_BYTES MIB
 #define SAMPLE_TAG (2 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
 #define MAX_DURATION_NS (NS_PER_S * 3600 * 12)
@@ -32,7 +34,6 @@ typedef struct Reader {
 	PprofPruner *pruner; /* or NULL */
 	GHashTable *labels;  /* from a label's name in the file to its place in the importer's */
 	GHashTable *seen_labels;
-	GStringChunk *label_names;
 	size_t n_frames, text_bytes, address_bytes;
 	struct imported_stack stack;
 } Reader;
@@ -45,7 +46,6 @@ static void reader_free(Reader *reader)
 	g_hash_table_unref(reader->addresses);
 	g_hash_table_unref(reader->labels);
 	g_hash_table_unref(reader->seen_labels);
-	g_string_chunk_free(reader->label_names);
 	pprof_pruner_free(reader->pruner);
 	g_free(reader);
 }
@@ -74,27 +74,13 @@ static const char *string_at(const Reader *reader, uint64_t index)
 	return pprof_string(reader->profile, index);
 }
 
-/*
- * Gives the label a place among the importer's, under a name that a selector can spell. It gets
- * none if Tally or the import has a label of that name, or if all places are taken.
- */
 static void declare_label(Reader *reader, const char *name)
 {
-	const char *const *own = reader->importer->options->own_labels;
-	const char **declared = reader->importer->labels;
-	g_autofree char *spelled = g_strcanon(g_strndup(name, TALLY_MAX_LABEL_BYTES),
-					      G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS, '_');
-	size_t place = 0;
+	g_autofree char *spelled = tally_import_label_name(name);
+	int place = import_declare_label(reader->importer, spelled);
 
-	if (!tally_label_name_is_valid(spelled) || tally_label_is_builtin(spelled) ||
-	    g_str_equal(spelled, TALLY_CPU_LABEL) || (own && g_strv_contains(own, spelled)))
-		return;
-	while (declared[place] && !g_str_equal(declared[place], spelled))
-		place++;
-	if (place == TALLY_MAX_LABELS)
-		return;
-	declared[place] = declared[place] ?: g_string_chunk_insert(reader->label_names, spelled);
-	g_hash_table_insert(reader->labels, (char *)name, GSIZE_TO_POINTER(place + 1));
+	if (place >= 0)
+		g_hash_table_insert(reader->labels, (char *)name, GSIZE_TO_POINTER(place + 1));
 }
 
 /* Only labels of text: those of numbers are measurements, such as the size of an allocation. */
@@ -322,13 +308,12 @@ static bool read_profile(struct importer *importer, const Pprof__Profile *profil
 	reader->importer = importer;
 	reader->labels = g_hash_table_new(NULL, NULL);
 	reader->seen_labels = g_hash_table_new(NULL, NULL);
-	reader->label_names = g_string_chunk_new(KIB);
 	reader->profile = profile;
 	reader->mappings = INDEX(profile, mappings, Pprof__Mapping);
 	reader->locations = INDEX(profile, locations, Pprof__Location);
 	reader->functions = INDEX(profile, functions, Pprof__Function);
 	reader->addresses = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	if (!pprof_choose_columns(profile, importer->import, &reader->columns, error) ||
+	if (!pprof_choose_columns(profile, importer, &reader->columns, error) ||
 	    (*string_at(reader, profile->drop_frames) &&
 	     !(reader->pruner = pprof_pruner_new(string_at(reader, profile->drop_frames),
 						 string_at(reader, profile->keep_frames), error))))
@@ -338,19 +323,59 @@ static bool read_profile(struct importer *importer, const Pprof__Profile *profil
 	       each_sample(reader, file, read_sample, error);
 }
 
-bool read_pprof(struct importer *importer, const char *data, size_t size, GError **error)
+/* All but its samples. The caller frees the arena in any case. */
+static const Pprof__Profile *decode_tables(struct cursor file, TallyArena **arena, GError **error)
 {
-	struct cursor file = cursor_over(data, size);
-	g_autoptr(TallyArena) arena = NULL;
-	const Pprof__Profile *profile = decode(&file, false, &arena, error);
+	const Pprof__Profile *profile = decode(&file, false, arena, error);
 
 	if (!profile)
-		return false;
-	if (!profile->n_columns || !profile->n_strings || profile->strings[0].len)
-		return refuse_file(error);
+		return NULL;
+	if (!profile->n_columns || !profile->n_strings || profile->strings[0].len) {
+		refuse_file(error);
+		return NULL;
+	}
 	/* Cut once, so that no later use of a string costs more than the limit. */
 	for (size_t i = 0; i < profile->n_strings; i++)
 		if (profile->strings[i].len > TALLY_MAX_STRING_BYTES)
 			profile->strings[i].data[TALLY_MAX_STRING_BYTES] = '\0';
-	return read_profile(importer, profile, cursor_over(data, size), error);
+	return profile;
+}
+
+bool read_pprof(struct importer *importer, const char *data, size_t size, GError **error)
+{
+	g_autoptr(TallyArena) arena = NULL;
+	const Pprof__Profile *profile = decode_tables(cursor_over(data, size), &arena, error);
+
+	return profile && read_profile(importer, profile, cursor_over(data, size), error);
+}
+
+bool tally_pprof_read_header(TallyPprofHeader *header, GBytes *file, GError **error)
+{
+	size_t size;
+	const char *data = g_bytes_get_data(file, &size) ?: "";
+	g_autoptr(TallyArena) arena = NULL;
+	const Pprof__Profile *profile;
+
+	if (!other_formats_check(data, size, error) ||
+	    !(profile = decode_tables(cursor_over(data, size), &arena, error)))
+		return false;
+	if (profile->n_columns > MAX_COLUMNS)
+		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
+				  "the profile has more than %d sample types", MAX_COLUMNS);
+	*header = (TallyPprofHeader){
+		g_new0(char *, profile->n_columns + 1),
+		g_strdup(profile->period > 0 && profile->period_type
+				 ? pprof_string(profile, profile->period_type->name)
+				 : ""),
+		MAX(profile->start_unix_ns, 0), MAX(profile->duration_ns, 0)
+	};
+	for (size_t i = 0; i < profile->n_columns; i++)
+		header->columns[i] = g_strdup(pprof_string(profile, profile->columns[i]->name));
+	return true;
+}
+
+void tally_pprof_header_clear(TallyPprofHeader *header)
+{
+	g_strfreev(header->columns);
+	g_free(header->period_type);
 }

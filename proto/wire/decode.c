@@ -44,7 +44,11 @@ static bool check_identity(const Tally__Batch *message, GError **error)
 			message->version, TALLY_WIRE_VERSION);
 	if (message->agent_id.len != TALLY_ID_BYTES || message->run_id.len != TALLY_ID_BYTES)
 		return refuse(error, "its agent_id and run_id must have %d bytes", TALLY_ID_BYTES);
-	if (message->sequence - 1 >= MAX_SEQUENCE || message->window - 1 >= MAX_SEQUENCE)
+	if (message->pushed && !message->imported)
+		return refuse(error, "it is pushed, but not imported");
+	/* A pushed batch has a hash for its sequence number. */
+	if (message->sequence - 1 >= (message->pushed ? INT64_MAX : MAX_SEQUENCE) ||
+	    message->window - 1 >= MAX_SEQUENCE)
 		return refuse(error, "its sequence and window must be from 1 to 2^48");
 	if (message->start_unix_ns <= 0 || message->start_unix_ns > TALLY_MAX_UNIX_NS)
 		return refuse(error, "it does not start between 1970 and 2200");

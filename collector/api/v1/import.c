@@ -3,8 +3,8 @@
 
 #include "collector/api/v1/handlers.h"
 #include "collector/api/v1/parameters.h"
+#include "collector/ingest/packing.h"
 #include "collector/query/imports.h"
-#include "tally/profile/origin.h"
 
 #define DEFAULT_HOST "import"
 
@@ -44,32 +44,6 @@ static bool read_origin(TallyOrigin *origin, const TallyRequest *request, GError
 	       (!origin->capture || tally_capture_name_check(origin->capture, error));
 }
 
-/* The batches so far, compressed, so that memory follows the file's size and not its stacks'. */
-struct packing {
-	TallyOrigin *origin;
-	GByteArray *upload;
-	size_t unpacked_bytes;
-};
-
-static bool pack_batch(void *context, const TallyImport *import, TallyBuilder *builder, bool last,
-		       GError **error)
-{
-	struct packing *packing = context;
-	g_autoptr(GBytes) packed = tally_origin_pack(packing->origin, import, builder, last);
-	g_autoptr(GBytes) frame = NULL;
-
-	packing->unpacked_bytes += g_bytes_get_size(packed);
-	if (packing->unpacked_bytes > INGEST_MAX_MADE_BYTES)
-		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
-				  "the profile's stacks take more than %zu MiB once they are "
-				  "written out\n  import it in parts, under one capture",
-				  INGEST_MAX_MADE_BYTES / MIB);
-	frame = tally_upload_encode(packed);
-	g_byte_array_append(packing->upload, g_bytes_get_data(frame, NULL),
-			    g_bytes_get_size(frame));
-	return true;
-}
-
 bool post_import(TallyRequest *request, void *context, GError **error)
 {
 	const struct api *api = context;
@@ -78,10 +52,12 @@ bool post_import(TallyRequest *request, void *context, GError **error)
 	g_autofree char *capture = NULL;
 	g_auto(TallyOrigin) origin = { 0 };
 	g_autoptr(GByteArray) frames = g_byte_array_new();
-	struct tally_import_options options = { tally_request_parameter(request, "format"),
-						tally_request_parameter(request, "event"),
-						.take_batch = pack_batch,
-						.context = &(struct packing){ &origin, frames } };
+	struct tally_import_options options = {
+		tally_request_parameter(request, "format"),
+		tally_request_parameter(request, "event"), .take_batch = packing_take_batch,
+		.context = &(struct packing){ &origin, frames,
+					      .max_unpacked_bytes = INGEST_MAX_MADE_BYTES }
+	};
 
 	if (!read_origin(&origin, request, error))
 		return false;

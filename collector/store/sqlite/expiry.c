@@ -3,6 +3,7 @@
  * no running query needs, and the pages that it frees go back to the file system. Before the size
  * limit moves a horizon, which costs every host, it takes from those that are far over their share.
  */
+#include "collector/store/admission.h"
 #include "collector/store/sqlite/state.h"
 
 /* A percentage of --max-size. The rest is for the log, and for the commit in hand. */
@@ -141,12 +142,18 @@ static bool sweep(Connection *connection, const struct horizons *horizons, int64
 }
 
 /* These tables are small and have no index by age, so this is done only when the horizon moves. */
-static void sweep_records(SqliteStore *store, Connection *connection, int64_t oldest_ns)
+static void sweep_records(SqliteStore *store, Connection *connection,
+			  const struct horizons *horizons)
 {
+	int64_t oldest_ns = horizons_oldest(horizons);
 	const struct value *oldest = VALUES(INTEGER(oldest_ns));
 
 	connection_run(connection, "DELETE FROM sources WHERE last_start < ?", oldest);
-	connection_run(connection, "DELETE FROM receipts WHERE last_start < ?", oldest);
+	connection_run(
+		connection,
+		"DELETE FROM receipts WHERE last_start < ? OR (first >= ? AND last_start < ?)",
+		VALUES(*oldest, INTEGER(ADMISSION_FIRST_PUSHED_SEQUENCE),
+		       INTEGER(horizons->tier_ns[0])));
 	connection_run(connection, "DELETE FROM stubs WHERE start < ?", oldest);
 	connection_run(connection,
 		       "DELETE FROM compactions WHERE tier IN (1, 2, 3, 4) AND start < ?", oldest);
@@ -286,7 +293,7 @@ bool expiry_rewind(void *self, const struct horizons *horizons, int64_t now_ns, 
 	/* Data that a sweep had only begun on must not come back in part. */
 	while (sweep(connection, &before, 0))
 		continue;
-	sweep_records(store, connection, horizons_oldest(&before));
+	sweep_records(store, connection, &before);
 	expiry_save_horizons(connection, after);
 	if (!database_commit(store->database, error))
 		return false;
@@ -309,7 +316,7 @@ bool expiry_step(SqliteStore *store, const struct store_clock *clock, bool *more
 
 	if (!swept && swept_ns != horizons_oldest(&behind)) {
 		swept_ns = horizons_oldest(&behind);
-		sweep_records(store, connection, swept_ns);
+		sweep_records(store, connection, &behind);
 	}
 	/* How much more must go is known only once all that was given up has gone. */
 	if (is_short && !swept && memcmp(&behind, &before, sizeof(before)) == 0)

@@ -92,14 +92,16 @@ static struct receipt find_receipt(Connection *connection, const struct parcel *
 
 static void add_receipt(Connection *connection, const struct parcel *parcel, struct receipt before)
 {
-	int64_t sequence = parcel->message->sequence;
+	int64_t sequence = parcel->message->sequence, kept_from_ns = parcel->key.start_ns;
 
+	if (sequence >= ADMISSION_FIRST_PUSHED_SEQUENCE)
+		kept_from_ns = MAX(kept_from_ns, parcel->item->received_unix_ns);
 	connection_run(connection,
 		       "INSERT INTO receipts VALUES (?1, ?2, ?3, ?4)"
 		       " ON CONFLICT DO UPDATE SET last = ?3, last_start = max(last_start, ?4)",
 		       VALUES(parcel->run,
 			      INTEGER(before.last == sequence - 1 ? before.first : sequence),
-			      INTEGER(sequence), INTEGER(parcel->key.start_ns)));
+			      INTEGER(sequence), INTEGER(kept_from_ns)));
 }
 
 static bool subtract_series_facts(struct parcel *parcel, struct cursor of_stub, GError **error)

@@ -31,7 +31,15 @@ enum tally_tokenless {
 };
 
 /* Each pool has its own workers and bounded queue, so heavy queries cannot hold up ingest. */
-enum tally_pool { POOL_QUICK, POOL_INGEST, POOL_QUERY, POOL_SLOW, POOL_STREAM, TALLY_POOLS };
+enum tally_pool {
+	POOL_QUICK,
+	POOL_INGEST,
+	POOL_PUSH,
+	POOL_QUERY,
+	POOL_SLOW,
+	POOL_STREAM,
+	TALLY_POOLS
+};
 
 /* Replies and returns true, or returns false and the server sends `error`. */
 typedef bool (*tally_handler)(TallyRequest *request, void *context, GError **error);

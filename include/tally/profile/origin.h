@@ -8,6 +8,9 @@ typedef struct {
 	const char *host, *capture;
 	int64_t start_unix_ns;
 	uint8_t run_id[TALLY_ID_BYTES];
+	/* Only of a pushed profile, which is one of many in its run: */
+	uint64_t sequence; /* its batches follow this one. Never 0 */
+	int64_t duration_ns;
 
 	Tally__Label labels[TALLY_MAX_LABELS], *label_list[TALLY_MAX_LABELS];
 	char *label_names[TALLY_MAX_LABELS + 1];
