@@ -17,6 +17,7 @@ struct AddressCache {
 	Indexes *indexes;
 	GHashTable *known_names; /* into `names` */
 	size_t names_bytes;
+	GoLines *go_lines;			       /* NULL until there is a Go program */
 	struct address_info sets[1 << SET_BITS][WAYS]; /* in each, the latest used come first */
 	struct function functions[1 << FUNCTION_BITS];
 	char names[MAX_NAMES_BYTES];
@@ -36,6 +37,7 @@ void address_cache_free(AddressCache *cache)
 {
 	indexes_free(cache->indexes);
 	g_hash_table_unref(cache->known_names);
+	g_clear_pointer(&cache->go_lines, go_lines_free);
 	g_free(cache);
 }
 
@@ -44,6 +46,7 @@ static void clear(AddressCache *cache)
 	memset(cache->sets, 0, sizeof(cache->sets));
 	memset(cache->functions, 0, sizeof(cache->functions));
 	g_hash_table_remove_all(cache->known_names);
+	g_clear_pointer(&cache->go_lines, go_lines_free);
 	cache->names_bytes = 1;
 }
 
@@ -61,6 +64,11 @@ void address_cache_trim(AddressCache *cache)
 const char *address_cache_name(const AddressCache *cache, const struct address_info *info)
 {
 	return cache->names + info->name;
+}
+
+const struct go_line *address_cache_line(const AddressCache *cache, uint32_t id)
+{
+	return id ? go_lines_get(cache->go_lines, id) : NULL;
 }
 
 /* When the names fill up everything starts again, which costs less than knowing which are used. */
@@ -104,6 +112,14 @@ static bool find_name(AddressCache *cache, struct index *index, uint64_t start,
 	return true;
 }
 
+/* After its name, whose keeping may clear the cache. */
+static bool find_go_line(AddressCache *cache, struct index *index, struct address_info *info)
+{
+	cache->go_lines = cache->go_lines ?: go_lines_new();
+	info->go_line = go_lines_read(cache->go_lines, index->go, info->address);
+	return indexes_confirm_reads(cache->indexes, index);
+}
+
 static bool look_up(AddressCache *cache, const struct code_location *code,
 		    struct address_info *info)
 {
@@ -113,9 +129,12 @@ static bool look_up(AddressCache *cache, const struct code_location *code,
 	if (!index || (offset + 1) >> ADDRESS_OFFSET_BITS ||
 	    !index_address(index, offset, &info->address))
 		return false;
+	if (cache->go_lines && go_lines_are_full(cache->go_lines))
+		clear(cache);
 	info->rule = rules_find(index->rules,
 				(struct code_point){ info->address, code->point.returned }, &start);
-	return find_name(cache, index, start, info);
+	return find_name(cache, index, start, info) &&
+	       (!index->go || find_go_line(cache, index, info));
 }
 
 struct address_info *address_cache_get(AddressCache *cache, const struct code_location *code)

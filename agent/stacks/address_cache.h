@@ -1,9 +1,11 @@
 /*
- * What is known of each address in a file: its unwind rule, its function and its name. The cache
- * has a fixed size, and a sample whose addresses are in it reads no file. One thread at a time.
+ * What is known of each address in a file: its unwind rule, its function, its name and, in Go, its
+ * lines. The cache has a fixed size, and a sample whose addresses are in it reads no file. One
+ * thread at a time.
  */
 #pragma once
 
+#include "agent/stacks/go_lines.h"
 #include "agent/stacks/index.h"
 
 typedef struct AddressCache AddressCache;
@@ -21,7 +23,8 @@ struct address_info {
 	uint32_t into_function;
 	uint32_t name;
 	struct rule rule;
-	uint8_t call; /* whether a call ends there, once that has been asked */
+	uint32_t call : 8; /* whether a call ends there, once that has been asked */
+	uint32_t go_line : GO_LINE_ID_BITS; /* the id of its innermost line, or 0 */
 };
 
 AddressCache *address_cache_new(Binaries *binaries);
@@ -34,6 +37,8 @@ void address_cache_trim(AddressCache *cache);
 struct address_info *address_cache_get(AddressCache *cache, const struct code_location *code);
 /* "" if it has none. */
 const char *address_cache_name(const AddressCache *cache, const struct address_info *info);
+/* NULL for an id of 0. */
+const struct go_line *address_cache_line(const AddressCache *cache, uint32_t id);
 /* These two answer the questions of a walk: see struct walk_code. */
 bool address_cache_unwind_entry(AddressCache *cache, const struct code_location *code,
 				struct cfi_entry *entry, uint64_t *address);

@@ -14,13 +14,13 @@ struct index {
 	TallyElf *elf;
 	Rules *rules;
 	Names *names;
+	TallyGoTable *go; /* or NULL */
 
 	/* The table's own. */
 	Binary *binary;
 	File *file; /* NULL for the vDSO, and while it is released */
 	File *debug_file;
 	TallyElf *debug;
-	TallyGoTable *go;
 	unsigned failures;	    /* of its files, before they were first read */
 	struct access debug_access; /* with which the debug file was sought */
 	bool awaits_debug_file;	    /* the search for it was abandoned */

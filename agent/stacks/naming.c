@@ -35,8 +35,41 @@ static uint32_t add_unnamed(const struct mapping *mapping, TallyBuilder *builder
 	return tally_builder_add_location(builder, 0, &function, 0);
 }
 
+/* The locations of a stack so far, innermost first. */
+struct located {
+	uint32_t *at;
+	size_t count;
+	bool is_cut;
+};
+
+static void push(struct located *stack, uint32_t location)
+{
+	if (stack->count < TALLY_MAX_STACK_DEPTH)
+		stack->at[stack->count++] = location;
+	else
+		stack->is_cut = true;
+}
+
+/*
+ * Pushes the calls that were inlined at an address, and returns the line of the function that holds
+ * them. They have no start and no address, so that all copies of one share a row on the wire.
+ */
+static const struct go_line *push_inlined(const AddressCache *cache, const struct go_line *line,
+					  struct tally_function function, TallyBuilder *builder,
+					  struct located *stack)
+{
+	function.start = 0;
+	for (; line->caller; line = address_cache_line(cache, line->caller)) {
+		function.name = line->inlined_name;
+		function.source_file = line->file;
+		function.start_line = line->start_line;
+		push(stack, tally_builder_add_line(builder, 0, &function, 0, line->line, true));
+	}
+	return line;
+}
+
 static uint32_t add_native(const struct stack_sources *sources, const struct frame *frame,
-			   uint64_t key, TallyBuilder *builder)
+			   uint64_t key, TallyBuilder *builder, struct located *stack)
 {
 	struct code_location code = code_of(sources, frame);
 	const struct address_info *info = address_cache_get(sources->addresses, &code);
@@ -50,8 +83,17 @@ static uint32_t add_native(const struct stack_sources *sources, const struct fra
 					   .start = info->address - info->into_function,
 					   .name = address_cache_name(sources->addresses, info),
 					   .mapping = elf->code };
+	const struct go_line *line = address_cache_line(sources->addresses, info->go_line);
 
-	return tally_builder_add_location(builder, key, &function, info->address);
+	if (!line)
+		return tally_builder_add_location(builder, key, &function, info->address);
+	/* A key stands for one location. */
+	if (line->caller)
+		key = 0;
+	line = push_inlined(sources->addresses, line, function, builder, stack);
+	function.source_file = line->file;
+	function.start_line = line->start_line;
+	return tally_builder_add_line(builder, key, &function, info->address, line->line, false);
 }
 
 static uint32_t add_of_runtime(const struct stack_sources *sources, const struct frame *frame,
@@ -69,7 +111,7 @@ static uint32_t add_of_runtime(const struct stack_sources *sources, const struct
 }
 
 static uint32_t add_location(const struct stack_sources *sources, const struct frame *frame,
-			     uint64_t key, TallyBuilder *builder)
+			     uint64_t key, TallyBuilder *builder, struct located *stack)
 {
 	static const struct tally_function guest = { TALLY_FILE(NONE), "", "", 0, "[guest]" };
 	static const struct tally_function gap = { TALLY_FILE(NONE), "", "", 0,
@@ -85,7 +127,7 @@ static uint32_t add_location(const struct stack_sources *sources, const struct f
 	case FRAME_RUNTIME:
 		return add_of_runtime(sources, frame, key, builder);
 	default:
-		return add_native(sources, frame, key, builder);
+		return add_native(sources, frame, key, builder, stack);
 	}
 }
 
@@ -96,11 +138,12 @@ static bool repeats_hidden_kernel(const struct frame *frame)
 	       frame->address + frame->returned != frame[-1].address + frame[-1].returned;
 }
 
-size_t name_frames(const struct stack_sources *sources, const struct frames *frames,
+size_t name_frames(const struct stack_sources *sources, struct frames *frames,
 		   TallyBuilder *builder, uint32_t *locations)
 {
 	uint64_t keys[TALLY_MAX_STACK_DEPTH];
-	size_t depth = frames->depth, count = 0;
+	size_t depth = frames->depth;
+	struct located stack = { locations };
 
 	for (size_t i = 0; i < depth; i++) {
 		keys[i] = key_of(sources, &frames->at[i]);
@@ -112,9 +155,11 @@ size_t name_frames(const struct stack_sources *sources, const struct frames *fra
 			keys[i] ? tally_builder_find_location(builder, keys[i]) : TALLY_NO_LOCATION;
 
 		if (location == TALLY_NO_LOCATION)
-			location = add_location(sources, frame, keys[i], builder);
-		if (!count || location != locations[count - 1] || !repeats_hidden_kernel(frame))
-			locations[count++] = location;
+			location = add_location(sources, frame, keys[i], builder, &stack);
+		if (!i || location != locations[stack.count - 1] || !repeats_hidden_kernel(frame))
+			push(&stack, location);
 	}
-	return count;
+	if (stack.is_cut)
+		frames->ending = TALLY_ENDING(DEPTH);
+	return stack.count;
 }

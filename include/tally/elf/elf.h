@@ -106,3 +106,28 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(TallyGoTable, tally_go_table_free)
 bool tally_go_table_find(const TallyGoTable *table, uint64_t address, struct tally_symbol *symbol);
 bool tally_go_table_frame(const TallyGoTable *table, uint64_t address,
 			  struct tally_go_frame *frame);
+
+/* The innermost function at an address, which may have been inlined, and its line there. */
+struct tally_go_line {
+	uint32_t line;
+	uint32_t start_line;   /* 0 for one that Go 1.18 or 1.19 inlined */
+	uint64_t call_address; /* where to ask for its caller; 0 unless it was inlined */
+	char file[TALLY_MAX_STRING_BYTES];
+	char inlined_name[TALLY_MAX_STRING_BYTES]; /* "" unless it was inlined */
+};
+
+/* In a damaged table, the callers may go round in a circle. */
+bool tally_go_table_line(const TallyGoTable *table, uint64_t address, struct tally_go_line *line);
+
+/* A function that a file's DWARF defines. */
+struct tally_start_line {
+	const char *name; /* its linkage name, or else its name */
+	const char *unit; /* the source file that was compiled */
+	uint64_t address; /* 0 unless it has one range of code, whose start is given in place */
+	unsigned line;
+};
+
+/* What is damaged is left out, and so is a section of over `max_bytes`. */
+typedef void (*tally_start_line_fn)(void *context, const struct tally_start_line *function);
+void tally_elf_start_lines(const TallyElf *elf, size_t max_bytes, tally_start_line_fn each,
+			   void *context);
