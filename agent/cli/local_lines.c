@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "agent/cli/input.h"
+#include "agent/cli/start_lines.h"
 #include "tally/base/text.h"
 #include "tally/elf/elf.h"
 
@@ -24,6 +25,7 @@ struct LocalLines {
 	GHashTable *names; /* of those files */
 	GStringChunk *text;
 	bool required;
+	char *addr2line; /* its path, or NULL */
 };
 
 static void file_free(void *data)
@@ -39,6 +41,9 @@ LocalLines *local_lines_new(bool required)
 	LocalLines *lines = g_new(LocalLines, 1);
 
 	lines->required = required;
+	/* That of binutils 2.40 misses inlined calls in clang's DWARF 5. */
+	lines->addr2line =
+		g_find_program_in_path("llvm-addr2line") ?: g_find_program_in_path("addr2line");
 	lines->files = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, file_free);
 	lines->names = g_hash_table_new(g_str_hash, g_str_equal);
 	lines->text = g_string_chunk_new(64 * KIB);
@@ -50,6 +55,7 @@ void local_lines_free(LocalLines *lines)
 	g_hash_table_unref(lines->files);
 	g_hash_table_unref(lines->names);
 	g_string_chunk_free(lines->text);
+	g_free(lines->addr2line);
 	g_free(lines);
 }
 
@@ -167,7 +173,9 @@ static void add_frame(LocalLines *lines, GArray *frames, const char *name, char 
 
 static bool read_file(LocalLines *lines, const struct file *file, GError **error)
 {
-	const char *command[] = { "addr2line", "-a", "-f", "-i", "-e", file->path, NULL };
+	const char *command[] = {
+		lines->addr2line ?: "addr2line", "-a", "-f", "-i", "-e", file->path, NULL
+	};
 	g_autoptr(GList) addresses = g_hash_table_get_keys(file->addresses);
 	GString *text = g_string_new(NULL);
 
@@ -194,6 +202,7 @@ static bool read_file(LocalLines *lines, const struct file *file, GError **error
 		for (row++; row[0] && row[1] && !g_str_has_prefix(row[0], "0x"); row += 2)
 			add_frame(lines, g_hash_table_lookup(file->addresses, item->data), row[0],
 				  row[1]);
+	start_lines_fill(file->addresses, file->path);
 	return true;
 }
 
@@ -202,13 +211,12 @@ bool local_lines_read(LocalLines *lines, char *const *paths, GError **error)
 	g_autoptr(GList) ids =
 		g_list_sort(g_hash_table_get_keys(lines->files), (GCompareFunc)strcmp);
 	g_autoptr(GString) lacking = g_string_new(NULL);
-	g_autofree char *addr2line = g_find_program_in_path("addr2line");
 
 	for (char *const *path = paths; *path; path++)
 		if (!g_file_test(*path, G_FILE_TEST_EXISTS))
 			return tally_fail(error, TALLY_ERROR_INVALID, "--symbols: there is no %s",
 					  *path);
-	if (ids && !lines->required && !addr2line) {
+	if (ids && !lines->required && !lines->addr2line) {
 		g_message("native frames have no lines, since addr2line is not installed\n"
 			  "  install binutils");
 		return true;

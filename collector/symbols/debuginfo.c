@@ -85,6 +85,7 @@ static const struct scope *read_scope(struct unit *unit, Dwarf_Die *die, const s
 	g_autofree struct scope *scope = g_new0(struct scope, 1);
 	size_t n_before = info->scopes->len;
 	Dwarf_Word file, line;
+	int start_line;
 
 	append_ranges(unit, info->scopes, die, scope);
 	if (info->scopes->len == n_before)
@@ -103,6 +104,8 @@ static const struct scope *read_scope(struct unit *unit, Dwarf_Die *die, const s
 		scope->call_file = whole_path(unit, dwarf_filesrc(unit->files, file, NULL, NULL));
 	if (number_attribute(die, DW_AT_call_line, &line))
 		scope->call_line = line;
+	if (dwarf_decl_line(die, &start_line) == 0)
+		scope->start_line = start_line;
 	g_ptr_array_add(info->owned_scopes, scope);
 	return g_steal_pointer(&scope);
 }

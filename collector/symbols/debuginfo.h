@@ -13,7 +13,8 @@ struct scope {
 	const struct scope *caller;
 	const char *call_file;
 	unsigned call_line;
-	unsigned depth; /* how many callers it has */
+	unsigned start_line; /* where it is declared; 0 where unknown */
+	unsigned depth;	     /* how many callers it has */
 };
 
 /* The addresses [start, end), and what they belong to. */

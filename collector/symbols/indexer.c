@@ -83,6 +83,7 @@ static size_t line_frames(const struct place *place, struct tally_source_frame *
 		frame = (struct tally_source_frame){ "", place->line->text, place->line->line };
 	for (; scope && scope->caller; scope = scope->caller) {
 		frame.name = scope->name;
+		frame.start_line = scope->start_line;
 		frames[n_frames++] = frame;
 		frame = (struct tally_source_frame){ "", scope->call_file, scope->call_line };
 	}
@@ -90,6 +91,7 @@ static size_t line_frames(const struct place *place, struct tally_source_frame *
 		frame.name = scope->name;
 	else if (place->symbol)
 		frame.name = place->symbol->text;
+	frame.start_line = scope ? scope->start_line : 0;
 	frames[n_frames++] = frame;
 	return n_frames;
 }

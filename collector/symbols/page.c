@@ -10,7 +10,7 @@
 #define FULL_BYTES (128 * KIB)
 
 struct packed_frame {
-	uint32_t name, file, line;
+	uint32_t name, file, line, start_line;
 	uint32_t caller; /* its index plus one; 0 for none */
 };
 
@@ -81,7 +81,9 @@ static uint32_t intern_string(PageWriter *writer, const char *text)
 static uint32_t intern_frame(PageWriter *writer, const struct tally_source_frame *frame,
 			     uint32_t caller)
 {
-	struct packed_frame packed = { .line = frame->line, .caller = caller };
+	struct packed_frame packed = { .line = frame->line,
+				       .start_line = frame->start_line,
+				       .caller = caller };
 
 	packed.name = intern_string(writer, frame->name);
 	packed.file = intern_string(writer, frame->file);
@@ -95,6 +97,7 @@ static uint32_t intern_frame(PageWriter *writer, const struct tally_source_frame
 		tally_varint_append(writer->frames, packed.file);
 		tally_varint_append(writer->frames, packed.line);
 		tally_varint_append(writer->frames, caller ? number - caller : 0);
+		tally_varint_append(writer->frames, packed.start_line);
 	}
 	return number;
 }
@@ -155,7 +158,7 @@ static size_t read_length(struct cursor *cursor, size_t item_bytes)
 	return 0;
 }
 
-static bool read_frames(Page *page, struct cursor *cursor)
+static bool read_frames(Page *page, struct cursor *cursor, uint64_t version)
 {
 	size_t n_strings = read_length(cursor, 1);
 	g_autofree const char **strings = g_new(const char *, n_strings);
@@ -167,11 +170,13 @@ static bool read_frames(Page *page, struct cursor *cursor)
 	for (size_t i = 0; i < page->n_frames; i++) {
 		uint64_t name = cursor_varint(cursor), file = cursor_varint(cursor);
 		uint64_t line = cursor_varint(cursor), back = cursor_varint(cursor);
+		uint64_t start_line = version > 1 ? cursor_varint(cursor) : 0;
 
-		if (name >= n_strings || file >= n_strings || line > UINT_MAX || back > i)
+		if (name >= n_strings || file >= n_strings || line > UINT_MAX ||
+		    start_line > UINT_MAX || back > i)
 			return false;
 		page->frames[i] = (struct linked_frame){
-			.frame = { strings[name], strings[file], line },
+			.frame = { strings[name], strings[file], line, start_line },
 			.caller = back ? i + 1 - back : 0,
 			.depth = back ? page->frames[i - back].depth + 1 : 1,
 		};
@@ -213,7 +218,9 @@ static bool read_page(Page *page, GBytes *stored)
 		return false;
 
 	struct cursor cursor = cursor_over(page->content, size);
-	return cursor_varint(&cursor) == SYMBOL_FORMAT_VERSION && read_frames(page, &cursor) &&
+	uint64_t version = cursor_varint(&cursor);
+
+	return version && version <= SYMBOL_FORMAT_VERSION && read_frames(page, &cursor, version) &&
 	       read_rows(page, &cursor) && !cursor.failed && !cursor.left;
 }
 

@@ -3,14 +3,15 @@
  * self-contained, so a query reads only those that its addresses fall in.
  *
  * It is one zstd frame around varints: the format's version; the strings, each ended by a NUL;
- * the frames (name, file, line, how many frames back the caller is or 0); and the rows (address
- * less the previous one, innermost frame plus one or 0). Each list starts with its length.
+ * the frames (name, file, line, how many frames back the caller is or 0, and from version 2 the
+ * start line); and the rows (address less the previous one, innermost frame plus one or 0). Each
+ * list starts with its length.
  */
 #pragma once
 
 #include "collector/symbols/symbols.h"
 
-#define SYMBOL_FORMAT_VERSION 1
+#define SYMBOL_FORMAT_VERSION 2
 #define SYMBOL_MAX_INLINE_DEPTH 128
 #define SYMBOL_MAX_PAGE_BYTES (8 * MIB) /* decompressed */
 

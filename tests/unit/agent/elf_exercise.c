@@ -1,5 +1,6 @@
 #include "tests/unit/agent/elf_exercise.h"
 
+#include "agent/stacks/go_lines.h"
 #include "agent/symbols/names.h"
 #include "agent/unwind/rules.h"
 
@@ -15,6 +16,24 @@ static void evaluate(Rules *rules, uint64_t address, GBytes *file)
 
 	if (rules_find_entry(rules, address, &entry) && row_at(&entry, address, &row))
 		row_apply(&entry, &row, &stack, &callee, &caller);
+}
+
+static void read_lines(const TallyGoTable *go, uint64_t address)
+{
+	GoLines *lines = go_lines_new();
+
+	for (uint32_t id = go_lines_read(lines, go, address); id;) {
+		const struct go_line *line = go_lines_get(lines, id);
+
+		g_assert(line->line && *line->file && !line->caller == !*line->inlined_name);
+		id = line->caller;
+	}
+	go_lines_free(lines);
+}
+
+static void check_start_line(void *context, const struct tally_start_line *function)
+{
+	g_assert(*function->name && strlen(function->unit) < MAX_BYTES && function->line);
 }
 
 unsigned elf_exercise(GBytes *file)
@@ -34,6 +53,7 @@ unsigned elf_exercise(GBytes *file)
 
 	g_assert(strlen(tally_elf_id(elf)) < TALLY_ELF_ID_SIZE);
 	g_assert(names_bytes(names) <= 2 * MAX_BYTES && rules_bytes(rules) <= 2 * MAX_BYTES);
+	tally_elf_start_lines(elf, MAX_BYTES, check_start_line, NULL);
 	for (size_t i = 0; i < 40 && (section = tally_elf_section(elf, i)); i++) {
 		for (unsigned j = 0; (section->sh_flags & SHF_EXECINSTR) && j < PLACES_PER_SECTION;
 		     j++) {
@@ -44,6 +64,8 @@ unsigned elf_exercise(GBytes *file)
 			rules_find(rules, (struct code_point){ address, j % 2 }, &start);
 			rules_follows_call(rules, address);
 			evaluate(rules, address, file);
+			if (go)
+				read_lines(go, address);
 			if (names_find(names, address, start, &symbol)) {
 				g_assert(symbol.name[0] &&
 					 strlen(symbol.name) < sizeof(symbol.name));

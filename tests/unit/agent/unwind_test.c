@@ -15,6 +15,9 @@
 #include "tests/support/unit.h"
 #include "tests/unit/agent/elf_exercise.h"
 
+/* A Go table of one function with one inlined call, and the DWARF of two functions in C. */
+#define GO_AND_DWARF "tests/fuzz/agent/elf.seeds/go-and-dwarf"
+
 static struct {
 	int fd;
 	TallyElf *ours;
@@ -185,14 +188,15 @@ static void inferred_rules_are_those_of_the_table(void **state)
 	assert_true(agreement.same > 100 * agreement.other && agreement.same > 3 * agreement.none);
 }
 
-static void damaged_files_give_no_nonsense(void **state)
+/* Returns how many of 2,000 damaged copies still name something. */
+static unsigned exercise_damaged(const char *path)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(4);
 	g_autofree char *whole = NULL;
 	unsigned named = 0;
 	size_t size;
 
-	assert_true(g_file_get_contents("tests/fuzz/agent/elf.seeds/library", &whole, &size, NULL));
+	assert_true(g_file_get_contents(path, &whole, &size, NULL));
 	for (int i = 0; i < 2000; i++) {
 		size_t kept = i % 4 ? size : (size_t)g_rand_int_range(random, 1, (int32_t)size);
 		uint8_t *bytes = g_memdup2(whole, kept);
@@ -202,7 +206,38 @@ static void damaged_files_give_no_nonsense(void **state)
 			bytes[g_rand_int(random) % kept] = i % 3 ? g_rand_int(random) : 0xff;
 		named += elf_exercise(file) > 0;
 	}
-	assert_in_range(named, 1000, 1600);
+	return named;
+}
+
+static void damaged_files_give_no_nonsense(void **state)
+{
+	assert_in_range(exercise_damaged("tests/fuzz/agent/elf.seeds/library"), 1000, 1600);
+	assert_in_range(exercise_damaged(GO_AND_DWARF), 800, 1600);
+}
+
+static void list_start_line(void *out, const struct tally_start_line *function)
+{
+	g_string_append_printf(out, "%s %s:%u;", function->name, function->unit, function->line);
+}
+
+static void the_seed_reaches_inlined_calls_and_start_lines(void **state)
+{
+	int fd = open(GO_AND_DWARF, O_RDONLY);
+	g_autoptr(TallyElf) elf = tally_elf_open(fd, NULL);
+	g_autoptr(TallyGoTable) go = tally_go_table_new(elf);
+	g_autoptr(GString) starts = g_string_new(NULL);
+	uint64_t text = tally_elf_section_named(elf, ".text")->sh_addr;
+	struct tally_go_line line;
+
+	assert_true(tally_go_table_line(go, text + 20, &line));
+	assert_string_equal(line.inlined_name, "main.inner");
+	assert_true(line.line == 4 && line.start_line == 3 && line.call_address == text + 4);
+	assert_true(tally_go_table_line(go, line.call_address, &line));
+	assert_string_equal(line.file, "main.go");
+	assert_true(line.line == 10 && line.start_line == 9 && !line.call_address);
+	tally_elf_start_lines(elf, MIB, list_start_line, starts);
+	assert_string_equal(starts->str, "next a.c:2;twice a.c:1;");
+	close(fd);
 }
 
 static void constants_have_their_width_and_sign(void **state)
@@ -231,6 +266,7 @@ int main(void)
 		cmocka_unit_test(inferred_rules_are_those_of_the_table),
 		cmocka_unit_test(constants_have_their_width_and_sign),
 		cmocka_unit_test(damaged_files_give_no_nonsense),
+		cmocka_unit_test(the_seed_reaches_inlined_calls_and_start_lines),
 	};
 
 	return cmocka_run_group_tests(tests, open_libc, close_libc);
