@@ -36,7 +36,7 @@ install-agent install-collector: install-%:
 	install -D -m 644 proto/dist/completion.bash \
 		"$(DESTDIR)$(PREFIX)/share/bash-completion/completions/tally-$*"
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/tally-$*" $*/dist/$*.conf \
-		$*/dist/alerts.yml
+		$*/dist/alerts.yml $(wildcard $*/dist/grafana-dashboard.json)
 	install -D -m 644 $*/dist/sysusers.conf "$(DESTDIR)$(PREFIX)/lib/sysusers.d/tally-$*.conf"
 	install -D -m 644 -t "$(DESTDIR)$(UNITDIR)" $*/dist/tally-$*.service
 	sed -i 's|/usr/bin/tally|$(PREFIX)/bin/tally|; s|/etc/tally|$(SYSCONFDIR)/tally|' \

@@ -45,6 +45,7 @@ def test_install_honours_prefix_and_destdir_and_keeps_a_config(tmp_path):
     make("install", f"DESTDIR={tmp_path}", "PREFIX=/opt/tally")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["etc", "opt"]
     assert config.read_text() == "host = mine\n"
+    assert (tmp_path / "opt/tally/share/doc/tally-collector/grafana-dashboard.json").exists()
     for part in PARTS:
         program = f"/opt/tally/bin/tally-{part}"
         assert re.fullmatch(rf"tally-{part} [\d.]+\n", run(f"{tmp_path}{program}", "--version"))

@@ -1,17 +1,16 @@
-"""Both programs' /metrics, as Prometheus and the shipped alert rules see them."""
+"""Both programs' /metrics, as Prometheus, the shipped alert rules and the dashboard see them."""
 
 import json
+import math
 import re
-import socket
 import subprocess
-from urllib.error import URLError
-from urllib.parse import quote
-from urllib.request import urlopen
 
 import pytest
 from harness import ROOT, wait_for
-from harness.batches import Batch
+from harness.answers import minutes_ago, store, windows
+from harness.batches import PERIOD, Batch
 from harness.marks import needs_root
+from harness.prometheus import Prometheus
 
 RULES = [ROOT / part / "dist/alerts.yml" for part in ("agent", "collector")]
 
@@ -49,23 +48,59 @@ def test_metrics_are_clean_and_have_all_that_the_alerts_use(pair):
 
 @needs_root
 def test_prometheus_scrapes_both(pair, spawn, tmp_path):
-    job = {"job_name": "tally", "scrape_interval": "1s"}
-    job["static_configs"] = [{"targets": [server.listen for server in pair]}]
-    config = tmp_path / "prometheus.yml"
-    config.write_text(json.dumps({"scrape_configs": [job], "rule_files": list(map(str, RULES))}))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    flags = [f"--config.file={config}", f"--storage.tsdb.path={tmp_path}/tsdb"]
-    spawn("prometheus", *flags, f"--web.listen-address={address}")
-
-    def values(query):
-        try:
-            with urlopen(f"http://{address}/api/v1/query?query={quote(query)}") as reply:
-                return [float(row["value"][1]) for row in json.load(reply)["data"]["result"]]
-        except URLError:
-            return []
-
+    values = Prometheus(spawn, tmp_path, pair, RULES).values
     wait_for(lambda: values("up") == [1, 1], "both scrapes", every=0.3)
     ledger = 'tally_collector_ledger_total{event="cpu-clock",term="counted"}'
     assert values(ledger)[0] > 0
     assert values('tally_agent_event_running_ratio{event="page-faults"}') == [1]
+
+
+def history_with_a_regression():
+    for host in "abc":
+        for minute, batch in enumerate(windows(host, minutes_ago(130), 120, 60, ended=False)):
+            batch.add("main;steady", 5000, service_name="api")
+            yield batch.add("main;parse", 4000 if minute > 70 else 1000, service_name="api")
+
+
+def losing_a_quarter(lost):
+    batch = Batch("live", minutes_ago(0)).add("main;parse", 3 * lost)
+    return batch.reading(lost=lost, lost_weight=lost * PERIOD)
+
+
+def test_every_query_of_the_grafana_dashboard_has_an_answer(start_collector, spawn, tmp_path):
+    (tmp_path / "conf").write_text("[metric parsing]\nfocus = parse\n")
+    collector = start_collector("--config", tmp_path / "conf", "--regression-scan", "500ms")
+    store(collector, list(history_with_a_regression()))
+    # Prometheus extrapolates a counter differently while it is near zero.
+    store(collector, [losing_a_quarter(10**6)])
+    prometheus = Prometheus(spawn, tmp_path, [collector])
+    wait_for(lambda: prometheus.values("up"), "a scrape", every=0.3)
+
+    dashboard = json.loads((ROOT / "collector/dist/grafana-dashboard.json").read_text())
+    job = dashboard["templating"]["list"][1]["query"]
+    metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", job).groups()
+    variables = {"job": prometheus.query(metric)[0][0][label], "__rate_interval": "5m"}
+    variables["__range"] = "6h"
+    unanswered = [(p["title"], t) for p in dashboard["panels"] for t in p.get("targets", [])]
+    assert len(unanswered) > 30
+    legends = {}
+
+    def answer(title, target):
+        rows = prometheus.query(re.sub(r"\$(\w+)", lambda name: variables[name[1]], target["expr"]))
+        for labels, value in rows:
+            legend = re.sub("{{(.*?)}}", r"{\1}", target.get("legendFormat", "")).format(**labels)
+            legends[title, legend] = value
+        return rows and all(math.isfinite(value) for _, value in rows)
+
+    def all_are_answered():
+        store(collector, [losing_a_quarter(25)])
+        collector.get("/v1/profile", format="none").error(400)
+        unanswered[:] = [query for query in unanswered if not answer(*query)]
+        print("unanswered:", [title for title, _ in unanswered])
+        return not unanswered
+
+    wait_for(all_are_answered, "data in every panel", every=0.5)
+    assert legends["Samples lost or dropped", "cpu-clock lost"] == pytest.approx(0.25)
+    assert legends["Time that events ran", "cpu-clock"] == pytest.approx(1)
+    assert legends["Silent hosts by name", "a"] == 1
+    assert legends["CPU regressions, in cores", "api: parse"] > 0.4

@@ -3,8 +3,6 @@
 import json
 import re
 import subprocess
-from urllib.error import URLError
-from urllib.request import urlopen
 
 import pytest
 import tally_pb2 as pb
@@ -12,7 +10,7 @@ from harness import COLLECTOR, ROOT, wait_for, workloads
 from harness.answers import minutes_ago, store
 from harness.batches import PERIOD, Batch
 from harness.marks import needs_root
-from harness.nginx import free_address
+from harness.prometheus import Prometheus
 
 START = minutes_ago(40)
 MAX_SERIES = 500
@@ -171,28 +169,10 @@ def test_prometheus_fires_an_alert_on_a_functions_cost(configured, start_agent, 
     # A twentieth of a core, which the function gets even on a crowded machine.
     rule = {"alert": "Costly", "expr": "rate(tally_profile_weight_total[10s]) / 1e9 > 0.05"}
     (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "a", "rules": [rule]}]}))
-    config = {
-        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-        "scrape_configs": [
-            {"job_name": "tally", "static_configs": [{"targets": [collector.listen]}]}
-        ],
-        "rule_files": [str(tmp_path / "rules.yml")],
-    }
-    (tmp_path / "prometheus.yml").write_text(json.dumps(config))
-    address = free_address()
-    flags = [f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/tsdb"]
-    spawn("prometheus", *flags, f"--web.listen-address={address}")
+    prometheus = Prometheus(spawn, tmp_path, [collector], [tmp_path / "rules.yml"])
 
     def firing():
-        try:
-            with urlopen(f"http://{address}/api/v1/alerts") as reply:
-                return [
-                    a["labels"]["rule"]
-                    for a in json.load(reply)["data"]["alerts"]
-                    if a["state"] == "firing"
-                ]
-        except URLError:
-            return None
+        return [labels["rule"] for labels, _ in prometheus.query('ALERTS{alertstate="firing"}')]
 
     assert wait_for(firing, "the alert", every=0.3) == ["hot"]
     load.kill()
