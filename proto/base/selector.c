@@ -127,23 +127,33 @@ static bool compile(TallySelector *selector, struct term *term, GError **error)
 			  "  use * or + in place of large counts");
 }
 
+static char *read_name(const char **text)
+{
+	size_t length = strspn(*text, TALLY_LABEL_CHARACTERS);
+	char *quoted = **text == '"' ? read_quoted(text, false) : NULL;
+
+	*text += length;
+	return quoted ? g_strcanon(quoted, TALLY_LABEL_CHARACTERS, '_')
+		      : g_strndup(*text - length, length);
+}
+
 static bool read_term(TallySelector *selector, const char **text, GError **error)
 {
 	const char *at = *text;
-	size_t length = strspn(at, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_");
+	g_autofree char *name = read_name(&at);
 
 	if (selector->n_terms == TALLY_MAX_SELECTOR_TERMS)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "the selector has more than %d terms\n  join values in one "
 				  "pattern: host=~a|b",
 				  TALLY_MAX_SELECTOR_TERMS);
-	if (!length)
-		return expected("a label's name", at, error);
-	selector->labels[selector->n_terms] = g_strndup(at, length);
+	if (!*name)
+		return expected("a label's name", *text, error);
+	selector->labels[selector->n_terms] = g_steal_pointer(&name);
 
 	struct term *term = &selector->terms[selector->n_terms++];
 
-	at += length + strspn(at + length, SPACE);
+	at += strspn(at, SPACE);
 	term->negated = at[0] == '!';
 	if (term->negated ? at[1] != '=' && at[1] != '~' : at[0] != '=' || at[1] == '=')
 		return expected("=, !=, =~ or !~", at, error);
@@ -196,6 +206,21 @@ const char *const *tally_selector_labels(const TallySelector *selector)
 	static const char *const none[] = { NULL };
 
 	return selector ? (const char *const *)selector->labels : none;
+}
+
+void tally_selector_write_term(GString *out, const TallySelector *selector, size_t index,
+			       const char *label)
+{
+	static const char *const operators[2][2] = { { "=", "=~" }, { "!=", "!~" } };
+	const struct term *term = &selector->terms[index];
+
+	g_string_append_printf(out, "%s%s\"", label, operators[term->negated][!!term->pattern]);
+	for (const char *at = term->value; *at; at++) {
+		if (*at == '"' || *at == '\\')
+			g_string_append_c(out, '\\');
+		g_string_append_c(out, *at);
+	}
+	g_string_append(out, "\",");
 }
 
 const char *tally_selector_required_value(const TallySelector *selector, size_t index)

@@ -1,6 +1,7 @@
 /*
  * Prometheus selectors whose braces and quotes are optional: host=web-1,comm=~python.*
  * A missing label has the value "", and a pattern must match the whole value; see regex.h.
+ * In a quoted name, what a label's name cannot hold stands for "_", as in "k8s.pod"="a".
  * A selector is read-only once parsed, and NULL selects everything.
  */
 #pragma once
@@ -12,6 +13,7 @@
 
 #define TALLY_MAX_SELECTOR_BYTES 4096
 #define TALLY_MAX_SELECTOR_TERMS 32
+#define TALLY_LABEL_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_"
 
 typedef struct TallySelector TallySelector;
 
@@ -29,6 +31,9 @@ void tally_selector_set_deadline(TallySelector *selector, int64_t monotonic_ns);
 
 /* The label of each term, NULL-terminated. */
 const char *const *tally_selector_labels(const TallySelector *selector);
+/* Appends `label`, the operator and the value of term `index`, and a comma, as text that parses. */
+void tally_selector_write_term(GString *out, const TallySelector *selector, size_t index,
+			       const char *label);
 /* The value that term `index` requires with "=", or NULL if it has another operator. */
 const char *tally_selector_required_value(const TallySelector *selector, size_t index);
 /* Whether term `index` has "=" or "=~", and does not accept a missing label. */

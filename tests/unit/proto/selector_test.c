@@ -13,6 +13,7 @@ static void braces_and_quotes_are_optional(void **state)
 {
 	static const char *const forms[] = { "host=web-1,comm=~python.*",
 					     "{host=\"web-1\", comm=~\"python.*\"}",
+					     "{\"host\"=\"web-1\", \"comm\" =~\"python.*\"}",
 					     " { host = 'web-1' , comm =~ `python.*` , } " };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(forms); i++) {
