@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "collector/api/pyroscope/pyroscope.h"
 #include "collector/api/v1/api.h"
 #include "collector/export/open.h"
 #include "collector/fleet/fleet.h"
@@ -179,6 +180,7 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), &parts);
 	ingest_add_routes(ingest, server);
 	api_add_routes(&api, server);
+	tally_server_add_routes(server, pyroscope_routes, pyroscope_n_routes, &api.context);
 	symbols_add_routes(symbols, server);
 	dashboard_add_routes(server);
 	fleet_add_routes(fleet, server);

@@ -39,6 +39,29 @@ static int64_t automatic_step(const SourceList *sources)
 		   buckets_round_step(window_ns / 100 * 95, 1));
 }
 
+int64_t buckets_reporting_step(const SourceList *sources)
+{
+	double longest_ns = 0;
+
+	for (size_t i = 0; i < sources->items->len; i++) {
+		const struct tally_facts *facts =
+			source_info_fullest_facts(sources->items->pdata[i]);
+
+		if (!facts || !facts->sum[SUM_WINDOWS])
+			continue;
+
+		/* A snapshot may have no duration, so this goes by the time between their starts.
+		 */
+		double n = (double)facts->sum[SUM_WINDOWS];
+		double window_ns = (double)facts->sum[SUM_COVERED_NS] / n;
+		double spanned_ns = (double)(facts->high[HIGH_END_NS] - facts->low[LOW_START_NS]);
+
+		longest_ns =
+			MAX(longest_ns, n > 1 ? (spanned_ns - window_ns) / (n - 1) : window_ns);
+	}
+	return buckets_round_step((int64_t)(MIN(longest_ns, MAX_TYPICAL_WINDOW_NS) * 0.95), 1);
+}
+
 bool buckets_plan_part(struct buckets *buckets, const Selection *selection, int64_t from_ns,
 		       int64_t to_ns, int64_t step_ns, GError **error)
 {

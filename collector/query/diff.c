@@ -97,6 +97,8 @@ bool diff_compare(TallyDiff *diff, Symbolizer *symbolizer, const Answer answers[
 	g_auto(TallyClusters) hosts = { 0 }, times = { 0 };
 	struct tally_diff_input input = { &hosts, &times, .unit = answers[SIDE_MAIN].measure.unit };
 
+	if (options->skip)
+		return true;
 	if (!choose_per(&input.per, answers, value, options, error))
 		return false;
 	input.by_runs = input.per &&

@@ -9,6 +9,7 @@
 struct diff_options {
 	enum tally_basis basis;
 	const char *per; /* "host-second", "run" or a counted event; NULL for what suits the data */
+	bool skip;	 /* the caller wants only the stacks of both sides */
 };
 
 /* Both sides must have been merged into the symbolizer's profile. */

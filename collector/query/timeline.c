@@ -494,6 +494,7 @@ bool timeline_query(Timeline *result, Selection *selection, const struct timelin
 				    .sort = options->sort,
 				    .lens = options->lens };
 	const struct series_options *series = &options->series;
+	int64_t step_ns = series->step_ns;
 
 	result->options = *options;
 	tally_lens_set_deadline(options->lens, selection->query.deadline_ns);
@@ -501,13 +502,18 @@ bool timeline_query(Timeline *result, Selection *selection, const struct timelin
 	if (!answer_begin(&result->answer, selection, error))
 		return false;
 	builder.sources = result->answer.sources;
-	if (!buckets_plan(&builder.buckets, builder.sources, series->step_ns, error) ||
+	if (options->whole_levels && measure_is_level(result->answer.measure))
+		step_ns = MAX(step_ns, buckets_reporting_step(builder.sources));
+	if (!buckets_plan(&builder.buckets, builder.sources, step_ns, error) ||
 	    !read_points(&builder, result->answer.measure, error))
 		return false;
 	list_series(result, &builder, series->limit);
 	result->buckets = builder.buckets;
 	result->n_hosts = g_steal_pointer(&builder.hosts);
 	result->covered_ns = g_steal_pointer(&builder.covered_ns);
+	result->rate_seconds = g_new(double, builder.buckets.n);
+	for (size_t bucket = 0; bucket < builder.buckets.n; bucket++)
+		result->rate_seconds[bucket] = timeline_rates_seconds(builder.rates, bucket);
 	for (int loss = 0; loss < TALLY_LOSSES; loss++)
 		result->losses[loss] = g_steal_pointer(&builder.losses[loss]);
 	answer_check_labels(&result->answer, "by", series->by);
@@ -523,6 +529,7 @@ void timeline_clear(Timeline *result)
 	g_clear_pointer(&result->series, g_array_unref);
 	g_free(result->n_hosts);
 	g_free(result->covered_ns);
+	g_free(result->rate_seconds);
 	for (int loss = 0; loss < TALLY_LOSSES; loss++)
 		g_free(result->losses[loss]);
 	answer_clear(&result->answer);

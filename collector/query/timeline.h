@@ -15,6 +15,8 @@ struct timeline_options {
 	enum tally_frames frames;
 	TallyLens *lens;      /* may be NULL */
 	enum tally_sort sort; /* which of the function's costs orders the series */
+	/* A level's step widens until each bucket has a snapshot of every source. */
+	bool whole_levels;
 };
 
 struct timeline_point {
@@ -36,8 +38,9 @@ typedef struct Timeline {
 	Answer answer;
 	struct timeline_options options;
 	struct buckets buckets;
-	size_t *n_hosts;	    /* that reported in each bucket */
-	u128 *covered_ns;	    /* by them */
+	size_t *n_hosts;      /* that reported in each bucket */
+	u128 *covered_ns;     /* by them */
+	double *rate_seconds; /* what each bucket's rates are over; NaN where they are unknown */
 	u128 *losses[TALLY_LOSSES]; /* of theirs, whether or not any series holds them */
 	u128 total, whole;
 	GArray *series; /* struct timeline_series, the largest first */

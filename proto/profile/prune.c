@@ -87,6 +87,17 @@ static void keep_important(Copy *copy, uint32_t *importance, size_t max_nodes)
 	}
 }
 
+/* However light they are, only the root comes before the frames of losses. */
+static void favour_losses(const TallyProfile *profile, uint32_t *importance)
+{
+	const struct tally_tree_node *nodes = profile->trie.nodes;
+
+	for (size_t node = 1; node < profile->trie.n_nodes; node++)
+		if (!nodes[node].parent && importance[node] &&
+		    tally_name_is_loss(profile_name_at(profile, nodes[node].function)))
+			importance[node] = MAX(importance[node], importance[0] - 1);
+}
+
 TallyProfile *profile_prune_to_draw(const TallyProfile *profile, enum tally_value value,
 				    size_t max_nodes)
 {
@@ -101,6 +112,7 @@ TallyProfile *profile_prune_to_draw(const TallyProfile *profile, enum tally_valu
 		totals = profile_node_totals(profile, side, value);
 		raise_importance(importance, totals, profile->trie.n_nodes);
 	}
+	favour_losses(profile, importance);
 	keep_important(&copy, importance, max_nodes);
 	return g_steal_pointer(&copy.to);
 }

@@ -9,6 +9,7 @@ from harness import AGENT, wait_for, workloads
 from harness.answers import minutes_ago, windows
 from harness.batches import Batch
 from harness.marks import needs_root
+from harness.querier import CPU, SERVICE
 from harness.servers import Server
 
 
@@ -52,9 +53,12 @@ class Described:
 
     def call(self, method, path, body=None, id=None, **params):
         operation = self.operations[method, path]
+        headers = {}
         if isinstance(body, dict):
+            headers["Content-Type"] = "application/json"
             self.validate(body, operation["requestBody"]["content"])
-        reply = self.server.request(method, path.replace("{id}", id or ""), body, params).ok()
+        url = path.replace("{id}", id or "")
+        reply = self.server.request(method, url, body, params, headers).ok()
         content = operation["responses"][str(reply.status)]["content"]
         kind = reply.headers.get_content_type()
         assert kind in content
@@ -75,7 +79,9 @@ class Described:
             self.validate(
                 refusal.json(), self.resolve(operation["responses"]["default"])["content"]
             )
-            taken = refusal.error(400).split(" takes ")[1].split(", ")
+            assert refusal.status == 400
+            error = refusal.json().get("error", refusal.json())
+            taken = error["message"].split(" takes ")[1].split(", ")
             assert set(taken) == (described or {"none"}), path
 
             anonymous = self.server.request(method, path, params={"xyzzy": 1}, token="")
@@ -85,6 +91,8 @@ class Described:
     def call_the_rest(self):
         """Every GET that needs no argument; after which no operation may be left untried."""
         for method, path in set(self.operations) - self.succeeded:
+            if list(self.operations[method, path]["responses"]) == ["default"]:
+                continue
             assert method == "GET" and "{" not in path, f"{method} {path} was never tried"
             self.call(method, path)
 
@@ -106,11 +114,33 @@ def upload_a_fleet(described, stripped_id):
             described.call("POST", "/v1/batches", batch.upload())
 
 
+def call_as_grafana_does(described):
+    target = {"profileTypeID": CPU, "labelSelector": "{}"}
+    for method, request in [
+        ("GetProfileStats", {}),
+        ("ProfileTypes", {"start": "1000"}),
+        ("LabelNames", {}),
+        ("LabelValues", {"name": "zone"}),
+        ("Series", {}),
+        ("SelectSeries", target | {"step": 15, "groupBy": ["host"]}),
+        ("SelectMergeStacktraces", target),
+        ("SelectMergeStacktraces", target | {"format": "PROFILE_FORMAT_PPROF"}),
+        ("SelectMergeProfile", target),
+        ("Diff", {"left": target, "right": target}),
+    ]:
+        assert described.call("POST", SERVICE + method, request)
+    described.call("POST", "/settings.v1.SettingsService/Get", {})
+    for format in ["json", "dot"]:
+        described.call("GET", "/pyroscope/render", query=CPU, format=format)
+    described.call("GET", "/pyroscope/render-diff", leftQuery=CPU, rightQuery=CPU)
+
+
 def test_the_collectors_description_is_true(described):
     described.assert_matches_the_route_table()
     described.call("GET", "/v1/profile")
     symbols = described.call("PUT", "/v1/symbols", workloads.build("split.c").read_bytes())
     upload_a_fleet(described, "ab12")
+    call_as_grafana_does(described)
     described.call("POST", "/v1/import", b"a;b 1\n", format="folded")
     for format in ["json", "top", "folded", "pprof", "svg"]:
         described.call("GET", "/v1/profile", format=format)

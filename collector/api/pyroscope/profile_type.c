@@ -1,5 +1,7 @@
 #include "collector/api/pyroscope/profile_type.h"
 
+#include "tally/wire/event.h"
+
 #define PLAIN_NAME "event"
 
 /* An event's first row gives its id. The later ones are what other senders call it. */
@@ -46,35 +48,56 @@ static bool can_split(const char *event, char *const *parts)
 	return g_strcmp0(joined, event) == 0;
 }
 
-char *profile_type_id(const char *event, const char *unit)
+/* Grafana divides by the step whatever is in these units, unless it knows the type for a level. */
+static const char *undivided_unit(const char *unit)
+{
+	return g_str_equal(unit, TALLY_UNIT_BYTES) ? "decbytes"
+	       : g_str_equal(unit, TALLY_UNIT_NS)  ? "nanos"
+						   : unit;
+}
+
+char *profile_type_id(const char *event, const char *unit, bool is_level)
 {
 	g_auto(GStrv) parts = g_strsplit(event, ":", 2);
 	bool split = can_split(event, parts);
 	g_autofree char *name = escape(split ? parts[0] : PLAIN_NAME);
 	g_autofree char *sample_type = escape(split ? parts[1] : event);
-	g_autofree char *sample_unit = escape(unit);
+	g_autofree char *escaped = escape(unit);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(known); i++)
 		if (g_str_equal(known[i].event, event))
-			return g_strjoin(":", known[i].name, known[i].sample_type, sample_unit,
+			return g_strjoin(":", known[i].name, known[i].sample_type, escaped,
 					 known[i].period, NULL);
-	return g_strjoin(":", name, sample_type, sample_unit, "", "", NULL);
+	return g_strjoin(":", name, sample_type, is_level ? undivided_unit(escaped) : escaped, "",
+			 "", NULL);
 }
 
-bool profile_type_parse(const char *id, char **event, char **unit, GError **error)
+bool profile_type_check(const char *id, GError **error)
 {
 	g_auto(GStrv) parts = g_strsplit(id, ":", TYPE_PARTS + 1);
-	bool whole = g_strv_length(parts) == TYPE_PARTS;
-	g_autofree char *name = whole ? g_uri_unescape_string(parts[TYPE_NAME], NULL) : NULL;
-	g_autofree char *sample = whole ? g_uri_unescape_string(parts[TYPE_SAMPLE], NULL) : NULL;
 
-	if (!name || !sample || !*sample ||
-	    !(*unit = g_uri_unescape_string(parts[TYPE_UNIT], NULL)))
-		return tally_fail(
-			error, TALLY_ERROR_INVALID,
-			"'%.200s' is not the id of a profile type\n"
-			"  choose one such as process_cpu:cpu:nanoseconds:cpu:nanoseconds",
-			id);
-	*event = profile_type_event(name, sample);
-	return true;
+	return g_strv_length(parts) == TYPE_PARTS ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "'%.200s' is not the id of a profile type\n"
+			  "  choose one such as process_cpu:cpu:nanoseconds:cpu:nanoseconds",
+			  id);
+}
+
+/* The event and the unit, still escaped. */
+static char *identity_of(const char *id)
+{
+	g_auto(GStrv) parts = g_strsplit(id, ":", TYPE_PARTS);
+	g_autofree char *event = NULL;
+
+	if (g_strv_length(parts) < TYPE_PARTS)
+		return g_strdup(id);
+	event = profile_type_event(parts[TYPE_NAME], parts[TYPE_SAMPLE]);
+	return g_strjoin(" ", event, parts[TYPE_UNIT], NULL);
+}
+
+bool profile_type_equal(const char *a, const char *b)
+{
+	g_autofree char *of_a = identity_of(a), *of_b = identity_of(b);
+
+	return g_str_equal(of_a, of_b);
 }

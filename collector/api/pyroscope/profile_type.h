@@ -12,9 +12,12 @@
 
 enum { TYPE_NAME, TYPE_SAMPLE, TYPE_UNIT, TYPE_PERIOD, TYPE_PERIOD_UNIT, TYPE_PARTS };
 
+#define PROFILE_TYPE_LABEL "__profile_type__"
+
 /* Always ASCII: other bytes, and those that mean something in an id or a selector, become %XX. */
-char *profile_type_id(const char *event, const char *unit);
+char *profile_type_id(const char *event, const char *unit, bool is_level);
 /* The event for a column of a profile. `name` is such as "memory", or NULL if it has none. */
 char *profile_type_event(const char *name, const char *sample_type);
-/* The inverse of profile_type_id(). The caller frees both results. */
-bool profile_type_parse(const char *id, char **event, char **unit, GError **error);
+bool profile_type_check(const char *id, GError **error);
+/* Whether two ids have the same event and unit. Senders differ about the rest. */
+bool profile_type_equal(const char *a, const char *b);

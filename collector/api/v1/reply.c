@@ -1,6 +1,6 @@
 #include "collector/api/v1/reply.h"
 
-static void add_audit_headers(TallyRequest *request, const TallyAuditResult *audit)
+void reply_add_audit_headers(TallyRequest *request, const TallyAuditResult *audit)
 {
 	g_autoptr(GString) codes = g_string_new(NULL);
 
@@ -44,7 +44,7 @@ bool reply_bytes(TallyRequest *request, const Answer *answer, const char *conten
 		tally_reply_error(request, error);
 		return true;
 	}
-	add_audit_headers(request, answer->audit);
+	reply_add_audit_headers(request, answer->audit);
 	tally_reply_compressed(request, content_type, body);
 	return true;
 }

@@ -14,6 +14,9 @@ bool reply_bytes(TallyRequest *request, const Answer *answer, const char *conten
 		 GBytes *body);
 bool reply_json(TallyRequest *request, const Answer *answer, json_t *body);
 
+/* For a reply that is sent in another way. */
+void reply_add_audit_headers(TallyRequest *request, const TallyAuditResult *audit);
+
 /* The most that a body may take. */
 static inline size_t reply_max_bytes(const Answer *answer)
 {

@@ -18,6 +18,7 @@ from harness import BUILD, COLLECTOR, simulator, wait_for
 from harness.batches import Batch
 from harness.clickhouse import CLUSTER, PASSWORD, USER, Chdb, Cluster, new_database
 from harness.network import Proxy
+from harness.querier import CPU, SERVICE, plain_call
 from harness.servers import Collector
 from harness.week import Week, seconds_off
 from harness.workloads import build, read_folded
@@ -113,6 +114,8 @@ def questions(now):
         ("/v1/labels", week | {"label": "comm"}),
         ("/v1/symbols/missing", week),
         ("/v1/symbols", {}),
+        ("/pyroscope/render", {"query": CPU, "from": now - 7 * DAY, "until": now}),
+        (SERVICE + "Series", {"start": (now - 7 * DAY) * 1000, "end": now * 1000}),
     ]
 
 
@@ -127,6 +130,9 @@ def comparable(value):
 
 def answers(collector, now):
     for path, params in questions(now):
+        if path.startswith(SERVICE):
+            yield plain_call(collector, path.removeprefix(SERVICE), params)
+            continue
         reply = collector.request("GET", path, params=params).ok()
         if "json" in reply.headers["Content-Type"]:
             yield comparable(reply.json())

@@ -44,12 +44,13 @@ static void test_json_is_read_in_every_spelling_and_written_in_one(void **state)
 		{ "{\"start\":1e3,\"end\":\"-9223372036854775808\",\"step\":\"0.5\"}",
 		  "{\"start\":\"1000\",\"end\":\"-9223372036854775808\",\"step\":0.5}" },
 		{ "{\"step\":\"-Infinity\"}", "{\"step\":\"-Infinity\"}" },
-		{ "{\"aggregation\":1,\"exemplarType\":9}",
-		  "{\"aggregation\":\"TIME_SERIES_AGGREGATION_TYPE_AVERAGE\",\"exemplarType\":9}" },
+		{ "{\"aggregation\":1}",
+		  "{\"aggregation\":\"TIME_SERIES_AGGREGATION_TYPE_AVERAGE\"}" },
+		{ "{\"aggregation\":9}", "{\"aggregation\":9}" },
 		{ "{\"stack_trace_selector\":{\"call_site\":[{},{\"name\":\"f\"}],"
-		  "\"goPgo\":{\"keepLocations\":\"5\",\"aggregateCallees\":true}}}",
+		  "\"goPgo\":{\"keepLocations\":\"5\"}}}",
 		  "{\"stackTraceSelector\":{\"callSite\":[{},{\"name\":\"f\"}],"
-		  "\"goPgo\":{\"keepLocations\":5,\"aggregateCallees\":true}}}" },
+		  "\"goPgo\":{\"keepLocations\":5}}}" },
 		{ "[]", "must be a JSON object" },
 		{ "{\"start\":1.5}", "start must be an integer of 64 bits" },
 		{ "{\"start\":\"9223372036854775808\"}", "start must be an integer" },
@@ -76,8 +77,10 @@ static void test_bytes_and_dialects(void **state)
 	check(profile, NULL, "{\"strings\":[\"Y Q\"]}", "base64");
 	check(profile, &otlp, "{\"strings\":[\"00Ff\"]}", "[\"00ff\"]");
 	check(profile, &otlp, "{\"strings\":[\"00f\"]}", "hex");
+	check(profile, NULL, "{\"mappings\":[{\"has_functions\":true}]}", "\"hasFunctions\":true");
 	check(profile, NULL, "{\"comments\":[\"18446744073709551615\"]}", "18446744073709551615");
-	check(SERIES_REQUEST, &otlp, "{\"exemplarType\":\"EXEMPLAR_TYPE_SPAN\"}", ":3}");
+	check(SERIES_REQUEST, &otlp, "{\"aggregation\":\"TIME_SERIES_AGGREGATION_TYPE_AVERAGE\"}",
+	      ":1}");
 }
 
 /* No schema of the querier is recursive, so this one is made from a list of labels. */
