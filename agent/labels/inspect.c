@@ -114,8 +114,11 @@ CgroupPath *inspect_cgroup(uint32_t tid)
 	g_autoptr(CgroupPath) path = on_host ? membership_parse(on_host) : NULL;
 	struct status status;
 
-	/* An exiting task is shown at the root of each v1 hierarchy, wherever it ran. */
-	if (path && g_str_equal(path->text, "/") &&
+	/*
+	 * An exiting task is shown at the root of each v1 hierarchy, wherever it ran. In a cgroup
+	 * namespace that would be taken for the agent's own cgroup.
+	 */
+	if (path && (g_str_equal(path->text, "/") || !g_str_equal(on_host, text)) &&
 	    (!read_status(tid, &status) || status.flags & FLAG_EXITING))
 		return NULL;
 	return g_steal_pointer(&path);

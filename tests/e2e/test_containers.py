@@ -19,9 +19,9 @@ def podman(tmp_path):
     """`start` has the words that run a container below a cgroup of the test's own."""
     cgroups = Slice(*(mount_of(m[2], m[3].split(",")[-1]) for m in MOUNTS if "cgroup" in m[2]))
     with Podman(tmp_path) as made:
-        made.parent = cgroups.path
-        made.start = ["run", f"--cgroup-parent={cgroups.path}", "--read-only", "--cap-drop=all"]
-        made.start += ["--cgroupns=private", "--ulimit=host", "--pull=never"]
+        made.parent = f"{cgroups.path}/engine"
+        made.start = ["run", f"--cgroup-parent={made.parent}", "--read-only", "--cap-drop=all"]
+        made.start += ["--cgroupns=private", "--ulimit=nofile=4096,nproc=4096", "--pull=never"]
         try:
             yield made
         finally:
@@ -45,7 +45,7 @@ def test_containers_are_profiled_from_inside_one(podman, start_server, public_pa
     rights = ["--pid=host", f"--cap-add={','.join(granted)}", "--security-opt=seccomp=unconfined"]
     mounts = ["--volume=/sys/fs/cgroup:/sys/fs/cgroup:ro", "--tmpfs=/var/lib/tally-agent"]
     flags = ["--collector", collector.url, "--collector-token-file=/secrets/token", "--flush=1s"]
-    flags += [f"--include=cgroup=~{podman.parent}/.*", "-F99"]
+    flags += [f"--include=cgroup=~{podman.parent}/.*", "-F99", "--cpu-budget=100%"]
     start_server(Server, [*serve, *rights, *mounts, "tally-agent:0", "run", *flags])
     newer = run(2345, "debian:0", "python3", "-c", SPIN)
 
@@ -53,7 +53,7 @@ def test_containers_are_profiled_from_inside_one(podman, start_server, public_pa
         match = (
             f"container={container},cgroup={podman.parent}/libpod-{container},comm=~split|python3"
         )
-        reply = collector.get("/v1/profile", match=match, format="folded", weight="samples")
+        reply = collector.get("/v1/profile", match=match, format="folded", value="samples")
         found = workloads.read_folded(reply.text) if reply.status == 200 else {}
         return found if sum(found.values()) >= 400 else None
 

@@ -36,7 +36,7 @@ class Podman(Namespaces):
         self.run(
             "sh",
             "-ec",
-            "for f in /run /dev/shm /var/lib/containers; do mount -t tmpfs none $f; done",
+            "for f in /run /dev/shm /var/lib; do mount -t tmpfs none $f; done",
         )
         self.words = ["podman", "--root", self.folder / "storage", "--runtime=runc"]
         self.words += ["--cgroup-manager=cgroupfs", "--events-backend=none"]

@@ -142,6 +142,35 @@ static void a_removed_cgroup_is_kept_for_a_window_and_then_forgotten(void **stat
 	assert_non_null(cgroup_index_find(index, 19));
 }
 
+char *__wrap_cgroup_namespace_translate(const char *text);
+char *__real_cgroup_namespace_translate(const char *text);
+static bool is_in_namespace;
+
+char *__wrap_cgroup_namespace_translate(const char *text)
+{
+	return is_in_namespace ? g_strdup("1:name=systemd:/agent\n0::/\n")
+			       : __real_cgroup_namespace_translate(text);
+}
+
+static void an_exiting_task_is_not_put_in_the_agents_cgroup(void **state)
+{
+	pid_t child = fork();
+	siginfo_t ending;
+
+	if (!child)
+		_exit(0);
+	assert_int_equal(waitid(P_PID, child, &ending, WEXITED | WNOWAIT), 0);
+	is_in_namespace = true;
+
+	g_autoptr(CgroupPath) living = inspect_cgroup(getpid());
+	g_autoptr(CgroupPath) exiting = inspect_cgroup(child);
+
+	is_in_namespace = false;
+	waitpid(child, NULL, 0);
+	assert_string_equal(living->text, "/agent");
+	assert_null(exiting);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -150,6 +179,7 @@ int main(void)
 		cmocka_unit_test(a_zombie_is_not_put_in_the_root_cgroup),
 		cmocka_unit_test(a_cgroup_past_the_limit_is_still_found),
 		cmocka_unit_test(a_removed_cgroup_is_kept_for_a_window_and_then_forgotten),
+		cmocka_unit_test(an_exiting_task_is_not_put_in_the_agents_cgroup),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
