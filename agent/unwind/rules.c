@@ -5,15 +5,23 @@
 #include "agent/unwind/x86.h"
 
 #define MAX_ENTRY_CODE_BYTES 64
+#define LANDING_PAD "\xf3\x0f\x1e\xfa" /* endbr64 */
 #define ARM64_PLT_HEADER_BYTES 32
 /* A trampoline is returned to, so its unwind entry begins one `nop` before it. */
 #define TRAMPOLINE_PADDING_BYTES (MACHINE == EM_X86_64 ? 1 : 4)
+
+/* The code around a return address, with zeros for what is not in the file. */
+struct call_site {
+	uint64_t return_address;
+	uint8_t before[8], after[8];
+};
 
 struct Rules {
 	const TallyElf *elf;
 	const TallyGoTable *go;
 	const TallySymbols *symbols;
 	Cfi *tables[2];
+	struct call_site latest; /* whoever asks for its rule asks next whether it follows a call */
 };
 
 struct found {
@@ -114,7 +122,7 @@ static bool code_is(const Rules *rules, uint64_t address, const char *expected, 
 
 static uint64_t skip_landing_pad(const Rules *rules, uint64_t address)
 {
-	return address + (code_is(rules, address, "\xf3\x0f\x1e\xfa", 4) ? 4 : 0); /* endbr64 */
+	return address + (code_is(rules, address, LANDING_PAD, 4) ? 4 : 0);
 }
 
 /* Whether the code there calls rt_sigreturn. */
@@ -184,18 +192,35 @@ static bool from_thread_entry(Rules *rules, struct code_point point, struct foun
 	return true;
 }
 
+static const struct call_site *call_site_at(Rules *rules, uint64_t return_address)
+{
+	struct call_site *site = &rules->latest;
+	uint8_t code[sizeof(site->before) + sizeof(site->after)] = { 0 };
+
+	if (site->return_address == return_address)
+		return site;
+	tally_elf_read_address(rules->elf, return_address - sizeof(site->before), code,
+			       sizeof(code));
+	site->return_address = return_address;
+	memcpy(site->before, code, sizeof(site->before));
+	memcpy(site->after, code + sizeof(site->before), sizeof(site->after));
+	return site;
+}
+
 /*
  * No call starts a coroutine. Its first function returns to the start of glibc's __start_context,
  * which is `mov rsp, rbx`, or to Boost's `xor rdi, rdi; call _exit`.
  */
 static bool from_coroutine_exit(Rules *rules, struct code_point point, struct found *found)
 {
-	uint64_t pc = point.address + 1, first = skip_landing_pad(rules, pc);
+	if (MACHINE != EM_X86_64 || !point.returned)
+		return false;
 
-	if (MACHINE != EM_X86_64 || !point.returned ||
-	    !(code_is(rules, first, "\x48\x89\xdc", 3) ||
-	      code_is(rules, first, "\x48\x31\xff\xe8", 4)) ||
-	    rules_follows_call(rules, pc))
+	const uint8_t *code = call_site_at(rules, point.address + 1)->after;
+
+	code += memcmp(code, LANDING_PAD, 4) ? 0 : 4;
+	if ((memcmp(code, "\x48\x89\xdc", 3) != 0 && memcmp(code, "\x48\x31\xff\xe8", 4) != 0) ||
+	    rules_follows_call(rules, point.address + 1))
 		return false;
 	*found = (struct found){ .rule.kind = RULE_ROOT, .start = point.address };
 	return true;
@@ -248,25 +273,24 @@ struct rule rules_find(Rules *rules, struct code_point point, uint64_t *start)
 	return found.rule;
 }
 
-bool rules_follows_call(const Rules *rules, uint64_t return_address)
+bool rules_follows_call(Rules *rules, uint64_t return_address)
 {
-	uint8_t code[8];
-
 	if (!rules->elf)
 		return true;
-	if (tally_elf_read_address(rules->elf, return_address - sizeof(code), code, sizeof(code)) !=
-	    sizeof(code))
-		return false;
+
+	const size_t length = sizeof(rules->latest.before);
+	const uint8_t *code = call_site_at(rules, return_address)->before;
+
 	if (MACHINE == EM_AARCH64) {
 		struct cursor last = cursor_over(code + 4, 4);
 
 		return arm64_is_call(cursor_u32(&last));
 	}
-	for (size_t size = 2; size <= sizeof(code); size++) {
+	for (size_t size = 2; size <= length; size++) {
 		struct x86_instruction in;
 
-		if (x86_decode(cursor_over(code + sizeof(code) - size, size), &in) &&
-		    in.size == size && (in.opcode == 0xe8 || (in.opcode == 0xff && in.reg == 2)))
+		if (x86_decode(cursor_over(code + length - size, size), &in) && in.size == size &&
+		    (in.opcode == 0xe8 || (in.opcode == 0xff && in.reg == 2)))
 			return true;
 	}
 	return false;

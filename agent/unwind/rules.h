@@ -23,4 +23,4 @@ struct rule rules_find(Rules *rules, struct code_point point, uint64_t *start);
 /* The entry behind a RULE_COMPLEX. */
 bool rules_find_entry(Rules *rules, uint64_t address, struct cfi_entry *entry);
 /* Whether the instruction that ends at `return_address` can be a call. */
-bool rules_follows_call(const Rules *rules, uint64_t return_address);
+bool rules_follows_call(Rules *rules, uint64_t return_address);
