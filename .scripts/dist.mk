@@ -12,8 +12,7 @@ tool = $(shell $(CC) -print-prog-name=$(1))
 $(BUILD)/static/left-out.ld: .scripts/dist.mk
 	@mkdir -p $(@D)
 	@$(call tool,nm) --quiet --undefined-only $(call archives,curl-gnutls gnutls) | \
-		sed -En 's/^ *U (($(LEFT_OUT)).*)/PROVIDE(\1 = static_left_out);/p' | sort -u | \
-		sed -E '/libssh2_(init|exit)/s/static_left_out/static_nothing/' >$@
+		sed -En 's/^ *U (($(LEFT_OUT)).*)/PROVIDE(\1 = static_left_out);/p' | sort -u >$@
 
 # glibc warns that its name lookup loads the host's modules, which static.c prevents.
 $(BUILD)/static/tally-agent: $(call objects,agent/main.c agent/dist/static.c) $(AGENT_ARCHIVES) \

@@ -1,16 +1,9 @@
-/* What only the static agent of `make dist` links. .scripts/dist.mk binds the two functions. */
+/* What only the static agent of `make dist` links. .scripts/dist.mk binds calls to its function. */
 #include <nss.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-int static_nothing(void);
 void static_left_out(void);
-
-/* libcurl starts and stops libssh2 whether or not it will speak SSH. */
-int static_nothing(void)
-{
-	return 0;
-}
 
 void static_left_out(void)
 {

@@ -28,6 +28,22 @@ static const char *host_ca_file(void)
 	return NULL;
 }
 
+/*
+ * libcurl starts libssh2 whether or not it will speak SSH, and that starts OpenSSL, which takes
+ * megabytes. These two take the library's place.
+ */
+int libssh2_init(int flags);
+void libssh2_exit(void);
+
+int libssh2_init(int flags)
+{
+	return 0;
+}
+
+void libssh2_exit(void)
+{
+}
+
 void tally_curl_set_up(CURL *curl, const char *ca_file)
 {
 	g_autofree char *user_agent =
