@@ -3,9 +3,11 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <sys/stat.h>
 
+#include "agent/bpf/kernel_layout.h"
 #include "agent/perf/descriptor.h"
 
 #define HOST_PID_NAMESPACE 0xeffffffcU
@@ -29,12 +31,17 @@ static uint32_t own_pid_namespace(void)
 		       : status.st_ino;
 }
 
-static int set_pid_namespace(struct bpf_object *object)
+static int set_constants(struct bpf_object *object)
 {
-	uint32_t pid_namespace = own_pid_namespace();
+	struct host_constants host = { own_pid_namespace() };
+	int fd = open(KERNEL_BTF, O_RDONLY | O_CLOEXEC);
+	bool has_layout = fd >= 0 && kernel_layout_read(fd, &host.kernel);
 
-	return bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"),
-					  &pid_namespace, sizeof(pid_namespace));
+	descriptor_close(&fd);
+	if (!has_layout)
+		return -ENOENT;
+	return bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"), &host,
+					  sizeof(host));
 }
 
 struct bpf_object *program_load_object(const void *bytes, size_t size, program_configure configure,
@@ -45,10 +52,10 @@ struct bpf_object *program_load_object(const void *bytes, size_t size, program_c
 	libbpf_set_print(log_for_debugging);
 
 	struct bpf_object *object = bpf_object__open_mem(bytes, size, &options);
-	int cause = object ? -(configure(object, context) ?: set_pid_namespace(object) ?: bpf_object__load(object))
+	int cause = object ? -(configure(object, context) ?: set_constants(object) ?: bpf_object__load(object))
 			   : errno;
 
-	/* libbpf has read all the kernel's types, which are megabytes, and has freed them. */
+	/* For an iterator, libbpf has read megabytes of the kernel's types, and has freed them. */
 	malloc_trim(0);
 	if (!cause)
 		return object;

@@ -11,6 +11,20 @@
 /* Of a frame whose place in its code is not known. */
 #define NO_POSITION 0xffffff
 
+/* Offsets of fields in the kernel's task_struct, pid, upid and pid_namespace. */
+struct kernel_layout {
+	uint32_t task_leader, task_pid, task_thread_pointer;
+	uint32_t pid_level, pid_upids;
+	uint32_t upid_size, upid_number, upid_namespace;
+	uint32_t namespace_inode;
+};
+
+/* What the agent sets before it loads the program. */
+struct host_constants {
+	uint32_t pid_namespace; /* the inode of the agent's, or 0 if that is the host's */
+	struct kernel_layout kernel;
+};
+
 /* A process whose frames are wanted. Only its runtime's walker knows what the details mean. */
 struct walk_target {
 	uint64_t runtime;

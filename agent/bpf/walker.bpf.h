@@ -8,7 +8,6 @@
 
 #include <linux/bpf.h>
 
-#include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
 #include "agent/bpf/protocol.h"
@@ -17,49 +16,7 @@
 #define MAX_PID_LEVELS 8
 #define RECENT_SLOTS 128
 
-/* The kernel's types, as far as they are used. libbpf finds the real offsets as it loads. */
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct ns_common {
-	unsigned inum;
-};
-
-struct pid_namespace {
-	struct ns_common ns;
-};
-
-struct upid {
-	int nr;
-	struct pid_namespace *ns;
-};
-
-struct pid {
-	unsigned level;
-	struct upid numbers[1];
-};
-
-struct thread_struct {
-	unsigned long fsbase;
-};
-
-struct task_struct {
-	struct task_struct *group_leader;
-	struct pid *thread_pid;
-	struct thread_struct thread;
-};
-
-struct thread_struct___arm64 {
-	struct {
-		unsigned long tp_value;
-	} uw;
-};
-
-struct task_struct___arm64 {
-	struct thread_struct___arm64 thread;
-};
-#pragma clang attribute pop
-
-/* The inode of the agent's pid namespace, or 0 if that is the host's. */
-const volatile uint32_t pid_namespace = 0;
+const volatile struct host_constants host = { 0 };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -187,29 +144,34 @@ static __always_inline struct recent *recall(struct walk *walk, uint64_t address
 	return recent;
 }
 
-/* A task's ID as the agent sees it; 0 if it is outside the agent's namespace. */
-static __always_inline uint32_t id_in_namespace(struct task_struct *task)
+/* 0 if it cannot be read. */
+static __always_inline uint64_t kernel_integer(uint64_t address, uint32_t size)
 {
-	struct pid *pid = BPF_CORE_READ(task, thread_pid);
-	unsigned levels = BPF_CORE_READ(pid, level);
+	uint64_t value = 0;
+
+	bpf_probe_read_kernel(&value, size, (const void *)address);
+	return value;
+}
+
+/* A task's ID as the agent sees it; 0 if it is outside the agent's namespace. */
+static __always_inline uint32_t id_in_namespace(uint64_t task)
+{
+	uint64_t pid = kernel_integer(task + host.kernel.task_pid, 8);
+	unsigned levels = kernel_integer(pid + host.kernel.pid_level, 4);
 
 	for (unsigned level = 1; level <= levels && level < MAX_PID_LEVELS; level++) {
-		struct upid *number =
-			(void *)&pid->numbers[0] + level * bpf_core_type_size(struct upid);
+		uint64_t upid = pid + host.kernel.pid_upids + level * host.kernel.upid_size;
+		uint64_t space = kernel_integer(upid + host.kernel.upid_namespace, 8);
 
-		if (BPF_CORE_READ(number, ns, ns.inum) == pid_namespace)
-			return BPF_CORE_READ(number, nr);
+		if (kernel_integer(space + host.kernel.namespace_inode, 4) == host.pid_namespace)
+			return kernel_integer(upid + host.kernel.upid_number, 4);
 	}
 	return 0;
 }
 
-static __always_inline uint64_t thread_pointer_of(struct task_struct *task)
+static __always_inline uint64_t thread_pointer_of(uint64_t task)
 {
-	struct task_struct___arm64 *arm64 = (void *)task;
-
-	return bpf_core_field_exists(task->thread.fsbase)
-		       ? BPF_CORE_READ(task, thread.fsbase)
-		       : BPF_CORE_READ(arm64, thread.uw.tp_value);
+	return kernel_integer(task + host.kernel.task_thread_pointer, 8);
 }
 
 /* False, and the walk is marked, if there is no room. */

@@ -4,14 +4,16 @@
 /* It always returns 1, because 0 would discard the sample. */
 static __always_inline int walk_current_thread(uint64_t r14, uint64_t r15)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
+	uint64_t task = bpf_get_current_task();
 	uint64_t ids = bpf_get_current_pid_tgid();
 	struct walk *walk = begin_walk(
-		pid_namespace ? id_in_namespace(BPF_CORE_READ(task, group_leader)) : ids >> 32);
+		host.pid_namespace
+			? id_in_namespace(kernel_integer(task + host.kernel.task_leader, 8))
+			: ids >> 32);
 
 	if (!walk)
 		return 1;
-	walk->message.tid = pid_namespace ? id_in_namespace(task) : (uint32_t)ids;
+	walk->message.tid = host.pid_namespace ? id_in_namespace(task) : (uint32_t)ids;
 	walk->r14 = r14;
 	walk->r15 = r15;
 	walk->thread_pointer = thread_pointer_of(task);

@@ -7,6 +7,8 @@
 #include "agent/stacks/runtimes.bpf.h"
 #include "agent/wallclock/protocol.h"
 
+#include <bpf/bpf_core_read.h>
+
 #define MAX_CGROUP_DEPTH 32
 /* A CPU counts as taken from when the look is woken, which is about this long before it runs. */
 #define WAKING_NS 50000
@@ -57,7 +59,7 @@ struct pt_regs {
 	uint64_t unused;
 };
 
-struct task_struct___look {
+struct task_struct {
 	unsigned __state, flags;
 	unsigned on_cpu; /* its size varies, which libbpf allows only for an unsigned field */
 	int pid, tgid, recent_used_cpu;
@@ -67,7 +69,7 @@ struct task_struct___look {
 	uint64_t start_time;
 	struct sched_entity se;
 	struct sched_info sched_info;
-	struct task_struct___look *group_leader, *real_parent;
+	struct task_struct *group_leader, *real_parent;
 	struct css_set *cgroups;
 	const struct cred *cred;
 };
@@ -81,7 +83,7 @@ struct bpf_iter__task {
 enum cgroup_subsys_id { perf_event_cgrp_id };
 
 /* libbpf would look for a typedef of this name among the kernel's types. */
-#define Task struct task_struct___look
+#define Task struct task_struct
 
 struct look_memory shared;
 
@@ -95,7 +97,7 @@ struct {
 
 static __always_inline uint32_t id_of(Task *task)
 {
-	return pid_namespace ? id_in_namespace((void *)task) : task->pid;
+	return host.pid_namespace ? id_in_namespace((uint64_t)task) : task->pid;
 }
 
 static __always_inline bool is_member(Task *task)
@@ -286,7 +288,7 @@ static __always_inline void read_language(Task *task, struct sighting *sighting)
 	if (!walk)
 		return;
 	walk->message.tid = sighting->tid;
-	walk->thread_pointer = thread_pointer_of((void *)task);
+	walk->thread_pointer = thread_pointer_of((uint64_t)task);
 	walk->owner = (uint64_t)task->cred->gid.val << 32 | task->cred->uid.val;
 	walk_runtime(task, walk);
 
@@ -332,7 +334,7 @@ SEC("iter.s/task") int tally_look(struct bpf_iter__task *context)
 	struct cgroup_subsys_state *cgroup = cgroup_of(task);
 
 	*sighting = (struct sighting){ sizeof(*sighting),
-				       pid_namespace ? id_of(task->group_leader) : task->tgid,
+				       host.pid_namespace ? id_of(task->group_leader) : task->tgid,
 				       id_of(task), .time_ns = bpf_ktime_get_ns(),
 				       .start_ns = task->start_time };
 	sighting->cgroup_id = BPF_CORE_READ(cgroup, cgroup, kn, id);
