@@ -21,7 +21,8 @@ static void spell_functions(struct spelling *spelling)
 		const struct tally_function *function = &batch->functions[i];
 
 		spelling->bytes += strlen(function->name) + strlen(function->source_file) +
-				   strlen(function->file) + strlen(function->build_id);
+				   strlen(function->file) + strlen(function->build_id) +
+				   strlen(function->mapping.path ?: "");
 	}
 }
 

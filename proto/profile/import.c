@@ -104,6 +104,27 @@ void import_push(struct imported_stack *stack, struct imported_frame frame)
 		stack->is_cut = true;
 }
 
+bool import_frame_of_address(const struct tally_mapping *mapping, uint64_t address,
+			     struct imported_frame *frame)
+{
+	const char *id = mapping->build_id ?: "", *path = mapping->path ?: "";
+	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	size_t digits = strspn(id, "0123456789abcdef");
+
+	/* Only a program that is not position-independent lies so low, at its own addresses. */
+	if (mapping->start > UINT32_MAX)
+		address += mapping->offset - mapping->start;
+	if (!digits || id[digits] || digits > TALLY_MAX_BUILD_ID_DIGITS || !*file || *file == '[' ||
+	    strlen(file) > TALLY_MAX_LABEL_BYTES || address >= TALLY_FILE_OFFSET)
+		return false;
+	address |= mapping->start > UINT32_MAX ? TALLY_FILE_OFFSET : 0;
+	*frame = (struct imported_frame){ .name = { file, strlen(file) },
+					  .build_id = id,
+					  .address = address,
+					  .mapping = *mapping };
+	return true;
+}
+
 /* The name of the frame's file. It is empty for a marker, and for a place such as [heap]. */
 static struct frame_text file_of(const struct imported_frame *frame)
 {
@@ -131,6 +152,11 @@ static uint32_t add_frame(TallyBuilder *builder, const struct imported_frame *fr
 				   frame->in_kernel,
 				   (uintptr_t)frame->build_id,
 				   frame->address,
+				   frame->mapping.start,
+				   frame->mapping.size,
+				   frame->mapping.offset,
+				   (uintptr_t)frame->mapping.path,
+				   (uintptr_t)frame->mapping.build_id,
 				   XXH3_64bits(file.text, file.length) };
 	uint64_t key = XXH3_64bits_withSeed(frame->name.text, frame->name.length,
 					    XXH3_64bits(place, sizeof(place)));
@@ -154,6 +180,7 @@ static uint32_t add_frame(TallyBuilder *builder, const struct imported_frame *fr
 						    frame->address, "" };
 	else if (frame->in_kernel)
 		function = (struct tally_function){ TALLY_FILE(KERNEL), "", "[kernel]", 0, name };
+	function.mapping = frame->mapping;
 	return tally_builder_add_line(builder, key, &function, frame->address, frame->line,
 				      frame->inlined);
 }

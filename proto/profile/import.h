@@ -33,6 +33,7 @@ struct imported_frame {
 	 */
 	const char *build_id;
 	uint64_t address;
+	struct tally_mapping mapping; /* only so that it can be written out again */
 };
 
 struct imported_stack {
@@ -67,6 +68,12 @@ uint64_t import_set_unit(TallyImport *import, const char *unit);
 uint64_t import_set_bare_unit(struct importer *importer);
 /* Puts a frame outside the others. */
 void import_push(struct imported_stack *stack, struct imported_frame frame);
+/*
+ * Makes the frame of an address that has no name, so that uploaded symbols can give it one. False
+ * if the mapping names no file and build ID by which they could. The frame borrows from it.
+ */
+bool import_frame_of_address(const struct tally_mapping *mapping, uint64_t address,
+			     struct imported_frame *frame);
 /* It leaves the stack with no frames. */
 bool import_add(struct importer *importer, struct imported_stack *stack, GError **error);
 

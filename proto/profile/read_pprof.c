@@ -10,7 +10,6 @@
 #include "proto/profile/pprof_pruner.h"
 #include "tally/base/arena.h"
 #include "tally/base/cursor.h"
-#include "tally/elf/elf.h"
 
 #define MAX_DECODED_BYTES (384 * MIB)
 #define MAX_EXPANSION 40
@@ -142,26 +141,26 @@ static uint32_t line_number(int64_t line)
 	return line > 0 && line <= INT32_MAX ? line : 0;
 }
 
-/* One of a known build goes by its place, so that uploaded symbols can name it. */
-static bool push_address(Reader *reader, const Pprof__Location *location, GError **error)
+static struct tally_mapping mapping_of(const Reader *reader, const Pprof__Location *location)
 {
 	const Pprof__Mapping *mapping = g_hash_table_lookup(reader->mappings, &location->mapping);
-	const char *id = mapping ? string_at(reader, mapping->build_id) : "";
-	const char *path = mapping ? string_at(reader, mapping->file) : "";
-	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-	size_t digits = strspn(id, "0123456789abcdef");
-	struct imported_frame frame = { .build_id = id, .address = location->address };
 
-	/* Only a program that is not position-independent lies so low, at its own addresses. */
-	if (mapping && mapping->start > UINT32_MAX)
-		frame.address += mapping->offset - mapping->start;
-	if (!digits || id[digits] || digits > 2 * TALLY_MAX_BUILD_ID_BYTES || !*file ||
-	    *file == '[' || strlen(file) > TALLY_MAX_LABEL_BYTES ||
-	    frame.address >= TALLY_FILE_OFFSET)
-		return push_frame(reader, address_name(reader, location),
-				  (struct imported_frame){ 0 }, error);
-	frame.address |= mapping->start > UINT32_MAX ? TALLY_FILE_OFFSET : 0;
-	return push_frame(reader, file, frame, error);
+	if (!mapping)
+		return (struct tally_mapping){ 0 };
+	return (struct tally_mapping){ mapping->start,
+				       mapping->limit ? mapping->limit - mapping->start : 0,
+				       mapping->offset, string_at(reader, mapping->file),
+				       string_at(reader, mapping->build_id) };
+}
+
+static bool push_address(Reader *reader, const Pprof__Location *location, GError **error)
+{
+	struct tally_mapping mapping = mapping_of(reader, location);
+	struct imported_frame frame = { .address = location->address, .mapping = mapping };
+
+	if (import_frame_of_address(&mapping, location->address, &frame))
+		return push_frame(reader, frame.name.text, frame, error);
+	return push_frame(reader, address_name(reader, location), frame, error);
 }
 
 static bool push_location(Reader *reader, uint64_t id, GError **error)
@@ -173,8 +172,8 @@ static bool push_location(Reader *reader, uint64_t id, GError **error)
 	if (!location->n_lines)
 		return push_address(reader, location, error);
 
-	const Pprof__Mapping *mapping = g_hash_table_lookup(reader->mappings, &location->mapping);
-	const char *path = mapping ? string_at(reader, mapping->file) : "";
+	struct tally_mapping mapping = mapping_of(reader, location);
+	const char *path = mapping.path ?: "";
 	struct frame_text file = { path, strnlen(path, TALLY_MAX_STRING_BYTES) };
 
 	for (size_t i = 0; i < location->n_lines; i++) {
@@ -193,6 +192,8 @@ static bool push_location(Reader *reader, uint64_t id, GError **error)
 			.start_line = function ? line_number(function->start_line) : 0,
 			.line = line_number(location->lines[i]->line),
 			.inlined = i + 1 < location->n_lines,
+			.address = location->address,
+			.mapping = mapping,
 		};
 
 		if (!(*name ? push_frame(reader, name, frame, error)
@@ -200,6 +201,19 @@ static bool push_location(Reader *reader, uint64_t id, GError **error)
 			return false;
 	}
 	return true;
+}
+
+/* Tally's own pprof has the process both as a label and as the outermost frame. */
+static void drop_process_frame(struct imported_stack *stack)
+{
+	if (stack->depth < 2 || !stack->labels[0])
+		return;
+
+	const struct imported_frame *outermost = &stack->frames[stack->depth - 1];
+
+	if (!outermost->mapping.path && !outermost->line &&
+	    g_str_equal(outermost->name.text, stack->labels[0]))
+		stack->depth--;
 }
 
 static bool read_sample(Reader *reader, const Pprof__Sample *sample, GError **error)
@@ -232,6 +246,7 @@ static bool read_sample(Reader *reader, const Pprof__Sample *sample, GError **er
 	for (size_t i = 0; i < sample->n_locations; i++)
 		if (!push_location(reader, sample->locations[i], error))
 			return false;
+	drop_process_frame(stack);
 	if (reader->pruner && !pprof_prune(reader->pruner, stack, error))
 		return false;
 	return check_size(reader, error) && import_add(reader->importer, stack, error);

@@ -16,8 +16,7 @@ TallyBuilder *tally_builder_new(void)
 
 	builder->text = g_string_chunk_new(16 * KIB);
 	builder->known_text = g_hash_table_new(g_str_hash, g_str_equal);
-	tally_intern_init(&builder->files, offsetof(struct file_row, mapping),
-			  sizeof(struct file_row));
+	init_table(&builder->files, struct file_row);
 	init_table(&builder->functions, struct function_row);
 	init_table(&builder->locations, struct location_row);
 	init_table(&builder->nodes, struct tally_node);
@@ -123,6 +122,12 @@ void tally_builder_expect_location(const TallyBuilder *builder, uint64_t key)
 	tally_intern_prefetch(&builder->keys, &key);
 }
 
+static bool is_same_mapping(const struct tally_mapping *a, const struct tally_mapping *b)
+{
+	return a->start == b->start && a->size == b->size && a->offset == b->offset &&
+	       !g_strcmp0(a->path, b->path) && !g_strcmp0(a->build_id, b->build_id);
+}
+
 /* A frame is most often in the same file as the one before. */
 static uint32_t add_file(TallyBuilder *builder, const struct tally_function *function)
 {
@@ -132,21 +137,20 @@ static uint32_t add_file(TallyBuilder *builder, const struct tally_function *fun
 
 	if (last && last->kind == function->kind &&
 	    !g_strcmp0(last->build_id, function->build_id) &&
-	    !g_strcmp0(last->name, function->file))
+	    !g_strcmp0(last->name, function->file) &&
+	    is_same_mapping(&last->mapping, &function->mapping))
 		return builder->last_file;
 
 	struct file_row file = {
 		.kind = function->kind,
 		.build_id = intern_text(builder, function->build_id, TALLY_MAX_BUILD_ID_DIGITS),
 		.name = intern_text(builder, function->file, TALLY_MAX_LABEL_BYTES),
+		.mapping = function->mapping,
 	};
 
+	file.mapping.path = intern_text(builder, file.mapping.path, TALLY_MAX_STRING_BYTES);
+	file.mapping.build_id = intern_text(builder, file.mapping.build_id, TALLY_MAX_LABEL_BYTES);
 	builder->last_file = tally_intern_add(&builder->files, &file);
-
-	struct file_row *row = tally_intern_row(&builder->files, builder->last_file);
-
-	if (!row->mapping.size)
-		row->mapping = function->mapping;
 	return builder->last_file;
 }
 

@@ -10,7 +10,7 @@
 struct file_row {
 	uint64_t kind;
 	const char *build_id, *name;
-	struct tally_mapping mapping; /* not part of the key: the first one given stays */
+	struct tally_mapping mapping;
 };
 
 struct function_row {

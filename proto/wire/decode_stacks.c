@@ -10,6 +10,9 @@ static bool check_files(const Tally__Batch *message, GError **error)
 		if ((unsigned)file->kind >= TALLY_FILE_KINDS)
 			return refuse(error, "a file is of unknown kind %u", (unsigned)file->kind);
 		if (!decode_check_name(file->name, "a file's name", error) ||
+		    !decode_check_text(file->mapping_path, TALLY_MAX_STRING_BYTES, "a path",
+				       error) ||
+		    !decode_check_name(file->mapping_build_id, "a mapping's build ID", error) ||
 		    !decode_check_text(file->build_id, TALLY_MAX_BUILD_ID_DIGITS, "a build ID",
 				       error))
 			return false;
@@ -18,6 +21,11 @@ static bool check_files(const Tally__Batch *message, GError **error)
 			return refuse(error, "a build ID is not in lower-case hex");
 	}
 	return true;
+}
+
+static const char *text_or_null(ProtobufCBinaryData bytes)
+{
+	return bytes.len ? tally_str(bytes) : NULL;
 }
 
 static bool read_functions(TallyBatch *batch, GError **error)
@@ -55,8 +63,9 @@ static bool read_functions(TallyBatch *batch, GError **error)
 			.start_line = message->n_function_start_line
 					      ? message->function_start_line[i]
 					      : 0,
-			.mapping = { file->mapping_start, file->mapping_size,
-				     file->mapping_offset },
+			.mapping = { file->mapping_start, file->mapping_size, file->mapping_offset,
+				     text_or_null(file->mapping_path),
+				     text_or_null(file->mapping_build_id) },
 		};
 	}
 	batch->functions = rows;

@@ -58,6 +58,8 @@ static void lay_files(TallyBuilder *builder)
 		file->mapping_start = row->mapping.start;
 		file->mapping_size = row->mapping.size;
 		file->mapping_offset = row->mapping.offset;
+		file->mapping_path = tally_bytes(row->mapping.path);
+		file->mapping_build_id = tally_bytes(row->mapping.build_id);
 	}
 }
 
