@@ -87,6 +87,7 @@ static bool try_lines(Profile *result, const struct profile_options *options, Se
 		return false;
 	}
 	result->no_lines = g_strdup(failure->message);
+	result->lines_expired = failure->code == TALLY_ERROR_EXPIRED;
 	return true;
 }
 

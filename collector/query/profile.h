@@ -30,8 +30,9 @@ typedef struct Profile {
 	enum tally_frames frames;   /* those that are shown */
 	bool trimmed;
 	bool has_lines;
-	char *no_lines; /* why it has none although they were preferred; otherwise NULL */
-	TallyDiff diff; /* if there is a base */
+	char *no_lines;	    /* why it has none although they were preferred; otherwise NULL */
+	bool lines_expired; /* that is why, and not the size of the query */
+	TallyDiff diff;	    /* if there is a base */
 
 	TallyProfile *merged, *filtered, *viewed;
 } Profile;

@@ -28,7 +28,7 @@ static uint64_t address_of(const struct tally_line_place *place)
 
 	if (function->kind > TALLY_FILE(KERNEL))
 		return 0;
-	if (!*function->name && place->address & TALLY_FILE_OFFSET)
+	if (function->start & TALLY_FILE_OFFSET)
 		return place->address - TALLY_FILE_OFFSET - function->mapping.offset +
 		       function->mapping.start;
 	return place->address;
@@ -51,6 +51,7 @@ static struct site site_of(const struct tally_line_place *place)
 		.start_line = function->start_line,
 		.line = place->line,
 		.kind = profile_function_kind(function),
+		.takes_symbols = function->kind == TALLY_FILE(USER) && *function->build_id,
 		.inlined = place->inlined,
 	};
 }

@@ -27,7 +27,8 @@ struct site {
 	uint64_t address;
 	uint32_t plain; /* the function's name */
 	uint32_t start_line, line;
-	uint16_t kind; /* an enum tally_kind */
+	uint8_t kind;	    /* an enum tally_kind */
+	bool takes_symbols; /* debug info can give it lines */
 	bool inlined;
 	bool from_debug_info; /* it is inlined, and a profile of functions has no frame for it */
 	uint32_t name;	      /* the one that stands for it; no part of the key */

@@ -53,6 +53,7 @@ int site_compare(const struct site *a, const struct site *b)
 		COMPARE(a->start_line, b->start_line),
 		COMPARE(a->inlined, b->inlined),
 		COMPARE(a->from_debug_info, b->from_debug_info),
+		COMPARE(a->takes_symbols, b->takes_symbols),
 		COMPARE(a->start, b->start),
 		COMPARE(a->size, b->size),
 		COMPARE(a->offset, b->offset),

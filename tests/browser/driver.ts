@@ -12,6 +12,7 @@ import "./scenarios/hostile";
 import "./scenarios/incident";
 import "./scenarios/languages";
 import "./scenarios/libraries";
+import "./scenarios/lines";
 import "./scenarios/logic";
 import "./scenarios/mistakes";
 import "./scenarios/names";

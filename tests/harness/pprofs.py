@@ -5,7 +5,7 @@ import re
 import subprocess
 from collections import Counter, namedtuple
 
-from harness import ROOT
+from harness import ROOT, workloads
 
 Mapping = namedtuple("Mapping", "file build_id start limit offset")
 Line = namedtuple("Line", "name file line start_line")
@@ -62,6 +62,25 @@ def addr2line(program, addresses):
         int(address, 16): [(n, f, int(line.strip("?") or 0)) for n, f, line in frame.findall(rest)]
         for address, rest in (answer.split("\n", 1) for answer in answers)
     }
+
+
+def inlined_frames():
+    """
+    tests/workloads/inlined.c built, and frames of it for a Batch: main's call, churn's own loop,
+    and the code of stir inside churn.
+    """
+    program = workloads.build("inlined.c", "-Wl,--build-id")
+    headers = subprocess.check_output(["readelf", "-nsW", program], text=True)
+    build_id = re.search(r"Build ID: (\w+)", headers)[1]
+
+    def frame(name, line):
+        start, size = re.search(rf": (\w+) +(\d+) FUNC .* {name}$", headers, re.M).groups()
+        start = int(start, 16)
+        places = addr2line(program, range(start, start + int(size)))
+        address = next(a for a, frames in places.items() if frames[0][2] == line)
+        return build_id, program.name, start, address, name
+
+    return program, frame("main", 27), frame("churn", 21), frame("churn", 10)
 
 
 def hottest_listed(source, function, folder):

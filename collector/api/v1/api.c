@@ -99,6 +99,7 @@ static const struct tally_route routes[] = {
 	{ "GET", "/openapi.json", ACCESS_PUBLIC, POOL_QUICK, NULL, 0, get_openapi },
 	QUERY("/v1/profile", PROFILE ",trim,seconds,by", get_profile),
 	QUERY("/v1/function", SELECTION ",function,value,detail,frames,limit" LENS, get_function),
+	QUERY("/v1/lines", SELECTION ",function,value,detail,frames,limit,focus,ignore", get_lines),
 	QUERY("/v1/diff", PROFILE ",base_from,base_to,base_match,base_capture,basis,per", get_diff),
 	QUERY("/v1/regressions", SELECTION ",by,limit", get_regressions),
 	QUERY("/v1/timeline", SELECTION ",step,by,function,frames,value,limit,sort,format" LENS,

@@ -5,6 +5,7 @@
 
 bool get_profile(TallyRequest *request, void *api, GError **error);
 bool get_function(TallyRequest *request, void *api, GError **error);
+bool get_lines(TallyRequest *request, void *api, GError **error);
 bool get_diff(TallyRequest *request, void *api, GError **error);
 
 bool get_regressions(TallyRequest *request, void *api, GError **error);

@@ -3,7 +3,7 @@
 #include "collector/api/v1/parameters.h"
 #include "collector/api/v1/reply.h"
 #include "collector/api/v1/write_answer.h"
-#include "collector/query/profile.h"
+#include "collector/api/v1/write_lines.h"
 #include "tally/profile/costs.h"
 #include "tally/stats/write_diff.h"
 
@@ -237,6 +237,13 @@ bool get_diff(TallyRequest *request, void *api, GError **error)
 	return serve_profile(request, api, true, error);
 }
 
+static bool check_function(const char *function, GError **error)
+{
+	return function ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "no function is named\n  add function=, with a name from a profile");
+}
+
 bool get_function(TallyRequest *request, void *api, GError **error)
 {
 	g_autoptr(Selection) selection = NULL;
@@ -251,10 +258,8 @@ bool get_function(TallyRequest *request, void *api, GError **error)
 	/* Shares are of the whole selection, and callers need every stack. */
 	function = g_steal_pointer(&options.query.function);
 	options.query.may_prune = false;
-	if (!function)
-		return tally_fail(
-			error, TALLY_ERROR_INVALID,
-			"no function is named\n  add function=, with a name from a profile");
+	if (!check_function(function, error))
+		return false;
 	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
 	if (!selection || !profile_query(&profile, selection, NULL, &options.query, error))
 		return false;
@@ -264,4 +269,27 @@ bool get_function(TallyRequest *request, void *api, GError **error)
 	json_object_update_new(object,
 			       tally_costs_function_json(profile.stacks, function, &render));
 	return reply_json(request, &profile.answers[SIDE_MAIN], object);
+}
+
+bool get_lines(TallyRequest *request, void *api, GError **error)
+{
+	g_autoptr(Selection) selection = NULL;
+	g_auto(ProfileRequest) options = { 0 };
+	g_auto(FunctionLines) lines = { 0 };
+	const Answer *answer = &lines.profile.answers[SIDE_MAIN];
+	json_t *object;
+
+	if (!read_options(&options, request, error) ||
+	    !check_function(options.query.function, error))
+		return false;
+	if (tally_request_parameter(request, "detail") && !options.query.lines)
+		return tally_fail(error, TALLY_ERROR_INVALID,
+				  "this route has no detail but lines\n  ask GET /v1/function");
+	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);
+	if (!selection || !function_lines_query(&lines, selection, &options.query, error))
+		return false;
+	reply_begin(answer);
+	object = side_json(&lines.profile, SIDE_MAIN, &options);
+	json_object_update_new(object, function_lines_json(&lines, options.max_rows));
+	return reply_json(request, answer, object);
 }

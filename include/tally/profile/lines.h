@@ -28,14 +28,13 @@ struct tally_line_place {
 
 /*
  * Whether debug info should be asked about a location. One that came with its source came with its
- * inlined calls too. A function that an import named has no start, and no ELF address.
+ * inlined calls too.
  */
 static inline bool tally_location_lacks_source(const struct tally_function *function,
 					       const struct tally_location *location)
 {
 	return function->kind == TALLY_FILE(USER) && *function->build_id && !location->line &&
-	       !location->inlined && !*function->source_file &&
-	       (function->start || !*function->name);
+	       !location->inlined && !*function->source_file;
 }
 
 /* Call it before any function is named. */

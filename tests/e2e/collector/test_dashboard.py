@@ -8,7 +8,8 @@ import subprocess
 import time
 
 import pytest
-from harness import AGENT, ROOT, workloads, worlds
+from harness import AGENT, ROOT, pprofs, workloads, worlds
+from harness.batches import Batch
 from harness.servers import ADMIN_TOKEN, Agent, Collector, Opened
 
 BASE64_TOKEN = "a+token/in+base64+for+tests="
@@ -57,6 +58,14 @@ def open_an_incident(collector, folder, start):
     return Opened(folder / "opened", folder / "incident.tally").start()
 
 
+def profile_with_no_symbols(collector, folder, start):
+    """One host of today and one of two days ago. The program is left in `folder`, to upload."""
+    program, main, loop, stir = pprofs.inlined_frames()
+    shutil.copy(program, folder)
+    for host, at in [("new", start), ("old", start - 2 * 86400)]:
+        collector.upload(Batch(host, at, last=True).add([main, stir], 75).add([main, loop], 25))
+
+
 @pytest.fixture(scope="module")
 def world(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
@@ -73,6 +82,8 @@ def world(request, tmp_path_factory):
         pytest.skip("needs root, to profile the whole host")
     if request.param == "live":
         start_live(collector, folder, request.addfinalizer)
+    elif request.param == "lines":
+        profile_with_no_symbols(collector, folder, start)
     elif request.param == "opened":
         collector = open_an_incident(collector, folder, start - 2 * 3600)
         request.addfinalizer(collector.kill)

@@ -23,7 +23,7 @@ interface Props<Row> {
   sort: string;
   onSort: (sort: string) => void;
   maxRows: number;
-  onChoose: (row: Row) => void;
+  onChoose?: (row: Row) => void;
   isChosen?: (row: Row) => boolean;
   empty: string;
   /** Told how wide the first column is, in pixels. */
@@ -89,7 +89,7 @@ export function Table<Row>(props: Props<Row>) {
       Home: -rows.length,
     };
     const step = steps[event.key];
-    if (event.key === "Enter" && cursor in rows) props.onChoose(rows[cursor]);
+    if (event.key === "Enter" && cursor in rows) props.onChoose?.(rows[cursor]);
     if (step === undefined) return;
     event.preventDefault();
     const next = Math.max(0, Math.min(rows.length - 1, cursor + step));
@@ -100,7 +100,7 @@ export function Table<Row>(props: Props<Row>) {
 
   return (
     <div
-      class="table"
+      class={props.onChoose ? "table" : "table inert"}
       ref={viewport}
       role="grid"
       tabIndex={0}
@@ -138,7 +138,7 @@ export function Table<Row>(props: Props<Row>) {
             class={first + i === cursor ? "cursor" : ""}
             aria-rowindex={first + i + 2}
             aria-selected={props.isChosen?.(row)}
-            onClick={() => props.onChoose(row)}
+            onClick={() => props.onChoose?.(row)}
           >
             {columns.map(({ key, numeric, cell }) => (
               <div role="gridcell" key={key} class={numeric ? "numeric" : ""}>

@@ -28,6 +28,12 @@ const REWORDINGS: [RegExp, string][] = [
   [/^(from|to|base_from|base_to): /, "the range cannot be read: "],
   [/at least resolution_ns apart/, "further apart"],
   [/lower max_nodes, narrow the query/, "narrow the range or the filter"],
+  [/^ask for a later range or for functions/, "choose a later range"],
+  [/^ask for a later range, other hosts or functions/, "choose a later range or other hosts"],
+  [
+    /^ask for fewer hosts or a shorter range, or add detail=lines/,
+    "narrow the range or the filter",
+  ],
   [/^fraction must be .*/, "the percentage must be above 0 and at most 100"],
   [/this route needs/, "this needs"],
   [/^send the header Authorization: Bearer TOKEN(; )?/, ""],

@@ -30,6 +30,8 @@ interface Props {
   costs?: { baseScale: number | null; format: (weight: number) => string };
   /** Controls beside the graph's own. */
   children?: ComponentChildren;
+  /** More about the chosen function, under its callees. */
+  details?: ComponentChildren;
 }
 
 function ColourKey({ tree, searching }: { tree: CallTree; searching: boolean }) {
@@ -63,7 +65,7 @@ function shareUnder(tree: CallTree, passes: (name: string) => boolean): number {
   return sumAt(tree.weights.total, tree.outermost(passes)) / tree.weights.total[ROOT];
 }
 
-export function Graphs({ view, profile, badge, costs, children }: Props) {
+export function Graphs({ view, profile, badge, costs, children, details }: Props) {
   const baseScale = costs?.baseScale;
   const tree = useMemo(() => {
     const { names, kinds, nodes } = profile;
@@ -141,6 +143,7 @@ export function Graphs({ view, profile, badge, costs, children }: Props) {
           ) : (
             <p class="aside">No stack in this graph holds it. Widen the range or the filter.</p>
           )}
+          {details}
         </div>
       )}
       <div class="row footing">

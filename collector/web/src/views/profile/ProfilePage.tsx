@@ -17,6 +17,7 @@ import { Frames, withFrames } from "./Frames";
 import { Functions } from "./Functions";
 import { GRAPH_LIMITS, Graphs } from "./Graphs";
 import { hasLens, lensOf } from "./lens";
+import { Lines } from "./Lines";
 import { Patterns } from "./Patterns";
 import { Timeline } from "./Timeline";
 import { CaptureWaits, IdleThreads } from "./Waits";
@@ -74,6 +75,9 @@ export function ProfilePage({ view }: { view: View }) {
   const ratios = useRatios(view, catalogue);
   const shown = withFrames(view, asked.answer);
   const timed = charted(shown, catalogue);
+  const lines = view.detail === "functions" && view.group !== "file" && (
+    <Lines key={view.function} view={shown} />
+  );
   return (
     <>
       <Selection view={view} catalogue={catalogue} sampled>
@@ -131,7 +135,7 @@ export function ProfilePage({ view }: { view: View }) {
             {view.group === "file" && view.function && <CallingServices view={shown} />}
             {profile.total > 0 ? (
               <div class={ratios || view.detail === "lines" ? "beside wide" : "beside"}>
-                <Graphs view={view} profile={profile} />
+                <Graphs view={view} profile={profile} details={lines} />
                 <Functions view={view} profile={profile} ratios={ratios} />
               </div>
             ) : (

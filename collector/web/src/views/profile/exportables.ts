@@ -5,9 +5,11 @@ import type { View } from "../../state/view";
 
 export function exportables(view: View, call: Call): Exportable[] {
   const table: Exportable = { title: "Table", call, formats: ["top"] };
+  // Left to itself, the collector gives a pprof its lines.
+  const detail = view.detail === "functions" ? "" : view.detail;
   const graph = (title: string, which: string): Exportable => ({
     title,
-    call: withParameters(call, { view: which, function: view.function }),
+    call: withParameters(call, { detail, view: which, function: view.function }),
     formats: ["folded", "pprof", "svg", "json"],
   });
   if (view.function) return [graph("Callers", "callers"), graph("Callees", "callees"), table];
