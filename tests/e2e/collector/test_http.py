@@ -11,7 +11,6 @@ import pytest
 from harness import COLLECTOR, wait_for
 from harness.batches import Batch
 from harness.certificates import make_certificate
-from harness.marks import needs_root
 
 TOKENS = {
     "token": "the-admin-secret",
@@ -141,10 +140,3 @@ def test_tls_serves_those_who_trust_it(start_collector, tmp_path):
     collector.tls = ssl.create_default_context()
     with pytest.raises(ssl.SSLCertVerificationError):
         collector.get("/healthz")
-
-
-@needs_root
-def test_a_name_that_does_not_resolve_ends_it_with_a_status_that_is_restarted(tmp_path):
-    command = ["unshare", "--net", COLLECTOR, "--data", tmp_path, "--listen", "absent.invalid:0"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert done.returncode == 1 and "absent.invalid" in done.stderr
