@@ -1,6 +1,7 @@
 #include "collector/query/source_list.h"
 
 #include "collector/query/clones.h"
+#include "tally/base/list.h"
 #include "tally/wire/event.h"
 
 #define LABELS_BYTES 512 /* about what a table of labels takes */
@@ -181,7 +182,7 @@ static void choose_origin(SourceList *sources, Selection *selection)
 
 SourceList *source_list_read_spans(Selection *selection, GError **error)
 {
-	g_autoptr(GPtrArray) captures = g_ptr_array_new_null_terminated(2, NULL, true);
+	g_autoptr(GPtrArray) captures = tally_list_new(NULL);
 	g_autoptr(SourceList) sources = g_new0(SourceList, 1);
 	struct store_query query = selection_with_left_out(selection);
 
@@ -194,9 +195,9 @@ SourceList *source_list_read_spans(Selection *selection, GError **error)
 
 	/* The default capture shows whether an agent has started again. */
 	if (query.captures && !g_strv_contains(query.captures, DEFAULT_CAPTURE)) {
-		g_ptr_array_add(captures, DEFAULT_CAPTURE);
+		tally_list_add(captures, DEFAULT_CAPTURE);
 		for (const char *const *capture = query.captures; *capture; capture++)
-			g_ptr_array_add(captures, (char *)*capture);
+			tally_list_add(captures, (char *)*capture);
 		query.captures = (const char *const *)captures->pdata;
 	}
 	query.match = NULL;

@@ -3,13 +3,14 @@
 #include "collector/store/admission.h"
 #include "collector/store/digest.h"
 #include "collector/store/pack.h"
+#include "tally/base/list.h"
 
 static Span *span_new(void)
 {
 	Span *span = g_new0(Span, 1);
 
-	span->events = g_ptr_array_new_null_terminated(8, NULL, true);
-	span->sampled_events = g_ptr_array_new_null_terminated(2, NULL, true);
+	span->events = tally_list_new(NULL);
+	span->sampled_events = tally_list_new(NULL);
 	span->view.events = (const char *const *)span->events->pdata;
 	span->view.sampled_events = (const char *const *)span->sampled_events->pdata;
 	span->measures = g_array_new(false, false, sizeof(struct store_measure));
@@ -35,7 +36,7 @@ static int insert_name(Span *span, GPtrArray *names, const char *event)
 		at--;
 	if (at && g_str_equal(names->pdata[at - 1], event))
 		return -1;
-	g_ptr_array_insert(names, at, g_string_chunk_insert(span->text, event));
+	tally_list_insert(names, at, g_string_chunk_insert(span->text, event));
 	return at;
 }
 

@@ -47,6 +47,7 @@ struct connection {
 	struct peer peer;
 	Certificate *certificate; /* in use by its TLS session, which a reload must not free */
 	struct stream *stream;	  /* the request's, once its reply has begun */
+	GBytes *reply;		  /* what libmicrohttpd is sending, until the request ends */
 	bool over_limit;	  /* it is closed after its reply */
 	bool abandoned;		  /* its handler has not answered, and the server is stopping */
 };
@@ -120,6 +121,7 @@ void connection_changed(void *data, struct MHD_Connection *handle, void **contex
 		set_standing(connection, NULL);
 		count(&server->n_connections, -1);
 		g_clear_pointer(&connection->certificate, certificate_unref);
+		g_clear_pointer(&connection->reply, g_bytes_unref);
 		g_free(connection);
 		return;
 	}
@@ -170,6 +172,7 @@ void connection_ended_request(void *data, struct MHD_Connection *handle, void **
 	TallyRequest *request = g_steal_pointer(&connection->request);
 
 	enter(connection, IDLE, IDLE_NS);
+	g_clear_pointer(&connection->reply, g_bytes_unref);
 	if (!request)
 		return;
 	connection->stream = NULL;
@@ -210,9 +213,11 @@ static struct MHD_Response *response_of(struct connection *connection, GBytes *b
 	if (connection->stream)
 		return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES,
 							 read_stream, connection, NULL);
-	return MHD_create_response_from_buffer_with_free_callback_cls(
-		g_bytes_get_size(body), (void *)g_bytes_get_data(body, NULL),
-		(MHD_ContentReaderFreeCallback)g_bytes_unref, g_bytes_ref(body));
+	g_clear_pointer(&connection->reply, g_bytes_unref);
+	connection->reply = g_bytes_ref(body);
+	return MHD_create_response_from_buffer(g_bytes_get_size(body),
+					       (void *)g_bytes_get_data(body, NULL),
+					       MHD_RESPMEM_PERSISTENT);
 }
 
 static enum MHD_Result respond(struct connection *connection, unsigned status,

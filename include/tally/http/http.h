@@ -191,9 +191,3 @@ char *tally_token_read(const char *path, GError **error);
  * loopback to a socket of that service's user. Otherwise NULL, so that no other server gets it.
  */
 char *tally_token_for_local_collector(const char *url);
-/*
- * For a client with no token file and no TLS, once it has connected and before it sends anything.
- * Fails if the server is on loopback and belongs to a user whose collector would not let it in.
- */
-bool tally_local_collector_check(const char *server_ip, int server_port, const char *own_ip,
-				 int own_port, GError **error);
