@@ -104,6 +104,7 @@ static bool read_settings(Comparison *comparison, GStrv paths, GError **error)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "--fail-above is a percentage of 0 or more, such as 5%%");
 	if (!(comparison->format = tally_format_find(settings->format, error)) ||
+	    !tally_format_check_diff(comparison->format, error) ||
 	    !tally_basis_parse(settings->basis, &comparison->basis, error) ||
 	    !tally_value_parse(settings->value, &reading->value, error) ||
 	    !tally_frames_parse(settings->frames, &reading->frames, error) ||

@@ -29,7 +29,7 @@ struct settings {
 
 static const struct tally_option options[] = {
 	{ "format", 0, OPTION_TEXT, AT(format), "top", "FORMAT",
-	  "top, folded, pprof, svg, json, or ratios between events" },
+	  "top, folded, pprof, otlp, svg, json, or ratios between events" },
 	{ "value", 0, OPTION_TEXT, AT(value), "weight", "weight|samples", "What to add up" },
 	{ "frames", 0, OPTION_TEXT, AT(frames), "all", "all|language|native",
 	  "Which frames to show of stacks that have a language's, such as Python's" },
@@ -446,7 +446,8 @@ static bool choose_format(Report *report, GError **error)
 	report->format = tally_format_find(name, NULL);
 	return report->format || g_ascii_strcasecmp(name, "ratios") == 0 ||
 	       tally_fail(error, TALLY_ERROR_INVALID,
-			  "there is no format '%s'\n  use top, folded, pprof, svg, json or ratios",
+			  "there is no format '%s'\n  use top, folded, pprof, otlp, svg, json or "
+			  "ratios",
 			  name);
 }
 

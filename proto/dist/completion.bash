@@ -21,7 +21,7 @@ _tally() {
 	case $prev in
 	--runtimes) COMPREPLY=($(compgen -W 'auto off' -- "$cur")) ;;
 	--call-graph) COMPREPLY=($(compgen -W 'auto fp none' -- "$cur")) ;;
-	--format) COMPREPLY=($(compgen -W 'top folded pprof svg json' -- "$cur")) ;;
+	--format) COMPREPLY=($(compgen -W 'top folded pprof otlp svg json' -- "$cur")) ;;
 	--value) COMPREPLY=($(compgen -W 'weight samples' -- "$cur")) ;;
 	--frames) COMPREPLY=($(compgen -W 'all language native' -- "$cur")) ;;
 	-p | --pid) _pids ;;

@@ -10,6 +10,7 @@ static const struct tally_format formats[] = {
 	{ "top", "text/plain; charset=utf-8", false, 0, write_top },
 	{ "folded", "text/plain; charset=utf-8", false, 0, write_folded },
 	{ "pprof", "application/octet-stream", true, 0, write_pprof, .located = true },
+	{ "otlp", "application/x-protobuf", true, 0, write_otlp, .located = true, .single = true },
 	{ "svg", "image/svg+xml", false, 5000, write_svg },
 };
 
@@ -19,8 +20,17 @@ const struct tally_format *tally_format_find(const char *name, GError **error)
 		if (g_ascii_strcasecmp(name, formats[i].name) == 0)
 			return &formats[i];
 	tally_error_set(error, TALLY_ERROR_INVALID,
-			"there is no format '%s'\n  use json, top, folded, pprof or svg", name);
+			"there is no format '%s'\n  use json, top, folded, pprof, otlp or svg",
+			name);
 	return NULL;
+}
+
+bool tally_format_check_diff(const struct tally_format *format, GError **error)
+{
+	return !format->single ||
+	       tally_fail(error, TALLY_ERROR_INVALID,
+			  "the format %s cannot hold a diff\n  use pprof, or fetch each side alone",
+			  format->name);
 }
 
 bool tally_value_parse(const char *text, enum tally_value *value, GError **error)

@@ -7,6 +7,7 @@ void write_json(GString *out, const TallyProfile *profile, const struct tally_re
 void write_top(GString *out, const TallyProfile *profile, const struct tally_render *render);
 void write_folded(GString *out, const TallyProfile *profile, const struct tally_render *render);
 void write_pprof(GString *out, const TallyProfile *profile, const struct tally_render *render);
+void write_otlp(GString *out, const TallyProfile *profile, const struct tally_render *render);
 void write_svg(GString *out, const TallyProfile *profile, const struct tally_render *render);
 
 /* Names and stacks are shared in a profile and spelled out in a format, so a writer asks often. */

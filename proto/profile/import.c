@@ -104,6 +104,34 @@ void import_push(struct imported_stack *stack, struct imported_frame frame)
 		stack->is_cut = true;
 }
 
+uint32_t import_line_number(int64_t line)
+{
+	return line > 0 && line <= INT32_MAX ? line : 0;
+}
+
+void import_drop_process_frame(struct imported_stack *stack)
+{
+	if (stack->depth < 2 || !stack->labels[0])
+		return;
+
+	const struct imported_frame *outermost = &stack->frames[stack->depth - 1];
+
+	if (!outermost->mapping.path && !outermost->line &&
+	    g_str_equal(outermost->name.text, stack->labels[0]))
+		stack->depth--;
+}
+
+char *import_address_name(const struct tally_mapping *mapping, uint64_t address)
+{
+	const char *path = mapping->path ?: "";
+	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+
+	if (!*file)
+		return g_strdup_printf("0x%" G_GINT64_MODIFIER "x", address);
+	return g_strdup_printf("%.*s+0x%" G_GINT64_MODIFIER "x", TALLY_MAX_LABEL_BYTES, file,
+			       address - mapping->start + mapping->offset);
+}
+
 bool import_frame_of_address(const struct tally_mapping *mapping, uint64_t address,
 			     struct imported_frame *frame)
 {
@@ -149,7 +177,7 @@ static uint32_t add_frame(TallyBuilder *builder, const struct imported_frame *fr
 				   frame->start_line,
 				   frame->line,
 				   frame->inlined,
-				   frame->in_kernel,
+				   frame->kind,
 				   (uintptr_t)frame->build_id,
 				   frame->address,
 				   frame->mapping.start,
@@ -178,8 +206,10 @@ static uint32_t add_frame(TallyBuilder *builder, const struct imported_frame *fr
 	if (frame->build_id)
 		function = (struct tally_function){ TALLY_FILE(USER), frame->build_id, name,
 						    frame->address, "" };
-	else if (frame->in_kernel)
+	else if (frame->kind == TALLY_FILE(KERNEL))
 		function = (struct tally_function){ TALLY_FILE(KERNEL), "", "[kernel]", 0, name };
+	else if (frame->kind)
+		function.kind = frame->kind;
 	function.mapping = frame->mapping;
 	return tally_builder_add_line(builder, key, &function, frame->address, frame->line,
 				      frame->inlined);

@@ -28,7 +28,8 @@ struct imported_frame {
 	struct frame_text path;	 /* of its executable or library; empty where unknown */
 	const char *source_file; /* or NULL */
 	uint32_t start_line, line;
-	bool inlined, in_kernel;
+	bool inlined;
+	Tally__FileKind kind; /* of the kernel's or a language's frame; else NONE */
 	/* Of a frame with no name, which uploaded symbols may give it. `name` is then its file's.
 	 */
 	const char *build_id;
@@ -74,6 +75,12 @@ void import_push(struct imported_stack *stack, struct imported_frame frame);
  */
 bool import_frame_of_address(const struct tally_mapping *mapping, uint64_t address,
 			     struct imported_frame *frame);
+/* The name of an address that no symbols could name. */
+char *import_address_name(const struct tally_mapping *mapping, uint64_t address);
+/* Profilers write 0 or a negative number where they know none. */
+uint32_t import_line_number(int64_t line);
+/* Tally's own pprof and OTLP have the process both as a label and as the outermost frame. */
+void import_drop_process_frame(struct imported_stack *stack);
 /* It leaves the stack with no frames. */
 bool import_add(struct importer *importer, struct imported_stack *stack, GError **error);
 

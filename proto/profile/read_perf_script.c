@@ -123,7 +123,9 @@ static void read_frame(struct imported_stack *stack, struct frame_text line)
 	import_push(stack,
 		    (struct imported_frame){ name, .path = slash ? file : (struct frame_text){ 0 },
 					     .inlined = has_prefix(file, "inlined"),
-					     .in_kernel = digits == 16 && line.text[0] == 'f' });
+					     .kind = digits == 16 && line.text[0] == 'f'
+							     ? TALLY_FILE(KERNEL)
+							     : TALLY_FILE(NONE) });
 }
 
 static bool end_sample(struct reader *reader, GError **error)

@@ -94,22 +94,14 @@ static bool declare_labels(Reader *reader, const Pprof__Sample *sample, GError *
 	return true;
 }
 
-static const char *address_name(Reader *reader, const Pprof__Location *location)
+static const char *address_name(Reader *reader, const Pprof__Location *location,
+				const struct tally_mapping *mapping)
 {
-	const Pprof__Mapping *mapping = g_hash_table_lookup(reader->mappings, &location->mapping);
-	const char *path = mapping ? string_at(reader, mapping->file) : "";
 	char *name = g_hash_table_lookup(reader->addresses, location);
-	const char *file;
 
 	if (name)
 		return name;
-	file = strrchr(path, '/');
-	file = file ? file + 1 : path;
-	if (mapping && *file)
-		name = g_strdup_printf("%.*s+0x%" G_GINT64_MODIFIER "x", TALLY_MAX_LABEL_BYTES,
-				       file, location->address - mapping->start + mapping->offset);
-	else
-		name = g_strdup_printf("0x%" G_GINT64_MODIFIER "x", location->address);
+	name = import_address_name(mapping, location->address);
 	reader->address_bytes += strlen(name);
 	g_hash_table_insert(reader->addresses, (void *)location, name);
 	return name;
@@ -135,12 +127,6 @@ static bool push_frame(Reader *reader, const char *name, struct imported_frame f
 	return check_size(reader, error);
 }
 
-/* Profilers write 0 or a negative number where they know none. */
-static uint32_t line_number(int64_t line)
-{
-	return line > 0 && line <= INT32_MAX ? line : 0;
-}
-
 static struct tally_mapping mapping_of(const Reader *reader, const Pprof__Location *location)
 {
 	const Pprof__Mapping *mapping = g_hash_table_lookup(reader->mappings, &location->mapping);
@@ -160,7 +146,7 @@ static bool push_address(Reader *reader, const Pprof__Location *location, GError
 
 	if (import_frame_of_address(&mapping, location->address, &frame))
 		return push_frame(reader, frame.name.text, frame, error);
-	return push_frame(reader, address_name(reader, location), frame, error);
+	return push_frame(reader, address_name(reader, location, &mapping), frame, error);
 }
 
 static bool push_location(Reader *reader, uint64_t id, GError **error)
@@ -189,8 +175,8 @@ static bool push_location(Reader *reader, uint64_t id, GError **error)
 		struct imported_frame frame = {
 			.path = file,
 			.source_file = function ? string_at(reader, function->source_file) : NULL,
-			.start_line = function ? line_number(function->start_line) : 0,
-			.line = line_number(location->lines[i]->line),
+			.start_line = function ? import_line_number(function->start_line) : 0,
+			.line = import_line_number(location->lines[i]->line),
 			.inlined = i + 1 < location->n_lines,
 			.address = location->address,
 			.mapping = mapping,
@@ -201,19 +187,6 @@ static bool push_location(Reader *reader, uint64_t id, GError **error)
 			return false;
 	}
 	return true;
-}
-
-/* Tally's own pprof has the process both as a label and as the outermost frame. */
-static void drop_process_frame(struct imported_stack *stack)
-{
-	if (stack->depth < 2 || !stack->labels[0])
-		return;
-
-	const struct imported_frame *outermost = &stack->frames[stack->depth - 1];
-
-	if (!outermost->mapping.path && !outermost->line &&
-	    g_str_equal(outermost->name.text, stack->labels[0]))
-		stack->depth--;
 }
 
 static bool read_sample(Reader *reader, const Pprof__Sample *sample, GError **error)
@@ -246,7 +219,7 @@ static bool read_sample(Reader *reader, const Pprof__Sample *sample, GError **er
 	for (size_t i = 0; i < sample->n_locations; i++)
 		if (!push_location(reader, sample->locations[i], error))
 			return false;
-	drop_process_frame(stack);
+	import_drop_process_frame(stack);
 	if (reader->pruner && !pprof_prune(reader->pruner, stack, error))
 		return false;
 	return check_size(reader, error) && import_add(reader->importer, stack, error);

@@ -210,6 +210,8 @@ static bool serve_profile(TallyRequest *request, const struct api *api, bool is_
 
 	if (!read_options(&options, request, error))
 		return false;
+	if (is_diff && !tally_format_check_diff(options.format, error))
+		return false;
 	/* The two sides of a diff meet by their names alone, unless lines are asked for. */
 	options.query.located &= !is_diff || options.query.lines;
 	selection = parameter_selection(request, api, SELECT_ONE_EVENT, error);

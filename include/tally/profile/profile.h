@@ -91,10 +91,12 @@ struct tally_format {
 	size_t max_nodes; /* 0 for all */
 	void (*write)(GString *out, const TallyProfile *profile, const struct tally_render *render);
 	bool located; /* it has room for mappings, lines and labels; see lines.h */
+	bool single;  /* it has no room for the base of a diff */
 };
 
-/* json, top, folded, pprof or svg. */
+/* json, top, folded, pprof, otlp or svg. */
 const struct tally_format *tally_format_find(const char *name, GError **error);
+bool tally_format_check_diff(const struct tally_format *format, GError **error);
 /* NULL only if the result would pass `max_bytes`, or the deadline has passed. */
 GBytes *tally_profile_render(const TallyProfile *profile, const struct tally_format *format,
 			     const struct tally_render *render);
