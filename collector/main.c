@@ -4,6 +4,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "collector/api/otlp/otlp.h"
+#include "collector/api/pyroscope/pusher.h"
 #include "collector/api/pyroscope/pyroscope.h"
 #include "collector/api/v1/api.h"
 #include "collector/export/open.h"
@@ -179,6 +181,8 @@ static bool serve(const Settings *settings, TallyServer *server, Store *store,
 	ingest_observe(ingest, weights_add_batch, weights);
 	tally_server_add_routes(server, routes, G_N_ELEMENTS(routes), &parts);
 	ingest_add_routes(ingest, server);
+	pusher_add_routes(ingest, server);
+	otlp_add_routes(ingest, server);
 	api_add_routes(&api, server);
 	tally_server_add_routes(server, pyroscope_routes, pyroscope_n_routes, &api.context);
 	symbols_add_routes(symbols, server);

@@ -1,8 +1,10 @@
+import http.server
 import itertools
 import os
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -62,6 +64,27 @@ def spawn():
     for process in processes:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def stub_server():
+    """Stands in for a debuginfod server. It holds its answers until `go` is set."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.paths.append(self.path)
+            server.go.wait()
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(server.body)
+
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.paths, server.go, server.body = [], threading.Event(), b""
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    yield server
+    server.go.set()
+    server.shutdown()
 
 
 @pytest.fixture

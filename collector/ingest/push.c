@@ -169,10 +169,14 @@ bool push_add(Push *push, const struct push_profile *profile, push_parser parse,
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "a sample type's name must have from 1 to %d bytes",
 				  TALLY_MAX_LABEL_BYTES);
+	if (profile->start_unix_ns > TALLY_MAX_UNIX_NS)
+		return tally_fail(
+			error, TALLY_ERROR_INVALID,
+			"the profile starts after the year 2200\n  set its sender's clock");
+	origin.sequence = sequence_of(push, profile);
 	if (!share_labels(push, profile->sender, &origin, &details, texts, error))
 		return false;
 	set_window(push, profile, &origin);
-	origin.sequence = sequence_of(push, profile);
 	barred = barred_labels(&origin);
 	details.work_left = &push->work_left;
 	push->packing.origin = &origin;

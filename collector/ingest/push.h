@@ -15,6 +15,8 @@
 
 #define PUSH_MAX_BYTES (64 * MIB) /* of a request, and again of all that is gzipped inside it */
 #define PUSH_UNNAMED_HOST "unknown"
+#define PUSH_SDK_CAPTURE "sdk"
+#define PUSH_OTLP_CAPTURE "otlp"
 
 /* One request. */
 typedef struct Push Push;

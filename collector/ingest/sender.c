@@ -29,7 +29,9 @@ static char *spell(const char *name)
 {
 	g_autofree char *spelled = tally_import_label_name(name);
 
-	if (g_str_equal(spelled, SENDER_HOST) || tally_label_check(spelled, "", NULL))
+	if (g_str_equal(spelled, SENDER_HOST) ||
+	    (tally_label_name_is_valid(spelled) && !tally_label_is_builtin(spelled) &&
+	     !g_str_equal(spelled, TALLY_CPU_LABEL)))
 		return g_steal_pointer(&spelled);
 	return g_strdup_printf(RENAMED "%.*s", (int)(TALLY_MAX_LABEL_BYTES - strlen(RENAMED)),
 			       spelled);

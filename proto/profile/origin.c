@@ -20,7 +20,8 @@ bool tally_origin_add_label(TallyOrigin *origin, const char *text, GError **erro
 	if (origin->n_labels == TALLY_MAX_LABELS)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "an import may have at most %d labels", TALLY_MAX_LABELS);
-	if (!tally_label_check(name, equals + 1, error))
+	/* The labels of a push were made valid, and fewer names are reserved there. */
+	if (!origin->sequence && !tally_label_check(name, equals + 1, error))
 		return false;
 	if (g_strv_contains((const char *const *)origin->label_names, name))
 		return tally_fail(error, TALLY_ERROR_INVALID, "the label '%s' is given twice",

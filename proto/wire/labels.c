@@ -60,6 +60,12 @@ static bool is_among(Tally__Label *const *labels, size_t n_labels, const char *n
 	return false;
 }
 
+/* A process that pushes may have one of these, such as "pod", for all its samples. */
+static bool is_context_label(const char *name)
+{
+	return g_strv_contains(tally_version_1_labels, name) && !g_str_equal(name, TALLY_CPU_LABEL);
+}
+
 static bool check_own_labels(const Tally__Batch *message, GError **error)
 {
 	if (message->n_labels > TALLY_MAX_LABELS)
@@ -70,7 +76,8 @@ static bool check_own_labels(const Tally__Batch *message, GError **error)
 
 		if (!decode_check_name(label->name, "a label's name", error) ||
 		    !decode_check_name(label->value, "a label's value", error) ||
-		    !tally_label_check(name, tally_str(label->value), error))
+		    (!(message->pushed && is_context_label(name)) &&
+		     !tally_label_check(name, tally_str(label->value), error)))
 			return false;
 		if (is_among(message->labels, i, name))
 			return refuse(error, "it has the label '%s' twice", name);

@@ -142,6 +142,11 @@ def test_the_collectors_description_is_true(described):
     upload_a_fleet(described, "ab12")
     call_as_grafana_does(described)
     described.call("POST", "/v1/import", b"a;b 1\n", format="folded")
+    for path in ["/ingest", "/pyroscope/ingest"]:
+        described.call("POST", path, b"a;b 1\n", name="shop")
+    for path in ["/push.v1.PusherService/Push", "/v1development/profiles"]:
+        described.call("POST", path, {})
+    described.call("GET", "/v1/profile", format="otlp")
     for format in ["json", "top", "folded", "pprof", "svg"]:
         described.call("GET", "/v1/profile", format=format)
         described.call("GET", "/v1/diff", format=format, base_match="host=~h[0-3]")

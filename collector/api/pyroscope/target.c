@@ -2,6 +2,7 @@
 
 #include "collector/api/pyroscope/matcher.h"
 #include "collector/api/pyroscope/profile_type.h"
+#include "collector/ingest/push.h"
 #include "collector/query/text_set.h"
 
 #define NOTHING "capture=\"\""
@@ -27,7 +28,8 @@ static bool add_capture(void *captures, const char *const *values, GError **erro
 static bool choose_capture(const Matches *matches, const struct catalog_entry *entry, char **chosen,
 			   GError **error)
 {
-	static const char *const preferred[] = { DEFAULT_CAPTURE, "sdk", "otlp" };
+	static const char *const preferred[] = { DEFAULT_CAPTURE, PUSH_SDK_CAPTURE,
+						 PUSH_OTLP_CAPTURE };
 	bool has_choice = g_hash_table_size(entry->captures) > 1;
 	g_autoptr(GHashTable) sampled = text_set_new();
 	g_auto(GStrv) names = NULL;

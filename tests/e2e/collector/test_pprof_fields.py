@@ -5,42 +5,8 @@ import subprocess
 
 import pytest
 from harness.marks import needs_command
+from harness.pushes import Profile
 from harness.workloads import build, read_folded
-
-# isort: split
-import pprof_pb2
-
-
-class Profile:
-    def __init__(self, *columns):
-        self.message = pprof_pb2.Profile(strings=[b""])
-        for column in columns:
-            self.message.columns.append(self.column(column))
-
-    def text(self, text):
-        self.message.strings.append(text.encode())
-        return len(self.message.strings) - 1
-
-    def column(self, text):
-        name, unit = text.split("/")
-        return pprof_pb2.Column(name=self.text(name), unit=self.text(unit))
-
-    def add(self, stack, *values):
-        """A frame is a name, or an address in the first mapping."""
-        sample = self.message.samples.add(values=values)
-        for frame in reversed(stack):
-            location = self.message.locations.add(id=len(self.message.locations) + 1)
-            sample.locations.append(location.id)
-            if isinstance(frame, int):
-                location.mapping, location.address = 1, frame
-            else:
-                self.message.functions.add(id=location.id, name=self.text(frame))
-                location.lines.add(function=location.id)
-        return self
-
-    def post(self, collector, **params):
-        body = self.message.SerializeToString()
-        return collector.post("/v1/import", body, capture="it", **params)
 
 
 def folded(collector, **params):

@@ -5,6 +5,7 @@ import random
 import pytest
 import tally_pb2 as pb
 from harness.answers import minutes_ago, read_pprof, store, windows
+from harness.pushes import otlp_total
 from harness.querier import CPU, graph_stacks, plain_call, points_of, profile_stacks
 from harness.servers import Collector
 from harness.workloads import read_folded
@@ -75,6 +76,7 @@ def totals_by_protocol(collector, event, selector, start, end):
         "timeline": v1("/v1/timeline").json()["total"],
         "folded": sum(read_folded(v1(format="folded").text).values()),
         "pprof": sum(s.values[-1] for s in read_pprof(v1(format="pprof").body).samples),
+        "otlp": otlp_total(v1(format="otlp").body),
         "flame graph": graph_total(call("SelectMergeStacktraces")["flamegraph"]),
         "pruned": graph_total(call("SelectMergeStacktraces", maxNodes=9)["flamegraph"]),
         "profile": sum(profile_stacks(call("SelectMergeProfile")).values()),

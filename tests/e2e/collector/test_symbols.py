@@ -2,7 +2,6 @@
 
 import ctypes
 import fcntl
-import http.server
 import os
 import random
 import re
@@ -10,7 +9,6 @@ import signal
 import socket
 import struct
 import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -363,27 +361,6 @@ def test_lines_come_from_debians_debuginfod(
     store_addresses(collector, program, every_address(program))
     wait_for(lambda: any("main" in stack for stack in folded(collector)), "the names")
     expect_lines(collector, program, every_address(program))
-
-
-@pytest.fixture
-def stub_server():
-    """Stands in for a debuginfod server. It holds its answers until `go` is set."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.paths.append(self.path)
-            server.go.wait()
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(server.body)
-
-    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.paths, server.go, server.body = [], threading.Event(), b""
-    server.url = f"http://127.0.0.1:{server.server_port}"
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    yield server
-    server.go.set()
-    server.shutdown()
 
 
 def test_a_stalled_server_does_not_stall_queries(start_collector, stub_server, program):

@@ -19,9 +19,12 @@ import { visible } from "../../text/visible";
 import { hasLens, lensOf } from "./lens";
 
 const HEIGHT = 104;
+/** The events of SDKs and of OTLP whose time is spent off a CPU. */
+const WAITS = /delay$|^off_cpu$|^lock/;
 
 function titleOf({ unit, event, aggregation }: Answer): string {
   if (aggregation === "level") return unit === "samples" ? "Samples" : event;
+  if (unit === "nanoseconds" && WAITS.test(event)) return "Threads waiting";
   if (unit === "nanoseconds") return event === WALL_CLOCK ? "Threads" : "CPU cores";
   return `${unit === "samples" ? "Samples" : event} per second`;
 }
