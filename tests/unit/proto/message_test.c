@@ -1,5 +1,7 @@
 #include "tally/base/message.h"
 
+#include <math.h>
+
 #include "pprof.pb-c.h"
 #include "querier.pb-c.h"
 #include "tally/base/units.h"
@@ -140,11 +142,39 @@ static void test_a_string_is_never_cut_at_a_nul(void **state)
 	check(SERIES_REQUEST, NULL, "{\"labelSelector\":\"x\\u0000y\"}", "not JSON");
 }
 
+static void test_random_values_come_back_from_json_bit_for_bit(void **state)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+	for (int round = 0; round < 2000; round++) {
+		g_autoptr(TallyArena) arena = tally_arena_new(MIB);
+		g_autoptr(GString) text = g_string_new(NULL);
+		Querier__SelectSeriesRequest request = QUERIER__SELECT_SERIES_REQUEST__INIT;
+		uint64_t bits = (uint64_t)g_rand_int(random) << 32 | g_rand_int(random);
+
+		for (int i = 0; i < round % 8; i++)
+			g_string_append_unichar(text,
+						g_rand_int_range(random, 1, i % 2 ? 0x80 : 0xd800));
+		request.label_selector = text->str;
+		request.start = (int64_t)bits >> round % 64;
+		request.step = ldexp((double)(int64_t)bits, round - 1100);
+
+		g_autoptr(GBytes) json = tally_message_to_json(&request.base, NULL, MIB);
+		const Querier__SelectSeriesRequest *read =
+			tally_message_from_json(SERIES_REQUEST, json, NULL, arena, NULL);
+
+		assert_non_null(read);
+		assert_string_equal(read->label_selector, text->str);
+		assert_true(read->start == request.start && read->step == request.step);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_json_is_read_in_every_spelling_and_written_in_one),
 		cmocka_unit_test(test_bytes_and_dialects),
+		cmocka_unit_test(test_random_values_come_back_from_json_bit_for_bit),
 		cmocka_unit_test(test_nesting_is_limited),
 		cmocka_unit_test(test_memory_is_limited_wherever_it_runs_out),
 		cmocka_unit_test(test_a_string_is_never_cut_at_a_nul),

@@ -46,6 +46,29 @@ static void escapes_are_those_of_prometheus(void **state)
 	assert_false(accepts("a=~\"\\xff\"", "a", "\xfe"));
 }
 
+static void a_written_term_accepts_what_its_original_did(void **state)
+{
+	static const char *const operators[] = { "=", "!=", "=~", "!~" };
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+	for (int round = 0; round < 2000; round++) {
+		char value[6] = "";
+
+		for (int i = 0; i < 5; i++)
+			value[i] = "ab\\\"',}.\n\xff"[g_rand_int_range(random, 0, 11)];
+
+		g_autofree char *text = g_strdup_printf("a%s`%s`", operators[round % 4], value);
+		g_autoptr(TallySelector) selector = tally_selector_parse(text, NULL);
+		g_autoptr(GString) written = g_string_new(NULL);
+
+		if (!selector)
+			continue;
+		tally_selector_write_term(written, selector, 0, "b");
+		assert_int_equal(accepts(written->str, "b", value), accepts(text, "a", value));
+		assert_int_equal(accepts(written->str, "b", "ab"), accepts(text, "a", "ab"));
+	}
+}
+
 static void a_missing_label_is_empty(void **state)
 {
 	g_autoptr(GHashTable) labels = g_hash_table_new(g_str_hash, g_str_equal);
@@ -104,6 +127,7 @@ int main(void)
 		cmocka_unit_test(braces_and_quotes_are_optional),
 		cmocka_unit_test(a_pattern_matches_the_whole_value),
 		cmocka_unit_test(escapes_are_those_of_prometheus),
+		cmocka_unit_test(a_written_term_accepts_what_its_original_did),
 		cmocka_unit_test(a_missing_label_is_empty),
 		cmocka_unit_test(mistakes_are_named),
 		cmocka_unit_test(any_value_can_be_quoted),
