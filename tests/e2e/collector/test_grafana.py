@@ -11,7 +11,7 @@ from collections import Counter
 import pprof_pb2
 import pytest
 import tally_pb2 as pb
-from harness import workloads
+from harness import pushes, workloads
 from harness.answers import minutes_ago, store, windows
 from harness.batches import PERIOD, Batch
 from harness.querier import (
@@ -332,6 +332,35 @@ def test_an_answer_is_of_one_capture(collector):
     assert leaves('{capture="two"}', "sched:sched_switch:count::") == ["two"]
     with pytest.raises(ConnectError, match='2 captures .*\n.* capture="one" or capture="two"'):
         leaves("{}", "sched:sched_switch:count::")
+
+
+def test_what_sdks_push_shows_beside_the_agents_under_pyroscopes_types(collector):
+    store(collector, list(fleet_batches()))
+    for start in range(START, START + 120, 15):
+        for pod, offset in [("one", 0), ("two", 7)]:
+            cpu = pushes.Profile(*pushes.CPU).add(["main", "serve"], 150, 15 * 10**8)
+            heap = pushes.Profile(*pushes.HEAP).add(["main", "cache"], 3, 300, 1, 1000)
+            for profile in cpu, heap:
+                name = f"web{{k8s.pod={pod}}}"
+                pushes.ingest(collector, name, profile, start + offset, seconds=15).ok()
+
+    asked = {"name": "__profile_type__", "matchers": ['{service_name="web"}']} | RANGE
+    memory = [
+        "alloc_objects:count",
+        "alloc_space:bytes",
+        "inuse_objects:count",
+        "inuse_space:bytes",
+    ]
+    types = plain_call(collector, "LabelValues", asked)["names"]
+    assert types == [*(f"memory:{each}:space:bytes" for each in memory), CPU]
+    one = '{service_name="web","k8s.pod"="one"}'
+    assert flame(collector, one) == {("main", "serve"): 8 * 15 * 10**8}
+    assert sum(series(collector, one, step=10)[()].values()) == 8 * 15 * 10**8
+    both = series(collector, '{service_name="web"}', step=15, end=(START + 135) * 1000)[()]
+    assert list(both.values())[2:-2] == pytest.approx([30 * 10**8] * 5, rel=0.05)
+    assert flame(collector, '{service_name="web"}', HEAP) == {("main", "cache"): 2000}
+    assert set(series(collector, '{service_name="web"}', HEAP, step=5)[()].values()) == {2000}
+    assert flame(collector) == weights(SHOP, DB, LOSSES)
 
 
 def test_every_event_has_an_id_of_its_own_and_odd_text_stays_text(collector, clients):
