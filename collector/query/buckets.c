@@ -18,25 +18,37 @@ int64_t buckets_round_step(int64_t length_ns, unsigned most)
 	return (least_ns + day_ns - 1) / day_ns * day_ns;
 }
 
+/* The windows of many processes share a source, and spread evenly only if whole ones fit a step. */
+static int64_t fit_to_window(int64_t step_ns, int64_t window_ns)
+{
+	int64_t whole_ns = MAX((window_ns + NS_PER_S / 2) / NS_PER_S, 1) * NS_PER_S;
+	int64_t next_ns = buckets_round_step(step_ns + 1, 1);
+
+	return step_ns % whole_ns && !(next_ns % whole_ns) ? next_ns : step_ns;
+}
+
 /* A step shorter than any source's windows would leave buckets empty between them. */
 static int64_t automatic_step(const SourceList *sources)
 {
 	const struct store_query *query = &sources->selection->query;
 	u128 longest_ns = 0;
-	int64_t window_ns;
+	int64_t window_ns, step_ns;
+	bool pushed = false;
 
 	for (size_t i = 0; i < sources->items->len; i++) {
 		const struct source_info *source = sources->items->pdata[i];
 		const struct tally_facts *facts = source_info_fullest_facts(source);
 
+		pushed |= facts && source->identity.pushed;
 		if (facts && !source->left_out)
 			longest_ns = MAX(longest_ns, facts->sum[SUM_COVERED_NS] /
 							     MAX(facts->sum[SUM_WINDOWS], 1));
 	}
 	window_ns = MIN(longest_ns, MAX_TYPICAL_WINDOW_NS);
 	/* Both are taken as a little less, since neither ranges nor windows are exactly round. */
-	return MAX(buckets_round_step(query->to_ns - query->from_ns, DEFAULT_BUCKETS + 5),
-		   buckets_round_step(window_ns / 100 * 95, 1));
+	step_ns = MAX(buckets_round_step(query->to_ns - query->from_ns, DEFAULT_BUCKETS + 5),
+		      buckets_round_step(window_ns / 100 * 95, 1));
+	return pushed ? fit_to_window(step_ns, window_ns) : step_ns;
 }
 
 int64_t buckets_reporting_step(const SourceList *sources)

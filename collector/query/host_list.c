@@ -242,6 +242,9 @@ bool host_add_to_audit(const struct host *host, TallyAudit *audit)
 			present = true;
 		}
 	}
+	/* Nothing says how many profiles were due from processes that push. */
+	if (host->latest->identity.pushed)
+		return present;
 	if (present || coverage->stopped_ns)
 		tally_audit_add_coverage(audit, &(struct tally_audit_coverage){
 							host->display_name,

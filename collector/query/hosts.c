@@ -47,8 +47,10 @@ static struct host_report report_on(const struct host *host)
 	return (struct host_report){
 		.host = host,
 		.load = share_of(total.sum[SUM_BUSY_NS], total.sum[SUM_CAPACITY_NS]),
-		.coverage = share_of(coverage->covered_ns,
-				     (u128)coverage->covered_ns + coverage->missing_ns),
+		.coverage = host->latest->identity.pushed
+				    ? NAN
+				    : share_of(coverage->covered_ns,
+					       (u128)coverage->covered_ns + coverage->missing_ns),
 		.lost_share = lost_share_of(host),
 		.agent_cpu = share_of(total.sum[SUM_AGENT_CPU_NS], total.sum[SUM_STATE_NS]),
 		.agent_rss_bytes = total.high[HIGH_AGENT_RSS_BYTES],

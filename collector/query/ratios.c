@@ -35,7 +35,9 @@ static GStrv find_events(const Selection *selection, GError **error)
 	for (size_t i = 0; i < sources->items->len; i++) {
 		const struct source_info *source = sources->items->pdata[i];
 
-		for (size_t r = 0; r < source_info_n_readings(source); r++) {
+		/* The events that a process pushes are sampled apart. */
+		for (size_t r = 0; !source->identity.pushed && r < source_info_n_readings(source);
+		     r++) {
 			const struct reading *reading = source_info_reading(source, r);
 
 			if (reading->primary && g_str_equal(reading->event, selection->query.event))

@@ -97,6 +97,7 @@ def test_each_column_is_an_event_with_its_unit_aggregation_and_labels(collector)
         assert codes - {"few_samples"} == {"samples_unexplained"}
     assert answer(collector, "cpu-clock", value="samples")["total"] == 8
     assert stacks(collector, "cpu-clock", match="route=/pay") == {("main", "pay"): 60}
+    assert answer(collector, "mutex_delay", "/v1/ratios")["events"] == ["mutex_delay"]
     labels = answer(collector, "cpu-clock", "/v1/labels")
     assert not {"span_id", "__session_id__"} & set(labels["labels"])
     assert set(labels["available"][0]["sampled_events"]) == set(expected)
@@ -154,6 +155,14 @@ def test_a_level_counts_for_the_time_that_its_process_lived(collector, seconds):
     )
 
 
+def test_steady_work_in_windows_of_15_seconds_draws_a_flat_line(collector):
+    for offset in [1, 7]:
+        cpu = [busy(3, START + offset + 15 * turn, 15) for turn in range(60)]
+        push(collector, series("process_cpu", cpu)).ok()
+    found = answer(collector, "cpu-clock", "/v1/timeline", from_=START, to=START + 900)
+    assert found["series"][0]["rates"][1:-1] == pytest.approx([0.4e9] * 28, rel=0.01)
+
+
 def test_an_empty_snapshot_counts_as_zero(collector):
     ingest(collector, "shop", heap(600), START).ok()
     ingest(collector, "shop", Profile("inuse_space/bytes"), START + 10).ok()
@@ -190,8 +199,9 @@ def test_pushes_stay_apart_from_agents_and_are_never_silent(collector):
     both = collector.json("/v1/profile", capture="default,sdk", from_=START + 5)
     assert both["total"] == 50 * PERIOD
     assert "imports_left_out" in {finding["code"] for finding in both["audit"]["findings"]}
-    coverage = answer(collector, "cpu-clock")["audit"]["coverage"]
-    assert (coverage["batches_missing"], coverage["silent_hosts"]) == (0, 0)
+    audit = answer(collector, "cpu-clock")["audit"]
+    assert not audit.get("coverage") and audit["scope"]["hosts"] == 3
+    assert [finding["code"] for finding in audit["findings"]] == ["samples_unexplained"]
 
     def states(**params):
         return {h["host"]: h["state"] for h in collector.json("/v1/hosts", **params)["hosts"]}

@@ -91,6 +91,6 @@ export function extent(
   unit: string,
 ): string {
   const counted = plural(samples, "sample");
-  if (unit === "bytes" && total === samples) return bytes(total);
+  if (["bytes", "nanoseconds"].includes(unit) && total === samples) return amount(total, unit);
   return total === samples ? counted : `${amount(total, unit)} in ${counted}`;
 }
