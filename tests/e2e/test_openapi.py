@@ -5,7 +5,7 @@ import time
 
 import jsonschema
 import pytest
-from harness import AGENT, wait_for, workloads
+from harness import AGENT, pprofs, wait_for, workloads
 from harness.answers import minutes_ago, windows
 from harness.batches import Batch
 from harness.marks import needs_root
@@ -161,6 +161,12 @@ def test_the_collectors_description_is_true(described):
     assert described.call("GET", "/v1/annotations")["annotations"]
     described.call("DELETE", "/v1/annotations/{id}", id=mark["id"])
     described.call("GET", "/v1/function", function="work")
+    program, *frames = pprofs.inlined_frames()
+    described.call("PUT", "/v1/symbols", program.read_bytes())
+    lined = Batch(capture="lined").add(frames[::2]).add(["churn"])
+    described.call("POST", "/v1/batches", lined.upload())
+    lines = described.call("GET", "/v1/lines", capture="lined", function="churn")
+    assert lines["lines"][0]["inlined"] and lines["without_lines"]
     described.call("GET", "/v1/timeline", function="work", by="host")
     for route in ["profile", "diff", "timeline"]:
         described.call("GET", f"/v1/{route}", group="file", focus="work", ignore="x", sort="total")
