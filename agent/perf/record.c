@@ -121,17 +121,20 @@ static void parse_id_and_cpu(struct cursor *cursor, uint64_t fields, struct reco
 }
 
 /*
- * The branch trace store has only user code, though its samples say that they are the kernel's. A
- * precise sample of the kernel's last instructions may say that it is the user's.
+ * Where the CPU gave the address, the mode may not be that address's. The branch trace store's is
+ * always the kernel's, and a precise sample at the edge of the kernel may have the other side's.
  */
 static void correct_mode(const struct perf_event_attr *attr, struct record *record)
 {
 	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-	int64_t address = (int64_t)record->sample.ip;
+	uint64_t address = record->sample.ip;
+	bool may_be_32_bit_kernel = address >> 31 == 1;
 
-	if ((mode == PERF_RECORD_MISC_KERNEL && address > 0 && bts_is_asked_for(attr)) ||
-	    (mode == PERF_RECORD_MISC_USER && address < 0 && record->sample.precise))
-		record->misc ^= PERF_RECORD_MISC_KERNEL ^ PERF_RECORD_MISC_USER;
+	if ((mode != PERF_RECORD_MISC_KERNEL && mode != PERF_RECORD_MISC_USER) || !address)
+		return;
+	if (bts_is_asked_for(attr) || (record->sample.precise && !may_be_32_bit_kernel))
+		record->misc ^=
+			mode ^ (address >> 63 ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
 }
 
 static void parse_sample(struct cursor *cursor, const struct perf_event_attr *attr,

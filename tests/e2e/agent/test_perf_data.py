@@ -109,6 +109,8 @@ def test_precise_samples_from_real_pmus_are_in_the_files_that_perf_finds(publish
     for frames, weight in workloads.read_folded(folded.stdout).items():
         found[frames[-1]] += weight
     del found["[lost]"]
+    # One is marked as the kernel's, so perf has no file for it. Its address is in the loader.
+    expected["ld-2.23.so"] += expected.pop("[unknown]", 0)
     assert found == expected and len(found) > 2
 
 

@@ -279,6 +279,8 @@ static void a_sample_is_precise_by_its_mark_or_by_its_event(void **state)
 	assert_false(parse_address(plain, user, 0x1000).sample.precise);
 	assert_true(parse_address(plain, user | PERF_RECORD_MISC_EXACT_IP, 0x1000).sample.precise);
 	assert_true(parse_address(precise, user, 0x1000).sample.precise);
+	assert_int_equal(parse_address(precise, PERF_RECORD_MISC_KERNEL, 0x7f1671bcf6c1).misc,
+			 user);
 	assert_int_equal(parse_address(precise, user, 0xffffffff818009a7).misc,
 			 PERF_RECORD_MISC_KERNEL);
 }
