@@ -394,7 +394,7 @@ static void read_instance(Counters *counters, struct instance *instance)
 {
 	struct interval intervals[TALLY_MAX_READINGS];
 
-	group_read(instance->group, intervals);
+	plan_read_group(counters->plan, instance->members, instance->group, intervals);
 
 	bool first_run = !instance->has_run && intervals[0].running_ns;
 

@@ -2,9 +2,10 @@
 
 #include "agent/capture/sampling.h"
 #include "agent/capture/split.h"
+#include "agent/capture/trial.h"
 #include "agent/perf/bts.h"
-#include "agent/perf/group.h"
 #include "agent/perf/probe.h"
+#include "agent/perf/topdown.h"
 #include "tally/base/list.h"
 
 #define MOST_PRECISE 3
@@ -88,6 +89,18 @@ struct place plan_place(const Plan *plan, const Scope *scope, const struct membe
 	return scope_place(scope, plan_event(plan, members->index[0])->cgroup, cpu);
 }
 
+void plan_read_group(const Plan *plan, const struct members *members, Group *group,
+		     struct interval *intervals)
+{
+	group_read(group, intervals);
+	for (unsigned i = 0; i < members->n && members->index[i] < plan->n_events; i++) {
+		unsigned multiplier = plan_event(plan, members->index[i])->multiplier ?: 1;
+
+		intervals[i].count *= multiplier;
+		intervals[i].estimate *= multiplier;
+	}
+}
+
 /* An inherited event can write to a ring only if it is bound to that ring's CPU. */
 bool plan_is_per_cpu(const Plan *plan, const struct members *members)
 {
@@ -107,118 +120,6 @@ static void refuse(Plan *plan, unsigned index, const char *problem)
 	plan->refusals[index].problem = g_strdup(problem);
 }
 
-static bool is_same_kind(const Plan *plan, const struct members *members, int cpu, int other)
-{
-	for (unsigned i = 0; i < members->n; i++) {
-		const struct event *event = plan_event(plan, members->index[i]);
-
-		if (event_encoding(event, cpu) != event_encoding(event, other))
-			return false;
-	}
-	return true;
-}
-
-/* Opens the group there, and closes it. Returns 0 or an errno. */
-static int try_group_on(const struct planner *planner, const struct members *members, int cpu)
-{
-	g_autofree struct perf_event_attr *attrs = g_new(struct perf_event_attr, members->n);
-	unsigned failed;
-
-	if (!plan_attrs(planner->plan, members, cpu, attrs))
-		return ENXIO;
-
-	/* It is never started, and no child gets a copy. */
-	bool stays =
-		members->n == 1 && attrs->type == PERF_TYPE_TRACEPOINT && !attrs->sample_period;
-
-	if (stays)
-		attrs->enable_on_exec = attrs->inherit = 0;
-	Group *group = group_open(attrs, members->n,
-				  plan_place(planner->plan, planner->scope, members, cpu), &failed);
-
-	/* A thread that has just ended says nothing about the event. */
-	if (!group)
-		return errno == ESRCH ? 0 : errno;
-	if (stays)
-		g_ptr_array_add(planner->plan->trials, group);
-	else
-		group_free(group);
-	return 0;
-}
-
-/* Tries one of the target's CPUs of each kind. A kind may lack the event, if another has it. */
-static int try_group(const struct planner *planner, const struct members *members)
-{
-	struct cpus untried = planner->scope->cpus;
-	int result = ENXIO, lacking_cpu = -1;
-
-	cpus_intersect(&untried, &planner->scope->online);
-	CPUS_FOREACH (cpu, &untried) {
-		int cause = try_group_on(planner, members, cpu);
-
-		if (cause && cause != ENXIO && cause != ENOENT)
-			return cause;
-		if (cause == ENOENT)
-			lacking_cpu = cpu;
-		if (result && cause != ENXIO)
-			result = cause;
-		CPUS_FOREACH (other, &untried)
-			if (is_same_kind(planner->plan, members, cpu, other))
-				cpus_remove(&untried, other);
-	}
-	if (!result && lacking_cpu >= 0)
-		plan_note(planner->plan,
-			  "%s'%s' is not counted on cores like CPU %d, which lack it",
-			  members->n > 1 ? "the group of " : "",
-			  planner->plan->rows[members->index[0]].name, lacking_cpu);
-	return result;
-}
-
-/* Falls back on what older kernels take, and lowers the precision of a :P event until it opens. */
-static int try_event(const struct planner *planner, unsigned index)
-{
-	struct perf_event_attr *attr = &planner->plan->rows[index].attr;
-	struct members alone = { 1, { index } };
-	int cause = try_group(planner, &alone);
-
-	if (cause && !attr->sample_period && event_unname_pmus(plan_event(planner->plan, index)))
-		cause = try_group(planner, &alone);
-	while (cause && attr->precise_ip && plan_event(planner->plan, index)->most_precise) {
-		attr->precise_ip--;
-		cause = try_group(planner, &alone);
-	}
-	return cause;
-}
-
-static const char *explain(const struct event *event, int cause)
-{
-	switch (cause) {
-	case ENXIO:
-		return "its PMU is on none of the CPUs that are measured";
-	case EACCES:
-	case EPERM:
-		return "this user may not open it: run as root, or grant CAP_PERFMON";
-	case EBUSY:
-		return "another program has the PMU to itself";
-	case ENOSPC:
-		return "no debug register is free";
-	case ENOENT:
-	case ENODEV:
-	case EOPNOTSUPP:
-	case EINVAL:
-		if (event->encodings[0].type == PERF_TYPE_BREAKPOINT)
-			return "this CPU cannot watch that address with that length and access; "
-			       "the address must be a multiple of the length";
-		if (cause == EINVAL)
-			return "its PMU refuses this encoding or these modifiers";
-		return event_is_software(event->encodings[0].type) || probe_has(PROBE_HARDWARE)
-			       ? "this CPU or kernel does not have it"
-			       : "this host has no hardware counters";
-	default:
-		return g_strerror(cause);
-	}
-}
-
 static bool inherits(const struct planner *planner)
 {
 	return planner->scope->per_task && !planner->spec->target.no_inherit;
@@ -231,6 +132,21 @@ static bool has_uprobe(const Plan *plan, unsigned group)
 	for (unsigned i = 0; i < plan->n_events; i++)
 		if (plan_event(plan, i)->group == group && plan_event(plan, i)->probed_path)
 			return true;
+	return false;
+}
+
+/* What is counted for both threads of a core is nobody's own, but adds up over the whole host. */
+static bool counts_own_slots(const struct planner *planner, unsigned index)
+{
+	const struct event *event = plan_event(planner->plan, index);
+
+	if (!event->topdown || event->topdown == TOPDOWN_ABSENT || index < planner->n_asked_sampled)
+		return false;
+	if (event->topdown != TOPDOWN_OF_CORE ||
+	    (planner->scope->kind == TARGET_HOST && planner->spec->split == SPLIT_NONE))
+		return true;
+	plan_note(planner->plan, "with SMT on, this CPU counts slots for whole cores, so there are "
+				 "top-down metrics only for the whole host: measure with -a");
 	return false;
 }
 
@@ -254,6 +170,7 @@ static void fill_row(const struct planner *planner, unsigned index)
 			  "to count their calls too, measure with -a or -G");
 	row->flags |= (event->pinned ? TALLY_FLAG(PINNED) : 0) |
 		      (event->origin == ORIGIN_WALL_CLOCK ? TALLY_FLAG(WALL_CLOCK) : 0) |
+		      (counts_own_slots(planner, index) ? TALLY_FLAG(SLOTS) : 0) |
 		      (planner->scope->per_task ? TALLY_FLAG(PER_TASK) : 0);
 }
 
@@ -271,6 +188,10 @@ static const char *find_misuse(const struct planner *planner, unsigned index)
 	const struct event *event = plan_event(planner->plan, index);
 	bool is_sampled = index < planner->n_asked_sampled;
 
+	if (event->topdown == TOPDOWN_ABSENT)
+		return "this CPU has no top-down events in sysfs";
+	if (event->topdown == TOPDOWN_PART && is_sampled)
+		return "it can only be counted";
 	if (event->origin != ORIGIN_WALL_CLOCK && event->origin != ORIGIN_CGROUP)
 		return NULL;
 	if (event->exclude_user || event->exclude_kernel || !is_alone(planner->plan, index))
@@ -325,12 +246,12 @@ static void settle_counting(const struct planner *planner, unsigned index)
 			       : "it happens in the kernel, which this user may not measure");
 	else if (event->whole_cpus && (planner->scope->per_task || planner->scope->cgroup_fds->len))
 		refuse(plan, index, "its PMU counts for the whole machine: measure with -a");
-	else if ((cause = try_event(planner, index)) == EINVAL && needs_kernel &&
+	else if ((cause = trial_event(plan, planner->scope, index)) == EINVAL && needs_kernel &&
 		 event->encodings[0].type >= PERF_TYPE_MAX)
 		refuse(plan, index,
 		       "its PMU refuses it with :u, and this user may not measure more");
 	else if (cause)
-		refuse(plan, index, explain(event, cause));
+		refuse(plan, index, trial_explain(event, cause));
 }
 
 /* Why an event that goes to the branch trace store cannot be sampled as it was asked for; or NULL.
@@ -354,7 +275,7 @@ static const char *explain_sampling(const struct perf_row *row, const struct eve
 		return "at period 1 it needs the branch trace store, which this host lacks or "
 		       "another tracer holds: use a longer period";
 	if (cause != EINVAL && cause != EOPNOTSUPP)
-		return explain(event, cause);
+		return trial_explain(event, cause);
 	return event->precise ? "it cannot be sampled at that precision; :P takes the best"
 			      : "it can be counted, but its PMU cannot sample it this way";
 }
@@ -384,7 +305,7 @@ static void settle_sampling(const struct planner *planner, unsigned index)
 	if (planner->lost_counts)
 		row->attr.read_format |= PERF_FORMAT_LOST;
 
-	int cause = try_event(planner, index);
+	int cause = trial_event(plan, planner->scope, index);
 
 	if (cause)
 		refuse(plan, index, explain_sampling(row, event, cause));
@@ -422,7 +343,7 @@ static void refuse_group(const struct planner *planner, const struct members *me
 
 	do
 		fitting.n--;
-	while (fitting.n > 1 && try_group(planner, &fitting));
+	while (fitting.n > 1 && trial_group(planner->plan, planner->scope, &fitting));
 
 	const struct perf_row *rows = planner->plan->rows;
 	const struct perf_row *first = &rows[members->index[0]];
@@ -441,14 +362,22 @@ static void refuse_group(const struct planner *planner, const struct members *me
 	}
 }
 
+/* The parts of `slots` take no counter, and stay with it. */
 static void dissolve_group(Plan *plan, const struct members *members)
 {
-	plan->rows[members->index[0]].attr.read_format &= ~PERF_FORMAT_GROUP;
+	unsigned last_kept = members->index[0], last = members->index[members->n - 1];
+
+	while (last_kept < last && plan_event(plan, last_kept + 1)->topdown == TOPDOWN_PART)
+		last_kept++;
+	if (last_kept == last)
+		return;
+	if (last_kept == members->index[0])
+		plan->rows[last_kept].attr.read_format &= ~PERF_FORMAT_GROUP;
 	plan_note(plan, "the group of '%s' does not fit the PMU, so its events take turns",
 		  plan->rows[members->index[0]].name);
 	/* The later groups have not been settled yet, and move up. */
-	for (unsigned i = members->index[0] + 1; i < plan->n_events; i++)
-		plan->rows[i].group += MIN(i, members->index[members->n - 1]) - members->index[0];
+	for (unsigned i = last_kept + 1; i < plan->n_events; i++)
+		plan->rows[i].group += MIN(i, last) - last_kept;
 }
 
 static void settle_group(const struct planner *planner, const struct members *asked)
@@ -472,9 +401,10 @@ static void settle_group(const struct planner *planner, const struct members *as
 	else if (group_read)
 		settle_group_read(planner, &members);
 
-	int cause = try_group(planner, &members);
+	int cause = trial_group(plan, planner->scope, &members);
 
-	if (cause && plan_event(plan, members.index[0])->weak && !group_read)
+	if (plan_event(plan, members.index[0])->weak && !group_read &&
+	    (cause || (!sampled && !trial_gets_counters(plan, planner->scope, &members))))
 		dissolve_group(plan, &members);
 	else if (cause)
 		refuse_group(planner, &members, cause);
@@ -570,8 +500,18 @@ Plan *plan_make(const struct capture_spec *spec, const Scope *scope, GError **er
 	if (!sampling_check(spec, error) || !parse_lists(plan->events, spec->sampled, error))
 		return NULL;
 	planner.n_asked_sampled = plan->events->len;
-	if (!parse_lists(plan->events, spec->counted, error) ||
-	    !split_events(&plan->events, spec, scope, error))
+	if (!parse_lists(plan->events, spec->counted, error))
+		return NULL;
+	topdown_arrange(&plan->events, planner.n_asked_sampled, EVENT_SYSFS);
+	if (plan->events->len > TALLY_MAX_READINGS) {
+		tally_error_set(
+			error, TALLY_ERROR_INVALID,
+			"a capture may have at most %d events, with the `slots` that top-down "
+			"events need",
+			TALLY_MAX_READINGS);
+		return NULL;
+	}
+	if (!split_events(&plan->events, spec, scope, error))
 		return NULL;
 	if (!plan->events->len) {
 		tally_error_set(error, TALLY_ERROR_INVALID, "a capture needs at least one event");

@@ -7,6 +7,7 @@
 #include "agent/capture/perf_row.h"
 #include "agent/capture/scope.h"
 #include "agent/perf/event.h"
+#include "agent/perf/group.h"
 
 /* Why an event is not opened. */
 struct refusal {
@@ -58,6 +59,9 @@ bool plan_attrs(const Plan *plan, const struct members *members, int cpu,
 /* Where a group of events is opened on that CPU; if it is per task, for the first thread. */
 struct place plan_place(const Plan *plan, const Scope *scope, const struct members *members,
 			int cpu);
+/* Reads an open copy of the group, with each count in its event's own unit. */
+void plan_read_group(const Plan *plan, const struct members *members, Group *group,
+		     struct interval *intervals);
 /* Whether a task's group must be opened once for each CPU. */
 bool plan_is_per_cpu(const Plan *plan, const struct members *members);
 

@@ -56,6 +56,7 @@ static bool can_follow_cgroup(const Plan *plan, const struct members *members)
 
 		if (index == plan->n_events || plan->rows[index].flags & TALLY_FLAG(SAMPLED) ||
 		    plan_event(plan, index)->origin != ORIGIN_PERF ||
+		    plan_event(plan, index)->topdown == TOPDOWN_OF_CORE ||
 		    plan_event(plan, index)->whole_cpus)
 			return false;
 	}
@@ -113,7 +114,7 @@ static void read_service(const ServiceCounters *counters, const struct counted *
 	for (unsigned i = 0; i < counted->copies->len; i++) {
 		const struct copy *copy = &g_array_index(counted->copies, struct copy, i);
 
-		group_read(copy->group, read);
+		plan_read_group(counters->plan, copy->members, copy->group, read);
 		for (unsigned member = 0; member < copy->members->n; member++)
 			interval_add(&sums[copy->members->index[member]], &read[member]);
 	}

@@ -10,7 +10,7 @@ const struct tally_foreign_option perf_stat_options[] = {
 	  "-A gives each CPU's count, and -C chooses CPUs" },
 	{ "--per-thread",
 	  "-t measures chosen threads, and `record` labels each sample with its own" },
-	{ "-M --metrics --topdown --td-level --metric-only --metric-no-group --metric-no-merge "
+	{ "-M --metrics --td-level --metric-only --metric-no-group --metric-no-merge "
 	  "--metric-no-threshold -T --transaction --smi-cost --iostat",
 	  "name the events with -e; Tally derives the usual ratios, such as instructions a cycle" },
 	{ "-g --group", "put the events in braces: -e '{cycles,instructions}'" },

@@ -2,6 +2,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/experiment.h"
 #include "agent/cli/perf_options.h"
+#include "agent/perf/topdown.h"
 #include "tally/audit/audit.h"
 #include "tally/base/list.h"
 
@@ -11,16 +12,16 @@
 /* Intervals for the JSON are held until the end, at some 2 KiB for each event of each. */
 #define MOST_KEPT_READINGS 100000
 
-#define DEFAULT_EVENTS                                                                             \
-	"context-switches,cpu-migrations,page-faults,{cycles,instructions},{branches,branch-"      \
-	"misses}"
+/* The pairs are weak, so that they are still counted where only one counter is free. */
+static const char default_events[] = "context-switches,cpu-migrations,page-faults,"
+				     "{cycles,instructions}:W,{branches,branch-misses}:W";
 
 /* What each -d adds. */
 static const char *const detailed_events[] = {
-	"{L1-dcache-loads,L1-dcache-load-misses},{LLC-loads,LLC-load-misses}",
-	("{L1-icache-loads,L1-icache-load-misses},{dTLB-loads,dTLB-load-misses},"
-	 "{iTLB-loads,iTLB-load-misses}"),
-	"{L1-dcache-prefetches,L1-dcache-prefetch-misses}",
+	"{L1-dcache-loads,L1-dcache-load-misses}:W,{LLC-loads,LLC-load-misses}:W",
+	("{L1-icache-loads,L1-icache-load-misses}:W,{dTLB-loads,dTLB-load-misses}:W,"
+	 "{iTLB-loads,iTLB-load-misses}:W"),
+	"{L1-dcache-prefetches,L1-dcache-prefetch-misses}:W",
 };
 
 struct settings {
@@ -28,7 +29,7 @@ struct settings {
 	char *interval, *separator, *output, *log_fd;
 	GStrv each_cgroup;
 	uint64_t detail;
-	bool each_cpu, append, quiet;
+	bool topdown, each_cpu, append, quiet;
 };
 
 #define AT(field) offsetof(struct settings, field)
@@ -37,6 +38,8 @@ static const struct tally_option options[] = {
 	EXPERIMENT_OPTIONS,
 	{ "detailed", 'd', OPTION_COUNT, AT(detail), NULL, NULL,
 	  "Count cache events too; -dd and -ddd count more" },
+	{ "topdown", 0, OPTION_SWITCH, AT(topdown), NULL, NULL,
+	  "Count the events of the top-down metrics, in place of the usual ones" },
 	{ "no-aggr", 'A', OPTION_SWITCH, AT(each_cpu), NULL, NULL,
 	  "With -a or -C, count each CPU apart" },
 	{ "for-each-cgroup", 0, OPTION_LIST, AT(each_cgroup), NULL, "CGROUPS",
@@ -164,20 +167,27 @@ static bool choose_style(Experiment *experiment, const struct settings *settings
 		tally_fail(error, TALLY_ERROR_INVALID, "-o and --json need different files"));
 }
 
-static GStrv choose_events(const Experiment *experiment, uint64_t detail)
+static GStrv choose_events(const Experiment *experiment, const struct settings *settings)
 {
 	enum target_kind target = experiment->measurement.spec.target.kind;
 	g_autoptr(GStrvBuilder) lists = g_strv_builder_new();
+	bool is_default = !experiment->events && !settings->topdown;
+	/* Copies for each CPU or cgroup may already be near the limit on events. */
+	bool is_split = experiment->measurement.spec.split != SPLIT_NONE;
+	g_autofree char *topdown =
+		is_default && !is_split ? topdown_free_events(EVENT_SYSFS) : NULL;
 
 	if (experiment->events)
 		tally_strv_add_all(lists, (const char *const *)experiment->events);
 	else
-		tally_strv_add_all(
-			lists, (const char *const[]){ target == TARGET_HOST || target == TARGET_CPUS
-							      ? "cpu-clock"
-							      : "task-clock",
-						      DEFAULT_EVENTS, NULL });
-	for (size_t i = 0; i < MIN(detail, G_N_ELEMENTS(detailed_events)); i++)
+		g_strv_builder_add(lists, target == TARGET_HOST || target == TARGET_CPUS
+						  ? "cpu-clock"
+						  : "task-clock");
+	if (is_default)
+		tally_strv_add_all(lists, (const char *const[]){ default_events, topdown, NULL });
+	if (settings->topdown)
+		g_strv_builder_add(lists, TOPDOWN_EVENT);
+	for (size_t i = 0; i < MIN(settings->detail, G_N_ELEMENTS(detailed_events)); i++)
 		g_strv_builder_add(lists, detailed_events[i]);
 	return g_strv_builder_end(lists);
 }
@@ -188,7 +198,7 @@ static bool count(Experiment *experiment, const struct settings *settings, GErro
 	    !choose_style(experiment, settings, error))
 		return false;
 	struct measurement *measurement = &experiment->measurement;
-	g_auto(GStrv) events = choose_events(experiment, settings->detail);
+	g_auto(GStrv) events = choose_events(experiment, settings);
 	g_autoptr(json_t) kept = settings->interval && experiment->json ? json_array() : NULL;
 	struct intervals intervals = { &experiment->style, kept };
 

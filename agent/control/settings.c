@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "agent/control/default_counters.h"
 #include "agent/control/sections.h"
 #include "agent/labels/labeller.h"
 #include "agent/perf/event.h"
@@ -15,12 +16,6 @@
 #define MIN_FLUSH_NS (100 * NS_PER_MS)
 #define MAX_FLUSH_NS (600 * NS_PER_S)
 #define MIN_MEMORY_BYTES (8 * MIB)
-/* One group of four fits every common PMU beside the NMI watchdog, so none is multiplexed. */
-#define DEFAULT_COUNTERS                                                                           \
-	"context-switches,page-faults,{cycles,instructions,cache-misses,branch-misses},"           \
-	"cgroup-cpu,cgroup-throttled,cgroup-cpu-pressure,cgroup-io-pressure,cgroup-memory-"        \
-	"pressure,"                                                                                \
-	"cgroup-memory"
 
 static bool check_flush(const char *value, GError **error)
 {
@@ -272,13 +267,14 @@ static const struct tally_usage usage = {
 static bool add_default_capture(Settings *settings, GError **error)
 {
 	g_autoptr(json_t) shaped = tally_order_json(&settings->default_order);
+	g_autofree char *counters = default_counters(settings->default_order.service_counters);
 	TallyOrder *order = tally_order_from_json(shaped, error);
 
 	if (!order)
 		return false;
 	g_ptr_array_insert(settings->captures, 0, order);
 	return tally_order_set(order, "name", TALLY_DEFAULT_CAPTURE, error) &&
-	       tally_order_set(order, "counters", DEFAULT_COUNTERS, error);
+	       tally_order_set(order, "counters", counters, error);
 }
 
 static bool check_kubernetes(const struct kubernetes_options *kubernetes, GError **error)

@@ -7,6 +7,7 @@
 #include "agent/perf/generic.h"
 #include "agent/perf/pmu.h"
 #include "agent/perf/probe.h"
+#include "agent/perf/topdown.h"
 #include "agent/perf/tracefs.h"
 #include "agent/perf/vendor.h"
 
@@ -23,11 +24,14 @@ static bool opens(const struct listing *listing, const char *name)
 	if (!event_list_parse(events, name, EVENT_SYSFS, NULL))
 		return false;
 
+	/* A part of `slots` opens if that does, and this puts it first. */
+	topdown_arrange(&events, 0, EVENT_SYSFS);
+
 	struct event *event = &g_array_index(events, struct event, 0);
 	struct perf_event_attr attr = { .disabled = 1 };
 	struct place place = { .pid = 0, .cpu = -1 };
 
-	if (!listing->kernel_mode && event->kernel_only)
+	if (event->topdown == TOPDOWN_ABSENT || (!listing->kernel_mode && event->kernel_only))
 		return false;
 	if (!listing->kernel_mode)
 		event_set_modes(event, true, false, false);
@@ -79,6 +83,7 @@ static void list_pmus(struct listing *listing)
 {
 	g_auto(GStrv) names = pmu_names(EVENT_SYSFS);
 
+	try_row(listing, TOPDOWN_EVENT, "pmu", "The events of the top-down metrics");
 	for (char **name = names; *name; name++) {
 		g_autoptr(Pmu) pmu = pmu_open(EVENT_SYSFS, *name);
 		g_auto(GStrv) events = pmu ? pmu_events(pmu) : NULL;

@@ -26,7 +26,7 @@ struct event *event_list_add_copy(GArray *events, const struct event *event, con
 {
 	struct event copy = *event;
 
-	copy.name = g_strconcat(event->name, "@", suffix, NULL);
+	copy.name = g_strconcat(event->name, suffix ? "@" : NULL, suffix, NULL);
 	copy.unit = g_strdup(event->unit);
 	copy.filter = g_strdup(event->filter);
 	copy.probed_path = g_strdup(event->probed_path);

@@ -31,6 +31,16 @@ enum event_origin {
 /* An event's own way to find callers. */
 enum event_callers { CALLERS_USUAL, CALLERS_NONE, CALLERS_FP, CALLERS_DWARF };
 
+/* What an event is among Intel's top-down events. A group has them in this order. */
+enum topdown_role {
+	TOPDOWN_NONE,
+	TOPDOWN_SLOTS,
+	TOPDOWN_PART,	   /* of `slots`, which must lead its group */
+	TOPDOWN_OF_THREAD, /* an ordinary counter */
+	TOPDOWN_OF_CORE,   /* one that counts for both threads of a core */
+	TOPDOWN_ABSENT,	   /* the whole set, on a CPU that has none */
+};
+
 struct event {
 	char *name;	/* its identity: as it was typed, with :u or :k, without its period */
 	unsigned group; /* from 0. An event outside braces is a group of its own */
@@ -47,6 +57,8 @@ struct event {
 	bool kernel_only;	 /* it never happens in user mode */
 	bool whole_cpus;	 /* its PMU cannot follow a task */
 	enum event_origin origin;
+	enum topdown_role topdown;
+	unsigned multiplier; /* of its counts; 0 for none */
 	enum event_callers callers;
 	unsigned stack_bytes; /* 0 where it has none of its own */
 	unsigned place;	      /* in its list's text. The events of a wildcard share one */
@@ -68,7 +80,7 @@ bool event_list_filter(GArray *events, unsigned first, const char *filter, GErro
 /* Whether `text` parses on this host. */
 bool event_list_check(const char *text, GError **error);
 
-/* Appends a copy of the event, whose name ends with "@" and `suffix`, and gives it. */
+/* Appends a copy of the event, whose name ends with "@" and any `suffix`, and gives it. */
 struct event *event_list_add_copy(GArray *events, const struct event *event, const char *suffix);
 /* The encoding that counts on `cpu`, or NULL. With -1, the first. */
 const struct encoding *event_encoding(const struct event *event, int cpu);

@@ -197,6 +197,32 @@ static unsigned read_values(const struct member *member, struct value *values, u
 	return n_values;
 }
 
+/* A pinned group displaces all but other pinned ones at once, and reads as empty if it cannot. */
+bool group_gets_counters(const struct perf_event_attr *attrs, unsigned n_members, int cpu)
+{
+	g_autofree struct perf_event_attr *trial = g_memdup2(attrs, n_members * sizeof(*attrs));
+	struct value value;
+	unsigned failed;
+
+	for (unsigned i = 0; i < n_members; i++) {
+		trial[i].inherit = trial[i].enable_on_exec = 0;
+		trial[i].pinned = trial[i].disabled = !i;
+		trial[i].read_format = TIMES;
+	}
+
+	g_autoptr(Group) group =
+		group_open(trial, n_members, (struct place){ .pid = -1, .cpu = cpu }, &failed);
+
+	/* Anyone may try on the CPU that this thread is on. */
+	if (!group && (errno == EACCES || errno == EPERM))
+		group = group_open(trial, n_members, (struct place){ .pid = 0, .cpu = -1 },
+				   &failed);
+	if (!group)
+		return errno != EINVAL;
+	group_enable(group);
+	return read_values(&group->members[0], &value, 1);
+}
+
 /* A total can seem to fall, as when a group read gives a live child's losses for its parent's. */
 static uint64_t advance(uint64_t *last, uint64_t now)
 {

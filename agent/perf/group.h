@@ -29,6 +29,13 @@ Group *group_open(const struct perf_event_attr *attrs, unsigned n_members, struc
 void group_free(Group *group);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Group, group_free)
 
+/*
+ * Whether counting events get the PMU together on that CPU. The kernel opens any group that an
+ * empty PMU would fit, and never runs one that does not fit beside pinned events, such as the NMI
+ * watchdog's. True if that cannot be found out.
+ */
+bool group_gets_counters(const struct perf_event_attr *attrs, unsigned n_members, int cpu);
+
 int group_fd(const Group *group, unsigned member);
 /* Before it is enabled. False if the kernel refuses the filter. */
 bool group_set_filter(Group *group, unsigned member, const char *filter);

@@ -2,6 +2,7 @@
 
 #include "agent/perf/generic.h"
 #include "agent/perf/pmu.h"
+#include "agent/perf/topdown.h"
 #include "agent/perf/tracefs.h"
 #include "agent/perf/vendor.h"
 #include "tally/base/list.h"
@@ -18,7 +19,8 @@ bool lookup_is_builtin(const char *name)
 {
 	uint64_t code;
 
-	return generic_find(name) || lookup_raw_code(name, &code);
+	return generic_find(name) || g_str_equal(name, TOPDOWN_EVENT) ||
+	       lookup_raw_code(name, &code);
 }
 
 char *lookup_suggest(const char *word, const char *const *candidates)
@@ -173,6 +175,7 @@ static void add_plain_candidates(GStrvBuilder *candidates, const char *sysfs)
 {
 	g_auto(GStrv) names = pmu_names(sysfs);
 
+	g_strv_builder_add(candidates, TOPDOWN_EVENT);
 	for (const struct generic *generic = generic_events(); generic->name; generic++)
 		g_strv_builder_add(candidates, generic->name);
 	for (char **name = names; *name; name++) {
@@ -229,7 +232,8 @@ bool lookup_name(GArray *events, const char *name, const char *sysfs, struct ven
 	if (g_str_equal(name, "user_time") || g_str_equal(name, "system_time"))
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "'%s' is perf's own; task-clock is the sum of the two", name);
-	if (!colon && (add_builtin(events, name, sysfs) || add_pmu_event(events, name, sysfs)))
+	if (!colon && (add_builtin(events, name, sysfs) || topdown_lookup(events, name, sysfs) ||
+		       add_pmu_event(events, name, sysfs)))
 		return true;
 	if (tracefs && add_tracepoints(events, name, tracefs, sysfs))
 		return true;

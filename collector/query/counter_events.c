@@ -35,11 +35,10 @@ bool counter_events_init(CounterEvents *events, const SourceList *sources, GErro
 	events->index = g_hash_table_new(g_str_hash, g_str_equal);
 	for (const GList *at = firsts; at; at = at->next) {
 		const struct reading *reading = at->data;
-		struct tally_ratio_input input = { reading->event, reading->group };
-		struct counter_event event = {
-			.has_label_sets = source_list_total(sources, reading->event).flags &
-					  TALLY_FLAG(BY_LABEL_SET),
-		};
+		uint64_t flags = source_list_total(sources, reading->event).flags;
+		struct tally_ratio_input input = { reading->event, reading->group,
+						   .in_slots = flags & TALLY_FLAG(SLOTS) };
+		struct counter_event event = { .has_label_sets = flags & TALLY_FLAG(BY_LABEL_SET) };
 
 		if (!measure_of_event(&event.measure, sources, reading->event, error))
 			return false;

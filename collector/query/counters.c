@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "collector/query/counter_gaps.h"
+#include "collector/query/counter_metrics.h"
 #include "collector/query/counter_peaks.h"
 #include "collector/query/levels.h"
 #include "collector/query/rates.h"
@@ -37,6 +38,7 @@ typedef struct CounterTable {
 
 	struct counter_sum
 		*points; /* by row, then event, then bucket, with the total after those */
+	CounterMetrics *metrics;
 	Rates *rates;
 	struct rate *point_rates; /* by row, then event, then bucket */
 	struct tally_intern reporters;
@@ -60,6 +62,7 @@ static void table_init(CounterTable *table, const SourceList *sources,
 
 static void table_clear(CounterTable *table)
 {
+	g_clear_pointer(&table->metrics, counter_metrics_free);
 	counter_events_clear(&table->events);
 	grouping_clear(&table->grouping);
 	snapshots_clear(&table->snapshots);
@@ -190,6 +193,7 @@ static void add_to_points(void *context, const struct counter_row *row)
 
 	counter_sum_add(&points[bucket], &row->facts);
 	counter_sum_add(total, &row->facts);
+	counter_metrics_add(table->metrics, row, bucket);
 	if (!is_counted(&row->facts))
 		return;
 	if (is_level(table, row->event)) {
@@ -274,30 +278,27 @@ static void add_series(GArray *all, const CounterTable *table, size_t row, size_
 	g_array_append_val(all, series);
 }
 
-static void add_metric(GArray *all, const CounterTable *table, size_t row,
-		       const struct tally_ratio *ratio)
+static void add_metric(GArray *all, const CounterTable *table, size_t row, size_t index)
 {
-	const struct counter_sum *above =
-		points_of(table, series_index(table, row, ratio->numerator));
-	const struct counter_sum *below =
-		points_of(table, series_index(table, row, ratio->denominator));
+	const struct tally_ratio *ratio = counter_events_ratio(&table->events, index);
 	const struct tally_ratio_input *numerator =
 		counter_events_input(&table->events, ratio->numerator);
+	ptrdiff_t below = tally_ratio_denominator(ratio);
 	size_t n = table->buckets.n;
 	struct metric_series metric = {
 		.kind = ratio->kind,
 		.numerator = numerator->event,
-		.denominator = counter_events_name(&table->events, ratio->denominator),
+		.denominator = below < 0 ? NULL : counter_events_name(&table->events, below),
 		.group = ratio->one_group ? (int)numerator->group : -1,
-		.value = ratio_of(&above[n], &below[n]),
+		.value = counter_metrics_value(table->metrics, index, row, n),
 	};
 
-	if (!above[n].known || !below[n].known)
+	if (!counter_metrics_has(table->metrics, index, row))
 		return;
 	metric.labels = labels_of(table, row);
 	metric.values = g_new(double, n);
 	for (size_t i = 0; i < n; i++)
-		metric.values[i] = ratio_of(&above[i], &below[i]);
+		metric.values[i] = counter_metrics_value(table->metrics, index, row, i);
 	g_array_append_val(all, metric);
 }
 
@@ -329,8 +330,7 @@ static void list_series(Counters *result, const CounterTable *table)
 			add_series(result->series, table, row, event);
 	for (size_t i = 0; i < table->events.ratios->len; i++)
 		for (size_t row = 0; row < table->n_rows; row++)
-			add_metric(result->metrics, table, row,
-				   counter_events_ratio(&table->events, i));
+			add_metric(result->metrics, table, row, i);
 }
 
 /* Refuses to group by a sample label if no counter could be split by it. */
@@ -367,9 +367,11 @@ static void drop_mismatched_ratios(CounterTable *table)
 {
 	for (size_t i = table->events.ratios->len; i-- > 0;) {
 		const struct tally_ratio *ratio = counter_events_ratio(&table->events, i);
+		size_t n_split = 0;
 
-		if (counter_rows_are_split(&table->reader, ratio->numerator) !=
-		    counter_rows_are_split(&table->reader, ratio->denominator))
+		for (size_t term = 0; term < ratio->n_terms; term++)
+			n_split += counter_rows_are_split(&table->reader, ratio->terms[term].input);
+		if (n_split && n_split < ratio->n_terms)
 			g_array_remove_index(table->events.ratios, i);
 	}
 }
@@ -393,10 +395,15 @@ static bool read_points(CounterTable *table, GError **error)
 		return false;
 	by_row.n_slots = table->ranked->len;
 	n_points = series_index(table, table->n_rows, 0) * (table->buckets.n + 1);
-	if (!selection_check(selection, table->reader.sources->bytes + n_points * POINT_BYTES,
-			     error))
+	if (!selection_check(
+		    selection,
+		    table->reader.sources->bytes + n_points * POINT_BYTES +
+			    counter_metrics_bytes(&table->events, table->n_rows, table->buckets.n),
+		    error))
 		return false;
 	table->points = g_new0(struct counter_sum, n_points + 1);
+	table->metrics = counter_metrics_new(table->reader.sources, &table->events, table->n_rows,
+					     table->buckets.n);
 	table->point_rates = g_new0(struct rate, n_points + 1);
 	table->rates = rates_read(table->reader.sources, &table->buckets, is_counted, error);
 	return table->rates &&

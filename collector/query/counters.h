@@ -29,11 +29,11 @@ struct counter_series {
 	struct counter_point *points;
 };
 
-/* The ratio of two counters, such as instructions per cycle. */
+/* A ratio of counters, such as instructions per cycle. */
 struct metric_series {
 	const struct tally_ratio_kind *kind;
-	const char *numerator, *denominator;
-	int group; /* the group that counted both, or -1 */
+	const char *numerator, *denominator; /* the latter is NULL for a sum of several */
+	int group;			     /* the group that counted them all, or -1 */
 	GStrv labels;
 	double value, *values; /* NaN where unknown */
 };

@@ -17,7 +17,8 @@ struct figure {
 	size_t peers; /* its group */
 	const char *of;
 	double value;
-	double seconds; /* that a rate was counted over; 0 for a ratio */
+	double seconds;	  /* that a rate was counted over; 0 for a ratio */
+	size_t numerator; /* of a metric, which kinds of core each have under one name */
 };
 
 /* What hosts are compared by: a counter's rate, or a level's average. */
@@ -57,9 +58,14 @@ static void add_figures(GArray *figures, const struct host *host, size_t peers,
 	}
 	for (size_t i = 0; i < events->ratios->len; i++) {
 		const struct tally_ratio *ratio = counter_events_ratio(events, i);
+		double rates[TALLY_RATIO_MOST_TERMS];
+
+		for (size_t term = 0; term < ratio->n_terms; term++)
+			rates[term] = counter_sum_rate(&sums[ratio->terms[term].input]);
+
 		struct figure metric = { host, peers, ratio->kind->name,
-					 counter_sum_rate(&sums[ratio->numerator]) /
-						 counter_sum_rate(&sums[ratio->denominator]) };
+					 tally_ratio_of(ratio, rates),
+					 .numerator = ratio->numerator };
 
 		if (isfinite(metric.value))
 			g_array_append_val(figures, metric);
@@ -68,7 +74,7 @@ static void add_figures(GArray *figures, const struct host *host, size_t peers,
 
 static int compare_sets(const struct figure *a, const struct figure *b)
 {
-	return COMPARE(a->peers, b->peers) ?: strcmp(a->of, b->of);
+	return COMPARE(a->peers, b->peers) ?: strcmp(a->of, b->of) ?: COMPARE(a->numerator, b->numerator);
 }
 
 static int compare_values(const void *left, const void *right)

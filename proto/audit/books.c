@@ -223,6 +223,7 @@ static void post(Books *books, GHashTable *totals, struct account *account)
 	tally_facts_add(&total->facts, &account->facts);
 	ledger_add(&total->ledger, &account->ledger);
 	total->estimate = tally_estimate_of(&total->facts);
+	account->total = total;
 	g_ptr_array_add(total->accounts, account);
 }
 

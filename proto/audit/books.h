@@ -25,6 +25,7 @@ struct account {
 	struct tally_estimate estimate;
 	struct account *const *peers; /* all of its source, itself included, by position */
 	size_t n_peers;
+	const struct total *total;
 };
 
 struct TallyAudit {

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "proto/audit/topdown.h"
+
 /* Keeps the scaling of absurd facts inside 128 bits, with room to add many of them. */
 #define MOST_SCALED 0x1p100L
 
@@ -105,19 +107,12 @@ struct tally_digits tally_amount_text(const char *unit, i128 amount)
 	return digits;
 }
 
-static bool same_scope(struct tally_event_parts a, struct tally_event_parts b)
-{
-	return a.name - a.prefix == b.name - b.prefix &&
-	       strncmp(a.prefix, b.prefix, a.name - a.prefix) == 0 &&
-	       strcmp(a.suffix, b.suffix) == 0;
-}
-
 const struct tally_ratio_kind *tally_ratio_kind_of(const char *numerator, const char *denominator)
 {
 	struct tally_event_parts above = tally_event_split(numerator),
 				 below = tally_event_split(denominator);
 
-	if (!same_scope(above, below))
+	if (!tally_event_same_scope(above, below))
 		return NULL;
 	for (size_t i = 0; i < G_N_ELEMENTS(ratio_kinds); i++)
 		if (means(above, ratio_kinds[i].numerator) &&
@@ -143,29 +138,78 @@ static size_t find_denominator(const struct tally_ratio_kind *kind,
 	return found;
 }
 
+static void add_quotients(GArray *ratios, const struct tally_ratio_input *inputs, size_t n_inputs,
+			  size_t numerator)
+{
+	struct tally_event_parts event = tally_event_split(inputs[numerator].event);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(ratio_kinds); i++) {
+		const struct tally_ratio_kind *kind = &ratio_kinds[i];
+
+		if (!means(event, kind->numerator))
+			continue;
+
+		size_t below = find_denominator(kind, inputs, n_inputs, &inputs[numerator]);
+		struct tally_ratio ratio = {
+			kind, numerator, { { numerator, 1, 0 }, { below, 0, 1 } }, 2
+		};
+
+		if (below < n_inputs)
+			g_array_append_val(ratios, ratio);
+	}
+}
+
+bool tally_ratio_can_use(const struct tally_ratio_input *input, const struct tally_facts *facts)
+{
+	return tally_estimate_of(facts).known &&
+	       (!input->in_slots || facts->flags & TALLY_FLAG(SLOTS));
+}
+
+/* A difference of two estimates can come out below zero. */
+double tally_ratio_of(const struct tally_ratio *ratio, const double *values)
+{
+	double above = 0, below = 0;
+
+	for (size_t i = 0; i < ratio->n_terms; i++) {
+		above += ratio->terms[i].above * values[i];
+		below += ratio->terms[i].below * values[i];
+	}
+	return below > 0 ? MAX(above, 0) / below : NAN;
+}
+
+ptrdiff_t tally_ratio_denominator(const struct tally_ratio *ratio)
+{
+	ptrdiff_t found = -1;
+
+	for (size_t i = 0; i < ratio->n_terms; i++) {
+		if (ratio->terms[i].below && found >= 0)
+			return -1;
+		if (ratio->terms[i].below)
+			found = (ptrdiff_t)ratio->terms[i].input;
+	}
+	return found;
+}
+
 GArray *tally_ratios_derive(const struct tally_ratio_input *inputs, size_t n_inputs)
 {
 	GArray *ratios = g_array_new(false, false, sizeof(struct tally_ratio));
 
 	for (size_t i = 0; i < n_inputs; i++) {
-		struct tally_event_parts event = tally_event_split(inputs[i].event);
+		add_quotients(ratios, inputs, n_inputs, i);
+		topdown_add_ratios(ratios, inputs, n_inputs, i);
+	}
+	for (size_t i = 0; i < ratios->len; i++) {
+		struct tally_ratio *ratio = &g_array_index(ratios, struct tally_ratio, i);
+		double values[TALLY_RATIO_MOST_TERMS];
 
-		for (size_t k = 0; k < G_N_ELEMENTS(ratio_kinds); k++) {
-			struct tally_ratio ratio = { &ratio_kinds[k], i };
+		ratio->one_group = true;
+		for (size_t term = 0; term < ratio->n_terms; term++) {
+			const struct tally_ratio_input *input = &inputs[ratio->terms[term].input];
 
-			if (!means(event, ratio.kind->numerator))
-				continue;
-			ratio.denominator =
-				find_denominator(ratio.kind, inputs, n_inputs, &inputs[i]);
-			if (ratio.denominator == n_inputs)
-				continue;
-
-			const struct tally_ratio_input *below = &inputs[ratio.denominator];
-
-			ratio.value = below->value > 0 ? inputs[i].value / below->value : NAN;
-			ratio.one_group = below->group == inputs[i].group;
-			g_array_append_val(ratios, ratio);
+			values[term] = input->value;
+			ratio->one_group &= input->group == inputs[ratio->numerator].group;
 		}
+		ratio->value = tally_ratio_of(ratio, values);
 	}
 	return ratios;
 }

@@ -112,24 +112,68 @@ static struct tally_event_result event_of(const struct total *total)
 	return event;
 }
 
-static GArray *metrics_of(const TallyAuditResult *result)
+/* Gives what the account's source counted of each term. False if it lacks any. */
+static bool find_terms(const Books *books, const struct tally_ratio_input *inputs,
+		       const struct tally_ratio *ratio, const struct account *account, u128 *values)
+{
+	size_t n_found = 0;
+
+	for (size_t term = 0; term < ratio->n_terms; term++)
+		for (size_t i = 0, input = ratio->terms[term].input; i < account->n_peers; i++) {
+			const struct account *peer = account->peers[i];
+
+			if (peer->total != books->totals->pdata[input] ||
+			    !tally_ratio_can_use(&inputs[input], &peer->facts))
+				continue;
+			values[term] = peer->estimate.scaled;
+			n_found++;
+		}
+	return n_found == ratio->n_terms;
+}
+
+/* Hosts differ in what they count, so only those that have all of its events are taken, if any. */
+static void narrow_metric(const Books *books, const struct tally_ratio_input *inputs,
+			  struct tally_ratio *ratio)
+{
+	const struct total *numerator = books->totals->pdata[ratio->numerator];
+	double sums[TALLY_RATIO_MOST_TERMS] = { 0 };
+	bool any = false;
+
+	for (size_t i = 0; i < numerator->accounts->len; i++) {
+		u128 values[TALLY_RATIO_MOST_TERMS] = { 0 };
+
+		if (!find_terms(books, inputs, ratio, numerator->accounts->pdata[i], values))
+			continue;
+		for (size_t term = 0; term < ratio->n_terms; term++)
+			sums[term] += (double)values[term];
+		any = true;
+	}
+	if (any)
+		ratio->value = tally_ratio_of(ratio, sums);
+}
+
+static GArray *metrics_of(const TallyAuditResult *result, const Books *books)
 {
 	g_autofree struct tally_ratio_input *inputs =
 		g_new0(struct tally_ratio_input, result->n_events);
 
 	for (size_t i = 0; i < result->n_events; i++) {
 		const struct tally_event_result *event = &result->events[i];
+		const struct total *total = books->totals->pdata[i];
 
 		inputs[i] = (struct tally_ratio_input){
 			event->event, event->group,
 			event->figures[FIGURE_SCALED].known
 				? (double)event->figures[FIGURE_SCALED].value
-				: NAN
+				: NAN,
+			total->facts.flags & TALLY_FLAG(SLOTS)
 		};
 	}
 
 	GArray *metrics = tally_ratios_derive(inputs, result->n_events);
 
+	for (size_t i = 0; i < metrics->len; i++)
+		narrow_metric(books, inputs, &g_array_index(metrics, struct tally_ratio, i));
 	for (size_t i = metrics->len; i--;)
 		if (isnan(g_array_index(metrics, struct tally_ratio, i).value))
 			g_array_remove_index(metrics, i);
@@ -146,7 +190,7 @@ TallyAuditResult *result_of(const Books *books)
 	result->events = g_new0(struct tally_event_result, result->n_events);
 	for (size_t i = 0; i < result->n_events; i++)
 		result->events[i] = event_of(books->totals->pdata[i]);
-	result->metrics = metrics_of(result);
+	result->metrics = metrics_of(result, books);
 	result->coverage = delivery_coverage(books);
 	return result;
 }

@@ -105,13 +105,14 @@ static json_t *event_json(const struct tally_event_result *event)
 static json_t *metric_json(const TallyAuditResult *result, const struct tally_ratio *ratio)
 {
 	const struct tally_event_result *numerator = &result->events[ratio->numerator];
+	ptrdiff_t below = tally_ratio_denominator(ratio);
 
 	return json_pack("{ss ss so sb so so sI so}", "name", ratio->kind->name, "description",
 			 ratio->kind->description, "value", tally_json_real(ratio->value),
 			 "is_share", ratio->kind->is_share, "numerator",
 			 tally_json_text(numerator->event), "denominator",
-			 tally_json_text(result->events[ratio->denominator].event), "position",
-			 (json_int_t)ratio->numerator, "group",
+			 tally_json_text(below < 0 ? NULL : result->events[below].event),
+			 "position", (json_int_t)ratio->numerator, "group",
 			 ratio->one_group ? json_integer(numerator->group) : json_null());
 }
 

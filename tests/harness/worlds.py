@@ -8,6 +8,7 @@ from harness import wait_for
 from harness.batches import PERIOD, Batch, identifier, pb
 
 MINUTE_NS = 60 * 10**9
+IN_SLOTS = pb.FLAG_OPENED | pb.FLAG_SLOTS
 
 # Percent of a calm minute's samples.
 SHOP = {
@@ -67,6 +68,11 @@ def _shop_minute(start, number, minute):
     for event, count in hardware.items():
         ran = {"count": count // turns, "estimate": count, "running_ns": MINUTE_NS // turns}
         batch.reading(event, group=2, **ran)
+    # Half of the hosts have the older top-down events.
+    older = {"total-slots": 100, "slots-retired": 55}
+    parts = {"retiring": 40, "bad-spec": 10, "fe-bound": 20, "be-bound": 30}
+    for event, percent in (older if number % 2 else parts).items():
+        batch.reading(f"topdown-{event}", group=3, count=percent * 10**9, flags=IN_SLOTS)
     return batch.reading("branch-misses", flags=0, enabled_ns=0, running_ns=0, problem=b"no PMU")
 
 

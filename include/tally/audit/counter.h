@@ -26,7 +26,7 @@ struct tally_digits tally_amount_text(const char *unit, i128 amount);
 struct tally_ratio_kind {
 	const char *name;	 /* "ipc" */
 	const char *description; /* "instructions per cycle"; for a share, "of branches" */
-	const char *numerator, *denominator;
+	const char *numerator, *denominator; /* NULL for one that has several formulas */
 	bool is_share;
 	double most; /* more than this is not plausible */
 };
@@ -40,15 +40,33 @@ const struct tally_ratio_kind *tally_ratio_kind_of(const char *numerator, const 
 struct tally_ratio_input {
 	const char *event;
 	unsigned group;
-	double value; /* scaled; NaN where unknown */
+	double value;  /* scaled; NaN where unknown */
+	bool in_slots; /* it has FLAG_SLOTS */
+};
+
+#define TALLY_RATIO_MOST_TERMS 4
+
+/* How many times an input counts in the sum above the line, and in the sum below it. */
+struct tally_ratio_term {
+	size_t input;
+	int above, below;
 };
 
 struct tally_ratio {
 	const struct tally_ratio_kind *kind;
-	size_t numerator, denominator; /* indexes of the inputs */
-	double value;		       /* NaN where unknown */
-	bool one_group;		       /* so both were counted over exactly the same time */
+	size_t numerator; /* the input that it is shown beside, which is its first term's */
+	struct tally_ratio_term terms[TALLY_RATIO_MOST_TERMS];
+	size_t n_terms;
+	double value;	/* NaN where unknown */
+	bool one_group; /* so all were counted over exactly the same time */
 };
+
+/* Whether one source's facts of that input can go into a ratio. */
+bool tally_ratio_can_use(const struct tally_ratio_input *input, const struct tally_facts *facts);
+/* The ratio of other values of the same events, one for each term. NaN where unknown. */
+double tally_ratio_of(const struct tally_ratio *ratio, const double *values);
+/* The input that it divides by; -1 if that is the sum of several. */
+ptrdiff_t tally_ratio_denominator(const struct tally_ratio *ratio);
 
 /*
  * Every metric that the inputs give, as an array of struct tally_ratio in order of numerator.

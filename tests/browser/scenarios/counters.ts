@@ -15,6 +15,10 @@ scenario("shop", "counters mark scaled and missing stretches", async (tally) => 
   await says(tally.tooltip, " 1.5 ");
   await tally.point("Cache misses per instruction", 2.5 / 40);
   await says(tally.tooltip, " 0.50% ");
+  await tally.point("Top-down: backend bound", 2.5 / 40);
+  await says(tally.tooltip, " 30.00% ");
+  await tally.point("Top-down: retiring (topdown-slots-retired)", 2.5 / 40);
+  await says(tally.tooltip, " 55.00% ");
   await says(tally.main, "unknown rather than zero: branch-misses");
   assert((await tally.download("CSV")).includes("page-faults"));
 });

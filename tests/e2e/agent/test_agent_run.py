@@ -56,10 +56,9 @@ def test_the_default_capture(collector, start_agent, busy):
 
     wait_for(lambda: events()[0]["samples"]["kept"], "a sample")
     names = [event["event"].removesuffix(":u") for event in events()]
-    assert [name for name in names if not name.startswith("cgroup-")] == [
-        *("cpu-clock", "context-switches", "page-faults"),
-        *("cycles", "instructions", "cache-misses", "branch-misses"),
-    ]
+    # Some PMUs add others.
+    assert names[:5] == ["cpu-clock", "context-switches", "page-faults", "cycles", "instructions"]
+    assert {"cache-misses", "branch-misses"} < set(names)
     assert 1e9 / events()[0]["period"]["min"] == pytest.approx(19, rel=0.06)
     agent.stop()
     (host,) = collector.json("/v1/hosts")["hosts"]

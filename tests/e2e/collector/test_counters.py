@@ -54,6 +54,18 @@ def test_a_rate_sums_hosts_and_neither_dips_nor_doubles_at_a_restart(collector):
     assert (series["values"], series["rates"], series["hosts"]) == ([3500], [100], [2])
 
 
+def test_a_metric_takes_only_the_hosts_that_have_all_its_events(collector):
+    large = [b.reading("cache-misses", count=10**9) for b in windows("large", START, 2)]
+    small = [
+        batch.reading("cache-misses", count=1000).reading("cache-references", count=4000, group=0)
+        for batch in windows("small", START, 2)
+    ]
+    store(collector, large + small)
+    answer = collector.json("/v1/counters", event="*", **RANGE)
+    for [metric] in answer["metrics"], answer["audit"]["metrics"]:
+        assert (metric["name"], metric["value"]) == ("cache_miss_rate", 0.25)
+
+
 def fleet(rng):
     """Two services that differ, and in the first one host with faults and one with stalls."""
     for number in range(24):

@@ -13,7 +13,7 @@ INSTRUCTIONS = 50_000_000
 LONG = 300_000_000  # enough for many turns at the counters
 EIGHT = ",".join(["instructions:u"] * 8)
 EIGHT_PINNED = ",".join(["instructions:uD"] * 8)
-SIX = ",".join(["instructions"] * 6)
+THREE, FOUR, SIX = (",".join(["instructions"] * n) for n in (3, 4, 6))
 GETPPID = "syscalls:sys_enter_getppid"
 
 SCRIPT = f"""
@@ -45,6 +45,15 @@ stat holder -a -e '{{{SIX}}}:D' -- sh -c 'echo >/tmp/held; read line </tmp/relea
 read line </tmp/held
 stat rearmed -a -e instructions:uD \
     -- sh -c "sleep 1.5; echo >/tmp/release; sleep 2.5; $loop"
+wait
+
+# Another holds four of the six, as a watchdog holds one. A group of three opens, and never runs.
+stat watchdog -a -e '{{{FOUR}}}:D' -- sh -c 'echo >/tmp/held; read line </tmp/release' &
+read line </tmp/held
+stat starved -e '{{{THREE}}}:u' -- $loop
+stat weak -e '{{{THREE}}}:uW' -- $loop
+stat fitting -e '{{instructions,instructions}}:uW' -- $loop
+echo >/tmp/release
 wait
 
 mkdir /sys/fs/cgroup/inside
@@ -121,6 +130,12 @@ def test_a_group_too_large_for_the_pmu_is_named(result):
     assert [event["state"] for event in run.events] == ["not_counted"] * 8 + ["counted"]
     assert run.findings["not_scheduled"] == "warning"
     assert "fits the first 6 of its 8 events" in run.text
+
+
+def test_a_weak_group_is_split_if_it_opens_but_would_never_run(result):
+    assert [event["state"] for event in Run(result, "starved").events] == ["not_counted"] * 3
+    assert [event["scaled"] for event in Run(result, "weak").events] == [near(INSTRUCTIONS, 5)] * 3
+    assert [event["group"] for event in Run(result, "fitting").events] == [0, 0]
 
 
 def test_each_spelling_of_an_event_counts_the_same(result):

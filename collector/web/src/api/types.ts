@@ -231,8 +231,9 @@ export interface Metric {
   description: string;
   is_share: boolean;
   numerator: string;
-  denominator: string;
-  /** Null unless both events were counted over exactly the same time. */
+  /** Null where it divides by the sum of several events. */
+  denominator: string | null;
+  /** Null unless all its events were counted over exactly the same time. */
   group: number | null;
   labels: Labels;
   value: number | null;

@@ -36,7 +36,7 @@ function drawnValues({ aggregation, values, rates }: CounterSeries): Series {
 
 /** "llc_miss_rate" is "LLC miss rate". */
 export function metricTitle(name: string): string {
-  const words = name.replaceAll("_", " ");
+  const words = name.replace(/^topdown_/, "top-down: ").replaceAll("_", " ");
   return words.replace(/^(ipc|llc|l1[di]|dtlb|.)/, (start) => start.toUpperCase());
 }
 
@@ -79,7 +79,7 @@ export function panelsOf(counters: Counters): Panel[] {
     };
     return {
       name,
-      title: metrics.some((metric) => metric.name === name) ? metricTitle(name) : name,
+      title: name,
       unit: drawn.length < rows.length ? `${unit}, ${drawn.length} chosen by their peaks` : unit,
       labels: drawn.map(({ labels }) => labels),
       chart: trimmed(chart, counters),
@@ -99,11 +99,16 @@ export function panelsOf(counters: Counters): Panel[] {
     const unit = withIdle ? "cores, busy or idle" : name;
     return panel(group[0].event, unit, stretchesOf(counters, group), rows, format);
   });
-  const derived = groupBy(metrics, ({ name }) => name).map((group) => {
+  // Kinds of CPU, and of core, each have a metric of the same name from events of their own.
+  const derived = groupBy(metrics, ({ name, numerator }) => `${name} ${numerator}`).map((group) => {
     const known = times.map((_, i) => Number(group.some(({ values }) => values[i] !== null)));
-    const [{ name, description }] = group;
+    const [{ name, description, numerator }] = group;
     const unit = name.includes("_per_") ? "" : description;
-    return panel(name, unit, absences(counters, known), group, metricFormat(group[0]));
+    const hasNamesake = metrics.some((other) => other.name === name && !group.includes(other));
+    return {
+      ...panel(name, unit, absences(counters, known), group, metricFormat(group[0])),
+      title: hasNamesake ? `${metricTitle(name)} (${numerator})` : metricTitle(name),
+    };
   });
   return [...derived, ...events];
 }
