@@ -9,11 +9,14 @@
 
 struct settings {
 	char *json;
+	bool verify;
 };
 
 static const struct tally_option options[] = {
 	{ "json", 0, OPTION_TEXT, offsetof(struct settings, json), NULL, "FILE",
 	  "Write the checks as JSON instead; - is standard output" },
+	{ "verify", 0, OPTION_SWITCH, offsetof(struct settings, verify), NULL, NULL,
+	  "Test the PMU in full, and print a report to paste into a bug" },
 	{ 0 },
 };
 
@@ -24,6 +27,7 @@ static const struct tally_usage usage = {
 		"counting, sampling, grouping and scaling on workloads with known answers.\n"
 		"Exits with 1 if a check fails.",
 	.examples = "  tally-agent doctor\n"
+		    "  sudo tally-agent doctor --verify\n"
 		    "  sudo -u tally tally-agent doctor --json -",
 	.options = options,
 };
@@ -77,18 +81,20 @@ static bool examine(const struct settings *settings, bool *healthy, GError **err
 
 	g_autoptr(json_t) host = probe_json(), checks = json_array();
 	g_autoptr(GString) text = g_string_new(NULL);
-	struct checkup checkup = { checks, "host" };
+	struct checkup checkup = { checks, "host", settings->verify };
 
+	if (settings->verify)
+		machine_check(&checkup);
 	check_host(&checkup, host);
 	checkup.section = "permissions and PMU";
 	check_features(&checkup, json_object_get(host, "features"));
 	checkup.section = "other holders of counters";
 	holders_check(&checkup);
-	checkup.section = "known answers";
 	if (probe_has(PROBE_OWN_TASKS))
 		trials_check(&checkup);
 	checkup.section = "language runtimes";
-	runtimes_check(&checkup);
+	if (!settings->verify)
+		runtimes_check(&checkup);
 	*healthy = !checkup.failed;
 
 	g_autoptr(json_t) result =

@@ -55,18 +55,20 @@ void holders_check(struct checkup *checkup)
 {
 	g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
 	unsigned holders = 0, unreadable = 0;
+	unsigned most_named = checkup->verifies ? 0 : MOST_NAMED;
 
 	check_watchdog(checkup);
 	for (const char *pid; proc && (pid = g_dir_read_name(proc));) {
 		int count = g_ascii_isdigit(*pid) ? count_events(pid) : 0;
 
 		unreadable += count < 0;
-		if (count > 0 && holders++ < MOST_NAMED)
+		if (count > 0 && holders++ < most_named)
 			name_holder(checkup, pid, count);
 	}
-	if (holders > MOST_NAMED)
-		checkup_add(checkup, "processes", CHECK_LIMITED, NULL, "%u more have events open",
-			    holders - MOST_NAMED);
+	if (holders > most_named)
+		checkup_add(checkup, "processes", CHECK_LIMITED, NULL, "%u%s %s events open",
+			    holders - most_named, most_named ? " more" : "",
+			    holders - most_named == 1 ? "has" : "have");
 	if (!proc || unreadable)
 		checkup_add(checkup, "processes", CHECK_SKIPPED, "run as root to see them all",
 			    "%u could not be looked into", unreadable);

@@ -1,194 +1,236 @@
-/* Tests of this kernel's counting, sampling, grouping and scaling, against known answers. */
-#include <linux/perf_event.h>
-#include <math.h>
+/*
+ * Tests of this kernel's counting, sampling, grouping and scaling, against known answers. The five
+ * cases are ways in which perf's numbers have misled its users.
+ */
 #include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "agent/cli/doctor/checkup.h"
-#include "agent/cli/doctor/subject.h"
+#include "agent/cli/doctor/trial.h"
+#include "agent/perf/bts.h"
+#include "agent/perf/pmu.h"
 #include "agent/perf/probe.h"
-
-#define ADVICE "trust this host's figures of that kind no further than the audit does"
-#define HALF_NS (30 * NS_PER_MS)
-#define SCALING_TOLERANCE 0.10
 
 #define FOUR_COPIES "instructions:u,instructions:u,instructions:u,instructions:u"
 /* More than any PMU's general counters, but for some Arm servers'. */
 #define MANY_COPIES FOUR_COPIES "," FOUR_COPIES "," FOUR_COPIES "," FOUR_COPIES
 
-struct trial {
-	const char *name;
-	const char *events;
-	enum subject_work work;
-	bool sampled;
-	double answer; /* of each event; 0 where the audit alone judges */
-	double tolerance;
+#define FAULTS WORK_FAULT, judge_counts, SUBJECT_PAGES, "page faults", 0.005
+#define INSTRUCTIONS(tolerance)                                                                    \
+	WORK_LOOP, judge_counts, SUBJECT_INSTRUCTIONS, "instructions", tolerance
+#define ON_PMU .need = NEEDS_PMU
+#define EXTRA .only_to_verify = true
+
+/* Enough to find the first callers, and small enough to keep every sample in the ring. */
+#define STACK_BYTES 2048
+
+static const struct section {
+	const char *title;
+	struct trial trials[6];
+	void (*check)(struct checkup *checkup); /* one more, or NULL */
+} sections[] = {
+	{ "counting and sampling",
+	  { { "counting", "page-faults:u", FAULTS },
+	    { "timer sampling", "cpu-clock/period=1000000/", WORK_SPIN, judge_counts,
+	      .periods = { 1000000 } },
+	    { "hardware counting", "instructions:u", INSTRUCTIONS(0.02), ON_PMU },
+	    { "branches", "branches:u", WORK_LOOP, judge_counts, SUBJECT_INSTRUCTIONS / 2.0,
+	      "branches", 0.02, ON_PMU, EXTRA },
+	    { "top-down", "topdown:u", WORK_LOOP, judge_topdown, SUBJECT_INSTRUCTIONS,
+	      "slots retiring", 0.15, ON_PMU, EXTRA } } },
+	{ "case 1, equal runs give equal recordings",
+	  { { "sampling", "page-faults/period=100/u", FAULTS, { 100 }, .repeats = 2 },
+	    { "hardware sampling",
+	      "instructions/period=1000000/u",
+	      INSTRUCTIONS(0.02),
+	      { 1000000 },
+	      .repeats = 2,
+	      ON_PMU,
+	      EXTRA } } },
+	{ "case 2, no member of a pinned group stops",
+	  { { "grouping",
+	      "{page-faults/period=100/u,page-faults/period=200/u}:D",
+	      FAULTS,
+	      { 100, 200 } },
+	    { "hardware grouping",
+	      "{instructions/period=1000000/u,instructions/period=2000000/u}:D",
+	      INSTRUCTIONS(0.02),
+	      { 1000000, 2000000 },
+	      ON_PMU } } },
+	{ "case 3, copies of a counter agree",
+	  { { "hardware scaling", MANY_COPIES, INSTRUCTIONS(0.10), ON_PMU },
+	    { "hardware ratio", "{cycles,instructions}:uW", INSTRUCTIONS(0.02), .first_known = 1,
+	      ON_PMU, EXTRA } },
+	  scaling_check },
+	{ "case 4, every sample is in a function",
+	  { { "stacks",
+	      "page-faults/period=1/u",
+	      WORK_GROW,
+	      judge_stacks,
+	      2 * SUBJECT_STACK_PAGES,
+	      "page faults",
+	      0.25,
+	      { 1 },
+	      .call_graph = CALL_GRAPH_AUTO,
+	      EXTRA },
+	    { "precise sampling", "cycles/period=1000000/upp", WORK_LOOP, judge_leaves,
+	      .periods = { 1000000 }, .call_graph = CALL_GRAPH_FP, ON_PMU, EXTRA } } },
+	{ "case 5, kept plus lost is every hit",
+	  { { "losses",
+	      "mem:ADDRESS:w/period=1/u",
+	      WORK_WRITE,
+	      judge_counts,
+	      SUBJECT_HITS,
+	      "writes",
+	      0,
+	      { 1 },
+	      .ring_pages = 2,
+	      EXTRA },
+	    { "branch trace store",
+	      "branches/period=1/u",
+	      WORK_BRANCH,
+	      judge_counts,
+	      SUBJECT_HITS,
+	      "branches",
+	      0.02,
+	      { 1 },
+	      .need = NEEDS_BTS,
+	      EXTRA } } },
 };
 
-static const struct trial software_trials[] = {
-	{ "counting", "page-faults:u", WORK_FAULT, false, SUBJECT_PAGES, 0.005 },
-	{ "sampling", "page-faults/period=100/u", WORK_FAULT, true, SUBJECT_PAGES, 0.005 },
-	{ "timer sampling", "cpu-clock/period=1000000/", WORK_SPIN, true },
-	{ "grouping", "{page-faults/period=100/u,page-faults/period=200/u}:D", WORK_FAULT, true,
-	  SUBJECT_PAGES, 0.005 },
-};
-
-static const struct trial hardware_trials[] = {
-	{ "hardware counting", "instructions:u", WORK_LOOP, false, SUBJECT_INSTRUCTIONS, 0.02 },
-	{ "hardware grouping", "{instructions/period=1000000/u,instructions/period=2000000/u}:D",
-	  WORK_LOOP, true, SUBJECT_INSTRUCTIONS, 0.02 },
-	{ "hardware scaling", MANY_COPIES, WORK_LOOP, false, SUBJECT_INSTRUCTIONS,
-	  SCALING_TOLERANCE },
-};
-
-/* The first warning that a healthy kernel would not give, or NULL. */
-static const char *objection(const TallyAuditResult *audit)
+/* Why the trial cannot be run here, as far as that is known beforehand; or NULL. */
+static const char *find_obstacle(const struct trial *trial)
 {
-	for (size_t i = 0; i < audit->findings->len; i++) {
-		const struct tally_finding *finding =
-			&g_array_index(audit->findings, struct tally_finding, i);
+	const struct perf_event_attr every_branch = { .config = PERF_COUNT_HW_BRANCH_INSTRUCTIONS,
+						      .sample_period = 1 };
 
-		if (finding->verdict != VERDICT_SOUND &&
-		    strcmp(finding->code, "multiplexed") != 0 &&
-		    strcmp(finding->code, "samples_lost") != 0)
-			return finding->message;
-	}
+	if (trial->need != NEEDS_NOTHING && !probe_has(PROBE_HARDWARE))
+		return "there is no PMU";
+	/* A counter would interrupt at every branch, and make the kernel lower its sample rate. */
+	if (trial->need == NEEDS_BTS && !bts_claims(&every_branch))
+		return "this CPU has no branch trace store";
+	if (trial->ring_pages && !probe_has(PROBE_LOST_COUNTS))
+		return "before Linux 6.0 the last losses are not counted";
 	return NULL;
 }
 
-static void judge(struct checkup *checkup, const struct trial *trial, const TallyAuditResult *audit)
+static SubjectRun *run_once(const struct trial *trial, int cpu, GError **error)
 {
-	g_autoptr(GString) detail = g_string_new(NULL), samples = g_string_new(NULL);
-	int64_t furthest = trial->answer;
-	bool right = !objection(audit);
+	g_autoptr(GString) list = g_string_new(trial->events);
+	g_autofree char *address = g_strdup_printf("%p", subject_written_address());
 
-	for (size_t i = 0; i < audit->n_events; i++) {
-		int64_t kept = audit->events[i].figures[FIGURE_KEPT].value;
-		int64_t value = audit->events[i].figures[FIGURE_SCALED].value;
+	g_string_replace(list, "ADDRESS", address, 0);
 
-		if (fabs(value - trial->answer) > fabs(furthest - trial->answer))
-			furthest = value;
-		g_string_append_printf(samples, "%s%s", i ? " and " : "",
-				       tally_digits_grouped(kept).text);
-		right &= kept || !trial->sampled;
-	}
-	if (trial->answer) {
-		right &= fabs(furthest - trial->answer) <= trial->tolerance * trial->answer;
-		g_string_printf(detail, "%s %s, counted as %s",
-				tally_digits_grouped(trial->answer).text,
-				trial->work == WORK_FAULT ? "page faults" : "instructions",
-				tally_digits_grouped(furthest).text);
-	} else {
-		g_string_printf(detail, "%.1f ms of CPU time", (double)furthest / NS_PER_MS);
-	}
-	if (trial->sampled)
-		g_string_append_printf(detail, ", in %s samples", samples->str);
-	if (objection(audit))
-		g_string_append_printf(detail, ": %s", objection(audit));
-	checkup_add(checkup, trial->name, right ? CHECK_OK : CHECK_FAILED, right ? NULL : ADVICE,
-		    "%s", detail->str);
+	const char *const events[] = { list->str, NULL };
+	struct capture_spec spec = { .sampled = trial->periods[0] ? events : NULL,
+				     .counted = trial->periods[0] ? NULL : events,
+				     .ring_pages = trial->ring_pages,
+				     .call_graph = trial->call_graph,
+				     .stack_bytes = STACK_BYTES };
+
+	if (trial->judge == judge_counts)
+		spec.call_graph = CALL_GRAPH_NONE;
+
+	g_autoptr(SubjectRun) run = subject_measure(trial->work, cpu, spec, error);
+
+	for (size_t i = 0; run && i < run->audit->n_events; i++)
+		if (run->audit->events[i].state == COUNTER_NOT_SUPPORTED) {
+			tally_error_set(error, TALLY_ERROR_UNSUPPORTED, "cannot count '%s': %s",
+					run->audit->events[i].event, run->audit->events[i].problem);
+			return NULL;
+		}
+	return g_steal_pointer(&run);
 }
 
-static void run_trial(struct checkup *checkup, const struct trial *trial,
-		      enum check_status if_refused)
+/* Many virtual PMUs count but cannot interrupt: a lack, not a wrong answer. */
+static void add_refusal(struct checkup *checkup, const struct trial *trial, const char *name,
+			const GError *error)
 {
-	const char *const events[] = { trial->events, NULL };
-	struct capture_spec spec = { .sampled = trial->sampled ? events : NULL,
-				     .counted = trial->sampled ? NULL : events };
-	g_autoptr(GError) error = NULL;
-	g_autoptr(TallyAuditResult) audit = subject_measure(trial->work, spec, &error);
-
-	if (audit) {
-		judge(checkup, trial, audit);
-		return;
-	}
-
 	g_auto(GStrv) lines = g_strsplit(error->message, "\n  ", 2);
+	enum check_status status = trial->only_to_verify      ? CHECK_SKIPPED
+				   : trial->need == NEEDS_PMU ? CHECK_LIMITED
+							      : CHECK_FAILED;
 
-	checkup_add(checkup, trial->name, if_refused, lines[1], "%s", lines[0]);
+	checkup_add(checkup, name, status, trial->only_to_verify ? NULL : lines[1], "%s", lines[0]);
 }
 
-struct timed_count {
-	uint64_t count, enabled_ns, running_ns;
-};
-
-static int open_task_clock(int cpu)
+static void run_trial(struct checkup *checkup, const struct trial *trial, const char *name, int cpu)
 {
-	struct perf_event_attr attr = {
-		.type = PERF_TYPE_SOFTWARE,
-		.size = sizeof(attr),
-		.config = PERF_COUNT_SW_TASK_CLOCK,
-		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
-		.exclude_kernel = true,
-	};
+	g_autoptr(GString) expected = g_string_new(NULL), measured = g_string_new(NULL);
+	g_autofree char *objection = NULL;
+	struct outcome outcome = { expected, measured };
 
-	return syscall(SYS_perf_event_open, &attr, 0, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	for (unsigned i = 0; i <= trial->repeats; i++) {
+		g_autoptr(GError) error = NULL;
+		g_autoptr(SubjectRun) run = run_once(trial, cpu, &error);
+
+		if (!run) {
+			add_refusal(checkup, trial, name, error);
+			return;
+		}
+		g_string_append(measured, i ? "; " : "");
+		trial->judge(trial, run, &outcome);
+		objection = objection ?: g_strdup(outcome.objection);
+		if (outcome.obstacle) {
+			checkup_add(checkup, name, CHECK_SKIPPED, NULL, "%s", outcome.obstacle);
+			return;
+		}
+	}
+	checkup_add_answer(checkup, name, outcome.wrong || objection ? TRIAL_ADVICE : NULL,
+			   &(struct answer){ g_str_equal(trial->events, MANY_COPIES)
+						     ? "instructions:u, 16 times"
+						     : trial->events,
+					     expected->str, measured->str, objection });
 }
 
-static bool count_across(const int cpus[2], struct timed_count *part, struct timed_count *whole)
+/* The first that this process may run on; or -1. */
+static int choose_cpu(const Pmu *core)
 {
-	bool ok = subject_bind(cpus[0]);
-	int part_fd = open_task_clock(cpus[0]), whole_fd = open_task_clock(-1);
-
-	subject_spin(HALF_NS);
-	ok &= subject_bind(cpus[1]);
-	subject_spin(HALF_NS);
-	ok &= subject_bind(cpus[0]) && part_fd >= 0 && whole_fd >= 0 &&
-	      read(part_fd, part, sizeof(*part)) == sizeof(*part) &&
-	      read(whole_fd, whole, sizeof(*whole)) == sizeof(*whole);
-	close(part_fd);
-	close(whole_fd);
-	return ok;
-}
-
-/*
- * Software events are never multiplexed, but one that is bound to a CPU stops running while its
- * task is elsewhere. That tests the kernel's enabled and running times without a PMU.
- */
-static void check_scaling(struct checkup *checkup)
-{
-	struct timed_count part, whole;
 	cpu_set_t allowed;
-	int cpus[2], found = 0;
 
 	CPU_ZERO(&allowed);
 	sched_getaffinity(0, sizeof(allowed), &allowed);
-	for (int cpu = 0; cpu < CPU_SETSIZE && found < 2; cpu++)
-		if (CPU_ISSET(cpu, &allowed))
-			cpus[found++] = cpu;
-	if (found < 2) {
-		checkup_add(checkup, "scaling", CHECK_SKIPPED, NULL, "it takes two CPUs");
-		return;
+	CPUS_FOREACH (cpu, core->cpus)
+		if (cpu < CPU_SETSIZE && CPU_ISSET(cpu, &allowed))
+			return cpu;
+	return -1;
+}
+
+static void run_on_each_kind(struct checkup *checkup, const struct trial *trial,
+			     const GPtrArray *cores)
+{
+	for (unsigned i = 0; i < cores->len; i++) {
+		const Pmu *core = cores->pdata[i];
+		g_autofree char *name = g_strdup_printf("%s on %s", trial->name, core->name);
+		int cpu = choose_cpu(core);
+
+		if (cpu < 0)
+			checkup_add(checkup, name, CHECK_SKIPPED, NULL,
+				    "this process may run on no such core");
+		else
+			run_trial(checkup, trial, name, cpu);
 	}
-
-	bool counted = count_across(cpus, &part, &whole);
-
-	sched_setaffinity(0, sizeof(allowed), &allowed);
-	if (!counted) {
-		checkup_add(checkup, "scaling", CHECK_FAILED, NULL, "cannot count on two CPUs");
-		return;
-	}
-
-	double running = (double)part.running_ns / part.enabled_ns, scaled = part.count / running;
-	bool right = running < 1 && fabs(scaled - whole.count) <= SCALING_TOLERANCE * whole.count;
-
-	checkup_add(checkup, "scaling", right ? CHECK_OK : CHECK_FAILED, right ? NULL : ADVICE,
-		    "%.1f ms of CPU time, scaled from a counter that ran %.0f%% as %.1f ms",
-		    (double)whole.count / NS_PER_MS, 100 * running, scaled / NS_PER_MS);
 }
 
 void trials_check(struct checkup *checkup)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(software_trials); i++)
-		run_trial(checkup, &software_trials[i], CHECK_FAILED);
-	check_scaling(checkup);
-	for (size_t i = 0; i < G_N_ELEMENTS(hardware_trials); i++) {
-		/* Many virtual PMUs count but cannot interrupt: a lack, not a wrong answer. */
-		if (probe_has(PROBE_HARDWARE))
-			run_trial(checkup, &hardware_trials[i], CHECK_LIMITED);
-		else
-			checkup_add(checkup, hardware_trials[i].name, CHECK_SKIPPED, NULL,
-				    "there is no PMU");
+	g_autoptr(GPtrArray) cores = pmu_hybrid_cores(EVENT_SYSFS);
+
+	for (const struct section *section = sections; section < sections + G_N_ELEMENTS(sections);
+	     section++) {
+		checkup->section = checkup->verifies ? section->title : "known answers";
+		for (const struct trial *trial = section->trials; trial->name; trial++) {
+			const char *obstacle = NULL;
+
+			if (trial->only_to_verify && !checkup->verifies)
+				continue;
+			if ((obstacle = find_obstacle(trial)))
+				checkup_add(checkup, trial->name, CHECK_SKIPPED, NULL, "%s",
+					    obstacle);
+			else if (checkup->verifies && trial->need != NEEDS_NOTHING && cores->len)
+				run_on_each_kind(checkup, trial, cores);
+			else
+				run_trial(checkup, trial, trial->name, -1);
+		}
+		if (section->check)
+			section->check(checkup);
 	}
 }

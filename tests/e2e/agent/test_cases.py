@@ -34,7 +34,7 @@ def with_a_pmu(guest):
         taskset 1 tally-agent stat -e cycles:u{",instructions:u" * 8} -I 100 --json copies \
             -- {loop} 2>table
         taskset 1 tally-agent record -e '{pair}' {" ".join(NO_STACKS)} --json pair -- {loop}
-        tally-agent doctor --json doctor || echo $? >doctor-status
+        taskset 1 tally-agent doctor --verify --json doctor || echo $? >doctor-status
     """
     return guest(script, files=[emulated.build("steps.c")])
 
@@ -87,6 +87,10 @@ def test_overflows_that_hardware_misses_are_reported(with_a_pmu):
 def test_doctor_finds_the_same_fault_and_no_other_in_the_pmu(with_a_pmu):
     checks = {check["name"]: check for check in json.loads(with_a_pmu.text("doctor"))["checks"]}
     assert checks["hardware counting"]["status"] == checks["hardware scaling"]["status"] == "ok"
+    for name in ["hardware ratio", "stacks", "precise sampling", "losses"]:
+        assert checks[name]["status"] == "ok", checks[name]
+    assert "CPU part 0xd07" in checks["cpu"]["detail"] and "armv8" in checks["pmu"]["detail"]
+    assert checks["branch trace store"]["status"] == checks["top-down"]["status"] == "skipped"
     if json.loads(with_a_pmu.text("pair"))["verdict"] == "suspect":
         assert checks["hardware grouping"]["status"] == "failed"
         assert "less than the" in checks["hardware grouping"]["detail"]
