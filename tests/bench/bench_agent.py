@@ -12,6 +12,8 @@ from pathlib import Path
 import load
 from footprint import MB, children, resident_mb, running_agent
 
+RUNS = 5
+
 
 def finish(process):
     """Its CPU seconds and peak megabytes, once it has ended."""
@@ -58,14 +60,26 @@ def measure(folder, seconds):
     }
 
 
+def peak_without_runtimes(folder, seconds):
+    folder.mkdir()
+    with running_agent(folder, "-F", "99", "--runtimes", "off") as (agent, _):
+        subprocess.run(load.command(folder, seconds=seconds), check=True)
+        return resident_mb(agent.process.pid, "VmHWM")
+
+
 def run(bench):
-    runs = [measure(bench.scratch / str(n), 60 * bench.scale) for n in range(bench.repeats)]
+    seconds = 60 * bench.scale
+    runs = [measure(bench.scratch / str(n), seconds) for n in range(max(bench.repeats, RUNS))]
 
     def both(name):
         return zip(*(figures[name] for figures in runs), strict=True)
 
-    peer = "perf record and perf script"
-    bench.row("Agent CPU for each sample", "µs", *both("cpu"), peer, ratio_at_most=0.25)
-    bench.row("Agent peak memory, rings included", "MB", *both("memory"), "perf script", at_most=48)
-    bench.row("Bytes on the wire for each sample", "B", *both("wire"), "perf.data", at_most=48)
+    bench.row("Agent CPU for each sample", "µs", *both("cpu"), "perf record and perf script")
+    ratios = [ours / theirs for ours, theirs in zip(*both("cpu"), strict=True)]
+    note = "each run: " + ", ".join(f"{ratio:.3f}" for ratio in ratios)
+    bench.row("Its share of perf's, in the worst run", "", max(ratios), note=note, at_most=0.18)
+    bench.row("Agent peak memory, rings included", "MB", *both("memory"), "perf script", at_most=32)
+    native = peak_without_runtimes(bench.scratch / "native", seconds)
+    bench.row("The same without Python's frames", "MB", native, at_most=24)
+    bench.row("Bytes on the wire for each sample", "B", *both("wire"), "perf.data", at_most=31)
     bench.row("Samples lost or dropped", "samples", next(both("missing")))

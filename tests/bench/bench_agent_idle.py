@@ -29,6 +29,6 @@ def run(bench):
             resident.append(resident_mb(pid))
             busy.append(100 * worked / (worked + rested))
     note = f"the host was up to {max(busy):.1f}% busy"
-    bench.row("Agent CPU on an idle host", "% of a core", idle, note=note, at_most=0.1)
+    bench.row("Agent CPU on an idle host", "% of a core", idle, note=note, at_most=0.048)
     bench.row("Its memory then", "MB", resident)
     bench.row(f"Its CPU before that, in its first {SETTLE_SECONDS} s", "ms", starting)

@@ -93,4 +93,4 @@ def run(bench):
     assert shutil.which("perf"), "needs perf"
     ours, theirs = zip(*(measure(bench) for _ in range(bench.repeats)), strict=True)
     what = "Stacks that reach the entry point, with a 32 KiB copy"
-    bench.row(what, "%", ours, theirs, "perf", at_least=99)
+    bench.row(what, "%", ours, theirs, "perf", at_least=99.9)
