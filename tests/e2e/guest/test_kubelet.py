@@ -44,6 +44,7 @@ ip link set eth0 up
 ip address add {GUEST}/64 dev eth0 nodad
 ip -6 route add default via {HOST}
 echo 1 >/proc/sys/net/ipv6/conf/all/forwarding
+modprobe nf_conntrack
 ctr --namespace k8s.io images import /images.tar
 node="--kubeconfig=/kubeconfig --hostname-override={NODE}"
 kube-proxy $node --bind-address=:: --cluster-cidr={PODS} --conntrack-max-per-core=0 &
