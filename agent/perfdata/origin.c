@@ -5,6 +5,7 @@
 
 #include "agent/files/file.h"
 #include "tally/base/file.h"
+#include "tally/base/hex.h"
 #include "tally/base/units.h"
 #include "tally/elf/elf.h"
 
@@ -19,9 +20,7 @@ static void add_id(PerfFile *file, const char *path, const void *notes, size_t s
 	if (g_hash_table_contains(file->build_ids, path) ||
 	    !tally_elf_id_in_notes(notes, size, hex))
 		return;
-	for (const char *at = hex; *at && id.length < sizeof(id.bytes); at += 2)
-		id.bytes[id.length++] =
-			g_ascii_xdigit_value(at[0]) << 4 | g_ascii_xdigit_value(at[1]);
+	id.length = tally_hex_decode(hex, id.bytes, sizeof(id.bytes));
 	g_hash_table_insert(file->build_ids, g_strdup(path), g_memdup2(&id, sizeof(id)));
 }
 

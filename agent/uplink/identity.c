@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include "agent/uplink/seed.h"
+#include "tally/base/hex.h"
 #include "tally/base/list.h"
 
 #define ID_DIGITS (2 * (size_t)TALLY_ID_BYTES)
@@ -23,13 +24,6 @@ static char *id_on_this_machine(const char *seed)
 
 	id[ID_DIGITS] = '\0';
 	return id;
-}
-
-static void decode_id(uint8_t *id, const char *hex)
-{
-	for (size_t i = 0; i < TALLY_ID_BYTES; i++)
-		id[i] = g_ascii_xdigit_value(hex[2 * i]) << 4 |
-			g_ascii_xdigit_value(hex[2 * i + 1]);
 }
 
 static void label_free(void *data)
@@ -61,8 +55,8 @@ static Identity *assemble(const char *agent, const char *host, char *const *labe
 
 	identity->agent = g_strdup(agent);
 	identity->run = seed_random();
-	decode_id(identity->agent_id, identity->agent);
-	decode_id(identity->run_id, identity->run);
+	tally_hex_decode(identity->agent, identity->agent_id, TALLY_ID_BYTES);
+	tally_hex_decode(identity->run, identity->run_id, TALLY_ID_BYTES);
 	identity->boot_id = read_trimmed("/proc/sys/kernel/random/boot_id", NULL);
 	identity->host = g_strdup(host);
 	identity->label_texts = labels ? g_strdupv((GStrv)labels) : g_new0(char *, 1);

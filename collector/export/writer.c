@@ -2,6 +2,7 @@
 #include "collector/export/writer.h"
 
 #include "collector/store/admission.h"
+#include "tally/base/hex.h"
 #include "tally/wire/builder.h"
 #include "tally/wire/summed.h"
 
@@ -103,10 +104,7 @@ static ProtobufCBinaryData id_of(TallyArena *arena, const char *hex)
 {
 	uint8_t *id = tally_arena_alloc(arena, TALLY_ID_BYTES);
 
-	for (size_t i = 0; i < TALLY_ID_BYTES; i++)
-		id[i] = 16 * g_ascii_xdigit_value(hex[2 * i]) +
-			g_ascii_xdigit_value(hex[2 * i + 1]);
-	return (ProtobufCBinaryData){ TALLY_ID_BYTES, id };
+	return (ProtobufCBinaryData){ tally_hex_decode(hex, id, TALLY_ID_BYTES), id };
 }
 
 static void set_source(Tally__Batch *message, const struct store_source *source, TallyArena *arena)

@@ -9,6 +9,7 @@
 
 #include "collector/store/migrate/sqlite_block.h"
 #include "collector/store/migrate/v1.h"
+#include "tally/base/hex.h"
 
 #define APPLICATION_ID 0x54414c59
 #define RAW_HORIZON 5 /* its position, after those of the tiers */
@@ -112,12 +113,9 @@ static void read_stub(SqliteReader *reader, Rows *rows, Load *load)
 /* The run, as the table of stubs has it. */
 static GBytes *run_of(const struct store_source *source)
 {
-	GString *run = g_string_new(NULL);
+	uint8_t run[TALLY_ID_BYTES];
 
-	for (const char *at = source->run; at[0] && at[1]; at += 2)
-		g_string_append_c(run,
-				  g_ascii_xdigit_value(at[0]) * 16 + g_ascii_xdigit_value(at[1]));
-	return g_string_free_to_bytes(run);
+	return g_bytes_new(run, tally_hex_decode(source->run, run, sizeof(run)));
 }
 
 #define RUN(bytes) BLOB(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes))

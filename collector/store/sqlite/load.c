@@ -5,6 +5,7 @@
 #include "collector/store/sqlite/blocks.h"
 #include "collector/store/sqlite/records.h"
 #include "collector/store/sqlite/scan.h"
+#include "tally/base/hex.h"
 
 #define PROGRESS_KEY "progress"
 #define ZSTD_LEVEL 1
@@ -90,11 +91,8 @@ static void add_batch(void *self, const struct load_batch *batch)
 
 static struct value run_of(const char *hex, uint8_t id[static TALLY_ID_BYTES])
 {
-	size_t size = strnlen(hex, 2 * (size_t)TALLY_ID_BYTES) / 2;
+	size_t size = tally_hex_decode(hex, id, TALLY_ID_BYTES);
 
-	for (size_t i = 0; i < size; i++)
-		id[i] = 16 * g_ascii_xdigit_value(hex[2 * i]) +
-			g_ascii_xdigit_value(hex[2 * i + 1]);
 	return BLOB(id, size);
 }
 
