@@ -123,7 +123,8 @@ void meter_add_item(Meter *meter, const struct store_item *item)
 	const Tally__Batch *message = item->batch->message;
 
 	meter->outcomes[item->outcome]++;
-	if (item->outcome != TALLY_OUTCOME(STORED))
+	/* Pushed samples, whose losses are unknown, would water down the share that agents lose. */
+	if (item->outcome != TALLY_OUTCOME(STORED) || message->pushed)
 		return;
 	meter->counts[METER_STUBS] += message->stub;
 	for (size_t i = 0; i < message->n_readings; i++) {

@@ -92,6 +92,6 @@ bool columns_add(Push *push, const struct pushed_pprof *given, GBytes *file, GEr
 		if (!add_column(push, &pushed, plain, *column, *column, error))
 			return false;
 	}
-	return has_values || add_column(push, &pushed, plain, header.columns[0],
+	return has_values || add_column(push, &pushed, plain, header.columns[0] ?: "",
 					*header.period_type ? header.period_type : "cpu", error);
 }

@@ -52,7 +52,7 @@ static void read_application(struct name *name, char *application)
 	for (size_t i = 0; dot && dot > application && i < G_N_ELEMENTS(kinds); i++)
 		if (g_str_equal(dot + 1, kinds[i].suffix))
 			name->kind = &kinds[i];
-	if (name->kind)
+	if (dot && name->kind)
 		*dot = '\0';
 	sender_add_label(name->sender, SENDER_SERVICE, application);
 }

@@ -208,7 +208,9 @@ def test_pushes_stay_apart_from_agents_and_are_never_silent(collector):
 
     assert states() == {"web-1": "stopped", "unknown": "live"}
     assert states(capture="sdk") == {"web-1": "stopped", "gone": "stopped", "unknown": "live"}
-    assert 'tally_collector_hosts{state="silent"} 0' in collector.get("/metrics").text
+    metrics = collector.get("/metrics").text
+    assert 'tally_collector_hosts{state="silent"} 0' in metrics
+    assert 'samples_total{event="cpu-clock",state="kept"} 100\n' in metrics
 
 
 def test_an_export_of_pushes_gives_the_same_answers(collector, start_server, tmp_path):
@@ -346,6 +348,27 @@ def test_processes_that_come_and_go_give_way_at_the_limit_on_sources(start_colle
     assert answer(collector, "inuse_space", match="job=1199")["total"] == 1
     assert answer(collector, "inuse_space", match="job=0")["total"] == 0
     assert "erased" in str(answer(collector, "inuse_space")["audit"]["findings"])
+
+
+@pytest.mark.long
+def test_old_pushes_are_compacted_and_a_service_can_be_erased(either):
+    first = (START - 5 * DAY) // HOUR * HOUR
+    starts = [first + 10 * turn + offset for turn in range(6) for offset in [0, 4]]
+    sent = [
+        series("process_cpu", [busy(1, start, 10) for start in starts]),
+        series("process_cpu", [busy(1, START, 10)], service_name="other"),
+        series("memory", [heap(100, start, 10) for start in starts]),
+    ]
+    push(either, *sent).ok()
+    wait_for(lambda: "store_backlog_batches 0" in either.get("/metrics").text, "compaction")
+    push(either, *sent).ok()
+    assert answer(either, "cpu-clock", from_="-7d")["total"] == 13 * NS
+    assert answer(either, "inuse_space", from_="-7d")["total"] == 200
+
+    either.request("DELETE", "/v1/data", params={"match": "service_name=shop"}).ok()
+    wait_for(lambda: answer(either, "cpu-clock", from_="-7d")["total"] == NS, "the deletion")
+    push(either, series("process_cpu", [busy(2, time.time() + 5, 10)])).ok()
+    assert answer(either, "cpu-clock", to=time.time() + 60)["total"] == 3 * NS
 
 
 @needs_faketime
