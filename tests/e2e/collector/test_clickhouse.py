@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -136,8 +137,11 @@ def answers(collector, now):
         reply = collector.request("GET", path, params=params).ok()
         if "json" in reply.headers["Content-Type"]:
             yield comparable(reply.json())
+        elif params["format"] == "pprof":
+            # A comment says since when the collector has lines, which moves with its clock.
+            yield re.sub(rb"kept only from [-0-9T:]+Z", b"", gzip.decompress(reply.body))
         else:
-            yield gzip.decompress(reply.body) if params["format"] == "pprof" else reply.body
+            yield reply.body
 
 
 def expect_same_answers(collector, reference):

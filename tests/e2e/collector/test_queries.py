@@ -406,7 +406,7 @@ def test_a_large_answer_is_gzipped_for_those_who_ask(collector):
 
 def test_mistakes_are_named(collector):
     for path, params, part in [
-        ("profile", {"format": "flame"}, "json, top, folded, pprof or svg"),
+        ("profile", {"format": "flame"}, "json, top, folded, pprof, otlp or svg"),
         ("profile", {"value": "time"}, "weight or samples"),
         ("profile", {"view": "callers"}, "function="),
         ("profile", {"max_nodes": "0"}, "from 1 to"),
