@@ -17,6 +17,7 @@ import "./scenarios/logic";
 import "./scenarios/mistakes";
 import "./scenarios/names";
 import "./scenarios/profile";
+import "./scenarios/pushes";
 import "./scenarios/regressions";
 import "./scenarios/scale";
 import "./scenarios/services";

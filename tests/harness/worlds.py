@@ -4,7 +4,7 @@ import itertools
 import random
 import time
 
-from harness import wait_for
+from harness import pushes, wait_for
 from harness.batches import PERIOD, Batch, identifier, pb
 
 MINUTE_NS = 60 * 10**9
@@ -271,6 +271,20 @@ def rolled_up(collector, start):
     collector.upload(batch)
     query = {"from_": start, "to": start + 60}
     wait_for(lambda: collector.json("/v1/profile", **query)["tree_error"], "a rollup", every=0.5)
+
+
+def pushed(collector, start):
+    """Two pods' SDKs for ten minutes. One holds 3 MiB, and the other 1 MiB."""
+    for pod, mib in [("shop-a", 3), ("shop-b", 1)]:
+        times = [{"start": start + 15 * turn + mib, "seconds": 15} for turn in range(40)]
+        heap = [pushes.Profile("inuse_space/bytes", **window) for window in times]
+        locks = [pushes.Profile("delay/nanoseconds", **window) for window in times]
+        labels = {"service_name": "shop", "pod": pod}
+        pushes.push(
+            collector,
+            (labels, [profile.add(["main", f"cache_{mib}"], mib << 20) for profile in heap]),
+            (labels, [profile.add(["main", "unlock"], 10**9) for profile in locks]),
+        ).ok()
 
 
 def locked(collector, start):
