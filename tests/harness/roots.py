@@ -11,7 +11,7 @@ import pytest
 from harness import ROOT
 
 DEBIAN = {11: "bullseye", 12: "bookworm", 13: "trixie"}
-DOWNLOAD_SECONDS = 900
+DOWNLOAD_SECONDS = 1800
 
 # The mounts are private, and end with the last process that uses them.
 ENTER = """
