@@ -42,6 +42,7 @@ struct connection {
 	TallyServer *server;
 	struct MHD_Connection *handle;
 	TallyRequest *request;
+	size_t url_bytes; /* of that request, as it was sent */
 	enum stage stage;
 	int64_t deadline_ns;
 	struct peer peer;
@@ -154,6 +155,7 @@ void *connection_began_request(void *server, const char *uri, struct MHD_Connect
 	 * that each connection needs. Tally reads no cookie, so an empty one goes first.
 	 */
 	MHD_set_connection_value(handle, MHD_HEADER_KIND, MHD_HTTP_HEADER_COOKIE, "");
+	connection->url_bytes = strlen(uri);
 	/* The path comes decoded and cut at its first NUL, so this is the only place to see one. */
 	return strstr(uri, "%00") ? connection : NULL;
 }
@@ -293,10 +295,20 @@ static enum MHD_Result take_value(void *request, enum MHD_ValueKind kind, const 
 	return MHD_YES;
 }
 
+static enum MHD_Result add_header_size(void *total, enum MHD_ValueKind kind, const char *name,
+				       const char *value)
+{
+	*(size_t *)total += strlen(name) + strlen(": \r\n") + strlen(value ?: "");
+	return MHD_YES;
+}
+
+/* libmicrohttpd 0.9.72 gives a wrong figure for this. */
 static bool check_header_size(const struct connection *connection, GError **error)
 {
-	if (MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
-		    ->header_size <= MAX_HEADER_BYTES)
+	size_t bytes = connection->url_bytes;
+
+	MHD_get_connection_values(connection->handle, MHD_HEADER_KIND, add_header_size, &bytes);
+	if (bytes <= MAX_HEADER_BYTES)
 		return true;
 	connection->request->refusal_status = MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE;
 	return tally_fail(error, TALLY_ERROR_TOO_LARGE,

@@ -1,7 +1,7 @@
 """
 The source builds and works with the oldest libraries that docs/install.md names. Debian 11 stands
-in for RHEL 9. Its GLib, libbpf and glibc are older still, so the first two are replaced, and libbsd
-gives the one function that the third lacks.
+in for RHEL 9. Its GLib, libbpf, SQLite and glibc are too old, so the first three are replaced, and
+libbsd gives the one function that the last lacks.
 """
 
 import re
@@ -18,7 +18,7 @@ from harness.servers import ADMIN_TOKEN, Server
 pytestmark = [needs_root, pytest.mark.long]
 
 LISTED = re.findall("^agent (.*)", (ROOT / ".scripts/packages").read_text(), re.M)
-PACKAGES = ["make", "clang-13", "libsqlite3-dev", "libbsd-dev"]
+PACKAGES = ["make", "clang-13", "libbsd-dev"]
 PACKAGES += sorted(set(" ".join(LISTED).split()) - {"clang:clang", "libglib2.0-dev", "libbpf-dev"})
 
 
@@ -37,13 +37,16 @@ def add_libraries(prefix, glib):
             shutil.copy(library, prefix / "lib", follow_symlinks=False)
     describe("glib-2.0", "-I/usr/local/include/glib", "-lglib-2.0")
     shutil.copytree("/usr/include/bpf", prefix / "include/bpf")
-    shutil.copy(f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/libbpf.a", prefix / "lib")
+    shutil.copy("/usr/include/sqlite3.h", prefix / "include")
+    for name in ["libbpf.a", "libsqlite3.a"]:
+        shutil.copy(f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/{name}", prefix / "lib")
+    describe("sqlite3", "", "/usr/local/lib/libsqlite3.a -ldl")
     describe("libbpf", "-include bsd/unistd.h", "-lbpf -lelf -lz -lbsd")
 
 
 def test_both_programs_build_and_profile_on_debian_11(start_server, spawn, tmp_path):
     if "bookworm" not in Path("/etc/os-release").read_text():
-        pytest.skip("only Debian 12's libbpf links on Debian 11")
+        pytest.skip("only Debian 12's static libraries link on Debian 11")
     glib = conda.install("glib-2.68", "glib=2.68")
     root = roots.copy(roots.debian(11, *PACKAGES), tmp_path / "root")
     inside = roots.inside(root)

@@ -2,6 +2,8 @@
 
 #include "collector/store/sqlite/checksum_vfs.h"
 
+_Static_assert(SQLITE_VERSION_NUMBER >= 3035000, "the store's SQL needs SQLite 3.35 or later");
+
 void connection_note_result(Connection *connection, int result)
 {
 	const char *path = sqlite3_db_filename(connection->db, "main");
