@@ -34,6 +34,7 @@ typedef struct Reader {
 	GHashTable *labels;  /* from a label's name in the file to its place in the importer's */
 	GHashTable *seen_labels;
 	size_t n_frames, text_bytes, address_bytes;
+	bool is_own; /* Tally wrote it */
 	struct imported_stack stack;
 } Reader;
 
@@ -219,7 +220,8 @@ static bool read_sample(Reader *reader, const Pprof__Sample *sample, GError **er
 	for (size_t i = 0; i < sample->n_locations; i++)
 		if (!push_location(reader, sample->locations[i], error))
 			return false;
-	import_drop_process_frame(stack);
+	if (reader->is_own)
+		import_drop_process_frame(stack);
 	if (reader->pruner && !pprof_prune(reader->pruner, stack, error))
 		return false;
 	return check_size(reader, error) && import_add(reader->importer, stack, error);
@@ -288,6 +290,14 @@ static bool each_sample(Reader *reader, struct cursor file,
 	return true;
 }
 
+static bool has_audit(const Pprof__Profile *profile)
+{
+	for (size_t i = 0; i < profile->n_comments; i++)
+		if (g_str_has_prefix(pprof_string(profile, profile->comments[i]), "verdict: "))
+			return true;
+	return false;
+}
+
 static bool read_profile(struct importer *importer, const Pprof__Profile *profile,
 			 struct cursor file, GError **error)
 {
@@ -297,6 +307,7 @@ static bool read_profile(struct importer *importer, const Pprof__Profile *profil
 	reader->labels = g_hash_table_new(NULL, NULL);
 	reader->seen_labels = g_hash_table_new(NULL, NULL);
 	reader->profile = profile;
+	reader->is_own = has_audit(profile);
 	reader->mappings = INDEX(profile, mappings, Pprof__Mapping);
 	reader->locations = INDEX(profile, locations, Pprof__Location);
 	reader->functions = INDEX(profile, functions, Pprof__Function);
