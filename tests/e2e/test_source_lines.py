@@ -153,6 +153,19 @@ def test_go_build_takes_the_profile(tmp_path, release, collector, start_agent, s
     assert_only_the_hot_call_is_inlined(done.stderr)
 
 
+@needs_root
+def test_an_agents_own_pprof_has_the_lines_of_go(tmp_path, collector, start_agent, spawn):
+    service = spawn(chains.build_go(tmp_path / "one-shot", source=SERVICE.name))
+    agent = start_agent(collector.url, "--default-capture=off")
+    reply = agent.get("/v1/profile", pid=service.pid, seconds=1, format="pprof")
+    lines = {
+        line for p in pprofs.locations(read_pprof(reply.ok().body)).values() for line in p.lines
+    }
+    call, start = (stacks.line_with(SERVICE, text) for text in ["// the hot call", "func handle"])
+    assert ("main.handle", str(SERVICE), call, start) in lines
+
+
+@pytest.mark.long
 def test_uploaded_dwarf_does_not_repeat_the_inlined_calls_of_go(tmp_path, collector):
     program = chains.build_go(tmp_path / "library", source="library.go")
     stacks.record(tmp_path, program, os.devnull, 30, flags=["--capture", "go"])
@@ -202,6 +215,7 @@ def test_a_c_program_has_the_lines_that_addr2line_gives(tmp_path, collector, mak
     assert pprofs.hottest_listed(path, "stir", tmp_path) == "sink = sink * 31 + value;"
 
 
+@pytest.mark.long
 @needs_command("llvm-addr2line")
 @pytest.mark.parametrize(
     ("compiler", "flags"),
