@@ -34,7 +34,7 @@ def with_a_pmu(guest):
         taskset 1 tally-agent stat -e cycles:u{",instructions:u" * 8} -I 100 --json copies \
             -- {loop} 2>table
         taskset 1 tally-agent record -e '{pair}' {" ".join(NO_STACKS)} --json pair -- {loop}
-        taskset 1 tally-agent doctor --verify --json doctor || echo $? >doctor-status
+        tally-agent doctor --json doctor || echo $? >doctor-status
     """
     return guest(script, files=[emulated.build("steps.c")])
 
@@ -87,14 +87,21 @@ def test_overflows_that_hardware_misses_are_reported(with_a_pmu):
 def test_doctor_finds_the_same_fault_and_no_other_in_the_pmu(with_a_pmu):
     checks = {check["name"]: check for check in json.loads(with_a_pmu.text("doctor"))["checks"]}
     assert checks["hardware counting"]["status"] == checks["hardware scaling"]["status"] == "ok"
-    for name in ["hardware ratio", "stacks", "precise sampling", "losses"]:
-        assert checks[name]["status"] == "ok", checks[name]
-    assert "CPU part 0xd07" in checks["cpu"]["detail"] and "armv8" in checks["pmu"]["detail"]
-    assert checks["branch trace store"]["status"] == checks["top-down"]["status"] == "skipped"
     if json.loads(with_a_pmu.text("pair"))["verdict"] == "suspect":
         assert checks["hardware grouping"]["status"] == "failed"
         assert "less than the" in checks["hardware grouping"]["detail"]
         assert with_a_pmu.text("doctor-status") == "1\n"
+
+
+@pytest.mark.long
+def test_doctor_verifies_each_case_on_the_pmu(guest):
+    result = guest("taskset 1 tally-agent doctor --verify --json doctor || true")
+    checks = {check["name"]: check for check in json.loads(result.text("doctor"))["checks"]}
+    print(*(f"{c['status']} {name}: {c['detail']}" for name, c in checks.items()), sep="\n")
+    for name in ["hardware scaling", "hardware ratio", "stacks", "precise sampling", "losses"]:
+        assert checks[name]["status"] == "ok", checks[name]
+    assert "CPU part 0xd07" in checks["cpu"]["detail"] and "armv8" in checks["pmu"]["detail"]
+    assert checks["branch trace store"]["status"] == checks["top-down"]["status"] == "skipped"
 
 
 def test_nine_events_on_seven_counters_are_scaled_and_agree(with_a_pmu):
