@@ -4,7 +4,9 @@
 
 static bool apply(struct events *events, GError **error)
 {
-	g_autoptr(json_t) event = json_loadb(events->line->str, events->line->len, 0, NULL);
+	/* An annotation may hold any character. */
+	g_autoptr(json_t) event =
+		json_loadb(events->line->str, events->line->len, JSON_ALLOW_NUL, NULL);
 	const char *type = json_string_value(json_object_get(event, "type")) ?: "";
 	const json_t *object = json_object_get(event, "object");
 

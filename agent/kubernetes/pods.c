@@ -12,6 +12,10 @@
  */
 #define FIRST_RETRY_NS (20 * NS_PER_MS)
 #define LAST_RETRY_NS (60 * NS_PER_S)
+/* A container with no link after this long is not the kubelet's, as with Docker inside a pod. */
+#define LINK_NS (10 * NS_PER_S)
+/* The program of a sandbox. A wall-clock capture samples it in every pod, though it never runs. */
+#define SANDBOX_COMM "pause"
 
 struct entry {
 	Pod *pod;   /* in the table of pods; NULL until it is known */
@@ -23,7 +27,7 @@ struct entry {
 struct table {
 	const char *folder;
 	GHashTable *entries;
-	bool has_folder; /* whether it has ever been listed whole */
+	int64_t whole_ns; /* when it was last listed whole; or 0 */
 	int64_t listed_ns, swept_ns;
 };
 
@@ -143,12 +147,20 @@ static void search_logs(struct table *table, const char *id, folder_visitor add)
 
 	LOCK_NODE();
 
-	table->has_folder = true;
+	table->whole_ns = tally_monotonic_ns();
 }
 
 static bool lacks_name(const struct table *table, const char *id)
 {
-	return id && table->has_folder && !is_named(find(table, id));
+	return id && table->whole_ns && !is_named(find(table, id));
+}
+
+static bool awaits_link(const char *id, const char *comm)
+{
+	const struct entry *entry = find(&node.containers, id);
+
+	return lacks_name(&node.containers, id) && g_strcmp0(comm, SANDBOX_COMM) != 0 &&
+	       (!entry || node.containers.whole_ns < entry->made_ns + LINK_NS);
 }
 
 static const char *field_of(const CgroupPath *cgroup, enum pod_field field)
@@ -158,7 +170,7 @@ static const char *field_of(const CgroupPath *cgroup, enum pod_field field)
 	return entry && entry->pod ? entry->pod->fields[field] : NULL;
 }
 
-struct pod_lookup pods_look_up(const CgroupPath *cgroup)
+struct pod_lookup pods_look_up(const CgroupPath *cgroup, const char *comm)
 {
 	if (!cgroup || !cgroup->pod)
 		return (struct pod_lookup){ .is_whole = true };
@@ -168,9 +180,9 @@ struct pod_lookup pods_look_up(const CgroupPath *cgroup)
 	LOCK_NODE();
 	bool lacks_workload = node.has_workloads && !field_of(cgroup, POD_WORKLOAD);
 
-	return (struct pod_lookup){ node.version,
-				    !lacks_workload && !lacks_name(&node.pods, cgroup->pod) &&
-					    !lacks_name(&node.containers, cgroup->container) };
+	return (struct pod_lookup){ node.version, !lacks_workload &&
+							  !lacks_name(&node.pods, cgroup->pod) &&
+							  !awaits_link(cgroup->container, comm) };
 }
 
 static const char *copy(const char *value, char *buffer)

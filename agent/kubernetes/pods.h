@@ -18,8 +18,11 @@ struct pod_lookup {
 	bool is_whole;
 };
 
-/* Call it before reading a pod's values. It may list the log folders, so hold no lock. */
-struct pod_lookup pods_look_up(const CgroupPath *cgroup);
+/*
+ * Call it before reading a pod's values. It may list the log folders, so hold no lock. `comm` is
+ * the process's name, or NULL.
+ */
+struct pod_lookup pods_look_up(const CgroupPath *cgroup, const char *comm);
 /* These copy a value into `buffer` and return that, or return NULL if there is none. */
 const char *pods_value(const CgroupPath *cgroup, enum pod_field field, char *buffer);
 const char *pods_container_name(const CgroupPath *cgroup, char *buffer);

@@ -215,7 +215,7 @@ uint32_t labeller_cgroup_label_set(Labeller *labeller, const struct task *task)
 	char buffers[TALLY_MAX_LABELS][LABEL_VALUE_SIZE];
 	const char *values[TALLY_MAX_LABELS];
 
-	pods_look_up(task->cgroup);
+	pods_look_up(task->cgroup, NULL);
 	/* The names of what `include` leaves out must not leave the host. */
 	bool is_named = is_included(labeller, task, -1, true);
 

@@ -467,7 +467,7 @@ struct label_cache *tasks_find(Tasks *tasks, const struct task_id *id, struct ta
 	const Program *program = group->program;
 	CgroupPath *cgroup = cgroups_find(&tasks->cgroups, &group->placement, tasks->lookahead, id);
 	bool is_in_pod = tasks->lookahead && cgroup && cgroup->pod;
-	struct pod_lookup pod = pods_look_up(is_in_pod ? cgroup : NULL);
+	struct pod_lookup pod = pods_look_up(is_in_pod ? cgroup : NULL, group->comm);
 	/* Both numbers only rise, so their sum changes when either does. */
 	uint64_t version = ((uint64_t)group->version + pod.version) << 7 | id->state << 4 |
 			   id->did_not_run << 3 | id->is_idle << 2 | !program->exe << 1 |

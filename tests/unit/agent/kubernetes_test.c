@@ -7,6 +7,15 @@
 
 static GPtrArray *pod_logs, *container_logs;
 static unsigned n_listings;
+static int64_t skipped_ns;
+
+int64_t __real_tally_monotonic_ns(void);
+int64_t __wrap_tally_monotonic_ns(void);
+
+int64_t __wrap_tally_monotonic_ns(void)
+{
+	return __real_tally_monotonic_ns() + skipped_ns;
+}
 
 bool __wrap_folder_list(const char *folder, enum folder_kind kind, folder_visitor visit,
 			void *context);
@@ -86,21 +95,55 @@ static void a_late_log_is_found_and_a_missing_one_is_seldom_sought(void **state)
 	g_ptr_array_add(pod_logs, g_strdup_printf("shop_web-0_" UID, 1));
 	for (int64_t end_ns = tally_monotonic_ns() + 200 * NS_PER_MS;
 	     tally_monotonic_ns() < end_ns;)
-		assert_false(pods_look_up(cgroup).is_whole);
+		assert_false(pods_look_up(cgroup, "app").is_whole);
 	assert_in_range(n_listings, 2, 8);
 	assert_string_equal(value_of(1, POD_NAMESPACE), "shop");
 	assert_string_equal(value_of(1, POD_NAME), "web-0");
 	assert_null(pods_container_name(cgroup, buffer));
 
-	unsigned version = pods_look_up(cgroup).version;
+	unsigned version = pods_look_up(cgroup, "app").version;
 
 	g_ptr_array_add(container_logs, g_strdup_printf("web-0_shop_side-car-%064u.log", 1));
-	for (int tries = 0; !pods_look_up(cgroup).is_whole; g_usleep(10000))
+	for (int tries = 0; !pods_look_up(cgroup, "app").is_whole; g_usleep(10000))
 		assert_true(++tries < 6000);
 	assert_string_equal(pods_container_name(cgroup, buffer), "side-car");
-	assert_int_not_equal(pods_look_up(cgroup).version, version);
+	assert_int_not_equal(pods_look_up(cgroup, "app").version, version);
 	g_clear_pointer(&pod_logs, g_ptr_array_unref);
 	g_clear_pointer(&container_logs, g_ptr_array_unref);
+}
+
+static void a_container_that_gets_no_link_stops_counting_as_unlabelled(void **state)
+{
+	g_autoptr(CgroupPath) cgroup = cgroup_of(2);
+
+	pod_logs = g_ptr_array_new_with_free_func(g_free);
+	container_logs = g_ptr_array_new();
+	g_ptr_array_add(pod_logs, g_strdup_printf("ci_runner_" UID, 2));
+	skipped_ns += NS_PER_S;
+	assert_true(pods_look_up(cgroup, "pause").is_whole);
+	assert_false(pods_look_up(cgroup, "cc1").is_whole);
+
+	/* Only a listing can show that there is no link. */
+	g_clear_pointer(&container_logs, g_ptr_array_unref);
+	skipped_ns += 20 * NS_PER_S;
+	assert_false(pods_look_up(cgroup, "cc1").is_whole);
+	container_logs = g_ptr_array_new();
+	skipped_ns += 60 * NS_PER_S;
+	assert_true(pods_look_up(cgroup, "cc1").is_whole);
+	g_clear_pointer(&pod_logs, g_ptr_array_unref);
+	g_clear_pointer(&container_logs, g_ptr_array_unref);
+}
+
+static void a_nul_in_an_annotation_costs_no_label(void **state)
+{
+	struct events events = { (const char *[]){ NULL } };
+	g_autofree char *line = g_strdup_printf(
+		"{\"type\":\"DELETED\",\"object\":{\"metadata\":{\"uid\":\"" UID
+		"\",\"namespace\":\"n\",\"name\":\"p\",\"annotations\":{\"a\":\"\\u0000\"}}}}\n",
+		3);
+
+	assert_true(events_read(&events, line, strlen(line), NULL));
+	assert_string_equal(value_of(3, POD_WORKLOAD), "p");
 }
 
 static void a_stream_reads_the_same_wherever_it_is_cut(void **state)
@@ -167,6 +210,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_workload_is_the_name_that_outlives_its_pods),
 		cmocka_unit_test(a_late_log_is_found_and_a_missing_one_is_seldom_sought),
+		cmocka_unit_test(a_container_that_gets_no_link_stops_counting_as_unlabelled),
+		cmocka_unit_test(a_nul_in_an_annotation_costs_no_label),
 		cmocka_unit_test(a_stream_reads_the_same_wherever_it_is_cut),
 		cmocka_unit_test(a_huge_event_is_skipped_and_an_error_ends_the_stream),
 		cmocka_unit_test(pods_past_the_limit_are_counted),
