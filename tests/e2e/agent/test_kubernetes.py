@@ -217,6 +217,7 @@ def test_the_chart_grants_the_units_capabilities_and_has_the_programs_version():
         ("collector.enabled=false,agent.collectorUrl=https://c,agent.tokensSecret=s", "=https://c"),
         ("collector.enabled=false", "set agent.collectorUrl"),
         ("agent.podLabel=team", "podLabel"),
+        ("agent.labels.account=123456789012", "string"),
     ],
 )
 def test_other_values_are_accepted_or_explained(cluster, values, said):
@@ -225,6 +226,22 @@ def test_other_values_are_accepted_or_explained(cluster, values, said):
     assert said in done.stdout + done.stderr
     if not done.returncode:
         cluster.kubectl("create", "--dry-run=server", "-f-", input=done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("before", "change"),
+    [
+        ("tls=true", "collector.tlsSecret=public"),
+        ("collector.tlsSecret=own", "agent.collectorCa=pem"),
+    ],
+)
+def test_agents_are_replaced_when_their_authority_comes_or_goes(before, change):
+    def pod(more):
+        values = f"agent.image=a,collector.image=c,agent.tlsSecret=a,{more}"
+        words = ["template", "tally", CHART, "-s", "templates/agent.yaml", "--set", values]
+        return yaml.safe_load(subprocess.check_output([tool("helm"), *words]))["spec"]["template"]
+
+    assert pod(before) != pod(f"{before},{change}")
 
 
 def test_a_recording_names_pods_with_no_credentials(node, tmp_path):

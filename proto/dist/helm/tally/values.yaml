@@ -13,7 +13,7 @@ agent:
   kubernetes: true
   # Labels of pods that samples should have too, each as KEY or NAME=KEY.
   podLabels: []
-  # Labels on all that these agents send, such as `cluster: eu-1`.
+  # Labels on all that these agents send, such as `cluster: eu-1`. Put a number in quotes.
   labels: {}
   # More lines of agent.conf, such as "frequency = 49".
   config: ""

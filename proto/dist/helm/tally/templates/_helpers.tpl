@@ -30,8 +30,9 @@ labels:
 labels:
   {{- include "tally.selector" . | nindent 2 }}
 annotations:
-  {{- /* A changed config replaces the pods. */}}
-  {{- merge (dict "checksum/config" (sha256sum $values.config)) $values.podAnnotations | toYaml | nindent 2 }}
+  {{- /* A changed config replaces the pods. The last two decide whether agent.conf names an authority. */}}
+  {{- $config := list $values.config $values.collectorCa (first .).Values.collector.tlsSecret | toJson }}
+  {{- merge (dict "checksum/config" (sha256sum $config)) $values.podAnnotations | toYaml | nindent 2 }}
 {{- end }}
 
 {{- define "tally.scheduling" -}}

@@ -45,7 +45,7 @@ spec:
             - {{ print "--pod-label=" . | quote }}
             {{- end }}
             {{- range $name, $value := $values.labels }}
-            - {{ printf "--label=%s=%v" $name $value | replace "$" "$$" | quote }}
+            - {{ printf "--label=%s=%s" $name $value | replace "$" "$$" | quote }}
             {{- end }}
           env:
             - name: NODE_NAME
