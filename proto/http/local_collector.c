@@ -56,13 +56,27 @@ static bool may_run_collector(uid_t user)
 	       (stat(DATA_FOLDER, &folder) == 0 && folder.st_uid == user);
 }
 
-static bool check_owner(int fd, const struct sockaddr *server, GError **error)
+/* The kernel takes 0.0.0.0 and [::] for loopback, and a server may print one as its address. */
+static bool leads_to_loopback(const struct sockaddr *address)
 {
-	struct sockaddr_storage own;
+	const struct sockaddr_in *v4 = (const void *)address;
+	const struct sockaddr_in6 *v6 = (const void *)address;
+
+	return address_is_loopback(address) ||
+	       (address->sa_family == AF_INET ? v4->sin_addr.s_addr == INADDR_ANY
+					      : IN6_IS_ADDR_UNSPECIFIED(&v6->sin6_addr));
+}
+
+static bool check_owner(int fd, GError **error)
+{
+	/* An IPv4 address fits too, and has its port in the same place. */
+	struct sockaddr_in6 own, peer = { 0 };
+	struct sockaddr *server = (struct sockaddr *)&peer;
 	socklen_t size = sizeof(own);
 	uid_t user = PEER_UNKNOWN_USER;
 
-	if (getsockname(fd, (struct sockaddr *)&own, &size) != 0)
+	if (getsockname(fd, (struct sockaddr *)&own, &size) != 0 ||
+	    getpeername(fd, server, &size) != 0)
 		return false;
 	/* A kernel that cannot find this very connection cannot tell about any. */
 	if (peer_find_listener(server, &user)
@@ -74,7 +88,7 @@ static bool check_owner(int fd, const struct sockaddr *server, GError **error)
 			  "not to the collector's service\n"
 			  "  if that user runs the collector, give its ingest token with "
 			  "--collector-token-file",
-			  ntohs(((const struct sockaddr_in *)server)->sin_port));
+			  ntohs(peer.sin6_port));
 }
 
 int tally_local_collector_socket(const struct sockaddr *server, socklen_t size, GError **error)
@@ -83,11 +97,10 @@ int tally_local_collector_socket(const struct sockaddr *server, socklen_t size, 
 	struct pollfd ready = { fd, POLLOUT };
 
 	/* Every collector lets root in, so root may have meant any user's. */
-	if (fd < 0 || geteuid() == 0 || !address_is_loopback(server))
+	if (fd < 0 || geteuid() == 0 || !leads_to_loopback(server))
 		return fd;
 	if (connect(fd, server, size) != 0 && errno == EINPROGRESS &&
-	    poll(&ready, 1, CONNECT_MS) == 1 && ready.revents == POLLOUT &&
-	    check_owner(fd, server, error))
+	    poll(&ready, 1, CONNECT_MS) == 1 && ready.revents == POLLOUT && check_owner(fd, error))
 		return fd;
 	close(fd);
 	return -1;
