@@ -19,7 +19,7 @@ NODE_PACKAGES = "containerd containernetworking-plugins linux-image-cloud-amd64 
 HOST, GUEST = "2001:db8:1::1", "2001:db8:1::2"
 PODS, SERVICES = "2001:db8:2::/64", "2001:db8:3::/112"
 COLLECTOR = "tally-collector.tally.svc"
-PATIENCE_SECONDS = 1500
+PATIENCE_SECONDS = 900
 
 CONTAINERD = """version = 2
 [plugins."io.containerd.grpc.v1.cri"]
@@ -45,10 +45,16 @@ ip address add {GUEST}/64 dev eth0 nodad
 ip -6 route add default via {HOST}
 echo 1 >/proc/sys/net/ipv6/conf/all/forwarding
 modprobe nf_conntrack
-ctr --namespace k8s.io images import /images.tar
 node="--kubeconfig=/kubeconfig --hostname-override={NODE}"
 kube-proxy $node --bind-address=:: --cluster-cidr={PODS} --conntrack-max-per-core=0 &
 exec kubelet $node --config=/kubelet.json --node-ip={GUEST}
+"""
+# Emulation would take minutes over this, so it is done beforehand, in private namespaces.
+UNPACK = """
+mount -t proc proc /proc && mount -t tmpfs tmpfs /run && ip link set lo up
+containerd &
+ctr --connect-timeout 60s --namespace k8s.io images import /images.tar
+rm /images.tar && kill $! && wait
 """
 UNIT = """[Unit]
 Requires=containerd.service
@@ -72,6 +78,8 @@ def make_node(folder, cluster):
     made = roots.debian(12, *NODE_PACKAGES.split(), "iptables", "iproute2")
     root = roots.copy(made, folder / "root")
     save_images(folder, root / "images.tar")
+    private = ["unshare", "--mount", "--net", "--pid", "--fork", "--kill-child"]
+    subprocess.run([*private, "chroot", root, "sh", "-ec", UNPACK], check=True)
     files = {
         "etc/containerd/config.toml": CONTAINERD,
         "etc/cni/net.d/pods.conflist": json.dumps(NETWORK),
@@ -113,7 +121,8 @@ def add_volume(cluster):
 def network():
     with Namespaces("--net") as made:
         steps = ["link set lo up", "tuntap add tap0 mode tap", "link set tap0 up"]
-        steps += [f"address add {HOST}/64 dev tap0 nodad", f"route add {SERVICES} via {GUEST}"]
+        steps += [f"address add {HOST}/64 dev tap0 nodad"]
+        steps += [f"route add {addresses} via {GUEST}" for addresses in [PODS, SERVICES]]
         made.run("ip", "-batch", "-", input="\n".join(steps))
         yield made
 
@@ -169,7 +178,9 @@ def test_a_pod_is_drawn_under_its_workloads_name(network, spawn, tmp_path):
 
         wait_for_cpu(f"host={NODE},unit=containerd.service", 1)
         start("Job", "brief", "2")
-        wait_for_cpu("workload=brief,namespace=default,container_name=app,comm=split", 1.5e9)
+        # Under emulation runc takes a part of those seconds, and the kubelet links the log late.
+        wait_for_cpu("workload=brief,namespace=default,comm=split", 1e9)
+        wait_for_cpu("workload=brief,container_name=app", 1)
         start("Deployment", "checkout", "3600")
         match = "workload=checkout,service_name=checkout,team=shop,container_name=app"
         wait_for_cpu(f"{match},pod_name=~checkout-.*,cgroup=~/kubepods.slice/.*", 10e9)
