@@ -287,7 +287,7 @@ json_t *pod_watch_json(PodWatch *watch)
 			 watch->node, "connected", watch->is_connected, "pods",
 			 watch->is_connected ? json_integer(totals.listed) : json_null(),
 			 "failures", (json_int_t)watch->failures, "skipped",
-			 (json_int_t)(watch->skipped + totals.refused), "problem",
+			 (json_int_t)watch->skipped + (json_int_t)totals.refused, "problem",
 			 tally_json_text(watch->problem));
 }
 
