@@ -84,7 +84,7 @@ def graph_stacks(graph, side=None):
             name = graph["names"][values[at + width - 1]]
             assert gap >= 0 and (total or side is not None or parents is None)
             if parents is None:
-                assert (start, own, name) == (0, 0, "total")
+                assert (start, own, name.split(" (")[0]) == (0, 0, "total")
                 boxes.append({"start": 0, "end": end, "path": (), "left": total})
             elif total:
                 (parent,) = [p for p in parents if p["start"] <= start and end <= p["end"]]

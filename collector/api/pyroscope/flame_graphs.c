@@ -47,7 +47,7 @@ static bool reply_graph(const Call *call, const Stacks *stacks, int64_t max_node
 
 	if (!stacks_flamebearer(&graph, stacks, max_nodes, error))
 		return false;
-	if (stacks->selections[SIDE_BASE]) {
+	if (stacks->sides[SIDE_BASE].n) {
 		reply.flamegraph = graph_message(call, &graph);
 		reply.flamegraph->leftticks = graph.totals[SIDE_BASE];
 		reply.flamegraph->rightticks = graph.totals[SIDE_MAIN];

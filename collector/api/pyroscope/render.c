@@ -98,7 +98,7 @@ static bool reply_graph(TallyRequest *request, const Stacks *stacks, int64_t max
 			GError **error)
 {
 	const Answer *answer = stacks_answer(stacks);
-	bool is_diff = stacks->selections[SIDE_BASE];
+	bool is_diff = stacks->sides[SIDE_BASE].n;
 	g_auto(TallyFlamebearer) graph = { 0 };
 	json_t *body;
 

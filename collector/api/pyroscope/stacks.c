@@ -16,16 +16,22 @@ void stacks_clear(Stacks *stacks)
 	g_clear_pointer(&stacks->narrowed, tally_profile_free);
 	profile_clear(&stacks->profile);
 	for (int side = 0; side < TALLY_SIDES; side++)
-		g_clear_pointer(&stacks->selections[side], selection_free);
+		target_parts_clear(&stacks->sides[side]);
+	g_clear_pointer(&stacks->root_name, g_free);
 }
 
 static bool run_query(Stacks *stacks, const Call *call, const struct profile_options *options,
 		      GError **error)
 {
-	if (!profile_query(&stacks->profile, stacks->selections[SIDE_MAIN],
-			   stacks->selections[SIDE_BASE], options, error))
+	g_autofree char *left_out = target_describe_left_out(&stacks->sides[SIDE_MAIN])
+					    ?: target_describe_left_out(&stacks->sides[SIDE_BASE]);
+
+	if (!profile_query(&stacks->profile, stacks->sides[SIDE_MAIN].items[0].selection,
+			   stacks->sides[SIDE_BASE].items[0].selection, options, error))
 		return false;
 	stacks->shown = stacks->profile.stacks;
+	if (left_out)
+		stacks->root_name = g_strdup_printf("total (%s)", left_out);
 	return call_check(call, 0, error);
 }
 
@@ -52,7 +58,7 @@ bool stacks_query(Stacks *stacks, const Call *call, struct target target,
 	stacks->type_id = target.type_id;
 	stacks->go_pgo = selector ? selector->go_pgo : NULL;
 	options.may_prune = options.may_prune && !narrows;
-	if (!(stacks->selections[SIDE_MAIN] = target_select(call, target, error)) ||
+	if (!target_select(&stacks->sides[SIDE_MAIN], call, target, error) ||
 	    !run_query(stacks, call, &options, error))
 		return false;
 	if (narrows)
@@ -68,8 +74,8 @@ bool stacks_query_diff(Stacks *stacks, const Call *call, struct target left, str
 			error, TALLY_ERROR_INVALID,
 			"the two sides have different profile types\n  give both the same");
 	stacks->type_id = right.type_id;
-	return (stacks->selections[SIDE_BASE] = target_select(call, left, error)) &&
-	       (stacks->selections[SIDE_MAIN] = target_select(call, right, error)) &&
+	return target_select(&stacks->sides[SIDE_BASE], call, left, error) &&
+	       target_select(&stacks->sides[SIDE_MAIN], call, right, error) &&
 	       run_query(stacks, call, &(struct profile_options){ .diff.skip = true }, error);
 }
 
@@ -81,8 +87,14 @@ static size_t node_limit(int64_t max_nodes, size_t otherwise)
 bool stacks_flamebearer(TallyFlamebearer *graph, const Stacks *stacks, int64_t max_nodes,
 			GError **error)
 {
-	return tally_flamebearer_init(graph, stacks->shown, node_limit(max_nodes, DEFAULT_NODES),
-				      error);
+	if (!tally_flamebearer_init(graph, stacks->shown, node_limit(max_nodes, DEFAULT_NODES),
+				    error))
+		return false;
+	if (stacks->root_name) {
+		g_free(graph->names->pdata[0]);
+		graph->names->pdata[0] = g_strdup(stacks->root_name);
+	}
+	return true;
 }
 
 static struct tally_render render_of(const Stacks *stacks)
@@ -94,6 +106,7 @@ static struct tally_render render_of(const Stacks *stacks)
 		.unit = answer->measure.unit,
 		.aggregation = answer->measure.aggregation,
 		.audit = answer->audit,
+		.note = stacks->root_name,
 		.from_ns = answer->selection->query.from_ns,
 		.to_ns = answer->selection->query.to_ns,
 		.max_bytes = reply_max_bytes(answer),
@@ -134,6 +147,8 @@ Querier__Profile *stacks_pprof(const Stacks *stacks, const Call *call, int64_t m
 	Querier__Profile *profile;
 
 	profile_describe(&stacks->profile, &render, note);
+	if (stacks->root_name)
+		g_string_append_printf(note, "%s\n", stacks->root_name);
 	render.note = note->str;
 	render.event = call_text(call, type[TYPE_SAMPLE]);
 	render.uncompressed = true;

@@ -6,7 +6,8 @@
 #include "tally/profile/flamebearer.h"
 
 typedef struct Stacks {
-	Selection *selections[TALLY_SIDES];
+	TargetParts sides[TALLY_SIDES]; /* only the first part of each is read */
+	char *root_name;		/* says which services are left out; NULL if none is */
 	const char *type_id;
 	const Querier__GoPGO *go_pgo; /* or NULL */
 	Profile profile;

@@ -1,7 +1,6 @@
 /*
  * What a query of one profile type reads. Pyroscope has no captures, and two captures may have
- * sampled the same process, so each answer is of one: the first of `default`, `sdk` and `otlp` that
- * has selected samples, or else the only other one that has.
+ * sampled the same process, even under different services' names. So they are never added.
  */
 #pragma once
 
@@ -18,5 +17,27 @@ struct target {
 			  (message)->label_selector,                                               \
 			  { (message)->start, (message)->end } })
 
-/* If no capture has such samples, the selection is an empty one. */
-Selection *target_select(const Call *call, struct target target, GError **error);
+#define MAX_TARGET_PARTS 8
+
+struct target_part {
+	const char *capture;
+	Selection *selection;
+	GHashTable *shared_services; /* the text set of its services that an earlier part has */
+	bool has_own_service;	     /* one that no earlier part has */
+};
+
+/*
+ * Those of `default`, `sdk` and `otlp` that have selected samples, in that order, or else the only
+ * other capture that has. Unless `default` has, they are followed by the other captures that have a
+ * service of their own. If none has, there is one part, and its selection is an empty one.
+ */
+typedef struct TargetParts {
+	struct target_part items[MAX_TARGET_PARTS];
+	size_t n;
+} TargetParts;
+
+bool target_select(TargetParts *parts, const Call *call, struct target target, GError **error);
+/* For an answer of the first part alone: which services it lacks. NULL if it lacks none. */
+char *target_describe_left_out(const TargetParts *parts);
+void target_parts_clear(TargetParts *parts);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TargetParts, target_parts_clear)

@@ -334,6 +334,51 @@ def test_an_answer_is_of_one_capture(collector):
         leaves("{}", "sched:sched_switch:count::")
 
 
+def test_services_that_only_push_are_plotted_apart_and_never_silently_left_out(collector):
+    store(collector, [Batch("h", START).add("main", 5, service_name="shop")])
+
+    def send(service, weight):
+        profile = pushes.Profile(*pushes.CPU).add(["main"], 1, weight)
+        pushes.ingest(collector, service, profile, START).ok()
+
+    def totals(*by, **more):
+        found = series(collector, step=60, groupBy=by, **more)
+        return {labels: sum(points.values()) for labels, points in found.items()}
+
+    def root(selector="{}"):
+        answer = plain_call(collector, "SelectMergeStacktraces", target(selector))
+        return answer["flamegraph"]["names"][0]
+
+    agent = 5 * PERIOD
+    send("shop", 9 * agent)
+    assert (totals(), root()) == ({(): agent}, "total")
+    assert totals("capture") == {("default",): agent, ("sdk",): 9 * agent}
+
+    send("web", 2 * agent)
+    assert totals("service_name") == {("shop",): agent, ("web",): 2 * agent}
+    assert totals("service_name", limit=1) == {("web",): 2 * agent}
+    assert totals() == {("default",): agent, ("sdk",): 11 * agent}
+    assert root() == 'total (without the services only in capture="sdk")'
+    assert root('{service_name="shop"}') == root('{service_name="web"}') == "total"
+    assert sum(flame(collector).values()) == agent
+    dot = plain_call(collector, "SelectMergeStacktraces", target(format="PROFILE_FORMAT_DOT"))
+    assert "without the services" in dot["dot"]
+
+
+def test_an_sdks_wall_time_does_not_hide_that_of_the_agents(collector):
+    wall = "wall:wall:nanoseconds:wall:nanoseconds"
+    batch = Batch("h", START, capture="waits")
+    batch.add("wait", service_name="db", event="wall-clock")
+    store(collector, [batch.reading("wall-clock", weight_unit=b"nanoseconds")])
+    pushes.ingest(collector, "web", pushes.Profile("wall/nanoseconds").add(["js"], 7), START).ok()
+    assert set(series(collector, "{}", wall, step=60, groupBy=["service_name"])) == {
+        ("db",),
+        ("web",),
+    }
+    graph = plain_call(collector, "SelectMergeStacktraces", target("{}", wall))["flamegraph"]
+    assert graph["names"][0] == 'total (without the services only in capture="waits")'
+
+
 def test_what_sdks_push_shows_beside_the_agents_under_pyroscopes_types(collector):
     store(collector, list(fleet_batches()))
     for start in range(START, START + 120, 15):
