@@ -15,6 +15,7 @@ struct reader {
 	uint64_t unit_scale;		      /* from their unit to the import's */
 	uint64_t scale;			      /* from its values to the import's unit */
 	int64_t period; /* in its values, if that is known and they are not counts */
+	bool is_own;	/* Tally wrote it */
 	struct imported_stack stack;
 };
 
@@ -140,7 +141,8 @@ static bool push_stack(struct reader *reader, int32_t index, GError **error)
 			return false;
 		stack->work = 0;
 	}
-	import_drop_process_frame(stack);
+	if (reader->is_own)
+		import_drop_process_frame(stack);
 	return true;
 }
 
@@ -268,6 +270,7 @@ static bool declare_labels(struct reader *reader, const struct tally_otlp_group 
 
 static bool read_part(struct reader *reader, const struct tally_otlp_part *part, GError **error)
 {
+	reader->is_own = part->is_own;
 	if (!read_measure(reader, part->profile, error) || !read_part_labels(reader, part, error))
 		return false;
 	for (size_t i = 0; i < part->profile->n_samples; i++) {

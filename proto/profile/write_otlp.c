@@ -320,7 +320,7 @@ static void append_resource(GString *out, const struct resource *resource, const
 	Otlp__KeyValue pairs[G_N_ELEMENTS(labels)], *list[G_N_ELEMENTS(labels)];
 	Otlp__AnyValue values[G_N_ELEMENTS(labels)];
 
-	scope.name = "tally";
+	scope.name = TALLY_OTLP_SCOPE;
 	scope.version = TALLY_VERSION;
 	scope.attributes = attributes.attributes = list;
 	scope.n_attributes =

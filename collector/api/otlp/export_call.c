@@ -121,7 +121,8 @@ static Group *group_new(const struct call *call, const Resource *resource,
 	return group;
 }
 
-static void add_profile(struct call *call, const Resource *resource, const Otlp__Profile *profile)
+static void add_profile(struct call *call, const Resource *resource, const Otlp__Scope *scope,
+			const Otlp__Profile *profile)
 {
 	g_autoptr(Group) fresh = group_new(call, resource, profile);
 	const Otlp__ValueType *measure = tally_otlp_measure(call->dictionary, profile);
@@ -130,7 +131,8 @@ static void add_profile(struct call *call, const Resource *resource, const Otlp_
 		profile->time_unix_nano, profile->duration_nano,
 		tally_otlp_string(call->dictionary, measure->unit_strindex), fresh->event);
 	Group *group = g_hash_table_lookup(call->groups_by_key, key);
-	struct tally_otlp_part part = { profile, resource->labels, resource->n_labels };
+	struct tally_otlp_part part = { profile, resource->labels, resource->n_labels,
+					scope && g_str_equal(scope->name, TALLY_OTLP_SCOPE) };
 
 	if (!group) {
 		group = g_steal_pointer(&fresh);
@@ -174,7 +176,7 @@ static bool add_scope(struct call *call, const Resource *resource, const Otlp__S
 	for (size_t i = 0; i < scope->n_profiles; i++)
 		if (!counts_periods(call, scope->profiles[i]) ||
 		    !g_hash_table_contains(measured, key_in_scope(call, scope->profiles[i])))
-			add_profile(call, resource, scope->profiles[i]);
+			add_profile(call, resource, scope->scope, scope->profiles[i]);
 	return true;
 }
 

@@ -6,6 +6,7 @@
 
 #define TALLY_OTLP_VERSION                                                                         \
 	"Tally speaks OTLP profiles v1development as of opentelemetry-proto 1.10.0 and 1.11.0"
+#define TALLY_OTLP_SCOPE "tally"
 #define TALLY_OTLP_BUILD_ID "process.executable.build_id.gnu"
 #define TALLY_OTLP_FRAME_TYPE "profile.frame.type"
 
@@ -28,6 +29,7 @@ struct tally_otlp_part {
 	const Otlp__Profile *profile;
 	const struct tally_label *labels; /* of its resource, with names that selectors can spell */
 	size_t n_labels;
+	bool is_own; /* Tally wrote it, so its stacks start with their process */
 };
 
 /* Profiles with one measure, which are merged. There is at least one. */

@@ -349,6 +349,16 @@ def test_a_profile_goes_out_as_otlp_and_comes_back(start_collector, codec, tmp_p
     assert "diff" in collector.get("/v1/diff", format="otlp").error(400)
 
 
+def test_an_outermost_function_may_have_the_name_of_its_process(collector, codec):
+    r = Request()
+    main = r.index("function", {"nameStrindex": r.index("string", "main")})
+    root = r.index("location", {"lines": [{"functionIndex": main}]})
+    profile = r.profile("cpu/nanoseconds", r.sample([root, "work"], [7]))
+    r.add({"process.executable.name": "main"}, profile)
+    post(collector, codec(r.message)).ok()
+    assert stacks(collector) == {("main", "main", "work"): 7}
+
+
 def test_damaged_requests_of_each_protocol_never_fail_the_collector(collector, codec):
     pprof = Profile(*CPU, start=START).add(["main", "pay"], 1, 10, route="/pay")
     form, form_headers = multipart(profile=pprof, sample_type_config={"cpu": {"units": "ns"}})
