@@ -71,7 +71,7 @@ int64_t buckets_reporting_step(const SourceList *sources)
 		longest_ns =
 			MAX(longest_ns, n > 1 ? (spanned_ns - window_ns) / (n - 1) : window_ns);
 	}
-	return buckets_round_step((int64_t)(MIN(longest_ns, MAX_TYPICAL_WINDOW_NS) * 0.95), 1);
+	return (int64_t)(MIN(longest_ns, MAX_TYPICAL_WINDOW_NS) * 0.95);
 }
 
 bool buckets_plan_part(struct buckets *buckets, const Selection *selection, int64_t from_ns,

@@ -15,7 +15,7 @@ struct buckets {
 /* The shortest round step that cuts `length_ns` into `most` at most. */
 int64_t buckets_round_step(int64_t length_ns, unsigned most);
 
-/* The shortest round step in which each of the sources starts a window. */
+/* The shortest step in which each of the sources starts a window. It need not be round. */
 int64_t buckets_reporting_step(const SourceList *sources);
 
 /* A step of 0 gives one bucket. */

@@ -485,6 +485,35 @@ static bool read_points(Builder *builder, struct store_measure measure, GError *
 	return true;
 }
 
+static bool has_pushed(const SourceList *sources)
+{
+	for (size_t i = 0; i < sources->items->len; i++) {
+		const struct source_info *source = sources->items->pdata[i];
+
+		if (source->identity.pushed && source_info_n_readings(source))
+			return true;
+	}
+	return false;
+}
+
+/* Processes that push report in turn, so a short bucket would hold the levels of only some. */
+static bool plan_buckets(Builder *builder, const struct timeline_options *options,
+			 struct store_measure measure, GError **error)
+{
+	int64_t least_ns = 0;
+
+	if (!buckets_plan(&builder->buckets, builder->sources, options->series.step_ns, error))
+		return false;
+	if (options->series.step_ns && measure_is_level(measure) &&
+	    (options->whole_levels || has_pushed(builder->sources)))
+		least_ns = buckets_reporting_step(builder->sources);
+	if (least_ns && options->whole_levels)
+		least_ns = buckets_round_step(least_ns, 1);
+	return builder->buckets.query.step_ns >= least_ns ||
+	       buckets_plan(&builder->buckets, builder->sources, buckets_round_step(least_ns, 1),
+			    error);
+}
+
 bool timeline_query(Timeline *result, Selection *selection, const struct timeline_options *options,
 		    GError **error)
 {
@@ -494,7 +523,6 @@ bool timeline_query(Timeline *result, Selection *selection, const struct timelin
 				    .sort = options->sort,
 				    .lens = options->lens };
 	const struct series_options *series = &options->series;
-	int64_t step_ns = series->step_ns;
 
 	result->options = *options;
 	tally_lens_set_deadline(options->lens, selection->query.deadline_ns);
@@ -502,9 +530,7 @@ bool timeline_query(Timeline *result, Selection *selection, const struct timelin
 	if (!answer_begin(&result->answer, selection, error))
 		return false;
 	builder.sources = result->answer.sources;
-	if (options->whole_levels && measure_is_level(result->answer.measure))
-		step_ns = MAX(step_ns, buckets_reporting_step(builder.sources));
-	if (!buckets_plan(&builder.buckets, builder.sources, step_ns, error) ||
+	if (!plan_buckets(&builder, options, result->answer.measure, error) ||
 	    !read_points(&builder, result->answer.measure, error))
 		return false;
 	list_series(result, &builder, series->limit);

@@ -155,6 +155,17 @@ def test_a_level_counts_for_the_time_that_its_process_lived(collector, seconds):
     )
 
 
+@pytest.mark.parametrize("seconds", [60, 0], ids=["with windows", "as Alloy scrapes"])
+def test_a_short_step_widens_until_it_holds_every_process(collector, seconds):
+    for pod, offset, size in [("a", 5, 100), ("b", 35, 20)]:
+        profiles = [heap(size, START + offset + 60 * turn, seconds) for turn in range(4)]
+        push(collector, series("memory", profiles, pod=pod)).ok()
+    for step in [{"step": 10}, {}]:
+        asked = {"from_": START, "to": START + 240} | step
+        found = answer(collector, "inuse_space", "/v1/timeline", **asked)
+        assert (found["step_ns"], found["series"][0]["values"]) == (60 * NS, [120] * 4)
+
+
 def test_steady_work_in_windows_of_15_seconds_draws_a_flat_line(collector):
     for offset in [1, 7]:
         cpu = [busy(3, START + offset + 15 * turn, 15) for turn in range(60)]
@@ -369,6 +380,29 @@ def test_old_pushes_are_compacted_and_a_service_can_be_erased(either):
     wait_for(lambda: answer(either, "cpu-clock", from_="-7d")["total"] == NS, "the deletion")
     push(either, series("process_cpu", [busy(2, time.time() + 5, 10)])).ok()
     assert answer(either, "cpu-clock", to=time.time() + 60)["total"] == 3 * NS
+
+
+def test_pushes_past_the_retention_are_erased_with_their_sources(collector):
+    old = START - 20 * DAY
+    for service, start in [("gone", old), ("shop", old), ("shop", START)]:
+        push(
+            collector,
+            series("process_cpu", [busy(1, start, 10)], service_name=service),
+            series("memory", [heap(100, start, 10)], service_name=service, pod=str(start)),
+        ).ok()
+
+    def sources():
+        with sqlite3.connect(f"file:{collector.data}/tally.db?mode=ro", uri=True) as database:
+            return database.execute("SELECT count(*) FROM sources").fetchone()[0]
+
+    assert (sources(), answer(collector, "cpu-clock", from_="-30d")["total"]) == (5, 3 * NS)
+    collector.stop()
+    collector.command = [*collector.command, "--retention", "7d", "--confirm-expiry"]
+    collector.start()
+    wait_for(lambda: sources() == 2, "the old sources to be erased")
+    push(collector, series("process_cpu", [busy(1, old, 10)], service_name="gone"))
+    assert (sources(), answer(collector, "cpu-clock", from_="-30d")["total"]) == (2, NS)
+    assert answer(collector, "inuse_space", from_="-30d")["total"] == 100
 
 
 @needs_faketime
