@@ -6,12 +6,13 @@
 #include "tally/base/text.h"
 
 static const struct tally_format formats[] = {
-	{ "json", "application/json", false, 20000, write_json },
-	{ "top", "text/plain; charset=utf-8", false, 0, write_top },
-	{ "folded", "text/plain; charset=utf-8", false, 0, write_folded },
-	{ "pprof", "application/octet-stream", true, 0, write_pprof, .located = true },
-	{ "otlp", "application/x-protobuf", true, 0, write_otlp, .located = true, .single = true },
-	{ "svg", "image/svg+xml", false, 5000, write_svg },
+	{ "json", "application/json", 20000, write_json },
+	{ "top", "text/plain; charset=utf-8", 0, write_top },
+	{ "folded", "text/plain; charset=utf-8", 0, write_folded },
+	{ "pprof", "application/octet-stream", 0, write_pprof, .binary = true, .located = true },
+	{ "otlp", "application/x-protobuf", 0, write_otlp, .binary = true, .located = true,
+	  .single = true },
+	{ "svg", "image/svg+xml", 5000, write_svg },
 };
 
 const struct tally_format *tally_format_find(const char *name, GError **error)

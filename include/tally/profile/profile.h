@@ -87,9 +87,9 @@ void tally_render_set_data(struct tally_render *render, struct tally_range *rang
 struct tally_format {
 	const char *name;
 	const char *content_type;
-	bool binary;
 	size_t max_nodes; /* 0 for all */
 	void (*write)(GString *out, const TallyProfile *profile, const struct tally_render *render);
+	bool binary;
 	bool located; /* it has room for mappings, lines and labels; see lines.h */
 	bool single;  /* it has no room for the base of a diff */
 };
