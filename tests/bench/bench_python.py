@@ -59,7 +59,7 @@ def measure(target, command, cpu, turns):
         start, used = time.monotonic(), cpu_seconds(pid)
         during = share_lost(target, turns)
         cost = (cpu_seconds(pid) - used) / (time.monotonic() - start)
-    return 100 * cost, 100 * (during - before)
+    return 100 * cost, 100 * max(during - before, 0)
 
 
 def run(bench):
