@@ -247,7 +247,7 @@ bool go_table_value(const TallyGoTable *table, const struct go_function *functio
 		    uint64_t address, int32_t *value)
 {
 	uint8_t raw[VALUES_CHUNK_BYTES];
-	struct cursor pairs = cursor_over(raw, 0);
+	struct cursor pairs = cursor_over("", 0);
 	uint32_t sum = UINT32_MAX;
 	uint64_t n_read = 0;
 
