@@ -50,7 +50,7 @@ struct environment *environment_parse(const char *bytes, size_t size, bool is_wh
 	const char *attributes = find_variable(bytes, size, ATTRIBUTES_VARIABLE);
 
 	environment->is_whole = is_whole;
-	for (unsigned row = 0; row < label_table_size(); row++) {
+	for (unsigned row = 0, n_rows = label_table_size(); row < n_rows; row++) {
 		const struct label *label = &label_table[row];
 		char **value = &environment->values[row];
 
@@ -74,7 +74,7 @@ static void clear_environment(void *pointer)
 {
 	struct environment *environment = pointer;
 
-	for (unsigned row = 0; row < label_table_size(); row++)
+	for (unsigned row = 0, n_rows = label_table_size(); row < n_rows; row++)
 		g_free(environment->values[row]);
 }
 
