@@ -162,11 +162,12 @@ static GArray *metrics_of(const TallyAuditResult *result, const Books *books)
 		const struct total *total = books->totals->pdata[i];
 
 		inputs[i] = (struct tally_ratio_input){
-			event->event, event->group,
-			event->figures[FIGURE_SCALED].known
-				? (double)event->figures[FIGURE_SCALED].value
-				: NAN,
-			total->facts.flags & TALLY_FLAG(SLOTS)
+			.event = event->event,
+			.group = event->group,
+			.in_slots = total->facts.flags & TALLY_FLAG(SLOTS),
+			.value = event->figures[FIGURE_SCALED].known
+					 ? (double)event->figures[FIGURE_SCALED].value
+					 : NAN,
 		};
 	}
 

@@ -40,8 +40,8 @@ const struct tally_ratio_kind *tally_ratio_kind_of(const char *numerator, const 
 struct tally_ratio_input {
 	const char *event;
 	unsigned group;
-	double value;  /* scaled; NaN where unknown */
 	bool in_slots; /* it has FLAG_SLOTS */
+	double value;  /* scaled; NaN where unknown */
 };
 
 #define TALLY_RATIO_MOST_TERMS 4

@@ -321,13 +321,13 @@ static void a_scaled_value_has_its_spread_over_windows(void **state)
 static void a_ratio_comes_from_one_group_and_one_scope(void **state)
 {
 	static const struct tally_ratio_input inputs[] = {
-		{ "cycles", 0, 100 },
-		{ "cpu-cycles", 1, 200 },
-		{ "instructions", 1, 400 },
-		{ "instructions", 2, 400 },
-		{ "instructions:u", 0, 9 },
-		{ "cpu_atom/cycles/", 3, NAN },
-		{ "cpu_atom/instructions/", 3, 5 },
+		{ "cycles", 0, .value = 100 },
+		{ "cpu-cycles", 1, .value = 200 },
+		{ "instructions", 1, .value = 400 },
+		{ "instructions", 2, .value = 400 },
+		{ "instructions:u", 0, .value = 9 },
+		{ "cpu_atom/cycles/", 3, .value = NAN },
+		{ "cpu_atom/instructions/", 3, .value = 5 },
 	};
 	g_autoptr(GArray) ratios = tally_ratios_derive(inputs, G_N_ELEMENTS(inputs));
 	const struct tally_ratio *ratio = (const struct tally_ratio *)ratios->data;
