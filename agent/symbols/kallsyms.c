@@ -58,7 +58,7 @@ struct kallsyms_object *kallsyms_object(const Kallsyms *kallsyms, size_t index)
 	return index < kallsyms->objects->len ? kallsyms->objects->pdata[index] : NULL;
 }
 
-static struct kallsyms_object *find_module(Kallsyms *kallsyms, const char *name)
+struct kallsyms_object *kallsyms_module(Kallsyms *kallsyms, const char *name)
 {
 	for (size_t i = 1; !kallsyms->latest || strcmp(kallsyms->latest->name, name) != 0; i++)
 		if (!(kallsyms->latest = kallsyms_object(kallsyms, i)))
@@ -66,7 +66,7 @@ static struct kallsyms_object *find_module(Kallsyms *kallsyms, const char *name)
 	return kallsyms->latest;
 }
 
-static bool is_padding(const char *name)
+bool kallsyms_is_padding(const char *name)
 {
 	return name[0] == '$' || (name[0] == '_' && (g_str_has_prefix(name, "__pfx_") ||
 						     g_str_has_prefix(name, "__cfi_")));
@@ -79,7 +79,7 @@ static void add_function(Kallsyms *kallsyms, struct kallsyms_object *object, uin
 	struct function function = { .offset = (uint32_t)(address - object->base) };
 
 	if (!object->base || address < object->base || address >= object->end ||
-	    function.offset != address - object->base || is_padding(name))
+	    function.offset != address - object->base || kallsyms_is_padding(name))
 		return;
 	/* The kernel lists first the alias that it prefers. */
 	if (functions->len &&
@@ -132,7 +132,7 @@ static void parse_line(Kallsyms *kallsyms, char *line, kallsyms_generated genera
 	*strchrnul(module, ']') = '\0';
 	if (strcmp(module, "bpf") == 0 || g_str_has_prefix(module, "__builtin__"))
 		generated(context, address, name);
-	else if (find_module(kallsyms, module))
+	else if (kallsyms_module(kallsyms, module))
 		add_function(kallsyms, kallsyms->latest, address, name);
 }
 
@@ -157,16 +157,23 @@ static void finish_module(struct kallsyms_object *module)
 	module->end = MIN(module->end, ((module->base + last) | (PAGE_BYTES - 1)) + 1);
 }
 
-Kallsyms *kallsyms_read(FILE *file, const char *modules, kallsyms_generated generated,
-			void *context)
+Kallsyms *kallsyms_new(const char *modules)
 {
 	Kallsyms *kallsyms = g_new0(Kallsyms, 1);
-	char line[2 * NAME_LIST_NAME_SIZE];
 
 	kallsyms->objects = g_ptr_array_new_with_free_func(free_object);
 	kallsyms->names = name_list_new();
 	add_object(kallsyms, "[kernel]", 0, 0);
 	add_modules(kallsyms, modules);
+	return kallsyms;
+}
+
+Kallsyms *kallsyms_read(FILE *file, const char *modules, kallsyms_generated generated,
+			void *context)
+{
+	Kallsyms *kallsyms = kallsyms_new(modules);
+	char line[2 * NAME_LIST_NAME_SIZE];
+
 	while (file && fgets(line, sizeof(line), file))
 		parse_line(kallsyms, line, generated, context);
 	for (size_t i = 1; i < kallsyms->objects->len; i++)

@@ -1,28 +1,38 @@
+/*
+ * Names come from the kernel, an address at a time, where it can be asked. Elsewhere all of
+ * /proc/kallsyms is read and kept.
+ */
 #include "agent/symbols/kernel.h"
 
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "agent/symbols/kernel_lookup.h"
 #include "tally/base/file.h"
 
 #define MAX_GENERATED 4096
+#define MAX_ANSWERS 4096
 #define MAX_PROGRAM_FUNCTIONS 256
 /* For code that was made before the agent started, where it may not ask for the length. */
 #define ASSUMED_LENGTH 4096
 #define MODULES_CHECK_US (2 * G_USEC_PER_SEC)
 
-struct generated {
-	uint64_t length;
+struct code {
+	uint64_t start, length;
+	const struct kallsyms_object *object; /* NULL if the kernel generated it as it ran */
 	char name[];
 };
 
 struct Kernel {
 	GMutex lock;
-	Kallsyms *symbols;
-	char *modules; /* their names and addresses when the symbols were read */
+	KernelLookup *lookup; /* NULL where the file is read */
+	struct kernel_bounds bounds;
+	Kallsyms *symbols; /* with a lookup, it has no functions */
+	char *modules;	   /* their names and addresses when the symbols were read */
 	int64_t checked_us;
-	GTree *generated; /* by address */
+	GTree *generated; /* of code, by its start */
+	GTree *answers;	  /* the same, for the functions that the lookup has found */
 };
 
 static int compare_addresses(const void *left, const void *right, void *unused)
@@ -35,12 +45,19 @@ static void *key_of(uint64_t address)
 	return GSIZE_TO_POINTER(address);
 }
 
+static void forget_answers(Kernel *kernel)
+{
+	g_clear_pointer(&kernel->answers, g_tree_unref);
+	kernel->answers = g_tree_new_full(compare_addresses, NULL, NULL, g_free);
+}
+
 Kernel *kernel_new(void)
 {
 	Kernel *kernel = g_new0(Kernel, 1);
 
 	g_mutex_init(&kernel->lock);
 	kernel->generated = g_tree_new_full(compare_addresses, NULL, NULL, g_free);
+	forget_answers(kernel);
 	return kernel;
 }
 
@@ -51,6 +68,8 @@ void kernel_free(Kernel *kernel)
 	kallsyms_free(kernel->symbols);
 	g_free(kernel->modules);
 	g_tree_unref(kernel->generated);
+	g_tree_unref(kernel->answers);
+	kernel_lookup_free(kernel->lookup);
 	g_mutex_clear(&kernel->lock);
 	g_free(kernel);
 }
@@ -60,18 +79,31 @@ GMutexLocker *kernel_lock(Kernel *kernel)
 	return g_mutex_locker_new(&kernel->lock);
 }
 
-void kernel_add_generated(Kernel *kernel, uint64_t address, uint32_t length, const char *name)
+static struct code *add_code(GTree *tree, const struct code *head, const char *name)
 {
 	size_t size = strnlen(name, NAME_LIST_NAME_SIZE - 1) + 1;
+	struct code *code = g_malloc(sizeof(*code) + size);
 
-	kernel_remove_generated(kernel, address);
-	if (g_tree_nnodes(kernel->generated) == MAX_GENERATED)
-		return;
-	struct generated *code = g_malloc(sizeof(*code) + size);
-
-	code->length = length;
+	*code = *head;
 	g_strlcpy(code->name, name, size);
-	g_tree_insert(kernel->generated, key_of(address), code);
+	g_tree_insert(tree, key_of(code->start), code);
+	return code;
+}
+
+static const struct code *find_code(GTree *tree, uint64_t address)
+{
+	GTreeNode *after = g_tree_upper_bound(tree, key_of(address));
+	GTreeNode *node = after ? g_tree_node_previous(after) : g_tree_node_last(tree);
+	const struct code *code = node ? g_tree_node_value(node) : NULL;
+
+	return code && address - code->start < code->length ? code : NULL;
+}
+
+void kernel_add_generated(Kernel *kernel, uint64_t address, uint32_t length, const char *name)
+{
+	kernel_remove_generated(kernel, address);
+	if (g_tree_nnodes(kernel->generated) < MAX_GENERATED)
+		add_code(kernel->generated, &(struct code){ address, length }, name);
 }
 
 void kernel_remove_generated(Kernel *kernel, uint64_t address)
@@ -100,7 +132,7 @@ static void measure_program(Kernel *kernel, int fd)
 	if (syscall(SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &ask, sizeof(ask.info)) != 0)
 		return;
 	for (size_t i = 0; i < MAX_PROGRAM_FUNCTIONS && lengths[i]; i++) {
-		struct generated *code = g_tree_lookup(kernel->generated, key_of(addresses[i]));
+		struct code *code = g_tree_lookup(kernel->generated, key_of(addresses[i]));
 
 		if (code)
 			code->length = lengths[i];
@@ -133,19 +165,38 @@ static void read_id(const char *path, char id[TALLY_ELF_ID_SIZE])
 		tally_elf_id_in_notes(g_bytes_get_data(notes, NULL), g_bytes_get_size(notes), id);
 }
 
-static void read_symbols(Kernel *kernel, const char *modules)
+static void read_file(Kernel *kernel, const char *modules)
 {
 	FILE *file = fopen("/proc/kallsyms", "re");
-	struct kallsyms_object *object;
 	char buffer[8 * KIB];
 
 	/* stdio would ask for a quarter of what the kernel can give at once. */
 	if (file)
 		setvbuf(file, buffer, _IOFBF, sizeof(buffer));
-	kallsyms_free(kernel->symbols);
 	kernel->symbols = kallsyms_read(file, modules, add_listed, kernel);
 	if (file)
 		fclose(file);
+	kernel->bounds.text = kallsyms_text(kernel->symbols);
+	if (g_tree_nnodes(kernel->generated))
+		measure_programs(kernel);
+}
+
+static void read_symbols(Kernel *kernel, const char *modules)
+{
+	struct kallsyms_object *object;
+
+	if (!kernel->symbols)
+		kernel->lookup = kernel_lookup_new(&kernel->bounds);
+	forget_answers(kernel);
+	kallsyms_free(kernel->symbols);
+	if (kernel->lookup) {
+		kernel->symbols = kallsyms_new(modules);
+		object = kallsyms_object(kernel->symbols, 0);
+		object->base = kernel->bounds.start;
+		object->end = kernel->bounds.end;
+	} else {
+		read_file(kernel, modules);
+	}
 	read_id("/sys/kernel/notes", kallsyms_object(kernel->symbols, 0)->id);
 	for (size_t i = 1; (object = kallsyms_object(kernel->symbols, i)); i++) {
 		g_autofree char *path =
@@ -153,8 +204,6 @@ static void read_symbols(Kernel *kernel, const char *modules)
 
 		read_id(path, object->id);
 	}
-	if (g_tree_nnodes(kernel->generated))
-		measure_programs(kernel);
 }
 
 /* /proc/modules without the columns that change while a module stays. */
@@ -171,7 +220,7 @@ static char *steady_part(const char *modules)
 	return g_string_free(steady, false);
 }
 
-/* No record tells of a module's loading, and reading the symbols takes 50 ms or more. */
+/* No record tells of a module's loading, and reading the file takes 50 ms or more. */
 void kernel_refresh(Kernel *kernel)
 {
 	int64_t now_us = g_get_monotonic_time();
@@ -189,40 +238,93 @@ void kernel_refresh(Kernel *kernel)
 	kernel->checked_us = g_get_monotonic_time();
 }
 
-static const struct generated *find_generated(const Kernel *kernel, uint64_t address)
+static bool holds(const struct kallsyms_object *object, uint64_t address)
 {
-	GTreeNode *after = g_tree_upper_bound(kernel->generated, key_of(address));
-	GTreeNode *node = after ? g_tree_node_previous(after) : g_tree_node_last(kernel->generated);
-	const struct generated *code = node ? g_tree_node_value(node) : NULL;
+	return object && object->base && address >= object->base && address < object->end;
+}
 
-	return code && address - (uintptr_t)g_tree_node_key(node) < code->length ? code : NULL;
+static void place_in_object(struct kernel_frame *frame, const struct kallsyms_object *object,
+			    uint64_t address, uint64_t start, const char *name)
+{
+	frame->lasting = true;
+	frame->offset = address - object->base;
+	frame->function = (struct tally_function){ TALLY_FILE(KERNEL), object->id, object->name,
+						   start, name };
+}
+
+static void place_generated(struct kernel_frame *frame, const char *name)
+{
+	frame->function.file = "[bpf]";
+	frame->function.name = name;
+}
+
+static void find_in_file(Kernel *kernel, uint64_t address, struct kernel_frame *frame)
+{
+	uint64_t start;
+	const struct kallsyms_object *object =
+		kallsyms_find(kernel->symbols, address, &start, frame->name);
+	const struct code *code = object ? NULL : find_code(kernel->generated, address);
+
+	if (object)
+		place_in_object(frame, object, address, start, frame->name);
+	else if (code)
+		place_generated(frame, code->name);
+}
+
+/* NULL unless it is in the kernel or a module. Only records would tell when other code goes. */
+static const struct code *ask_kernel(Kernel *kernel, uint64_t address, struct kernel_frame *frame)
+{
+	struct kernel_symbol symbol;
+	bool found = kernel_lookup_find(kernel->lookup, address, &symbol);
+
+	while (found && kallsyms_is_padding(symbol.name))
+		found = kernel_lookup_find(kernel->lookup, symbol.start - 1, &symbol);
+	if (!found)
+		return NULL;
+	const struct kallsyms_object *object =
+		symbol.module[0] ? kallsyms_module(kernel->symbols, symbol.module)
+				 : kallsyms_object(kernel->symbols, 0);
+
+	if (holds(object, symbol.start)) {
+		if (g_tree_nnodes(kernel->answers) == MAX_ANSWERS)
+			forget_answers(kernel);
+		return add_code(kernel->answers,
+				&(struct code){ symbol.start, symbol.length, object }, symbol.name);
+	}
+	if (!symbol.module[0] && g_str_has_prefix(symbol.name, "bpf_")) {
+		g_strlcpy(frame->name, symbol.name, sizeof(frame->name));
+		place_generated(frame, frame->name);
+	}
+	return NULL;
+}
+
+/* Records come before the lookup, since they also tell of programs that have gone by now. */
+static void find_by_lookup(Kernel *kernel, uint64_t address, struct kernel_frame *frame)
+{
+	const struct code *code = find_code(kernel->generated, address)
+		?: find_code(kernel->answers, address) ?: ask_kernel(kernel, address, frame);
+
+	if (code && code->object)
+		place_in_object(frame, code->object, address, code->start - code->object->base,
+				code->name);
+	else if (code)
+		place_generated(frame, code->name);
 }
 
 void kernel_find(Kernel *kernel, uint64_t address, struct kernel_frame *frame)
 {
 	const struct kallsyms_object *core =
 		kernel->symbols ? kallsyms_object(kernel->symbols, 0) : NULL;
-	uint64_t start = 0;
 
-	if (!core || (core->base && (address < core->base || address >= core->end)))
+	if (!core || (core->base && !holds(core, address)))
 		kernel_refresh(kernel);
-	const struct kallsyms_object *object =
-		kallsyms_find(kernel->symbols, address, &start, frame->name);
-	const struct generated *code = object ? NULL : find_generated(kernel, address);
-
-	frame->lasting = object;
-	frame->offset = object ? address - object->base : 0;
-	frame->function = (struct tally_function){
-		.kind = TALLY_FILE(KERNEL),
-		.build_id = object ? object->id : "",
-		.file = object ? object->name
-			: code ? "[bpf]"
-			       : "[kernel]",
-		.start = start,
-		.name = object ? frame->name
-			: code ? code->name
-			       : "",
-	};
+	frame->lasting = false;
+	frame->offset = 0;
+	frame->function = (struct tally_function){ TALLY_FILE(KERNEL), "", "[kernel]", 0, "" };
+	if (kernel->lookup)
+		find_by_lookup(kernel, address, frame);
+	else
+		find_in_file(kernel, address, frame);
 }
 
 uint64_t kernel_anchor(Kernel *kernel, const char *id, const char *symbol)
@@ -235,5 +337,5 @@ uint64_t kernel_anchor(Kernel *kernel, const char *id, const char *symbol)
 	kernel_refresh(kernel);
 	if (strcmp(symbol, "_stext") == 0)
 		return kallsyms_object(kernel->symbols, 0)->base;
-	return strcmp(symbol, "_text") == 0 ? kallsyms_text(kernel->symbols) : 0;
+	return strcmp(symbol, "_text") == 0 ? kernel->bounds.text : 0;
 }
