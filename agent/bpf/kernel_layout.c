@@ -2,6 +2,8 @@
 
 #include <glib.h>
 #include <linux/btf.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tally/base/units.h"
@@ -15,14 +17,14 @@
 /* Kinds that older headers lack. */
 enum { KIND_DECL_TAG = 17, KIND_TYPE_TAG, KIND_ENUM64, KINDS };
 
-/* The part of a section that has been read so far. */
 struct section {
 	uint64_t offset, size;
-	GByteArray *bytes;
+	GByteArray *bytes; /* what has been read so far, unless the file is mapped */
 };
 
 struct btf_file {
 	int fd;
+	uint8_t *map; /* of the whole file, or MAP_FAILED */
 	struct section types, names;
 	GArray *places; /* of type 1, 2 and so on, and then of the first that has not been read */
 	unsigned members_left;
@@ -40,11 +42,11 @@ struct field {
 	uint32_t type, offset;
 };
 
-static bool reach(const struct btf_file *file, struct section *section, uint64_t end)
+static bool read_up_to(const struct btf_file *file, struct section *section, uint64_t end)
 {
 	uint8_t block[READ_BYTES];
 
-	while (section->bytes->len < end && end <= section->size) {
+	while (section->bytes->len < end) {
 		ssize_t got = pread(file->fd, block, sizeof(block),
 				    (off_t)(section->offset + section->bytes->len));
 
@@ -52,21 +54,33 @@ static bool reach(const struct btf_file *file, struct section *section, uint64_t
 			return false;
 		g_byte_array_append(section->bytes, block, got);
 	}
-	return end <= section->size;
+	return true;
+}
+
+/* NULL if the section does not have these bytes. They last until the next call. */
+static const uint8_t *reach(const struct btf_file *file, struct section *section, uint64_t place,
+			    size_t size)
+{
+	if (place + size > section->size)
+		return NULL;
+	if (file->map != MAP_FAILED)
+		return file->map + section->offset + place;
+	return read_up_to(file, section, place + size) ? section->bytes->data + place : NULL;
 }
 
 static bool copy_out(struct btf_file *file, uint64_t place, void *into, size_t size)
 {
-	return reach(file, &file->types, place + size) &&
-	       memcpy(into, file->types.bytes->data + place, size);
+	const uint8_t *bytes = reach(file, &file->types, place, size);
+
+	return bytes && memcpy(into, bytes, size);
 }
 
 static bool is_named(struct btf_file *file, uint32_t place, const char *name)
 {
 	size_t size = strlen(name) + 1;
+	const uint8_t *bytes = reach(file, &file->names, place, size);
 
-	return reach(file, &file->names, (uint64_t)place + size) &&
-	       memcmp(file->names.bytes->data + place, name, size) == 0;
+	return bytes && memcmp(bytes, name, size) == 0;
 }
 
 static struct type type_of(struct btf_file *file, uint32_t id)
@@ -187,20 +201,32 @@ static bool find_fields(struct btf_file *file, struct kernel_layout *layout)
 bool kernel_layout_read(int fd, struct kernel_layout *layout)
 {
 	struct btf_header header;
+	struct stat status;
 
-	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) || header.magic != BTF_MAGIC ||
-	    header.type_len > MAX_SECTION_BYTES || header.str_len > MAX_SECTION_BYTES)
+	if (fstat(fd, &status) != 0 || pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    header.magic != BTF_MAGIC || header.type_len > MAX_SECTION_BYTES ||
+	    header.str_len > MAX_SECTION_BYTES)
 		return false;
 
 	g_autoptr(GByteArray) types = g_byte_array_new(), names = g_byte_array_new();
 	g_autoptr(GArray) places = g_array_new(false, true, sizeof(uint32_t));
 	struct btf_file file = {
 		fd,
+		MAP_FAILED,
 		{ (uint64_t)header.hdr_len + header.type_off, header.type_len, types },
 		{ (uint64_t)header.hdr_len + header.str_off, header.str_len, names },
 		g_array_set_size(places, 1),
 		MAX_MEMBERS
 	};
+	uint64_t end =
+		MAX(file.types.offset + file.types.size, file.names.offset + file.names.size);
 
-	return find_fields(&file, layout);
+	if (end <= (uint64_t)status.st_size)
+		file.map = mmap(NULL, end, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	bool found = find_fields(&file, layout);
+
+	if (file.map != MAP_FAILED)
+		munmap(file.map, end);
+	return found;
 }

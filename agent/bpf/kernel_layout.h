@@ -1,7 +1,8 @@
 /*
  * Finds a few of the kernel's fields in its BTF, the description of its types. libbpf can do that,
- * but it reads and copies all 6 MB, which would cost more than the rest of the agent's start. The
- * types that are needed come early in the file, so this reads only as far as it must.
+ * but it reads and copies all 6 MB, which would cost more than the rest of the agent's start. From
+ * Linux 6.16 the file can be mapped. Before that, the types that are needed come early in it, so
+ * this reads only as far as it must.
  */
 #pragma once
 

@@ -7,6 +7,17 @@
 #include "agent/bpf/kernel_layout.h"
 #include "tests/support/unit.h"
 
+static bool refuses_maps;
+
+void *__real_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset);
+void *__wrap_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset);
+
+void *__wrap_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
+{
+	return refuses_maps ? MAP_FAILED
+			    : __real_mmap(address, size, protection, flags, fd, offset);
+}
+
 static int add_struct(struct btf *btf, const char *name, unsigned size, const char *first,
 		      int first_type, const char *second, int second_type)
 {
@@ -50,7 +61,14 @@ static bool read_from(const void *bytes, size_t size, struct kernel_layout *layo
 	assert_int_equal(write(fd, bytes, size), size);
 
 	bool found = kernel_layout_read(fd, layout);
+	struct kernel_layout unmapped;
 
+	/* As on a kernel whose file cannot be mapped. */
+	refuses_maps = true;
+	assert_int_equal(kernel_layout_read(fd, &unmapped), found);
+	refuses_maps = false;
+	if (found)
+		assert_memory_equal(&unmapped, layout, sizeof(unmapped));
 	close(fd);
 	return found;
 }
