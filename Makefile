@@ -33,7 +33,7 @@ PYTHON ?= /usr/bin/python3
 
 # Goals that install what they need first, from the lists in .scripts/packages.
 needs = $(if $(filter $(2),$(or $(MAKECMDGOALS),all)),$(1))
-TEST_GOALS := check test test-long test-sanitized
+TEST_GOALS := check test test-slow test-long test-sanitized
 PACKAGE_SETS := $(call needs,agent,agent install-agent) \
 	$(call needs,agent static dist install,dist dist-x86_64 dist-aarch64 image-files $(TEST_GOALS)) \
 	$(call needs,agent collector,all run install install-collector deb image-files lint format bench fuzz) \
@@ -52,7 +52,7 @@ PROTO_LIBRARIES := glib-2.0 jansson libprotobuf-c libzstd zlib libxxhash libmicr
 AGENT_LIBRARIES := $(PROTO_LIBRARIES) libelf libdw liblzma libbpf
 COLLECTOR_LIBRARIES := $(AGENT_LIBRARIES) sqlite3
 AGENT_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --silence-errors --libs $(AGENT_LIBRARIES)) \
-	-lpfm -liberty -lm -pthread
+	-liberty -lm -pthread
 COLLECTOR_LDLIBS := -Wl,--as-needed \
 	$(shell $(PKG_CONFIG) --silence-errors --libs $(COLLECTOR_LIBRARIES)) -liberty -lm -pthread
 SYSTEM_INCLUDES := $(patsubst -I%,-isystem %,\
@@ -69,7 +69,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 SCHEMAS := $(wildcard proto/schema/*.proto)
 SCHEMA_HEADERS := $(SCHEMAS:proto/schema/%.proto=$(GENERATED)/%.pb-c.h)
 PROTO_OBJECTS := $(call objects,$(call sources,proto) $(SCHEMA_HEADERS:.h=.c))
-AGENT_OBJECTS := $(call objects,$(filter-out %/main.c,$(call sources,agent)))
+AGENT_OBJECTS := $(call objects,$(filter-out %/main.c agent/dist/%,$(call sources,agent)))
 COLLECTOR_OBJECTS := $(call objects,$(filter-out %/main.c,$(call sources,collector)))
 AGENT_ARCHIVES := $(BUILD)/libagent.a $(BUILD)/libproto.a
 COLLECTOR_ARCHIVES := $(BUILD)/libcollector.a $(BUILD)/libproto.a

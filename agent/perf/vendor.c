@@ -1,17 +1,20 @@
 #include "agent/perf/vendor.h"
 
-/* After the kernel's header, so that the library's older copy of it is left out. */
-#include <perfmon/pfmlib_perf_event.h>
+#include "agent/perf/libpfm.h"
 
 /* The library has no locks of its own. */
 static GRecMutex lock;
+static struct libpfm pfm;
 
 static bool start_library(void)
 {
 	static bool tried, started;
+	g_autoptr(GError) error = NULL;
 
 	if (!tried)
-		started = pfm_initialize() == PFM_SUCCESS;
+		started = libpfm_load(&pfm, &error) && pfm.initialize() == PFM_SUCCESS;
+	if (error)
+		g_warning("%s", error->message);
 	tried = true;
 	return started;
 }
@@ -50,8 +53,8 @@ static bool is_uncore(int index)
 	pfm_event_info_t event = { .size = sizeof(event) };
 	pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
 
-	return pfm_get_event_info(index, PFM_OS_NONE, &event) == PFM_SUCCESS &&
-	       pfm_get_pmu_info(event.pmu, &pmu) == PFM_SUCCESS && pmu.type == PFM_PMU_TYPE_UNCORE;
+	return pfm.get_event_info(index, PFM_OS_NONE, &event) == PFM_SUCCESS &&
+	       pfm.get_pmu_info(event.pmu, &pmu) == PFM_SUCCESS && pmu.type == PFM_PMU_TYPE_UNCORE;
 }
 
 bool vendor_encode(const char *name, struct encoding *encoding, struct vendor_modes *modes,
@@ -60,15 +63,18 @@ bool vendor_encode(const char *name, struct encoding *encoding, struct vendor_mo
 	G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&lock);
 	struct perf_event_attr attr = { .size = sizeof(attr) };
 	pfm_perf_encode_arg_t request = { .attr = &attr, .size = sizeof(request) };
-	int status = start_library() ? pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3,
-								 PFM_OS_PERF_EVENT, &request)
-				     : PFM_ERR_NOTFOUND;
+
+	if (!start_library())
+		return tally_fail(error, TALLY_ERROR_NOT_FOUND, "libpfm4 did not start");
+
+	int status =
+		pfm.get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
 
 	if (status != PFM_SUCCESS)
 		return tally_fail(error,
 				  status == PFM_ERR_NOTFOUND ? TALLY_ERROR_NOT_FOUND
 							     : TALLY_ERROR_INVALID,
-				  "libpfm4 cannot encode '%s': %s", name, pfm_strerror(status));
+				  "libpfm4 cannot encode '%s': %s", name, pfm.strerror(status));
 	/* Where sysfs lacks the PMU, the library may give the same code to the core's. */
 	if (attr.type == PERF_TYPE_RAW && is_uncore(request.idx))
 		return tally_fail(error, TALLY_ERROR_INVALID,
@@ -85,7 +91,7 @@ static void visit_event(const char *pmu, int index, vendor_visit visit, void *co
 	pfm_event_info_t event = { .size = sizeof(event) };
 	bool has_masks = false;
 
-	if (pfm_get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS)
+	if (pfm.get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS)
 		return;
 
 	g_autofree char *name = g_strdup_printf("%s::%s", pmu, event.name);
@@ -93,7 +99,7 @@ static void visit_event(const char *pmu, int index, vendor_visit visit, void *co
 	for (int i = 0; i < event.nattrs; i++) {
 		pfm_event_attr_info_t mask = { .size = sizeof(mask) };
 
-		if (pfm_get_event_attr_info(index, i, PFM_OS_NONE, &mask) != PFM_SUCCESS ||
+		if (pfm.get_event_attr_info(index, i, PFM_OS_NONE, &mask) != PFM_SUCCESS ||
 		    mask.type != PFM_ATTR_UMASK)
 			continue;
 
@@ -115,13 +121,13 @@ void vendor_each(const char *pmu, vendor_visit visit, void *context)
 	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
 		pfm_pmu_info_t info = { .size = sizeof(info) };
 
-		if (pfm_get_pmu_info(id, &info) != PFM_SUCCESS)
+		if (pfm.get_pmu_info(id, &info) != PFM_SUCCESS)
 			continue;
 		/* The library's "perf" PMU only repeats the kernel's generic events. */
 		if (pmu ? g_ascii_strcasecmp(pmu, info.name) != 0
 			: !info.is_present || info.type == PFM_PMU_TYPE_OS_GENERIC)
 			continue;
-		for (int index = info.first_event; index >= 0; index = pfm_get_event_next(index))
+		for (int index = info.first_event; index >= 0; index = pfm.get_event_next(index))
 			visit_event(info.name, index, visit, context);
 	}
 }

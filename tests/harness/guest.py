@@ -68,7 +68,8 @@ def _pack(folder, script, files):
     programs = [SYSROOT / "bin" / "busybox", AGENT, *map(Path, files)]
     for program in programs:
         shutil.copy(program, root / "bin")
-    for library in {SYSROOT / LIBRARY_DIRS[0] / LOADER}.union(*map(_libraries, programs)):
+    unlisted = {SYSROOT / LIBRARY_DIRS[0] / LOADER, SYSROOT / LIBRARY_DIRS[1] / "libpfm.so.4"}
+    for library in unlisted.union(*map(_libraries, programs)):
         shutil.copy(library, root / "lib")
     (root / "script").write_text(script)
     (root / "init").write_text(INIT)
