@@ -27,6 +27,7 @@ struct rule {
 	bool inferred : 1; /* from the code, not from a table: what it yields must be checked */
 	bool is_preemptible : 1; /* Go's runtime can make it call another function at any
 				    instruction */
+	bool in_body : 1; /* a table gives it a frame and more code after it, as at a usual call */
 	/* Where the caller's registers are, in words from that address. */
 	int16_t slots[SLOTS];
 };

@@ -132,22 +132,6 @@ static bool is_trampoline(const Rules *rules, uint64_t address)
 				    : code_is(rules, address, "\x68\x11\x80\xd2\x01\0\0\xd4", 8);
 }
 
-static bool from_unwind_table(Rules *rules, struct code_point point, struct found *found)
-{
-	struct cfi_entry entry;
-	struct cfi_row row;
-
-	if (!rules_find_entry(rules, point.address, &entry))
-		return false;
-	found->start = entry.start;
-	/* Coroutine libraries also mark frames as signal frames, without the kernel's layout. */
-	if (entry.signal && is_trampoline(rules, entry.start + TRAMPOLINE_PADDING_BYTES))
-		found->rule.kind = RULE_SIGNAL;
-	else if (row_at(&entry, point.address, &row))
-		found->rule = row_to_rule(&entry, &row);
-	return found->rule.kind != RULE_NONE;
-}
-
 /* musl's trampoline and that of the arm64 vDSO have no unwind entry. */
 static bool from_signal_trampoline(Rules *rules, struct code_point point, struct found *found)
 {
@@ -226,6 +210,28 @@ static bool from_coroutine_exit(Rules *rules, struct code_point point, struct fo
 	return true;
 }
 
+static bool from_unwind_table(Rules *rules, struct code_point point, struct found *found)
+{
+	struct rule *rule = &found->rule;
+	struct cfi_entry entry;
+	struct cfi_row row;
+
+	if (!rules_find_entry(rules, point.address, &entry))
+		return false;
+	found->start = entry.start;
+	/* Coroutine libraries also mark frames as signal frames, without the kernel's layout. */
+	if (entry.signal && is_trampoline(rules, entry.start + TRAMPOLINE_PADDING_BYTES))
+		rule->kind = RULE_SIGNAL;
+	else if (row_at(&entry, point.address, &row))
+		*rule = row_to_rule(&entry, &row);
+	rule->in_body = rule->kind == RULE_SIMPLE && point.address + 1 - entry.start < entry.size &&
+			(rule->cfa_register != REGISTER_SP || rule->cfa_offset > 8);
+	/* A coroutine's exit can have an entry, or begin where that of another function ends. */
+	if (!rule->in_body)
+		from_coroutine_exit(rules, point, found);
+	return rule->kind != RULE_NONE;
+}
+
 static bool from_arm64_plt(Rules *rules, struct code_point point, struct found *found)
 {
 	const Elf64_Shdr *plt =
@@ -257,9 +263,9 @@ static bool from_prologue(Rules *rules, struct code_point point, struct found *f
 
 /* The first that answers is believed. Where none does, the frame pointer is tried. */
 static bool (*const sources[])(Rules *, struct code_point, struct found *) = {
-	from_go_table,		from_coroutine_exit, from_unwind_table,
-	from_signal_trampoline, from_entry_point,    from_thread_entry,
-	from_arm64_plt,		from_epilogue,	     from_prologue,
+	from_go_table,		from_unwind_table, from_coroutine_exit,
+	from_signal_trampoline, from_entry_point,  from_thread_entry,
+	from_arm64_plt,		from_epilogue,	   from_prologue,
 };
 
 struct rule rules_find(Rules *rules, struct code_point point, uint64_t *start)

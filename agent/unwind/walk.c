@@ -69,18 +69,34 @@ bool walk_user_pc(const struct record *sample, uint64_t *pc)
 	return (sample->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
 }
 
-/* Moves to the frame at `pc`, if there is code there, and a call before a return address. */
-static bool enter(struct walk *walk, uint64_t pc, bool returned, bool doubted)
+/* Where an address came from, which decides whether a call must be seen to precede it. */
+enum origin {
+	FROM_REGISTERS, /* it is no return address */
+	FROM_TABLE,	/* every step so far was by an unwind table */
+	FROM_CHAIN,
+	FROM_GUESS,
+};
+
+/* Looking means reading the file, once for each address. See confirm_calls() for the rest. */
+static bool needs_call(const struct rule *rule, enum origin origin)
 {
+	if (origin == FROM_REGISTERS || (origin == FROM_TABLE && rule->in_body))
+		return false;
+	/* The kernel and Go's runtime push return addresses that no call made. */
+	return (origin == FROM_GUESS || !rule->is_preemptible) && rule->kind != RULE_SIGNAL &&
+	       rule->kind != RULE_ROOT;
+}
+
+/* Moves to the frame at `pc`, if there is code there, and a call before it where one is needed. */
+static bool enter(struct walk *walk, uint64_t pc, enum origin origin)
+{
+	bool returned = origin != FROM_REGISTERS;
 	struct code_point point = { .address = pc - returned, .returned = returned };
 	const struct walk_code *code = walk->code;
 	struct rule rule;
 
-	if (!code->rule(code->context, point, &rule))
-		return false;
-	/* The kernel and Go's runtime push return addresses that no call made. */
-	if (returned && (doubted || !rule.is_preemptible) && rule.kind != RULE_SIGNAL &&
-	    rule.kind != RULE_ROOT && !code->follows_call(code->context, point))
+	if (!code->rule(code->context, point, &rule) ||
+	    (needs_call(&rule, origin) && !code->follows_call(code->context, point)))
 		return false;
 	walk->point = point;
 	walk->rule = rule;
@@ -171,7 +187,7 @@ static uint64_t find_saved_sp(const struct walk *walk)
 		if (word <= at || !stack_copy_read(&walk->stack, word, &pc))
 			continue;
 		trial = *walk;
-		return enter(&trial, pc, true, true) ? word : 0;
+		return enter(&trial, pc, FROM_GUESS) ? word : 0;
 	}
 	return 0;
 }
@@ -293,7 +309,9 @@ static bool advance(struct walk *walk, Tally__Ending *ending)
 		if (MACHINE == EM_AARCH64)
 			caller.known &= ~(1ULL << REGISTER_RETURN);
 	}
-	if (!enter(walk, caller.pc, returned, returned && (doubted || walk->guessed))) {
+	enum origin origin = doubted || walk->guessed ? FROM_GUESS : FROM_TABLE;
+
+	if (!enter(walk, caller.pc, returned ? origin : FROM_REGISTERS)) {
 		*ending = doubted ? TALLY_ENDING(NO_RULE) : why_not_entered(walk, caller.pc);
 		return false;
 	}
@@ -355,7 +373,8 @@ static Tally__Ending follow_chain(struct walk *walk, size_t first, bool strict,
 		if (i >= length)
 			return chain_is_full(walk->sample) ? TALLY_ENDING(DEPTH) : ending;
 		if ((strict && !may_be_framed(&walk->rule)) ||
-		    !enter(walk, machine_strip(chain[i]), true, strict && !walk->rule.framed))
+		    !enter(walk, machine_strip(chain[i]),
+			   strict && !walk->rule.framed ? FROM_GUESS : FROM_CHAIN))
 			return ending;
 		if (!keep_frame(walk))
 			return TALLY_ENDING(DEPTH);
@@ -380,7 +399,7 @@ static bool enter_root_nearby(struct walk *walk)
 	     at < MAX_STARTER_BYTES && stack_copy_read(&walk->stack, sp + at, &pc); at += stride) {
 		struct walk trial = *walk;
 
-		if (!enter(&trial, machine_strip(pc), true, true))
+		if (!enter(&trial, machine_strip(pc), FROM_GUESS))
 			continue;
 		if (trial.rule.kind == RULE_ROOT)
 			*walk = trial;
@@ -426,6 +445,29 @@ static Tally__Ending follow_rules(struct walk *walk)
 		       : ending;
 }
 
+/*
+ * A wrong table can yield any word of the stack. If that points into the body of a function and
+ * follows no call, the function's frame is not there, and the walk all but never goes on to the
+ * root. So only a walk that tables did not take to the root has these calls looked for.
+ */
+static Tally__Ending confirm_calls(const struct walk *walk, Tally__Ending ending)
+{
+	const struct walk_code *code = walk->code;
+	struct walk_frames *frames = walk->frames;
+
+	for (size_t i = 1; i < frames->depth; i++) {
+		struct code_point point = frames->points[i];
+		struct rule rule;
+
+		if (point.returned && code->rule(code->context, point, &rule) && rule.in_body &&
+		    !code->follows_call(code->context, point)) {
+			frames->depth = i;
+			return TALLY_ENDING(BAD_FRAME);
+		}
+	}
+	return ending;
+}
+
 static bool load_registers(struct walk *walk)
 {
 	const struct record_sample *sample = walk->sample;
@@ -449,7 +491,7 @@ Tally__Ending walk_stack(const struct record_sample *sample, uint64_t pc,
 	struct walk walk = {
 		.sample = sample, .code = code, .frames = frames, .point.address = pc
 	};
-	bool mapped = enter(&walk, pc, false, false), has_registers = load_registers(&walk);
+	bool mapped = enter(&walk, pc, FROM_REGISTERS), has_registers = load_registers(&walk);
 
 	if (!keep_frame(&walk))
 		return TALLY_ENDING(DEPTH);
@@ -460,5 +502,7 @@ Tally__Ending walk_stack(const struct record_sample *sample, uint64_t pc,
 
 	if (ending != TALLY_ENDING(ROOT) && frames->depth == 1 && !walk.stack.size)
 		return TALLY_ENDING(MISSING);
-	return ending;
+	return walk.rule.kind == RULE_ROOT && !walk.sp_doubtful && !walk.guessed
+		       ? ending
+		       : confirm_calls(&walk, ending);
 }

@@ -1,6 +1,7 @@
 """Programs with known call chains come back frame for frame, with no flag and no recompiling."""
 
 import json
+import platform
 import re
 import subprocess
 from collections import Counter
@@ -74,6 +75,12 @@ def test_debug_frame_in_a_debug_file(tmp_path):
 def test_a_signal_stack_ends_at_the_interrupted_frame(tmp_path):
     recorded = stacks.through(stacks.record(tmp_path, build(), "on_signal_stack"), "leaf")
     assert_whole(recorded, "interrupted;[^;]+;handler;inner;leaf", "other_stack")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the wrong table is x86-64 assembly")
+def test_a_wrong_table_ends_the_stack_and_gives_no_false_caller(tmp_path):
+    recorded = stacks.through(stacks.record(tmp_path, build(), "wrong_table"), "leaf")
+    assert_whole(recorded, "wrong_table;inner;leaf", "bad_frame")
 
 
 def test_vdso(tmp_path):

@@ -136,10 +136,24 @@ __asm__(".text; .globl handwritten; .type handwritten, @function; handwritten: .
 	"lea 8(%rsp), %r11; .cfi_def_cfa %r11, 0; and $-64, %rsp; call leaf;"
 	"lea -8(%r11), %rsp; .cfi_def_cfa %rsp, 8; ret; .cfi_endproc;"
 	".size handwritten, . - handwritten");
+
+/* Its table leaves out what it pushes, and so takes an address inside `decoy` for its caller. */
+void wrong_table(void);
+__asm__(".text; .type decoy, @function; decoy: .cfi_startproc;"
+	"sub $8, %rsp; .cfi_def_cfa_offset 16; .fill 16, 1, 0x90; 1: nop; ud2; .cfi_endproc;"
+	".size decoy, . - decoy;"
+	".globl wrong_table; .type wrong_table, @function; wrong_table: .cfi_startproc;"
+	"push $1; push $1; lea 1b(%rip), %rax; push %rax; call inner;"
+	"add $24, %rsp; ret; .cfi_endproc; .size wrong_table, . - wrong_table");
 #else
 FRAME void handwritten(void)
 {
 	leaf();
+}
+
+FRAME void wrong_table(void)
+{
+	inner();
 }
 #endif
 
@@ -222,7 +236,7 @@ static const struct {
 	SCENARIO(through_libc),	 SCENARIO(through_kernel),  SCENARIO(in_signal),
 	SCENARIO(realigned),	 SCENARIO(in_thread),	    SCENARIO(in_child),
 	SCENARIO(deep),		 SCENARIO(in_assembly),	    SCENARIO(past_the_limit),
-	SCENARIO(past_the_copy), SCENARIO(on_signal_stack),
+	SCENARIO(past_the_copy), SCENARIO(on_signal_stack), SCENARIO(wrong_table),
 };
 
 int main(int argc, char **argv)
