@@ -28,7 +28,8 @@ struct Cfi {
 	uint64_t base, cache_table;
 	GArray *rows;
 	uint64_t rows_address, n_rows; /* in the file, if `rows` has only one in ROWS_PER_READ */
-	uint64_t searches, hot_rows;
+	uint64_t searches;
+	struct row *hot_rows; /* a copy of those in the file, or NULL */
 	/* Nearly all entries share one CIE. */
 	uint64_t common_place;
 	size_t common_size;
@@ -303,7 +304,9 @@ void cfi_free(Cfi *cfi)
 {
 	if (!cfi)
 		return;
-	cfi->cache->hot_rows -= cfi->hot_rows;
+	if (cfi->hot_rows)
+		cfi->cache->hot_rows -= cfi->n_rows;
+	g_free(cfi->hot_rows);
 	g_array_unref(cfi->rows);
 	g_bytes_unref(cfi->unpacked);
 	g_free(cfi);
@@ -332,35 +335,41 @@ static const struct row *find_row(const struct row *rows, size_t count, int64_t 
 
 static void keep_all_rows(Cfi *cfi)
 {
-	size_t size = cfi->n_rows * sizeof(struct row);
-
-	g_array_set_size(cfi->rows, cfi->n_rows);
-	size = read_at(cfi, cfi->rows_address, cfi->rows->data, size);
-	g_array_set_size(cfi->rows, size / sizeof(struct row));
-	cfi->hot_rows = cfi->n_rows;
+	cfi->hot_rows = g_new(struct row, cfi->n_rows);
+	cfi->n_rows =
+		read_at(cfi, cfi->rows_address, cfi->hot_rows, cfi->n_rows * sizeof(struct row)) /
+		sizeof(struct row);
 	cfi->cache->hot_rows += cfi->n_rows;
-	cfi->n_rows = 0;
+}
+
+/* A copy fetches all its cache lines at once, where a search would wait for one after another. */
+static size_t read_rows(Cfi *cfi, uint64_t first, struct row rows[ROWS_PER_READ])
+{
+	if (!cfi->hot_rows && ++cfi->searches > SEARCHES_UNTIL_HOT &&
+	    cfi->cache->hot_rows + cfi->n_rows <= MAX_HOT_ROWS)
+		keep_all_rows(cfi);
+	if (first >= cfi->n_rows)
+		return 0;
+	size_t size = MIN(cfi->n_rows - first, ROWS_PER_READ) * sizeof(*rows);
+
+	if (cfi->hot_rows)
+		memcpy(rows, cfi->hot_rows + first, size);
+	else
+		size = read_at(cfi, cfi->rows_address + first * sizeof(*rows), rows, size);
+	return size / sizeof(*rows);
 }
 
 bool cfi_find(Cfi *cfi, uint64_t address, struct cfi_entry *entry)
 {
-	if (cfi->n_rows && ++cfi->searches > SEARCHES_UNTIL_HOT &&
-	    cfi->cache->hot_rows + cfi->n_rows <= MAX_HOT_ROWS)
-		keep_all_rows(cfi);
-
 	const struct row *kept = (const void *)cfi->rows->data;
 	int64_t start = (int64_t)(address - cfi->base);
 	const struct row *row = find_row(kept, cfi->rows->len, start);
 	struct row near[ROWS_PER_READ];
 	uint64_t size;
 
-	if (row && cfi->n_rows) {
-		uint64_t first = (uint64_t)(row - kept) * ROWS_PER_READ;
-		size_t got = read_at(cfi, cfi->rows_address + first * sizeof(*row), near,
-				     MIN(cfi->n_rows - first, ROWS_PER_READ) * sizeof(*row));
-
-		row = find_row(near, got / sizeof(*row), start);
-	}
+	if (row && cfi->rows_address)
+		row = find_row(near, read_rows(cfi, (uint64_t)(row - kept) * ROWS_PER_READ, near),
+			       start);
 	return row && read_entry(cfi, (cfi->debug ? 0 : cfi->base) + row->entry, entry, &size) &&
 	       address - entry->start < entry->size;
 }

@@ -13,7 +13,7 @@
 #define CFI_MAX_COMMON_BYTES 256
 #define CFI_MAX_ENTRY_BYTES (60 * KIB)
 #define CFI_CACHE_SLOT_BITS 14
-#define CFI_CACHE_BYTES (512 * KIB)
+#define CFI_CACHE_BYTES (640 * KIB)
 
 typedef struct CfiCache {
 	uint64_t n_tables;
@@ -22,10 +22,7 @@ typedef struct CfiCache {
 	uint8_t latest[CFI_MAX_COMMON_BYTES + CFI_MAX_ENTRY_BYTES];
 
 	size_t used_bytes;
-	struct cfi_cache_slot {
-		uint64_t table, place;
-		uint32_t offset, size;
-	} slots[1 << CFI_CACHE_SLOT_BITS];
+	uint32_t slots[1 << CFI_CACHE_SLOT_BITS]; /* where an entry's own bytes begin, or 0 */
 	uint8_t bytes[CFI_CACHE_BYTES];
 } CfiCache;
 
