@@ -231,11 +231,14 @@ static File *file_if_open(Binaries *binaries, Binary *binary)
 /* The version is fixed once the binary has had a file, so it is read with no lock. */
 bool binaries_verify(Binaries *binaries, Binary *binary, File *file)
 {
+	uint64_t asked_ns = tally_monotonic_ns();
 	struct stat status;
 	enum read_result result = file_stat(file, &status);
 
-	if (result == READ_OK && is_version(&binary->version, &status))
+	if (result == READ_OK && is_version(&binary->version, &status)) {
+		binary->verified_ns = asked_ns;
 		return true;
+	}
 	if (result == READ_ABANDONED) {
 		binary_postpone(binary);
 		return false;
@@ -297,6 +300,10 @@ static Binary *find_known(Binaries *binaries, const Binary *key)
 
 	g_autoptr(File) file = binary ? file_if_open(binaries, binary) : NULL;
 
+	/* In a burst of new processes, one answer comes after all their mappings of a library. */
+	if (file && key->source.live && key->source.mapped_ns &&
+	    key->source.mapped_ns < binary->verified_ns)
+		return binary;
 	if (file ? binaries_verify(binaries, binary, file)
 		 : !key->source.live || binary_is_vdso(key))
 		return binary;

@@ -54,6 +54,7 @@ typedef struct Binary {
 	atomic_bool deferred; /* no attempt has been made to open it yet */
 	/* After an abandoned call, when the file may be tried again. 0 once it has answered. */
 	_Atomic int64_t retry_us;
+	_Atomic uint64_t verified_ns; /* its file was still as it had been at this time */
 
 	/* Under the table's lock. */
 	File *file;		     /* NULL while it is closed */
