@@ -16,7 +16,6 @@ import subprocess
 import load
 from harness import AGENT, stacks
 
-COPY_BYTES = 32768
 ENTRY_CODE_BYTES = 64
 
 
@@ -55,14 +54,14 @@ def mapped_files(data):
     return {os.path.basename(path): path for path in re.findall(r"MMAP.* (/\S+)$", text, re.M)}
 
 
-def measure(bench):
+def measure(bench, copy_kib):
     data, recording = bench.scratch / "perf.data", bench.scratch / "run.tally"
     perf = ["perf", "record", "-qN", "-m", "16M", "-e", "cpu-clock", "-F", "199", "-o", data]
-    tally = [AGENT, "record", "-F", "199", f"--stack-size={COPY_BYTES}", "-o", recording]
+    tally = [AGENT, "record", "-F", "199", f"--stack-size={copy_kib}k", "-o", recording]
     command = load.command(bench.scratch, seconds=20 * bench.scale)
     # perf goes inside: it keeps a process's mappings across exec, and the agent's would mislead it.
     subprocess.run(
-        [*tally, "--", *perf, f"--call-graph=dwarf,{COPY_BYTES}", "--", *command],
+        [*tally, "--", *perf, f"--call-graph=dwarf,{copy_kib * 1024}", "--", *command],
         check=True,
         capture_output=True,
     )
@@ -91,6 +90,7 @@ def measure(bench):
 
 def run(bench):
     assert shutil.which("perf"), "needs perf"
-    ours, theirs = zip(*(measure(bench) for _ in range(bench.repeats)), strict=True)
-    what = "Stacks that reach the entry point, with a 32 KiB copy"
-    bench.row(what, "%", ours, theirs, "perf", at_least=99.9)
+    for copy_kib, whose in (32, "the always-on agent's"), (63, "that of `record`"):
+        ours, theirs = zip(*(measure(bench, copy_kib) for _ in range(bench.repeats)), strict=True)
+        what = f"Stacks that reach the entry point, with a {copy_kib} KiB copy, {whose}"
+        bench.row(what, "%", ours, theirs, "perf", at_least=99.9)
