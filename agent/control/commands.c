@@ -10,12 +10,13 @@
 #include "agent/uplink/backoff.h"
 #include "tally/base/log.h"
 #include "tally/base/selector.h"
+#include "tally/base/thread.h"
 
 /* Under the minute after which load balancers commonly cut an idle request. */
 #define POLL_WAIT_S 45
 #define POLL_PATIENCE_NS ((POLL_WAIT_S + 10) * NS_PER_S)
 #define REPORT_PATIENCE_NS (10 * NS_PER_S)
-#define FAREWELL_NS (2 * NS_PER_S)
+#define LAST_REPORT_PATIENCE_NS (2 * NS_PER_S)
 #define FIRST_RETRY_NS (250 * NS_PER_MS)
 /* Brisk for as long as a collector may take to restart, so that captures start on time after. */
 #define BRISK_RETRY_NS (1500 * NS_PER_MS)
@@ -56,11 +57,7 @@ struct Commands {
 	Roster *roster;
 	Uplink *uplink;
 	char *marks; /* a folder with an empty file for each capture that was ever started */
-	GThread *thread;
-
-	GMutex lock;
-	GCond changed;
-	bool stopping;
+	TallyThread *thread;
 	_Atomic int64_t renew_id_ns; /* monotonic; 0 while no clone is known */
 
 	/* The thread's own. */
@@ -281,11 +278,10 @@ static bool is_delivered(Commands *commands, struct followed *followed)
 			    DRAIN_NS);
 }
 
-/* A farewell holds nothing back, since no later report will come. */
-static bool report(Commands *commands, bool farewell, struct client_refusal *refusal,
-		   GError **error)
+/* The last report, as the agent stops, does not wait for results to be delivered. */
+static bool report(Commands *commands, bool is_last, struct client_refusal *refusal, GError **error)
 {
-	int64_t patience_ns = farewell ? FAREWELL_NS : REPORT_PATIENCE_NS;
+	int64_t patience_ns = is_last ? LAST_REPORT_PATIENCE_NS : REPORT_PATIENCE_NS;
 
 	commands->result_waits = false;
 	for (unsigned i = 0; i < commands->followed->len; i++) {
@@ -294,7 +290,7 @@ static bool report(Commands *commands, bool farewell, struct client_refusal *ref
 
 		if (g_strcmp0(state, followed->reported) == 0)
 			continue;
-		if (!farewell && strcmp(state, "done") == 0 && !is_delivered(commands, followed)) {
+		if (!is_last && strcmp(state, "done") == 0 && !is_delivered(commands, followed)) {
 			state = "running";
 			commands->result_waits = true;
 		}
@@ -376,17 +372,6 @@ static bool poll_once(Commands *commands, bool *news, struct client_refusal *ref
 	return true;
 }
 
-/* False once it is time to stop. */
-static bool rest_until(Commands *commands, int64_t monotonic_ns)
-{
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&commands->lock);
-
-	while (!commands->stopping && tally_monotonic_ns() < monotonic_ns)
-		g_cond_wait_until(&commands->changed, &commands->lock,
-				  monotonic_ns / NS_PER_US + 1);
-	return !commands->stopping;
-}
-
 static int64_t retry_wait(struct backoff *backoff, const struct client_refusal *refusal)
 {
 	/* A collector that stops says 503 to every waiting poll, and may be back at once. */
@@ -396,14 +381,14 @@ static int64_t retry_wait(struct backoff *backoff, const struct client_refusal *
 	return backoff_next(backoff, dismissed ? 0 : refusal->retry_after_ns);
 }
 
-static void *converse(void *context)
+static void keep_polling(TallyThread *thread, void *context)
 {
 	Commands *commands = context;
 	struct backoff backoff = { FIRST_RETRY_NS };
 	struct tally_log_limit failures = { 0 };
 	int64_t next_ns = 0;
 
-	while (rest_until(commands, next_ns)) {
+	while (tally_thread_sleep_until(thread, next_ns)) {
 		int64_t start_ns = tally_monotonic_ns();
 		struct client_refusal refusal = { 0 };
 		g_autoptr(GError) error = NULL;
@@ -431,7 +416,6 @@ static void *converse(void *context)
 			next_ns = tally_monotonic_ns() + retry_wait(&backoff, &refusal);
 		}
 	}
-	return NULL;
 }
 
 void commands_forget_started(const char *state_dir)
@@ -456,9 +440,7 @@ Commands *commands_start(const struct client_options *collector, const char *sta
 	commands->marks = g_build_filename(state_dir, MARKS_FOLDER, NULL);
 	g_mkdir_with_parents(commands->marks, 0700);
 	commands->followed = g_ptr_array_new_with_free_func(followed_free);
-	g_mutex_init(&commands->lock);
-	g_cond_init(&commands->changed);
-	commands->thread = g_thread_new("tally-commands", converse, commands);
+	commands->thread = tally_thread_start("tally-commands", keep_polling, commands);
 	return commands;
 }
 
@@ -479,12 +461,9 @@ void commands_stop(Commands *commands)
 {
 	if (!commands)
 		return;
-	g_mutex_lock(&commands->lock);
-	commands->stopping = true;
-	g_cond_broadcast(&commands->changed);
-	g_mutex_unlock(&commands->lock);
+	tally_thread_ask_to_stop(commands->thread);
 	client_interrupt(commands->client);
-	g_thread_join(commands->thread);
+	tally_thread_join(commands->thread);
 
 	/* The interruption may not have met a request, and then it fails the first of these. */
 	g_autoptr(GError) error = NULL;
@@ -495,7 +474,5 @@ void commands_stop(Commands *commands)
 	client_free(commands->client);
 	g_free(commands->marks);
 	g_free(commands->known);
-	g_cond_clear(&commands->changed);
-	g_mutex_clear(&commands->lock);
 	g_free(commands);
 }

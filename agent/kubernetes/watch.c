@@ -12,6 +12,7 @@
 #include "agent/kubernetes/pods.h"
 #include "agent/uplink/backoff.h"
 #include "tally/base/log.h"
+#include "tally/base/thread.h"
 #include "tally/base/transfer.h"
 #include "tally/http/http.h"
 #include "tally/http/metrics.h"
@@ -31,7 +32,7 @@ struct PodWatch {
 	char *url, *token_file, *node;
 	GStrv keys;
 	TallyTransfer *transfer;
-	GThread *thread;
+	TallyThread *thread;
 
 	/* The thread's own. */
 	struct events events;
@@ -40,8 +41,7 @@ struct PodWatch {
 	struct tally_log_limit log_limit;
 
 	GMutex lock;
-	GCond stopped;
-	bool stopping, is_connected;
+	bool is_connected;
 	uint64_t failures, skipped;
 	char *problem;
 };
@@ -143,43 +143,40 @@ static bool follow(PodWatch *watch, GError **error)
 				  : "");
 }
 
-/* Notes how a watch ended, and waits. False if the agent is stopping. */
-static bool rest(PodWatch *watch, const GError *error, int64_t wait_ns)
+static void note_end(PodWatch *watch, const GError *error)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&watch->lock);
-	int64_t until_us = g_get_monotonic_time() + wait_ns / NS_PER_US;
 
 	watch->is_connected = false;
-	if (error && !watch->stopping) {
-		watch->failures++;
-		g_free(watch->problem);
-		watch->problem = g_strdup(error->message);
-		tally_warn_limited(&watch->log_limit,
-				   "new pods lack labels, since the Kubernetes API at %s cannot be "
-				   "watched: %s",
-				   watch->url, error->message);
-	}
-	while (!watch->stopping && g_cond_wait_until(&watch->stopped, &watch->lock, until_us))
-		continue;
-	return !watch->stopping;
+	if (!error)
+		return;
+	watch->failures++;
+	g_free(watch->problem);
+	watch->problem = g_strdup(error->message);
+	tally_warn_limited(
+		&watch->log_limit,
+		"new pods lack labels, since the Kubernetes API at %s cannot be watched: %s",
+		watch->url, error->message);
 }
 
-static void *keep_watching(void *context)
+static void keep_watching(TallyThread *thread, void *context)
 {
 	PodWatch *watch = context;
 	struct backoff backoff = { NS_PER_S, 30 * NS_PER_S };
+	int64_t next_ns = 0;
 
-	for (;;) {
+	while (tally_thread_sleep_until(thread, next_ns)) {
 		g_autoptr(GError) error = NULL;
 		int64_t start_ns = tally_monotonic_ns();
 		bool ended_well = follow(watch, &error);
 		bool was_steady =
 			watch->is_connected && tally_monotonic_ns() - start_ns > STEADY_NS;
 
+		note_end(watch, tally_thread_is_stopping(thread) ? NULL : error);
 		if (was_steady)
 			backoff.failures = 0;
-		if (!rest(watch, error, ended_well && was_steady ? 0 : backoff_next(&backoff, 0)))
-			return NULL;
+		if (!ended_well || !was_steady)
+			next_ns = tally_monotonic_ns() + backoff_next(&backoff, 0);
 	}
 }
 
@@ -246,9 +243,8 @@ PodWatch *pod_watch_start(const struct kubernetes_options *options, const char *
 	curl_easy_setopt(transfer->easy, CURLOPT_WRITEFUNCTION, take_body);
 	curl_easy_setopt(transfer->easy, CURLOPT_WRITEDATA, watch);
 	g_mutex_init(&watch->lock);
-	g_cond_init(&watch->stopped);
 	pods_expect_workloads();
-	watch->thread = g_thread_new("tally-pods", keep_watching, watch);
+	watch->thread = tally_thread_start("tally-pods", keep_watching, watch);
 	return watch;
 }
 
@@ -256,17 +252,13 @@ void pod_watch_stop(PodWatch *watch)
 {
 	if (!watch)
 		return;
-	g_mutex_lock(&watch->lock);
-	watch->stopping = true;
-	g_cond_broadcast(&watch->stopped);
-	g_mutex_unlock(&watch->lock);
+	tally_thread_ask_to_stop(watch->thread);
 	tally_transfer_interrupt(watch->transfer);
-	g_thread_join(watch->thread);
+	tally_thread_join(watch->thread);
 
 	tally_transfer_free(watch->transfer);
 	g_string_free(watch->refusal, true);
 	g_mutex_clear(&watch->lock);
-	g_cond_clear(&watch->stopped);
 	g_strfreev(watch->keys);
 	g_free(watch->url);
 	g_free(watch->token_file);
