@@ -279,7 +279,6 @@ void status_metrics(const struct agent *agent, GString *out)
 	write_captures(out, agent->roster);
 	if (agent->uplink)
 		write_uplink(out, agent->uplink);
-	if (agent->pods)
-		pod_watch_metrics(agent->pods, out);
+	pod_watch_metrics(agent->pods, out);
 	tally_server_metrics(agent->server, out, PREFIX);
 }

@@ -67,6 +67,14 @@ static char *find_workload(const json_t *metadata)
 	return g_strdup(name);
 }
 
+/* Anyone who may create a pod can annotate it, but the node owns a static pod's mirror. */
+static const char *find_static_uid(const json_t *metadata)
+{
+	if (g_strcmp0(text_at(find_controller(metadata), "kind"), "Node") != 0)
+		return NULL;
+	return text_at(json_object_get(metadata, "annotations"), STATIC_POD_UID);
+}
+
 static Pod *pod_new(const char *uid, const char *namespace, const char *name)
 {
 	Pod *pod = g_new0(Pod, 1);
@@ -79,14 +87,15 @@ static Pod *pod_new(const char *uid, const char *namespace, const char *name)
 
 Pod *pod_from_metadata(const json_t *metadata, const char *const *keys)
 {
-	const char *uid = text_at(json_object_get(metadata, "annotations"), STATIC_POD_UID)
-				  ?: text_at(metadata, "uid");
+	const char *static_uid = find_static_uid(metadata);
+	const char *uid = static_uid ?: text_at(metadata, "uid");
 
 	if (!uid || !text_at(metadata, "namespace") || !text_at(metadata, "name"))
 		return NULL;
 
 	Pod *pod = pod_new(uid, text_at(metadata, "namespace"), text_at(metadata, "name"));
 
+	pod->is_mirror = static_uid;
 	pod->fields[POD_WORKLOAD] = find_workload(metadata);
 	for (size_t i = 0; i < MAX_POD_LABELS && keys[i]; i++)
 		pod->fields[POD_LABELS + i] =

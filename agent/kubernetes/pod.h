@@ -15,6 +15,7 @@ enum pod_field { POD_NAMESPACE, POD_NAME, POD_WORKLOAD, POD_LABELS };
 typedef struct Pod {
 	char *uid;		  /* as in the path of its cgroup */
 	char *fields[POD_FIELDS]; /* NULL for what it lacks. Only the API gives a workload */
+	bool is_mirror;		  /* of a static pod, so `uid` is only what its annotation says */
 } Pod;
 
 /*

@@ -221,12 +221,19 @@ void pods_expect_workloads(void)
 	node.has_workloads = true;
 }
 
+/* An owner can be forged too, so a mirror never displaces a pod that has that UID from the API. */
+static bool is_impostor(const Pod *pod, const Pod *known)
+{
+	return pod->is_mirror && known && known->fields[POD_WORKLOAD] && !known->is_mirror;
+}
+
 void pods_put(Pod *pod, bool has_ended)
 {
 	LOCK_NODE();
 	struct entry *entry = find_or_add(&node.pods, pod->uid);
 
-	if (!entry) {
+	if (!entry || is_impostor(pod, entry->pod)) {
+		node.refused += entry != NULL;
 		pod_free(pod);
 		return;
 	}

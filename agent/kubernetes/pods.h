@@ -39,7 +39,7 @@ void pods_begin_listing(void);
 
 struct pod_totals {
 	unsigned listed;  /* pods that the API says are on this node */
-	uint64_t refused; /* names that a full table had no room for */
+	uint64_t refused; /* names that a full table had no room for, and false mirrors */
 };
 
 struct pod_totals pods_totals(void);

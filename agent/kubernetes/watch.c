@@ -285,14 +285,19 @@ json_t *pod_watch_json(PodWatch *watch)
 
 void pod_watch_metrics(PodWatch *watch, GString *out)
 {
-	struct pod_totals totals = pods_totals();
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&watch->lock);
+	/* The table can also fill from the log folders, with no watch. */
+	uint64_t skipped = pods_totals().refused;
 
-	tally_metric(out, "tally_agent_kubernetes_connected",
-		     "Whether the API server is sending this node's pods.", watch->is_connected);
-	tally_metric(out, "tally_agent_kubernetes_failures_total", "Watches that failed.",
-		     watch->failures);
+	if (watch) {
+		G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&watch->lock);
+
+		tally_metric(out, "tally_agent_kubernetes_connected",
+			     "Whether the API server is sending this node's pods.",
+			     watch->is_connected);
+		tally_metric(out, "tally_agent_kubernetes_failures_total", "Watches that failed.",
+			     watch->failures);
+		skipped += watch->skipped;
+	}
 	tally_metric(out, "tally_agent_kubernetes_skipped_total",
-		     "Events and names that were unreadable, too large, or too many.",
-		     watch->skipped + totals.refused);
+		     "Events and names that were unreadable, too large, or too many.", skipped);
 }

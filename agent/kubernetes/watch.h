@@ -17,6 +17,6 @@ PodWatch *pod_watch_start(const struct kubernetes_options *options, const char *
 /* Takes NULL. */
 void pod_watch_stop(PodWatch *watch);
 
-/* For /v1/status and /metrics. Any thread. */
+/* For /v1/status and /metrics. Any thread. `watch` is NULL without --kubernetes. */
 json_t *pod_watch_json(PodWatch *watch);
 void pod_watch_metrics(PodWatch *watch, GString *out);

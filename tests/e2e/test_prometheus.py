@@ -41,6 +41,8 @@ def test_metrics_are_clean_and_have_all_that_the_alerts_use(pair):
     # These have series only while there are regressions, or [metric] sections.
     seldom = "collector_regression_cores|profile_weight_total|collector_metric_overflow_total"
     served |= set(re.findall(rf"^# TYPE (tally_(?:{seldom})) ", pages[0], re.M))
+    # Names from the log folders can be dropped with no --kubernetes too.
+    assert "tally_agent_kubernetes_skipped_total" in served
     # Only an agent with --kubernetes has this one, and test_kubernetes.py looks for it there.
     served.add("tally_agent_kubernetes_connected")
     used = set(re.findall(r"tally_\w+", "".join(path.read_text() for path in RULES)))

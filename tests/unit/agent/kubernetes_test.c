@@ -192,6 +192,34 @@ static void a_huge_event_is_skipped_and_an_error_ends_the_stream(void **state)
 	assert_string_equal(value_of(21, POD_LABELS), "small");
 }
 
+static void put_annotated(unsigned number, const char *owner, unsigned claimed)
+{
+	g_autofree char *uid = g_strdup_printf(UID, number), *other = g_strdup_printf(UID, claimed);
+	g_autoptr(json_t) metadata = json_pack(
+		"{ss ss so s{ss} s[{ss ss sb}]}", "uid", uid, "namespace", "n", "name",
+		json_sprintf("p%u", number), "annotations", "kubernetes.io/config.mirror", other,
+		"ownerReferences", "kind", owner, "name", "owner", "controller", true);
+
+	pods_put(pod_from_metadata(metadata, (const char *[]){ NULL }), false);
+}
+
+static void only_a_static_pod_is_known_by_its_annotation(void **state)
+{
+	uint64_t refused = pods_totals().refused;
+
+	/* Empties the table. */
+	pods_begin_listing();
+	skipped_ns += 3600 * NS_PER_S;
+	put_annotated(700, "Node", 701);
+	assert_string_equal(value_of(701, POD_NAME), "p700");
+	put_annotated(702, "ReplicaSet", 701);
+	assert_string_equal(value_of(701, POD_NAME), "p700");
+	assert_string_equal(value_of(702, POD_NAME), "p702");
+	put_annotated(703, "Node", 702);
+	assert_string_equal(value_of(702, POD_NAME), "p702");
+	assert_int_equal(pods_totals().refused, refused + 1);
+}
+
 static void pods_past_the_limit_are_counted(void **state)
 {
 	struct events events = { (const char *[]){ NULL } };
@@ -215,6 +243,7 @@ int main(void)
 		cmocka_unit_test(a_stream_reads_the_same_wherever_it_is_cut),
 		cmocka_unit_test(a_huge_event_is_skipped_and_an_error_ends_the_stream),
 		cmocka_unit_test(pods_past_the_limit_are_counted),
+		cmocka_unit_test(only_a_static_pod_is_known_by_its_annotation),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
