@@ -23,7 +23,7 @@
 #include "tally/base/log.h"
 
 #define TICK_NS (2 * NS_PER_S)
-/* With the uplink's farewell, this lets the agent end within 10 s whatever hangs. */
+/* With the uplink's last attempt to send, this lets the agent end within 10 s whatever hangs. */
 #define LAST_READS_NS (1500 * NS_PER_MS)
 
 struct run {
@@ -143,7 +143,7 @@ static bool start(struct run *run, GError **error)
 	struct agent *agent = &run->agent;
 
 	if (!label_table_add_pod_labels(settings->kubernetes.pod_labels, error) ||
-	    !settings_check_includes(settings, error) || !open_wakers(run, error) ||
+	    !settings_check_includes(settings, run->argv, error) || !open_wakers(run, error) ||
 	    !tally_folder_claim(settings->state, "state", "agent", error))
 		return false;
 	run->identity = identity_new(settings->state, settings->host, settings->labels, error);
@@ -217,7 +217,7 @@ static bool reload(struct run *run, GError **error)
 {
 	g_autoptr(Settings) settings = settings_parse(run->argv, error);
 
-	if (!settings || !settings_check_includes(settings, error))
+	if (!settings || !settings_check_includes(settings, run->argv, error))
 		return false;
 
 	g_autoptr(Identity) identity =

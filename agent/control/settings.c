@@ -296,12 +296,19 @@ static char *default_state(void)
 		       : g_build_filename(g_get_home_dir(), ".local/state/tally-agent", NULL);
 }
 
-Settings *settings_parse(char *const *argv, GError **error)
+static Settings *settings_new(void)
 {
-	g_autoptr(Settings) settings = g_new0(Settings, 1);
+	Settings *settings = g_new0(Settings, 1);
 
 	settings->captures = g_ptr_array_new_with_free_func((GDestroyNotify)tally_order_free);
 	settings->triggers = g_ptr_array_new_with_free_func((GDestroyNotify)trigger_free);
+	return settings;
+}
+
+Settings *settings_parse(char *const *argv, GError **error)
+{
+	g_autoptr(Settings) settings = settings_new();
+
 	if (!tally_options_parse(&usage, argv, settings, NULL, error) ||
 	    !sections_check(settings, error) || !check_kubernetes(&settings->kubernetes, error) ||
 	    (wants_default_capture(settings) && !add_default_capture(settings, error)))
@@ -322,26 +329,62 @@ void settings_free(Settings *settings)
 	g_free(settings);
 }
 
-static bool check_includes(const TallyOrder *order, GError **error)
+static bool check_includes(const TallyOrder *order, const Settings *settings, GError **error)
 {
+	const char *name = order->name ?: TALLY_DEFAULT_CAPTURE;
+
 	for (char **text = order->include; text && *text; text++) {
-		if (!labeller_check_include(*text, true, error)) {
-			g_prefix_error(error, "include of the capture '%s': ", order->name);
+		if (!labeller_check_include(*text, sections_find(settings, name), error)) {
+			g_prefix_error(error, "include of the capture '%s': ", name);
 			return false;
 		}
 	}
 	return true;
 }
 
-bool settings_check_includes(const Settings *settings, GError **error)
+static bool check_all_includes(const Settings *settings, GError **error)
 {
 	for (unsigned i = 0; i < settings->captures->len; i++)
-		if (!check_includes(settings->captures->pdata[i], error))
+		if (!check_includes(settings->captures->pdata[i], settings, error))
 			return false;
 	for (unsigned i = 0; i < settings->triggers->len; i++)
-		if (!check_includes(((struct trigger *)settings->triggers->pdata[i])->order, error))
+		if (!check_includes(((struct trigger *)settings->triggers->pdata[i])->order,
+				    settings, error))
 			return false;
 	return true;
+}
+
+static bool check_includes_so_far(const void *data, GError **error)
+{
+	const Settings *partial = data;
+
+	if (!check_includes(&partial->default_order, partial->whole, error))
+		return false;
+	for (unsigned i = 0; i < partial->captures->len; i++)
+		if (!check_includes(partial->captures->pdata[i], partial->whole, error))
+			return false;
+	return true;
+}
+
+/*
+ * Whether an include is right depends on what may come after it, such as a pod-label or a trigger.
+ * So it is judged at the end, and the file is read again to find the line of one that is wrong.
+ */
+bool settings_check_includes(const Settings *settings, char *const *argv, GError **error)
+{
+	g_autoptr(Settings) partial = settings_new();
+	g_autoptr(GError) refusal = NULL;
+	struct tally_usage strict = usage;
+
+	if (check_all_includes(settings, &refusal))
+		return true;
+	partial->whole = settings;
+	strict.check = check_includes_so_far;
+	/* A pipe cannot be read twice. */
+	if (!settings->file || !g_file_test(settings->file, G_FILE_TEST_IS_REGULAR) ||
+	    tally_options_parse(&strict, argv, partial, NULL, error))
+		g_propagate_error(error, g_steal_pointer(&refusal));
+	return false;
 }
 
 /* For a switch, a text or a list. */

@@ -38,9 +38,10 @@ typedef struct Settings {
 	uint64_t memory_bytes;
 
 	bool plain_http, default_capture;
-	TallyOrder default_order; /* the flags that shape it */
-	GPtrArray *captures;	  /* of TallyOrder: every always-on one, the default first */
-	GPtrArray *triggers;	  /* of struct trigger */
+	TallyOrder default_order;     /* the flags that shape it */
+	GPtrArray *captures;	      /* of TallyOrder: every always-on one, the default first */
+	GPtrArray *triggers;	      /* of struct trigger */
+	const struct Settings *whole; /* only while the file is read again: the first reading */
 } Settings;
 
 Settings *settings_parse(char *const *argv, GError **error);
@@ -48,6 +49,6 @@ void settings_free(Settings *settings);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, settings_free)
 
 /* Refuses a filter by a label that samples lack. Call it once the table of labels is complete. */
-bool settings_check_includes(const Settings *settings, GError **error);
+bool settings_check_includes(const Settings *settings, char *const *argv, GError **error);
 /* The first key that differs and that only a restart can change, or NULL. */
 const char *settings_need_restart(const Settings *running, const Settings *wanted);

@@ -93,3 +93,13 @@ def test_a_section_that_could_never_run_is_refused(section, cause, tmp_path):
     command = [AGENT, "run", "--config", write_config(tmp_path, section), "--state", tmp_path]
     done = subprocess.run([*command, "--listen", "127.0.0.1:0"], capture_output=True, timeout=60)
     assert done.returncode == 2 and cause in done.stderr.decode()
+
+
+def test_an_include_is_judged_by_the_whole_file_and_refused_with_its_line(tmp_path):
+    section = "include = pid=1\ninclude = team=a\ntrigger = cpu < 0.1%\ncooldown = 1m"
+    config = write_config(tmp_path, section, "include = comm=a")
+    command = [AGENT, "run", "--config", config, "--state", tmp_path, "--listen", "127.0.0.1:0"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    # Line 4 is right, since a later line makes the capture a triggered one.
+    assert done.returncode == 2 and f"{config}:5: " in done.stderr
+    assert "capture 'spike': samples have no label 'team'" in done.stderr
