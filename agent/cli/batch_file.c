@@ -3,13 +3,16 @@
 #include <xxhash.h>
 
 #include "agent/cli/input.h"
+#include "agent/perfdata/replay.h"
 #include "tally/profile/origin.h"
 
 #define ZSTD_MAGIC "\x28\xb5\x2f\xfd"
 
 struct reader {
-	const char *path, *event;
-	struct replay_options options;
+	const char *path;
+	const struct batch_file_options *options;
+	int64_t modified_ns;
+	GHashTable *seen;
 	size_t n_batches;
 	GError **damage;
 	TallyOrigin *origin; /* of an import */
@@ -39,13 +42,29 @@ static const char *packer_of(GBytes *bytes)
 	return NULL;
 }
 
+static void *key_of(const Tally__Batch *message, uint64_t sequence)
+{
+	return GSIZE_TO_POINTER(
+		XXH3_64bits_withSeed(message->run_id.data, message->run_id.len, sequence));
+}
+
+void *batch_file_run_key(const Tally__Batch *message)
+{
+	return key_of(message, 0);
+}
+
 static bool take(void *context, GBytes *packed, GError **error)
 {
+	g_autoptr(TallyBatch) batch = tally_batch_decode(packed, error);
 	struct reader *reader = context;
-	bool taken = reader->options.take(reader->options.context, packed, error);
 
-	reader->n_batches += taken;
-	return taken;
+	if (!batch)
+		return false;
+	if (g_hash_table_add(reader->seen, key_of(batch->message, batch->message->sequence)) &&
+	    !reader->options->take(reader->options->context, batch, error))
+		return false;
+	reader->n_batches++;
+	return true;
 }
 
 static void read_recording(struct reader *reader, GBytes *bytes)
@@ -63,10 +82,10 @@ static void read_recording(struct reader *reader, GBytes *bytes)
 
 static bool read_perf_data(struct reader *reader, GBytes *bytes, GError **error)
 {
-	struct replay_options options = reader->options;
+	const struct batch_file_options *given = reader->options;
+	const struct replay_options options = { given->capture,	     given->host, given->labels,
+						reader->modified_ns, take,	  reader };
 
-	options.take = take;
-	options.context = reader;
 	replay_perf_file(bytes, &options, reader->damage);
 	return reader->n_batches || tally_fail(error, TALLY_ERROR_FAILED, "%s: %s", reader->path,
 					       (*reader->damage)->message);
@@ -84,14 +103,14 @@ static bool take_import(void *context, const TallyImport *import, TallyBuilder *
 /* One file always gives the same batch ids, so a collector counts it once. */
 static bool read_import(struct reader *reader, GBytes *bytes, GError **error)
 {
-	const struct replay_options *given = &reader->options;
+	const struct batch_file_options *given = reader->options;
 	XXH128_hash_t hash =
 		XXH3_128bits_withSeed(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes),
-				      g_str_hash(reader->event ?: ""));
+				      g_str_hash(given->event ?: ""));
 	g_autofree char *name = g_strdup_printf("import-%08x", (uint32_t)hash.low64);
 	g_auto(TallyOrigin)
-		origin = { given->host ?: "import", given->capture ?: name, given->modified_ns };
-	struct tally_import_options options = { NULL, reader->event,
+		origin = { given->host ?: "import", given->capture ?: name, reader->modified_ns };
+	struct tally_import_options options = { NULL, given->event,
 						(const char *const *)origin.label_names,
 						take_import, reader };
 	g_autoptr(GError) refusal = NULL;
@@ -114,7 +133,7 @@ static bool read_import(struct reader *reader, GBytes *bytes, GError **error)
 
 static bool read_bytes(struct reader *reader, GBytes *bytes, bool may_be_packed, GError **error)
 {
-	const struct replay_options *given = &reader->options;
+	const struct batch_file_options *given = reader->options;
 	const char *packer = may_be_packed ? packer_of(bytes) : NULL;
 	g_autoptr(GError) failure = NULL;
 
@@ -147,11 +166,12 @@ static bool read_bytes(struct reader *reader, GBytes *bytes, bool may_be_packed,
 	return !packer && read_import(reader, bytes, error);
 }
 
-bool batch_file_read(const char *path, const struct replay_options *options, const char *event,
-		     GError **damage, GError **error)
+bool batch_file_read(const char *path, const struct batch_file_options *options, GError **damage,
+		     GError **error)
 {
-	struct reader reader = { path, event, *options, .damage = damage };
-	g_autoptr(GBytes) bytes = input_map(path, &reader.options.modified_ns, error);
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	struct reader reader = { path, options, .seen = seen, .damage = damage };
+	g_autoptr(GBytes) bytes = input_map(path, &reader.modified_ns, error);
 
 	return bytes && read_bytes(&reader, bytes, true, error);
 }

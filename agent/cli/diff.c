@@ -4,7 +4,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/diff_side.h"
 #include "agent/cli/lens_options.h"
-#include "agent/cli/output.h"
+#include "agent/cli/result_files.h"
 #include "tally/base/options.h"
 #include "tally/profile/costs.h"
 #include "tally/stats/gate.h"
@@ -67,7 +67,7 @@ typedef struct {
 	TallyLens *lens;
 	enum tally_sort sort;
 	struct diff_side_options reading;
-	Output *file, *json_file;
+	struct result_files files;
 
 	DiffSide sides[TALLY_SIDES];
 	TallyProfile *profile;
@@ -77,8 +77,7 @@ typedef struct {
 
 static void comparison_clear(Comparison *comparison)
 {
-	output_free(comparison->file);
-	output_free(comparison->json_file);
+	result_files_close(&comparison->files);
 	for (int side = 0; side < TALLY_SIDES; side++)
 		diff_side_clear(&comparison->sides[side]);
 	g_clear_pointer(&comparison->match, tally_selector_free);
@@ -120,30 +119,6 @@ static bool read_settings(Comparison *comparison, GStrv paths, GError **error)
 	       tally_fail(
 		       error, TALLY_ERROR_INVALID,
 		       "--per divides costs, and --basis share has none\n  leave one of them out");
-}
-
-static bool open_outputs(Comparison *comparison, GStrv paths, GError **error)
-{
-	const struct settings *settings = comparison->settings;
-	const char *path = settings->output ?: g_strcmp0(settings->json, "-") == 0 ? NULL : "-";
-	bool clashes;
-
-	if ((settings->json &&
-	     !(comparison->json_file = output_open(settings->json, 0666, error))) ||
-	    (path && !(comparison->file = output_open(path, 0666, error))))
-		return false;
-	clashes = output_clashes(comparison->file, comparison->json_file);
-	for (; *paths; paths++)
-		clashes |= output_is_file(comparison->file, *paths) ||
-			   output_is_file(comparison->json_file, *paths);
-	if (clashes)
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "BASE, NEW, -o and --json need different files");
-	if (path && comparison->format->binary && output_is_terminal(comparison->file))
-		return tally_fail(error, TALLY_ERROR_INVALID,
-				  "%s is binary\n  write it with -o FILE",
-				  comparison->format->name);
-	return true;
 }
 
 static bool read_sides(Comparison *comparison, GStrv paths, GError **error)
@@ -298,8 +273,8 @@ static bool write_results(const Comparison *comparison, GError **error)
 	const struct {
 		Output *file;
 		const struct tally_format *format;
-	} outputs[] = { { comparison->json_file, tally_format_find("json", NULL) },
-			{ comparison->file, comparison->format } };
+	} outputs[] = { { comparison->files.json, tally_format_find("json", NULL) },
+			{ comparison->files.main, comparison->format } };
 
 	render.max_rows = render.max_rows ?: TALLY_DEFAULT_ROWS;
 	json_object_set_new(fields, "base", side_json(comparison, SIDE_BASE));
@@ -321,8 +296,10 @@ static bool write_results(const Comparison *comparison, GError **error)
 static int run_diff(const struct settings *settings, GStrv paths, GError **error)
 {
 	g_auto(Comparison) comparison = { settings };
+	const struct result_paths where = { settings->output, settings->json, paths, "BASE, NEW" };
 
-	if (!read_settings(&comparison, paths, error) || !open_outputs(&comparison, paths, error) ||
+	if (!read_settings(&comparison, paths, error) ||
+	    !result_files_open(&comparison.files, &where, comparison.format, error) ||
 	    !read_sides(&comparison, paths, error) || !compare(&comparison, error))
 		return EXIT_FAILURE;
 

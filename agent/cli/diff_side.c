@@ -1,7 +1,5 @@
 #include "agent/cli/diff_side.h"
 
-#include <xxhash.h>
-
 #include "agent/cli/batch_file.h"
 #include "tally/audit/advice.h"
 #include "tally/audit/selection.h"
@@ -12,8 +10,8 @@
 #define MAX_RUNS 10000
 
 struct run {
-	TallyProfile
-		*profile; /* owned by the first TALLY_MAX_CLUSTERS runs, and shared by later ones */
+	/* Owned by the first TALLY_MAX_CLUSTERS runs, and shared by later ones. */
+	TallyProfile *profile;
 	struct tally_facts facts, selected; /* of all its samples, and of those that match */
 	double counted;			    /* of the event that costs are divided by */
 };
@@ -34,21 +32,13 @@ void diff_side_clear(DiffSide *side)
 	g_clear_pointer(&side->captures, g_hash_table_unref);
 	g_clear_pointer(&side->events, g_hash_table_unref);
 	g_clear_pointer(&side->run_of_id, g_hash_table_unref);
-	g_clear_pointer(&side->seen, g_hash_table_unref);
 	g_clear_pointer(&side->audit, tally_audit_result_free);
 	g_clear_pointer(&side->auditing, tally_audit_free);
 }
 
-static uint64_t *new_id(const Tally__Batch *message, uint64_t seed)
-{
-	uint64_t id = XXH3_64bits_withSeed(message->run_id.data, message->run_id.len, seed);
-
-	return g_memdup2(&id, sizeof(id));
-}
-
 static struct run *find_run(DiffSide *side, const Tally__Batch *message, GError **error)
 {
-	g_autofree uint64_t *id = new_id(message, 0);
+	void *id = batch_file_run_key(message);
 	struct run *run = g_hash_table_lookup(side->run_of_id, id);
 	size_t index = side->runs->len;
 
@@ -65,7 +55,7 @@ static struct run *find_run(DiffSide *side, const Tally__Batch *message, GError 
 	if (index < TALLY_MAX_CLUSTERS)
 		tally_profile_set_lens(run->profile, side->options.lens);
 	g_ptr_array_add(side->runs, run);
-	g_hash_table_insert(side->run_of_id, g_steal_pointer(&id), run);
+	g_hash_table_insert(side->run_of_id, id, run);
 	return run;
 }
 
@@ -129,16 +119,10 @@ static void add_window(DiffSide *side, struct run *run, const TallySelection *se
 	side->to_ns = MAX(side->to_ns, message->start_unix_ns + (int64_t)message->duration_ns);
 }
 
-static bool take_batch(void *context, GBytes *packed, GError **error)
+static bool take_batch(void *context, const TallyBatch *batch, GError **error)
 {
-	g_autoptr(TallyBatch) batch = tally_batch_decode(packed, error);
 	DiffSide *side = context;
 
-	if (!batch)
-		return false;
-	/* A batch counts once, as at a collector. */
-	if (!g_hash_table_add(side->seen, new_id(batch->message, batch->message->sequence)))
-		return true;
 	note_events(side, batch->message);
 
 	g_autofree TallySelection *selection = tally_selection_new(batch, side->options.match);
@@ -195,30 +179,29 @@ static bool finish(DiffSide *side, GError **error)
 	return true;
 }
 
-static GHashTable *new_set(GHashFunc hash, GEqualFunc equal)
+static GHashTable *new_name_set(void)
 {
-	return g_hash_table_new_full(hash, equal, g_free, NULL);
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 }
 
 bool diff_side_read(DiffSide *side, const char *path, const struct diff_side_options *options,
 		    GError **error)
 {
-	struct replay_options replay = { .take = take_batch, .context = side };
+	const struct batch_file_options reading = { take_batch, side, options->event };
 	g_autoptr(GError) damage = NULL;
 
 	*side = (DiffSide){
 		.path = path,
 		.event = g_strdup(options->event),
-		.hosts = new_set(g_str_hash, g_str_equal),
-		.captures = new_set(g_str_hash, g_str_equal),
+		.hosts = new_name_set(),
+		.captures = new_name_set(),
 		.options = *options,
 		.runs = g_ptr_array_new_with_free_func(g_free),
-		.run_of_id = new_set(g_int64_hash, g_int64_equal),
-		.seen = new_set(g_int64_hash, g_int64_equal),
-		.events = new_set(g_str_hash, g_str_equal),
+		.run_of_id = g_hash_table_new(NULL, NULL),
+		.events = new_name_set(),
 		.auditing = tally_audit_new(),
 	};
-	if (!batch_file_read(path, &replay, options->event, &damage, error))
+	if (!batch_file_read(path, &reading, &damage, error))
 		return false;
 	/* A part of a run would pass for a cheap one. */
 	if (damage)

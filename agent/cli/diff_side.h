@@ -26,7 +26,7 @@ typedef struct {
 
 	struct diff_side_options options;
 	GPtrArray *runs;
-	GHashTable *run_of_id, *seen;
+	GHashTable *run_of_id;
 	GHashTable *events; /* every event that was sampled */
 	TallyAudit *auditing;
 } DiffSide;
