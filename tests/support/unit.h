@@ -23,3 +23,9 @@
 		assert_contains((error) ? (error)->message : "no error", part);                    \
 		g_clear_error(&(error));                                                           \
 	} while (0)
+
+static inline void assert_no_error(const GError *error)
+{
+	if (error)
+		fail_msg("%s", error->message);
+}
