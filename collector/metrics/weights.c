@@ -3,15 +3,18 @@
 #include "collector/metrics/marks.h"
 #include "collector/metrics/series.h"
 #include "collector/query/selection.h"
+#include "tally/audit/plausible.h"
 #include "tally/http/metrics.h"
 #include "tally/wire/selection.h"
 
 #define OVERFLOW_METRIC "tally_collector_metric_overflow_total"
+#define IMPLAUSIBLE_METRIC "tally_collector_metric_implausible_batches_total"
 
 struct counter {
 	const struct metric_rule *rule;
 	RuleSeries *series;
 	Marks *marks;
+	int n_implausible; /* atomic: the batches that it left out */
 };
 
 struct Weights {
@@ -73,17 +76,21 @@ static void add_to_series(const struct reading *reading, const struct tally_labe
 	rule_series_add(reading->counter->series, values, weight);
 }
 
-/* As in a profile, each kind of loss is a stack of one frame, with no sample labels. */
-static void add_losses(const struct reading *reading)
+/* As in a timeline, each kind of loss is a stack of one frame, whose name stands for any sample
+ * label. */
+static void add_loss(const struct reading *reading, const struct tally_facts *facts, int loss)
 {
-	const TallyLens *lens = reading->counter->rule->lens;
-	struct tally_facts facts;
+	const struct metric_rule *rule = reading->counter->rule;
+	const char *name = tally_loss_name(loss), *values[MAX_RULE_LABELS] = { NULL };
+	u128 weight = tally_loss_value(facts, loss, VALUE_WEIGHT);
 
-	tally_facts_of(&facts, reading->selection->batch->message, reading->index, 0);
-	for (int loss = 0; loss < TALLY_LOSSES; loss++)
-		if (tally_lens_keeps(lens, tally_lens_mark(lens, tally_loss_name(loss))))
-			add_to_series(reading, &(struct tally_label_set){ 0 }, -1,
-				      tally_loss_value(&facts, loss, VALUE_WEIGHT));
+	if (!weight || !tally_lens_keeps(rule->lens, tally_lens_mark(rule->lens, name)))
+		return;
+	for (size_t i = 0; rule->labels[i]; i++)
+		values[i] = g_strv_contains(reading->selection->batch->sample_labels, rule->labels[i])
+				    ? name
+				    : g_hash_table_lookup(reading->source_labels, rule->labels[i]) ?: "";
+	rule_series_add(reading->counter->series, values, weight);
 }
 
 /* `of_nodes` is NULL if the rule has no patterns. */
@@ -129,8 +136,8 @@ static bool wants_capture(const struct metric_rule *rule, const Tally__Batch *me
 }
 
 /* `named` is filled in by the first rule that needs it. */
-static void add_to_counter(const Weights *weights, const struct counter *counter,
-			   const TallyBatch *batch, NamedBatch *named)
+static void add_to_counter(const Weights *weights, struct counter *counter, const TallyBatch *batch,
+			   NamedBatch *named)
 {
 	const struct metric_rule *rule = counter->rule;
 	int index = tally_batch_find_reading(batch->message, rule->event ?: DEFAULT_EVENT);
@@ -140,9 +147,16 @@ static void add_to_counter(const Weights *weights, const struct counter *counter
 		return;
 
 	g_autofree TallySelection *selection = tally_selection_new(batch, rule->selector);
+	struct tally_facts facts;
 
 	if (!selection)
 		return;
+	/* A counter never falls, so one such batch would ruin its rates and its precision. */
+	tally_facts_of(&facts, batch->message, index, 0);
+	if (!tally_facts_are_plausible(&facts, rule->event ?: DEFAULT_EVENT)) {
+		g_atomic_int_inc(&counter->n_implausible);
+		return;
+	}
 
 	g_autoptr(GHashTable) source_labels = tally_batch_source_labels(batch);
 	struct reading reading = { counter, selection, source_labels, index };
@@ -154,8 +168,8 @@ static void add_to_counter(const Weights *weights, const struct counter *counter
 		of_nodes = marks_of_nodes(counter->marks, named);
 	}
 	add_samples(&reading, of_nodes);
-	if (selection->has_losses)
-		add_losses(&reading);
+	for (int loss = 0; selection->has_losses && loss < TALLY_LOSSES; loss++)
+		add_loss(&reading, &facts, loss);
 }
 
 void weights_add_batch(void *context, const TallyBatch *batch)
@@ -185,6 +199,13 @@ void weights_metrics(Weights *weights, GString *out)
 	for (size_t i = 0; i < weights->n_counters; i++)
 		tally_metric_value(out, OVERFLOW_METRIC,
 				   (double)rule_series_overflow(weights->counters[i].series),
+				   RULE_LABEL, weights->counters[i].rule->name, NULL);
+	tally_metric_family(
+		out, IMPLAUSIBLE_METRIC, "counter",
+		"Batches that a rule left out because no machine could have measured them.");
+	for (size_t i = 0; i < weights->n_counters; i++)
+		tally_metric_value(out, IMPLAUSIBLE_METRIC,
+				   g_atomic_int_get(&weights->counters[i].n_implausible),
 				   RULE_LABEL, weights->counters[i].rule->name, NULL);
 	tally_metric(out, "tally_collector_metric_symbol_failures_total",
 		     "Batches that [metric] patterns saw without uploaded symbols, which could not "

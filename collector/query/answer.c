@@ -1,5 +1,6 @@
 #include "collector/query/answer.h"
 
+#include "collector/query/capture_overlap.h"
 #include "collector/query/erased.h"
 #include "collector/query/event_hosts.h"
 #include "collector/query/levels.h"
@@ -108,6 +109,7 @@ static bool run_audit(Answer *answer, GError **error)
 		answer->n_hosts += host_add_to_audit(host_list_at(answer->hosts, i), audit);
 	if (tally_audit_profiled(audit))
 		event_hosts_note(audit, answer->sources, tally_audit_profiled(audit), USE_SAMPLES);
+	capture_overlap_note(audit, answer->hosts);
 	tally_audit_set_imports_left_out(audit, answer->sources->n_imports_left_out);
 	tally_audit_set_expired(audit, answer->selection->query.expired_before_ns);
 	erased_audit(answer->selection, audit);

@@ -61,13 +61,13 @@ size_t grouping_add_labels(Grouping *grouping, const struct store_source *source
 	return grouping_add(grouping, values);
 }
 
-size_t grouping_blank(Grouping *grouping, size_t group, unsigned mask)
+size_t grouping_replace(Grouping *grouping, size_t group, unsigned mask, const char *value)
 {
 	const char *const *own = grouping->groups->pdata[group];
 	const char *values[MAX_BY_LABELS] = { NULL };
 
 	for (size_t i = 0; i < grouping->n_labels; i++)
-		values[i] = mask >> i & 1 ? "" : own[i];
+		values[i] = mask >> i & 1 ? value : own[i];
 	return grouping_add(grouping, values);
 }
 

@@ -33,8 +33,8 @@ size_t grouping_add(Grouping *grouping, const char *const *values);
 /* The group of a label set of a source. With NULL for the set, sample labels are "". */
 size_t grouping_add_labels(Grouping *grouping, const struct store_source *source,
 			   const struct tally_label_set *set);
-/* The group with the same values, but "" for each label whose bit is set in `mask`. */
-size_t grouping_blank(Grouping *grouping, size_t group, unsigned mask);
+/* The group with the same values, but `value` for each label whose bit is set in `mask`. */
+size_t grouping_replace(Grouping *grouping, size_t group, unsigned mask, const char *value);
 /* A mask of the labels that are in `names`, which is NULL-terminated. */
 unsigned grouping_mask(const Grouping *grouping, const char *const *names);
 

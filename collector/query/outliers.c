@@ -137,7 +137,7 @@ GArray *outliers_find(const HostList *hosts, const CounterEvents *events, GHashT
 		const struct host *host = host_list_at(hosts, i);
 		size_t group = grouping_add_labels(&grouping, &host->latest->identity, NULL);
 
-		add_figures(figures, host, grouping_blank(&grouping, group, of_hosts), events,
+		add_figures(figures, host, grouping_replace(&grouping, group, of_hosts, ""), events,
 			    sums);
 	}
 	g_array_sort(figures, compare_values);

@@ -169,31 +169,33 @@ static void note_report(Builder *builder, const struct store_facts *row, size_t 
 }
 
 /*
- * Counts a row's losses, which have no sample labels, and lists those to draw. Returns their sum.
+ * Counts a row's losses, and lists those to draw. Returns their sum. Nothing says which sample
+ * labels they had, so each kind has a series with its own name for those.
  */
-static u128 note_losses(Builder *builder, const struct store_facts *row, size_t group,
+static u128 note_losses(Builder *builder, const struct store_facts *row, struct reporters source,
 			size_t bucket)
 {
-	struct drawn_loss drawn = { group, bucket };
 	u128 sum = 0;
 
 	for (int loss = 0; loss < TALLY_LOSSES; loss++) {
+		const char *name = tally_loss_name(loss);
 		u128 value = tally_loss_value(&row->facts, loss, builder->value);
+		struct drawn_loss drawn = { .bucket = bucket, .point.value = value };
 
 		builder->losses[loss][bucket] += value;
 		sum += value;
-		if (!builder->keeps_loss[loss])
+		if (!value || builder->is_level ||
+		    !selection_accepts_unlabelled(builder->sources->selection, row->source))
 			continue;
-		drawn.point.value += value;
-		if (g_strcmp0(builder->function, tally_loss_name(loss)) == 0)
+		if (!builder->keeps_loss[loss]) {
+			builder->hidden += value;
+			continue;
+		}
+		if (g_strcmp0(builder->function, name) == 0)
 			drawn.point.function = (struct tally_cost){ value, value };
-	}
-	if (!sum || builder->is_level ||
-	    !selection_accepts_unlabelled(builder->sources->selection, row->source))
-		return sum;
-	builder->hidden += sum - drawn.point.value;
-	if (drawn.point.value)
+		drawn.group = grouping_replace(&builder->grouping, source.group, source.mask, name);
 		g_array_append_val(builder->drawn_losses, drawn);
+	}
 	return sum;
 }
 
@@ -209,7 +211,7 @@ static bool add_facts(void *context, const struct store_facts *row, GError **err
 	Builder *builder = context;
 	size_t bucket = buckets_index(&builder->buckets, row->bucket_ns);
 	u128 weight = row->facts.sum[builder->value == VALUE_SAMPLES ? SUM_KEPT : SUM_KEPT_WEIGHT];
-	struct reporters key, *reporters;
+	struct reporters key = { 0 }, *reporters;
 
 	if (!row->primary || !timeline_is_sampled(&row->facts)) {
 		builder->needs_stacks |= row->primary && weight;
@@ -229,7 +231,7 @@ static bool add_facts(void *context, const struct store_facts *row, GError **err
 		key.mask || labels_sample_terms(&builder->sources->selection->query, row->source);
 	if (weight && !builder->needs_stacks)
 		note_kept(builder, (struct kept){ key.group, bucket, weight });
-	weight += note_losses(builder, row, key.group, bucket);
+	weight += note_losses(builder, row, key, bucket);
 	timeline_rates_add(builder->rates, row, weight);
 	return check_size(builder, error);
 }
@@ -343,7 +345,7 @@ static void add_reported(Builder *builder, size_t group, struct bucket_set *repo
 
 		if (!builder->masks[mask])
 			continue;
-		key.group = grouping_blank(&builder->grouping, group, mask);
+		key.group = grouping_replace(&builder->grouping, group, mask, "");
 		index = tally_intern_find(&builder->reporters, &key);
 		if (index == TALLY_ABSENT)
 			continue;
@@ -473,8 +475,7 @@ static bool read_points(Builder *builder, struct store_measure measure, GError *
 	builder->rates = timeline_rates_read(builder->sources, &builder->buckets, error);
 	if (!builder->rates || (tree && !fetch_symbols(builder, error)))
 		return false;
-	/* A level has no rates, and its buckets do not add up to its total, which is an average
-	 * too. */
+	/* A level has no rates, and its total is an average, not the sum of its buckets. */
 	if (builder->is_level)
 		return levels_read_stacks(store, &selection->query, measure, by, tree,
 					  add_to_average, builder, error) &&

@@ -151,6 +151,13 @@ static bool scan(Regressions *result, size_t limit, GError **error)
 	return true;
 }
 
+/* A range that holds no whole bucket has no groups either, but is only too short. */
+static bool is_empty(const Regressions *result)
+{
+	return source_list_is_empty(result->answer.sources) ||
+	       (result->range.n_buckets && !result->n_groups);
+}
+
 bool regressions_query(Regressions *result, Selection *selection, const char *const *by,
 		       size_t limit, GError **error)
 {
@@ -168,6 +175,5 @@ bool regressions_query(Regressions *result, Selection *selection, const char *co
 				  answer->event);
 	answer_check_labels(answer, "by", by);
 	tally_audit_set_profiled(answer->auditing, answer->event);
-	return scan(result, limit, error) &&
-	       answer_finish(answer, source_list_is_empty(answer->sources), error);
+	return scan(result, limit, error) && answer_finish(answer, is_empty(result), error);
 }

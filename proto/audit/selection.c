@@ -63,6 +63,21 @@ void tally_audit_note_hosts_having(TallyAudit *audit, const char *event, enum ta
 	finding->share = 1 - (double)n_having / n_hosts;
 }
 
+void tally_audit_note_overlap(TallyAudit *audit, const struct tally_overlap *example,
+			      size_t n_hosts)
+{
+	struct tally_finding *finding = add(
+		audit->noted, "captures_overlap", VERDICT_DEGRADED,
+		g_strdup_printf("the captures %s and %s measured %s at the same time, so any work "
+				"that both saw is counted twice",
+				example->captures[0], example->captures[1], example->host),
+		"select one capture at a time");
+
+	finding->event = g_strdup(example->event);
+	finding->hosts = g_strdupv((char *[]){ (char *)example->host, NULL });
+	finding->n_hosts = n_hosts;
+}
+
 static int64_t length_ns(struct tally_range range)
 {
 	return range.to_ns - range.from_ns;

@@ -17,6 +17,7 @@ NEW_FINDINGS = {
     "hosts_lack_event",
     "range_widened",
     "capture_stopped",
+    "captures_overlap",
 }
 REWORDED_ADVICE = ("raise -m", "install debug symbols", "most end in code with no unwind rule")
 
@@ -69,6 +70,22 @@ def _diff_holds_dropped_samples(old, new):
     new["base"]["total"] -= new["base"]["dropped"]
     _whole_holds_dropped_samples(old["base"], new["base"])
     _forget(["samples", "share_of_whole"], old["base"])
+
+
+def _timeline_names_losses(old, new):
+    """Where their series have [lost] or [dropped] for a label of samples, they had none."""
+    if not isinstance(new.get("dropped"), list):
+        return
+    merged = {}
+    for series in new["series"]:
+        labels = {k: "" if v in ("[lost]", DROPPED) else v for k, v in series["labels"].items()}
+        into = merged.setdefault(str(labels), series)
+        into["labels"] = labels
+        if into is not series:
+            into["total"] += series["total"]
+            pairs = zip(into["values"], series["values"], strict=True)
+            into["values"] = [b if a is None else a + (b or 0) for a, b in pairs]
+    new["series"] = list(merged.values())
 
 
 def _timeline_holds_dropped_samples(old, new):
@@ -193,6 +210,7 @@ def reconcile(old, new, output_format):
         _whole_holds_dropped_samples,
         _diff_holds_dropped_samples,
         _profile_holds_dropped_samples,
+        _timeline_names_losses,
         _timeline_holds_dropped_samples,
         _intervals_allow_for_loss,
         _intervals_have_a_continuity_correction,

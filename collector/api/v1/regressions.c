@@ -88,20 +88,28 @@ static json_t *regression_json(const Regressions *result, const struct regressio
 			 "diff", diff_link_json(result, regression));
 }
 
+static char *describe_scan(const Regressions *result)
+{
+	int64_t needed_ns =
+		MAX(2 * result->hold_ns, TALLY_MIN_STEP_BUCKETS * result->range.step_ns);
+
+	if (result->answer.available)
+		return g_strdup("the selection has no samples in this range; check its match, "
+				"capture and event against GET /v1/labels");
+	if (!result->n_scanned)
+		return g_strdup_printf(
+			"too little data to find a step: it takes %s; widen the range",
+			tally_duration_text(needed_ns).text);
+	return g_strdup_printf("%zu of %zu groups had enough data to scan; a step shows once it "
+			       "has lasted %s",
+			       result->n_scanned, result->n_groups,
+			       tally_duration_text(result->hold_ns).text);
+}
+
 static json_t *scan_json(const Regressions *result)
 {
 	const struct grid_range *range = &result->range;
-	g_autofree char *message =
-		result->n_scanned
-			? g_strdup_printf("%zu of %zu groups had enough data to scan; a "
-					  "step shows once it has lasted %s",
-					  result->n_scanned, result->n_groups,
-					  tally_duration_text(result->hold_ns).text)
-			: g_strdup_printf(
-				  "too little data to find a step: it takes %s; widen the range",
-				  tally_duration_text(MAX(2 * result->hold_ns,
-							  TALLY_MIN_STEP_BUCKETS * range->step_ns))
-					  .text);
+	g_autofree char *message = describe_scan(result);
 
 	return json_pack("{sb ss so so so so so so so}", "enough", result->n_scanned > 0, "message",
 			 message, "from", tally_json_time(range->from_ns), "to",

@@ -29,6 +29,15 @@ enum tally_event_use { USE_COUNTS, USE_SAMPLES };
 void tally_audit_note_hosts_having(TallyAudit *audit, const char *event, enum tally_event_use use,
 				   size_t n_having, size_t n_hosts);
 
+/* Two selected captures that measured one event on one host at the same time. */
+struct tally_overlap {
+	const char *host, *event, *captures[2];
+};
+
+/* Says that `n_hosts` have such captures, and gives one of them. */
+void tally_audit_note_overlap(TallyAudit *audit, const struct tally_overlap *example,
+			      size_t n_hosts);
+
 struct tally_range {
 	int64_t from_ns, to_ns;
 };

@@ -36,7 +36,7 @@ def test_a_label_is_the_sources_or_the_samples_or_empty(collector):
             assert (answer["total"], answer["lost"], answer["whole"]) == (kept + lost, lost, 127)
         assert collector.json("/v1/timeline", match=match, **query)["total"] == kept + lost
     timeline = collector.json("/v1/timeline", by="tenant", **query)
-    assert totals(timeline, "tenant") == {"red": 37, "blue": 2, "": 88}
+    assert totals(timeline, "tenant") == {"red": 37, "blue": 2, "": 72, "[lost]": 16}
 
     labels = collector.json("/v1/labels", label="tenant", **RANGE)
     assert labels["values"] == ["blue", "red"] and "tenant" in labels["sample_labels"]

@@ -69,6 +69,14 @@ def test_a_rule_counts_what_the_timeline_of_its_keys_does(configured):
         assert weights(collector, f"r{index}") == expected and all(expected.values()), rule
 
 
+def test_a_batch_that_no_machine_could_have_measured_is_left_out_and_counted(configured):
+    collector = configured("[metric all]\nby = service_name\n")
+    store(collector, [busy("a"), Batch("bad", START).add("junk", 1, 2**63, service_name="web")])
+    samples = {"web": 50, "db": 5, "[lost]": 2}
+    assert weights(collector, "all") == {(name,): n * PERIOD for name, n in samples.items()}
+    assert weights(collector, "all", "tally_collector_metric_implausible_batches_total") == {(): 1}
+
+
 def test_a_batch_counts_once_however_late_and_other_captures_only_if_asked_for(configured):
     collector = configured(
         "[metric zip]\nfocus = deflate\n[metric close]\nmatch = capture=~close.*\n"

@@ -117,7 +117,8 @@ def check_function(collector, query, rows, function):
         assert timeline["total"] == weigh(rows) == sum(s["total"] for s in timeline["series"])
         assert sum(series["function_self"] for series in timeline["series"]) == own
         for series in timeline["series"]:
-            mine = [row for row in holding if row.labels.get(label, "") == series["labels"][label]]
+            wanted = series["labels"][label]
+            mine = [row for row in holding if row.labels.get(label, "[lost]") == wanted]
             assert [value or 0 for value in series["function_totals"]] == [
                 weigh(row for row in mine if time <= row.time < time + 60)
                 for time in timeline["times"]

@@ -153,8 +153,15 @@ def test_groups_follow_by_and_the_limit_is_stated(collector):
     answer = collector.json("/v1/regressions", by="hots", **RANGE)
     assert "selection_ignored" in [finding["code"] for finding in answer["audit"]["findings"]]
     assert "not a label" in collector.get("/v1/regressions", by="a b").error(400)
-    for query in ({"from_": START, "to": START + 900}, {"capture": "none"}):
+    for query, advice in [
+        ({"from_": START, "to": START + 900}, "widen the range"),
+        ({"capture": "none"}, "has no samples"),
+        (RANGE | {"match": "host=nobody"}, "has no samples"),
+        (RANGE | {"match": "comm=nothing"}, "has no samples"),
+    ]:
         answer = collector.json("/v1/regressions", **query)
+        assert advice in answer["scan"]["message"]
+        assert ("available" in answer) == (advice == "has no samples")
         assert not answer["scan"]["enough"] and answer["regressions"] == []
 
 

@@ -63,6 +63,46 @@ def test_the_timeline_does_not_draw_dropped_samples_as_idle_time(collector):
     assert (narrowed["series"][0]["values"], narrowed["dropped"]) == ([100, 10], [0, 90])
 
 
+def test_a_grouped_timeline_does_not_show_losses_as_samples_with_no_label(collector):
+    batch = Batch("a", START).add("x", 50, unit="web").add("x", 5)
+    batch.reading(lost=30, lost_weight=30 * PERIOD, dropped=15, dropped_weight=15 * PERIOD)
+    store(collector, [batch])
+
+    def totals(by):
+        series = collector.json("/v1/timeline", by=by, value="samples", **RANGE)["series"]
+        return {" ".join(row["labels"].values()): row["total"] for row in series}
+
+    assert totals("host,unit") == {"a web": 50, "a ": 5, "a [lost]": 30, "a [dropped]": 15}
+    assert totals("cpu") == {"0": 55, "[lost]": 30, "[dropped]": 15}
+    assert totals("host") == {"a": 100}
+
+
+def test_captures_that_measured_a_host_at_the_same_time_are_not_added_silently(collector):
+    batches = [Batch(host, START).add("x", 500).reading("page-faults", count=9) for host in "abc"]
+    batches += [Batch(host, START + 2, 5, "during").add("x", 250) for host in "ab"]
+    batches += [Batch("a", START + 10, capture="after").add("x", 500)]
+    batches += [Batch("d", START, capture="elsewhere").add("x", 500)]
+    batches += [Batch("a", START, capture="faults").add("x", 9, 9, "page-faults")]
+    store(collector, batches)
+
+    def overlap(route, captures, **query):
+        answer = collector.json(route, capture=captures, from_=START, to=START + 20, **query)
+        found = finding(answer, "captures_overlap")
+        assert not found or answer["audit"]["verdict"] != "sound"
+        return found
+
+    for route in ["/v1/profile", "/v1/timeline", "/v1/counters"]:
+        found = overlap(route, "after,default,during", event="cpu-clock")
+        assert "default and during measured a " in found["message"]
+        assert (found["event"], found["hosts"], found["host_count"]) == ("cpu-clock", ["a"], 2)
+        assert not overlap(route, "default,after,elsewhere,faults", event="cpu-clock")
+        assert not overlap(route, "default,during", event="cpu-clock", match="host=c")
+    # Both count the faults, but only one samples them.
+    assert overlap("/v1/counters", "default,faults", event="page-faults")
+    assert not overlap("/v1/profile", "default,faults", event="page-faults")
+    assert not finding(collector.json("/v1/hosts", **RANGE), "captures_overlap")
+
+
 @pytest.mark.parametrize(("count", "weight"), [(10**9, 10**9 * PERIOD), (1, 2**63)])
 def test_an_implausible_host_is_named_and_left_out(collector, count, weight):
     small = {"state": pb.HostState(cpus=2)}

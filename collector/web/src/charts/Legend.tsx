@@ -5,7 +5,7 @@ import { withLabels } from "../text/selector";
 import { visible } from "../text/visible";
 import type { Labels } from "../api/types";
 import { STRETCHES, type Chart } from "./plot";
-import { isRest } from "./series";
+import { isSelectable } from "./series";
 
 /** The marked stretches that a chart has. */
 export function StretchKey({ chart }: { chart: Chart }) {
@@ -37,7 +37,7 @@ export function Legend({ view, entries }: Props) {
           key={label}
           class="quiet"
           title="Show only this"
-          disabled={isRest(labels)}
+          disabled={!isSelectable(labels)}
           onClick={() => go({ match: withLabels(view.match, labels), zoom: [] })}
         >
           <i class="swatch" style={{ background: `var(--${colour})` }} />

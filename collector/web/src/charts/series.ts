@@ -8,6 +8,10 @@ export const MAX_LINES = 6;
 
 export const isRest = (labels: Labels) => Object.values(labels).includes("[other]");
 
+/** Whether a filter can select the series. It cannot for the rest, or for samples that are missing. */
+export const isSelectable = (labels: Labels) =>
+  !Object.values(labels).some((value) => ["[other]", "[lost]", "[dropped]"].includes(value));
+
 export function lineOf(labels: Labels, index: number, alone: string) {
   const values = Object.values(labels).map((value) => value || "(none)");
   const colour = isRest(labels) ? "series-rest" : `series-${index % MAX_LINES}`;

@@ -66,6 +66,7 @@ export function parseMessage(message: string): Message {
 
 const FINDINGS: Partial<Record<string, string>> = {
   batches_missing: "Data missing",
+  captures_overlap: "Work may be counted twice",
   cpu_quota_hit: "CPU quota reached",
   group_skew: "Group out of step",
   hosts_lack_event: "Some hosts lack the event",

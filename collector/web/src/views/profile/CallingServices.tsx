@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import { query } from "../../api/call";
 import type { Timeline } from "../../api/types";
 import { refreshMs, useAnswer } from "../../api/useAnswer";
+import { isSelectable } from "../../charts/series";
 import { Meter } from "../../controls/Meter";
 import { Name } from "../../controls/Name";
 import { Loaded } from "../../controls/States";
@@ -82,7 +83,7 @@ export function CallingServices({ view }: { view: View }) {
   });
   const asked = useAnswer<Timeline>(call, refreshMs(view));
   const choose = ({ name }: Caller) =>
-    name !== "[other]" && go(refiltered(view, withTerm(view.match, LABEL, name)));
+    isSelectable({ name }) && go(refiltered(view, withTerm(view.match, LABEL, name)));
   return (
     <section class="card">
       <div class="row heading">

@@ -86,10 +86,7 @@ function Steps({ view, answer }: Props) {
 }
 
 function Findings({ view, answer }: Props) {
-  const { groups, from, to } = answer.scan;
-  // A range that holds no whole bucket has no groups either, and is only too short.
-  if (answer.available || (groups === 0 && from !== to))
-    return <Nothing view={view} available={answer.available} />;
+  if (answer.available) return <Nothing view={view} available={answer.available} />;
   const Body = answer.scan.enough ? Steps : TooLittle;
   return <Body view={view} answer={answer} />;
 }
