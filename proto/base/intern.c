@@ -50,7 +50,8 @@ static inline struct place probe(const struct tally_intern *table, const void *k
 	}
 }
 
-static struct place find_place(const struct tally_intern *table, const void *key)
+__attribute__((flatten)) static struct place find_place(const struct tally_intern *table,
+							const void *key)
 {
 	/* A constant size lets the compiler inline the hash and the comparison. */
 	switch (table->key_bytes) {
@@ -99,9 +100,12 @@ uint32_t tally_intern_find(const struct tally_intern *table, const void *key)
 	return table->n_rows ? (*find_place(table, key).slot & low_bits(table)) - 1 : TALLY_ABSENT;
 }
 
-void tally_intern_prefetch(const struct tally_intern *table, const void *key)
+__attribute__((flatten)) void tally_intern_prefetch(const struct tally_intern *table,
+						    const void *key)
 {
-	uint64_t hash = XXH3_64bits_withSeed(key, table->key_bytes, table->seed);
+	uint64_t hash = table->key_bytes == 8
+				? XXH3_64bits_withSeed(key, 8, table->seed)
+				: XXH3_64bits_withSeed(key, table->key_bytes, table->seed);
 
 	if (table->n_rows)
 		__builtin_prefetch(&table->slots[hash & low_bits(table)]);

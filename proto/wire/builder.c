@@ -1,7 +1,20 @@
 #include "proto/wire/builder_tables.h"
 
-/* What the set of known text spends on each entry, at its emptiest. */
-#define TEXT_OVERHEAD_BYTES 32
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define FIRST_NODE_ROOM 64
+
+/* The hash stands for the text, so that a search need not visit it. */
+struct text_row {
+	XXH128_hash_t hash;
+	const char *text;
+};
+
+struct branch_row {
+	struct tally_node key;
+	uint32_t node;
+};
 
 struct key_row {
 	uint64_t key;
@@ -15,11 +28,11 @@ TallyBuilder *tally_builder_new(void)
 	TallyBuilder *builder = g_new0(TallyBuilder, 1);
 
 	builder->text = g_string_chunk_new(16 * KIB);
-	builder->known_text = g_hash_table_new(g_str_hash, g_str_equal);
+	tally_intern_init(&builder->texts, sizeof(XXH128_hash_t), sizeof(struct text_row));
 	init_table(&builder->files, struct file_row);
 	init_table(&builder->functions, struct function_row);
 	init_table(&builder->locations, struct location_row);
-	init_table(&builder->nodes, struct tally_node);
+	tally_intern_init(&builder->branches, sizeof(struct tally_node), sizeof(struct branch_row));
 	builder->counts = g_array_new(false, false, sizeof(struct count_row));
 	tally_intern_init(&builder->keys, sizeof(uint64_t), sizeof(struct key_row));
 	tally_intern_init(&builder->samples, offsetof(struct sample_row, count),
@@ -39,13 +52,15 @@ void builder_drop_tables(TallyBuilder *builder)
 	tally_intern_clear(&builder->functions);
 	tally_intern_clear(&builder->locations);
 	tally_intern_clear(&builder->keys);
-	tally_intern_clear(&builder->nodes);
+	g_clear_pointer(&builder->nodes, g_free);
+	builder->n_nodes = builder->node_room = 0;
+	tally_intern_clear(&builder->branches);
 	tally_intern_clear(&builder->label_sets);
 	g_clear_pointer(&builder->counts, g_array_unref);
 	tally_intern_clear(&builder->samples);
 	tally_intern_clear(&builder->estimated);
 	tally_intern_clear(&builder->gaps);
-	g_clear_pointer(&builder->known_text, g_hash_table_unref);
+	tally_intern_clear(&builder->texts);
 }
 
 void tally_builder_free(TallyBuilder *builder)
@@ -63,31 +78,45 @@ size_t tally_builder_bytes(const TallyBuilder *builder)
 {
 	return builder->text_bytes + tally_intern_bytes(&builder->files) +
 	       tally_intern_bytes(&builder->functions) + tally_intern_bytes(&builder->locations) +
-	       tally_intern_bytes(&builder->keys) + tally_intern_bytes(&builder->nodes) +
+	       tally_intern_bytes(&builder->keys) + tally_intern_bytes(&builder->branches) +
+	       builder->node_room * sizeof(*builder->nodes) + tally_intern_bytes(&builder->texts) +
 	       tally_intern_bytes(&builder->label_sets) + tally_intern_bytes(&builder->samples) +
 	       tally_intern_bytes(&builder->estimated) + tally_intern_bytes(&builder->gaps) +
 	       (builder->counts ? builder->counts->len * sizeof(struct count_row) : 0);
 }
 
+static XXH128_hash_t hash_text(const TallyBuilder *builder, const char *text, size_t length)
+{
+	return XXH3_128bits_withSeed(text, length, builder->texts.seed);
+}
+
 /* NULL stands for empty text. */
 static const char *intern_text(TallyBuilder *builder, const char *text, size_t max_bytes)
 {
-	size_t length = text ? strnlen(text, max_bytes + 1) : 0;
-	g_autofree char *cut = length > max_bytes ? g_strndup(text, max_bytes) : NULL;
-
-	if (!length)
+	if (!text || !*text)
 		return NULL;
-	if (cut)
-		text = cut;
 
-	char *known = g_hash_table_lookup(builder->known_text, text);
+	size_t length = strnlen(text, max_bytes);
+	XXH128_hash_t hash = hash_text(builder, text, length);
+	struct text_row *row =
+		tally_intern_row(&builder->texts, tally_intern_add(&builder->texts, &hash));
 
-	if (!known) {
-		known = g_string_chunk_insert(builder->text, text);
-		g_hash_table_add(builder->known_text, known);
-		builder->text_bytes += length + TEXT_OVERHEAD_BYTES;
+	if (!row->text) {
+		row->text = g_string_chunk_insert_len(builder->text, text, (gssize)length);
+		builder->text_bytes += length + 1;
 	}
-	return known;
+	return row->text;
+}
+
+/* NULL if it was never interned. */
+static const char *find_text(const TallyBuilder *builder, const char *text, size_t max_bytes)
+{
+	XXH128_hash_t hash = hash_text(builder, text, strnlen(text, max_bytes));
+	uint32_t index = tally_intern_find(&builder->texts, &hash);
+
+	if (index == TALLY_ABSENT)
+		return NULL;
+	return ((const struct text_row *)tally_intern_row(&builder->texts, index))->text;
 }
 
 Tally__Reading *tally_builder_add_reading(TallyBuilder *builder, const char *event)
@@ -187,9 +216,37 @@ uint32_t tally_builder_add_line(TallyBuilder *builder, uint64_t key,
 	return index;
 }
 
+static uint32_t append_node(TallyBuilder *builder, struct tally_node node)
+{
+	g_assert(builder->n_nodes < UINT32_MAX / 2);
+	if (++builder->n_nodes >= builder->node_room) {
+		builder->node_room = MAX(FIRST_NODE_ROOM, 2 * builder->node_room);
+		builder->nodes = g_renew(struct tally_node, builder->nodes, builder->node_room);
+	}
+	builder->nodes[builder->n_nodes] = node;
+	return builder->n_nodes;
+}
+
+/*
+ * A stack's new frames arrive in a row, so most nodes come straight after their parent. Those are
+ * found there, and only the others take a visit to a hash table.
+ */
 uint32_t tally_builder_add_frame(TallyBuilder *builder, uint32_t caller, uint32_t location)
 {
-	return tally_intern_add(&builder->nodes, &(struct tally_node){ caller, location }) + 1;
+	struct tally_node node = { caller, location };
+
+	if (caller == builder->n_nodes)
+		return append_node(builder, node);
+	if (builder->nodes[caller + 1].parent == caller &&
+	    builder->nodes[caller + 1].location == location)
+		return caller + 1;
+
+	struct branch_row *branch =
+		tally_intern_row(&builder->branches, tally_intern_add(&builder->branches, &node));
+
+	if (!branch->node)
+		branch->node = append_node(builder, node);
+	return branch->node;
 }
 
 uint32_t tally_builder_add_stack(TallyBuilder *builder, const uint32_t *locations, size_t depth)
@@ -222,16 +279,14 @@ static uint32_t copy_location(TallyBuilder *builder, const TallyBuilder *from, u
 uint32_t tally_builder_copy_stack(TallyBuilder *builder, const TallyBuilder *from, uint32_t node,
 				  GArray *copies)
 {
-	uint32_t *copy_of = (uint32_t *)g_array_set_size(copies, from->nodes.n_rows + 1)->data;
+	uint32_t *copy_of = (uint32_t *)g_array_set_size(copies, from->n_nodes + 1)->data;
 	uint32_t fresh[TALLY_MAX_STACK_DEPTH];
 	size_t n_fresh = 0;
 
-	for (uint32_t at = node; at && !copy_of[at];) {
+	for (uint32_t at = node; at && !copy_of[at]; at = from->nodes[at].parent)
 		fresh[n_fresh++] = at;
-		at = ((const struct tally_node *)tally_intern_row(&from->nodes, at - 1))->parent;
-	}
 	while (n_fresh--) {
-		const struct tally_node *row = tally_intern_row(&from->nodes, fresh[n_fresh] - 1);
+		const struct tally_node *row = &from->nodes[fresh[n_fresh]];
 
 		copy_of[fresh[n_fresh]] = tally_builder_add_frame(
 			builder, copy_of[row->parent], copy_location(builder, from, row->location));
@@ -270,7 +325,7 @@ uint32_t tally_builder_find_label_set(const TallyBuilder *builder, const char *c
 
 	for (size_t i = 0; i < n; i++)
 		if (values[i] && *values[i] &&
-		    !(row[i] = g_hash_table_lookup(builder->known_text, values[i])))
+		    !(row[i] = find_text(builder, values[i], TALLY_MAX_STRING_BYTES)))
 			return TALLY_NO_LABEL_SET;
 
 	uint32_t index = n ? tally_intern_find(&builder->label_sets, row) : 0;
@@ -289,8 +344,8 @@ static bool is_named(const TallyBuilder *builder, uint32_t index)
 	if (!index)
 		return false;
 
-	const struct tally_node *node = tally_intern_row(&builder->nodes, index - 1);
-	const struct location_row *location = tally_intern_row(&builder->locations, node->location);
+	const struct location_row *location =
+		tally_intern_row(&builder->locations, builder->nodes[index].location);
 	const struct function_row *function =
 		tally_intern_row(&builder->functions, location->function);
 

@@ -52,12 +52,14 @@ struct count_row {
 
 struct TallyBuilder {
 	GStringChunk *text;
-	GHashTable *known_text;
+	struct tally_intern texts; /* finds it by its hash */
 	size_t text_bytes;
 	struct tally_intern files, functions, locations, keys, samples, estimated, gaps;
 	struct tally_intern label_sets; /* a value for each of the message's label_names */
 	GArray *counts;			/* of struct count_row */
-	struct tally_intern nodes;	/* of struct tally_node; row 0 is node 1 */
+	struct tally_node *nodes;	/* node 0, the empty stack, is not counted in `n_nodes` */
+	uint32_t n_nodes, node_room;
+	struct tally_intern branches; /* finds the nodes that do not follow their parent */
 	uint32_t last_file;
 	GPtrArray *readings;
 	TallyArena *arena;

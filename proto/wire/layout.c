@@ -4,11 +4,9 @@
  * call chains are repeated bytes for zstd to find.
  */
 #include <float.h>
-#include <stdlib.h>
 
 #include "proto/wire/builder_tables.h"
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define NEW(builder, field, n)                                                                     \
 	((field) = tally_arena_alloc((builder)->arena, (n) * sizeof(*(field))))
 /* Sets one value of a column of `n`, which is left out of the message while all of it is 0. */
@@ -21,19 +19,38 @@ struct sort_key {
 	uint32_t index;
 };
 
-static int compare_keys(const void *left, const void *right)
+static uint8_t byte_of(const struct sort_key *key, unsigned byte)
 {
-	const struct sort_key *a = left, *b = right;
-
-	if (a->major != b->major)
-		return COMPARE(a->major, b->major);
-	return a->minor != b->minor ? COMPARE(a->minor, b->minor) : COMPARE(a->index, b->index);
+	return (byte < 8 ? key->minor : key->major) >> byte % 8 * 8;
 }
 
+/* A stable radix sort. Keys differ in only a few bytes, so it takes far less time than qsort(). */
 static void sort_keys(struct sort_key *keys, size_t n)
 {
-	if (n)
-		qsort(keys, n, sizeof(*keys), compare_keys);
+	g_autofree struct sort_key *spare = g_new(struct sort_key, n);
+	struct sort_key differing = { 0 }, *from = keys, *to = spare;
+
+	for (size_t i = 1; i < n; i++) {
+		differing.major |= keys[i].major ^ keys[0].major;
+		differing.minor |= keys[i].minor ^ keys[0].minor;
+	}
+	for (unsigned byte = 0; byte < 2 * sizeof(uint64_t); byte++) {
+		if (!byte_of(&differing, byte))
+			continue;
+
+		uint32_t places[UINT8_MAX + 2] = { 0 };
+
+		for (size_t i = 0; i < n; i++)
+			places[byte_of(&from[i], byte) + 1]++;
+		for (size_t value = 1; value <= UINT8_MAX; value++)
+			places[value] += places[value - 1];
+		for (size_t i = 0; i < n; i++)
+			to[places[byte_of(&from[i], byte)]++] = from[i];
+		from = to;
+		to = from == keys ? spare : keys;
+	}
+	if (from != keys)
+		memcpy(keys, from, n * sizeof(*keys));
 }
 
 static uint32_t string_index(struct tally_intern *strings, const char *text)
@@ -151,29 +168,36 @@ static uint32_t *lay_locations(TallyBuilder *builder, const uint32_t *functions)
 	return moved;
 }
 
+/* Of siblings, the one with the fewest nodes below it goes first, to keep all near their parent. */
 static uint32_t *lay_nodes(TallyBuilder *builder, const uint32_t *locations)
 {
 	Tally__Batch *message = &builder->message;
-	const struct tally_node *rows = (const struct tally_node *)builder->nodes.rows;
-	uint32_t n = builder->nodes.n_rows;
+	const struct tally_node *rows = builder->nodes;
+	uint32_t n = builder->n_nodes;
+	g_autofree struct sort_key *keys = g_new(struct sort_key, n);
 	uint32_t *moved = g_new0(uint32_t, n + 1);
-	/* First the number of nodes below each; once it is placed, the place for its next child. */
+	/* First the number of nodes below each; once it is placed, the end of the room left there.
+	 */
 	g_autofree uint32_t *room = g_new0(uint32_t, n + 1);
 
-	for (uint32_t node = n; node; node--)
-		room[rows[node - 1].parent] += room[node] + 1;
-	room[0] = 1;
+	for (uint32_t node = n; node; node--) {
+		room[rows[node].parent] += room[node] + 1;
+		keys[node - 1] = (struct sort_key){ .minor = room[node], .index = node };
+	}
+	sort_keys(keys, n);
 	message->n_node_parent = message->n_node_location = n;
 	NEW(builder, message->node_parent, n);
 	NEW(builder, message->node_location, n);
-	for (uint32_t node = 1; node <= n; node++) {
-		uint32_t parent = rows[node - 1].parent, place = room[parent];
+	/* The largest first, so that a parent is placed before its children. */
+	for (uint32_t i = n; i--;) {
+		uint32_t node = keys[i].index, parent = rows[node].parent;
+		uint32_t place = room[parent] - room[node];
 
-		room[parent] += room[node] + 1;
-		room[node] = place + 1;
+		room[node] = room[parent];
+		room[parent] = place - 1;
 		moved[node] = place;
 		message->node_parent[place - 1] = parent ? place - moved[parent] : 0;
-		message->node_location[place - 1] = locations[rows[node - 1].location];
+		message->node_location[place - 1] = locations[rows[node].location];
 	}
 	return moved;
 }

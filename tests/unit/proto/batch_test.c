@@ -1,4 +1,5 @@
 /* The builder, the decoder and the upload framing, against each other and a plain model. */
+#include "tally/base/varint.h"
 #include "tally/wire/builder.h"
 #include "tests/support/unit.h"
 
@@ -139,6 +140,23 @@ static void every_sample_survives_the_wire(void **state)
 
 		assert_int_equal(g_hash_table_size(received), g_hash_table_size(sent));
 		g_hash_table_foreach(sent, assert_in_model, received);
+	}
+}
+
+static void each_distinct_stack_has_one_node(void **state)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	g_autoptr(TallyBuilder) builder = tally_builder_new();
+	enum { MOST = 3000, CALLEES = 3 };
+	uint32_t known[MOST + 1][CALLEES] = { 0 }, n_nodes = 0;
+
+	for (uint32_t node = 0; n_nodes < MOST;) {
+		uint32_t location = g_rand_int_range(random, 0, CALLEES);
+		uint32_t *expected = &known[node][location];
+
+		*expected = *expected ?: ++n_nodes;
+		assert_int_equal(tally_builder_add_frame(builder, node, location), *expected);
+		node = g_rand_int_range(random, 0, 8) ? *expected : 0;
 	}
 }
 
@@ -289,10 +307,61 @@ static void uploads_concatenate_and_a_cut_one_says_so(void **state)
 	assert_error(error, "decompresses to more than 200 bytes");
 }
 
+/* Fields whose bytes are random, each within its own range of `values`. */
+static GBytes *random_columns(GRand *random, unsigned n_columns, size_t length, int values)
+{
+	GString *out = g_string_new(NULL);
+
+	for (unsigned column = 0; column < n_columns; column++) {
+		tally_varint_append(out, (column + 1) << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
+		tally_varint_append(out, length);
+		for (size_t i = 0; i < length; i++)
+			g_string_append_c(out,
+					  column * values + g_rand_int_range(random, 0, values));
+	}
+	return g_string_free_to_bytes(out);
+}
+
+static size_t assert_survives_encoding(GBytes *packed)
+{
+	g_autoptr(GBytes) encoded = tally_upload_encode(packed);
+	g_autoptr(TallyUpload) upload = tally_upload_open(encoded, UINT64_MAX);
+	g_autoptr(GBytes) decoded = tally_upload_next(upload, NULL);
+
+	assert_true(decoded && g_bytes_equal(decoded, packed));
+	return g_bytes_get_size(encoded);
+}
+
+/* Coded together they would take 7 bits a byte, and coded apart they take 5. */
+static void long_columns_are_compressed_apart(void **state)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	g_autoptr(GBytes) packed = random_columns(random, 4, 8000, 32);
+
+	assert_in_range(assert_survives_encoding(packed), 4 * 5000, 4 * 5400);
+}
+
+static void any_bytes_survive_encoding(void **state)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	g_autoptr(GBytes) noise = random_columns(random, 150, 2048, 256);
+	size_t size = g_bytes_get_size(noise);
+
+	assert_survives_encoding(noise);
+	for (size_t i = 0; i < 60; i++) {
+		g_autoptr(GBytes) start = g_bytes_new_from_bytes(noise, 0, i * i * 4);
+		g_autoptr(GBytes) end = g_bytes_new_from_bytes(noise, size - i * 200, i * 200);
+
+		assert_survives_encoding(start);
+		assert_survives_encoding(end);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_sample_survives_the_wire),
+		cmocka_unit_test(each_distinct_stack_has_one_node),
 		cmocka_unit_test(a_damaged_batch_is_refused_or_safe_to_walk),
 		cmocka_unit_test(a_batch_that_contradicts_itself_is_refused),
 		cmocka_unit_test(a_stack_past_the_limit_is_refused),
@@ -300,6 +369,8 @@ int main(void)
 		cmocka_unit_test(a_field_numbered_zero_is_refused),
 		cmocka_unit_test(a_stub_keeps_the_ledger),
 		cmocka_unit_test(uploads_concatenate_and_a_cut_one_says_so),
+		cmocka_unit_test(long_columns_are_compressed_apart),
+		cmocka_unit_test(any_bytes_survive_encoding),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
