@@ -1,7 +1,8 @@
 /*
  * An index of a symbol table by address. The code is divided into equal buckets, and an entry packs
- * a function's offset in its bucket above its number in the table. Sizes and names stay in the
- * file, so a million functions cost 4 MB, and building the index costs no more than keeping it.
+ * a function's offset in its bucket above its number in the table. Sizes and names of a large table
+ * stay in the file, so a million functions cost 4 MB, and building the index costs no more than
+ * keeping it.
  */
 #include "tally/elf/elf.h"
 
@@ -13,9 +14,14 @@
 #define MAX_CANDIDATES 24
 #define MAX_ENCLOSING 3
 #define SYMBOLS_PER_READ 1024
-/* A table this small also keeps rough sizes, so that a nameless address costs no read. */
-#define MAX_SIZED_TABLE_BYTES (2 * MIB)
-#define SIZE_UNIT 16
+/* A table this small also keeps each symbol's details, so that only a name is ever read. */
+#define MAX_DETAILED_TABLE_BYTES (2 * MIB)
+#define MAX_SYMBOL_SIZE INT32_MAX
+
+struct details {
+	uint32_t name; /* an offset in the table of strings */
+	uint32_t size : 31, is_local : 1;
+};
 
 struct TallySymbols {
 	const TallyElf *elf;
@@ -25,8 +31,8 @@ struct TallySymbols {
 	size_t n_buckets, n_entries;
 	uint32_t *buckets; /* where each begins in `entries`, and then where the last ends */
 	uint32_t *entries;
-	size_t n_sizes;
-	uint8_t *sizes; /* by number, in units and rounded up; UINT8_MAX for any larger */
+	size_t n_details;
+	struct details *details; /* by number */
 };
 
 static bool is_function(const TallySymbols *symbols, const Elf64_Sym *symbol)
@@ -54,6 +60,12 @@ static void measure_code(TallySymbols *symbols)
 	symbols->span = high > low ? high - low : 0;
 }
 
+static struct details details_of(const Elf64_Sym *symbol)
+{
+	return (struct details){ symbol->st_name, MIN(symbol->st_size, MAX_SYMBOL_SIZE),
+				 ELF64_ST_BIND(symbol->st_info) == STB_LOCAL };
+}
+
 /* Without entries, counts each bucket's functions. With them, fills each bucket from its end. */
 static void scan_table(TallySymbols *symbols)
 {
@@ -70,9 +82,8 @@ static void scan_table(TallySymbols *symbols)
 			uint32_t *bucket = &symbols->buckets[offset >> symbols->bucket_bits];
 			uint32_t within = offset & ((1U << symbols->bucket_bits) - 1);
 
-			if (first + i < symbols->n_sizes)
-				symbols->sizes[first + i] =
-					MIN(chunk[i].st_size / SIZE_UNIT + 1, UINT8_MAX);
+			if (first + i < symbols->n_details)
+				symbols->details[first + i] = details_of(&chunk[i]);
 			if (!symbols->entries)
 				++*bucket;
 			else if (*bucket) /* the file may have changed since it was counted */
@@ -98,11 +109,11 @@ static bool build_index(TallySymbols *symbols, size_t max_bytes)
 		return false;
 	symbols->bucket_bits = MIN(32 - symbols->number_bits, MAX_BUCKET_BITS);
 	symbols->n_buckets = (symbols->span >> symbols->bucket_bits) + 1;
-	if (symbols->table->sh_size <= MAX_SIZED_TABLE_BYTES)
-		symbols->n_sizes = symbols->table->sh_size / sizeof(Elf64_Sym);
+	if (symbols->table->sh_size <= MAX_DETAILED_TABLE_BYTES)
+		symbols->n_details = symbols->table->sh_size / sizeof(Elf64_Sym);
 	if (tally_symbols_bytes(symbols) > max_bytes)
 		return false;
-	symbols->sizes = g_malloc0(symbols->n_sizes);
+	symbols->details = g_new0(struct details, symbols->n_details);
 	symbols->buckets = g_new0(uint32_t, symbols->n_buckets + 1);
 	scan_table(symbols);
 	for (size_t i = 1; i <= symbols->n_buckets; i++)
@@ -145,13 +156,13 @@ void tally_symbols_free(TallySymbols *symbols)
 		return;
 	g_free(symbols->buckets);
 	g_free(symbols->entries);
-	g_free(symbols->sizes);
+	g_free(symbols->details);
 	g_free(symbols);
 }
 
 size_t tally_symbols_bytes(const TallySymbols *symbols)
 {
-	return sizeof(*symbols) + symbols->n_sizes +
+	return sizeof(*symbols) + symbols->n_details * sizeof(struct details) +
 	       (symbols->n_buckets + symbols->n_entries) * sizeof(uint32_t);
 }
 
@@ -180,9 +191,9 @@ static uint64_t start_of(const TallySymbols *symbols, size_t position)
 }
 
 /* Lower is better: `malloc` before `__libc_malloc`, and that before `__GI___libc_malloc`. */
-static uint64_t rank_of(const Elf64_Sym *entry, const char *name)
+static uint64_t rank_of(struct details details, const char *name)
 {
-	uint64_t sizeless = !entry->st_size, local = ELF64_ST_BIND(entry->st_info) == STB_LOCAL;
+	uint64_t sizeless = !details.size, local = details.is_local;
 
 	return sizeless << 33 | local << 32 | strspn(name, "_") << 16 | strlen(name);
 }
@@ -192,36 +203,48 @@ static uint32_t number_of(const TallySymbols *symbols, size_t position)
 	return symbols->entries[position] & ((1U << symbols->number_bits) - 1);
 }
 
-static bool may_reach(const TallySymbols *symbols, size_t position, uint64_t distance)
+static bool find_details(const TallySymbols *symbols, size_t position, struct details *details)
 {
 	uint32_t number = number_of(symbols, position);
-
-	return number >= symbols->n_sizes || symbols->sizes[number] == UINT8_MAX ||
-	       distance / SIZE_UNIT < symbols->sizes[number];
-}
-
-/* Makes the entry at `position` the answer, if it covers `address` and outranks `*best`. */
-static void consider(const TallySymbols *symbols, size_t position, uint64_t address, uint64_t *best,
-		     struct tally_symbol *symbol)
-{
-	uint32_t number = number_of(symbols, position);
-	char name[TALLY_MAX_STRING_BYTES];
 	Elf64_Sym entry;
 
-	if (!tally_elf_read_symbols(symbols->elf, symbols->table, number, &entry, 1) ||
-	    address - entry.st_value >= MAX(entry.st_size, 1) ||
-	    !tally_elf_read_name(symbols->elf, symbols->strings, entry.st_name, name) ||
-	    (name[0] == '$' && !entry.st_size)) /* Arm's marks for code and data */
+	if (number < symbols->n_details)
+		*details = symbols->details[number];
+	else if (tally_elf_read_symbols(symbols->elf, symbols->table, number, &entry, 1))
+		*details = details_of(&entry);
+	else
+		return false;
+	return true;
+}
+
+struct search {
+	uint64_t address;
+	uint64_t start; /* of the entry that is being considered */
+	uint64_t best_rank;
+};
+
+/* Makes the entry at `position` the answer, if it covers the address and outranks the best. */
+static void consider(const TallySymbols *symbols, size_t position, struct search *search,
+		     struct tally_symbol *symbol)
+{
+	char name[TALLY_MAX_STRING_BYTES];
+	struct details details;
+
+	if (!find_details(symbols, position, &details) ||
+	    search->address - search->start >= MAX(details.size, 1U) ||
+	    !tally_elf_read_name(symbols->elf, symbols->strings, details.name, name) ||
+	    (name[0] == '$' && !details.size)) /* Arm's marks for code and data */
 		return;
 	*strchrnul(name + 1, '@') = '\0';
 
-	uint64_t rank = rank_of(&entry, name);
+	uint64_t rank = rank_of(details, name);
 
-	if (rank > *best || (rank == *best && strcmp(name, symbol->name) > 0))
+	if (rank > search->best_rank ||
+	    (rank == search->best_rank && strcmp(name, symbol->name) > 0))
 		return;
-	*best = rank;
-	symbol->start = entry.st_value;
-	symbol->size = entry.st_size;
+	search->best_rank = rank;
+	symbol->start = search->start;
+	symbol->size = details.size;
 	g_strlcpy(symbol->name, name, sizeof(symbol->name));
 }
 
@@ -242,21 +265,20 @@ static size_t count_before(const TallySymbols *symbols, uint64_t address)
 bool tally_symbols_find(const TallySymbols *symbols, uint64_t address, struct tally_symbol *symbol)
 {
 	size_t position = count_before(symbols, address);
-	uint64_t best = UINT64_MAX, start = UINT64_MAX;
+	struct search search = { address, UINT64_MAX, UINT64_MAX };
 	unsigned starts = 0;
 
 	for (unsigned tried = 0; position-- > 0 && tried < MAX_CANDIDATES; tried++) {
 		uint64_t next = start_of(symbols, position);
 
 		/* A label inside a function does not end the search for that function. */
-		if (next != start &&
-		    ((best != UINT64_MAX && symbol->size) || starts++ == MAX_ENCLOSING))
+		if (next != search.start &&
+		    ((search.best_rank != UINT64_MAX && symbol->size) || starts++ == MAX_ENCLOSING))
 			break;
-		start = next;
-		if (may_reach(symbols, position, address - start))
-			consider(symbols, position, address, &best, symbol);
+		search.start = next;
+		consider(symbols, position, &search, symbol);
 	}
-	return best != UINT64_MAX;
+	return search.best_rank != UINT64_MAX;
 }
 
 bool tally_symbols_find_sizeless(const TallySymbols *symbols, uint64_t address,
