@@ -67,8 +67,11 @@ const struct perf_event_header *ring_peek(struct ring *ring)
 
 	if (ring->tail == ring->head)
 		return NULL;
-	if (header->size && header->size % 8 == 0 && header->size <= ring->head - ring->tail)
+	if (header->size && header->size % 8 == 0 && header->size <= ring->head - ring->tail) {
+		/* Its last word says how much of a stack is real, and is pages away. */
+		__builtin_prefetch(address_of(ring, header->size - sizeof(uint64_t)));
 		return header;
+	}
 	/* No later record can be found. The ledger shows what is skipped as unexplained. */
 	set_tail(ring, ring->head);
 	return NULL;
