@@ -126,8 +126,7 @@ static bool is_named(const struct entry *entry)
 
 static bool is_listing_due(struct table *table, const char *id)
 {
-	LOCK_NODE();
-	struct entry *entry = find_or_add(table, id);
+	struct entry *entry = id ? find_or_add(table, id) : NULL;
 
 	if (!entry || is_named(entry) || entry->used_ns < entry->retry_ns)
 		return false;
@@ -139,15 +138,18 @@ static bool is_listing_due(struct table *table, const char *id)
 	return true;
 }
 
+/* Call it with the lock held. It gives the lock up while it reads the folder. */
 static void search_logs(struct table *table, const char *id, folder_visitor add)
 {
-	if (!id || !is_listing_due(table, id) ||
-	    !folder_list(table->folder, FOLDER_OF_NAMES, add, NULL))
+	if (!is_listing_due(table, id))
 		return;
+	g_mutex_unlock(&node.lock);
 
-	LOCK_NODE();
+	bool is_whole = folder_list(table->folder, FOLDER_OF_NAMES, add, NULL);
 
-	table->whole_ns = tally_monotonic_ns();
+	g_mutex_lock(&node.lock);
+	if (is_whole)
+		table->whole_ns = tally_monotonic_ns();
 }
 
 static bool lacks_name(const struct table *table, const char *id)
@@ -174,10 +176,12 @@ struct pod_lookup pods_look_up(const CgroupPath *cgroup, const char *comm)
 {
 	if (!cgroup || !cgroup->pod)
 		return (struct pod_lookup){ .is_whole = true };
+
+	LOCK_NODE();
+
 	search_logs(&node.pods, cgroup->pod, add_pod_folder);
 	search_logs(&node.containers, cgroup->container, add_container_link);
 
-	LOCK_NODE();
 	bool lacks_workload = node.has_workloads && !field_of(cgroup, POD_WORKLOAD);
 
 	return (struct pod_lookup){ node.version, !lacks_workload &&
