@@ -140,3 +140,11 @@ GBytes *tally_message_pack(const ProtobufCMessage *message, size_t max_bytes)
 	bytes = g_malloc(size + 1);
 	return g_bytes_new_take(bytes, protobuf_c_message_pack(message, bytes));
 }
+
+void tally_message_append(GString *out, const ProtobufCMessage *message)
+{
+	size_t start = out->len;
+
+	g_string_set_size(out, start + protobuf_c_message_get_packed_size(message));
+	protobuf_c_message_pack(message, (uint8_t *)out->str + start);
+}

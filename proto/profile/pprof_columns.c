@@ -17,6 +17,13 @@ bool tally_column_is_of_cpu(const char *name)
 	return g_strv_contains(of_cpu, name);
 }
 
+const char *column_of_event(const char *event)
+{
+	if (g_str_equal(event, "cpu-clock"))
+		return of_cpu[0];
+	return g_str_equal(event, "wall-clock") ? "wall" : event;
+}
+
 bool tally_column_is_level(const char *name)
 {
 	/* Go's names, and those of the heap profiles of gperftools, jemalloc and Node. */

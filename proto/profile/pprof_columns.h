@@ -18,3 +18,5 @@ static inline const char *pprof_string(const Pprof__Profile *profile, uint64_t i
 {
 	return index < profile->n_strings ? tally_str(profile->strings[index]) : "";
 }
+/* What other profilers call the event's column: "cpu" for cpu-clock. */
+const char *column_of_event(const char *event);

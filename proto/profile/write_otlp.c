@@ -3,7 +3,10 @@
  * messages merge, so rows are packed one at a time. An id in tables.h is an index here.
  */
 #include "proto/profile/format.h"
+#include "proto/profile/pprof_columns.h"
 #include "proto/profile/tables.h"
+#include "tally/base/message.h"
+#include "tally/base/text.h"
 #include "tally/base/varint.h"
 #include "tally/base/version.h"
 #include "tally/profile/otlp.h"
@@ -28,14 +31,6 @@ struct writer {
 	size_t sample_bytes;
 };
 
-static void append(GString *out, const void *message)
-{
-	size_t start = out->len;
-
-	g_string_set_size(out, start + protobuf_c_message_get_packed_size(message));
-	protobuf_c_message_pack(message, (uint8_t *)out->str + start);
-}
-
 static void append_field(GString *out, unsigned number, const GString *message)
 {
 	tally_varint_append(out, number << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
@@ -51,7 +46,7 @@ static void append_field(GString *out, unsigned number, const GString *message)
                                                                                                    \
 		part.n_##table = 1;                                                                \
 		part.table = rows;                                                                 \
-		append((writer)->dictionary, &part);                                               \
+		tally_message_append((writer)->dictionary, &part.base);                            \
 	} while (0)
 
 /* The index of these bytes. It is true if they are new, and the caller must add their row. */
@@ -144,8 +139,9 @@ static void add_mapping(struct writer *writer, const struct table_mapping *row)
 	mapping.memory_limit = row->limit;
 	mapping.file_offset = row->offset;
 	mapping.filename_strindex = string_of(writer, row->file);
-	/* Tally's own id for a file that has none starts with x. */
-	if (g_ascii_isxdigit(*row->build_id)) {
+	/* Tally's own id for a file that has none starts with x, and an import's may be any text.
+	 */
+	if (*row->build_id && !row->build_id[strspn(row->build_id, "0123456789abcdefABCDEF")]) {
 		build_id = attribute_of(writer, TALLY_OTLP_BUILD_ID, row->build_id);
 		mapping.attribute_indices = &build_id;
 		mapping.n_attribute_indices = 1;
@@ -265,7 +261,7 @@ static void add_sample(struct writer *writer, const struct table_sample *row)
 	     left -= value) {
 		value = (int64_t)MIN(left, INT64_MAX);
 		writer->sample_bytes += protobuf_c_message_get_packed_size(&part.base);
-		append(out, &part);
+		tally_message_append(out, &part.base);
 	}
 }
 
@@ -273,20 +269,18 @@ static void append_measure(struct writer *writer, GString *out, const TallyProfi
 {
 	const struct tally_render *render = writer->render;
 	bool of_samples = render->value == VALUE_SAMPLES;
+	/* A decoder refuses the whole request for one string that is not UTF-8. */
+	g_autofree char *name = tally_text_utf8(column_of_event(render->event));
+	g_autofree char *unit = tally_text_utf8(render_unit(profile, render, VALUE_WEIGHT));
 	Otlp__ValueType type = OTLP__VALUE_TYPE__INIT;
 	Otlp__Profile part = OTLP__PROFILE__INIT;
 
-	type.type_strindex =
-		string_of(writer, of_samples				     ? "samples"
-				  : g_str_equal(render->event, "cpu-clock")  ? "cpu"
-				  : g_str_equal(render->event, "wall-clock") ? "wall"
-									     : render->event);
-	type.unit_strindex = string_of(
-		writer, of_samples ? TALLY_UNIT_COUNT : render_unit(profile, render, VALUE_WEIGHT));
+	type.type_strindex = string_of(writer, of_samples ? "samples" : name);
+	type.unit_strindex = string_of(writer, of_samples ? TALLY_UNIT_COUNT : unit);
 	part.sample_type = &type;
 	part.time_unix_nano = render->data_from_ns ?: render->from_ns;
 	part.duration_nano = render->duration_ns;
-	append(out, &part);
+	tally_message_append(out, &part.base);
 }
 
 /* Those whose text is empty are left out. Returns how many are left. */
@@ -326,11 +320,11 @@ static void append_resource(GString *out, const struct resource *resource, const
 	scope.n_attributes =
 		fill_pairs(list, pairs, values, &(struct tally_label){ "tally.audit", audit }, 1);
 	scope_part.scope = &scope;
-	append(inner, &scope_part);
+	tally_message_append(inner, &scope_part.base);
 	append_field(inner, PROFILES, resource->profile);
 	attributes.n_attributes = fill_pairs(list, pairs, values, labels, G_N_ELEMENTS(labels));
 	resource_part.resource = &attributes;
-	append(outer, &resource_part);
+	tally_message_append(outer, &resource_part.base);
 	append_field(outer, SCOPE_PROFILES, inner);
 	append_field(out, RESOURCE_PROFILES, outer);
 }

@@ -6,6 +6,8 @@
 #include "proto/profile/format.h"
 #include "proto/profile/tables.h"
 #include "tally/base/gzip.h"
+#include "tally/base/message.h"
+#include "tally/base/text.h"
 
 #define RESCALE 1000
 
@@ -31,12 +33,10 @@ struct writer {
 
 static void emit(struct writer *writer, const Pprof__Profile *part)
 {
-	g_string_set_size(writer->packed, pprof__profile__get_packed_size(part));
-	pprof__profile__pack(part, (uint8_t *)writer->packed->str);
+	tally_message_append(writer->gzip ? g_string_truncate(writer->packed, 0) : writer->out,
+			     &part->base);
 	if (writer->gzip)
 		tally_gzip_write(writer->gzip, writer->packed->str, writer->packed->len);
-	else
-		g_string_append_len(writer->out, writer->packed->str, writer->packed->len);
 }
 
 static uint64_t emit_string(struct writer *writer, const char *text)
@@ -70,8 +70,10 @@ static void emit_column(struct writer *writer, const TallyProfile *profile, enum
 {
 	static const char *const times[] = { "nanoseconds", "microseconds", "milliseconds",
 					     "seconds" };
-	const char *name = value == VALUE_SAMPLES ? "samples" : render->event;
-	const char *unit = render_unit(profile, render, value);
+	/* pprof's strings are UTF-8, and a strict decoder refuses a file that has any other. */
+	g_autofree char *name = tally_text_utf8(value == VALUE_SAMPLES ? "samples" : render->event);
+	g_autofree char *given_unit = tally_text_utf8(render_unit(profile, render, value));
+	const char *unit = given_unit;
 	struct column *column = &writer->columns[value];
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 	Pprof__Column type = PPROF__COLUMN__INIT;
@@ -135,8 +137,7 @@ static void emit_function(struct writer *writer, uint32_t id, const struct table
 
 	function.id = id;
 	function.name = emit_string(writer, row->name);
-	/* pprof takes a name that equals its symbol for unfinished C++, and cuts out its brackets.
-	 */
+	/* pprof takes a name that equals its symbol for raw C++, and cuts out its brackets. */
 	if (!g_str_equal(row->name, row->symbol) || !strpbrk(row->name, "<[:"))
 		function.symbol = emit_string(writer, row->symbol);
 	function.source_file = emit_string(writer, row->source_file);

@@ -19,7 +19,8 @@ struct peers {
 	double cut_excess; /* the excess cost of the stacks that lack their callers */
 };
 
-double costs_scale(const struct test *test, enum tally_side side)
+/* What a value of one side is multiplied by to give a cost. */
+static double costs_scale(const struct test *test, enum tally_side side)
 {
 	const TallyDiff *diff = test->diff;
 	bool is_time =

@@ -78,7 +78,5 @@ static inline bool change_is_testable(const struct tally_change *change, enum ta
 	       (measure == MEASURE_SELF || !change_is_leaf(change));
 }
 
-/* What a value of one side is multiplied by to give a cost. */
-double costs_scale(const struct test *test, enum tally_side side);
 /* The costs of the stack that ends at `node`, with the base's scaled by the common ratio. */
 void costs_of_stack(const struct test *test, uint32_t node, double costs[2]);

@@ -1,11 +1,11 @@
 /* What is done with a batch that is already valid, and the rules for names in it. */
 #include "tally/wire/batch.h"
 
+#include "tally/base/message.h"
+
 GBytes *tally_batch_pack(const Tally__Batch *message)
 {
-	uint8_t *bytes = g_malloc(tally__batch__get_packed_size(message));
-
-	return g_bytes_new_take(bytes, tally__batch__pack(message, bytes));
+	return tally_message_pack(&message->base, SIZE_MAX);
 }
 
 const char *tally_infer_unit(const char *event, u128 kept, u128 kept_weight)

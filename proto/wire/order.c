@@ -89,7 +89,8 @@ static const struct tally_option *find_field(const char *name, GError **error)
 	return NULL;
 }
 
-bool tally_order_check_include(const char *selector, GError **error)
+/* Which labels its samples have, only an agent knows. */
+static bool check_include(const char *selector, GError **error)
 {
 	g_autoptr(TallySelector) parsed = tally_selector_parse(selector, error);
 
@@ -165,8 +166,7 @@ bool tally_order_set(TallyOrder *order, const char *field, const char *value, GE
 	if (!*value || strlen(value) > MAX_TEXT_BYTES || !g_utf8_validate(value, -1, NULL))
 		return tally_fail(error, TALLY_ERROR_INVALID, "%s must be 1 to %d bytes of UTF-8",
 				  row->name, MAX_TEXT_BYTES);
-	if (row->offset == offsetof(TallyOrder, include) &&
-	    !tally_order_check_include(value, error))
+	if (row->offset == offsetof(TallyOrder, include) && !check_include(value, error))
 		return false;
 	return tally_options_set(fields, order, row->name, value, error) &&
 	       check_range(order, row, error) &&

@@ -6,6 +6,7 @@
 
 #include "tally/base/arena.h"
 #include "tally/base/cursor.h"
+#include "tally/base/message.h"
 #include "tally/base/varint.h"
 #include "tally/wire/batch.h"
 
@@ -125,8 +126,7 @@ GBytes *tally_upload_encode(GBytes *packed)
 
 GBytes *tally_upload_encode_part(const Tally__ExportPart *part)
 {
-	uint8_t *bytes = g_malloc(tally__export_part__get_packed_size(part));
-	g_autoptr(GBytes) packed = g_bytes_new_take(bytes, tally__export_part__pack(part, bytes));
+	g_autoptr(GBytes) packed = tally_message_pack(&part->base, SIZE_MAX);
 
 	return encode(PART_TAG, packed);
 }

@@ -31,6 +31,8 @@ void *tally_message_from_json(const ProtobufCMessageDescriptor *type, GBytes *te
 GBytes *tally_message_pack(const ProtobufCMessage *message, size_t max_bytes);
 GBytes *tally_message_to_json(const ProtobufCMessage *message,
 			      const struct tally_json_dialect *dialect, size_t max_bytes);
+/* Appends the binary form. Concatenated messages merge, so a long one can be written in parts. */
+void tally_message_append(GString *out, const ProtobufCMessage *message);
 
 /* A message with default values, or NULL if the arena is exhausted. */
 void *tally_message_new(const ProtobufCMessageDescriptor *type, TallyArena *arena);

@@ -42,8 +42,6 @@ TallyOrder *tally_order_from_json(const json_t *object, GError **error);
 /* What tally_order_from_json() reads back as the same order. It always has `events` and `mode`. */
 json_t *tally_order_json(const TallyOrder *order);
 
-/* Checks a selector for `include`. Which labels its samples have, only an agent knows. */
-bool tally_order_check_include(const char *selector, GError **error);
 bool tally_order_samples(const TallyOrder *order);
 /* Never empty: cpu-clock unless it names others. */
 const char *const *tally_order_events(const TallyOrder *order);

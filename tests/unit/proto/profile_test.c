@@ -230,14 +230,15 @@ static void intervals_widen_with_unequal_periods(void **state)
 
 static void no_format_depends_on_the_order_of_adding(void **state)
 {
-	static const char *const formats[] = { "json", "top", "folded", "pprof", "svg" };
+	static const char *const formats[] = { "json", "top", "folded", "pprof", "otlp", "svg" };
 	g_autoptr(GRand) random = g_rand_new_with_seed(3);
 
 	for (int round = 0; round < ROUNDS; round++) {
 		g_autoptr(GArray) stacks = stacks_random(random, 1);
 		g_autoptr(TallyProfile) one = stacks_profile(stacks), other = NULL;
 		const char *format = formats[round % G_N_ELEMENTS(formats)];
-		size_t max_nodes = round % 2 * g_rand_int_range(random, 1, 100);
+		size_t max_nodes =
+			round / G_N_ELEMENTS(formats) % 2 * g_rand_int_range(random, 1, 100);
 		g_autoptr(GBytes) first = stacks_render(one, format, max_nodes), second = NULL;
 
 		stacks_shuffle(random, stacks);
