@@ -1,5 +1,7 @@
 #include "collector/ingest/receipts.h"
 
+#include "tally/base/message.h"
+
 #include "collector/ingest/meter.h"
 
 #define PROTOBUF_TYPE "application/x-protobuf"
@@ -105,15 +107,13 @@ static GBytes *as_protobuf(const Receipts *receipts)
 {
 	g_autofree Tally__Receipt **each = g_new(Tally__Receipt *, receipts->batches->len);
 	Tally__UploadReply reply = TALLY__UPLOAD_REPLY__INIT;
-	uint8_t *packed;
 
 	for (size_t i = 0; i < receipts->batches->len; i++)
 		each[i] = &g_array_index(receipts->batches, Tally__Receipt, i);
 	reply.receipts = each;
 	reply.n_receipts = receipts->batches->len;
 	reply.collector_unix_ns = tally_unix_ns();
-	packed = g_malloc(tally__upload_reply__get_packed_size(&reply));
-	return g_bytes_new_take(packed, tally__upload_reply__pack(&reply, packed));
+	return tally_message_pack(&reply.base, SIZE_MAX);
 }
 
 static json_t *link_json(const struct link *link, const char *base_url)

@@ -6,6 +6,7 @@
 #include "collector/query/levels.h"
 #include "collector/query/matching.h"
 #include "collector/query/plausible.h"
+#include "collector/query/runtime_gaps.h"
 #include "collector/query/service_accounts.h"
 #include "collector/query/text_set.h"
 #include "collector/query/unnamed_files.h"
@@ -87,6 +88,16 @@ static bool read_matching_facts(Answer *answer, GError **error)
 	return true;
 }
 
+static bool audit_runtime_gaps(const SourceList *sources, TallyAudit *audit, GError **error)
+{
+	g_auto(GStrv) events = sampled_events(sources);
+
+	for (char **event = events; *event; event++)
+		if (!runtime_gaps_audit(sources, *event, audit, error))
+			return false;
+	return true;
+}
+
 /* After all reading, since a repair may drop data while the query runs. */
 static bool audit_damage(const Selection *selection, TallyAudit *audit, GError **error)
 {
@@ -114,6 +125,7 @@ static bool run_audit(Answer *answer, GError **error)
 	tally_audit_set_expired(audit, answer->selection->query.expired_before_ns);
 	erased_audit(answer->selection, audit);
 	if (!service_accounts_audit(answer->sources, audit, error) ||
+	    !audit_runtime_gaps(answer->sources, audit, error) ||
 	    !audit_damage(answer->selection, audit, error))
 		return false;
 	answer->audit = tally_audit_evaluate(audit);
