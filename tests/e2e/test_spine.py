@@ -133,3 +133,16 @@ def test_without_the_right_it_says_what_to_grant_and_profiles_its_own_work(spawn
     text = run_demo(spawn, public_path, command, public_path)
     assert "CAP_PERFMON" in text or "cap_perfmon" in text
     assert "a workload of its own" in text
+
+
+@needs_root
+def test_a_folder_left_by_roots_run_is_refused_and_its_logs_are_not_believed(public_path):
+    for program in (AGENT, COLLECTOR, ROOT / ".scripts/demo"):
+        shutil.copy(program, public_path)
+    (public_path / "run").mkdir()
+    for name in ("agent", "collector"):
+        (public_path / f"run/{name}.log").write_text("listening on http://127.0.0.1:1\n")
+    command = [*AS_NOBODY, "env", "DEMO=run", "LISTEN=127.0.0.1:0", "./demo", "."]
+    done = subprocess.run(command, cwd=public_path, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "Cannot write run/collector.log" in done.stderr and "DEMO=" in done.stderr
