@@ -1,8 +1,7 @@
 #include "collector/ingest/receipts.h"
 
-#include "tally/base/message.h"
-
 #include "collector/ingest/meter.h"
+#include "tally/base/message.h"
 
 #define PROTOBUF_TYPE "application/x-protobuf"
 #define MAX_LINKS 64
