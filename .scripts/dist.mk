@@ -32,7 +32,7 @@ dist_rpm = $(BUILD)/dist/tally-agent-$(VERSION)-1.$(1).rpm
 .PHONY: dist $(DIST_MACHINES:%=dist-%) cross-build
 dist: $(DIST_MACHINES:%=dist-%) ## Build the static agent into build/dist, as archives and RPMs
 $(DIST_MACHINES:%=dist-%): dist-%: $(call dist_rpm,%)
-test test-long: dist-$(MACHINE)
+test test-slow test-long: dist-$(MACHINE)
 
 $(call dist_rpm,$(MACHINE)): $(BUILD)/static/NOTICES
 ifneq ($(MACHINE),aarch64)

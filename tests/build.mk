@@ -32,7 +32,7 @@ PYTHON_SCHEMAS := $(SCHEMAS:proto/schema/%.proto=$(GENERATED)/%_pb2.py)
 RUN_TESTS := $(PYTHON) -B tests/run.py --build $(BUILD) \
 	$(if $(STRICT),--expected-skips tests/expected-skips.txt)
 
-.PHONY: schemas check test test-long test-sanitized run-sanitized test-unit fuzz run-fuzzers
+.PHONY: schemas check test test-slow test-long test-sanitized run-sanitized test-unit fuzz run-fuzzers
 schemas: $(PYTHON_SCHEMAS)
 
 # The end-to-end tests that are quick and cover the most.
@@ -42,15 +42,22 @@ CHECK_FILES := $(addprefix tests/e2e/,test_layout.py test_spine.py test_openapi.
 check: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) ## Run the C tests and the main path, before a commit
 	@$(RUN_TESTS) $(UNIT_TESTS) --e2e $(CHECK_FILES)
 
-test: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) $(TEST_NEEDS) ## Run every test but the long ones
-	@$(RUN_TESTS) $(UNIT_TESTS) --e2e tests/e2e tests/calibration
+# The guests take longest, so they start first, and do not run on alone at the end.
+E2E_FOLDERS := tests/e2e/guest tests/e2e tests/calibration
 
-# A C test has a long form if it reads TALLY_TEST_LONG.
-LONG_UNIT_TESTS = $(patsubst %.c,$(BUILD)/%,$(shell grep -l TALLY_TEST_LONG $(UNIT_SOURCES)))
+test test-slow test-long: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) $(TEST_NEEDS)
 
-test-long: all $(UNIT_TESTS) $(PYTHON_SCHEMAS) $(TEST_NEEDS) ## Run the long tests; LONG_SECONDS limits them
-	@$(RUN_TESTS) --long $(if $(LONG_SECONDS),--seconds=$(LONG_SECONDS)) \
-		$(LONG_UNIT_TESTS) --e2e tests/e2e
+test: ## Run every test but the slow and the long ones
+	@$(RUN_TESTS) --marks 'not slow and not long' $(UNIT_TESTS) --e2e $(E2E_FOLDERS)
+
+# A C test has a longer form if it reads TALLY_TEST_LONG.
+LONGER_UNIT_TESTS = $(patsubst %.c,$(BUILD)/%,$(shell grep -l TALLY_TEST_LONG $(UNIT_SOURCES)))
+
+test-slow: ## Run the slower variants of those tests, as CI does too
+	@TALLY_TEST_LONG=1 $(RUN_TESTS) --marks 'slow and not long' $(LONGER_UNIT_TESTS) --e2e $(E2E_FOLDERS)
+
+test-long: ## Run the tests that are too long for CI, before a release
+	@$(RUN_TESTS) --marks long --e2e $(E2E_FOLDERS)
 
 # From the kernel to an answer, through every thread of both programs.
 SANITIZED_FILES := $(addprefix tests/e2e/,test_spine.py agent/test_delivery.py \

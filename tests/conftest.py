@@ -1,23 +1,19 @@
 import http.server
 import itertools
-import os
 import shutil
 import subprocess
 import tempfile
 import threading
-import time
 from pathlib import Path
 
 import pytest
 from harness import guest as emulated
+from harness import workloads
+from harness.clickhouse import Cluster
+from harness.fleet import Bursts
 from harness.servers import Agent, Collector
 
 pytest_plugins = ["harness.cleanup"]
-
-
-def pytest_runtest_setup():
-    if time.time() > float(os.environ.get("TALLY_TEST_DEADLINE", "inf")):
-        pytest.skip("the time given to this run is over")
 
 
 @pytest.fixture
@@ -64,6 +60,30 @@ def spawn():
     for process in processes:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def bursts(spawn):
+    return Bursts(spawn)
+
+
+@pytest.fixture(scope="session")
+def steps():
+    return workloads.build("steps.c")
+
+
+@pytest.fixture(scope="module")
+def clickhouse(tmp_path_factory):
+    """One server."""
+    with Cluster(tmp_path_factory.mktemp("clickhouse"), shards=1) as servers:
+        yield servers.start().servers[0]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """Two shards of ClickHouse, with no ZooKeeper."""
+    with Cluster(tmp_path_factory.mktemp("cluster")) as servers:
+        yield servers.start()
 
 
 @pytest.fixture

@@ -115,12 +115,11 @@ def run_pytest(arguments, scratch):
     return results
 
 
-def run_e2e(paths, long, jobs, scratch):
+def run_e2e(paths, marks, jobs, scratch):
     """Most tests wait more than they compute, so several files run at once. The rest follow."""
-    length = "long" if long else "not long"
     side_by_side = ["--numprocesses", str(jobs), "--dist", "loadfile"]
-    yield from run_pytest(["-m", f"{length} and not alone", *side_by_side, *paths], scratch)
-    yield from run_pytest(["-m", f"{length} and alone", *paths], scratch)
+    yield from run_pytest(["-m", f"({marks}) and not alone", *side_by_side, *paths], scratch)
+    yield from run_pytest(["-m", f"({marks}) and alone", *paths], scratch)
 
 
 def collect_sanitizer_reports(folder):
@@ -164,8 +163,7 @@ def parse_options():
     parser.add_argument("--build", default="build")
     parser.add_argument("--e2e", nargs="+", default=[], help="files or folders for pytest")
     parser.add_argument("--jobs", type=int, default=min(CPUS + 1, 6), help="e2e files at once")
-    parser.add_argument("--long", action="store_true", help="run the long forms instead")
-    parser.add_argument("--seconds", type=int, help="skip the e2e tests that would start later")
+    parser.add_argument("--marks", default="not long", help="which e2e tests, as for pytest -m")
     parser.add_argument("--expected-skips", type=Path, help="fail on a skip not in this file")
     parser.add_argument("--fuzz-seconds", type=int)
     parser.add_argument("programs", nargs="*", help="C tests, or fuzz targets")
@@ -179,7 +177,7 @@ def run_all(options, scratch):
         yield from run_programs(options.programs, run_unit)
     if options.e2e:
         collect_sanitizer_reports(scratch)
-        yield from run_e2e(options.e2e, options.long, options.jobs, scratch)
+        yield from run_e2e(options.e2e, options.marks, options.jobs, scratch)
         yield from read_sanitizer_reports(scratch)
 
 
@@ -187,10 +185,6 @@ def main():
     options = parse_options()
     # GLib's own allocator, which it had until 2.76, hides memory from the sanitizers.
     os.environ.update(TALLY_BUILD=options.build, G_SLICE="always-malloc")
-    if options.long:
-        os.environ["TALLY_TEST_LONG"] = "1"
-    if options.seconds is not None:
-        os.environ["TALLY_TEST_DEADLINE"] = str(time.time() + options.seconds)
     processes.adopt_orphans()
     processes.reset_signals()
     with tempfile.TemporaryDirectory(prefix="tally-test-") as scratch:
@@ -204,8 +198,7 @@ def main():
     with Path(options.build, "test-count").open("a") as counts:
         print(line, file=counts)
     print(line)
-    ran = total["passed"] or (options.seconds is not None and total["skipped"])
-    return 1 if total["failed"] or not ran else 0
+    return 1 if total["failed"] or not total["passed"] else 0
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ class ClickHouse(common.Backend):
         def is_idle():
             busy = ["store_backlog_batches", "maintenance_busy"]
             merging = self.server.sql("SELECT 1 FROM system.merges")
-            return not merging and not any(common.metric(collector, name) for name in busy)
+            return not merging and not any(collector.metric(name) for name in busy)
 
         wait_for(is_idle, "compaction", seconds=HOUR, every=0.5)
         seconds = time.monotonic() - started

@@ -38,11 +38,6 @@ def record(bench, agent=AGENT):
     return recording
 
 
-def metric(collector, name):
-    text = collector.get("/metrics").ok().text
-    return float(re.search(rf"^tally_collector_{name} (\S+)$", text, re.M)[1])
-
-
 def cpu_seconds(pid):
     fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -63,7 +58,7 @@ def settle(collector):
     busy, quiet_until = 0, time.monotonic() + QUIET_SECONDS
     while True:
         before = time.monotonic()
-        working = metric(collector, "maintenance_busy")
+        working = collector.metric("maintenance_busy")
         if not is_working(collector) and before > quiet_until:
             return busy
         time.sleep(0.1)
@@ -114,7 +109,7 @@ class Backend:
 
     def long_term_bytes(self, collector):
         """The size of what stays for the whole retention, of data that is over four days old."""
-        wait_for(lambda: not metric(collector, "maintenance_busy"), "expiry")
+        wait_for(lambda: not collector.metric("maintenance_busy"), "expiry")
         collector.stop()
         return sum(path.stat().st_size for path in collector.data.glob("tally.db*"))
 

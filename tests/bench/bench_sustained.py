@@ -11,7 +11,7 @@ import threading
 import time
 from contextlib import ExitStack
 
-from bench_collector import DAY, GRAPH_LIMITS, cpu_seconds, metric, peak_mb, record, scaled
+from bench_collector import DAY, GRAPH_LIMITS, cpu_seconds, peak_mb, record, scaled
 from harness import simulator
 from harness.clock import shifted
 from harness.servers import Collector
@@ -53,12 +53,12 @@ def open_dashboard(stack, collector):
 def watch(collector, sender):
     """The peak of each gauge until the fleet has sent everything, and the dashboard's answers."""
     peaks = dict.fromkeys(["store_backlog_batches", "store_bytes", "rollups_pending"], 0)
-    while sender.poll() is None and not metric(collector, "rollup_builds_total"):
+    while sender.poll() is None and not collector.metric("rollup_builds_total"):
         time.sleep(2)
     with ExitStack() as stack:
         answers = open_dashboard(stack, collector)
         while sender.poll() is None:
-            peaks = {name: max(peak, metric(collector, name)) for name, peak in peaks.items()}
+            peaks = {name: max(peak, collector.metric(name)) for name, peak in peaks.items()}
             time.sleep(2)
     assert sender.returncode == 0
     return peaks, *answers
@@ -89,7 +89,7 @@ def run(bench):
         audit = collector.json("/v1/audit", from_=sent["to"] - recent, to=sent["to"])
         kept = audit["events"][0]["samples"]["kept"] / (hosts * recent // WINDOW * SAMPLES)
         raw, history = (
-            min(seconds, sent["to"] - metric(collector, f"store_{name}_timestamp_seconds"))
+            min(seconds, sent["to"] - collector.metric(f"store_{name}_timestamp_seconds"))
             for name in ("oldest_raw", "oldest")
         )
 

@@ -24,6 +24,9 @@ export function scenario(_world: string, name: string, body: Body): void {
   scenarios.set(name, body);
 }
 
+/** One that `make test-slow` runs in place of `make test`. */
+export const slowScenario = scenario;
+
 /** One that only `make test-long` runs. */
 export const longScenario = scenario;
 

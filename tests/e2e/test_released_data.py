@@ -39,6 +39,7 @@ def test_an_sqlite_store(start_collector, tmp_path):
     released.expect_released_answers(collector, "sqlite")
 
 
+@pytest.mark.slow
 def test_clickhouse_tables(start_collector, tmp_path):
     with Cluster(tmp_path, shards=1) as cluster:
         (server,) = cluster.start().servers

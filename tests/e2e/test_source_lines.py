@@ -19,7 +19,7 @@ INLINED = workloads.SOURCES / "inlined.c"
 
 def newest_go():
     """Debian 12's is 1.19, whose compiler takes no profile."""
-    return conda.install("go", "go-nocgo", in_ci=True) / "bin" / "go"
+    return conda.install("go", "go-nocgo") / "bin" / "go"
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Programs that Debian lacks, installed from conda-forge into build/tools when first needed."""
 
-import os
 import shutil
 import subprocess
 
@@ -11,14 +10,9 @@ from harness import ROOT
 DOWNLOAD_SECONDS = 240
 
 
-def install(name, package, in_ci=False):
-    """
-    The folder that has its bin and lib. A download that fails skips the test. So does a run with a
-    time limit, such as CI's, unless `in_ci`.
-    """
+def install(name, package):
+    """The folder that has its bin and lib. A download that fails skips the test."""
     prefix = ROOT / "build" / "tools" / name
-    if "TALLY_TEST_DEADLINE" in os.environ and not in_ci:
-        pytest.skip("conda-forge: other versions are tested only in a run with no time limit")
     if not (prefix / "installed").exists():
         shutil.rmtree(prefix, ignore_errors=True)
         words = ["create", "--quiet", "--yes", "--no-pyc", "--prefix", prefix]

@@ -17,7 +17,7 @@ NODE = "node-1"
 
 
 def tool(name):
-    return conda.install("kubernetes", PACKAGES, in_ci=True) / "bin" / name
+    return conda.install("kubernetes", PACKAGES) / "bin" / name
 
 
 def free_port():

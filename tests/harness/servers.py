@@ -136,6 +136,10 @@ class Collector(Server):
             self.token = made.read_text().strip()
         return self
 
+    def metric(self, name):
+        text = self.get("/metrics").ok().text
+        return float(re.search(rf"^tally_collector_{re.escape(name)} (\S+)$", text, re.M)[1])
+
     def upload(self, *batches):
         """Sends Batch objects, and returns the JSON reply."""
         return self.post("/v1/batches", b"".join(b.upload() for b in batches)).ok().json()

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import type { Captures } from "../../../collector/web/src/api/types";
 import { says, type Dashboard } from "../dashboard";
-import { scenario } from "../scenario";
+import { scenario, slowScenario } from "../scenario";
 
 scenario("live", "a fresh collector and agent show a flame graph at once", async (tally) => {
   await tally.open({ match: "comm=dashboard-load" });
@@ -31,7 +31,7 @@ scenario("live", "a capture starts, is watched and stopped, and opens", async (t
   await tally.flame().find("all");
 });
 
-scenario("live", "a mistyped event is pointed at, and starts once mended", async (tally) => {
+slowScenario("live", "a mistyped event is pointed at, and starts once mended", async (tally) => {
   const page = await tally.open({ view: "captures", token: tally.world.token });
   await page.getByLabel("Duration").fill("soon");
   await tally.button("Start capture").click();
@@ -61,7 +61,7 @@ async function started(tally: Dashboard): Promise<number> {
   return (await tally.api<Captures>("captures", { limit: "1000" })).captures.length;
 }
 
-scenario("mixed", "a half-typed Hosts filter starts nothing", async (tally) => {
+slowScenario("mixed", "a half-typed Hosts filter starts nothing", async (tally) => {
   const page = await openAsAdmin(tally);
   const before = await started(tally);
   await says(tally.main, "It would run on 12 live hosts");
@@ -80,24 +80,28 @@ scenario("mixed", "a half-typed Hosts filter starts nothing", async (tally) => {
   assert.equal(await started(tally), before);
 });
 
-scenario("mixed", "a double click starts one capture, on a share of live hosts", async (tally) => {
-  const page = await openAsAdmin(tally);
-  const before = await started(tally);
-  await tally.filter("Hosts").fill("role=web");
-  await page.getByLabel("Percent of them").fill("50");
-  await page.getByLabel("Duration").fill("10m");
-  await says(tally.main, "It would run on 4 of 8 live hosts");
-  await tally.button("Start capture").dblclick();
-  await says(page.locator(".watch"), "on 50% of role=web for 10m");
-  await says(tally.rows("Hosts of the capture"), /^(web-\d pending ?){4}$/);
-  // As a second click that comes after the answer would.
-  await page.locator(".new-capture form").dispatchEvent("submit");
-  await tally.button("Stop").click();
-  await says(page.locator(".watch"), /stopped .* for \d+[sm] of 10m/);
-  assert.equal(await started(tally), before + 1);
-});
+slowScenario(
+  "mixed",
+  "a double click starts one capture, on a share of live hosts",
+  async (tally) => {
+    const page = await openAsAdmin(tally);
+    const before = await started(tally);
+    await tally.filter("Hosts").fill("role=web");
+    await page.getByLabel("Percent of them").fill("50");
+    await page.getByLabel("Duration").fill("10m");
+    await says(tally.main, "It would run on 4 of 8 live hosts");
+    await tally.button("Start capture").dblclick();
+    await says(page.locator(".watch"), "on 50% of role=web for 10m");
+    await says(tally.rows("Hosts of the capture"), /^(web-\d pending ?){4}$/);
+    // As a second click that comes after the answer would.
+    await page.locator(".new-capture form").dispatchEvent("submit");
+    await tally.button("Stop").click();
+    await says(page.locator(".watch"), /stopped .* for \d+[sm] of 10m/);
+    assert.equal(await started(tally), before + 1);
+  },
+);
 
-scenario("mixed", "a mistyped admin token keeps the form", async (tally) => {
+slowScenario("mixed", "a mistyped admin token keeps the form", async (tally) => {
   const page = await tally.open({ view: "captures" });
   await page.getByLabel("Name", { exact: true }).fill("kept");
   await tally.button("Start capture").click();
@@ -107,7 +111,7 @@ scenario("mixed", "a mistyped admin token keeps the form", async (tally) => {
   await says(page.locator(".watch h2"), "kept");
 });
 
-scenario("mixed", "a capture opens the data that it has, even if it failed", async (tally) => {
+slowScenario("mixed", "a capture opens the data that it has, even if it failed", async (tally) => {
   const page = await openAsAdmin(tally);
   for (const [row, frame] of [
     [/^no-pmu\s*done/, "clocked"],
@@ -120,7 +124,7 @@ scenario("mixed", "a capture opens the data that it has, even if it failed", asy
   }
 });
 
-scenario("mixed", "the list of captures goes on past the fiftieth", async (tally) => {
+slowScenario("mixed", "the list of captures goes on past the fiftieth", async (tally) => {
   const page = await openAsAdmin(tally);
   await tally.link("Older").click();
   await page.reload();
@@ -129,7 +133,7 @@ scenario("mixed", "the list of captures goes on past the fiftieth", async (tally
   await says(tally.rows("Captures"), "crashed");
 });
 
-scenario("mixed", "Fleet after a capture's result is the fleet as it is now", async (tally) => {
+slowScenario("mixed", "Fleet after a capture's result is the fleet as it is now", async (tally) => {
   await openAsAdmin(tally);
   await tally.rows("Captures").filter({ hasText: "no-pmu" }).click();
   await tally.rows("Hosts of the capture").click();

@@ -1,15 +1,19 @@
 import assert from "node:assert/strict";
 import { eventually, says } from "../dashboard";
 import { assertFiguresMatch } from "../figures";
-import { longScenario, scenario } from "../scenario";
+import { longScenario, scenario, slowScenario } from "../scenario";
 
-scenario("shop", "a change that lost samples could explain is not called noise", async (tally) => {
-  await tally.open({ view: "compare", ...tally.minutes(20, 30) });
-  await says(tally.main, /\d more moved by what missing samples could explain/);
-  await tally.applyFilter("host!=web-5");
-  await says(tally.rows("Changes").first(), /^regex_compile/);
-  assert(!(await tally.main.innerText()).includes("missing samples"));
-});
+slowScenario(
+  "shop",
+  "a change that lost samples could explain is not called noise",
+  async (tally) => {
+    await tally.open({ view: "compare", ...tally.minutes(20, 30) });
+    await says(tally.main, /\d more moved by what missing samples could explain/);
+    await tally.applyFilter("host!=web-5");
+    await says(tally.rows("Changes").first(), /^regex_compile/);
+    assert(!(await tally.main.innerText()).includes("missing samples"));
+  },
+);
 
 scenario("shop", "three clicks lead from a slower fleet to the function", async (tally) => {
   await tally.open({ ...tally.minutes(10, 30), match: "zone=a" });
@@ -35,7 +39,7 @@ scenario("shop", "three clicks lead from a slower fleet to the function", async 
   });
 });
 
-scenario(
+slowScenario(
   "shop",
   "two filters compare over the same time, and noise is no change",
   async (tally) => {
@@ -58,14 +62,14 @@ scenario(
   },
 );
 
-scenario("shop", "a comparison says when it has too little, or nothing", async (tally) => {
+slowScenario("shop", "a comparison says when it has too little, or nothing", async (tally) => {
   const page = await tally.open({ view: "compare", ...tally.minutes(20, 21), match: "host=web-1" });
   await says(tally.main, "Too little data to test");
   await page.getByLabel("When").selectOption("A day earlier");
   await says(tally.main, "The baseline is empty");
 });
 
-scenario(
+slowScenario(
   "shop",
   "with nothing before it, a selection compares with itself in halves",
   async (tally) => {
@@ -76,24 +80,28 @@ scenario(
   },
 );
 
-scenario("shop", "a baseline keeps the filters, and an overlap is pointed out", async (tally) => {
-  const empty = tally.minutes(-90, -80);
-  const view = { ...tally.minutes(10, 30), base_from: empty.from, base_to: empty.to };
-  const page = await tally.open({ view: "compare", match: "comm=api,zone=a", ...view });
-  await tally.applyFilter("zone=b", "Baseline filter");
-  await tally.urlHas({ base_match: "comm=api,zone=b" });
-  await tally.link("Compare the selection's two halves").click();
-  await tally.urlHas({ match: "comm=api,zone=a", base_match: "comm=api,zone=b" });
-  await tally.urlHas({ ...tally.minutes(20, 30), base_to: tally.minutes(10, 20).to });
-  await tally.applyFilter("comm=postgres,zone=a");
-  await tally.urlHas({ base_match: "comm=postgres,zone=b" });
+slowScenario(
+  "shop",
+  "a baseline keeps the filters, and an overlap is pointed out",
+  async (tally) => {
+    const empty = tally.minutes(-90, -80);
+    const view = { ...tally.minutes(10, 30), base_from: empty.from, base_to: empty.to };
+    const page = await tally.open({ view: "compare", match: "comm=api,zone=a", ...view });
+    await tally.applyFilter("zone=b", "Baseline filter");
+    await tally.urlHas({ base_match: "comm=api,zone=b" });
+    await tally.link("Compare the selection's two halves").click();
+    await tally.urlHas({ match: "comm=api,zone=a", base_match: "comm=api,zone=b" });
+    await tally.urlHas({ ...tally.minutes(20, 30), base_to: tally.minutes(10, 20).to });
+    await tally.applyFilter("comm=postgres,zone=a");
+    await tally.urlHas({ base_match: "comm=postgres,zone=b" });
 
-  await page.getByLabel("When").selectOption("Same time");
-  await tally.urlHas({ base_to: null });
-  assert(!(await tally.main.innerText()).includes("overlaps"));
-  await tally.applyFilter("comm=postgres", "Baseline filter");
-  await says(tally.main, "The baseline overlaps the selection");
-});
+    await page.getByLabel("When").selectOption("Same time");
+    await tally.urlHas({ base_to: null });
+    assert(!(await tally.main.innerText()).includes("overlaps"));
+    await tally.applyFilter("comm=postgres", "Baseline filter");
+    await says(tally.main, "The baseline overlaps the selection");
+  },
+);
 
 scenario("releases", "costs name the cause, the improvement and the rename", async (tally) => {
   const match = "service_name=checkout";
@@ -118,7 +126,7 @@ scenario("releases", "costs name the cause, the improvement and the rename", asy
   await eventually(() => assertFiguresMatch(tally));
 });
 
-scenario("releases", "callers that inherit a change are under its cause", async (tally) => {
+slowScenario("releases", "callers that inherit a change are under its cause", async (tally) => {
   await tally.open({ view: "compare", ...tally.minutes(20, 30), match: "service_name=search" });
   const rows = tally.rows("Changes");
   await says(rows, /^rank ▲ worse self 0\.05 0\.1 ×2\.00( └ \w+ △ inherited total [^└]+){4}$/);
@@ -130,7 +138,7 @@ scenario("releases", "callers that inherit a change are under its cause", async 
   await eventually(() => assertFiguresMatch(tally));
 });
 
-scenario("releases", "two hosts against eight point one way everywhere", async (tally) => {
+slowScenario("releases", "two hosts against eight point one way everywhere", async (tally) => {
   const [match, base_match] = [2, 1].map((n) => `service_name=cache,service_version=${n}`);
   await tally.open({ view: "compare", ...tally.minutes(10, 30), match, base_match });
   await says(tally.main, /Everything costs 2\.4 times as much.*no function moved apart/);

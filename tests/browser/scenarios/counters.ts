@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { says } from "../dashboard";
-import { scenario } from "../scenario";
+import { scenario, slowScenario } from "../scenario";
 
 scenario("shop", "counters mark scaled and missing stretches", async (tally) => {
   const page = await tally.open({ view: "counters", ...tally.minutes(0, 40) });
@@ -23,7 +23,7 @@ scenario("shop", "counters mark scaled and missing stretches", async (tally) => 
   assert((await tally.download("CSV")).includes("page-faults"));
 });
 
-scenario("shop", "selecting a spike opens its profile", async (tally) => {
+slowScenario("shop", "selecting a spike opens its profile", async (tally) => {
   const page = await tally.open({ view: "counters", ...tally.minutes(0, 40) });
   await page.getByLabel("Split by").selectOption("host");
   await says(
@@ -41,7 +41,7 @@ scenario("shop", "selecting a spike opens its profile", async (tally) => {
   await says(tally.main, "terms on processes do not narrow them");
 });
 
-scenario("odd", "one host's spike among many is drawn, and opens that host", async (tally) => {
+slowScenario("odd", "one host's spike among many is drawn, and opens that host", async (tally) => {
   const view = { view: "counters", capture: "many", by: "host", ...tally.minutes(0, 20) };
   const page = await tally.open(view);
   await says(page.getByRole("region", { name: "page-faults chart" }), "spiky");

@@ -1,5 +1,5 @@
 import { says } from "../dashboard";
-import { scenario } from "../scenario";
+import { scenario, slowScenario } from "../scenario";
 
 scenario("shop", "the fleet puts its worst host first, and opens its profile", async (tally) => {
   await tally.open({ view: "fleet", ...tally.minutes(10, 20) });
@@ -18,19 +18,19 @@ scenario("shop", "the fleet puts its worst host first, and opens its profile", a
   await tally.flame().find("render");
 });
 
-scenario("shop", "a host with no data in the range has no load, not zero", async (tally) => {
+slowScenario("shop", "a host with no data in the range has no load, not zero", async (tally) => {
   await tally.open({ view: "fleet", ...tally.minutes(4, 5), match: "host=web-1" });
   await says(tally.rows("Hosts"), /^web-1 stopped .*– \S+ ago \S+ – 0% – /);
 });
 
-scenario("shop", "an audit that cannot be fetched is not called empty", async (tally) => {
+slowScenario("shop", "an audit that cannot be fetched is not called empty", async (tally) => {
   const page = await tally.open(tally.minutes(0, 40));
   await page.route(/v1\/audit/, (route) => route.fulfill({ status: 504 }));
   await tally.link("Fleet").click();
   await says(tally.trust, /^Unchecked .*status 504/);
 });
 
-scenario("mixed", "the worst hosts come first, and any event has a verdict", async (tally) => {
+slowScenario("mixed", "the worst hosts come first, and any event has a verdict", async (tally) => {
   await tally.open({ view: "fleet" });
   await says(
     tally.rows("Hosts"),
@@ -39,7 +39,7 @@ scenario("mixed", "the worst hosts come first, and any event has a verdict", asy
   await says(tally.rows("Hosts"), "unprivileged live sound 0%");
 });
 
-scenario("mixed", "a host opens its own event, capture and time", async (tally) => {
+slowScenario("mixed", "a host opens its own event, capture and time", async (tally) => {
   const page = await tally.open({ view: "fleet" });
   const work = { unprivileged: "user_work", batch: "nightly_work", gone: "last_work" };
   for (const [host, frame] of Object.entries(work)) {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { says, type Dashboard } from "../dashboard";
-import { scenario } from "../scenario";
+import { scenario, slowScenario } from "../scenario";
 
 /** How each of the names in tests/harness/worlds.py must read. */
 const SHOWN = [
@@ -47,7 +47,7 @@ scenario("hostile", "hostile names stay text in every view", async (tally) => {
   await allStayText(tally, ".watch");
 });
 
-scenario(
+slowScenario(
   "hostile",
   "a hostile name survives the trip through a filter and a URL",
   async (tally) => {

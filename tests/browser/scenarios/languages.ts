@@ -1,6 +1,6 @@
 /** Stacks that have a language's frames among native ones. */
 import assert from "node:assert/strict";
-import { scenario } from "../scenario";
+import { scenario, slowScenario } from "../scenario";
 
 scenario("odd", "a profile starts on its language, which has its own colour", async (tally) => {
   await tally.open({ capture: "python", ...tally.minutes(0, 1) });
@@ -18,7 +18,7 @@ scenario("odd", "a profile starts on its language, which has its own colour", as
   await tally.urlHas({ frames: "native" });
 });
 
-scenario("odd", "a native profile offers no choice of frames", async (tally) => {
+slowScenario("odd", "a native profile offers no choice of frames", async (tally) => {
   await tally.open({ capture: "recursive", ...tally.minutes(0, 1) });
   await tally.flame().rowIs(2, ["main"]);
   assert.equal(await tally.button("Language").count(), 0);

@@ -1,7 +1,7 @@
 /** Costs by file, and stacks chosen by a pattern. */
 import assert from "node:assert/strict";
 import { says } from "../dashboard";
-import { scenario } from "../scenario";
+import { scenario, slowScenario } from "../scenario";
 
 scenario(
   "services",
@@ -21,7 +21,7 @@ scenario(
   },
 );
 
-scenario("services", "patterns keep and drop stacks, in exports too", async (tally) => {
+slowScenario("services", "patterns keep and drop stacks, in exports too", async (tally) => {
   const page = await tally.open({ capture: "libraries", ...tally.minutes(0, 1) });
   const apply = async (label: string, pattern: string) => {
     await page.getByLabel(label, { exact: true }).fill(pattern);

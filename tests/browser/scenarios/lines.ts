@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { says } from "../dashboard";
-import { scenario } from "../scenario";
+import { scenario, slowScenario } from "../scenario";
 
 scenario("lines", "the page asks for debug info, and then shows lines", async (tally) => {
   const page = await tally.open(tally.minutes(0, 1));
@@ -26,7 +26,7 @@ scenario("lines", "the page asks for debug info, and then shows lines", async (t
   assert(gunzipSync(await tally.download("pprof", "Callees")).includes("inlined.c"));
 });
 
-scenario(
+slowScenario(
   "lines",
   "a range past the whole batches says since when lines are kept",
   async (tally) => {

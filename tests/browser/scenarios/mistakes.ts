@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { moment } from "../../../collector/web/src/text/time";
 import { readTime } from "../../../collector/web/src/text/typedTime";
 import { says } from "../dashboard";
-import { scenario, seeded } from "../scenario";
+import { scenario, seeded, slowScenario } from "../scenario";
 
 scenario("shop", "a bad filter or search says what is wrong, in place", async (tally) => {
   const page = await tally.open({ ...tally.minutes(10, 20), trust: "open" });
@@ -27,7 +27,7 @@ scenario("shop", "a bad filter or search says what is wrong, in place", async (t
   assert.doesNotMatch(await tally.main.innerText(), /% matches/);
 });
 
-scenario("shop", "a time is typed as the page shows it, in the page's zone", async (tally) => {
+slowScenario("shop", "a time is typed as the page shows it, in the page's zone", async (tally) => {
   const page = await tally.open({}, { timezoneId: "Asia/Kolkata" });
   await page.getByTitle("Time range").click();
   const apply = async (from: string, to: string) => {

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { fittedApart } from "../../../collector/web/src/text/fitted";
 import { says, type Dashboard } from "../dashboard";
-import { scenario, seeded } from "../scenario";
+import { scenario, seeded, slowScenario } from "../scenario";
 
 const LAPTOP = { viewport: { width: 1280, height: 800 } };
 
@@ -14,14 +14,14 @@ async function assertNoneIsClipped(tally: Dashboard): Promise<void> {
   assert.equal(clipped, 0);
 }
 
-scenario("odd", "the table keeps line numbers in view", async (tally) => {
+slowScenario("odd", "the table keeps line numbers in view", async (tally) => {
   await tally.open({ capture: "lines", ...tally.minutes(0, 1) }, LAPTOP);
   await tally.button("Lines").click();
   await says(tally.rows("Functions"), /recompute.* discounts.*:1187 .*:1041 /);
   await assertNoneIsClipped(tally);
 });
 
-scenario("odd", "long C++ names show the part that differs", async (tally) => {
+slowScenario("odd", "long C++ names show the part that differs", async (tally) => {
   await tally.open({ capture: "names", ...tally.minutes(0, 1) }, LAPTOP);
   await says(
     tally.rows("Functions"),

@@ -5,7 +5,7 @@ import { pathToFileURL } from "node:url";
 import { gunzipSync } from "node:zlib";
 import type { Profile } from "../../../collector/web/src/api/types";
 import { eventually, says, type Dashboard } from "../dashboard";
-import { scenario } from "../scenario";
+import { scenario, slowScenario } from "../scenario";
 
 /** Ten minutes and three hosts in which the shop's shares are exactly those of its table. */
 const calm = (tally: Dashboard) => ({ ...tally.minutes(10, 20), match: "zone=a" });
@@ -40,14 +40,18 @@ scenario("shop", "a search lights its frames and filters the table", async (tall
   await says(tally.main, "30.0% matches");
 });
 
-scenario("shop", "inverted, a function's calls from everywhere are one frame", async (tally) => {
-  await tally.open(calm(tally));
-  await tally.button("Inverted").click();
-  await tally.flame().hover("memcpy");
-  await says(tally.tooltip, "memcpy Total 25.00%");
-  await tally.flame().click("memcpy");
-  await tally.flame().rowIs(2, ["parse", "render", "scan"]);
-});
+slowScenario(
+  "shop",
+  "inverted, a function's calls from everywhere are one frame",
+  async (tally) => {
+    await tally.open(calm(tally));
+    await tally.button("Inverted").click();
+    await tally.flame().hover("memcpy");
+    await says(tally.tooltip, "memcpy Total 25.00%");
+    await tally.flame().click("memcpy");
+    await tally.flame().rowIs(2, ["parse", "render", "scan"]);
+  },
+);
 
 scenario("shop", "a function opens into its callers, callees and cost by label", async (tally) => {
   const page = await tally.open(calm(tally));
@@ -62,7 +66,7 @@ scenario("shop", "a function opens into its callers, callees and cost by label",
   await says(page.locator(".timeline"), /CPU cores in memcpy.* api 80\.0% postgres 20\.0%/);
 });
 
-scenario("shop", "the table sorts, and gives each share its margin", async (tally) => {
+slowScenario("shop", "the table sorts, and gives each share its margin", async (tally) => {
   await tally.open(calm(tally));
   const first = tally.rows("Functions").first();
   await says(first, /^memcpy 25\.0% ±0\.\d 25\.0%/);
@@ -73,7 +77,7 @@ scenario("shop", "the table sorts, and gives each share its margin", async (tall
   await tally.urlHas({ sort: "name" });
 });
 
-scenario("shop", "a sampled group gives each function its ratios", async (tally) => {
+slowScenario("shop", "a sampled group gives each function its ratios", async (tally) => {
   const page = await tally.open(tally.minutes(0, 10));
   await page.getByLabel("Capture").selectOption("grouped");
   await tally.urlHas({ event: "cycles" });
@@ -91,7 +95,7 @@ scenario("shop", "dragging over the timeline narrows the range", async (tally) =
   await says(tally.rows("Functions"), "regex_compile 9.1%");
 });
 
-scenario("shop", "the filter completes labels and then their values", async (tally) => {
+slowScenario("shop", "the filter completes labels and then their values", async (tally) => {
   const page = await tally.open(calm(tally));
   await page.getByRole("combobox", { name: "Filter" }).fill("com");
   await page.getByRole("listbox").getByText("comm").click();
@@ -118,7 +122,7 @@ scenario("shop", "the trust bar draws the ledger and opens into advice", async (
   await says(tally.trust, /Sound Sampled 100%/);
 });
 
-scenario("shop", "an import's ledger is unknown, not zero", async (tally) => {
+slowScenario("shop", "an import's ledger is unknown, not zero", async (tally) => {
   await tally.importFolded("job;work 7\n", { host: "laptop", capture: "imported" });
   await tally.open({ capture: "imported", trust: "open" });
   await says(
@@ -143,7 +147,7 @@ scenario("shop", "downloads and the curl command give the same selection", async
   assert.equal(execFileSync("sh", ["-c", command]).toString(), table);
 });
 
-scenario("shop", "speedscope opens the folded output", async (tally) => {
+slowScenario("shop", "speedscope opens the folded output", async (tally) => {
   const range = new URLSearchParams(calm(tally)).toString();
   const folded = await (await fetch(`${tally.world.url}/v1/profile?format=folded&${range}`)).text();
   const home = dirname(require.resolve("speedscope/package.json"));
@@ -161,7 +165,7 @@ scenario("shop", "speedscope opens the folded output", async (tally) => {
   });
 });
 
-scenario("odd", "data that has only just begun fills the timeline", async (tally) => {
+slowScenario("odd", "data that has only just begun fills the timeline", async (tally) => {
   const page = await tally.open({ capture: "young" });
   await says(page.locator(".timeline[aria-busy=false]"), "Data begins at");
   await tally.point("Timeline", 0.05);
@@ -169,29 +173,35 @@ scenario("odd", "data that has only just begun fills the timeline", async (tally
   await tally.urlHas({ from: null });
 });
 
-scenario("odd", "the timeline draws dropped samples as such, not as idle time", async (tally) => {
-  await tally.open({ capture: "dropping", ...tally.minutes(0, 10) });
-  const minuteIs = async (minute: number, expected: string) => {
-    await tally.point("Timeline", (minute + 0.5) / 10);
-    await says(tally.tooltip, expected);
-  };
-  await minuteIs(3, "CPU cores 1 Samples lost or dropped");
-  await minuteIs(6, "CPU cores 0.1 Drag");
+slowScenario(
+  "odd",
+  "the timeline draws dropped samples as such, not as idle time",
+  async (tally) => {
+    await tally.open({ capture: "dropping", ...tally.minutes(0, 10) });
+    const minuteIs = async (minute: number, expected: string) => {
+      await tally.point("Timeline", (minute + 0.5) / 10);
+      await says(tally.tooltip, expected);
+    };
+    await minuteIs(3, "CPU cores 1 Samples lost or dropped");
+    await minuteIs(6, "CPU cores 0.1 Drag");
 
-  // A filter on processes leaves [dropped] out, so both minutes dip, and only hatching differs.
-  await tally.applyFilter("comm=app");
-  await minuteIs(3, "CPU cores 0.1 Samples lost or dropped");
-  const amber = await tally.page.locator(".timeline canvas").evaluate((canvas: HTMLCanvasElement) =>
-    [3, 6].map((minute) => {
-      const left = 52 + ((canvas.width - 80) * (minute + 0.3)) / 10;
-      const pixels = canvas.getContext("2d")?.getImageData(left, 20, 30, 30).data ?? [];
-      return pixels.some((red, i) => i % 4 === 0 && red > pixels[i + 2] + 100);
-    }),
-  );
-  assert.deepEqual(amber, [true, false]);
-});
+    // A filter on processes leaves [dropped] out, so both minutes dip, and only hatching differs.
+    await tally.applyFilter("comm=app");
+    await minuteIs(3, "CPU cores 0.1 Samples lost or dropped");
+    const amber = await tally.page
+      .locator(".timeline canvas")
+      .evaluate((canvas: HTMLCanvasElement) =>
+        [3, 6].map((minute) => {
+          const left = 52 + ((canvas.width - 80) * (minute + 0.3)) / 10;
+          const pixels = canvas.getContext("2d")?.getImageData(left, 20, 30, 30).data ?? [];
+          return pixels.some((red, i) => i % 4 === 0 && red > pixels[i + 2] + 100);
+        }),
+      );
+    assert.deepEqual(amber, [true, false]);
+  },
+);
 
-scenario("shop", "Back undoes a search, all its letters at once", async (tally) => {
+slowScenario("shop", "Back undoes a search, all its letters at once", async (tally) => {
   const page = await tally.open(calm(tally));
   await tally.button("Inverted").click();
   await page.getByRole("searchbox").pressSequentially("memcpy");
@@ -201,7 +211,7 @@ scenario("shop", "Back undoes a search, all its letters at once", async (tally) 
   assert.equal(await page.getByRole("searchbox").inputValue(), "");
 });
 
-scenario("odd", "a recursive function's callees are the API's", async (tally) => {
+slowScenario("odd", "a recursive function's callees are the API's", async (tally) => {
   const view = { capture: "recursive", function: "walk", ...tally.minutes(0, 1) };
   type Callees = { callees: { name: string; share: number }[] };
   const { callees } = await tally.api<Callees>("function", view);
@@ -217,14 +227,14 @@ scenario("odd", "a recursive function's callees are the API's", async (tally) =>
   }
 });
 
-scenario("shop", "opening a process's frame filters on it", async (tally) => {
+slowScenario("shop", "opening a process's frame filters on it", async (tally) => {
   await tally.open(calm(tally));
   await tally.flame().click("postgres", "right");
   await tally.urlHas({ match: "zone=a,comm=postgres", function: null });
   await tally.flame().rowIs(1, ["postgres"]);
 });
 
-scenario("odd", "a finding says how many more hosts it is about", async (tally) => {
+slowScenario("odd", "a finding says how many more hosts it is about", async (tally) => {
   const page = await tally.open({ capture: "many", ...tally.minutes(0, 20) });
   await page.route(/v1\/profile/, async (route) => {
     const json = (await (await route.fetch()).json()) as Profile;
@@ -238,7 +248,7 @@ scenario("odd", "a finding says how many more hosts it is about", async (tally) 
   assert.doesNotMatch(await tally.trust.innerText(), /[-−]0\.0+%/);
 });
 
-scenario("shop", "an export is of the graph that is on the page", async (tally) => {
+slowScenario("shop", "an export is of the graph that is on the page", async (tally) => {
   const page = await tally.open({ ...calm(tally), graph: "up" });
   const folded = async (part: string) => (await tally.download("Folded stacks", part)).toString();
   assert.match(await folded("Inverted flame graph"), /^memcpy;scan;main;postgres \d+$/m);
@@ -251,7 +261,7 @@ scenario("shop", "an export is of the graph that is on the page", async (tally) 
   assert.match(await folded("Inverted flame graph"), /^memcpy;scan;main;postgres \d+ \d+$/m);
 });
 
-scenario("shop", "a paused range stays put for an export and a reload", async (tally) => {
+slowScenario("shop", "a paused range stays put for an export and a reload", async (tally) => {
   const page = await tally.open({ from: "-1h" });
   await tally.button("Live").click();
   await tally.button("Paused").waitFor();

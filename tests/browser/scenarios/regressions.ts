@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { eventually, says } from "../dashboard";
 import { assertFiguresMatch } from "../figures";
-import { scenario } from "../scenario";
+import { scenario, slowScenario } from "../scenario";
 
 scenario("releases", "two clicks lead from the start to a regression's diff", async (tally) => {
   const page = await tally.open({ live: "off" });
@@ -20,7 +20,7 @@ scenario("releases", "two clicks lead from the start to a regression's diff", as
   await says(tally.rows("Changes").first(), /^parse ▲ worse/);
 });
 
-scenario("releases", "a scan tells too little data from no regression", async (tally) => {
+slowScenario("releases", "a scan tells too little data from no regression", async (tally) => {
   const page = await tally.open(
     { view: "regressions", match: "service_name=cache" },
     { viewport: { width: 1080, height: 800 } },

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { says, type Dashboard } from "../dashboard";
-import { scenario } from "../scenario";
+import { slowScenario } from "../scenario";
 
 type Gesture = "zoom" | "hover" | "invert" | "search" | "scroll" | "sort";
 
@@ -47,7 +47,7 @@ async function measure({ page, notes }: Dashboard, gestures: Gesture[]): Promise
   }
 }
 
-scenario("large", "a flame graph of 100,000 nodes works", async (tally) => {
+slowScenario("large", "a flame graph of 100,000 nodes works", async (tally) => {
   const page = await tally.open({ capture: "wide", live: "off" });
   await says(tally.main, "100,000 samples");
   assert(!(await tally.main.innerText()).includes("[other]"));
@@ -61,7 +61,7 @@ scenario("large", "a flame graph of 100,000 nodes works", async (tally) => {
   await says(page.getByRole("tooltip"), /^e4 Total <0\.01%/);
 });
 
-scenario("large", "a fleet of 10,000 hosts works", async (tally) => {
+slowScenario("large", "a fleet of 10,000 hosts works", async (tally) => {
   const page = await tally.open({ view: "fleet", live: "off" });
   await says(tally.rows("Hosts").nth(2), /^node-2 /);
   await tally.button("Host").click();
@@ -75,13 +75,13 @@ scenario("large", "a fleet of 10,000 hosts works", async (tally) => {
   await says(tally.rows("Hosts"), /^node-4242 [^-]*$/);
 });
 
-scenario("large", "totals past 64 bits keep their shares", async (tally) => {
+slowScenario("large", "totals past 64 bits keep their shares", async (tally) => {
   await tally.open({ capture: "vast" });
   await says(tally.main, "1,170 y in");
   await says(tally.rows("Functions").first(), /^most 75\.0%/);
 });
 
-scenario(
+slowScenario(
   "rolled_up",
   "a graph from rollups says so, and callers read every stack",
   async (tally) => {

@@ -1,5 +1,5 @@
 import { says } from "../dashboard";
-import { scenario } from "../scenario";
+import { scenario, slowScenario } from "../scenario";
 
 scenario("services", "services open from the fleet, with the worst first", async (tally) => {
   const page = await tally.open({ view: "fleet", ...tally.minutes(0, 4) });
@@ -16,7 +16,7 @@ scenario("services", "services open from the fleet, with the worst first", async
   await says(tally.main, /CPU quota reached.* held the selection back for 360\.0+ s/);
 });
 
-scenario("services", "idle threads can be hidden, and their share is given", async (tally) => {
+slowScenario("services", "idle threads can be hidden, and their share is given", async (tally) => {
   const page = await tally.open({ capture: "waits", event: "wall-clock", ...tally.minutes(0, 4) });
   await tally.flame().find("idle_in_pool");
   await says(page.locator(".idle-threads"), /That would hide 1\.5 min, 90\.0% of the time/);
@@ -28,7 +28,7 @@ scenario("services", "idle threads can be hidden, and their share is given", asy
   await tally.flame().find("idle_in_pool");
 });
 
-scenario("live", "one click starts a wall-clock capture of a selection", async (tally) => {
+slowScenario("live", "one click starts a wall-clock capture of a selection", async (tally) => {
   await tally.open({ match: "service_name=dashboard-load", token: tally.world.token });
   await tally.button("Capture its wall clock for 30 s").click();
   await says(tally.rows("Hosts of the capture"), "real-1 running");

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { eventually, says } from "../dashboard";
-import { scenario } from "../scenario";
+import { scenario, slowScenario } from "../scenario";
 
 scenario("shop", "the keyboard alone reaches a function's callers", async (tally) => {
   const page = await tally.open({ ...tally.minutes(10, 20), match: "zone=a" });
@@ -30,7 +30,7 @@ scenario("shop", "the keyboard alone reaches a function's callers", async (tally
   await tally.urlHas({ view: "fleet" });
 });
 
-scenario("shop", "the theme follows the system until one is chosen", async (tally) => {
+slowScenario("shop", "the theme follows the system until one is chosen", async (tally) => {
   const page = await tally.open(tally.minutes(10, 20), { colorScheme: "dark" });
   const isDark = async (expected: boolean) => {
     await eventually(async () => {
@@ -45,7 +45,7 @@ scenario("shop", "the theme follows the system until one is chosen", async (tall
   await isDark(false);
 });
 
-scenario("shop", "every view has a trust bar and fits a phone", async (tally) => {
+slowScenario("shop", "every view has a trust bar and fits a phone", async (tally) => {
   const viewport = { width: 380, height: 800 };
   const page = await tally.open(tally.minutes(20, 30), { viewport });
   for (const view of ["Compare", "Counters", "Fleet", "Captures", "Regressions", "Profile"]) {
@@ -57,7 +57,7 @@ scenario("shop", "every view has a trust bar and fits a phone", async (tally) =>
   }
 });
 
-scenario("shop", "a bad filter and an empty range each say what to do", async (tally) => {
+slowScenario("shop", "a bad filter and an empty range each say what to do", async (tally) => {
   const page = await tally.open({ match: "host" });
   await says(page.getByRole("alert"), /The filter cannot be read.*Write it like/);
   await tally.button("Clear").click();
@@ -71,17 +71,21 @@ scenario("shop", "a bad filter and an empty range each say what to do", async (t
   await tally.flame().find("render");
 });
 
-scenario("shop", "a collector that stops answering leaves the last picture up", async (tally) => {
-  const page = await tally.open({ from: "-25m" });
-  await tally.flame().find("render");
-  await page.context().setOffline(true);
-  await says(page.getByRole("alert"), "does not answer");
-  await tally.flame().find("render");
-  await page.context().setOffline(false);
-  await eventually(async () => assert.equal(await page.getByRole("alert").count(), 0));
-});
+slowScenario(
+  "shop",
+  "a collector that stops answering leaves the last picture up",
+  async (tally) => {
+    const page = await tally.open({ from: "-25m" });
+    await tally.flame().find("render");
+    await page.context().setOffline(true);
+    await says(page.getByRole("alert"), "does not answer");
+    await tally.flame().find("render");
+    await page.context().setOffline(false);
+    await eventually(async () => assert.equal(await page.getByRole("alert").count(), 0));
+  },
+);
 
-scenario("empty", "an empty collector says how to start, then fills in live", async (tally) => {
+slowScenario("empty", "an empty collector says how to start, then fills in live", async (tally) => {
   await tally.open();
   await says(tally.main, `tally-agent run --collector ${tally.world.url}`);
   await tally.importFolded("job;first 7\n", { host: "a", capture: "default", time: "-1m" });

@@ -6,7 +6,7 @@ import assert from "node:assert/strict";
 import type { Locator, Page } from "playwright-core";
 import { eventually, type Dashboard, type LabelledCanvas } from "../dashboard";
 import { assertFiguresMatch } from "../figures";
-import { longScenario, scenario, seeded } from "../scenario";
+import { longScenario, seeded, slowScenario } from "../scenario";
 
 type Random = (below: number) => number;
 type Move = (target: Locator, random: Random) => Promise<unknown>;
@@ -144,7 +144,7 @@ async function walk(tally: Dashboard, seed: number, stepsPerView: number): Promi
   await page.context().close();
 }
 
-scenario("shop", "a random walk shows the API's figures, and survives reloads", (tally) =>
+slowScenario("shop", "a random walk shows the API's figures, and survives reloads", (tally) =>
   walk(tally, 1, 3),
 );
 

@@ -13,16 +13,11 @@ from pathlib import Path
 
 import pytest
 from harness import AGENT, ROOT, wait_for, workloads
-from harness.fleet import Bursts, audit, hits_counted, hits_of, reload, status, wait_for_hits
+from harness.fleet import audit, hits_counted, hits_of, reload, status, wait_for_hits
 from harness.marks import AS_NOBODY, needs_command, needs_root
 from harness.servers import ADMIN_TOKEN, Server
 
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
-
-
-@pytest.fixture
-def bursts(spawn):
-    return Bursts(spawn)
 
 
 @pytest.fixture

@@ -8,21 +8,13 @@ import pytest
 from harness import guest as emulated
 from harness import workloads
 from harness.commands import audited, codes, events, tally
-from harness.machine import need
+from harness.marks import needs_feature
+
+pytestmark = needs_feature("own_tasks")
 
 ONE_CPU = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 NO_STACKS = ["--call-graph", "none", "-o", "/dev/null"]
 INSTRUCTIONS = 400_000_000
-
-
-@pytest.fixture(autouse=True)
-def _can_measure():
-    need("own_tasks")
-
-
-@pytest.fixture(scope="module")
-def steps():
-    return workloads.build("steps.c")
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +63,7 @@ def test_members_of_a_pinned_group_sample_at_their_own_periods(steps):
     assert result["verdict"] == "sound"
 
 
+@pytest.mark.slow
 def test_overflows_that_hardware_misses_are_reported(with_a_pmu):
     result = json.loads(with_a_pmu.text("pair"))
     missed = 0
@@ -84,6 +77,7 @@ def test_overflows_that_hardware_misses_are_reported(with_a_pmu):
     assert result["verdict"] == ("suspect" if missed > 4 else "sound")
 
 
+@pytest.mark.slow
 def test_doctor_finds_the_same_fault_and_no_other_in_the_pmu(with_a_pmu):
     checks = {check["name"]: check for check in json.loads(with_a_pmu.text("doctor"))["checks"]}
     assert checks["hardware counting"]["status"] == checks["hardware scaling"]["status"] == "ok"
@@ -104,6 +98,7 @@ def test_doctor_verifies_each_case_on_the_pmu(guest):
     assert checks["branch trace store"]["status"] == checks["top-down"]["status"] == "skipped"
 
 
+@pytest.mark.slow
 def test_nine_events_on_seven_counters_are_scaled_and_agree(with_a_pmu):
     result = json.loads(with_a_pmu.text("copies"))
     for event in result["runs"][0]["events"][1:]:

@@ -11,17 +11,12 @@ from pathlib import Path
 import pytest
 from harness import AGENT, wait_for
 from harness.batches import Batch
-from harness.fleet import Bursts, hits_counted, status, wait_for_hits
+from harness.fleet import hits_counted, status, wait_for_hits
 from harness.marks import needs_root
 from harness.network import Proxy
 from harness.servers import Server
 
 NAMES = ["web-1", "web-2", "web-3"]
-
-
-@pytest.fixture
-def bursts(spawn):
-    return Bursts(spawn)
 
 
 @pytest.fixture
@@ -101,6 +96,7 @@ def test_a_clone_has_a_token_of_its_own(start_server, tmp_path):
     assert token_in(copy_of(tmp_path / "state", "copy")) != original == token_in(tmp_path / "state")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("found_by", ["the collector", "a reload"])
 def test_so_has_a_clone_that_is_found_while_it_runs(start_server, collector, tmp_path, found_by):
     state = tmp_path / "state"

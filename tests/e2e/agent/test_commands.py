@@ -25,11 +25,6 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def steps():
-    return workloads.build("steps.c")
-
-
-@pytest.fixture(scope="module")
 def recording(steps, tmp_path_factory):
     """The path and the JSON of two runs."""
     need("own_tasks")

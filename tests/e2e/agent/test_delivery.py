@@ -9,7 +9,7 @@ import time
 import pytest
 import tally_pb2 as pb
 from harness import wait_for
-from harness.fleet import Bursts, Disk, audit, hits_counted, hits_of, status, wait_for_hits
+from harness.fleet import Disk, audit, hits_counted, hits_of, status, wait_for_hits
 from harness.marks import needs_root
 from harness.network import HANG_UP, Proxy
 from harness.servers import Reply
@@ -19,11 +19,6 @@ from harness.servers import Reply
 def proxy(collector):
     with Proxy(collector) as proxy:
         yield proxy
-
-
-@pytest.fixture
-def bursts(spawn):
-    return Bursts(spawn)
 
 
 @pytest.fixture

@@ -72,6 +72,7 @@ def test_one_that_became_faster_is_an_improvement(base, slower):
     assert answer["gate"]["outcome"] != "failed"
 
 
+@pytest.mark.slow
 def test_a_caller_whose_cost_is_in_common_callees_comes_first(tmp_path):
     old = record(tmp_path / "old", flags=["-DLAYERED"], runs=8)
     answer = compare(old, record(tmp_path / "new", "load_config=2", flags=["-DLAYERED"], runs=8))
@@ -79,6 +80,7 @@ def test_a_caller_whose_cost_is_in_common_callees_comes_first(tmp_path):
     assert against_the_rest(answer) == pytest.approx(2, rel=0.25)
 
 
+@pytest.mark.slow
 def test_everything_can_cost_more(base, tmp_path):
     answer = compare(base, record(tmp_path / "new", "all=2.4"))
     assert 2.4 / DRIFT < answer["total_cost"]["ratio"] < 2.4 * DRIFT
@@ -87,6 +89,7 @@ def test_everything_can_cost_more(base, tmp_path):
     assert answer["test"]["significant"] or "everything costs" in answer["total_cost"]["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flag", "other"), [("-DPARSE=read_input", "read_input"), ("-DINLINED", "serve")]
 )
@@ -97,6 +100,7 @@ def test_renamed_or_inlined_code_has_moved(base, tmp_path, flag, other):
     assert answer["gate"]["outcome"] != "failed" or answer["gate"]["function"] is None
 
 
+@pytest.mark.slow
 def test_costs_can_be_per_request(tmp_path):
     options = ("-e", f"cpu-clock/period=250000/,{REQUEST}/period=1000/")
     old = record(tmp_path / "old", options=options, runs=3, prefix=WITH_TRACEFS)
@@ -121,6 +125,7 @@ def test_a_collector_gives_the_same_answer(base, slower, collector):
     assert served["changes"][0]["cost"]["p"] == pytest.approx(own["changes"][0]["cost"]["p"])
 
 
+@pytest.mark.slow
 def test_two_hosts_that_cost_more_than_eight_are_drawn_so(collector, tmp_path):
     for host in [f"old{i}" for i in range(8)] + ["new0", "new1"]:
         settings = ["all=2.4"] if "new" in host else []
@@ -184,6 +189,7 @@ def test_perf_data_and_pprof_files_are_one_run_each(tmp_path):
         assert answer["gate"]["function"] == "hash" and answer["gate"]["outcome"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_doubt_says_how_many_more_runs_would_settle_it(tmp_path):
     for name, cost in (("old", 1000), ("new", 1150)):
         (tmp_path / name).write_text("".join(f"main;f{i} {cost}\n" for i in range(5)))

@@ -24,11 +24,6 @@ def after_mount(mount):
 WITH_TRACEFS = after_mount("-t tracefs nodev /sys/kernel/tracing")
 
 
-@pytest.fixture(scope="module")
-def steps():
-    return workloads.build("steps.c")
-
-
 class Tally:
     """Runs one `stat` or `record`, and reads back what it wrote."""
 

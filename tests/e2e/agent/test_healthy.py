@@ -4,15 +4,13 @@ import pytest
 from harness import workloads
 from harness.commands import audited, codes, events, tally
 from harness.machine import need
+from harness.marks import needs_feature
+
+pytestmark = needs_feature("own_tasks")
 
 BRIEF_CHILDREN = ["sh", "-c", "for i in $(seq $0); do /bin/true; done"]
 # Brief runs at ten times the default rate have as many samples as ordinary ones.
 FAST = ["-c", 1_000_000]
-
-
-@pytest.fixture(autouse=True)
-def _can_measure():
-    need("own_tasks")
 
 
 def record_twenty(*words):
@@ -38,10 +36,12 @@ def test_sleepy():
     assert_twenty_are_sound(*FAST, workloads.build("steps.c"), "naps=100")
 
 
+@pytest.mark.slow
 def test_many_threads():
     assert_twenty_are_sound(*FAST, workloads.build("steps.c"), "threads=15", "spin=6")
 
 
+@pytest.mark.slow
 def test_user_mode_alone():
     steps = workloads.build("steps.c")
     assert_twenty_are_sound("-e", "cpu-clock:u", *FAST, steps, "loop=30000000", "syscalls=200000")
@@ -58,6 +58,7 @@ def test_many_short_processes_system_wide(tmp_path):
     assert sum(broken) < 0.2 * sum(ours.values())
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 def test_frequent_wakeups_are_said_to_part_samples_from_cpu_stat():
     """The two ends of the pipe wake each other for every few bytes."""

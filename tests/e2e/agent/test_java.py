@@ -124,6 +124,7 @@ def test_compiled_and_inlined_code_stubs_and_native_methods(tmp_path, classes):
     check_scenes(tmp_path, classes, JDK)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tier", TIERS)
 def test_each_tier(tmp_path, classes, tier):
     check_tier(tmp_path, classes, JDK, tier)
@@ -138,6 +139,7 @@ def test_another_version(tmp_path, classes, version):
         check_tier(tmp_path, classes, jdk, tier)
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 def test_a_class_does_not_get_the_name_of_one_that_was_unloaded(tmp_path, classes):
     flags = ["-Xint", "-XX:+UseSerialGC"]

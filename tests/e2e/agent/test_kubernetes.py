@@ -133,6 +133,7 @@ def samples(collector, match):
     return reply.json()["samples"] if reply.status == 200 else 0
 
 
+@pytest.mark.slow
 def test_pods_are_labelled_and_an_absent_api_server_costs_no_sample(cluster, node, release):
     collector, agent = release
     make_pod(cluster, "Deployment", "elsewhere", node="node-2")
@@ -169,6 +170,7 @@ def test_pods_are_labelled_and_an_absent_api_server_costs_no_sample(cluster, nod
     assert agent.stop() == 0
 
 
+@pytest.mark.slow
 def test_the_agents_account_may_only_watch_pods(cluster):
     def rights(account):
         user = f"--as=system:serviceaccount:tally:{account}"
@@ -180,6 +182,7 @@ def test_the_agents_account_may_only_watch_pods(cluster):
     assert rights("tally-agent") - rights("default") == {"pods [] [] [watch]"}
 
 
+@pytest.mark.slow
 def test_a_token_without_that_right_is_explained(cluster, start_server, tmp_path):
     token = tmp_path / "token"
     token.write_text(cluster.kubectl("create", "token", "-n", "shop", "default"))
@@ -190,6 +193,7 @@ def test_a_token_without_that_right_is_explained(cluster, start_server, tmp_path
     assert "answered 403" in agent.log and token.read_text() not in agent.log
 
 
+@pytest.mark.slow
 def test_an_upgrade_keeps_the_tokens_and_certificates(cluster):
     def state():
         kinds = cluster.get("tally", "secrets,configmaps", "-lapp.kubernetes.io/instance=tally")
@@ -209,6 +213,7 @@ def test_the_chart_grants_the_units_capabilities_and_has_the_programs_version():
     assert chart["appVersion"] == tally("--version").stdout.split()[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("values", "said"),
     [

@@ -15,11 +15,6 @@ WITH_TRACEFS = ["unshare", "--mount", "sh", "-c", MOUNT_TRACEFS, "sh"]
 WRITES = "mem:0x20000000:w:u"
 
 
-@pytest.fixture(scope="module")
-def steps():
-    return workloads.build("steps.c")
-
-
 def count(*words, **options):
     return events(audited("stat", *words, **options))[0]["count"]
 

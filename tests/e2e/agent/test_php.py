@@ -8,8 +8,10 @@ from collections import Counter
 
 import pytest
 from harness import AGENT, ROOT, conda, stacks, wait_for, workloads
-from harness.machine import need
+from harness.marks import needs_feature
 from harness.stacks import PHP, assert_nearly_all, assert_split, in_order, through, total
+
+pytestmark = needs_feature("bpf")
 
 SCENES = workloads.SOURCES / "php" / "scenes.php"
 MAIN = "{main:scenes.php}"
@@ -19,11 +21,6 @@ MODES = {
     "opcache": ["-dopcache.enable_cli=1", "-dopcache.jit=off"],
     "jit": ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=16M"],
 }
-
-
-@pytest.fixture(autouse=True)
-def bpf():
-    need("bpf")
 
 
 def version_of(php):

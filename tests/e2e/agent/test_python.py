@@ -14,7 +14,7 @@ import pytest
 from harness import AGENT, ROOT, conda, stacks, wait_for, workloads
 from harness.commands import audited, codes, tally
 from harness.machine import has, need
-from harness.marks import AS_NOBODY, needs_root
+from harness.marks import AS_NOBODY, needs_feature, needs_root
 from harness.stacks import (
     GAP,
     KERNEL,
@@ -28,6 +28,8 @@ from harness.stacks import (
     total,
 )
 
+pytestmark = needs_feature("bpf")
+
 DEBIAN = Path("/usr/bin/python3")
 VERSION = subprocess.check_output([DEBIAN, "-V"], text=True).split()[1].rsplit(".", 1)[0]
 SCENES = workloads.SOURCES / "python" / "scenes.py"
@@ -37,11 +39,6 @@ ALL_SCENES = (
 MAIN = "scenes.<module>;scenes.main"
 LOOP = "_PyEval_EvalFrameDefault"
 OTHER_VERSIONS = "3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15".split()
-
-
-@pytest.fixture(autouse=True)
-def bpf():
-    need("bpf")
 
 
 def assert_stack(found, name, expected):
@@ -365,7 +362,7 @@ def serve_requests(address, until):
 @pytest.mark.long
 @pytest.mark.alone
 def test_django_under_gunicorn_agrees_with_py_spy(spawn, tmp_path):
-    spy = conda.install("py-spy", "py-spy", in_ci=True) / "bin" / "py-spy"
+    spy = conda.install("py-spy", "py-spy") / "bin" / "py-spy"
     address, ours, theirs = tmp_path / "socket", tmp_path / "shop.tally", tmp_path / "shop.folded"
     site = ["--bind", f"unix:{address}", "--chdir", SCENES.parent, "shop:application"]
     server = spawn(DEBIAN, "-B", "-m", "gunicorn", *site)

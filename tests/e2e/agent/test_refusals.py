@@ -8,7 +8,7 @@ import pytest
 from harness import AGENT, wait_for
 from harness.batches import Batch, decode
 from harness.commands import tally
-from harness.fleet import Bursts, hits_counted, hits_of, status, wait_for_hits
+from harness.fleet import hits_counted, hits_of, status, wait_for_hits
 from harness.machine import need
 from harness.marks import AS_NOBODY, needs_root
 from harness.network import Proxy
@@ -41,11 +41,6 @@ class Front:
 @pytest.fixture
 def front(spawn, tmp_path, collector):
     return Front(spawn, tmp_path, collector)
-
-
-@pytest.fixture
-def bursts(spawn):
-    return Bursts(spawn)
 
 
 @pytest.fixture

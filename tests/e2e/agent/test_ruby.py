@@ -6,18 +6,15 @@ from collections import Counter
 
 import pytest
 from harness import AGENT, conda, stacks, wait_for, workloads
-from harness.machine import need
+from harness.marks import needs_feature
 from harness.stacks import RUBY, assert_nearly_all, assert_split, in_order, through, total
+
+pytestmark = needs_feature("bpf")
 
 SCENES = workloads.SOURCES / "ruby" / "scenes.rb"
 ALL_SCENES = "split blocks threads fibers forks deep too_deep long_method reuse".split()
 MAIN = "<main> (scenes.rb);Object#main"
 SPIN = "Work#spin"
-
-
-@pytest.fixture(autouse=True)
-def bpf():
-    need("bpf")
 
 
 def ask(ruby, code, *flags):
@@ -125,7 +122,7 @@ def test_another_version(tmp_path, version):
 @pytest.mark.long
 @pytest.mark.alone
 def test_rdoc_agrees_with_rbspy(spawn, tmp_path):
-    spy = conda.install("rbspy", "rbspy", in_ci=True) / "bin" / "rbspy"
+    spy = conda.install("rbspy", "rbspy") / "bin" / "rbspy"
     ours, theirs = tmp_path / "rdoc.tally", tmp_path / "rdoc.folded"
     library = ask("ruby", "RbConfig::CONFIG['rubylibdir']").stdout
     rdoc = spawn("rdoc", "--quiet", "--op", tmp_path / "doc", library, stderr=subprocess.DEVNULL)

@@ -8,7 +8,10 @@ import pytest
 from harness import wait_for, workloads
 from harness.commands import audited, codes, events, tally
 from harness.machine import need
+from harness.marks import needs_feature
 from harness.pmus import GRACEMONT, ICE_LAKE, SKYLAKE, SKYLAKE_SMT, Pmu, simulate
+
+pytestmark = needs_feature("own_tasks")
 
 BURST = 2560
 EVERY_BRANCH = ["-e", "branches:u", "-c", 1]
@@ -18,11 +21,6 @@ OF_ICE_LAKE = [0.4, 0.1, 0.2, 0.3]
 OF_GRACEMONT = [0.25, 0.05, 0.1, 0.6]
 OF_SKYLAKE = [0.5, 0.1, 0.15, 0.25]
 PARTS = ["topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound"]
-
-
-@pytest.fixture(autouse=True)
-def _can_measure():
-    need("own_tasks")
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="libpfm4 has Intel's names on x86 only")

@@ -10,13 +10,11 @@ from harness import batches, workloads
 from harness.cgroups import own_cgroup
 from harness.commands import audited, codes, events, tally
 from harness.machine import need
+from harness.marks import needs_feature
+
+pytestmark = needs_feature("kernel_mode")
 
 FAST = ["-F", 4000, "--call-graph", "none", "--flush", "500ms"]
-
-
-@pytest.fixture(autouse=True)
-def _can_measure():
-    need("kernel_mode")
 
 
 @contextlib.contextmanager

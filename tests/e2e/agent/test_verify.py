@@ -9,13 +9,10 @@ import subprocess
 import pytest
 from harness import AGENT
 from harness.commands import tally
-from harness.machine import need
+from harness.marks import needs_feature
 from harness.pmus import GRACEMONT, ICE_LAKE, Pmu, simulate
 
-
-@pytest.fixture(autouse=True)
-def _can_measure():
-    need("own_tasks")
+pytestmark = needs_feature("own_tasks")
 
 
 def test_the_report_has_each_case_and_names_no_host_or_process(tmp_path, spawn):

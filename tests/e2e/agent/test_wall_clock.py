@@ -12,15 +12,12 @@ import pytest
 from harness import AGENT, stacks, wait_for, workloads
 from harness.cgroups import own_cgroup
 from harness.commands import codes, tally
-from harness.machine import need
+from harness.marks import needs_feature
+
+pytestmark = needs_feature("bpf")
 
 PYTHON_WAITS = workloads.SOURCES / "python" / "waits.py"
 SECOND = 1e9
-
-
-@pytest.fixture(autouse=True)
-def bpf():
-    need("bpf")
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +103,7 @@ def test_a_synced_write_is_io(waits, tmp_path):
     assert found.weight("thread_state=io", "write_and_sync") == pytest.approx(blocked, rel=0.12)
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 def test_python_and_java_waits_have_their_own_frames(tmp_path):
     source = workloads.SOURCES / "java" / "Waits.java"

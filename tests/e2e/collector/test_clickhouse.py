@@ -30,13 +30,6 @@ PATIENT = ["--query-timeout", "2m"]
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    """Two shards with no ZooKeeper."""
-    with Cluster(tmp_path_factory.mktemp("cluster")) as servers:
-        yield servers.start()
-
-
-@pytest.fixture(scope="module")
 def chdb(tmp_path_factory):
     with contextlib.ExitStack() as stack:
         yield Chdb(tmp_path_factory.mktemp("chdb"), stack).start()
@@ -187,7 +180,11 @@ def wait_for_compaction(target, now):
     assert int(target.server.sql(f"SELECT count() FROM {target.database}.blocks_v2 WHERE tier = 4"))
 
 
-@pytest.mark.parametrize("target", ["one-server", "two-shards", "current-engine"], indirect=True)
+@pytest.mark.parametrize(
+    "target",
+    [pytest.param("one-server", marks=pytest.mark.slow), "two-shards", "current-engine"],
+    indirect=True,
+)
 def test_the_store_suite_passes(target):
     """Elsewhere than on one server, the short form runs only the test that reaches every tier."""
     names = "*" if target.name == "one-server" else "answers_stay_whole*"
@@ -224,6 +221,7 @@ def run_unit_test(program, target, *names):
     return result.stdout
 
 
+@pytest.mark.slow
 @on("two-shards", "current-cluster")
 def test_the_same_batches_give_the_same_answers_on_every_route(start_collector, target, reference):
     first, second = (start_collector(*target.flags, *PATIENT) for _ in range(2))
@@ -386,6 +384,7 @@ def refusal(tmp_path, *flags):
     return result.stderr
 
 
+@pytest.mark.slow
 @on("one-server")
 def test_a_migration_resumes_and_keeps_every_answer(start_collector, target, reference, tmp_path):
     command = [COLLECTOR, "--data", reference.data, *target.flags, "--migrate"]
@@ -490,6 +489,7 @@ def crash(server):
     return lambda: (server.kill(), server.start())
 
 
+@pytest.mark.slow
 def test_killing_a_collector_or_a_shard_loses_and_doubles_nothing(
     start_collector, cluster, tmp_path
 ):

@@ -11,19 +11,13 @@ from pathlib import Path
 import pytest
 from harness import COLLECTOR, wait_for
 from harness.batches import Batch
-from harness.clickhouse import CLUSTER, Chdb, Cluster, new_database
+from harness.clickhouse import CLUSTER, Chdb, new_database
 from harness.workloads import read_folded
 
-HOUR, DAY = 3600, 86400
+DAY = 86400
 HOSTS = ["a", "b"]
 WEEK = {"from_": "-7d", "value": "samples"}
 TABLES = ["blocks", "catalog", "marks", "batches", "receipts", "dictionary", "spans", "horizons"]
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("server"), shards=1) as cluster:
-        yield cluster.start().servers[0]
 
 
 class Store:
@@ -101,9 +95,9 @@ class Store:
 
 
 @pytest.fixture
-def store(server, start_collector):
+def store(clickhouse, start_collector):
     """Its collector is stopped."""
-    store = Store(server, start_collector)
+    store = Store(clickhouse, start_collector)
     store.collector.stop()
     return store
 
@@ -192,15 +186,22 @@ def test_queries_go_around_a_part_that_the_server_cannot_read(store):
     assert "tally_collector_store_damaged 0" not in store.collector.get("/metrics").text
 
 
-def test_check_creates_nothing(server, tmp_path):
+def test_check_creates_nothing(clickhouse, tmp_path):
     database = new_database()
-    command = [COLLECTOR, "--data", tmp_path, "--clickhouse", f"{server.url}/{database}", "--check"]
+    command = [
+        COLLECTOR,
+        "--data",
+        tmp_path,
+        "--clickhouse",
+        f"{clickhouse.url}/{database}",
+        "--check",
+    ]
     assert "has no store" in subprocess.run(command, capture_output=True, text=True).stderr
-    assert database not in server.sql("SHOW DATABASES")
+    assert database not in clickhouse.sql("SHOW DATABASES")
 
 
-def test_a_rejected_batch_does_not_grow_the_dictionary(server, start_collector):
-    store = Store(server, start_collector)
+def test_a_rejected_batch_does_not_grow_the_dictionary(clickhouse, start_collector):
+    store = Store(clickhouse, start_collector)
     entries = "SELECT uniqExact(kind, id) FROM dictionary_v2"
     before = store.sql(entries)
     other_unit = Batch("a").add("never;seen").reading(weight_unit=b"bytes")
@@ -210,6 +211,7 @@ def test_a_rejected_batch_does_not_grow_the_dictionary(server, start_collector):
     assert store.sql(entries) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [pytest.param([], marks=pytest.mark.long), ["--clickhouse-cluster", CLUSTER]],

@@ -21,13 +21,6 @@ def total(collector, **query):
     return collector.json("/v1/profile", **query)["total"]
 
 
-def metric(collector, name):
-    found = re.search(
-        rf"^tally_collector_{re.escape(name)} (\S+)$", collector.get("/metrics").text, re.M
-    )
-    return float(found[1])
-
-
 def bulky(start=None):
     """A batch of some 60 kB that does not compress."""
     batch = Batch(start=start)
@@ -79,7 +72,7 @@ def test_an_agent_gets_a_receipt_for_each_batch_in_order(collector):
     assert b"too old" in answer.receipts[1].reason
     assert b"ahead" in answer.receipts[3].reason
     assert abs(answer.collector_unix_ns / 1e9 - time.time()) < 600
-    assert metric(collector, 'batches_total{outcome="rejected"}') == 2
+    assert collector.metric('batches_total{outcome="rejected"}') == 2
 
 
 @pytest.mark.parametrize(("ahead_s", "most_s"), [(3600, 0), (-3600, None), (-3600, -3500)])
@@ -119,7 +112,7 @@ def test_a_malformed_upload_changes_nothing(collector, good_batches):
         assert collector.post("/v1/batches", good + tail).error(status)
     assert "no batch" in collector.post("/v1/batches", b"").error(400)
     assert total(collector) == 0
-    assert metric(collector, "uploads_malformed_total") == 5
+    assert collector.metric("uploads_malformed_total") == 5
     assert collector.post("/v1/batches", good).ok().json()["stored"] == good_batches
     assert total(collector) == good_batches * PERIOD
 
@@ -132,10 +125,10 @@ def test_a_later_format_is_told_from_a_malformed_one(collector):
 
 def test_metrics_have_the_fleets_ledger(collector):
     collector.upload(Batch().add("main", 7).reading(lost=2, lost_weight=2 * PERIOD))
-    assert metric(collector, 'samples_total{event="cpu-clock",state="kept"}') == 7
-    assert metric(collector, 'samples_total{event="cpu-clock",state="lost"}') == 2
-    assert metric(collector, 'ledger_total{event="cpu-clock",term="counted"}') == 9 * PERIOD
-    assert metric(collector, "store_bytes") > metric(collector, "store_raw_bytes") > 0
+    assert collector.metric('samples_total{event="cpu-clock",state="kept"}') == 7
+    assert collector.metric('samples_total{event="cpu-clock",state="lost"}') == 2
+    assert collector.metric('ledger_total{event="cpu-clock",term="counted"}') == 9 * PERIOD
+    assert collector.metric("store_bytes") > collector.metric("store_raw_bytes") > 0
 
 
 @pytest.fixture
@@ -171,8 +164,7 @@ def test_the_simulators_totals_come_back_across_kills(collector, recording, spaw
     for _ in range(3):
         wait_for(
             lambda: (
-                fleet.poll() is not None
-                or metric(collector, 'batches_total{outcome="stored"}') > 50
+                fleet.poll() is not None or collector.metric('batches_total{outcome="stored"}') > 50
             ),
             every=0.005,
         )

@@ -1,7 +1,6 @@
 """Damage to an SQLite store is noticed and repaired, and backups work while a collector runs."""
 
 import contextlib
-import re
 import sqlite3
 import subprocess
 import time
@@ -24,12 +23,6 @@ def answer(collector):
     damaged = any(finding["code"] == "data_damaged" for finding in profile["audit"]["findings"])
     assert not damaged or profile["audit"]["verdict"] != "sound"
     return profile["total"] // PERIOD, damaged
-
-
-def metric(collector, name):
-    return float(
-        re.search(rf"^tally_collector_{name} (\S+)$", collector.get("/metrics").text, re.M)[1]
-    )
 
 
 def check(data):
@@ -58,7 +51,7 @@ def test_a_flipped_bit_is_named_and_corrected(collector):
     status, report = check(collector.data)
     assert status == 1 and "of the table blocks: a flipped bit" in report
     assert answer(collector.start()) == (5, False)
-    assert metric(collector, "store_repairs_total") > 0
+    assert collector.metric("store_repairs_total") > 0
     assert check(collector.data)[0] == 0
 
 
@@ -78,7 +71,7 @@ def test_what_cannot_be_rebuilt_is_flagged_and_the_rest_goes_on(collector):
     damage(collector, "cells", 0xFF)
     assert answer(collector.start()) == (0, True)
     wait_for(lambda: "the store is repaired" in collector.log, "the repair")
-    wait_for(lambda: metric(collector, "store_damaged") == 5, "a hole for each host")
+    wait_for(lambda: collector.metric("store_damaged") == 5, "a hole for each host")
     fill(collector, 60)
     assert answer(collector) == (5, True)
     assert "damaged" in collector.get("/healthz").text
@@ -101,7 +94,7 @@ def test_a_backup_of_a_running_collector_opens(start_collector, method):
             store.execute("VACUUM INTO ?", [str(copy)])
     assert check(restored.data)[0] == 0
     assert answer(restored.start()) == (5, False)
-    assert metric(restored, "store_repairs_total") == 0
+    assert restored.metric("store_repairs_total") == 0
     damage(restored, "blocks", 0x10)
     assert check(restored.data)[0] == 1
 
@@ -117,5 +110,5 @@ def test_a_long_backup_pushes_ingest_back_and_is_logged(start_collector):
         wait_for(lambda: any(upload() != 200 for _ in range(20)), "push-back")
         assert upload() in (503, 507)
         wait_for(lambda: "such as a backup" in collector.log, "the log line")
-        assert metric(collector, "store_bytes") <= 4 << 20
+        assert collector.metric("store_bytes") <= 4 << 20
     wait_for(lambda: upload() == 200, "room")

@@ -13,8 +13,8 @@ from harness.batches import Batch
 from harness.servers import ADMIN_TOKEN, Agent, Collector, Opened
 
 BASE64_TOKEN = "a+token/in+base64+for+tests="
-DECLARATION = re.compile(r'^(scenario|longScenario)\(\s*"(\w+)",\s*"([^"]+)"', re.M)
-MARKS = {"scenario": (), "longScenario": pytest.mark.long}
+DECLARATION = re.compile(r'^(scenario|slowScenario|longScenario)\(\s*"(\w+)",\s*"([^"]+)"', re.M)
+MARKS = {"scenario": (), "slowScenario": pytest.mark.slow, "longScenario": pytest.mark.long}
 SCENARIOS = [
     pytest.param(world, name, id=name.replace(" ", "_"), marks=MARKS[kind])
     for path in sorted((ROOT / "tests/browser/scenarios").glob("*.ts"))
@@ -26,9 +26,9 @@ SCENARIOS.sort(key=lambda scenario: scenario.values[0])
 
 @pytest.fixture(scope="module")
 def driver():
-    chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
+    chromium = shutil.which(os.environ.get("CHROMIUM", "chromium-headless-shell"))
     if not chromium:
-        pytest.skip("needs chromium on PATH, or its name in CHROMIUM")
+        pytest.skip("needs chromium-headless-shell on PATH, or a Chromium in CHROMIUM")
     with subprocess.Popen(
         ["node", "--enable-source-maps", ROOT / "build/web/driver.js", chromium],
         stdin=subprocess.PIPE,

@@ -12,7 +12,7 @@ import pprof_pb2
 import pytest
 from harness import BUILD, wait_for
 from harness.batches import Batch
-from harness.clickhouse import PROGRAM, Cluster, new_database
+from harness.clickhouse import new_database
 
 HOUR, DAY = 3600, 86400
 NOW = int(time.time()) // 60 * 60
@@ -20,15 +20,7 @@ WEEK = {"from_": NOW - 7 * DAY, "to": NOW + DAY}
 AGES = [3 * DAY, 9 * HOUR, 900, 600, 300]
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    if not PROGRAM:
-        pytest.skip("needs clickhouse-server")
-    with Cluster(tmp_path_factory.mktemp("cluster")) as servers:
-        yield servers.start()
-
-
-@pytest.fixture(params=["sqlite", "clickhouse"])
+@pytest.fixture(params=["sqlite", pytest.param("clickhouse", marks=pytest.mark.slow)])
 def flags(request):
     if request.param == "sqlite":
         return []

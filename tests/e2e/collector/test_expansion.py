@@ -126,6 +126,7 @@ def test_a_batch_of_endless_rows_is_rejected(collector, count):
     assert receipt["outcome"] == "rejected" and "rows of samples" in receipt["reason"]
 
 
+@pytest.mark.slow
 def test_tiny_uploads_that_unpack_to_much_take_turns(collector):
     """Each takes 100 MiB to store, and there is a worker for each."""
     uploads = [expanding.repeated_samples(600_000) for _ in range(12)]

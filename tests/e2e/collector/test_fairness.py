@@ -14,12 +14,6 @@ from harness.fleet import Bursts, hits_counted
 from harness.marks import needs_root
 
 
-def metric(collector, name):
-    return float(
-        re.search(rf"^tally_collector_{name} (\S+)", collector.get("/metrics").text, re.M)[1]
-    )
-
-
 def connect(server):
     host, port = server.listen.split(":")
     return socket.create_connection((host, int(port)), timeout=60)
@@ -53,9 +47,9 @@ def test_a_runaway_host_is_pushed_back_and_no_other(start_collector):
     assert 2 < int(refused.headers["Retry-After"]) <= 61
     assert collector.upload(Batch("calm").add("main"))["stored"] == 1
     assert collector.upload(Batch("runaway", agent="a namesake").add("main"))["stored"] == 1
-    assert metric(collector, 'batches_total{outcome="stored"}') == 332
-    assert metric(collector, "uploads_rate_limited_total") == 1
-    assert metric(collector, "uploads_pushed_back_total") == 0
+    assert collector.metric('batches_total{outcome="stored"}') == 332
+    assert collector.metric("uploads_rate_limited_total") == 1
+    assert collector.metric("uploads_pushed_back_total") == 0
     assert "host 'runaway' sends faster" in collector.log
 
 
@@ -104,7 +98,7 @@ def test_connections_without_a_token_give_way(start_collector):
     assert wrong.getresponse().status == 200
     agents += [keep_connection(collector) for _ in range(3)]
     assert [ask(agent, collector.token) for agent in agents] == [200] * 7
-    assert metric(collector, "http_displaced_total") >= 360
+    assert collector.metric("http_displaced_total") >= 360
     assert select.select([idle[0]], [], [], 60)[0] and idle[0].recv(1) == b""
 
 

@@ -120,6 +120,7 @@ def test_a_scope_that_would_confine_nobody_is_refused(collector):
     assert collector.json("/v1/tokens") == {"tokens": []}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not PROGRAM, reason="needs clickhouse-server")
 def test_collectors_that_share_clickhouse_share_tokens(start_collector, tmp_path):
     with Cluster(tmp_path) as cluster:

@@ -13,7 +13,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from harness import COLLECTOR, released, wait_for
 from harness.batches import decode
-from harness.clickhouse import Chdb, Cluster, new_database
+from harness.clickhouse import Chdb, new_database
 from harness.marks import needs_command, needs_root
 from harness.network import HANG_UP, Proxy
 
@@ -22,12 +22,6 @@ pytestmark = pytest.mark.skipif(not released.FAKETIME, reason="needs libfaketime
 SENT = (released.FIXTURES / "fleet-v1" / "batches.tally").read_bytes()
 STUBS_IN_FULL = (released.FIXTURES / "fleet-v1" / "stubs-in-full.tally").read_bytes()
 WEEK = {"from_": released.NOW - 7 * 86400, "to": released.NOW}
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as servers:
-        yield servers.start()
 
 
 def outcomes(collector, upload):
@@ -160,6 +154,7 @@ def test_other_damage_does_not_stop_an_upgrade(start_collector, tmp_path, statem
         assert "data_damaged" in finding_codes(collector, capture="default", **WEEK)
 
 
+@pytest.mark.slow
 def test_a_damaged_block_of_clickhouse_is_left_out_and_reported(start_collector, cluster):
     server, database, lost = cluster.servers[0], new_database(), batch_to_damage()
     released.load_clickhouse_tables([server], database)
@@ -241,6 +236,7 @@ def statement(request):
     return query[0] if query else request.body.decode()
 
 
+@pytest.mark.slow
 def test_clickhouse_resumes_and_needs_only_the_documented_rights(
     start_collector, cluster, tmp_path
 ):

@@ -26,7 +26,7 @@ BUILD_ID = "process.executable.build_id.gnu"
 @pytest.fixture(scope="module")
 def codec():
     """Turns a dict in OTLP's JSON into bytes, and bytes into a dict."""
-    prefix = conda.install("opentelemetry", "opentelemetry-proto=1.45.1", in_ci=True)
+    prefix = conda.install("opentelemetry", "opentelemetry-proto=1.45.1")
     command = [prefix / "bin" / "python", "-I", ROOT / "tests" / "clients" / "otlp_codec.py"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
 

@@ -9,7 +9,7 @@ import pytest
 from harness import wait_for
 from harness.answers import minutes_ago, store, windows
 from harness.batches import PERIOD
-from harness.clickhouse import PROGRAM, Cluster, new_database
+from harness.clickhouse import new_database
 from harness.clock import Clock, needs_faketime
 from harness.pushes import (
     CPU,
@@ -30,15 +30,7 @@ START = minutes_ago(30) // 60 * 60
 HOUR, DAY = 3600, 86400
 
 
-@pytest.fixture(scope="module")
-def clickhouse(tmp_path_factory):
-    if not PROGRAM:
-        pytest.skip("needs clickhouse-server")
-    with Cluster(tmp_path_factory.mktemp("clickhouse"), shards=1) as cluster:
-        yield cluster.start().servers[0]
-
-
-@pytest.fixture(params=["sqlite", "clickhouse"])
+@pytest.fixture(params=["sqlite", pytest.param("clickhouse", marks=pytest.mark.slow)])
 def either(request, start_collector):
     if request.param == "sqlite":
         return start_collector()

@@ -13,21 +13,13 @@ import time
 import pytest
 from harness import COLLECTOR, wait_for
 from harness.batches import PERIOD, Batch
-from harness.clickhouse import PROGRAM, Cluster, new_database, with_checksum
+from harness.clickhouse import new_database, with_checksum
 from harness.clock import Clock, needs_faketime
 
 HOUR, DAY, NS = 3600, 86400, 10**9
 
 
-@pytest.fixture(scope="module")
-def clickhouse(tmp_path_factory):
-    if not PROGRAM:
-        pytest.skip("needs clickhouse-server")
-    with Cluster(tmp_path_factory.mktemp("clickhouse"), shards=1) as cluster:
-        yield cluster.start().servers[0]
-
-
-@pytest.fixture(params=["sqlite", "clickhouse"])
+@pytest.fixture(params=["sqlite", pytest.param("clickhouse", marks=pytest.mark.slow)])
 def store(request):
     """The flags for a new store of each kind."""
     if request.param == "sqlite":

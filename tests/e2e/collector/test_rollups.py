@@ -15,11 +15,6 @@ HOUR = 3600
 APPROXIMATE = ("tree_error", "nodes", "names", "kinds")
 
 
-def metric(collector, name):
-    text = collector.get("/metrics").ok().text
-    return float(re.search(rf"^tally_collector_{name} (\S+)$", text, re.M)[1])
-
-
 def nameless_main(program):
     notes = subprocess.check_output(["readelf", "-n", program], text=True)
     symbols = subprocess.check_output(["nm", program], text=True)
@@ -73,9 +68,9 @@ def test_costs_stay_exact_through_late_symbols_a_late_batch_and_a_restart(collec
     store(collector, [make_batch(sent, host, start, nameless) for host in range(4)])
     collector.kill()
     collector.start()
-    wait_for(lambda: not metric(collector, "rollups_pending"), "the hour's rollup")
+    wait_for(lambda: not collector.metric("rollups_pending"), "the hour's rollup")
     assert check(collector, sent, nameless, f"app+{nameless[2]:#x}", query)
-    assert metric(collector, "rollup_queries_total") == 1
+    assert collector.metric("rollup_queries_total") == 1
     assert collector.json("/v1/profile", frames="language", **query)["tree_error"] == 0
     rare = collector.json("/v1/profile", focus="^f28$", **query)
     assert rare["total"] == sum(weight for stack, weight in sent.items() if "f28" in stack)
@@ -95,7 +90,7 @@ def test_costs_stay_exact_through_late_symbols_a_late_batch_and_a_restart(collec
 
     store(collector, [make_batch(sent, 1, start + 600, nameless)])
     assert check(collector, sent, nameless, "main", query)
-    assert metric(collector, "rollup_failures_total") == 0
+    assert collector.metric("rollup_failures_total") == 0
 
 
 def test_exact_takes_true_or_false(collector):

@@ -9,6 +9,8 @@ import pytest
 from harness import ROOT
 from harness import guest as emulated
 
+pytestmark = pytest.mark.slow
+
 HEADER = emulated.SYSROOT / "usr/include/linux/capability.h"
 UNIT = (ROOT / "agent/dist/tally-agent.service").read_text()
 

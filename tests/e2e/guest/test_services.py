@@ -7,6 +7,8 @@ import pytest
 from harness import batches, stacks
 from harness import guest as emulated
 
+pytestmark = pytest.mark.slow
+
 INSTRUCTIONS = 400_000_000
 SCRIPT = f"""
 cd /sys/fs/cgroup

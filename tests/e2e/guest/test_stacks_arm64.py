@@ -9,6 +9,8 @@ from harness import guest as emulated
 from harness.chains import CHAINS, START, assert_chain, assert_whole
 from harness.marks import needs_command
 
+pytestmark = pytest.mark.slow
+
 INFERRED = ["plain", "through_libc", "in_signal", "in_thread", "deep"]
 MUSL = emulated.SYSROOT / "usr/lib/aarch64-linux-musl"
 SCRIPT = f"""
