@@ -77,7 +77,9 @@ GPtrArray *pmu_hybrid_cores(const char *sysfs)
 	g_auto(GStrv) names = pmu_names(sysfs);
 
 	for (char **name = names; *name && cores->len < EVENT_MAX_ENCODINGS; name++) {
-		g_autoptr(Pmu) pmu = pmu_open(sysfs, *name);
+		/* A server has a hundred other PMUs, and this is asked for each event. */
+		g_autofree char *cpus = sysfs_text(DEVICES "/%s/cpus", sysfs, *name);
+		g_autoptr(Pmu) pmu = cpus ? pmu_open(sysfs, *name) : NULL;
 
 		if (pmu && pmu->cpus && !pmu->whole_cpus)
 			g_ptr_array_add(cores, g_steal_pointer(&pmu));
