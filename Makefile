@@ -52,7 +52,7 @@ PROTO_LIBRARIES := glib-2.0 jansson libprotobuf-c libzstd zlib libxxhash libmicr
 AGENT_LIBRARIES := $(PROTO_LIBRARIES) libelf libdw liblzma libbpf
 COLLECTOR_LIBRARIES := $(AGENT_LIBRARIES) sqlite3
 AGENT_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --silence-errors --libs $(AGENT_LIBRARIES)) \
-	-liberty -lm -pthread
+	-lpfm -liberty -lm -pthread
 COLLECTOR_LDLIBS := -Wl,--as-needed \
 	$(shell $(PKG_CONFIG) --silence-errors --libs $(COLLECTOR_LIBRARIES)) -liberty -lm -pthread
 SYSTEM_INCLUDES := $(patsubst -I%,-isystem %,\
@@ -122,9 +122,10 @@ $(BUILD)/%.a:
 	@rm -f $@
 	@$(AR) qcs $@ $(filter %.o,$^)
 
-$(BUILD)/tally-agent: $(call objects,agent/main.c) $(AGENT_ARCHIVES)
+# libcurl is loaded later, and must then find the functions that proto/base/curl.c replaces.
+$(BUILD)/tally-agent: $(call objects,agent/main.c agent/dist/dynamic.c) $(AGENT_ARCHIVES)
 	@echo "  LINK  $@"
-	@$(LINK) -o $@ $^ $(AGENT_LDLIBS)
+	@$(LINK) '-Wl,--export-dynamic-symbol=libssh2_*' -o $@ $^ $(AGENT_LDLIBS)
 
 $(BUILD)/tally-collector: $(call objects,collector/main.c) $(COLLECTOR_ARCHIVES)
 	@echo "  LINK  $@"

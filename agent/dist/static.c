@@ -1,11 +1,7 @@
-/* What only the static agent of `make dist` links. .scripts/dist.mk binds calls to the stub. */
+/* What only the static agent of `make dist` links. .scripts/dist.mk binds calls to its function. */
 #include <nss.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#include "agent/perf/libpfm.h"
-
-#define BIND(name) library->name = pfm_##name;
 
 void static_left_out(void);
 
@@ -15,13 +11,6 @@ void static_left_out(void)
 	      "  this is a bug: please report it\n",
 	      stderr);
 	abort();
-}
-
-/* Takes the place of agent/perf/libpfm.c, since this program has the library in it. */
-bool libpfm_load(struct libpfm *library, GError **error)
-{
-	LIBPFM_FUNCTIONS(BIND)
-	return true;
 }
 
 /*

@@ -1,20 +1,17 @@
 #include "agent/perf/vendor.h"
 
-#include "agent/perf/libpfm.h"
+/* After the kernel's header, so that the library's older copy of it is left out. */
+#include <perfmon/pfmlib_perf_event.h>
 
 /* The library has no locks of its own. */
 static GRecMutex lock;
-static struct libpfm pfm;
 
 static bool start_library(void)
 {
 	static bool tried, started;
-	g_autoptr(GError) error = NULL;
 
 	if (!tried)
-		started = libpfm_load(&pfm, &error) && pfm.initialize() == PFM_SUCCESS;
-	if (error)
-		g_warning("%s", error->message);
+		started = pfm_initialize() == PFM_SUCCESS;
 	tried = true;
 	return started;
 }
@@ -53,8 +50,8 @@ static bool is_uncore(int index)
 	pfm_event_info_t event = { .size = sizeof(event) };
 	pfm_pmu_info_t pmu = { .size = sizeof(pmu) };
 
-	return pfm.get_event_info(index, PFM_OS_NONE, &event) == PFM_SUCCESS &&
-	       pfm.get_pmu_info(event.pmu, &pmu) == PFM_SUCCESS && pmu.type == PFM_PMU_TYPE_UNCORE;
+	return pfm_get_event_info(index, PFM_OS_NONE, &event) == PFM_SUCCESS &&
+	       pfm_get_pmu_info(event.pmu, &pmu) == PFM_SUCCESS && pmu.type == PFM_PMU_TYPE_UNCORE;
 }
 
 bool vendor_encode(const char *name, struct encoding *encoding, struct vendor_modes *modes,
@@ -68,13 +65,13 @@ bool vendor_encode(const char *name, struct encoding *encoding, struct vendor_mo
 		return tally_fail(error, TALLY_ERROR_NOT_FOUND, "libpfm4 did not start");
 
 	int status =
-		pfm.get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
+		pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
 
 	if (status != PFM_SUCCESS)
 		return tally_fail(error,
 				  status == PFM_ERR_NOTFOUND ? TALLY_ERROR_NOT_FOUND
 							     : TALLY_ERROR_INVALID,
-				  "libpfm4 cannot encode '%s': %s", name, pfm.strerror(status));
+				  "libpfm4 cannot encode '%s': %s", name, pfm_strerror(status));
 	/* Where sysfs lacks the PMU, the library may give the same code to the core's. */
 	if (attr.type == PERF_TYPE_RAW && is_uncore(request.idx))
 		return tally_fail(error, TALLY_ERROR_INVALID,
@@ -91,7 +88,7 @@ static void visit_event(const char *pmu, int index, vendor_visit visit, void *co
 	pfm_event_info_t event = { .size = sizeof(event) };
 	bool has_masks = false;
 
-	if (pfm.get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS)
+	if (pfm_get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS)
 		return;
 
 	g_autofree char *name = g_strdup_printf("%s::%s", pmu, event.name);
@@ -99,7 +96,7 @@ static void visit_event(const char *pmu, int index, vendor_visit visit, void *co
 	for (int i = 0; i < event.nattrs; i++) {
 		pfm_event_attr_info_t mask = { .size = sizeof(mask) };
 
-		if (pfm.get_event_attr_info(index, i, PFM_OS_NONE, &mask) != PFM_SUCCESS ||
+		if (pfm_get_event_attr_info(index, i, PFM_OS_NONE, &mask) != PFM_SUCCESS ||
 		    mask.type != PFM_ATTR_UMASK)
 			continue;
 
@@ -121,13 +118,13 @@ void vendor_each(const char *pmu, vendor_visit visit, void *context)
 	for (pfm_pmu_t id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
 		pfm_pmu_info_t info = { .size = sizeof(info) };
 
-		if (pfm.get_pmu_info(id, &info) != PFM_SUCCESS)
+		if (pfm_get_pmu_info(id, &info) != PFM_SUCCESS)
 			continue;
 		/* The library's "perf" PMU only repeats the kernel's generic events. */
 		if (pmu ? g_ascii_strcasecmp(pmu, info.name) != 0
 			: !info.is_present || info.type == PFM_PMU_TYPE_OS_GENERIC)
 			continue;
-		for (int index = info.first_event; index >= 0; index = pfm.get_event_next(index))
+		for (int index = info.first_event; index >= 0; index = pfm_get_event_next(index))
 			visit_event(info.name, index, visit, context);
 	}
 }

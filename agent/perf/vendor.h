@@ -1,4 +1,6 @@
-/* CPU vendors' own event names, from libpfm4. The library is loaded at the first call. Any thread.
+/*
+ * CPU vendors' own event names, from libpfm4. The library is started at the first call, since its
+ * tables cost memory that most agents never need. Any thread.
  */
 #pragma once
 

@@ -15,7 +15,12 @@ from harness import ROOT, workloads
 SYSROOT = ROOT / "build" / "guest" / "sysroot"
 AGENT = ROOT / "build" / "guest" / "tally-agent"
 LIBRARY_DIRS = ["lib/aarch64-linux-gnu", "usr/lib/aarch64-linux-gnu"]
-LOADER = "ld-linux-aarch64.so.1"
+# The loader, and what the agent loads as it runs.
+UNLISTED = [
+    "lib/aarch64-linux-gnu/ld-linux-aarch64.so.1",
+    "usr/lib/aarch64-linux-gnu/libcurl-gnutls.so.4",
+    "usr/lib/aarch64-linux-gnu/libpfm.so.4",
+]
 
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -68,8 +73,8 @@ def _pack(folder, script, files):
     programs = [SYSROOT / "bin" / "busybox", AGENT, *map(Path, files)]
     for program in programs:
         shutil.copy(program, root / "bin")
-    unlisted = {SYSROOT / LIBRARY_DIRS[0] / LOADER, SYSROOT / LIBRARY_DIRS[1] / "libpfm.so.4"}
-    for library in unlisted.union(*map(_libraries, programs)):
+    unlisted = {SYSROOT / name for name in UNLISTED}
+    for library in unlisted.union(*map(_libraries, [*programs, *unlisted])):
         shutil.copy(library, root / "lib")
     (root / "script").write_text(script)
     (root / "init").write_text(INIT)
