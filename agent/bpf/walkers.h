@@ -22,7 +22,6 @@ struct walkers_options {
 
 Walkers *walkers_new(const struct walkers_options *options);
 void walkers_free(Walkers *walkers);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Walkers, walkers_free)
 
 /* These are for any thread. */
 

@@ -16,7 +16,6 @@ typedef struct PerfSource PerfSource;
 PerfSource *perf_source_new(const struct perf_row *rows, size_t n_rows, Window *window,
 			    Resolver *resolver, Tasks *tasks);
 void perf_source_free(PerfSource *source);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfSource, perf_source_free)
 
 /* Whether a sample is of time that was not asked for, such as a CPU's idle time. */
 bool perf_source_excludes(const struct perf_row *event, const struct record *record);

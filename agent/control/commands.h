@@ -13,7 +13,6 @@ Commands *commands_start(const struct client_options *collector, const char *sta
 			 Roster *roster, Uplink *uplink, GError **error);
 /* After roster_close(): makes one short attempt to report the captures that were cut off. */
 void commands_stop(Commands *commands);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Commands, commands_stop)
 
 /* From any thread: a job has ended, or the host's name or labels may have changed. */
 void commands_wake(Commands *commands);

@@ -15,7 +15,6 @@ Roster *roster_new(Uplink *uplink, int ended_fd);
 /* Stops every job after its last window, and admits no more. */
 void roster_close(Roster *roster);
 void roster_free(Roster *roster);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Roster, roster_free)
 
 /*
  * Takes on the limits, and restarts the always-on captures as the run of `identity` if they or the

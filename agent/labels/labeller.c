@@ -61,14 +61,6 @@ bool labeller_check_include(const char *selector, bool always_on, GError **error
 	return parsed;
 }
 
-bool labeller_is_about_samples(const TallySelector *selector)
-{
-	for (const char *const *name = tally_selector_labels(selector); *name; name++)
-		if (check_label(*name, false, NULL))
-			return true;
-	return false;
-}
-
 static char *find_source_value(char *const *labels, const char *name)
 {
 	for (size_t length = strlen(name); labels && *labels; labels++)

@@ -26,13 +26,10 @@ struct label_options {
 
 /* Refuses a selector that names a label which such a capture's samples cannot have. */
 bool labeller_check_include(const char *selector, bool always_on, GError **error);
-/* Whether any term of the selector is about a label that samples can have. */
-bool labeller_is_about_samples(const TallySelector *selector);
 
 /* Borrows `tasks`, which only samples need, and `options->include`. */
 Labeller *labeller_new(Tasks *tasks, const struct label_options *options);
 void labeller_free(Labeller *labeller);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Labeller, labeller_free)
 
 /* Declares the labels in a new window's builder, which it borrows until the next call. */
 void labeller_begin(Labeller *labeller, TallyBuilder *builder);

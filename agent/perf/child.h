@@ -22,4 +22,3 @@ bool child_release(Child *child, GError **error);
 int child_wait(Child *child);
 /* Kills and reaps it, unless it was waited for. */
 void child_free(Child *child);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Child, child_free)

@@ -6,8 +6,6 @@
  */
 #include "agent/perf/record.h"
 
-#include <sys/mman.h>
-
 #include "agent/perf/bts.h"
 #include "tally/base/cursor.h"
 
@@ -228,10 +226,7 @@ static void parse_mmap(struct cursor *cursor, struct record *record)
 	map->file_offset = cursor_u64(cursor);
 	if (record->type == PERF_RECORD_MMAP2) {
 		parse_file_identity(cursor, record->misc, map);
-		map->prot = cursor_u32(cursor);
-		cursor_u32(cursor); /* flags */
-	} else {
-		map->prot = PROT_READ | (record->misc & PERF_RECORD_MISC_MMAP_DATA ? 0 : PROT_EXEC);
+		cursor_u64(cursor); /* its protection and flags */
 	}
 	map->path = cursor_string(cursor);
 	record->type = PERF_RECORD_MMAP2;

@@ -36,7 +36,6 @@ struct record_mmap {
 	uint64_t inode;
 	const uint8_t *build_id; /* in place of the device and inode, if its length is not 0 */
 	size_t build_id_length;
-	uint32_t prot;
 	const char *path;
 };
 

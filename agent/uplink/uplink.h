@@ -15,7 +15,6 @@ Uplink *uplink_start(const struct client_options *collector, const char *spool_d
 		     uint64_t spool_bytes, GError **error);
 /* Tries for a few seconds to send what is left, and leaves the rest in the spool. */
 void uplink_stop(Uplink *uplink);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Uplink, uplink_stop)
 
 /* Queues a stamped batch, to be sent at a random moment within `spread_ns`. Does not wait. */
 void uplink_put(Uplink *uplink, const Tally__Batch *batch, int64_t spread_ns);

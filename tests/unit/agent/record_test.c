@@ -220,7 +220,7 @@ static void a_mapping_has_an_inode_or_a_build_id(void **state)
 	assert_true(record.pid == 10 && record.time_ns == 1234 && record.cpu == 3 &&
 		    record.id == 99);
 	assert_true(record.mmap.major == 8 && record.mmap.inode == 4242);
-	assert_true(record.mmap.file_offset == 0x2001 && record.mmap.prot == PROT_EXEC);
+	assert_true(record.mmap.file_offset == 0x2001);
 	assert_string_equal(record.mmap.path, "/bin/sh");
 
 	begin_mmap(PERF_RECORD_MMAP2, PERF_RECORD_MISC_MMAP_BUILD_ID);
@@ -234,7 +234,7 @@ static void a_mapping_has_an_inode_or_a_build_id(void **state)
 	begin_mmap(PERF_RECORD_MMAP, 0);
 	draft_bytes(&draft, "/old", 5);
 	assert_true(parse_with_trailer(&record));
-	assert_true(record.type == PERF_RECORD_MMAP2 && record.mmap.prot & PROT_EXEC);
+	assert_true(record.type == PERF_RECORD_MMAP2);
 
 	begin_mmap(PERF_RECORD_MMAP, 0);
 	draft_bytes(&draft, "no final", 8);
