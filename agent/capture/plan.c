@@ -8,8 +8,6 @@
 #include "agent/perf/topdown.h"
 #include "tally/base/list.h"
 
-#define MOST_PRECISE 3
-
 /* What is needed only while the plan is being made. */
 struct planner {
 	Plan *plan;
@@ -263,8 +261,7 @@ static const char *find_bts_misuse(const struct planner *planner, const struct e
 		       "measure a command or a process, or use a longer period";
 	if (!event->exclude_kernel || event->precise || event->group_read)
 		return "at period 1 it uses the branch trace store, which needs :u, and cannot "
-		       "have "
-		       ":p or :S";
+		       "have :p or :S";
 	return NULL;
 }
 
@@ -301,7 +298,7 @@ static void settle_sampling(const struct planner *planner, unsigned index)
 	}
 	sampling_set_fields(row, event, planner->spec, plan->cgroup_ids);
 	sampling_set_exclusions(row, planner->kernel_mode);
-	row->attr.precise_ip = event->most_precise ? MOST_PRECISE : event->precise;
+	row->attr.precise_ip = event->most_precise ? EVENT_MAX_PRECISE : event->precise;
 	if (planner->lost_counts)
 		row->attr.read_format |= PERF_FORMAT_LOST;
 

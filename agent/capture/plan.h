@@ -36,7 +36,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 
 static inline struct event *plan_event(const Plan *plan, unsigned index)
 {
-	return &g_array_index(plan->events, struct event, index);
+	return event_at(plan->events, index);
 }
 
 /* Whether the event writes samples of its own, and so needs rings. */

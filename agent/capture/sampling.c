@@ -11,7 +11,6 @@
 #define DEFAULT_STACK_BYTES (32 * KIB)
 #define MAX_LARGE_COPY_RATE_HZ 1100 /* above -F 1000, however its period is dithered */
 #define MAX_RECORD_BYTES 65535
-#define MAX_RING_PAGES (1U << 18)
 #define TIMER_FLOOR_NS 10000 /* the kernel runs no sampling timer faster */
 
 /*
@@ -34,9 +33,9 @@ bool sampling_check(const struct capture_spec *spec, GError **error)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "the kernel copies at most %d bytes of a stack",
 				  EVENT_MAX_STACK_BYTES);
-	if (spec->ring_pages > MAX_RING_PAGES)
+	if (spec->ring_pages > SPEC_MAX_RING_PAGES)
 		return tally_fail(error, TALLY_ERROR_INVALID, "a ring may have at most %u pages",
-				  MAX_RING_PAGES);
+				  SPEC_MAX_RING_PAGES);
 	return true;
 }
 

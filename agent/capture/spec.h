@@ -35,6 +35,7 @@ enum split {
 };
 
 #define SPEC_FILTER "--filter="
+#define SPEC_MAX_RING_PAGES (1U << 18)
 
 /* Read only during capture_start(), but for `labels.include`, which must outlive the capture. */
 struct capture_spec {

@@ -2,11 +2,6 @@
 
 #include "agent/perf/event.h"
 
-static const struct event *event_at(const GArray *events, unsigned index)
-{
-	return &g_array_index(events, struct event, index);
-}
-
 static void add_for_cpu(GArray *parts, const struct event *event, int cpu, unsigned group)
 {
 	const struct encoding *encoding = event_encoding(event, cpu);

@@ -5,9 +5,9 @@
  */
 #include "agent/cgroup/accounts.h"
 
+#include "agent/cgroup/layout.h"
 #include "agent/files/cgroupfs.h"
 #include "agent/files/proc.h"
-#include "agent/perf/sysfs.h"
 #include "tally/wire/event.h"
 
 /* An idle cgroup is read in full once in so many readings, since reclaim can shrink its memory. */
@@ -22,7 +22,7 @@ static const char *const event_names[ACCOUNTS] = {
 };
 
 /* Where a figure is. For each cgroup the first row whose hierarchy has it is used. */
-static const struct place {
+static const struct figure_file {
 	int figure;
 	enum hierarchy hierarchy;
 	const char *file, *key;
@@ -43,7 +43,7 @@ static const struct place {
 };
 
 struct figure {
-	const struct place *place; /* NULL while it is unknown */
+	const struct figure_file *place; /* NULL while it is unknown */
 	uint64_t total;
 	uint64_t gain; /* at the latest reading */
 	bool has_changed;
@@ -51,7 +51,7 @@ struct figure {
 	int64_t own;	/* not yet taken */
 };
 
-struct books {
+struct cgroup_figures {
 	struct figure figures[FIGURES];
 	bool was_checked, is_shadowed;
 };
@@ -63,7 +63,7 @@ struct Accounts {
 
 struct request {
 	struct cgroup *cgroup;
-	const struct place *place;
+	const struct figure_file *place;
 };
 
 enum account account_of_event(const char *name)
@@ -80,26 +80,27 @@ const char *account_event(enum account account)
 	return event_names[account];
 }
 
-static struct books *books_of(const struct cgroup *cgroup)
+static struct cgroup_figures *figures_of(const struct cgroup *cgroup)
 {
-	return (struct books *)cgroup->data;
+	return (struct cgroup_figures *)cgroup->data;
 }
 
 static struct figure *figure_of(const struct cgroup *cgroup, int figure)
 {
-	return &books_of(cgroup)->figures[figure];
+	return &figures_of(cgroup)->figures[figure];
 }
 
-static const struct place *find_place(const struct cgroup *cgroup, int figure)
+static const struct figure_file *find_place(const struct cgroup *cgroup, int figure)
 {
-	for (const struct place *place = places; place < places + G_N_ELEMENTS(places); place++)
+	for (const struct figure_file *place = places; place < places + G_N_ELEMENTS(places);
+	     place++)
 		if (place->figure == figure && cgroup->inodes[place->hierarchy])
 			return place;
 	return NULL;
 }
 
 static struct cgroupfs_number number_at(const Accounts *accounts, const struct cgroup *cgroup,
-					const struct place *place)
+					const struct figure_file *place)
 {
 	return (struct cgroupfs_number){ cgroup_tree_mount(accounts->tree, place->hierarchy),
 					 cgroup->path->text, place->file, place->key };
@@ -108,8 +109,9 @@ static struct cgroupfs_number number_at(const Accounts *accounts, const struct c
 uint32_t accounts_first_process(const Accounts *accounts, const struct cgroup *cgroup)
 {
 	for (enum hierarchy hierarchy = 0; hierarchy < HIERARCHIES; hierarchy++) {
-		struct cgroupfs_number pid = number_at(
-			accounts, cgroup, &(struct place){ 0, hierarchy, "cgroup.procs", "" });
+		struct cgroupfs_number pid =
+			number_at(accounts, cgroup,
+				  &(struct figure_file){ 0, hierarchy, "cgroup.procs", "" });
 
 		if (cgroup->inodes[hierarchy])
 			cgroupfs_read_numbers(&pid, 1);
@@ -184,11 +186,11 @@ static void read_figures(Accounts *accounts, int first, int last)
  */
 static void check_shadow(const Accounts *accounts, const struct cgroup *cgroup)
 {
-	struct books *books = books_of(cgroup);
+	struct cgroup_figures *all = figures_of(cgroup);
 	char text[4096];
 
-	if (books->was_checked || cgroup->inodes[HIERARCHY_V2] ||
-	    !books->figures[ACCOUNT_CPU].gain || !cgroup_tree_mount(accounts->tree, HIERARCHY_V2))
+	if (all->was_checked || cgroup->inodes[HIERARCHY_V2] || !all->figures[ACCOUNT_CPU].gain ||
+	    !cgroup_tree_mount(accounts->tree, HIERARCHY_V2))
 		return;
 
 	uint32_t pid = accounts_first_process(accounts, cgroup);
@@ -199,14 +201,14 @@ static void check_shadow(const Accounts *accounts, const struct cgroup *cgroup)
 		line ? g_strndup(line + strlen("\n0::"), strcspn(line + strlen("\n0::"), "\n"))
 		     : NULL;
 
-	books->was_checked = true;
-	books->is_shadowed = path && !g_str_has_prefix(cgroup->path->text, path);
+	all->was_checked = true;
+	all->is_shadowed = path && !g_str_has_prefix(cgroup->path->text, path);
 }
 
 bool account_is_known(const struct cgroup *cgroup, enum account account)
 {
 	return figure_of(cgroup, account)->place &&
-	       !(account == ACCOUNT_CPU && books_of(cgroup)->is_shadowed);
+	       !(account == ACCOUNT_CPU && figures_of(cgroup)->is_shadowed);
 }
 
 static uint64_t whole_of(const struct cgroup *cgroup, enum account account)
@@ -271,10 +273,9 @@ uint64_t account_take(struct cgroup *cgroup, enum account account, double part)
 
 static char *find_mount(enum hierarchy hierarchy)
 {
-	static const char *const controllers[HIERARCHIES] = { NULL, "cpuacct", "cpu", "memory" };
+	static const char *const controllers[HIERARCHIES] = { "", "cpuacct", "cpu", "memory" };
 
-	return sysfs_find_mount(controllers[hierarchy] ? "cgroup" : "cgroup2",
-				controllers[hierarchy]);
+	return cgroup_layout_mount(controllers[hierarchy]);
 }
 
 Accounts *accounts_new(const char *const *mounts, const char *top)
@@ -284,8 +285,8 @@ Accounts *accounts_new(const char *const *mounts, const char *top)
 
 	for (int i = 0; !mounts && i < HIERARCHIES; i++)
 		found[i] = find_mount(i);
-	accounts->tree =
-		cgroup_tree_new(mounts ?: (const char *const *)found, top, sizeof(struct books));
+	accounts->tree = cgroup_tree_new(mounts ?: (const char *const *)found, top,
+					 sizeof(struct cgroup_figures));
 	for (int i = 0; i < HIERARCHIES; i++)
 		g_free(found[i]);
 	accounts_read(accounts);
@@ -328,7 +329,8 @@ void account_meter_free(AccountMeter *meter)
 
 static bool read_total(const AccountMeter *meter, int figure, uint64_t *value)
 {
-	for (const struct place *place = places; place < places + G_N_ELEMENTS(places); place++) {
+	for (const struct figure_file *place = places; place < places + G_N_ELEMENTS(places);
+	     place++) {
 		struct cgroupfs_number number = { meter->mounts[place->hierarchy], meter->path,
 						  place->file, place->key };
 

@@ -24,3 +24,9 @@ struct cgroup_layout cgroup_layout_read(bool has_ids)
 		.v2_mount = mount,
 	};
 }
+
+char *cgroup_layout_mount(const char *controller)
+{
+	return *controller ? sysfs_find_mount("cgroup", controller)
+			   : sysfs_find_mount("cgroup2", NULL);
+}

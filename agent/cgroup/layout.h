@@ -13,3 +13,5 @@ struct cgroup_layout {
 
 /* `has_ids` is whether samples carry a cgroup ID at all, as they can from Linux 5.7. */
 struct cgroup_layout cgroup_layout_read(bool has_ids);
+/* Where the v1 hierarchy of that controller is mounted, or for "" the v2 one; or NULL. */
+char *cgroup_layout_mount(const char *controller);

@@ -5,6 +5,7 @@
 #include <sys/fanotify.h>
 #include <unistd.h>
 
+#include "agent/cgroup/layout.h"
 #include "agent/perf/sysfs.h"
 
 /* Each event comes with an open file. */
@@ -16,8 +17,7 @@ static bool mark_hierarchy(int fd, const char *line)
 {
 	g_auto(GStrv) fields = g_strsplit_set(line, ":,", 3);
 	const char *controller = g_strv_length(fields) == 3 ? fields[1] : "";
-	g_autofree char *mount = *controller ? sysfs_find_mount("cgroup", controller)
-					     : sysfs_find_mount("cgroup2", NULL);
+	g_autofree char *mount = cgroup_layout_mount(controller);
 
 	return mount && fanotify_mark(fd, FAN_MARK_ADD | FAN_MARK_FILESYSTEM, FAN_MODIFY, AT_FDCWD,
 				      mount) == 0;

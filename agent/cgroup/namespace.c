@@ -6,6 +6,7 @@
 
 #include <unistd.h>
 
+#include "agent/cgroup/layout.h"
 #include "agent/files/folder.h"
 #include "agent/perf/sysfs.h"
 
@@ -97,8 +98,7 @@ static void *find_roots(void *unused)
 			continue;
 
 		g_autofree char *controller = g_strndup(fields[1], strcspn(fields[1], ","));
-		g_autofree char *mount = *controller ? sysfs_find_mount("cgroup", controller)
-						     : sysfs_find_mount("cgroup2", NULL);
+		g_autofree char *mount = cgroup_layout_mount(controller);
 		char *root = mount ? find_root(mount, fields[2]) : NULL;
 
 		if (root)

@@ -11,7 +11,6 @@
 
 #define DEFAULT_FILE "run.tally"
 #define LEAST_FLUSH_NS (100 * NS_PER_MS)
-#define MOST_RING_PAGES (1 << 20)
 /* It names processes and their functions, so it is private, as perf.data is. */
 #define RECORDING_MODE 0600
 
@@ -137,9 +136,9 @@ static bool parse_pages(const char *text, unsigned *pages, GError **error)
 
 	if (text && *text && g_ascii_isalpha(text[strlen(text) - 1]) &&
 	    tally_parse_size(text, &number, NULL) && number &&
-	    number / getpagesize() <= MOST_RING_PAGES)
+	    number / getpagesize() <= SPEC_MAX_RING_PAGES)
 		number = (number + getpagesize() - 1) / getpagesize();
-	else if (!experiment_number("-m", text, MOST_RING_PAGES, &number, error))
+	else if (!experiment_number("-m", text, SPEC_MAX_RING_PAGES, &number, error))
 		return false;
 	*pages = number;
 	return true;
@@ -154,7 +153,7 @@ static bool parse_frequency(const char *text, uint64_t *hz, GError **error)
 			  "cannot read kernel.perf_event_max_sample_rate");
 }
 
-static bool check_habits(const Experiment *experiment, const char *clock, GError **error)
+static bool check_perf_flags(const Experiment *experiment, const char *clock, GError **error)
 {
 	static const char *const monotonic[] = { "mono", "monotonic", "clock_monotonic", "1",
 						 NULL };
@@ -203,7 +202,7 @@ static bool fill_spec(Experiment *experiment, const struct settings *settings, G
 	if (!experiment_number("-c", settings->period, INT64_MAX, &spec->period, error) ||
 	    !parse_frequency(settings->frequency, &spec->frequency_hz, error) ||
 	    !parse_pages(settings->pages, &spec->ring_pages, error) ||
-	    !check_habits(experiment, settings->clock, error) ||
+	    !check_perf_flags(experiment, settings->clock, error) ||
 	    !experiment_duration("--flush", settings->flush, LEAST_FLUSH_NS, &spec->window_ns,
 				 error))
 		return false;

@@ -20,11 +20,6 @@ struct namesake {
 	unsigned anywhere, in_file; /* 0 for none yet, and SEVERAL if they differ */
 };
 
-static const char *last_part(const char *path)
-{
-	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 static void offer(GHashTable *wanted, const char *name, const char *unit, unsigned line)
 {
 	GArray *namesakes = g_hash_table_lookup(wanted, name);
@@ -33,7 +28,7 @@ static void offer(GHashTable *wanted, const char *name, const char *unit, unsign
 		struct namesake *one = &g_array_index(namesakes, struct namesake, i);
 
 		one->anywhere = !one->anywhere || one->anywhere == line ? line : SEVERAL;
-		if (g_str_equal(last_part(unit), last_part(one->file)))
+		if (g_str_equal(basename(unit), basename(one->file)))
 			one->in_file = !one->in_file || one->in_file == line ? line : SEVERAL;
 	}
 }

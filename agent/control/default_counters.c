@@ -23,8 +23,7 @@ static bool runs_on(const GArray *events, int cpu)
 	unsigned n_members = 0;
 
 	for (unsigned i = 0; i < events->len; i++) {
-		const struct encoding *encoding =
-			event_encoding(&g_array_index(events, struct event, i), cpu);
+		const struct encoding *encoding = event_encoding(event_at(events, i), cpu);
 		struct perf_event_attr *attr = &attrs[n_members];
 
 		*attr = descriptor_dummy();
@@ -48,7 +47,7 @@ static bool runs_on_each_kind_of_core(const char *group)
 	    !cpus_read("online", &online, NULL))
 		return true;
 
-	const struct event *leader = &g_array_index(events, struct event, 0);
+	const struct event *leader = event_at(events, 0);
 
 	for (unsigned i = 0; i < leader->n_encodings; i++) {
 		int cpu = cpus_next(leader->encodings[i].cpus ?: &online, -1);

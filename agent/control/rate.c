@@ -23,7 +23,7 @@ bool rate_check(const TallyOrder *order, uint64_t max_hz, unsigned *sampled_even
 		    !event_list_parse(events, *list, EVENT_SYSFS, error))
 			return false;
 	for (unsigned i = 0; i < events->len; i++) {
-		const struct event *event = &g_array_index(events, struct event, i);
+		const struct event *event = event_at(events, i);
 		double rate_hz = rate_asked(event, order);
 
 		if (rate_hz > (double)max_hz)

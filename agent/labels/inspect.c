@@ -52,7 +52,7 @@ void inspect_name(uint32_t tid, char name[TASK_NAME_SIZE])
 
 char *inspect_file_name(const char *path)
 {
-	const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	const char *name = basename(path);
 
 	return g_strndup(name,
 			 strlen(name) - (g_str_has_suffix(name, DELETED) ? strlen(DELETED) : 0));

@@ -27,7 +27,7 @@ static bool opens(const struct listing *listing, const char *name)
 	/* A part of `slots` opens if that does, and this puts it first. */
 	topdown_arrange(&events, 0, EVENT_SYSFS);
 
-	struct event *event = &g_array_index(events, struct event, 0);
+	struct event *event = event_at(events, 0);
 	struct perf_event_attr attr = { .disabled = 1 };
 	struct place place = { .pid = 0, .cpu = -1 };
 

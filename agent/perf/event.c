@@ -35,7 +35,7 @@ struct event *event_list_add_copy(GArray *events, const struct event *event, con
 	for (unsigned i = 0; i < copy.n_encodings; i++)
 		copy.encodings[i].cpus = g_memdup2(event->encodings[i].cpus, sizeof(struct cpus));
 	g_array_append_val(events, copy);
-	return &g_array_index(events, struct event, events->len - 1);
+	return event_at(events, events->len - 1);
 }
 
 const struct encoding *event_encoding(const struct event *event, int cpu)

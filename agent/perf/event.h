@@ -8,6 +8,7 @@
 #define EVENT_SYSFS "/sys"
 #define EVENT_MAX_ENCODINGS 4 /* kinds of core in one machine */
 #define EVENT_MAX_LIST_BYTES 16384
+#define EVENT_MAX_PRECISE 3
 #define EVENT_MAX_STACK_BYTES 65528 /* the kernel's: a record's size is 16 bits */
 /* The kernel does not count this event: it is the time that passes. */
 #define EVENT_DURATION "duration_time"
@@ -69,6 +70,12 @@ struct event {
 
 /* An empty array of struct event, which owns them. */
 GArray *event_list_new(void);
+
+static inline struct event *event_at(const GArray *events, unsigned index)
+{
+	return &g_array_index(events, struct event, index);
+}
+
 /*
  * Appends the events of `text`, or none. A mistake is TALLY_ERROR_INVALID, and its message points
  * at the place and gives the nearest valid name. `sysfs` is EVENT_SYSFS, or a tree like it.

@@ -17,18 +17,12 @@
 #include "agent/perf/uprobe.h"
 
 #define MODIFIERS "ukhHGIpPDSW"
-#define MAX_PRECISE 3
 #define MODE_SUFFIX_BYTES 4 /* the most that event_name_modes() adds to a name */
 
 struct modifiers {
 	bool user, kernel, hypervisor, host, guest, most_precise, pinned, group_read, busy, weak;
 	unsigned precise;
 };
-
-static struct event *event_at(const struct parser *parser, unsigned index)
-{
-	return &g_array_index(parser->events, struct event, index);
-}
 
 static bool parse_modifiers(struct parser *parser, struct modifiers *modifiers)
 {
@@ -51,7 +45,7 @@ static bool parse_modifiers(struct parser *parser, struct modifiers *modifiers)
 		modifiers->weak |= letter == 'W';
 		modifiers->pinned |= letter == 'D';
 		modifiers->group_read |= letter == 'S';
-		if (letter == 'p' && ++modifiers->precise > MAX_PRECISE)
+		if (letter == 'p' && ++modifiers->precise > EVENT_MAX_PRECISE)
 			return parser_point_at(parser, parser->at, 1,
 					       "the highest precision is :ppp");
 	}
@@ -284,7 +278,7 @@ static bool parse_event(struct parser *parser, struct modifiers shared)
 				       "this is %u events, which cannot share one name",
 				       parser->events->len - first);
 	for (unsigned i = first; i < parser->events->len; i++) {
-		struct event *event = event_at(parser, i);
+		struct event *event = event_at(parser->events, i);
 
 		if (terms.name) {
 			g_free(event->name);
@@ -330,13 +324,13 @@ static bool parse_group(struct parser *parser)
 	parser->at = after.at;
 
 	for (unsigned i = first; i < parser->events->len; i++) {
-		pinned |= event_at(parser, i)->pinned;
-		group_read |= event_at(parser, i)->group_read;
+		pinned |= event_at(parser->events, i)->pinned;
+		group_read |= event_at(parser->events, i)->group_read;
 	}
 	for (unsigned i = first; i < parser->events->len; i++) {
-		event_at(parser, i)->group = parser->group;
-		event_at(parser, i)->pinned = pinned;
-		event_at(parser, i)->group_read = group_read;
+		event_at(parser->events, i)->group = parser->group;
+		event_at(parser->events, i)->pinned = pinned;
+		event_at(parser->events, i)->group_read = group_read;
 	}
 	parser->group++;
 	return true;
@@ -351,7 +345,7 @@ static bool parse_item(struct parser *parser)
 	if (!parse_event(parser, (struct modifiers){ 0 }))
 		return false;
 	for (unsigned i = first; i < parser->events->len; i++)
-		event_at(parser, i)->group = parser->group++;
+		event_at(parser->events, i)->group = parser->group++;
 	return true;
 }
 
@@ -377,7 +371,7 @@ bool event_list_parse(GArray *events, const char *text, const char *sysfs, GErro
 				  "a list of events may have at most %d bytes",
 				  EVENT_MAX_LIST_BYTES);
 	if (before)
-		parser.group = event_at(&parser, before - 1)->group + 1;
+		parser.group = event_at(events, before - 1)->group + 1;
 	if (parse_list(&parser))
 		return true;
 	g_array_set_size(events, before);
@@ -387,10 +381,10 @@ bool event_list_parse(GArray *events, const char *text, const char *sysfs, GErro
 /* A filtered event is another event, so the filter goes into its name. */
 bool event_list_filter(GArray *events, unsigned first, const char *filter, GError **error)
 {
-	unsigned place = g_array_index(events, struct event, events->len - 1).place;
+	unsigned place = event_at(events, events->len - 1)->place;
 
 	for (unsigned i = first; i < events->len; i++) {
-		struct event *event = &g_array_index(events, struct event, i);
+		struct event *event = event_at(events, i);
 
 		if (event->place != place)
 			continue;

@@ -74,7 +74,7 @@ static bool add_builtin(GArray *events, const char *name, const char *sysfs)
 		return false;
 	add_event(events, generic ? generic->name : name, encoding, sysfs);
 	if (generic)
-		g_array_index(events, struct event, events->len - 1).origin = generic->origin;
+		event_at(events, events->len - 1)->origin = generic->origin;
 	return true;
 }
 
@@ -96,7 +96,7 @@ static bool add_pmu_event(GArray *events, const char *name, const char *sysfs)
 			continue;
 
 		struct encoding encoding = pmu_encoding(pmu, cores->len);
-		bool of_core = !pmu->whole_cpus && (pmu->cpus || pmu->type == PERF_TYPE_RAW);
+		bool of_core = pmu_is_core(pmu);
 		struct event own = { .whole_cpus = pmu->whole_cpus };
 		struct event *event = of_core ? &of_cores : &own;
 
@@ -118,8 +118,8 @@ static bool add_pmu_event(GArray *events, const char *name, const char *sysfs)
 		return true;
 	}
 	if (others->len == 1) {
-		g_free(g_array_index(others, struct event, 0).name);
-		g_array_index(others, struct event, 0).name = g_strdup(name);
+		g_free(event_at(others, 0)->name);
+		event_at(others, 0)->name = g_strdup(name);
 	}
 	g_array_set_clear_func(others, NULL);
 	g_array_append_vals(events, others->data, others->len);
@@ -239,7 +239,7 @@ bool lookup_name(GArray *events, const char *name, const char *sysfs, struct ven
 		return true;
 	if (vendor_encode(name, &encoding, modes, &no_vendor)) {
 		add_event(events, name, encoding, sysfs);
-		bind_to_pmu(&g_array_index(events, struct event, events->len - 1), sysfs);
+		bind_to_pmu(event_at(events, events->len - 1), sysfs);
 		return true;
 	}
 	if (no_vendor->code != TALLY_ERROR_NOT_FOUND)

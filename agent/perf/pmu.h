@@ -16,6 +16,12 @@ Pmu *pmu_open(const char *sysfs, const char *name);
 void pmu_free(Pmu *pmu);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pmu, pmu_free)
 
+/* Whether it is the CPU's own, or that of one kind of core. */
+static inline bool pmu_is_core(const Pmu *pmu)
+{
+	return !pmu->whole_cpus && (pmu->cpus || pmu->type == PERF_TYPE_RAW);
+}
+
 /* The PMU of that name, or else its numbered copies, such as uncore_imc_0 and uncore_imc_1. */
 GPtrArray *pmu_find(const char *sysfs, const char *name);
 /* The PMU of each kind of core, where there is more than one kind. Otherwise it is empty. */

@@ -46,8 +46,7 @@ static bool set_pmu_word(struct terms *terms, const char *word, GError **error)
 	}
 	if (lookup_raw_code(word, &encoding->config[0]))
 		return true;
-	if (!generic || generic->type == PERF_TYPE_SOFTWARE || terms->pmu->whole_cpus ||
-	    (!terms->pmu->cpus && terms->pmu->type != PERF_TYPE_RAW))
+	if (!generic || generic->type == PERF_TYPE_SOFTWARE || !pmu_is_core(terms->pmu))
 		return pmu_set_term(terms->pmu, word, 1, encoding, error);
 	encoding->type = generic->type;
 	encoding->config[0] = generic->config;

@@ -23,11 +23,6 @@ static const char *const older_set[] = { PREFIX "total-slots",	    PREFIX "slots
 					 PREFIX "slots-issued",	    PREFIX "fetch-bubbles",
 					 PREFIX "recovery-bubbles", NULL };
 
-static struct event *event_at(const GArray *events, unsigned index)
-{
-	return &g_array_index(events, struct event, index);
-}
-
 static GPtrArray *find_cores(const char *sysfs)
 {
 	g_autoptr(GPtrArray) kinds = pmu_hybrid_cores(sysfs);

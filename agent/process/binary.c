@@ -276,7 +276,7 @@ static Binary *add_binary(Binaries *binaries, const Binary *key)
 	/* It may be opened much later, and must then be no newer than it is now. */
 	if (!source->mapped_ns)
 		binary->source.mapped_ns = tally_monotonic_ns();
-	binary->name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	binary->name = basename(path);
 	binary->serial = ++binaries->serial;
 	binary->open_link.data = binary;
 	binaries->bytes += bytes_of(binary);

@@ -3,6 +3,7 @@
 
 #include <time.h>
 
+#include "tally/base/thread.h"
 #include "tally/base/units.h"
 
 /* What does not fit a cache would be read again for ever. That gets 1% of a core, after a burst. */
@@ -15,10 +16,7 @@ struct cpu_limit {
 
 static inline int64_t thread_cpu_us(void)
 {
-	struct timespec spent;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
-	return spent.tv_sec * G_USEC_PER_SEC + spent.tv_nsec / NS_PER_US;
+	return tally_thread_cpu_ns() / NS_PER_US;
 }
 
 static inline bool cpu_limit_is_reached(const struct cpu_limit *limit)

@@ -27,12 +27,6 @@ struct frame_description {
 	char name[TALLY_MAX_STRING_BYTES];
 };
 
-/* A source file's path without its directory. */
-static inline const char *runtime_file_name(const char *path)
-{
-	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 /* Only the first two are required. */
 struct runtime {
 	/*

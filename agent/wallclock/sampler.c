@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "tally/base/thread.h"
 #include "tally/base/units.h"
 
 /* Past this a look waits for the reader, who is woken at a quarter of it. */
@@ -118,14 +119,6 @@ static void ask_for_short_slice(void)
 		syscall(SYS_sched_setattr, 0, &attr, 0);
 }
 
-static int64_t own_cpu_ns(void)
-{
-	struct timespec spent;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
-	return spent.tv_sec * NS_PER_S + spent.tv_nsec;
-}
-
 /* A multiple of the period that was asked for, so that periods keep in step with windows. */
 static int64_t choose_period_ns(const Sampler *sampler, double cost_ns)
 {
@@ -164,7 +157,7 @@ static void *run(void *context)
 	for (bool is_first = true;;) {
 		int64_t period_ns = choose_period_ns(sampler, cost_ns);
 		int64_t due_ns = start_ns + (int64_t)(g_random_double() * (double)period_ns);
-		int64_t before_ns = own_cpu_ns();
+		int64_t before_ns = tally_thread_cpu_ns();
 
 		if (due_ns < began_ns) {
 			start_ns += period_ns;
@@ -175,7 +168,8 @@ static void *run(void *context)
 		start_ns = look(sampler, start_ns, period_ns);
 		/* The first look reads every stack, and so says nothing of the next. */
 		if (!is_first)
-			cost_ns += COST_GAIN * ((double)(own_cpu_ns() - before_ns) - cost_ns);
+			cost_ns +=
+				COST_GAIN * ((double)(tally_thread_cpu_ns() - before_ns) - cost_ns);
 		is_first = false;
 	}
 	g_mutex_lock(&sampler->lock);

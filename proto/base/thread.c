@@ -64,3 +64,11 @@ bool tally_thread_sleep_until(TallyThread *thread, int64_t monotonic_ns)
 		g_cond_wait_until(&thread->asked, &thread->lock, monotonic_ns / NS_PER_US + 1);
 	return !thread->stopping;
 }
+
+int64_t tally_thread_cpu_ns(void)
+{
+	struct timespec spent;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
+	return spent.tv_sec * NS_PER_S + spent.tv_nsec;
+}

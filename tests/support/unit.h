@@ -29,3 +29,9 @@ static inline void assert_no_error(const GError *error)
 	if (error)
 		fail_msg("%s", error->message);
 }
+
+/* For g_log_set_handler(). */
+static inline void ignore_log(const char *domain, GLogLevelFlags level, const char *text,
+			      void *context)
+{
+}

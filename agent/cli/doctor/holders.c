@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "agent/cli/doctor/checkup.h"
+#include "agent/files/proc.h"
 #include "agent/perf/probe.h"
 
 #define MOST_NAMED 20
@@ -43,12 +44,11 @@ static int count_events(const char *pid)
 
 static void name_holder(struct checkup *checkup, const char *pid, int count)
 {
-	g_autofree char *path = g_build_filename("/proc", pid, "comm", NULL);
-	g_autofree char *comm = NULL;
+	char comm[64];
 
-	g_file_get_contents(path, &comm, NULL, NULL);
+	proc_read_name((pid_t)g_ascii_strtoll(pid, NULL, 10), comm, sizeof(comm));
 	checkup_add(checkup, "process", CHECK_LIMITED, NULL, "%s (pid %s) has %d event%s open",
-		    comm ? g_strchomp(comm) : "?", pid, count, count == 1 ? "" : "s");
+		    *comm ? g_strchomp(comm) : "?", pid, count, count == 1 ? "" : "s");
 }
 
 void holders_check(struct checkup *checkup)

@@ -50,7 +50,7 @@ static void check_pmus(struct checkup *checkup)
 	for (char **name = names; *name; name++) {
 		g_autoptr(Pmu) pmu = pmu_open(EVENT_SYSFS, *name);
 
-		if (!pmu || pmu->whole_cpus || (!pmu->cpus && pmu->type != PERF_TYPE_RAW))
+		if (!pmu || !pmu_is_core(pmu))
 			continue;
 
 		g_auto(GStrv) caps = sysfs_list("%s/caps", pmu->path);

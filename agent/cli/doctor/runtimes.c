@@ -39,7 +39,7 @@ static void count_process(struct running *running, uint32_t pid)
 
 	if (running->count++ >= MOST_NAMED)
 		return;
-	proc_read((pid_t)pid, "comm", comm, sizeof(comm));
+	proc_read_name((pid_t)pid, comm, sizeof(comm));
 	g_string_append(running->names, running->count > 1 ? ", " : "");
 	tally_text_append_printable(running->names, g_strchomp(comm));
 	g_string_append_printf(running->names, " (pid %u)", pid);

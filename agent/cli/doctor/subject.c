@@ -11,20 +11,13 @@
 
 #include "agent/uplink/identity.h"
 #include "tally/audit/audit.h"
+#include "tally/base/thread.h"
 
 #define SPIN_NS (250 * NS_PER_MS)
 /* The parent has never used its stack this deep, so the pages past it are not there yet. */
 #define USED_STACK_BYTES (512 * KIB)
 
 static uint64_t written;
-
-static int64_t thread_time_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
 
 /* Two instructions a turn. Gives their address. */
 static uintptr_t run_loop(uint64_t turns)
@@ -70,7 +63,7 @@ const void *subject_written_address(void)
 
 void subject_spin(int64_t ns)
 {
-	for (int64_t end_ns = thread_time_ns() + ns; thread_time_ns() < end_ns;)
+	for (int64_t end_ns = tally_thread_cpu_ns() + ns; tally_thread_cpu_ns() < end_ns;)
 		loop(100000);
 }
 

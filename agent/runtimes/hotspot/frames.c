@@ -241,7 +241,7 @@ static bool describe(const struct runtime_context *context, const struct frame *
 			(struct tally_function){ TALLY_FILE(JIT), "", "[jit]", 0, stub->text };
 		return true;
 	}
-	const char *file = *method->file ? runtime_file_name(method->file) : "[java]";
+	const char *file = *method->file ? basename(method->file) : "[java]";
 
 	description->function = (struct tally_function){ .kind = TALLY_FILE(JAVA),
 							 .build_id = "",

@@ -72,7 +72,7 @@ bool interpreter_describe(const struct runtime_context *context, const struct fr
 		return true;
 	description->function.name = code->name;
 	if (*code->path)
-		description->function.file = runtime_file_name(code->path);
+		description->function.file = basename(code->path);
 	description->function.source_file = code->path;
 	description->function.start_line = code->first_line;
 	if (position != NO_POSITION)

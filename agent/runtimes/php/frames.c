@@ -52,7 +52,7 @@ static void aim(const struct runtime_file *file, uint64_t bias, struct walk_targ
 /* Functions are merged by name, so those that have none go by their place. */
 char *php_name(const struct function_texts *texts)
 {
-	const char *file = runtime_file_name(texts->path);
+	const char *file = basename(texts->path);
 	unsigned line = texts->note->first_line;
 
 	if (!*texts->name)

@@ -38,7 +38,7 @@ static char *module_of(const struct python_note *note, const char *path)
 {
 	g_autofree char *module =
 		decode(note->module, note->module_text, sizeof(note->module_text));
-	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	const char *file = basename(path);
 
 	if (g_str_has_prefix(path, FROZEN) && g_str_has_suffix(path, ">"))
 		return g_strndup(path + strlen(FROZEN), strlen(path) - strlen(FROZEN ">"));

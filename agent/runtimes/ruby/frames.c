@@ -31,7 +31,7 @@ char *ruby_name(const struct function_texts *texts)
 	if (!*texts->name || (!has_owner && !*texts->path))
 		return g_strdup(texts->name);
 	if (!has_owner)
-		return g_strdup_printf("%s (%s)", texts->name, runtime_file_name(texts->path));
+		return g_strdup_printf("%s (%s)", texts->name, basename(texts->path));
 	return g_strdup_printf("%.*s%s%c%s", (int)(method - texts->name), texts->name, texts->owner,
 			       texts->note->is_singleton ? '.' : '#', method);
 }

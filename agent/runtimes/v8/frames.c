@@ -234,7 +234,7 @@ static bool describe(const struct runtime_context *context, const struct frame *
 	if (!function)
 		return true;
 	if (*function->script->path)
-		description->function.file = runtime_file_name(function->script->path);
+		description->function.file = basename(function->script->path);
 	description->function.name = function->name;
 	description->function.source_file = function->script->path;
 	description->function.start_line = function->first_line;

@@ -45,7 +45,7 @@ static void find_line_ends(struct v8 *v8, const struct flat_text *source, struct
 /* Functions are merged by name, and every package has an index.js. */
 static char *module_of(const char *path)
 {
-	const char *file = runtime_file_name(path), *dot = strrchr(file, '.');
+	const char *file = basename(path), *dot = strrchr(file, '.');
 	g_autofree char *folder = g_path_get_dirname(path);
 
 	if (g_str_has_prefix(path, "node:"))

@@ -18,3 +18,6 @@ void tally_thread_join(TallyThread *thread);
 bool tally_thread_is_stopping(TallyThread *thread);
 /* False, and at once, if it has been asked to stop. */
 bool tally_thread_sleep_until(TallyThread *thread, int64_t monotonic_ns);
+
+/* The CPU time that the calling thread has used, however it was started. */
+int64_t tally_thread_cpu_ns(void);

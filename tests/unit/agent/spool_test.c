@@ -446,10 +446,6 @@ static void a_spool_of_version_1_opens_whole(void **state)
 	assert_int_equal(spool_status(spool).damaged + folder_bytes(), 0);
 }
 
-static void ignore_log(const char *domain, GLogLevelFlags level, const char *text, void *context)
-{
-}
-
 #define in_folder(test) cmocka_unit_test_setup_teardown(test, make_folder, remove_folder)
 
 int main(void)

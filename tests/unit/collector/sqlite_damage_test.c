@@ -406,10 +406,6 @@ static void a_vacuum_under_a_running_collector_costs_nothing(void **state)
 	assert_true(is_whole(rig, &snapshot));
 }
 
-static void ignore_log(const char *domain, GLogLevelFlags level, const char *text, void *context)
-{
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {

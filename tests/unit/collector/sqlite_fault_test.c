@@ -48,10 +48,6 @@ int fsync(int fd)
 	return fdatasync(fd);
 }
 
-static void ignore_log(const char *domain, GLogLevelFlags level, const char *text, void *context)
-{
-}
-
 /* A new source, a stub, its whole, and a batch that is late for every tier. */
 #define STORY_BATCHES 3
 
