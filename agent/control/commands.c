@@ -1,10 +1,6 @@
 #include "agent/control/commands.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
+#include "agent/control/started.h"
 #include "agent/labels/labeller.h"
 #include "agent/labels/table.h"
 #include "agent/uplink/backoff.h"
@@ -30,8 +26,6 @@
 #define MAX_FOLLOWED 64
 #define MAX_ID_BYTES 64
 #define MAX_REASON_CHARACTERS 500
-#define MARKS_FOLDER "started"
-#define MARK_SECONDS (2 * TALLY_MAX_ORDER_NS / NS_PER_S)
 /* How long past its deadline the collector is still owed a report. */
 #define OWED_NS (3600 * NS_PER_S)
 /*
@@ -56,7 +50,7 @@ struct Commands {
 	Client *client;
 	Roster *roster;
 	Uplink *uplink;
-	char *marks; /* a folder with an empty file for each capture that was ever started */
+	char *state_dir;
 	TallyThread *thread;
 	_Atomic int64_t renew_id_ns; /* monotonic; 0 while no clone is known */
 
@@ -87,44 +81,15 @@ static struct followed *find_followed(const Commands *commands, const char *id)
 	return NULL;
 }
 
-static void sweep_marks(const char *marks, int64_t before_unix_s)
-{
-	g_autoptr(GDir) listing = g_dir_open(marks, 0, NULL);
-
-	for (const char *name; listing && (name = g_dir_read_name(listing));) {
-		g_autofree char *path = g_build_filename(marks, name, NULL);
-		struct stat status;
-
-		if (lstat(path, &status) == 0 && status.st_mtime < before_unix_s)
-			unlink(path);
-	}
-}
-
-/*
- * The mark comes first, so that a capture which kills the agent is not started over and over. It
- * is empty, and so can be made on a full disk.
- */
 static Job *start_once(Commands *commands, const char *id, const TallyOrder *order, GError **error)
 {
-	g_autofree char *path = g_build_filename(commands->marks, id, NULL);
-	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-
-	if (fd < 0 && errno == EEXIST) {
-		tally_error_set(
-			error, TALLY_ERROR_CONFLICT,
-			"the agent restarted during the capture, and does not run it twice");
+	if (!started_add(commands->state_dir, id, error))
 		return NULL;
-	}
-	if (fd < 0)
-		g_warning("cannot write %s: %s; a restart would run that capture again", path,
-			  g_strerror(errno));
-	else
-		close(fd);
 
 	Job *job = roster_admit(commands->roster, JOB_FLEET, id, order, error);
+
 	if (!job)
-		unlink(path);
-	sweep_marks(commands->marks, tally_unix_ns() / NS_PER_S - MARK_SECONDS);
+		started_remove(commands->state_dir, id);
 	return job;
 }
 
@@ -418,13 +383,6 @@ static void keep_polling(TallyThread *thread, void *context)
 	}
 }
 
-void commands_forget_started(const char *state_dir)
-{
-	g_autofree char *marks = g_build_filename(state_dir, MARKS_FOLDER, NULL);
-
-	sweep_marks(marks, INT64_MAX);
-}
-
 Commands *commands_start(const struct client_options *collector, const char *state_dir,
 			 Roster *roster, Uplink *uplink, GError **error)
 {
@@ -437,8 +395,8 @@ Commands *commands_start(const struct client_options *collector, const char *sta
 	commands->client = client;
 	commands->roster = roster;
 	commands->uplink = uplink;
-	commands->marks = g_build_filename(state_dir, MARKS_FOLDER, NULL);
-	g_mkdir_with_parents(commands->marks, 0700);
+	commands->state_dir = g_strdup(state_dir);
+	started_open(state_dir);
 	commands->followed = g_ptr_array_new_with_free_func(followed_free);
 	commands->thread = tally_thread_start("tally-commands", keep_polling, commands);
 	return commands;
@@ -472,7 +430,7 @@ void commands_stop(Commands *commands)
 
 	g_ptr_array_unref(commands->followed);
 	client_free(commands->client);
-	g_free(commands->marks);
+	g_free(commands->state_dir);
 	g_free(commands->known);
 	g_free(commands);
 }

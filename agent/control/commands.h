@@ -19,5 +19,3 @@ void commands_wake(Commands *commands);
 
 /* True once, when the collector has shown that another machine has this agent id and host name. */
 bool commands_found_clone(Commands *commands);
-/* For a state folder that was copied: the captures that it lists as started did not run here. */
-void commands_forget_started(const char *state_dir);

@@ -14,6 +14,7 @@
 
 #include "agent/control/commands.h"
 #include "agent/control/routes.h"
+#include "agent/control/started.h"
 #include "agent/control/triggers.h"
 #include "agent/files/reader.h"
 #include "agent/labels/table.h"
@@ -127,7 +128,7 @@ static void replace_token(const Settings *settings)
 /* A clone keeps the spool: the collector counts each batch once, whichever clone sends it. */
 static void forget_original(const Settings *settings)
 {
-	commands_forget_started(settings->state);
+	started_clear(settings->state);
 	replace_token(settings);
 }
 
