@@ -11,7 +11,7 @@
 #include "tally/base/units.h"
 
 /* An interrupt can come between the two. */
-#define MOST_APART_NS (100 * NS_PER_US)
+#define MAX_APART_NS (100 * NS_PER_US)
 /* Walks arrive in the order in which they end, and none takes longer than this. */
 #define LONGEST_WALK_NS (20 * NS_PER_MS)
 
@@ -30,7 +30,7 @@ static size_t size_of(const struct walk_message *walk)
 
 static bool has_expired(const Inbox *inbox, const struct walk_message *walk)
 {
-	return walk->end_ns + MOST_APART_NS < inbox->now_ns;
+	return walk->end_ns + MAX_APART_NS < inbox->now_ns;
 }
 
 static bool is_full(const Inbox *inbox)
@@ -87,7 +87,7 @@ void inbox_pass_time(Inbox *inbox, uint64_t time_ns)
 const struct walk_message *inbox_find(Inbox *inbox, uint32_t tid, uint64_t time_ns)
 {
 	const struct walk_message *nearest = NULL;
-	uint64_t least_ns = MOST_APART_NS;
+	uint64_t least_ns = MAX_APART_NS;
 
 	inbox_pass_time(inbox, time_ns);
 	for (const GList *link = inbox->walks.head; link; link = link->next) {

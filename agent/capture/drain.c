@@ -30,12 +30,12 @@
 #define IN_FLIGHT_NS (10 * NS_PER_MS)
 
 /* A window that is overdue by a quarter of its length, within these limits, has met a stall. */
-#define LEAST_STALL_NS (250 * NS_PER_MS)
-#define MOST_STALL_NS NS_PER_S
+#define MIN_STALL_NS (250 * NS_PER_MS)
+#define MAX_STALL_NS NS_PER_S
 /* A wall clock that gains this much on the monotonic one was set, or the host was suspended. */
 #define LEAP_NS NS_PER_S
 
-#define LEAST_SHARE 1e-6
+#define MIN_SHARE 1e-6
 
 struct Drain {
 	const Plan *plan;
@@ -125,7 +125,7 @@ static struct cut *cut_now(Drain *drain, bool last)
 
 static bool has_stalled(const Drain *drain, int64_t now_ns)
 {
-	int64_t late_ns = CLAMP(drain->window_ns / 4, LEAST_STALL_NS, MOST_STALL_NS);
+	int64_t late_ns = CLAMP(drain->window_ns / 4, MIN_STALL_NS, MAX_STALL_NS);
 
 	return drain->keeps_length &&
 	       (drain->window_end_ns < drain->read_ns || drain->window_end_ns <= now_ns - late_ns);
@@ -255,8 +255,10 @@ static void *run(void *context)
 
 			drain->cut = next_cut(drain, now_ns);
 			ending = drain->cut && drain->cut->last;
-			/* It woke to change a period. The window's end will bring a round soon
-			 * enough. */
+			/*
+			 * It woke to change a period. The window's end will bring a round soon
+			 * enough.
+			 */
 			if (was_due && !drain->cut)
 				continue;
 		}
@@ -329,5 +331,5 @@ void drain_cut_early(Drain *drain)
 
 void drain_set_share(Drain *drain, double share)
 {
-	drain->share = CLAMP(share, LEAST_SHARE, 1);
+	drain->share = CLAMP(share, MIN_SHARE, 1);
 }

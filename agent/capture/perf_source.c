@@ -6,7 +6,7 @@
 #include "tally/wire/event.h"
 
 /* What is known of one event, beyond what its reading holds. */
-struct account {
+struct event_state {
 	u128 seen_weight; /* of this window's samples, whatever became of them, and unscaled */
 	/* Since the capture began. */
 	uint64_t lost_in_records, lost_in_reads, lost_in_hardware, lost_reported;
@@ -30,7 +30,7 @@ struct PerfSource {
 	Window *window;
 	Resolver *resolver;
 	Tasks *tasks;
-	struct account *accounts;      /* and one more, for the records about tasks */
+	struct event_state *states;    /* and one more, for the records about tasks */
 	GHashTable *last_reads;	       /* by thread, then by counter */
 	const struct record *sampled;  /* while the window has its sample */
 	struct sample_weight *weights; /* of that sample */
@@ -64,7 +64,7 @@ PerfSource *perf_source_new(const struct perf_row *rows, size_t n_rows, Window *
 
 	*source = (PerfSource){ rows, n_rows, window, resolver, tasks };
 	source->gap = resolver ? resolver_runtime_gap(resolver) : NULL;
-	source->accounts = g_new0(struct account, n_rows + 1);
+	source->states = g_new0(struct event_state, n_rows + 1);
 	source->weights = g_new(struct sample_weight, n_rows);
 	source->last_reads =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
@@ -72,8 +72,8 @@ PerfSource *perf_source_new(const struct perf_row *rows, size_t n_rows, Window *
 		struct window_event event = describe(&rows[i]);
 
 		window_add_event(window, &event);
-		source->accounts[i].nominal_period = nominal_period(&rows[i].attr);
-		source->accounts[i].throttles = throttles_new();
+		source->states[i].nominal_period = nominal_period(&rows[i].attr);
+		source->states[i].throttles = throttles_new();
 	}
 	return source;
 }
@@ -83,8 +83,8 @@ void perf_source_free(PerfSource *source)
 	if (!source)
 		return;
 	for (size_t i = 0; i < source->n_rows; i++)
-		throttles_free(source->accounts[i].throttles);
-	g_free(source->accounts);
+		throttles_free(source->states[i].throttles);
+	g_free(source->states);
 	g_free(source->weights);
 	g_hash_table_unref(source->last_reads);
 	g_free(source);
@@ -92,14 +92,14 @@ void perf_source_free(PerfSource *source)
 
 void perf_source_set_period(PerfSource *source, unsigned event, uint64_t period)
 {
-	source->accounts[event].nominal_period = period;
+	source->states[event].nominal_period = period;
 }
 
 uint64_t perf_source_longest_period(const PerfSource *source, unsigned event)
 {
-	uint64_t nominal = source->accounts[event].nominal_period;
+	uint64_t nominal = source->states[event].nominal_period;
 
-	return nominal ? nominal : MAX(source->accounts[event].longest_period, 1);
+	return nominal ? nominal : MAX(source->states[event].longest_period, 1);
 }
 
 /* A task of another pid namespace also reads as pid 0, but only it has a user side. */
@@ -180,8 +180,8 @@ static void add_sample(PerfSource *source, unsigned index, const struct record *
 		       enum sample_intent intent, double chance)
 {
 	const struct perf_row *event = &source->rows[index];
-	struct account *account = &source->accounts[index];
-	uint64_t nominal = account->nominal_period, weight = record->sample.period;
+	struct event_state *state = &source->states[index];
+	uint64_t nominal = state->nominal_period, weight = record->sample.period;
 	struct sample sample = {
 		.task = { record->pid, record->tid, record->time_ns, record->sample.cgroup_id,
 			  is_idle(record),
@@ -196,15 +196,15 @@ static void add_sample(PerfSource *source, unsigned index, const struct record *
 		.gap = source->gap,
 	};
 
-	throttles_see_sample(account->throttles, record->cpu, event->skip_idle && is_idle(record));
-	account->longest_period = MAX(account->longest_period, weight);
+	throttles_see_sample(state->throttles, record->cpu, event->skip_idle && is_idle(record));
+	state->longest_period = MAX(state->longest_period, weight);
 	if (event_is_clock(event->attr.type, event->attr.config) && weight > nominal)
-		account->carried_weight += weight - nominal;
+		state->carried_weight += weight - nominal;
 	source->weights[0] = (struct sample_weight){ index, weight };
 	if (event->followers)
 		sample.n_weights += weigh_followers(source, index, record, source->weights + 1);
 	for (size_t i = 0; i < sample.n_weights; i++)
-		source->accounts[source->weights[i].event].seen_weight += source->weights[i].weight;
+		source->states[source->weights[i].event].seen_weight += source->weights[i].weight;
 	source->sampled = record;
 	window_add_sample(source->window, &sample);
 }
@@ -216,14 +216,14 @@ void perf_source_add(PerfSource *source, unsigned event, const struct record *re
 		add_sample(source, event, record, SAMPLE_WANTED, 0);
 		break;
 	case PERF_RECORD_LOST:
-		source->accounts[event].lost_in_records += record->lost;
+		source->states[event].lost_in_records += record->lost;
 		break;
 	case PERF_RECORD_LOST_SAMPLES:
-		source->accounts[event].lost_in_hardware += record->lost;
+		source->states[event].lost_in_hardware += record->lost;
 		break;
 	case PERF_RECORD_THROTTLE:
 	case PERF_RECORD_UNTHROTTLE:
-		throttles_add(source->accounts[event].throttles, record);
+		throttles_add(source->states[event].throttles, record);
 		break;
 	default:
 		break;
@@ -250,7 +250,7 @@ static void distrust(PerfSource *source)
 void perf_source_apply(PerfSource *source, const struct record *record)
 {
 	if (record->type == PERF_RECORD_LOST) {
-		source->accounts[source->n_rows].lost_in_records += record->lost;
+		source->states[source->n_rows].lost_in_records += record->lost;
 		distrust(source);
 		return;
 	}
@@ -262,22 +262,22 @@ void perf_source_apply(PerfSource *source, const struct record *record)
 
 void perf_source_set_lost(PerfSource *source, unsigned event, uint64_t total)
 {
-	source->accounts[event].lost_in_reads = total;
+	source->states[event].lost_in_reads = total;
 }
 
-static uint64_t take_lost(struct account *account)
+static uint64_t take_lost(struct event_state *state)
 {
 	uint64_t total =
-		MAX(account->lost_in_records, account->lost_in_reads) + account->lost_in_hardware;
-	uint64_t fresh = total - account->lost_reported;
+		MAX(state->lost_in_records, state->lost_in_reads) + state->lost_in_hardware;
+	uint64_t fresh = total - state->lost_reported;
 
-	account->lost_reported = total;
+	state->lost_reported = total;
 	return fresh;
 }
 
 uint64_t perf_source_seen_weight(const PerfSource *source, unsigned event)
 {
-	return MIN(source->accounts[event].seen_weight, UINT64_MAX);
+	return MIN(source->states[event].seen_weight, UINT64_MAX);
 }
 
 /* Where periods vary, a lost sample is taken to weigh as much as the mean of those that came. */
@@ -285,7 +285,7 @@ uint64_t perf_source_weigh_lost(const PerfSource *source, unsigned event, uint64
 {
 	const Tally__Reading *reading = window_reading(source->window, event);
 	u128 seen = (u128)reading->kept + reading->dropped + reading->excluded;
-	u128 weight = seen && source->accounts[event].nominal_period <= 1
+	u128 weight = seen && source->states[event].nominal_period <= 1
 			      ? (u128)perf_source_seen_weight(source, event) * lost / seen
 			      : (u128)lost * perf_source_longest_period(source, event);
 
@@ -303,30 +303,30 @@ static uint64_t samples_of_lost_bursts(const PerfSource *source, unsigned event,
 
 static void settle_losses(PerfSource *source, unsigned event)
 {
-	struct account *account = &source->accounts[event];
+	struct event_state *state = &source->states[event];
 	Tally__Reading *reading = window_reading(source->window, event);
 
-	reading->lost = take_lost(account);
+	reading->lost = take_lost(state);
 	if (source->rows[event].uses_bts)
 		reading->lost = samples_of_lost_bursts(source, event, reading->lost);
 	reading->lost_weight = perf_source_weigh_lost(source, event, reading->lost);
 
-	uint64_t carried = MIN(account->carried_weight, reading->lost_weight);
+	uint64_t carried = MIN(state->carried_weight, reading->lost_weight);
 
 	reading->lost_weight -= carried;
-	account->carried_weight -= carried;
+	state->carried_weight -= carried;
 }
 
 void perf_source_pass_time(PerfSource *source, uint64_t now_ns)
 {
 	for (size_t i = 0; i < source->n_rows; i++)
-		throttles_advance(source->accounts[i].throttles, now_ns);
+		throttles_advance(source->states[i].throttles, now_ns);
 }
 
 static void settle_throttles(PerfSource *source, unsigned event)
 {
 	Tally__Reading *reading = window_reading(source->window, event);
-	struct throttle_totals totals = throttles_take(source->accounts[event].throttles);
+	struct throttle_totals totals = throttles_take(source->states[event].throttles);
 	unsigned leader = event;
 
 	reading->throttles = totals.count;
@@ -343,13 +343,13 @@ static void settle_throttles(PerfSource *source, unsigned event)
 
 void perf_source_end_window(PerfSource *source)
 {
-	uint64_t sideband_lost = take_lost(&source->accounts[source->n_rows]);
+	uint64_t sideband_lost = take_lost(&source->states[source->n_rows]);
 
 	for (unsigned i = 0; i < source->n_rows; i++) {
 		if (!(source->rows[i].flags & TALLY_FLAG(SAMPLED)))
 			continue;
 		settle_losses(source, i);
-		source->accounts[i].seen_weight = 0;
+		source->states[i].seen_weight = 0;
 		settle_throttles(source, i);
 		window_reading(source->window, i)->sideband_lost = sideband_lost;
 	}

@@ -123,7 +123,8 @@ static bool inherits(const struct planner *planner)
 	return planner->scope->per_task && !planner->spec->target.no_inherit;
 }
 
-/* The kernel would look for an inherited uprobe's path in the task that forks, and fail the fork.
+/*
+ * The kernel would look for an inherited uprobe's path in the task that forks, and fail the fork.
  */
 static bool has_uprobe(const Plan *plan, unsigned group)
 {
@@ -252,7 +253,8 @@ static void settle_counting(const struct planner *planner, unsigned index)
 		refuse(plan, index, trial_explain(event, cause));
 }
 
-/* Why an event that goes to the branch trace store cannot be sampled as it was asked for; or NULL.
+/*
+ * Why an event that goes to the branch trace store cannot be sampled as it was asked for; or NULL.
  */
 static const char *find_bts_misuse(const struct planner *planner, const struct event *event)
 {

@@ -25,8 +25,10 @@ typedef struct Plan {
 	bool cgroup_ids; /* each sample carries one */
 	bool starts_at_exec;
 	GPtrArray *notes;
-	/* The kernel waits some 30 ms as a tracepoint's last event closes, so trials stay
-	 * open until the real events are. */
+	/*
+	 * The kernel waits some 30 ms as a tracepoint's last event closes, so trials stay open
+	 * until the real events are.
+	 */
 	GPtrArray *trials;
 } Plan;
 

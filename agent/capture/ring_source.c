@@ -8,7 +8,7 @@
 /* Within a long window, the resolver is still told to let go this often. */
 #define TRIM_NS (10 * NS_PER_S)
 /* Tasks whose exits were lost stay in the set of sampled ones, so it starts afresh at this size. */
-#define MOST_SAMPLED_TASKS 65536
+#define MAX_SAMPLED_TASKS 65536
 
 /* Of one row of the plan, since the capture began. */
 struct history {
@@ -38,7 +38,7 @@ static void note_sample(RingSource *rings, unsigned event, uint32_t tid)
 	GHashTable **tasks = &rings->histories[event].sampled_tasks;
 
 	*tasks = *tasks ?: g_hash_table_new(NULL, NULL);
-	if (g_hash_table_size(*tasks) >= MOST_SAMPLED_TASKS)
+	if (g_hash_table_size(*tasks) >= MAX_SAMPLED_TASKS)
 		g_hash_table_remove_all(*tasks);
 	g_hash_table_add(*tasks, GUINT_TO_POINTER(tid));
 }

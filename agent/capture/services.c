@@ -7,15 +7,16 @@
 #include "tally/wire/event.h"
 
 /* A reading that stands for more than this many windows is divided among them, as after a stall. */
-#define MOST_WINDOWS_READ 1.5
+#define MAX_WINDOWS_READ 1.5
 /* A process keeps the right to name its cgroup until others have run for this much longer. */
-#define MOST_LEAD_NS (10 * NS_PER_S)
+#define MAX_LEAD_NS (10 * NS_PER_S)
 /* Cgroups that have no samples are named from /proc, but only so many in one window. */
-#define MOST_LOOKUPS 64
+#define MAX_LOOKUPS 64
 
 /* What the samples say of one cgroup. */
 struct service {
-	/* Of the process that names it, which is the one that runs most. NULL until there is one.
+	/*
+	 * Of the process that names it, which is the one that runs most. NULL until there is one.
 	 */
 	struct environment *environment;
 	char comm[TASK_NAME_SIZE];
@@ -80,7 +81,7 @@ static void see_sample(void *context, const struct task *task, uint64_t weight_n
 	if (agrees || service->lead_ns <= 0)
 		set_process(service, environment_ref((struct environment *)task->environment),
 			    task->comm);
-	service->lead_ns = MIN(ABS(service->lead_ns), MOST_LEAD_NS);
+	service->lead_ns = MIN(ABS(service->lead_ns), MAX_LEAD_NS);
 }
 
 static bool is_whole_clock(const Plan *plan, unsigned index)
@@ -136,8 +137,10 @@ static const struct cgroup *with_cpu_account(const struct cgroup *cgroup)
 	return cgroup;
 }
 
-/* A cgroup that has gone, or that has no account of its own, is in its ancestor's. So go its
- * samples. */
+/*
+ * A cgroup that has gone, or that has no account of its own, is in its ancestor's. So go its
+ * samples.
+ */
 static void move_samples_to_accounts(Services *services)
 {
 	const CgroupTree *tree = accounts_tree(services->accounts);
@@ -162,7 +165,7 @@ static void look_up_process(Services *services, const struct cgroup *cgroup,
 {
 	char comm[TASK_NAME_SIZE] = "";
 
-	if (services->lookups++ >= MOST_LOOKUPS)
+	if (services->lookups++ >= MAX_LOOKUPS)
 		return;
 
 	uint32_t pid = accounts_first_process(services->accounts, cgroup);
@@ -292,7 +295,7 @@ static double read_accounts(Services *services, int64_t duration_ns, bool *is_ti
 	services->untaken_ns += now_ns - services->read_ns;
 	services->read_ns = now_ns;
 	whole_ns = (double)services->untaken_ns;
-	services->untaken_ns = whole_ns > MOST_WINDOWS_READ * (double)MAX(duration_ns, NS_PER_S)
+	services->untaken_ns = whole_ns > MAX_WINDOWS_READ * (double)MAX(duration_ns, NS_PER_S)
 				       ? services->untaken_ns - duration_ns
 				       : 0;
 	return services->untaken_ns ? (double)duration_ns / whole_ns : 1;

@@ -20,8 +20,10 @@ struct source {
 	bool (*fill)(struct source *source, struct window_end *end);
 	/* Asks it to end the window soon, because that is full. */
 	void (*end_early)(struct source *source);
-	/* The samples that it knows to be lost since the start. Readings tell only as a window
-	 * ends. */
+	/*
+	 * The samples that it knows to be lost since the start. Readings tell only as a window
+	 * ends.
+	 */
 	uint64_t lost;
 	struct waits_progress waits;
 };

@@ -39,8 +39,10 @@ enum split {
 
 /* Read only during capture_start(), but for `labels.include`, which must outlive the capture. */
 struct capture_spec {
-	/* Lists in perf's syntax, NULL-terminated; or NULL. SPEC_FILTER begins a filter for the
-	 * list before. */
+	/*
+	 * Lists in perf's syntax, NULL-terminated; or NULL. SPEC_FILTER begins a filter for the
+	 * list before.
+	 */
 	const char *const *sampled;
 	const char *const *counted; /* the same; an event that does not open is not_supported */
 	unsigned service_counters;  /* so many of the busiest cgroups get copies of those */

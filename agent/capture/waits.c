@@ -8,10 +8,11 @@
 #include "agent/wallclock/sighting.h"
 
 /* BPF learns of an interpreter that is older than the capture only from a stack that lacks it. */
-#define MOST_READS_OF_A_STACK 3
-/* Below this, stacks that no thread has any more are not worth clearing out before a window ends.
+#define MAX_READS_OF_A_STACK 3
+/*
+ * Below this, stacks that no thread has any more are not worth clearing out before a window ends.
  */
-#define LEAST_CLEARED_BYTES (4 * MIB)
+#define MIN_CLEARED_BYTES (4 * MIB)
 
 struct thread {
 	struct task_id id;    /* with the state that it was last seen in */
@@ -62,7 +63,7 @@ Waits *waits_new(const struct waits_parts *parts, uint64_t start_ns)
 	*waits = (Waits){ *parts,
 			  g_hash_table_new_full(NULL, NULL, NULL, g_free),
 			  tally_builder_new(),
-			  LEAST_CLEARED_BYTES,
+			  MIN_CLEARED_BYTES,
 			  new_copies(),
 			  .now_ns = start_ns,
 			  .last_look_ns = start_ns };
@@ -216,8 +217,7 @@ static void clear_stacks(Waits *waits)
 		thread->node = tally_builder_copy_stack(waits->stacks, old, thread->node, copies);
 	}
 	g_array_set_size(waits->copies, 0);
-	waits->stacks_limit_bytes =
-		MAX(2 * tally_builder_bytes(waits->stacks), LEAST_CLEARED_BYTES);
+	waits->stacks_limit_bytes = MAX(2 * tally_builder_bytes(waits->stacks), MIN_CLEARED_BYTES);
 }
 
 /* Whether the thread will be idle is not known yet, so either way counts. */
@@ -244,7 +244,7 @@ static void read_stack(Waits *waits, struct thread *thread, const struct sightin
 	thread->gap = *resolver_runtime_gap(resolver);
 	if (sample.woke && tally_ending_marker(thread->ending))
 		thread->ending = TALLY_ENDING(WOKE);
-	if (++thread->n_reads < MOST_READS_OF_A_STACK && thread->gap == TALLY_RUNTIME_GAP(MISSED))
+	if (++thread->n_reads < MAX_READS_OF_A_STACK && thread->gap == TALLY_RUNTIME_GAP(MISSED))
 		iterator_forget_stack(waits->parts.iterator, sighting->tid);
 }
 

@@ -37,7 +37,8 @@ void waits_add_running(Waits *waits, uint32_t tid, uint64_t weight_ns);
 /* Turns the clock's reading, which must be complete, into that of the wall clock. */
 void waits_end_window(Waits *waits, uint64_t end_ns, uint64_t period_ns);
 
-/* Samples of waiting threads since the start: those taken, and those that windows have been given.
+/*
+ * Samples of waiting threads since the start: those taken, and those that windows have been given.
  */
 struct waits_progress {
 	uint64_t taken, kept, dropped;

@@ -5,7 +5,7 @@
 #include "agent/cli/commands.h"
 #include "tally/audit/audit.h"
 
-#define MOST_RUNS 1000
+#define MAX_RUNS 1000
 
 bool experiment_number(const char *flag, const char *text, uint64_t most, uint64_t *value,
 		       GError **error)
@@ -130,9 +130,9 @@ bool experiment_parse(Experiment *experiment, const struct tally_usage *usage, c
 	    !experiment_duration("--duration", settings->duration, NS_PER_MS,
 				 &measurement->spec.duration_ns, error))
 		return false;
-	if (settings->runs < 1 || settings->runs > MOST_RUNS)
+	if (settings->runs < 1 || settings->runs > MAX_RUNS)
 		return tally_fail(error, TALLY_ERROR_INVALID, "-r takes from 1 to %d runs",
-				  MOST_RUNS);
+				  MAX_RUNS);
 	if (settings->runs > 1 && !*command && !measurement->spec.duration_ns)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "-r needs a command or a --duration, to end each run");

@@ -1,4 +1,4 @@
-/* A file that `report` reads, whole. "-" is standard input. */
+/* A file that `report` or `diff` reads, whole. "-" is standard input. */
 #pragma once
 
 #include "tally/base/units.h"

@@ -1,5 +1,5 @@
 /*
- * Source lines from the debug info on this machine. They are read by binutils' addr2line, as perf
+ * Source lines from the debug info on this machine. They are read by running addr2line, as perf
  * does it, so that the agent that stays on every host maps no DWARF library.
  */
 #pragma once

@@ -16,7 +16,7 @@
 #include "agent/perf/child.h"
 
 /* Past this, batches are queued without their stacks, which the ledger shows as dropped. */
-#define MOST_QUEUED_BYTES (64 * MIB)
+#define MAX_QUEUED_BYTES (64 * MIB)
 #define FIRST_PROGRESS_NS (2 * NS_PER_S)
 #define TERMINAL_PROGRESS_NS NS_PER_S
 #define LOG_PROGRESS_NS (10 * NS_PER_S)
@@ -79,8 +79,8 @@ static void queue_batch(void *context, Tally__Batch *batch)
 
 	identity_stamp(watch->plan->identity, watch->plan->capture, batch);
 
-	GBytes *packed = watch->queued_bytes < MOST_QUEUED_BYTES ? tally_batch_pack(batch)
-								 : tally_batch_pack_stub(batch);
+	GBytes *packed = watch->queued_bytes < MAX_QUEUED_BYTES ? tally_batch_pack(batch)
+								: tally_batch_pack_stub(batch);
 
 	watch->queued_bytes += g_bytes_get_size(packed);
 	g_async_queue_push(watch->batches, packed);

@@ -10,7 +10,7 @@
 #include "tally/base/text.h"
 
 #define DEFAULT_FILE "run.tally"
-#define LEAST_FLUSH_NS (100 * NS_PER_MS)
+#define MIN_FLUSH_NS (100 * NS_PER_MS)
 /* It names processes and their functions, so it is private, as perf.data is. */
 #define RECORDING_MODE 0600
 
@@ -203,8 +203,7 @@ static bool fill_spec(Experiment *experiment, const struct settings *settings, G
 	    !parse_frequency(settings->frequency, &spec->frequency_hz, error) ||
 	    !parse_pages(settings->pages, &spec->ring_pages, error) ||
 	    !check_perf_flags(experiment, settings->clock, error) ||
-	    !experiment_duration("--flush", settings->flush, LEAST_FLUSH_NS, &spec->window_ns,
-				 error))
+	    !experiment_duration("--flush", settings->flush, MIN_FLUSH_NS, &spec->window_ns, error))
 		return false;
 	replace_cycles(experiment->events);
 	spec->sampled = (const char *const *)experiment->events ?: default_events;

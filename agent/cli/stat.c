@@ -8,9 +8,9 @@
 
 /* Counters are scaled interval by interval, which follows a workload's phases. */
 #define DEFAULT_INTERVAL_NS (250 * NS_PER_MS)
-#define LEAST_INTERVAL_NS (10 * NS_PER_MS)
+#define MIN_INTERVAL_NS (10 * NS_PER_MS)
 /* Intervals for the JSON are held until the end, at some 2 KiB for each event of each. */
-#define MOST_KEPT_READINGS 100000
+#define MAX_KEPT_READINGS 100000
 
 /* The pairs are weak, so that they are still counted where only one counter is free. */
 static const char default_events[] = "context-switches,cpu-migrations,page-faults,"
@@ -95,7 +95,7 @@ static bool take_interval(void *context, const TallyBatch *batch, GError **error
 	g_autoptr(json_t) json = intervals->kept ? tally_audit_write_json(result) : NULL;
 
 	intervals->readings += message->n_readings;
-	if (intervals->readings > MOST_KEPT_READINGS)
+	if (intervals->readings > MAX_KEPT_READINGS)
 		intervals->left_out++;
 	else if (intervals->kept)
 		json_array_append_new(intervals->kept,
@@ -208,7 +208,7 @@ static bool count(Experiment *experiment, const struct settings *settings, GErro
 	measurement->capture = "stat";
 	measurement->take = settings->interval ? take_interval : NULL;
 	measurement->context = &intervals;
-	if (!experiment_milliseconds("-I", settings->interval, LEAST_INTERVAL_NS,
+	if (!experiment_milliseconds("-I", settings->interval, MIN_INTERVAL_NS,
 				     &measurement->spec.window_ns, error) ||
 	    !(measurement->identity = identity_new(NULL, NULL, NULL, error)) ||
 	    !experiment_run(experiment, error))

@@ -9,7 +9,7 @@
 #include "tally/base/text.h"
 
 #define VALUE_WIDTH 18
-#define LEAST_NAME_WIDTH 20
+#define MIN_NAME_WIDTH 20
 
 static struct tally_digits whole(struct figure figure)
 {
@@ -169,7 +169,7 @@ static void append_events(GString *out, const TallyRunsResult *result, const cha
 			  double elapsed_ns)
 {
 	const TallyAuditResult *first = result->runs[0];
-	size_t name_width = LEAST_NAME_WIDTH;
+	size_t name_width = MIN_NAME_WIDTH;
 
 	for (size_t i = 0; i < first->n_events; i++)
 		name_width = MAX(name_width, strlen(first->events[i].event));

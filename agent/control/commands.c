@@ -32,7 +32,7 @@
  * One "id_in_use" can come from a poll of this agent's own that was held up on its way, so several
  * are needed. The id is kept for a moment longer, in which the other machine gets as many.
  */
-#define LEAST_ID_CLASHES 3
+#define MIN_ID_CLASHES 3
 #define ID_CLASH_GRACE_NS (3 * NS_PER_S)
 #define LONGEST_ID_CLASH_NS (600 * NS_PER_S)
 
@@ -294,7 +294,7 @@ static void note_id_clash(Commands *commands)
 		commands->id_clashes = 0;
 		commands->first_id_clash_ns = now_ns;
 	}
-	if (!commands->renew_id_ns && ++commands->id_clashes >= LEAST_ID_CLASHES) {
+	if (!commands->renew_id_ns && ++commands->id_clashes >= MIN_ID_CLASHES) {
 		commands->id_clashes = 0;
 		commands->renew_id_ns = now_ns + ID_CLASH_GRACE_NS;
 	}

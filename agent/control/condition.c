@@ -6,7 +6,7 @@
 #include "tally/base/units.h"
 
 #define HOST_CPU "cpu"
-#define MOST_PERCENT 1e6
+#define MAX_PERCENT 1e6
 
 static bool is_memory(const struct condition *condition)
 {
@@ -44,7 +44,7 @@ static bool parse_threshold(const char *text, struct condition *condition, GErro
 	}
 
 	double percent = g_ascii_strtod(text, &rest);
-	double most = condition->of_cgroup ? MOST_PERCENT : 100;
+	double most = condition->of_cgroup ? MAX_PERCENT : 100;
 
 	condition->threshold = percent / 100;
 	if (g_ascii_isdigit(*text) && g_str_equal(g_strchug(rest), "%") && percent > 0 &&

@@ -30,8 +30,10 @@ static bool runs_on(const GArray *events, int cpu)
 		if (!encoding)
 			continue;
 		encoding_apply(encoding, attr);
-		/* The CPU says which PMU is meant, and Arm's driver before Linux 6.6 takes no other
-		 * way. */
+		/*
+		 * The CPU says which PMU is meant, and Arm's driver before Linux 6.6 takes no other
+		 * way.
+		 */
 		attr->config &= PERF_HW_EVENT_MASK;
 		n_members += descriptor_opens(attr, (struct place){ .pid = 0, .cpu = cpu });
 	}

@@ -162,8 +162,10 @@ static enum call_graph call_graph_of(const TallyOrder *order)
 static bool parse_include(Job *job, GError **error)
 {
 	for (char **text = job->order->include; text && *text; text++) {
-		/* A fleet's order may hold the selector that chose this host, and was checked
-		 * before. */
+		/*
+		 * A fleet's order may hold the selector that chose this host, and was checked
+		 * before.
+		 */
 		if (job->setup.origin != JOB_FLEET &&
 		    !labeller_check_include(*text, job->setup.origin == JOB_ALWAYS_ON, error))
 			return false;

@@ -262,8 +262,10 @@ static void serve(struct run *run)
 		eventfd_t ended = 0;
 		int64_t check_ns = triggers_check(run->triggers);
 
-		/* Waking is most of what an idle agent costs, so the tick goes with a trigger's
-		 * check. */
+		/*
+		 * Waking is most of what an idle agent costs, so the tick goes with a trigger's
+		 * check.
+		 */
 		if (tally_monotonic_ns() >= tick_ns) {
 			roster_tick(run->agent.roster);
 			update_identity(run);

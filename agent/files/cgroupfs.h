@@ -1,4 +1,5 @@
-/* Cgroups' folders and files, read with a deadline: they wait for the kernel's locks. Any thread.
+/*
+ * Cgroups' folders and files, read with a deadline: they wait for the kernel's locks. Any thread.
  */
 #pragma once
 

@@ -19,8 +19,10 @@ typedef struct File File;
 /* The inode that a file must be. It is checked before the file is opened for reading. */
 struct file_identity {
 	uint64_t device, inode;
-	/* overlayfs and btrfs give stat() another device than they give perf, and may add high
-	 * bits. */
+	/*
+	 * overlayfs and btrfs give stat() another device than they give perf, and may add high
+	 * bits.
+	 */
 	bool inode_suffices;
 };
 

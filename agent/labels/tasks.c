@@ -10,7 +10,7 @@
 
 /* Past this the least recently seen thread is forgotten, and read again if it is sampled. */
 #define MAX_THREADS 16384
-/* Records from a file cannot be read again, and reading one is no guest on a busy host. */
+/* Records from a file cannot be read again, and `report` need not be as light as `run`. */
 #define RECORDED_LIMIT_FACTOR 64
 /* A thread is still sampled after its exit record, while it is torn down. */
 #define AFTER_EXIT_NS NS_PER_S

@@ -139,8 +139,10 @@ bool group_set_filter(Group *group, unsigned member, const char *filter)
 	       (twin_fd < 0 || ioctl(twin_fd, PERF_EVENT_IOC_SET_FILTER, filter) == 0);
 }
 
-/* Members are open enabled, and follow their leader at one instant. PERF_IOC_FLAG_GROUP would
- * switch them one by one. */
+/*
+ * Members are open enabled, and follow their leader at one instant. PERF_IOC_FLAG_GROUP would
+ * switch them one by one.
+ */
 static void switch_leader(const Group *group, unsigned long request)
 {
 	ioctl(group->members[0].fd, request, 0);

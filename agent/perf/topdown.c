@@ -15,7 +15,7 @@
 #define PART_NUMBER_BITS 0x0700
 
 #define ANY_THREAD (UINT64_C(1) << 21)
-#define MOST_SLOTS_PER_CYCLE 64
+#define MAX_SLOTS_PER_CYCLE 64
 
 static const char *const parts[] = { PREFIX "retiring", PREFIX "bad-spec", PREFIX "fe-bound",
 				     PREFIX "be-bound", NULL };
@@ -162,7 +162,7 @@ static void count_in_slots(struct event *event)
 {
 	double scale = event->unit_scale;
 
-	if (!is_gathered(event) || scale < 1 || scale > MOST_SLOTS_PER_CYCLE ||
+	if (!is_gathered(event) || scale < 1 || scale > MAX_SLOTS_PER_CYCLE ||
 	    scale != floor(scale))
 		return;
 	event->multiplier = (unsigned)scale;

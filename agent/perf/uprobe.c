@@ -136,7 +136,8 @@ bool uprobe_encode(struct event *event, const char *path, const char *function, 
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "%s is no program or library that this user can read",
 				  whole_path);
-	/* The kernel changes a return address on the stack, and Go dies when it moves that stack.
+	/*
+	 * The kernel changes a return address on the stack, and Go dies when it moves that stack.
 	 */
 	if (at_return && tally_elf_section_named(elf, ".go.buildinfo"))
 		return tally_fail(error, TALLY_ERROR_INVALID,

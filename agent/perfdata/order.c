@@ -3,7 +3,7 @@
 #include "tally/base/units.h"
 
 /* A file with no rounds, or huge ones, gives up its older half early. No sample is lost by that. */
-#define MOST_HELD_BYTES (256 * MIB)
+#define MAX_HELD_BYTES (256 * MIB)
 #define OVERHEAD_BYTES 32
 
 struct held {
@@ -71,8 +71,8 @@ void order_add(Order *order, const struct perf_event_header *header, uint64_t ti
 	g_array_append_val(order->held, held);
 	order->newest_ns = MAX(order->newest_ns, time_ns);
 	order->held_bytes += header->size + OVERHEAD_BYTES;
-	if (order->held_bytes > MOST_HELD_BYTES)
-		release(order, UINT64_MAX, MOST_HELD_BYTES / 2);
+	if (order->held_bytes > MAX_HELD_BYTES)
+		release(order, UINT64_MAX, MAX_HELD_BYTES / 2);
 }
 
 void order_end_round(Order *order)

@@ -10,8 +10,8 @@
 #include "agent/uplink/identity.h"
 
 #define NO_READING UINT_MAX
-#define MOST_DURATION_NS (NS_PER_S * 3600 * 24)
-#define MOST_COUNTERS (4 * MIB)
+#define MAX_DURATION_NS (NS_PER_S * 3600 * 24)
+#define MAX_COUNTERS (4 * MIB)
 
 typedef struct {
 	const struct replay_options *options;
@@ -119,7 +119,7 @@ static bool make_identity(Replay *replay, GBytes *bytes, GError **error)
 static void place_in_time(Replay *replay)
 {
 	const PerfFile *file = replay->file;
-	uint64_t span_ns = MIN(file->last_ns - file->first_ns, (uint64_t)MOST_DURATION_NS);
+	uint64_t span_ns = MIN(file->last_ns - file->first_ns, (uint64_t)MAX_DURATION_NS);
 	int64_t by_clock_ns = (int64_t)(file->wall_ns + file->first_ns - file->clock_ns);
 
 	replay->window_start_ns = replay->now_ns = file->first_ns;
@@ -140,9 +140,9 @@ static void end_window(Replay *replay, bool last)
 	batch->window = ++replay->windows;
 	batch->last = last;
 	batch->start_unix_ns = replay->start_unix_ns + MIN(replay->window_start_ns - file->first_ns,
-							   (uint64_t)MOST_DURATION_NS);
+							   (uint64_t)MAX_DURATION_NS);
 	batch->duration_ns =
-		MIN(replay->now_ns - replay->window_start_ns, (uint64_t)MOST_DURATION_NS);
+		MIN(replay->now_ns - replay->window_start_ns, (uint64_t)MAX_DURATION_NS);
 	state.kernel = tally_bytes(file->kernel);
 	state.arch = tally_bytes(file->arch);
 	state.cpus = MIN(file->cpus, TALLY_MAX_CPUS);
@@ -174,7 +174,7 @@ static void add_group_read(Replay *replay, unsigned leader, struct record *recor
 		uint64_t before = GPOINTER_TO_SIZE(g_hash_table_lookup(replay->counters, key));
 		unsigned reading = replay->readings[leader + member];
 
-		if (!before && g_hash_table_size(replay->counters) >= MOST_COUNTERS) {
+		if (!before && g_hash_table_size(replay->counters) >= MAX_COUNTERS) {
 			replay->unreadable++;
 			continue;
 		}

@@ -3,8 +3,8 @@
 #include "tally/wire/batch.h"
 
 /* 256 events on 8,192 CPUs, twice over. */
-#define MOST_IDS (4 * MIB)
-#define MOST_BUILD_IDS MIB
+#define MAX_IDS (4 * MIB)
+#define MAX_BUILD_IDS MIB
 
 #define MISC_BUILD_ID_SIZE (1 << 15)
 #define UPDATE_NAME 2
@@ -27,7 +27,7 @@ bool section_add_event(PerfFile *file, struct cursor attr, struct cursor ids, GE
 	if (attr.left < PERF_ATTR_SIZE_VER0)
 		return tally_fail(error, TALLY_ERROR_FAILED, "an event's description is cut short");
 	if (file->events->len == TALLY_MAX_READINGS ||
-	    g_hash_table_size(file->ids) + ids.left / sizeof(uint64_t) > MOST_IDS)
+	    g_hash_table_size(file->ids) + ids.left / sizeof(uint64_t) > MAX_IDS)
 		return tally_fail(error, TALLY_ERROR_TOO_LARGE,
 				  "it has more than %d events, or too many descriptors",
 				  TALLY_MAX_READINGS);
@@ -78,7 +78,7 @@ static void read_build_id(PerfFile *file, uint16_t misc, struct cursor body)
 
 	if (!bytes || !path || mode == PERF_RECORD_MISC_GUEST_KERNEL ||
 	    mode == PERF_RECORD_MISC_GUEST_USER ||
-	    g_hash_table_size(file->build_ids) >= MOST_BUILD_IDS)
+	    g_hash_table_size(file->build_ids) >= MAX_BUILD_IDS)
 		return;
 	memcpy(id.bytes, bytes, id.length);
 	if (misc & MISC_BUILD_ID_SIZE)

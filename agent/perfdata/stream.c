@@ -9,8 +9,8 @@
 
 #include "tally/base/units.h"
 
-#define MOST_RECORD_BYTES (64 * KIB)
-#define UNPACKED_BYTES (4 * MOST_RECORD_BYTES)
+#define MAX_RECORD_BYTES (64 * KIB)
+#define UNPACKED_BYTES (4 * MAX_RECORD_BYTES)
 
 struct PerfStream {
 	struct cursor data;
@@ -19,7 +19,7 @@ struct PerfStream {
 	bool may_hold_more; /* zstd filled the buffer, so it may have output left */
 	struct cursor unpacked;
 	uint8_t buffer[UNPACKED_BYTES];
-	uint64_t record[MOST_RECORD_BYTES / sizeof(uint64_t)];
+	uint64_t record[MAX_RECORD_BYTES / sizeof(uint64_t)];
 };
 
 PerfStream *perf_stream_new(struct cursor data)

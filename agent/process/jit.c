@@ -128,8 +128,10 @@ JitMap *jit_current_map(Jit *jit, bool exited)
 
 	if (rereads || searching)
 		cpu_limit_charge(&jit->budget->rereading, spent_us);
-	/* Its samples have no names until a search ends, so it takes no rest while it can afford
-	 * to. */
+	/*
+	 * Its samples have no names until a search ends, so it takes no rest while it can afford
+	 * to.
+	 */
 	if (!searching || cpu_limit_is_reached(&jit->budget->rereading))
 		jit->next_read_us = now_us + REST_FACTOR * spent_us;
 	return jit->map;

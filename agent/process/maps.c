@@ -5,7 +5,7 @@
 #include "agent/files/proc.h"
 
 #define PIECE_BYTES (32 * KIB) /* more than any line */
-#define MOST_ADDED 2
+#define MAX_ADDED 2
 
 struct Maps {
 	unsigned references, count;
@@ -79,10 +79,10 @@ bool maps_are_full(const Maps *maps)
  */
 static Maps *make_own(Maps *maps, size_t *total)
 {
-	unsigned count = maps ? maps->count : 0, spare = MOST_ADDED + count / 16;
+	unsigned count = maps ? maps->count : 0, spare = MAX_ADDED + count / 16;
 
-	if (maps && maps->references == 1 && maps->at - maps->room >= MOST_ADDED &&
-	    maps->room + maps->capacity - (maps->at + count) >= MOST_ADDED)
+	if (maps && maps->references == 1 && maps->at - maps->room >= MAX_ADDED &&
+	    maps->room + maps->capacity - (maps->at + count) >= MAX_ADDED)
 		return maps;
 	Maps *own = g_malloc(sizeof(*own) + (count + 2 * spare) * sizeof(*own->at));
 

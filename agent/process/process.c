@@ -9,7 +9,7 @@
 /* Past these the least recently seen process is forgotten, and read again if it is sampled. */
 #define MAX_PROCESSES 4096
 #define MAX_MAPPINGS (MAX_PROCESS_MAPPINGS + 32768)
-/* Records from a file cannot be read again, and reading one is no guest on a busy host. */
+/* Records from a file cannot be read again, and `report` need not be as light as `run`. */
 #define RECORDED_LIMIT_FACTOR 64
 
 /* A task is still sampled after its exit record, while its memory is torn down. */

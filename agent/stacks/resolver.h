@@ -43,8 +43,10 @@ void resolver_prepare(Resolver *resolver, const struct record *record);
 
 /* The rest belongs to one thread, and takes records in order of time. */
 
-/* Follows MMAP2, COMM, FORK, EXIT and KSYMBOL. A process not seen starting is read from
- * /proc at its first sample. */
+/*
+ * Follows MMAP2, COMM, FORK, EXIT and KSYMBOL. A process not seen starting is read from /proc at
+ * its first sample.
+ */
 void resolver_apply(Resolver *resolver, const struct record *record);
 /* Reads the kernel's symbols now, and not at the first sample that needs them. */
 void resolver_meet_kernel(Resolver *resolver);

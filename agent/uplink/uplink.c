@@ -9,7 +9,7 @@
 #define INBOX_DROP_BYTES (12 * MIB)
 #define FIRST_RETRY_NS (500 * NS_PER_MS)
 #define LONGEST_RETRY_NS (30 * NS_PER_S)
-#define FAREWELL_NS (7 * NS_PER_S)
+#define LAST_ATTEMPT_NS (7 * NS_PER_S)
 /* A request that is refused is halved, and each that gets through lets the next be larger. */
 #define MAX_PARCEL_BYTES (1 * MIB)
 #define NEVER INT64_MAX
@@ -28,7 +28,7 @@ struct Uplink {
 	uint64_t mark; /* the number that the spool will give to the next batch that is queued */
 	uint64_t inbox_stubbed, inbox_dropped;
 	int64_t inbox_due_ns, due_ns; /* when to send, on the monotonic clock */
-	int64_t retry_ns;	      /* the backoff's end, which a farewell overrides */
+	int64_t retry_ns;	      /* the backoff's end, which uplink_hurry() overrides */
 	int64_t aside_retry_ns;	      /* the same for batches that are set aside */
 	int64_t allowed_ns;	      /* Retry-After's, which nothing does */
 	uint64_t stalls;	      /* failures that left nothing else to try */
@@ -337,7 +337,7 @@ void uplink_stop(Uplink *uplink)
 		return;
 
 	/* Twice, since the first failure may be that of a request which was already under way. */
-	int64_t deadline_ns = tally_monotonic_ns() + FAREWELL_NS;
+	int64_t deadline_ns = tally_monotonic_ns() + LAST_ATTEMPT_NS;
 	for (int attempt = 0; attempt < 2; attempt++) {
 		uplink_hurry(uplink);
 		uplink_drain(uplink, 0, uplink_mark(uplink), deadline_ns - tally_monotonic_ns());

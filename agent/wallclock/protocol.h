@@ -52,7 +52,8 @@ struct look_settings {
 /* The program's one variable, which the agent maps. */
 struct look_memory {
 	struct look_settings settings;
-	/* By thread ID: the fingerprint of a stack that the agent has, and that need not be read.
+	/*
+	 * By thread ID: the fingerprint of a stack that the agent has, and that need not be read.
 	 */
 	uint64_t fingerprints[LOOK_SLOTS];
 	uint64_t used; /* of `output`, which holds sightings */

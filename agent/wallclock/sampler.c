@@ -12,13 +12,13 @@
 /* Past this a look waits for the reader, who is woken at a quarter of it. */
 #define QUEUE_BYTES (4 * MIB)
 /* Looks take at most this share of one core, and come at least this often in spite of that. */
-#define MOST_CORE_SHARE 0.05
+#define MAX_CORE_SHARE 0.05
 #define LONGEST_STRETCH_NS (10 * NS_PER_S)
 #define SHORTEST_PERIOD_NS (200 * NS_PER_US)
 /* The weight of the latest look in the mean cost. */
 #define COST_GAIN 0.25
 /* A late look stands for the periods that it missed, up to this. The rest is lost. */
-#define MOST_LATE_NS NS_PER_S
+#define MAX_LATE_NS NS_PER_S
 #define STOP_PATIENCE_US G_USEC_PER_SEC
 #define SHORTEST_SLICE_NS (100 * NS_PER_US)
 
@@ -123,8 +123,8 @@ static void ask_for_short_slice(void)
 static int64_t choose_period_ns(const Sampler *sampler, double cost_ns)
 {
 	int64_t asked_ns = sampler->timing.period_ns;
-	double wanted_ns = fmax(fmax(asked_ns / sampler->share, cost_ns / MOST_CORE_SHARE),
-				SHORTEST_PERIOD_NS);
+	double wanted_ns =
+		fmax(fmax(asked_ns / sampler->share, cost_ns / MAX_CORE_SHARE), SHORTEST_PERIOD_NS);
 
 	return asked_ns * (int64_t)ceil(fmin(wanted_ns, LONGEST_STRETCH_NS) / asked_ns);
 }
@@ -134,7 +134,7 @@ static int64_t look(Sampler *sampler, int64_t start_ns, int64_t period_ns)
 {
 	int64_t now_ns = tally_monotonic_ns();
 	int64_t late_ns = MAX(now_ns - start_ns, 0) / period_ns * period_ns;
-	int64_t missed_ns = late_ns > MOST_LATE_NS ? late_ns : 0;
+	int64_t missed_ns = late_ns > MAX_LATE_NS ? late_ns : 0;
 
 	sampler->look = (struct look_step){ .start_ns = now_ns,
 					    .weight_ns = period_ns + late_ns - missed_ns,

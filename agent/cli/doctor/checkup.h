@@ -1,5 +1,7 @@
-/* The results of `doctor`: an array of {"section", "name", "status", "detail", "advice"}. A check
- * with a known answer also has {"events", "expected", "measured", "objection"}. */
+/*
+ * The results of `doctor`: an array of {"section", "name", "status", "detail", "advice"}. A check
+ * with a known answer also has {"events", "expected", "measured", "objection"}.
+ */
 #pragma once
 
 #include "tally/base/json.h"

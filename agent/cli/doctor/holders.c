@@ -5,7 +5,7 @@
 #include "agent/files/proc.h"
 #include "agent/perf/probe.h"
 
-#define MOST_NAMED 20
+#define MAX_NAMED 20
 
 static void check_watchdog(struct checkup *checkup)
 {
@@ -55,7 +55,7 @@ void holders_check(struct checkup *checkup)
 {
 	g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
 	unsigned holders = 0, unreadable = 0;
-	unsigned most_named = checkup->verifies ? 0 : MOST_NAMED;
+	unsigned most_named = checkup->verifies ? 0 : MAX_NAMED;
 
 	check_watchdog(checkup);
 	for (const char *pid; proc && (pid = g_dir_read_name(proc));) {

@@ -5,7 +5,7 @@
 #include "tally/profile/costs.h"
 
 /* Some samples are of the calls that start and end the work. */
-#define LEAST_IN_LOOP 0.95
+#define MIN_IN_LOOP 0.95
 #define TOPDOWN_METRIC "topdown_"
 
 #define GROUPED(number) tally_digits_grouped((i128)(number)).text
@@ -146,9 +146,9 @@ void judge_leaves(const struct trial *trial, const SubjectRun *run, struct outco
 	}
 	g_string_printf(outcome->expected,
 			"%g%% of the samples or more at the loop's two instructions",
-			100 * LEAST_IN_LOOP);
+			100 * MIN_IN_LOOP);
 	g_string_append_printf(outcome->measured, "%s of %s", GROUPED(inside), GROUPED(all));
-	outcome->wrong = !all || inside < LEAST_IN_LOOP * all;
+	outcome->wrong = !all || inside < MIN_IN_LOOP * all;
 }
 
 /* A turn of the loop takes two slots, or one where the CPU fuses its instructions. */

@@ -5,7 +5,7 @@
 #include "agent/stacks/detect.h"
 #include "tally/base/text.h"
 
-#define MOST_NAMED 3
+#define MAX_NAMED 3
 #define BUFFER_BYTES (64 * KIB)
 
 /* The processes that run one version. */
@@ -37,7 +37,7 @@ static void count_process(struct running *running, uint32_t pid)
 {
 	char comm[64];
 
-	if (running->count++ >= MOST_NAMED)
+	if (running->count++ >= MAX_NAMED)
 		return;
 	proc_read_name((pid_t)pid, comm, sizeof(comm));
 	g_string_append(running->names, running->count > 1 ? ", " : "");
@@ -94,8 +94,8 @@ static void check_running(struct checkup *checkup, struct running *running, bool
 {
 	const struct runtime_file *file = &running->file;
 
-	if (running->count > MOST_NAMED)
-		g_string_append_printf(running->names, " and %u more", running->count - MOST_NAMED);
+	if (running->count > MAX_NAMED)
+		g_string_append_printf(running->names, " and %u more", running->count - MAX_NAMED);
 	if (!file->is_supported)
 		checkup_add(checkup, file->label, CHECK_LIMITED,
 			    "run a supported version, or upgrade the agent",

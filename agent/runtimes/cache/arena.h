@@ -1,4 +1,5 @@
-/* The memory of what has been read from one process. All arenas share one limit. One thread each.
+/*
+ * The memory of what has been read from one process. All arenas share one limit. One thread each.
  */
 #pragma once
 

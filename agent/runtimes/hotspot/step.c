@@ -131,8 +131,10 @@ static bool fp_is_innermost(struct jvm *jvm, const struct frame_step *step)
 	       method_at(jvm, word_at(step, fp - METHOD_SLOT));
 }
 
-/* Compiled code or C++ has called the interpreter, which has the return address in one of two
- * places. */
+/*
+ * Compiled code or C++ has called the interpreter, which has the return address in one of two
+ * places.
+ */
 static enum step leave_unbuilt(struct jvm *jvm, const struct frame_step *step)
 {
 	uint64_t sp = value_of(step, REGISTER_SP), caller_sp = value_of(step, R13);

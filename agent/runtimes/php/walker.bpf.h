@@ -22,7 +22,8 @@ WALKER_FUNCTION int php_frame_step(target_memory memory)
 
 	if (!read_block(memory, block, work->frame, layout->frame_previous + 8))
 		return FAILED;
-	/* The interpreter keeps its frame and opline in registers, and saves the opline at calls.
+	/*
+	 * The interpreter keeps its frame and opline in registers, and saves the opline at calls.
 	 */
 	uint64_t opline = walk->r14 == work->frame && !walk->message.n_steps
 				  ? walk->r15

@@ -1,5 +1,7 @@
-/* The names in a note of a code object, in UTF-8. Each is "" if it was not read, and is to be
- * freed. */
+/*
+ * The names in a note of a code object, in UTF-8. Each is "" if it was not read, and is to be
+ * freed.
+ */
 #pragma once
 
 #include "agent/runtimes/python/note.h"

@@ -12,7 +12,7 @@
 #define MAX_INDEX_BYTES MIB
 /* The number of names that are built in lies between these. */
 #define FEWEST_IDS 0xe0
-#define MOST_IDS 0x120
+#define MAX_IDS 0x120
 
 enum { X86_RDI = 7, X86_LEA = 0x8d, X86_JUMP = 0xe9 };
 
@@ -74,8 +74,7 @@ static uint64_t find_symbols(const TallyElf *elf)
 			   : 0;
 
 	for (size_t i = 0; i + 2 < size / 8; i++)
-		if (words[i] >= FEWEST_IDS && words[i] <= MOST_IDS && !words[i + 1] &&
-		    !words[i + 2])
+		if (words[i] >= FEWEST_IDS && words[i] <= MAX_IDS && !words[i + 1] && !words[i + 2])
 			return data->sh_addr + 8 * i;
 	return 0;
 }

@@ -71,7 +71,8 @@ static void read_optimised(struct v8 *v8, const struct v8_object *object,
 	code->inlining = v8_read_bytes(v8, v8_read_item(v8, data, layout->data_inlining));
 }
 
-/* In Node 18 the header is the Code. Later it points to one, which the collector moves by itself.
+/*
+ * In Node 18 the header is the Code. Later it points to one, which the collector moves by itself.
  */
 static struct js_code *read_code(struct v8 *v8, uint64_t header)
 {
