@@ -15,6 +15,7 @@ struct kernel_frame {
 /* Nothing is read until a name is needed. */
 Kernel *kernel_new(void);
 void kernel_free(Kernel *kernel);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kernel, kernel_free)
 
 /* Threads that share it hold this around each call below, and while they use what it gave. */
 GMutexLocker *kernel_lock(Kernel *kernel);
