@@ -29,7 +29,7 @@ static const struct tally_option options[] = {
 	EXPERIMENT_OPTIONS,
 	{ "count", 'c', OPTION_TEXT, AT(period), NULL, "PERIOD", "Sample once in so many events" },
 	{ "freq", 'F', OPTION_TEXT, AT(frequency), NULL, "HZ",
-	  "Let the kernel vary the period, to sample at this rate" },
+	  "Sample this many times a second; for an event that is not a clock, prefer -c" },
 	{ "mmap-pages", 'm', OPTION_TEXT, AT(pages), NULL, "PAGES",
 	  "The size of each ring, in pages or as 8M" },
 	{ "call-graph", 0, OPTION_TEXT, AT(call_graph), "auto", "auto|fp|none",
