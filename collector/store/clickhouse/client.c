@@ -1,7 +1,5 @@
 #include "collector/store/clickhouse/client.h"
 
-#include <stdlib.h>
-
 #include "collector/store/backend.h"
 #include "tally/base/curl.h"
 #include "tally/base/file.h"
@@ -12,28 +10,10 @@
 #define CONNECT_TIMEOUT_MS 5000L
 #define MAX_IDLE_HANDLES 32
 #define MAX_CREDENTIALS_BYTES (4 * KIB)
-#define MAX_MESSAGE_BYTES 400
 #define QUORUM_PAUSE_US 40000
 #define QUORUM_TRIES 250
-#define MAX_SKIPPED_PARTS 32
 /* From here on each insert has a token of its own, so that none is dropped as a repeat. */
 #define TOKENS_SINCE_MAJOR 23
-
-/* ClickHouse's own numbers. */
-enum {
-	UNKNOWN_TABLE = 60,
-	UNKNOWN_DATABASE = 81,
-	TIMEOUT_EXCEEDED = 159,
-	TOO_SLOW = 160,
-	MEMORY_LIMIT_EXCEEDED = 241,
-	TOO_MANY_PARTS = 252,
-	UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE = 286,
-	ACCESS_DENIED = 497,
-};
-
-/* Those with which it fails when a part's files are not as it wrote them. */
-static const long damage_exceptions[] = { 32,  33,  39,	 40,  49,  69,	87,  89, 107,
-					  117, 128, 131, 190, 246, 271, 361, 432 };
 
 /* What exactness rests on, whatever the user's profile says. An unknown setting is an error. */
 static const struct {
@@ -69,21 +49,6 @@ struct ChClient {
 	bool has_tokens;
 	ChFaults *faults;
 	GAsyncQueue *idle; /* curl handles, each with its connections */
-};
-
-struct list {
-	const char *name, *columns;
-	GString *rows;
-};
-
-struct exchange {
-	const char *sql;
-	const GString *rows;
-	const GArray *lists;
-	struct store_query limits;
-	GString *reply;
-	bool unreachable;
-	long exception;
 };
 
 static bool add_server(ChClient *client, const char *url, GError **error)
@@ -209,7 +174,7 @@ void ch_client_enter(ChClient *client, unsigned major_version, unsigned replicas
 
 static size_t receive(char *data, size_t size, size_t count, void *context)
 {
-	struct exchange *exchange = context;
+	struct ch_exchange *exchange = context;
 
 	g_string_append_len(exchange->reply, data, count);
 	return exchange->limits.max_bytes && exchange->reply->len > exchange->limits.max_bytes
@@ -218,7 +183,7 @@ static size_t receive(char *data, size_t size, size_t count, void *context)
 }
 
 /* Sets the body. Where that is data, the statement goes in the URL. Returns the form, if any. */
-static curl_mime *set_body(CURL *curl, const struct exchange *exchange, GString *url)
+static curl_mime *set_body(CURL *curl, const struct ch_exchange *exchange, GString *url)
 {
 	size_t n_lists = exchange->lists ? exchange->lists->len : 0;
 	const GString *rows = exchange->rows;
@@ -236,7 +201,7 @@ static curl_mime *set_body(CURL *curl, const struct exchange *exchange, GString 
 
 	curl_mime *form = curl_mime_init(curl);
 	for (size_t i = 0; i < n_lists; i++) {
-		const struct list *list = &g_array_index(exchange->lists, struct list, i);
+		const struct ch_list *list = &g_array_index(exchange->lists, struct ch_list, i);
 		curl_mimepart *part = curl_mime_addpart(form);
 
 		g_string_append_printf(url, "&%s_format=RowBinary&%s_structure=", list->name,
@@ -250,7 +215,7 @@ static curl_mime *set_body(CURL *curl, const struct exchange *exchange, GString 
 	return form;
 }
 
-static CURLcode perform(ChClient *client, const char *server, struct exchange *exchange,
+static CURLcode perform(ChClient *client, const char *server, struct ch_exchange *exchange,
 			long *status, char detail[static CURL_ERROR_SIZE])
 {
 	long left_ms =
@@ -292,68 +257,7 @@ static CURLcode perform(ChClient *client, const char *server, struct exchange *e
 	return result;
 }
 
-static bool is_absence(long exception)
-{
-	return exception == UNKNOWN_TABLE || exception == UNKNOWN_DATABASE;
-}
-
-/* The first group of the pattern's first match, or NULL. */
-static char *find_in(const char *text, const char *pattern)
-{
-	g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
-	g_autoptr(GMatchInfo) match = NULL;
-
-	return g_regex_match(regex, text, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
-}
-
-/* The name of the part that the server could not read, or NULL if it failed otherwise. */
-static char *damaged_part(const struct exchange *exchange)
-{
-	for (size_t i = 0; i < G_N_ELEMENTS(damage_exceptions); i++)
-		if (exchange->exception == damage_exceptions[i])
-			return find_in(exchange->reply->str,
-				       "[Ww]hile reading (?:from )?part (?:[^()]*?/)?"
-				       "([\\w-]+(?:_\\d+){3,4})\\b");
-	return NULL;
-}
-
-static bool fail_with_exception(struct exchange *exchange, const char *server, long status,
-				GError **error)
-{
-	const char *text = exchange->reply->str;
-	g_autofree char *message = g_strstrip(g_strndup(text, MAX_MESSAGE_BYTES));
-	enum tally_error code = TALLY_ERROR_UNAVAILABLE;
-	const char *cause = "ClickHouse failed";
-	const char *remedy = "check that every server of ClickHouse is up, and try again";
-
-	exchange->exception = g_str_has_prefix(text, "Code: ") ? strtol(text + 6, NULL, 10) : 0;
-
-	g_autofree char *part = damaged_part(exchange);
-	if (part) {
-		code = TALLY_ERROR_DAMAGED;
-		cause = "ClickHouse cannot read one of its parts";
-		remedy = "restore or detach it, as docs/clickhouse.md describes under Damage";
-	} else if (exchange->exception == TIMEOUT_EXCEEDED || exchange->exception == TOO_SLOW) {
-		code = TALLY_ERROR_TIMEOUT;
-		remedy = "narrow the query's range or its match, or raise --query-timeout";
-	} else if (exchange->exception == MEMORY_LIMIT_EXCEEDED) {
-		code = TALLY_ERROR_MEMORY_LIMIT;
-		remedy = "narrow the query's range or its match, or raise max_memory_usage there";
-	} else if (exchange->exception == TOO_MANY_PARTS) {
-		code = TALLY_ERROR_OVERLOADED;
-	} else if (is_absence(exchange->exception)) {
-		cause = CH_ABSENCE;
-		remedy = CH_ABSENCE_REMEDY;
-	} else if (exchange->exception == ACCESS_DENIED) {
-		remedy = "grant it to the user; docs/clickhouse.md lists the grants";
-	} else if (status == 401 || status == 403) {
-		remedy = "check --clickhouse-credentials-file, and that user's rights";
-	}
-	return tally_fail(error, code, "%s: %s answered %ld: %s\n  %s", cause, server, status,
-			  g_strdelimit(message, "\r\n", ' '), remedy);
-}
-
-static bool send_to(ChClient *client, size_t number, struct exchange *exchange, GError **error)
+static bool send_to(ChClient *client, size_t number, struct ch_exchange *exchange, GError **error)
 {
 	const char *server = client->servers->pdata[number];
 	char detail[CURL_ERROR_SIZE] = "";
@@ -366,8 +270,12 @@ static bool send_to(ChClient *client, size_t number, struct exchange *exchange, 
 		return false;
 
 	CURLcode result = perform(client, server, exchange, &status, detail);
-	if (result == CURLE_OK)
-		return status == 200 || fail_with_exception(exchange, server, status, error);
+	if (result == CURLE_OK && status == 200)
+		return true;
+	if (result == CURLE_OK) {
+		exchange->exception = ch_exception_read(exchange->reply->str);
+		return ch_exception_fail(exchange->reply->str, server, status, error);
+	}
 	if (!store_query_check(&exchange->limits, exchange->reply->len, error))
 		return false;
 	exchange->unreachable = true;
@@ -378,7 +286,7 @@ static bool send_to(ChClient *client, size_t number, struct exchange *exchange, 
 				  : "check that it is up, and that this is its HTTP port");
 }
 
-static void set_limits(struct exchange *exchange, const struct store_query *limits)
+static void set_limits(struct ch_exchange *exchange, const struct store_query *limits)
 {
 	if (limits)
 		exchange->limits = *limits;
@@ -386,10 +294,12 @@ static void set_limits(struct exchange *exchange, const struct store_query *limi
 		exchange->limits.deadline_ns = tally_monotonic_ns() + DEFAULT_TIMEOUT_NS;
 }
 
-static bool send_to_any(ChClient *client, struct exchange *exchange, GError **error)
+bool ch_client_send(ChClient *client, const struct store_query *limits,
+		    struct ch_exchange *exchange, GError **error)
 {
 	size_t first = g_atomic_int_get(&client->preferred), n_servers = client->servers->len;
 
+	set_limits(exchange, limits);
 	for (size_t tried = 0, waits = 0;;) {
 		size_t number = (first + tried) % n_servers;
 		g_autoptr(GError) failure = NULL;
@@ -398,9 +308,7 @@ static bool send_to_any(ChClient *client, struct exchange *exchange, GError **er
 			g_atomic_int_set(&client->preferred, number);
 			return true;
 		}
-		/* Older servers take one insert with a quorum at a time for each table. */
-		if (exchange->exception == UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE &&
-		    ++waits < QUORUM_TRIES) {
+		if (ch_exception_awaits_quorum(exchange->exception) && ++waits < QUORUM_TRIES) {
 			g_usleep(g_random_int_range(1, QUORUM_PAUSE_US));
 		} else if (!exchange->unreachable || ++tried == n_servers) {
 			/* A server that hangs takes all the time there is, so start elsewhere. */
@@ -419,10 +327,9 @@ bool ch_insert(ChClient *client, const struct store_query *limits, const char *t
 {
 	g_autofree char *sql = g_strdup_printf("INSERT INTO %s FORMAT RowBinary", table);
 	g_autoptr(GString) reply = g_string_new(NULL);
-	struct exchange exchange = { .sql = sql, .rows = rows, .reply = reply };
+	struct ch_exchange exchange = { .sql = sql, .rows = rows, .reply = reply };
 
-	set_limits(&exchange, limits);
-	return !rows->len || send_to_any(client, &exchange, error);
+	return !rows->len || ch_client_send(client, limits, &exchange, error);
 }
 
 bool ch_run_on_each(ChClient *client, const char *sql, GError **error)
@@ -430,138 +337,11 @@ bool ch_run_on_each(ChClient *client, const char *sql, GError **error)
 	g_autoptr(GString) reply = g_string_new(NULL);
 
 	for (size_t i = 0; i < client->servers->len; i++) {
-		struct exchange exchange = { .sql = sql, .reply = reply };
+		struct ch_exchange exchange = { .sql = sql, .reply = reply };
 
 		set_limits(&exchange, NULL);
 		if (!send_to(client, i, &exchange, error))
 			return false;
 	}
 	return true;
-}
-
-ChSelect *ch_select_new(const char *format, ...)
-{
-	ChSelect *select = g_new0(ChSelect, 1);
-	va_list arguments;
-
-	select->sql = g_string_new(NULL);
-	select->lists = g_array_new(false, false, sizeof(struct list));
-	select->result = g_string_new(NULL);
-	select->skipped = g_ptr_array_new_with_free_func(g_free);
-	va_start(arguments, format);
-	g_string_append_vprintf(select->sql, format, arguments);
-	va_end(arguments);
-	return select;
-}
-
-void ch_select_add(ChSelect *select, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	g_string_append_vprintf(select->sql, format, arguments);
-	va_end(arguments);
-}
-
-GString *ch_select_list(ChSelect *select, const char *name, const char *columns)
-{
-	struct list list = { name, columns, g_string_new(NULL) };
-
-	g_array_append_val(select->lists, list);
-	return list.rows;
-}
-
-static GString *statement_of(const ChSelect *select)
-{
-	GString *sql = g_string_new(select->sql->str);
-	g_autoptr(GString) readable = g_string_new("_part NOT IN (''");
-
-	for (unsigned i = 0; i < select->skipped->len; i++)
-		g_string_append_printf(readable, ", '%s'", (char *)select->skipped->pdata[i]);
-	g_string_append_c(readable, ')');
-	g_string_replace(sql, CH_READABLE, select->skipped->len ? readable->str : "1", 0);
-	return g_string_append(sql, " FORMAT RowBinary");
-}
-
-/* Notes the part that made the select fail, if one did. True if it can run without it. */
-static bool skip_part(ChSelect *select, const struct exchange *exchange)
-{
-	g_autofree char *part = damaged_part(exchange), *table = NULL;
-
-	if (!part)
-		return false;
-	table = find_in(exchange->reply->str, "[/.]([a-z_]+_v\\d+)(?:_local)?[/ ]");
-	ch_faults_add_part(select->faults, table ?: "that a statement read", part);
-	if (!strstr(select->sql->str, CH_READABLE) || select->skipped->len == MAX_SKIPPED_PARTS ||
-	    g_ptr_array_find_with_equal_func(select->skipped, part, g_str_equal, NULL))
-		return false;
-	g_ptr_array_add(select->skipped, g_steal_pointer(&part));
-	return true;
-}
-
-bool ch_select_run(ChSelect *select, ChClient *client, const struct store_query *limits,
-		   GError **error)
-{
-	select->faults = client->faults;
-	for (;;) {
-		g_autoptr(GString) sql = statement_of(select);
-		struct exchange exchange = { sql->str, NULL, select->lists,
-					     .reply = select->result };
-		g_autoptr(GError) failure = NULL;
-
-		set_limits(&exchange, limits);
-		if (send_to_any(client, &exchange, &failure))
-			break;
-		if (!skip_part(select, &exchange)) {
-			select->absent = is_absence(exchange.exception);
-			g_propagate_error(error, g_steal_pointer(&failure));
-			return false;
-		}
-	}
-	select->rows = cursor_over(select->result->str, select->result->len);
-	return true;
-}
-
-bool ch_select_check(const ChSelect *select, GError **error)
-{
-	return !select->rows.failed ||
-	       tally_fail(error, TALLY_ERROR_UNAVAILABLE,
-			  "ClickHouse's answer is not of the form expected\n"
-			  "  check that --clickhouse names its HTTP interface");
-}
-
-void ch_select_free(ChSelect *select)
-{
-	for (size_t i = 0; i < select->lists->len; i++)
-		g_string_free(g_array_index(select->lists, struct list, i).rows, true);
-	g_array_unref(select->lists);
-	g_ptr_array_unref(select->skipped);
-	g_string_free(select->sql, true);
-	g_string_free(select->result, true);
-	g_free(select);
-}
-
-bool ch_server_time(ChClient *client, int64_t *unix_ns, GError **error)
-{
-	g_autoptr(ChSelect) select = ch_select_new("SELECT toUInt32(now())");
-
-	if (!ch_select_run(select, client, NULL, error))
-		return false;
-	*unix_ns = cursor_u32(&select->rows) * NS_PER_S;
-	return true;
-}
-
-bool ch_push_back(GError **error)
-{
-	if (!error || !*error)
-		return false;
-
-	bool late = (*error)->code == TALLY_ERROR_TIMEOUT;
-	if (late || (*error)->code == TALLY_ERROR_MEMORY_LIMIT) {
-		g_clear_error(error);
-		tally_error_set(error, TALLY_ERROR_UNAVAILABLE,
-				"ClickHouse %s\n  check that every server is up and not overloaded",
-				late ? "did not answer in time" : "ran out of memory");
-	}
-	return false;
 }

@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 
+#include "collector/store/clickhouse/exception.h"
 #include "collector/store/clickhouse/faults.h"
 #include "collector/store/clickhouse/rowbinary.h"
 
@@ -32,48 +33,25 @@ bool ch_insert(ChClient *client, const struct store_query *limits, const char *t
 /* Runs a statement that has no result on each of the servers. */
 bool ch_run_on_each(ChClient *client, const char *sql, GError **error);
 
-/*
- * A term of a WHERE clause. If the server cannot read one of its parts, a select that has this term
- * is run again without that part. Any other fails with TALLY_ERROR_DAMAGED.
- */
-#define CH_READABLE "1 /* readable */"
-#define CH_MAX_COLUMNS 16
+/* A table that is sent with a statement, which can test it with IN. */
+struct ch_list {
+	const char *name, *columns;
+	GString *rows;
+};
 
-typedef struct {
-	GString *sql;
-	GArray *lists;
-	GString *result;
-	struct cursor rows;
-	bool absent;	    /* it failed because the database or a table does not exist */
-	GPtrArray *skipped; /* the names of the parts that it went around */
+/* One statement and its reply. */
+struct ch_exchange {
+	const char *sql;
+	const GString *rows; /* to insert, or NULL */
+	const GArray *lists; /* struct ch_list, or NULL */
+	GString *reply;
 
-	/* For verified.h: */
-	ChFaults *faults;
-	const char *table;
-	struct ch_column {
-		unsigned item_bytes; /* 0 past the last */
-		bool has_length;
-	} columns[CH_MAX_COLUMNS + 1];
-	size_t n_bad_rows;
-} ChSelect;
+	/* Set by the client: */
+	struct store_query limits;
+	bool unreachable;
+	long exception; /* ClickHouse's number for why it failed, or 0 */
+};
 
-ChSelect *ch_select_new(const char *format, ...) G_GNUC_PRINTF(1, 2);
-void ch_select_add(ChSelect *select, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* Returns the rows of a new list, for the caller to fill. The names must outlive the select. */
-GString *ch_select_list(ChSelect *select, const char *name, const char *columns);
-bool ch_select_run(ChSelect *select, ChClient *client, const struct store_query *limits,
-		   GError **error);
-void ch_select_free(ChSelect *select);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(ChSelect, ch_select_free)
-
-/* Fails if the rows read so far were not of the shape expected. */
-bool ch_select_check(const ChSelect *select, GError **error);
-
-/* What the server's clock reads, to the second. */
-bool ch_server_time(ChClient *client, int64_t *unix_ns, GError **error);
-
-#define CH_ABSENCE "ClickHouse lacks Tally's tables"
-#define CH_ABSENCE_REMEDY "restore the server that lost them, or drop the database and restart"
-
-/* Turns an error that would advise to narrow a query into one that says to wait. Returns false. */
-bool ch_push_back(GError **error);
+/* Sends it to the first server that can be reached. */
+bool ch_client_send(ChClient *client, const struct store_query *limits,
+		    struct ch_exchange *exchange, GError **error);

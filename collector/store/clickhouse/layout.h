@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "collector/store/clickhouse/client.h"
+#include "collector/store/clickhouse/select.h"
 
 typedef struct {
 	unsigned servers, replicas; /* in all, and in each shard */

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "collector/store/clickhouse/client.h"
+#include "collector/store/clickhouse/select.h"
 
 /* Ends the row that began at the offset `start`. */
 void ch_verified_end(GString *rows, size_t start);

@@ -1,7 +1,7 @@
 /* Reads the ClickHouse tables of schema version 1. */
 #pragma once
 
-#include "collector/store/clickhouse/client.h"
+#include "collector/store/clickhouse/select.h"
 #include "collector/store/load.h"
 
 /* All but schema_versions, NULL-terminated. */
