@@ -2,6 +2,38 @@
 
 #include "tally/base/list.h"
 
+/* What a query means by whatever it leaves out. A file that --open serves has its own. */
+struct defaults {
+	const char *event, *captures;
+	const char *match;		  /* that every query is also held to, or NULL */
+	int64_t now_ns;			  /* when hosts are judged */
+	int64_t end_ns;			  /* what "now" means in a range */
+	const int64_t *from_ns;		  /* NULL for an hour before the range's end */
+	const struct tally_range *bounds; /* that no query reaches beyond, or NULL */
+};
+
+/*
+ * An export has the facts of whole sources but only the samples that it selected, hence its match.
+ * It also knows of its hosts' whole lives, so beyond its range they would seem to be silent.
+ */
+static struct defaults defaults_of(const struct query_context *context, int64_t now_unix_ns)
+{
+	const struct opened_data *opened = context->opened;
+
+	if (!opened)
+		return (struct defaults){ DEFAULT_EVENT, DEFAULT_CAPTURE, .now_ns = now_unix_ns,
+					  .end_ns = now_unix_ns };
+	return (struct defaults){
+		.event = opened->event,
+		.captures = opened->captures,
+		.match = opened->match,
+		.now_ns = opened->now_ns,
+		.end_ns = opened->range.to_ns,
+		.from_ns = &opened->range.from_ns,
+		.bounds = opened->is_export ? &opened->range : NULL,
+	};
+}
+
 static bool read_time(const char *name, const char *text, int64_t now_unix_ns, int64_t *unix_ns,
 		      GError **error)
 {
@@ -11,26 +43,18 @@ static bool read_time(const char *name, const char *text, int64_t now_unix_ns, i
 	return false;
 }
 
-/* In what is opened, "now" is where the data ends. */
-static int64_t end_of_time(const Selection *selection)
+static bool read_range(Selection *selection, const struct selection_text *text,
+		       const struct defaults *defaults, GError **error)
 {
-	const struct opened_data *opened = selection->context->opened;
-
-	return opened ? opened->range.to_ns : selection->now_unix_ns;
-}
-
-static bool read_range(Selection *selection, const struct selection_text *text, GError **error)
-{
-	const struct opened_data *opened = selection->context->opened;
 	struct store_query *query = &selection->query;
-	int64_t now_ns = end_of_time(selection);
+	int64_t now_ns = defaults->end_ns;
 
 	if (!read_time("to", text->to ?: "now", now_ns, &query->to_ns, error) ||
 	    !read_time("from", text->from ?: "-1h", text->from ? now_ns : query->to_ns,
 		       &query->from_ns, error))
 		return false;
-	if (opened && !text->from)
-		query->from_ns = opened->range.from_ns;
+	if (!text->from && defaults->from_ns)
+		query->from_ns = *defaults->from_ns;
 	if (query->from_ns >= query->to_ns)
 		return tally_fail(error, TALLY_ERROR_INVALID,
 				  "the range from %s to %s is empty\n  put 'from' before 'to'",
@@ -58,28 +82,22 @@ GStrv selection_parse_captures(const char *text, GError **error)
 	return g_strdupv((char **)unique->pdata);
 }
 
-static bool read_captures(Selection *selection, const struct selection_text *text, GError **error)
+static bool read_captures(Selection *selection, const struct selection_text *text,
+			  const struct defaults *defaults, GError **error)
 {
-	const struct opened_data *opened = selection->context->opened;
-
 	if (!text->captures && text->all_captures)
 		return true;
-	selection->captures = selection_parse_captures(text->captures
-							       ?: opened ? opened->captures
-									 : DEFAULT_CAPTURE,
-						       error);
+	selection->captures = selection_parse_captures(text->captures ?: defaults->captures, error);
 	selection->query.captures = (const char *const *)selection->captures;
 	return selection->captures;
 }
 
-static void read_events(Selection *selection, const struct selection_text *text)
+static void read_events(Selection *selection, const struct selection_text *text,
+			const char *default_event)
 {
-	const struct opened_data *opened = selection->context->opened;
-	const char *defaults[] = { opened ? opened->event : DEFAULT_EVENT, NULL };
+	const char *defaults[] = { text->all_events ? EVERY_EVENT : default_event, NULL };
 	const char *const *events = text->events;
 
-	if (text->all_events)
-		defaults[0] = EVERY_EVENT;
 	if (!events || !events[0])
 		events = defaults;
 	if (g_strv_contains(events, EVERY_EVENT))
@@ -88,26 +106,21 @@ static void read_events(Selection *selection, const struct selection_text *text)
 	selection->query.event = events[1] ? NULL : selection->events[0];
 }
 
-/* An export knows of its hosts' whole lives, so beyond its range they would seem to be silent. */
-static bool plan_range(Selection *selection, GError **error)
+static bool plan_range(Selection *selection, const struct tally_range *bounds, GError **error)
 {
-	const struct opened_data *opened = selection->context->opened;
 	struct store_query *query = &selection->query;
 
 	selection->asked = (struct tally_range){ query->from_ns, query->to_ns };
-	if (opened && opened->is_export) {
-		query->from_ns = CLAMP(query->from_ns, opened->range.from_ns, opened->range.to_ns);
-		query->to_ns = CLAMP(query->to_ns, opened->range.from_ns, opened->range.to_ns);
+	if (bounds) {
+		query->from_ns = CLAMP(query->from_ns, bounds->from_ns, bounds->to_ns);
+		query->to_ns = CLAMP(query->to_ns, bounds->from_ns, bounds->to_ns);
 	}
 	return store_plan(selection->context->store, query, error);
 }
 
-/* An export has the facts of whole sources but only the samples that it selected. */
-static bool read_match(Selection *selection, const char *asked, GError **error)
+static bool read_match(Selection *selection, const char *asked, const char *exported,
+		       GError **error)
 {
-	const struct opened_data *opened = selection->context->opened;
-	const char *exported = opened ? opened->match : NULL;
-
 	selection->match_text = g_strdup(asked ?: exported);
 	if (!selection->match_text)
 		return true;
@@ -125,10 +138,11 @@ static bool keeps_source(const void *left_out, uint64_t id)
 Selection *selection_new(const struct query_context *context, const struct selection_text *text,
 			 int64_t now_unix_ns, GError **error)
 {
+	struct defaults defaults = defaults_of(context, now_unix_ns);
 	g_autoptr(Selection) selection = g_new0(Selection, 1);
 
 	selection->context = context;
-	selection->now_unix_ns = context->opened ? context->opened->now_ns : now_unix_ns;
+	selection->now_unix_ns = defaults.now_ns;
 	selection->query.deadline_ns = tally_monotonic_ns() + context->timeout_ns;
 	selection->query.max_bytes = context->max_bytes;
 	selection->left_out = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
@@ -136,9 +150,11 @@ Selection *selection_new(const struct query_context *context, const struct selec
 	selection->query.keeps_context = selection->left_out;
 	selection->query.damaged = &selection->damaged;
 	selection->imports = text->imports;
-	read_events(selection, text);
-	if (!read_match(selection, text->match, error) || !read_range(selection, text, error) ||
-	    !read_captures(selection, text, error) || !plan_range(selection, error))
+	read_events(selection, text, defaults.event);
+	if (!read_match(selection, text->match, defaults.match, error) ||
+	    !read_range(selection, text, &defaults, error) ||
+	    !read_captures(selection, text, &defaults, error) ||
+	    !plan_range(selection, defaults.bounds, error))
 		return NULL;
 	return g_steal_pointer(&selection);
 }
@@ -155,12 +171,13 @@ void selection_free(Selection *selection)
 
 bool selection_move_before(Selection *selection, const char *from, GError **error)
 {
+	struct defaults defaults = defaults_of(selection->context, selection->now_unix_ns);
 	struct store_query *query = &selection->query;
 	int64_t length_ns = query->to_ns - query->from_ns;
 
 	query->to_ns = query->from_ns;
 	query->from_ns -= length_ns;
-	if (from && !read_time("base_from", from, end_of_time(selection), &query->from_ns, error))
+	if (from && !read_time("base_from", from, defaults.end_ns, &query->from_ns, error))
 		return false;
 	if (query->from_ns >= query->to_ns)
 		return tally_fail(error, TALLY_ERROR_INVALID,
@@ -168,7 +185,7 @@ bool selection_move_before(Selection *selection, const char *from, GError **erro
 				  "is not before that\n"
 				  "  give an earlier base_from, or base_to as well",
 				  tally_time_text(query->to_ns).text);
-	return plan_range(selection, error);
+	return plan_range(selection, defaults.bounds, error);
 }
 
 struct tally_ranges selection_ranges(const Selection *selection)
