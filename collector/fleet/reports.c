@@ -32,12 +32,13 @@ static enum step step_of(const char *name)
 	return step;
 }
 
-static bool commit(void *store, void *const *loads, size_t n_loads, GError **error)
+static bool commit(void *store, void *const *requests, size_t n_requests, GError **error)
 {
 	g_autoptr(GArray) all = g_array_new(false, false, sizeof(struct store_document));
 
-	for (size_t i = 0; i < n_loads; i++)
-		g_array_append_vals(all, ((GArray *)loads[i])->data, ((GArray *)loads[i])->len);
+	for (size_t i = 0; i < n_requests; i++)
+		g_array_append_vals(all, ((GArray *)requests[i])->data,
+				    ((GArray *)requests[i])->len);
 	return store_put_documents(store, (const void *)all->data, all->len, error);
 }
 

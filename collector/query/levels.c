@@ -11,13 +11,13 @@
 #define FRACTION_BITS 32
 #define ONE ((u128)1 << FRACTION_BITS)
 
-struct thing_of_source {
+struct subject_of_source {
 	uint64_t source_id;
-	uint64_t thing; /* a hash of the source's labels, host and capture among them */
+	uint64_t subject; /* a hash of the source's labels, host and capture among them */
 };
 
 struct snapshot_count {
-	uint64_t thing, event;
+	uint64_t subject, event;
 	int64_t bucket_ns;
 	struct pushed_snapshots snapshots; /* only their count, unless they are pushed */
 	bool pushed;
@@ -25,7 +25,7 @@ struct snapshot_count {
 	uint64_t times;		 /* that its average counts, in fixed point */
 };
 
-/* When the pushed things of one event lived, within a bucket. */
+/* When the pushed subjects of one event lived, within a bucket. */
 struct lives {
 	uint64_t event;
 	int64_t bucket_ns;
@@ -54,7 +54,7 @@ Snapshots snapshots_new(void)
 {
 	Snapshots snapshots;
 
-	tally_intern_init(&snapshots.things, sizeof(uint64_t), sizeof(struct thing_of_source));
+	tally_intern_init(&snapshots.subjects, sizeof(uint64_t), sizeof(struct subject_of_source));
 	tally_intern_init(&snapshots.counts, offsetof(struct snapshot_count, snapshots),
 			  sizeof(struct snapshot_count));
 	return snapshots;
@@ -62,7 +62,7 @@ Snapshots snapshots_new(void)
 
 void snapshots_clear(Snapshots *snapshots)
 {
-	tally_intern_clear(&snapshots->things);
+	tally_intern_clear(&snapshots->subjects);
 	tally_intern_clear(&snapshots->counts);
 }
 
@@ -92,14 +92,15 @@ static bool count_snapshots(void *context, const struct store_facts *row, GError
 	const struct counting *counting = context;
 	Snapshots *snapshots = counting->snapshots;
 	const int64_t buckets[] = { row->bucket_ns, WHOLE_RANGE };
-	struct thing_of_source *source;
+	struct subject_of_source *source;
 
 	if (!row->primary || !measure_is_level(row->measure))
 		return true;
-	source = find_or_add(&snapshots->things, &row->source->id);
-	source->thing = source->thing ?: hash_labels(row->source->labels);
+	source = find_or_add(&snapshots->subjects, &row->source->id);
+	source->subject = source->subject ?: hash_labels(row->source->labels);
 	for (size_t i = 0; i < G_N_ELEMENTS(buckets); i++) {
-		struct snapshot_count key = { source->thing, hash_text(row->event, 0), buckets[i] };
+		struct snapshot_count key = { source->subject, hash_text(row->event, 0),
+					      buckets[i] };
 		struct snapshot_count *counted = find_or_add(&snapshots->counts, &key);
 
 		counted->pushed = row->source->pushed;
@@ -152,7 +153,7 @@ static void weigh_pushed(Snapshots *snapshots, const struct store_query *query)
 			add_life(lives_in(&ever, rows[i].event, WHOLE_RANGE),
 				 replicas_life(&rows[i].snapshots));
 	for (size_t i = 0; i < n_rows; i++) {
-		struct snapshot_count key = { rows[i].thing, rows[i].event, WHOLE_RANGE };
+		struct snapshot_count key = { rows[i].subject, rows[i].event, WHOLE_RANGE };
 
 		if (!rows[i].pushed)
 			continue;
@@ -192,12 +193,13 @@ static const struct snapshot_count *count_of(const Snapshots *snapshots, uint64_
 					     const char *event, int64_t bucket_ns)
 {
 	struct snapshot_count key = { .event = hash_text(event, 0), .bucket_ns = bucket_ns };
-	uint32_t index = tally_intern_find(&snapshots->things, &source_id);
+	uint32_t index = tally_intern_find(&snapshots->subjects, &source_id);
 
 	if (index == TALLY_ABSENT)
 		return NULL;
-	key.thing = ((const struct thing_of_source *)tally_intern_row(&snapshots->things, index))
-			    ->thing;
+	key.subject =
+		((const struct subject_of_source *)tally_intern_row(&snapshots->subjects, index))
+			->subject;
 	index = tally_intern_find(&snapshots->counts, &key);
 	return index == TALLY_ABSENT ? NULL : tally_intern_row(&snapshots->counts, index);
 }

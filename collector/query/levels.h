@@ -1,12 +1,12 @@
 /*
  * Averages levels, such as memory in use, whose values are snapshots and do not add up over time.
  *
- * Sources with the same host, capture and own labels are snapshots of one thing, so their values
- * are averaged. The averages of different things are then added. To do both in one sum, each value
- * is first divided by the number of snapshots that it is averaged with, in fixed point.
+ * Sources with the same host, capture and own labels are snapshots of one subject, so their values
+ * are averaged. The averages of different subjects are then added. To do both in one sum, each
+ * value is first divided by the number of snapshots that it is averaged with, in fixed point.
  *
  * Processes that push come and go, and several may have the same labels. So the average of a pushed
- * thing counts once for each of its processes, and only for the share of the time in which it
+ * subject counts once for each of its processes, and only for the share of the time in which it
  * lived.
  */
 #pragma once
@@ -17,9 +17,9 @@
 /* The bucket under which a whole range is counted. */
 #define WHOLE_RANGE INT64_MIN
 
-/* How many snapshots there are of each thing, for each event and bucket. */
+/* How many snapshots there are of each subject, for each event and bucket. */
 typedef struct Snapshots {
-	struct tally_intern things; /* by source */
+	struct tally_intern subjects; /* by source */
 	struct tally_intern counts;
 } Snapshots;
 

@@ -6,12 +6,12 @@ char *measure_text(struct store_measure measure)
 }
 
 /* A source, and the measure that it gives the event. */
-struct witness {
+struct example {
 	const struct store_source *source;
 	struct store_measure measure;
 };
 
-static bool fail_mixed(const char *event, struct witness a, struct witness b, GError **error)
+static bool fail_mixed(const char *event, struct example a, struct example b, GError **error)
 {
 	g_autofree char *a_text = measure_text(a.measure), *b_text = measure_text(b.measure);
 	g_autofree char *advice = NULL;
@@ -51,21 +51,21 @@ static struct store_measure latest_measure(const SourceList *sources)
 bool measure_of_event(struct store_measure *measure, const SourceList *sources, const char *event,
 		      GError **error)
 {
-	struct witness first = { 0 };
+	struct example first = { 0 };
 
 	for (size_t i = 0; i < sources->items->len; i++) {
 		const struct source_info *source = sources->items->pdata[i];
 
 		for (size_t r = 0; !source->left_out && r < source_info_n_readings(source); r++) {
 			const struct reading *reading = source_info_reading(source, r);
-			struct witness witness = { &source->identity, reading->measure };
+			struct example example = { &source->identity, reading->measure };
 
 			if (!reading->primary || !g_str_equal(reading->event, event))
 				continue;
 			if (!first.source)
-				first = witness;
-			if (!measure_equal(first.measure, witness.measure))
-				return fail_mixed(event, first, witness, error);
+				first = example;
+			if (!measure_equal(first.measure, example.measure))
+				return fail_mixed(event, first, example, error);
 		}
 	}
 	*measure = first.source ? first.measure : latest_measure(sources);

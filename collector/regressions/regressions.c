@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "collector/query/buckets.h"
-#include "collector/regressions/inquiry.h"
+#include "collector/regressions/confirmation.h"
 #include "collector/store/tiers.h"
 
 #define MINUTE_NS (60 * NS_PER_S)
@@ -17,7 +17,7 @@
 static const struct {
 	int64_t step_ns;
 	int64_t most_buckets;
-} ladder[] = {
+} resolutions[] = {
 	{ 10 * NS_PER_S, 120 },
 	{ MINUTE_NS, 240 },
 	{ 10 * MINUTE_NS, 216 },
@@ -54,17 +54,19 @@ static bool plan_range(Regressions *result, int64_t *fine_ns, GError **error)
 	int64_t window_ns = facts.sum[SUM_COVERED_NS] / MAX(facts.sum[SUM_WINDOWS], 1);
 	int64_t from_ns = MAX((int64_t)facts.low[LOW_START_NS], query.from_ns);
 	int64_t to_ns = CLAMP((int64_t)facts.high[HIGH_END_NS], from_ns, query.to_ns);
-	size_t rung = 0;
+	size_t chosen = 0;
 
-	while (rung + 1 < G_N_ELEMENTS(ladder) &&
-	       (to_ns - from_ns > ladder[rung].step_ns * ladder[rung].most_buckets ||
-		window_ns > ladder[rung].step_ns * 3 / 2))
-		rung++;
+	while (chosen + 1 < G_N_ELEMENTS(resolutions) &&
+	       (to_ns - from_ns > resolutions[chosen].step_ns * resolutions[chosen].most_buckets ||
+		window_ns > resolutions[chosen].step_ns * 3 / 2))
+		chosen++;
 	query.from_ns = from_ns;
-	query.step_ns = ladder[rung].step_ns;
+	query.step_ns = resolutions[chosen].step_ns;
 	if (!store_plan(selection->context->store, &query, error))
 		return false;
-	*fine_ns = rung && query.step_ns == ladder[rung].step_ns ? ladder[rung - 1].step_ns : 0;
+	*fine_ns = chosen && query.step_ns == resolutions[chosen].step_ns
+			   ? resolutions[chosen - 1].step_ns
+			   : 0;
 	to_ns = align_down(to_ns, query.step_ns);
 	from_ns = MAX(align_up(from_ns, query.step_ns), to_ns - MAX_BUCKETS * query.step_ns);
 	result->range = (struct grid_range){ from_ns, query.step_ns,
@@ -77,14 +79,14 @@ static bool plan_range(Regressions *result, int64_t *fine_ns, GError **error)
 
 /* They leave out the bucket that holds the step. */
 static void choose_diff_ranges(struct regression *regression, const Grid *grid,
-			       const struct suspect *suspect)
+			       const struct step_candidate *candidate)
 {
-	const struct tally_step *step = &suspect->step;
+	const struct tally_step *step = &candidate->step;
 	int64_t step_ns = grid->range.step_ns, mixed_ns = align_down(regression->time_ns, step_ns);
 	double samples = 0;
 
 	for (size_t i = step->at; i < step->to; i++)
-		samples += grid_group(grid, suspect->group)->samples[i] /
+		samples += grid_group(grid, candidate->group)->samples[i] /
 			   (double)(step->to - step->at);
 
 	int64_t length_ns = step_ns * (int64_t)CLAMP(DIFF_SAMPLES / samples, 1, MAX_BUCKETS);
@@ -97,55 +99,57 @@ static void choose_diff_ranges(struct regression *regression, const Grid *grid,
 						      grid_time_ns(&grid->range, step->to)) };
 }
 
-static bool examine(Regressions *result, const Grid *grid, const struct suspect *suspect,
+static bool examine(Regressions *result, const Grid *grid, const struct step_candidate *candidate,
 		    int64_t fine_ns, GError **error)
 {
-	const struct tally_name *name = grid_name(grid, suspect->series);
+	const struct tally_name *name = grid_name(grid, candidate->series);
 	struct regression regression = {
 		.function = g_strdup(name->text),
 		.kind = name->kind,
-		.measure = suspect->measure,
-		.labels = grouping_values(&grid->grouping, suspect->group),
+		.measure = candidate->measure,
+		.labels = grouping_values(&grid->grouping, candidate->group),
 		.related = g_ptr_array_new_with_free_func(g_free),
-		.before = fmax(suspect->step.after - suspect->extra, 0) * suspect->rate,
-		.after = suspect->step.after * suspect->rate,
-		.share_of_group = suspect->extra / (1 - suspect->extra),
-		.p = suspect->step.p,
+		.before = fmax(candidate->step.after - candidate->extra, 0) * candidate->rate,
+		.after = candidate->step.after * candidate->rate,
+		.share_of_group = candidate->extra / (1 - candidate->extra),
+		.p = candidate->step.p,
 	};
 	bool dismissed = false,
-	     done = inquiry_hold(result, grid, suspect, fine_ns, &regression, &dismissed, error);
+	     done = confirm_step(result, grid, candidate, fine_ns, &regression, &dismissed, error);
 
 	if (!done || dismissed) {
 		regression_clear(&regression);
 		return done;
 	}
-	for (size_t i = 0; i < suspect->related->len; i++)
-		g_ptr_array_add(regression.related, g_strdup(suspect->related->pdata[i]));
-	choose_diff_ranges(&regression, grid, suspect);
+	for (size_t i = 0; i < candidate->related->len; i++)
+		g_ptr_array_add(regression.related, g_strdup(candidate->related->pdata[i]));
+	choose_diff_ranges(&regression, grid, candidate);
 	g_array_append_val(result->found, regression);
 	return true;
 }
 
 static bool scan(Regressions *result, size_t limit, GError **error)
 {
-	g_auto(Suspects) suspects = { 0 };
+	g_auto(StepCandidates) candidates = { 0 };
 	g_autoptr(Grid) grid = NULL;
 	int64_t fine_ns;
 
 	if (!plan_range(result, &fine_ns, error))
 		return false;
 	grid = grid_read(&(struct grid_query){ &result->answer, result->by, result->range }, error);
-	if (!grid || !suspects_find(&suspects, grid, result->hold_ns / result->range.step_ns,
-				    result->answer.selection, error))
+	if (!grid ||
+	    !step_candidates_find(&candidates, grid, result->hold_ns / result->range.step_ns,
+				  result->answer.selection, error))
 		return false;
 	result->n_groups = grid->groups->len;
-	result->n_scanned = suspects.n_scanned;
-	result->n_series = suspects.n_series;
-	for (size_t i = 0; i < suspects.items->len && !result->truncated; i++) {
+	result->n_scanned = candidates.n_scanned;
+	result->n_series = candidates.n_series;
+	for (size_t i = 0; i < candidates.items->len && !result->truncated; i++) {
 		result->truncated = result->found->len == limit;
 		if (!result->truncated &&
-		    !examine(result, grid, &g_array_index(suspects.items, struct suspect, i),
-			     fine_ns, error))
+		    !examine(result, grid,
+			     &g_array_index(candidates.items, struct step_candidate, i), fine_ns,
+			     error))
 			return false;
 	}
 	return true;

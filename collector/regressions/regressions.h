@@ -6,7 +6,7 @@
 
 #include "collector/regressions/grid.h"
 
-#define REGRESSIONS_DEFAULT_BY "service_name"
+#define REGRESSIONS_DEFAULT_BY SERVICE_LABEL
 #define REGRESSIONS_DEFAULT_LIMIT 100
 
 /* The labels whose change shows a deploy. */

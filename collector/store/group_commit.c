@@ -1,8 +1,8 @@
 #include "collector/store/group_commit.h"
 
-/* The loads of one commit. Each of their threads holds a reference. */
-struct trip {
-	GPtrArray *loads;
+/* The requests of one commit. Each of their threads holds a reference. */
+struct group {
+	GPtrArray *requests;
 	bool over, committed;
 	GError *error;
 };
@@ -11,8 +11,8 @@ struct GroupCommit {
 	group_commit_fn commit;
 	void *context;
 	GMutex lock;
-	GCond arrived;
-	struct trip *boarding;
+	GCond ended;
+	struct group *next;
 	bool under_way;
 };
 
@@ -23,60 +23,60 @@ GroupCommit *group_commit_new(group_commit_fn commit, void *context)
 	group_commit->commit = commit;
 	group_commit->context = context;
 	g_mutex_init(&group_commit->lock);
-	g_cond_init(&group_commit->arrived);
+	g_cond_init(&group_commit->ended);
 	return group_commit;
 }
 
 void group_commit_free(GroupCommit *group_commit)
 {
-	g_cond_clear(&group_commit->arrived);
+	g_cond_clear(&group_commit->ended);
 	g_mutex_clear(&group_commit->lock);
 	g_free(group_commit);
 }
 
-static void trip_clear(void *data)
+static void group_clear(void *data)
 {
-	struct trip *trip = data;
+	struct group *group = data;
 
-	g_ptr_array_unref(trip->loads);
-	g_clear_error(&trip->error);
+	g_ptr_array_unref(group->requests);
+	g_clear_error(&group->error);
 }
 
-static struct trip *board(GroupCommit *group_commit, void *load)
+static struct group *join_next(GroupCommit *group_commit, void *request)
 {
-	if (group_commit->boarding) {
-		g_rc_box_acquire(group_commit->boarding);
+	if (group_commit->next) {
+		g_rc_box_acquire(group_commit->next);
 	} else {
-		group_commit->boarding = g_rc_box_new0(struct trip);
-		group_commit->boarding->loads = g_ptr_array_new();
+		group_commit->next = g_rc_box_new0(struct group);
+		group_commit->next->requests = g_ptr_array_new();
 	}
-	g_ptr_array_add(group_commit->boarding->loads, load);
-	return group_commit->boarding;
+	g_ptr_array_add(group_commit->next->requests, request);
+	return group_commit->next;
 }
 
-bool group_commit_join(GroupCommit *group_commit, void *load, GError **error)
+bool group_commit_join(GroupCommit *group_commit, void *request, GError **error)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&group_commit->lock);
-	struct trip *trip = board(group_commit, load);
+	struct group *group = join_next(group_commit, request);
 	bool committed;
 
-	while (group_commit->under_way && !trip->over)
-		g_cond_wait(&group_commit->arrived, &group_commit->lock);
-	if (!trip->over) {
-		group_commit->boarding = NULL;
+	while (group_commit->under_way && !group->over)
+		g_cond_wait(&group_commit->ended, &group_commit->lock);
+	if (!group->over) {
+		group_commit->next = NULL;
 		group_commit->under_way = true;
 		g_mutex_unlock(&group_commit->lock);
-		committed = group_commit->commit(group_commit->context, trip->loads->pdata,
-						 trip->loads->len, &trip->error);
+		committed = group_commit->commit(group_commit->context, group->requests->pdata,
+						 group->requests->len, &group->error);
 		g_mutex_lock(&group_commit->lock);
-		trip->committed = committed;
-		trip->over = true;
+		group->committed = committed;
+		group->over = true;
 		group_commit->under_way = false;
-		g_cond_broadcast(&group_commit->arrived);
+		g_cond_broadcast(&group_commit->ended);
 	}
-	committed = trip->committed;
+	committed = group->committed;
 	if (!committed)
-		g_propagate_error(error, g_error_copy(trip->error));
-	g_rc_box_release_full(trip, trip_clear);
+		g_propagate_error(error, g_error_copy(group->error));
+	g_rc_box_release_full(group, group_clear);
 	return committed;
 }

@@ -8,11 +8,12 @@
 
 typedef struct GroupCommit GroupCommit;
 
-/* Commits the loads of several threads, all or none. One call at a time. */
-typedef bool (*group_commit_fn)(void *context, void *const *loads, size_t n_loads, GError **error);
+/* Commits the requests of several threads, all or none. One call at a time. */
+typedef bool (*group_commit_fn)(void *context, void *const *requests, size_t n_requests,
+				GError **error);
 
 GroupCommit *group_commit_new(group_commit_fn commit, void *context);
 void group_commit_free(GroupCommit *group_commit);
 
-/* Returns once the commit that had `load` is over, with its result. */
-bool group_commit_join(GroupCommit *group_commit, void *load, GError **error);
+/* Returns once the commit that had `request` is over, with its result. */
+bool group_commit_join(GroupCommit *group_commit, void *request, GError **error);

@@ -5,7 +5,7 @@
 /* A version past this is damaged, and must not be built on. */
 #define MAX_VERSION (INT64_MAX / 2)
 
-struct load {
+struct request {
 	const struct store_document *documents;
 	size_t n_documents;
 };
@@ -23,7 +23,7 @@ bool ch_put_documents(void *backend, const struct store_document *documents, siz
 {
 	ClickHouse *self = backend;
 
-	return group_commit_join(self->document_puts, &(struct load){ documents, n_documents },
+	return group_commit_join(self->document_puts, &(struct request){ documents, n_documents },
 				 error) ||
 	       ch_push_back(error);
 }
@@ -58,7 +58,7 @@ void ch_document_write(const struct store_document *document, int64_t version, G
 	ch_verified_end(rows, start);
 }
 
-bool ch_documents_commit(void *backend, void *const *loads, size_t n_loads, GError **error)
+bool ch_documents_commit(void *backend, void *const *requests, size_t n_requests, GError **error)
 {
 	ClickHouse *self = backend;
 	g_autoptr(GString) rows = g_string_new(NULL);
@@ -66,11 +66,11 @@ bool ch_documents_commit(void *backend, void *const *loads, size_t n_loads, GErr
 
 	if (!check_whole(self, error) || !next_version(self, &version, error))
 		return false;
-	for (size_t i = 0; i < n_loads; i++) {
-		const struct load *load = loads[i];
+	for (size_t i = 0; i < n_requests; i++) {
+		const struct request *request = requests[i];
 
-		for (size_t j = 0; j < load->n_documents; j++)
-			ch_document_write(&load->documents[j], version++, rows);
+		for (size_t j = 0; j < request->n_documents; j++)
+			ch_document_write(&request->documents[j], version++, rows);
 	}
 	return ch_insert(self->client, NULL, "documents_v2", rows, error);
 }

@@ -81,13 +81,13 @@ static struct arrival *prepare(struct store_item *item)
 bool ch_put(void *backend, struct store_item *const *items, size_t n_items, GError **error)
 {
 	ClickHouse *self = backend;
-	g_autoptr(GPtrArray) load = g_ptr_array_new_with_free_func(free_arrival);
+	g_autoptr(GPtrArray) request = g_ptr_array_new_with_free_func(free_arrival);
 
 	for (size_t i = 0; i < n_items; i++)
-		g_ptr_array_add(load, prepare(items[i]));
+		g_ptr_array_add(request, prepare(items[i]));
 	g_atomic_int_inc(&self->n_putting);
 
-	bool committed = group_commit_join(self->puts, load, error);
+	bool committed = group_commit_join(self->puts, request, error);
 	g_atomic_int_add(&self->n_putting, -1);
 	if (committed)
 		return true;
@@ -247,11 +247,11 @@ static bool write_wanted(Commit *commit, GError **error)
 }
 
 /* Only where callers are many, who then gather meanwhile: one alone would gain nothing. */
-static void pace(ClickHouse *self, size_t n_loads)
+static void pace(ClickHouse *self, size_t n_requests)
 {
 	int64_t now_ns = tally_monotonic_ns();
 
-	if (n_loads < 2)
+	if (n_requests < 2)
 		return;
 	self->paced_until_ns =
 		MAX(self->paced_until_ns, now_ns - UNPACED_COMMITS * PACE_NS) + PACE_NS;
@@ -259,7 +259,7 @@ static void pace(ClickHouse *self, size_t n_loads)
 		g_usleep((self->paced_until_ns - now_ns) / NS_PER_US);
 }
 
-bool ch_put_commit(void *backend, void *const *loads, size_t n_loads, GError **error)
+bool ch_put_commit(void *backend, void *const *requests, size_t n_requests, GError **error)
 {
 	g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
 	g_auto(Commit) commit = { .self = backend,
@@ -268,8 +268,8 @@ bool ch_put_commit(void *backend, void *const *loads, size_t n_loads, GError **e
 				  .spans = ch_spans_new() };
 
 	ch_receipts_init(&commit.receipts);
-	for (size_t i = 0; i < n_loads; i++)
-		g_ptr_array_extend(commit.arrivals, loads[i], NULL, NULL);
+	for (size_t i = 0; i < n_requests; i++)
+		g_ptr_array_extend(commit.arrivals, requests[i], NULL, NULL);
 	if (!ch_horizons_get(commit.self->horizons, &commit.horizons, error) ||
 	    !announce(&commit, error) || !count_sources(&commit, counts, error))
 		return false;
@@ -283,6 +283,6 @@ bool ch_put_commit(void *backend, void *const *loads, size_t n_loads, GError **e
 	}
 	if (!write_wanted(&commit, error))
 		return false;
-	pace(commit.self, n_loads);
+	pace(commit.self, n_requests);
 	return true;
 }

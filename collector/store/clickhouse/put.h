@@ -5,4 +5,4 @@
 
 bool ch_put(void *self, struct store_item *const *items, size_t n_items, GError **error);
 /* What the group_commit of puts calls. */
-bool ch_put_commit(void *self, void *const *loads, size_t n_loads, GError **error);
+bool ch_put_commit(void *self, void *const *requests, size_t n_requests, GError **error);

@@ -21,7 +21,7 @@ RollupCache *rollups_cache(Rollups *rollups);
 
 /* Looks at one bucket that is due at `now_ns`, and sets `more` if there was one. */
 bool rollups_step(Rollups *rollups, int64_t now_ns, bool *more, GError **error);
-/* Books what the store already has, and starts a thread that takes those steps. */
+/* Queues what the store already has, and starts a thread that takes those steps. */
 void rollups_start(Rollups *rollups);
 
 void rollups_metrics(Rollups *rollups, GString *out);

@@ -27,7 +27,8 @@ static inline bool blocks_start_compacted(unsigned tier)
 }
 
 /*
- * Also books the compactions that will carry it up, for no sooner than a while after `received_ns`.
+ * Also queues the compactions that will carry it up, for no sooner than a while after
+ * `received_ns`.
  */
 void blocks_insert(Connection *connection, struct block_key key, int64_t dictionary,
 		   const GString *facts, const GString *series_facts, const Cells *cells,

@@ -194,7 +194,7 @@ static void apply(Connection *connection, const struct compaction *compaction)
 	if (compaction->cells)
 		blocks_insert(connection, *key, compaction->dictionary, compaction->facts,
 			      compaction->series_facts, compaction->cells, 0);
-	/* It stays booked if it left some out, or if a batch has come since it looked. */
+	/* It stays queued if it left some out, or if a batch has come since it looked. */
 	connection_run(
 		connection,
 		"DELETE FROM compactions WHERE tier = ?1 AND start = ?2 AND source = ?3 AND NOT "

@@ -36,7 +36,7 @@ static inline struct horizons committed_horizons(SqliteStore *store)
 
 /* put.c */
 bool put_items(void *store, struct store_item *const *items, size_t n_items, GError **error);
-bool put_commit(void *store, void *const *loads, size_t n_loads, GError **error);
+bool put_commit(void *store, void *const *requests, size_t n_requests, GError **error);
 /* Writes the block of a batch that has been stored before. */
 void put_block_again(SqliteStore *store, Connection *connection, struct store_item *item);
 

@@ -6,14 +6,14 @@
 #include "tally/stats/steps.h"
 
 /* A step is placed within this many buckets on each side of where it was found. */
-#define SUSPECT_REACH 2
+#define CANDIDATE_REACH 2
 
-struct suspect {
+struct step_candidate {
 	size_t group;
 	const struct grid_series *series;
 	enum tally_measure measure;
 	struct tally_step step;
-	double cycle[2 * SUSPECT_REACH]; /* its daily cycle in those buckets */
+	double cycle[2 * CANDIDATE_REACH]; /* its daily cycle in those buckets */
 	bool knows_cycle;
 	double extra;	    /* the cost that it added, as a share of the group's afterwards */
 	double rate;	    /* the group's weight in a second afterwards */
@@ -21,11 +21,11 @@ struct suspect {
 };
 
 typedef struct {
-	GArray *items; /* struct suspect, the costliest first */
+	GArray *items; /* struct step_candidate, the costliest first */
 	size_t n_scanned, n_series;
-} Suspects;
+} StepCandidates;
 
-bool suspects_find(Suspects *suspects, const Grid *grid, size_t hold, const Selection *selection,
-		   GError **error);
-void suspects_clear(Suspects *suspects);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Suspects, suspects_clear)
+bool step_candidates_find(StepCandidates *candidates, const Grid *grid, size_t hold,
+			  const Selection *selection, GError **error);
+void step_candidates_clear(StepCandidates *candidates);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StepCandidates, step_candidates_clear)

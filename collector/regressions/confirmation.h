@@ -3,12 +3,13 @@
 #pragma once
 
 #include "collector/regressions/regressions.h"
-#include "collector/regressions/suspects.h"
+#include "collector/regressions/step_candidates.h"
 
 /*
  * Fills in the regression's time and versions. Sets `dismissed` if the same happened a day before,
  * or if hosts that came or went explain it. A `fine_ns` that is not 0 is a finer step to look at it
  * with.
  */
-bool inquiry_hold(const Regressions *result, const Grid *grid, const struct suspect *suspect,
-		  int64_t fine_ns, struct regression *regression, bool *dismissed, GError **error);
+bool confirm_step(const Regressions *result, const Grid *grid,
+		  const struct step_candidate *candidate, int64_t fine_ns,
+		  struct regression *regression, bool *dismissed, GError **error);
