@@ -6,11 +6,11 @@
 #include "collector/store/losses.h"
 #include "collector/store/retired.h"
 #include "collector/store/span.h"
+#include "collector/store/tiers.h"
 #include "collector/store/tombstones.h"
 #include "tally/base/list.h"
 #include "tally/wire/order.h"
 
-#define MINUTE_NS (60 * NS_PER_S)
 #define RAW_PIECE_NS (10 * MINUTE_NS)
 #define BUCKETS_PER_PIECE 24
 

@@ -59,7 +59,7 @@ GBytes *push_inflate(Push *push, GBytes *bytes, GError **error)
 
 bool push_is_own_label(const Push *push, const char *name, Tally__Aggregation aggregation)
 {
-	if (g_str_equal(name, SENDER_HOST) || g_str_equal(name, SENDER_SERVICE) ||
+	if (g_str_equal(name, SENDER_HOST) || g_str_equal(name, SERVICE_LABEL) ||
 	    (push->pinned && g_strv_contains(push->pinned, name)))
 		return true;
 	/* A process's name is the root of its samples' stacks. */

@@ -40,10 +40,10 @@ static char *spell(const char *name)
 static bool has_room_for(const Sender *sender, const char *name)
 {
 	int n_others = g_tree_nnodes(sender->labels) - !!sender_label(sender, SENDER_HOST) -
-		       !!sender_label(sender, SENDER_SERVICE);
+		       !!sender_label(sender, SERVICE_LABEL);
 
 	return n_others < MAX_OTHER_LABELS || sender_label(sender, name) ||
-	       g_str_equal(name, SENDER_HOST) || g_str_equal(name, SENDER_SERVICE);
+	       g_str_equal(name, SENDER_HOST) || g_str_equal(name, SERVICE_LABEL);
 }
 
 void sender_add_label(Sender *sender, const char *name, const char *value)

@@ -1,11 +1,11 @@
 /* The labels of a process that pushes profiles, in Tally's spelling. */
 #pragma once
 
+#include "collector/store/labels.h"
 #include "tally/base/error.h"
 #include "tally/base/units.h"
 
 #define SENDER_HOST "host"
-#define SENDER_SERVICE "service_name"
 
 typedef struct Sender {
 	GTree *labels;

@@ -5,7 +5,6 @@
 #include "collector/regressions/deployment.h"
 #include "collector/store/tiers.h"
 
-#define DAY_NS (86400 * NS_PER_S)
 /* Hosts must have grown by this factor over the group's cost to dilute its traffic. */
 #define LEAST_DILUTION 1.1
 /* The hosts that stayed can speak for the group if they have this share of it. */

@@ -6,7 +6,6 @@
 #include "collector/regressions/confirmation.h"
 #include "collector/store/tiers.h"
 
-#define MINUTE_NS (60 * NS_PER_S)
 /* A rise that is shorter than this, or than a quarter of a short range, is a spike. */
 #define HOLD_NS (30 * MINUTE_NS)
 #define MIN_HOLD_BUCKETS 4

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "collector/regressions/grid.h"
+#include "collector/store/labels.h"
 
 #define REGRESSIONS_DEFAULT_BY SERVICE_LABEL
 #define REGRESSIONS_DEFAULT_LIMIT 100

@@ -6,7 +6,8 @@
 
 #include <math.h>
 
-#define DAY_NS (86400 * NS_PER_S)
+#include "collector/store/tiers.h"
+
 #define MAX_RELATED 20
 /* Something explains a step if it accounts for this much of it. */
 #define EXPLAINS 0.5

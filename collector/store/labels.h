@@ -7,6 +7,8 @@
 #include "collector/store/series.h"
 #include "collector/store/source.h"
 
+#define SERVICE_LABEL "service_name"
+
 /* A number, or "" where the CPU is unknown. */
 struct tally_digits labels_cpu_text(int32_t cpu);
 

@@ -2,8 +2,6 @@
 
 #include "collector/store/tiers.h"
 
-#define HOUR_NS (3600 * NS_PER_S)
-
 static bool note_row(void *found, const struct store_facts *row, GError **error)
 {
 	*(bool *)found = true;

@@ -91,9 +91,7 @@ void store_watch(Store *store, void (*stored)(void *context, int64_t start_ns), 
 
 void store_report_erased(Store *store, int64_t from_ns, int64_t to_ns)
 {
-	const int64_t hour_ns = 3600 * NS_PER_S;
-
-	for (int64_t ns = from_ns; store->stored && ns < to_ns; ns = align_up(ns + 1, hour_ns))
+	for (int64_t ns = from_ns; store->stored && ns < to_ns; ns = align_up(ns + 1, HOUR_NS))
 		store->stored(store->stored_context, ns);
 }
 

@@ -9,6 +9,10 @@
 
 #include "collector/store/store.h"
 
+#define MINUTE_NS (60 * NS_PER_S)
+#define HOUR_NS (3600 * NS_PER_S)
+#define DAY_NS (24 * HOUR_NS)
+
 #define TIERS 5
 #define TOP_TIER (TIERS - 1)
 #define TIERS_MAX_SEGMENTS (2 * TIERS - 1)

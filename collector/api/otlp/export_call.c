@@ -76,9 +76,9 @@ static Resource *resource_new(const Otlp__Dictionary *dictionary, const Otlp__Re
 	}
 	/* As the agent names a service that has no name. */
 	process = sender_label(sender, TALLY_PROCESS_LABEL);
-	if (process && !sender_label(sender, SENDER_SERVICE))
+	if (process && !sender_label(sender, SERVICE_LABEL))
 		resource->labels[resource->n_labels++] =
-			(struct tally_label){ SENDER_SERVICE, process };
+			(struct tally_label){ SERVICE_LABEL, process };
 	for (GTreeNode *at = g_tree_node_first(sender->labels); at; at = g_tree_node_next(at))
 		resource->labels[resource->n_labels++] =
 			(struct tally_label){ g_tree_node_key(at), g_tree_node_value(at) };

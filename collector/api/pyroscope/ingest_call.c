@@ -54,7 +54,7 @@ static void read_application(struct name *name, char *application)
 			name->kind = &kinds[i];
 	if (dot && name->kind)
 		*dot = '\0';
-	sender_add_label(name->sender, SENDER_SERVICE, application);
+	sender_add_label(name->sender, SERVICE_LABEL, application);
 }
 
 static bool read_name(struct name *name, const char *text, GError **error)

@@ -122,7 +122,7 @@ static bool add_label_set(void *context, const char *const *values, GError **err
 		const char *value = of_type ?: values[i];
 
 		if (!*value && columns->listing->n_asked > 1 &&
-		    g_str_equal(columns->stored_names[i], SERVICE_NAME))
+		    g_str_equal(columns->stored_names[i], SERVICE_LABEL))
 			value = NO_SERVICE;
 		if (*value) {
 			g_strv_builder_add(builder, columns->names[i]);

@@ -29,7 +29,7 @@ char *entry_type_id(const struct catalog_entry *entry)
 static char *stored_name(const char *label)
 {
 	if (g_str_equal(label, "__service_name__"))
-		label = SERVICE_NAME;
+		label = SERVICE_LABEL;
 	return g_strcanon(g_strdup(label), TALLY_LABEL_CHARACTERS, '_');
 }
 
@@ -56,9 +56,9 @@ static char *without_type_terms(const TallySelector *selector)
 	for (size_t i = 0; labels[i]; i++) {
 		g_autofree char *label = stored_name(labels[i]);
 
-		if (g_str_equal(label, SERVICE_NAME) &&
+		if (g_str_equal(label, SERVICE_LABEL) &&
 		    g_strcmp0(tally_selector_required_value(selector, i), NO_SERVICE) == 0)
-			g_string_append(text, SERVICE_NAME "=\"\",");
+			g_string_append(text, SERVICE_LABEL "=\"\",");
 		else if (!g_strv_contains(type_labels, label))
 			tally_selector_write_term(text, selector, i, label);
 	}

@@ -6,8 +6,8 @@
 
 #include "collector/api/pyroscope/call.h"
 #include "collector/query/catalog.h"
+#include "collector/store/labels.h"
 
-#define SERVICE_NAME "service_name"
 /* Drilldown shows nothing without a service, and lost samples have none. This name stands for "".
  */
 #define NO_SERVICE "[no service]"

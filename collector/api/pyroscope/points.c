@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-#define MINUTE_NS (60 * NS_PER_S)
+#include "collector/store/tiers.h"
+
 #define MAX_STEP_S 1e9
 
 bool grid_plan(struct grid *grid, const Selection *selection, double step_s, GError **error)

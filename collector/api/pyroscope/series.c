@@ -107,7 +107,7 @@ static bool plot_part(Plot *plot, size_t index, const Querier__SelectSeriesReque
 	const struct target_part *part = &plot->parts.items[index];
 	Timeline *timeline = &plot->timelines[index];
 	bool by_capture = place_of(plot, "capture") >= 0;
-	int service = by_capture ? -1 : place_of(plot, SERVICE_NAME);
+	int service = by_capture ? -1 : place_of(plot, SERVICE_LABEL);
 	struct timeline_options options = { .whole_levels = true };
 	size_t limit = MAX_SERIES;
 

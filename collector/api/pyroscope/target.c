@@ -87,7 +87,7 @@ static bool add_preferred(TargetParts *parts, const Call *call, GHashTable *samp
 static bool choose_captures(TargetParts *parts, const Call *call, const Matches *matches,
 			    const struct catalog_entry *entry, GError **error)
 {
-	static const char *const by[] = { "capture", SERVICE_NAME, NULL };
+	static const char *const by[] = { "capture", SERVICE_LABEL, NULL };
 	bool has_choice = g_hash_table_size(entry->captures) > 1;
 	g_autoptr(GHashTable) sampled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
 							      (GDestroyNotify)g_hash_table_unref);

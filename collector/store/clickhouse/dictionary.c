@@ -132,7 +132,7 @@ void ch_dictionary_writer_add(ChDictionaryWriter *writer, const Digest *digest, 
 {
 	if (writer->doubts != count_doubts(writer->client))
 		forget(writer);
-	writer->day_ns = align_down(ns, CH_DAY_NS);
+	writer->day_ns = align_down(ns, DAY_NS);
 	for (size_t i = 0; i < digest->n_series; i++)
 		add_series(writer, &digest->series[i]);
 	for (size_t i = 0; i < digest->n_rows; i++)
@@ -237,7 +237,7 @@ static bool fetch_copies(ChDictionaryReader *dictionary, unsigned kind, bool all
 	const struct tally_intern *entries = &dictionary->entries[kind];
 	ChSelect *select = ch_verified_select("dictionary_v2");
 	GString *wanted = ch_select_list(select, "wanted", "id UInt64");
-	int64_t first_day_ns = align_down(dictionary->query->from_ns, CH_DAY_NS);
+	int64_t first_day_ns = align_down(dictionary->query->from_ns, DAY_NS);
 	struct cursor row;
 
 	g_ptr_array_add(dictionary->selects, select);

@@ -14,7 +14,7 @@ void ch_receipt_write(const struct ch_receipt *receipt, GString *rows)
 	size_t start = rows->len;
 
 	row_number(rows, TOP_TIER, 1);
-	row_u64(rows, align_down(receipt->start_ns, CH_DAY_NS));
+	row_u64(rows, align_down(receipt->start_ns, DAY_NS));
 	row_u64(rows, receipt->run);
 	row_u64(rows, receipt->sequence);
 	row_number(rows, receipt->entry, 1);
@@ -29,7 +29,7 @@ void ch_receipt_write_range(const struct load_receipt *range, GString *rows)
 	size_t start = rows->len;
 
 	row_number(rows, TOP_TIER, 1);
-	row_u64(rows, align_down(range->last_start_ns, CH_DAY_NS));
+	row_u64(rows, align_down(range->last_start_ns, DAY_NS));
 	row_u64(rows, ch_run_id(range->run));
 	row_u64(rows, range->first);
 	row_u64(rows, range->last);
@@ -53,9 +53,9 @@ static ChSelect *select_receipts(const struct tally_intern *receipts)
 
 		row_u64(wanted, receipt->run);
 		row_u64(wanted, receipt->sequence);
-		if (g_hash_table_add(days, GSIZE_TO_POINTER(receipt->start_ns / CH_DAY_NS)))
+		if (g_hash_table_add(days, GSIZE_TO_POINTER(receipt->start_ns / DAY_NS)))
 			ch_select_add(select, "%s%" PRId64, i ? ", " : "",
-				      align_down(receipt->start_ns, CH_DAY_NS));
+				      align_down(receipt->start_ns, DAY_NS));
 	}
 	ch_select_add(select, ") WHERE " CH_READABLE);
 	return select;

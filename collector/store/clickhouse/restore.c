@@ -4,7 +4,7 @@
 #include "collector/store/clickhouse/spans.h"
 #include "collector/store/clickhouse/verified.h"
 
-#define FETCH_NS CH_HOUR_NS /* of one source's batches in one result */
+#define FETCH_NS HOUR_NS /* of one source's batches in one result */
 
 struct restoration {
 	ClickHouse *self;

@@ -17,7 +17,7 @@ static void write_piece(GString *rows, const struct piece *piece)
 	size_t start = rows->len;
 
 	row_number(rows, piece->rollup.tier, 1);
-	row_u64(rows, align_down(piece->rollup.start_ns, CH_DAY_NS));
+	row_u64(rows, align_down(piece->rollup.start_ns, DAY_NS));
 	row_number(rows, piece->rollup.slot, 4);
 	row_u64(rows, piece->rollup.start_ns);
 	row_number(rows, piece->number, 4);
@@ -49,7 +49,7 @@ static bool outdate(ClickHouse *self, struct piece *piece, GBytes *const *slots,
 		"SELECT slot, piece, max(version) AS latest FROM rollups_v2 WHERE tier = %u AND "
 		"period = %" PRId64 " AND bucket = %" PRId64 " AND " CH_READABLE
 		" GROUP BY slot, piece ORDER BY latest DESC",
-		piece->rollup.tier, align_down(piece->rollup.start_ns, CH_DAY_NS),
+		piece->rollup.tier, align_down(piece->rollup.start_ns, DAY_NS),
 		piece->rollup.start_ns);
 
 	if (!ch_select_run(select, self->client, NULL, error))

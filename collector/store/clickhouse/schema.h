@@ -4,9 +4,6 @@
 #include "collector/store/clickhouse/layout.h"
 #include "collector/store/tiers.h"
 
-#define CH_HOUR_NS (3600 * NS_PER_S)
-#define CH_DAY_NS (24 * CH_HOUR_NS)
-
 typedef struct {
 	ChClient *client;
 	const char *cluster; /* or NULL */
@@ -30,5 +27,5 @@ bool ch_schema_bytes(const ChSchema *schema, uint64_t *bytes, uint64_t *raw_byte
 /* A partition of `tier` spans this long. Raw batches are in tier 0, and the rest in the top. */
 static inline int64_t ch_partition_ns(unsigned tier)
 {
-	return tier ? CH_DAY_NS : CH_HOUR_NS;
+	return tier ? DAY_NS : HOUR_NS;
 }

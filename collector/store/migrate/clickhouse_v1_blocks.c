@@ -198,7 +198,7 @@ static bool add_block(const struct partition *partition, const struct stored_blo
 	block.start_ns = key->start_ns;
 	/* Sums of several tiers may go to one bucket, which lies within one day. */
 	block.part =
-		key->part ?: LOAD_PART_SUM | (key->start_ns % V1_DAY_NS * TIERS + partition->tier);
+		key->part ?: LOAD_PART_SUM | (key->start_ns % DAY_NS * TIERS + partition->tier);
 	block.facts = (const void *)stored->facts->data;
 	block.n_facts = stored->facts->len;
 	block.samples = samples;
@@ -246,7 +246,7 @@ bool v1_read_blocks(ClickHouseV1 *reader, unsigned tier, int64_t from_ns, int64_
 		    GError **error)
 {
 	const struct horizons *horizons = &reader->view.horizons;
-	struct partition partition = { reader, tier, align_down(from_ns, V1_DAY_NS) };
+	struct partition partition = { reader, tier, align_down(from_ns, DAY_NS) };
 	/* Where a finer tier is kept, this one only repeats it. */
 	int64_t end_ns = tier ? MIN(to_ns, horizons->tier_ns[tier - 1]) : to_ns;
 	g_autofree char *rows = g_strdup_printf("PREWHERE tier = %u AND period >= %" PRId64

@@ -3,10 +3,8 @@
 
 #include "collector/store/migrate/clickhouse_v1.h"
 #include "collector/store/migrate/v1.h"
+#include "collector/store/tiers.h"
 #include "tally/base/intern.h"
-
-#define V1_HOUR_NS (3600 * NS_PER_S)
-#define V1_DAY_NS (24 * V1_HOUR_NS)
 
 struct ClickHouseV1 {
 	struct load_reader view;

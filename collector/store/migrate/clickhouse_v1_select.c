@@ -46,13 +46,13 @@ bool v1_select_partitions(ClickHouseV1 *reader, const char *table, v1_partition_
 	g_autoptr(ChSelect) select =
 		ch_select_new("SELECT tier, intDiv(period, if(tier = 0, %" PRId64 ", %" PRId64
 			      ")) AS n FROM %s GROUP BY tier, n ORDER BY tier DESC, n",
-			      V1_HOUR_NS, V1_DAY_NS, table);
+			      HOUR_NS, DAY_NS, table);
 
 	if (!v1_select(reader->client, select, error))
 		return false;
 	while (select->rows.left) {
 		unsigned tier = cursor_u8(&select->rows);
-		int64_t width_ns = tier ? V1_DAY_NS : V1_HOUR_NS;
+		int64_t width_ns = tier ? DAY_NS : HOUR_NS;
 		int64_t from_ns = cursor_u64(&select->rows) * width_ns;
 
 		select->rows.failed |= tier >= TIERS;

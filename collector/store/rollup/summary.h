@@ -1,12 +1,11 @@
 /* What a rollup holds: a pruned profile with exact function costs, and its stored form. */
 #pragma once
 
+#include "collector/store/labels.h"
 #include "collector/symbols/symbols.h"
 #include "tally/audit/unnamed.h"
 #include "tally/base/cursor.h"
 #include "tally/profile/prune.h"
-
-#define SERVICE_LABEL "service_name"
 
 typedef struct {
 	TallyProfile *profile;

@@ -39,7 +39,7 @@ void projection_extend(Projection *projection, struct extent extent)
 	projection->extent = extent;
 }
 
-uint32_t projection_function(Projection *projection, uint32_t function)
+static uint32_t projection_function(Projection *projection, uint32_t function)
 {
 	uint32_t *known = &projection->functions[function];
 

@@ -17,5 +17,4 @@ void projection_free(Projection *projection);
 /* Makes room for the nodes and functions of an extent. */
 void projection_extend(Projection *projection, struct extent extent);
 
-uint32_t projection_function(Projection *projection, uint32_t function);
 uint32_t projection_node(Projection *projection, uint32_t node);

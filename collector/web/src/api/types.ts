@@ -177,7 +177,6 @@ export interface Regression {
   share: number | null;
   p: number;
   changed: Partial<Record<string, { before: string | null; after: string }>>;
-  related: string[];
   /** A path and query of /v1/diff. */
   diff: string;
 }
@@ -231,8 +230,6 @@ export interface Metric {
   description: string;
   is_share: boolean;
   numerator: string;
-  /** Null where it divides by the sum of several events. */
-  denominator: string | null;
   /** Null unless all its events were counted over exactly the same time. */
   group: number | null;
   labels: Labels;

@@ -42,7 +42,7 @@ function figureOf(series: CounterSeries | undefined, reported: boolean[]): Figur
 }
 
 /** The time that it was kept from working. These overlap, so the longest stands for all. */
-export function heldBack({ throttled, cpuPressure, ioPressure, memoryPressure }: Service): number {
+function heldBack({ throttled, cpuPressure, ioPressure, memoryPressure }: Service): number {
   return Math.max(...[throttled, cpuPressure, ioPressure, memoryPressure].map((f) => f.mean ?? 0));
 }
 
