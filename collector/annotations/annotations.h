@@ -13,7 +13,8 @@ typedef struct {
 	char *match; /* whom it is about; "" for all */
 } Annotation;
 
-/* From the body of a request. Equal annotations get equal IDs, so a repeated request adds nothing.
+/*
+ * From the body of a request. Equal annotations get equal IDs, so a repeated request adds nothing.
  */
 Annotation *annotation_parse(json_t *body, int64_t now_unix_ns, GError **error);
 void annotation_free(Annotation *annotation);

@@ -124,7 +124,8 @@ static bool add_source(void *context, const struct store_span *span, GError **er
 		if (!active.source)
 			return false;
 		g_array_append_val(export->active, active);
-		/* What was stored in format 1 has no facts by label set, to say if any is selected.
+		/*
+		 * What was stored in format 1 has no facts by label set, to say if any is selected.
 		 */
 		export->has_match |=
 			!selection_narrows(export->selection, span->source) ||

@@ -1,4 +1,5 @@
-/* Exports raw batches: each window by itself, with the addresses and lines of the selected samples.
+/*
+ * Exports raw batches: each window by itself, with the addresses and lines of the selected samples.
  */
 #include "collector/export/piece.h"
 #include "collector/store/tiers.h"

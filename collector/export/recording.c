@@ -126,7 +126,8 @@ static bool keep_hole(void *context, const struct store_document *hole, GError *
 	return true;
 }
 
-/* A recording whose writer was killed is worth reading, if every answer says that it is not whole.
+/*
+ * A recording whose writer was killed is worth reading, if every answer says that it is not whole.
  */
 static void forgive_damage(struct reader *reader, GError **failure)
 {

@@ -172,7 +172,8 @@ static bool write_bucket(const struct summed *summed, const struct store_facts *
 		const struct row *row = &g_array_index(summed->rows, struct row, i);
 		void *reading;
 
-		/* A batch that came since the facts were read may have brought rows that have none.
+		/*
+		 * A batch that came since the facts were read may have brought rows that have none.
 		 */
 		if (row->bucket_ns == facts->bucket_ns &&
 		    g_hash_table_lookup_extended(primaries, row->event, NULL, &reading))

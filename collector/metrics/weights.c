@@ -76,8 +76,10 @@ static void add_to_series(const struct reading *reading, const struct tally_labe
 	rule_series_add(reading->counter->series, values, weight);
 }
 
-/* As in a timeline, each kind of loss is a stack of one frame, whose name stands for any sample
- * label. */
+/*
+ * As in a timeline, each kind of loss is a stack of one frame, whose name stands for any sample
+ * label.
+ */
 static void add_loss(const struct reading *reading, const struct tally_facts *facts, int loss)
 {
 	const struct metric_rule *rule = reading->counter->rule;

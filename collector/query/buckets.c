@@ -62,7 +62,8 @@ int64_t buckets_reporting_step(const SourceList *sources)
 		if (!facts || !facts->sum[SUM_WINDOWS])
 			continue;
 
-		/* A snapshot may have no duration, so this goes by the time between their starts.
+		/*
+		 * A snapshot may have no duration, so this goes by the time between their starts.
 		 */
 		double n = (double)facts->sum[SUM_WINDOWS];
 		double window_ns = (double)facts->sum[SUM_COVERED_NS] / n;

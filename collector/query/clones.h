@@ -7,6 +7,8 @@
 
 #include <glib.h>
 
-/* Sets the `machine` of each struct source_info. They are in order of agent. `text` keeps the
- * names. */
+/*
+ * Sets the `machine` of each struct source_info. They are in order of agent. `text` keeps the
+ * names.
+ */
 void clones_tell_apart(GPtrArray *sources, GStringChunk *text);

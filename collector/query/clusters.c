@@ -114,7 +114,8 @@ static bool run_pass(struct pass *pass, GError **error)
 	return done;
 }
 
-/* Numbers the machines or runs of both sides in order, so that each is in the same cluster on both.
+/*
+ * Numbers the machines or runs of both sides in order, so that each is in the same cluster on both.
  */
 static GHashTable *rank_sources(const struct cluster_query *query)
 {
@@ -165,7 +166,8 @@ static void align_buckets(const struct buckets buckets[TALLY_SIDES],
 				     buckets[early].query.step_ns));
 }
 
-/* The context is a side's passes, by host and by time. The second has no buckets if there is none.
+/*
+ * The context is a side's passes, by host and by time. The second has no buckets if there is none.
  */
 static void add_exposure(void *context, const struct source_info *source, int64_t bucket_ns,
 			 double amount)

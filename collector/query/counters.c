@@ -220,7 +220,8 @@ static double ratio_of(const struct counter_sum *above, const struct counter_sum
 	return counter_sum_rate(above) / counter_sum_rate(below);
 }
 
-/* What the event counted for each one of `per` in a bucket, or in all of them if that is the last.
+/*
+ * What the event counted for each one of `per` in a bucket, or in all of them if that is the last.
  */
 static double quotient_of(const CounterTable *table, size_t row, size_t event, size_t bucket)
 {

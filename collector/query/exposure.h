@@ -11,8 +11,10 @@ struct exposure_query {
 	 * count: a canary is not made cheap by the hosts that do not run it.
 	 */
 	GHashTable *sampled;
-	/* Such a host counts only from its first bucket with those samples to its last, as a
-	 * version that was replaced should. */
+	/*
+	 * Such a host counts only from its first bucket with those samples to its last, as a
+	 * version that was replaced should.
+	 */
 	bool while_sampled;
 	void (*add)(void *context, const struct source_info *source, int64_t bucket_ns,
 		    double amount);

@@ -26,7 +26,8 @@ typedef struct {
 	GArray *gaps; /* struct line_gap, one for each row of `costs` with no line */
 } FunctionLines;
 
-/* Of `options` it takes the function, the value, the frames, the lens and `lines`, which insists.
+/*
+ * Of `options` it takes the function, the value, the frames, the lens and `lines`, which insists.
  */
 bool function_lines_query(FunctionLines *result, Selection *selection,
 			  const struct profile_options *options, GError **error);

@@ -1,5 +1,7 @@
-/* The facts of just those samples that a selector accepts: how their stacks ended, and their
- * weights. */
+/*
+ * The facts of just those samples that a selector accepts: how their stacks ended, and their
+ * weights.
+ */
 #pragma once
 
 #include "collector/query/source_list.h"

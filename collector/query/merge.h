@@ -19,8 +19,10 @@ struct merge_options {
 	const char *const *by;
 };
 
-/* Adds the kept samples to one side of the symbolizer's profile. `audit` may be NULL; it is told
- * which of them have no name. */
+/*
+ * Adds the kept samples to one side of the symbolizer's profile. `audit` may be NULL; it is told
+ * which of them have no name.
+ */
 bool merge_stacks(Symbolizer *symbolizer, enum tally_side side, const Selection *selection,
 		  struct store_measure measure, struct merge_options options, TallyAudit *audit,
 		  GError **error);

@@ -15,7 +15,8 @@ struct timeline_options {
 	enum tally_frames frames;
 	TallyLens *lens;      /* may be NULL */
 	enum tally_sort sort; /* which of the function's costs orders the series */
-	/* Any level's step widens to a round one that holds every source, as a pushed one's does.
+	/*
+	 * Any level's step widens to a round one that holds every source, as a pushed one's does.
 	 */
 	bool whole_levels;
 };

@@ -221,7 +221,8 @@ static bool other_hosts_explain(const struct confirmation *confirmation,
 	return true;
 }
 
-/* Returns whether any version changed. Labels have no sampling noise, so they can sharpen the time.
+/*
+ * Returns whether any version changed. Labels have no sampling noise, so they can sharpen the time.
  */
 static bool note_versions(struct regression *regression, const Deployment *deployment,
 			  const struct grid_range *range)

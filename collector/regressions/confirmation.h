@@ -1,4 +1,5 @@
-/* A closer look at one step: when exactly it came, what was deployed then, and whether it is real.
+/*
+ * A closer look at one step: when exactly it came, what was deployed then, and whether it is real.
  */
 #pragma once
 

@@ -1,5 +1,7 @@
-/* Which hosts and versions a group ran on just before a step, in the bucket that holds it, and just
- * after. */
+/*
+ * Which hosts and versions a group ran on just before a step, in the bucket that holds it, and just
+ * after.
+ */
 #pragma once
 
 #include "collector/regressions/regressions.h"

@@ -112,7 +112,8 @@ static size_t bucket_of(const Grid *grid, int64_t start_ns)
 		   grid->range.n_buckets - 1);
 }
 
-/* A table keeps services apart, and nothing else. So its sources must agree on every other label.
+/*
+ * A table keeps services apart, and nothing else. So its sources must agree on every other label.
  */
 static bool suits(void *context, const GArray *members)
 {
@@ -156,7 +157,8 @@ static bool take_service(void *context, const char *service, double samples, dou
 	return reader->group != NO_GROUP;
 }
 
-/* Tables are in order of name, so a row nearly always follows the one that it followed last time.
+/*
+ * Tables are in order of name, so a row nearly always follows the one that it followed last time.
  */
 static uint32_t find_series(struct reader *reader, const struct tally_name *name)
 {

@@ -50,8 +50,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Grid, grid_free)
 /* The function's series in a grid of one group, or NULL. */
 const struct grid_series *grid_find(const Grid *grid, const char *function);
 const struct tally_name *grid_name(const Grid *grid, const struct grid_series *series);
-/* Its share of its group over the buckets [from, to), or NaN. `series` may be NULL, for one with no
- * cost. */
+/*
+ * Its share of its group over the buckets [from, to), or NaN. `series` may be NULL, for one with no
+ * cost.
+ */
 double grid_share(const Grid *grid, size_t group, const struct grid_series *series,
 		  enum tally_measure measure, size_t from, size_t to);
 /* The group's weight in a second, over those buckets. */

@@ -43,7 +43,8 @@ void regressions_clear(Regressions *result)
 	g_clear_pointer(&result->found, g_array_unref);
 }
 
-/* Cuts the time that has data into whole buckets, and says what finer ones would be worth reading.
+/*
+ * Cuts the time that has data into whole buckets, and says what finer ones would be worth reading.
  */
 static bool plan_range(Regressions *result, int64_t *fine_ns, GError **error)
 {

@@ -15,8 +15,10 @@
 #define ALIKE 0.25
 /* A function is absent on one side of a step if it has less than this share of its other cost. */
 #define TRACE 0.1
-/* Traffic must have varied by this much, as the deviation of its logarithm, to show how a share
- * follows it. */
+/*
+ * Traffic must have varied by this much, as the deviation of its logarithm, to show how a share
+ * follows it.
+ */
 #define LEAST_TRAFFIC_SPREAD 0.05
 /* Of two functions that explain a step about equally, the deeper one is its cause. */
 #define NEARLY 0.85
@@ -198,8 +200,10 @@ static unsigned depth_of(const struct step_candidate *candidate)
 	return candidate->measure == MEASURE_SELF ? UINT_MAX : candidate->series->depth;
 }
 
-/* Takes the steps that came with the first out of `steps`, in the order in which they may be
- * causes. */
+/*
+ * Takes the steps that came with the first out of `steps`, in the order in which they may be
+ * causes.
+ */
 static GArray *take_simultaneous(GArray *steps)
 {
 	GArray *simultaneous = g_array_new(false, false, sizeof(struct step_candidate));
@@ -223,7 +227,8 @@ static GArray *take_simultaneous(GArray *steps)
 	return simultaneous;
 }
 
-/* How much cost simultaneous steps added. Selfs never overlap, while a total may hold any of the
+/*
+ * How much cost simultaneous steps added. Selfs never overlap, while a total may hold any of the
  * others.
  */
 static double extra_of_all(const GArray *simultaneous)
@@ -253,7 +258,8 @@ static bool repeats_cause(const struct step_candidate *candidate,
 	return false;
 }
 
-/* A table of costs has no tree, so causes are taken in turn until they account for the added cost.
+/*
+ * A table of costs has no tree, so causes are taken in turn until they account for the added cost.
  */
 static void add_causes(GArray *found, const Grid *grid, GArray *simultaneous)
 {

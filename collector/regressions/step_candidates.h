@@ -1,5 +1,7 @@
-/* The steps in a grid that nothing else in the grid explains, each with the function that caused
- * it. */
+/*
+ * The steps in a grid that nothing else in the grid explains, each with the function that caused
+ * it.
+ */
 #pragma once
 
 #include "collector/regressions/grid.h"

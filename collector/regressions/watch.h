@@ -1,5 +1,7 @@
-/* Scans the last day for regressions now and then, so that /metrics can report them without
- * waiting. */
+/*
+ * Scans the last day for regressions now and then, so that /metrics can report them without
+ * waiting.
+ */
 #pragma once
 
 #include "collector/query/selection.h"

@@ -1,4 +1,4 @@
-/* Writes what tally/cursor.h reads, for the store's own formats, and adds 128-bit varints. */
+/* Writes what tally/base/cursor.h reads, for the store's own formats, and adds 128-bit varints. */
 #pragma once
 
 #include "tally/base/cursor.h"

@@ -25,8 +25,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Source, source_free)
 /* Whether a batch could have it, for an identity that comes from outside the store. */
 bool source_is_valid(const Source *source);
 
-/* Judges the query's captures, its choice of imports, and the terms of its selector that are about
- * a source. */
+/*
+ * Judges the query's captures, its choice of imports, and the terms of its selector that are about
+ * a source.
+ */
 bool source_is_selected(const Source *source, const struct store_query *query);
 /* Groups by source in `by`. No selector can name it. */
 #define SOURCE_ID_LABEL "#id"

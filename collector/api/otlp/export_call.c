@@ -158,7 +158,8 @@ static void *key_in_scope(const struct call *call, const Otlp__Profile *profile)
 	return GSIZE_TO_POINTER(XXH3_64bits_withSeed(name, strlen(name), profile->time_unix_nano));
 }
 
-/* A pprof file becomes one profile of its samples and one of their time, which are the same work.
+/*
+ * A pprof file becomes one profile of its samples and one of their time, which are the same work.
  */
 static bool add_scope(struct call *call, const Resource *resource, const Otlp__ScopeProfiles *scope,
 		      GError **error)

@@ -8,7 +8,8 @@
 #include "collector/query/catalog.h"
 #include "collector/store/labels.h"
 
-/* Drilldown shows nothing without a service, and lost samples have none. This name stands for "".
+/*
+ * Drilldown shows nothing without a service, and lost samples have none. This name stands for "".
  */
 #define NO_SERVICE "[no service]"
 

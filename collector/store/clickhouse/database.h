@@ -19,8 +19,10 @@
 #include "collector/store/clickhouse/horizons.h"
 #include "collector/store/group_commit.h"
 
-/* A term that picks a collector's share of the sources, given the size and its place. The low bits
- * of a source pick its shard, so this takes the high ones. */
+/*
+ * A term that picks a collector's share of the sources, given the size and its place. The low bits
+ * of a source pick its shard, so this takes the high ones.
+ */
 #define CH_SHARE "bitShiftRight(source, 32) %% %u = %u"
 
 struct ch_compactors {

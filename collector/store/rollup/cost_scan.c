@@ -5,8 +5,10 @@
 
 #define BUCKETS_AT_ONCE 32
 
-/* The source that stands for the group, or NULL unless the bucket has all of it as it was rolled
- * up. */
+/*
+ * The source that stands for the group, or NULL unless the bucket has all of it as it was rolled
+ * up.
+ */
 static const struct rollup_source *judge_group(const struct cost_scan *scan, const Part *bucket,
 					       const struct manifest_group *group, bool *stale)
 {
@@ -114,7 +116,8 @@ static void add_gap(Found *found, int64_t from_ns, int64_t to_ns)
 		g_array_append_vals(found->gaps, (&(struct tally_range){ from_ns, to_ns }), 1);
 }
 
-/* Rollups are checked against the sources' facts. Reading only the ends of a wider sum is quicker.
+/*
+ * Rollups are checked against the sources' facts. Reading only the ends of a wider sum is quicker.
  */
 static bool divide(Part *all, Found *found, const struct tally_range *summed, GPtrArray *gaps,
 		   GPtrArray *buckets, GError **error)

@@ -1,5 +1,7 @@
-/* Goes through a selection bucket by bucket: its tables of costs where they are right, and else its
- * stacks. */
+/*
+ * Goes through a selection bucket by bucket: its tables of costs where they are right, and else its
+ * stacks.
+ */
 #pragma once
 
 #include "collector/store/rollup/cache.h"

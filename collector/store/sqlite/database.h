@@ -28,8 +28,10 @@ void database_unlock(Database *database);
 
 /* Begins a transaction that sees one state of the store. */
 Connection *database_read(Database *database, GError **error);
-/* Lets the log start over if it must, after which the connection sees a later state. No rows are
- * open. */
+/*
+ * Lets the log start over if it must, after which the connection sees a later state. No rows are
+ * open.
+ */
 void database_step_aside(Database *database, Connection *connection);
 void database_end_read(Database *database, Connection *connection);
 

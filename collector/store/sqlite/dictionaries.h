@@ -28,8 +28,10 @@ Dictionary *dictionaries_add(Dictionaries *dictionaries, const Digest *digest, b
 void dictionaries_save(Dictionaries *dictionaries, Connection *connection, Dictionary *dictionary,
 		       int64_t start_ns);
 
-/* A reference to one that the connection's transaction can see. Without `stacks`, it may have only
- * its series. */
+/*
+ * A reference to one that the connection's transaction can see. Without `stacks`, it may have only
+ * its series.
+ */
 Dictionary *dictionaries_get(Dictionaries *dictionaries, Connection *connection, int64_t id,
 			     bool stacks, GError **error);
 /* As much of it as the blocks that the connection's transaction can see refer to. */

@@ -1,7 +1,7 @@
 /*
- * Numbers 64-bit hashes in the order that they come. It does tally/intern.h's job for a table of
- * millions, where each look-up is a miss in the cache: a slot can be fetched ahead of its use, and
- * has enough of its hash that a new one is told from it with no second fetch.
+ * Numbers 64-bit hashes in the order that they come. It does tally/base/intern.h's job for a table
+ * of millions, where each look-up is a miss in the cache: a slot can be fetched ahead of its use,
+ * and has enough of its hash that a new one is told from it with no second fetch.
  */
 #pragma once
 

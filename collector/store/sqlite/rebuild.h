@@ -10,7 +10,9 @@ struct rebuilt {
 	unsigned n_rebuilt, n_lost;
 };
 
-/* In a transaction on what salvage_rows() has copied, with its list of `incomplete` tables.
- * `trusts_raw` is as in verify.h. */
+/*
+ * In a transaction on what salvage_rows() has copied, with its list of `incomplete` tables.
+ * `trusts_raw` is as in verify.h.
+ */
 struct rebuilt rebuild_store(SqliteStore *store, Connection *connection,
 			     const GPtrArray *incomplete, bool trusts_raw);

@@ -14,6 +14,8 @@ struct verifier {
 	bool trusts_raw; /* decodes no raw batch, which is most of the work, and names empty ones */
 };
 
-/* A block counts as damaged if its source is, or the part of its dictionary that it needs.
- * Damage that ends the reading of a table is left as the connection's failure. */
+/*
+ * A block counts as damaged if its source is, or the part of its dictionary that it needs. Damage
+ * that ends the reading of a table is left as the connection's failure.
+ */
 void verify_rows(Connection *connection, const struct verifier *verifier);
