@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "collector/regressions/regressions.h"
+#include "tally/base/thread.h"
 #include "tally/http/metrics.h"
 
 #define RANGE "-24h"
@@ -13,8 +14,7 @@
 struct Watch {
 	const struct query_context *context;
 	int64_t interval_ns;
-	GThread *thread;
-	GAsyncQueue *stop;
+	TallyThread *thread;
 
 	GMutex lock;	/* for the rest */
 	GString *lines; /* of CORES_METRIC, from the last scan that ended */
@@ -65,12 +65,12 @@ static bool scan(Watch *watch, GError **error)
 	return done;
 }
 
-static void *keep_scanning(void *context)
+static void keep_scanning(TallyThread *thread, void *context)
 {
 	Watch *watch = context;
 	bool failing = false;
 
-	while (!g_async_queue_timeout_pop(watch->stop, watch->interval_ns / NS_PER_US)) {
+	while (tally_thread_sleep_until(thread, tally_monotonic_ns() + watch->interval_ns)) {
 		g_autoptr(GError) error = NULL;
 		bool done = scan(watch, &error);
 
@@ -78,27 +78,23 @@ static void *keep_scanning(void *context)
 			g_warning("cannot scan the last day for regressions: %s", error->message);
 		failing = !done;
 	}
-	return NULL;
 }
 
 Watch *watch_start(const struct query_context *context, int64_t interval_ns)
 {
 	Watch *watch = g_new(Watch, 1);
 
-	*watch = (Watch){ context, interval_ns, .stop = g_async_queue_new(),
-			  .lines = g_string_new(NULL), .scanned_unix_s = NAN };
+	*watch =
+		(Watch){ context, interval_ns, .lines = g_string_new(NULL), .scanned_unix_s = NAN };
 	g_mutex_init(&watch->lock);
 	if (interval_ns)
-		watch->thread = g_thread_new("regressions", keep_scanning, watch);
+		watch->thread = tally_thread_start("regressions", keep_scanning, watch);
 	return watch;
 }
 
 void watch_free(Watch *watch)
 {
-	g_async_queue_push(watch->stop, watch);
-	if (watch->thread)
-		g_thread_join(watch->thread);
-	g_async_queue_unref(watch->stop);
+	tally_thread_join(watch->thread);
 	g_string_free(watch->lines, true);
 	g_mutex_clear(&watch->lock);
 	g_free(watch);

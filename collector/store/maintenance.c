@@ -4,16 +4,16 @@
 
 #include "collector/store/damage.h"
 #include "collector/store/retention.h"
+#include "tally/base/thread.h"
 #include "tally/http/metrics.h"
 
-#define REST_US (G_USEC_PER_SEC / 2)
+#define REST_NS (NS_PER_S / 2)
 #define COUNT_HOLES_EVERY_NS (30 * NS_PER_S) /* another collector may have recorded one */
 
 struct Maintenance {
 	Store *store;
 	Retention *retention;
-	GThread *thread;
-	GAsyncQueue *stop;
+	TallyThread *thread;
 	int failures, busy;
 	_Atomic uint64_t n_holes;
 	uint64_t n_repairs_counted; /* the repairs whose holes are in `n_holes` */
@@ -35,7 +35,7 @@ static void count_holes(Maintenance *maintenance)
 	maintenance->counted_ns = now_ns;
 }
 
-static void *maintain(void *context)
+static void maintain(TallyThread *thread, void *context)
 {
 	Maintenance *maintenance = context;
 	bool more, failing = false;
@@ -53,8 +53,7 @@ static void *maintain(void *context)
 		more = more && done;
 		g_atomic_int_add(&maintenance->failures, failing);
 		g_atomic_int_set(&maintenance->busy, more);
-	} while (!g_async_queue_timeout_pop(maintenance->stop, more ? 0 : REST_US));
-	return NULL;
+	} while (tally_thread_sleep_until(thread, more ? 0 : tally_monotonic_ns() + REST_NS));
 }
 
 Maintenance *maintenance_new(Store *store, GError **error)
@@ -77,18 +76,15 @@ Maintenance *maintenance_new(Store *store, GError **error)
 	maintenance = g_new0(Maintenance, 1);
 	maintenance->store = store;
 	maintenance->retention = retention;
-	maintenance->stop = g_async_queue_new();
 	count_holes(maintenance);
-	maintenance->thread = g_thread_new("maintenance", maintain, maintenance);
+	maintenance->thread = tally_thread_start("maintenance", maintain, maintenance);
 	return maintenance;
 }
 
 void maintenance_stop(Maintenance *maintenance)
 {
-	g_async_queue_push(maintenance->stop, maintenance);
-	g_thread_join(maintenance->thread);
+	tally_thread_join(maintenance->thread);
 	retention_close(maintenance->retention);
-	g_async_queue_unref(maintenance->stop);
 	g_free(maintenance);
 }
 

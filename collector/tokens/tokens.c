@@ -6,6 +6,7 @@
 
 #include "collector/tokens/scope.h"
 #include "tally/base/log.h"
+#include "tally/base/thread.h"
 
 #define FORMAT_VERSION 1
 #define KIND_TOKEN "host-token"
@@ -13,7 +14,7 @@
 #define ID_DIGITS 16
 #define MAX_TOKENS 100000
 #define MAX_REQUEST_BYTES (16 * KIB)
-#define POLL_US G_USEC_PER_SEC
+#define POLL_NS NS_PER_S
 /* Catches a change whose writer stopped before it replaced the revision. */
 #define FULL_READ_NS (60 * NS_PER_S)
 #define FIRST_READ_US (2 * G_USEC_PER_SEC)
@@ -26,7 +27,7 @@ struct token {
 
 struct Tokens {
 	Store *store;
-	GThread *thread;
+	TallyThread *thread;
 
 	/*
 	 * Held from a use of the store until `by_id` agrees, so that an older reading cannot win.
@@ -40,7 +41,6 @@ struct Tokens {
 	GMutex lock;
 	GCond changed;
 	GHashTable *by_id; /* NULL until the store has been read */
-	bool closing;
 };
 
 static struct token *token_new(const char *hash, const char *match, int64_t created_ns)
@@ -122,11 +122,11 @@ static bool refresh(Tokens *tokens, GError **error)
 	return true;
 }
 
-static void *follow_store(void *data)
+static void follow_store(TallyThread *thread, void *data)
 {
 	Tokens *tokens = data;
 
-	for (bool closing = false; !closing;) {
+	do {
 		g_autoptr(GError) error = NULL;
 
 		g_mutex_lock(&tokens->store_lock);
@@ -134,15 +134,7 @@ static void *follow_store(void *data)
 			tally_warn_limited(&tokens->failures, "cannot read the host tokens: %s",
 					   error->message);
 		g_mutex_unlock(&tokens->store_lock);
-
-		g_mutex_lock(&tokens->lock);
-		if (!tokens->closing)
-			g_cond_wait_until(&tokens->changed, &tokens->lock,
-					  g_get_monotonic_time() + POLL_US);
-		closing = tokens->closing;
-		g_mutex_unlock(&tokens->lock);
-	}
-	return NULL;
+	} while (tally_thread_sleep_until(thread, tally_monotonic_ns() + POLL_NS));
 }
 
 Tokens *tokens_new(Store *store)
@@ -156,7 +148,7 @@ Tokens *tokens_new(Store *store)
 
 	/* A store that is slow or away delays the start only briefly. */
 	g_mutex_lock(&tokens->lock);
-	tokens->thread = g_thread_new("host-tokens", follow_store, tokens);
+	tokens->thread = tally_thread_start("host-tokens", follow_store, tokens);
 	g_cond_wait_until(&tokens->changed, &tokens->lock, g_get_monotonic_time() + FIRST_READ_US);
 	g_mutex_unlock(&tokens->lock);
 	return tokens;
@@ -164,12 +156,7 @@ Tokens *tokens_new(Store *store)
 
 void tokens_free(Tokens *tokens)
 {
-	g_mutex_lock(&tokens->lock);
-	tokens->closing = true;
-	g_cond_broadcast(&tokens->changed);
-	g_mutex_unlock(&tokens->lock);
-	g_thread_join(tokens->thread);
-
+	tally_thread_join(tokens->thread);
 	g_clear_pointer(&tokens->by_id, g_hash_table_unref);
 	g_free(tokens->revision);
 	g_cond_clear(&tokens->changed);

@@ -1,14 +1,14 @@
 #include "collector/store/rollup/rollups.h"
 
 #include "collector/store/rollup/build.h"
+#include "tally/base/thread.h"
 #include "tally/http/metrics.h"
 
-#define REST_US (G_USEC_PER_SEC / 2)
+#define REST_NS (NS_PER_S / 2)
 
 struct Rollups {
 	RollupCache cache;
-	GThread *thread;
-	GAsyncQueue *stop;
+	TallyThread *thread;
 	_Atomic uint64_t n_builds, n_failures;
 };
 
@@ -22,7 +22,6 @@ Rollups *rollups_new(Store *store, Symbols *symbols, struct rollup_limits limits
 	Rollups *rollups = g_new0(Rollups, 1);
 
 	rollups->cache = (RollupCache){ store, symbols, limits, schedule_new() };
-	rollups->stop = g_async_queue_new();
 	store_watch(store, note_window, rollups->cache.schedule);
 	return rollups;
 }
@@ -30,12 +29,9 @@ Rollups *rollups_new(Store *store, Symbols *symbols, struct rollup_limits limits
 void rollups_free(Rollups *rollups)
 {
 	rollups->cache.stopping = true;
-	g_async_queue_push(rollups->stop, rollups);
-	if (rollups->thread)
-		g_thread_join(rollups->thread);
+	tally_thread_join(rollups->thread);
 	store_watch(rollups->cache.store, NULL, NULL);
 	schedule_free(rollups->cache.schedule);
-	g_async_queue_unref(rollups->stop);
 	g_free(rollups);
 }
 
@@ -76,7 +72,7 @@ static void schedule_what_is_stored(const RollupCache *cache)
 	schedule_window(cache->schedule, now_ns);
 }
 
-static void *keep_building(void *context)
+static void keep_building(TallyThread *thread, void *context)
 {
 	Rollups *rollups = context;
 	bool more, failing = false;
@@ -90,14 +86,13 @@ static void *keep_building(void *context)
 			g_warning("%s", error->message);
 		failing = more ? !done : failing;
 		more = more && done;
-	} while (!g_async_queue_timeout_pop(rollups->stop, more ? 0 : REST_US));
-	return NULL;
+	} while (tally_thread_sleep_until(thread, more ? 0 : tally_monotonic_ns() + REST_NS));
 }
 
 void rollups_start(Rollups *rollups)
 {
 	schedule_what_is_stored(&rollups->cache);
-	rollups->thread = g_thread_new("rollups", keep_building, rollups);
+	rollups->thread = tally_thread_start("rollups", keep_building, rollups);
 }
 
 void rollups_metrics(Rollups *rollups, GString *out)
