@@ -117,7 +117,7 @@ def test_grafana_checks_its_data_source_and_then_explores(call):
     # Steps of 15 s cut across windows of 10 s, and the work is flat all the same.
     assert lines == {
         name: {START + 15 * step: samples * PERIOD * 3 for step in range(1, 9)}
-        for name, samples in [("shop", 37), ("db", 10), (None, 4)]
+        for name, samples in [("shop", 37), ("db", 10), ("[lost]", 3), ("[dropped]", 1)]
     }
     graph = call("SelectMergeStacktraces", target(maxNodes=16384))["flamegraph"]
     assert graph_stacks(graph) == weights(SHOP, DB, LOSSES)
