@@ -66,6 +66,8 @@ def test_a_service_under_a_quota_has_the_kernels_figures(services, run_in, start
     services.make("held.service", "free.service")
     unified, cpu = (folder / "held.service" for folder in services.folders[:2])
     (cpu / "cpu.cfs_quota_us").write_text("25000")
+    # On a busy machine, it would otherwise get too little CPU to reach its quota.
+    (cpu.parent / "cpu.shares").write_text("65536")
     agent = start("-F", "99")
     free = run_in("free.service", *spin(300))
     run_in("held.service", "env", "OTEL_SERVICE_NAME=checkout", *spin(600)).wait()
