@@ -272,13 +272,6 @@ struct store_clock {
 /* One bounded step of compaction and expiry. Sets `more` if another is due at once. */
 bool store_maintain_by(Store *store, const struct store_clock *clock, bool *more, GError **error);
 
-/* The same by a clock that is beyond doubt. */
-static inline bool store_maintain(Store *store, int64_t now_unix_ns, bool *more, GError **error)
-{
-	return store_maintain_by(store, &(struct store_clock){ now_unix_ns, now_unix_ns }, more,
-				 error);
-}
-
 /* While the clock may be behind, a batch from its future is put off rather than rejected. */
 void store_doubt_clock(Store *store, bool may_be_behind);
 

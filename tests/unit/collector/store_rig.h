@@ -45,3 +45,10 @@ char *rig_series_facts(struct rig *rig, const struct store_query *query);
 void rig_check(struct rig *rig, const struct store_query *query, const char *const *by);
 /* The same for all that is retained. */
 void rig_check_all(struct rig *rig);
+
+/* One step of maintenance, by a clock that is beyond doubt. */
+static inline bool store_maintain(Store *store, int64_t now_unix_ns, bool *more, GError **error)
+{
+	return store_maintain_by(store, &(struct store_clock){ now_unix_ns, now_unix_ns }, more,
+				 error);
+}
