@@ -18,6 +18,7 @@ LIMITS = scores.Limits(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.alone
 def test_answers_hold_what_the_workloads_measured(tmp_path):
     need("whole_host")

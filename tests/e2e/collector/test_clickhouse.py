@@ -240,6 +240,7 @@ def total(collector, **params):
     return collector.json("/v1/profile", value="samples", **params)["total"]
 
 
+@pytest.mark.slow
 def test_a_put_cut_short_before_its_receipts_counts_once(start_collector, cluster):
     """With merges stopped, and with the first copy already summed into the coarser tiers."""
     target = SimpleNamespace(server=cluster.servers[0], database=new_database())
@@ -322,6 +323,7 @@ def test_a_removed_or_emptied_shard_is_not_taken_for_a_quiet_one(
     expect_refusals(collector, "lost its part")
 
 
+@pytest.mark.slow
 def test_a_shard_removed_during_compaction_has_all_when_it_is_back(start_collector, cluster):
     with Proxy(cluster.servers[0]) as proxy, contextlib.ExitStack() as removal:
 
@@ -357,6 +359,7 @@ def test_a_collector_whose_clock_is_ahead_expires_nothing(start_collector, clust
         wait_for(lambda: "maintenance works again" in collector.log, "the clocks to agree")
 
 
+@pytest.mark.slow
 def test_a_capture_reaches_an_agent_of_the_other_collector(start_collector, start_agent, cluster):
     flags = cluster.flags(new_database())
     ours, theirs = start_collector(*flags), start_collector(*flags)

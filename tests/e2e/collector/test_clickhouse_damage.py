@@ -274,6 +274,7 @@ def picture_or_none(reply):
     return [reply.ok().json()[key] for key in ("total", "names", "nodes")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_flips", [6, pytest.param(None, marks=pytest.mark.long)])
 def test_no_flipped_bit_gives_a_wrong_answer_that_says_nothing(store, n_flips):
     intact = {table: store.dump(table) for table in [*TABLES, "documents"]}
