@@ -1,3 +1,3 @@
 #pragma once
 
-#define TALLY_VERSION "0.1.0"
+#define TALLY_VERSION "0.2.0"

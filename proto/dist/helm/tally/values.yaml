@@ -7,7 +7,7 @@ imagePullSecrets: []
 
 agent:
   enabled: true
-  # Required: where you pushed the image, such as registry.example.org/tally-agent:0.1.0.
+  # Required: where you pushed the image, such as registry.example.org/tally-agent:0.2.0.
   image: ""
   # Watch each node's pods, for the labels `workload` and `podLabels`. It needs a ClusterRole.
   kubernetes: true
