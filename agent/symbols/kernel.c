@@ -33,6 +33,7 @@ struct Kernel {
 	int64_t checked_us;
 	GTree *generated; /* of code, by its start */
 	GTree *answers;	  /* the same, for the functions that the lookup has found */
+	GTree *recent;	  /* its other answers, which hold only until the next refresh */
 };
 
 static int compare_addresses(const void *left, const void *right, void *unused)
@@ -45,10 +46,10 @@ static void *key_of(uint64_t address)
 	return GSIZE_TO_POINTER(address);
 }
 
-static void forget_answers(Kernel *kernel)
+static void empty_tree(GTree **tree)
 {
-	g_clear_pointer(&kernel->answers, g_tree_unref);
-	kernel->answers = g_tree_new_full(compare_addresses, NULL, NULL, g_free);
+	g_clear_pointer(tree, g_tree_unref);
+	*tree = g_tree_new_full(compare_addresses, NULL, NULL, g_free);
 }
 
 Kernel *kernel_new(void)
@@ -56,8 +57,9 @@ Kernel *kernel_new(void)
 	Kernel *kernel = g_new0(Kernel, 1);
 
 	g_mutex_init(&kernel->lock);
-	kernel->generated = g_tree_new_full(compare_addresses, NULL, NULL, g_free);
-	forget_answers(kernel);
+	empty_tree(&kernel->generated);
+	empty_tree(&kernel->answers);
+	empty_tree(&kernel->recent);
 	return kernel;
 }
 
@@ -69,6 +71,7 @@ void kernel_free(Kernel *kernel)
 	g_free(kernel->modules);
 	g_tree_unref(kernel->generated);
 	g_tree_unref(kernel->answers);
+	g_tree_unref(kernel->recent);
 	kernel_lookup_free(kernel->lookup);
 	g_mutex_clear(&kernel->lock);
 	g_free(kernel);
@@ -187,7 +190,7 @@ static void read_symbols(Kernel *kernel, const char *modules)
 
 	if (!kernel->symbols)
 		kernel->lookup = kernel_lookup_new(&kernel->bounds);
-	forget_answers(kernel);
+	empty_tree(&kernel->answers);
 	kallsyms_free(kernel->symbols);
 	if (kernel->lookup) {
 		kernel->symbols = kallsyms_new(modules);
@@ -233,6 +236,7 @@ void kernel_refresh(Kernel *kernel)
 
 	if (g_strcmp0(steady, kernel->modules) != 0)
 		read_symbols(kernel, modules);
+	empty_tree(&kernel->recent);
 	g_free(kernel->modules);
 	kernel->modules = steady;
 	kernel->checked_us = g_get_monotonic_time();
@@ -271,43 +275,49 @@ static void find_in_file(Kernel *kernel, uint64_t address, struct kernel_frame *
 		place_generated(frame, code->name);
 }
 
-/* NULL unless it is in the kernel or a module. Only records would tell when other code goes. */
-static const struct code *ask_kernel(Kernel *kernel, uint64_t address, struct kernel_frame *frame)
+static const struct code *add_answer(GTree **tree, const struct code *head, const char *name)
+{
+	if (g_tree_nnodes(*tree) == MAX_ANSWERS)
+		empty_tree(tree);
+	return add_code(*tree, head, name);
+}
+
+/* The name is "" for an address that has none. */
+static const struct code *ask_kernel(Kernel *kernel, uint64_t address)
 {
 	struct kernel_symbol symbol;
 	bool found = kernel_lookup_find(kernel->lookup, address, &symbol);
 
 	while (found && kallsyms_is_padding(symbol.name))
 		found = kernel_lookup_find(kernel->lookup, symbol.start - 1, &symbol);
-	if (!found)
-		return NULL;
-	const struct kallsyms_object *object =
-		symbol.module[0] ? kallsyms_module(kernel->symbols, symbol.module)
-				 : kallsyms_object(kernel->symbols, 0);
+	if (found) {
+		const struct kallsyms_object *object =
+			symbol.module[0] ? kallsyms_module(kernel->symbols, symbol.module)
+					 : kallsyms_object(kernel->symbols, 0);
+		struct code head = { symbol.start, symbol.length };
 
-	if (holds(object, symbol.start)) {
-		if (g_tree_nnodes(kernel->answers) == MAX_ANSWERS)
-			forget_answers(kernel);
-		return add_code(kernel->answers,
-				&(struct code){ symbol.start, symbol.length, object }, symbol.name);
+		if (holds(object, symbol.start)) {
+			head.object = object;
+			return add_answer(&kernel->answers, &head, symbol.name);
+		}
+		if (!symbol.module[0] && g_str_has_prefix(symbol.name, "bpf_"))
+			return add_answer(&kernel->recent, &head, symbol.name);
 	}
-	if (!symbol.module[0] && g_str_has_prefix(symbol.name, "bpf_")) {
-		g_strlcpy(frame->name, symbol.name, sizeof(frame->name));
-		place_generated(frame, frame->name);
-	}
-	return NULL;
+	return add_answer(&kernel->recent, &(struct code){ address, 1 }, "");
 }
 
 /* Records come before the lookup, since they also tell of programs that have gone by now. */
 static void find_by_lookup(Kernel *kernel, uint64_t address, struct kernel_frame *frame)
 {
-	const struct code *code = find_code(kernel->generated, address)
-		?: find_code(kernel->answers, address) ?: ask_kernel(kernel, address, frame);
+	const struct code *code = find_code(kernel->generated, address);
 
-	if (code && code->object)
+	code = code ?: find_code(kernel->answers, address);
+	code = code ?: find_code(kernel->recent, address);
+	code = code ?: ask_kernel(kernel, address);
+	if (code->object)
 		place_in_object(frame, code->object, address, code->start - code->object->base,
 				code->name);
-	else if (code)
+	else if (code->name[0])
 		place_generated(frame, code->name);
 }
 
