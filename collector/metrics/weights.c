@@ -155,7 +155,7 @@ static void add_to_counter(const Weights *weights, struct counter *counter, cons
 		return;
 	/* A counter never falls, so one such batch would ruin its rates and its precision. */
 	tally_facts_of(&facts, batch->message, index, 0);
-	if (!tally_facts_are_plausible(&facts, rule->event ?: DEFAULT_EVENT)) {
+	if (!tally_window_is_plausible(&facts, rule->event ?: DEFAULT_EVENT)) {
 		g_atomic_int_inc(&counter->n_implausible);
 		return;
 	}

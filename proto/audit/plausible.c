@@ -20,6 +20,8 @@
 #define MOST_COUNT_PER_NS 8192
 /* Added to a source's time, since a brief window can hold what came just before it. */
 #define SPARE_NS NS_PER_S
+/* The longest stall whose losses one window is believed to report. */
+#define MAX_STALL_NS (86400 * NS_PER_S)
 
 enum excess { EXCESS_NONE, EXCESS_SAMPLES, EXCESS_WEIGHT };
 
@@ -91,6 +93,16 @@ static enum excess excess_of(const struct tally_facts *facts, const char *event,
 bool tally_facts_are_plausible(const struct tally_facts *facts, const char *event)
 {
 	return excess_of(facts, event, &(struct claim){ 0 }) == EXCESS_NONE;
+}
+
+bool tally_window_is_plausible(const struct tally_facts *facts, const char *event)
+{
+	struct tally_facts without_losses = *facts, with_stall = *facts;
+
+	without_losses.sum[SUM_LOST] = without_losses.sum[SUM_LOST_WEIGHT] = 0;
+	with_stall.sum[SUM_COVERED_NS] += MAX_STALL_NS;
+	return tally_facts_are_plausible(&without_losses, event) &&
+	       tally_facts_are_plausible(&with_stall, event);
 }
 
 static struct harm measure_implausible(const struct account *account)

@@ -77,6 +77,14 @@ def test_a_batch_that_no_machine_could_have_measured_is_left_out_and_counted(con
     assert weights(collector, "all", "tally_collector_metric_implausible_batches_total") == {(): 1}
 
 
+def test_a_window_that_reports_the_losses_of_a_long_stall_is_counted(configured):
+    collector = configured("[metric all]\nby = service_name\n")
+    lost = 600 * 10**9 // PERIOD
+    batch = Batch("a", START, state=pb.HostState(cpus=1)).add("work", 5, service_name="web")
+    store(collector, [batch.reading(count=10**10, lost=lost, lost_weight=lost * PERIOD)])
+    assert weights(collector, "all") == {("web",): 5 * PERIOD, ("[lost]",): lost * PERIOD}
+
+
 def test_a_batch_counts_once_however_late_and_other_captures_only_if_asked_for(configured):
     collector = configured(
         "[metric zip]\nfocus = deflate\n[metric close]\nmatch = capture=~close.*\n"
