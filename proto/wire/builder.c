@@ -4,6 +4,11 @@
 #include <xxhash.h>
 
 #define FIRST_NODE_ROOM 64
+/*
+ * A node, with spare room and what laying it out takes. At this price the largest builder, an
+ * agent's window of 24 MiB, has fewer than the million nodes that a collector admits in a batch.
+ */
+#define NODE_BYTES 26
 
 /* The hash stands for the text, so that a search need not visit it. */
 struct text_row {
@@ -79,7 +84,7 @@ size_t tally_builder_bytes(const TallyBuilder *builder)
 	return builder->text_bytes + tally_intern_bytes(&builder->files) +
 	       tally_intern_bytes(&builder->functions) + tally_intern_bytes(&builder->locations) +
 	       tally_intern_bytes(&builder->keys) + tally_intern_bytes(&builder->branches) +
-	       builder->node_room * sizeof(*builder->nodes) + tally_intern_bytes(&builder->texts) +
+	       (size_t)builder->n_nodes * NODE_BYTES + tally_intern_bytes(&builder->texts) +
 	       tally_intern_bytes(&builder->label_sets) + tally_intern_bytes(&builder->samples) +
 	       tally_intern_bytes(&builder->estimated) + tally_intern_bytes(&builder->gaps) +
 	       (builder->counts ? builder->counts->len * sizeof(struct count_row) : 0);
