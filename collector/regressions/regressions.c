@@ -155,11 +155,11 @@ static bool scan(Regressions *result, size_t limit, GError **error)
 	return true;
 }
 
-/* A range that holds no whole bucket has no groups either, but is only too short. */
+/* Samples that fall in no whole bucket give no groups either, but are only too few. */
 static bool is_empty(const Regressions *result)
 {
 	return source_list_is_empty(result->answer.sources) ||
-	       (result->range.n_buckets && !result->n_groups);
+	       (result->answer.filtered && result->range.n_buckets && !result->n_groups);
 }
 
 bool regressions_query(Regressions *result, Selection *selection, const char *const *by,

@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 from harness import wait_for
 from harness.answers import minutes_ago, store, windows
-from harness.batches import PERIOD
+from harness.batches import PERIOD, Batch
 from harness.marks import needs_root
 from harness.week import MINUTE, Week, seconds_off, wait_for_rollups
 from harness.workloads import build
@@ -153,9 +153,12 @@ def test_groups_follow_by_and_the_limit_is_stated(collector):
     answer = collector.json("/v1/regressions", by="hots", **RANGE)
     assert "selection_ignored" in [finding["code"] for finding in answer["audit"]["findings"]]
     assert "not a label" in collector.get("/v1/regressions", by="a b").error(400)
+    # Neither lies in a whole bucket.
+    collector.upload(*(Batch("a", START + at, 1, "ends").add("main", 5) for at in (3, 33)))
     for query, advice in [
         ({"from_": START, "to": START + 900}, "widen the range"),
         ({"capture": "none"}, "has no samples"),
+        ({"capture": "ends", **RANGE}, "widen the range"),
         (RANGE | {"match": "host=nobody"}, "has no samples"),
         (RANGE | {"match": "comm=nothing"}, "has no samples"),
     ]:
