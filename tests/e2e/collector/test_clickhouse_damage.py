@@ -131,7 +131,8 @@ def test_changed_and_missing_rows_are_rebuilt_from_finer_data(store):
         return "data_damaged" not in str(answers) and "the block" not in store.check().stdout
 
     wait_for(is_whole, "the repair", every=0.3)
-    assert store.stacks() == store.truth and not store.says_damaged()
+    # A bad row is repaired once a query has met it, and those above may not have read every name.
+    wait_for(lambda: store.stacks() == store.truth and not store.says_damaged(), "whole names")
 
 
 def test_a_lost_span_is_rebuilt_from_raw_batches(store):
