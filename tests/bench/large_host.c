@@ -81,8 +81,8 @@ static void make_rings(uint64_t rate_hz)
 	host.making_rings = true;
 	/* Each ring is made, and the attaching of no event to it then fails. */
 	for (unsigned cpu = 0; cpu < host.n_cpus; cpu++)
-		rings_attach(host.dealt, 0, (int)cpu,
-			     sampling_ring_bytes(&host.row.attr, host.n_cpus), -1, NULL);
+		rings_attach(host.dealt, 0, (int)cpu, sampling_ring_bytes(&host.row, host.n_cpus),
+			     -1, NULL);
 	host.making_rings = false;
 }
 
