@@ -45,7 +45,7 @@ class Bench:
         `at_least`, in the unit, or `ratio_at_most` and `ratio_at_least`, of Tally to the peer.
         """
         row = {"what": what, "unit": unit, "tally": summarise(tally), "peer": summarise(peer)}
-        has_ratio = row["peer"] and row["peer"]["median"]
+        has_ratio = row["peer"] and row["peer"]["median"] > 0
         ratio = row["tally"]["median"] / row["peer"]["median"] if has_ratio else None
         met = None
         for kind, bound in target.items():
